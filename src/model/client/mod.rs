@@ -1,0 +1,1 @@
+//! Calls a model from the host.

@@ -1,0 +1,4 @@
+//! Providers and their wire formats.
+
+pub mod client;
+pub mod scripted;

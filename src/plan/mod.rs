@@ -1,0 +1,1 @@
+//! Decides every attempt of a run before any starts.

@@ -1,0 +1,1 @@
+//! Servers that run beside an attempt.

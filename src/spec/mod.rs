@@ -1,0 +1,1 @@
+//! Reads eval files and project settings into validated types.

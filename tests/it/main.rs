@@ -1,0 +1,12 @@
+//! Every integration test, in one binary: each further binary would link the whole crate again.
+#![allow(dead_code)]
+
+mod gateway;
+mod harness;
+mod records;
+mod run;
+mod sandbox;
+mod score;
+mod spec;
+mod stats;
+mod support;
