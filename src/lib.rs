@@ -19,6 +19,7 @@ mod services;
 mod spec;
 mod stats;
 mod studio;
+mod tls;
 mod tree;
 
 pub use cli::main;
@@ -29,5 +30,5 @@ pub mod internal {
     macro_rules! expose {
         ($($module:ident),*) => { $(pub mod $module { pub use crate::$module::*; })* };
     }
-    expose!(gateway, harness, model, record, relay, sandbox, score, spec, stats, tree);
+    expose!(gateway, harness, model, record, relay, sandbox, score, spec, stats, tls, tree);
 }

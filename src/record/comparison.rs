@@ -1,0 +1,363 @@
+//! What the statistics made of a run's attempts, as it is stored. Rates and lifts are fractions.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// What one harness did in one environment of an eval, over all cases and runs.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Cell {
+    /// The eval's name.
+    pub eval: String,
+    /// The agent and its model.
+    pub harness: String,
+    /// `control`, or a variant's name.
+    pub environment: String,
+    /// Attempts that passed.
+    pub passed: u32,
+    /// Attempts that failed.
+    pub failed: u32,
+    /// Attempts that had no fair try.
+    pub errors: u32,
+    /// Attempts that were skipped or cancelled.
+    pub skipped: u32,
+    /// Passed over passed and failed; null when none was scored.
+    pub pass_rate: Option<f64>,
+    /// The 95% Wilson interval of the pass rate.
+    pub interval: Option<[f64; 2]>,
+    /// The chances over several tries at one case.
+    pub tries: Vec<Tries>,
+    /// The mean share of an attempt's deciding checks that passed.
+    pub checks_passed: Option<f64>,
+    /// Each check's outcomes.
+    pub checks: Vec<CheckTally>,
+    /// What a scored attempt took, on average.
+    pub mean: Effort,
+}
+
+/// The chances of passing when a case is tried `k` times, averaged over cases.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Tries {
+    /// The number of tries.
+    pub k: u32,
+    /// pass@k: at least one try passes.
+    pub pass_at_k: f64,
+    /// pass^k: every try passes.
+    pub pass_all_k: f64,
+}
+
+/// How often one check ended each way in a cell.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct CheckTally {
+    /// The check's name.
+    pub name: String,
+    /// Attempts in which it passed.
+    pub passed: u32,
+    /// Attempts in which it failed.
+    pub failed: u32,
+    /// Attempts in which it could not run.
+    pub errors: u32,
+    /// Attempts in which it was not tried.
+    pub skipped: u32,
+}
+
+/// The means of what attempts took. Each is null unless it is known for every one of them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Effort {
+    /// Tokens of all four kinds.
+    pub tokens: Option<f64>,
+    /// The agent's cost in US dollars.
+    pub usd: Option<f64>,
+    /// The agent's working time.
+    pub agent_seconds: Option<f64>,
+    /// Tool calls.
+    pub tool_calls: Option<f64>,
+}
+
+/// A variant against its control.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Comparison {
+    /// The eval's name.
+    pub eval: String,
+    /// The agent and its model; `all` when pooled.
+    pub harness: String,
+    /// The variant's name.
+    pub variant: String,
+    /// The variant's pass rate minus the control's, paired by case; null when no case was scored in both.
+    pub lift: Option<f64>,
+    /// Where the true lift lies. All of an eval's intervals hold together with 95% confidence.
+    pub interval: Option<[f64; 2]>,
+    /// What the interval says.
+    pub verdict: ComparisonVerdict,
+    /// Whether this comparison pools all the eval's harnesses.
+    pub pooled: bool,
+    /// Set when the variant is a diagnostic arm, which decides no verdict and no gate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diagnostic: Option<DiagnosticArm>,
+    /// The control's attempts that were compared.
+    pub control_arm: Arm,
+    /// The variant's attempts that were compared.
+    pub variant_arm: Arm,
+    /// A lift within this much of zero counts as no effect.
+    pub margin: f64,
+    /// For `cant-tell`: about how many more runs would tell, if the rates stay as they are.
+    pub more_runs: Option<u32>,
+    /// Under `--until-clear`: when and why the comparison stopped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stopping: Option<Stopping>,
+    /// Each case's own lift, when there are several.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cases: Vec<CaseLift>,
+    /// Each check that was graded in both arms.
+    pub checks: Vec<CheckLift>,
+    /// The change in each measure that is known for both arms.
+    pub effort: Vec<EffortChange>,
+    /// Reasons to read the verdict with care.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+impl Comparison {
+    /// What `harness` holds in a pooled comparison.
+    pub const POOLED: &str = "all";
+}
+
+/// What an interval says of a lift.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ComparisonVerdict {
+    /// The whole interval is above zero.
+    Helped,
+    /// The whole interval is below zero.
+    Hurt,
+    /// The interval holds zero, and lies within the margin.
+    NoEffect,
+    /// The interval holds zero, and lifts that would matter.
+    #[default]
+    CantTell,
+}
+
+impl ComparisonVerdict {
+    /// The name in JSON and SQL.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Helped => "helped",
+            Self::Hurt => "hurt",
+            Self::NoEffect => "no-effect",
+            Self::CantTell => "cant-tell",
+        }
+    }
+}
+
+impl fmt::Display for ComparisonVerdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::NoEffect => "no effect",
+            Self::CantTell => "can't tell yet",
+            other => other.as_str(),
+        })
+    }
+}
+
+/// One side of a comparison.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Arm {
+    /// Attempts that passed every check that both arms have.
+    pub passed: u32,
+    /// Attempts that passed or failed.
+    pub scored: u32,
+    /// Attempts that had no fair try.
+    pub errors: u32,
+}
+
+impl Arm {
+    /// Passed over scored.
+    pub fn rate(self) -> Option<f64> {
+        (self.scored > 0).then(|| f64::from(self.passed) / f64::from(self.scored))
+    }
+}
+
+/// Where `--until-clear` left a comparison.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Stopping {
+    /// The whole rounds that the comparison rests on.
+    pub rounds: u32,
+    /// The most rounds that were allowed.
+    pub cap: u32,
+    /// Why it went no further.
+    pub reason: StopCause,
+}
+
+/// Why a comparison went no further.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum StopCause {
+    /// It reached a verdict.
+    Clear,
+    /// A verdict by the cap had become unlikely.
+    Unlikely,
+    /// It reached the cap.
+    Cap,
+    /// The run ended first.
+    Unfinished,
+}
+
+/// One case's part in a comparison.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CaseLift {
+    /// The case's name.
+    pub case: String,
+    /// The control's attempts at it.
+    pub control_arm: Arm,
+    /// The variant's attempts at it.
+    pub variant_arm: Arm,
+    /// The difference in pass rates; null unless both arms were scored.
+    pub lift: Option<f64>,
+}
+
+/// One check's part in a comparison.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CheckLift {
+    /// The check's name.
+    pub name: String,
+    /// Its outcomes in the control.
+    pub control_arm: Arm,
+    /// Its outcomes in the variant.
+    pub variant_arm: Arm,
+    /// The difference in its pass rates, paired by case.
+    pub lift: f64,
+    /// Where that difference lies, at the comparison's confidence.
+    pub interval: [f64; 2],
+    /// Whether the interval leaves out zero: this check tells the arms apart.
+    pub separates: bool,
+}
+
+/// A number that each attempt has, beside its outcome.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Measure {
+    /// Tokens of all four kinds.
+    Tokens,
+    /// The agent's cost in US dollars.
+    Usd,
+    /// The agent's working time.
+    AgentSeconds,
+    /// Tool calls.
+    ToolCalls,
+}
+
+impl fmt::Display for Measure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Tokens => "tokens",
+            Self::Usd => "cost",
+            Self::AgentSeconds => "agent time",
+            Self::ToolCalls => "tool calls",
+        })
+    }
+}
+
+/// How a measure's mean for one attempt differs between the arms, paired by case.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct EffortChange {
+    /// What was measured.
+    pub measure: Measure,
+    /// The control's mean.
+    pub control: f64,
+    /// The variant's mean.
+    pub variant: f64,
+    /// The variant's mean minus the control's, in the measure's unit.
+    pub change: f64,
+    /// Where the true change lies; null when there are too few attempts to say.
+    pub interval: Option<[f64; 2]>,
+    /// The change as a share of the control's mean: -0.5 is half as much.
+    pub relative: Option<f64>,
+    /// Whether the interval leaves out zero.
+    pub clear: bool,
+}
+
+/// An arm that explains a variant's result.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum DiagnosticArm {
+    /// The control against itself.
+    Control,
+    /// A skill of the same length that says nothing of use.
+    Placebo,
+    /// The skill, with the prompt telling the agent to use it.
+    Prompted,
+    /// The skill's text as an always-on rule.
+    AsRule,
+}
+
+/// What the diagnostic arms say about a variant.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Diagnosis {
+    /// The eval's name.
+    pub eval: String,
+    /// The agent and its model; `all` when pooled.
+    pub harness: String,
+    /// The variant that the arms explain.
+    pub variant: String,
+    /// The reading.
+    pub finding: Finding,
+    /// The reading as a sentence or two, with what to do next.
+    pub message: String,
+}
+
+/// A reading of the diagnostic arms.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Finding {
+    /// The variant helps as it is.
+    Works,
+    /// The body helps when the agent is made to read it, and the agent does not reach for it.
+    BadDescription,
+    /// The body does not help even when the agent is made to read it.
+    BadBody,
+    /// A placebo helps about as much.
+    Placebo,
+    /// The control differs from itself.
+    Noisy,
+    /// The arms do not tell yet.
+    Unclear,
+}
+
+/// One cause of a run's verdict being `FAIL` or `ERROR`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Reason {
+    /// The rule that applied.
+    pub kind: ReasonKind,
+    /// The eval that it concerns, if one.
+    pub eval: Option<String>,
+    /// The cause as a sentence.
+    pub message: String,
+}
+
+/// The rules that keep a run from passing. The first three make it `ERROR`, the rest `FAIL`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ReasonKind {
+    /// No attempt was scored.
+    NothingRan,
+    /// An attempt ended in `error`.
+    AttemptError,
+    /// A budget or an interruption left planned attempts unrun.
+    Unfinished,
+    /// A variant hurt.
+    Hurt,
+    /// A cell is under `gate.min_pass_rate`.
+    MinPassRate,
+    /// An interval reaches under `gate.min_lift`.
+    MinLift,
+    /// A variant never passed, in an eval with no gate.
+    NeverPassed,
+    /// An attempt failed, in an eval with no gate and no control to compare.
+    AttemptFailed,
+}

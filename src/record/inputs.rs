@@ -1,0 +1,179 @@
+//! What went into a run: enough to trust it, repeat it, and name what differs from another.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{DiagnosticArm, Verdict, is_default};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct GitState {
+    pub commit: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
+    /// The working tree differed from the commit.
+    pub dirty: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SandboxInfo {
+    /// `docker`, `local` or `kubernetes`.
+    pub kind: String,
+    /// Whether the agent was kept from the host and the network.
+    pub isolated: bool,
+    /// The engine and its version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub engine: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Settings {
+    /// How many attempts ran at once.
+    pub jobs: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<String>,
+    /// Comparisons could stop early, and each eval's `runs` was the cap.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub until_clear: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fail_fast: bool,
+    /// The run's budget.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub budget: BudgetInfo,
+    /// The judge, where any check or question used one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub judge: Option<JudgeInfo>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct BudgetInfo {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempts: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usd: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct JudgeInfo {
+    /// As `provider/model`.
+    pub model: String,
+    pub threshold: f64,
+    pub votes: u32,
+}
+
+/// An agent with a model.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct HarnessInfo {
+    /// The name that attempts use, such as `agent:model`.
+    pub id: String,
+    pub agent: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// The model that was asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub effort: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provider: Option<String>,
+    /// Whether the provider's own web search was allowed.
+    #[serde(default)]
+    pub web_search: bool,
+    /// A hash of the harness's definition.
+    pub hash: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct EvalInfo {
+    pub name: String,
+    /// Relative to the project's root.
+    pub file: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
+    pub verdict: Verdict,
+    /// A hash of its prompts, cases and checks. Each environment has its own.
+    pub hash: String,
+    /// The repeats planned for each case and cell.
+    pub runs: u32,
+    pub timeout_seconds: f64,
+    /// Each attempt's own budget.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub budget: BudgetInfo,
+    /// Whether variants ran beside the control.
+    pub compared: bool,
+    /// An interval within this distance of 0 means "no effect".
+    pub margin: f64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gate: GateInfo,
+    /// The `id` of each harness that it ran with.
+    pub harnesses: Vec<String>,
+    pub cases: Vec<CaseInfo>,
+    /// The environments that ran, the control first.
+    pub environments: Vec<EnvironmentInfo>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct GateInfo {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub min_pass_rate: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub min_lift: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CaseInfo {
+    pub name: String,
+    /// The start of each turn's prompt. Transcripts have all of it.
+    pub prompts: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct EnvironmentInfo {
+    pub name: String,
+    /// Set on a diagnostic arm. Such an arm never decides the verdict.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diagnostic: Option<DiagnosticArm>,
+    /// The variant that a diagnostic arm explains.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub explains: Option<String>,
+    /// A hash of all that the agent finds.
+    pub hash: String,
+    /// The base image's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// The base image's id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image_digest: Option<String>,
+    pub workspace: Content,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skills: Vec<Content>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<Content>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mcp: Vec<Content>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allow: Vec<String>,
+    /// Absent where the sandbox enforces none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limits: Option<LimitsInfo>,
+}
+
+/// A workspace, skill, rule or MCP server, by content.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Content {
+    pub name: String,
+    pub hash: String,
+    /// The commit that its git ref resolved to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LimitsInfo {
+    pub cpus: f64,
+    pub memory_bytes: u64,
+    pub pids: u64,
+}

@@ -1,0 +1,112 @@
+//! What an agent said and did, in one format for every harness.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// One step of a conversation. A transcript is a list of these, in the order they happened.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Event {
+    /// The turn it belongs to, from 1.
+    pub turn: u32,
+    /// Milliseconds since that turn began.
+    pub at_ms: u64,
+    #[serde(flatten)]
+    pub kind: EventKind,
+}
+
+/// What happened. Long text keeps its head and tail, with a marker between them.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum EventKind {
+    /// What the agent was asked.
+    Prompt { text: String },
+    /// What the agent said.
+    Message { text: String },
+    /// Reasoning that the agent showed.
+    Thinking { text: String },
+    /// The agent called a tool.
+    ToolCall(ToolCall),
+    /// A tool answered.
+    ToolResult(ToolResult),
+    /// A problem that the agent reported. It may have recovered.
+    Error { text: String },
+    /// A line of output that the harness does not understand, as it was printed.
+    Raw { text: String },
+    /// Stands for the events left out of a turn that passed the size limit.
+    Cut { events: u64 },
+}
+
+/// A call of a tool.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ToolCall {
+    /// Pairs the call with its result, within one turn.
+    pub id: String,
+    /// The agent's own name for the tool.
+    pub name: String,
+    /// The arguments.
+    #[serde(default)]
+    pub input: Value,
+    /// The command line, when the tool is a shell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    /// The skill that the call loads, by a tool made for that or by reading its `SKILL.md`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skill: Option<String>,
+    /// The MCP tool that the call reaches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mcp: Option<McpTool>,
+}
+
+/// A tool of an MCP server.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct McpTool {
+    /// The server's name in the eval.
+    pub server: String,
+    /// The server's name for the tool.
+    pub tool: String,
+}
+
+/// The answer to a call. A call that was still running when the turn ended has none.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ToolResult {
+    /// The call's `id`.
+    pub id: String,
+    /// The answer, as text.
+    #[serde(default)]
+    pub output: String,
+    /// The size of the answer before any cut.
+    #[serde(default)]
+    pub bytes: u64,
+    /// Whether the tool reported a failure.
+    #[serde(default)]
+    pub is_error: bool,
+    /// A shell command's exit code, where the agent reports it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+}
+
+/// How one tool of an MCP server was used in an attempt. A tool that was never called has `calls` 0.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct McpToolUse {
+    /// The server's name in the eval.
+    pub server: String,
+    /// The server's name for the tool.
+    pub tool: String,
+    /// How often it was called.
+    pub calls: u64,
+    /// How many of those calls failed.
+    pub errors: u64,
+    /// The size of all its results.
+    pub result_bytes: u64,
+}
+
+impl Event {
+    /// The call, if this event is one.
+    pub fn tool_call(&self) -> Option<&ToolCall> {
+        match &self.kind {
+            EventKind::ToolCall(call) => Some(call),
+            _ => None,
+        }
+    }
+}
