@@ -1,0 +1,134 @@
+//! Compiled patterns: text matchers, JSON Schemas, JSON paths and globs. Each remembers how it was written.
+
+use std::fmt;
+use std::sync::Arc;
+
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use regex::Regex;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+
+/// Conditions on a text. All that are given apply, and with none any text matches.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Matcher {
+    pub contains: Vec<String>,
+    #[serde(serialize_with = "regex_sources")]
+    pub matches: Vec<Regex>,
+    pub equals: Option<String>,
+    pub json_schema: Option<JsonSchema>,
+    pub json_path: Option<JsonPath>,
+}
+
+impl Matcher {
+    pub fn is_empty(&self) -> bool {
+        self.contains.is_empty()
+            && self.matches.is_empty()
+            && self.equals.is_none()
+            && self.json_schema.is_none()
+            && self.json_path.is_none()
+    }
+}
+
+fn regex_sources<S: Serializer>(regexes: &[Regex], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(regexes.iter().map(Regex::as_str))
+}
+
+/// A JSON Schema that refers to nothing outside itself.
+#[derive(Clone)]
+pub struct JsonSchema {
+    source: Value,
+    compiled: Arc<(boon::Schemas, boon::SchemaIndex)>,
+}
+
+impl JsonSchema {
+    pub fn new(source: Value) -> Result<Self, String> {
+        const URL: &str = "urn:evalctl:schema";
+        let mut schemas = boon::Schemas::new();
+        let mut compiler = boon::Compiler::new();
+        // The default loader would follow a `$ref` to any file on the host.
+        compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
+        compiler.add_resource(URL, source.clone()).map_err(|error| format!("{error:#}"))?;
+        let index = compiler.compile(URL, &mut schemas).map_err(|error| format!("{error:#}"))?;
+        Ok(Self { source, compiled: Arc::new((schemas, index)) })
+    }
+
+    /// The error says how `value` breaks the schema.
+    pub fn validate(&self, value: &Value) -> Result<(), String> {
+        let (schemas, index) = &*self.compiled;
+        schemas.validate(value, *index).map_err(|error| {
+            let text = error.to_string();
+            text.split_once('\n').map_or(text.as_str(), |(_heading, causes)| causes).to_owned()
+        })
+    }
+}
+
+impl fmt::Debug for JsonSchema {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}", self.source)
+    }
+}
+
+impl Serialize for JsonSchema {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.source)
+    }
+}
+
+/// An RFC 9535 query that must select something, with bounds on what it selects.
+#[derive(Clone, Debug, Serialize)]
+pub struct JsonPath {
+    pub source: String,
+    #[serde(skip)]
+    pub query: serde_json_path::JsonPath,
+    pub min: Option<f64>,
+    pub max: Option<f64>,
+}
+
+/// Globs over paths from the workspace's top. `*` stays within one folder and `**` crosses folders. A glob that
+/// matches a folder matches all that it holds.
+#[derive(Clone, Debug, Default)]
+pub struct Globs {
+    patterns: Vec<String>,
+    /// Two globs for each pattern: itself, and what is below it.
+    set: GlobSet,
+}
+
+impl Globs {
+    pub fn new<S: AsRef<str>>(patterns: impl IntoIterator<Item = S>) -> Result<Self, globset::Error> {
+        let patterns: Vec<String> = patterns.into_iter().map(|pattern| pattern.as_ref().to_owned()).collect();
+        let mut set = GlobSetBuilder::new();
+        for pattern in &patterns {
+            let bare = pattern.trim_start_matches("./").trim_matches('/');
+            let bare = if bare == "." || bare.is_empty() { "**" } else { bare };
+            for glob in [bare, &format!("{bare}/**")] {
+                set.add(GlobBuilder::new(glob).literal_separator(true).backslash_escape(true).build()?);
+            }
+        }
+        Ok(Self { patterns, set: set.build()? })
+    }
+
+    /// As they were written.
+    pub fn patterns(&self) -> &[String] {
+        &self.patterns
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.patterns.is_empty()
+    }
+
+    pub fn is_match(&self, path: &str) -> bool {
+        self.set.is_match(path) || self.patterns.iter().any(|pattern| pattern == path)
+    }
+
+    /// Whether the pattern at `index` matches. A path such as `app/[id]/page.ts` also matches itself.
+    pub fn pattern_matches(&self, index: usize, path: &str) -> bool {
+        self.set.matches(path).iter().any(|glob| glob / 2 == index)
+            || self.patterns.get(index).is_some_and(|pattern| pattern == path)
+    }
+}
+
+impl Serialize for Globs {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.patterns.serialize(serializer)
+    }
+}

@@ -1,0 +1,91 @@
+//! JSON to nodes. Raw values borrow from the text, so their addresses give their places.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::{Entry, Location, MAX_DEPTH, Node, Problem, Source, Value, too_deep, without_duplicates};
+
+pub fn parse(source: &Arc<Source>, range: Range<usize>, problems: &mut Vec<Problem>) -> Option<Node> {
+    let mut converter = Converter { source, problems };
+    let node = converter.read(&source.text[range]).and_then(|raw| converter.node(raw, 0));
+    node.map_err(|problem| problems.push(problem)).ok()
+}
+
+struct Converter<'a> {
+    source: &'a Arc<Source>,
+    problems: &'a mut Vec<Problem>,
+}
+
+impl<'a> Converter<'a> {
+    /// `text` is part of the source's.
+    fn at(&self, text: &str) -> Location {
+        let start = text.as_ptr().addr() - self.source.text.as_ptr().addr();
+        Location::new(self.source, start..start + text.len())
+    }
+
+    fn read<T: Deserialize<'a>>(&self, text: &'a str) -> Result<T, Problem> {
+        serde_json::from_str(text).map_err(|error| {
+            let line: usize = text.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
+            let start = self.at(text).offset() + line + error.column().saturating_sub(1);
+            let message = error.to_string();
+            let cause = message.split(" at line ").next().unwrap_or_default();
+            Location::new(self.source, start..start + 1)
+                .problem(format!("not valid JSON: {cause}"))
+                .hint("JSON takes straight double quotes, and has no comments and no comma after the last item")
+        })
+    }
+
+    fn node(&mut self, raw: &'a RawValue, depth: usize) -> Result<Node, Problem> {
+        let text = raw.get();
+        let at = self.at(text);
+        if depth > MAX_DEPTH {
+            return Err(too_deep(&at));
+        }
+        let value = match text.as_bytes().first() {
+            Some(b'"') => Value::Text(self.read(text)?),
+            Some(b'n') => Value::Null,
+            Some(b'[') => {
+                let items: Vec<&RawValue> = self.read(text)?;
+                Value::List(items.into_iter().map(|item| self.node(item, depth + 1)).collect::<Result<_, _>>()?)
+            }
+            Some(b'{') => {
+                let mut entries = Vec::new();
+                for (key, value) in self.read::<Pairs>(text)?.0 {
+                    let node = self.node(value, depth + 1)?;
+                    entries.push(Entry { key: self.read(key.get())?, at: self.at(key.get()), node });
+                }
+                Value::Table(without_duplicates(entries, self.problems))
+            }
+            _ => Value::Bare(text.to_owned()),
+        };
+        Ok(Node { value, at })
+    }
+}
+
+/// An object's keys and values, duplicates included.
+struct Pairs<'a>(Vec<(&'a RawValue, &'a RawValue)>);
+
+impl<'a> Deserialize<'a> for Pairs<'a> {
+    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Pairs(Vec::new()))
+    }
+}
+
+impl<'a> Visitor<'a> for Pairs<'a> {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<Self, M::Error> {
+        while let Some(pair) = map.next_entry()? {
+            self.0.push(pair);
+        }
+        Ok(self)
+    }
+}

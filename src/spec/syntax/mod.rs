@@ -1,0 +1,153 @@
+//! Turns TOML, YAML, JSON and CSV into one tree whose nodes know where they were written.
+
+pub mod csv;
+mod json;
+mod toml;
+mod yaml;
+
+use std::io::Read;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::problem::{Location, Problem, Source};
+
+/// The largest file of settings, evals or cases.
+pub const MAX_FILE_BYTES: u64 = 32 << 20;
+/// How deep lists and tables may nest.
+pub const MAX_DEPTH: usize = 64;
+
+/// A value and its place.
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub value: Value,
+    pub at: Location,
+}
+
+/// Scalars keep their spelling, so `3.10` and `no` are never altered where text is wanted.
+#[derive(Clone, Debug)]
+pub enum Value {
+    Null,
+    /// Written in quotes.
+    Text(String),
+    /// A number, a boolean, a date or a bare word: the key that holds it decides which.
+    Bare(String),
+    List(Vec<Node>),
+    /// In the order written.
+    Table(Vec<Entry>),
+}
+
+/// A key of a table, and its value.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub key: String,
+    pub at: Location,
+    pub node: Node,
+}
+
+impl Node {
+    pub fn scalar(&self) -> Option<&str> {
+        match &self.value {
+            Value::Text(text) | Value::Bare(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        match &self.value {
+            Value::Table(entries) => entries.iter().find(|entry| entry.key == key).map(|entry| &entry.node),
+            _ => None,
+        }
+    }
+
+    /// As JSON, where a bare scalar is a number or a boolean if it reads as one.
+    pub fn to_json(&self) -> serde_json::Value {
+        match &self.value {
+            Value::Null => serde_json::Value::Null,
+            Value::Text(text) => text.as_str().into(),
+            Value::Bare(text) => serde_json::from_str::<serde_json::Value>(text)
+                .ok()
+                .filter(|value| value.is_number() || value.is_boolean())
+                .unwrap_or_else(|| text.as_str().into()),
+            Value::List(items) => items.iter().map(Node::to_json).collect(),
+            Value::Table(entries) => entries.iter().map(|entry| (entry.key.clone(), entry.node.to_json())).collect(),
+        }
+    }
+}
+
+/// A file format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Syntax {
+    Toml,
+    Yaml,
+    Json,
+}
+
+impl Syntax {
+    pub fn of(path: &Path) -> Option<Self> {
+        match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
+            "toml" => Some(Self::Toml),
+            "yaml" | "yml" => Some(Self::Yaml),
+            "json" => Some(Self::Json),
+            _ => None,
+        }
+    }
+
+    /// Reads a stretch of `source`. There is no node when the text is too broken to say more about.
+    pub fn parse(self, source: &Arc<Source>, range: Range<usize>, problems: &mut Vec<Problem>) -> Option<Node> {
+        match self {
+            Self::Toml => toml::parse(source, range, problems),
+            Self::Yaml => yaml::parse(source, range, problems),
+            Self::Json => json::parse(source, range, problems),
+        }
+    }
+}
+
+/// Reads a regular file of at most [`MAX_FILE_BYTES`].
+pub fn read_bounded(path: &Path) -> Result<Vec<u8>, String> {
+    let metadata = path.metadata().map_err(|error| error.to_string())?;
+    if !metadata.is_file() {
+        return Err("it is not a regular file".into());
+    }
+    if metadata.len() > MAX_FILE_BYTES {
+        return Err(format!("it is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20));
+    }
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes))
+        .map_err(|error| error.to_string())?;
+    Ok(bytes)
+}
+
+/// Text with no byte order mark and with `\n` line ends. The flag says that the bytes were not Unicode, and were read
+/// as Windows-1252.
+pub fn decode(bytes: &[u8]) -> (String, bool) {
+    let encoding = match bytes {
+        [first, 0, ..] if *first != 0 => encoding_rs::UTF_16LE,
+        [0, second, ..] if *second != 0 => encoding_rs::UTF_16BE,
+        _ => encoding_rs::UTF_8,
+    };
+    let (text, _, guessed) = encoding.decode(bytes);
+    let text = if guessed { encoding_rs::WINDOWS_1252.decode(bytes).0 } else { text };
+    let text = if text.contains('\n') { text.replace("\r\n", "\n") } else { text.replace('\r', "\n") };
+    (text, guessed)
+}
+
+fn too_deep(at: &Location) -> Problem {
+    at.problem(format!("lists and tables are nested more than {MAX_DEPTH} deep")).hint("flatten the file")
+}
+
+/// Drops and reports each entry whose key came before.
+fn without_duplicates(entries: Vec<Entry>, problems: &mut Vec<Problem>) -> Vec<Entry> {
+    let mut kept = indexmap::IndexMap::<String, Entry>::new();
+    for entry in entries {
+        if !kept.contains_key(&entry.key) {
+            kept.insert(entry.key.clone(), entry);
+        } else {
+            problems.push(entry.at.problem(format!("duplicate key `{}`", entry.key)).hint(DUPLICATE_HINT));
+        }
+    }
+    kept.into_values().collect()
+}
+
+const DUPLICATE_HINT: &str = "it is already set above; keep one of the two";
