@@ -5,6 +5,8 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Verdict;
+
 /// What one harness did in one environment of an eval, over all cases and runs.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -340,7 +342,7 @@ pub struct Reason {
     pub message: String,
 }
 
-/// The rules that keep a run from passing. The first three make it `ERROR`, the rest `FAIL`.
+/// The rules that keep a run from passing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum ReasonKind {
@@ -360,4 +362,16 @@ pub enum ReasonKind {
     NeverPassed,
     /// An attempt failed, in an eval with no gate and no control to compare.
     AttemptFailed,
+    /// `--fail-fast` stopped the run at a failure.
+    FailFast,
+}
+
+impl ReasonKind {
+    /// The verdict that the rule gives.
+    pub fn verdict(self) -> Verdict {
+        match self {
+            Self::NothingRan | Self::AttemptError | Self::Unfinished => Verdict::Error,
+            _ => Verdict::Fail,
+        }
+    }
 }

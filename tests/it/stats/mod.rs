@@ -1,1 +1,9 @@
-//! Tests of stats.
+//! Statistics, from attempts to verdicts.
+
+mod diagnosis;
+mod intervals;
+pub mod made_up;
+mod simulation;
+mod stopping;
+mod summaries;
+mod verdicts;
