@@ -16,16 +16,12 @@ pub static ENVIRONMENT: Table = Table {
         Key("files", &FILES, "Files to add, by path in the workspace or by absolute path."),
         Key("setup", &TEXTS, "Shell commands, run once as root in the workspace, and cached."),
         Key("env", &VARIABLES, "Variables to set."),
-        Key(
-            "secrets",
-            &Map(&Either(&[&Text, &Of(&SECRET)])),
-            "Host variables to pass in, by their name in the sandbox.",
-        ),
+        Key("secrets", &Map(&Of(&SECRET)), "Host variables to pass in, by their name in the sandbox."),
         Key("rules", &List(&TEXT_OR_FILE), "Text that the agent always has in view."),
         Key("skills", &List(&Either(&[&Text, &Of(&SKILLS)])), "Skill folders, or folders of skills."),
         Key(
             "mcp",
-            &Either(&[&Text, &Of(&MCP_FILE), &Map(&Either(&[&Text, &Of(&MCP_SERVER)]))]),
+            &Either(&[&Text, &Of(&MCP_FILE), &Map(&Either(&[&TEXTS, &Of(&MCP_SERVER)]))]),
             "MCP servers by name, or `from` a .mcp.json.",
         ),
         Key("allow", &TEXTS, "Hosts that the agent may reach: `host`, `host:port`, `*.suffix` or `*`."),
