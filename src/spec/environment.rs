@@ -38,6 +38,8 @@ pub struct Environment {
     pub workdir: Option<String>,
     /// Who the agent runs as, when the eval chooses: a name, `uid` or `uid:gid`.
     pub user: Option<String>,
+    /// Where `workdir` or `user` is unset, the image's own WORKDIR or USER holds (else root), as Harbor tasks expect.
+    pub as_image_says: bool,
     /// Shell commands, run as root in the workspace.
     pub setup: Vec<String>,
     pub env: BTreeMap<String, String>,
@@ -47,6 +49,8 @@ pub struct Environment {
     pub mcp: Vec<McpServer>,
     /// `host`, `host:port`, `*.suffix` or `*`.
     pub allow: Vec<String>,
+    /// What the checks may reach, where that is not `allow`.
+    pub checks_allow: Option<Vec<String>>,
     pub limits: Limits,
     pub compose: Option<Compose>,
     pub services: Vec<Service>,
@@ -251,6 +255,9 @@ pub struct Compose {
     pub source_dir: Option<PathBuf>,
     /// The services to start; all when empty.
     pub services: Vec<String>,
+    /// A service of the file that stands for the sandbox itself, as Harbor's `main` does. It may have no image, and is
+    /// dropped, with every `depends_on` that names it.
+    pub sandbox_service: Option<String>,
     /// The eval's own health check, besides those of the Compose file.
     pub ready: Option<Ready>,
     /// How long the services may take to become healthy.

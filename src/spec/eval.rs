@@ -1,6 +1,7 @@
 //! An eval as the rest of the program sees it: validated, with every shorthand spelled out.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -126,8 +127,8 @@ impl Case {
     /// Covers what the agent is given and nothing of how it is graded, so a stored attempt can be graded again while
     /// this stays the same.
     pub fn task_hash(&self) -> String {
-        let prompts: Vec<_> = self.turns.iter().map(|turn| &turn.prompt).collect();
-        hash::of(&(prompts, self.files.hash()))
+        let turns: Vec<_> = self.turns.iter().map(|turn| Turn { checks: Vec::new(), ..turn.clone() }).collect();
+        hash::of(&(turns, self.files.hash()))
     }
 }
 
@@ -139,8 +140,34 @@ pub struct Turn {
     pub checks: Vec<Check>,
     #[serde(skip)]
     pub solution: Option<Solution>,
+    pub prelude: Prelude,
+    /// The agent starts this turn with no memory of the earlier ones.
+    pub new_conversation: bool,
+    /// The agent's time for this turn alone. The attempt's timeout holds too.
+    pub timeout: Option<Duration>,
+    /// The change under test, from `--base`. It is applied as if the agent had made it.
+    pub change: Option<WorkingChange>,
     #[serde(skip)]
     pub at: Location,
+}
+
+/// What happens before a turn's prompt is given. None of it is the agent's work, so a failure is an `error`.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Prelude {
+    /// Put in the workspace first.
+    #[serde(serialize_with = "hash::tree")]
+    pub files: Tree,
+    /// Shell commands, run in the workspace as the agent's user.
+    pub commands: Vec<String>,
+}
+
+/// How the working tree differs from a commit.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct WorkingChange {
+    /// Removed from the workspace first.
+    pub deleted: Vec<String>,
+    #[serde(serialize_with = "hash::tree")]
+    pub files: Tree,
 }
 
 /// A known good answer to one turn: its files are put in the workspace, then its command runs there.
@@ -148,6 +175,9 @@ pub struct Turn {
 pub struct Solution {
     #[serde(serialize_with = "hash::tree")]
     pub files: Tree,
+    /// Put at `/` by root. Only a Harbor task has any.
+    #[serde(serialize_with = "hash::tree")]
+    pub system_files: Tree,
     /// A shell command.
     pub run: Option<String>,
     /// The final message. Without it, the command's standard output is.

@@ -214,6 +214,8 @@ pub struct ProviderSettings {
     pub base_url: Option<String>,
     /// The wire format that it speaks, for `model` to make sense of.
     pub api: Option<String>,
+    /// The header that carries the key.
+    pub header: Option<String>,
     pub at: Location,
 }
 

@@ -89,7 +89,8 @@ pub static PROVIDER: Table = Table {
     groups: &[&[
         Key("key_env", &Text, "The name of the host variable that holds its key."),
         Key("base_url", &Text, "The address that is really called. Plain HTTP is for loopback only."),
-        Key("api", &Text, "The wire format that it speaks."),
+        Key("api", &Text, "What it speaks: `anthropic`, `openai-responses`, `openai-chat` or `gemini`."),
+        Key("header", &Text, "The header that carries the key, if not the usual one for its `api`."),
     ]],
 };
 

@@ -298,6 +298,7 @@ fn solution(item: Item) -> Option<Solution> {
         files: fields.get("files").map(|files| files.workspace_files(Secrecy::Hidden)).unwrap_or_default(),
         run: fields.get("run").and_then(Item::command),
         reply: fields.get("reply").and_then(Item::text),
+        ..Solution::default()
     })
 }
 

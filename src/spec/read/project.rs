@@ -207,6 +207,7 @@ fn provider(item: Item) -> Option<ProviderSettings> {
         key_env: fields.get("key_env").and_then(|name| name.variable_name(&name.word()?)),
         base_url: fields.get("base_url").and_then(base_url),
         api: fields.word("api"),
+        header: fields.word("header"),
         at: item.at(),
     })
 }
