@@ -18,13 +18,15 @@ pub struct Check {
     pub advisory: bool,
     /// It passes when it would have failed. One that could not run still does not pass.
     pub not: bool,
+    /// It was written for the whole eval or case and not under a turn, so it sees every turn's transcript and usage.
+    pub whole_attempt: bool,
     #[serde(skip)]
     pub at: Location,
 }
 
 impl Check {
     pub fn new(name: impl Into<String>, kind: CheckKind) -> Self {
-        Self { name: name.into(), kind, advisory: false, not: false, at: Location::default() }
+        Self { name: name.into(), kind, advisory: false, not: false, whole_attempt: true, at: Location::default() }
     }
 
     pub fn hash(&self) -> String {

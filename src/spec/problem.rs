@@ -41,6 +41,11 @@ impl Location {
         Self { source: Some(Arc::clone(source)), span: start..end }
     }
 
+    /// A stretch of a text that was read elsewhere.
+    pub fn in_text(name: &str, text: &str, span: Range<usize>) -> Self {
+        Self::new(&Arc::new(Source { name: name.into(), dir: PathBuf::new(), text: text.into() }), span)
+    }
+
     /// A whole file or folder, with no line.
     pub(super) fn of_path(name: String, dir: &Path) -> Self {
         Self::new(&Arc::new(Source { name, dir: dir.to_owned(), text: String::new() }), 0..0)

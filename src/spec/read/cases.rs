@@ -13,7 +13,7 @@ use super::files::{Secrecy, file_name};
 use super::{Fields, Item, Reader, Vars};
 use crate::spec::problem::Source;
 use crate::spec::syntax::{self, Entry, Node, Syntax, Value};
-use crate::spec::{Case, DEFAULT_CASE, Solution, Turn, keys, nearest};
+use crate::spec::{Case, Check, DEFAULT_CASE, Solution, Turn, keys, nearest};
 
 pub const MAX_CASES: usize = 100_000;
 
@@ -263,7 +263,8 @@ fn conversation(fields: Fields, checks: &mut Checks) -> Vec<Turn> {
             return Some(asked(item));
         }
         let fields = item.table(&keys::TURN)?;
-        let checks = fields.list("checks").into_iter().filter_map(|item| checks.read(item)).collect();
+        let checks = fields.list("checks").into_iter().filter_map(|item| checks.read(item));
+        let checks = checks.map(|check| Check { whole_attempt: false, ..check }).collect();
         let solution = fields.get("solution").and_then(solution);
         Some(Turn { checks, solution, ..asked(fields.require("prompt", "each turn asks the agent something")?) })
     };

@@ -30,7 +30,8 @@ impl Checks {
             fields.get("name")?.error("another check has this name", "give each check its own");
         }
         let name = self.claim(&given.unwrap_or_else(|| default_name(main, fields, not)));
-        Some(Check { name, advisory: fields.flag("advisory"), not, at: main.at(), kind: kind(main, fields)? })
+        let advisory = fields.flag("advisory");
+        Some(Check { advisory, not, at: main.at(), ..Check::new(name, kind(main, fields)?) })
     }
 
     /// `name`, numbered if a check has it already.
