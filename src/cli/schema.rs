@@ -1,12 +1,39 @@
-//! `evalctl schema`.
+//! `evalctl schema`: prints a JSON Schema, for editors.
 
 use anyhow::Result;
 
 use super::Context;
+use crate::{record, spec};
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The kind of file
+    #[arg(value_enum, default_value = "eval")]
+    kind: Kind,
+}
 
-pub async fn run(_args: Args, _context: &Context) -> Result<u8> {
-    anyhow::bail!("this command is not built yet")
+/// A kind of file that has a schema.
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum Kind {
+    /// *.eval.toml and *.eval.yaml
+    Eval,
+    /// evalctl.toml
+    Config,
+    /// A run's record
+    Record,
+}
+
+impl Kind {
+    pub fn schema(self) -> serde_json::Value {
+        match self {
+            Self::Eval => spec::eval_schema(),
+            Self::Config => spec::config_schema(),
+            Self::Record => schemars::schema_for!(record::Record).into(),
+        }
+    }
+}
+
+pub async fn run(args: Args, context: &Context) -> Result<u8> {
+    context.output.print_json(&args.kind.schema())?;
+    Ok(0)
 }

@@ -1,5 +1,6 @@
 //! An eval as the rest of the program sees it: validated, with every shorthand spelled out.
 
+use std::mem::discriminant;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::{Check, Environment, Location, RunSettings, hash};
-use crate::tree::Tree;
+use crate::tree::{Entry, Tree};
 
 /// The name of the only case of an eval that lists none.
 pub const DEFAULT_CASE: &str = "default";
@@ -168,6 +169,16 @@ pub struct WorkingChange {
     pub deleted: Vec<String>,
     #[serde(serialize_with = "hash::tree")]
     pub files: Tree,
+}
+
+impl WorkingChange {
+    /// What turns `before` into `after`. Empty folders are no part of it, since git does not keep them.
+    pub fn between(before: &Tree, after: &Tree) -> Self {
+        let mut files = after.clone();
+        files.retain(|path, entry| *entry != Entry::Folder && before.get(path) != Some(entry));
+        let is_gone = |(path, entry): &(&str, &Entry)| after.get(path).map(discriminant) != Some(discriminant(*entry));
+        Self { deleted: before.iter().filter(is_gone).map(|(path, _)| path.to_owned()).collect(), files }
+    }
 }
 
 /// A known good answer to one turn: its files are put in the workspace, then its command runs there.

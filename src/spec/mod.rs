@@ -14,6 +14,7 @@ mod matcher;
 mod problem;
 mod project;
 mod read;
+pub mod scaffold;
 mod schema;
 mod suggest;
 mod syntax;
