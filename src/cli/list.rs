@@ -80,7 +80,9 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
 fn load(args: &Args, context: &Context) -> Result<Loaded> {
     let config = context.config.as_deref();
     match spec::load_to(Depth::Outline, &args.paths, config, &args.filter) {
-        Err(error) if args.paths.is_empty() && args.filter.is_empty() && Error::from_any(&error).code == Code::NotFound => {
+        Err(error)
+            if args.paths.is_empty() && args.filter.is_empty() && Error::from_any(&error).code == Code::NotFound =>
+        {
             Ok(Loaded { project: spec::load_project(&[], config)?, evals: Vec::new(), warnings: Vec::new() })
         }
         loaded => loaded,
@@ -89,7 +91,8 @@ fn load(args: &Args, context: &Context) -> Result<Loaded> {
 
 impl Listing {
     fn text(&self) -> String {
-        let mut text = if self.evals.is_empty() { "No evals yet; `evalctl init` writes one.".into() } else { self.table() };
+        let mut text =
+            if self.evals.is_empty() { "No evals yet; `evalctl init` writes one.".into() } else { self.table() };
         let lists: [(_, Vec<&str>); _] = [
             ("Tags", self.tags.iter().map(String::as_str).collect()),
             ("Environments", self.environments.iter().map(String::as_str).collect()),
@@ -108,13 +111,14 @@ impl Listing {
         table.load_style(comfy_table::presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
         table.set_header(["Eval", "File", "Tags", "Cases", "Environments", "Harnesses", "Runs"]);
         for eval in &self.evals {
-            let [tags, environments, harnesses] = [&eval.tags, &eval.environments, &eval.harnesses].map(|list| list.join(", "));
+            let [tags, environments, harnesses] =
+                [&eval.tags, &eval.environments, &eval.harnesses].map(|list| list.join(", "));
             let (cases, runs) = (eval.cases.len().to_string(), eval.runs.to_string());
             table.add_row([&eval.name, &eval.path, &tags, &cases, &environments, &harnesses, &runs]);
         }
         for column in table.column_iter_mut() {
- column.set_padding((0, 2));
-}
+            column.set_padding((0, 2));
+        }
         table.trim_fmt()
     }
 }

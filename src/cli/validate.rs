@@ -28,7 +28,8 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     let evals: Vec<_> = loaded.evals.iter().map(|eval| json!({ "name": eval.name, "path": eval.path })).collect();
     let result = json!({ "valid": true, "evals": evals, "warnings": loaded.warnings });
     context.output.result(&result, || {
-        let valid = if evals.len() == 1 { "1 eval is valid".into() } else { format!("{} evals are valid", evals.len()) };
+        let valid =
+            if evals.len() == 1 { "1 eval is valid".into() } else { format!("{} evals are valid", evals.len()) };
         match loaded.warnings.len() {
             0 => format!("{valid}."),
             1 => format!("{valid}, with 1 warning."),

@@ -96,7 +96,9 @@ pub(super) fn open(paths: &[PathBuf], config: Option<&Path>, depth: Depth) -> Re
     let fields = node.as_ref().and_then(|node| reader.item(node, CONFIG_FILE).table(&keys::CONFIG));
     let project = fields.map(read::project::project).unwrap_or_default();
     let named = fields.map(|fields| fields.entries("environments")).unwrap_or_default();
+    let shared_variants = fields.and_then(|fields| fields.get("variants")).map(|item| item.node.clone());
     reader.named = named.iter().map(|item| (item.key.to_owned(), item.node.clone())).collect();
+    reader.shared_variants = shared_variants;
     Ok((Project { root, config, ..project }, reader))
 }
 
@@ -142,6 +144,7 @@ pub(super) fn finish(project: Project, reader: Reader, mut evals: Vec<Eval>) -> 
     for (name, node) in &reader.named {
         Draft::default().apply(reader.item(node, name));
     }
+    read::eval::variants(&reader, &Draft::default(), &[]);
     for eval in &mut evals {
         let mut shared = project.gate;
         if eval.variants.is_empty() {

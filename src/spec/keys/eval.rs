@@ -4,7 +4,7 @@ use super::*;
 
 static CHECKS: Shape = List(&Of(&CHECK));
 static ONE_SOLUTION: Shape = Either(&[&Text, &Of(&SOLUTION)]);
-static ENVIRONMENT_OR_NAME: Shape = Either(&[&Text, &Of(&ENVIRONMENT)]);
+pub(super) static ENVIRONMENT_OR_NAME: Shape = Either(&[&Text, &Of(&ENVIRONMENT)]);
 
 static TASK: [Key; 4] = [
     Key("prompt", &TEXT_OR_FILE, "What the agent is asked. An eval with no prompt is a plain test run."),

@@ -34,6 +34,11 @@ pub static CONFIG: Table = Table {
             Key("prices", &Map(&Of(&PRICE)), "Prices by model. They override the built-in table."),
             Key("harnesses", &Map(&Of(&COMMAND_HARNESS)), "Commands to use as agents, by name."),
             Key("environments", &Map(&Of(&ENVIRONMENT)), "Environments that evals can use or extend, by name."),
+            Key(
+                "variants",
+                &Map(&ENVIRONMENT_OR_NAME),
+                "Variants for every eval that has a prompt and none of its own.",
+            ),
             Key("profiles", &Map(&Of(&PROFILE)), "Sets of settings, chosen with `--profile`."),
             Key("ci_profile", &Text, "The profile to use when `CI` is set. By default, the one named `ci`."),
         ],

@@ -54,6 +54,7 @@ impl Listed {
             }
             let vars = (!listed.declared.is_empty()).then(|| Vars {
                 case: name.clone(),
+                at: fields.item.at(),
                 values: values.clone(),
                 declared: Rc::clone(&listed.declared),
                 used: Rc::clone(&listed.used),

@@ -90,11 +90,10 @@ fn eval(reader: &Reader, layers: &Layers, listed: Listed, heading: Eval) -> Eval
     layers.all("environment").into_iter().for_each(|item| control.apply(item));
     let ignored = layers.0.iter().flat_map(|fields| fields.globs("ignore").patterns().to_vec());
     layers.last("description").and_then(Item::text);
-    let eval = Eval {
+    let mut eval = Eval {
         cases: listed.files(layers),
         settings: layers.0.iter().fold(RunSettings::default(), |shared, own| project::run_settings(*own).or(&shared)),
         control: control.finish(reader, CONTROL),
-        variants: variants(&control, &layers.all("variants")),
         ignore: Globs::new(ignored).unwrap_or_default(),
         questions: layers.all("questions").into_iter().flat_map(Item::list).filter_map(Item::prose).collect(),
         gate: layers.0.iter().fold(Gate::default(), |shared, own| project::gate(*own).or(shared)),
@@ -102,14 +101,18 @@ fn eval(reader: &Reader, layers: &Layers, listed: Listed, heading: Eval) -> Eval
         fresh_grading: layers.last("grade").and_then(|item| item.one_of(&["same", "fresh"])) == Some("fresh"),
         ..heading
     };
+    if eval.has_prompt() || layers.last("variants").is_some() {
+        eval.variants = variants(reader, &control, &layers.all("variants"));
+    }
     if let Some(item) = layers.last("keep_servers").filter(|_| eval.keep_servers && eval.fresh_grading) {
         item.error(
             "the agent's servers cannot be kept for a fresh container",
             "start them with `services`, or remove `grade`",
         );
     }
-    if let Some(gate) =
-        layers.last("gate").filter(|_| eval.gate.min_lift.is_some() && layers.last("variants").is_none())
+    if let Some(gate) = layers
+        .last("gate")
+        .filter(|_| eval.gate.min_lift.is_some() && layers.last("variants").is_none() && eval.variants.is_empty())
     {
         gate.error(
             "`min_lift` needs a variant to compare with the control",
@@ -122,8 +125,10 @@ fn eval(reader: &Reader, layers: &Layers, listed: Listed, heading: Eval) -> Eval
     eval
 }
 
-/// The variants of one or more `variants` tables. Those of the same name are laid over each other.
-pub fn variants(control: &Draft, tables: &[Item]) -> Vec<Environment> {
+/// The variants of an eval's `variants` tables, or with none, the project's. Those of one name are laid over each other.
+pub fn variants(reader: &Reader, control: &Draft, tables: &[Item]) -> Vec<Environment> {
+    let shared = reader.shared_variants.as_ref().map(|node| reader.item(node, "variants"));
+    let tables = if tables.is_empty() { shared.as_slice() } else { tables };
     let mut named = IndexMap::<String, Vec<Item>>::new();
     for item in tables.iter().flat_map(|table| table.entries()) {
         if let Some(name) = plain_name(item) {

@@ -245,7 +245,7 @@ impl<'a> Remote<'a> {
             git.warn("this repository was not fetched, so its files were not checked", "run without --offline");
             return Ok(None);
         }
-        if !is_hash && self.fetch(&["--depth=1"], &[&format!("+{tag}:{tag}")]).is_ok() {
+        if !(is_hash && reference.len() >= 40) && self.fetch(&["--depth=1"], &[&format!("+{tag}:{tag}")]).is_ok() {
             return Ok(pinned());
         }
         let mut fetched = self.fetch(&["--depth=1"], &[&format!("+{reference}:{last_seen}")]);

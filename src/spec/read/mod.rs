@@ -49,6 +49,8 @@ pub struct Reader {
     pub depth: Cell<Depth>,
     /// `[environments]` of `evalctl.toml`. Each is read when an eval names it.
     pub named: IndexMap<String, Node>,
+    /// `[variants]` of `evalctl.toml`.
+    pub shared_variants: Option<Node>,
     /// Host paths that give away the answers of the file that is being read, and that no agent may find.
     pub hidden: RefCell<HashSet<PathBuf>>,
     /// Folders and git checkouts already read, so that evals which share one share its memory.

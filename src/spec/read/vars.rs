@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use regex::{Captures, Regex};
 
 use super::Item;
-use crate::spec::{choices, nearest};
+use crate::spec::{Location, choices, nearest};
 
 static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{\{ *([\pL_][\w .-]*?) *\}\}|\{([\pL_][\w .-]*)\}").expect("a valid regex"));
@@ -26,6 +26,7 @@ pub enum Quoting {
 #[derive(Default)]
 pub struct Vars {
     pub case: String,
+    pub at: Location,
     pub values: IndexMap<String, String>,
     /// The names that any case of the eval sets.
     pub declared: Rc<BTreeSet<String>>,
@@ -69,7 +70,8 @@ impl Vars {
         }
         let declared = || self.declared.iter().map(String::as_str);
         if declared().any(|key| same_name(key, name)) {
-            item.error(format!("the case `{}` has no value for `{name}`", self.case), "add it to that case's `vars`");
+            let problem = self.at.problem(format!("the case `{}` has no value for `{name}`", self.case));
+            item.reader.report(problem.hint("other cases set it; add it to this one"));
         } else if name.len() > 2 && nearest(name, declared()).is_some() {
             let hint = choices(name, declared()).unwrap_or_default();
             item.warn(format!("`{{{name}}}` is not a variable, so it stays as written"), hint);

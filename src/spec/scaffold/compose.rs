@@ -33,7 +33,9 @@ impl TestService {
         let rank = |name: &str| LIKELY_NAMES.iter().position(|likely| *likely == name).unwrap_or(LIKELY_NAMES.len());
         let service = fit.min_by_key(|service| rank(&service.key))?;
         let command = match service.node.get("command") {
-            Some(Node { value: Value::List(words), .. }) => words.iter().filter_map(Node::scalar).map(str::to_owned).collect(),
+            Some(Node { value: Value::List(words), .. }) => {
+                words.iter().filter_map(Node::scalar).map(str::to_owned).collect()
+            }
             line => line.and_then(Node::scalar).and_then(shlex::split).unwrap_or_default(),
         };
         Some(Self {
@@ -59,7 +61,9 @@ impl TestService {
     pub fn check_keys(&self, runner: &Runner) -> String {
         let mut keys = format!("service = {}\n", quoted(&self.name));
         let end = self.command.iter().position(|word| word == runner.name()).filter(|_| *runner == Runner::Pytest);
-        let launcher = end.filter(|end| *end > 0).and_then(|end| shlex::try_join(self.command[..=end].iter().map(String::as_str)).ok());
+        let launcher = end
+            .filter(|end| *end > 0)
+            .and_then(|end| shlex::try_join(self.command[..=end].iter().map(String::as_str)).ok());
         keys.extend(launcher.map(|launcher| format!("command = {}\n", quoted(&launcher))));
         keys
     }
@@ -73,8 +77,13 @@ fn items<'a>(service: &'a Node, key: &str) -> &'a [Node] {
 }
 
 fn mounts_source(service: &Node) -> bool {
-    let source = |volume: &'_ Node| volume.get("source").unwrap_or(volume).scalar().map(|text| text.split(':').next().unwrap_or(text).to_owned());
-    items(service, "volumes").iter().filter_map(source).any(|path| path == "." || path.starts_with("./") || path.contains("PWD"))
+    let source = |volume: &'_ Node| {
+        volume.get("source").unwrap_or(volume).scalar().map(|text| text.split(':').next().unwrap_or(text).to_owned())
+    };
+    items(service, "volumes")
+        .iter()
+        .filter_map(source)
+        .any(|path| path == "." || path.starts_with("./") || path.contains("PWD"))
 }
 
 fn served_port(service: &Node) -> Option<u16> {

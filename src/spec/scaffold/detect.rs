@@ -14,8 +14,18 @@ use crate::tree::Tree;
 
 /// A folder with none of these at its top is not read at all.
 const MARKERS: [&str; 12] = [
-    "package.json", "pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", "requirements.txt",
-    "conftest.py", "manage.py", "Cargo.toml", "go.mod", "tests",
+    "package.json",
+    "pyproject.toml",
+    "setup.py",
+    "setup.cfg",
+    "pytest.ini",
+    "tox.ini",
+    "requirements.txt",
+    "conftest.py",
+    "manage.py",
+    "Cargo.toml",
+    "go.mod",
+    "tests",
 ];
 
 /// One runner's tests, and what they need.
@@ -45,8 +55,10 @@ pub fn detected(folder: &Path) -> Result<Option<Scaffold>> {
         return Ok(None);
     }
     let reader = Reader::new(folder.clone(), None, Depth::Full);
-    let is_dependency = |path: &str| ["node_modules", ".venv", "venv", "target"].contains(&path.rsplit('/').next().unwrap_or(path));
-    let tree = reader.visible_folder(&folder, &reader.place(&folder), &Skip { key: String::new(), test: &is_dependency });
+    let is_dependency =
+        |path: &str| ["node_modules", ".venv", "venv", "target"].contains(&path.rsplit('/').next().unwrap_or(path));
+    let tree =
+        reader.visible_folder(&folder, &reader.place(&folder), &Skip { key: String::new(), test: &is_dependency });
     let service = TestService::find(&reader, &folder);
     reader.finish()?;
     let mut scaffold = Scaffold::default();
@@ -87,12 +99,24 @@ fn python(tree: &Tree) -> Option<Suite> {
     if tests.is_empty() && !is_django && !pyproject.contains("pytest") && tree.file("pytest.ini").is_none() {
         return None;
     }
-    let lists = ["requirements.txt", "requirements-dev.txt", "requirements-test.txt", "requirements/local.txt", "requirements/dev.txt"];
+    let lists = [
+        "requirements.txt",
+        "requirements-dev.txt",
+        "requirements-test.txt",
+        "requirements/local.txt",
+        "requirements/dev.txt",
+    ];
     let lists = lists.into_iter().filter(|list| tree.file(list).is_some());
-    let mut suite = Suite { kind: "pytest", setup: lists.map(|list| format!("pip install -r {list}")).collect(), ..Suite::default() };
+    let mut suite = Suite {
+        kind: "pytest",
+        setup: lists.map(|list| format!("pip install -r {list}")).collect(),
+        ..Suite::default()
+    };
     if pyproject.contains("[build-system]") || tree.file("setup.py").is_some() {
-        let has = |extra: &&str| pyproject.contains("optional-dependencies") && pyproject.contains(&format!("\n{extra} = ["));
-        let extra = ["test", "tests", "dev"].into_iter().find(has).map(|extra| format!("[{extra}]")).unwrap_or_default();
+        let has =
+            |extra: &&str| pyproject.contains("optional-dependencies") && pyproject.contains(&format!("\n{extra} = ["));
+        let extra =
+            ["test", "tests", "dev"].into_iter().find(has).map(|extra| format!("[{extra}]")).unwrap_or_default();
         suite.setup.push(format!("pip install -e '.{extra}'"));
     } else if let Some(listed) = dependencies(&pyproject).filter(|listed| !listed.is_empty()) {
         suite.setup.push(format!("pip install {listed}"));
@@ -127,12 +151,25 @@ fn javascript(tree: &Tree) -> Vec<Suite> {
         ("yarn.lock", "npx --yes yarn install --frozen-lockfile"),
         ("package-lock.json", "npm ci"),
     ];
-    let install = installers.iter().find(|(lock, _)| tree.file(lock).is_some()).map_or("npm install", |(_, command)| command);
+    let install =
+        installers.iter().find(|(lock, _)| tree.file(lock).is_some()).map_or("npm install", |(_, command)| command);
     let is_test = |path: &str| path.contains(".test.") || path.contains(".spec.") || path.contains("__tests__/");
-    let suite = |runner: Runner| Suite { kind: runner.name(), runner, setup: vec![install.into()], tests: paths(tree, is_test), ..Suite::default() };
-    let is_run = |name: &str| script.contains(name) || uses(name) && !script.contains("jest") && !script.contains("vitest");
-    let runners = [(is_run("vitest"), Runner::Vitest), (is_run("jest"), Runner::Jest), (script.contains("node --test"), Runner::Node)];
-    let mut suites: Vec<_> = runners.into_iter().find(|(found, _)| *found).map(|(_, runner)| suite(runner)).into_iter().collect();
+    let suite = |runner: Runner| Suite {
+        kind: runner.name(),
+        runner,
+        setup: vec![install.into()],
+        tests: paths(tree, is_test),
+        ..Suite::default()
+    };
+    let is_run =
+        |name: &str| script.contains(name) || uses(name) && !script.contains("jest") && !script.contains("vitest");
+    let runners = [
+        (is_run("vitest"), Runner::Vitest),
+        (is_run("jest"), Runner::Jest),
+        (script.contains("node --test"), Runner::Node),
+    ];
+    let mut suites: Vec<_> =
+        runners.into_iter().find(|(found, _)| *found).map(|(_, runner)| suite(runner)).into_iter().collect();
     if uses("next") {
         let tested = suites.pop().unwrap_or_else(|| Suite { tests: Vec::new(), ..suite(Runner::Node) });
         let env = vec![("NEXT_TELEMETRY_DISABLED", "1".into())];
@@ -167,7 +204,14 @@ fn cargo(tree: &Tree) -> Option<Suite> {
 fn go(tree: &Tree) -> Option<Suite> {
     tree.file("go.mod")?;
     let tests = paths(tree, |path| path.ends_with("_test.go"));
-    Some(Suite { kind: "go", runner: Runner::Go, image: Some("golang:1"), setup: vec!["go mod download".into()], tests, ..Suite::default() })
+    Some(Suite {
+        kind: "go",
+        runner: Runner::Go,
+        image: Some("golang:1"),
+        setup: vec!["go mod download".into()],
+        tests,
+        ..Suite::default()
+    })
 }
 
 /// The category that a test's folder names, and that folder.
@@ -229,8 +273,10 @@ impl Suite {
         let has_unit = !rest.is_empty() || folders.is_empty() && self.build.is_none();
         let mut categories: Vec<_> = has_unit.then_some(("unit", unit)).into_iter().collect();
         for name in ["integration", "e2e"] {
-            let own: Vec<_> = folders.iter().filter(|(category, _)| *category == name).map(|(_, folder)| *folder).collect();
-            let files = self.tests.iter().map(String::as_str).filter(|path| own.iter().any(|folder| is_within(path, folder)));
+            let own: Vec<_> =
+                folders.iter().filter(|(category, _)| *category == name).map(|(_, folder)| *folder).collect();
+            let files =
+                self.tests.iter().map(String::as_str).filter(|path| own.iter().any(|folder| is_within(path, folder)));
             let chosen = if self.runner == Runner::Node { files.collect() } else { own.clone() };
             categories.extend((!own.is_empty()).then(|| (name, self.selecting(&chosen))));
         }

@@ -7,7 +7,10 @@ use super::*;
 fn with_cases(name: &str, content: impl AsRef<[u8]>) -> Project {
     let project = project();
     project.write(name, content);
-    project.write("a.eval.yaml", format!("cases: {name}\nprompt: 'Say {{word}} in {{ braces }}'\nchecks: [{{reply: '{{{{word}}}}'}}]"));
+    project.write(
+        "a.eval.yaml",
+        format!("cases: {name}\nprompt: 'Say {{word}} in {{ braces }}'\nchecks: [{{reply: '{{{{word}}}}'}}]"),
+    );
     project
 }
 
@@ -17,15 +20,23 @@ fn prompts(project: &Project) -> Vec<(String, String)> {
 
 #[test]
 fn data_files_read_alike_as_spreadsheets_and_scripts_save_them() {
-    let expected = [("a", "Say café, \"x\" in { braces }"), ("b", "Say 007 in { braces }")].map(|(a, b)| (a.to_owned(), b.to_owned()));
+    let expected = [("a", "Say café, \"x\" in { braces }"), ("b", "Say 007 in { braces }")]
+        .map(|(a, b)| (a.to_owned(), b.to_owned()));
     let saved: [(&str, &[u8]); 9] = [
         ("c.csv", "name,word\na,\"café, \"\"x\"\"\"\nb,007".as_bytes()),
         ("c.csv", "\u{feff} Name ;Word;;\r\na;\"café, \"\"x\"\"\";;\r\n;;;\r\nb;007;;\r\n\r\n".as_bytes()),
         ("c.csv", b"sep=;\nid;word\na;\"caf\xe9, \"\"x\"\"\"\nb;007\n"),
         ("c.csv", "Our cases,,\n\n,name,word\n0,a,\"café, \"\"x\"\"\"\n1,b,007\n".as_bytes()),
         ("c.tsv", "name\tword\na\tcafé, \"x\"\nb\t007\n".as_bytes()),
-        ("c.jsonl", br#"{"id": "a", "word": "caf\u00e9, \"x\""}  {"name": "b", "vars": {"word": "007"}, "solution": null}"#),
-        ("c.jsonl", "\u{feff}{\"id\":\"a\",\"word\":\"café, \\\"x\\\"\"}\r\n\r\n{\n\"id\":\"b\",\"word\":\"007\"\n}\r\n".as_bytes()),
+        (
+            "c.jsonl",
+            br#"{"id": "a", "word": "caf\u00e9, \"x\""}  {"name": "b", "vars": {"word": "007"}, "solution": null}"#,
+        ),
+        (
+            "c.jsonl",
+            "\u{feff}{\"id\":\"a\",\"word\":\"café, \\\"x\\\"\"}\r\n\r\n{\n\"id\":\"b\",\"word\":\"007\"\n}\r\n"
+                .as_bytes(),
+        ),
         ("c.json", r#"[{"id": "a", "word": "café, \"x\""}, {"id": "b", "word": "007"}]"#.as_bytes()),
         ("c.yaml", "- {name: a, word: 'café, \"x\"'}\n- {name: b, word: 007}".as_bytes()),
     ];

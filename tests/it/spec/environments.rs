@@ -8,7 +8,9 @@ use super::*;
 #[test]
 fn keys_records_and_answers_stay_out_of_the_workspace() {
     let project = project();
-    for path in [".env", "app/.env.local", ".evalctl/runs/x", ".history/x.json", "evals/notes.md", "other.eval.yaml.txt"] {
+    for path in
+        [".env", "app/.env.local", ".evalctl/runs/x", ".history/x.json", "evals/notes.md", "other.eval.yaml.txt"]
+    {
         project.write(path, "");
     }
     project.write("app/main.py", "").write("app/b.eval.yaml", "checks: [{run: x}]").write("app/__pycache__/m.pyc", "");
@@ -37,7 +39,11 @@ fn links_are_kept_as_links_or_refused() {
     std::os::unix::fs::symlink(project.home(), project.root().join("fixture/out")).unwrap();
     assert!(matches!(only_eval(&project).control.workspace.get("out"), Some(Entry::Link { .. })));
 
-    for key in ["workspace = \"fixture/out\"", "files.x.from = \"fixture/out/private\"", "rules.from = \"fixture/out/private\""] {
+    for key in [
+        "workspace = \"fixture/out\"",
+        "files.x.from = \"fixture/out/private\"",
+        "rules.from = \"fixture/out/private\"",
+    ] {
         project.write("a.eval.toml", format!("environment.{key}{CHECK}"));
         assert_lines(&errors(&project, &[]), &["is a link that leads out of the project"]);
     }
@@ -92,7 +98,10 @@ fn with_skills(skills: &str) -> Project {
 #[test]
 fn skills_come_from_a_folder_of_them_without_their_evals() {
     let project = with_skills("[{path: skills, only: [one]}, skills/group/two/SKILL.md]");
-    project.write("skills/one/SKILL.md", skill("one")).write("skills/one/evals/evals.json", "[]").write("skills/one/run.sh", "");
+    project
+        .write("skills/one/SKILL.md", skill("one"))
+        .write("skills/one/evals/evals.json", "[]")
+        .write("skills/one/run.sh", "");
     project.write("skills/group/two/SKILL.md", skill("two").replace('\n', "\r\n")).write("skills/broken/SKILL.md", "");
     let skills = &only_eval(&project).variants[0].skills;
     assert_eq!(paths(&skills[0].files), ["SKILL.md", "run.sh"]);
@@ -151,7 +160,8 @@ fn an_mcp_server_brings_its_script_and_gets_only_declared_variables() {
             "far": {"type": "http", "url": "https://mcp.example.com/", "headers": {"Authorization": "Bearer ${TOKEN}"}}
         }}"#,
     );
-    let eval = "checks: [{mcp: docs/search}]\nenvironment:\n  mcp: {from: .mcp.json, own: {command: node server/main.js}}\n";
+    let eval =
+        "checks: [{mcp: docs/search}]\nenvironment:\n  mcp: {from: .mcp.json, own: {command: node server/main.js}}\n";
     project.write("a.eval.yaml", eval);
     assert_lines(&errors(&project, &[]), &[".mcp.json:3: `${TOKEN}` is not set in the sandbox"]);
 
@@ -160,7 +170,20 @@ fn an_mcp_server_brings_its_script_and_gets_only_declared_variables() {
     let variables = [("TOKEN".to_owned(), "placeholder".to_owned())].into();
     let resolved: Vec<_> = control.mcp.iter().map(|server| server.resolved("/opt/m", &variables)).collect();
     assert!(matches!(&resolved[0], McpTransport::Stdio { args, .. } if *args == ["/opt/m/server/main.js", "fast"]));
-    assert!(matches!(&resolved[1], McpTransport::Http { headers, .. } if headers["Authorization"] == "Bearer placeholder"));
+    assert!(
+        matches!(&resolved[1], McpTransport::Http { headers, .. } if headers["Authorization"] == "Bearer placeholder")
+    );
     assert_eq!(paths(&control.mcp[2].files), ["server/lib.js", "server/main.js"]);
     assert_eq!(control.allow, ["mcp.example.com"]);
+}
+
+#[test]
+fn the_projects_variants_apply_where_an_eval_has_a_prompt_and_none_of_its_own() {
+    let project = project();
+    project.write("evalctl.toml", "[variants.shared]\nrules = [\"Be kind.\"]");
+    project.write(
+        "a.eval.yaml",
+        "checks: [{run: x}]\nevals: [{name: a, prompt: p}, {name: b}, {name: c, prompt: p, variants: {}}]",
+    );
+    assert_eq!(load(&project, "").evals.iter().map(|eval| eval.variants.len()).collect::<Vec<_>>(), [1, 0, 0]);
 }

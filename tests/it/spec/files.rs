@@ -71,7 +71,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
 #[test]
 fn hashes_stay_the_same_and_follow_content() {
     let eval = eval_in("a.eval.toml", TOML);
-    assert_eq!(&eval.hash()[..16], "HASH");
+    assert_eq!(&eval.hash()[..16], "63710ab938b23c06");
     assert_eq!(eval_in("a.eval.toml", TOML.replace("runs = 3", "runs = 9")).hash(), eval.hash());
 
     let regraded = eval_in("a.eval.toml", TOML.replace("equals", "contains"));
@@ -127,14 +127,22 @@ checks:
     assert!(turns[0].solution.is_some() && !turns[0].checks[0].whole_attempt && turns[1].checks[0].whole_attempt);
     assert!(matches!(&turns[0].checks[0].kind, CheckKind::Ran(ran) if ran.times == Times { min: 0, max: Some(2) }));
     let kinds: Vec<_> = turns[1].checks.iter().map(|check| &check.kind).collect();
-    assert!(matches!(kinds[0], CheckKind::Run(run) if run.exit == 2 && run.exec.timeout == Some(Duration::from_secs(90))));
-    assert!(matches!(kinds[1], CheckKind::Tests(t) if t.runner == Runner::Pytest && t.args == ["-x", "tests"] && t.coverage));
+    assert!(
+        matches!(kinds[0], CheckKind::Run(run) if run.exit == 2 && run.exec.timeout == Some(Duration::from_secs(90)))
+    );
+    assert!(
+        matches!(kinds[1], CheckKind::Tests(t) if t.runner == Runner::Pytest && t.args == ["-x", "tests"] && t.coverage)
+    );
     assert!(matches!(kinds[2], CheckKind::Tests(tests) if tests.runner.name() == "junit"));
     let CheckKind::File(file) = kinds[3] else { panic!() };
     let schema = file.matcher.json_schema.as_ref().unwrap();
     assert!(schema.validate(&serde_json::json!({})).unwrap_err().contains("score"));
-    assert!(matches!(kinds[4], CheckKind::Frozen(f) if f.globs.is_match("tests/a/b.py") && !f.globs.is_match("src/tests")));
-    assert!(matches!(kinds[5], CheckKind::Changed(c) if c.only && c.globs.is_match("src/a.py") && !c.globs.is_match("src/a/b.py")));
+    assert!(
+        matches!(kinds[4], CheckKind::Frozen(f) if f.globs.is_match("tests/a/b.py") && !f.globs.is_match("src/tests"))
+    );
+    assert!(
+        matches!(kinds[5], CheckKind::Changed(c) if c.only && c.globs.is_match("src/a.py") && !c.globs.is_match("src/a/b.py"))
+    );
     assert!(matches!(kinds[10], CheckKind::Http(http) if http.method == "POST" && http.status == 201));
     assert_eq!(turns[1].checks[7].name, "not reply: done");
 }
@@ -143,7 +151,8 @@ checks:
 fn the_project_is_found_from_any_path_in_it() {
     let project = Project::new();
     project.write("inner/evalctl.toml", "include = [\"evals\", \"more/*.eval.toml\"]\ngate = { margin = 0.2 }");
-    for path in ["evals/a", "evals/deep/b", "more/c", "more/deep/no", "evals/.old/no2", "evals/node_modules/no3", "no4"] {
+    for path in ["evals/a", "evals/deep/b", "more/c", "more/deep/no", "evals/.old/no2", "evals/node_modules/no3", "no4"]
+    {
         project.write(&format!("inner/{path}.eval.toml"), CHECK);
     }
     project.write("inner/evals/other/evalctl.toml", "").write("inner/evals/other/no5.eval.toml", CHECK);
@@ -167,7 +176,10 @@ fn filters_choose_evals_and_must_match() {
     assert_eq!(listed(&["--filter", "median"])["evals"].as_array().unwrap().len(), 1);
     assert_eq!(listed(&["--tag", "slow"])["evals"][0]["name"], "b");
     project.evalctl(&["list", "--tag", "fats"]).expect_exit(2).expect_text("did you mean `fast`?");
-    project.evalctl(&["validate", "--filter", "median", "--filter", "mode"]).expect_exit(2).expect_text("`mode` matches no eval");
+    project
+        .evalctl(&["validate", "--filter", "median", "--filter", "mode"])
+        .expect_exit(2)
+        .expect_text("`mode` matches no eval");
     project.evalctl(&["validate", "--filter", "median", "--tag", "slow"]).expect_exit(2);
     project.evalctl(&["list"]).expect_exit(0).expect_text("Fix median").expect_text("vitest");
 }

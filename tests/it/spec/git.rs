@@ -41,7 +41,10 @@ fn pinned_refs_are_fetched_once_and_branches_warn() {
     assert_lines(&warnings(&project, &["--offline"]), &["was not fetched"]);
 
     project.write("a.eval.toml", using(&url, "main"));
-    assert_lines(&warnings(&project, &[]), &[&format!("can move | pin it with ref = \"{}\"", remote.git(&["rev-parse", "main"]))]);
+    assert_lines(
+        &warnings(&project, &[]),
+        &[&format!("can move | pin it with ref = \"{}\"", remote.git(&["rev-parse", "main"]))],
+    );
     project.write("a.eval.toml", using(&url, "nowhere"));
     assert_lines(&errors(&project, &[]), &["cannot get `nowhere` from this repository"]);
     for pinned in [&first[..8], &first, "v1"] {
@@ -66,7 +69,8 @@ fn a_ref_is_required_and_is_never_an_option() {
 #[test]
 fn the_longer_forms_load_with_the_github_shorthand() {
     let conventions = skill("api-conventions");
-    let files = [("packages/create-next-app/templates/app-api/ts/a", ""), ("skills/api-conventions/SKILL.md", &*conventions)];
+    let files =
+        [("packages/create-next-app/templates/app-api/ts/a", ""), ("skills/api-conventions/SKILL.md", &*conventions)];
     let remote = remote(&files);
     remote.git(&["tag", "v16.3.7"]);
     remote.git(&["tag", "052108c"]);

@@ -39,10 +39,16 @@ fn test_suites_become_plain_runs_by_category() {
             &["pytest / unit: pytest --ignore=tests/integration", "pytest / integration: pytest tests/integration"],
         ),
         (&[("manage.py", django), ("shop/tests.py", "")], &["django / unit: pytest -o python_files=tests.py"]),
-        (&[("package.json", r#"{"devDependencies": {"jest": "1"}}"#), ("e2e/a.test.js", "")], &["jest / e2e: jest e2e"]),
+        (
+            &[("package.json", r#"{"devDependencies": {"jest": "1"}}"#), ("e2e/a.test.js", "")],
+            &["jest / e2e: jest e2e"],
+        ),
         (&[("package.json", r#"{"scripts": {"test": "vitest"}}"#), ("a.test.ts", "")], &["vitest / unit: vitest"]),
         (
-            &[("package.json", r#"{"dependencies": {"next": "1", "jest": "1", "@playwright/test": "1"}}"#), ("a.test.js", "")],
+            &[
+                ("package.json", r#"{"dependencies": {"next": "1", "jest": "1", "@playwright/test": "1"}}"#),
+                ("a.test.js", ""),
+            ],
             &["nextjs / unit: jest", "nextjs / build: run", "playwright / e2e: playwright"],
         ),
         (
@@ -83,7 +89,8 @@ pub fn repository_with_a_fix() -> Project {
     project.write("half.js", "exports.half = (n) => n;\n").git(&["add", "."]);
     project.git(&["commit", "-m", "Start"]);
     project.write("half.js", "exports.half = (n) => n / 2;\n").git(&["rm", "old.txt"]);
-    let test = "require('node:test')('halves', () => require('node:assert').equal(require('../half.js').half(4), 2));\n";
+    let test =
+        "require('node:test')('halves', () => require('node:assert').equal(require('../half.js').half(4), 2));\n";
     project.write("test/half.test.js", test).git(&["add", "."]);
     project.git(&["commit", "-m", "Fix \"half\"\n\nIt gave n.\n\nSigned-off-by: evalctl tests <tests@example.com>"]);
     project

@@ -6,7 +6,10 @@ use super::*;
 fn all_problems_of_all_files_come_at_once() {
     let project = project();
     project.write("evalctl.toml", "jobs = 0\n[judge]\nthreshold = 80\n");
-    project.write("a.eval.toml", "promt = \"x\"\nruns = 0\nruns = 2\n[environment]\ntimeout = \"1m\"\n[[checks]]\nrn = \"x\"\n");
+    project.write(
+        "a.eval.toml",
+        "promt = \"x\"\nruns = 0\nruns = 2\n[environment]\ntimeout = \"1m\"\n[[checks]]\nrn = \"x\"\n",
+    );
     project.write("b.eval.yaml", "prompt: x\ntrials: 3\nprompt: y\n");
     assert_lines(
         &errors(&project, &[]),
@@ -66,7 +69,8 @@ fn each_mistake_draws_one_message_with_its_fix() {
     ];
     let dir = tempfile::tempdir().unwrap();
     for (text, expected) in mistakes {
-        let error = spec::parse_evals(text.as_bytes(), "a.eval.yaml", dir.path(), spec::Depth::Full).unwrap_err().to_string();
+        let error =
+            spec::parse_evals(text.as_bytes(), "a.eval.yaml", dir.path(), spec::Depth::Full).unwrap_err().to_string();
         assert!(error.contains(expected) && error.ends_with("found 1 problem"), "{text}\n{error}");
     }
 }
@@ -76,7 +80,8 @@ fn settings_that_would_expose_a_key_are_refused_without_showing_it() {
     let project = project();
     project.write("evalctl.toml", "[providers.a]\nkey_env = \"sk-made-up-key\"\nbase_url = \"http://example.com\"\n");
     project.write("a.eval.toml", CHECK);
-    let shown = project.evalctl(&["validate", "--json"]).expect_exit(2).expect_text("plain HTTP").expect_text("evalctl.toml:2");
+    let shown =
+        project.evalctl(&["validate", "--json"]).expect_exit(2).expect_text("plain HTTP").expect_text("evalctl.toml:2");
     assert!(!shown.all().contains("sk-made-up-key"));
 }
 
@@ -107,5 +112,8 @@ fn files_past_the_limits_are_refused() {
     project.write("e.eval.toml", format!("cases = \"e.json\"{CHECK}")).write("e.json", &nested);
     std::fs::File::create(project.root().join("f.eval.toml")).unwrap().set_len(33 << 20).unwrap();
     let found = errors(&project, &[]);
-    assert_lines(&found, &["aliases expand past", "nested more than 64", "c.eval.toml:1", "nested", "nested", "limit of 32 MiB"]);
+    assert_lines(
+        &found,
+        &["aliases expand past", "nested more than 64", "c.eval.toml:1", "nested", "nested", "limit of 32 MiB"],
+    );
 }

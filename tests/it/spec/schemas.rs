@@ -33,7 +33,11 @@ fn the_schemas_accept_every_example() {
             _ => continue,
         };
         let text = std::fs::read_to_string(entry.path()).unwrap();
-        let value: Value = if name.ends_with("toml") { toml::from_str(&text).unwrap() } else { serde_saphyr::from_str(&text).unwrap() };
+        let value: Value = if name.ends_with("toml") {
+            toml::from_str(&text).unwrap()
+        } else {
+            serde_saphyr::from_str(&text).unwrap()
+        };
         schema.validate(&value).unwrap_or_else(|error| panic!("{}: {error}", entry.path().display()));
         checked += 1;
     }
@@ -43,7 +47,8 @@ fn the_schemas_accept_every_example() {
 #[test]
 fn the_eval_schema_rejects_what_the_reader_does() {
     let schema = JsonSchema::new(printed("eval")).unwrap();
-    for text in ["promt = 'x'", "runs = 0", "[[checks]]\nrun = 'a'\nfile = 'b'", "[[checks]]\nfrozen = ['a']\nexit = 1"] {
+    for text in ["promt = 'x'", "runs = 0", "[[checks]]\nrun = 'a'\nfile = 'b'", "[[checks]]\nfrozen = ['a']\nexit = 1"]
+    {
         assert!(schema.validate(&toml::from_str(text).unwrap()).is_err(), "{text}");
     }
 }
