@@ -1,4 +1,16 @@
-//! Providers and their wire formats.
+//! Providers: where they are, what they charge, the keys they take and how their replies report usage.
 
 pub mod client;
+mod consent;
+mod keys;
+pub mod meter;
+mod prices;
+mod provider;
+mod redact;
 pub mod scripted;
+
+pub use consent::{Pairing, require_consent};
+pub use keys::{Credential, CredentialKind, Keys};
+pub use prices::{LongPrompt, Price, Prices};
+pub use provider::{Exchange, PathKind, Provider, Providers, Wire, is_loopback_host};
+pub use redact::{Redactor, StreamScrubber};
