@@ -2,6 +2,7 @@
 //!
 //! These types are a published format: add fields with a default, and never rename or remove one.
 
+mod analysis;
 mod attempt;
 mod blob;
 mod check;
@@ -13,6 +14,7 @@ mod traffic;
 pub mod transcript;
 mod usage;
 
+pub use analysis::*;
 pub use attempt::*;
 pub use blob::*;
 pub use check::*;

@@ -1,0 +1,67 @@
+//! What git knows about a project: its state, its ancestors, and what it ignores.
+
+use std::path::Path;
+
+use git2::{Oid, Repository, StatusOptions};
+
+use crate::record::GitState;
+
+/// The commit that the project is at; `None` outside a repository, or before its first commit.
+pub fn git_state(project_root: &Path) -> Option<GitState> {
+    let repository = Repository::discover(project_root).ok()?;
+    let head = repository.head().ok()?;
+    let commit = head.peel_to_commit().ok()?.id().to_string();
+    let branch = head.is_branch().then(|| String::from_utf8_lossy(head.shorthand_bytes()).into_owned());
+    Some(GitState { commit, branch, dirty: is_dirty(&repository) })
+}
+
+/// Records that await their commit change no result, so they do not count. What cannot be read is not called clean.
+fn is_dirty(repository: &Repository) -> bool {
+    let mut options = StatusOptions::new();
+    options.include_untracked(true).include_ignored(false);
+    let is_ours = |path: &[u8]| path.split(|byte| *byte == b'/').any(|part| part == b".history" || part == b".evalctl");
+    repository.statuses(Some(&mut options)).map_or(true, |all| all.iter().any(|entry| !is_ours(entry.path_bytes())))
+}
+
+/// Whether git would leave `path` out of a commit.
+pub(super) fn is_ignored(path: &Path) -> bool {
+    let ask = || {
+        let path = path.canonicalize().ok()?;
+        let repository = Repository::discover(path.parent()?).ok()?;
+        let top = repository.workdir()?.canonicalize().ok()?;
+        repository.is_path_ignored(path.strip_prefix(top).ok()?).ok()
+    };
+    ask().unwrap_or(false)
+}
+
+/// The commits that lead to one commit.
+pub struct Ancestry {
+    repository: Repository,
+    tip: Oid,
+}
+
+impl Ancestry {
+    /// `None` when the project has no repository, or that lacks the commit.
+    pub fn of(project_root: &Path, commit: &str) -> Option<Self> {
+        let repository = Repository::discover(project_root).ok()?;
+        let tip = repository.revparse_single(commit).ok()?.peel_to_commit().ok()?.id();
+        Some(Self { repository, tip })
+    }
+
+    /// The nearest of `commits` that is the tip or an ancestor, and how many commits the tip has that it lacks.
+    pub fn nearest<'a>(&self, commits: impl IntoIterator<Item = &'a str>) -> Option<(&'a str, usize)> {
+        let wanted: std::collections::HashMap<Oid, &str> =
+            commits.into_iter().filter_map(|commit| Some((commit.parse().ok()?, commit))).collect();
+        let mut walk = self.repository.revwalk().ok()?;
+        // Children come before their parents, so the first match has no recorded descendant.
+        walk.set_sorting(git2::Sort::TOPOLOGICAL | git2::Sort::TIME).ok()?;
+        walk.push(self.tip).ok()?;
+        let found = walk.flatten().find(|commit| wanted.contains_key(commit))?;
+        Some((wanted[&found], self.repository.graph_ahead_behind(self.tip, found).ok()?.0))
+    }
+
+    /// Whether the clone holds only the newest commits, as CI checkouts often do.
+    pub fn is_shallow(&self) -> bool {
+        self.repository.is_shallow()
+    }
+}

@@ -1,0 +1,140 @@
+//! Makes untrusted text safe to print, and numbers easy to read.
+
+/// Text for a terminal: colour codes are dropped, and other control characters are shown. Newlines and tabs stay.
+pub fn clean(text: &str) -> String {
+    let mut cleaned = String::with_capacity(text.len());
+    let mut rest = text;
+    while let Some(c) = rest.chars().next() {
+        rest = &rest[c.len_utf8()..];
+        match c {
+            '\n' | '\t' => cleaned.push(c),
+            '\r' if rest.starts_with('\n') => {}
+            '\x1b' if let Some(after) = after_colour_code(rest) => rest = after,
+            // Unicode has a picture for each ASCII control character.
+            '\0'..='\x1f' => cleaned.extend(char::from_u32(0x2400 + u32::from(c))),
+            '\x7f'..='\u{9f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}' => {
+                cleaned.push(char::REPLACEMENT_CHARACTER);
+            }
+            _ => cleaned.push(c),
+        }
+    }
+    cleaned
+}
+
+fn after_colour_code(text: &str) -> Option<&str> {
+    text.strip_prefix('[')?.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';').strip_prefix('m')
+}
+
+/// Like [`clean`], with each run of white space as one space.
+pub fn one_line(text: &str) -> String {
+    clean(text).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Parts the marks that CI runners obey when they see them in a log.
+pub fn for_log(line: &str) -> String {
+    let line = line.replace("##[", "## [").replace("##vso[", "## vso[").replace("##teamcity[", "## teamcity[");
+    if line.trim_start().starts_with("::") { line.replacen("::", ": :", 1) } else { line }
+}
+
+/// At most `most` characters, with an ellipsis where some were cut.
+pub fn shorten(text: &str, most: usize) -> String {
+    if text.chars().nth(most).is_none() {
+        return text.to_owned();
+    }
+    text.chars().take(most.saturating_sub(1)).chain(['…']).collect()
+}
+
+/// `0.25s`, `12.3s`, `4m 05s` or `2h 10m`.
+pub fn duration(seconds: f64) -> String {
+    let whole = seconds.round() as u64;
+    match whole {
+        _ if seconds < 0.995 => format!("{seconds:.2}s"),
+        0..60 => format!("{seconds:.1}s"),
+        60..3600 => format!("{}m {:02}s", whole / 60, whole % 60),
+        _ => format!("{}h {:02}m", whole / 3600, whole % 3600 / 60),
+    }
+}
+
+/// `$1.25` or `$0.0006`. A cost is never rounded to nothing.
+pub fn usd(usd: f64) -> String {
+    match usd {
+        0.0 => "$0".into(),
+        ..0.00005 => "<$0.0001".into(),
+        ..0.1 => format!("${usd:.4}"),
+        _ => format!("${usd:.2}"),
+    }
+}
+
+/// `2.5`, `950`, `12.3k` or `1.2M`.
+pub fn quantity(count: f64) -> String {
+    let (scaled, unit) = match count {
+        ..100.0 => (count, ""),
+        ..999.5 => (count.round(), ""),
+        ..999_950.0 => (count / 1e3, "k"),
+        _ => (count / 1e6, "M"),
+    };
+    format!("{}{unit}", format!("{scaled:.1}").trim_end_matches(".0"))
+}
+
+/// `512 B`, `9.4 KB` or `1.2 MB`.
+pub fn size(bytes: u64) -> String {
+    match bytes {
+        0..1000 => format!("{bytes} B"),
+        1000..999_950 => format!("{:.1} KB", bytes as f64 / 1e3),
+        _ => format!("{:.1} MB", bytes as f64 / 1e6),
+    }
+}
+
+/// A fraction as a whole percentage. Only none is `0%`, and only all is `100%`.
+pub fn percent(fraction: f64) -> String {
+    let percent = fraction * 100.0;
+    format!("{:.0}%", if fraction > 1e-9 && fraction < 1.0 - 1e-9 { percent.clamp(1.0, 99.0) } else { percent })
+}
+
+/// A difference of two rates, in signed percentage points.
+pub fn points(lift: f64) -> String {
+    match (lift * 100.0).round() as i64 {
+        0 => "0".into(),
+        points => format!("{points:+}"),
+    }
+}
+
+/// `1 attempt` or `3 attempts`.
+pub fn plural(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The first `most` items, and how many more there are.
+pub fn some_of(items: &[impl AsRef<str>], most: usize) -> String {
+    let shown: Vec<_> = items.iter().take(most).map(AsRef::as_ref).collect();
+    match items.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// The name that a unit enum of the record has in JSON.
+pub fn json_name(value: &impl serde::Serialize) -> String {
+    serde_json::to_value(value).ok().and_then(|name| name.as_str().map(str::to_owned)).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_escape_reaches_the_terminal() {
+        assert_eq!(clean("\x1b[1;31mred\x1b[0m\r\n"), "red\n");
+        assert_eq!(clean("\x1b]0;title\x07\x1b[2J\rx\u{9b}\u{202e}"), "␛]0;title␇␛[2J␍x��");
+        assert_eq!(one_line(" a\n\tb "), "a b");
+        assert_eq!([for_log("  ::error::x"), for_log("a ##[error]x")], ["  : :error::x", "a ## [error]x"]);
+    }
+
+    #[test]
+    fn rounding_hides_nothing() {
+        assert_eq!([percent(0.0), percent(0.001), percent(0.999), percent(1.0)], ["0%", "1%", "99%", "100%"]);
+        assert_eq!([usd(0.0), usd(0.00001), usd(0.0006), usd(1.254)], ["$0", "<$0.0001", "$0.0006", "$1.25"]);
+        assert_eq!([duration(0.25), duration(59.7), duration(7800.0)], ["0.25s", "1m 00s", "2h 10m"]);
+        assert_eq!([quantity(2.5), quantity(950.2), quantity(12_340.0), quantity(999_999.0)], ["2.5", "950", "12.3k", "1M"]);
+    }
+}
