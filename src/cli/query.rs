@@ -1,12 +1,67 @@
-//! `evalctl query`.
+//! `evalctl query`: read-only SQL over all records.
 
 use anyhow::Result;
 
 use super::Context;
+use crate::error::{Code, Error};
+use crate::record::index::{Index, ViewInfo, views};
+use crate::report::{View, rows, text};
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// One SELECT statement, or the name of a view, such as `lift` or `effort`; `-` reads standard input
+    #[arg(required_unless_present = "views")]
+    sql: Option<String>,
+    /// How to print the rows [default: table]
+    #[arg(long)]
+    format: Option<Format>,
+    /// List the views and their columns
+    #[arg(long, conflicts_with_all = ["sql", "format"])]
+    views: bool,
+    /// Build the cache afresh from the records
+    #[arg(long, conflicts_with = "views")]
+    rebuild: bool,
+}
 
-pub async fn run(_args: Args, _context: &Context) -> Result<u8> {
-    anyhow::bail!("this command is not built yet")
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+enum Format {
+    Table,
+    Json,
+    Csv,
+}
+
+pub async fn run(args: Args, context: &Context) -> Result<u8> {
+    let output = context.output;
+    let sql = match args.sql.as_deref() {
+        None => {
+            let views = views()?;
+            output.result(&views, || views.iter().map(describe_view).collect())?;
+            return Ok(0);
+        }
+        Some("-") => std::io::read_to_string(std::io::stdin())?.trim_start_matches('\u{feff}').to_owned(),
+        Some(sql) => sql.to_owned(),
+    };
+    let format = args.format.unwrap_or(if output.json { Format::Json } else { Format::Table });
+    if output.json && format != Format::Json {
+        return Err(Error::new(Code::Usage, "--json and --format ask for different things").hint("give one").into());
+    }
+    let store = context.store()?;
+    if args.rebuild {
+        Index::discard(&store);
+    }
+    let (rehearsals, found) =
+        Index::read(&store, &|warning| output.warn(warning), |index| Ok((index.rehearsals()?, index.query(&sql)?)))?;
+    if found.rows.is_empty() && rehearsals > 0 {
+        output.note(&format!("Left out: {}, which never count as results.", text::plural(rehearsals as usize, "rehearsal")));
+    }
+    match format {
+        Format::Table => output.print(&rows::as_table(&found, View::stdout()))?,
+        Format::Csv => output.print(&rows::as_csv(&found)?)?,
+        Format::Json => output.print_json(&rows::as_json(found))?,
+    }
+    Ok(0)
+}
+
+pub fn describe_view(view: &ViewInfo) -> String {
+    format!("{}: {}\n  {}\n", view.name, view.about, view.columns.join(", "))
 }

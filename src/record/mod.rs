@@ -4,9 +4,12 @@
 
 mod analysis;
 mod attempt;
+pub mod baseline;
 mod blob;
 mod check;
 mod comparison;
+mod difference;
+pub mod index;
 mod inputs;
 mod run;
 pub mod store;
@@ -19,6 +22,7 @@ pub use attempt::*;
 pub use blob::*;
 pub use check::*;
 pub use comparison::*;
+pub use difference::*;
 pub use inputs::*;
 pub use run::*;
 pub use traffic::*;

@@ -66,6 +66,12 @@ impl<'a> Block<'a> {
             }
         })
     }
+
+    /// Why attempts broke or failed.
+    pub fn problems(&self) -> impl Iterator<Item = &Note> {
+        let titled = |title| self.sections.iter().filter(move |section| section.title == title);
+        titled(notes::ERRORS).chain(titled(notes::FAILURES)).flat_map(|section| &section.notes)
+    }
 }
 
 fn answers(scope: &Scope) -> Vec<Note> {
@@ -142,10 +148,10 @@ fn check_table(scope: &Scope, harness: &str) -> Option<Table> {
     table.columns.extend(cells.iter().map(|cell| (cell.environment.clone(), Column::Number)));
     table.columns.push((String::new(), Column::Text));
 
-    let results = || scope.attempts.iter().flat_map(|attempt| &attempt.checks);
-    let advisory: IndexSet<_> = results().filter(|check| check.advisory).map(|check| &check.name).collect();
+    let results = || scope.attempts.iter().flat_map(|attempt| crate::stats::labelled_checks(attempt));
+    let advisory: IndexSet<_> = results().filter(|(_, check)| check.advisory).map(|(label, _)| label.into_owned()).collect();
     let compared = scope.comparisons.iter().filter(|c| c.harness == harness && c.diagnostic.is_none());
-    let separating: IndexSet<_> = compared.flat_map(|c| &c.checks).filter(|c| c.separates).map(|c| &c.name).collect();
+    let separating: IndexSet<_> = compared.flat_map(|c| &c.checks).filter(|c| c.separates).map(|c| c.name.clone()).collect();
     let names: IndexSet<_> = cells.iter().flat_map(|cell| &cell.checks).map(|check| &check.name).collect();
     for name in names {
         let mut row = vec![plain(name)];

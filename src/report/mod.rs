@@ -1,14 +1,20 @@
-//! Turns records into words: the terminal's result blocks, templates, SQL and analysis. It reads only the record.
+//! Turns records into words: the terminal's result blocks, templates, and comparisons of runs. It reads only records.
 
 mod block;
+mod compare;
 mod markdown;
-mod notes;
+pub mod notes;
 mod page;
+pub mod rows;
 mod steps;
+mod templates;
 mod terminal;
 pub mod text;
 
+pub use block::{Block, caveats, test_counts, totals};
+pub use compare::RunComparison;
 pub use markdown::summary_markdown;
-pub use page::{View, caller_is_agent};
-pub use steps::attempt_steps;
-pub use terminal::results;
+pub use page::{Tone, View, caller_is_agent};
+pub use steps::{Parts, attempt_parts, attempt_steps};
+pub use templates::{TEMPLATES, Template, trajectory};
+pub use terminal::{attempt_list, results, results_with, stored_results};

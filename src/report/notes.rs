@@ -4,11 +4,12 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::block::Scope;
 use super::page::Tone;
-use super::text::{duration, json_name, one_line, percent, plural, points, quantity, shorten, size, some_of, usd};
+use super::text::{json_name, one_line, percent, plural, points, shorten, size, some_of};
 use crate::record::{
     Attempt, Cell, CheckResult, Comparison, ComparisonVerdict, EffortChange, Exposure, ExposureKind, Fact, Finding, Measure, Outcome,
-    Standing, Stop, StopCause, ToolUse,
+    Standing, Stop, ToolUse,
 };
+use crate::stats::{describe_effort, labelled_checks};
 
 #[derive(Clone, Debug, Default)]
 pub struct Note {
@@ -39,6 +40,10 @@ impl Note {
         if reads_on { self.subject.clone() } else { format!("{}:", self.subject) }
     }
 
+    pub fn sentence(&self) -> String {
+        format!("{} {}", self.lead(), self.text).trim().to_owned()
+    }
+
     /// `attempt 3`, or `attempts 1, 3, 5 and 2 more`.
     pub fn attempt_list(&self) -> Option<String> {
         let ids: Vec<_> = self.attempts.iter().map(u32::to_string).collect();
@@ -46,6 +51,9 @@ impl Note {
         (!ids.is_empty()).then(|| format!("{noun} {}", some_of(&ids, if ids.len() > 5 { 3 } else { 5 })))
     }
 }
+
+pub const FAILURES: &str = "Why attempts failed";
+pub const ERRORS: &str = "Errors, which are not scored";
 
 pub struct Section {
     pub title: &'static str,
@@ -56,8 +64,8 @@ pub struct Section {
 pub fn sections(scope: &Scope) -> Vec<Section> {
     let by_cell = |notes: fn(&Scope, &Cell) -> Vec<Note>| scope.cells.iter().flat_map(|cell| notes(scope, cell)).collect();
     let sections = [
-        ("Why attempts failed", by_cell(failures)),
-        ("Errors, which are not scored", by_cell(errors)),
+        (FAILURES, by_cell(failures)),
+        (ERRORS, by_cell(errors)),
         ("What reached the model", by_cell(exposure)),
         ("Refused hosts", refused_hosts(scope)),
         ("Diagnostics", diagnostics(scope)),
@@ -74,36 +82,27 @@ pub fn verdict(scope: &Scope, comparison: &Comparison) -> Note {
     let arm = scope.arm(&comparison.harness, &comparison.variant);
     let mut note = Note::new(arm, crate::stats::describe(comparison), comparison.verdict);
     note.is_verdict = matches!(comparison.verdict, ComparisonVerdict::Helped | ComparisonVerdict::Hurt);
-    if let Some(stopping) = comparison.stopping {
-        let why = match stopping.reason {
-            StopCause::Clear => "the answer was clear",
-            StopCause::Unlikely => "a verdict had become unlikely",
-            StopCause::Cap => "it reached the cap",
-            StopCause::Unfinished => "the run ended",
-        };
-        note.details.push(format!("stopped after {} of {} rounds: {why}", stopping.rounds, stopping.cap));
-    }
     note.details.extend(comparison.warnings.iter().cloned());
     note
 }
 
 fn failures(scope: &Scope, cell: &Cell) -> Vec<Note> {
-    let mut by_check: IndexMap<&str, Vec<(&Attempt, Option<&CheckResult>)>> = IndexMap::new();
+    let mut by_check: IndexMap<String, Vec<(&Attempt, Option<&CheckResult>)>> = IndexMap::new();
     for attempt in scope.attempts_in(cell).filter(|attempt| attempt.outcome == Outcome::Fail) {
-        let mut failed = failed_checks(attempt).peekable();
+        let mut failed = labelled_checks(attempt).filter(|(_, check)| decided(check)).peekable();
         if failed.peek().is_none() {
-            by_check.entry(&attempt.reason).or_default().push((attempt, None));
+            by_check.entry(attempt.reason.clone()).or_default().push((attempt, None));
         }
-        for check in failed {
-            by_check.entry(&check.name).or_default().push((attempt, Some(check)));
+        for (label, check) in failed {
+            by_check.entry(label.into_owned()).or_default().push((attempt, Some(check)));
         }
     }
     by_check.sort_by(|_, a, _, b| b.len().cmp(&a.len()));
-    let describe = |(name, group): (&str, Vec<(&Attempt, Option<&CheckResult>)>)| {
+    let describe = |(name, group): (String, Vec<(&Attempt, Option<&CheckResult>)>)| {
         let checks = || group.iter().filter_map(|(_, check)| *check);
         let messages = commonest(checks().map(|check| brief(&check.message)));
         let text = match messages.first() {
-            None => brief(name),
+            None => brief(&name),
             Some(message) if messages.len() == 1 => format!("{name}: {message}"),
             Some(message) => format!("{name}: {message} (and {})", plural(messages.len() - 1, "other message")),
         };
@@ -118,7 +117,11 @@ fn failures(scope: &Scope, cell: &Cell) -> Vec<Note> {
 
 /// The failed checks that decided an attempt.
 pub fn failed_checks(attempt: &Attempt) -> impl Iterator<Item = &CheckResult> {
-    attempt.checks.iter().filter(|check| check.outcome == Outcome::Fail && !check.advisory)
+    attempt.checks.iter().filter(|check| decided(check))
+}
+
+fn decided(check: &CheckResult) -> bool {
+    check.outcome == Outcome::Fail && !check.advisory
 }
 
 fn brief(message: &str) -> String {
@@ -250,10 +253,8 @@ fn case_lifts(scope: &Scope, comparison: &Comparison) -> Option<Note> {
 }
 
 fn effort(scope: &Scope, comparison: &Comparison) -> Option<Note> {
-    // The time of a command that calls no model is start-up noise.
-    let uses_model = comparison.effort.iter().any(|e| e.measure != Measure::AgentSeconds && e.control + e.variant > 0.0);
-    let changes = comparison.effort.iter().filter(|change| change.control + change.variant > 0.0);
-    let changes: Vec<_> = changes.filter(|change| uses_model || change.change.abs() >= 1.0).collect();
+    let measured = comparison.effort.iter().filter(|change| change.control + change.variant > 0.0);
+    let changes: Vec<_> = measured.filter(|change| !is_start_up_noise(change)).collect();
     if changes.is_empty() || comparison.diagnostic.is_some() {
         return None;
     }
@@ -264,21 +265,12 @@ fn effort(scope: &Scope, comparison: &Comparison) -> Option<Note> {
     };
     let tone = if clear.is_empty() { Tone::Plain } else { Tone::Accent };
     let note = Note::new(scope.arm(&comparison.harness, &comparison.variant), text, tone);
-    Some(Note { details: changes.into_iter().map(effort_change).collect(), ..note })
+    Some(Note { details: changes.into_iter().map(describe_effort).collect(), ..note })
 }
 
-/// `cost $0.20 → $0.10, -50% (95% interval -$0.12 to -$0.08)`.
-pub fn effort_change(change: &EffortChange) -> String {
-    let show: fn(f64) -> String = match change.measure {
-        Measure::Usd => usd,
-        Measure::AgentSeconds => duration,
-        Measure::Tokens | Measure::ToolCalls => quantity,
-    };
-    let signed = |value: f64| format!("{}{}", if value < 0.0 { "-" } else { "+" }, show(value.abs()));
-    let relative = change.relative.map(|share| format!(", {}%", points(share))).unwrap_or_default();
-    let interval = change.interval.map(|[low, high]| format!(" (95% interval {} to {})", signed(low), signed(high)));
-    let (before, after) = (show(change.control), show(change.variant));
-    format!("{} {before} → {after}{relative}{}", change.measure, interval.unwrap_or_default())
+/// Under a second, the times of two arms differ by how their commands start, not by their work.
+pub fn is_start_up_noise(change: &EffortChange) -> bool {
+    change.measure == Measure::AgentSeconds && change.control.max(change.variant) < 1.0
 }
 
 /// A cell that always or never passes needs no more figures than its pass count.

@@ -1,5 +1,7 @@
 //! Makes untrusted text safe to print, and numbers easy to read.
 
+pub use crate::stats::{percent, points};
+
 /// Text for a terminal: colour codes are dropped, and other control characters are shown. Newlines and tabs stay.
 pub fn clean(text: &str) -> String {
     let mut cleaned = String::with_capacity(text.len());
@@ -34,6 +36,12 @@ pub fn one_line(text: &str) -> String {
 pub fn for_log(line: &str) -> String {
     let line = line.replace("##[", "## [").replace("##vso[", "## vso[").replace("##teamcity[", "## teamcity[");
     if line.trim_start().starts_with("::") { line.replacen("::", ": :", 1) } else { line }
+}
+
+/// A spreadsheet runs a field that starts like a formula, unless an apostrophe comes first.
+pub fn for_spreadsheet(text: &str) -> String {
+    let text = clean(text);
+    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
 }
 
 /// At most `most` characters, with an ellipsis where some were cut.
@@ -85,20 +93,6 @@ pub fn size(bytes: u64) -> String {
     }
 }
 
-/// A fraction as a whole percentage. Only none is `0%`, and only all is `100%`.
-pub fn percent(fraction: f64) -> String {
-    let percent = fraction * 100.0;
-    format!("{:.0}%", if fraction > 1e-9 && fraction < 1.0 - 1e-9 { percent.clamp(1.0, 99.0) } else { percent })
-}
-
-/// A difference of two rates, in signed percentage points.
-pub fn points(lift: f64) -> String {
-    match (lift * 100.0).round() as i64 {
-        0 => "0".into(),
-        points => format!("{points:+}"),
-    }
-}
-
 /// `1 attempt` or `3 attempts`.
 pub fn plural(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
@@ -132,7 +126,6 @@ mod tests {
 
     #[test]
     fn rounding_hides_nothing() {
-        assert_eq!([percent(0.0), percent(0.001), percent(0.999), percent(1.0)], ["0%", "1%", "99%", "100%"]);
         assert_eq!([usd(0.0), usd(0.00001), usd(0.0006), usd(1.254)], ["$0", "<$0.0001", "$0.0006", "$1.25"]);
         assert_eq!([duration(0.25), duration(59.7), duration(7800.0)], ["0.25s", "1m 00s", "2h 10m"]);
         assert_eq!([quantity(2.5), quantity(950.2), quantity(12_340.0), quantity(999_999.0)], ["2.5", "950", "12.3k", "1M"]);

@@ -1,6 +1,6 @@
 //! What git knows about a project: its state, its ancestors, and what it ignores.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use git2::{Oid, Repository, StatusOptions};
 
@@ -25,19 +25,21 @@ fn is_dirty(repository: &Repository) -> bool {
 
 /// Whether git would leave `path` out of a commit.
 pub(super) fn is_ignored(path: &Path) -> bool {
-    let ask = || {
-        let path = path.canonicalize().ok()?;
-        let repository = Repository::discover(path.parent()?).ok()?;
-        let top = repository.workdir()?.canonicalize().ok()?;
-        repository.is_path_ignored(path.strip_prefix(top).ok()?).ok()
-    };
-    ask().unwrap_or(false)
+    let ask = |repository: Repository| repository.is_path_ignored(within(&repository, path)?).ok();
+    path.parent().and_then(|folder| Repository::discover(folder).ok()).and_then(ask).unwrap_or(false)
+}
+
+fn within(repository: &Repository, path: &Path) -> Option<PathBuf> {
+    let top = repository.workdir()?.canonicalize().ok()?;
+    Some(path.canonicalize().ok()?.strip_prefix(top).ok()?.to_owned())
 }
 
 /// The commits that lead to one commit.
 pub struct Ancestry {
     repository: Repository,
     tip: Oid,
+    /// The project's root, from the repository's.
+    project: PathBuf,
 }
 
 impl Ancestry {
@@ -45,7 +47,7 @@ impl Ancestry {
     pub fn of(project_root: &Path, commit: &str) -> Option<Self> {
         let repository = Repository::discover(project_root).ok()?;
         let tip = repository.revparse_single(commit).ok()?.peel_to_commit().ok()?.id();
-        Some(Self { repository, tip })
+        Some(Self { project: within(&repository, project_root)?, repository, tip })
     }
 
     /// The nearest of `commits` that is the tip or an ancestor, and how many commits the tip has that it lacks.
@@ -60,8 +62,15 @@ impl Ancestry {
         Some((wanted[&found], self.repository.graph_ahead_behind(self.tip, found).ok()?.0))
     }
 
-    /// Whether the clone holds only the newest commits, as CI checkouts often do.
-    pub fn is_shallow(&self) -> bool {
-        self.repository.is_shallow()
+    /// Whether `commit` is the tip or an ancestor of it.
+    pub fn includes(&self, commit: &str) -> bool {
+        let is_below = |commit: Oid| self.repository.graph_descendant_of(self.tip, commit).unwrap_or(false);
+        commit.parse().is_ok_and(|commit: Oid| commit == self.tip || is_below(commit))
+    }
+
+    /// Whether the tip's files hold the record of this run.
+    pub fn holds_record(&self, run_id: &str) -> bool {
+        let path = self.project.join(".history").join(format!("{run_id}.json"));
+        self.repository.find_commit(self.tip).and_then(|commit| commit.tree()?.get_path(&path)).is_ok()
     }
 }

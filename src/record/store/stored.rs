@@ -179,13 +179,17 @@ impl StoredRun {
         Ok(())
     }
 
-    /// The names and paths of an attempt's debug traces, which only a local run has. Attempt 0 is the run itself.
-    pub fn traces(&self, attempt: u32) -> Vec<(String, PathBuf)> {
-        let Some(folder) = self.local.as_ref().map(|folder| folder.join(files::DEBUG).join(attempt.to_string())) else {
-            return Vec::new();
-        };
-        let names = files::names(&folder).unwrap_or_default();
-        names.into_iter().map(|name| (name.clone(), folder.join(name))).collect()
+    /// The names of an attempt's debug traces, which only a local run has. Attempt 0 is the run itself.
+    pub fn traces(&self, attempt: u32) -> Vec<String> {
+        let folder = self.local.as_ref().map(|folder| folder.join(files::DEBUG).join(attempt.to_string()));
+        folder.and_then(|folder| files::names(&folder).ok()).unwrap_or_default()
+    }
+
+    /// Opens one of the traces that [`Self::traces`] names.
+    pub fn open_trace(&self, attempt: u32, name: &str) -> Result<File> {
+        let folder = self.local.as_ref().filter(|_| self.traces(attempt).iter().any(|trace| trace == name));
+        let file = folder.and_then(|folder| files::open_below(folder, &[files::DEBUG, &attempt.to_string(), name]).ok());
+        Ok(file.ok_or_else(|| Error::new(Code::NotFound, format!("attempt {attempt} has no trace {name:?}")))?)
     }
 
     /// The saved analyses, oldest first. One that cannot be read is left out.
@@ -222,7 +226,7 @@ pub(super) fn write_analysis(run_folder: &Path, analysis: &Analysis) -> Result<P
 fn conclude_unfinished(record: &mut Record, state: RunState) {
     record.state = state;
     record.tally();
-    crate::stats::conclude_record(record);
+    crate::stats::conclude(record);
 
     let ends = record.attempts.iter().filter_map(|attempt| {
         Some(attempt.started?.duration_since(record.timestamp).as_secs_f64() + attempt.duration_seconds())

@@ -156,7 +156,7 @@ fn with_transcript(store: &Store, content: &str) -> (StoredRun, Record, Blob) {
 fn a_recorded_run_stands_alone_and_can_be_resumed() {
     let (folder, store) = project();
     let (run, record, blob) = with_transcript(&store, "hello\r\n");
-    assert_eq!(run.traces(1)[0].0, "..-agent.log");
+    assert_eq!(run.traces(1), ["..-agent.log"]);
     let recorded = store.record(&run, &record, "summary", false).unwrap();
     fs::remove_dir_all(folder.path().join(".evalctl")).unwrap();
 

@@ -1,0 +1,53 @@
+-- What the cache stores. Only the views in views.sql are promised to users.
+CREATE TABLE run_rows (
+    key INTEGER PRIMARY KEY, run_id TEXT UNIQUE, stamp TEXT, rehearsal INTEGER, timestamp TEXT, verdict TEXT,
+    exit_code INTEGER, state TEXT, recorded INTEGER, git_commit TEXT, git_branch TEXT, git_dirty INTEGER, sandbox TEXT,
+    profile TEXT, total INTEGER, passed INTEGER, failed INTEGER, errors INTEGER, skipped INTEGER, cancelled INTEGER,
+    duration_seconds REAL, tokens INTEGER, usd REAL, rescored_from TEXT, evalctl_version TEXT
+);
+CREATE TABLE summary_rows (key INTEGER PRIMARY KEY, json TEXT);
+CREATE TABLE eval_rows (key INTEGER, eval TEXT, file TEXT, tags TEXT, verdict TEXT, hash TEXT);
+CREATE TABLE cell_rows (
+    key INTEGER, eval TEXT, harness TEXT, environment TEXT, passed INTEGER, failed INTEGER, errors INTEGER,
+    skipped INTEGER, pass_rate REAL, tokens REAL, usd REAL, agent_seconds REAL, tool_calls REAL, eval_hash TEXT,
+    harness_hash TEXT, environment_hash TEXT, diagnostic TEXT
+);
+CREATE TABLE comparison_rows (
+    key INTEGER, eval TEXT, harness TEXT, variant TEXT, control_passed INTEGER, control_scored INTEGER,
+    variant_passed INTEGER, variant_scored INTEGER, lift REAL, low REAL, high REAL, verdict TEXT, pooled INTEGER,
+    diagnostic TEXT
+);
+CREATE TABLE attempt_rows (
+    key INTEGER, attempt INTEGER, eval TEXT, case_name TEXT, harness TEXT, environment TEXT, run INTEGER, outcome TEXT,
+    reason TEXT, cause TEXT, stop TEXT, retries INTEGER, served_model TEXT, input_tokens INTEGER,
+    cache_read_tokens INTEGER, cache_write_tokens INTEGER, output_tokens INTEGER, tokens INTEGER, usd REAL,
+    judge_usd REAL, agent_seconds REAL, duration_seconds REAL, tool_calls INTEGER, files_changed INTEGER
+);
+CREATE TABLE check_rows (
+    key INTEGER, attempt INTEGER, name TEXT, kind TEXT, turn INTEGER, outcome TEXT, message TEXT, advisory INTEGER,
+    score REAL
+);
+CREATE TABLE tool_rows (
+    key INTEGER, attempt INTEGER, tool TEXT, server TEXT, calls INTEGER, errors INTEGER, result_bytes INTEGER
+);
+CREATE TABLE exposure_rows (key INTEGER, attempt INTEGER, kind TEXT, name TEXT, installed TEXT, offered TEXT, used TEXT);
+
+CREATE INDEX runs_by_origin ON run_rows (rescored_from) WHERE rescored_from IS NOT NULL;
+CREATE INDEX evals_by_run ON eval_rows (key);
+CREATE INDEX cells_by_run ON cell_rows (key);
+CREATE INDEX comparisons_by_run ON comparison_rows (key);
+CREATE INDEX attempts_by_run ON attempt_rows (key, attempt);
+CREATE INDEX checks_by_attempt ON check_rows (key, attempt);
+CREATE INDEX tools_by_attempt ON tool_rows (key, attempt);
+CREATE INDEX exposure_by_attempt ON exposure_rows (key, attempt);
+
+CREATE TRIGGER forget_run AFTER DELETE ON run_rows BEGIN
+    DELETE FROM summary_rows WHERE key = old.key;
+    DELETE FROM eval_rows WHERE key = old.key;
+    DELETE FROM cell_rows WHERE key = old.key;
+    DELETE FROM comparison_rows WHERE key = old.key;
+    DELETE FROM attempt_rows WHERE key = old.key;
+    DELETE FROM check_rows WHERE key = old.key;
+    DELETE FROM tool_rows WHERE key = old.key;
+    DELETE FROM exposure_rows WHERE key = old.key;
+END;

@@ -1,0 +1,89 @@
+-- A row for each run. Rehearsals are in no view.
+CREATE VIEW runs AS
+SELECT run_id, timestamp, verdict, exit_code, state, recorded, git_commit, git_branch, git_dirty, sandbox, profile,
+    total, passed, failed, errors, skipped, cancelled, duration_seconds, tokens, usd, rescored_from,
+    EXISTS (
+        SELECT 1 FROM run_rows later
+        WHERE later.rescored_from IN (r.run_id, r.rescored_from) AND later.key != r.key AND NOT later.rehearsal
+            AND (later.rescored_from = r.run_id OR later.timestamp > r.timestamp)
+    ) AS superseded,
+    evalctl_version
+FROM run_rows r WHERE NOT rehearsal;
+
+-- A row for each eval of each run.
+CREATE VIEW evals AS
+SELECT run_id, timestamp, eval, file, tags, e.verdict, hash
+FROM eval_rows e JOIN run_rows USING (key);
+
+-- A row for each harness and environment of each eval of each run, with the means of its scored attempts.
+CREATE VIEW cells AS
+SELECT run_id, timestamp, eval, harness, environment, c.passed, c.failed, c.errors, c.skipped, pass_rate, c.tokens,
+    c.usd, agent_seconds, tool_calls, eval_hash, harness_hash, environment_hash, diagnostic
+FROM cell_rows c JOIN run_rows USING (key);
+
+-- A row for each variant that a run compared with its control.
+CREATE VIEW comparisons AS
+SELECT run_id, timestamp, eval, harness, variant, control_passed, control_scored, variant_passed, variant_scored,
+    lift, low, high, c.verdict, pooled, diagnostic
+FROM comparison_rows c JOIN run_rows USING (key);
+
+-- A row for the last try of each attempt.
+CREATE VIEW attempts AS
+SELECT run_id, timestamp, attempt, eval, case_name, harness, environment, run, outcome, reason, cause, stop, retries,
+    served_model, input_tokens, cache_read_tokens, cache_write_tokens, output_tokens, a.tokens, a.usd, judge_usd,
+    agent_seconds, a.duration_seconds, tool_calls, files_changed
+FROM attempt_rows a JOIN run_rows USING (key);
+
+-- A row for each failed attempt and each skill that it had; `skill` is null where it had none.
+CREATE VIEW failing_attempts AS
+SELECT run_id, timestamp, a.attempt, eval, case_name, harness, environment, run, reason, stop,
+    (
+        SELECT group_concat(c.name, ', ') FROM check_rows c
+        WHERE c.key = a.key AND c.attempt = a.attempt AND c.outcome = 'fail' AND NOT c.advisory
+    ) AS failed_checks,
+    x.name AS skill, x.used AS skill_used
+FROM attempt_rows a JOIN run_rows r ON r.key = a.key
+LEFT JOIN exposure_rows x ON x.key = a.key AND x.attempt = a.attempt AND x.kind = 'skill'
+WHERE a.outcome = 'fail';
+
+-- A row for each check of each attempt.
+CREATE VIEW checks AS
+SELECT run_id, timestamp, attempt, eval, case_name, harness, environment, name, kind, turn, c.outcome, message,
+    advisory, score
+FROM check_rows c JOIN attempt_rows USING (key, attempt) JOIN run_rows USING (key);
+
+-- A row for each tool of each attempt, with its calls added up.
+CREATE VIEW tool_calls AS
+SELECT run_id, timestamp, attempt, eval, case_name, harness, environment, outcome, tool, server, calls, t.errors,
+    result_bytes
+FROM tool_rows t JOIN attempt_rows USING (key, attempt) JOIN run_rows USING (key);
+
+-- A row for each skill, rule and MCP server of each attempt, and how far it got.
+CREATE VIEW exposure AS
+SELECT run_id, timestamp, attempt, eval, case_name, harness, environment, outcome, kind, name, installed, offered, used
+FROM exposure_rows JOIN attempt_rows USING (key, attempt) JOIN run_rows USING (key);
+
+-- The skills of `exposure`.
+CREATE VIEW skills AS
+SELECT run_id, timestamp, attempt, eval, case_name, harness, environment, outcome, name AS skill, installed, offered,
+    used
+FROM exposure WHERE kind = 'skill';
+
+-- The newest measured lift of each variant, and how many runs have measured it.
+CREATE VIEW lift AS
+SELECT eval, harness, variant, control_passed, control_scored, variant_passed, variant_scored, round(lift, 3) AS lift,
+    round(low, 3) AS low, round(high, 3) AS high, verdict, count(*) AS runs, run_id, max(timestamp) AS timestamp
+FROM comparisons
+WHERE lift IS NOT NULL AND diagnostic IS NULL AND run_id NOT IN (SELECT run_id FROM runs WHERE superseded)
+GROUP BY eval, harness, variant ORDER BY eval, variant, harness;
+
+-- What a scored attempt takes in each cell, on average over all runs; null unless known for all of them.
+CREATE VIEW effort AS
+SELECT eval, harness, environment, sum(n) AS attempts, round(1.0 * sum(passed) / sum(n), 3) AS pass_rate,
+    iif(count(tokens) = count(*), round(sum(tokens * n) / sum(n), 1), NULL) AS tokens,
+    iif(count(usd) = count(*), round(sum(usd * n) / sum(n), 6), NULL) AS usd,
+    iif(count(agent_seconds) = count(*), round(sum(agent_seconds * n) / sum(n), 2), NULL) AS agent_seconds,
+    iif(count(tool_calls) = count(*), round(sum(tool_calls * n) / sum(n), 2), NULL) AS tool_calls
+FROM (SELECT *, passed + failed AS n FROM cells)
+WHERE n > 0 AND run_id NOT IN (SELECT run_id FROM runs WHERE superseded)
+GROUP BY eval, harness, environment ORDER BY eval, harness, environment != 'control', environment;
