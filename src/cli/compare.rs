@@ -59,13 +59,17 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
 }
 
 fn candidates(store: &Store, warn: Warn) -> Result<Vec<Candidate>> {
-    let recorded: std::collections::HashSet<_> = store.runs()?.into_iter().filter(|run| run.is_recorded()).map(|run| run.id).collect();
+    let recorded: std::collections::HashSet<_> =
+        store.runs()?.into_iter().filter(|run| run.is_recorded()).map(|run| run.id).collect();
     let results = Index::read(store, warn, |index| index.summaries())?.into_iter().filter(|record| !record.rehearsal);
     Ok(results.map(|record| Candidate { recorded: recorded.contains(&record.run_id), record }).collect())
 }
 
 fn load(store: &Store, candidates: &[Candidate], name: &str) -> Result<Record> {
-    let none = || Error::new(Code::NotFound, "there are no results to compare").hint("`evalctl run` makes one; a rehearsal is none");
+    let none = || {
+        Error::new(Code::NotFound, "there are no results to compare")
+            .hint("`evalctl run` makes one; a rehearsal is none")
+    };
     let name = if name == LATEST { &latest_here(store.root(), candidates).ok_or_else(none)?.run_id } else { name };
     let record = store.named(name)?.load()?;
     if record.rehearsal {

@@ -52,7 +52,10 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     let (rehearsals, found) =
         Index::read(&store, &|warning| output.warn(warning), |index| Ok((index.rehearsals()?, index.query(&sql)?)))?;
     if found.rows.is_empty() && rehearsals > 0 {
-        output.note(&format!("Left out: {}, which never count as results.", text::plural(rehearsals as usize, "rehearsal")));
+        output.note(&format!(
+            "Left out: {}, which never count as results.",
+            text::plural(rehearsals as usize, "rehearsal")
+        ));
     }
     match format {
         Format::Table => output.print(&rows::as_table(&found, View::stdout()))?,

@@ -55,7 +55,10 @@ fn write_trajectories(run: &StoredRun, record: &Record, folder: &Path) -> Result
     let mut files = Vec::new();
     for attempt in &record.attempts {
         if let Some(trajectory) = trajectory(run, record, attempt)? {
-            files.push(write(&folder.join(attempt.id.to_string()).join("trajectory.json"), &format!("{trajectory:#}\n"))?);
+            files.push(write(
+                &folder.join(attempt.id.to_string()).join("trajectory.json"),
+                &format!("{trajectory:#}\n"),
+            )?);
         }
     }
     if files.is_empty() {

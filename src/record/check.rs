@@ -1,9 +1,11 @@
 //! What each check found.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Outcome, Usage, is_default};
+use super::{Blob, Outcome, Usage, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CheckResult {
@@ -26,6 +28,94 @@ pub struct CheckResult {
     pub output: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tests: Option<TestCounts>,
+    /// The first few tests that failed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed_tests: Vec<TestCase>,
+    /// Every test's result, as a JSON list with the fields of `failed_tests`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub test_results: Option<Blob>,
+    /// What a judge, a scorer or a verifier gave.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub score: Option<f64>,
+    /// A scorer's findings, or the paths that broke a `frozen` or `changed` check.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<String>,
+    /// A Harbor verifier's rewards, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub rewards: BTreeMap<String, f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub judge: Option<Judgement>,
+    /// `rescore` could not grade it again. It keeps its earlier outcome, or is skipped if it had none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub not_redone: bool,
+}
+
+/// How one test ended. One that is expected to fail counts as skipped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum TestOutcome {
+    Pass,
+    Fail,
+    Skipped,
+}
+
+/// One test of a `tests` check.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct TestCase {
+    /// As its runner names it, with its file or class in front.
+    pub name: String,
+    /// From the folder that the runner ran in, where the report says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    pub outcome: TestOutcome,
+    /// Why it failed or was skipped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+/// What the judge was shown for one check, and what it said.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Judgement {
+    /// As `provider/model`.
+    pub model: String,
+    /// The least score that passes.
+    pub threshold: f64,
+    /// The whole text that it was sent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input: Option<Blob>,
+    /// The images that it was sent.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<JudgedImage>,
+    /// What was left out of the evidence. The judge is told the same.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cuts: Vec<String>,
+    /// Every reply, those without a valid verdict too.
+    pub votes: Vec<Vote>,
+    /// What all of them used; null when that is unknown.
+    pub usage: Option<Usage>,
+}
+
+/// An image of the workspace that the judge saw.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct JudgedImage {
+    pub path: String,
+    pub content: Blob,
+}
+
+/// One reply of the judge.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Vote {
+    /// From 0 to 1. Absent without a valid verdict, and for a question about a pair.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub score: Option<f64>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reasons: String,
+    /// Why the reply does not count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// The reply as it came.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply: Option<Blob>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -59,5 +149,56 @@ impl TestCounts {
 pub struct QuestionResult {
     pub eval: String,
     pub question: String,
+    /// The judge, as `provider/model`.
+    #[serde(default)]
+    pub model: String,
+    /// Results of the pairs that share a harness and differ in their environment.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub by_environment: Vec<Standing>,
+    /// Results of the pairs that share an environment and differ in their harness.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub by_harness: Vec<Standing>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pairs: Vec<Pair>,
     pub usage: Option<Usage>,
+}
+
+/// How one environment or harness did in its pairs.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Standing {
+    pub name: String,
+    pub wins: u32,
+    pub losses: u32,
+    pub ties: u32,
+    /// Pairs for which the judge gave no valid answer.
+    pub errors: u32,
+}
+
+/// Two attempts at one case, which the judge compared in both orders.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Pair {
+    /// An attempt's `id`.
+    pub first: u32,
+    /// The other attempt's `id`.
+    pub second: u32,
+    pub winner: Winner,
+    /// What the judge was sent, in each order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<Blob>,
+    /// What it replied.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub votes: Vec<Vote>,
+}
+
+/// Which attempt of a pair did better.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Winner {
+    First,
+    Second,
+    /// The judge called it a tie, or its answers in the two orders disagree.
+    Tie,
+    /// The judge gave no valid answer.
+    #[default]
+    Error,
 }

@@ -101,7 +101,9 @@ impl Inputs {
             None => short(&content.hash),
         };
         self.set(path, "workspace", identity(&environment.workspace));
-        for (kind, contents) in [("skill", &environment.skills), ("rule", &environment.rules), ("MCP server", &environment.mcp)] {
+        for (kind, contents) in
+            [("skill", &environment.skills), ("rule", &environment.rules), ("MCP server", &environment.mcp)]
+        {
             contents.iter().for_each(|content| self.set(path, &format!("{kind} {}", content.name), identity(content)));
         }
         if !environment.allow.is_empty() {
@@ -121,7 +123,8 @@ impl Inputs {
             match value {
                 Value::Null => {}
                 Value::Object(fields) => {
-                    pending.extend(fields.into_iter().rev().map(|(name, field)| ([&path[..], &[name]].concat(), field)));
+                    pending
+                        .extend(fields.into_iter().rev().map(|(name, field)| ([&path[..], &[name]].concat(), field)));
                 }
                 Value::String(text) => _ = self.0.insert(path, text),
                 other => _ = self.0.insert(path, other.to_string()),
@@ -131,16 +134,26 @@ impl Inputs {
 
     fn against(&self, later: &Self) -> Vec<Difference> {
         let paths: IndexSet<_> = later.0.keys().chain(self.0.keys()).collect();
-        let changed: IndexSet<&[String]> = paths.into_iter().filter(|path| self.0.get(*path) != later.0.get(*path)).map(Vec::as_slice).collect();
-        let explained: IndexSet<_> =
-            changed.iter().filter_map(|path| path.split_last()).filter(|(last, _)| *last != REST && *last != "image digest").map(|(_, parent)| parent).collect();
+        let changed: IndexSet<&[String]> =
+            paths.into_iter().filter(|path| self.0.get(*path) != later.0.get(*path)).map(Vec::as_slice).collect();
+        let explained: IndexSet<_> = changed
+            .iter()
+            .filter_map(|path| path.split_last())
+            .filter(|(last, _)| *last != REST && *last != "image digest")
+            .map(|(_, parent)| parent)
+            .collect();
         let is_news = |path: &[String]| {
             let inside_a_change = (1..path.len()).any(|length| changed.contains(&path[..length]));
-            !inside_a_change && !path.split_last().is_some_and(|(last, parent)| last == REST && explained.contains(&parent))
+            !inside_a_change
+                && !path.split_last().is_some_and(|(last, parent)| last == REST && explained.contains(&parent))
         };
         let news = changed.iter().filter(|path| is_news(path));
-        news.map(|path| Difference { what: path.join(" / "), before: self.0.get(*path).cloned(), after: later.0.get(*path).cloned() })
-            .collect()
+        news.map(|path| Difference {
+            what: path.join(" / "),
+            before: self.0.get(*path).cloned(),
+            after: later.0.get(*path).cloned(),
+        })
+        .collect()
     }
 }
 

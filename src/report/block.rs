@@ -149,9 +149,11 @@ fn check_table(scope: &Scope, harness: &str) -> Option<Table> {
     table.columns.push((String::new(), Column::Text));
 
     let results = || scope.attempts.iter().flat_map(|attempt| crate::stats::labelled_checks(attempt));
-    let advisory: IndexSet<_> = results().filter(|(_, check)| check.advisory).map(|(label, _)| label.into_owned()).collect();
+    let advisory: IndexSet<_> =
+        results().filter(|(_, check)| check.advisory).map(|(label, _)| label.into_owned()).collect();
     let compared = scope.comparisons.iter().filter(|c| c.harness == harness && c.diagnostic.is_none());
-    let separating: IndexSet<_> = compared.flat_map(|c| &c.checks).filter(|c| c.separates).map(|c| c.name.clone()).collect();
+    let separating: IndexSet<_> =
+        compared.flat_map(|c| &c.checks).filter(|c| c.separates).map(|c| c.name.clone()).collect();
     let names: IndexSet<_> = cells.iter().flat_map(|cell| &cell.checks).map(|check| &check.name).collect();
     for name in names {
         let mut row = vec![plain(name)];
@@ -217,7 +219,8 @@ pub fn totals(record: &Record) -> String {
 pub fn caveats(record: &Record) -> Vec<String> {
     let mut caveats = Vec::new();
     if record.rehearsal {
-        caveats.push("This was a rehearsal with a scripted model. It shows that the eval runs, and is no result.".into());
+        caveats
+            .push("This was a rehearsal with a scripted model. It shows that the eval runs, and is no result.".into());
     }
     if record.state == RunState::Interrupted {
         caveats.push("The run was interrupted.".into());

@@ -37,14 +37,19 @@ pub struct RunName {
 
 impl RunComparison {
     pub fn new(before: &Record, after: &Record, margin: f64) -> Self {
-        let name = |record: &Record| RunName { run_id: record.run_id.clone(), timestamp: record.timestamp, git: record.git.clone() };
+        let name = |record: &Record| RunName {
+            run_id: record.run_id.clone(),
+            timestamp: record.timestamp,
+            git: record.git.clone(),
+        };
         let earlier = aligned(before, after);
         let comparisons = crate::stats::compare_runs(&earlier, &after.attempts, margin);
         let count = |verdict| comparisons.iter().filter(|comparison| comparison.verdict == verdict).count();
 
         let (was, is) = (scored_cells(&earlier), scored_cells(&after.attempts));
         let only = |which: &'static str| move |cell: &[&str; 3]| format!("{} (only {which})", cell.join(" / "));
-        let not_compared = was.difference(&is).map(only("before")).chain(is.difference(&was).map(only("after"))).collect();
+        let not_compared =
+            was.difference(&is).map(only("before")).chain(is.difference(&was).map(only("after"))).collect();
         let unfinished = [before, after].into_iter().filter(|record| record.state != RunState::Finished);
         Self {
             before: name(before),
@@ -92,7 +97,11 @@ impl RunComparison {
 
     fn headline(&self) -> super::page::Span {
         let open = self.comparisons.iter().filter(|c| c.verdict == ComparisonVerdict::CantTell).count();
-        let open = if open == 0 { String::new() } else { format!("; can't tell yet in {} of {}", open, plural(self.comparisons.len(), "cell")) };
+        let open = if open == 0 {
+            String::new()
+        } else {
+            format!("; can't tell yet in {} of {}", open, plural(self.comparisons.len(), "cell"))
+        };
         let fixes = format!("{} {}", self.fixes, if self.fixes == 1 { "fix" } else { "fixes" });
         match (self.regressions, self.fixes) {
             _ if !self.is_measured() => span("Nothing to compare: no case was scored in both runs", Tone::Unsure),
@@ -125,7 +134,14 @@ fn write_eval(page: &mut Page, eval: &str, comparisons: &[&Comparison]) {
     let several = comparisons.iter().any(|comparison| comparison.harness != comparisons[0].harness);
     let arm = |c: &Comparison| if several { format!("{} on {}", c.variant, c.harness) } else { c.variant.clone() };
     let title = if several { "" } else { &comparisons[0].harness };
-    let mut table = Table::new(&[(title, Text), ("before", Number), ("after", Number), ("points", Number), ("95% interval", Text), ("", Text)]);
+    let mut table = Table::new(&[
+        (title, Text),
+        ("before", Number),
+        ("after", Number),
+        ("points", Number),
+        ("95% interval", Text),
+        ("", Text),
+    ]);
     for comparison in comparisons {
         let word = match comparison.verdict {
             ComparisonVerdict::Helped => "fix",
@@ -138,7 +154,12 @@ fn write_eval(page: &mut Page, eval: &str, comparisons: &[&Comparison]) {
             plain(passes(comparison.control_arm)),
             plain(passes(comparison.variant_arm)),
             plain(comparison.lift.map_or("-".into(), points)),
-            plain(comparison.interval.map(|[low, high]| format!("{} to {}", points(low), points(high))).unwrap_or_default()),
+            plain(
+                comparison
+                    .interval
+                    .map(|[low, high]| format!("{} to {}", points(low), points(high)))
+                    .unwrap_or_default(),
+            ),
             span(word, comparison.verdict),
         ]);
     }
@@ -146,7 +167,9 @@ fn write_eval(page: &mut Page, eval: &str, comparisons: &[&Comparison]) {
     page.say(0, &[span(eval, Tone::Strong)]);
     page.table(2, &table);
     for comparison in comparisons {
-        leads(comparison).into_iter().for_each(|lead| write_note(page, 2, &Note::new(arm(comparison), lead, Tone::Plain)));
+        leads(comparison)
+            .into_iter()
+            .for_each(|lead| write_note(page, 2, &Note::new(arm(comparison), lead, Tone::Plain)));
     }
 }
 
@@ -159,12 +182,20 @@ fn leads(comparison: &Comparison) -> Vec<String> {
     let moved = |name: &str, before, after| format!("{name} {} → {}", passes(before), passes(after));
     let checks = comparison.checks.iter().filter(|check| check.separates);
     let mut leads: Vec<_> = checks.map(|c| format!("check {}", moved(&c.name, c.control_arm, c.variant_arm))).collect();
-    for (lift, label) in [(-1.0, "cases that always passed and now always fail"), (1.0, "cases that always failed and now always pass")] {
+    for (lift, label) in
+        [(-1.0, "cases that always passed and now always fail"), (1.0, "cases that always failed and now always pass")]
+    {
         let flipped = comparison.cases.iter().filter(|case| case.lift == Some(lift));
         let flipped: Vec<_> = flipped.map(|case| moved(&case.case, case.control_arm, case.variant_arm)).collect();
         leads.extend((!flipped.is_empty()).then(|| format!("{label}: {}", some_of(&flipped, 5))));
     }
-    leads.extend(comparison.effort.iter().filter(|change| change.clear && !is_start_up_noise(change)).map(crate::stats::describe_effort));
+    leads.extend(
+        comparison
+            .effort
+            .iter()
+            .filter(|change| change.clear && !is_start_up_noise(change))
+            .map(crate::stats::describe_effort),
+    );
     leads.extend(comparison.warnings.iter().cloned());
     leads
 }

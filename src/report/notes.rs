@@ -6,8 +6,8 @@ use super::block::Scope;
 use super::page::Tone;
 use super::text::{json_name, one_line, percent, plural, points, shorten, size, some_of};
 use crate::record::{
-    Attempt, Cell, CheckResult, Comparison, ComparisonVerdict, EffortChange, Exposure, ExposureKind, Fact, Finding, Measure, Outcome,
-    Standing, Stop, ToolUse,
+    Attempt, Cell, CheckResult, Comparison, ComparisonVerdict, EffortChange, Exposure, ExposureKind, Fact, Finding,
+    Measure, Outcome, Standing, Stop, ToolUse,
 };
 use crate::stats::{describe_effort, labelled_checks};
 
@@ -62,7 +62,8 @@ pub struct Section {
 
 /// The sections that have something to say.
 pub fn sections(scope: &Scope) -> Vec<Section> {
-    let by_cell = |notes: fn(&Scope, &Cell) -> Vec<Note>| scope.cells.iter().flat_map(|cell| notes(scope, cell)).collect();
+    let by_cell =
+        |notes: fn(&Scope, &Cell) -> Vec<Note>| scope.cells.iter().flat_map(|cell| notes(scope, cell)).collect();
     let sections = [
         (FAILURES, by_cell(failures)),
         (ERRORS, by_cell(errors)),
@@ -169,7 +170,8 @@ fn exposure(scope: &Scope, cell: &Cell) -> Vec<Note> {
         parts.push(share("offered", |item| item.offered));
         if item_kind != ExposureKind::Rule {
             parts.push(share("used", |item| item.used));
-            let used: Vec<_> = seen.iter().filter(|(a, item)| item.used == Fact::Yes && a.outcome.is_scored()).collect();
+            let used: Vec<_> =
+                seen.iter().filter(|(a, item)| item.used == Fact::Yes && a.outcome.is_scored()).collect();
             let passed = used.iter().filter(|(attempt, _)| attempt.outcome == Outcome::Pass).count();
             parts.extend((!used.is_empty()).then(|| format!("passed {passed} of those {}", used.len())));
         }
@@ -313,8 +315,11 @@ fn oddities(scope: &Scope, cell: &Cell) -> Vec<Note> {
         let mut facts = IndexSet::new();
         facts.extend(attempt.stop.and_then(stop_note));
         facts.extend(attempt.idle.then(|| "the agent replied, but called no tool and changed nothing".to_owned()));
-        facts.extend(attempt.turns.iter().any(|turn| turn.cut.is_some()).then(|| "a limit cut the captured changes".into()));
-        facts.extend(attempt.checks.iter().filter(|c| c.not_redone).map(|c| format!("{} was not graded again", c.name)));
+        facts.extend(
+            attempt.turns.iter().any(|turn| turn.cut.is_some()).then(|| "a limit cut the captured changes".into()),
+        );
+        facts
+            .extend(attempt.checks.iter().filter(|c| c.not_redone).map(|c| format!("{} was not graded again", c.name)));
         for fact in facts {
             by_fact.entry(fact).or_default().push(attempt);
         }

@@ -26,7 +26,11 @@ impl View {
         }
         let measured = Term::stdout().size_checked().map(|(_, columns)| usize::from(columns));
         let width = measured.or_else(|| std::env::var("COLUMNS").ok()?.parse().ok());
-        Self { width: width.map_or(usize::MAX, |width| width.max(40)), color: console::colors_enabled(), compact: false }
+        Self {
+            width: width.map_or(usize::MAX, |width| width.max(40)),
+            color: console::colors_enabled(),
+            compact: false,
+        }
     }
 }
 
@@ -119,7 +123,9 @@ impl Table {
     /// The columns that have something in them.
     pub fn filled(&self, bars: bool) -> Vec<usize> {
         let has_text = |column: usize| self.rows.iter().any(|row| !row[column].text.is_empty());
-        (0..self.columns.len()).filter(|&column| has_text(column) && (bars || self.columns[column].1 != Column::Bar)).collect()
+        (0..self.columns.len())
+            .filter(|&column| has_text(column) && (bars || self.columns[column].1 != Column::Bar))
+            .collect()
     }
 }
 
@@ -178,7 +184,8 @@ impl Page {
     ///
     /// The margin keeps such text from passing for ours, or for a command to a CI runner.
     pub fn verbatim(&mut self, indent: usize, text: &str, tone: Tone) {
-        let margin = if self.view.compact { "|".into() } else { format!("{:indent$}{} ", "", self.paint("│", Tone::Faint)) };
+        let margin =
+            if self.view.compact { "|".into() } else { format!("{:indent$}{} ", "", self.paint("│", Tone::Faint)) };
         for line in clean(text).lines() {
             self.push(&format!("{margin}{}", self.paint(line, tone)));
         }
@@ -193,13 +200,16 @@ impl Page {
             .map(|column| rows.iter().map(|row| width_of(&row[column].text)).max().unwrap_or(0))
             .collect();
         let room = self.view.width - indent;
-        let total = |columns: &[usize], widths: &[usize]| columns.iter().map(|&c| widths[c] + GAP).sum::<usize>().saturating_sub(GAP);
+        let total = |columns: &[usize], widths: &[usize]| {
+            columns.iter().map(|&c| widths[c] + GAP).sum::<usize>().saturating_sub(GAP)
+        };
 
         let bars = !self.view.compact && total(&table.filled(true), &widths) <= room;
         let mut columns = table.filled(bars);
         while total(&columns, &widths) > room {
             let texts = columns.iter().copied().filter(|&column| table.columns[column].1 == Column::Text);
-            let Some(widest) = texts.max_by_key(|&column| widths[column]).filter(|&c| widths[c] > 28.min(room / 2)) else {
+            let Some(widest) = texts.max_by_key(|&column| widths[column]).filter(|&c| widths[c] > 28.min(room / 2))
+            else {
                 break;
             };
             widths[widest] -= 1;
@@ -221,7 +231,8 @@ impl Page {
     }
 
     fn cell(&self, cell: &Span, kind: Column, width: usize) -> String {
-        let text = if width_of(&cell.text) > width { truncate_str(&cell.text, width, "…") } else { (&cell.text).into() };
+        let text =
+            if width_of(&cell.text) > width { truncate_str(&cell.text, width, "…") } else { (&cell.text).into() };
         let padding = " ".repeat(if self.view.compact { 0 } else { width.saturating_sub(width_of(&text)) });
         let text = self.paint(&text, cell.tone);
         if kind == Column::Number { padding + &text } else { text + &padding }

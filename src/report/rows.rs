@@ -36,12 +36,16 @@ pub fn as_table(rows: &Rows, view: View) -> String {
     // A few columns wrap within the terminal. Many would be crushed, so they go on in further tables.
     if let Some(width) = u16::try_from(view.width).ok().filter(|width| usize::from(*width) / 16 >= rows.columns.len()) {
         let mut table = comfy_table::Table::new();
-        table.load_style(presets::UTF8_FULL_CONDENSED).set_content_arrangement(ContentArrangement::Dynamic).set_width(width);
+        table
+            .load_style(presets::UTF8_FULL_CONDENSED)
+            .set_content_arrangement(ContentArrangement::Dynamic)
+            .set_width(width);
         table.set_header(rows.columns.iter().map(|column| one_line(column)));
         table.add_rows(rows.rows.iter().map(|row| row.iter().map(text)));
         return format!("{table}\n{count}");
     }
-    let kind = |column: usize| if rows.rows.iter().any(|row| row[column].is_string()) { Column::Text } else { Column::Number };
+    let kind =
+        |column: usize| if rows.rows.iter().any(|row| row[column].is_string()) { Column::Text } else { Column::Number };
     let table = Table {
         columns: rows.columns.iter().enumerate().map(|(column, name)| (name.clone(), kind(column))).collect(),
         rows: rows.rows.iter().map(|row| row.iter().map(text).map(plain).collect()).collect(),

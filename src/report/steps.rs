@@ -73,8 +73,11 @@ impl Steps<'_> {
         facts.extend((attempt.retries > 0).then(|| format!("try {}", attempt.retries + 1)));
         facts.extend(attempt.usage.filter(|usage| usage.tokens() > 0).map(spend));
         facts.extend(attempt.judge_usage.map(|usage| format!("judge {}", spend(usage))));
-        let phases: Vec<_> = attempt.phases.iter().map(|p| format!("{} {}", p.name.as_str(), duration(p.seconds))).collect();
-        for (text, tone) in [(&attempt.reason, (*outcome).into()), (&facts.join(" · "), Tone::Plain), (&phases.join(", "), Tone::Faint)] {
+        let phases: Vec<_> =
+            attempt.phases.iter().map(|p| format!("{} {}", p.name.as_str(), duration(p.seconds))).collect();
+        for (text, tone) in
+            [(&attempt.reason, (*outcome).into()), (&facts.join(" · "), Tone::Plain), (&phases.join(", "), Tone::Faint)]
+        {
             if !text.is_empty() {
                 self.page.say(2, &[span(text, tone)]);
             }
@@ -162,7 +165,8 @@ impl Steps<'_> {
         remarks.extend(check.score.map(|score| format!("score {score}")));
         remarks.extend(check.tests.as_ref().map(test_counts));
         let remarks = if remarks.is_empty() { String::new() } else { format!("({})", remarks.join(", ")) };
-        self.page.say(2, &[span(check.outcome.as_str(), check.outcome), plain(&check.name), span(remarks, Tone::Faint)]);
+        self.page
+            .say(2, &[span(check.outcome.as_str(), check.outcome), plain(&check.name), span(remarks, Tone::Faint)]);
         if check.outcome == Outcome::Pass && !self.full {
             return;
         }
@@ -173,7 +177,8 @@ impl Steps<'_> {
             None => test.name.clone(),
         });
         let votes = check.judge.iter().flat_map(|judge| &judge.votes);
-        let reasons = votes.map(|vote| vote.error.as_ref().unwrap_or(&vote.reasons)).filter(|r| !check.message.contains(*r));
+        let reasons =
+            votes.map(|vote| vote.error.as_ref().unwrap_or(&vote.reasons)).filter(|r| !check.message.contains(*r));
         let lines: Vec<_> = findings.chain(reasons).cloned().chain(tests).collect();
         self.excerpt(4, &lines.join("\n"), 20, Tone::Plain);
         self.excerpt(4, &check.output, 30, Tone::Faint);
@@ -215,7 +220,8 @@ impl Steps<'_> {
             self.page.say(2, &[decision, host, span(format!("({when})"), Tone::Faint), plain(why.unwrap_or_default())]);
         }
         if traffic.omitted_contacts > 0 {
-            self.page.say(2, &[span(format!("{} more connections were not kept", traffic.omitted_contacts), Tone::Faint)]);
+            self.page
+                .say(2, &[span(format!("{} more connections were not kept", traffic.omitted_contacts), Tone::Faint)]);
         }
         Ok(())
     }

@@ -27,7 +27,10 @@ pub fn results_with(record: &Record, analysis: Option<&Analysis>, view: View) ->
 /// The results of an earlier run, under when and where it ran, with its newest saved analysis.
 pub fn stored_results(run: &StoredRun, record: &Record, view: View) -> String {
     let mut page = Page::new(view);
-    page.say(0, &[span(format!("Run {}", provenance(&record.run_id, record.timestamp, record.git.as_ref())), Tone::Faint)]);
+    page.say(
+        0,
+        &[span(format!("Run {}", provenance(&record.run_id, record.timestamp, record.git.as_ref())), Tone::Faint)],
+    );
     for warning in &record.warnings {
         page.say(0, &[span("warning:", Tone::Unsure), plain(warning)]);
     }
@@ -55,9 +58,13 @@ pub fn attempt_list(record: &Record, view: View) -> String {
     for attempt in &record.attempts {
         let mut row = vec![plain(attempt.id.to_string()), span(attempt.outcome.as_str(), attempt.outcome)];
         row.extend([&attempt.eval, &attempt.case, &attempt.harness, &attempt.environment].map(plain));
-        let cost = attempt.usage.filter(|usage| usage.tokens() > 0).map(|usage| usage.usd.map_or("unknown".into(), usd));
+        let cost =
+            attempt.usage.filter(|usage| usage.tokens() > 0).map(|usage| usage.usd.map_or("unknown".into(), usd));
         let reason = if attempt.outcome == Outcome::Pass { String::new() } else { attempt.reason.clone() };
-        row.extend([attempt.run.to_string(), cost.unwrap_or_default(), duration(attempt.duration_seconds()), reason].map(plain));
+        row.extend(
+            [attempt.run.to_string(), cost.unwrap_or_default(), duration(attempt.duration_seconds()), reason]
+                .map(plain),
+        );
         table.rows.push(row);
     }
     for column in 2..2 + names.len() {
@@ -102,7 +109,10 @@ pub fn analysis_credit(analysis: &Analysis) -> String {
 fn write_block(page: &mut Page, block: &Block, claims: &[&Claim]) {
     let eval = block.eval;
     page.gap();
-    page.say(0, &[span(eval.verdict.as_str(), eval.verdict), span(&eval.name, Tone::Strong), span(&eval.file, Tone::Faint)]);
+    page.say(
+        0,
+        &[span(eval.verdict.as_str(), eval.verdict), span(&eval.name, Tone::Strong), span(&eval.file, Tone::Faint)],
+    );
     page.gap();
     block.answers.iter().for_each(|note| write_note(page, 2, note));
     claims.iter().for_each(|claim| write_claim(page, 2, claim));

@@ -128,6 +128,9 @@ mod tests {
     fn rounding_hides_nothing() {
         assert_eq!([usd(0.0), usd(0.00001), usd(0.0006), usd(1.254)], ["$0", "<$0.0001", "$0.0006", "$1.25"]);
         assert_eq!([duration(0.25), duration(59.7), duration(7800.0)], ["0.25s", "1m 00s", "2h 10m"]);
-        assert_eq!([quantity(2.5), quantity(950.2), quantity(12_340.0), quantity(999_999.0)], ["2.5", "950", "12.3k", "1M"]);
+        assert_eq!(
+            [quantity(2.5), quantity(950.2), quantity(12_340.0), quantity(999_999.0)],
+            ["2.5", "950", "12.3k", "1M"]
+        );
     }
 }

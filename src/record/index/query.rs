@@ -48,11 +48,14 @@ fn declared() -> impl Iterator<Item = (&'static str, &'static str)> {
 impl Index {
     /// Runs one statement. A view's name alone stands for all of it.
     pub fn query(&mut self, sql: &str) -> Result<Rows> {
-        let whole_view = declared().find(|(_, name)| *name == sql.trim()).map(|(_, name)| format!("SELECT * FROM {name}"));
+        let whole_view =
+            declared().find(|(_, name)| *name == sql.trim()).map(|(_, name)| format!("SELECT * FROM {name}"));
         self.connection.pragma_update(None, "query_only", true)?;
         self.connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, 64 << 20)?;
         self.connection.authorizer(Some(|context: AuthContext| match context.action {
-            AuthAction::Select | AuthAction::Read { .. } | AuthAction::Function { .. } | AuthAction::Recursive => Authorization::Allow,
+            AuthAction::Select | AuthAction::Read { .. } | AuthAction::Function { .. } | AuthAction::Recursive => {
+                Authorization::Allow
+            }
             AuthAction::Pragma { pragma_name: "table_info", .. } => Authorization::Allow,
             _ => Authorization::Deny,
         }))?;
@@ -64,7 +67,8 @@ impl Index {
         let columns = distinct(statement.column_names().collect());
         let (mut found, mut rows, mut bytes) = (statement.query([]).map_err(refuse)?, Vec::new(), 0);
         while let Some(row) = found.next().map_err(refuse)? {
-            let values: Vec<_> = (0..columns.len()).map(|column| row.get_ref(column).map(json)).collect::<Result<_, _>>()?;
+            let values: Vec<_> =
+                (0..columns.len()).map(|column| row.get_ref(column).map(json)).collect::<Result<_, _>>()?;
             bytes += values.iter().map(|value| size_of::<Value>() + value.as_str().map_or(0, str::len)).sum::<usize>();
             if bytes > MOST_BYTES {
                 let error = Error::new(Code::Limit, format!("the answer is larger than {} MiB", MOST_BYTES >> 20));
@@ -97,13 +101,15 @@ fn json(value: ValueRef) -> Value {
 }
 
 fn only_select() -> Error {
-    Error::new(Code::Query, "a query is one read-only SELECT statement").hint("try `evalctl query \"SELECT * FROM runs\"`")
+    Error::new(Code::Query, "a query is one read-only SELECT statement")
+        .hint("try `evalctl query \"SELECT * FROM runs\"`")
 }
 
 fn refuse(error: rusqlite::Error) -> anyhow::Error {
     let message = match (&error, error.sqlite_error_code()) {
         (_, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)) => return error.into(),
-        (rusqlite::Error::MultipleStatement, _) | (_, Some(ErrorCode::AuthorizationForStatementDenied | ErrorCode::ReadOnly)) => {
+        (rusqlite::Error::MultipleStatement, _)
+        | (_, Some(ErrorCode::AuthorizationForStatementDenied | ErrorCode::ReadOnly)) => {
             return only_select().into();
         }
         (rusqlite::Error::SqlInputError { msg, .. }, _) => msg.clone(),

@@ -23,7 +23,10 @@ const SHAPES: &[(&str, &str)] = &[
     ("a PyPI token", r"pypi-AgE[A-Za-z0-9_-]{50,}"),
     ("a private key", r"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----"),
     ("a signed token", r"eyJ[A-Za-z0-9_-]{10,}\.eyJ[A-Za-z0-9_-]{10,}\.[A-Za-z0-9_-]{20,}"),
-    ("a bearer token", r#"(?i:authorization)[\\"' ]*:[\\"' ]*(?i:bearer) ([A-Za-z._~+/-]*[0-9][A-Za-z0-9._~+/-]{24,})"#),
+    (
+        "a bearer token",
+        r#"(?i:authorization)[\\"' ]*:[\\"' ]*(?i:bearer) ([A-Za-z._~+/-]*[0-9][A-Za-z0-9._~+/-]{24,})"#,
+    ),
     ("a password in a URL", r#"://[^\s:/@"\\]+:([A-Za-z_.~%-]*[0-9][A-Za-z0-9_.~%-]{11,})@"#),
 ];
 

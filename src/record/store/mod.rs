@@ -136,7 +136,9 @@ impl Store {
             return Err(error.hint(format!("give more of it, as in {}", some.join(", "))).into());
         }
         let missing = || Error::new(Code::NotFound, format!("no run is named `{name}`"));
-        Ok(runs.pop().ok_or_else(|| missing().hint("`evalctl history --runs` lists them; `latest` names the newest"))?)
+        Ok(runs
+            .pop()
+            .ok_or_else(|| missing().hint("`evalctl history --runs` lists them; `latest` names the newest"))?)
     }
 
     /// Deletes a run's local folder, unless the run is in progress. Returns whether it did. `.history` is not touched.

@@ -51,7 +51,11 @@ impl StoredRun {
     pub fn stamp(&self) -> String {
         let stamp = |path: PathBuf| {
             let metadata = fs::metadata(path).ok()?;
-            Some(format!("{}@{}", metadata.len(), metadata.modified().ok()?.duration_since(UNIX_EPOCH).ok()?.as_nanos()))
+            Some(format!(
+                "{}@{}",
+                metadata.len(),
+                metadata.modified().ok()?.duration_since(UNIX_EPOCH).ok()?.as_nanos()
+            ))
         };
         let local = self.local.as_ref().map(|folder| {
             stamp(folder.join(files::RECORD)).unwrap_or_else(|| {
@@ -110,8 +114,10 @@ impl StoredRun {
             Err(_) => serde_json::from_slice::<Version>(json).map_or(0, |version| version.format),
         };
         let error = match parsed {
-            _ if format > FORMAT.into() => refuse(format!("has format {format}, and this evalctl reads up to {FORMAT}"))
-                .hint("upgrade evalctl to read it"),
+            _ if format > FORMAT.into() => {
+                refuse(format!("has format {format}, and this evalctl reads up to {FORMAT}"))
+                    .hint("upgrade evalctl to read it")
+            }
             Ok(record) if record.run_id == self.id => return Ok(record),
             Ok(_) => refuse("is not named after its `run_id`".into()).hint("give it back its name"),
             Err(error) => refuse(format!("is damaged: {error}")).hint("restore it from git, or delete it"),
@@ -140,7 +146,9 @@ impl StoredRun {
     /// Reads stored content whole, and checks it against its name.
     pub fn bytes(&self, blob: &Blob) -> Result<Vec<u8>> {
         let mut content = Vec::new();
-        self.open(blob)?.read_to_end(&mut content).with_context(|| format!("cannot read the stored file {}", blob.0))?;
+        self.open(blob)?
+            .read_to_end(&mut content)
+            .with_context(|| format!("cannot read the stored file {}", blob.0))?;
         if Blob::of(&content) != *blob {
             let error = Error::new(Code::Record, format!("the stored file {} of run {} was altered", blob.0, self.id));
             return Err(error.hint("restore it from git").into());
@@ -155,7 +163,8 @@ impl StoredRun {
         Ok(file.into_iter().flat_map(|file| BufReader::new(file).split(b'\n')).map(move |line| {
             let line = line.context("cannot read a transcript")?;
             let raw = || EventKind::Raw { text: String::from_utf8_lossy(&line).into_owned() };
-            let event = serde_json::from_slice(&line).unwrap_or_else(|_| Event { turn: last.0, at_ms: last.1, kind: raw() });
+            let event =
+                serde_json::from_slice(&line).unwrap_or_else(|_| Event { turn: last.0, at_ms: last.1, kind: raw() });
             last = (event.turn, event.at_ms);
             Ok(event)
         }))
@@ -188,7 +197,8 @@ impl StoredRun {
     /// Opens one of the traces that [`Self::traces`] names.
     pub fn open_trace(&self, attempt: u32, name: &str) -> Result<File> {
         let folder = self.local.as_ref().filter(|_| self.traces(attempt).iter().any(|trace| trace == name));
-        let file = folder.and_then(|folder| files::open_below(folder, &[files::DEBUG, &attempt.to_string(), name]).ok());
+        let file =
+            folder.and_then(|folder| files::open_below(folder, &[files::DEBUG, &attempt.to_string(), name]).ok());
         Ok(file.ok_or_else(|| Error::new(Code::NotFound, format!("attempt {attempt} has no trace {name:?}")))?)
     }
 

@@ -107,7 +107,9 @@ impl RunWriter {
     /// Saves one try durably. A later try with the same `id` and more `retries` moves this one to `retried`.
     pub fn save_attempt(&self, attempt: &Attempt) -> Result<()> {
         let mut journal = self.journal.lock().unwrap_or_else(PoisonError::into_inner);
-        journal.append(attempt).with_context(|| format!("cannot save attempt {} in {}", attempt.id, self.folder.display()))
+        journal
+            .append(attempt)
+            .with_context(|| format!("cannot save attempt {} in {}", attempt.id, self.folder.display()))
     }
 
     /// Adds to one of an attempt's debug traces, which stay on this machine. Attempt 0 is the run itself.

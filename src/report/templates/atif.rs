@@ -115,7 +115,9 @@ impl Steps {
             EventKind::Message { text } => {
                 self.agent_step(at, |step| step.message.is_empty() && step.tool_calls.is_empty()).message = text;
             }
-            EventKind::ToolCall(call) => self.agent_step(at, |step| step.observation.is_none()).tool_calls.push(tool_call(call)),
+            EventKind::ToolCall(call) => {
+                self.agent_step(at, |step| step.observation.is_none()).tool_calls.push(tool_call(call))
+            }
             EventKind::ToolResult(result) => self.add_result(at, result),
             EventKind::Error { text } | EventKind::Raw { text } => self.begin("system", at).message = text,
             EventKind::Cut { events } => self.begin("system", at).message = format!("{events} events were not kept"),
@@ -140,7 +142,9 @@ impl Steps {
 
     /// A result belongs in the step that made its call, however much came between.
     fn add_result(&mut self, at: Extra, result: ToolResult) {
-        let made_it = |step: &Step| step.extra.turn == at.turn && step.tool_calls.iter().any(|call| call["tool_call_id"] == *result.id);
+        let made_it = |step: &Step| {
+            step.extra.turn == at.turn && step.tool_calls.iter().any(|call| call["tool_call_id"] == *result.id)
+        };
         let caller = self.0.iter().rposition(made_it);
         let observed = without_nulls(json!({
             "source_call_id": caller.map(|_| &result.id),

@@ -46,7 +46,9 @@ impl UserTemplate {
         let source = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
         let name = path.display().to_string();
         let mut environment = Box::new(environment()?);
-        environment.add_template_owned(name.clone(), source.trim_start_matches('\u{feff}').to_owned()).map_err(refuse)?;
+        environment
+            .add_template_owned(name.clone(), source.trim_start_matches('\u{feff}').to_owned())
+            .map_err(refuse)?;
         Ok(Self { name, environment })
     }
 
@@ -66,7 +68,8 @@ impl UserTemplate {
             tokens: record.usage.map(|usage| usage.tokens()),
             usd: record.usage.and_then(|usage| usage.usd),
         };
-        let rendered = self.environment.get_template(&self.name).and_then(|template| template.render(Serde(&variables)));
+        let rendered =
+            self.environment.get_template(&self.name).and_then(|template| template.render(Serde(&variables)));
         Ok(rendered.map_err(refuse)?)
     }
 }
@@ -89,7 +92,9 @@ fn environment() -> Result<Environment<'static>> {
         match state.auto_escape() {
             AutoEscape::Json => minijinja::escape_formatter(out, state, value),
             _ if value.is_safe() || value.is_number() => Ok(out.write_str(&shown())?),
-            AutoEscape::Html => Ok(out.write_str(&junit::attribute(&shown()).replace("&#10;", "\n").replace("&#9;", "\t"))?),
+            AutoEscape::Html => {
+                Ok(out.write_str(&junit::attribute(&shown()).replace("&#10;", "\n").replace("&#9;", "\t"))?)
+            }
             AutoEscape::Custom(_) => Ok(out.write_str(&markdown::escape(&shown()))?),
             _ => Ok(out.write_str(&text::clean(&shown()))?),
         }
@@ -117,9 +122,11 @@ fn environment() -> Result<Environment<'static>> {
 
 fn refuse(error: minijinja::Error) -> Error {
     let place = format!("{}:{}", error.name().unwrap_or("template"), error.line().unwrap_or(1));
-    let line = error.template_source().zip(error.line()).and_then(|(source, line)| source.lines().nth(line.saturating_sub(1)));
+    let line =
+        error.template_source().zip(error.line()).and_then(|(source, line)| source.lines().nth(line.saturating_sub(1)));
     let detail = error.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
     let snippet = line.map(|line| format!("\n  {}", text::shorten(&text::one_line(line), 200))).unwrap_or_default();
-    Error::new(Code::Template, format!("{place}: {}{detail}{snippet}", error.kind()))
-        .hint("docs/reports.md lists the variables and filters; use `| default(...)` on a field that a record may leave out")
+    Error::new(Code::Template, format!("{place}: {}{detail}{snippet}", error.kind())).hint(
+        "docs/reports.md lists the variables and filters; use `| default(...)` on a field that a record may leave out",
+    )
 }

@@ -47,12 +47,15 @@ fn suite(record: &Record, [eval, harness, environment]: [&str; 3], attempts: &[&
     let name = attribute(&format!("{eval} [{harness}, {environment}]"));
     let seconds = attempts.iter().fold(0.0, |sum, attempt| sum + attempt.duration_seconds());
     let started = record.timestamp.strftime("%Y-%m-%dT%H:%M:%S");
-    let mut xml = format!("  <testsuite name=\"{name}\" {} time=\"{seconds:.3}\" timestamp=\"{started}\">\n", counts(attempts));
+    let mut xml =
+        format!("  <testsuite name=\"{name}\" {} time=\"{seconds:.3}\" timestamp=\"{started}\">\n", counts(attempts));
 
-    let mut properties = vec![("run_id", record.run_id.clone()), ("harness", harness.into()), ("environment", environment.into())];
+    let mut properties =
+        vec![("run_id", record.run_id.clone()), ("harness", harness.into()), ("environment", environment.into())];
     properties.extend(record.rehearsal.then(|| ("rehearsal", "true".into())));
     properties.extend(record.eval(eval).map(|eval| ("verdict", eval.verdict.as_str().into())));
-    let compared = record.comparisons.iter().find(|c| c.eval == eval && c.harness == harness && c.variant == environment);
+    let compared =
+        record.comparisons.iter().find(|c| c.eval == eval && c.harness == harness && c.variant == environment);
     properties.extend(compared.map(|comparison| ("comparison", crate::stats::describe(comparison))));
     xml += "    <properties>\n";
     for (name, value) in properties {

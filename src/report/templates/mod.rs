@@ -25,12 +25,36 @@ pub struct BuiltIn {
 }
 
 pub const TEMPLATES: &[BuiltIn] = &[
-    BuiltIn { name: "summary", about: "The verdict and each eval's answer, in a few lines", render: |_, record| Ok(plain::summary(record)) },
-    BuiltIn { name: "table", about: "A row for each cell, with its lift", render: |_, record| Ok(plain::table(record)) },
-    BuiltIn { name: "markdown", about: "A comment for a pull request", render: |_, record| Ok(markdown::pull_request(record)) },
-    BuiltIn { name: "junit", about: "JUnit XML, with a test case for each attempt", render: |_, record| Ok(junit::render(record)) },
-    BuiltIn { name: "github", about: "Annotations for GitHub Actions", render: |_, record| Ok(services::github(record)) },
-    BuiltIn { name: "slack", about: "A message for a Slack webhook, as JSON", render: |_, record| Ok(services::slack(record)) },
+    BuiltIn {
+        name: "summary",
+        about: "The verdict and each eval's answer, in a few lines",
+        render: |_, record| Ok(plain::summary(record)),
+    },
+    BuiltIn {
+        name: "table",
+        about: "A row for each cell, with its lift",
+        render: |_, record| Ok(plain::table(record)),
+    },
+    BuiltIn {
+        name: "markdown",
+        about: "A comment for a pull request",
+        render: |_, record| Ok(markdown::pull_request(record)),
+    },
+    BuiltIn {
+        name: "junit",
+        about: "JUnit XML, with a test case for each attempt",
+        render: |_, record| Ok(junit::render(record)),
+    },
+    BuiltIn {
+        name: "github",
+        about: "Annotations for GitHub Actions",
+        render: |_, record| Ok(services::github(record)),
+    },
+    BuiltIn {
+        name: "slack",
+        about: "A message for a Slack webhook, as JSON",
+        render: |_, record| Ok(services::slack(record)),
+    },
     BuiltIn { name: "ci", about: "A line for each fact, for a CI log", render: |_, record| Ok(plain::ci(record)) },
     BuiltIn { name: atif::NAME, about: "An ATIF trajectory for each attempt, one a line", render: atif::render },
 ];

@@ -32,11 +32,14 @@ pub fn table(record: &Record) -> String {
         ("verdict", Text),
     ]);
     let lift = |comparison: Option<&Comparison>| {
-        let interval = comparison.and_then(|c| c.interval).map(|[low, high]| format!("{} to {}", points(low), points(high)));
-        [comparison.and_then(|c| c.lift).map(points), interval, comparison.map(|c| c.verdict.to_string())].map(Option::unwrap_or_default)
+        let interval =
+            comparison.and_then(|c| c.interval).map(|[low, high]| format!("{} to {}", points(low), points(high)));
+        [comparison.and_then(|c| c.lift).map(points), interval, comparison.map(|c| c.verdict.to_string())]
+            .map(Option::unwrap_or_default)
     };
     for cell in &record.cells {
-        let is_its = |c: &&Comparison| (&c.eval, &c.harness, &c.variant) == (&cell.eval, &cell.harness, &cell.environment);
+        let is_its =
+            |c: &&Comparison| (&c.eval, &c.harness, &c.variant) == (&cell.eval, &cell.harness, &cell.environment);
         let counts = [
             format!("{}/{}", cell.passed, cell.passed + cell.failed),
             cell.pass_rate.map_or("-".into(), percent),

@@ -38,7 +38,8 @@ pub fn slack(record: &Record) -> String {
     };
     let section = |lines: &[String]| json!({ "type": "section", "text": text(lines) });
     let title = format!("evalctl: {}", record.verdict.as_str());
-    let mut blocks: Vec<Value> = vec![json!({ "type": "header", "text": text(std::slice::from_ref(&title)) }), section(&overview(record))];
+    let mut blocks: Vec<Value> =
+        vec![json!({ "type": "header", "text": text(std::slice::from_ref(&title)) }), section(&overview(record))];
 
     let mut evals: Vec<_> = Block::all(record).collect();
     evals.sort_by_key(|block| block.eval.verdict == Verdict::Pass);

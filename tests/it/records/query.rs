@@ -24,12 +24,16 @@ fn the_views_hold_results_and_no_rehearsal() {
     let newest = Run::at(1).eval("median", &ARMS).save(&project.root()).run_id;
     Run::at(2).eval("median", &ARMS).with(|record| record.rehearsal = true).save(&project.root());
 
-    let expected = [("runs", 2), ("attempts", 20), ("checks", 40), ("tool_calls", 20), ("skills", 10), ("failing_attempts", 12)];
+    let expected =
+        [("runs", 2), ("attempts", 20), ("checks", 40), ("tool_calls", 20), ("skills", 10), ("failing_attempts", 12)];
     for (view, rows) in expected {
         assert_eq!(count(&project, view), rows, "{view}");
     }
     let failing = "SELECT DISTINCT attempt, failed_checks, skill_used FROM failing_attempts WHERE skill = 'careful'";
-    assert_eq!(rows(&project, failing), json!([{ "attempt": 10, "failed_checks": "frozen tests", "skill_used": "no" }]));
+    assert_eq!(
+        rows(&project, failing),
+        json!([{ "attempt": 10, "failed_checks": "frozen tests", "skill_used": "no" }])
+    );
 
     let lift = &rows(&project, "lift")[0];
     assert_eq!([&lift["lift"], &lift["runs"], &lift["run_id"]], [&json!(0.8), &json!(2), &json!(newest)]);
@@ -100,10 +104,13 @@ fn the_cache_follows_the_records_and_survives_damage() {
 #[test]
 fn csv_keeps_formulas_and_escapes_as_text() {
     let project = Project::new();
-    let run = Run::at(0).eval("=1+1", &[("control", "f")]).with(|record| record.attempts[0].reason = "a,\"b\"\n\x1b[2J".into());
+    let run = Run::at(0)
+        .eval("=1+1", &[("control", "f")])
+        .with(|record| record.attempts[0].reason = "a,\"b\"\n\x1b[2J".into());
     run.save(&project.root());
 
-    let csv = project.evalctl(&["query", "--format", "csv", "SELECT eval, reason, -1 AS n, NULL AS z FROM attempts"]).stdout;
+    let csv =
+        project.evalctl(&["query", "--format", "csv", "SELECT eval, reason, -1 AS n, NULL AS z FROM attempts"]).stdout;
 
     assert_eq!(csv, "eval,reason,n,z\n'=1+1,\"a,\"\"b\"\"\n␛[2J\",-1,\n");
 }

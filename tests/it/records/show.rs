@@ -28,7 +28,9 @@ fn the_block_leads_with_the_answer_and_counts_errors_apart() {
         "20 attempts: 9 passed, 10 failed, 1 error",
         "evalctl run --resume",
     ];
-    expected.iter().fold(0, |from, part| from + text[from..].find(part).unwrap_or_else(|| panic!("{part:?} in\n{text}")));
+    expected
+        .iter()
+        .fold(0, |from, part| from + text[from..].find(part).unwrap_or_else(|| panic!("{part:?} in\n{text}")));
 }
 
 #[test]
@@ -36,7 +38,9 @@ fn the_block_explains_unused_skills_tools_hosts_and_questions() {
     let project = Project::new();
     let run = Run::at(0).eval("median", &[("control", "ff"), ("with-skill", "ff")]).with(|record| {
         let attempt = &mut record.attempts[3];
-        attempt.exposure.push(from(json!({ "kind": "mcp", "name": "docs", "installed": "yes", "offered": "unknown", "used": "yes" })));
+        attempt.exposure.push(from(
+            json!({ "kind": "mcp", "name": "docs", "installed": "yes", "offered": "unknown", "used": "yes" }),
+        ));
         attempt.tools = from(json!([
             { "name": "search", "server": "docs", "calls": 3, "errors": 1, "result_bytes": 2400 },
             { "name": "fetch", "server": "docs", "calls": 0 },
@@ -64,7 +68,9 @@ fn the_block_explains_unused_skills_tools_hosts_and_questions() {
 fn the_block_fits_a_narrow_terminal_and_shrinks_for_a_coding_agent() {
     let mut project = Project::new();
     let long = "a-variant-with-quite-a-long-name";
-    Run::at(0).eval("日本語 の median with a long name", &[ARMS[0], ARMS[1], (long, "pfpfpfpfpf")]).save(&project.root());
+    Run::at(0)
+        .eval("日本語 の median with a long name", &[ARMS[0], ARMS[1], (long, "pfpfpfpfpf")])
+        .save(&project.root());
     let wide = project.evalctl(&["show"]).stdout;
 
     for columns in [50, 80] {
@@ -80,13 +86,20 @@ fn the_block_fits_a_narrow_terminal_and_shrinks_for_a_coding_agent() {
 #[test]
 fn an_attempt_shows_its_steps_as_harmless_text() {
     let project = Project::new();
-    Run::at(0).eval("median", &ARMS).save_with(&project.root(), &conversation(), "--- a/stats.py\n+++ b/stats.py\n+new\n");
+    Run::at(0).eval("median", &ARMS).save_with(
+        &project.root(),
+        &conversation(),
+        "--- a/stats.py\n+++ b/stats.py\n+new\n",
+    );
 
     let shown = project.evalctl(&["show", "latest", "1"]).expect_exit(0);
     assert!(!shown.stdout.contains('\x1b') && !shown.stdout.lines().any(|line| line.trim_start().starts_with("::")));
     shown.expect_text("$ ls").expect_text("88 more lines").expect_text("+new").expect_text("fail frozen tests");
 
-    project.evalctl(&["show", "latest", "1", "--transcript", "--full"]).expect_text("file50").expect_text("of_a_later_version");
+    project
+        .evalctl(&["show", "latest", "1", "--transcript", "--full"])
+        .expect_text("file50")
+        .expect_text("of_a_later_version");
     assert!(!project.evalctl(&["show", "latest", "1", "--diff"]).stdout.contains("Transcript"));
     assert_eq!(project.evalctl(&["show", "latest", "1", "--json"]).json()["transcript"][3]["command"], "ls");
     project.evalctl(&["show", "--attempts"]).expect_text("provider p answered 529");

@@ -14,7 +14,8 @@ fn hostile_project() -> Project {
         attempt.reason = HOSTILE.into();
         attempt.checks[1].message = HOSTILE.into();
         attempt.checks[1].failed_tests.push(from(json!({ "name": HOSTILE, "outcome": "fail", "message": HOSTILE })));
-        attempt.checks[0].tests = from(json!({ "total": 3, "passed": 3, "failed": 0, "skipped": 0, "coverage_percent": 85.5 }));
+        attempt.checks[0].tests =
+            from(json!({ "total": 3, "passed": 3, "failed": 0, "skipped": 0, "coverage_percent": 85.5 }));
     });
     run.save_with(&project.root(), &conversation(), "");
     project
@@ -77,7 +78,9 @@ fn a_pull_request_comment_and_a_slack_message_stay_within_their_limits() {
     let markdown = report(&project, "markdown");
     assert!(markdown.len() < 65_536 && markdown.contains("the broken one") && markdown.contains("Left out for length"));
     let slack: Value = serde_json::from_str(&report(&project, "slack")).unwrap();
-    assert!(slack["blocks"].as_array().unwrap().len() <= 50 && slack["blocks"][2].to_string().contains("the broken one"));
+    assert!(
+        slack["blocks"].as_array().unwrap().len() <= 50 && slack["blocks"][2].to_string().contains("the broken one")
+    );
 }
 
 #[test]
