@@ -25,7 +25,11 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     for warning in &loaded.warnings {
         context.output.note(&format!("{}\n", warning.render()));
     }
-    let evals: Vec<_> = loaded.evals.iter().map(|eval| json!({ "name": eval.name, "path": eval.path })).collect();
+    let evals: Vec<_> = loaded
+        .evals
+        .iter()
+        .map(|eval| json!({ "name": eval.name, "path": eval.path, "hash": (!args.offline).then(|| eval.hash()) }))
+        .collect();
     let result = json!({ "valid": true, "evals": evals, "warnings": loaded.warnings });
     context.output.result(&result, || {
         let valid =

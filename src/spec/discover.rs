@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::CONFIG_FILE;
+use super::import::{Foreign, is_skill_folder};
 use super::read::Reader;
 use super::read::files::{file_name, is_eval_file};
 
@@ -24,8 +25,40 @@ pub fn project_root(start: &Path) -> PathBuf {
     root.or_else(|| Path::new(".").canonicalize().ok()).unwrap_or_else(|| ".".into())
 }
 
-/// The evals below `folder`, in order of path. Hidden folders, links and other projects are not entered.
-pub fn evals_in(reader: &Reader, folder: &Path) -> Vec<PathBuf> {
+/// Something to read evals from.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Found {
+    Own(PathBuf),
+    Foreign(Foreign),
+}
+
+impl Found {
+    pub fn path(&self) -> &Path {
+        match self {
+            Self::Own(path)
+            | Self::Foreign(Foreign::Harbor(path) | Foreign::SkillEvals(path) | Foreign::PluginCase(path)) => path,
+        }
+    }
+}
+
+/// What a path that was asked for holds. Beside eval files, other tools' files are most likely fixtures or the skills
+/// under test, so they count only in a folder with no eval file, or in a skill's own.
+pub fn evals_at(reader: &Reader, path: &Path) -> Vec<Found> {
+    if let Some(foreign) = Foreign::at(path) {
+        return vec![Found::Foreign(foreign)];
+    }
+    if !path.is_dir() {
+        return vec![Found::Own(path.to_owned())];
+    }
+    let mut found = search(reader, path);
+    if found.iter().any(|found| matches!(found, Found::Own(_))) && !is_skill_folder(path) {
+        found.retain(|found| matches!(found, Found::Own(_)));
+    }
+    found
+}
+
+/// All that is below `folder`, in order of path. Hidden folders, links, tasks and other projects are not entered.
+pub fn search(reader: &Reader, folder: &Path) -> Vec<Found> {
     let mut children: Vec<_> = match folder.read_dir() {
         Ok(entries) => entries.flatten().map(|entry| entry.path()).collect(),
         Err(error) => {
@@ -46,10 +79,12 @@ pub fn evals_in(reader: &Reader, folder: &Path) -> Vec<PathBuf> {
                     reader.place(&path).warning("this is a link, and is not followed").hint("`include` its real path"),
                 );
             }
+        } else if let Some(foreign) = Foreign::found_at(&path) {
+            found.push(Found::Foreign(foreign));
         } else if path.is_dir() && !path.join(CONFIG_FILE).exists() {
-            found.extend(evals_in(reader, &path));
+            found.extend(search(reader, &path));
         } else if is_eval_file(name) {
-            found.push(path);
+            found.push(Found::Own(path));
         }
     }
     found

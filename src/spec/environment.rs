@@ -25,6 +25,9 @@ pub struct Environment {
     /// The `workspace` folder or git checkout, without `files`.
     #[serde(serialize_with = "hash::tree")]
     pub workspace: Tree,
+    /// The workspace's folder on this host, when it is one.
+    #[serde(skip)]
+    pub workspace_dir: Option<PathBuf>,
     /// Where the workspace came from, when that was git.
     #[serde(skip)]
     pub workspace_origin: Option<GitOrigin>,
@@ -163,6 +166,9 @@ pub struct Skill {
     /// Its front matter says that the model may not load it by itself, so agents do not offer it.
     #[serde(skip)]
     pub manual_only: bool,
+    /// Its folder on this host, when it is not from git.
+    #[serde(skip)]
+    pub source_dir: Option<PathBuf>,
     #[serde(skip)]
     pub origin: Option<GitOrigin>,
     #[serde(skip)]

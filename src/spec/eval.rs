@@ -152,7 +152,8 @@ pub struct Turn {
     pub at: Location,
 }
 
-/// What happens before a turn's prompt is given. None of it is the agent's work, so a failure is an `error`.
+/// What happens before a turn's prompt is given. A failure before the first turn is an `error`. A later one may be the
+/// agent's doing, so it is a `fail`.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Prelude {
     /// Put in the workspace first.

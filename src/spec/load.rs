@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use indexmap::IndexSet;
 
-use super::discover::{config_above, evals_in, project_root};
+use super::discover::{Found, config_above, evals_at, project_root};
 use super::read::environment::Draft;
 use super::read::files::file_name;
 use super::read::{self, Depth, Reader};
@@ -36,8 +36,17 @@ pub fn load_to(depth: Depth, paths: &[PathBuf], config: Option<&Path>, filter: &
         filter.matches(&eval.name, &eval.path, &eval.tags)
     };
     let mut evals = Vec::new();
-    for path in eval_paths(&reader, &project, &paths) {
-        evals.extend(read_path(&reader, &path, &mut wanted));
+    let all = find(&reader, &project, &paths);
+    for found in &all {
+        evals.extend(match found {
+            Found::Own(path) => read_path(&reader, path, &mut wanted),
+            Found::Foreign(foreign) => foreign.read(&reader, all.len() > 1, &mut wanted),
+        });
+    }
+    if evals.is_empty()
+        && (seen.is_empty() || seen.iter().any(|eval| filter.matches(&eval.name, &eval.path, &eval.tags)))
+    {
+        reader.refuse_if_warned();
     }
     refuse_shared_names(&reader, &seen);
     let loaded = finish(project, reader, evals)?;
@@ -72,18 +81,26 @@ pub fn parse_evals(bytes: &[u8], name: &str, dir: &Path, depth: Depth) -> Result
     Ok(evals.unwrap_or_default())
 }
 
-pub(super) fn existing(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+/// Whether `folder` holds evals in any format.
+pub fn has_evals(folder: &Path) -> bool {
+    !evals_at(&Reader::default(), folder).is_empty()
+}
+
+fn existing(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let real = |path: &PathBuf| {
-        path.canonicalize().map_err(|error| {
-            let hint = "give a file or a folder; to choose evals by name, use --filter";
-            Error::new(Code::NotFound, format!("cannot read {}: {error}", path.display())).hint(hint).into()
-        })
+        let is_skill_file = read::skill::is_skill_file(file_name(path));
+        path.canonicalize()
+            .map(|real| if is_skill_file { real.with_file_name("").components().collect() } else { real })
+            .map_err(|error| {
+                let hint = "give a file or a folder; to choose evals by name, use --filter";
+                Error::new(Code::NotFound, format!("cannot read {}: {error}", path.display())).hint(hint).into()
+            })
     };
     paths.iter().map(real).collect()
 }
 
 /// Finds and reads the settings. Their problems wait in the reader.
-pub(super) fn open(paths: &[PathBuf], config: Option<&Path>, depth: Depth) -> Result<(Project, Reader)> {
+fn open(paths: &[PathBuf], config: Option<&Path>, depth: Depth) -> Result<(Project, Reader)> {
     let start = paths.first().map_or(Path::new("."), PathBuf::as_path);
     let config = match config {
         Some(file) if file.is_dir() => existing(&[file.join(CONFIG_FILE)])?.pop(),
@@ -113,14 +130,14 @@ fn one_config(start: &Path, paths: &[PathBuf]) -> Result<Option<PathBuf>> {
     Ok(config)
 }
 
-fn eval_paths(reader: &Reader, project: &Project, paths: &[PathBuf]) -> IndexSet<PathBuf> {
+fn find(reader: &Reader, project: &Project, paths: &[PathBuf]) -> IndexSet<Found> {
     let root = std::slice::from_ref(&project.root);
     let included = if project.include.is_empty() { root } else { &project.include };
     let is_project = |path: &PathBuf| *path == project.root || Some(path) == project.config.as_ref();
     let asked = if paths.is_empty() { root } else { paths };
     let mut found = IndexSet::new();
     for path in asked.iter().flat_map(|path| if is_project(path) { included } else { std::slice::from_ref(path) }) {
-        let below = if path.is_dir() { evals_in(reader, path) } else { vec![path.clone()] };
+        let below = evals_at(reader, path);
         if below.is_empty() && paths.len() > 1 {
             reader.report(reader.place(path).problem("there are no evals here").hint("leave this path out"));
         }
@@ -132,14 +149,17 @@ fn eval_paths(reader: &Reader, project: &Project, paths: &[PathBuf]) -> IndexSet
 fn read_path(reader: &Reader, path: &Path, wanted: &mut dyn FnMut(&Eval) -> bool) -> Vec<Eval> {
     let Some(syntax) = Syntax::of(path).filter(|syntax| *syntax != Syntax::Json) else {
         let problem = reader.place(path).problem("this is not an eval file");
-        reader.report(problem.hint("evals are named *.eval.toml, *.eval.yaml or *.eval.yml"));
+        reader.report(
+            problem
+                .hint("evals are *.eval.toml or *.eval.yaml, a skill's evals.json, a Harbor task or a plugin's case"),
+        );
         return Vec::new();
     };
     reader.parse_file(path, syntax).map(|node| read::eval::evals(reader, &node, path, wanted)).unwrap_or_default()
 }
 
 /// Checks what no eval used, and applies the project's defaults.
-pub(super) fn finish(project: Project, reader: Reader, mut evals: Vec<Eval>) -> Result<Loaded> {
+fn finish(project: Project, reader: Reader, mut evals: Vec<Eval>) -> Result<Loaded> {
     reader.depth.set(Depth::Outline);
     for (name, node) in &reader.named {
         Draft::default().apply(reader.item(node, name));
@@ -175,6 +195,7 @@ fn check_found(seen: &[Eval], loaded: &Loaded, paths: &[PathBuf], filter: &Filte
             place.read_dir().into_iter().flatten().flatten().find(|entry| entry.path().join(CONFIG_FILE).is_file());
         let hint = match inner {
             Some(inner) => format!("`{}` is a project of its own; give its path", file_name(&inner.path())),
+            None if super::is_skill_folder(place) => "`evalctl skill` on this folder drafts some".into(),
             None => "evals are named *.eval.toml or *.eval.yaml; `evalctl init` writes one".into(),
         };
         return missing(format!("there are no evals in {}", place.display()), hint);

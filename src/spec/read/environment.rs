@@ -1,7 +1,5 @@
 //! Environments, and how one is laid over another: lists append, tables merge, and the rest replaces.
 
-use std::path::PathBuf;
-
 use super::files::{self, Secrecy, Skip};
 use super::{Depth, Fields, Item, Reader, abridged, dockerfile, git, mcp, services, skill, untaken};
 use crate::spec::{CONFIG_FILE, CONTROL, Environment, ImageSource, Phase, Rule, Secret, Skill, choices, keys, units};
@@ -14,8 +12,6 @@ const LEAST_MEMORY: u64 = 6 << 20;
 #[derive(Clone, Default)]
 pub struct Draft {
     pub environment: Environment,
-    /// The workspace's folder on the host, if it is one.
-    source_dir: Option<PathBuf>,
     /// The named environments that are in it already. None is laid twice, so no `setup` runs twice.
     extended: Vec<String>,
     /// Skills that were named again although the environment held them.
@@ -112,14 +108,15 @@ impl Draft {
         let environment = &mut self.environment;
         if let Some(fields) = fields.filter(|fields| fields.get("git").is_some()) {
             let (tree, origin) = git::checkout(fields, &skip)?;
-            (environment.workspace, environment.workspace_origin, self.source_dir) = (tree, Some(origin), None);
+            (environment.workspace, environment.workspace_origin, environment.workspace_dir) =
+                (tree, Some(origin), None);
             return Some(());
         }
         let folder = fields.map_or(Some(item), local_path)?.host_folder()?;
         if item.reader.depth.get() != Depth::Outline {
             environment.workspace = item.reader.visible_folder(&folder, &item.at(), &skip)?;
         }
-        (environment.workspace_origin, self.source_dir) = (None, Some(folder));
+        (environment.workspace_origin, environment.workspace_dir) = (None, Some(folder));
         Some(())
     }
 
@@ -171,7 +168,7 @@ impl Draft {
         let mut environment = Environment { name: name.to_owned(), ..self.environment.clone() };
         mcp::finish(reader, &mut environment);
         if let Some(compose) = &mut environment.compose {
-            compose.source_dir = self.source_dir.clone();
+            compose.source_dir = environment.workspace_dir.clone();
         }
         for secret in environment.secrets.iter().filter(|secret| environment.env.contains_key(&secret.name)) {
             let problem = secret.at.problem(format!("`{}` is both a secret and in `env`", secret.name));

@@ -237,8 +237,12 @@ pub struct Files {
 impl Item<'_> {
     /// The file or folder on the host that this names.
     pub fn host_path(self) -> Option<PathBuf> {
-        let written = self.word()?;
-        let path = self.reader.resolve(&written, &self.at())?;
+        self.upload_named(&self.word()?)
+    }
+
+    /// The file or folder that `written` names from this item's file, unless it is never uploaded.
+    pub fn upload_named(self, written: &str) -> Option<PathBuf> {
+        let path = self.reader.resolve(written, &self.at())?;
         let below = relative(&path, &self.reader.root).unwrap_or_default();
         let is_ours = below.split('/').any(|name| [".evalctl", ".history"].contains(&name));
         if is_ours || holds_keys(file_name(&path)) || is_eval_file(file_name(&path)) {

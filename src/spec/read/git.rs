@@ -11,7 +11,7 @@ use super::{Depth, Fields, Item, Reader};
 use crate::spec::{GitOrigin, Location};
 use crate::tree::{Entry, Tree, sha256};
 
-const LFS_POINTER: &[u8] = b"version https://git-lfs.";
+pub const LFS_POINTER: &[u8] = b"version https://git-lfs.";
 
 /// A commit, and the repository on this host that has it.
 #[derive(Clone)]

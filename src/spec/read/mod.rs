@@ -25,7 +25,7 @@ use indexmap::IndexMap;
 pub use item::{Fields, Item};
 pub use vars::Vars;
 
-use super::problem::{Location, Problem, Problems, Source};
+use super::problem::{Location, Problem, Problems, Severity, Source};
 use super::syntax::{self, Node, Syntax};
 use crate::tree::Tree;
 
@@ -57,6 +57,7 @@ pub struct Reader {
     trees: RefCell<HashMap<String, Tree>>,
     commits: RefCell<HashMap<(String, String), Option<git::Commit>>>,
     problems: RefCell<Vec<Problem>>,
+    failed: Cell<bool>,
     reported: RefCell<HashSet<(Option<String>, usize, String)>>,
 }
 
@@ -69,12 +70,29 @@ impl Reader {
     pub fn report(&self, problem: Problem) {
         let identity = (problem.at.file().map(str::to_owned), problem.at.offset(), problem.message.clone());
         if self.reported.borrow_mut().insert(identity) {
+            self.failed.set(self.failed.get() || problem.is_error());
             self.problems.borrow_mut().push(problem);
         }
     }
 
+    /// Keeps a problem only where it is first found.
+    pub fn report_once(&self, problem: Problem) {
+        if self.reported.borrow_mut().insert((None, 0, problem.message.clone())) {
+            self.report(problem);
+        }
+    }
+
+    /// With nothing left to run, the warnings that say why are the errors.
+    pub fn refuse_if_warned(&self) {
+        if !self.has_errors() {
+            let mut problems = self.problems.borrow_mut();
+            problems.iter_mut().for_each(|problem| problem.severity = Severity::Error);
+            self.failed.set(!problems.is_empty());
+        }
+    }
+
     pub fn has_errors(&self) -> bool {
-        self.problems.borrow().iter().any(Problem::is_error)
+        self.failed.get()
     }
 
     /// The warnings, or if there was an error, all problems, by file and line.

@@ -65,7 +65,7 @@ fn included(item: Item) -> Vec<PathBuf> {
     }
     let Some(globs) = item.globs() else { return Vec::new() };
     let top = item.at().dir().to_owned();
-    let mut found = crate::spec::discover::evals_in(item.reader, &top);
+    let mut found: Vec<_> = discover::search(item.reader, &top).iter().map(|found| found.path().to_owned()).collect();
     found.retain(|path| super::files::relative(path, &top).is_some_and(|path| globs.is_match(&path)));
     if found.is_empty() {
         item.error(format!("`{written}` matches no eval"), "globs start at this file's folder; `**` crosses folders");

@@ -1,7 +1,7 @@
 //! Skills, read as leniently as agents read them.
 
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::files::{self, Skip};
@@ -54,7 +54,8 @@ pub fn skills(item: Item) -> Vec<Skill> {
         let label = format!("{}/{folder}", place.label);
         let skill =
             item.reader.skill(files::subtree(&place.tree, folder), &name_of(folder), label.trim_end_matches('/'))?;
-        Some(Skill { origin: place.origin.clone(), at: item.at(), ..skill })
+        let source_dir = place.folder.as_ref().map(|top| top.join(folder).components().collect());
+        Some(Skill { source_dir, origin: place.origin.clone(), at: item.at(), ..skill })
     };
     chosen.into_iter().filter_map(read).collect()
 }
@@ -66,6 +67,7 @@ struct Place {
     /// How messages name it.
     label: String,
     origin: Option<GitOrigin>,
+    folder: Option<PathBuf>,
 }
 
 fn place(item: Item) -> Option<Place> {
@@ -77,7 +79,7 @@ fn place(item: Item) -> Option<Place> {
             let label = format!("{}/{}", origin.url, origin.path.as_deref().unwrap_or_default());
             let label = label.trim_end_matches('/').to_owned();
             let name = label.rsplit(['/', ':']).next().unwrap_or_default().trim_end_matches(".git").to_owned();
-            return Some(Place { tree, name, label, origin: Some(origin) });
+            return Some(Place { tree, name, label, origin: Some(origin), folder: None });
         }
         path = super::environment::local_path(fields)?;
     }
@@ -98,7 +100,13 @@ fn place(item: Item) -> Option<Place> {
             item.warn(format!("`{link}` is a link, and is not followed"), "if it is a skill, list its real folder");
         }
     }
-    Some(Place { tree, name: files::file_name(&folder).to_owned(), label: item.reader.display(&folder), origin: None })
+    Some(Place {
+        tree,
+        name: files::file_name(&folder).to_owned(),
+        label: item.reader.display(&folder),
+        origin: None,
+        folder: Some(folder),
+    })
 }
 
 pub fn is_skill_file(name: &str) -> bool {
@@ -186,7 +194,11 @@ impl Reader {
     pub fn skill_in(&self, folder: &Path) -> Option<Skill> {
         let at = self.place(folder);
         let tree = self.visible_folder(folder, &at, &Skip::nothing())?;
-        Some(Skill { at, ..self.skill(tree, files::file_name(folder), &self.display(folder))? })
+        Some(Skill {
+            at,
+            source_dir: Some(folder.to_owned()),
+            ..self.skill(tree, files::file_name(folder), &self.display(folder))?
+        })
     }
 
     /// The skill at the top of `tree`. What would make an agent skip it is an error, and the rest are warnings.
@@ -222,7 +234,15 @@ impl Reader {
             item.warn("the model cannot load this skill by itself", "ask for it by name in the prompt");
         }
         let body = source.text[body..].to_owned();
-        Some(Skill { name, description, body, files: tree, manual_only: manual_only.is_some(), origin: None, at: top })
+        Some(Skill {
+            name,
+            description,
+            body,
+            files: tree,
+            manual_only: manual_only.is_some(),
+            at: top,
+            ..Skill::default()
+        })
     }
 
     /// The front matter, and where the body starts.

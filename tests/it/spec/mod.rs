@@ -4,10 +4,13 @@ mod cases;
 mod environments;
 mod files;
 mod git;
+mod harbor;
 mod init;
+mod plugins;
 mod problems;
 mod properties;
 mod schemas;
+mod skills;
 
 use evalctl::internal::spec::{self, Eval, Filter, Loaded};
 use evalctl::internal::tree::Tree;
