@@ -1,0 +1,155 @@
+//! Moves files into and out of the sandbox.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read as _, Take, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::disk::{self, at};
+use super::message::{Item, Read, Reply};
+use super::port::{Port, read_chunk};
+use super::users::User;
+use super::wire::{Blob, Wire, invalid};
+use super::{Next, Task, World, sys};
+
+pub struct Putting {
+    root: PathBuf,
+    owner: Option<User>,
+    /// The file that `Data` goes to.
+    file: Option<(File, PathBuf)>,
+    /// The folder of the previous item, which is known to be real.
+    last_folder: Option<PathBuf>,
+}
+
+impl Putting {
+    pub fn new(root: PathBuf, owner: Option<User>) -> io::Result<Self> {
+        if !root.is_dir() {
+            disk::renew(&root, owner.as_ref())?;
+        }
+        Ok(Self { root, owner, file: None, last_folder: None })
+    }
+
+    /// Makes way for a new file or link.
+    fn clear(&mut self, relative: &Path) -> io::Result<PathBuf> {
+        let folder = relative.parent().ok_or_else(|| invalid("a file needs a name"))?;
+        if self.last_folder.as_deref() != Some(folder) {
+            disk::make_below(&self.root, folder, self.owner.as_ref())?;
+            self.last_folder = Some(folder.to_path_buf());
+        }
+        let path = self.root.join(relative);
+        disk::remove(&path)?;
+        Ok(path)
+    }
+
+    fn put(&mut self, item: Item) -> io::Result<()> {
+        match item {
+            Item::Folder(path) => disk::make_below(&self.root, disk::path(&path), self.owner.as_ref()).map(drop),
+            Item::Link(path, target) => {
+                let path = self.clear(disk::path(&path))?;
+                symlink(disk::path(&target), &path)
+                    .and_then(|()| disk::give(&path, self.owner.as_ref()))
+                    .map_err(at(&path))
+            }
+            Item::File(path, mode) => {
+                let path = self.clear(disk::path(&path))?;
+                let file = File::create_new(&path).map_err(at(&path))?;
+                disk::give(&path, self.owner.as_ref())?;
+                file.set_permissions(Permissions::from_mode(mode))?;
+                self.file = Some((file, path));
+                Ok(())
+            }
+            Item::Data(bytes) => {
+                let (file, path) = self.file.as_mut().ok_or_else(|| invalid("content without a file"))?;
+                file.write_all(&bytes.0).map_err(at(path))
+            }
+        }
+    }
+}
+
+impl Task for Putting {
+    fn step(&mut self, port: &mut Port, _: &mut World) -> io::Result<Next> {
+        let mut used = 0;
+        while let Some((item, size)) = Item::take_sized(&port.input()[used..])? {
+            self.put(item)?;
+            used += size;
+        }
+        port.consume(used);
+        if !port.is_drained() && !port.closed {
+            return Ok(Next::Wait);
+        }
+        port.reply(&Reply::Done);
+        Ok(Next::Done)
+    }
+}
+
+pub struct Reading {
+    root: PathBuf,
+    paths: std::vec::IntoIter<(Blob, u64)>,
+    follow: bool,
+    file: Option<Take<File>>,
+}
+
+impl Reading {
+    pub fn new(read: Read) -> Self {
+        let root = fs::canonicalize(&read.root).unwrap_or_else(|_| read.root.into());
+        Self { root, paths: read.paths.into_iter(), follow: read.follow, file: None }
+    }
+
+    /// Where `relative` leads, or else the first link on the way, if it would dangle or lead outside the root.
+    fn resolve(&self, relative: &Path) -> PathBuf {
+        if !self.follow {
+            return self.root.join(relative);
+        }
+        let mut path = self.root.clone();
+        for part in relative {
+            path.push(part);
+            match fs::canonicalize(&path) {
+                Ok(real) if real.starts_with(&self.root) => path = real,
+                _ => break,
+            }
+        }
+        path
+    }
+
+    fn begin(&mut self, relative: &Path, limit: u64, port: &mut Port) -> io::Result<()> {
+        let path = self.resolve(relative);
+        let mut found = fs::symlink_metadata(&path)?;
+        let target = found.is_symlink().then(|| fs::read_link(&path)).transpose()?;
+        if found.is_file() {
+            // It may have become a FIFO since, whose opening would block.
+            let file = File::options().read(true).custom_flags(sys::O_NONBLOCK).open(&path)?;
+            found = file.metadata()?;
+            self.file = found.is_file().then(|| file.take(limit.min(found.len())));
+        }
+        port.reply(&Reply::Found(disk::stat(&found)));
+        if let Some(target) = target {
+            port.reply(&Reply::Data(disk::blob(&target)));
+        }
+        if self.file.is_none() {
+            port.reply(&Reply::Done);
+        }
+        Ok(())
+    }
+}
+
+impl Task for Reading {
+    fn step(&mut self, port: &mut Port, _: &mut World) -> io::Result<Next> {
+        if !port.has_room() {
+            return Ok(Next::Wait);
+        }
+        while port.has_room() && !port.closed {
+            if let Some(file) = &mut self.file {
+                let chunk = read_chunk(file);
+                self.file.take_if(|_| chunk.is_none());
+                port.reply(&chunk.map_or(Reply::Done, |chunk| Reply::Data(Blob(chunk))));
+                continue;
+            }
+            let Some((path, limit)) = self.paths.next() else { return Ok(Next::Done) };
+            if let Err(error) = self.begin(disk::path(&path), limit, port) {
+                port.reply(&if disk::is_absent(&error) { Reply::Missing } else { Reply::Unreadable(path) });
+            }
+        }
+        Ok(if port.closed { Next::Done } else { Next::After(Duration::ZERO) })
+    }
+}

@@ -1,0 +1,131 @@
+//! The user's cache folder, and the rule by which caches are bounded.
+
+use std::env;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+
+use super::{Cleaned, Fact, Sweep, relay_binary};
+use crate::tree::Fingerprint;
+
+/// `EVALCTL_CACHE_DIR`, or else `evalctl` in the system's usual place for a user's caches.
+pub fn cache_dir() -> PathBuf {
+    let var = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let in_home = if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" };
+    let usual = var("XDG_CACHE_HOME").or_else(|| var("LOCALAPPDATA")).or_else(|| Some(env::home_dir()?.join(in_home)));
+    let folder = var("EVALCTL_CACHE_DIR").unwrap_or_else(|| usual.unwrap_or_else(env::temp_dir).join("evalctl"));
+    std::path::absolute(&folder).unwrap_or(folder)
+}
+
+/// A name for a file or tag. It changes with the relay, which every image holds.
+pub fn name(parts: &[&str]) -> String {
+    let start = Fingerprint::default().with(relay_binary::version());
+    parts.iter().fold(start, Fingerprint::with).finish()[..32].to_owned()
+}
+
+#[derive(Clone, Debug)]
+pub struct Cache(PathBuf);
+
+impl Cache {
+    pub fn new(root: PathBuf) -> Self {
+        Self(root)
+    }
+
+    /// Makes the folder if it is missing.
+    pub fn folder(&self, name: &str) -> Result<PathBuf> {
+        let folder = self.0.join(name);
+        fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
+        Ok(folder)
+    }
+
+    /// What is in a folder, which need not exist.
+    pub fn list(&self, name: &str) -> Vec<PathBuf> {
+        fs::read_dir(self.0.join(name)).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+    }
+
+    /// Notes the use of an image, which an engine does not. A failure only makes the image look older.
+    pub fn mark_used(&self, image: &str) {
+        if let Ok(folder) = self.folder("used") {
+            let _ = fs::write(folder.join(image), ".");
+        }
+    }
+
+    pub fn last_used(&self, image: &str) -> Option<SystemTime> {
+        fs::metadata(self.0.join("used").join(image)).and_then(|found| found.modified()).ok()
+    }
+
+    pub fn forget(&self, image: &str) {
+        let _ = fs::remove_file(self.0.join("used").join(image));
+    }
+
+    pub fn fact(&self) -> Fact {
+        match self.folder("used").and_then(|folder| Ok(tempfile::tempfile_in(folder)?)) {
+            Ok(_) => Fact::fine("cache", self.0.display().to_string()),
+            Err(error) => Fact::fatal("cache", format!("{error:#}"), "set EVALCTL_CACHE_DIR to a folder you can write"),
+        }
+    }
+
+    /// A run that is using a baseline has it open, and so is not harmed.
+    pub fn sweep_baselines(&self, sweep: Sweep) -> Vec<Cleaned> {
+        let entry = |file: PathBuf| {
+            let found = fs::metadata(&file).ok()?;
+            Some(Cached { used: found.modified().ok()?, bytes: found.len(), item: file })
+        };
+        let mut stale = sweep.select(self.list("baselines").into_iter().filter_map(entry).collect());
+        stale.retain(|cached| sweep.dry_run || fs::remove_file(&cached.item).is_ok());
+        stale.iter().map(|cached| cached.cleaned("baseline")).collect()
+    }
+}
+
+/// Something in a cache.
+pub struct Cached<T> {
+    pub item: T,
+    pub used: SystemTime,
+    pub bytes: u64,
+}
+
+impl Cached<PathBuf> {
+    pub fn cleaned(&self, kind: &'static str) -> Cleaned {
+        let name = self.item.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        Cleaned { kind, name, bytes: Some(self.bytes) }
+    }
+}
+
+impl Sweep {
+    /// Those that are too old, or do not fit beside the more recently used.
+    pub(crate) fn select<T>(&self, mut cached: Vec<Cached<T>>) -> Vec<Cached<T>> {
+        cached.sort_by_key(|cached| std::cmp::Reverse(cached.used));
+        let mut total = 0;
+        cached.retain(|cached| {
+            total += cached.bytes;
+            let age = cached.used.elapsed().unwrap_or(Duration::ZERO);
+            self.unused_for.is_some_and(|limit| age >= limit) || self.max_bytes.is_some_and(|limit| total > limit)
+        });
+        cached
+    }
+}
+
+/// The bytes of all files below a folder.
+pub fn folder_size(folder: &Path) -> u64 {
+    let files = walkdir::WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+    files.filter_map(|file| file.metadata().ok()).map(|found| found.len()).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_least_recently_used_go_first() {
+        let day = Duration::from_secs(86_400);
+        let stale = |sweep: Sweep| {
+            let cached = [3, 1, 9].map(|days| Cached { item: days, used: SystemTime::now() - day * days, bytes: 10 });
+            sweep.select(cached.into()).iter().map(|cached| cached.item).collect::<Vec<_>>()
+        };
+        assert!(stale(Sweep::default()).is_empty());
+        assert_eq!(stale(Sweep { unused_for: Some(day * 5), ..Default::default() }), [9]);
+        assert_eq!(stale(Sweep { max_bytes: Some(19), ..Default::default() }), [3, 9]);
+    }
+}
