@@ -86,21 +86,6 @@ pub struct ToolResult {
     pub exit_code: Option<i32>,
 }
 
-/// How one tool of an MCP server was used in an attempt. A tool that was never called has `calls` 0.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct McpToolUse {
-    /// The server's name in the eval.
-    pub server: String,
-    /// The server's name for the tool.
-    pub tool: String,
-    /// How often it was called.
-    pub calls: u64,
-    /// How many of those calls failed.
-    pub errors: u64,
-    /// The size of all its results.
-    pub result_bytes: u64,
-}
-
 impl Event {
     /// The call, if this event is one.
     pub fn tool_call(&self) -> Option<&ToolCall> {

@@ -1,1 +1,3 @@
-//! Tests of harness.
+//! Agents, driven through the built binary.
+
+pub mod provider;

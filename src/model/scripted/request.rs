@@ -1,0 +1,132 @@
+//! Reads a model request of any wire format as far as the script needs it.
+
+use serde_json::Value;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Format {
+    Messages,
+    Responses,
+    Chat,
+    Gemini,
+}
+
+impl Format {
+    /// The format of a model request to this path, whatever its prefix.
+    pub fn of_path(path: &str) -> Option<Format> {
+        let endings = [
+            ("/messages", Format::Messages),
+            ("/responses", Format::Responses),
+            ("/chat/completions", Format::Chat),
+            (":streamGenerateContent", Format::Gemini),
+            (":generateContent", Format::Gemini),
+        ];
+        endings.into_iter().find(|(ending, _)| path.ends_with(ending)).map(|(_, format)| format)
+    }
+
+    fn history_key(self) -> &'static str {
+        match self {
+            Format::Messages | Format::Chat => "messages",
+            Format::Responses => "input",
+            Format::Gemini => "contents",
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Request {
+    pub format: Format,
+    pub model: String,
+    pub streams: bool,
+    /// Names of the tools on offer.
+    pub tools: Vec<String>,
+    /// All its text.
+    pub text: String,
+    /// Its text before the model's first words: instructions, tools and the first prompt.
+    opening: String,
+    /// The model speaks only to end a turn, so its messages count the turns.
+    pub turns_ended: usize,
+    /// Tool calls since the last such message.
+    pub calls_made: usize,
+}
+
+impl Request {
+    pub fn read(format: Format, path: &str, body: &Value) -> Request {
+        let history = list(&body[format.history_key()]);
+        let mut request = Request {
+            format,
+            model: body["model"].as_str().or_else(|| model_in_path(path)).unwrap_or("scripted").to_owned(),
+            streams: body["stream"] == true || path.ends_with(":streamGenerateContent"),
+            tools: Vec::new(),
+            text: text_of(body),
+            opening: String::new(),
+            turns_ended: 0,
+            calls_made: 0,
+        };
+        collect_tools(&body["tools"], &mut request.tools);
+        for (_, value) in body.as_object().into_iter().flatten().filter(|(key, _)| *key != format.history_key()) {
+            collect_text(value, &mut request.opening);
+        }
+        for item in history {
+            collect_tools(&item["tools"], &mut request.tools);
+            match (calls_in(item), is_model_text(item)) {
+                (0, true) => (request.turns_ended, request.calls_made) = (request.turns_ended + 1, 0),
+                (0, false) if request.turns_ended + request.calls_made == 0 => collect_text(item, &mut request.opening),
+                (calls, _) => request.calls_made += calls,
+            }
+        }
+        request
+    }
+
+    /// Whether the skill is listed, in any of the ways in which agents list one.
+    pub fn offers_skill(&self, name: &str) -> bool {
+        let forms = [("/", "/SKILL.md"), (">", "<"), ("- ", ":"), ("- ", "\n"), (" ", " - ")];
+        forms.iter().any(|(before, after)| self.opening.contains(&format!("{before}{name}{after}")))
+    }
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn model_in_path(path: &str) -> Option<&str> {
+    Some(path.split_once("/models/")?.1.rsplit_once(':')?.0)
+}
+
+fn calls_in(item: &Value) -> usize {
+    let parts = list(&item["content"]).iter().chain(list(&item["parts"]));
+    let blocks = parts.filter(|part| part["type"] == "tool_use" || part["functionCall"].is_object()).count();
+    let is_call = item["type"] == "function_call" || item["type"] == "custom_tool_call";
+    blocks + list(&item["tool_calls"]).len() + usize::from(is_call)
+}
+
+/// Some agents return tool results under the model's role, so the role alone does not tell.
+fn is_model_text(item: &Value) -> bool {
+    let is_text = |value: &Value| value.as_str().is_some_and(|text| !text.is_empty());
+    let mut parts = list(&item["content"]).iter().chain(list(&item["parts"]));
+    (item["role"] == "assistant" || item["role"] == "model")
+        && (is_text(&item["content"]) || parts.any(|part| is_text(&part["text"])))
+}
+
+fn collect_tools(tools: &Value, names: &mut Vec<String>) {
+    for tool in list(tools) {
+        names.extend(tool["name"].as_str().or(tool["function"]["name"].as_str()).map(str::to_owned));
+        collect_tools(&tool["functionDeclarations"], names);
+        collect_tools(&tool["tools"], names);
+    }
+}
+
+/// Every string in the value, a line each.
+pub(super) fn text_of(value: &Value) -> String {
+    let mut text = String::new();
+    collect_text(value, &mut text);
+    text
+}
+
+fn collect_text(value: &Value, text: &mut String) {
+    match value {
+        Value::String(string) => text.extend([string, "\n"]),
+        Value::Array(items) => items.iter().for_each(|item| collect_text(item, text)),
+        Value::Object(fields) => fields.values().for_each(|field| collect_text(field, text)),
+        _ => {}
+    }
+}

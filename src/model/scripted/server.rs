@@ -1,0 +1,208 @@
+//! Serves a script over HTTP on loopback, and keeps count of what it sent.
+
+use std::convert::Infallible;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use http::{HeaderMap, HeaderValue, Response, StatusCode, header};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full, Limited, StreamBody};
+use hyper::body::{Frame, Incoming};
+use hyper_util::rt::TokioIo;
+use serde_json::Value;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Tokens;
+use super::reply::{Content, Reply, error_body};
+use super::request::{Format, Request, text_of};
+use super::script::{Fault, Move, Script};
+
+const MAX_REQUEST_BYTES: usize = 64 << 20;
+
+type Body = UnsyncBoxBody<Bytes, io::Error>;
+
+/// A running scripted model. It stops when dropped.
+pub struct ScriptedModel {
+    address: SocketAddr,
+    shared: Arc<Shared>,
+    _server: AbortOnDropHandle<()>,
+}
+
+/// A request as it arrived.
+#[derive(Debug, Clone)]
+pub struct SeenRequest {
+    pub method: String,
+    /// The path and query.
+    pub target: String,
+    pub headers: HeaderMap,
+    /// `Null` when it was no JSON.
+    pub body: Value,
+}
+
+impl SeenRequest {
+    /// The key, from whichever header carried it.
+    pub fn key(&self) -> Option<&str> {
+        let value = ["x-api-key", "x-goog-api-key", "authorization"].iter().find_map(|name| self.headers.get(*name))?;
+        value.to_str().ok().map(|key| key.trim_start_matches("Bearer "))
+    }
+
+    /// Every string in the body, a line each.
+    pub fn text(&self) -> String {
+        text_of(&self.body)
+    }
+}
+
+struct Shared {
+    script: Script,
+    tally: Mutex<Tally>,
+}
+
+#[derive(Default)]
+struct Tally {
+    model_requests: usize,
+    sent: Tokens,
+    requests: Vec<SeenRequest>,
+}
+
+impl ScriptedModel {
+    /// Starts serving on a free port, on the current runtime.
+    pub async fn start(script: Script) -> Result<ScriptedModel> {
+        let listener = TcpListener::bind("127.0.0.1:0").await.context("starting the scripted model")?;
+        let address = listener.local_addr()?;
+        let shared = Arc::new(Shared { script, tally: Mutex::default() });
+        let server = AbortOnDropHandle::new(tokio::spawn(serve(listener, shared.clone())));
+        Ok(ScriptedModel { address, shared, _server: server })
+    }
+
+    /// Its origin, such as `http://127.0.0.1:40123`.
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    /// The requests so far, if the script keeps them.
+    pub fn requests(&self) -> Vec<SeenRequest> {
+        self.shared.tally().requests.clone()
+    }
+
+    /// The sum of the counts in all whole replies so far.
+    pub fn tokens_sent(&self) -> Tokens {
+        self.shared.tally().sent
+    }
+}
+
+async fn serve(listener: TcpListener, shared: Arc<Shared>) {
+    let mut connections = JoinSet::new();
+    while let Ok((stream, _)) = listener.accept().await {
+        while connections.try_join_next().is_some() {}
+        stream.set_nodelay(true).ok();
+        let shared = shared.clone();
+        let service = hyper::service::service_fn(move |request| {
+            let shared = shared.clone();
+            async move { Ok::<_, Infallible>(shared.answer(request).await) }
+        });
+        connections.spawn(hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+    }
+}
+
+impl Shared {
+    fn tally(&self) -> MutexGuard<'_, Tally> {
+        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn answer(&self, request: http::Request<Incoming>) -> Response<Body> {
+        let (head, body) = request.into_parts();
+        let Ok(body) = Limited::new(body, MAX_REQUEST_BYTES).collect().await else { return refusal(413) };
+        let body: Value = serde_json::from_slice(&body.to_bytes()).unwrap_or_default();
+        let path = head.uri.path();
+        let response = match Format::of_path(path) {
+            _ if head.headers.contains_key(header::UPGRADE) => refusal(426),
+            Some(format) if body.is_object() => self.answer_model(&Request::read(format, path, &body)),
+            Some(_) => refusal(400),
+            None => refusal(404),
+        };
+        if self.script.keeps_requests {
+            let (method, target) = (head.method.to_string(), head.uri.to_string());
+            self.tally().requests.push(SeenRequest { method, target, headers: head.headers, body });
+        }
+        response
+    }
+
+    fn answer_model(&self, request: &Request) -> Response<Body> {
+        let number = {
+            let mut tally = self.tally();
+            tally.model_requests += 1;
+            tally.model_requests
+        };
+        let tokens = self.script.tokens;
+        let reply = |content| Reply { number, model: request.model.clone(), content, tokens };
+        let next = match self.script.fault {
+            Some((fault, count)) if number <= count => Move::Fail(fault),
+            _ => self.script.next_move(request),
+        };
+        let content = match next {
+            Move::Say(text) => Content::Text(text),
+            Move::Call(call) => Content::Call(call),
+            Move::Fail(fault) => return broken(fault, &reply(Content::Text("A reply that never ends".into())), request),
+        };
+        let sent = &mut self.tally().sent;
+        sent.input += tokens.input;
+        sent.cache_read += tokens.cache_read;
+        sent.output += tokens.output;
+        let (content_type, text) = encode(&reply(content), request);
+        respond(200, content_type, whole(text))
+    }
+}
+
+fn encode(reply: &Reply, request: &Request) -> (&'static str, String) {
+    if request.streams {
+        ("text/event-stream", reply.events(request.format).concat())
+    } else {
+        ("application/json", reply.whole(request.format).to_string())
+    }
+}
+
+fn broken(fault: Fault, reply: &Reply, request: &Request) -> Response<Body> {
+    match fault {
+        Fault::Status(status) => refusal(status),
+        Fault::RateLimit { retry_after } => {
+            let mut response = refusal(429);
+            response.headers_mut().insert(header::RETRY_AFTER, retry_after.as_secs().into());
+            response
+        }
+        Fault::CutStream | Fault::Stall => {
+            let (content_type, text) = encode(reply, request);
+            let half = Bytes::copy_from_slice(&text.as_bytes()[..text.len() / 2]);
+            let rest = stream::once(async move {
+                if fault == Fault::Stall {
+                    std::future::pending::<()>().await;
+                }
+                // The pause lets the first half leave before the connection drops.
+                tokio::time::sleep(Duration::from_millis(20)).await;
+                Err(io::Error::other("the script cuts this stream"))
+            });
+            respond(200, content_type, StreamBody::new(stream::iter([Ok(Frame::data(half))]).chain(rest)).boxed_unsync())
+        }
+    }
+}
+
+fn refusal(status: u16) -> Response<Body> {
+    respond(status, "application/json", whole(error_body(status).to_string()))
+}
+
+fn whole(text: String) -> Body {
+    Full::new(Bytes::from(text)).map_err(|never| match never {}).boxed_unsync()
+}
+
+fn respond(status: u16, content_type: &'static str, body: Body) -> Response<Body> {
+    let mut response = Response::new(body);
+    *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}
