@@ -16,5 +16,5 @@ if .sessionUpdate == "agent_message_chunk" then {type: "message", text: (.conten
 elif .sessionUpdate == "agent_thought_chunk" then {type: "thinking", text: (.content | text), delta: true}
 elif .sessionUpdate | among(["tool_call", "tool_call_update"]) then
   call, (select(.status | among(["completed", "failed"])) | result)
-elif .sessionUpdate | endswith("_update") or . == "user_message_chunk" then empty
+elif .sessionUpdate // "" | endswith("_update") or . == "user_message_chunk" then empty
 else raw end

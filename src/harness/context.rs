@@ -28,6 +28,8 @@ pub(super) struct Context {
     pub mcp: IndexMap<String, Value>,
     /// The longest that a server may take to start.
     pub mcp_seconds: u64,
+    /// How long the slowest server took when it was tried, in whole seconds.
+    pub mcp_took_seconds: u64,
     /// The agent's variables, before the harness file's own.
     pub env: Variables,
     pub turn: u32,

@@ -23,7 +23,7 @@ macro_rules! built_in {
 }
 
 /// Every file under `harnesses/`, by its path there.
-pub(super) const BUILT_IN: &[(&str, &str)] = built_in!["claude-code.toml", "codex.toml"];
+pub(super) const BUILT_IN: &[(&str, &str)] = built_in!["antigravity.toml", "claude-code.toml", "codex.toml", "cursor.toml", "fx.toml", "gemini-cli.toml", "goose.toml", "grok-build.toml", "opencode.toml", "pi.toml", "runners/antigravity.py", "runners/cursor.mjs"];
 
 pub(super) fn is_reserved(name: &str) -> bool {
     matches!(name, "none" | "solution")

@@ -4,7 +4,7 @@
 mod http;
 mod stdio;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, anyhow};
 use async_trait::async_trait;
@@ -50,7 +50,10 @@ pub(super) async fn prepare(sandbox: &Sandbox, setup: &Setup<'_>, context: &mut 
     }
     let road = Road { sandbox, proxy_port: setup.proxy_port, variables: &setup.variables };
     let lists = servers.iter().zip(&transports).map(|(server, transport)| tools_of(road, server, transport));
-    Ok(join_all(lists).await.into_iter().collect::<Result<Vec<_>>>()?.concat())
+    let began = Instant::now();
+    let lists = join_all(lists).await.into_iter().collect::<Result<Vec<_>>>()?;
+    context.mcp_took_seconds = began.elapsed().as_secs();
+    Ok(lists.concat())
 }
 
 fn startup(server: &McpServer) -> Duration {
