@@ -11,7 +11,7 @@ use crate::error::{Code, Error};
 use crate::spec::{Project, ProviderSettings};
 
 /// A format in which models are called.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Deserialize, serde::Serialize, schemars::JsonSchema)]
 pub enum Wire {
     /// Anthropic Messages.
     #[serde(rename = "anthropic")]
