@@ -46,7 +46,13 @@ impl AcpAgent {
         })
     }
 
-    pub async fn turn(&mut self, prompt: &str, filter: &Filter, halt: &Halt<'_>, log: &mut Collector<'_>) -> Result<Ran> {
+    pub async fn turn(
+        &mut self,
+        prompt: &str,
+        filter: &Filter,
+        halt: &Halt<'_>,
+        log: &mut Collector<'_>,
+    ) -> Result<Ran> {
         let outcome = tokio::select! {
             biased;
             outcome = self.prompt(prompt, filter, log) => Ok(outcome),
@@ -73,7 +79,10 @@ impl AcpAgent {
         let stop = match (&stop, &ending, &self.session) {
             (Stop::Failed(_), Some(ending), None) => {
                 let detail = super::conversation::last_lines(&stderr).map(|text| format!(": {text}"));
-                Stop::Broken(format!("the agent {ending} before it opened an ACP session{}", detail.unwrap_or_default()))
+                Stop::Broken(format!(
+                    "the agent {ending} before it opened an ACP session{}",
+                    detail.unwrap_or_default()
+                ))
             }
             _ => stop,
         };
@@ -103,7 +112,8 @@ impl AcpAgent {
         let hello = json!({ "protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}, "clientInfo": client });
         let agent = self.call("initialize", hello, filter, log).await?;
         let transports = self.opening["mcpServers"].as_array().into_iter().flatten().filter_map(|s| s["type"].as_str());
-        if let Some(transport) = { transports }.find(|kind| agent["agentCapabilities"]["mcpCapabilities"][kind] != true) {
+        if let Some(transport) = { transports }.find(|kind| agent["agentCapabilities"]["mcpCapabilities"][kind] != true)
+        {
             return Err(Failure::Refused(format!("it takes no MCP server over {transport}")));
         }
         let opened = self.call("session/new", self.opening.clone(), filter, log).await?;
@@ -118,7 +128,13 @@ impl AcpAgent {
     }
 
     /// Sends a request, and serves the agent until it answers.
-    async fn call(&mut self, method: &str, params: Value, filter: &Filter, log: &mut Collector<'_>) -> Result<Value, Failure> {
+    async fn call(
+        &mut self,
+        method: &str,
+        params: Value,
+        filter: &Filter,
+        log: &mut Collector<'_>,
+    ) -> Result<Value, Failure> {
         let id = self.peer.ask(method, params);
         loop {
             let mut message = match self.peer.next().await.ok_or(Failure::Gone)? {
@@ -164,7 +180,12 @@ fn grant(options: &Value) -> Value {
 /// An entry of `.mcp.json` in the protocol's form, which lists variables and headers as pairs.
 fn mcp_server(name: &str, entry: &Value) -> Value {
     let pairs = |key: &str| -> Vec<Value> {
-        entry[key].as_object().into_iter().flatten().map(|(name, value)| json!({ "name": name, "value": value })).collect()
+        entry[key]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, value)| json!({ "name": name, "value": value }))
+            .collect()
     };
     if entry["type"] == "stdio" {
         json!({ "name": name, "command": entry["command"], "args": entry["args"], "env": pairs("env") })

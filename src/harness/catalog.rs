@@ -28,7 +28,8 @@ impl Catalog {
         let mut own = load::project_agents(&project.root, &mut problems)?;
         for (name, command) in &project.harnesses {
             if load::is_reserved(name) || own.iter().any(|agent| agent.name() == name) {
-                problems.push(command.at.problem(format!("there already is a harness `{name}`")).hint("rename this one"));
+                problems
+                    .push(command.at.problem(format!("there already is a harness `{name}`")).hint("rename this one"));
             }
             own.push(Agent::from_command(name, command));
         }

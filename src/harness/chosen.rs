@@ -167,7 +167,8 @@ fn provider_and_model(
         if provider.wire.is_some_and(|wire| settings.wires.contains(&wire)) {
             return Ok((Some(provider.name.clone()), Some(rest.to_owned())));
         }
-        let hint = format!("set that provider's `api` to one of {}, if it serves that", serde_json::json!(settings.wires));
+        let hint =
+            format!("set that provider's `api` to one of {}, if it serves that", serde_json::json!(settings.wires));
         return Err(choice.at.problem(format!("`{name}` cannot speak to provider `{}`", provider.name)).hint(hint));
     }
     let starts = |(prefix, _): &(&String, &String)| model.as_ref().is_some_and(|model| model.starts_with(*prefix));

@@ -98,7 +98,8 @@ impl<'a> Collector<'a> {
             Signal::Usage { input, cache_read, cache_write, output } => {
                 let [input, cache_read, cache_write, output] =
                     [input, cache_read, cache_write, output].map(Option::unwrap_or_default);
-                self.usage = Usage::total([self.usage, Some(Usage { input, cache_read, cache_write, output, usd: None })]);
+                self.usage =
+                    Usage::total([self.usage, Some(Usage { input, cache_read, cache_write, output, usd: None })]);
             }
             Signal::Done { text } => {
                 if let Some(text) = text.filter(|text| self.reply().as_ref() != Some(text)) {

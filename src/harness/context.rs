@@ -135,7 +135,9 @@ impl Context {
 pub(super) fn mcp_entry(transport: &McpTransport) -> Value {
     let kind = Transport::of(transport).name();
     match transport {
-        McpTransport::Stdio { command, args, env } => json!({ "type": kind, "command": command, "args": args, "env": env }),
+        McpTransport::Stdio { command, args, env } => {
+            json!({ "type": kind, "command": command, "args": args, "env": env })
+        }
         McpTransport::Http { url, headers, .. } => json!({ "type": kind, "url": url, "headers": headers }),
     }
 }

@@ -154,9 +154,8 @@ impl Driver {
                 let line = own.command_in(&format!("{}/{COMMAND_FILES}", self.sandbox.paths().home));
                 Command::shell(Role::Agent, line).envs(self.context.env.clone()).envs(own.env.clone())
             }
-            None => {
-                Command::new(Role::Agent, render_words(&agent.file.run.command, &values)?).envs(self.context.env.clone())
-            }
+            None => Command::new(Role::Agent, render_words(&agent.file.run.command, &values)?)
+                .envs(self.context.env.clone()),
         };
         for (name, template) in &agent.file.run.env {
             let value = render(template, &values).with_context(|| format!("the harness's variable {name}"))?;
@@ -185,7 +184,9 @@ impl Driver {
             }
             (_, Some(Ending::OutOfMemory { limit }), _) => Stop::OutOfMemory { limit: *limit },
             (_, Some(ending), _) if !ending.success() => Stop::Failed(with_detail(format!("`{name}` {ending}"))),
-            (Stop::Finished, ..) if collector.failure.is_some() => Stop::Failed(with_detail(format!("`{name}` failed"))),
+            (Stop::Finished, ..) if collector.failure.is_some() => {
+                Stop::Failed(with_detail(format!("`{name}` failed")))
+            }
             _ => ran.stop.clone(),
         }
     }

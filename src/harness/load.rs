@@ -23,7 +23,20 @@ macro_rules! built_in {
 }
 
 /// Every file under `harnesses/`, by its path there.
-pub(super) const BUILT_IN: &[(&str, &str)] = built_in!["antigravity.toml", "claude-code.toml", "codex.toml", "cursor.toml", "fx.toml", "gemini-cli.toml", "goose.toml", "grok-build.toml", "opencode.toml", "pi.toml", "runners/antigravity.py", "runners/cursor.mjs"];
+pub(super) const BUILT_IN: &[(&str, &str)] = built_in![
+    "antigravity.toml",
+    "claude-code.toml",
+    "codex.toml",
+    "cursor.toml",
+    "fx.toml",
+    "gemini-cli.toml",
+    "goose.toml",
+    "grok-build.toml",
+    "opencode.toml",
+    "pi.toml",
+    "runners/antigravity.py",
+    "runners/cursor.mjs"
+];
 
 pub(super) fn is_reserved(name: &str) -> bool {
     matches!(name, "none" | "solution")
@@ -126,7 +139,11 @@ impl Review<'_> {
 
     fn structure(&mut self, file: &HarnessFile) {
         if file.run.command.is_empty() {
-            self.report(self.span(&["run", "command"]), "`command` is empty".into(), "list the program and its arguments");
+            self.report(
+                self.span(&["run", "command"]),
+                "`command` is empty".into(),
+                "list the program and its arguments",
+            );
         }
         let home = &file.home;
         let named = [("rules", &home.rules), ("skills", &home.skills)];

@@ -85,14 +85,16 @@ fn what_a_filter_does_not_know_is_kept_as_it_was_printed() {
 fn a_command_is_reported_without_the_shell_around_it() {
     for command in ["ls", "echo 'a b' \"c\" $HOME \\n", "cat <<EOF\nit's `x`\nEOF"] {
         let wrapped = shlex::try_join(["/bin/bash", "-c", command]).unwrap();
-        let line = json!({ "type": "item.started", "item": { "id": "1", "type": "command_execution", "command": wrapped } });
+        let line =
+            json!({ "type": "item.started", "item": { "id": "1", "type": "command_execution", "command": wrapped } });
         assert_eq!(transcript("codex", &line.to_string())[0]["command"], command);
     }
 }
 
 #[test]
 fn a_filter_that_fails_or_halts_costs_one_line() {
-    let (given, filter) = (Given::default(), Filter::compile("if .a then halt else {type: \"message\", text} end").unwrap());
+    let (given, filter) =
+        (Given::default(), Filter::compile("if .a then halt else {type: \"message\", text} end").unwrap());
     let mut collector = Collector::new(1, None, &given);
     for line in [json!({ "a": 1 }), json!({ "text": 2 }), json!({ "text": "three" })] {
         collector.read(Line::Json(line), &filter);
@@ -111,7 +113,8 @@ fn a_flood_keeps_both_ends_and_the_final_message() {
     collector.apply(Signal::Done { text: Some("The end".into()) });
     assert_eq!(collector.reply().as_deref(), Some("The end"));
     let events = collector.into_events();
-    let cut = events.iter().find_map(|event| if let EventKind::Cut { events } = event.kind { Some(events) } else { None });
+    let cut =
+        events.iter().find_map(|event| if let EventKind::Cut { events } = event.kind { Some(events) } else { None });
     assert!(events.len() < 300 && matches!(events[0].kind, EventKind::Prompt { .. }));
     assert_eq!(cut, Some(1003 - events.len() as u64));
 }
@@ -130,4 +133,38 @@ fn skills_and_mcp_tools_are_recognised_however_an_agent_names_them() {
     }
     assert_eq!(recognised("look_up", "cat ~/skills/greeter/SKILL.md"), (None, None));
     assert_eq!(recognised("sh", "cd ~/.agents/skills/greet && cat SKILL.md"), (None, Some("greet".into())));
+}
+
+/// The lines have the shape of the SDK's messages; its servers cannot be scripted.
+#[test]
+fn cursors_messages_become_a_transcript_with_its_own_token_counts() {
+    let call = json!({ "type": "tool_call", "call_id": "c", "name": "shell", "status": "running", "args": { "command": "make" } });
+    let mut ended = call.clone();
+    ended["status"] = json!("completed");
+    ended["result"] = json!({ "status": "success", "value": { "exitCode": 2, "stdout": "no ", "stderr": "rule" } });
+    let says = |text| json!({ "type": "assistant", "message": { "content": [{ "type": "text", "text": text }] } });
+    let usage = json!({ "inputTokens": 90, "outputTokens": 7, "cacheReadTokens": 30, "cacheWriteTokens": 0, "totalTokens": 97 });
+    let lines = [
+        json!({ "type": "status", "status": "RUNNING" }),
+        call,
+        ended,
+        says("It "),
+        says("broke."),
+        json!({ "type": "usage", "usage": usage }),
+        json!({ "type": "end", "status": "finished", "result": "It broke." }),
+    ];
+    let (catalog, given) = (Catalog::builtin(), Given::default());
+    let mut collector = Collector::new(1, None, &given);
+    for line in lines {
+        collector.read(Line::Json(line), catalog.get("cursor").unwrap().filter().unwrap().unwrap());
+    }
+
+    assert!(collector.done);
+    assert_eq!(collector.usage.map(|usage| [usage.input, usage.cache_read, usage.output]), Some([60, 30, 7]));
+    let expected = json!([
+        { "type": "tool_call", "id": "c", "name": "shell", "input": { "command": "make" }, "command": "make" },
+        { "type": "tool_result", "id": "c", "output": "no rule", "bytes": 7, "is_error": true, "exit_code": 2 },
+        { "type": "message", "text": "It broke." },
+    ]);
+    assert_eq!(json!(collector.into_events().iter().map(|event| &event.kind).collect::<Vec<_>>()), expected);
 }

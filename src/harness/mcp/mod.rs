@@ -62,17 +62,18 @@ fn startup(server: &McpServer) -> Duration {
 
 async fn tools_of(road: Road<'_>, server: &McpServer, transport: &McpTransport) -> Result<Vec<McpTool>> {
     let names = match transport {
-        McpTransport::Stdio { command, args, env } => stdio::list(road.sandbox, command, args, env, startup(server)).await,
-        McpTransport::Http { url, headers, sse } => {
-            within(startup(server), http::list(road, url, headers, *sse)).await
+        McpTransport::Stdio { command, args, env } => {
+            stdio::list(road.sandbox, command, args, env, startup(server)).await
         }
+        McpTransport::Http { url, headers, sse } => within(startup(server), http::list(road, url, headers, *sse)).await,
     };
     let names = names.with_context(|| format!("MCP server `{}` failed to start", server.name))?;
     Ok(names.into_iter().map(|tool| McpTool { server: server.name.clone(), tool }).collect())
 }
 
 async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
-    let late = || anyhow!("it did not answer within {} s; set its `startup_timeout` if it needs longer", limit.as_secs());
+    let late =
+        || anyhow!("it did not answer within {} s; set its `startup_timeout` if it needs longer", limit.as_secs());
     tokio::time::timeout(limit, work).await.map_err(|_| late())?
 }
 

@@ -14,7 +14,13 @@ use crate::harness::peer::{Peer, answer_to, is_request};
 use crate::sandbox::{Command, Role, Sandbox};
 
 /// Starts the server, lists its tools, and ends it again.
-pub(super) async fn list(sandbox: &Sandbox, program: &str, args: &[String], env: &Variables, limit: Duration) -> Result<Vec<String>> {
+pub(super) async fn list(
+    sandbox: &Sandbox,
+    program: &str,
+    args: &[String],
+    env: &Variables,
+    limit: Duration,
+) -> Result<Vec<String>> {
     let words = std::iter::once(program).chain(args.iter().map(String::as_str));
     let mut peer = Peer::spawn(sandbox, Command::new(Role::Agent, words).envs(env.clone())).await?;
     let listed = within(limit, list_tools(&mut peer)).await;

@@ -151,7 +151,8 @@ impl Reply {
             json!({ "type": "response.output_item.added", "output_index": 0, "item": added }),
         ];
         for mut event in middle {
-            (event["item_id"], event["output_index"], event["content_index"]) = (added["id"].clone(), 0.into(), 0.into());
+            (event["item_id"], event["output_index"], event["content_index"]) =
+                (added["id"].clone(), 0.into(), 0.into());
             events.push(event);
         }
         events.push(json!({ "type": "response.output_item.done", "output_index": 0, "item": self.item() }));

@@ -118,7 +118,10 @@ impl Script {
         flatten(self.turns.get(request.turns_ended).map_or(&[], Vec::as_slice), &request.text, &mut steps);
         let Some(dialect) = Dialect::best(&self.dialects, &request.tools) else {
             // A side request, such as for a title, or an agent that offers no tools.
-            return steps.iter().find_map(|step| ending(step, request)).unwrap_or_else(|| Move::Say(DEFAULT_REPLY.into()));
+            return steps
+                .iter()
+                .find_map(|step| ending(step, request))
+                .unwrap_or_else(|| Move::Say(DEFAULT_REPLY.into()));
         };
         match self.walk(dialect, &steps, request) {
             Ok(next) => next,

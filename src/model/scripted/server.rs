@@ -149,7 +149,9 @@ impl Shared {
         let content = match next {
             Move::Say(text) => Content::Text(text),
             Move::Call(call) => Content::Call(call),
-            Move::Fail(fault) => return broken(fault, &reply(Content::Text("A reply that never ends".into())), request),
+            Move::Fail(fault) => {
+                return broken(fault, &reply(Content::Text("A reply that never ends".into())), request);
+            }
         };
         let sent = &mut self.tally().sent;
         sent.input += tokens.input;
@@ -187,7 +189,11 @@ fn broken(fault: Fault, reply: &Reply, request: &Request) -> Response<Body> {
                 tokio::time::sleep(Duration::from_millis(20)).await;
                 Err(io::Error::other("the script cuts this stream"))
             });
-            respond(200, content_type, StreamBody::new(stream::iter([Ok(Frame::data(half))]).chain(rest)).boxed_unsync())
+            respond(
+                200,
+                content_type,
+                StreamBody::new(stream::iter([Ok(Frame::data(half))]).chain(rest)).boxed_unsync(),
+            )
         }
     }
 }

@@ -37,7 +37,12 @@ async fn every_format_loads_the_offered_skill_and_follows_the_turns() {
         ("/v1/messages", "messages", json!([{ "name": "sh" }]), ""),
         ("/v1/responses", "input", json!([{ "name": "sh" }]), "/output/0"),
         ("/v1/chat/completions", "messages", json!([{ "function": { "name": "sh" } }]), "/choices/0/message"),
-        ("/v1beta/models/m:generateContent", "contents", json!([{ "functionDeclarations": [{ "name": "sh" }] }]), "/candidates/0/content"),
+        (
+            "/v1beta/models/m:generateContent",
+            "contents",
+            json!([{ "functionDeclarations": [{ "name": "sh" }] }]),
+            "/candidates/0/content",
+        ),
     ] {
         let replies = converse(&model, path, json!({ history: first, "tools": tools }), history, reply).await;
         for (reply, expected) in replies.iter().zip(["cat ~/skills/greet/SKILL.md", "make", "Made.", "Again."]) {
