@@ -12,6 +12,9 @@ pub struct CheckResult {
     pub name: String,
     /// The key that says its kind, such as `run` or `frozen`.
     pub kind: String,
+    /// Changes whenever the check's definition does.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub hash: String,
     /// The turn that it graded, from 1.
     pub turn: u32,
     pub outcome: Outcome,
