@@ -1,5 +1,7 @@
 //! Chooses the runs that `compare` sets against each other when the user names none.
 
+use std::path::Path;
+
 use super::store::{Ancestry, git_state};
 use super::{GitState, Record};
 
@@ -12,7 +14,7 @@ pub struct Candidate {
 
 /// The newest result that belongs to the checked-out branch. `.evalctl/runs` outlives a checkout, so the newest of all
 /// may be another branch's. `candidates` are newest first.
-pub fn latest_here<'a>(root: &std::path::Path, candidates: &'a [Candidate]) -> Option<&'a Record> {
+pub fn latest_here<'a>(root: &Path, candidates: &'a [Candidate]) -> Option<&'a Record> {
     let head = git_state(root);
     let belongs = |candidate: &&Candidate| match (&head, &candidate.record.git) {
         (Some(head), Some(git)) => {
@@ -28,11 +30,7 @@ fn same_branch(a: &GitState, b: &GitState) -> bool {
 }
 
 /// The run to set `after` against, and a sentence on why it was chosen. Recorded runs are preferred to local ones.
-pub fn baseline<'a>(
-    root: &std::path::Path,
-    after: &Record,
-    candidates: &'a [Candidate],
-) -> Option<(&'a Record, String)> {
+pub fn baseline<'a>(root: &Path, after: &Record, candidates: &'a [Candidate]) -> Option<(&'a Record, String)> {
     let shares_an_eval =
         |record: &Record| record.cells.iter().any(|cell| cell.pass_rate.is_some() && after.eval(&cell.eval).is_some());
     let others = |recorded: bool| -> Vec<&Record> {
@@ -72,16 +70,15 @@ fn nearest<'a>(
         .filter(|(record, git)| !git.dirty || git.branch == tip.branch || ancestry.holds_record(&record.run_id))
         .filter(|(record, git)| git.commit != tip.commit || is_earlier(record))
         .collect();
-    let by_commit =
-        ancestry.nearest(placed.iter().map(|(_, git)| git.commit.as_str())).and_then(|(commit, distance)| {
-            let (record, _) = placed.iter().find(|(_, git)| git.commit == commit)?;
-            let distance = match distance {
-                0 => "at the same commit".to_owned(),
-                1 => "1 commit back".to_owned(),
-                _ => format!("{distance} commits back"),
-            };
-            Some((*record, distance))
-        });
+    let distances = ancestry.nearest(placed.iter().map(|(_, git)| git.commit.as_str()));
+    let by_commit = placed.iter().find_map(|(record, git)| {
+        let distance = match distances.get(git.commit.as_str())? {
+            0 => "at the same commit".to_owned(),
+            1 => "1 commit back".to_owned(),
+            distance => format!("{distance} commits back"),
+        };
+        Some((*record, distance))
+    });
     // A squash, a rebase or a shallow clone loses a run's commit, but its record is still among the tip's files.
     let by_file = records
         .iter()

@@ -30,7 +30,7 @@ const SHAPES: &[(&str, &str)] = &[
     ("a password in a URL", r#"://[^\s:/@"\\]+:([A-Za-z_.~%-]*[0-9][A-Za-z0-9_.~%-]{11,})@"#),
 ];
 
-/// Words that mark a stand-in, such as the gateway's placeholders and the keys in providers' manuals.
+/// Words that mark a stand-in, such as a placeholder or a key in providers' manuals.
 const STAND_INS: [&str; 5] = ["evalctl", "placeholder", "redacted", "example", "xxxxxxxx"];
 
 static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {

@@ -1,6 +1,8 @@
 //! What git knows about a project: its state, its ancestors, and what it ignores.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use git2::{Oid, Repository, StatusOptions};
 
@@ -25,8 +27,16 @@ fn is_dirty(repository: &Repository) -> bool {
 
 /// Whether git would leave `path` out of a commit.
 pub(super) fn is_ignored(path: &Path) -> bool {
-    let ask = |repository: Repository| repository.is_path_ignored(within(&repository, path)?).ok();
-    path.parent().and_then(|folder| Repository::discover(folder).ok()).and_then(ask).unwrap_or(false)
+    let Some(folder) = path.parent() else { return false };
+    // libgit2 overlooks a `!` line that lifts a global rule, so git itself is asked where it is installed.
+    let mut git = Command::new("git");
+    git.args(["-c", "core.fsmonitor=false", "check-ignore", "--quiet", "--"])
+        .args(path.file_name())
+        .current_dir(folder);
+    git.output().map(|output| output.status.success()).unwrap_or_else(|_| {
+        let ask = |repository: Repository| repository.is_path_ignored(within(&repository, path)?).ok();
+        Repository::discover(folder).ok().and_then(ask).unwrap_or(false)
+    })
 }
 
 fn within(repository: &Repository, path: &Path) -> Option<PathBuf> {
@@ -50,16 +60,26 @@ impl Ancestry {
         Some(Self { project: within(&repository, project_root)?, repository, tip })
     }
 
-    /// The nearest of `commits` that is the tip or an ancestor, and how many commits the tip has that it lacks.
-    pub fn nearest<'a>(&self, commits: impl IntoIterator<Item = &'a str>) -> Option<(&'a str, usize)> {
-        let wanted: std::collections::HashMap<Oid, &str> =
+    /// Those of `commits` that lead to the tip with none of the others in between: one, or after a merge, one on each
+    /// side. With each comes how many commits the tip has that it lacks.
+    pub fn nearest<'a>(&self, commits: impl IntoIterator<Item = &'a str>) -> HashMap<&'a str, usize> {
+        let wanted: HashMap<Oid, &str> =
             commits.into_iter().filter_map(|commit| Some((commit.parse().ok()?, commit))).collect();
-        let mut walk = self.repository.revwalk().ok()?;
-        // Children come before their parents, so the first match has no recorded descendant.
-        walk.set_sorting(git2::Sort::TOPOLOGICAL | git2::Sort::TIME).ok()?;
-        walk.push(self.tip).ok()?;
-        let found = walk.flatten().find(|commit| wanted.contains_key(commit))?;
-        Some((wanted[&found], self.repository.graph_ahead_behind(self.tip, found).ok()?.0))
+        let next = |found: &[Oid]| {
+            let mut walk = self.repository.revwalk().ok()?;
+            // Children come before their parents.
+            walk.set_sorting(git2::Sort::TOPOLOGICAL).ok()?;
+            walk.push(self.tip).ok()?;
+            found.iter().try_for_each(|commit| walk.hide(*commit)).ok()?;
+            walk.map_while(Result::ok).find(|commit| wanted.contains_key(commit))
+        };
+        let mut found = Vec::new();
+        while let Some(commit) = next(&found) {
+            found.push(commit);
+        }
+        let measured =
+            |commit: Oid| Some((wanted[&commit], self.repository.graph_ahead_behind(self.tip, commit).ok()?.0));
+        found.into_iter().filter_map(measured).collect()
     }
 
     /// Whether `commit` is the tip or an ancestor of it.
