@@ -9,6 +9,7 @@ mod doctor;
 mod history;
 mod init;
 mod list;
+mod logging;
 mod output;
 mod query;
 mod record;
@@ -108,6 +109,7 @@ pub fn main() -> ExitCode {
         Err(error) => return refuse_usage(&error),
     };
     let context = Context { config: cli.config, output: Output { json: cli.json, verbosity: cli.verbose } };
+    logging::start(cli.verbose);
     crate::tls::provider();
 
     let result = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {

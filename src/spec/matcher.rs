@@ -107,6 +107,10 @@ impl Globs {
         Ok(Self { patterns, set: set.build()? })
     }
 
+    pub fn set(&self) -> GlobSet {
+        self.set.clone()
+    }
+
     /// As they were written.
     pub fn patterns(&self) -> &[String] {
         &self.patterns

@@ -1,0 +1,148 @@
+//! Which host variables a plan needs, where each goes, and whether it may.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::Plan;
+use crate::error::{Code, Error};
+use crate::model::{Keys, Pairing, Provider, Redactor, require_consent};
+use crate::spec::{Environment, ImageSource};
+use crate::tree::Tree;
+
+/// The host's keys and secrets, as far as a plan uses them.
+pub struct Grants {
+    pub keys: Keys,
+    pub redactor: Redactor,
+    pub routes: Vec<Route>,
+    pairings: Vec<Pairing>,
+    missing: Vec<Error>,
+}
+
+/// One variable's way out of this machine.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Route {
+    pub variable: String,
+    /// A host, or `sandbox` for a secret that is handed over as it is.
+    pub destination: String,
+    pub used_by: String,
+    pub is_set: bool,
+}
+
+impl Grants {
+    /// Works out the routes. It fails for a key that would be uploaded; [`Self::require`] asks for the rest.
+    pub fn of(plan: &Plan) -> Result<Self> {
+        let keys = Keys::load(&plan.project.root)?;
+        let redactor = keys.redactor(&plan.providers, plan.environments().flat_map(|found| &found.secrets));
+        let mut grants = Self { keys, redactor, routes: Vec::new(), pairings: Vec::new(), missing: Vec::new() };
+
+        for harness in plan.harnesses().into_iter().filter(|_| !plan.rehearse) {
+            for name in harness.providers() {
+                grants.route_key(plan.providers.get(name)?, harness.takes_token(), &harness.name());
+            }
+        }
+        for model in plan.judge_models() {
+            let name = model.split_once('/').map_or(model.as_str(), |(provider, _)| provider);
+            grants.route_key(plan.providers.get(name)?, false, "the judge");
+        }
+        for secret in plan.environments().flat_map(|environment| &environment.secrets) {
+            let missing = grants.keys.secret(secret).err();
+            for pairing in Pairing::of_secret(secret) {
+                grants.add(pairing, &format!("secret {}", secret.name), missing.is_none());
+            }
+            grants.missing.extend(missing);
+        }
+        grants.refuse_uploaded_keys(plan)?;
+        Ok(grants)
+    }
+
+    fn route_key(&mut self, provider: &Provider, takes_token: bool, used_by: &str) {
+        match self.keys.credential(provider, takes_token) {
+            Ok(Some(credential)) => self.add(Pairing::of_provider(provider, &credential), used_by, true),
+            Ok(None) => {}
+            Err(missing) => {
+                let variable = provider.key_env.first().cloned().unwrap_or_default();
+                self.add(Pairing { variable, destination: provider.destination() }, used_by, false);
+                self.missing.push(missing);
+            }
+        }
+    }
+
+    fn add(&mut self, pairing: Pairing, used_by: &str, is_set: bool) {
+        let (variable, destination) = (pairing.variable.clone(), pairing.destination.clone());
+        let route = Route { variable, destination, used_by: used_by.to_owned(), is_set };
+        if !self.routes.contains(&route) {
+            self.routes.push(route);
+            self.pairings.push(pairing);
+        }
+    }
+
+    /// Fails unless every variable is set, and may go where the plan sends it.
+    pub fn require(&self, consent: &[String]) -> Result<(), Error> {
+        let distinct = |text: fn(&Error) -> Option<&str>| {
+            Vec::from_iter(self.missing.iter().filter_map(text).collect::<indexmap::IndexSet<_>>()).join("\n")
+        };
+        if !self.missing.is_empty() {
+            let error = Error::new(Code::MissingKey, distinct(|error| Some(&error.message)));
+            return Err(error.hint(distinct(|error| error.hint.as_deref())));
+        }
+        require_consent(&self.pairings, consent)
+    }
+
+    fn refuse_uploaded_keys(&self, plan: &Plan) -> Result<(), Error> {
+        for harness in plan.harnesses() {
+            self.scan_files(harness.uploads(), &format!("harness {}", harness.name()))?;
+        }
+        for (name, command) in &plan.project.harnesses {
+            self.scan_settings(command, &format!("[harnesses.{name}]"))?;
+        }
+        for eval in &plan.evals {
+            let place = format!("`{}`", eval.eval.name);
+            for arm in &eval.arms {
+                self.scan_environment(&arm.environment, &place)?;
+            }
+            for case in &eval.eval.cases {
+                self.scan_settings(case, &format!("a prompt or check of {place}"))?;
+                let solutions = case.turns.iter().filter_map(|turn| turn.solution.as_ref());
+                solutions
+                    .clone()
+                    .try_for_each(|solution| self.scan_settings(solution, &format!("the solution of {place}")))?;
+                let hidden = case.checks().filter_map(|check| check.kind.exec()).map(|exec| &exec.files);
+                let mut trees = hidden.chain(solutions.map(|solution| &solution.files)).chain([&case.files]);
+                trees.try_for_each(|tree| self.scan_files(tree, &place))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn scan_environment(&self, environment: &Environment, eval: &str) -> Result<(), Error> {
+        let place = format!("environment `{}` of {eval}", environment.name);
+        let mut trees = vec![&environment.workspace, &environment.files, &environment.system_files];
+        trees.extend(environment.skills.iter().map(|skill| &skill.files));
+        trees.extend(environment.mcp.iter().map(|server| &server.files));
+        if let ImageSource::Dockerfile(dockerfile) = &environment.image {
+            trees.push(&dockerfile.context);
+        }
+        trees.into_iter().try_for_each(|tree| self.scan_files(tree, &place))?;
+        self.scan_settings(environment, &place)
+    }
+
+    fn scan_files(&self, tree: &Tree, place: &str) -> Result<(), Error> {
+        match tree.files().find(|(_, content)| self.redactor.holds_secret(content)) {
+            Some((path, _)) => Err(exposed(&format!("{path}, in {place},"))),
+            None => Ok(()),
+        }
+    }
+
+    fn scan_settings(&self, settings: &impl Serialize, place: &str) -> Result<(), Error> {
+        let text = serde_json::to_vec(settings).unwrap_or_default();
+        if self.redactor.holds_secret(&text) { Err(exposed(place)) } else { Ok(()) }
+    }
+}
+
+fn exposed(place: &str) -> Error {
+    Error::new(
+        Code::SecretExposed,
+        format!("{place} holds the value of a key or secret, which would enter the sandbox"),
+    )
+    .hint("take the value out; an eval passes a secret with `secrets`, and agents get a placeholder for their key")
+}

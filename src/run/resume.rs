@@ -1,0 +1,115 @@
+//! Takes up a run that stopped, provided that today's files would give the same one.
+
+use anyhow::Result;
+
+use crate::error::{Code, Error};
+use crate::plan::Request;
+use crate::record::store::{RunWriter, StoredRun};
+use crate::record::{EnvironmentInfo, EvalInfo, Record, RunState};
+
+/// It holds paths of this machine, so it stays out of the record.
+const REQUEST_FILE: &str = "request.json";
+
+pub fn save_request(writer: &RunWriter, request: &Request) -> Result<()> {
+    let paths = request.paths.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
+    let text = serde_json::to_string_pretty(&Request { paths, ..request.clone() })?;
+    Ok(std::fs::write(writer.folder().join(REQUEST_FILE), text)?)
+}
+
+/// The request that started `run`, with the pace and budget of `flags`.
+pub fn resumed_request(run: &StoredRun, flags: &Request) -> Result<Request> {
+    let text = run.folders().find_map(|folder| std::fs::read(folder.join(REQUEST_FILE)).ok());
+    let Some(first) = text.and_then(|text| serde_json::from_slice::<Request>(&text).ok()) else {
+        let error = Error::new(Code::Record, format!("run {} was not started by `evalctl run` in this folder", run.id));
+        return Err(error.hint("resume it where it ran, or start a new run").into());
+    };
+    let error = || {
+        Error::new(Code::Usage, "a resumed run keeps its evals, harnesses, environments and runs")
+            .hint("with --resume, give only --jobs, --retries and the --budget flags")
+    };
+    Ok(first.resumed_with(flags).ok_or_else(error)?)
+}
+
+/// `planned` as the continuation of `earlier`: the same run, with its scored attempts kept.
+pub fn continued(earlier: &Record, planned: Record) -> Result<Record, Error> {
+    refuse_changes(earlier, &planned)?;
+    let (scored, unscored): (Vec<_>, Vec<_>) =
+        earlier.attempts.iter().cloned().partition(|attempt| attempt.outcome.is_scored());
+    let tried = unscored.into_iter().filter(|attempt| attempt.started.is_some());
+    let mut retried: Vec<_> = earlier.retried.iter().cloned().chain(tried).collect();
+    retried.sort_by_key(|attempt| (attempt.id, attempt.retries));
+    Ok(Record {
+        run_id: earlier.run_id.clone(),
+        timestamp: earlier.timestamp,
+        git: earlier.git.clone(),
+        duration_seconds: earlier.duration_seconds,
+        state: RunState::Running,
+        // Images are known only once they are prepared again; until then the earlier ones stand.
+        evals: earlier.evals.clone(),
+        attempts: scored,
+        retried,
+        ..planned
+    })
+}
+
+fn refuse_changes(earlier: &Record, planned: &Record) -> Result<(), Error> {
+    let mut changed = Vec::new();
+    let names = |record: &Record| record.evals.iter().map(|eval| eval.name.clone()).collect::<Vec<_>>();
+    if names(earlier) == names(planned) {
+        changed.extend(earlier.evals.iter().zip(&planned.evals).flat_map(|(old, new)| eval_changes(old, new)));
+    } else {
+        changed.push("the list of evals".to_owned());
+    }
+    let old_harnesses = earlier.harnesses.iter().filter(|harness| !planned.harnesses.contains(harness));
+    changed.extend(old_harnesses.map(|harness| format!("harness {}", harness.id)));
+    if earlier.settings.judge != planned.settings.judge {
+        changed.push("the judge".into());
+    }
+    if earlier.settings.until_clear != planned.settings.until_clear {
+        changed.push("whether to stop early".into());
+    }
+    if earlier.sandbox.kind != planned.sandbox.kind {
+        changed.push("the sandbox".into());
+    }
+    if changed.is_empty() { Ok(()) } else { Err(changed_since(&changed.join("; "))) }
+}
+
+pub fn changed_since(what: &str) -> Error {
+    Error::new(Code::Record, format!("the run cannot be resumed, because this has changed since it began: {what}"))
+        .hint("undo the change, or start a new run")
+}
+
+fn eval_changes(old: &EvalInfo, new: &EvalInfo) -> Vec<String> {
+    let names = |eval: &EvalInfo| eval.environments.iter().map(|found| found.name.clone()).collect::<Vec<_>>();
+    let parts = [
+        (old.hash != new.hash, "prompts, cases or checks"),
+        (old.runs != new.runs, "runs"),
+        (old.timeout_seconds != new.timeout_seconds || old.budget != new.budget, "timeout or attempt budget"),
+        (old.margin != new.margin || old.gate != new.gate, "gate"),
+        (old.harnesses != new.harnesses, "harnesses"),
+        (names(old) != names(new), "variants"),
+    ];
+    let mut changes: Vec<_> =
+        parts.iter().filter(|(differs, _)| *differs).map(|(_, part)| format!("the {part} of `{}`", old.name)).collect();
+    for (before, after) in
+        old.environments.iter().zip(&new.environments).filter(|(a, b)| a.name == b.name && a.hash != b.hash)
+    {
+        changes.push(format!(
+            "the {} of environment `{}` in `{}`",
+            differing_part(before, after),
+            before.name,
+            old.name
+        ));
+    }
+    changes
+}
+
+fn differing_part(old: &EnvironmentInfo, new: &EnvironmentInfo) -> &'static str {
+    let parts = [
+        (old.workspace != new.workspace, "workspace"),
+        (old.skills != new.skills, "skills"),
+        (old.rules != new.rules, "rules"),
+        (old.mcp != new.mcp, "MCP servers"),
+    ];
+    parts.iter().find(|(differs, _)| *differs).map_or("settings", |(_, part)| part)
+}
