@@ -1,0 +1,3 @@
+def greet(name: str, shout: bool = False) -> str:
+    greeting = f"Hello, {name}!"
+    return greeting.upper() if shout else greeting

@@ -1,0 +1,9 @@
+from greet import greet
+
+
+def test_greets_by_name():
+    assert greet("World") == "Hello, World!"
+
+
+def test_shouts():
+    assert greet("World", shout=True) == "HELLO, WORLD!"
