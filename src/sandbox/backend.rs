@@ -95,6 +95,11 @@ impl Backend {
         self.0.driver.base(source, progress).await
     }
 
+    /// Builds or pulls an image as it is, for a Compose service, and returns its id.
+    pub async fn plain_image(&self, source: &ImageSource, progress: &Progress) -> Result<String> {
+        self.0.driver.plain_image(source, progress).await
+    }
+
     /// The image that was saved under `key`, which should hold the id of the image that it was made from.
     pub async fn find(&self, key: &str) -> Result<Option<Image>> {
         self.0.driver.find(&cache::name(&["saved", key])).await

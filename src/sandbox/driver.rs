@@ -34,6 +34,10 @@ pub trait Driver: Send + Sync {
 
     async fn base(&self, source: &ImageSource, progress: &Progress) -> Result<Image>;
 
+    async fn plain_image(&self, _source: &ImageSource, _progress: &Progress) -> Result<String> {
+        anyhow::bail!("only the Docker sandbox runs images of other programs")
+    }
+
     async fn find(&self, name: &str) -> Result<Option<Image>>;
 
     async fn graft(&self, agent: &Image, onto: &Image, name: &str) -> Result<Image>;

@@ -89,6 +89,8 @@ pub struct SandboxSpec {
     pub to_save: bool,
     /// A Docker network to join. Only for a go-between that reaches services: no agent may run in such a sandbox.
     pub network: Option<String>,
+    /// An empty Docker volume to hold the workspace, so that services can mount it too. The image fills it.
+    pub workspace_volume: Option<String>,
 }
 
 /// Absolute paths inside a sandbox, with no slash at the end.

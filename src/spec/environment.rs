@@ -259,6 +259,12 @@ pub struct Compose {
     /// The workspace's folder on this host, if it is one: mounts of it become the attempt's own copy.
     #[serde(skip)]
     pub source_dir: Option<PathBuf>,
+    /// The project's root. A service may use files from there, or from beside the Compose file.
+    #[serde(skip)]
+    pub root: Option<PathBuf>,
+    /// The paths on this host that give away the eval's answers, which no service may get.
+    #[serde(skip)]
+    pub hidden: Vec<PathBuf>,
     /// The services to start; all when empty.
     pub services: Vec<String>,
     /// A service of the file that stands for the sandbox itself, as Harbor's `main` does. It may have no image, and is

@@ -36,6 +36,7 @@ pub use matcher::*;
 pub use problem::{Location, Problem, Problems};
 pub use project::*;
 pub use read::Depth;
+pub use read::services::find_compose_file;
 pub use schema::{config_schema, eval_schema};
 pub use suggest::{choices, nearest};
 pub use units::parse_duration;

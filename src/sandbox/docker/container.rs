@@ -35,6 +35,7 @@ impl Engine {
         let mut host = confinement(limits, spec.network.as_deref());
         // As under rootless Docker without cgroup v2, where asking for it fails. `doctor` warns of it.
         host.nano_cpus.take_if(|_| info.cpu_cfs_quota == Some(false) && !self.is_podman());
+        host.binds = spec.workspace_volume.as_ref().map(|volume| vec![format!("{volume}:{}", init.workspace)]);
         let body = ContainerCreateBody {
             attach_stdin: Some(true),
             attach_stdout: Some(true),

@@ -17,7 +17,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use bollard::Docker;
 use bollard::errors::Error as ApiError;
-use bollard::models::{SystemInfo, SystemVersion};
+use bollard::models::{ImageInspect, SystemInfo, SystemVersion};
 use tokio::sync::OnceCell;
 
 use super::cache::Cache;
@@ -65,6 +65,14 @@ impl Engine {
 
     async fn info(&self) -> Result<&SystemInfo> {
         Ok(self.0.info.get_or_try_init(|| self.api().info()).await?)
+    }
+
+    async fn obtain(&self, source: &ImageSource, progress: &Progress) -> Result<ImageInspect> {
+        match source {
+            ImageSource::Stock => self.build_stock(progress).await,
+            ImageSource::Named(name) => self.pull_if_missing(name, progress).await,
+            ImageSource::Dockerfile(own) => self.build_own(own, progress).await,
+        }
     }
 
     fn is_podman(&self) -> bool {
@@ -124,12 +132,11 @@ impl Driver for Engine {
     }
 
     async fn base(&self, source: &ImageSource, progress: &Progress) -> Result<Image> {
-        let plain = match source {
-            ImageSource::Stock => self.build_stock(progress).await?,
-            ImageSource::Named(name) => self.pull_if_missing(name, progress).await?,
-            ImageSource::Dockerfile(own) => self.build_own(own, progress).await?,
-        };
-        self.add_relay(plain, progress).await
+        self.add_relay(self.obtain(source, progress).await?, progress).await
+    }
+
+    async fn plain_image(&self, source: &ImageSource, progress: &Progress) -> Result<String> {
+        Ok(self.obtain(source, progress).await?.id.unwrap_or_default())
     }
 
     async fn find(&self, name: &str) -> Result<Option<Image>> {
