@@ -125,7 +125,7 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    /// What `harness` holds in a pooled comparison.
+    /// What `harness` holds in a pooled comparison, and `eval` in an overall one.
     pub const POOLED: &str = "all";
 }
 

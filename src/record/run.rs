@@ -99,6 +99,10 @@ pub struct Record {
     pub evals: Vec<EvalInfo>,
     pub cells: Vec<Cell>,
     pub comparisons: Vec<Comparison>,
+    /// For a variant that several evals share: one comparison over all their cases, with `all` as its `eval`. It
+    /// decides no verdict and no gate.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub overall: Vec<Comparison>,
     /// What the diagnostic arms say, where any ran.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub diagnoses: Vec<Diagnosis>,

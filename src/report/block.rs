@@ -215,6 +215,17 @@ pub fn totals(record: &Record) -> String {
     parts.join(" · ")
 }
 
+/// The answer for each variant that several evals share.
+pub fn overall(record: &Record) -> Vec<Note> {
+    let answer = |comparison: &Comparison| {
+        let harness = if comparison.pooled { "all harnesses" } else { &comparison.harness };
+        let subject = format!("{} over all evals, on {harness}", comparison.variant);
+        let note = Note::new(subject, crate::stats::describe(comparison), comparison.verdict);
+        Note { details: comparison.warnings.clone(), ..note }
+    };
+    record.overall.iter().map(answer).collect()
+}
+
 /// What a reader must know about the run as a whole before trusting it.
 pub fn caveats(record: &Record) -> Vec<String> {
     let mut caveats = Vec::new();

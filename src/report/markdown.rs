@@ -1,6 +1,6 @@
 //! A run's results as Markdown: its `summary.md`, and a comment for a pull request.
 
-use super::block::{Block, caveats, totals};
+use super::block::{Block, caveats, overall, totals};
 use super::notes::Note;
 use super::page::{Column, Table};
 use super::text::{one_line, plural};
@@ -36,6 +36,7 @@ fn opening(record: &Record) -> String {
     let mut text = format!("## evalctl: {}\n\n{}\n", record.verdict.as_str(), escape(&totals(record)));
     let reasons = record.reasons.iter().take(20).map(|reason| reason.message.clone());
     let remarks: String = reasons.chain(caveats(record)).map(|remark| format!("- {}\n", escape(&remark))).collect();
+    let remarks = list(&overall(record)) + &remarks;
     if !remarks.is_empty() {
         text += &format!("\n{remarks}");
     }

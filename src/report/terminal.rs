@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::block::{Block, caveats, totals};
+use super::block::{Block, caveats, overall, totals};
 use super::notes::Note;
 use super::page::{Column, Page, Table, Tone, View, plain, span};
 use super::text::{duration, plural, usd};
@@ -146,6 +146,10 @@ pub fn write_note(page: &mut Page, indent: usize, note: &Note) {
 }
 
 pub fn write_verdict(page: &mut Page, record: &Record) {
+    if !record.overall.is_empty() {
+        page.gap();
+        overall(record).iter().for_each(|note| write_note(page, 0, note));
+    }
     page.gap();
     let verdict = if record.state == RunState::Running { "RUNNING" } else { record.verdict.as_str() };
     page.say(0, &[span(verdict, record.verdict), span(totals(record), Tone::Strong)]);

@@ -7,7 +7,10 @@ use super::sample::{self, Sample, Stratum, labelled_checks};
 use super::{effort, words};
 use crate::record::{Attempt, CaseLift, CheckLift, Comparison, ComparisonVerdict, Outcome};
 
-/// Fills in everything but the comparison's names and how it stopped. `sides` names the arms in warnings.
+/// What warnings call the two sides of an ordinary comparison.
+pub const ARMS: [&str; 2] = ["the control", "the variant"];
+
+/// Fills in everything but the comparison's names, its checks and how it stopped. `sides` names the arms in warnings.
 pub fn compare(sample: &Sample, rule: &Rule, rounds: u32, sides: [&str; 2]) -> Comparison {
     let look = sample.estimate(sample.grade).map(|estimate| rule.look(estimate, rounds));
     let [control_arm, variant_arm] = sample.arms(sample.grade);
@@ -25,7 +28,6 @@ pub fn compare(sample: &Sample, rule: &Rule, rounds: u32, sides: [&str; 2]) -> C
         variant_arm,
         margin: rule.margin,
         more_runs: look.and_then(|look| rule.more_rounds(&look)),
-        checks: by_check(sample, rule, rounds),
         effort: effort::changes(sample, rule.family),
         warnings: uneven_errors(sample, sides).into_iter().chain(look.and(unpaired(&cases))).collect(),
         cases: if cases.len() > 1 { cases } else { Vec::new() },
@@ -43,19 +45,21 @@ pub fn ends(interval: Interval) -> [f64; 2] {
 }
 
 fn by_case(sample: &Sample) -> Vec<CaseLift> {
-    let mut cases: IndexMap<&str, Vec<&Stratum>> = IndexMap::new();
-    for (&(_, case), stratum) in &sample.strata {
-        cases.entry(case).or_default().push(stratum);
+    let mut cases: IndexMap<(&str, &str), Vec<&Stratum>> = IndexMap::new();
+    for (&(_, eval, case), stratum) in &sample.strata {
+        cases.entry((eval, case)).or_default().push(stratum);
     }
-    let lift_of = |(case, strata): (&str, Vec<&Stratum>)| {
+    let one_eval = cases.keys().zip(cases.keys().skip(1)).all(|(a, b)| a.0 == b.0);
+    let lift_of = |((eval, case), strata): ((&str, &str), Vec<&Stratum>)| {
+        let case = if one_eval { case.to_owned() } else { format!("{eval} / {case}") };
         let [control_arm, variant_arm] = sample::arms(strata.iter().copied(), sample.grade);
         let lift = sample::estimate(strata.into_iter(), sample.grade).map(|estimate| tidy(estimate.lift()));
-        CaseLift { case: case.to_owned(), control_arm, variant_arm, lift }
+        CaseLift { case, control_arm, variant_arm, lift }
     };
     cases.into_iter().map(lift_of).collect()
 }
 
-fn by_check(sample: &Sample, rule: &Rule, rounds: u32) -> Vec<CheckLift> {
+pub fn by_check(sample: &Sample, rule: &Rule, rounds: u32) -> Vec<CheckLift> {
     let attempts = sample.strata.values().flatten().flatten();
     let names: IndexSet<_> = attempts.flat_map(|attempt| labelled_checks(attempt)).map(|(name, _)| name).collect();
     let lift_of = |name: &str| {

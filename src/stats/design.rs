@@ -91,7 +91,8 @@ impl<'a> Design<'a> {
                 pooled: planned.harnesses.len() > 1,
                 diagnostic: planned.variant.diagnostic,
                 stopping,
-                ..comparison::compare(&sample, &rule, rounds, ["the control", "the variant"])
+                checks: comparison::by_check(&sample, &rule, rounds),
+                ..comparison::compare(&sample, &rule, rounds, comparison::ARMS)
             }
         };
         self.planned().into_iter().map(compare).collect()

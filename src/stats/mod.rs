@@ -8,6 +8,7 @@ mod design;
 mod diagnosis;
 mod effort;
 pub mod lift;
+mod overall;
 mod sample;
 mod verdict;
 mod words;
@@ -49,6 +50,7 @@ pub fn conclude(record: &mut Record) {
         reasons.extend(own_reasons);
     }
     reasons.sort_by_key(|reason| std::cmp::Reverse(reason.kind.verdict()));
+    record.overall = overall::comparisons(record);
     record.verdict = verdict::gravest(&reasons);
     record.exit_code = record.verdict.exit_code();
     (record.cells, record.comparisons, record.diagnoses, record.reasons) = (cells, comparisons, diagnoses, reasons);
@@ -80,17 +82,14 @@ pub fn compare_runs(before: &[Attempt], after: &[Attempt], margin: f64) -> Vec<C
     cells.retain(|_, sides| sides.iter().all(|side| !side.is_empty()));
     let compare = |(&(eval, harness, environment), [before, after]): (&(&str, &str, &str), &[Vec<&Attempt>; 2])| {
         let family = cells.keys().filter(|key| key.0 == eval).count() as u32;
+        let rule = Rule::new(family, margin, None);
         let sample = Sample::new(before.iter().copied(), after.iter().copied(), sample::own_outcome);
         Comparison {
             eval: eval.to_owned(),
             harness: harness.to_owned(),
             variant: environment.to_owned(),
-            ..comparison::compare(
-                &sample,
-                &Rule::new(family, margin, None),
-                sample.runs(),
-                ["the earlier run", "the later run"],
-            )
+            checks: comparison::by_check(&sample, &rule, sample.runs()),
+            ..comparison::compare(&sample, &rule, sample.runs(), ["the earlier run", "the later run"])
         }
     };
     cells.iter().map(compare).collect()

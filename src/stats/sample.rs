@@ -47,8 +47,11 @@ pub fn labelled_checks(attempt: &Attempt) -> impl Iterator<Item = (Cow<'_, str>,
 /// The attempts at one case on one harness: the control's, then the variant's.
 pub type Stratum<'a> = [Vec<&'a Attempt>; 2];
 
+/// A harness, an eval and a case.
+pub type Place<'a> = (&'a str, &'a str, &'a str);
+
 pub struct Sample<'a> {
-    pub strata: IndexMap<(&'a str, &'a str), Stratum<'a>>,
+    pub strata: IndexMap<Place<'a>, Stratum<'a>>,
     pub grade: Grade,
 }
 
@@ -60,7 +63,7 @@ impl<'a> Sample<'a> {
     ) -> Self {
         let mut strata: IndexMap<_, Stratum> = IndexMap::new();
         for (side, attempt) in control.map(|attempt| (0, attempt)).chain(variant.map(|attempt| (1, attempt))) {
-            strata.entry((attempt.harness.as_str(), attempt.case.as_str())).or_default()[side].push(attempt);
+            strata.entry((&*attempt.harness, &*attempt.eval, &*attempt.case)).or_default()[side].push(attempt);
         }
         Self { strata, grade }
     }

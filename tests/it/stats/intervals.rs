@@ -158,3 +158,23 @@ fn any_outcomes_give_a_sound_comparison_that_mirrors() {
         assert_near(mirrored.interval.unwrap(), [-high, -low]);
     }
 }
+
+#[test]
+fn a_variant_that_evals_share_has_one_lift_over_them_all() {
+    let mut benchmark = Record::default();
+    for task in 0..8 {
+        let mut one = pair("f", "P");
+        one.evals[0].name = format!("task {task}");
+        one.attempts.iter_mut().for_each(|attempt| attempt.eval = format!("task {task}"));
+        benchmark.evals.append(&mut one.evals);
+        benchmark.attempts.append(&mut one.attempts);
+    }
+    let found = concluded(benchmark.clone());
+    assert!(found.comparisons.iter().all(|comparison| comparison.verdict == CantTell));
+    let [overall] = &found.overall[..] else { panic!("{:?}", found.overall) };
+    assert_eq!((overall.verdict, overall.lift, overall.cases[7].case.as_str()), (Helped, Some(1.0), "task 7 / one"));
+
+    benchmark.settings.until_clear = true;
+    assert!(concluded(benchmark).overall.is_empty());
+    assert!(concluded(pair("f", "P")).overall.is_empty());
+}
