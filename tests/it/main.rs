@@ -9,4 +9,5 @@ mod sandbox;
 mod score;
 mod spec;
 mod stats;
+mod studio;
 mod support;

@@ -56,6 +56,7 @@ pub const TEMPLATES: &[BuiltIn] = &[
         render: |_, record| Ok(services::slack(record)),
     },
     BuiltIn { name: "ci", about: "A line for each fact, for a CI log", render: |_, record| Ok(plain::ci(record)) },
+    BuiltIn { name: "html", about: "The studio's pages for the run, in one file", render: crate::studio::single_page },
     BuiltIn { name: atif::NAME, about: "An ATIF trajectory for each attempt, one a line", render: atif::render },
 ];
 

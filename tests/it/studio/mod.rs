@@ -1,0 +1,8 @@
+//! The studio, through the built binary and a real browser.
+
+mod browser;
+mod fixture;
+mod large;
+mod pages;
+mod serving;
+mod site;
