@@ -123,11 +123,8 @@ impl<'a> Grader<'a> {
         let go_on = !last && !self.slots.iter().any(|slot| slot.ends_attempt());
         if let Some(live) = live.filter(|_| go_on && scene.commands_ran) {
             let left = live.sandbox.restore(live.baseline, live.capture, &work.changes).await?;
-            anyhow::ensure!(
-                left.is_empty(),
-                "cannot undo what the checks of turn {turn} did to {}",
-                super::text::list(&left)
-            );
+            // These were too large to keep. An error here would let an agent escape its later checks.
+            left.iter().for_each(|path| log::info!("what the checks of turn {turn} did to {path} could not be undone"));
         }
         self.turns = earlier;
         self.turns.push(work);
