@@ -56,7 +56,7 @@ pub struct Request {
     #[arg(long, conflicts_with = "fail_fast", help_heading = "When it stops")]
     pub until_clear: bool,
     /// The most that the run may cost, judge included
-    #[arg(long, value_name = "USD", value_parser = dollars, help_heading = "When it stops")]
+    #[arg(long, value_name = "USD", value_parser = Request::dollars, help_heading = "When it stops")]
     pub budget_usd: Option<f64>,
     /// The most tokens that the run may use, judge included
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..), help_heading = "When it stops")]
@@ -83,6 +83,14 @@ pub struct Request {
 }
 
 impl Request {
+    /// Reads the value of `--budget-usd`.
+    pub fn dollars(text: &str) -> Result<f64, String> {
+        let amount = text.trim_start_matches('$').parse::<f64>().ok();
+        amount
+            .filter(|usd| usd.is_finite() && *usd > 0.0)
+            .ok_or_else(|| "write an amount above 0, such as 5 or 0.50".into())
+    }
+
     pub fn filter(&self) -> Filter {
         Filter { names: self.filter.clone(), tags: self.tag.clone() }
     }
@@ -128,13 +136,6 @@ impl Request {
 
 fn harness_name(text: &str) -> Result<String, String> {
     text.parse::<HarnessChoice>().map(|choice| choice.to_string())
-}
-
-fn dollars(text: &str) -> Result<f64, String> {
-    let amount = text.trim_start_matches('$').parse::<f64>().ok();
-    amount
-        .filter(|usd| usd.is_finite() && *usd > 0.0)
-        .ok_or_else(|| "write an amount above 0, such as 5 or 0.50".into())
 }
 
 mod sandbox_name {

@@ -10,9 +10,11 @@ mod interrupt;
 mod lab;
 mod memo;
 mod prepare;
+mod rescore;
 mod resume;
 mod schedule;
 mod uplink;
+pub mod verify;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -24,6 +26,7 @@ use tokio_util::task::AbortOnDropHandle;
 pub use backend::connect;
 pub use events::{Event, Observer};
 pub use interrupt::Interrupt;
+pub use rescore::Rescore;
 pub use resume::resumed_request;
 
 use crate::gateway::Access;

@@ -2,6 +2,7 @@
 
 mod clock;
 mod exposure;
+mod fresh;
 mod turn;
 
 use anyhow::Result;
@@ -176,9 +177,8 @@ impl<'a> Trial<'a> {
             }
             let work = work?;
             self.clock.enter(PhaseName::Checks);
-            let goes_on = self
-                .unless_interrupted(Cause::Sandbox, Box::pin(grader.grade(work, Some(bench.live()), is_last)))
-                .await?;
+            let goes_on =
+                self.unless_interrupted(Cause::Sandbox, Box::pin(self.grade(bench, grader, work, is_last))).await?;
             if is_last || !goes_on {
                 break;
             }

@@ -1,0 +1,6 @@
+"""Summary statistics."""
+
+
+def median(values: list[float]) -> float:
+    ordered = sorted(values)
+    return ordered[len(ordered) // 2]
