@@ -12,8 +12,11 @@ use super::{Event, Runner, attempt};
 use crate::plan::Slot;
 use crate::record::{Attempt, Cause, Outcome, Record};
 
-/// A fault that is over in a moment, such as an engine restarting, should not use up every try.
+/// A fault that is over in a moment should not use up every try.
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
+/// How long an engine may take to come back.
+const ENGINE_PATIENCE: Duration = Duration::from_secs(90);
+const ENGINE_POLL: Duration = Duration::from_millis(500);
 
 struct Dispatcher<'a> {
     runner: &'a Arc<Runner>,
@@ -27,6 +30,7 @@ struct Dispatcher<'a> {
     earlier_tries: HashMap<u32, u32>,
     /// Tries that have started, before a resume too.
     started: u64,
+    engine_is_lost: bool,
 }
 
 /// Runs every attempt that `record` does not hold yet, and puts them all in it.
@@ -37,6 +41,7 @@ pub async fn run_attempts(runner: &Arc<Runner>, cells: &Cells, record: &mut Reco
         runner,
         cells,
         started: (kept.len() + retried.len()) as u64,
+        engine_is_lost: false,
         schedule: Schedule::new(&runner.plan, &record.evals, kept),
         tasks: JoinSet::new(),
         running: HashMap::new(),
@@ -72,8 +77,27 @@ impl Dispatcher<'_> {
             let attempt = ended.unwrap_or_else(|panic| {
                 self.runner.plan.task(slot).unrun(Outcome::Error, Cause::Sandbox, format!("evalctl failed: {panic}"))
             });
+            if matches!(attempt.cause, Some(Cause::Sandbox | Cause::Agent)) && !self.engine_is_lost {
+                self.wait_for_engine().await;
+            }
             self.settle(slot, retries, attempt);
         }
+    }
+
+    /// Holds back every start while the engine restarts, or else each waiting attempt would break in turn.
+    async fn wait_for_engine(&mut self) {
+        let runner = self.runner;
+        let answers = async {
+            let mut has_warned = false;
+            while runner.lab.backend.find("any image").await.is_err() {
+                if !std::mem::replace(&mut has_warned, true) {
+                    (runner.observer)(Event::Warning("the engine does not answer; waiting for it to come back"));
+                }
+                tokio::time::sleep(ENGINE_POLL).await;
+            }
+        };
+        let waited = runner.stop_agents.run_until_cancelled(tokio::time::timeout(ENGINE_PATIENCE, answers)).await;
+        self.engine_is_lost = matches!(waited, Some(Err(_)));
     }
 
     fn fill(&mut self) {
@@ -104,6 +128,9 @@ impl Dispatcher<'_> {
         let runner = self.runner;
         if let Some(reason) = runner.agents_stopped() {
             return Some(reason);
+        }
+        if self.engine_is_lost {
+            return Some((Cause::Sandbox, "the engine stopped answering; once it is back, use --resume".into()));
         }
         if let Some(failure) = runner.archive.failure() {
             return Some((Cause::Interrupted, format!("results can no longer be saved: {failure}")));

@@ -70,7 +70,8 @@ fn a_rehearsal_needs_no_key_holds_two_turns_and_never_counts() {
             assert!(events.iter().any(|event| event["turn"] == turn && event["command"].is_string()), "{transcript}");
         }
     }
-    project.evalctl(&["record"]).expect_exit(2).expect_text("rehearsal");
+    let counted = project.evalctl(&["query", "--json", "select count(*) as n from attempts"]).expect_exit(0);
+    assert!(counted.stdout.contains("\"n\": 0"), "{}", counted.stdout);
 }
 
 #[test]

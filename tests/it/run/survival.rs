@@ -1,6 +1,11 @@
 //! The machine misbehaves.
 
-use super::{Running, column, docker, shell_project};
+use std::process::Command;
+
+use serde_json::Value;
+
+use super::{Running, attempts, column, docker, shell_project};
+use crate::support::{Finished, repo_path};
 
 #[test]
 fn two_runs_at_once_in_one_project_keep_apart() {
@@ -28,4 +33,57 @@ fn a_container_that_dies_is_an_error_that_names_the_phase() {
     assert_eq!(column(&record, "outcome"), ["error"]);
     assert!(column(&record, "reason")[0].contains("agent"), "{record:#}");
     assert_eq!(running.containers(), [""; 0]);
+}
+
+#[test]
+#[ignore = "slow tier: scripts/test --all"]
+fn the_engine_restarts_in_mid_run() {
+    // An engine of its own, since other tests are using theirs.
+    let state = std::env::temp_dir().join("evalctl-restarts");
+    let engine = |verb: &str| {
+        let output = Command::new(repo_path("scripts/engine")).arg(verb).env("EVALCTL_TEST_STATE", &state).output();
+        Finished::from(output.unwrap()).expect_exit(0);
+    };
+    let mut project = shell_project(
+        "prompt = \"sleep 2; touch done\"\nruns = 6\nenvironment.image = \"debian:bookworm-slim\"\nchecks = [{ file = \"done\" }]",
+    );
+    project.set_variable("DOCKER_HOST", &format!("unix://{}/engine/engine.sock", state.display()));
+    engine("up");
+
+    let mut running = Running::start(&project, &["run", "--json", "-v", "--jobs", "2", "--sandbox", "docker"]);
+    running.wait_for("attempt 3: agent");
+    engine("down");
+    engine("up");
+    let (finished, left) = (running.finish(), running.containers());
+    engine("down");
+
+    let record = finished.expect_exit(0).json();
+    assert_eq!(column(&record, "outcome"), ["pass"; 6]);
+    assert!(record["retried"].as_array().is_some_and(|tries| tries.len() <= 2), "{record:#}");
+    assert_eq!(left, [""; 0]);
+}
+
+#[test]
+#[ignore = "slow tier: scripts/test --all"]
+fn a_full_disk_stops_the_spending_and_loses_nothing_that_was_saved() {
+    let project =
+        shell_project("prompt = \"head -c 300000 /dev/urandom > done\"\nruns = 8\nchecks = [{ file = \"done\" }]");
+    // The small disk exists only in a mount namespace, so all that needs it runs there.
+    let script = r#"
+        mkdir .evalctl && mount -t tmpfs -o size=1m tmpfs .evalctl || exit
+        "$0" run --json --jobs 1 --sandbox docker > full.json; echo "$?"
+        "$0" show latest --json > saved.json; echo "$?"
+        mount -o remount,size=20m .evalctl
+        "$0" run --json --resume latest > resumed.json; echo "$?""#;
+    let mut unshare = project.program("unshare");
+    unshare.args(["--map-root-user", "--mount", "sh", "-c", script, env!("CARGO_BIN_EXE_evalctl")]);
+    let finished = Finished::from(unshare.output().unwrap()).expect_exit(0).expect_text("No space left");
+    assert_eq!(finished.stdout, "2\n0\n0\n", "{}", finished.stderr);
+
+    let [full, saved, resumed] = ["full", "saved", "resumed"]
+        .map(|name| serde_json::from_str::<Value>(&project.read(&format!("{name}.json"))).unwrap());
+    assert_eq!((&full["passed"], &full["cancelled"]), (&4.into(), &4.into()));
+    assert!(saved["passed"].as_u64() >= Some(3));
+    assert_eq!(resumed["passed"], 8);
+    assert_eq!(attempts(&resumed)[..3], attempts(&saved)[..3]);
 }
