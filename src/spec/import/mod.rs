@@ -100,7 +100,7 @@ impl Import<'_> {
         for (item, reason) in keys.iter().filter_map(|(key, reason)| Some((fields.get(key)?, reason))) {
             if !item.list().is_empty() {
                 self.reader.report_once(
-                    item.at().warning(format!("`{}` has no effect, here or elsewhere", item.key)).hint(*reason),
+                    item.at().warning(format!("`{}` has no effect", item.key)).hint(*reason),
                 );
             }
         }

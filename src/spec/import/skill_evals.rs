@@ -9,6 +9,7 @@ use crate::spec::read::files::{file_name, relative};
 use crate::spec::read::{self, Fields, Item, abridged, matcher, untaken};
 use crate::spec::syntax::{self, Syntax};
 use crate::spec::*;
+use crate::tree::Tree;
 
 /// The names of a trigger set's checks. Their pass counts are the rates of right activation and of right silence.
 pub const TRIGGERS: &str = "loads the skill when it should";
@@ -180,7 +181,7 @@ impl File<'_> {
             fields.any(&["name", "eval_name", "id"]).and_then(Item::word).unwrap_or_else(|| (index + 1).to_string());
         let mut prompt =
             fields.any(&PROMPT).or_else(|| fields.require("prompt", "say what the agent is asked"))?.prose()?;
-        let files = self.files(fields);
+        let files = self.files(fields)?;
         if !files.is_empty() {
             let names: Vec<_> = files.files().map(|(path, _)| path).take(50).collect();
             prompt = format!("{}\n\nInput files: {}", prompt.trim_end(), names.join(", "));
@@ -200,11 +201,11 @@ impl File<'_> {
 
     /// One dialect names files from the skill's top, and they keep that path. The other, known by its `question`, names
     /// them from `evals/`, takes all of `evals/files/` by default, and puts them in `input/`.
-    fn files(&self, case: Fields) -> crate::tree::Tree {
+    fn files(&self, case: Fields) -> Option<Tree> {
         let (reader, at) = (self.import.reader, case.item.at());
         let beside = at.dir();
         let stages_input = case.get("question").is_some();
-        let mut tree = crate::tree::Tree::new();
+        let mut tree = Tree::new();
         let mut add = |path: &Path, written: &str, at: &Location| {
             let below = relative(path, &beside.join("files")).unwrap_or_else(|| file_name(path).to_owned());
             let destination = if stages_input { format!("input/{below}") } else { written.to_owned() };
@@ -222,13 +223,14 @@ impl File<'_> {
             let Some(written) = item.workspace_path() else { continue };
             let from_top = format!("../{written}");
             let is_beside = beside.join(&written).exists() && (stages_input || !beside.join(&from_top).exists());
-            if let Some(path) =
-                item.upload_named(if is_beside || file_name(beside) != "evals" { &written } else { &from_top })
-            {
-                add(&path, &written, &item.at());
+            let found = if is_beside || file_name(beside) != "evals" { &written } else { &from_top };
+            if beside.join(found).symlink_metadata().is_err() {
+                item.warn(format!("`{written}` does not exist, so this eval is skipped"), "paths start at the skill's folder");
+                return None;
             }
+            add(&item.upload_named(found)?, &written, &item.at());
         }
-        tree
+        Some(tree)
     }
 
     fn criteria(&self, case: Fields, names: &mut Checks) -> Vec<Check> {

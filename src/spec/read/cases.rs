@@ -136,7 +136,7 @@ fn from_file(item: Item) -> Option<Vec<Node>> {
     if !["csv", "tsv", "jsonl", "ndjson", "json", "yaml", "yml"].contains(&ending) {
         return item.expected("a .csv, .tsv, .jsonl, .json or .yaml file", "save it in one of those formats");
     }
-    let source = reader.source(&path)?;
+    let source = reader.data_source(&path)?;
     let is_list = source.text.trim_start().starts_with('[');
     let rows = match ending {
         "csv" | "tsv" => reader.collecting(|problems| syntax::csv::parse(&source, problems)),

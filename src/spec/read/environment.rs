@@ -320,13 +320,7 @@ pub fn host(item: Item) -> Option<String> {
     {
         return item.expected("a host, and not a URL", format!("write \"{host}\""));
     }
-    let (name, port) = match text.rsplit_once(':') {
-        Some((name, port)) if !port.ends_with(']') => (name, Some(port)),
-        _ => (text.as_str(), None),
-    };
-    let bare = name.strip_prefix("*.").unwrap_or(name);
-    let is_host = name == "*" || !bare.contains(['*', ',']) && !bare.starts_with('.') && url::Host::parse(bare).is_ok();
-    if !is_host || port.is_some_and(|port| !port.parse::<u16>().is_ok_and(|port| port > 0)) {
+    if crate::gateway::HostRule::parse(&text).is_err() {
         return item.expected("a host", r#"write "example.com", "example.com:8443", "*.example.com" or "*""#);
     }
     Some(text)

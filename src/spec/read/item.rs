@@ -34,6 +34,10 @@ impl<'a> Item<'a> {
     }
 
     pub fn error(self, message: impl Into<String>, hint: impl Into<String>) {
+        let mut message = message.into();
+        if let Some(vars) = self.vars.filter(|vars| self.node.scalar().is_some_and(|text| vars.appear_in(text))) {
+            message += &format!(", for the case `{}` at {}", vars.case, vars.at);
+        }
         self.reader.report(self.node.at.problem(message).hint(hint));
     }
 

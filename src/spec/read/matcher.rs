@@ -33,9 +33,8 @@ pub fn of(fields: Fields) -> Matcher {
 pub fn needle(item: Item) -> Option<String> {
     let text = item.text()?;
     if text.is_empty() {
-        let case = item.vars.map(|vars| format!(" in the case `{}`", vars.case)).unwrap_or_default();
         return item
-            .refuse(format!("`{}` is empty{case}, so anything would pass", item.key), "give the text to look for");
+            .refuse(format!("`{}` is empty, so anything would pass", item.key), "give the text to look for");
     }
     Some(text)
 }

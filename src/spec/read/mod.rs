@@ -138,6 +138,13 @@ impl Reader {
         }
     }
 
+    /// A file that is not prose, so that a Markdown fence around it is no part of it.
+    pub fn data_source(&self, path: &Path) -> Option<Arc<Source>> {
+        let source = self.source(path)?;
+        let Some(text) = syntax::unfenced(&source.text) else { return Some(source) };
+        Some(Arc::new(Source { name: source.name.clone(), dir: source.dir.clone(), text }))
+    }
+
     pub fn source_of(&self, name: String, dir: &Path, bytes: &[u8]) -> Arc<Source> {
         let (text, guessed) = syntax::decode(bytes);
         if guessed {
@@ -152,7 +159,7 @@ impl Reader {
     }
 
     pub fn parse_file(&self, path: &Path, syntax: Syntax) -> Option<Node> {
-        self.parse(&self.source(path)?, syntax)
+        self.parse(&self.data_source(path)?, syntax)
     }
 
     /// Runs a parser, and keeps its problems.

@@ -62,6 +62,11 @@ impl Vars {
         PLACEHOLDER.replace_all(text, replace).into_owned()
     }
 
+    pub fn appear_in(&self, text: &str) -> bool {
+        let mut names = PLACEHOLDER.captures_iter(text).filter_map(|found| found.get(1).or(found.get(2)));
+        names.any(|name| self.values.keys().any(|key| same_name(key, name.as_str())))
+    }
+
     fn value(&self, name: &str, item: Item) -> Option<&str> {
         let exact = self.values.get_key_value(name);
         if let Some((key, value)) = exact.or_else(|| self.values.iter().find(|(key, _)| same_name(key, name))) {

@@ -35,6 +35,9 @@ pub fn parse(source: &Arc<Source>, problems: &mut Vec<Problem>) -> Vec<Node> {
             .push(title.at.warning("this is taken for a title, and skipped").hint("start the file with its header"));
     }
     let Some((header, rows)) = rows.split_first() else { return Vec::new() };
+    if let Some(last) = rows.last().filter(|last| ["total", "totals"].contains(&&*last.cells[0].trim().to_lowercase())) {
+        problems.push(last.at.warning("this row is read like any other").hint("if it only sums the rest, remove it"));
+    }
     let is_header_again = |row: &Row| row.cells == header.cells && header.filled() > 1;
     rows.iter().filter(|row| !is_header_again(row)).map(|row| table(header, row, problems)).collect()
 }
@@ -51,6 +54,7 @@ fn table(header: &Row, row: &Row, problems: &mut Vec<Problem>) -> Node {
             // A first column with no name is the row number that data tools add.
             let problem = row.at.problem(format!("cell {} of this row has no column name", index + 1));
             problems.push(problem.hint("name the column, or put a cell that holds the separator in double quotes"));
+            break;
         }
     }
     Node { value: Value::Table(without_duplicates(entries, problems)), at: row.at.clone() }

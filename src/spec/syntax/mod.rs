@@ -95,12 +95,37 @@ impl Syntax {
 
     /// Reads a stretch of `source`. There is no node when the text is too broken to say more about.
     pub fn parse(self, source: &Arc<Source>, range: Range<usize>, problems: &mut Vec<Problem>) -> Option<Node> {
-        match self {
+        let earlier = problems.len();
+        let node = match self {
             Self::Toml => toml::parse(source, range, problems),
             Self::Yaml => yaml::parse(source, range, problems),
             Self::Json => json::parse(source, range, problems),
+        };
+        for problem in problems[earlier..].iter_mut().filter(|_| node.is_none()) {
+            problem.hint = look_alike(&source.text, problem.at.line().unwrap_or(1)).or(problem.hint.take());
         }
+        node
     }
+}
+
+/// Names a character that word processors and web pages put in, on this line or the one above it.
+fn look_alike(text: &str, line: usize) -> Option<String> {
+    let characters = [
+        (['\u{a0}', '\u{202f}'], "a no-break space", "a plain space"),
+        (['\u{200b}', '\u{feff}'], "an invisible character", "nothing"),
+        (['“', '”'], "curly quotes", "straight ones"),
+    ];
+    text.lines().zip(1..).take(line).skip(line.saturating_sub(2)).find_map(|(text, number)| {
+        let (_, name, fix) = characters.iter().find(|(found, ..)| text.contains(*found))?;
+        Some(format!("line {number} holds {name}; put {fix} there"))
+    })
+}
+
+/// `text` without the Markdown fence that it was pasted in, if it was. Its lines keep their numbers.
+pub fn unfenced(text: &str) -> Option<String> {
+    let (opening, inside) = text.trim().strip_suffix("\n```")?.split_once('\n')?;
+    let above = text.len() - text.trim_start().len();
+    opening.starts_with("```").then(|| format!("{}\n{inside}\n", &text[..above]))
 }
 
 /// Reads a regular file of at most [`MAX_FILE_BYTES`].

@@ -1,5 +1,6 @@
 //! TOML to nodes.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -12,14 +13,14 @@ pub fn parse(source: &Arc<Source>, range: Range<usize>, problems: &mut Vec<Probl
     let text = &source.text[range];
     let (table, errors) = DeTable::parse_recoverable(text);
     let mut broken = false;
-    let mut last_line = None;
+    let mut lines = HashSet::new();
     for error in errors.iter().take(100) {
         let span = error.span().unwrap_or(0..0);
         let at = converter.at(span.clone());
         if error.message().starts_with("duplicate key") {
             let key = text.get(span).unwrap_or_default();
             problems.push(at.problem(format!("duplicate key `{key}`")).hint(DUPLICATE_HINT));
-        } else if std::mem::replace(&mut last_line, at.line()) != at.line() || !broken {
+        } else if lines.insert(at.line()) {
             // One slip often draws several errors on its line; the first says it best.
             broken = true;
             problems.push(at.problem(format!("not valid TOML: {}", error.message())).hint(hint(error.message())));

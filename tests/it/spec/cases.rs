@@ -22,7 +22,8 @@ fn prompts(project: &Project) -> Vec<(String, String)> {
 fn data_files_read_alike_as_spreadsheets_and_scripts_save_them() {
     let expected = [("a", "Say café, \"x\" in { braces }"), ("b", "Say 007 in { braces }")]
         .map(|(a, b)| (a.to_owned(), b.to_owned()));
-    let saved: [(&str, &[u8]); 9] = [
+    let saved: [(&str, &[u8]); 10] = [
+("c.csv", "```csv\nname,word\na,\"café, \"\"x\"\"\"\nb,007\n```\n".as_bytes()),
         ("c.csv", "name,word\na,\"café, \"\"x\"\"\"\nb,007".as_bytes()),
         ("c.csv", "\u{feff} Name ;Word;;\r\na;\"café, \"\"x\"\"\";;\r\n;;;\r\nb;007;;\r\n\r\n".as_bytes()),
         ("c.csv", b"sep=;\nid;word\na;\"caf\xe9, \"\"x\"\"\"\nb;007\n"),
@@ -53,7 +54,7 @@ fn a_broken_row_is_named_by_its_line() {
         ("c.csv", "name,word\na,x\na,y\n", "c.csv:3: another case is named `a`"),
         ("c.csv", "name,word\n", "there are no cases"),
         ("c.csv", "name,word,solutoin\na,x,y\n", "did you mean `solution`?"),
-        ("c.csv", "name,word\na,x\nb,\n", "is empty in the case `b`"),
+        ("c.csv", "name,word\na,x\nb,\n", "anything would pass, for the case `b` at c.csv:3"),
         ("c.jsonl", "{\"word\": \"x\"}\n{\"word\": 'y'}\n", "c.jsonl:2: not valid JSON"),
         ("c.jsonl", "{\"word\": \"x\"}\n{\"id\": 7}\n", "the case `7` has no value for `word`"),
     ];

@@ -66,6 +66,7 @@ fn each_mistake_draws_one_message_with_its_fix() {
         ("environment: base\nchecks: [{run: a}]", "there is no environment `base`"),
         ("checks: [{run: a}]\n---\nchecks: [{run: a}]", "a second YAML document"),
         ("prompt: a: b", "not valid YAML"),
+("prompt:\u{a0}a\nruns: 1", "line 1 holds a no-break space"),
     ];
     let dir = tempfile::tempdir().unwrap();
     for (text, expected) in mistakes {

@@ -51,7 +51,7 @@ pub fn task(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
     let node = reader.parse_file(&folder.join(TASK_FILE), Syntax::Toml)?;
     let top = reader.item(&node, TASK_FILE).open_table()?;
     let about = section(top, "task", &["name", "version", "description", "authors", "keywords"]);
-    let name = about.and_then(|about| about.require("name", "write it as org/name")).and_then(task_name);
+    let name = about.and_then(|about| about.word("name"));
     let mut eval = Eval {
         name: name.unwrap_or_else(|| file_name(folder).to_owned()),
         path: reader.project_path(folder),
@@ -66,6 +66,7 @@ pub fn task(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
     if !wanted(&eval) {
         return None;
     }
+    about.and_then(|about| about.require("name", "write it as org/name")).and_then(task_name);
     top.warn_of_others(TASK_FILE, &TOP_KEYS);
     import.without_effect(top, &[("artifacts", NO_ARTIFACTS)]);
     if let Some(prior) = import.child(folder, "trajectory.json") {
