@@ -9,7 +9,9 @@ use serde::Serialize;
 
 use super::Context;
 use crate::error::{Code, Error};
-use crate::spec::{self, Depth, Eval, Filter, Format, Loaded, Project, Runner};
+use crate::harness::Catalog;
+use crate::report::TEMPLATES;
+use crate::spec::{self, Depth, Eval, Filter, Format, Limits, Loaded, Project, Runner};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -26,8 +28,23 @@ struct Listing {
     /// Those named in evalctl.toml, and those of the evals.
     environments: BTreeSet<String>,
     profiles: Vec<String>,
+    harnesses: Vec<Named>,
     /// The test runners that `tests` knows.
     adapters: Vec<&'static str>,
+    /// For `report --template`.
+    templates: Vec<Named>,
+}
+
+#[derive(Serialize)]
+struct Named {
+    name: String,
+    description: String,
+}
+
+impl Named {
+    fn new(name: &str, description: &str) -> Self {
+        Self { name: name.into(), description: description.into() }
+    }
 }
 
 #[derive(Serialize)]
@@ -41,6 +58,12 @@ struct Listed {
     /// As the files choose them.
     harnesses: Vec<String>,
     runs: u32,
+    timeout_seconds: Option<f64>,
+    /// The most that a case has.
+    turns: usize,
+    /// The control's.
+    allow: Vec<String>,
+    limits: Limits,
     checks: indexmap::IndexSet<String>,
 }
 
@@ -57,6 +80,10 @@ impl Listed {
             environments: eval.environments().map(|environment| environment.name.clone()).collect(),
             harnesses: if eval.has_prompt() { chosen.collect() } else { vec!["none".into()] },
             runs: settings.runs.unwrap_or(1),
+            timeout_seconds: settings.timeout.map(|timeout| timeout.as_secs_f64()),
+            turns: eval.cases.iter().map(|case| case.turns.len()).max().unwrap_or(0),
+            allow: eval.control.allow.clone(),
+            limits: eval.control.limits,
             checks: eval.checks().map(|check| check.name.clone()).collect(),
         }
     }
@@ -69,6 +96,11 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         tags: evals.iter().flat_map(|eval| eval.tags.clone()).collect(),
         environments: evals.iter().flat_map(|eval| &eval.environments).chain(&project.environments).cloned().collect(),
         profiles: project.profiles.keys().cloned().collect(),
+        harnesses: Catalog::load(&project)?
+            .agents()
+            .map(|agent| Named::new(agent.name(), agent.description()))
+            .collect(),
+        templates: TEMPLATES.iter().map(|template| Named::new(template.name, template.about)).collect(),
         adapters: Runner::BUILT_IN.iter().map(Runner::name).chain(["junit"]).collect(),
         evals,
     };
@@ -97,7 +129,9 @@ impl Listing {
             ("Tags", self.tags.iter().map(String::as_str).collect()),
             ("Environments", self.environments.iter().map(String::as_str).collect()),
             ("Profiles", self.profiles.iter().map(String::as_str).collect()),
+            ("Harnesses", self.harnesses.iter().map(|harness| harness.name.as_str()).collect()),
             ("Test adapters", self.adapters.clone()),
+            ("Templates", self.templates.iter().map(|template| template.name.as_str()).collect()),
         ];
         text += "\n\n";
         for (title, names) in lists.iter().filter(|(_, names)| !names.is_empty()) {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::Context;
-use crate::{record, spec};
+use crate::{harness, record, spec};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -19,6 +19,8 @@ pub enum Kind {
     Eval,
     /// evalctl.toml
     Config,
+    /// harnesses/*.toml
+    Harness,
     /// A run's record
     Record,
 }
@@ -28,6 +30,7 @@ impl Kind {
         match self {
             Self::Eval => spec::eval_schema(),
             Self::Config => spec::config_schema(),
+            Self::Harness => harness::json_schema(),
             Self::Record => schemars::schema_for!(record::Record).into(),
         }
     }

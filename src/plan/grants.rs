@@ -102,13 +102,9 @@ impl Grants {
             }
             for case in &eval.eval.cases {
                 self.scan_settings(case, &format!("a prompt or check of {place}"))?;
-                let solutions = case.turns.iter().filter_map(|turn| turn.solution.as_ref());
-                solutions
-                    .clone()
-                    .try_for_each(|solution| self.scan_settings(solution, &format!("the solution of {place}")))?;
-                let hidden = case.checks().filter_map(|check| check.kind.exec()).map(|exec| &exec.files);
-                let mut trees = hidden.chain(solutions.map(|solution| &solution.files)).chain([&case.files]);
-                trees.try_for_each(|tree| self.scan_files(tree, &place))?;
+                let mut solutions = case.turns.iter().filter_map(|turn| turn.solution.as_ref());
+                solutions.try_for_each(|solution| self.scan_settings(solution, &format!("the solution of {place}")))?;
+                case.trees().try_for_each(|tree| self.scan_files(tree, &place))?;
             }
         }
         Ok(())

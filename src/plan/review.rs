@@ -51,7 +51,7 @@ pub fn refuse_unsound(plan: &Plan) -> Result<()> {
             problems.extend(unreportable(eval, harness));
         }
         if !plan.skip_judge && plan.project.judge.model.is_none() {
-            let hint = "add `[judge]` with `model = \"PROVIDER/MODEL\"` to evalctl.toml";
+            let hint = "add `[judge]` with `model = \"PROVIDER/MODEL\"` to evalctl.toml, or pass --judge";
             let unjudged = eval
                 .eval
                 .checks()
@@ -91,7 +91,7 @@ fn refuse_unfit(plan: &Plan, eval: &EvalPlan, harness: &Harness) -> Result<(), E
             "add one, or choose another harness",
         );
     }
-    if !abilities.turns && cases.iter().any(|case| case.turns.len() > 1) {
+    if !abilities.turns && cases.iter().flat_map(|case| case.turns.iter().skip(1)).any(|turn| !turn.new_conversation) {
         return refuse(format!("{name} cannot hold a conversation of several turns"), "choose another harness");
     }
     if harness.providers().is_empty() {

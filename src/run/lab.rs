@@ -76,7 +76,9 @@ impl Lab {
         if !Probe::is_needed(task.case) {
             return Ok(Probe::default());
         }
-        let lists_tests = Probe::lists_tests(task.case) && task.harness.kind() != Kind::None;
+        let changes_something =
+            task.harness.kind() != Kind::None || task.case.turns.iter().any(|turn| turn.change.is_some());
+        let lists_tests = Probe::lists_tests(task.case) && changes_something;
         let key = format!("{} {} {:?} {lists_tests}", image.id, task.case.hash(), task.environment().env);
         let find = async {
             let bench = self.open_for_checks(task, image).await?;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::{Check, Environment, Location, RunSettings, hash};
+use super::{Check, CheckKind, Environment, Location, RunSettings, hash};
 use crate::tree::{Entry, Tree};
 
 /// The name of the only case of an eval that lists none.
@@ -114,6 +114,19 @@ pub struct Case {
 impl Case {
     pub fn checks(&self) -> impl Iterator<Item = &Check> {
         self.turns.iter().flat_map(|turn| &turn.checks)
+    }
+
+    /// Every set of files that the case may put in a sandbox.
+    pub fn trees(&self) -> impl Iterator<Item = &Tree> {
+        let hidden = self.checks().filter_map(|check| match &check.kind {
+            CheckKind::Reward(reward) => Some(&reward.files),
+            kind => kind.exec().map(|exec| &exec.files),
+        });
+        let staged = self.turns.iter().flat_map(|turn| {
+            let solution = turn.solution.iter().flat_map(|solution| [&solution.files, &solution.system_files]);
+            solution.chain(turn.change.iter().map(|change| &change.files)).chain([&turn.prelude.files])
+        });
+        hidden.chain(staged).chain([&self.files])
     }
 
     pub fn has_solution(&self) -> bool {

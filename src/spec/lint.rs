@@ -1,6 +1,6 @@
 //! A skill on its own: what is wrong with it, and a first `evals.json` for it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
@@ -16,16 +16,26 @@ const MOST_LINES: usize = 500;
 const MOST_TOKENS: usize = 5_000;
 const SHORTEST_DESCRIPTION: usize = 40;
 
-/// The skill in `folder`, with all that could keep an agent from using it well. It fails where agents would skip it.
-pub fn lint_skill(folder: &Path) -> Result<(Skill, Vec<Problem>)> {
+/// A skill, and all that could keep an agent from using it well.
+pub struct Linted {
+    pub folder: PathBuf,
+    /// How messages name the folder.
+    pub label: String,
+    pub skill: Skill,
+    /// What any load of it reports.
+    pub warnings: Vec<Problem>,
+    /// What only its author can want to hear.
+    pub advice: Vec<Problem>,
+}
+
+/// It fails where agents would skip the skill.
+pub fn lint_skill(folder: &Path) -> Result<Linted> {
     let reader = Reader::new(project_root(folder), None, Depth::Full);
-    let skill = reader.skill_in(folder);
-    skill
-        .iter()
-        .flat_map(|skill| advice(skill, &format!("{}/{SKILL_FILE}", reader.display(folder))))
-        .for_each(|advice| reader.report(advice));
+    let (skill, label) = (reader.skill_in(folder), reader.display(folder));
     let warnings = reader.finish()?;
-    Ok((skill.context("the skill cannot be read")?, warnings))
+    let skill = skill.context("the skill cannot be read")?;
+    let advice = advice(&skill, &format!("{label}/{SKILL_FILE}"));
+    Ok(Linted { folder: folder.to_owned(), label, skill, warnings, advice })
 }
 
 fn advice(skill: &Skill, label: &str) -> Vec<Problem> {

@@ -83,7 +83,7 @@ pub fn parse_evals(bytes: &[u8], name: &str, dir: &Path, depth: Depth) -> Result
 
 /// Whether `folder` holds evals in any format.
 pub fn has_evals(folder: &Path) -> bool {
-    !evals_at(&Reader::default(), folder).is_empty()
+    folder.canonicalize().is_ok_and(|folder| !evals_at(&Reader::default(), &folder).is_empty())
 }
 
 fn existing(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {

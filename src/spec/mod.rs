@@ -29,7 +29,7 @@ pub use environment::*;
 pub use eval::*;
 pub use filter::Filter;
 pub use import::{STAYS_QUIET, TRIGGERS, is_skill_folder};
-pub use lint::{draft_skill_evals, lint_skill};
+pub use lint::{Linted, draft_skill_evals, lint_skill};
 pub use load::has_evals;
 pub use load::{Loaded, load, load_project, load_to, parse_eval, parse_evals};
 pub use matcher::*;

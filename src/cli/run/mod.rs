@@ -20,12 +20,12 @@ pub use progress::observer;
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    request: Request,
+    pub request: Request,
     /// Finish an interrupted, killed or partly broken run, redoing only what was not scored
     #[arg(long, value_name = "RUN", help_heading = "What runs")]
     resume: Option<String>,
     #[command(flatten)]
-    manner: Manner,
+    pub manner: Manner,
 }
 
 /// The flags that change nothing about which attempts run.

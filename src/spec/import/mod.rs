@@ -99,9 +99,7 @@ impl Import<'_> {
     fn without_effect(&self, fields: Fields, keys: &[(&str, &str)]) {
         for (item, reason) in keys.iter().filter_map(|(key, reason)| Some((fields.get(key)?, reason))) {
             if !item.list().is_empty() {
-                self.reader.report_once(
-                    item.at().warning(format!("`{}` has no effect", item.key)).hint(*reason),
-                );
+                self.reader.report_once(item.at().warning(format!("`{}` has no effect", item.key)).hint(*reason));
             }
         }
     }

@@ -225,7 +225,10 @@ impl File<'_> {
             let is_beside = beside.join(&written).exists() && (stages_input || !beside.join(&from_top).exists());
             let found = if is_beside || file_name(beside) != "evals" { &written } else { &from_top };
             if beside.join(found).symlink_metadata().is_err() {
-                item.warn(format!("`{written}` does not exist, so this eval is skipped"), "paths start at the skill's folder");
+                item.warn(
+                    format!("`{written}` does not exist, so this eval is skipped"),
+                    "paths start at the skill's folder",
+                );
                 return None;
             }
             add(&item.upload_named(found)?, &written, &item.at());

@@ -33,8 +33,7 @@ pub fn of(fields: Fields) -> Matcher {
 pub fn needle(item: Item) -> Option<String> {
     let text = item.text()?;
     if text.is_empty() {
-        return item
-            .refuse(format!("`{}` is empty, so anything would pass", item.key), "give the text to look for");
+        return item.refuse(format!("`{}` is empty, so anything would pass", item.key), "give the text to look for");
     }
     Some(text)
 }

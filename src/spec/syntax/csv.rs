@@ -35,7 +35,8 @@ pub fn parse(source: &Arc<Source>, problems: &mut Vec<Problem>) -> Vec<Node> {
             .push(title.at.warning("this is taken for a title, and skipped").hint("start the file with its header"));
     }
     let Some((header, rows)) = rows.split_first() else { return Vec::new() };
-    if let Some(last) = rows.last().filter(|last| ["total", "totals"].contains(&&*last.cells[0].trim().to_lowercase())) {
+    if let Some(last) = rows.last().filter(|last| ["total", "totals"].contains(&&*last.cells[0].trim().to_lowercase()))
+    {
         problems.push(last.at.warning("this row is read like any other").hint("if it only sums the rest, remove it"));
     }
     let is_header_again = |row: &Row| row.cells == header.cells && header.filled() > 1;

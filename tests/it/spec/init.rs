@@ -111,3 +111,29 @@ fn a_commit_becomes_an_eval() {
     assert_eq!(paths(&tests_check(&eval).exec.files), ["test/half.test.js"]);
     assert_eq!(tests_check(&eval).args, ["test/half.test.js"]);
 }
+
+#[test]
+fn the_starter_passes_with_no_key_and_no_engine() {
+    let mut project = initialised(&[]);
+    let nowhere = format!("unix://{}/no-engine.sock", project.home().display());
+    let record = project.set_variable("DOCKER_HOST", &nowhere).evalctl(&["run", "--json"]).expect_exit(0).json();
+    assert_eq!((&record["total"], &record["passed"]), (&6.into(), &6.into()));
+    project.evalctl(&["run", "--harness", "none"]).expect_exit(1);
+}
+
+#[test]
+fn a_commits_eval_fails_without_the_fix_and_passes_with_it() {
+    let project = repository_with_a_fix();
+    let written = project.evalctl(&["init", "--from-commit", "HEAD", "--json"]).expect_exit(0).json();
+    let path = written["written"]
+        .as_array()
+        .unwrap()
+        .last()
+        .unwrap()
+        .as_str()
+        .unwrap()
+        .replace("/solution/half.js.txt", ".eval.toml");
+    project.write(&path, project.read(&path).replace("setup = ", "# setup = "));
+    project.evalctl(&["run", "--sandbox", "local", "--harness", "none"]).expect_exit(1).expect_text("halves");
+    project.evalctl(&["run", "--sandbox", "local", "--harness", "solution"]).expect_exit(0);
+}

@@ -66,7 +66,7 @@ fn each_mistake_draws_one_message_with_its_fix() {
         ("environment: base\nchecks: [{run: a}]", "there is no environment `base`"),
         ("checks: [{run: a}]\n---\nchecks: [{run: a}]", "a second YAML document"),
         ("prompt: a: b", "not valid YAML"),
-("prompt:\u{a0}a\nruns: 1", "line 1 holds a no-break space"),
+        ("prompt:\u{a0}a\nruns: 1", "line 1 holds a no-break space"),
     ];
     let dir = tempfile::tempdir().unwrap();
     for (text, expected) in mistakes {
@@ -116,5 +116,18 @@ fn files_past_the_limits_are_refused() {
     assert_lines(
         &found,
         &["aliases expand past", "nested more than 64", "c.eval.toml:1", "nested", "nested", "limit of 32 MiB"],
+    );
+}
+
+#[test]
+fn validate_checks_the_harnesses_that_the_files_choose() {
+    let project = project();
+    project.write("evalctl.toml", "harness = \"claud-code\"\n[harnesses.mine]\ncommand = \"sh\"");
+    project
+        .write("a.eval.yaml", "prompt: p\nharness: mine\nchecks: [{ran: ls}]")
+        .write("b.eval.yaml", "prompt: p\nchecks: [{run: x}]");
+    assert_lines(
+        &errors(&project, &[]),
+        &["evalctl.toml:1: there is no harness `claud-code`", "a.eval.yaml:3: mine cannot be graded"],
     );
 }

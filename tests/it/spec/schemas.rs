@@ -11,7 +11,7 @@ fn printed(kind: &str) -> Value {
 
 #[test]
 fn the_committed_schemas_are_current() {
-    for kind in ["eval", "config", "record"] {
+    for kind in ["eval", "config", "harness", "record"] {
         let path = format!("schemas/{kind}.schema.json");
         let committed: Value = serde_json::from_slice(&std::fs::read(repo_path(&path)).unwrap()).unwrap();
         assert!(committed == printed(kind), "run `cargo run -- schema {kind} > {path}`");
@@ -20,8 +20,8 @@ fn the_committed_schemas_are_current() {
 
 #[test]
 fn the_schemas_accept_every_example() {
-    let [eval, config] = ["eval", "config"].map(|kind| JsonSchema::new(printed(kind)).unwrap());
-    let folders = ["examples", "evals", "src/spec/scaffold/starter", "tests/it/spec/fixtures"];
+    let [eval, config, harness] = ["eval", "config", "harness"].map(|kind| JsonSchema::new(printed(kind)).unwrap());
+    let folders = ["examples", "harnesses", "evals", "src/spec/scaffold/starter", "tests/it/spec/fixtures"];
     let found = folders.into_iter().flat_map(|folder| walkdir::WalkDir::new(repo_path(folder))).flatten();
     let mut checked = 0;
     for entry in found {
@@ -30,6 +30,7 @@ fn the_schemas_accept_every_example() {
             "evalctl.toml" | "config.toml" => &config,
             "eval.toml" | "median.toml" | "api.yaml" => &eval,
             _ if name.ends_with(".eval.toml") || name.ends_with(".eval.yaml") => &eval,
+            _ if name.ends_with(".toml") && entry.path().parent().unwrap().ends_with("harnesses") => &harness,
             _ => continue,
         };
         let text = std::fs::read_to_string(entry.path()).unwrap();
