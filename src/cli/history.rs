@@ -1,12 +1,129 @@
-//! `evalctl history`.
+//! `evalctl history`: each eval's results over recent runs.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use serde_json::json;
 
 use super::Context;
+use crate::error::{Code, Error};
+use crate::harness::Catalog;
+use crate::model::Providers;
+use crate::plan::{environment_info, eval_hash};
+use crate::record::EvalInfo;
+use crate::record::index::Index;
+use crate::record::store::Store;
+use crate::report::View;
+use crate::report::history::{History, Today, Window, run_list};
+use crate::spec::{self, Eval, Filter, HarnessChoice, Project};
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Only evals whose name or path holds this text, in any case. May be repeated
+    #[arg(long, value_name = "TEXT")]
+    filter: Vec<String>,
+    /// How many of the newest runs to show
+    #[arg(short = 'n', long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..))]
+    limit: u32,
+    /// Only runs in .history/, which is what a fresh clone sees
+    #[arg(long)]
+    recorded: bool,
+    /// Exit 1 if an eval has results, but none for its inputs as they are now
+    #[arg(long)]
+    check: bool,
+    /// List the runs themselves, rehearsals included
+    #[arg(long, conflicts_with_all = ["check", "filter"])]
+    runs: bool,
+}
 
-pub async fn run(_args: Args, _context: &Context) -> Result<u8> {
-    anyhow::bail!("this command is not built yet")
+pub async fn run(args: Args, context: &Context) -> Result<u8> {
+    let (store, output) = (context.store()?, context.output);
+    let window = Window { limit: args.limit as usize, recorded: args.recorded };
+    if args.runs {
+        return list_runs(&store, window, context);
+    }
+    let filter = Filter { names: args.filter, ..Filter::default() };
+    let history = Index::read(&store, &|warning| output.warn(warning), |index| {
+        let mut history = History::read(index, window)?;
+        match today(&store, context.config.as_deref(), &history) {
+            Ok(today) => history.set_against(&today, index, window)?,
+            Err(error) if args.check => return Err(error),
+            Err(error) => {
+                log::debug!("{error:#}");
+                output.warn("today's evals do not load, so stale results are not marked; `evalctl validate` says why");
+            }
+        }
+        history.evals.retain(|eval| filter.matches(&eval.eval, &eval.file, &[]));
+        Ok(history)
+    })?;
+    if history.evals.is_empty() && !filter.is_empty() {
+        return Err(Error::new(Code::NotFound, "--filter matches no eval").hint("`evalctl history` lists them").into());
+    }
+    output.result(&history, || match history.evals.is_empty() {
+        true => "There are no results yet. `evalctl run` makes one; a rehearsal is none.".into(),
+        false => history.render(View::stdout()),
+    })?;
+    Ok((args.check && history.stale_count() > 0).into())
+}
+
+fn list_runs(store: &Store, window: Window, context: &Context) -> Result<u8> {
+    let warn = |warning: &str| context.output.warn(warning);
+    let wanted = store.records(&warn)?.filter(|(run, _)| run.is_recorded() || !window.recorded).take(window.limit);
+    let runs: Vec<_> = wanted.map(|(run, record)| (record.without_attempts(), run.is_recorded())).collect();
+    let listed = runs.iter().map(|(record, recorded)| {
+        json!({
+            "run_id": record.run_id, "timestamp": record.timestamp, "git": record.git, "verdict": record.verdict,
+            "state": record.state, "recorded": recorded, "rehearsal": record.rehearsal,
+            "rescored_from": record.rescored_from, "total": record.total, "passed": record.passed,
+            "failed": record.failed, "errors": record.errors, "usage": record.usage,
+        })
+    });
+    context.output.result(&json!({ "runs": listed.collect::<Vec<_>>() }), || match runs.is_empty() {
+        true => "There are no runs yet. `evalctl run` makes one.".into(),
+        false => run_list(&runs, View::stdout()),
+    })?;
+    Ok(0)
+}
+
+/// The evals that the project includes, and those that were run by their path and are still there.
+fn today(store: &Store, config: Option<&Path>, history: &History) -> Result<Vec<Today>> {
+    let load = |paths: &[PathBuf]| match spec::load(paths, config, &Filter::default()) {
+        Err(error) if Error::from_any(&error).code == Code::NotFound => Ok(Vec::new()),
+        loaded => loaded.map(|loaded| loaded.evals),
+    };
+    let mut evals = load(&[])?;
+    let mut read: HashSet<String> = evals.iter().map(|eval| eval.path.clone()).collect();
+    for past in &history.evals {
+        let path = store.root().join(&past.file);
+        if !evals.iter().any(|eval| eval.name == past.eval) && path.exists() && read.insert(past.file.clone()) {
+            evals.extend(load(&[path])?.into_iter().filter(|eval| history.evals.iter().any(|past| past.eval == eval.name)));
+        }
+    }
+    let project = spec::load_project(&[], config)?;
+    let (catalog, providers) = (Catalog::load(&project)?, Providers::of(&project)?);
+    let describe = |eval: &Eval| {
+        let past = history.evals.iter().filter(|past| past.eval == eval.name).flat_map(|past| past.last_harnesses());
+        let resolve = |choice: &HarnessChoice| catalog.resolve(choice, &providers).ok().map(|found| (found.name(), found.hash()));
+        let named: Vec<_> = named_harnesses(eval, &project).filter_map(resolve).collect();
+        let in_profiles = project.profiles.values().flat_map(|profile| &profile.settings.harness).filter_map(resolve);
+        // Later entries win: the files know settings that a name does not carry.
+        let by_name = past.filter_map(|id| resolve(&id.parse().ok()?));
+        let harness_hashes: HashMap<_, _> = by_name.chain(in_profiles).chain(named.iter().cloned()).collect();
+        let info = EvalInfo {
+            name: eval.name.clone(),
+            file: eval.path.clone(),
+            hash: eval_hash(eval),
+            harnesses: named.into_iter().map(|(name, _)| name).collect(),
+            environments: eval.environments().map(environment_info).collect(),
+            ..EvalInfo::default()
+        };
+        Today { eval: info, harness_hashes }
+    };
+    Ok(evals.iter().map(describe).collect())
+}
+
+fn named_harnesses<'a>(eval: &'a Eval, project: &'a Project) -> impl Iterator<Item = &'a HarnessChoice> {
+    let settings = if eval.settings.harness.is_empty() { &project.settings } else { &eval.settings };
+    settings.harness.iter().filter(|_| eval.has_prompt())
 }

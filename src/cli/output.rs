@@ -25,7 +25,11 @@ impl Output {
 
     pub fn print_json(&self, value: &impl Serialize) -> Result<()> {
         let mut stdout = io::BufWriter::new(io::stdout().lock());
-        let written = serde_json::to_writer_pretty(&mut stdout, value).map_err(io::Error::from);
+        let written = match crate::report::caller_is_agent() {
+            true => serde_json::to_writer(&mut stdout, value),
+            false => serde_json::to_writer_pretty(&mut stdout, value),
+        };
+        let written = written.map_err(io::Error::from);
         forgive_closed_pipe(written.and_then(|()| writeln!(stdout)).and_then(|()| stdout.flush()))
     }
 

@@ -1,7 +1,9 @@
-//! Turns records into words: the terminal's result blocks, templates, and comparisons of runs. It reads only records.
+//! Turns records into words: the terminal's result blocks, templates, history and analysis. It reads only records.
 
+pub mod analysis;
 mod block;
 mod compare;
+pub mod history;
 mod markdown;
 pub mod notes;
 mod page;

@@ -21,8 +21,8 @@ pub struct Note {
     pub details: Vec<String>,
     /// The attempts that show it.
     pub attempts: Vec<u32>,
-    /// The text starts with `helped` or `hurt`.
-    pub is_verdict: bool,
+    /// Set when the text starts with a comparison's verdict.
+    pub verdict: Option<ComparisonVerdict>,
 }
 
 impl Note {
@@ -36,7 +36,8 @@ impl Note {
 
     /// The subject, punctuated to lead into the text. A verdict reads on from its subject.
     pub fn lead(&self) -> String {
-        let reads_on = self.subject.is_empty() || self.text.is_empty() || self.is_verdict;
+        let is_verb = matches!(self.verdict, Some(ComparisonVerdict::Helped | ComparisonVerdict::Hurt));
+        let reads_on = self.subject.is_empty() || self.text.is_empty() || is_verb;
         if reads_on { self.subject.clone() } else { format!("{}:", self.subject) }
     }
 
@@ -82,7 +83,7 @@ pub fn sections(scope: &Scope) -> Vec<Section> {
 pub fn verdict(scope: &Scope, comparison: &Comparison) -> Note {
     let arm = scope.arm(&comparison.harness, &comparison.variant);
     let mut note = Note::new(arm, crate::stats::describe(comparison), comparison.verdict);
-    note.is_verdict = matches!(comparison.verdict, ComparisonVerdict::Helped | ComparisonVerdict::Hurt);
+    note.verdict = Some(comparison.verdict);
     note.details.extend(comparison.warnings.iter().cloned());
     note
 }

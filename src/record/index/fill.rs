@@ -8,8 +8,7 @@ use crate::record::{Attempt, Record, Usage};
 
 pub fn insert(connection: &Connection, run: &StoredRun, stamp: &str, mut record: Record) -> Result<()> {
     let attempts = std::mem::take(&mut record.attempts);
-    record.retried.clear();
-    record.questions.iter_mut().for_each(|question| question.pairs.clear());
+    let record = record.without_attempts();
 
     let git = record.git.as_ref();
     // With a fixed number of digits, times sort as text.

@@ -18,6 +18,14 @@ use super::store::{Store, StoredRun, Warn};
 const TABLES: &str = include_str!("tables.sql");
 const VIEWS: &str = include_str!("views.sql");
 
+impl Record {
+    /// All that the record says of the run as a whole, which is small enough to keep for many runs at once.
+    pub fn without_attempts(mut self) -> Self {
+        self.questions.iter_mut().for_each(|question| question.pairs = Vec::new());
+        Self { attempts: Vec::new(), retried: Vec::new(), ..self }
+    }
+}
+
 pub struct Index {
     connection: Connection,
 }

@@ -1,7 +1,10 @@
 //! Records and all that reads them, through the built binary.
 
+mod agents;
+mod analyze;
 mod compare;
 mod fixture;
+mod history;
 mod query;
 mod show;
 mod templates;

@@ -25,15 +25,6 @@ fn report(project: &Project, template: &str) -> String {
     project.evalctl(&["report", "--template", template]).expect_exit(0).stdout
 }
 
-/// Installs a package into a fresh environment, and returns that environment's Python.
-fn python_with(project: &Project, package: &str) -> String {
-    let run = |command: &mut std::process::Command| Finished::from(command.output().unwrap()).expect_exit(0);
-    let folder = project.home().join("venv");
-    run(std::process::Command::new("uv").args(["venv", "--quiet", "--python", ">=3.12"]).arg(&folder));
-    run(std::process::Command::new("uv").args(["pip", "install", "--quiet", package, "--python"]).arg(&folder));
-    folder.join("bin/python").display().to_string()
-}
-
 #[test]
 fn an_outside_parser_reads_the_junit_report() {
     let project = hostile_project();
@@ -119,7 +110,7 @@ fn harbors_own_validator_accepts_the_trajectories() {
     let project = hostile_project();
     project.evalctl(&["report", "-t", "atif", "--out", "atif"]).expect_exit(0);
     project.write("broken.json", project.read("atif/1/trajectory.json").replace("\"step_id\": 2", "\"step_id\": 7"));
-    let python = python_with(&project, "harbor==0.26.0");
+    let python = std::env::var("EVALCTL_TEST_HARBOR_PYTHON").expect("scripts/test --all installs Harbor");
 
     for (file, code) in [("atif/1/trajectory.json", 0), ("broken.json", 1)] {
         let validated = project.program(&python).args(["-m", "harbor.utils.trajectory_validator", file]).output();
