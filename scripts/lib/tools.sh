@@ -24,6 +24,20 @@ provide_tools() {
   need_programs git=git curl=curl cc=build-essential python3=python3-venv chromium=chromium chromedriver=chromium-driver
 }
 
+# Harbor needs a newer Python than some systems have as python3.
+install_harbor() {
+  local python
+  for python in python3 python3.{12..14} "$HOME"/.pyenv/versions/3.1[2-9]*/bin/python; do
+    if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null; then
+      "$python" -m venv "$state/harbor" && "$state/harbor/bin/pip" install --quiet "$1"
+      return
+    fi
+  done
+  die "Harbor needs Python 3.12 or later"
+}
+
 provide_slow_tools() {
   need_programs go=golang-go
+  once install_harbor harbor==0.26.0
+  export EVALCTL_TEST_HARBOR_PYTHON=$state/harbor/bin/python
 }

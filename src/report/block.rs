@@ -34,7 +34,8 @@ impl<'a> Scope<'a> {
             eval,
             attempts: record.attempts.iter().filter(|attempt| attempt.eval == eval.name).collect(),
             cells: record.cells.iter().filter(|cell| cell.eval == eval.name).collect(),
-            comparisons: record.comparisons.iter().filter(|comparison| comparison.eval == eval.name).collect(),
+            // A scripted model does the same in every arm, so a rehearsal's lifts say nothing.
+            comparisons: record.comparisons.iter().filter(|c| c.eval == eval.name && !record.rehearsal).collect(),
         }
     }
 

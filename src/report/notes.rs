@@ -176,7 +176,12 @@ fn exposure(scope: &Scope, cell: &Cell) -> Vec<Note> {
             let passed = used.iter().filter(|(attempt, _)| attempt.outcome == Outcome::Pass).count();
             parts.extend((!used.is_empty()).then(|| format!("passed {passed} of those {}", used.len())));
         }
-        let text = format!("{kind} {name}: {}", parts.join(", "));
+        let unseen = match all(|item| item.offered, Fact::Unknown) {
+            true if seen.iter().all(|(attempt, _)| attempt.traffic.calls.is_empty()) => " (no model request was seen)",
+            true => " (this harness's requests do not show it)",
+            false => "",
+        };
+        let text = format!("{kind} {name}: {}{unseen}", parts.join(", "));
         let mut note = Note::new(scope.arm(&cell.harness, &cell.environment), text, Tone::Plain);
         if item_kind != ExposureKind::Rule && all(|item| item.used, Fact::No) && !all(|item| item.offered, Fact::No) {
             note.tone = Tone::Unsure;
@@ -238,7 +243,8 @@ fn refused_hosts(scope: &Scope) -> Vec<Note> {
 }
 
 fn diagnostics(scope: &Scope) -> Vec<Note> {
-    let readings = scope.record.diagnoses.iter().filter(|reading| reading.eval == scope.eval.name).map(|reading| {
+    let own = scope.record.diagnoses.iter().filter(|reading| reading.eval == scope.eval.name && !scope.record.rehearsal);
+    let readings = own.map(|reading| {
         let tone = if reading.finding == Finding::Works { Tone::Good } else { Tone::Unsure };
         Note::new(scope.arm(&reading.harness, &reading.variant), &reading.message, tone)
     });
@@ -262,12 +268,14 @@ fn effort(scope: &Scope, comparison: &Comparison) -> Option<Note> {
         return None;
     }
     let clear: Vec<_> = changes.iter().filter(|change| change.clear).map(|change| change.measure.to_string()).collect();
-    let text = match clear.is_empty() {
-        true => "no clear change".to_owned(),
-        false => format!("a clear change in {}", clear.join(", ")),
-    };
-    let tone = if clear.is_empty() { Tone::Plain } else { Tone::Accent };
-    let note = Note::new(scope.arm(&comparison.harness, &comparison.variant), text, tone);
+    let arm = scope.arm(&comparison.harness, &comparison.variant);
+    if clear.is_empty() {
+        let brief = |change: &&EffortChange| Some(format!("{} {}%", change.measure, points(change.relative?)));
+        let figures: Vec<_> = changes.iter().filter_map(brief).collect();
+        let figures = if figures.is_empty() { String::new() } else { format!(" ({})", figures.join(", ")) };
+        return Some(Note::new(arm, format!("no clear change{figures}"), Tone::Plain));
+    }
+    let note = Note::new(arm, format!("a clear change in {}", clear.join(", ")), Tone::Accent);
     Some(Note { details: changes.into_iter().map(describe_effort).collect(), ..note })
 }
 

@@ -180,6 +180,13 @@ impl Page {
         self.push(&line);
     }
 
+    /// A command to copy, which is never broken, with what it is for where that fits.
+    pub fn command(&mut self, command: &str, purpose: &str) {
+        let (command, comment) = (clean(command), format!("  # {purpose}"));
+        let comment = if width_of(&command) + width_of(&comment) <= self.view.width { &comment } else { "" };
+        self.push(&(self.paint(&command, Tone::Accent) + &self.paint(comment, Tone::Faint)));
+    }
+
     /// Text whose lines and spaces matter, such as a diff. The terminal wraps it.
     ///
     /// The margin keeps such text from passing for ours, or for a command to a CI runner.

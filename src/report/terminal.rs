@@ -14,14 +14,25 @@ const MOST_NOTES: usize = 8;
 
 /// Each eval's result block, then the run's verdict, its totals and what to try next.
 pub fn results(record: &Record, view: View) -> String {
-    results_with(record, None, view)
+    let mut page = Page::new(view);
+    write_results(&mut page, record, None);
+    write_next_steps(&mut page, record, None);
+    page.finish()
 }
 
-/// Like [`results`], with an analysis's sentences under each eval's answer.
-pub fn results_with(record: &Record, analysis: Option<&Analysis>, view: View) -> String {
+/// Like [`results`], with an analysis's sentences under each eval's answer, and advice that works from any folder.
+pub fn results_with(run: &StoredRun, record: &Record, analysis: Option<&Analysis>, view: View) -> String {
     let mut page = Page::new(view);
     write_results(&mut page, record, analysis);
+    write_next_steps(&mut page, record, way_to_project(run));
     page.finish()
+}
+
+/// The project's folder, quoted for a shell, when the current folder is outside it.
+fn way_to_project(run: &StoredRun) -> Option<String> {
+    let (root, here) = (run.project_root()?.canonicalize().ok()?, std::env::current_dir().ok()?.canonicalize().ok()?);
+    let way = root.strip_prefix(&here).unwrap_or(&root).to_str().filter(|_| !here.starts_with(&root))?;
+    Some(shlex::try_quote(way).ok()?.into_owned())
 }
 
 /// The results of an earlier run, under when and where it ran, with its newest saved analysis.
@@ -35,6 +46,7 @@ pub fn stored_results(run: &StoredRun, record: &Record, view: View) -> String {
         page.say(0, &[span("warning:", Tone::Unsure), plain(warning)]);
     }
     write_results(&mut page, record, run.analyses().last());
+    write_next_steps(&mut page, record, way_to_project(run));
     page.finish()
 }
 
@@ -90,7 +102,6 @@ fn write_results(page: &mut Page, record: &Record, analysis: Option<&Analysis>) 
     if let Some(analysis) = analysis {
         page.say(2, &[span(analysis_credit(analysis), Tone::Faint)]);
     }
-    write_next_steps(page, record);
 }
 
 pub fn write_claim(page: &mut Page, indent: usize, claim: &Claim) {
@@ -111,7 +122,7 @@ fn write_block(page: &mut Page, block: &Block, claims: &[&Claim]) {
     page.gap();
     page.say(
         0,
-        &[span(eval.verdict.as_str(), eval.verdict), span(&eval.name, Tone::Strong), span(&eval.file, Tone::Faint)],
+        &[span(eval.verdict.as_str(), eval.verdict), span(&eval.name, Tone::Strong), span(format!("({})", eval.file), Tone::Faint)],
     );
     page.gap();
     block.answers.iter().for_each(|note| write_note(page, 2, note));
@@ -161,7 +172,7 @@ pub fn write_verdict(page: &mut Page, record: &Record) {
     }
 }
 
-fn write_next_steps(page: &mut Page, record: &Record) {
+fn write_next_steps(page: &mut Page, record: &Record, project: Option<String>) {
     let id = short_id(&record.run_id);
     let first = |outcome| record.attempts.iter().find(|attempt| attempt.outcome == outcome);
     let mut steps = Vec::new();
@@ -177,6 +188,10 @@ fn write_next_steps(page: &mut Page, record: &Record) {
     }
     page.gap();
     for (command, purpose) in steps {
-        page.say(0, &[span(format!("evalctl {command}"), Tone::Accent), span(format!("# {purpose}"), Tone::Faint)]);
+        let command = match &project {
+            Some(folder) => format!("(cd {folder} && evalctl {command})"),
+            None => format!("evalctl {command}"),
+        };
+        page.command(&command, purpose);
     }
 }

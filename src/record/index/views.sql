@@ -71,11 +71,13 @@ FROM exposure WHERE kind = 'skill';
 
 -- The newest measured lift of each variant, and how many runs have measured it.
 CREATE VIEW lift AS
-SELECT eval, harness, variant, control_passed, control_scored, variant_passed, variant_scored, round(lift, 3) AS lift,
-    round(low, 3) AS low, round(high, 3) AS high, verdict, count(*) AS runs, run_id, max(timestamp) AS timestamp
-FROM comparisons
-WHERE lift IS NOT NULL AND diagnostic IS NULL AND run_id NOT IN (SELECT run_id FROM runs WHERE superseded)
-GROUP BY eval, harness, variant ORDER BY eval, variant, harness;
+SELECT eval, harness, variant, round(lift, 3) AS lift, round(low, 3) AS low, round(high, 3) AS high, verdict, runs, run_id
+FROM (
+    SELECT *, count(*) AS runs, max(timestamp) FROM comparisons
+    WHERE lift IS NOT NULL AND diagnostic IS NULL AND run_id NOT IN (SELECT run_id FROM runs WHERE superseded)
+    GROUP BY eval, harness, variant
+)
+ORDER BY eval, variant, harness;
 
 -- What a scored attempt takes in each cell, on average over all runs; null unless known for all of them.
 CREATE VIEW effort AS

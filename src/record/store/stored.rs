@@ -41,6 +41,12 @@ impl StoredRun {
         self.local.iter().chain(&self.committed).map(PathBuf::as_path)
     }
 
+    /// The root of the project that holds it.
+    pub fn project_root(&self) -> Option<&Path> {
+        let from_local = self.local.as_ref().and_then(|folder| folder.ancestors().nth(3));
+        from_local.or_else(|| self.committed.as_ref()?.ancestors().nth(2))
+    }
+
     /// Whether a live process is writing it.
     pub fn is_running(&self) -> bool {
         let lock = self.local.as_ref().and_then(|folder| File::open(folder.join(files::LOCK)).ok());

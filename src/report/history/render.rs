@@ -21,7 +21,7 @@ impl History {
         let total = format!("{}: {stale} stale, {flaky} flaky", plural(self.evals.len(), "eval"));
         page.say(0, &[span(total, if stale > 0 { Tone::Bad } else { Tone::Strong })]);
         if stale > 0 {
-            page.say(0, &[span("evalctl run && evalctl record", Tone::Accent), span("# measure today's files", Tone::Faint)]);
+            page.command("evalctl run && evalctl record", "measure today's files");
         }
         page.finish()
     }
@@ -36,7 +36,7 @@ fn write_eval(page: &mut Page, eval: &EvalHistory) {
     };
     page.gap();
     let harness = only_harness.map(|harness| format!("on {harness}")).unwrap_or_default();
-    page.say(0, &[span(&eval.eval, Tone::Strong), span(&eval.file, Tone::Faint), span(harness, Tone::Faint)]);
+    page.say(0, &[span(&eval.eval, Tone::Strong), span(format!("({})", eval.file), Tone::Faint), span(harness, Tone::Faint)]);
 
     let mut table = Table::new(&["run", "started (UTC)", "commit", "verdict"].map(|title| (title, Column::Text)));
     table.columns.extend(cells.iter().map(|(harness, environment)| (arm(harness, environment), Column::Text)));

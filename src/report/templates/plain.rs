@@ -31,6 +31,7 @@ pub fn table(record: &Record) -> String {
         ("95% interval", Text),
         ("verdict", Text),
     ]);
+    let comparisons = if record.rehearsal { &[] } else { &record.comparisons[..] };
     let lift = |comparison: Option<&Comparison>| {
         let interval =
             comparison.and_then(|c| c.interval).map(|[low, high]| format!("{} to {}", points(low), points(high)));
@@ -47,9 +48,9 @@ pub fn table(record: &Record) -> String {
             cell.mean.usd.map(usd).unwrap_or_default(),
         ];
         let row = [&cell.eval, &cell.harness, &cell.environment].into_iter().cloned().chain(counts);
-        table.rows.push(row.chain(lift(record.comparisons.iter().find(is_its))).map(plain).collect());
+        table.rows.push(row.chain(lift(comparisons.iter().find(is_its))).map(plain).collect());
     }
-    for pooled in record.comparisons.iter().filter(|comparison| comparison.pooled) {
+    for pooled in comparisons.iter().filter(|comparison| comparison.pooled) {
         let row = [&pooled.eval, &pooled.harness, &pooled.variant, "", "", "", ""].map(str::to_owned);
         table.rows.push(row.into_iter().chain(lift(Some(pooled))).map(plain).collect());
     }

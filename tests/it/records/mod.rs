@@ -4,6 +4,7 @@ mod agents;
 mod analyze;
 mod compare;
 mod fixture;
+mod format;
 mod history;
 mod query;
 mod show;

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::fixture::{Run, conversation, from};
-use crate::support::Project;
+use crate::support::{Finished, Project};
 
 const ARMS: [(&str, &str); 2] = [("control", "fffffffffe"), ("with-skill", "pppppppppf")];
 
@@ -15,7 +15,7 @@ fn the_block_leads_with_the_answer_and_counts_errors_apart() {
     let text = project.evalctl(&["show"]).expect_exit(0).stdout;
 
     let expected = [
-        "ERROR median evals/a.eval.toml",
+        "ERROR median (evals/a.eval.toml)",
         "with-skill helped: +90 points (95% interval",
         "0/9",
         "9/10",
@@ -81,6 +81,26 @@ fn the_block_fits_a_narrow_terminal_and_shrinks_for_a_coding_agent() {
     let compact = project.set_variable("CLAUDECODE", "1").evalctl(&["show"]).expect_text("with-skill helped").stdout;
     assert!(compact.len() < wide.len() && !compact.contains("\n\n") && !compact.contains('█'), "{compact}");
     project.set_variable("EVALCTL_COMPACT", "0").evalctl(&["show"]).expect_text("\n\n");
+}
+
+#[test]
+fn a_rehearsal_claims_no_lift() {
+    let project = Project::new();
+    Run::at(0).eval("median", &ARMS).with(|record| record.rehearsal = true).save(&project.root());
+    for args in [&["show"][..], &["report", "-t", "markdown"], &["report", "-t", "table"], &["report", "-t", "junit"]] {
+        let text = project.evalctl(args).expect_text("rehearsal").stdout;
+        assert!(!text.contains("helped") && !text.contains("Effort"), "{text}");
+    }
+}
+
+#[test]
+fn the_advice_after_a_run_works_from_where_the_user_is() {
+    let project = Project::new();
+    project.write("my evals/evalctl.toml", "sandbox = 'local'").write("my evals/a.eval.toml", "checks = [{ run = 'false' }]");
+    let run = project.evalctl(&["run", "my evals"]).expect_exit(1);
+
+    let advice = run.stdout.lines().last().unwrap().replace("evalctl", env!("CARGO_BIN_EXE_evalctl"));
+    Finished::from(project.program("sh").args(["-c", &advice]).output().unwrap()).expect_text("FAIL attempt 1");
 }
 
 #[test]
