@@ -55,7 +55,8 @@ fn write_records(root: &Path) {
 
 fn time(root: &Path, args: &[&str]) -> f64 {
     let start = Instant::now();
-    let status = Command::new(env!("CARGO_BIN_EXE_evalctl")).args(args).current_dir(root).stdout(Stdio::null()).status();
+    let status =
+        Command::new(env!("CARGO_BIN_EXE_evalctl")).args(args).current_dir(root).stdout(Stdio::null()).status();
     assert!(status.unwrap().success());
     start.elapsed().as_secs_f64()
 }

@@ -60,7 +60,9 @@ struct ArgumentHelp {
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
     match (args.format, context.output.json) {
         (Some(Format::Text), true) => {
-            return Err(Error::new(Code::Usage, "--json and --format ask for different things").hint("give one").into());
+            return Err(Error::new(Code::Usage, "--json and --format ask for different things")
+                .hint("give one")
+                .into());
         }
         (Some(Format::Json), _) | (None, true) => context.output.print_json(&as_json()?)?,
         _ => context.output.print(&as_text()?)?,
@@ -189,5 +191,10 @@ fn reference(field: &Value) -> Option<&str> {
 fn error_codes() -> Vec<(String, String)> {
     let schema = Value::from(schemars::schema_for!(Code));
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    schema["oneOf"].as_array().into_iter().flatten().map(|code| (text(&code["const"]), text(&code["description"]))).collect()
+    schema["oneOf"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(|code| (text(&code["const"]), text(&code["description"])))
+        .collect()
 }

@@ -42,10 +42,12 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         return Ok(0);
     }
     let project = spec::load_project(&[], context.config.as_deref())?;
-    let model = args.model.as_ref().or(project.analysis.model.as_ref()).or(project.judge.model.as_ref()).ok_or_else(|| {
-        Error::new(Code::Usage, "no model is set for analysis")
-            .hint("pass --model PROVIDER/MODEL, or set `model` under [analysis] in evalctl.toml; --context needs none")
-    })?;
+    let model =
+        args.model.as_ref().or(project.analysis.model.as_ref()).or(project.judge.model.as_ref()).ok_or_else(|| {
+            Error::new(Code::Usage, "no model is set for analysis").hint(
+                "pass --model PROVIDER/MODEL, or set `model` under [analysis] in evalctl.toml; --context needs none",
+            )
+        })?;
     let analysis = ask(&project, model, &record, &args.consent).await?;
     // Printed first: it has been paid for, whether or not it can be saved.
     output.result(&analysis, || analysis::render(&analysis, View::stdout()))?;
@@ -62,11 +64,19 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
 }
 
 /// With `analysis.model` set, a few checked sentences on a run that has just ended. A failure is only a warning.
-pub async fn after_run(project: &Project, run: &StoredRun, record: &Record, consent: &[String], output: Output) -> Option<Analysis> {
+pub async fn after_run(
+    project: &Project,
+    run: &StoredRun,
+    record: &Record,
+    consent: &[String],
+    output: Output,
+) -> Option<Analysis> {
     let is_result = !record.rehearsal && record.state == RunState::Finished && record.passed + record.failed > 0;
     let model = project.analysis.model.as_ref().filter(|_| is_result)?;
     let (budget, spent) = (record.settings.budget, record.usage.unwrap_or(Usage::ZERO));
-    if budget.usd.is_some_and(|most| spent.usd.is_none_or(|usd| usd >= most)) || budget.tokens.is_some_and(|most| spent.tokens() >= most) {
+    if budget.usd.is_some_and(|most| spent.usd.is_none_or(|usd| usd >= most))
+        || budget.tokens.is_some_and(|most| spent.tokens() >= most)
+    {
         output.warn("there is no analysis, because the run's budget is spent");
         return None;
     }
@@ -96,7 +106,8 @@ async fn ask(project: &Project, model: &str, record: &Record, consent: &[String]
         return Err(Error::new(Code::Provider, format!("the model's reply is not whole: {why}")).into());
     }
     let store = Store::new(&project.root);
-    let (claims, dropped) = analysis::audit(&reply.text, &digest, record, &|words| check_command(words, &store, record))?;
+    let (claims, dropped) =
+        analysis::audit(&reply.text, &digest, record, &|words| check_command(words, &store, record))?;
     let (run_id, timestamp) = (record.run_id.clone(), jiff::Timestamp::now());
     Ok(Analysis { format: FORMAT, run_id, timestamp, model: model.to_owned(), claims, dropped, usage: reply.usage })
 }

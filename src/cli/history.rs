@@ -97,14 +97,17 @@ fn today(store: &Store, config: Option<&Path>, history: &History) -> Result<Vec<
     for past in &history.evals {
         let path = store.root().join(&past.file);
         if !evals.iter().any(|eval| eval.name == past.eval) && path.exists() && read.insert(past.file.clone()) {
-            evals.extend(load(&[path])?.into_iter().filter(|eval| history.evals.iter().any(|past| past.eval == eval.name)));
+            evals.extend(
+                load(&[path])?.into_iter().filter(|eval| history.evals.iter().any(|past| past.eval == eval.name)),
+            );
         }
     }
     let project = spec::load_project(&[], config)?;
     let (catalog, providers) = (Catalog::load(&project)?, Providers::of(&project)?);
     let describe = |eval: &Eval| {
         let past = history.evals.iter().filter(|past| past.eval == eval.name).flat_map(|past| past.last_harnesses());
-        let resolve = |choice: &HarnessChoice| catalog.resolve(choice, &providers).ok().map(|found| (found.name(), found.hash()));
+        let resolve =
+            |choice: &HarnessChoice| catalog.resolve(choice, &providers).ok().map(|found| (found.name(), found.hash()));
         let named: Vec<_> = named_harnesses(eval, &project).filter_map(resolve).collect();
         let in_profiles = project.profiles.values().flat_map(|profile| &profile.settings.harness).filter_map(resolve);
         // Later entries win: the files know settings that a name does not carry.

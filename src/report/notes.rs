@@ -243,7 +243,8 @@ fn refused_hosts(scope: &Scope) -> Vec<Note> {
 }
 
 fn diagnostics(scope: &Scope) -> Vec<Note> {
-    let own = scope.record.diagnoses.iter().filter(|reading| reading.eval == scope.eval.name && !scope.record.rehearsal);
+    let own =
+        scope.record.diagnoses.iter().filter(|reading| reading.eval == scope.eval.name && !scope.record.rehearsal);
     let readings = own.map(|reading| {
         let tone = if reading.finding == Finding::Works { Tone::Good } else { Tone::Unsure };
         Note::new(scope.arm(&reading.harness, &reading.variant), &reading.message, tone)

@@ -122,7 +122,11 @@ fn write_block(page: &mut Page, block: &Block, claims: &[&Claim]) {
     page.gap();
     page.say(
         0,
-        &[span(eval.verdict.as_str(), eval.verdict), span(&eval.name, Tone::Strong), span(format!("({})", eval.file), Tone::Faint)],
+        &[
+            span(eval.verdict.as_str(), eval.verdict),
+            span(&eval.name, Tone::Strong),
+            span(format!("({})", eval.file), Tone::Faint),
+        ],
     );
     page.gap();
     block.answers.iter().for_each(|note| write_note(page, 2, note));

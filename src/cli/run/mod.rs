@@ -96,7 +96,7 @@ pub async fn carry_out(
     output.note(&preview.in_brief(&backend));
     preview.warn(output);
 
-    let keeps_record = plan.record;
+    let (keeps_record, project) = (plan.record, plan.project.clone());
     let observer = observer(output, manner.output_logs, template.is_some());
     let run = Run { plan, grants, backend, observer, interrupt: Interrupt::on_signals()? };
     let Ended { record, stored } = match earlier.zip(request) {
@@ -104,9 +104,12 @@ pub async fn carry_out(
         None => run.start(&store, request).await?,
     };
 
+    let analysis = super::analyze::after_run(&project, &stored, &record, &manner.consent, output).await;
+    let results = || report::results_with(&stored, &record, analysis.as_ref(), View::stdout());
     match template {
-        Some(template) => output.print(&template.render(&stored, &record)?)?,
-        None => output.result(&record, || report::results(&record, View::stdout()))?,
+        // A fault in the template must not hide what the run found.
+        Some(template) => output.print(&template.render(&stored, &record).inspect_err(|_| output.note(&results()))?)?,
+        None => output.result(&record, results)?,
     }
     if keeps_record && record.state == crate::record::RunState::Finished {
         // The result is out already, and under --json nothing more may follow it.

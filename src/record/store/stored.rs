@@ -108,7 +108,10 @@ impl StoredRun {
         struct Version {
             format: u64,
         }
-        let refuse = |why: String| Error::new(Code::Record, format!("the record {} {why}", path.display()));
+        // The file's name and the parser's words can both quote whoever committed it.
+        let refuse = |why: String| {
+            Error::new(Code::Record, format!("the record {} {why}", path.display()).replace(char::is_control, " "))
+        };
         let mut bytes = Vec::new();
         let read = files::open_below(path, &[]).and_then(|mut file| file.read_to_end(&mut bytes));
         read.map_err(|error| refuse(format!("cannot be read: {error}")))?;

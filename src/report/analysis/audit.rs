@@ -22,11 +22,14 @@ fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the patterns are valid")
 }
 
-static NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"((?:^|[\s(\[])[-+])?(\$)?(\d+(?:,\d{3})*(?:\.\d+)?)(%| percent\b|[km]\b)?"));
+static NUMBER: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"((?:^|[\s(\[])[-+])?(\$)?(\d+(?:,\d{3})*(?:\.\d+)?)(%| percent\b|[km]\b)?"));
 static COUNT_OF: LazyLock<Regex> = LazyLock::new(|| pattern(r"(\d+)(?:/| of (?:those |the |its )?| out of )(\d+)"));
-static NUMBER_WORD: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"\b({})\b( of \w+| out of)?", NUMBER_WORDS.join("|"))));
+static NUMBER_WORD: LazyLock<Regex> =
+    LazyLock::new(|| pattern(&format!(r"\b({})\b( of \w+| out of)?", NUMBER_WORDS.join("|"))));
 static CITATION: LazyLock<Regex> = LazyLock::new(|| pattern(r"\s*[\[(]F\d+(?:,\s*F\d+)*[\])]"));
-static QUOTED_COMMAND: LazyLock<Regex> = LazyLock::new(|| pattern(r"`(evalctl [^`]*)`|(evalctl \w+(?: \S+)*? --[\w-]+)"));
+static QUOTED_COMMAND: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"`(evalctl [^`]*)`|(evalctl \w+(?: \S+)*? --[\w-]+)"));
 
 #[derive(Deserialize)]
 struct Proposed {
@@ -38,11 +41,21 @@ struct Proposed {
 }
 
 /// The claims of `reply` that hold, and why each other was dropped.
-pub fn audit(reply: &str, digest: &Digest, record: &Record, command_check: CommandCheck) -> Result<(Vec<Claim>, Vec<String>), Error> {
+pub fn audit(
+    reply: &str,
+    digest: &Digest,
+    record: &Record,
+    command_check: CommandCheck,
+) -> Result<(Vec<Claim>, Vec<String>), Error> {
     // Models that take no schema like to wrap their JSON in prose or a fence.
-    let json = reply.find('{').and_then(|start| serde_json::Deserializer::from_str(&reply[start..]).into_iter::<Value>().next());
-    let Some(Value::Array(proposed)) = json.and_then(Result::ok).and_then(|mut json| json.get_mut("claims").map(Value::take)) else {
-        let error = Error::new(Code::Provider, format!("the model's reply is no list of claims: {:?}", shorten(reply, 200)));
+    let json = reply
+        .find('{')
+        .and_then(|start| serde_json::Deserializer::from_str(&reply[start..]).into_iter::<Value>().next());
+    let Some(Value::Array(proposed)) =
+        json.and_then(Result::ok).and_then(|mut json| json.get_mut("claims").map(Value::take))
+    else {
+        let error =
+            Error::new(Code::Provider, format!("the model's reply is no list of claims: {:?}", shorten(reply, 200)));
         return Err(error.hint("try again, or name another model with --model"));
     };
     let auditor = Auditor { digest, names: names(record), command_check };
@@ -87,11 +100,16 @@ impl Auditor<'_> {
 
         let command = claim.command.map(|command| command.trim().to_owned()).filter(|command| !command.is_empty());
         let quoted = QUOTED_COMMAND.captures_iter(&text).filter_map(|found| found.get(1).or(found.get(2)));
-        command.as_deref().into_iter().chain(quoted.map(|found| found.as_str())).try_for_each(|line| self.check_command(line))?;
+        command
+            .as_deref()
+            .into_iter()
+            .chain(quoted.map(|found| found.as_str()))
+            .try_for_each(|line| self.check_command(line))?;
 
         let prose = QUOTED_COMMAND.replace_all(&text, "");
         let (claimed, named) = self.without_names(&prose);
-        let (evidence, known) = self.without_names(&facts.iter().map(|fact| fact.text.as_str()).collect::<Vec<_>>().join("\n"));
+        let (evidence, known) =
+            self.without_names(&facts.iter().map(|fact| fact.text.as_str()).collect::<Vec<_>>().join("\n"));
         if let Some(name) = named.difference(&known).next() {
             return Err(format!("names {name}, which its facts do not"));
         }
@@ -113,7 +131,8 @@ impl Auditor<'_> {
     fn check_command(&self, line: &str) -> Result<(), String> {
         let is_plain = !line.contains(|c: char| c.is_control() || ";&|<>`$\\".contains(c));
         let words = shlex::split(line).filter(|words| is_plain && words.first().is_some_and(|word| word == "evalctl"));
-        let checked = words.ok_or("it is not one evalctl command".to_owned()).and_then(|words| (self.command_check)(&words));
+        let checked =
+            words.ok_or("it is not one evalctl command".to_owned()).and_then(|words| (self.command_check)(&words));
         checked.map_err(|why| format!("suggests a command that would not work: {why}"))
     }
 
@@ -143,7 +162,9 @@ struct Figure {
 /// Each figure with its words, and whether it was written with a sign.
 fn figures(text: &str) -> Vec<(Figure, String, bool)> {
     let figure = |found: regex::Captures| {
-        let suffix = found.get(4).map(|unit| if unit.as_str() == " percent" { '%' } else { unit.as_str().chars().next().unwrap_or(' ') });
+        let suffix = found
+            .get(4)
+            .map(|unit| if unit.as_str() == " percent" { '%' } else { unit.as_str().chars().next().unwrap_or(' ') });
         let figure = Figure {
             value: found[3].replace(',', "").parse().ok()?,
             unit: found.get(2).map(|_| '$').or(suffix).unwrap_or(' '),
@@ -160,7 +181,8 @@ fn with_digits(text: &str) -> String {
     let replace = |found: &regex::Captures| {
         let tail = found.get(2).map_or("", |tail| tail.as_str());
         let whole = tail.strip_prefix(" of ");
-        let counts = tail == " out of" || whole.is_some_and(|whole| whole.parse::<u64>().is_ok() || digits(whole).is_some());
+        let counts =
+            tail == " out of" || whole.is_some_and(|whole| whole.parse::<u64>().is_ok() || digits(whole).is_some());
         let tail = whole.and_then(digits).map_or(tail.to_owned(), |whole| format!(" of {whole}"));
         if &found[1] == "one" && !counts { found[0].to_owned() } else { digits(&found[1]).unwrap_or_default() + &tail }
     };
@@ -171,19 +193,28 @@ fn check_numbers(claimed: &str, evidence: &str) -> Result<(), String> {
     let claimed = with_digits(claimed);
     let known = figures(evidence);
     for (figure, words, signed) in figures(&claimed) {
-        let matches = |fact: &Figure| if signed { *fact == figure } else { (fact.value, fact.unit) == (figure.value, figure.unit) };
+        let matches = |fact: &Figure| {
+            if signed { *fact == figure } else { (fact.value, fact.unit) == (figure.value, figure.unit) }
+        };
         if !known.iter().any(|(fact, ..)| matches(fact)) {
             return Err(format!("gives the number {words}, which its facts do not"));
         }
     }
-    let pairs = |text| COUNT_OF.captures_iter(text).map(|pair| format!("{} of {}", &pair[1], &pair[2])).collect::<BTreeSet<_>>();
+    let pairs = |text| {
+        COUNT_OF.captures_iter(text).map(|pair| format!("{} of {}", &pair[1], &pair[2])).collect::<BTreeSet<_>>()
+    };
     let mut known = pairs(evidence);
     // "failed 1 of 10" says the same as "passed 9 of 10".
     if claimed.contains("fail") {
-        let rest = |pair: regex::Captures| Some(format!("{} of {}", pair[2].parse::<u64>().ok()?.checked_sub(pair[1].parse().ok()?)?, &pair[2]));
+        let rest = |pair: regex::Captures| {
+            Some(format!("{} of {}", pair[2].parse::<u64>().ok()?.checked_sub(pair[1].parse().ok()?)?, &pair[2]))
+        };
         known.extend(COUNT_OF.captures_iter(evidence).filter_map(rest));
     }
-    pairs(&claimed).difference(&known).next().map_or(Ok(()), |pair| Err(format!("gives the count {pair}, which its facts do not")))
+    pairs(&claimed)
+        .difference(&known)
+        .next()
+        .map_or(Ok(()), |pair| Err(format!("gives the count {pair}, which its facts do not")))
 }
 
 fn check_verdicts(claimed: &str, facts: &[&Fact]) -> Result<(), String> {

@@ -38,14 +38,16 @@ impl Digest {
     pub fn of(record: &Record) -> Self {
         let opening = format!("run {}: {}; {}", short_id(&record.run_id), record.verdict.as_str(), totals(record));
         let remarks = record.reasons.iter().take(20).map(|reason| reason.message.clone()).chain(caveats(record));
-        let mut facts: Vec<_> = std::iter::once(opening).chain(remarks).map(|text| Fact { text, ..Fact::default() }).collect();
+        let mut facts: Vec<_> =
+            std::iter::once(opening).chain(remarks).map(|text| Fact { text, ..Fact::default() }).collect();
 
         // Each eval has an equal share, so that one noisy eval cannot crowd out the rest.
         let (share, mut omitted) = (MOST_BYTES / record.evals.len().max(1), 0);
         for block in Block::all(record) {
             let mut used = 0;
             for mut fact in eval_facts(record, &block) {
-                fact.text = shorten(&one_line(&format!("eval {}: {}", block.eval.name, fact.text)), MOST_FACT_CHARACTERS);
+                fact.text =
+                    shorten(&one_line(&format!("eval {}: {}", block.eval.name, fact.text)), MOST_FACT_CHARACTERS);
                 used += fact.text.len();
                 if used <= share {
                     facts.push(Fact { eval: Some(block.eval.name.clone()), ..fact });
@@ -62,7 +64,11 @@ impl Digest {
 
     pub fn text(&self) -> String {
         let facts: String = self.facts.iter().map(|fact| format!("{}: {}\n", fact.id, fact.text)).collect();
-        if self.omitted == 0 { facts } else { format!("{facts}Left out for length: {}.\n", plural(self.omitted, "fact")) }
+        if self.omitted == 0 {
+            facts
+        } else {
+            format!("{facts}Left out for length: {}.\n", plural(self.omitted, "fact"))
+        }
     }
 }
 
@@ -83,8 +89,11 @@ fn eval_facts(record: &Record, block: &Block) -> Vec<Fact> {
 
     // One failure and one pass of each cell show what the agent thought it had done.
     for (cell, outcome) in record.cells.iter().flat_map(|cell| [(cell, Outcome::Fail), (cell, Outcome::Pass)]) {
-        let mut attempts = record.attempts.iter().filter(|a| cell.eval == eval.name && a.eval == eval.name && a.outcome == outcome);
-        let Some(attempt) = attempts.find(|a| a.harness == cell.harness && a.environment == cell.environment) else { continue };
+        let mut attempts =
+            record.attempts.iter().filter(|a| cell.eval == eval.name && a.eval == eval.name && a.outcome == outcome);
+        let Some(attempt) = attempts.find(|a| a.harness == cell.harness && a.environment == cell.environment) else {
+            continue;
+        };
         let changed: Vec<_> = attempt.changes.iter().take(8).map(|change| &change.path).collect();
         let reply = attempt.turns.last().map_or("", |turn| &turn.reply);
         let place = format!("attempt {} ({} on {}, {})", attempt.id, cell.environment, cell.harness, outcome.as_str());
@@ -96,8 +105,14 @@ fn eval_facts(record: &Record, block: &Block) -> Vec<Fact> {
 
 fn from_note(title: &str, note: &Note) -> Fact {
     let count = (!note.attempts.is_empty()).then(|| format!("in {}", plural(note.attempts.len(), "attempt")));
-    let parts: Vec<_> = [note.sentence()].into_iter().chain(note.details.clone()).chain(count).chain(note.attempt_list()).collect();
-    Fact { text: format!("{title}: {}", parts.join("; ")), attempts: note.attempts.clone(), verdict: note.verdict, ..Fact::default() }
+    let parts: Vec<_> =
+        [note.sentence()].into_iter().chain(note.details.clone()).chain(count).chain(note.attempt_list()).collect();
+    Fact {
+        text: format!("{title}: {}", parts.join("; ")),
+        attempts: note.attempts.clone(),
+        verdict: note.verdict,
+        ..Fact::default()
+    }
 }
 
 /// Each row as `name: column value, column value`.
@@ -105,8 +120,14 @@ fn rows(table: &Table) -> impl Iterator<Item = String> {
     let columns = table.filled(false);
     table.rows.iter().map(move |row| {
         let filled = columns.iter().skip(1).filter(|&&column| !row[column].text.is_empty());
-        let values: Vec<_> = filled.map(|&column| format!("{} {}", table.columns[column].0, row[column].text)).collect();
+        let values: Vec<_> =
+            filled.map(|&column| format!("{} {}", table.columns[column].0, row[column].text)).collect();
         let heading = Some(&table.columns[0].0).filter(|heading| !heading.is_empty() && *heading != "checks");
-        format!("{}{}: {}", row[0].text, heading.map(|heading| format!(" ({heading})")).unwrap_or_default(), values.join(", "))
+        format!(
+            "{}{}: {}",
+            row[0].text,
+            heading.map(|heading| format!(" ({heading})")).unwrap_or_default(),
+            values.join(", ")
+        )
     })
 }

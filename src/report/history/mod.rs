@@ -140,7 +140,11 @@ impl History {
         }
         for today in today {
             let position = self.evals.iter().position(|history| history.eval == today.eval.name);
-            let unrun = || EvalHistory { eval: today.eval.name.clone(), file: today.eval.file.clone(), ..EvalHistory::default() };
+            let unrun = || EvalHistory {
+                eval: today.eval.name.clone(),
+                file: today.eval.file.clone(),
+                ..EvalHistory::default()
+            };
             let history = match position {
                 Some(position) => &mut self.evals[position],
                 None => self.evals.push_mut(unrun()),
@@ -169,15 +173,27 @@ impl EvalHistory {
     }
 
     /// A harness that is neither in the files nor in the newest run has been retired, and its results cannot go stale.
-    fn set_against(&mut self, today: &Today, results: &HashMap<[String; 3], Vec<Measured>>, index: &Index) -> Result<()> {
-        let harnesses: indexmap::IndexSet<String> = today.eval.harnesses.iter().chain(self.last_harnesses()).cloned().collect();
-        for (harness, environment) in harnesses.iter().flat_map(|h| today.eval.environments.iter().map(move |e| (h, e))) {
+    fn set_against(
+        &mut self,
+        today: &Today,
+        results: &HashMap<[String; 3], Vec<Measured>>,
+        index: &Index,
+    ) -> Result<()> {
+        let harnesses: indexmap::IndexSet<String> =
+            today.eval.harnesses.iter().chain(self.last_harnesses()).cloned().collect();
+        for (harness, environment) in harnesses.iter().flat_map(|h| today.eval.environments.iter().map(move |e| (h, e)))
+        {
             let Some(measured) = results.get(&[self.eval.clone(), harness.clone(), environment.name.clone()]) else {
-                self.never_run.extend(today.eval.harnesses.contains(harness).then(|| format!("{} on {harness}", environment.name)));
+                self.never_run.extend(
+                    today.eval.harnesses.contains(harness).then(|| format!("{} on {harness}", environment.name)),
+                );
                 continue;
             };
-            let same_harness = |m: &Measured| today.harness_hashes.get(harness).is_none_or(|hash| m.hashes[1].as_ref() == Some(hash));
-            let same_files = |m: &Measured| m.hashes[0].as_ref() == Some(&today.eval.hash) && m.hashes[2].as_ref() == Some(&environment.hash);
+            let same_harness =
+                |m: &Measured| today.harness_hashes.get(harness).is_none_or(|hash| m.hashes[1].as_ref() == Some(hash));
+            let same_files = |m: &Measured| {
+                m.hashes[0].as_ref() == Some(&today.eval.hash) && m.hashes[2].as_ref() == Some(&environment.hash)
+            };
             if measured.iter().any(|m| same_harness(m) && same_files(m)) {
                 continue;
             }
@@ -235,12 +251,22 @@ fn flaky_cases(index: &Index, history: &EvalHistory) -> Result<Vec<FlakyCase>> {
         while let Some(row) = rows.next()? {
             let (harness, environment, case, passed, failed): (String, String, String, u32, u32) = row.try_into()?;
             let cell = run.cells.iter().find(|cell| cell.harness == harness && cell.environment == environment);
-            if cell.is_some_and(|cell| *newest_inputs.entry((&cell.harness, &cell.environment)).or_insert(&cell.inputs) == cell.inputs) {
+            if cell.is_some_and(|cell| {
+                *newest_inputs.entry((&cell.harness, &cell.environment)).or_insert(&cell.inputs) == cell.inputs
+            }) {
                 let count = counts.entry([harness, environment, case]).or_default();
                 *count = (count.0 + passed, count.1 + failed);
             }
         }
     }
     let mixed = counts.into_iter().filter(|(_, (passed, failed))| *passed > 0 && *failed > 0);
-    Ok(mixed.map(|([harness, environment, case], (passed, failed))| FlakyCase { harness, environment, case, passed, failed }).collect())
+    Ok(mixed
+        .map(|([harness, environment, case], (passed, failed))| FlakyCase {
+            harness,
+            environment,
+            case,
+            passed,
+            failed,
+        })
+        .collect())
 }

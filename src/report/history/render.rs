@@ -28,15 +28,20 @@ impl History {
 }
 
 fn write_eval(page: &mut Page, eval: &EvalHistory) {
-    let cells: IndexSet<_> = eval.runs.iter().flat_map(|run| &run.cells).map(|cell| (&cell.harness, &cell.environment)).collect();
-    let only_harness = cells.first().map(|(harness, _)| *harness).filter(|first| cells.iter().all(|(harness, _)| harness == first));
+    let cells: IndexSet<_> =
+        eval.runs.iter().flat_map(|run| &run.cells).map(|cell| (&cell.harness, &cell.environment)).collect();
+    let only_harness =
+        cells.first().map(|(harness, _)| *harness).filter(|first| cells.iter().all(|(harness, _)| harness == first));
     let arm = |harness: &str, environment: &str| match only_harness {
         Some(_) => environment.to_owned(),
         None => format!("{environment} on {harness}"),
     };
     page.gap();
     let harness = only_harness.map(|harness| format!("on {harness}")).unwrap_or_default();
-    page.say(0, &[span(&eval.eval, Tone::Strong), span(format!("({})", eval.file), Tone::Faint), span(harness, Tone::Faint)]);
+    page.say(
+        0,
+        &[span(&eval.eval, Tone::Strong), span(format!("({})", eval.file), Tone::Faint), span(harness, Tone::Faint)],
+    );
 
     let mut table = Table::new(&["run", "started (UTC)", "commit", "verdict"].map(|title| (title, Column::Text)));
     table.columns.extend(cells.iter().map(|(harness, environment)| (arm(harness, environment), Column::Text)));
@@ -48,7 +53,8 @@ fn write_eval(page: &mut Page, eval: &EvalHistory) {
             span(run.git.as_ref().map(commit).unwrap_or_default(), Tone::Faint),
             span(&run.verdict, tone),
         ];
-        let in_run = |key: &(&String, &String)| run.cells.iter().find(|cell| (&cell.harness, &cell.environment) == *key);
+        let in_run =
+            |key: &(&String, &String)| run.cells.iter().find(|cell| (&cell.harness, &cell.environment) == *key);
         row.extend(cells.iter().map(|key| in_run(key).map_or(span("-", Tone::Faint), result)));
         table.rows.push(row);
     }
@@ -59,7 +65,10 @@ fn write_eval(page: &mut Page, eval: &EvalHistory) {
 
     for cell in &eval.stale_cells {
         let (arm, run) = (arm(&cell.harness, &cell.environment), short_id(&cell.run_id));
-        page.say(2, &[span("stale", Tone::Bad), plain(format!("{arm}: changed since run {run}: {}", cell.changed.join("; ")))]);
+        page.say(
+            2,
+            &[span("stale", Tone::Bad), plain(format!("{arm}: changed since run {run}: {}", cell.changed.join("; ")))],
+        );
     }
     for case in eval.flaky_cases.iter().take(MOST_CASES) {
         let (arm, scored) = (arm(&case.harness, &case.environment), case.passed + case.failed);
@@ -67,7 +76,10 @@ fn write_eval(page: &mut Page, eval: &EvalHistory) {
         page.say(2, &[span("flaky", Tone::Unsure), plain(text)]);
     }
     if eval.flaky_cases.len() > MOST_CASES {
-        page.say(2, &[span(format!("and {}", plural(eval.flaky_cases.len() - MOST_CASES, "more flaky case")), Tone::Faint)]);
+        page.say(
+            2,
+            &[span(format!("and {}", plural(eval.flaky_cases.len() - MOST_CASES, "more flaky case")), Tone::Faint)],
+        );
     }
     if eval.runs.is_empty() {
         page.say(2, &[span("no result yet", Tone::Faint)]);

@@ -56,7 +56,9 @@ fn suite(record: &Record, [eval, harness, environment]: [&str; 3], attempts: &[&
     properties.extend(record.eval(eval).map(|eval| ("verdict", eval.verdict.as_str().into())));
     let compared =
         record.comparisons.iter().find(|c| c.eval == eval && c.harness == harness && c.variant == environment);
-    properties.extend(compared.filter(|_| !record.rehearsal).map(|comparison| ("comparison", crate::stats::describe(comparison))));
+    properties.extend(
+        compared.filter(|_| !record.rehearsal).map(|comparison| ("comparison", crate::stats::describe(comparison))),
+    );
     xml += "    <properties>\n";
     for (name, value) in properties {
         xml += &format!("      <property name=\"{name}\" value=\"{}\"/>\n", attribute(&value));

@@ -37,6 +37,15 @@ fn a_coding_agent_gets_json_on_one_line() {
 }
 
 #[test]
+fn the_skills_own_evals_pass_verify() {
+    let project = Project::new();
+    let mut copy = project.program("cp");
+    copy.arg("-R").args(["evals", "skills", "evalctl.toml"].map(repo_path)).arg(".");
+    assert!(copy.status().unwrap().success());
+    project.evalctl(&["verify"]).expect_exit(0);
+}
+
+#[test]
 fn the_skills_example_is_a_valid_eval() {
     let skill = std::fs::read_to_string(repo_path("skills/writing-evals/SKILL.md")).unwrap();
     let project = Project::new();

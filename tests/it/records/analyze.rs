@@ -30,7 +30,10 @@ impl Provider {
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let address = listener.local_addr().unwrap();
         runtime.spawn(axum::serve(listener, router).into_future());
-        project.write("evalctl.toml", format!("[analysis]\nmodel = 'anthropic/m'\n[providers.anthropic]\nbase_url = 'http://{address}'\n"));
+        project.write(
+            "evalctl.toml",
+            format!("[analysis]\nmodel = 'anthropic/m'\n[providers.anthropic]\nbase_url = 'http://{address}'\n"),
+        );
         project.set_variable("ANTHROPIC_API_KEY", KEY);
         Self { requests, _runtime: runtime }
     }
@@ -57,7 +60,8 @@ fn fact(project: &Project, text: &str) -> Value {
 #[test]
 fn only_claims_that_the_record_bears_out_are_kept() {
     let mut project = project();
-    let [helped, open, cell] = ["with-skill helped", "v2: can't tell", "cell with-skill"].map(|text| fact(&project, text));
+    let [helped, open, cell] =
+        ["with-skill helped", "v2: can't tell", "cell with-skill"].map(|text| fact(&project, text));
     let claims = [
         ("with-skill helped by 90 points over control (F2).", &helped, "evalctl show latest 3", None),
         ("with-skill passed nine of ten attempts, or 90%.", &cell, "", None),
@@ -74,7 +78,10 @@ fn only_claims_that_the_record_bears_out_are_kept() {
         ("Try `evalctl rerun`.", &cell, "", Some("suggests a command")),
         ("Look.", &cell, "evalctl show latest 99", Some("no such attempt")),
     ];
-    let reply: Vec<_> = claims.iter().map(|(text, cite, command, _)| json!({ "text": text, "cites": [cite], "command": command })).collect();
+    let reply: Vec<_> = claims
+        .iter()
+        .map(|(text, cite, command, _)| json!({ "text": text, "cites": [cite], "command": command }))
+        .collect();
     let provider = Provider::start(&mut project, &format!("Here:\n```json\n{}\n```", json!({ "claims": reply })));
     project.evalctl(&["record"]).expect_exit(0);
 
@@ -89,7 +96,10 @@ fn only_claims_that_the_record_bears_out_are_kept() {
     assert_eq!((provider.calls(), &analysis["usage"]["input"]), (1, &json!(100)));
 
     std::fs::remove_dir_all(project.root().join(".evalctl")).unwrap();
-    project.evalctl(&["show"]).expect_text("» with-skill passed nine of ten").expect_text("3 matched the record; 11 dropped");
+    project
+        .evalctl(&["show"])
+        .expect_text("» with-skill passed nine of ten")
+        .expect_text("3 matched the record; 11 dropped");
 }
 
 #[test]

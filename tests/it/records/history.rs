@@ -13,7 +13,8 @@ const SKILL: &str = "---\nname: careful\ndescription: Takes care.\n---\nTake car
 #[test]
 fn a_result_is_stale_while_any_of_its_inputs_differs() {
     let project = Project::new();
-    let files = [("evalctl.toml", SETTINGS), ("a.eval.toml", EVAL), ("fixture/a.txt", "a"), ("careful/SKILL.md", SKILL)];
+    let files =
+        [("evalctl.toml", SETTINGS), ("a.eval.toml", EVAL), ("fixture/a.txt", "a"), ("careful/SKILL.md", SKILL)];
     files.iter().for_each(|(path, content)| _ = project.write(path, content));
     project.evalctl(&["history", "--check"]).expect_exit(0).expect_text("no result yet");
     project.evalctl(&["run"]).expect_exit(0);
@@ -48,7 +49,9 @@ fn a_result_is_stale_while_any_of_its_inputs_differs() {
 #[test]
 fn only_mixed_outcomes_under_the_same_inputs_are_flaky() {
     let project = Project::new();
-    let run = |minute, fixed, flaky| Run::at(minute).eval("fixed", &[("control", fixed)]).eval("flaky", &[("control", flaky)]);
+    let run = |minute, fixed, flaky| {
+        Run::at(minute).eval("fixed", &[("control", fixed)]).eval("flaky", &[("control", flaky)])
+    };
     run(0, "ff", "pp").save(&project.root());
     run(1, "pp", "fe").with(|record| record.evals[0].hash = "e2".into()).save(&project.root());
     run(2, "ff", "pp").with(|record| record.rehearsal = true).save(&project.root());
@@ -58,7 +61,10 @@ fn only_mixed_outcomes_under_the_same_inputs_are_flaky() {
 
     let [fixed, flaky] = [&history["evals"][0], &history["evals"][1]];
     assert_eq!([&fixed["flaky"], &flaky["flaky"], &flaky["run_count"]], [&json!(false), &json!(true), &json!(2)]);
-    project.evalctl(&["history", "--filter", "flaky"]).expect_text("passed 2 of 3 with the same inputs").expect_text("0/1, 1 error");
+    project
+        .evalctl(&["history", "--filter", "flaky"])
+        .expect_text("passed 2 of 3 with the same inputs")
+        .expect_text("0/1, 1 error");
     project.evalctl(&["history", "-n", "1"]).expect_text("and 1 earlier run").expect_text("0 flaky");
     project.evalctl(&["history", "--runs"]).expect_text("rehearsal");
     project.evalctl(&["history", "--filter", "nothing"]).expect_exit(2);

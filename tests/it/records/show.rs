@@ -96,7 +96,9 @@ fn a_rehearsal_claims_no_lift() {
 #[test]
 fn the_advice_after_a_run_works_from_where_the_user_is() {
     let project = Project::new();
-    project.write("my evals/evalctl.toml", "sandbox = 'local'").write("my evals/a.eval.toml", "checks = [{ run = 'false' }]");
+    project
+        .write("my evals/evalctl.toml", "sandbox = 'local'")
+        .write("my evals/a.eval.toml", "checks = [{ run = 'false' }]");
     let run = project.evalctl(&["run", "my evals"]).expect_exit(1);
 
     let advice = run.stdout.lines().last().unwrap().replace("evalctl", env!("CARGO_BIN_EXE_evalctl"));
