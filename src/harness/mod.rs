@@ -19,6 +19,7 @@ mod load;
 mod mcp;
 mod oneshot;
 mod peer;
+mod replay;
 mod solution;
 pub mod template;
 mod tools;

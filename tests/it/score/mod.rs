@@ -2,6 +2,7 @@
 
 mod cheats;
 mod checks;
+mod fuzzed;
 mod judge;
 mod provider;
 mod rescore;

@@ -1,0 +1,90 @@
+//! What must hold for any bytes that reach one of our parsers. The test suite replays `kept/` through these too.
+
+use std::sync::LazyLock;
+
+use evalctl::internal::harness::Catalog;
+use evalctl::internal::model::meter::{Meter, Reading};
+use evalctl::internal::model::{Prices, Wire};
+use evalctl::internal::record::transcript::Event;
+use evalctl::internal::relay::frame::Frame;
+use evalctl::internal::relay::message::{Reply, Request};
+use evalctl::internal::relay::wire;
+use evalctl::internal::score::reports::{self, Format};
+use evalctl::internal::spec::{self, Depth};
+
+const WIRES: [Wire; 4] = [Wire::Anthropic, Wire::Responses, Wire::Chat, Wire::Gemini];
+
+/// Whatever decodes is encoded to the same again.
+pub fn relay_frames(mut input: &[u8]) {
+    fn message<T: wire::Wire + PartialEq + std::fmt::Debug>(mut bytes: &[u8]) {
+        if let Some(message) = T::take(&mut bytes) {
+            assert_eq!(T::take(&mut &message.to_bytes()[..]), Some(message));
+        }
+    }
+    while let Ok(Some((frame, size))) = Frame::decode(input) {
+        let mut encoded = Vec::new();
+        frame.encode(&mut encoded);
+        assert_eq!(encoded, input[..size]);
+        if let Frame::Open(_, payload) | Frame::Data(_, payload) = frame {
+            message::<Request>(payload);
+            message::<Reply>(payload);
+        }
+        input = &input[size..];
+    }
+}
+
+/// A provider's stream reads alike however it is split, and any output of an agent makes a transcript that can be stored.
+pub fn event_streams(input: &[u8]) {
+    static AGENTS: LazyLock<Catalog> = LazyLock::new(Catalog::builtin);
+    for wire in WIRES {
+        let read = |size: usize| {
+            let mut meter = Meter::new(Some(wire));
+            input.chunks(size).for_each(|chunk| meter.push(chunk));
+            meter.finish();
+            meter.reading().clone()
+        };
+        assert_eq!(read(1 + input.len() % 7), read(usize::MAX));
+    }
+    for event in AGENTS.agents().flat_map(|agent| agent.transcript_of(input).unwrap()) {
+        serde_json::from_str::<Event>(&serde_json::to_string(&event).unwrap()).unwrap();
+    }
+}
+
+/// No reply makes a cost that is negative or no number, which would lift a budget.
+pub fn usage(input: &[u8]) {
+    static PRICES: LazyLock<Prices> = LazyLock::new(Prices::builtin);
+    let Ok(reply) = serde_json::from_slice(input) else { return };
+    for reading in WIRES.map(|wire| Reading::of(wire, &reply)) {
+        let Some(tokens) = reading.tokens else { continue };
+        for usd in reading.usd.into_iter().chain(PRICES.usd(reading.model.as_deref(), None, &tokens)) {
+            let usage = tokens.with_cost(Some(usd));
+            assert!((usage + usage).usd.is_some_and(|usd| usd.is_finite() && usd >= 0.0), "{usage:?}");
+        }
+    }
+}
+
+/// A report never holds more tests than it has room for, and coverage is a percentage.
+pub fn test_reports(input: &[u8]) {
+    for format in Format::ALL {
+        assert!(reports::parse(format, input, "/workspace").map_or(0, |report| report.tests.len()) <= input.len());
+    }
+    assert!(reports::coverage_percent(input).is_none_or(|percent| (0.0..=100.0).contains(&percent)));
+}
+
+/// Bytes are an eval whose cases all have checks, or an error that can be shown. So too as a file of cases.
+pub fn eval_files(input: &[u8]) {
+    let folder = tempfile::tempdir().unwrap();
+    let load = |bytes: &[u8], name: &str| match spec::parse_evals(bytes, name, folder.path(), Depth::Outline) {
+        Ok(evals) => assert!(evals.iter().flat_map(|eval| &eval.cases).all(|case| case.checks().next().is_some())),
+        Err(error) => assert!(!error.to_string().is_empty()),
+    };
+    load(input, "a.eval.toml");
+    load(input, "a.eval.yaml");
+    for name in ["cases.csv", "cases.jsonl"] {
+        std::fs::write(folder.path().join(name), input).unwrap();
+        load(
+            format!("prompt = 'Do {{task}}'\ncases = '{name}'\nchecks = [{{ run = 'echo {{task}}' }}]").as_bytes(),
+            "a.eval.toml",
+        );
+    }
+}
