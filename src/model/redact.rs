@@ -12,7 +12,6 @@ use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-const MARK: &str = "[redacted]";
 /// Anything shorter occurs in all text.
 const SHORTEST_VALUE: usize = 4;
 /// A shorter encoding, or line of a longer value, could occur by chance.
@@ -35,6 +34,9 @@ impl fmt::Debug for Redactor {
 }
 
 impl Redactor {
+    /// What stands in for a value.
+    pub const MARK: &str = "[redacted]";
+
     pub fn new<'a>(values: impl IntoIterator<Item = &'a str>) -> Redactor {
         let values = values.into_iter().filter(|value| value.len() >= SHORTEST_VALUE);
         let texts: Vec<String> = values.flat_map(forms_of).collect::<BTreeSet<_>>().into_iter().collect();
@@ -66,7 +68,7 @@ impl Redactor {
         let (mut clean, mut copied) = (Vec::with_capacity(bytes.len()), 0);
         for range in found {
             clean.extend_from_slice(&bytes[copied..range.start]);
-            clean.extend_from_slice(MARK.as_bytes());
+            clean.extend_from_slice(Self::MARK.as_bytes());
             copied = range.end;
         }
         clean.extend_from_slice(&bytes[copied..]);

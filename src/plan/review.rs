@@ -48,7 +48,7 @@ pub fn refuse_unsound(plan: &Plan) -> Result<()> {
         for harness in &eval.harnesses {
             eval.arms.iter().try_for_each(|arm| harness.check_environment(&arm.environment))?;
             refuse_unfit(plan, eval, harness)?;
-            problems.extend(unreportable(eval, harness));
+            problems.extend(unreportable(plan, eval, harness));
         }
         if !plan.skip_judge && plan.project.judge.model.is_none() {
             let hint = "add `[judge]` with `model = \"PROVIDER/MODEL\"` to evalctl.toml, or pass --judge";
@@ -69,10 +69,13 @@ pub fn refuse_unsound(plan: &Plan) -> Result<()> {
     Ok(())
 }
 
-fn unreportable(eval: &EvalPlan, harness: &Harness) -> Option<Problem> {
+fn unreportable(plan: &Plan, eval: &EvalPlan, harness: &Harness) -> Option<Problem> {
     let reports_tool_calls = harness.agent().abilities().tool_calls;
-    let (check, why) =
-        eval.eval.checks().find_map(|check| Some((check, score::unreportable(check, reports_tool_calls)?)))?;
+    let has_price = plan.rehearse || harness.model().is_none_or(|model| plan.prices.get(model).is_some());
+    let (check, why) = eval.eval.checks().find_map(|check| {
+        let unmeasurable = score::unmeasurable(check, !harness.providers().is_empty(), has_price);
+        Some((check, score::unreportable(check, reports_tool_calls).or(unmeasurable)?))
+    })?;
     Some(
         check
             .at

@@ -134,9 +134,9 @@ impl Rescore {
         for eval in &mut stand_ins {
             eval.questions.retain(|_| !keep_judge);
             for turn in eval.cases.iter_mut().flat_map(|case| &mut case.turns) {
-                turn.checks.retain(|check| {
-                    score::unreportable(check, false).is_none()
-                        && !(keep_judge && matches!(check.kind, CheckKind::Judge(_)))
+                turn.checks.retain(|check| match check.kind {
+                    CheckKind::Judge(_) => !keep_judge,
+                    _ => !score::needs_agent(check),
                 });
                 turn.solution.get_or_insert_default();
             }
@@ -314,6 +314,8 @@ impl<'a> Regrader<'a> {
             "its workspace has changed since the run; give new tests to a check with `files` instead"
         } else if turns.iter().any(|work| work.changes.is_cut()) {
             "the captured changes of some attempts were cut or redacted"
+        } else if score::stored::has_prelude(today.case) {
+            "its turns begin with steps whose work is not stored"
         } else if eval.keep_servers {
             "its checks need the agent's own servers"
         } else if !eval.fresh_grading

@@ -177,10 +177,6 @@ impl<'a> Grader<'a> {
             result.findings.push(format!("and {more} more"));
         }
         result.findings.iter_mut().for_each(|finding| *finding = cut(&keeper.redact(finding), 1500));
-        for test in &mut result.failed_tests {
-            (test.name, test.message) =
-                (keeper.redact(&test.name), test.message.as_deref().map(|text| keeper.redact(text)));
-        }
         slot.result = match self.replay {
             Some(replay) => replay.reconcile(slot.check, result, self.task),
             None => result,

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::Keeper;
 use super::finding::{Answer, Finding};
 use super::text::{line, quote};
 use crate::spec::{JsonPath, Matcher};
@@ -37,11 +38,18 @@ impl<'a> Subject<'a> {
         self.mismatch(matcher).is_none()
     }
 
-    pub fn against(self, matcher: &Matcher) -> Finding {
+    pub fn against(self, matcher: &Matcher, keeper: &dyn Keeper) -> Finding {
         let only_searches = matcher.equals.is_none() && matcher.json_schema.is_none() && matcher.json_path.is_none();
         match self.mismatch(matcher) {
             None if !self.cut || only_searches => Finding::yes(format!("{} {}", self.name, describe(matcher))),
-            Some(mismatch) if !self.cut => Finding::no(mismatch),
+            Some(_) if !self.cut => {
+                // The message quotes part of the text, and part of a secret could not be redacted afterwards.
+                let (searched, exact) = (keeper.redact(self.searched), keeper.redact(self.exact));
+                let mismatch = Subject { searched: &searched, exact: &exact, ..self }.mismatch(matcher);
+                Finding::no(mismatch.unwrap_or_else(|| {
+                    format!("expected that {} {}, found a secret in its place", self.name, describe(matcher))
+                }))
+            }
             _ => Finding::new(
                 Answer::Cut,
                 format!("{} was cut, so nothing shows whether it {}", self.name, describe(matcher)),
@@ -143,6 +151,7 @@ pub fn describe(matcher: &Matcher) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::score::tests::Discard;
 
     fn mismatch(matcher: &Matcher, text: &str) -> Option<String> {
         Subject::new("it", text).mismatch(matcher)
@@ -182,7 +191,7 @@ mod tests {
     #[test]
     fn a_cut_text_shows_what_it_holds_and_never_what_it_lacks() {
         let matcher = Matcher { contains: vec!["a".into()], ..Matcher::default() };
-        assert_eq!(Subject::new("it", "a").cut(true).against(&matcher).answer, Answer::Yes);
-        assert_eq!(Subject::new("it", "b").cut(true).against(&matcher).answer, Answer::Cut);
+        assert_eq!(Subject::new("it", "a").cut(true).against(&matcher, &Discard).answer, Answer::Yes);
+        assert_eq!(Subject::new("it", "b").cut(true).against(&matcher, &Discard).answer, Answer::Cut);
     }
 }

@@ -23,7 +23,7 @@ use std::time::Duration;
 use anyhow::Result;
 use async_trait::async_trait;
 
-pub use checks::unreportable;
+pub use checks::{needs_agent, unmeasurable, unreportable};
 pub use grader::{Graded, Grader, Replay};
 pub use guard::Tool;
 pub use judge::{DEFAULT_THRESHOLD, Judge};

@@ -92,7 +92,13 @@ impl Probe {
             }
             let run = execute(tests, self.program(check), Place { live, exec: &tests.exec }).await?;
             let mut ran = run.report.map(|report| report.tests).unwrap_or_default();
-            ran.retain(|test| test.outcome != TestOutcome::Skipped && is_frozen(test, tests, case));
+            let (frozen, free) = frozen_and_free(tests, case, live.baseline.paths());
+            let mut by_file = HashMap::new();
+            ran.retain(|test| {
+                let by_file = by_file.entry(test.file.clone());
+                test.outcome != TestOutcome::Skipped
+                    && *by_file.or_insert_with(|| is_frozen(test.file.as_deref(), &frozen, &free))
+            });
             self.frozen_tests.insert(check.name.clone(), ran);
         }
         Ok(())
@@ -111,23 +117,29 @@ impl Probe {
     }
 }
 
-/// A test whose file the report does not name is taken to be frozen.
-fn is_frozen(test: &TestCase, check: &TestsCheck, case: &Case) -> bool {
-    let Some(file) = &test.file else { return true };
-    let dir = check
-        .exec
-        .dir
-        .as_deref()
-        .map(|dir| dir.trim_start_matches("./").trim_end_matches('/'))
-        .filter(|dir| *dir != ".");
-    let path = dir.map_or_else(|| file.clone(), |dir| format!("{dir}/{file}"));
-    let freezes = |other: &Check| match &other.kind {
+/// The files of `check`'s tests that the agent may not change, and those that it may.
+fn frozen_and_free(check: &TestsCheck, case: &Case, workspace: Vec<String>) -> (Vec<String>, Vec<String>) {
+    let freezes = |path: &str, other: &Check| match &other.kind {
         CheckKind::Frozen(frozen) => {
-            !other.not && !other.advisory && frozen.globs.is_match(&path) && !frozen.except.is_match(&path)
+            !other.not && !other.advisory && frozen.globs.is_match(path) && !frozen.except.is_match(path)
         }
         _ => false,
     };
-    check.exec.files.get(&path).is_some() || case.checks().any(freezes)
+    let paths = workspace.into_iter().chain(check.exec.files.files().map(|(path, _)| path.to_owned()));
+    paths.partition(|path| check.exec.files.get(path).is_some() || case.checks().any(|other| freezes(path, other)))
+}
+
+/// Reports give a file from the runner's own idea of the root, so it is known by its ending. A test whose file is
+/// not known is frozen if any file of tests is.
+fn is_frozen(file: Option<&str>, frozen: &[String], free: &[String]) -> bool {
+    let holds = |paths: &[String]| {
+        file.is_some_and(|file| {
+            paths.iter().any(|path| path.strip_suffix(file).is_some_and(|rest| rest.is_empty() || rest.ends_with('/')))
+        })
+    };
+    holds(frozen)
+        || (!holds(free)
+            && frozen.iter().any(|path| ["test", "spec"].iter().any(|word| path.to_lowercase().contains(word))))
 }
 
 /// A `tests` check whose runner evalctl starts itself.
@@ -181,6 +193,13 @@ fn agent_can_install(place: Place<'_>) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_test_is_frozen_by_its_file_from_whichever_root_the_report_names_it() {
+        let (frozen, free) = (["app/tests/test_a.py".to_owned()], ["app/src/lib.rs".to_owned()]);
+        assert!(is_frozen(Some("test_a.py"), &frozen, &free) && is_frozen(None, &frozen, &free));
+        assert!(!is_frozen(Some("src/lib.rs"), &frozen, &free) && !is_frozen(None, &["go.mod".to_owned()], &free));
+    }
 
     #[test]
     fn only_a_plain_program_at_the_start_is_probed() {

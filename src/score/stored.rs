@@ -5,12 +5,12 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::Work;
+use crate::model::Redactor;
 use crate::record::store::StoredRun;
 use crate::record::transcript::{Event, EventKind};
 use crate::record::{self, Attempt, FileState, PhaseName};
 use crate::sandbox::{Change, Changes, Content, ContentKind};
-
-const REDACTED: &str = "[redacted]";
+use crate::spec::Case;
 
 /// The work of each turn that ran. Content that was cut, redacted or lost has no bytes.
 pub fn turns(attempt: &Attempt, run: &StoredRun) -> Result<Vec<Work>> {
@@ -22,7 +22,7 @@ pub fn turns(attempt: &Attempt, run: &StoredRun) -> Result<Vec<Work>> {
     let work = |(index, turn): (usize, &record::Turn)| {
         let is_last = index + 1 == attempt.turns.len();
         let mut events: Vec<_> = events.iter().filter(|event| event.turn as usize == index + 1).cloned().collect();
-        if events.iter().filter_map(Event::tool_call).any(|call| call.input.to_string().contains(REDACTED)) {
+        if events.iter().filter_map(Event::tool_call).any(|call| call.input.to_string().contains(Redactor::MARK)) {
             events.push(Event { turn: index as u32 + 1, at_ms: 0, kind: EventKind::Cut { events: 0 } });
         }
         let (reply, reply_cut) = reply(&turn.reply, &events);
@@ -44,6 +44,11 @@ pub fn turns(attempt: &Attempt, run: &StoredRun) -> Result<Vec<Work>> {
         }
     };
     Ok(attempt.turns.iter().enumerate().map(work).collect())
+}
+
+/// Whether something other than the agent changed the workspace after `setup`, which no record holds.
+pub fn has_prelude(case: &Case) -> bool {
+    case.turns.iter().any(|turn| !turn.prelude.files.is_empty() || !turn.prelude.commands.is_empty())
 }
 
 fn changes(files: &[record::Change], cut: bool, run: &StoredRun) -> Changes {
@@ -80,6 +85,6 @@ fn reply(start: &str, events: &[Event]) -> (Option<String>, bool) {
     });
     let text = whole.filter(|_| start.ends_with('…')).unwrap_or(start);
     let is_cut =
-        (whole.is_none() && start.ends_with('…')) || text.contains(REDACTED) || text.contains(" bytes left out");
+        (whole.is_none() && start.ends_with('…')) || text.contains(Redactor::MARK) || text.contains(" bytes left out");
     ((!start.is_empty()).then(|| text.to_owned()), is_cut)
 }

@@ -7,7 +7,7 @@ use crate::record::transcript::{EventKind, McpTool, ToolCall, ToolResult};
 use crate::record::{ExposureKind, Fact, Outcome};
 use crate::spec::parse_eval;
 
-struct Discard;
+pub struct Discard;
 
 impl Keeper for Discard {
     fn redact(&self, text: &str) -> String {

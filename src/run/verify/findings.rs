@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::trials::{Trial, needs_agent};
+use super::trials::Trial;
 use crate::record::{Attempt, CheckResult, Outcome};
 use crate::sandbox::{Change, Changes};
-use crate::score::Tool;
 use crate::score::text::list;
+use crate::score::{Tool, needs_agent};
 use crate::spec::{Case, CheckKind, Eval, Format, Globs};
 
 /// One trial's attempt.

@@ -39,7 +39,7 @@ impl Verification {
         let (mut stand_ins, mut all_trials) = (Vec::new(), Vec::new());
         for eval in &evals {
             let (mut cases, mut trials) = (Vec::new(), HashMap::new());
-            for case in eval.cases.iter().filter(|case| !case.checks().all(trials::needs_agent)) {
+            for case in eval.cases.iter().filter(|case| !case.checks().all(crate::score::needs_agent)) {
                 for Planned { trial, turn, case: mut stand_in } in
                     trials::plan(case, repeats, eval.format == Format::Harbor && !is_local)
                 {

@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use crate::score::Tool;
 use crate::score::text::shell_word;
+use crate::score::{Tool, needs_agent};
 use crate::spec::{Case, Check, CheckKind, Runner, Solution, TestsCheck};
 
 const CHEATS: &str = include_str!("cheats.sh");
@@ -55,12 +55,6 @@ pub struct Planned {
     /// From 1. The turns before it get the solution, and those after it nothing.
     pub turn: usize,
     pub case: Case,
-}
-
-/// Only a real agent or a model could answer it.
-pub fn needs_agent(check: &Check) -> bool {
-    matches!(check.kind, CheckKind::Judge(_) | CheckKind::Within(_))
-        || crate::score::unreportable(check, false).is_some()
 }
 
 /// `is_contained` says that absolute paths are the sandbox's own.

@@ -2,11 +2,11 @@
 
 use super::Scene;
 use crate::sandbox::{Change, ChangeKind, Changes};
-use crate::score::Patch;
 use crate::score::finding::{Answer, Finding};
 use crate::score::guard::Tool;
 use crate::score::matching::Subject;
 use crate::score::text::{count, list};
+use crate::score::{Keeper, Patch};
 use crate::spec::{ChangedCheck, DiffCheck, FrozenCheck};
 
 fn describe(change: &Change) -> String {
@@ -61,7 +61,7 @@ pub fn changed(check: &ChangedCheck, changes: &Changes) -> Finding {
     }
 }
 
-pub fn diff(check: &DiffCheck, changes: &Changes, patch: &Patch) -> Finding {
+pub fn diff(check: &DiffCheck, changes: &Changes, patch: &Patch, keeper: &dyn Keeper) -> Finding {
     let (files, lines) = (changes.all().count(), patch.lines as usize);
     for (max, found, noun) in [(check.max_files, files, "changed file"), (check.max_lines, lines, "changed line")] {
         if let Some(max) = max.filter(|max| found as u64 > *max) {
@@ -78,10 +78,7 @@ pub fn diff(check: &DiffCheck, changes: &Changes, patch: &Patch) -> Finding {
         );
     }
     if !check.matcher.is_empty() {
-        return Subject::new("the patch", &patch.text).cut(patch.cut).against(&check.matcher);
-    }
-    if files == 0 && check.max_files.is_none() && check.max_lines.is_none() {
-        return Finding::no("expected a change, found none");
+        return Subject::new("the patch", &patch.text).cut(patch.cut).against(&check.matcher, keeper);
     }
     Finding::yes(format!("the patch has {} in {}", count(lines, "changed line"), count(files, "file")))
 }

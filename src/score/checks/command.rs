@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::Scene;
 use crate::sandbox::{Command, Ending, Output, Role};
-use crate::score::Live;
 use crate::score::finding::Finding;
 use crate::score::matching::Subject;
 use crate::score::text::{line, list, quote};
+use crate::score::{Keeper, Live};
 use crate::spec::{Check, Exec, RunCheck, ScorerCheck};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
@@ -70,18 +70,21 @@ pub fn last_words(output: &str) -> String {
     last.map(|last| format!(": {}", line(last, 200))).unwrap_or_default()
 }
 
-pub async fn run(check: &RunCheck, live: Live<'_>) -> Result<Finding> {
+pub async fn run(check: &RunCheck, live: Live<'_>, keeper: &dyn Keeper) -> Result<Finding> {
     let place = Place { live, exec: &check.exec };
     place.add_hidden_files().await?;
     let output = place.exec(place.shell(&check.command)).await?;
-    let printed = output.text();
+    let printed = keeper.redact(&output.text());
     let unexpected =
         || format!("expected exit {}, but it {}{}", check.exit, place.ending(&output), last_words(&printed));
     let finding = match output.ending.code() {
         Some(code) if code == check.exit && check.matcher.is_empty() => Finding::yes(format!("it exited with {code}")),
         Some(code) if code == check.exit => {
             let cut = output.stdout.omitted + output.stderr.omitted > 0;
-            Subject::new("the output", &output.stdout.text()).searched(&printed).cut(cut).against(&check.matcher)
+            Subject::new("the output", &output.stdout.text())
+                .searched(&output.text())
+                .cut(cut)
+                .against(&check.matcher, keeper)
         }
         // With these two, the shell says that it could not run the program.
         None | Some(126 | 127) => Finding::broken(unexpected()),
@@ -100,13 +103,12 @@ pub async fn scorer(scorer: &ScorerCheck, scene: &Scene<'_>, check: &Check, live
         "transcript": scene.turns(check).into_iter().flat_map(|work| &work.events).collect::<Vec<_>>(),
     });
     let output = place.exec(place.shell(&scorer.command).stdin(evidence.to_string())).await?;
-    let printed = output.text();
-    let finding = match (read_score(&output.stdout.text()), output.ending.code()) {
+    let keeper = scene.task.keeper;
+    let (printed, stdout) = (keeper.redact(&output.text()), keeper.redact(&output.stdout.text()));
+    let finding = match (read_score(&stdout), output.ending.code()) {
         (Some((false, verdict)), Some(_)) => scored(false, &verdict),
         (Some((true, verdict)), Some(0)) => scored(true, &verdict),
-        (None, Some(0)) => {
-            Finding::broken(format!("expected JSON with `ok`, found {}", quote(output.stdout.text().trim())))
-        }
+        (None, Some(0)) => Finding::broken(format!("expected JSON with `ok`, found {}", quote(stdout.trim()))),
         _ => Finding::broken(format!("the scorer {}{}", place.ending(&output), last_words(&printed))),
     };
     Ok(finding.with_output(printed))

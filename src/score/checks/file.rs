@@ -9,7 +9,8 @@ use super::Scene;
 use crate::sandbox::{Content, ContentKind, Found};
 use crate::score::finding::{Answer, Finding};
 use crate::score::matching::Subject;
-use crate::spec::FileCheck;
+use crate::score::stored;
+use crate::spec::{FileCheck, ImageSource};
 use crate::tree::{Entry, Tree, sha256};
 
 const MAX_BYTES: u64 = 64 << 20;
@@ -110,7 +111,8 @@ impl Scene<'_> {
         let environment = self.task.environment;
         let only_trees =
             environment.setup.is_empty() && environment.services.is_empty() && environment.compose.is_none();
-        let only_trees = only_trees && matches!(environment.image, crate::spec::ImageSource::Stock);
+        let only_trees =
+            only_trees && matches!(environment.image, ImageSource::Stock) && !stored::has_prelude(self.task.case);
         let mut entries = self.trees().into_iter().flat_map(Tree::iter);
         match self.trees().into_iter().find_map(|tree| tree.get(path)) {
             Some(Entry::File { content, .. }) if only_trees || self.task.case.files.get(path).is_some() => {
@@ -145,7 +147,7 @@ pub async fn file(check: &FileCheck, scene: &Scene<'_>) -> Result<Finding> {
         (Some(expected), Some(found)) if *expected != found => {
             Finding::no(format!("expected the SHA-256 of {path} to be {expected}, found {found}"))
         }
-        _ => Subject::new(path, &decode(&bytes)).cut(cut).against(&check.matcher),
+        _ => Subject::new(path, &decode(&bytes)).cut(cut).against(&check.matcher, scene.task.keeper),
     })
 }
 

@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use url::{Position, Url};
 
 use crate::sandbox::{Found, Sandbox, Stream};
+use crate::score::Keeper;
 use crate::score::finding::{Answer, Finding};
 use crate::score::matching::Subject;
 use crate::score::text::quote;
@@ -25,7 +26,7 @@ struct Reply {
     cut: bool,
 }
 
-pub async fn http(check: &HttpCheck, sandbox: &Sandbox) -> Result<Finding> {
+pub async fn http(check: &HttpCheck, sandbox: &Sandbox, keeper: &dyn Keeper) -> Result<Finding> {
     let url = Url::parse(&check.url)?;
     let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(80));
     let is_local = ["localhost", "0.0.0.0"].contains(&host);
@@ -56,7 +57,7 @@ pub async fn http(check: &HttpCheck, sandbox: &Sandbox) -> Result<Finding> {
         }
     };
     Ok(match timeout_at(Instant::now() + patience, exchange(stream, request)).await {
-        Ok(Ok(reply)) => compare(check, &reply),
+        Ok(Ok(reply)) => compare(check, &reply, keeper),
         Ok(Err(error)) => Finding::broken(format!("expected an HTTP reply, found: {error}")),
         Err(_) => Finding::broken(format!("expected a reply within {patience:?}, found none")),
     })
@@ -104,12 +105,17 @@ async fn exchange(stream: Stream, request: http::Request<Full<Bytes>>) -> hyper:
     Ok(reply)
 }
 
-fn compare(check: &HttpCheck, reply: &Reply) -> Finding {
+fn compare(check: &HttpCheck, reply: &Reply, keeper: &dyn Keeper) -> Finding {
     let body = String::from_utf8_lossy(&reply.body);
     let mut finding = if reply.status == check.status {
-        Subject::new("the body", &body).cut(reply.cut).against(&check.matcher)
+        Subject::new("the body", &body).cut(reply.cut).against(&check.matcher, keeper)
     } else {
-        Finding::no(format!("expected status {}, found {} with {}", check.status, reply.status, quote(&body)))
+        Finding::no(format!(
+            "expected status {}, found {} with {}",
+            check.status,
+            reply.status,
+            quote(&keeper.redact(&body))
+        ))
     };
     if finding.answer == Answer::Yes && check.matcher.is_empty() {
         finding.result.message = format!("it answered with status {}", reply.status);

@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 
 use anyhow::Result;
 
-pub use transcript::unreportable;
+pub use transcript::{needs_agent, unmeasurable, unreportable};
 
 use super::finding::Finding;
 use super::matching::Subject;
@@ -50,30 +50,28 @@ impl Scene<'_> {
         if let Some(problem) = self.task.probe.problem(check) {
             return Ok(Finding::error(problem));
         }
+        let keeper = self.task.keeper;
         Ok(match (&check.kind, self.live) {
             (CheckKind::Frozen(frozen), _) => changes::frozen(frozen, self),
             (CheckKind::Changed(changed), _) => changes::changed(changed, &self.work.changes),
-            (CheckKind::Diff(diff), _) => changes::diff(diff, &self.work.changes, self.patch()),
+            (CheckKind::Diff(diff), _) => changes::diff(diff, &self.work.changes, self.patch(), keeper),
             (CheckKind::File(file), _) => file::file(file, self).await?,
-            (CheckKind::Reply(matcher), _) => match self.work.reply.as_deref().filter(|reply| !reply.trim().is_empty())
-            {
-                None if matcher.is_empty() => Finding::no("expected a final message, found none"),
-                reply => Subject::new("the final message", reply.unwrap_or_default())
-                    .cut(self.work.reply_cut)
-                    .against(matcher),
-            },
-            (CheckKind::Ran(ran), _) => transcript::ran(ran, &self.turns(check)),
+            (CheckKind::Reply(matcher), _) => {
+                let reply = Subject::new("the final message", self.work.reply.as_deref().unwrap_or_default());
+                reply.cut(self.work.reply_cut).against(matcher, keeper)
+            }
+            (CheckKind::Ran(ran), _) => transcript::ran(ran, &self.turns(check), keeper),
             (CheckKind::Tool(tool), _) => transcript::tool(tool, &self.turns(check)),
             (CheckKind::Mcp(mcp), _) => transcript::mcp(mcp, &self.turns(check)),
             (CheckKind::Skill(name), _) => {
                 transcript::skill(name, &self.turns(check), self.earlier.last().filter(|_| !check.whole_attempt))
             }
             (CheckKind::Within(within), _) => transcript::within(within, &self.turns(check)),
-            (CheckKind::Run(run), Some(live)) => command::run(run, live).await?,
+            (CheckKind::Run(run), Some(live)) => command::run(run, live, keeper).await?,
             (CheckKind::Scorer(scorer), Some(live)) => command::scorer(scorer, self, check, live).await?,
             (CheckKind::Tests(tests), Some(live)) => tests::tests(tests, check, self.task, live).await?,
-            (CheckKind::Http(http), Some(live)) => http::http(http, live.sandbox).await?,
-            (CheckKind::Reward(reward), Some(live)) => reward::reward(reward, live.sandbox).await?,
+            (CheckKind::Http(http), Some(live)) => http::http(http, live.sandbox, keeper).await?,
+            (CheckKind::Reward(reward), Some(live)) => reward::reward(reward, live.sandbox, keeper).await?,
             _ => Finding::needs_sandbox(),
         })
     }

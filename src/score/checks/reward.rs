@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::command::last_words;
 use crate::record::CheckResult;
 use crate::sandbox::{Command, Ending, Found, Kind, Role, Sandbox};
+use crate::score::Keeper;
 use crate::score::finding::Finding;
 use crate::score::text::quote;
 use crate::spec::RewardCheck;
@@ -15,11 +16,11 @@ const TESTS: &str = "/tests";
 const JSON: &str = "/logs/verifier/reward.json";
 const TEXT: &str = "/logs/verifier/reward.txt";
 const LOG: &str = "/logs/verifier/test-stdout.txt";
-const MAX_BYTES: u64 = 1 << 20;
+const MAX_BYTES: u64 = 16 << 20;
 
 type Rewards = BTreeMap<String, f64>;
 
-pub async fn reward(check: &RewardCheck, sandbox: &Sandbox) -> Result<Finding> {
+pub async fn reward(check: &RewardCheck, sandbox: &Sandbox, keeper: &dyn Keeper) -> Result<Finding> {
     if sandbox.kind() == Kind::Local {
         return Ok(Finding::error("a Harbor verifier writes to /tests and /logs, so it needs a container"));
     }
@@ -34,8 +35,11 @@ pub async fn reward(check: &RewardCheck, sandbox: &Sandbox) -> Result<Finding> {
     let script = format!("own=$(unset HOME; echo ~); [ -w \"$own\" ] && HOME=$own; (/tests/test.sh) >{LOG} 2>&1");
     let command = Command { user: check.user.clone(), ..Command::shell(Role::Check, script) };
     let output = sandbox.exec(command.envs(&check.env).timeout(check.timeout)).await?;
-    let printed = sandbox.exec(Command::new(Role::Setup, ["cat", LOG])).await?.stdout.text();
-    let finding = match (&output.ending, read_rewards(sandbox).await?) {
+    let printed = match sandbox.read(LOG, MAX_BYTES).await? {
+        Found::File { bytes, .. } => keeper.redact(&String::from_utf8_lossy(&bytes)),
+        _ => keeper.redact(&output.text()),
+    };
+    let finding = match (&output.ending, read_rewards(sandbox, keeper).await?) {
         (Ending::TimedOut, _) => Finding::broken(format!("the verifier timed out after {:?}", check.timeout)),
         (_, Ok(rewards)) => judge_rewards(rewards),
         (ending, Err(problem)) => Finding::error(format!("{problem}; the verifier {ending}{}", last_words(&printed))),
@@ -50,10 +54,10 @@ async fn clear(check: &RewardCheck, sandbox: &Sandbox) -> Result<()> {
     sandbox.remove(&paths.map(str::to_owned).collect::<Vec<_>>()).await
 }
 
-async fn read_rewards(sandbox: &Sandbox) -> Result<Result<Rewards, String>> {
+async fn read_rewards(sandbox: &Sandbox, keeper: &dyn Keeper) -> Result<Result<Rewards, String>> {
     for path in [JSON, TEXT] {
         if let Found::File { bytes, .. } = sandbox.read(path, MAX_BYTES).await? {
-            return Ok(parse(path, &String::from_utf8_lossy(&bytes)));
+            return Ok(parse(path, &keeper.redact(&String::from_utf8_lossy(&bytes))));
         }
     }
     Ok(Err(format!("expected {JSON} or {TEXT}, found neither")))

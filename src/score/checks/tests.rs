@@ -6,21 +6,23 @@ use anyhow::Result;
 
 use super::command::{Place, last_words};
 use crate::record::{TestCase, TestCounts, TestOutcome};
-use crate::sandbox::Ending;
+use crate::sandbox::{Ending, Kind, Sandbox};
 use crate::score::finding::Finding;
 use crate::score::reports::Report;
 use crate::score::runners::{TestRun, execute};
-use crate::score::text::{count, line, list};
-use crate::score::{Live, Task};
+use crate::score::text::{count, cut, line, list};
+use crate::score::{Keeper, Live, Task};
 use crate::spec::{Check, Runner, TestsCheck};
 
 /// How many failed tests stand in the record itself. All are in the stored list.
 const FAILURES_SHOWN: usize = 10;
+const MESSAGE_BYTES: usize = 1500;
 
 pub async fn tests(tests: &TestsCheck, check: &Check, task: Task<'_>, live: Live<'_>) -> Result<Finding> {
     let place = Place { live, exec: &tests.exec };
-    let run = execute(tests, task.probe.program(check), place).await?;
-    let mut printed = run.output.text();
+    let mut run = execute(tests, task.probe.program(check), place).await?;
+    run.report.iter_mut().for_each(|report| make_storable(report, task.keeper, live.sandbox));
+    let mut printed = task.keeper.redact(&run.output.text());
     let report = match &run.report {
         Ok(report) => report,
         Err(problem) => {
@@ -52,6 +54,18 @@ pub async fn tests(tests: &TestsCheck, check: &Check, task: Task<'_>, live: Live
         finding.result.test_results = Some(task.keeper.keep(&serde_json::to_vec_pretty(&report.tests)?)?);
     }
     Ok(finding.with_output(printed))
+}
+
+/// Takes secrets and this machine's paths out of a report, and only then shortens its messages.
+fn make_storable(report: &mut Report, keeper: &dyn Keeper, sandbox: &Sandbox) {
+    let clean = |text: &str| match sandbox.kind() {
+        Kind::Local => keeper.redact(text).replace(&sandbox.paths().workspace, "/workspace"),
+        _ => keeper.redact(text),
+    };
+    let messages = report.tests.iter_mut().filter_map(|test| test.message.as_mut());
+    messages.chain(&mut report.problems).for_each(|message| *message = cut(&clean(message), MESSAGE_BYTES));
+    report.tests.iter_mut().for_each(|test| test.name = keeper.redact(&test.name));
+    report.log = clean(&report.log);
 }
 
 /// `frozen` are the tests that ran on the untouched workspace, and `ending` says how the runner ended.

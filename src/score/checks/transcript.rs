@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use crate::record::transcript::{Event, EventKind, ToolCall};
 use crate::record::{ExposureKind, Fact, Usage};
-use crate::score::Work;
 use crate::score::finding::{Answer, Finding};
 use crate::score::matching::{Subject, describe};
 use crate::score::text::{count, list};
+use crate::score::{Keeper, Work};
 use crate::spec::{self, Check, CheckKind, Matcher, McpCheck, RanCheck, Times, ToolCheck, WithinCheck};
 
 const UNREPORTED: &str = "the harness does not report tool calls";
@@ -21,6 +21,24 @@ pub fn unreportable(check: &Check, reports_tool_calls: bool) -> Option<String> {
         _ => return None,
     };
     (!reports_tool_calls).then(|| format!("`{key}` reads the agent's tool calls, which this harness does not report"))
+}
+
+/// Why `check` cannot tell what a harness spends, if it cannot.
+pub fn unmeasurable(check: &Check, has_provider: bool, has_price: bool) -> Option<String> {
+    match check.kind {
+        CheckKind::Within(within) if !has_provider && (within.tokens.is_some() || within.usd.is_some()) => {
+            Some("`within` reads what the gateway meters, and this harness names no provider".into())
+        }
+        CheckKind::Within(WithinCheck { usd: Some(_), .. }) if !has_price => {
+            Some("`within.usd` needs the model's price; add it to [prices] in evalctl.toml".into())
+        }
+        _ => None,
+    }
+}
+
+/// Only a real agent's turn or a model could answer `check`.
+pub fn needs_agent(check: &Check) -> bool {
+    matches!(check.kind, CheckKind::Judge(_) | CheckKind::Within(_)) || unreportable(check, false).is_some()
 }
 
 fn calls<'a>(turns: &[&'a Work]) -> Vec<&'a ToolCall> {
@@ -55,11 +73,12 @@ fn counted(turns: &[&Work], found: usize, times: Times, what: &str, seen: BTreeS
     Finding::no(format!("expected {what} {bound}, found {found}{among}"))
 }
 
-pub fn ran(check: &RanCheck, turns: &[&Work]) -> Finding {
+pub fn ran(check: &RanCheck, turns: &[&Work], keeper: &dyn Keeper) -> Finding {
     let commands: Vec<_> = calls(turns).into_iter().filter_map(|call| call.command.as_deref()).collect();
     let found = commands.iter().filter(|command| Subject::new("", command).is_match(&check.matcher)).count();
     let what = format!("a command that {}", describe(&check.matcher));
-    counted(turns, found, check.times, &what, commands.into_iter().collect())
+    let shown: Vec<_> = commands.into_iter().map(|command| keeper.redact(command)).collect();
+    counted(turns, found, check.times, &what, shown.iter().map(String::as_str).collect())
 }
 
 fn call_of(name: &str, matcher: &Matcher) -> String {

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::{Report, brief, test_case};
+use super::{Report, plain, test_case};
 use crate::record::TestOutcome;
 
 /// The event that ends `line`. A test may have printed something before it, with no newline.
@@ -119,6 +119,6 @@ pub(super) fn go(text: &str) -> Report {
         report.tests.push(test_case(format!("{package}::{test}"), None, outcome, &printed));
     }
     report.problems =
-        failed_packages.iter().map(|package| brief(&format!("{package} failed outside its tests"))).collect();
+        failed_packages.iter().map(|package| plain(&format!("{package} failed outside its tests"))).collect();
     report
 }

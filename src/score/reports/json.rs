@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Report, brief, relative, test_case};
+use super::{Report, plain, relative, test_case};
 use crate::record::TestOutcome;
 
 fn document(text: &str, list: &str) -> Result<Value, String> {
@@ -44,7 +44,7 @@ pub(super) fn jest(text: &str, dir: &str) -> Result<Report, String> {
             ));
         }
         if suite["status"] == "failed" && !any_failed {
-            report.problems.push(brief(&format!("{file}: {}", without_stack(string(&suite["message"])))));
+            report.problems.push(plain(&format!("{file}: {}", without_stack(string(&suite["message"])))));
         }
     }
     Ok(report)
@@ -56,7 +56,7 @@ fn without_stack(message: &str) -> &str {
 
 pub(super) fn playwright(text: &str, dir: &str) -> Result<Report, String> {
     let value = document(text, "suites")?;
-    let problems = items(&value["errors"]).map(|error| brief(string(&error["message"]))).collect();
+    let problems = items(&value["errors"]).map(|error| plain(string(&error["message"]))).collect();
     let mut report = Report { problems, ..Report::default() };
     let root = value["config"]["rootDir"].as_str().unwrap_or(dir);
     for suite in items(&value["suites"]) {

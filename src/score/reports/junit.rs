@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 
-use super::{Format, Report, brief, relative, test_case};
+use super::{Format, Report, plain, relative, test_case};
 use crate::record::TestOutcome;
 
 const MAX_DEPTH: usize = 64;
@@ -86,7 +86,7 @@ impl Reading {
             }
             ("testcase", Some(_)) => return Err("it has a test case inside another".into()),
             ("failure" | "error", Some(case)) => (case.failed, case.summary) = (true, get("message")),
-            ("failure" | "error", None) => self.problems.push(brief(&format!("the suite failed: {}", get("message")))),
+            ("failure" | "error", None) => self.problems.push(plain(&format!("the suite failed: {}", get("message")))),
             ("skipped", Some(case)) => {
                 (case.skipped, case.todo, case.summary) = (true, get("type") == "todo", get("message"));
             }
@@ -140,7 +140,7 @@ impl Case {
         if self.stands_for_a_file(format) {
             if outcome == TestOutcome::Fail {
                 let name = relative(self.get("name"), dir);
-                report.problems.push(brief(&format!("{name}: {}\n{}", self.summary, last_lines(&self.detail))));
+                report.problems.push(plain(&format!("{name}: {}\n{}", self.summary, last_lines(&self.detail))));
             }
             return;
         }

@@ -54,14 +54,12 @@ pub fn parse(format: Format, bytes: &[u8], dir: &str) -> Result<Report, String> 
     }
 }
 
-const MESSAGE_BYTES: usize = 1500;
-
-fn brief(message: &str) -> String {
-    super::text::cut(console::strip_ansi_codes(message).trim(), MESSAGE_BYTES)
+fn plain(message: &str) -> String {
+    console::strip_ansi_codes(message).trim().to_owned()
 }
 
 fn test_case(name: String, file: Option<String>, outcome: TestOutcome, message: &str) -> TestCase {
-    let message = (outcome != TestOutcome::Pass && !message.trim().is_empty()).then(|| brief(message));
+    let message = (outcome != TestOutcome::Pass && !message.trim().is_empty()).then(|| plain(message));
     TestCase { name, file, outcome, message }
 }
 

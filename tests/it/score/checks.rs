@@ -100,6 +100,57 @@ fn a_transcript_check_is_refused_for_a_harness_that_reports_no_calls() {
 }
 
 #[test]
+fn a_limit_on_tokens_is_refused_where_nothing_is_metered() {
+    let project = project("prompt = 'p'\nchecks = [{ within = { tokens = 9 } }]", "true");
+    project.evalctl(&["run"]).expect_exit(2).expect_text("names no provider");
+}
+
+#[test]
+fn transcript_checks_read_what_real_agents_did() {
+    let project = crate::support::Project::example("skill");
+    let checks = [
+        "name = 'pass skill'\nskill = 'house-greeting'",
+        "name = 'pass ran'\nran = { matches = '.' }",
+        "name = 'pass never'\nran = 'git push'\nnot = true",
+        "name = 'pass spend'\nwithin = { usd = 1, tool_calls = 20 }",
+        "name = 'fail tokens'\nwithin = { tokens = 1 }",
+    ];
+    let eval = project.read("evals/greeting.eval.toml");
+    project.write(
+        "evals/greeting.eval.toml",
+        [eval.split("[[checks]]").next().unwrap()]
+            .iter()
+            .chain(&checks)
+            .copied()
+            .collect::<Vec<_>>()
+            .join("\n[[checks]]\n"),
+    );
+    let record = record(&project, &["run", "--rehearse", "--runs", "1", "--env", "with-skill"]);
+    assert_eq!(record["total"], 2);
+    record["attempts"].as_array().unwrap().iter().for_each(expect_as_named);
+}
+
+#[test]
+fn no_part_of_a_secret_survives_where_a_message_is_shortened() {
+    let secret = format!("made-up-{}", "0123456789".repeat(200));
+    let eval = r#"
+        prompt = "p"
+        environment.secrets.TOKEN = { from_env = "TEST_TOKEN" }
+        checks = [
+            { file = "token", equals = "x" },
+            { reply = { contains = "x" } },
+            { diff = { contains = "absent" } },
+            { run = "cat token; exit 1" },
+            { scorer = "cat token" },
+            { tests = "echo \"<testsuite><testcase name='a'><failure>$(cat token)</failure></testcase></testsuite>\" > $EVALCTL_JUNIT" },
+        ]"#;
+    let mut project = project(eval, "echo $TOKEN | tee token");
+    project.set_variable("TEST_TOKEN", &secret);
+    let record = record(&project, &["run", "--consent", "TEST_TOKEN=sandbox"]).to_string();
+    assert!(record.contains("[redacted]") && !record.contains("made-up-0"), "{record}");
+}
+
+#[test]
 fn the_agents_servers_answer_only_if_the_eval_keeps_them() {
     let checks = r#"checks = [
         { name = "pass body", http = "http://localhost:8123/a.txt", equals = "served", timeout = "TIMEOUT" },
