@@ -21,7 +21,7 @@ use crate::model::CredentialKind;
 use crate::record::{Exposure, Traffic};
 
 /// Further connections wait, so that one sandbox cannot use up the host's sockets.
-const MAX_CONNECTIONS: usize = 128;
+const MAX_CONNECTIONS: usize = 320;
 
 const PROXY_VARIABLES: [&str; 10] = [
     "HTTP_PROXY",

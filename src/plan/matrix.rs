@@ -65,6 +65,8 @@ impl Plan {
             budget: request.budget().or(profile.budget).or(project.budget),
             fail_fast: request.fail_fast || (profile.fail_fast == Some(true) && !request.until_clear),
             rehearse: request.rehearse,
+            attach: request.attach,
+            keep_running: request.keep_running,
             skip_judge: request.rehearse,
             record: profile.record == Some(true) && !request.rehearse,
             warnings: warnings.iter().map(ToString::to_string).collect(),
@@ -73,6 +75,7 @@ impl Plan {
             prices,
         };
         review::refuse_unsound(&plan)?;
+        super::services::refuse_unfit(&plan)?;
         plan.warnings.extend(review::warnings(&plan));
         Ok(plan)
     }

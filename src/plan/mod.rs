@@ -9,6 +9,7 @@ mod header;
 mod matrix;
 mod request;
 mod review;
+mod services;
 
 use std::borrow::Cow;
 use std::time::Duration;
@@ -36,6 +37,10 @@ pub struct Plan {
     pub budget: Budget,
     pub fail_fast: bool,
     pub rehearse: bool,
+    /// Use the user's own running Compose projects.
+    pub attach: bool,
+    /// Leave each attempt's Compose project up.
+    pub keep_running: bool,
     /// Judge checks are skipped, and decide nothing.
     pub skip_judge: bool,
     /// Copy the run to `.history/` when it ends.

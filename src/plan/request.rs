@@ -48,6 +48,12 @@ pub struct Request {
     /// Further tries for an attempt that a provider, sandbox or agent fault ended [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=10), help_heading = "How it runs")]
     pub retries: Option<u32>,
+    /// Use the Compose services that are already running, and never stop them; only with the `none` harness
+    #[arg(long, help_heading = "How it runs")]
+    pub attach: bool,
+    /// Leave each attempt's Compose services running, and print how to get in
+    #[arg(long, conflicts_with = "attach", help_heading = "How it runs")]
+    pub keep_running: bool,
 
     /// Start no more attempts after one fails or errors; a control's failures do not count
     #[arg(long, help_heading = "When it stops")]

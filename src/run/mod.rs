@@ -13,6 +13,7 @@ mod prepare;
 mod rescore;
 mod resume;
 mod schedule;
+mod services;
 mod uplink;
 pub mod verify;
 
@@ -108,7 +109,7 @@ impl Run {
             interrupt,
         });
         let attempted = Box::pin(runner.attempt_all(&mut record)).await;
-        runner.lab.backend.shutdown().await;
+        runner.lab.shutdown().await;
         (runner.observer)(Event::Done);
         attempted?;
 

@@ -72,6 +72,7 @@ pub async fn prepare(runner: &Runner) -> Cells {
 
 async fn prepare_cell(runner: &Runner, slot: Slot) -> Result<Image> {
     let (lab, task) = (&runner.lab, runner.plan.task(slot));
+    lab.composer.blueprint(task).await?;
     let image = lab.image(task).await?;
     lab.backend.baseline(&image, &sandbox_spec(task.environment(), &image)).await?;
     lab.probe(task, &image).await?;

@@ -16,11 +16,22 @@ pub struct Uplink {
     /// The proxy's port on the sandbox's loopback.
     pub port: u16,
     bundle_path: String,
+    /// The names of Compose services, which the sandbox reaches without the proxy.
+    direct_hosts: Vec<String>,
     _accepting: AbortOnDropHandle<()>,
 }
 
 impl Uplink {
     pub async fn open(gateway: &Gateway, spec: SessionSpec, sandbox: &Sandbox) -> Result<Self> {
+        Self::open_beside(gateway, spec, sandbox, Vec::new()).await
+    }
+
+    pub async fn open_beside(
+        gateway: &Gateway,
+        spec: SessionSpec,
+        sandbox: &Sandbox,
+        direct_hosts: Vec<String>,
+    ) -> Result<Self> {
         let session = gateway.open(spec)?;
         let bundle_path = format!("{}/ca.pem", sandbox.paths().scratch);
         let write_bundle = sandbox.write(&bundle_path, gateway.ca_bundle(), 0o644, Role::Setup);
@@ -32,7 +43,7 @@ impl Uplink {
                 serving.serve(connection);
             }
         });
-        let uplink = Self { session, port, bundle_path, _accepting: AbortOnDropHandle::new(accepting) };
+        let uplink = Self { session, port, bundle_path, direct_hosts, _accepting: AbortOnDropHandle::new(accepting) };
         let roles = [
             (Role::Setup, Phase::Setup),
             (Role::Agent, Phase::Agent),
@@ -47,7 +58,7 @@ impl Uplink {
 
     /// The proxy, the CA bundle, and the secrets of `phase`.
     pub fn variables(&self, phase: Phase) -> BTreeMap<String, String> {
-        self.session.variables(phase, self.port, &self.bundle_path, &[])
+        self.session.variables(phase, self.port, &self.bundle_path, &self.direct_hosts)
     }
 }
 

@@ -3,6 +3,7 @@
 mod clock;
 mod exposure;
 mod fresh;
+mod services;
 mod turn;
 
 use anyhow::Result;
@@ -50,6 +51,8 @@ struct Trial<'a> {
     /// How the agent's latest turn was cut short or went wrong, in words.
     mishap: Option<String>,
     stderr: String,
+    /// Each service's name and output.
+    service_logs: Vec<(String, String)>,
     aliases: Aliases,
 }
 
@@ -67,6 +70,7 @@ pub async fn run(runner: &Runner, slot: Slot, image: &Image, retries: u32) -> At
         changes: Changes::default(),
         mishap: None,
         stderr: String::new(),
+        service_logs: Vec::new(),
         aliases: Aliases::default(),
     };
     let graded = Box::pin(trial.drive(image)).await;
@@ -79,13 +83,19 @@ impl<'a> Trial<'a> {
         let probe = self.unless_interrupted(Cause::Setup, runner.lab.probe(task, image)).await?;
         let rehearsal = self.unless_interrupted(Cause::Provider, self.rehearsal()).await?;
         let session = self.session(rehearsal.as_ref()).map_err(|error| Unscored::from_error(Cause::Setup, &error))?;
-        let bench = self.unless_interrupted(Cause::Sandbox, Box::pin(runner.lab.open(task, image, session))).await?;
+        let mut bench =
+            self.unless_interrupted(Cause::Sandbox, Box::pin(runner.lab.open(task, image, session))).await?;
         self.aliases = Aliases::of_sandbox(&bench.sandbox);
 
         let mut grader = self.grader(&probe);
-        let conversed = Box::pin(self.converse(&bench, &mut grader)).await;
+        let conversed = match Box::pin(self.start_services(&mut bench)).await {
+            Ok(()) => Box::pin(self.converse(&bench, &mut grader)).await,
+            Err(unscored) => Err(unscored),
+        };
         self.clock.enter(PhaseName::Cleanup);
         self.read_meter(&bench);
+        self.service_logs = bench.services.logs().await;
+        runner.lab.composer.announce(task, &bench.services);
         bench.stop().await;
         drop(bench);
         conversed?;
@@ -259,6 +269,7 @@ impl<'a> Trial<'a> {
 
     fn save(mut self, graded: Result<Graded, Unscored>) -> Attempt {
         self.conclude(graded);
+        self.keep_service_logs();
         let (archive, aliases, mut attempt) = (&self.runner.archive, &self.aliases, self.attempt);
         attempt.phases = self.clock.finish();
         if let Some(last) = attempt.turns.last_mut() {

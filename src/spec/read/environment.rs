@@ -169,6 +169,9 @@ impl Draft {
         mcp::finish(reader, &mut environment);
         if let Some(compose) = &mut environment.compose {
             compose.source_dir = environment.workspace_dir.clone();
+            compose.root = Some(reader.root.clone());
+            compose.hidden = reader.hidden.borrow().iter().chain(&reader.config).cloned().collect();
+            compose.hidden.sort();
         }
         for secret in environment.secrets.iter().filter(|secret| environment.env.contains_key(&secret.name)) {
             let problem = secret.at.problem(format!("`{}` is both a secret and in `env`", secret.name));

@@ -10,6 +10,7 @@ pub mod git;
 mod item;
 pub mod matcher;
 pub mod mcp;
+mod mounts;
 pub mod project;
 pub mod services;
 pub mod skill;

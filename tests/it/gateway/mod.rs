@@ -1,5 +1,7 @@
-//! The gateway, between real HTTP clients and servers of our own on loopback.
+//! The gateway, between real HTTP clients and servers of our own on loopback; and services.
 
+mod clients;
+mod compose;
 mod faults;
 mod hosts;
 mod keys;
@@ -7,3 +9,4 @@ mod metering;
 mod rig;
 mod secrets;
 mod server;
+mod services;

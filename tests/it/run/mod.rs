@@ -116,11 +116,16 @@ impl<'a> Running<'a> {
         assert!(status.unwrap().success());
     }
 
+    /// The part of an owner label that names this process.
+    pub fn owner(&self) -> String {
+        format!("-{}-", self.child.id())
+    }
+
     /// The ids of this process's containers, in any state.
     pub fn containers(&self) -> Vec<String> {
         let format = r#"{{.ID}} {{.Label "evalctl.owner"}}"#;
         let listed = docker(self.project, &["ps", "--all", "--filter", "label=evalctl.owner", "--format", format]);
-        let ours = listed.lines().filter(|line| line.contains(&format!("-{}-", self.child.id())));
+        let ours = listed.lines().filter(|line| line.contains(&self.owner()));
         ours.filter_map(|line| line.split(' ').next()).map(str::to_owned).collect()
     }
 

@@ -1,0 +1,68 @@
+//! The stock image's real clients, through the relay and the gateway, to a server of our own.
+
+use serde_json::json;
+
+use super::server::{Reply, Server, reply};
+use crate::support::Project;
+
+/// Loopback, but not an address that the sandbox takes for its own.
+const HOST: &str = "127.0.0.2";
+const SECRET: &str = "made-up-registry-token";
+const COMMIT: &str = "0123456789012345678901234567890123456789";
+
+fn registry(path: &str) -> Reply {
+    let package = json!({ "name": "@scope/name", "dist-tags": { "latest": "4.2.0" }, "versions": { "4.2.0": { "version": "4.2.0" } } });
+    match path {
+        "/repo.git/info/refs" => reply(200, &[], format!("{COMMIT}\trefs/heads/main\n")),
+        "/simple/demo/" => {
+            reply(200, &[("content-type", "text/html")], "<a href='demo-4.2.0.tar.gz'>demo-4.2.0.tar.gz</a>")
+        }
+        "/@scope%2fname" => reply(200, &[("content-type", "application/json")], package.to_string()),
+        "/hello" => reply(200, &[], "hello 4.2.0"),
+        _ => reply(404, &[], ""),
+    }
+}
+
+const CLIENTS: &str = r#"
+checks:
+  - { run: 'curl -fsS --http2 -H "Authorization: Bearer $TOKEN" $URL/hello', contains: 4.2.0 }
+  - { run: 'git ls-remote $URL/repo.git', contains: refs/heads/main }
+  - { run: 'pip index versions --index-url $URL/simple demo', contains: 4.2.0 }
+  - { run: 'npm view --registry $URL @scope/name version', contains: 4.2.0 }
+  - { run: 'node -e "fetch(process.argv[1]).then(r => r.text()).then(console.log)" $URL/hello', contains: 4.2.0 }
+  - contains: 4.2.0
+    run: |
+      python - <<'END'
+      import os, ssl, urllib.request
+      context = ssl.create_default_context()
+      context.verify_flags |= ssl.VERIFY_X509_STRICT
+      print(urllib.request.urlopen(os.environ["URL"] + "/hello", context=context).read())
+      END
+"#;
+
+/// As a secret's host, the server is behind the run's CA. As an allowed one, it is behind a CA that the host trusts.
+#[test]
+fn common_clients_work_as_they_are() {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let server = runtime.block_on(Server::https(HOST, HOST, |request, _| registry(request.uri().path())));
+    let mut project = Project::new();
+    let roots = project.home().join("company-ca.pem");
+    std::fs::write(&roots, &server.ca_pem).unwrap();
+    project.set_variable("NODE_EXTRA_CA_CERTS", roots.to_str().unwrap()).set_variable("HOST_TOKEN", SECRET);
+
+    let url = format!("env: {{ URL: 'https://{HOST}:{}' }}", server.port);
+    let secret = format!("secrets: {{ TOKEN: {{ from_env: HOST_TOKEN, hosts: [{HOST}] }} }}");
+    project.write("brokered.eval.yaml", format!("environment: {{ {url}, {secret} }}{CLIENTS}"));
+    project.write("tunnelled.eval.yaml", format!("environment: {{ {url}, allow: [{HOST}] }}{CLIENTS}"));
+    let finished = project.evalctl(&["run", "--json", "-vv"]).expect_exit(0);
+
+    assert_eq!(finished.json()["passed"], 2);
+    let has_secret = |seen: &&http::Request<_>| {
+        seen.headers().get("authorization").is_some_and(|value| *value == format!("Bearer {SECRET}"))
+    };
+    assert_eq!(
+        server.seen().iter().filter(has_secret).map(|seen| seen.version()).collect::<Vec<_>>(),
+        [http::Version::HTTP_2]
+    );
+    assert!(!finished.all().contains(SECRET));
+}
