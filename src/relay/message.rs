@@ -136,8 +136,10 @@ pub struct Ready {
     pub home: String,
     /// The name and id of the agent's user.
     pub user: Option<(String, u32)>,
+    /// A network interface besides loopback is up.
+    pub has_interface: bool,
 }
-wire_struct!(Ready: env, home, user);
+wire_struct!(Ready: env, home, user, has_interface);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Exit {

@@ -1,7 +1,8 @@
 //! A back end, whichever kind it is.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::fs::File;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
 use anyhow::{Context, Result};
 use futures_util::future::join_all;
@@ -27,6 +28,8 @@ struct Shared {
     cache: Cache,
     baselines: Mutex<HashMap<String, Arc<OnceCell<Baseline>>>>,
     live: Mutex<Vec<Weak<Inner>>>,
+    /// Held from the first image on, so that `clean` leaves the caches alone.
+    claim: OnceLock<Option<File>>,
     /// Starts and removals, which must finish even when nobody waits for them.
     tasks: TaskTracker,
 }
@@ -34,19 +37,25 @@ struct Shared {
 impl Backend {
     pub async fn connect(kind: Kind, settings: &Settings) -> Result<Self> {
         let cache = Cache::new(settings.cache_dir.clone().unwrap_or_else(cache::cache_dir));
-        let unavailable = |message, hint| Err(Error::new(Code::Sandbox, message).hint(hint).into());
         let driver: Box<dyn Driver> = match kind {
             Kind::Docker => Box::new(Engine::connect(&settings.docker, cache.clone()).await?),
             #[cfg(unix)]
             Kind::Local => Box::new(super::local::Local::new(cache.clone())),
             #[cfg(not(unix))]
-            Kind::Local => return unavailable("the local sandbox needs a Unix system", "use Docker, or WSL"),
+            Kind::Local => {
+                let problem = Error::new(Code::Sandbox, "the local sandbox needs a Unix system");
+                return Err(problem.hint("use Docker, or WSL").into());
+            }
+            #[cfg(feature = "kubernetes")]
+            Kind::Kubernetes => Box::new(super::kubernetes::Cluster::connect(settings, cache.clone()).await?),
+            #[cfg(not(feature = "kubernetes"))]
             Kind::Kubernetes => {
-                return unavailable("this evalctl was built without Kubernetes", "use `sandbox = \"docker\"`");
+                let problem = Error::new(Code::Sandbox, "this evalctl was built without Kubernetes");
+                return Err(problem.hint("install it again with `--features kubernetes`").into());
             }
         };
-        let (baselines, live) = Default::default();
-        Ok(Self(Arc::new(Shared { kind, driver, cache, baselines, live, tasks: TaskTracker::new() })))
+        let (baselines, live, claim) = Default::default();
+        Ok(Self(Arc::new(Shared { kind, driver, cache, baselines, live, claim, tasks: TaskTracker::new() })))
     }
 
     /// Docker when an engine answers, else the local sandbox. Whether that will do is for the caller to say.
@@ -92,6 +101,7 @@ impl Backend {
 
     /// Builds or pulls an image if need be, and adds the relay to it.
     pub async fn base(&self, source: &ImageSource, progress: &Progress) -> Result<Image> {
+        self.0.claim.get_or_init(|| self.0.cache.claim());
         self.0.driver.base(source, progress).await
     }
 
@@ -109,7 +119,8 @@ impl Backend {
         let (shared, image, spec) = (self.0.clone(), image.clone(), spec.clone());
         let starting = self.0.tasks.spawn(async move {
             let launched = shared.driver.launch(&image, &spec).await?;
-            Sandbox::open(launched, shared.kind, &spec, shared.tasks.clone()).await
+            let sandbox = Sandbox::open(launched, shared.kind, &spec, shared.tasks.clone()).await?;
+            shared.driver.vet(&sandbox, &image, &spec).await.map(|()| sandbox)
         });
         let sandbox = starting.await?.context("cannot start a sandbox")?;
         let mut live = self.0.live.lock().unwrap_or_else(PoisonError::into_inner);
@@ -158,9 +169,14 @@ impl Backend {
         cell.get_or_try_init(take).await.cloned().context("cannot read the prepared workspace")
     }
 
+    /// A run is in progress that may need the cached images.
+    pub async fn is_in_use(&self) -> Result<bool> {
+        Ok(self.0.cache.is_claimed() || self.0.driver.has_live_sandboxes().await?)
+    }
+
     /// Removes the leftovers of runs that have died, and the cached images that `sweep` names.
     pub async fn clean(&self, sweep: Sweep) -> Result<Vec<Cleaned>> {
-        Ok([self.0.driver.clean(sweep).await?, self.0.cache.sweep_baselines(sweep)].concat())
+        Ok([self.0.driver.clean(sweep).await?, self.0.cache.sweep(sweep)].concat())
     }
 
     /// Removes every sandbox that is left, also those that were dropped or are still starting.

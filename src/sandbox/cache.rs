@@ -1,7 +1,7 @@
 //! The user's cache folder, and the rule by which caches are bounded.
 
 use std::env;
-use std::fs;
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -67,15 +67,36 @@ impl Cache {
         }
     }
 
-    /// A run that is using a baseline has it open, and so is not harmed.
-    pub fn sweep_baselines(&self, sweep: Sweep) -> Vec<Cleaned> {
-        let entry = |file: PathBuf| {
-            let found = fs::metadata(&file).ok()?;
-            Some(Cached { used: found.modified().ok()?, bytes: found.len(), item: file })
+    fn lock_file(&self) -> Option<File> {
+        File::options().create(true).append(true).read(true).open(self.folder("").ok()?.join("in-use")).ok()
+    }
+
+    /// Marks the cache as in use, for as long as the file is open.
+    pub fn claim(&self) -> Option<File> {
+        self.lock_file().filter(|file| file.lock_shared().is_ok())
+    }
+
+    pub fn is_claimed(&self) -> bool {
+        self.lock_file().is_some_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
+    }
+
+    /// Bounds what is cached besides images.
+    pub fn sweep(&self, sweep: Sweep) -> Vec<Cleaned> {
+        if !sweep.is_bounded() {
+            return Vec::new();
+        }
+        let cached = |item: PathBuf| {
+            // A repository's lock file is made anew with each use.
+            let stamp = if item.is_dir() { item.join("evalctl.lock") } else { item.clone() };
+            Some(Cached { used: fs::metadata(stamp).ok()?.modified().ok()?, bytes: folder_size(&item), item })
         };
-        let mut stale = sweep.select(self.list("baselines").into_iter().filter_map(entry).collect());
-        stale.retain(|cached| sweep.dry_run || fs::remove_file(&cached.item).is_ok());
-        stale.iter().map(|cached| cached.cleaned("baseline")).collect()
+        let remove = |item: &Path| fs::remove_file(item).or_else(|_| fs::remove_dir_all(item)).is_ok();
+        let mut cleaned = Vec::new();
+        for (folder, kind) in [("baselines", "baseline"), ("git", "repository"), ("relay", "relay")] {
+            let stale = sweep.select(self.list(folder).into_iter().filter_map(cached).collect());
+            cleaned.extend(stale.iter().filter(|cached| sweep.dry_run || remove(&cached.item)).map(|cached| cached.cleaned(kind)));
+        }
+        cleaned
     }
 }
 
@@ -94,8 +115,12 @@ impl Cached<PathBuf> {
 }
 
 impl Sweep {
+    pub(super) fn is_bounded(&self) -> bool {
+        self.unused_for.is_some() || self.max_bytes.is_some()
+    }
+
     /// Those that are too old, or do not fit beside the more recently used.
-    pub(crate) fn select<T>(&self, mut cached: Vec<Cached<T>>) -> Vec<Cached<T>> {
+    pub(super) fn select<T>(&self, mut cached: Vec<Cached<T>>) -> Vec<Cached<T>> {
         cached.sort_by_key(|cached| std::cmp::Reverse(cached.used));
         let mut total = 0;
         cached.retain(|cached| {
@@ -107,7 +132,7 @@ impl Sweep {
     }
 }
 
-/// The bytes of all files below a folder.
+/// The bytes of a file, or of all files below a folder.
 pub fn folder_size(folder: &Path) -> u64 {
     let files = walkdir::WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
     files.filter_map(|file| file.metadata().ok()).map(|found| found.len()).sum()

@@ -7,7 +7,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use super::link::{Link, Pipes};
-use super::{Cleaned, Content, Endpoint, Fact, Image, ImageSource, Limits, Progress, SandboxSpec, Sweep};
+use super::{Cleaned, Content, Endpoint, Fact, Image, ImageSource, Limits, Progress, Sandbox, SandboxSpec, Sweep};
 use crate::error::{Code, Error};
 use crate::relay::message::Init;
 
@@ -44,6 +44,16 @@ pub trait Driver: Send + Sync {
 
     /// Starts the relay. On an error, nothing is left behind.
     async fn launch(&self, image: &Image, spec: &SandboxSpec) -> Result<Launched>;
+
+    /// Refuses a sandbox that has a way out, before any command runs in it.
+    async fn vet(&self, _sandbox: &Sandbox, _image: &Image, _spec: &SandboxSpec) -> Result<()> {
+        Ok(())
+    }
+
+    /// A run on some machine may have a sandbox here.
+    async fn has_live_sandboxes(&self) -> Result<bool> {
+        Ok(false)
+    }
 
     async fn clean(&self, sweep: Sweep) -> Result<Vec<Cleaned>>;
 

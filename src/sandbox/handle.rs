@@ -32,6 +32,7 @@ pub(super) struct Inner {
     /// The agent's user, as it is asked of the relay. Unset where users cannot be changed.
     pub user: Option<String>,
     is_root: bool,
+    has_interface: bool,
     env: Mutex<HashMap<Role, BTreeMap<String, String>>>,
     /// The agent has had no chance to write to the checks' home since it was last emptied.
     checks_home_is_clean: AtomicBool,
@@ -92,6 +93,7 @@ impl Sandbox {
             limits,
             user: init.user,
             is_root: ready.user.is_some_and(|(_, uid)| uid == 0),
+            has_interface: ready.has_interface,
             env: Mutex::new(env.into()),
             checks_home_is_clean: AtomicBool::new(false),
             renewing: tokio::sync::Mutex::default(),
@@ -134,6 +136,11 @@ impl Sandbox {
     /// Ends every process and removes the sandbox. It may be called again.
     pub async fn stop(&self) -> Result<()> {
         self.0.guard.stop().await
+    }
+
+    /// It has a network interface besides loopback.
+    pub fn has_interface(&self) -> bool {
+        self.0.has_interface
     }
 
     pub(super) fn downgrade(&self) -> Weak<Inner> {

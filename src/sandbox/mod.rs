@@ -12,6 +12,8 @@ mod driver;
 mod fetch;
 mod files;
 mod handle;
+#[cfg(feature = "kubernetes")]
+mod kubernetes;
 mod link;
 #[cfg(unix)]
 mod local;
@@ -25,7 +27,7 @@ mod types;
 
 pub use crate::spec::{DockerSettings, ImageSource};
 pub use backend::Backend;
-pub use cache::{Cached, cache_dir, folder_size};
+pub use cache::{cache_dir, folder_size};
 pub use changes::{Baseline, Bulk, CACHES, Capture, Change, ChangeKind, Changes, Content, ContentKind};
 pub use command::{Command, Ending, Role};
 pub use docker::Endpoint;

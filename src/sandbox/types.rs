@@ -154,7 +154,7 @@ pub struct Sweep {
 /// One thing that was removed.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Cleaned {
-    /// `container`, `network`, `volume`, `pod`, `image`, `baseline`, `folder` or `run`.
+    /// `container`, `network`, `volume`, `pod`, `image`, `baseline`, `repository`, `relay`, `folder` or `run`.
     pub kind: &'static str,
     pub name: String,
     /// The space that it took, where that is known.

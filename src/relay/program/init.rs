@@ -26,7 +26,9 @@ pub fn run(init: &Init, world: &mut World) -> io::Result<Ready> {
             users::register(user, &home)?;
         }
         for folder in [&init.workspace, &home] {
-            if user.uid != 0 && fs::metadata(folder)?.uid() != user.uid {
+            // Root needs no help with an image's own files, and their owners may be part of the task.
+            let needed = user.uid != 0 || fs::read_dir(folder)?.next().is_none();
+            if needed && fs::metadata(folder)?.uid() != user.uid {
                 disk::hand_over(Path::new(folder), user)?;
             }
         }
@@ -40,10 +42,21 @@ pub fn run(init: &Init, world: &mut World) -> io::Result<Ready> {
     let text =
         |(name, value): (std::ffi::OsString, std::ffi::OsString)| name.into_string().ok().zip(value.into_string().ok());
     let user = user.map(|user| (user.name.unwrap_or_default(), user.uid));
-    Ok(Ready { env: std::env::vars_os().filter_map(text).collect(), home, user })
+    Ok(Ready { env: std::env::vars_os().filter_map(text).collect(), home, user, has_interface: has_interface() })
 }
 
 /// System accounts have homes such as `/` or `/usr/sbin`, which must not be handed over.
 fn is_home(path: &str) -> bool {
     path == "/root" || path.starts_with("/home/")
+}
+
+/// Any network interface but loopback is up, or may be.
+fn has_interface() -> bool {
+    const IFF_UP: u32 = 1;
+    let is_up = |interface: fs::DirEntry| {
+        let flags = fs::read_to_string(interface.path().join("flags")).unwrap_or_default();
+        let flags = u32::from_str_radix(flags.trim().trim_start_matches("0x"), 16).unwrap_or(IFF_UP);
+        interface.file_name() != "lo" && interface.path().is_dir() && flags & IFF_UP != 0
+    };
+    fs::read_dir("/sys/class/net").map_or(true, |interfaces| interfaces.flatten().any(is_up))
 }

@@ -1,7 +1,8 @@
-//! The relay's main loop, which serves the host's streams on stdin and stdout.
+//! The relay's main loop, which serves the host's streams.
 //!
 //! It has one thread. So it may fork freely, and it keeps working when an agent has used up the sandbox's processes.
 
+mod bridge;
 mod disk;
 mod end;
 mod exec;
@@ -19,7 +20,6 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
-use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -30,24 +30,34 @@ pub use disk::remove;
 use port::Port;
 use sys::PollFd;
 
-/// Serves the host until it goes away, then ends all that was started.
+/// Serves the host on stdin and stdout; or, given `await`, through a second process that is given `bridge`.
 pub fn main() {
-    let mut relay = Relay::default();
+    sys::forbid_tracing();
+    let result = match std::env::args().nth(1).as_deref() {
+        Some("bridge") => bridge::run(),
+        Some("await") => serve(bridge::accept),
+        _ => serve(bridge::standard_streams),
+    };
+    if let Err(error) = result {
+        let _ = writeln!(io::stderr(), "relay: {error}");
+        std::process::exit(1);
+    }
+}
+
+/// Serves the host until it goes away, then ends all that was started.
+fn serve(connect: fn() -> io::Result<(File, File)>) -> io::Result<()> {
     sys::adopt_orphans();
     sys::set_umask(0o022);
     if sys::is_init() {
-        sys::forbid_tracing();
         watchdog::arm();
     }
-    let served = relay.serve();
+    let (mut relay, (input, output)) = (Relay::default(), connect()?);
+    let served = relay.serve(input, output);
     // When PID 1 ends, the kernel ends the rest.
     if !sys::is_init() {
         relay.world.finish();
     }
-    if let Err(error) = served {
-        let _ = writeln!(io::stderr(), "relay: {error}");
-        std::process::exit(1);
-    }
+    served
 }
 
 /// What the streams share.
@@ -105,10 +115,7 @@ struct Relay {
 }
 
 impl Relay {
-    fn serve(&mut self) -> io::Result<()> {
-        // Files rather than `Stdin` and `Stdout`, whose buffers would hide bytes from `poll`.
-        let mut input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
-        let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    fn serve(&mut self, mut input: File, mut output: File) -> io::Result<()> {
         let (mut pending, mut chunk) = (Vec::new(), vec![0; frame::WINDOW]);
         loop {
             if self.wait(&input)? {

@@ -13,7 +13,8 @@ use bollard::query_parameters::{
 use super::container::CONNECTION_LABEL;
 use super::images::{CACHE_LABEL, REPOSITORY};
 use super::{Engine, reason, status};
-use crate::sandbox::{Cached, Cleaned, Owner, Sweep};
+use crate::sandbox::cache::Cached;
+use crate::sandbox::{Cleaned, Owner, Sweep};
 
 /// Another machine's container that has not been running for this long is not about to be.
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
@@ -47,10 +48,15 @@ impl Engine {
     }
 
     pub(super) async fn remove_own_containers(&self) -> Result<()> {
-        for container in self.containers(&format!("{CONNECTION_LABEL}={}", self.0.id)).await? {
+        for container in self.containers(&format!("{CONNECTION_LABEL}={}", self.id())).await? {
             self.remove_container(&container.id.unwrap_or_default()).await?;
         }
         Ok(())
+    }
+
+    pub(super) async fn has_live_containers(&self) -> Result<bool> {
+        let is_live = |container: &ContainerSummary| owner(container.labels.as_ref()).is_some() && !is_leftover(container);
+        Ok(self.containers(Owner::LABEL).await?.iter().any(is_live))
     }
 
     pub(super) async fn sweep_leftovers(&self, sweep: Sweep) -> Result<Vec<Cleaned>> {
@@ -87,8 +93,8 @@ impl Engine {
         Ok(cleaned)
     }
 
-    /// Our images, each as the reference to remove it by, and with the bytes that it adds to its parent.
-    pub(super) async fn cached_images(&self) -> Result<Vec<Cached<String>>> {
+    /// Our images, each as the references to remove it by, and with the bytes that it adds to its parent.
+    pub(super) async fn cached_images(&self) -> Result<Vec<Cached<Vec<String>>>> {
         let options = ListImagesOptions { filters: labelled(CACHE_LABEL), ..Default::default() };
         let images = self.api().list_images(Some(options)).await?;
         let by_id: HashMap<&str, &ImageSummary> = images.iter().map(|image| (image.id.as_str(), image)).collect();
@@ -106,10 +112,12 @@ impl Engine {
         }
         let cached = |image: &ImageSummary| {
             // A user's image that was built on one of ours has the label too, but a name of its own.
-            let item = match image.repo_tags.iter().find(|tag| !tag.starts_with("<none>")) {
-                Some(_) => image.repo_tags.iter().find(|tag| tag.contains(&format!("{REPOSITORY}:")))?.clone(),
-                None => image.id.clone(),
-            };
+            let mut item: Vec<String> = image.repo_tags.iter().filter(|tag| !tag.starts_with("<none>")).cloned().collect();
+            if item.is_empty() {
+                item.push(image.id.clone());
+            } else if !item.iter().all(|tag| tag.contains(&format!("{REPOSITORY}:"))) {
+                return None;
+            }
             let inherited = by_id.get(image.parent_id.as_str()).map_or(0, |parent| parent.size);
             Some(Cached {
                 item,
@@ -121,22 +129,26 @@ impl Engine {
     }
 
     pub(super) async fn sweep_images(&self, sweep: Sweep) -> Result<Vec<Cleaned>> {
-        if sweep.unused_for.is_none() && sweep.max_bytes.is_none() {
+        if !sweep.is_bounded() {
             return Ok(Vec::new());
         }
         let mut cleaned = Vec::new();
         for Cached { item, bytes, .. } in sweep.select(self.cached_images().await?).into_iter().rev() {
-            // Never forced, so the engine keeps an image that a container uses.
-            let removed = match sweep.dry_run {
-                true => Ok(()),
-                false => self.api().remove_image(&item, None::<RemoveImageOptions>, None).await.map(drop),
-            };
-            match removed {
-                Ok(()) => cleaned.push(Cleaned { kind: "image", name: item, bytes: Some(bytes) }),
-                Err(error) if status(&error).is_some() => log::debug!("keeping {item}: {}", reason(error)),
+            match self.remove_image(if sweep.dry_run { &[] } else { &item }).await {
+                Ok(()) => cleaned.push(Cleaned { kind: "image", name: item.join(" "), bytes: Some(bytes) }),
+                Err(error) if status(&error).is_some() => log::debug!("keeping {item:?}: {}", reason(error)),
                 Err(error) => return Err(error.into()),
             }
         }
         Ok(cleaned)
+    }
+
+    /// Never forced, so the engine keeps an image that a container uses.
+    async fn remove_image(&self, references: &[String]) -> Result<(), bollard::errors::Error> {
+        for reference in references {
+            self.api().remove_image(reference, None::<RemoveImageOptions>, None).await?;
+            self.0.cache.forget(reference.rsplit(':').next().unwrap_or_default());
+        }
+        Ok(())
     }
 }

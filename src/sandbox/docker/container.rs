@@ -59,7 +59,7 @@ impl Engine {
 
     /// Overrides all that an image says about how it starts.
     pub(super) fn relay_container(&self, image: &str) -> ContainerCreateBody {
-        let labels = [(Owner::LABEL, Owner::current().to_string()), (CONNECTION_LABEL, self.0.id.clone())];
+        let labels = [(Owner::LABEL, Owner::current().to_string()), (CONNECTION_LABEL, self.id().to_owned())];
         ContainerCreateBody {
             image: Some(image.to_owned()),
             entrypoint: Some(vec![RELAY.into()]),

@@ -25,6 +25,8 @@ use super::driver::{Driver, Launched};
 use super::{Cleaned, Fact, Image, ImageSource, Progress, SandboxSpec, Sweep};
 use crate::error::{Code, Error};
 use crate::spec::DockerSettings;
+#[cfg(feature = "kubernetes")]
+pub use container::CONNECTION_LABEL;
 pub use endpoint::Endpoint;
 
 /// Docker 20.10.
@@ -57,6 +59,10 @@ impl Engine {
         check_version(&version)?;
         let (settings, id) = (settings.clone(), uuid::Uuid::new_v4().simple().to_string());
         Ok(Self(Connection { api, endpoint, settings, cache, version, info: OnceCell::new(), id }.into()))
+    }
+
+    pub fn id(&self) -> &str {
+        &self.0.id
     }
 
     fn api(&self) -> &Docker {
@@ -149,6 +155,10 @@ impl Driver for Engine {
 
     async fn launch(&self, image: &Image, spec: &SandboxSpec) -> Result<Launched> {
         self.run_relay(image, spec).await
+    }
+
+    async fn has_live_sandboxes(&self) -> Result<bool> {
+        self.has_live_containers().await
     }
 
     async fn clean(&self, sweep: Sweep) -> Result<Vec<Cleaned>> {

@@ -116,7 +116,7 @@ impl Images {
             let modified = fs::metadata(&item).and_then(|found| found.modified()).unwrap_or(SystemTime::UNIX_EPOCH);
             Cached { used: self.0.last_used(&name(&item)).unwrap_or(modified), bytes: folder_size(&item), item }
         };
-        if sweep.unused_for.is_none() && sweep.max_bytes.is_none() {
+        if !sweep.is_bounded() {
             return Ok(Vec::new());
         }
         let images = self.0.list(IMAGES);

@@ -190,6 +190,8 @@ impl Instance for Folder {
         if tokio::time::timeout(Duration::from_secs(180), relay.wait()).await.is_err() {
             relay.kill().await?;
         }
+        // This works only if it is empty, in which case no image names it.
+        let _ = fs::remove_dir(&self.agent);
         let root = self.root.clone();
         spawn_blocking(move || images::remove(&root)).await?
     }

@@ -210,16 +210,9 @@ struct Remote<'a> {
     _lock: std::fs::File,
 }
 
-/// Where fetched repositories are kept.
-pub fn cache_folder() -> Result<PathBuf> {
-    let set = std::env::var_os("XDG_CACHE_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-    let base = set.or_else(|| Some(std::env::home_dir()?.join(".cache")));
-    Ok(base.context("there is no folder for the cache: set HOME or XDG_CACHE_HOME")?.join("evalctl").join("git"))
-}
-
 impl<'a> Remote<'a> {
     fn open(url: &'a str) -> Result<Self> {
-        let folder = cache_folder()?.join(&sha256(url)[..32]);
+        let folder = crate::sandbox::cache_dir().join("git").join(&sha256(url)[..32]);
         std::fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
         let lock = std::fs::File::create(folder.join("evalctl.lock"))?;
         lock.lock()?;
