@@ -37,7 +37,11 @@ pub struct Args {
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
     let project = spec::load_project(&[], context.config.as_deref())?;
     let days = if args.all { 0 } else { u64::from(args.unused_days) };
-    let sweep = Sweep { dry_run: args.dry_run, unused_for: Some(Duration::from_secs(days * 86_400)), max_bytes: Some(u64::from(args.max_gb) << 30) };
+    let sweep = Sweep {
+        dry_run: args.dry_run,
+        unused_for: Some(Duration::from_secs(days * 86_400)),
+        max_bytes: Some(u64::from(args.max_gb) << 30),
+    };
     let (mut removed, mut skipped) = (Vec::new(), Vec::new());
     for kind in back_ends(&project) {
         let backend = match Backend::connect(kind, &Settings::of(&project)).await {
@@ -90,8 +94,13 @@ fn describe(removed: &[Cleaned], dry_run: bool) -> String {
     if removed.is_empty() {
         return "Nothing to remove.".into();
     }
-    let space = |bytes: Option<u64>| bytes.filter(|bytes| *bytes > 0).map(|bytes| format!(" ({})", size(bytes))).unwrap_or_default();
-    let lines: String = removed.iter().map(|item| format!("  {:<10} {}{}\n", item.kind, clean(&item.name), space(item.bytes))).collect();
+    let space = |bytes: Option<u64>| {
+        bytes.filter(|bytes| *bytes > 0).map(|bytes| format!(" ({})", size(bytes))).unwrap_or_default()
+    };
+    let lines: String = removed
+        .iter()
+        .map(|item| format!("  {:<10} {}{}\n", item.kind, clean(&item.name), space(item.bytes)))
+        .collect();
     let total = space(Some(removed.iter().filter_map(|item| item.bytes).sum()));
     format!("{} {}{total}:\n{lines}", if dry_run { "Would remove" } else { "Removed" }, plural(removed.len(), "item"))
 }

@@ -94,7 +94,9 @@ impl Cache {
         let mut cleaned = Vec::new();
         for (folder, kind) in [("baselines", "baseline"), ("git", "repository"), ("relay", "relay")] {
             let stale = sweep.select(self.list(folder).into_iter().filter_map(cached).collect());
-            cleaned.extend(stale.iter().filter(|cached| sweep.dry_run || remove(&cached.item)).map(|cached| cached.cleaned(kind)));
+            cleaned.extend(
+                stale.iter().filter(|cached| sweep.dry_run || remove(&cached.item)).map(|cached| cached.cleaned(kind)),
+            );
         }
         cleaned
     }

@@ -55,7 +55,8 @@ impl Engine {
     }
 
     pub(super) async fn has_live_containers(&self) -> Result<bool> {
-        let is_live = |container: &ContainerSummary| owner(container.labels.as_ref()).is_some() && !is_leftover(container);
+        let is_live =
+            |container: &ContainerSummary| owner(container.labels.as_ref()).is_some() && !is_leftover(container);
         Ok(self.containers(Owner::LABEL).await?.iter().any(is_live))
     }
 
@@ -112,7 +113,8 @@ impl Engine {
         }
         let cached = |image: &ImageSummary| {
             // A user's image that was built on one of ours has the label too, but a name of its own.
-            let mut item: Vec<String> = image.repo_tags.iter().filter(|tag| !tag.starts_with("<none>")).cloned().collect();
+            let mut item: Vec<String> =
+                image.repo_tags.iter().filter(|tag| !tag.starts_with("<none>")).cloned().collect();
             if item.is_empty() {
                 item.push(image.id.clone());
             } else if !item.iter().all(|tag| tag.contains(&format!("{REPOSITORY}:"))) {

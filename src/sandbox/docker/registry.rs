@@ -53,7 +53,8 @@ impl Engine {
     pub async fn push(&self, image: &crate::sandbox::Image, registry: &str) -> Result<String> {
         use bollard::query_parameters::{PushImageOptions, TagImageOptions};
 
-        let (repository, tag) = (format!("{registry}/{}", super::images::REPOSITORY), image.id.trim_start_matches("sha256:"));
+        let (repository, tag) =
+            (format!("{registry}/{}", super::images::REPOSITORY), image.id.trim_start_matches("sha256:"));
         let failed = |error| {
             let hint = "check `registry` under [kubernetes], and `docker login` to it";
             Error::new(Code::Sandbox, format!("cannot push to {repository}: {}", reason(error))).hint(hint)
@@ -61,7 +62,8 @@ impl Engine {
         let naming = TagImageOptions { repo: Some(repository.clone()), tag: Some(tag.to_owned()) };
         self.api().tag_image(&image.id, Some(naming)).await.map_err(failed)?;
         let options = PushImageOptions { tag: Some(tag.to_owned()), platform: None };
-        let events = self.api().push_image(&repository, Some(options), Some(login(&repository).await.unwrap_or_default()));
+        let events =
+            self.api().push_image(&repository, Some(options), Some(login(&repository).await.unwrap_or_default()));
         events.try_for_each(|_| std::future::ready(Ok(()))).await.map_err(failed)?;
         Ok(format!("{repository}:{tag}"))
     }

@@ -71,7 +71,8 @@ impl Cluster {
             applied.map_err(|error| refusal("cannot apply a NetworkPolicy", error))?;
         }
         // Policies only ever add to what is allowed.
-        let listed = policies.list(&ListParams::default()).await.map_err(|error| refusal("cannot list the policies", error))?;
+        let listed =
+            policies.list(&ListParams::default()).await.map_err(|error| refusal("cannot list the policies", error))?;
         match listed.iter().find(|policy| lets_out(policy, &self.labels(Purpose::Sandbox))) {
             Some(policy) => Err(unproven(&format!("the NetworkPolicy `{}` lets them out", policy.name_any())).into()),
             None => Ok(()),
@@ -92,7 +93,9 @@ impl Cluster {
         if !matches!(probe.witness.dial_at(probe.address).await, Ok(Ok(_))) {
             // It may have been evicted. The next try gets a new one.
             self.probe.lock().await.take();
-            return Err(unproven("the probe pods do not reach each other, so a failure to reach them shows nothing").into());
+            return Err(
+                unproven("the probe pods do not reach each other, so a failure to reach them shows nothing").into()
+            );
         }
         Ok(())
     }
@@ -121,7 +124,8 @@ impl Cluster {
 
     async fn small_pod(&self, image: &Image, purpose: Purpose) -> Result<(Sandbox, Option<std::net::IpAddr>)> {
         let limits = Limits { cpus: 0.5, memory: 64 << 20, ..Limits::default() };
-        let spec = SandboxSpec { limits, workdir: Some("/workspace".into()), user: Some("root".into()), ..Default::default() };
+        let spec =
+            SandboxSpec { limits, workdir: Some("/workspace".into()), user: Some("root".into()), ..Default::default() };
         let (launched, address) = self.run_pod(image, &spec, purpose).await?;
         // `shutdown` finds these by their label.
         Ok((Sandbox::open(launched, Kind::Kubernetes, &spec, TaskTracker::new()).await?, address))

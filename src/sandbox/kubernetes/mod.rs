@@ -69,7 +69,8 @@ impl Cluster {
             let problem = Error::new(Code::Sandbox, format!("no cluster answers: {}", error.root_cause()));
             problem.hint("see that `kubectl version` works, or set `context` under [kubernetes]")
         })?;
-        let engine = Engine::connect(&settings.docker, cache).await.context("a cluster's images are prepared by Docker")?;
+        let engine =
+            Engine::connect(&settings.docker, cache).await.context("a cluster's images are prepared by Docker")?;
         let namespace = own.namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned());
         let pods = Api::namespaced(client.clone(), &namespace);
         let (pushed, vetted, probe) = Default::default();
@@ -118,13 +119,15 @@ impl Driver for Cluster {
     }
 
     async fn facts(&self) -> Vec<Fact> {
-        let fix = format!("have them granted in the namespace `{}`, or set `namespace` under [kubernetes]", self.namespace);
+        let fix =
+            format!("have them granted in the namespace `{}`, or set `namespace` under [kubernetes]", self.namespace);
         let rights = match self.missing_rights().await {
             Ok(missing) if missing.is_empty() => Fact::fine("rights", "pods and network policies can be managed"),
             Ok(missing) => Fact::fatal("rights", format!("these are missing: {}", missing.join(", ")), fix),
             Err(error) => Fact::warning("rights", format!("cannot be checked: {error:#}"), fix),
         };
-        let mut facts = vec![Fact::fine("cluster", format!("{}, namespace {}", self.describe(), self.namespace)), rights];
+        let mut facts =
+            vec![Fact::fine("cluster", format!("{}, namespace {}", self.describe(), self.namespace)), rights];
         if self.settings.allow_open_network {
             let fix = "use a cluster that enforces NetworkPolicy, and remove `allow_open_network`";
             facts.push(Fact::warning("network", "agents may be able to get around the gateway", fix));
@@ -170,7 +173,8 @@ impl Driver for Cluster {
     async fn clean(&self, sweep: Sweep) -> Result<Vec<Cleaned>> {
         let mut cleaned = Vec::new();
         for pod in self.pods.list(&ListParams::default().labels(Owner::LABEL)).await? {
-            let ended = matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"));
+            let ended =
+                matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"));
             let owner = pod.labels().get(Owner::LABEL).and_then(|owner| Owner::parse(owner));
             if owner.is_some_and(|owner| owner.is_alive().map_or(ended, |alive| !alive)) {
                 if !sweep.dry_run {

@@ -51,16 +51,33 @@ impl Cluster {
     }
 
     /// Also gives the pod's address.
-    pub(super) async fn run_pod(&self, image: &Image, spec: &SandboxSpec, purpose: Purpose) -> Result<(Launched, Option<IpAddr>)> {
+    pub(super) async fn run_pod(
+        &self,
+        image: &Image,
+        spec: &SandboxSpec,
+        purpose: Purpose,
+    ) -> Result<(Launched, Option<IpAddr>)> {
         let init = container_init(image, spec)?;
         let name = format!("evalctl-{}-{}", purpose.name(), &uuid::Uuid::new_v4().simple().to_string()[..16]);
-        let mut pod = manifest(&self.push(image).await?, &image.arch, spec.limits, self.settings.image_pull_secret.as_deref())?;
+        let mut pod =
+            manifest(&self.push(image).await?, &image.arch, spec.limits, self.settings.image_pull_secret.as_deref())?;
         (pod.metadata.name, pod.metadata.labels) = (Some(name.clone()), Some(self.labels(purpose)));
-        self.pods.create(&PostParams::default(), &pod).await.map_err(|error| refusal("the cluster made no pod", error))?;
+        self.pods
+            .create(&PostParams::default(), &pod)
+            .await
+            .map_err(|error| refusal("the cluster made no pod", error))?;
         let connect = async {
             let address = self.await_running(&name).await?;
-            let options = AttachParams::default().stdin(true).stderr(false).max_stdin_buf_size(WINDOW).max_stdout_buf_size(WINDOW);
-            let mut bridge = self.pods.exec(&name, [RELAY, "bridge"], &options).await.map_err(|error| refusal("cannot reach the pod", error))?;
+            let options = AttachParams::default()
+                .stdin(true)
+                .stderr(false)
+                .max_stdin_buf_size(WINDOW)
+                .max_stdout_buf_size(WINDOW);
+            let mut bridge = self
+                .pods
+                .exec(&name, [RELAY, "bridge"], &options)
+                .await
+                .map_err(|error| refusal("cannot reach the pod", error))?;
             let (reader, writer) = bridge.stdout().zip(bridge.stdin()).context("the pod gave no streams")?;
             let pipes = Pipes { reader: Box::pin(reader), writer: Box::pin(writer) };
             let running = Running { pods: self.pods.clone(), name: name.clone(), bridge: bridge.into() };
@@ -75,14 +92,16 @@ impl Cluster {
     async fn await_running(&self, name: &str) -> Result<Option<IpAddr>> {
         let started = Instant::now();
         loop {
-            let status = self.pods.get(name).await.context("the pod went away as it started")?.status.unwrap_or_default();
+            let status =
+                self.pods.get(name).await.context("the pod went away as it started")?.status.unwrap_or_default();
             if status.phase.as_deref() == Some("Running") {
                 return Ok(status.pod_ip.and_then(|address| address.parse().ok()));
             }
             if let Some(problem) = obstacle(&status, started.elapsed()) {
                 return Err(problem.into());
             }
-            tokio::time::sleep((started.elapsed() / 10).clamp(Duration::from_millis(100), Duration::from_secs(2))).await;
+            tokio::time::sleep((started.elapsed() / 10).clamp(Duration::from_millis(100), Duration::from_secs(2)))
+                .await;
         }
     }
 }
@@ -131,19 +150,27 @@ fn obstacle(status: &PodStatus, waited: Duration) -> Option<Error> {
     };
     let state = status.container_statuses.iter().flatten().find_map(|container| container.state.as_ref());
     let waiting = state.and_then(|state| state.waiting.as_ref());
-    let unplaced = status.conditions.iter().flatten().find(|condition| condition.reason.as_deref() == Some("Unschedulable"));
+    let unplaced =
+        status.conditions.iter().flatten().find(|condition| condition.reason.as_deref() == Some("Unschedulable"));
     if matches!(status.phase.as_deref(), Some("Failed" | "Succeeded")) {
-        let ended = state.and_then(|state| state.terminated.as_ref()).and_then(|ended| ended.message.clone().or(ended.reason.clone()));
+        let ended = state
+            .and_then(|state| state.terminated.as_ref())
+            .and_then(|ended| ended.message.clone().or(ended.reason.clone()));
         return Some(problem("ended as it started", &status.message.clone().or(ended)));
     }
-    if let Some(waiting) = waiting.filter(|waiting| matches!(waiting.reason.as_deref(), Some("ErrImagePull" | "ImagePullBackOff" | "InvalidImageName"))) {
+    if let Some(waiting) = waiting.filter(|waiting| {
+        matches!(waiting.reason.as_deref(), Some("ErrImagePull" | "ImagePullBackOff" | "InvalidImageName"))
+    }) {
         let hint = "nodes must reach `registry` under [kubernetes]; a private one needs `image_pull_secret`";
         return Some(problem("cannot get its image", &waiting.message).hint(hint));
     }
     if let Some(unplaced) = unplaced.filter(|_| waited > SCHEDULING_TIMEOUT) {
-        return Some(problem("cannot be scheduled", &unplaced.message).hint("lower `jobs` or `limits.memory`, or add nodes"));
+        return Some(
+            problem("cannot be scheduled", &unplaced.message).hint("lower `jobs` or `limits.memory`, or add nodes"),
+        );
     }
-    (waited > START_TIMEOUT).then(|| problem("did not start in time", &waiting.and_then(|waiting| waiting.message.clone())))
+    (waited > START_TIMEOUT)
+        .then(|| problem("did not start in time", &waiting.and_then(|waiting| waiting.message.clone())))
 }
 
 pub fn refusal(what: &str, error: kube::Error) -> Error {

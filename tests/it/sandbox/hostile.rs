@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use evalctl::internal::sandbox::{Command, Ending, Limits, Role, Sandbox, SandboxSpec};
+use evalctl::internal::sandbox::{Command, Ending, Kind, Limits, Role, Sandbox, SandboxSpec};
 
 use super::{Place, eventually, exec, on, sh};
 
@@ -29,8 +29,9 @@ async fn confined(place: &Place, user: Option<&str>) -> Sandbox {
 async fn assert_can_be_graded(sandbox: &Sandbox) {
     sandbox.end_processes(Role::Agent).await.unwrap();
     sandbox.changes(&Default::default(), &Default::default()).await.unwrap();
-    // The relay, and the keeper and shell of this command.
-    assert_eq!(sh(sandbox, Role::Check, "set -- /proc/[0-9]*; echo $#").await, "3");
+    // The relay, and the keeper and shell of this command. A pod also has the relay's bridge.
+    let expected = if sandbox.kind() == Kind::Kubernetes { "4" } else { "3" };
+    assert_eq!(sh(sandbox, Role::Check, "set -- /proc/[0-9]*; echo $#").await, expected);
 }
 
 async fn the_agent_has_no_network_and_no_privilege(place: &Place) {
@@ -62,7 +63,9 @@ async fn endless_forking_is_contained_and_ended(place: &Place) {
 }
 
 async fn killing_everything_leaves_the_sandbox_working(place: &Place) {
-    for user in [None, Some("root")] {
+    // In a pod, root can kill the relay's bridge, as docs/kubernetes.md says.
+    let root = (place.backend.kind() != Kind::Kubernetes).then_some(Some("root"));
+    for user in [None].into_iter().chain(root) {
         let sandbox = confined(place, user).await;
         let script = "for signal in TERM ALRM SEGV STOP KILL; do kill -$signal 1; done; kill -9 -1; setsid sleep 600 & kill -9 $$";
         assert_eq!(exec(&sandbox, Role::Agent, script).await.ending, Ending::Signalled(9));

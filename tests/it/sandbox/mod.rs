@@ -2,10 +2,15 @@
 
 mod changes;
 mod commands;
+mod engine;
 mod files;
 mod hostile;
 mod images;
+#[cfg(feature = "kubernetes")]
+mod kubernetes;
 mod network;
+mod own_images;
+mod remote;
 
 use std::path::Path;
 use std::time::Duration;
@@ -14,32 +19,53 @@ use evalctl::internal::sandbox::{
     Backend, Command, Image, ImageSource, Kind, Output, Role, Sandbox, SandboxSpec, Settings, silent,
 };
 use evalctl::internal::tree::Tree;
+use futures_util::future::LocalBoxFuture;
 
 /// Makes a test of each named `async fn(Place)` for each of the given back ends.
 macro_rules! on {
     (every: $($case:ident),* $(,)?) => {
         on!(containers: $($case),*);
-        on!(@ local, Local, [], $($case),*);
+        on!(@ local, [], $($case),*);
     };
     (containers: $($case:ident),* $(,)?) => {
-        on!(@ docker, Docker, [], $($case),*);
+        on!(@ docker, [], $($case),*);
+        on!(@ podman, [#[ignore = "slow tier: scripts/test --all"]], $($case),*);
+        #[cfg(feature = "kubernetes")]
+        on!(@ kubernetes, [#[ignore = "slow tier: scripts/test --all"]], $($case),*);
     };
-    (@ $module:ident, $kind:ident, $attributes:tt, $($case:ident),*) => {
-        mod $module {
-            $(crate::sandbox::on!(@@ $kind, $attributes, $case);)*
+    (@ $place:ident, $attributes:tt, $($case:ident),*) => {
+        mod $place {
+            $(crate::sandbox::on!(@@ $place, $attributes, $case);)*
         }
     };
-    (@@ $kind:ident, [$(#[$attribute:meta])*], $case:ident) => {
-        #[tokio::test]
+    (@@ $place:ident, [$(#[$attribute:meta])*], $case:ident) => {
+        #[test]
         $(#[$attribute])*
-        async fn $case() {
-            let place = crate::sandbox::Place::new(evalctl::internal::sandbox::Kind::$kind).await;
-            super::$case(&place).await;
-            place.backend.shutdown().await;
+        fn $case() {
+            crate::sandbox::run_case(stringify!($place), |place| Box::pin(super::$case(place)));
         }
     };
 }
 pub(crate) use on;
+
+pub fn run_case(place: &str, case: fn(&Place) -> LocalBoxFuture<'_, ()>) {
+    let mut settings = settings();
+    let kind = match place {
+        "local" => Kind::Local,
+        "kubernetes" => Kind::Kubernetes,
+        _ => Kind::Docker,
+    };
+    if place == "podman" {
+        settings.docker.host = Some(std::env::var("EVALCTL_TEST_PODMAN").expect("run this under scripts/podman"));
+        // Its default network would add a bridge and firewall rules to the machine.
+        settings.docker.build_network = Some("host".into());
+    }
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let place = Place::with(kind, &settings).await;
+        case(&place).await;
+        place.backend.shutdown().await;
+    });
+}
 
 /// A back end with its stock image.
 pub struct Place {
@@ -48,7 +74,11 @@ pub struct Place {
 }
 
 pub fn settings() -> Settings {
-    Settings { cache_dir: Some(Path::new(env!("CARGO_TARGET_TMPDIR")).join("sandbox-cache")), ..Settings::default() }
+    let cache_dir = Some(Path::new(env!("CARGO_TARGET_TMPDIR")).join("sandbox-cache"));
+    let mut settings = Settings { cache_dir, ..Settings::default() };
+    // Only scripts/cluster sets this, so no test reaches a cluster of the developer's own.
+    settings.kubernetes.registry = std::env::var("EVALCTL_TEST_REGISTRY").ok();
+    settings
 }
 
 impl Place {
