@@ -37,6 +37,11 @@ impl<'a> Design<'a> {
         self.eval.cases.len().max(1) as u32
     }
 
+    /// How many attempts were planned.
+    pub fn attempts(&self) -> usize {
+        self.cell_names().count().saturating_mul(self.cases() as usize).saturating_mul(self.eval.runs as usize)
+    }
+
     pub fn cap(&self) -> Option<u32> {
         self.until_clear.then_some(self.eval.runs)
     }
@@ -122,7 +127,9 @@ impl<'a> Design<'a> {
             for (side, attempt) in arms.iter().enumerate().flat_map(|(side, arm)| arm.iter().map(move |it| (side, it)))
             {
                 let outcome = compared_outcome(attempt);
-                if outcome.is_scored() || outcome == Outcome::Error {
+                // One that is skipped with no cause did run, but had no check to decide it.
+                let ran = outcome != Outcome::Cancelled && (outcome != Outcome::Skipped || attempt.cause.is_none());
+                if ran {
                     rounds.entry(attempt.run).or_default().push((stratum, side, outcome));
                 }
             }

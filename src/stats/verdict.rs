@@ -46,11 +46,13 @@ pub fn eval_reasons(design: &Design, attempts: &[&Attempt], cells: &[Cell], comp
     let judged = |cell: &&Cell| !(design.compares() && cell.environment == CONTROL || diagnostic(&cell.environment));
 
     let mut found = unscored(attempts);
+    // A gate with nothing to go by is not met. Where attempts broke or are still to come, that says it already.
+    let explained = !found.is_empty() || attempts.len() < design.attempts();
     let deciding = comparisons.iter().filter(|comparison| comparison.diagnostic.is_none());
-    found.extend(deciding.filter_map(|comparison| of_comparison(comparison, min_lift)));
+    found.extend(deciding.filter_map(|comparison| of_comparison(comparison, min_lift, explained)));
     let cells = cells.iter().filter(judged);
     match gate.min_pass_rate {
-        Some(min) => found.extend(cells.filter_map(|cell| under_gate(cell, min))),
+        Some(min) => found.extend(cells.filter_map(|cell| under_gate(cell, min, explained))),
         None if gated => {}
         None if design.compares() => found.extend(cells.filter_map(never_passed)),
         None => found.extend(cells.filter_map(any_failed)),
@@ -77,10 +79,14 @@ fn unscored(attempts: &[&Attempt]) -> Vec<Found> {
     found
 }
 
-fn of_comparison(comparison: &Comparison, min_lift: Option<f64>) -> Option<Found> {
-    let (lift, [low, high]) = comparison.lift.zip(comparison.interval)?;
+fn of_comparison(comparison: &Comparison, min_lift: Option<f64>, explained: bool) -> Option<Found> {
     let variant = &comparison.variant;
     let harness = if comparison.pooled { "all harnesses together" } else { &comparison.harness };
+    let Some((lift, [low, high])) = comparison.lift.zip(comparison.interval) else {
+        let message =
+            format!("the gate asks for a lift of {variant} on {harness}, and no case was scored in both arms");
+        return (min_lift.is_some() && !explained).then_some((ReasonKind::MinLift, message));
+    };
     if comparison.verdict == ComparisonVerdict::Hurt {
         let size = format!("{} points, interval {} to {}", points(lift), points(low), points(high));
         return Some((ReasonKind::Hurt, format!("{variant} hurt on {harness} ({size})")));
@@ -92,9 +98,9 @@ fn of_comparison(comparison: &Comparison, min_lift: Option<f64>) -> Option<Found
     Some((ReasonKind::MinLift, message))
 }
 
-fn under_gate(cell: &Cell, min: f64) -> Option<Found> {
-    cell.pass_rate.filter(|&rate| rate < min - SLACK)?;
-    Some((ReasonKind::MinPassRate, format!("{}, and the gate asks for {}", standing(cell), percent(min))))
+fn under_gate(cell: &Cell, min: f64, explained: bool) -> Option<Found> {
+    let missed = cell.pass_rate.map_or(!explained, |rate| rate < min - SLACK);
+    missed.then(|| (ReasonKind::MinPassRate, format!("{}, and the gate asks for {}", standing(cell), percent(min))))
 }
 
 fn never_passed(cell: &Cell) -> Option<Found> {

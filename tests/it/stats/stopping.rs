@@ -42,6 +42,7 @@ fn a_hopeless_comparison_stops_before_the_cap() {
     assert_eq!((found.verdict, stop(&found).1), (CantTell, StopCause::Unlikely));
     assert!(stop(&found).0 < 50);
     assert_eq!(dispatch(pair(&"P".repeat(100), &"E".repeat(100))).attempts.len(), 6);
+    assert_eq!(dispatch(pair(&"s".repeat(100), &"P".repeat(100))).attempts.len(), 6);
 }
 
 #[test]

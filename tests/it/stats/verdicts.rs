@@ -63,6 +63,13 @@ fn min_lift_holds_for_the_lower_end() {
 }
 
 #[test]
+fn a_gate_with_nothing_to_go_by_is_missed() {
+    assert_ends(gated(pair("ss", "PP"), None, Some(0.1)), 1, &[MinLift]);
+    assert_ends(gated(pair("PP", "ss"), Some(0.5), None), 1, &[MinPassRate]);
+    assert_ends(gated(pair("PP", "EE"), Some(0.5), Some(0.1)), 2, &[AttemptError]);
+}
+
+#[test]
 fn a_diagnostic_arm_decides_nothing() {
     let rows = [(CONTROL, "PPPPPPPP"), ("with-skill", "PPPPPPPP"), ("placebo", "ffffffff")];
     let mut record = record(&rows.map(|(environment, letters)| ("agent", environment, "one", letters)));
