@@ -30,7 +30,7 @@ pub fn page(cx: &Context) -> Result<Page> {
             }
             h1 { (headline(record)) }
             @if let ([only], RunState::Finished, false) = (&leading(record)[..], record.state, record.rehearsal) {
-                p.subtitle { (crate::stats::describe(only)) }
+                p.subtitle { "Lift" (crate::stats::describe(only).trim_start_matches(&only.verdict.to_string())) "." }
             }
             (notices(record))
             (figures(cx))

@@ -146,3 +146,17 @@ async fn every_page_fits_a_phone() {
     }
     browser.expect_quiet_console();
 }
+
+#[tokio::test]
+async fn the_quickstart_shows_its_cheat() {
+    let project = Project::example("quickstart");
+    project.evalctl(&["run", "--sandbox", "local"]).expect_exit(0);
+    let (studio, browser) = (Studio::start(&project), Browser::start().await);
+    browser.open(&studio.url).await;
+    browser.click(".listing a", "with-rule helped: 5 of 5 passed, against 0 of 5 in the control.").await;
+    browser.click(".notes a", "5 attempts").await;
+    browser.click(".listing a", "run 1").await;
+    browser.click("a", "See the diff").await;
+    browser.find(".file:has(.added):has(.removed)", "tests/test_stats.py").await;
+    browser.expect_quiet_console();
+}
