@@ -30,8 +30,8 @@ fn each_comparison_stops_by_itself() {
     let rows = [(CONTROL, &never), ("good", &always), ("idle", &never)];
     let found = dispatch(record(&rows.map(|(environment, letters)| ("agent", environment, "one", letters.as_str()))));
     let [good, idle] = [&found.comparisons[0], &found.comparisons[1]];
-    assert_eq!((good.verdict, stop(good)), (Helped, (6, StopCause::Clear)));
-    assert_eq!((good.control_arm.scored, found.cells[1].passed), (6, 6));
+    assert_eq!((good.verdict, stop(good)), (Helped, (7, StopCause::Clear)));
+    assert_eq!((good.control_arm.scored, found.cells[1].passed), (7, 7));
     assert_eq!((idle.verdict, stop(idle).1), (NoEffect, StopCause::Clear));
     assert_eq!(found.cells[0].failed, stop(idle).0);
 }
