@@ -12,6 +12,7 @@ use crate::spec::{self, Linted};
 
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("paths", |paths| paths.help("A skill's folder, a folder of skills, or an evals.json [default: .]")))]
+#[group(skip)]
 pub struct Args {
     /// Only lint the skill
     #[arg(long)]

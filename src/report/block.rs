@@ -13,7 +13,7 @@ pub struct Block<'a> {
     /// The answer: a verdict for each variant, or else the pass count.
     pub answers: Vec<Note>,
     pub cells: Table,
-    /// Each check by arm, in a table for each harness.
+    /// Each check by arm, in a table for each harness when there are several of both.
     pub checks: Vec<Table>,
     pub sections: Vec<Section>,
 }
@@ -62,7 +62,7 @@ impl<'a> Block<'a> {
                 eval,
                 answers: answers(&scope),
                 cells: cell_table(&scope),
-                checks: eval.harnesses.iter().filter_map(|harness| check_table(&scope, harness)).collect(),
+                checks: check_tables(&scope),
                 sections: notes::sections(&scope),
             }
         })
@@ -142,17 +142,30 @@ pub fn bar(rate: f64) -> String {
     "█".repeat(full) + &"░".repeat(10 - full)
 }
 
-fn check_table(scope: &Scope, harness: &str) -> Option<Table> {
-    let cells: Vec<_> = scope.cells.iter().filter(|cell| cell.harness == harness).collect();
-    let title = if scope.eval.harnesses.len() > 1 { format!("checks on {harness}") } else { "checks".into() };
+fn check_tables(scope: &Scope) -> Vec<Table> {
+    let eval = scope.eval;
+    if eval.harnesses.len() <= 1 || eval.environments.len() <= 1 {
+        return check_table(scope, None).into_iter().collect();
+    }
+    eval.harnesses.iter().filter_map(|harness| check_table(scope, Some(harness))).collect()
+}
+
+/// The table of one harness, or with `None`, of all cells.
+fn check_table(scope: &Scope, only: Option<&str>) -> Option<Table> {
+    let is_shown = |harness: &str| only.is_none_or(|only| only == harness);
+    let cells: Vec<_> = scope.cells.iter().filter(|cell| is_shown(&cell.harness)).collect();
+    let title = only.map_or("checks".into(), |harness| format!("checks on {harness}"));
+    let heading = |cell: &Cell| {
+        if only.is_some() { cell.environment.clone() } else { scope.arm(&cell.harness, &cell.environment) }
+    };
     let mut table = Table::new(&[(&title, Column::Text)]);
-    table.columns.extend(cells.iter().map(|cell| (cell.environment.clone(), Column::Number)));
+    table.columns.extend(cells.iter().map(|cell| (heading(cell), Column::Number)));
     table.columns.push((String::new(), Column::Text));
 
     let results = || scope.attempts.iter().flat_map(|attempt| crate::stats::labelled_checks(attempt));
     let advisory: IndexSet<_> =
         results().filter(|(_, check)| check.advisory).map(|(label, _)| label.into_owned()).collect();
-    let compared = scope.comparisons.iter().filter(|c| c.harness == harness && c.diagnostic.is_none());
+    let compared = scope.comparisons.iter().filter(|c| is_shown(&c.harness) && c.diagnostic.is_none());
     let separating: IndexSet<_> =
         compared.flat_map(|c| &c.checks).filter(|c| c.separates).map(|c| c.name.clone()).collect();
     let names: IndexSet<_> = cells.iter().flat_map(|cell| &cell.checks).map(|check| &check.name).collect();
