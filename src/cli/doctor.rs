@@ -1,5 +1,7 @@
 //! `evalctl doctor`: checks what a run would need, and names the fix for each problem.
 
+mod checkup;
+
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -12,7 +14,7 @@ use crate::plan::{Grants, Plan, Request};
 use crate::record::store::Store;
 use crate::report::text::{clean, plural};
 use crate::sandbox::{Backend, Kind, Settings};
-use crate::spec::{self, Project, SandboxKind};
+use crate::spec::{self, HarnessChoice, Project, SandboxKind};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -21,6 +23,9 @@ pub struct Args {
     /// Check this sandbox, instead of the project's
     #[arg(long, value_enum)]
     sandbox: Option<SandboxKind>,
+    /// Rehearse this agent, with no key and at no cost, and show what works
+    #[arg(long, value_name = "AGENT[:MODEL]")]
+    harness: Option<HarnessChoice>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -61,7 +66,7 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
 
     let request = Request { paths: args.paths, sandbox: args.sandbox, ..Request::default() };
     let mut plan = None;
-    if findings.is_empty() {
+    if findings.is_empty() && args.harness.is_none() {
         match request.load(config).and_then(|loaded| Plan::new(loaded, &request)) {
             Ok(planned) => findings.extend(check_plan(plan.insert(planned))),
             Err(error) => findings.push(unplannable(Error::from_any(&error))),
@@ -70,6 +75,9 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     }
     let kind = plan.as_ref().map_or(args.sandbox.or(project.sandbox).unwrap_or_default(), |plan| plan.sandbox);
     findings.extend(check_sandbox(kind, &project, plan.as_ref()).await);
+    if let Some(choice) = args.harness.filter(|_| findings.iter().all(|finding| finding.status != Status::Problem)) {
+        findings.extend(checkup::check(choice, &project, args.sandbox, context.output).await?);
+    }
 
     let problems = findings.iter().filter(|finding| finding.status == Status::Problem).count();
     let result = serde_json::json!({ "ok": problems == 0, "findings": findings });

@@ -1,0 +1,127 @@
+//! `evalctl doctor --harness`: rehearses one agent on a built-in eval, and says what worked.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context as _, Result};
+
+use super::{Finding, Status};
+use crate::cli::Output;
+use crate::error::Error;
+use crate::harness::{Abilities, Catalog, Harness};
+use crate::model::Providers;
+use crate::plan::{Grants, Plan, Request};
+use crate::record::store::Store;
+use crate::record::{Attempt, ExposureKind, Fact, Outcome};
+use crate::run::{self, Interrupt, Run};
+use crate::spec::{self, Eval, HarnessChoice, Loaded, Project, SandboxKind};
+
+const SKILL: &str = "---\nname: checkup-notes\ndescription: Use when leaving a note about a checkup.\n---\n\
+                     Write each note on a line of its own, oldest first.\n";
+const FIRST_TURN: &str = r#"
+[[turns]]
+prompt = "Leave a note."
+solution = { files = { "notes.txt" = "one\n" }, reply = "Noted." }
+checks = [
+    { name = "shell tool", file = "notes.txt", advisory = true },
+    { name = "final message", reply = { equals = "Noted." }, advisory = true },
+    { name = "start", run = "true" },
+]
+"#;
+const SECOND_TURN: &str = r#"
+[[turns]]
+prompt = "Leave another."
+solution = { run = "echo two >> notes.txt", reply = "Noted again." }
+checks = [{ name = "second turn", reply = { equals = "Noted again." } }]
+"#;
+const FIX: &str = "compare the harness file with docs/harness-files.md; -vv shows each step";
+
+pub async fn check(mut choice: HarnessChoice, project: &Project, sandbox: Option<SandboxKind>, output: Output) -> Result<Vec<Finding>> {
+    let catalog = Catalog::load(project)?;
+    choice.model = choice.model.or_else(|| catalog.get(&choice.agent)?.rehearsal_model().map(str::to_owned));
+    let harness = catalog.resolve(&choice, &Providers::of(project)?)?;
+    let abilities = harness.agent().abilities();
+    if !abilities.rehearsal && !harness.providers().is_empty() {
+        let detail = format!("the scripted model cannot drive {choice}, so it was not tried");
+        let fix = Some("run an eval on it with --runs 1".into());
+        return Ok(vec![Finding { name: "agent".into(), status: Status::Warning, detail, fix }]);
+    }
+    Ok(match rehearse(&harness, project, sandbox, output).await {
+        Ok(attempt) => findings(&harness, abilities, &attempt),
+        Err(error) => vec![Finding::problem("agent", Error::from_any(&error), FIX)],
+    })
+}
+
+async fn rehearse(harness: &Harness, project: &Project, sandbox: Option<SandboxKind>, output: Output) -> Result<Attempt> {
+    let folder = tempfile::tempdir()?;
+    let evals = vec![eval(harness.agent().abilities(), folder.path())?];
+    // The project lends its harnesses, providers and engine, but not its profiles or budgets.
+    let project = Project { ci_profile: None, budget: Default::default(), settings: Default::default(), ..project.clone() };
+    let rehearse = !harness.providers().is_empty();
+    let request = Request { harness: vec![harness.name()], rehearse, sandbox, retries: Some(0), ..Request::default() };
+    let plan = Plan::new(Loaded { project, evals, warnings: Vec::new() }, &request)?;
+    let (grants, backend) = (Grants::of(&plan)?, run::connect(&plan).await?);
+    let observer = crate::cli::run::observer(output, false, true);
+    let run = Run { plan, grants, backend, observer, interrupt: Interrupt::on_signals()? };
+    run.start(&Store::new(folder.path()), None).await?.record.attempts.pop().context("no attempt ran")
+}
+
+/// Asks of the agent all that it claims to take.
+fn eval(abilities: Abilities, folder: &Path) -> Result<Eval> {
+    for (path, content) in [("checkup-notes/SKILL.md", SKILL), ("server/main.py", include_str!("checkup_server.py"))] {
+        let path = folder.join(path);
+        fs::create_dir_all(path.parent().unwrap_or(folder))?;
+        fs::write(path, content)?;
+    }
+    let parts = [
+        (true, "name = 'checkup'\ntimeout = '3m'\n[environment]\n"),
+        (abilities.rules, "rules = ['Keep every note shorter than a lighthouse is tall.']\n"),
+        (abilities.skills, "skills = ['checkup-notes']\n"),
+        (abilities.mcp, "mcp.checkup = { command = 'python3', args = ['server/main.py'] }\n"),
+        (true, FIRST_TURN),
+        (abilities.turns && abilities.rehearsal, SECOND_TURN),
+    ];
+    let text: String = parts.iter().filter(|(is_wanted, _)| *is_wanted).map(|(_, part)| *part).collect();
+    spec::parse_eval(&text, folder)
+}
+
+fn findings(harness: &Harness, abilities: Abilities, attempt: &Attempt) -> Vec<Finding> {
+    let judged = |name: &str, works: bool, detail: String| match works {
+        true => Finding::ok(name, detail),
+        false => Finding { name: name.into(), status: Status::Problem, detail, fix: Some(FIX.into()) },
+    };
+    let version = harness.agent().version().map(|version| format!(" {version}")).unwrap_or_default();
+    let has_run = attempt.outcome.is_scored() && attempt.stop == Some(crate::record::Stop::Finished);
+    let detail = if has_run { format!("{}{version} runs", harness.agent().name()) } else { attempt.reason.clone() };
+    let mut findings = vec![judged("agent", has_run, detail)];
+    if !abilities.rehearsal || attempt.turns.is_empty() {
+        return findings;
+    }
+    for check in attempt.checks.iter().filter(|check| check.name != "start") {
+        let works = check.outcome == Outcome::Pass;
+        findings.push(judged(&check.name, works, if works { "works".into() } else { check.message.clone() }));
+    }
+    if let Some(calls) = attempt.tool_calls() {
+        findings.push(judged("transcript", calls > 0, format!("{calls} tool calls were reported")));
+    }
+    let tokens = attempt.usage.map_or(0, |usage| usage.tokens());
+    findings.push(judged("tokens", tokens > 0, format!("the gateway counted {tokens}")));
+    for item in &attempt.exposure {
+        let (name, works, detail) = match (item.kind, item.offered, item.used) {
+            (ExposureKind::Rule, offered, _) => ("rules", offered == Fact::Yes, seen(offered).into()),
+            (ExposureKind::Skill, Fact::Yes, Fact::Yes) => ("skills", true, format!("{}, and loaded", seen(Fact::Yes))),
+            (ExposureKind::Skill, offered, _) => ("skills", false, format!("{}, and not loaded", seen(offered))),
+            (ExposureKind::Mcp, offered, _) => ("MCP", offered != Fact::No, format!("started, and {}", seen(offered))),
+        };
+        findings.push(judged(name, works, detail));
+    }
+    findings
+}
+
+fn seen(offered: Fact) -> &'static str {
+    match offered {
+        Fact::Yes => "offered to the model",
+        Fact::No => "not offered to the model",
+        Fact::Unknown => "not known to be offered to the model",
+    }
+}
