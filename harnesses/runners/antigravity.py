@@ -9,6 +9,7 @@ import json
 import os
 import site
 import sys
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,7 @@ def mcp_server(name: str, entry: dict[str, Any]) -> Any:
 def model(settings: dict[str, Any]) -> Any:
     options = types.GeminiModelOptions(thinking_level=settings["effort"] or None)
     endpoint = types.GeminiAPIEndpoint(base_url=settings["base_url"], options=options)
-    return types.ModelTarget(name=settings["model"] or None, endpoint=endpoint)
+    return types.ModelTarget(name=settings["model"], endpoint=endpoint)
 
 
 def configuration(folder: Path, conversation: str | None, reporter: "Reporter") -> Any:
@@ -48,14 +49,14 @@ def configuration(folder: Path, conversation: str | None, reporter: "Reporter") 
     disabled = ["generate_image", "ask_question"] + ([] if settings["web_search"] else ["search_web"])
 
     async def keep_result(result: Any) -> None:
-        reporter.results[result.step_id] = result.result
+        if result.server_name:
+            reporter.pair(result.server_name, str(result.name), output=str(result.result))
 
     return sdk.LocalAgentConfig(
         model=model(settings),
         policies=[policy.allow_all()],
         capabilities=types.CapabilitiesConfig(disabled_tools=disabled),
         hooks=[hooks.post_tool_call(keep_result)],
-        # File tools work only here, and a skill is used by reading its file.
         workspaces=[os.getcwd()],
         system_instructions=rules.read_text(encoding="utf-8") if rules.exists() else None,
         skills_paths=[str(skills)] if skills.exists() else [],
@@ -69,7 +70,7 @@ class Reporter:
     """Turns steps, which repeat until they are over, into events."""
 
     def __init__(self) -> None:
-        self.results: dict[str, object] = {}
+        self.unpaired: dict[tuple[str, str, str], list[str]] = defaultdict(list)
         self.finished: set[str] = set()
 
     def report(self, step: Any) -> None:
@@ -95,9 +96,18 @@ class Reporter:
         mcp = {"server": call.server_name, "tool": name} if call.server_name else None
         command = arguments.get("command_line") if name == "run_command" else None
         emit("tool_call", id=call.id, name=name, input=arguments, command=command, mcp=mcp)
-        if is_over:
-            text = output or self.results.pop(call.step_id, None) or step.error or ""
-            emit("tool_result", id=call.id, output=str(text), is_error=failed, exit_code=exit_code)
+        if is_over and mcp and not failed:
+            self.pair(call.server_name, name, id=call.id)
+        elif is_over:
+            emit("tool_result", id=call.id, output=output or step.error, is_error=failed, exit_code=exit_code)
+
+    def pair(self, server: str, tool: str, **half: str) -> None:
+        """An MCP result reaches a hook, before or after its step and under another id, so they are paired in order."""
+        for field, value in half.items():
+            self.unpaired[server, tool, field].append(value)
+        ids, outputs = self.unpaired[server, tool, "id"], self.unpaired[server, tool, "output"]
+        if ids and outputs:
+            emit("tool_result", id=ids.pop(0), output=outputs.pop(0))
 
 
 async def run_turn(folder: Path, conversation: str | None) -> None:

@@ -28,6 +28,7 @@ pub struct Agent {
 
 impl Agent {
     pub(super) fn from_file(name: &str, text: &str, file: HarnessFile, files: Tree) -> Agent {
+        let files = runnable(&files);
         let hash = Fingerprint::default().with(text).with(files.hash()).finish();
         Agent { name: name.to_owned(), kind: Kind::File, file, files, command: None, hash, filter: OnceLock::new() }
     }
@@ -43,7 +44,7 @@ impl Agent {
         let description = command.description.as_deref().unwrap_or("A command from evalctl.toml");
         let mut agent = Agent::plain(name, Kind::Command, description);
         agent.file.run.protocol = if command.acp { Protocol::Acp } else { Protocol::Stdin };
-        Agent { files: command.files.clone(), command: Some(command.clone()), hash: command.hash(), ..agent }
+        Agent { files: runnable(&command.files), command: Some(command.clone()), hash: command.hash(), ..agent }
     }
 
     pub fn name(&self) -> &str {
@@ -75,6 +76,11 @@ impl Agent {
         }
     }
 
+    /// The model to try it with, for an agent that has no default.
+    pub fn rehearsal_model(&self) -> Option<&str> {
+        self.file.rehearsal.as_ref()?.model.as_deref()
+    }
+
     /// How the scripted model calls its tools.
     pub fn dialect(&self) -> Option<Dialect> {
         Some(Dialect { calls: self.file.rehearsal.clone()?, skills_folder: self.file.home.skills.clone() })
@@ -92,4 +98,16 @@ impl Agent {
             Err(message) => Err(anyhow!("the transcript filter of `{}` is wrong: {message}", self.name)),
         }
     }
+}
+
+/// Scripts as Linux needs them. A checkout on Windows has no execute bits, and may have other line ends.
+fn runnable(files: &Tree) -> Tree {
+    let mut runnable = files.clone();
+    for (path, content) in files.files() {
+        let script = std::str::from_utf8(content).map(|text| text.trim_start_matches('\u{feff}'));
+        if let Some(script) = script.ok().filter(|text| text.starts_with("#!")) {
+            runnable.add_script(path, script.replace("\r\n", "\n"));
+        }
+    }
+    runnable
 }

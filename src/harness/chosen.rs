@@ -129,12 +129,9 @@ impl Harness {
     pub fn rehearsal(&self, case: &Case, environment: &Environment) -> Script {
         let script = Script::new(Vec::from_iter(self.agent.dialect()));
         let script = environment.skills.iter().fold(script, |script, skill| script.skill(&skill.name));
-        case.turns.iter().fold(script, |script, turn| {
-            script.turn(turn.solution.iter().flat_map(|solution| {
-                let reply = solution.reply.clone().map_or(Step::SayOutput, Step::Say);
-                [Step::shell(solution::REHEARSAL_COMMAND), reply]
-            }))
-        })
+        // Every turn looks the same, since a turn may open a new conversation: what differs is staged in the sandbox.
+        let steps = if case.has_solution() { vec![Step::shell(solution::REHEARSAL_COMMAND), Step::SayOutput] } else { Vec::new() };
+        case.turns.iter().fold(script, |script, _| script.turn(steps.clone()))
     }
 }
 

@@ -10,7 +10,7 @@ use super::template::render;
 use super::{Harness, Setup, Variables};
 use crate::gateway::Session;
 use crate::model::{CredentialKind, Provider, Providers, Wire};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Role, Sandbox};
 use crate::spec::{Environment, McpTransport};
 use crate::tree::Tree;
 
@@ -20,6 +20,8 @@ pub(super) struct Context {
     dir: String,
     home: String,
     workspace: String,
+    /// The agent's `PATH`.
+    path: String,
     model: String,
     effort: String,
     web_search: bool,
@@ -95,6 +97,7 @@ impl Context {
             dir: paths.agent.clone(),
             home: paths.home.clone(),
             workspace: paths.workspace.clone(),
+            path: env.get("PATH").cloned().or_else(|| sandbox.var(Role::Agent, "PATH")).unwrap_or_default(),
             model: harness.model().unwrap_or_default().to_owned(),
             effort: harness.effort().unwrap_or_default().to_owned(),
             web_search: harness.web_search(),
@@ -103,6 +106,11 @@ impl Context {
             conversation: uuid::Uuid::new_v4().to_string(),
             ..Context::default()
         }
+    }
+
+    /// Makes the next turn the first of a new conversation.
+    pub fn forget(&mut self) {
+        (self.turn, self.session, self.conversation) = (0, String::new(), uuid::Uuid::new_v4().to_string());
     }
 
     pub fn values(&self) -> Value {

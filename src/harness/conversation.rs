@@ -15,7 +15,7 @@ use super::tools::{Given, Tally};
 use super::{Harness, Kind, Setup, Stop, TurnOutput, mcp, solution};
 use crate::record::ToolUse;
 use crate::sandbox::{Command, Ending, Process, Role, Sandbox};
-use crate::spec::Turn;
+use crate::spec::{Solution, Turn};
 
 /// Where a command's own files go, from the agent's home.
 const COMMAND_FILES: &str = ".evalctl/command";
@@ -25,6 +25,7 @@ pub struct Conversation {
     driver: Driver,
     given: Given,
     tally: Tally,
+    turns: u32,
     keep_servers: bool,
 }
 
@@ -71,7 +72,7 @@ impl Harness {
         }
         let (harness, sandbox) = (self.clone(), sandbox.clone());
         let driver = Driver { harness, sandbox, context, rehearse: setup.rehearse, acp: None };
-        Ok(Conversation { driver, tally: Tally::new(&given), given, keep_servers: setup.keep_servers })
+        Ok(Conversation { driver, tally: Tally::new(&given), given, turns: 0, keep_servers: setup.keep_servers })
     }
 }
 
@@ -79,8 +80,13 @@ impl Conversation {
     /// Runs the next turn. However it ends, what the agent did so far is returned.
     pub async fn turn(&mut self, turn: &Turn, cancel: &CancellationToken) -> TurnOutput {
         let halt = Halt { cancel, keep_servers: self.keep_servers };
+        if turn.new_conversation {
+            self.end().await;
+            self.driver.context.forget();
+        }
+        self.turns += 1;
         self.driver.context.turn += 1;
-        let mut collector = Collector::new(self.driver.context.turn, turn.prompt.as_deref(), &self.given);
+        let mut collector = Collector::new(self.turns, turn.prompt.as_deref(), &self.given);
         let ran = self.driver.run(turn, &halt, &mut collector).await;
         let ran = ran.unwrap_or_else(|error| Ran::without_process(Stop::Broken(format!("{error:#}"))));
         let stop = self.driver.judge_stop(&ran, &collector);
@@ -121,8 +127,13 @@ impl Conversation {
 impl Driver {
     async fn run(&mut self, turn: &Turn, halt: &Halt<'_>, collector: &mut Collector<'_>) -> Result<Ran> {
         let (kind, prompt) = (self.harness.kind(), turn.prompt.as_deref().unwrap_or_default());
-        let applies = kind == Kind::Solution || (self.rehearse && self.harness.agent.abilities().rehearsal);
-        let apply = match turn.solution.as_ref().filter(|_| applies) {
+        let nothing = Solution::default();
+        let solution = match kind {
+            Kind::Solution => turn.solution.as_ref(),
+            _ if self.rehearse && self.harness.agent.abilities().rehearsal => turn.solution.as_ref().or(Some(&nothing)),
+            _ => None,
+        };
+        let apply = match solution {
             Some(solution) => Some((solution::stage(&self.sandbox, solution).await?, solution)),
             None => None,
         };

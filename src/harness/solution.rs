@@ -19,19 +19,26 @@ pub(super) const REHEARSAL_COMMAND: &str = "sh ~/.evalctl/solution/rehearse.sh";
 pub(super) async fn stage(sandbox: &Sandbox, solution: &Solution) -> Result<Command> {
     let folder = format!("{}/{FOLDER}", sandbox.paths().home);
     let apply = format!("{folder}/apply.sh");
-    let [open, close] = OUTPUT_FENCE;
-    let rehearse = format!("echo '{open}'\nsh {}\nstatus=$?\necho\necho '{close}'\nexit $status\n", quote(&apply)?);
     let mut tree = Tree::new();
     tree.mount("files", &solution.files);
     tree.add_file("run.sh", solution.run.clone().unwrap_or_default());
     tree.add_file("apply.sh", apply_script(&folder, &sandbox.paths().workspace, &solution.files)?);
-    tree.add_file("rehearse.sh", rehearse);
+    tree.add_file("rehearse.sh", rehearsal_script(solution));
+    if let Some(reply) = &solution.reply {
+        tree.add_file("reply", reply.clone());
+    }
     if !solution.system_files.is_empty() {
         sandbox.put("/", &solution.system_files, Role::Setup).await?;
     }
     sandbox.remove(std::slice::from_ref(&folder)).await?;
     sandbox.put(&folder, &tree, Role::Agent).await?;
     Ok(Command::new(Role::Agent, ["sh", &apply]))
+}
+
+/// Applies the solution, then prints its final message for the scripted model to repeat.
+fn rehearsal_script(solution: &Solution) -> String {
+    let ([open, close], message) = (OUTPUT_FENCE, if solution.reply.is_some() { "reply" } else { "output" });
+    format!("cd ~/{FOLDER}\nsh apply.sh > output\nstatus=$?\necho '{open}'\ncat {message}\necho\necho '{close}'\nexit $status\n")
 }
 
 fn apply_script(folder: &str, workspace: &str, files: &Tree) -> Result<String> {

@@ -123,8 +123,8 @@ type Outgoing = Request<Full<Bytes>>;
 impl Road<'_> {
     /// A connection to a host that the sandbox reaches without its proxy. One that is still starting is waited for.
     async fn dial_directly(&self, host: &str, port: u16) -> Result<Option<Stream>> {
-        let is_listed = self.variables.get("NO_PROXY").is_some_and(|hosts| hosts.split(',').any(|own| own == host));
-        if !is_listed && !is_loopback_host(host) {
+        let is_listed = |hosts: &String| hosts.split(',').any(|own| own == host.trim_matches(['[', ']']));
+        if !self.variables.get("NO_PROXY").is_some_and(is_listed) {
             return Ok(None);
         }
         let address = self.address_of(host).await?;

@@ -11,6 +11,8 @@ use crate::harness::template::render;
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ToolCalls {
+    /// The model that `evalctl doctor --harness` names, for an agent that needs one named.
+    pub model: Option<String>,
     /// Ways to run `command` in a shell. The first whose tool the request offers is taken.
     pub shell: Vec<CallTemplate>,
     /// Loads the skill `name`. Without it, the shell reads the skill's `SKILL.md`.

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+const LONGEST_KEPT_TEXT: usize = 4 << 20;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Format {
     Messages,
@@ -32,7 +34,7 @@ impl Format {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Request {
     pub format: Format,
     pub model: String,
@@ -69,7 +71,7 @@ impl Request {
         for item in history {
             collect_tools(&item["tools"], &mut request.tools);
             match (calls_in(item), is_model_text(item)) {
-                (0, true) => (request.turns_ended, request.calls_made) = (request.turns_ended + 1, 0),
+                (0, true) => request.advance(true),
                 (0, false) if request.turns_ended + request.calls_made == 0 => collect_text(item, &mut request.opening),
                 (calls, _) => request.calls_made += calls,
             }
@@ -77,11 +79,31 @@ impl Request {
         request
     }
 
+    /// Completes a request that holds only what is new, from the `earlier` one as it stood after its reply.
+    pub fn continuing(self, earlier: &Request) -> Request {
+        let tools = if self.tools.is_empty() { earlier.tools.clone() } else { self.tools };
+        // A conversation that never ends repeats itself, and must not grow for ever.
+        let kept = earlier.text.floor_char_boundary(LONGEST_KEPT_TEXT);
+        Request { tools, text: format!("{}{}", &earlier.text[..kept], self.text), streams: self.streams, ..earlier.clone() }
+    }
+
+    /// Moves past the model's reply.
+    pub fn advance(&mut self, ends_turn: bool) {
+        (self.turns_ended, self.calls_made) =
+            if ends_turn { (self.turns_ended + 1, 0) } else { (self.turns_ended, self.calls_made + 1) };
+    }
+
     /// Whether the skill is listed, in any of the ways in which agents list one.
     pub fn offers_skill(&self, name: &str) -> bool {
         let forms = [("/", "/SKILL.md"), (">", "<"), ("- ", ":"), ("- ", "\n"), (" ", " - ")];
         forms.iter().any(|(before, after)| self.opening.contains(&format!("{before}{name}{after}")))
     }
+}
+
+/// The number of the reply that the request continues, when it leaves the history to the provider.
+pub(super) fn continued_reply(body: &Value) -> Option<usize> {
+    let id = body["thread"]["previous_message_id"].as_str().or(body["previous_response_id"].as_str())?;
+    id.rsplit_once('_')?.1.parse().ok()
 }
 
 fn list(value: &Value) -> &[Value] {
@@ -108,10 +130,12 @@ fn is_model_text(item: &Value) -> bool {
 }
 
 fn collect_tools(tools: &Value, names: &mut Vec<String>) {
-    for tool in list(tools) {
+    // Gemini also takes one group of tools without a list around it.
+    for tool in list(tools).iter().chain(tools.is_object().then_some(tools)) {
         names.extend(tool["name"].as_str().or(tool["function"]["name"].as_str()).map(str::to_owned));
-        collect_tools(&tool["functionDeclarations"], names);
-        collect_tools(&tool["tools"], names);
+        for key in ["functionDeclarations", "function_declarations", "tools"] {
+            collect_tools(&tool[key], names);
+        }
     }
 }
 

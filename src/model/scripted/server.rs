@@ -1,5 +1,6 @@
 //! Serves a script over HTTP on loopback, and keeps count of what it sent.
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
@@ -21,10 +22,11 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Tokens;
 use super::reply::{Content, Reply, error_body};
-use super::request::{Format, Request, text_of};
+use super::request::{Format, Request, continued_reply, text_of};
 use super::script::{Fault, Move, Script};
 
 const MAX_REQUEST_BYTES: usize = 64 << 20;
+const MOST_REMEMBERED: usize = 32;
 
 type Body = UnsyncBoxBody<Bytes, io::Error>;
 
@@ -69,6 +71,8 @@ struct Tally {
     model_requests: usize,
     sent: Tokens,
     requests: Vec<SeenRequest>,
+    /// Where each of the latest replies left its conversation, by the reply's number.
+    places: BTreeMap<usize, Request>,
 }
 
 impl ScriptedModel {
@@ -123,7 +127,14 @@ impl Shared {
         let path = head.uri.path();
         let response = match Format::of_path(path) {
             _ if head.headers.contains_key(header::UPGRADE) => refusal(426),
-            Some(format) if body.is_object() => self.answer_model(&Request::read(format, path, &body)),
+            Some(format) if body.is_object() => {
+                let request = Request::read(format, path, &body);
+                match continued_reply(&body).map(|number| self.tally().places.get(&number).cloned()) {
+                    None => self.answer_model(&request),
+                    Some(Some(earlier)) => self.answer_model(&request.continuing(&earlier)),
+                    Some(None) => refusal(404),
+                }
+            }
             Some(_) => refusal(400),
             None => refusal(404),
         };
@@ -153,7 +164,13 @@ impl Shared {
                 return broken(fault, &reply(Content::Text("A reply that never ends".into())), request);
             }
         };
-        let sent = &mut self.tally().sent;
+        let (mut tally, mut place) = (self.tally(), request.clone());
+        place.advance(matches!(content, Content::Text(_)));
+        tally.places.insert(number, place);
+        if tally.places.len() > MOST_REMEMBERED {
+            tally.places.pop_first();
+        }
+        let sent = &mut tally.sent;
         sent.input += tokens.input;
         sent.cache_read += tokens.cache_read;
         sent.output += tokens.output;
