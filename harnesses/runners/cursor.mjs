@@ -5,14 +5,16 @@ import { mkdirSync, readFileSync } from "node:fs";
 import process from "node:process";
 import { text } from "node:stream/consumers";
 
-import { Agent, Cursor } from "@cursor/sdk";
+// Only the sandbox has the SDK, so the type checker is not asked to find it.
+const SDK = "@cursor/sdk";
+const { Agent, Cursor } = await import(SDK);
 
 /**
  * @typedef {object} Settings
  * @property {string} model
  * @property {string} effort
  * @property {boolean} webSearch
- * @property {Record<string, import("@cursor/sdk").McpServerConfig>} mcp
+ * @property {Record<string, object>} mcp
  * @property {string} notes The folder that holds the rules.
  */
 
@@ -24,11 +26,12 @@ function print(message) {
 /**
  * Models name their effort setting differently, so it is found by its values.
  * @param {Settings} settings
- * @returns {Promise<import("@cursor/sdk").ModelSelection>}
  */
 async function selectModel({ model, effort }) {
   if (!effort) return { id: model };
-  const listed = (await Cursor.models.list()).find(({ id, aliases }) => id === model || aliases?.includes(model));
+  /** @type {{ id: string, aliases?: string[], parameters?: { id: string, values: { value: string }[] }[] }[]} */
+  const models = await Cursor.models.list();
+  const listed = models.find(({ id, aliases }) => id === model || aliases?.includes(model));
   const parameter = listed?.parameters?.find(({ values }) => values.some(({ value }) => value === effort));
   if (!parameter) throw new Error(`${model} has no effort "${effort}"`);
   return { id: model, params: [{ id: parameter.id, value: effort }] };
@@ -42,7 +45,6 @@ async function runTurn(settings, agentId) {
   // Over HTTP/2 the SDK ignores the proxy.
   Cursor.configure({ local: { useHttp1ForAgent: true } });
   mkdirSync(settings.notes, { recursive: true });
-  /** @type {import("@cursor/sdk").AgentOptions} */
   const options = {
     apiKey: process.env.CURSOR_API_KEY,
     model: await selectModel(settings),
