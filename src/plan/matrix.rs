@@ -32,7 +32,7 @@ impl Request {
             names: or_else(asked.names, &profile.filter.names),
             tags: or_else(asked.tags, &profile.filter.tags),
         };
-        crate::spec::load(&self.paths, config, &filter)
+        self.adjust(crate::spec::load(&self.paths, config, &filter)?)
     }
 }
 
@@ -74,6 +74,7 @@ impl Plan {
             providers,
             prices,
         };
+        plan.choose_judge(request)?;
         review::refuse_unsound(&plan)?;
         super::services::refuse_unfit(&plan)?;
         plan.warnings.extend(review::warnings(&plan));

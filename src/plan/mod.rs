@@ -7,6 +7,7 @@ mod estimate;
 mod grants;
 mod header;
 mod matrix;
+mod overrides;
 mod request;
 mod review;
 mod services;

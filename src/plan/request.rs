@@ -34,6 +34,18 @@ pub struct Request {
     /// Use a scripted model that applies each eval's solution: no key, no cost, and no result
     #[arg(long, help_heading = "What runs")]
     pub rehearse: bool,
+    /// Run no agent, and grade the working tree's difference from this git ref
+    #[arg(long, value_name = "REF", conflicts_with_all = ["rehearse", "against"], help_heading = "What runs")]
+    pub base: Option<String>,
+    /// Give the control each variant's skill as it was at this git ref
+    #[arg(long, value_name = "REF", help_heading = "What runs")]
+    pub against: Option<String>,
+    /// Use this judge instead of the one in evalctl.toml
+    #[arg(long, value_name = "PROVIDER/MODEL", help_heading = "What runs")]
+    pub judge: Option<String>,
+    /// Arguments for the runner of each `tests` check
+    #[arg(last = true, value_name = "RUNNER_ARGS")]
+    pub runner_args: Vec<String>,
 
     /// Where attempts run [default: docker]
     #[arg(long, value_enum, help_heading = "How it runs")]

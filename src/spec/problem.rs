@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use serde::{Serialize, Serializer};
@@ -25,6 +25,14 @@ pub struct Source {
     /// The folder that its relative paths start from.
     pub dir: PathBuf,
     pub text: String,
+    /// Where each line ends. Found once, since a file of cases asks for a line in every row.
+    line_ends: OnceLock<Vec<usize>>,
+}
+
+impl Source {
+    pub fn new(name: String, dir: &Path, text: String) -> Arc<Self> {
+        Arc::new(Self { name, dir: dir.to_owned(), text, line_ends: OnceLock::new() })
+    }
 }
 
 /// A stretch of a file, or by default nowhere. All locations are equal, so that none affects a comparison.
@@ -43,12 +51,12 @@ impl Location {
 
     /// A stretch of a text that was read elsewhere.
     pub fn in_text(name: &str, text: &str, span: Range<usize>) -> Self {
-        Self::new(&Arc::new(Source { name: name.into(), dir: PathBuf::new(), text: text.into() }), span)
+        Self::new(&Source::new(name.into(), Path::new(""), text.into()), span)
     }
 
     /// A whole file or folder, with no line.
     pub(super) fn of_path(name: String, dir: &Path) -> Self {
-        Self::new(&Arc::new(Source { name, dir: dir.to_owned(), text: String::new() }), 0..0)
+        Self::new(&Source::new(name, dir, String::new()), 0..0)
     }
 
     pub fn file(&self) -> Option<&str> {
@@ -57,7 +65,9 @@ impl Location {
 
     /// Counted from 1.
     pub fn line(&self) -> Option<usize> {
-        self.text().map(|text| text[..self.span.start].matches('\n').count() + 1)
+        let (source, text) = (self.source.as_ref()?, self.text()?);
+        let ends = source.line_ends.get_or_init(|| memchr::memchr_iter(b'\n', text.as_bytes()).collect());
+        Some(ends.partition_point(|end| *end < self.span.start) + 1)
     }
 
     pub fn problem(&self, message: impl Into<String>) -> Problem {

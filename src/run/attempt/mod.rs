@@ -4,6 +4,7 @@ mod clock;
 mod exposure;
 mod fresh;
 mod services;
+mod prelude;
 mod turn;
 
 use anyhow::Result;
@@ -171,12 +172,16 @@ impl<'a> Trial<'a> {
             keep_servers: task.plan.eval.keep_servers,
         };
         uplink.session.enter(Phase::Agent);
+        self.prepare_turn(0, bench).await?;
         let mut conversation =
             self.unless_interrupted(Cause::Agent, Box::pin(task.harness.start(&bench.sandbox, setup))).await?;
 
         for index in 0..task.case.turns.len() {
             if index > 0 {
                 uplink.session.enter(Phase::Agent);
+                if !self.prepare_turn(index, bench).await? {
+                    break;
+                }
             }
             let mut work = self.take_turn(index, bench, &mut conversation).await;
             let is_last = index + 1 == task.case.turns.len() || work.is_err() || self.was_cut_short();

@@ -143,7 +143,7 @@ impl Reader {
     pub fn data_source(&self, path: &Path) -> Option<Arc<Source>> {
         let source = self.source(path)?;
         let Some(text) = syntax::unfenced(&source.text) else { return Some(source) };
-        Some(Arc::new(Source { name: source.name.clone(), dir: source.dir.clone(), text }))
+        Some(Source::new(source.name.clone(), &source.dir, text))
     }
 
     pub fn source_of(&self, name: String, dir: &Path, bytes: &[u8]) -> Arc<Source> {
@@ -152,7 +152,7 @@ impl Reader {
             let warning = Location::of_path(name.clone(), dir).warning("it is not UTF-8, and was read as Windows-1252");
             self.report(warning.hint("save it as UTF-8"));
         }
-        Arc::new(Source { name, dir: dir.to_owned(), text })
+        Source::new(name, dir, text)
     }
 
     pub fn parse(&self, source: &Arc<Source>, syntax: Syntax) -> Option<Node> {

@@ -133,7 +133,7 @@ fn declared_name(tree: &Tree) -> Option<String> {
 
 /// What a `SKILL.md` says, with no word of its faults.
 pub fn name_and_body(bytes: &[u8]) -> (Option<String>, String) {
-    let source = Arc::new(Source { text: syntax::decode(bytes).0, ..Source::default() });
+    let source = Source::new(String::new(), Path::new(""), syntax::decode(bytes).0);
     let Some((head, body)) = front_matter(&source.text) else { return (None, source.text.clone()) };
     let node = Syntax::Yaml.parse(&source, head.clone(), &mut Vec::new()).or_else(|| plain_lines(&source, head));
     (node.and_then(|node| Some(node.get("name")?.scalar()?.trim().to_owned())), source.text[body..].to_owned())

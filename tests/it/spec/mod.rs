@@ -1,5 +1,6 @@
 //! Eval files, settings, other tools' formats, and the commands that read and write them.
 
+mod base;
 mod cases;
 mod environments;
 mod files;
