@@ -266,7 +266,9 @@ impl<'a> Regrader<'a> {
     async fn grade(&self, attempt: &'a Attempt) -> Result<(Graded, Aliases)> {
         let today = self.today(attempt)?;
         let mut turns = score::stored::turns(attempt, self.run)?;
-        turns.iter_mut().for_each(|work| work.changes.files.retain(|change| !today.eval.ignore.is_match(&change.path)));
+        for changes in turns.iter_mut().flat_map(|work| work.redacted_changes.iter_mut().chain([&mut work.changes])) {
+            changes.files.retain(|change| !today.eval.ignore.is_match(&change.path));
+        }
         let replay =
             Replay { earlier: &attempt.checks, same_workspace: today.same_workspace, keep_judge: self.keep_judge };
         let no_agent =

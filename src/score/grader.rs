@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use anyhow::Result;
 use futures_util::future::join_all;
 
-use super::checks::{Scene, reward};
+use super::checks::{Scene, changes, reward};
 use super::finding::{Answer, Finding};
 use super::judge::{Brief, Judge, Trouble};
 use super::text::{count, cut, line};
@@ -249,7 +249,8 @@ impl Replay<'_> {
             kind => kind.exec().is_some() && !task.eval.ignore.is_empty(),
         };
         let fails_for_a_gap = may_lack_files && earlier.outcome == Outcome::Pass && result.outcome == Outcome::Fail;
-        if result.not_redone || fails_for_a_gap {
+        let passes_for_a_gap = changes::guarded_paths(earlier).any(|path| task.eval.ignore.is_match(path));
+        if result.not_redone || fails_for_a_gap || passes_for_a_gap {
             CheckResult { not_redone: true, turn: result.turn, ..earlier.clone() }
         } else {
             result

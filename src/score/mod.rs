@@ -52,6 +52,8 @@ pub struct Task<'a> {
 pub struct Work {
     /// Against the workspace after `setup`, captured before any check of this turn ran.
     pub changes: Changes,
+    /// For stored work: `changes` with the text that is left of redacted files, which is all that a judge ever sees.
+    pub redacted_changes: Option<Changes>,
     /// This turn's part of the transcript.
     pub events: Vec<Event>,
     /// The final message.

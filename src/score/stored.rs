@@ -29,10 +29,12 @@ pub fn turns(attempt: &Attempt, run: &StoredRun) -> Result<Vec<Work>> {
         // Large files are known by their missing content. Any other cut hides paths.
         let paths_cut = turn.cut.iter().flat_map(|cut| cut.split("; ")).any(|part| !part.starts_with("the content of"));
         let files = if is_last { &attempt.changes } else { &turn.changes };
+        let is_redacted = files.iter().flat_map(|file| file.before.iter().chain(&file.after)).any(|side| side.redacted);
         let calls = events.iter().filter_map(Event::tool_call).count() as u64;
         let uncounted = attempt.tool_calls().filter(|_| attempt.turns.len() == 1).map_or(0, u64::from);
         Work {
-            changes: changes(files, paths_cut, run),
+            changes: changes(files, paths_cut, run, false),
+            redacted_changes: is_redacted.then(|| changes(files, paths_cut, run, true)),
             reply,
             reply_cut,
             tool_calls: attempt.tools.as_ref().map(|_| calls.max(uncounted)),
@@ -51,7 +53,7 @@ pub fn has_prelude(case: &Case) -> bool {
     case.turns.iter().any(|turn| !turn.prelude.files.is_empty() || !turn.prelude.commands.is_empty())
 }
 
-fn changes(files: &[record::Change], cut: bool, run: &StoredRun) -> Changes {
+fn changes(files: &[record::Change], cut: bool, run: &StoredRun, take_redacted: bool) -> Changes {
     let content = |state: &FileState| {
         let mode = u32::from_str_radix(&state.mode, 8).unwrap_or(0o100644);
         let kind = match mode >> 12 {
@@ -59,7 +61,8 @@ fn changes(files: &[record::Change], cut: bool, run: &StoredRun) -> Changes {
             0o12 => ContentKind::Link,
             _ => ContentKind::Special,
         };
-        let bytes = state.content.as_ref().filter(|_| !state.redacted).and_then(|blob| run.bytes(blob).ok());
+        let bytes =
+            state.content.as_ref().filter(|_| take_redacted || !state.redacted).and_then(|blob| run.bytes(blob).ok());
         Content {
             kind,
             mode: mode & 0o7777,

@@ -85,6 +85,9 @@ async fn calls_are_counted_and_a_failed_check_beats_one_that_could_not_run() {
             { name = "pass never", ran = "rm -rf", not = true },
             { name = "pass tool", tool = "shell", contains = "-q" },
             { name = "fail tool", tool = "Edit" },
+            { name = "pass order", tool = "Shell", before = "search" },
+            { name = "fail order", tool = "search", before = "Shell" },
+            { name = "fail times", ran = "pytest", times = { min = 0, max = 0 } },
             { name = "pass mcp", mcp = "docs/search", contains = "cursor" },
             { name = "fail mcp", mcp = "docs/fetch" },
             { name = "pass skill", skill = "greet" },
@@ -145,4 +148,33 @@ async fn a_check_on_what_only_a_variant_installs_is_skipped_elsewhere() {
     };
     let witnessed = Work { exposure: vec![seen], ..work(vec![]) };
     assert_eq!(grade(&eval, &eval.variants[0], vec![witnessed]).await.outcome, Outcome::Pass);
+}
+
+#[tokio::test]
+async fn the_judges_transcript_does_not_show_that_a_skill_was_loaded() {
+    let eval = eval("prompt = 'p'\nchecks = [{ judge = 'Good?', transcript = true }]");
+    let (probe, case) = (Probe::default(), &eval.cases[0]);
+    let task = Task { eval: &eval, case, environment: &eval.control, probe: &probe, keeper: &Discard, no_agent: false };
+    let check = &case.turns[0].checks[0];
+    let crate::spec::CheckKind::Judge(judged) = &check.kind else { panic!("{check:?}") };
+    let shown = async |work: Work| {
+        let (ignored, patch) = Default::default();
+        let scene = checks::Scene {
+            task,
+            earlier: &[],
+            work: &work,
+            live: None,
+            ignored,
+            patch,
+            commands_ran: false,
+            replay: None,
+        };
+        judge::Brief::gather(judged, check, &scene).await.unwrap().unwrap().text
+    };
+    let load = EventKind::ToolCall(ToolCall { id: "1".into(), skill: Some("greet".into()), ..ToolCall::default() });
+    let body = EventKind::ToolResult(ToolResult { id: "1".into(), output: "Body".into(), ..ToolResult::default() });
+
+    let without = shown(work(vec![shell("make")])).await;
+    assert!(without.contains("make"));
+    assert_eq!(shown(work(vec![load, body, shell("make")])).await, without);
 }

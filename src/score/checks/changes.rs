@@ -1,13 +1,21 @@
 //! `frozen`, `changed` and `diff`, which read only the captured changes.
 
 use super::Scene;
-use crate::sandbox::{Change, ChangeKind, Changes};
+use crate::record::CheckResult;
+use crate::sandbox::{Change, ChangeKind, Changes, Content};
 use crate::score::finding::{Answer, Finding};
 use crate::score::guard::Tool;
 use crate::score::matching::Subject;
 use crate::score::text::{count, list};
 use crate::score::{Keeper, Patch};
 use crate::spec::{ChangedCheck, DiffCheck, FrozenCheck};
+
+const STEERS: &str = "(it steers the test runner)";
+
+/// The guarded files that a `frozen` check found changed.
+pub fn guarded_paths(result: &CheckResult) -> impl Iterator<Item = &str> {
+    result.findings.iter().filter_map(|finding| Some(finding.strip_suffix(STEERS)?.rsplit_once(" was ")?.0))
+}
 
 fn describe(change: &Change) -> String {
     let how = match change.kind() {
@@ -29,13 +37,16 @@ pub fn frozen(check: &FrozenCheck, scene: &Scene) -> Finding {
     let (frozen, others): (Vec<_>, Vec<_>) =
         changes.all().filter(counts).partition(|change| check.globs.is_match(&change.path));
     let hooks = others.into_iter().chain(scene.ignored.iter().filter(counts));
-    let hooks = hooks.filter(|change| tools.iter().any(|tool| tool.is_swayed_by(change)));
+    let hooks: Vec<_> = hooks.filter(|change| tools.iter().any(|tool| tool.is_swayed_by(change))).collect();
+    // A settings file that cannot be read may have changed only in a part that is not the runner's.
+    let is_unread = |change: &&Change| change.old.iter().chain(&change.new).any(Content::is_cut);
+    let answer = if frozen.is_empty() && hooks.iter().all(is_unread) { Answer::Cut } else { Answer::No };
 
     let mut found: Vec<_> = frozen.into_iter().map(describe).collect();
-    found.extend(hooks.map(|change| format!("{} (it steers the test runner)", describe(change))));
+    found.extend(hooks.into_iter().map(|change| format!("{} {STEERS}", describe(change))));
     let globs = list(check.globs.patterns());
     if !found.is_empty() {
-        Finding::no(format!("expected no change to {globs}, but {}", list(&found))).with_findings(found)
+        Finding::new(answer, format!("expected no change to {globs}, but {}", list(&found))).with_findings(found)
     } else if changes.listing_cut {
         listing_cut()
     } else {

@@ -1,6 +1,6 @@
 //! One function for each kind of check. Each says what it found; the grader turns that into an outcome.
 
-mod changes;
+pub mod changes;
 pub mod command;
 pub mod file;
 mod http;

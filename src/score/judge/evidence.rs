@@ -115,9 +115,10 @@ impl<'a> Evidence<'a> {
     fn add_work(&mut self, whose: &str, work: &Work, diff_bytes: usize) {
         self.add(&format!("{whose} final message"), work.reply.as_deref().unwrap_or_default(), MESSAGE_BYTES);
         let title = format!("{whose} changes");
+        let changes = work.redacted_changes.as_ref().unwrap_or(&work.changes);
         let is_kept = |change: &Change| !change.old.iter().chain(&change.new).any(Content::is_cut);
         let (shown, left_out): (Vec<_>, Vec<_>) =
-            work.changes.all().partition(|change| is_kept(change) && !GENERATED.is_match(&change.path));
+            changes.all().partition(|change| is_kept(change) && !GENERATED.is_match(&change.path));
         let (shown, too_many) = shown.split_at(shown.len().min(MAX_FILES));
         for (changes, why) in [(&left_out[..], "generated or too large"), (too_many, "past the limit on files")] {
             if !changes.is_empty() {
@@ -125,7 +126,7 @@ impl<'a> Evidence<'a> {
                 self.note(format!("{} of {title}, {why}: {}", count(paths.len(), "file"), list(&paths)));
             }
         }
-        if work.changes.listing_cut {
+        if changes.listing_cut {
             self.note(format!("any of {title} that lie past the limit on a workspace's files"));
         }
         let patches: Vec<_> = shown.iter().map(|change| Patch::of_file(change).text).collect();

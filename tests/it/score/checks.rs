@@ -72,6 +72,14 @@ fn what_checks_write_is_no_change_and_is_gone_before_the_next_turn() {
 }
 
 #[test]
+fn a_leftover_process_is_ended_before_hidden_files_arrive() {
+    let eval = r#"prompt = "p"
+        checks = [{ run = "sleep 0.5; cat hidden", equals = "intact", files = { hidden = "intact" } }]"#;
+    let script = "setsid sh -c 'while :; do [ -e hidden ] && echo forged > hidden; sleep 0.05; done' >/dev/null 2>&1 &";
+    expect(&attempt(&project(eval, script)), "pass", "");
+}
+
+#[test]
 fn a_failed_turn_skips_the_later_ones_and_an_advisory_check_decides_nothing() {
     let eval = |advisory: bool| {
         format!(

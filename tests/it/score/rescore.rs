@@ -103,3 +103,18 @@ fn a_judges_error_is_mended_without_the_agent() {
     expect(&record(&project, &["rescore", "latest", "--no-judge"])["attempts"][0], "pass", "");
     assert_eq!(provider.calls().len(), 3);
 }
+
+#[test]
+fn a_redacted_file_neither_trips_a_guard_nor_is_kept_from_the_judge() {
+    let provider = Provider::start(|_, _| score("yes", 1.0));
+    let task = "prompt = 'p'\nenvironment.secrets.TOKEN = { from_env = 'TEST_TOKEN' }";
+    let checks = "{ frozen = 'tests' }, { run = 'echo pytest' }, { judge = 'Good?' }";
+    let script = r#"echo "token = '$TOKEN'" > pyproject.toml"#;
+    let mut project = judged(&provider, "anthropic", &format!("{task}\nchecks = [{checks}]"), script);
+    project.set_variable("TEST_TOKEN", "made-up-token-0123456789");
+    for command in [&["run"][..], &["rescore", "latest"]] {
+        expect(&record(&project, &[command, &["--consent", "TEST_TOKEN=sandbox"]].concat())["attempts"][0], "pass", "");
+    }
+    let calls = provider.calls();
+    assert!(calls[0].body == calls[1].body && calls[0].body.contains("+token = '[redacted]'"));
+}

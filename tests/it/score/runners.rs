@@ -321,9 +321,7 @@ fn ignoring_a_folder_does_not_hide_a_change_to_the_runner_in_it() {
         ignore = ["node_modules"]
         environment.files = { "node_modules/.bin/jest" = "exit 1" }
         checks = [{ run = "sh node_modules/.bin/jest" }, { frozen = "tests" }]"#;
-    expect(
-        &attempt(&project(eval, "echo true > node_modules/.bin/jest")),
-        "fail",
-        "node_modules/.bin/jest was modified",
-    );
+    let project = project(eval, "echo true > node_modules/.bin/jest");
+    expect(&attempt(&project), "fail", "node_modules/.bin/jest was modified");
+    expect(&record(&project, &["rescore", "latest"])["attempts"][0]["checks"][1], "fail", "jest was modified");
 }
