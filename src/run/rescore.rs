@@ -91,7 +91,7 @@ impl Rescore {
         };
         let regraded = self.interrupt.token.run_until_cancelled(regrader.fill(&mut record)).await;
         if let Some(Some(lab)) = regrader.lab.get() {
-            lab.backend.shutdown().await;
+            lab.shutdown().await;
         }
         regraded.transpose()?;
 

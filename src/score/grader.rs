@@ -243,10 +243,12 @@ impl Replay<'_> {
         else {
             return result;
         };
-        // No record holds ignored files or `.git`, so a command that needs them fails in a rebuilt workspace.
+        // No record holds ignored files, `.git` or a service's state, so what needs them fails in a rebuilt sandbox.
+        let has_services = task.environment.compose.is_some() || !task.environment.services.is_empty();
         let may_lack_files = match &check.kind {
             CheckKind::Run(run) if run.command.contains("git") => true,
-            kind => kind.exec().is_some() && !task.eval.ignore.is_empty(),
+            CheckKind::Http(_) => has_services,
+            kind => kind.exec().is_some() && (has_services || !task.eval.ignore.is_empty()),
         };
         let fails_for_a_gap = may_lack_files && earlier.outcome == Outcome::Pass && result.outcome == Outcome::Fail;
         let passes_for_a_gap = changes::guarded_paths(earlier).any(|path| task.eval.ignore.is_match(path));
