@@ -5,8 +5,8 @@ use serde_json::json;
 use super::server::{Reply, Server, reply};
 use crate::support::Project;
 
-/// Loopback, but not an address that the sandbox takes for its own.
-const HOST: &str = "127.0.0.2";
+/// The one name that leads to our server on every machine. In the sandbox it skips the proxy, until a check says otherwise.
+const HOST: &str = "localhost";
 const SECRET: &str = "made-up-registry-token";
 const COMMIT: &str = "0123456789012345678901234567890123456789";
 
@@ -28,7 +28,7 @@ checks:
   - { run: 'curl -fsS --http2 -H "Authorization: Bearer $TOKEN" $URL/hello', contains: 4.2.0 }
   - { run: 'git ls-remote $URL/repo.git', contains: refs/heads/main }
   - { run: 'pip index versions --index-url $URL/simple demo', contains: 4.2.0 }
-  - { run: 'npm view --registry $URL @scope/name version', contains: 4.2.0 }
+  - { run: 'npm view --fetch-retries 0 --registry $URL @scope/name version', contains: 4.2.0 }
   - { run: 'node -e "fetch(process.argv[1]).then(r => r.text()).then(console.log)" $URL/hello', contains: 4.2.0 }
   - contains: 4.2.0
     run: |
@@ -44,7 +44,7 @@ checks:
 #[test]
 fn common_clients_work_as_they_are() {
     let runtime = tokio::runtime::Runtime::new().unwrap();
-    let server = runtime.block_on(Server::https(HOST, HOST, |request, _| registry(request.uri().path())));
+    let server = runtime.block_on(Server::https("127.0.0.1", HOST, |request, _| registry(request.uri().path())));
     let mut project = Project::new();
     let roots = project.home().join("company-ca.pem");
     std::fs::write(&roots, &server.ca_pem).unwrap();
@@ -52,8 +52,9 @@ fn common_clients_work_as_they_are() {
 
     let url = format!("env: {{ URL: 'https://{HOST}:{}' }}", server.port);
     let secret = format!("secrets: {{ TOKEN: {{ from_env: HOST_TOKEN, hosts: [{HOST}] }} }}");
-    project.write("brokered.eval.yaml", format!("environment: {{ {url}, {secret} }}{CLIENTS}"));
-    project.write("tunnelled.eval.yaml", format!("environment: {{ {url}, allow: [{HOST}] }}{CLIENTS}"));
+    let checks = CLIENTS.replace("run: '", "run: 'unset NO_PROXY no_proxy; ").replace("python -", "no_proxy= NO_PROXY= python -");
+    project.write("brokered.eval.yaml", format!("environment: {{ {url}, {secret} }}{checks}"));
+    project.write("tunnelled.eval.yaml", format!("environment: {{ {url}, allow: [{HOST}] }}{checks}"));
     let finished = project.evalctl(&["run", "--json", "-vv"]).expect_exit(0);
 
     assert_eq!(finished.json()["passed"], 2);
