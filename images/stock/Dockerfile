@@ -12,6 +12,8 @@ RUN NODE_EXTRA_CA_CERTS=/tmp/host-ca.crt npm install --silent --no-audit --prefi
  && cp -r /tmp/fetch/node_modules/npm /out/lib/node_modules/npm \
  && ln -s ../lib/node_modules/npm/bin/npm-cli.js /out/bin/npm \
  && ln -s ../lib/node_modules/npm/bin/npx-cli.js /out/bin/npx
+# The classic builder keeps this stage, and `evalctl clean` finds it by the label.
+LABEL evalctl.cache=stage
 
 FROM debian:bookworm-slim
 RUN export DEBIAN_FRONTEND=noninteractive \

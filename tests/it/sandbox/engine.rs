@@ -121,7 +121,7 @@ async fn a_container_that_dies_is_an_error_and_never_an_exit_code() {
 #[tokio::test]
 async fn a_dockerfile_may_use_buildkit_and_trusts_the_hosts_cas() {
     let place = Place::new(Kind::Docker).await;
-    let dockerfile = "FROM debian:bookworm-slim\nRUN --mount=type=tmpfs,target=/x <<END\ngrep -c BEGIN ${SSL_CERT_FILE:-/none} >/cas || true\nEND\n";
+    let dockerfile = "FROM debian:bookworm-slim\nRUN --mount=type=tmpfs,target=/x grep -c BEGIN ${SSL_CERT_FILE:-/none} >/cas || true\n";
     let sandbox = place.start_from(&build(&place, dockerfile).await.unwrap()).await;
     let trusted: usize = sh(&sandbox, Role::Agent, "cat /cas").await.parse().unwrap_or(0);
     assert!(trusted > 0 || std::env::var_os("SSL_CERT_FILE").is_none());
