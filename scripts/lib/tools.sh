@@ -21,6 +21,7 @@ provide_linters() {
 }
 
 provide_tools() {
+  need_programs pgrep=procps
   need_programs git=git curl=curl cc=build-essential python3=python3-venv chromium=chromium chromedriver=chromium-driver
 }
 
@@ -37,6 +38,8 @@ install_harbor() {
 }
 
 provide_slow_tools() {
+  need_programs sshd=openssh-server ssh=openssh-client docker-registry=docker-registry htpasswd=apache2-utils
+  need_programs busybox=busybox-static ld-musl-config=musl
   need_programs go=golang-go
   once install_harbor harbor==0.26.0
   export EVALCTL_TEST_HARBOR_PYTHON=$state/harbor/bin/python
