@@ -1,7 +1,6 @@
 //! evalctl tells whether a skill, rule file or MCP server makes coding agents better.
 //!
 //! The command line is the interface; `docs/architecture.md` maps the modules.
-#![allow(dead_code, unused_imports)]
 
 mod cli;
 mod error;

@@ -130,7 +130,11 @@ impl Harness {
         let script = Script::new(Vec::from_iter(self.agent.dialect()));
         let script = environment.skills.iter().fold(script, |script, skill| script.skill(&skill.name));
         // Every turn looks the same, since a turn may open a new conversation: what differs is staged in the sandbox.
-        let steps = if case.has_solution() { vec![Step::shell(solution::REHEARSAL_COMMAND), Step::SayOutput] } else { Vec::new() };
+        let steps = if case.has_solution() {
+            vec![Step::shell(solution::REHEARSAL_COMMAND), Step::SayOutput]
+        } else {
+            Vec::new()
+        };
         case.turns.iter().fold(script, |script, _| script.turn(steps.clone()))
     }
 }

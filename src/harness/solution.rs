@@ -38,7 +38,9 @@ pub(super) async fn stage(sandbox: &Sandbox, solution: &Solution) -> Result<Comm
 /// Applies the solution, then prints its final message for the scripted model to repeat.
 fn rehearsal_script(solution: &Solution) -> String {
     let ([open, close], message) = (OUTPUT_FENCE, if solution.reply.is_some() { "reply" } else { "output" });
-    format!("cd ~/{FOLDER}\nsh apply.sh > output\nstatus=$?\necho '{open}'\ncat {message}\necho\necho '{close}'\nexit $status\n")
+    format!(
+        "cd ~/{FOLDER}\nsh apply.sh > output\nstatus=$?\necho '{open}'\ncat {message}\necho\necho '{close}'\nexit $status\n"
+    )
 }
 
 fn apply_script(folder: &str, workspace: &str, files: &Tree) -> Result<String> {

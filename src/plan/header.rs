@@ -124,7 +124,7 @@ pub fn environment_info(environment: &Environment) -> EnvironmentInfo {
     }
 }
 
-pub fn harness_info(harness: &Harness) -> HarnessInfo {
+fn harness_info(harness: &Harness) -> HarnessInfo {
     HarnessInfo {
         id: harness.name(),
         agent: harness.agent().name().to_owned(),

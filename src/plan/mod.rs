@@ -17,7 +17,7 @@ use std::time::Duration;
 
 pub use estimate::Estimate;
 pub use grants::{Grants, Route};
-pub use header::{environment_info, eval_hash, harness_info};
+pub use header::{environment_info, eval_hash};
 pub use request::Request;
 
 use crate::harness::Harness;

@@ -35,10 +35,12 @@ impl Plan {
         let is_foreign = judged.iter().all(|plan| plan.eval.format != Format::Evalctl);
         let mut harnesses = judged.iter().flat_map(|plan| &plan.harnesses).filter(|_| named.is_none() && is_foreign);
         let borrowed = harnesses.find_map(|harness| {
-            let provider = self.providers.get(harness.providers().first()?).ok().filter(|provider| provider.wire.is_some())?;
+            let provider =
+                self.providers.get(harness.providers().first()?).ok().filter(|provider| provider.wire.is_some())?;
             Some(format!("{}/{}", provider.name, harness.model()?))
         });
-        self.warnings.extend(borrowed.iter().map(|model| format!("no judge is set, so {model} judges; --judge names another")));
+        self.warnings
+            .extend(borrowed.iter().map(|model| format!("no judge is set, so {model} judges; --judge names another")));
         self.project.judge.model = named.or(borrowed);
         Ok(())
     }

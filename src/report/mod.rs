@@ -13,10 +13,10 @@ mod templates;
 mod terminal;
 pub mod text;
 
-pub use block::{Block, caveats, test_counts, totals};
+pub use block::{Block, caveats, test_counts};
 pub use compare::RunComparison;
 pub use markdown::summary_markdown;
-pub use page::{Tone, View, caller_is_agent};
+pub use page::{View, caller_is_agent};
 pub use steps::{Parts, attempt_parts, attempt_steps};
 pub use templates::{TEMPLATES, Template, trajectory};
 pub use terminal::{attempt_list, results, results_with, stored_results};

@@ -33,10 +33,6 @@ impl Interrupt {
     pub fn exit_code(&self) -> Option<u8> {
         self.token.is_cancelled().then(|| self.exit_code.load(Ordering::SeqCst))
     }
-
-    pub async fn signalled(&self) {
-        self.token.cancelled().await;
-    }
 }
 
 #[cfg(unix)]

@@ -1,5 +1,4 @@
 //! Every integration test, in one binary: each further binary would link the whole crate again.
-#![allow(dead_code)]
 
 mod gateway;
 mod harness;

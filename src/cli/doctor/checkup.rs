@@ -36,7 +36,12 @@ checks = [{ name = "second turn", reply = { equals = "Noted again." } }]
 "#;
 const FIX: &str = "compare the harness file with docs/harness-files.md; -vv shows each step";
 
-pub async fn check(mut choice: HarnessChoice, project: &Project, sandbox: Option<SandboxKind>, output: Output) -> Result<Vec<Finding>> {
+pub async fn check(
+    mut choice: HarnessChoice,
+    project: &Project,
+    sandbox: Option<SandboxKind>,
+    output: Output,
+) -> Result<Vec<Finding>> {
     let catalog = Catalog::load(project)?;
     choice.model = choice.model.or_else(|| catalog.get(&choice.agent)?.rehearsal_model().map(str::to_owned));
     let harness = catalog.resolve(&choice, &Providers::of(project)?)?;
@@ -52,11 +57,17 @@ pub async fn check(mut choice: HarnessChoice, project: &Project, sandbox: Option
     })
 }
 
-async fn rehearse(harness: &Harness, project: &Project, sandbox: Option<SandboxKind>, output: Output) -> Result<Attempt> {
+async fn rehearse(
+    harness: &Harness,
+    project: &Project,
+    sandbox: Option<SandboxKind>,
+    output: Output,
+) -> Result<Attempt> {
     let folder = tempfile::tempdir()?;
     let evals = vec![eval(harness.agent().abilities(), folder.path())?];
     // The project lends its harnesses, providers and engine, but not its profiles or budgets.
-    let project = Project { ci_profile: None, budget: Default::default(), settings: Default::default(), ..project.clone() };
+    let project =
+        Project { ci_profile: None, budget: Default::default(), settings: Default::default(), ..project.clone() };
     let rehearse = !harness.providers().is_empty();
     let request = Request { harness: vec![harness.name()], rehearse, sandbox, retries: Some(0), ..Request::default() };
     let plan = Plan::new(Loaded { project, evals, warnings: Vec::new() }, &request)?;

@@ -84,7 +84,12 @@ impl Request {
         let tools = if self.tools.is_empty() { earlier.tools.clone() } else { self.tools };
         // A conversation that never ends repeats itself, and must not grow for ever.
         let kept = earlier.text.floor_char_boundary(LONGEST_KEPT_TEXT);
-        Request { tools, text: format!("{}{}", &earlier.text[..kept], self.text), streams: self.streams, ..earlier.clone() }
+        Request {
+            tools,
+            text: format!("{}{}", &earlier.text[..kept], self.text),
+            streams: self.streams,
+            ..earlier.clone()
+        }
     }
 
     /// Moves past the model's reply.

@@ -82,7 +82,8 @@ async fn a_script_can_call_tools_for_ever() {
 #[tokio::test]
 async fn a_request_may_leave_the_history_to_the_provider() {
     let model = ScriptedModel::start(script().turn([Step::shell("one"), Step::shell("two")])).await.unwrap();
-    let first = post(&model, "/v1/messages", &json!({ "tools": [{ "name": "sh" }] })).await.json::<Value>().await.unwrap();
+    let first =
+        post(&model, "/v1/messages", &json!({ "tools": [{ "name": "sh" }] })).await.json::<Value>().await.unwrap();
     let second = post(&model, "/v1/messages", &json!({ "thread": { "previous_message_id": first["id"] } })).await;
     assert_eq!(second.json::<Value>().await.unwrap()["content"][0]["input"]["line"], "two");
 }

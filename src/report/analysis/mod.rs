@@ -5,7 +5,7 @@ mod digest;
 
 use serde_json::{Value, json};
 
-pub use audit::{CommandCheck, audit};
+pub use audit::audit;
 pub use digest::Digest;
 
 use super::page::{Page, Tone, View, span};

@@ -3,8 +3,8 @@
 mod clock;
 mod exposure;
 mod fresh;
-mod services;
 mod prelude;
+mod services;
 mod turn;
 
 use anyhow::Result;
@@ -20,7 +20,7 @@ use crate::model::scripted::ScriptedModel;
 use crate::plan::{Slot, Task};
 use crate::record::{Attempt, Cause, Log, Outcome, PhaseName, Stop, Usage, transcript};
 use crate::sandbox::{Changes, Image, Role};
-use crate::score::{self, Graded, Grader, Patch, Probe, Work};
+use crate::score::{self, Graded, Grader, Patch, Probe};
 use clock::Clock;
 
 /// Why a try ended without being graded.
@@ -257,11 +257,6 @@ impl<'a> Trial<'a> {
         (attempt.outcome, attempt.cause, attempt.reason) = (graded.outcome, graded.cause, graded.reason);
         (attempt.checks, attempt.judge_usage) = (graded.checks, graded.judge_usage);
 
-        let (taken, planned) = (attempt.turns.len(), self.task.case.turns.len());
-        if attempt.outcome == Outcome::Pass && taken < planned && self.mishap.is_some() {
-            attempt.outcome = Outcome::Fail;
-            attempt.reason = format!("only {taken} of {planned} turns ran");
-        }
         if let Some(mishap) = &self.mishap {
             attempt.reason = format!("{}; {mishap}", attempt.reason);
         }

@@ -32,7 +32,9 @@ impl Trial<'_> {
         let (turn, sandbox) = (&self.task.case.turns[index], &bench.sandbox);
         let workspace = &sandbox.paths().workspace;
         if let Some(change) = &turn.change {
-            sandbox.remove(&change.deleted.iter().map(|path| format!("{workspace}/{path}")).collect::<Vec<_>>()).await?;
+            sandbox
+                .remove(&change.deleted.iter().map(|path| format!("{workspace}/{path}")).collect::<Vec<_>>())
+                .await?;
             sandbox.put(workspace, &change.files, Role::Agent).await?;
         }
         if !turn.prelude.files.is_empty() {

@@ -1,6 +1,6 @@
 //! Environments, and how one is laid over another: lists append, tables merge, and the rest replaces.
 
-use super::files::{self, Secrecy, Skip};
+use super::files::{Secrecy, Skip};
 use super::{Depth, Fields, Item, Reader, abridged, dockerfile, git, mcp, services, skill, untaken};
 use crate::spec::{CONFIG_FILE, CONTROL, Environment, ImageSource, Phase, Rule, Secret, Skill, choices, keys, units};
 use crate::tree::Tree;

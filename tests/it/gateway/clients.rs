@@ -52,7 +52,9 @@ fn common_clients_work_as_they_are() {
 
     let url = format!("env: {{ URL: 'https://{HOST}:{}' }}", server.port);
     let secret = format!("secrets: {{ TOKEN: {{ from_env: HOST_TOKEN, hosts: [{HOST}] }} }}");
-    let checks = CLIENTS.replace("run: '", "run: 'unset NO_PROXY no_proxy; ").replace("python -", "no_proxy= NO_PROXY= python -");
+    let checks = CLIENTS
+        .replace("run: '", "run: 'unset NO_PROXY no_proxy; ")
+        .replace("python -", "no_proxy= NO_PROXY= python -");
     project.write("brokered.eval.yaml", format!("environment: {{ {url}, {secret} }}{checks}"));
     project.write("tunnelled.eval.yaml", format!("environment: {{ {url}, allow: [{HOST}] }}{checks}"));
     let finished = project.evalctl(&["run", "--json", "-vv"]).expect_exit(0);

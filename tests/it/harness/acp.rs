@@ -53,11 +53,15 @@ fn a_real_agent_works_over_acp_and_without_a_proxy() {
     file["home"].as_table_mut().unwrap().remove("files");
     let mut project = Project::new();
     let call = Step::Mcp { server: "words".into(), tool: "define".into(), arguments: json!({ "word": "ebb" }) };
-    let turns = script().turn([Step::shell("echo one > a"), call]).turn([Step::shell("echo two >> a"), Step::say("Both.")]);
+    let turns =
+        script().turn([Step::shell("echo one > a"), call]).turn([Step::shell("echo two >> a"), Step::say("Both.")]);
     let provider = Provider::start(turns).serve(&mut project);
     let checks = r#"[{ file = "a", equals = "one\ntwo\n" }, { ran = "echo two" }, { mcp = "words/define" }, { reply = "Both." }]"#;
     project.write("harnesses/over-acp.toml", file.to_string()).write("server/main.py", MCP_SERVER);
-    project.write("a.eval.toml", format!("turns = [{{ prompt = 'One.' }}, {{ prompt = 'Two.' }}]\n{SERVER}\nchecks = {checks}"));
+    project.write(
+        "a.eval.toml",
+        format!("turns = [{{ prompt = 'One.' }}, {{ prompt = 'Two.' }}]\n{SERVER}\nchecks = {checks}"),
+    );
 
     let ran = Ran::of(&project, &["--harness", "over-acp:claude-sonnet-5"]).expect("pass");
 

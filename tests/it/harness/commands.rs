@@ -33,7 +33,8 @@ fn a_huge_prompt_arrives_byte_for_byte_and_in_no_command_line() {
     let prompt = format!("-rf 'needle' \"$(touch gone)\" `id` \\ {}", "é".repeat(512 << 10));
     let hash = evalctl::internal::tree::sha256(&prompt);
     let checks = format!("[{{ file = 'got', sha256 = '{hash}' }}, {{ changed = ['got'], only = true }}]");
-    let script = "grep -ls 'need[l]e' /proc/[0-9]*/cmdline /proc/[0-9]*/environ > leak || [ -s leak ] || rm leak; cat > got";
+    let script =
+        "grep -ls 'need[l]e' /proc/[0-9]*/cmdline /proc/[0-9]*/environ > leak || [ -s leak ] || rm leak; cat > got";
     let project = project(script, &format!("prompt = '''{prompt}'''\nchecks = {checks}"));
 
     Ran::of(&project, &[]).expect("pass");

@@ -41,9 +41,8 @@ fn answer(request: &Request<Incoming>, seen: &Seen) -> Response<Full<Bytes>> {
 async fn serve(listener: tokio::net::TcpListener, seen: Seen) {
     while let Ok((stream, _)) = listener.accept().await {
         let seen = seen.clone();
-        let service = hyper::service::service_fn(move |request| {
-            std::future::ready(Ok::<_, Infallible>(answer(&request, &seen)))
-        });
+        let service =
+            hyper::service::service_fn(move |request| std::future::ready(Ok::<_, Infallible>(answer(&request, &seen))));
         tokio::spawn(hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service));
     }
 }
@@ -54,7 +53,8 @@ fn the_sdk_trades_its_placeholder_and_opens_its_stream_with_the_real_token() {
     let (runtime, seen) = (tokio::runtime::Runtime::new().unwrap(), Seen::default());
     let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
     let mut project = Project::new();
-    project.write("evalctl.toml", format!("[providers.cursor]\nbase_url = 'http://{}'", listener.local_addr().unwrap()));
+    project
+        .write("evalctl.toml", format!("[providers.cursor]\nbase_url = 'http://{}'", listener.local_addr().unwrap()));
     project.set_variable("CURSOR_API_KEY", KEY).write("a.eval.toml", "prompt = 'Go'\nchecks = [{ run = 'true' }]");
     runtime.spawn(serve(listener, seen.clone()));
 

@@ -16,7 +16,8 @@ fn the_mcp_example_passes_only_with_its_server() {
     let when = |text: &str, then, otherwise| Step::If { request_has: text.into(), then, otherwise };
     let quote = Step::Mcp { server: "tariffs".into(), tool: "quote".into(), arguments };
     let write = when("2035", vec![Step::shell("echo 2035 > price.txt")], vec![Step::shell("echo 1500 > price.txt")]);
-    let _provider = Provider::start(script().turn([when("mcp__tariffs", vec![quote], vec![]), write])).serve(&mut project);
+    let _provider =
+        Provider::start(script().turn([when("mcp__tariffs", vec![quote], vec![]), write])).serve(&mut project);
 
     let record = project.evalctl(&["run", "--json", "--runs", "1", "--harness", "claude-code"]).expect_exit(0).json();
 
@@ -43,6 +44,7 @@ fn the_api_example_builds_tests_and_probes_a_git_workspace() {
     assert_eq!((&variant["outcome"], &variant["exposure"][0]["used"]), (&json!("pass"), &json!("yes")));
     assert!(record.to_string().contains(&project.git(&["rev-parse", "HEAD"])), "the record names the commit");
     let untouched = run(&["--harness", "none", "--env", "control"]).expect_exit(1).json();
-    let outcomes: Vec<_> = untouched["attempts"][0]["checks"].as_array().unwrap().iter().map(|c| &c["outcome"]).collect();
+    let outcomes: Vec<_> =
+        untouched["attempts"][0]["checks"].as_array().unwrap().iter().map(|c| &c["outcome"]).collect();
     assert_eq!(outcomes, ["pass", "fail", "pass", "fail"]);
 }

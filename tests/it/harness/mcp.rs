@@ -19,7 +19,10 @@ fn careless_agent(server: &str) -> Ran {
 
 fn careless_agent_in(project: &Project, server: &str) -> Ran {
     project.write("evalctl.toml", "harness = 'mine'\nsandbox = 'local'\n[harnesses.mine]\ncommand = 'cat ~/.mcp.json'");
-    project.write("a.eval.toml", format!("prompt = 'Go'\nenvironment.mcp.words = {server}\nchecks = [{{ reply = 'words' }}]"));
+    project.write(
+        "a.eval.toml",
+        format!("prompt = 'Go'\nenvironment.mcp.words = {server}\nchecks = [{{ reply = 'words' }}]"),
+    );
     project.write("server/main.py", MCP_SERVER);
     Ran::of(project, &[])
 }
@@ -54,7 +57,8 @@ async fn serve_securely(listener: TcpListener, tls: TlsAcceptor, port: u16) {
     while let Ok((socket, _)) = listener.accept().await {
         let handshake = tls.accept(socket);
         tokio::spawn(async move {
-            tokio::io::copy_bidirectional(&mut handshake.await?, &mut TcpStream::connect(("127.0.0.1", port)).await?).await
+            tokio::io::copy_bidirectional(&mut handshake.await?, &mut TcpStream::connect(("127.0.0.1", port)).await?)
+                .await
         });
     }
 }
@@ -64,7 +68,8 @@ fn a_remote_server_is_tried_through_the_gateway_with_its_headers() {
     let mut project = Project::new();
     project.write("server/main.py", MCP_SERVER);
     let mut python = project.program("python3");
-    let mut server = EndedOnDrop(python.args(["server/main.py", "0"]).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
+    let mut server =
+        EndedOnDrop(python.args(["server/main.py", "0"]).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
     let port = BufReader::new(server.0.stdout.take().unwrap()).lines().next().unwrap().unwrap().parse().unwrap();
     let (runtime, authority) = (tokio::runtime::Runtime::new().unwrap(), Authority::new().unwrap());
     let listener = runtime.block_on(TcpListener::bind("127.0.0.2:0")).unwrap();
@@ -76,7 +81,8 @@ fn a_remote_server_is_tried_through_the_gateway_with_its_headers() {
     project.set_variable("SSL_CERT_FILE", ca.to_str().unwrap());
 
     let try_as = |team: &str, kind: &str, path: &str| {
-        let entry = format!("{{ type = '{kind}', url = 'https://{address}{path}', headers = {{ x-team = '{team}' }} }}");
+        let entry =
+            format!("{{ type = '{kind}', url = 'https://{address}{path}', headers = {{ x-team = '{team}' }} }}");
         careless_agent_in(&project, &format!("{entry}\nenvironment.allow = ['{address}']"))
     };
 
@@ -116,7 +122,9 @@ fn claude_code_and_codex_call_servers_over_http() {
 #[ignore = "slow tier: scripts/test --all"]
 fn the_other_agents_call_servers_over_http() {
     let (opencode, gemini) = ("opencode:claude-sonnet-5", "gemini-cli:gemini-3-pro-preview");
-    for harness in ["claude-code", opencode, "goose:claude-sonnet-5", "pi:claude-sonnet-5", "grok-build", gemini, "antigravity"] {
+    for harness in
+        ["claude-code", opencode, "goose:claude-sonnet-5", "pi:claude-sonnet-5", "grok-build", gemini, "antigravity"]
+    {
         calls_a_server_over_http(harness, "/mcp", "http");
     }
     for harness in [opencode, "grok-build", gemini] {

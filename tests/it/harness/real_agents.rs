@@ -50,7 +50,10 @@ fn project(start_seconds: u32) -> Project {
         prompt = '{PROMPT}'
         {CHECKS}"#
     );
-    project.write("skills/house-style/SKILL.md", skill).write("server/main.py", MCP_SERVER).write("all.eval.toml", eval);
+    project
+        .write("skills/house-style/SKILL.md", skill)
+        .write("server/main.py", MCP_SERVER)
+        .write("all.eval.toml", eval);
     project
 }
 
@@ -218,7 +221,8 @@ fn each_runs_on_an_image_with_no_node_or_python() {
     let project = Project::new();
     let eval = "prompt = 'Make it.'\nsolution = 'touch made'\nchecks = [{ file = 'made' }]";
     project.write("a.eval.toml", format!("{eval}\nenvironment.image = 'debian:bookworm-slim'"));
-    let by_model = ["opencode:claude-sonnet-5", "goose:gemini-3-pro-preview", "pi:gpt-5.5", "gemini-cli:gemini-3-pro-preview"];
+    let by_model =
+        ["opencode:claude-sonnet-5", "goose:gemini-3-pro-preview", "pi:gpt-5.5", "gemini-cli:gemini-3-pro-preview"];
     for harness in ["claude-code", "codex", "grok-build", "antigravity"].into_iter().chain(by_model) {
         Ran::of(&project, &["--harness", harness, "--rehearse"]).expect("pass");
     }
@@ -264,8 +268,11 @@ fn a_rehearsal_applies_each_turns_solution_through_the_agents_shell() {
 fn doctor_rehearses_one_agent_and_says_what_works() {
     let report = Project::new().evalctl(&["doctor", "--harness", "codex", "--json"]).expect_exit(0).json();
 
-    let works = |name: &str| report["findings"].as_array().unwrap().iter().any(|f| f["name"] == name && f["status"] == "ok");
-    for name in ["agent", "shell tool", "final message", "second turn", "transcript", "tokens", "rules", "skills", "MCP"] {
+    let works =
+        |name: &str| report["findings"].as_array().unwrap().iter().any(|f| f["name"] == name && f["status"] == "ok");
+    for name in
+        ["agent", "shell tool", "final message", "second turn", "transcript", "tokens", "rules", "skills", "MCP"]
+    {
         assert!(works(name), "{name} in {report}");
     }
 }

@@ -12,7 +12,9 @@ fn tested_repository() -> Project {
 
 fn changes(record: &Value) -> Vec<String> {
     let changes = record["attempts"][0]["changes"].as_array().into_iter().flatten();
-    changes.map(|change| format!("{} {}", change["change"].as_str().unwrap(), change["path"].as_str().unwrap())).collect()
+    changes
+        .map(|change| format!("{} {}", change["change"].as_str().unwrap(), change["path"].as_str().unwrap()))
+        .collect()
 }
 
 #[test]
@@ -21,7 +23,10 @@ fn the_working_trees_difference_is_the_change_under_test() {
     let run = |base, code| project.evalctl(&["run", "--json", "--base", base]).expect_exit(code).json();
     project.write("half.js", project.read("half.js").replace('\n', "\r\n")).write("new.js", "");
     assert_eq!(changes(&run("HEAD", 0)), ["added new.js"]);
-    assert_eq!(changes(&run("HEAD~1", 1)), ["modified half.js", "added new.js", "deleted old.txt", "added test/half.test.js"]);
+    assert_eq!(
+        changes(&run("HEAD~1", 1)),
+        ["modified half.js", "added new.js", "deleted old.txt", "added test/half.test.js"]
+    );
 }
 
 #[test]

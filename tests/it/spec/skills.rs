@@ -112,7 +112,10 @@ fn a_skill_with_no_evals_is_linted_and_gets_a_draft_that_cannot_run_yet() {
     project.write("tidy/SKILL.md", "---\nname: tidy\ndescription: Tidies.\n---\nSee [more](docs/more.md).\n");
     let linted = project.evalctl(&["skill", "tidy", "--lint", "--json"]).expect_exit(0).json();
     let found: Vec<_> = linted["warnings"].as_array().unwrap().iter().map(one_line).collect();
-    assert_lines(&found, &["tidy/SKILL.md:3: the description may not say when", "tidy/SKILL.md:5: `docs/more.md` is not installed"]);
+    assert_lines(
+        &found,
+        &["tidy/SKILL.md:3: the description may not say when", "tidy/SKILL.md:5: `docs/more.md` is not installed"],
+    );
     assert!(!project.root().join("tidy/evals").exists());
 
     project.evalctl(&["skill", "tidy"]).expect_exit(0).expect_text("tidy/evals/evals.json is a draft");
@@ -123,17 +126,36 @@ fn a_skill_with_no_evals_is_linted_and_gets_a_draft_that_cannot_run_yet() {
 
 #[test]
 fn a_real_agent_gives_the_lift_and_the_rates_of_activation() {
-    let mut project = skill_with(r#"[{"prompt": "Tidy.", "assertions": [{"type": "contains_phrase", "phrase": "Spotless"}]}]"#);
-    project.write("tidy/evals/triggers.json", r#"[{"query": "Tidy.", "should_trigger": true}, {"query": "Sing.", "should_trigger": false}]"#);
-    let answer = Step::If { request_has: "The body of tidy".into(), then: vec![Step::say("Spotless.")], otherwise: vec![Step::say("No.")] };
+    let mut project =
+        skill_with(r#"[{"prompt": "Tidy.", "assertions": [{"type": "contains_phrase", "phrase": "Spotless"}]}]"#);
+    project.write(
+        "tidy/evals/triggers.json",
+        r#"[{"query": "Tidy.", "should_trigger": true}, {"query": "Sing.", "should_trigger": false}]"#,
+    );
+    let answer = Step::If {
+        request_has: "The body of tidy".into(),
+        then: vec![Step::say("Spotless.")],
+        otherwise: vec![Step::say("No.")],
+    };
     // This model loads the skill whatever it is asked.
     let _provider = Provider::start(script().skill("tidy").turn([answer])).serve(&mut project);
-    let record = project.evalctl(&["skill", "tidy", "--harness", "claude-code:claude-sonnet-5", "--runs", "1", "--json"]).expect_exit(1).json();
+    let record = project
+        .evalctl(&["skill", "tidy", "--harness", "claude-code:claude-sonnet-5", "--runs", "1", "--json"])
+        .expect_exit(1)
+        .json();
 
-    let describe = |attempt: &Value| ["eval", "environment", "outcome"].map(|key| attempt[key].as_str().unwrap()).join(" ") + &attempt["checks"][0]["name"].to_string();
+    let describe = |attempt: &Value| {
+        ["eval", "environment", "outcome"].map(|key| attempt[key].as_str().unwrap()).join(" ")
+            + &attempt["checks"][0]["name"].to_string()
+    };
     let mut attempts: Vec<_> = record["attempts"].as_array().unwrap().iter().map(describe).collect();
     attempts.sort();
-    let expected = ["triggers control fail\"leaves the skill alone", "triggers control pass\"loads the skill", "tidy control fail", "tidy with-skill pass"];
+    let expected = [
+        "triggers control fail\"leaves the skill alone",
+        "triggers control pass\"loads the skill",
+        "tidy control fail",
+        "tidy with-skill pass",
+    ];
     assert_lines(&attempts, &expected);
 }
 
@@ -143,7 +165,10 @@ fn the_judge_is_the_flags_or_else_the_harnesss_model() {
     let plan = ["skill", "tidy", "--dry-run", "--harness", "claude-code:claude-sonnet-5"];
     project.evalctl(&plan).expect_exit(0).expect_text("so anthropic/claude-sonnet-5 judges");
     project.evalctl(&[&plan[..], &["--judge", "openai/m"]].concat()).expect_exit(0).expect_text("OPENAI_API_KEY");
-    project.evalctl(&[&plan[..], &["--judge", "openai/m", "--rehearse"]].concat()).expect_exit(2).expect_text("no effect");
+    project
+        .evalctl(&[&plan[..], &["--judge", "openai/m", "--rehearse"]].concat())
+        .expect_exit(2)
+        .expect_text("no effect");
 }
 
 #[test]
@@ -152,7 +177,9 @@ fn against_gives_the_control_the_older_version() {
     project.git(&["init"]);
     project.git(&["add", "."]);
     project.git(&["commit", "-m", "first"]);
-    let against = |reference| project.evalctl(&["skill", "tidy", "--dry-run", "--harness", "claude-code:m", "--against", reference]);
+    let against = |reference| {
+        project.evalctl(&["skill", "tidy", "--dry-run", "--harness", "claude-code:m", "--against", reference])
+    };
     against("HEAD").expect_exit(2).expect_text("nothing to compare");
     against("v9").expect_exit(2).expect_text("has no commit `v9`");
     project.append("tidy/SKILL.md", "More.");
@@ -161,7 +188,11 @@ fn against_gives_the_control_the_older_version() {
     let mut loaded = load(&project, "tidy");
     loaded.compare_skills_with("HEAD").unwrap();
     for eval in &loaded.evals {
-        let bodies: Vec<_> = eval.environments().flat_map(|environment| &environment.skills).map(|skill| skill.body.ends_with("More.")).collect();
+        let bodies: Vec<_> = eval
+            .environments()
+            .flat_map(|environment| &environment.skills)
+            .map(|skill| skill.body.ends_with("More."))
+            .collect();
         assert_eq!(bodies, [false, true]);
         assert_eq!(paths(&eval.control.skills[0].files), ["SKILL.md"]);
     }

@@ -17,7 +17,7 @@ const PATIENCE: Duration = Duration::from_secs(90);
 
 pub struct Browser {
     pub client: Client,
-    driver: Driver,
+    _driver: Driver,
     address: String,
     session: String,
 }
@@ -59,7 +59,7 @@ impl Browser {
         builder.capabilities(capabilities.as_object().unwrap().clone());
         let client = builder.connect(&format!("http://{address}")).await.unwrap();
         let session = client.session_id().await.unwrap().unwrap();
-        Self { client, driver, address, session }
+        Self { client, _driver: driver, address, session }
     }
 
     pub async fn open(&self, url: &str) {
