@@ -6,6 +6,8 @@ use super::{Entry, Location, Node, Problem, Source, Value, without_duplicates};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 
+const SPREADSHEET_ERRORS: [&str; 6] = ["#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!"];
+
 struct Row {
     cells: Vec<String>,
     at: Location,
@@ -23,6 +25,7 @@ pub fn parse(source: &Arc<Source>, problems: &mut Vec<Problem>) -> Vec<Node> {
         [b's', b'e', b'p', b'=', delimiter, ..] => (*delimiter, source.text.find('\n').unwrap_or(source.text.len())),
         _ => (guess_delimiter(source), 0),
     };
+    let source = &without_padding(source, start, delimiter);
     let rows = rows(source, start, delimiter, usize::MAX);
     if let Some(row) = rows.last().filter(|row| has_open_quote(&source.text[row.at.offset()..], delimiter)) {
         problems
@@ -48,6 +51,10 @@ fn table(header: &Row, row: &Row, problems: &mut Vec<Problem>) -> Node {
     for index in 0..header.cells.len().max(row.cells.len()) {
         let name = header.cells.get(index).map_or("", |name| name.trim());
         let cell = row.cells.get(index).map_or("", String::as_str);
+        if SPREADSHEET_ERRORS.contains(&cell.trim()) {
+            let warning = row.at.warning(format!("`{name}` holds the spreadsheet error {cell}"));
+            problems.push(warning.hint("it is used as text; mend the formula and save again"));
+        }
         if !name.is_empty() {
             let node = Node { value: Value::Bare(cell.to_owned()), at: row.at.clone() };
             entries.push(Entry { key: name.to_owned(), at: header.at.clone(), node });
@@ -59,6 +66,49 @@ fn table(header: &Row, row: &Row, problems: &mut Vec<Problem>) -> Node {
         }
     }
     Node { value: Value::Table(without_duplicates(entries, problems)), at: row.at.clone() }
+}
+
+/// Where the header has a space after each delimiter, such spaces are layout and no part of any cell.
+fn without_padding(source: &Arc<Source>, start: usize, delimiter: u8) -> Arc<Source> {
+    let first = rows(source, start, delimiter, 7);
+    let header = first.iter().find(|row| row.filled() > 1);
+    if !header.is_some_and(|header| header.cells[1..].iter().all(|cell| cell.starts_with(' '))) {
+        return Arc::clone(source);
+    }
+    let mut scanner = Scanner::new(delimiter);
+    let mut text = String::new();
+    for c in source.text.chars() {
+        if c != ' ' || !scanner.is_at_cell_start() {
+            scanner.take(c);
+            text.push(c);
+        }
+    }
+    Source::new(source.name.clone(), &source.dir, text)
+}
+
+/// Follows quotes as the parser does: one opens a quoted cell only at the cell's start.
+struct Scanner {
+    delimiter: char,
+    quoted: bool,
+    previous: char,
+    /// Another quote now is the second half of an escaped one.
+    just_closed: bool,
+}
+
+impl Scanner {
+    fn new(delimiter: u8) -> Self {
+        Self { delimiter: delimiter.into(), quoted: false, previous: '\n', just_closed: false }
+    }
+
+    fn is_at_cell_start(&self) -> bool {
+        !self.quoted && [self.delimiter, '\n'].contains(&self.previous)
+    }
+
+    fn take(&mut self, c: char) {
+        let toggles = c == '"' && (self.quoted || self.just_closed || self.is_at_cell_start());
+        self.quoted ^= toggles;
+        (self.previous, self.just_closed) = (c, toggles && !self.quoted);
+    }
 }
 
 /// The rows that are not blank.
@@ -103,13 +153,7 @@ fn title_rows(rows: &[Row]) -> usize {
 
 /// Whether a quoted cell of the last row runs to the end of the text, which the parser accepts in silence.
 fn has_open_quote(row: &str, delimiter: u8) -> bool {
-    let (mut quoted, mut may_open) = (false, true);
-    for byte in row.bytes() {
-        if byte == b'"' && (quoted || may_open) {
-            (quoted, may_open) = (!quoted, true);
-        } else {
-            may_open = byte == delimiter || byte == b'\n';
-        }
-    }
-    quoted
+    let mut scanner = Scanner::new(delimiter);
+    row.chars().for_each(|c| scanner.take(c));
+    scanner.quoted
 }

@@ -22,7 +22,8 @@ fn prompts(project: &Project) -> Vec<(String, String)> {
 fn data_files_read_alike_as_spreadsheets_and_scripts_save_them() {
     let expected = [("a", "Say café, \"x\" in { braces }"), ("b", "Say 007 in { braces }")]
         .map(|(a, b)| (a.to_owned(), b.to_owned()));
-    let saved: [(&str, &[u8]); 10] = [
+    let saved: [(&str, &[u8]); 11] = [
+        ("c.csv", "name, word\na, \"café, \"\"x\"\"\"\nb, 007".as_bytes()),
         ("c.csv", "```csv\nname,word\na,\"café, \"\"x\"\"\"\nb,007\n```\n".as_bytes()),
         ("c.csv", "name,word\na,\"café, \"\"x\"\"\"\nb,007".as_bytes()),
         ("c.csv", "\u{feff} Name ;Word;;\r\na;\"café, \"\"x\"\"\";;\r\n;;;\r\nb;007;;\r\n\r\n".as_bytes()),
