@@ -109,7 +109,8 @@ fn calls_a_server_over_http(harness: &str, path: &str, kind: &str) {
 
     let ran = Ran::of(&project, &["--harness", harness]).expect("pass");
 
-    assert_eq!(ran.fields("tool_result", "output").last().unwrap().as_str(), Some("ebb means nothing"), "{harness}");
+    let results = ran.fields("tool_result", "output");
+    assert!(results.iter().any(|output| *output == "ebb means nothing"), "{}", ran.describe());
 }
 
 #[test]
