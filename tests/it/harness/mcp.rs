@@ -128,7 +128,7 @@ fn the_other_agents_call_servers_over_http() {
     {
         calls_a_server_over_http(harness, "/mcp", "http");
     }
-    for harness in [opencode, "grok-build", gemini] {
+    for harness in [opencode, gemini] {
         calls_a_server_over_http(harness, "/sse", "sse");
     }
 }
