@@ -10,6 +10,7 @@ mod history;
 mod init;
 mod list;
 mod logging;
+mod open_files;
 mod output;
 mod query;
 mod record;
@@ -110,6 +111,7 @@ pub fn main() -> ExitCode {
     };
     let context = Context { config: cli.config, output: Output { json: cli.json, verbosity: cli.verbose } };
     logging::start(cli.verbose);
+    open_files::raise_limit();
     crate::tls::provider();
 
     let result = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
