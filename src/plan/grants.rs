@@ -1,12 +1,14 @@
 //! Which host variables a plan needs, where each goes, and whether it may.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use serde::Serialize;
 
 use super::Plan;
 use crate::error::{Code, Error};
-use crate::model::{Keys, Pairing, Provider, Redactor, require_consent};
-use crate::spec::{Environment, ImageSource};
+use crate::model::{Keys, Pairing, Provider, Redactor, is_loopback_host, require_consent};
+use crate::spec::{Environment, Format, ImageSource, McpServer, McpTransport, Phase, Secret};
 use crate::tree::Tree;
 
 /// The host's keys and secrets, as far as a plan uses them.
@@ -15,6 +17,8 @@ pub struct Grants {
     pub redactor: Redactor,
     pub routes: Vec<Route>,
     pairings: Vec<Pairing>,
+    /// The pairings that need no consent, since the value can go no further than the sandbox.
+    contained: Vec<String>,
     missing: Vec<Error>,
 }
 
@@ -33,7 +37,8 @@ impl Grants {
     pub fn of(plan: &Plan) -> Result<Self> {
         let keys = Keys::load(&plan.project.root)?;
         let redactor = keys.redactor(&plan.providers, plan.environments().flat_map(|found| &found.secrets));
-        let mut grants = Self { keys, redactor, routes: Vec::new(), pairings: Vec::new(), missing: Vec::new() };
+        let (routes, pairings, missing) = Default::default();
+        let mut grants = Self { keys, redactor, routes, pairings, contained: contained(plan), missing };
 
         for harness in plan.harnesses().into_iter().filter(|_| !plan.rehearse) {
             for name in harness.providers() {
@@ -85,7 +90,7 @@ impl Grants {
             let error = Error::new(Code::MissingKey, distinct(|error| Some(&error.message)));
             return Err(error.hint(distinct(|error| error.hint.as_deref())));
         }
-        require_consent(&self.pairings, consent)
+        require_consent(&self.pairings, &[consent, &self.contained].concat())
     }
 
     fn refuse_uploaded_keys(&self, plan: &Plan) -> Result<(), Error> {
@@ -133,6 +138,40 @@ impl Grants {
         let text = serde_json::to_vec(settings).unwrap_or_default();
         if self.redactor.holds_secret(&text) { Err(exposed(place)) } else { Ok(()) }
     }
+}
+
+/// The secrets without `hosts` that no sandbox which holds them could pass on. Another tool's task always needs consent.
+fn contained(plan: &Plan) -> Vec<String> {
+    // A provider of the project's own is a host of its choosing, and may need no key.
+    if plan.project.providers.values().any(|provider| provider.base_url.as_deref().is_some_and(is_elsewhere)) {
+        return Vec::new();
+    }
+    let mut is_contained = BTreeMap::new();
+    for eval in &plan.evals {
+        for environment in eval.arms.iter().map(|arm| &arm.environment) {
+            for secret in environment.secrets.iter().filter(|secret| secret.hosts.is_empty()) {
+                let stays = eval.eval.format == Format::Evalctl && !has_way_out(environment, secret);
+                for pairing in Pairing::of_secret(secret) {
+                    *is_contained.entry(pairing.to_string()).or_insert(true) &= stays;
+                }
+            }
+        }
+    }
+    is_contained.into_iter().filter_map(|(pairing, stays)| stays.then_some(pairing)).collect()
+}
+
+fn is_elsewhere(base_url: &str) -> bool {
+    !url::Url::parse(base_url).is_ok_and(|url| url.host_str().is_some_and(is_loopback_host))
+}
+
+fn has_way_out(environment: &Environment, secret: &Secret) -> bool {
+    let is_remote = |server: &McpServer| matches!(server.transport, McpTransport::Http { .. });
+    !environment.allow.is_empty()
+        || environment.checks_allow.as_ref().is_some_and(|allow| !allow.is_empty())
+        || (!environment.setup.is_empty() && secret.phases.contains(&Phase::Setup))
+        || environment.secrets.iter().any(|other| !other.hosts.is_empty())
+        || environment.mcp.iter().any(is_remote)
+        || environment.compose.is_some()
 }
 
 fn exposed(place: &str) -> Error {

@@ -80,6 +80,19 @@ fn a_project_file_alone_cannot_send_a_key_somewhere_new() {
 }
 
 #[test]
+fn a_secret_without_hosts_draws_a_warning_and_needs_consent_only_with_a_way_out() {
+    let with = |line: &str| {
+        let mut project = shell_project(&format!("environment.secrets.TOKEN = {{}}\n{line}\n{TWO_ARMS}"));
+        project.set_variable("TOKEN", "made-up-token-0123");
+        project
+    };
+    with("").evalctl(&["run", "--runs", "1"]).expect_exit(0).expect_text("TOKEN has no `hosts`");
+    for way_out in ["environment.allow = [\"example.invalid\"]", "variants.more.setup = [\"true\"]"] {
+        assert_eq!(refusal(&with(way_out), &[]).0, "needs-consent", "{way_out}");
+    }
+}
+
+#[test]
 fn auto_never_runs_an_agent_with_a_key_unisolated() {
     let mut project = shell_project(TWO_ARMS);
     project
