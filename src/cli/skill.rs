@@ -11,7 +11,9 @@ use crate::report::text::plural;
 use crate::spec::{self, Linted};
 
 #[derive(Debug, clap::Args)]
-#[command(mut_arg("paths", |paths| paths.help("A skill's folder, a folder of skills, or an evals.json [default: .]")))]
+#[command(
+    after_help = "Each of PATHS is a skill's folder, a folder of skills, or an evals.json. With none, it is the current folder."
+)]
 #[group(skip)]
 pub struct Args {
     /// Only lint the skill
