@@ -76,8 +76,8 @@ fn without_padding(source: &Arc<Source>, start: usize, delimiter: u8) -> Arc<Sou
         return Arc::clone(source);
     }
     let mut scanner = Scanner::new(delimiter);
-    let mut text = String::new();
-    for c in source.text.chars() {
+    let mut text = source.text[..start].to_owned();
+    for c in source.text[start..].chars() {
         if c != ' ' || !scanner.is_at_cell_start() {
             scanner.take(c);
             text.push(c);
