@@ -10,6 +10,8 @@ use crate::record::{Attempt, Cell, Comparison, EvalInfo, Outcome, Record, RunSta
 
 pub struct Block<'a> {
     pub eval: &'a EvalInfo,
+    /// Its verdict, or that it has none yet.
+    pub status: &'static str,
     /// The answer: a verdict for each variant, or else the pass count.
     pub answers: Vec<Note>,
     pub cells: Table,
@@ -60,6 +62,7 @@ impl<'a> Block<'a> {
             let scope = Scope::new(record, eval);
             Self {
                 eval,
+                status: if record.state == RunState::Running { "RUNNING" } else { eval.verdict.as_str() },
                 answers: answers(&scope),
                 cells: cell_table(&scope),
                 checks: check_tables(&scope),

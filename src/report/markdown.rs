@@ -44,7 +44,7 @@ fn opening(record: &Record) -> String {
 }
 
 fn answer(block: &Block) -> String {
-    let heading = format!("{}: {}", block.eval.verdict.as_str(), escape(&block.eval.name));
+    let heading = format!("{}: {}", block.status, escape(&block.eval.name));
     format!("\n### {heading}\n\n{}{}", list(&block.answers), table(&block.cells))
 }
 

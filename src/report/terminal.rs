@@ -123,7 +123,7 @@ fn write_block(page: &mut Page, block: &Block, claims: &[&Claim]) {
     page.say(
         0,
         &[
-            span(eval.verdict.as_str(), eval.verdict),
+            span(block.status, eval.verdict),
             span(&eval.name, Tone::Strong),
             span(format!("({})", eval.file), Tone::Faint),
         ],

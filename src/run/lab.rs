@@ -14,6 +14,9 @@ use crate::plan::{Plan, Task};
 use crate::sandbox::{Backend, Baseline, Capture, Image, Role, Sandbox};
 use crate::score::{self, Live, Probe};
 use crate::services::Services;
+use crate::spec::Environment;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// What every sandbox of a run shares.
 pub struct Lab {
@@ -107,10 +110,16 @@ impl Lab {
         let changes_something =
             task.harness.kind() != Kind::None || task.case.turns.iter().any(|turn| turn.change.is_some());
         let lists_tests = Probe::lists_tests(task.case) && changes_something;
-        let environment = task.environment();
-        let surroundings = serde_json::json!([environment.env, environment.compose, environment.services]);
-        let key = format!("{} {} {surroundings} {lists_tests}", image.id, task.case.hash());
+        let Environment { env, workdir, user, compose, services, .. } = task.environment();
+        let surroundings = serde_json::json!([env, workdir, user, compose, services]);
+        let key = format!("{VERSION} {} {} {surroundings} {lists_tests}", image.id, task.case.hash());
+        // A service is no part of the image, and may differ next time.
+        let stands_alone = compose.is_none() && services.is_empty();
         let find = async {
+            if let Some(probe) = self.backend.recall(image, &key) {
+                return Ok(probe);
+            }
+            log::debug!("probing the checks of `{}`", task.plan.eval.name);
             let bench = self.open_for_checks(task, image).await?;
             let found = async {
                 let mut probe = Probe::runners(bench.live(), task.case).await?;
@@ -121,6 +130,9 @@ impl Lab {
             };
             let probe = found.await;
             bench.stop().await;
+            if let Some(probe) = probe.as_ref().ok().filter(|probe| stands_alone && probe.is_lasting()) {
+                self.backend.remember(image, &key, probe);
+            }
             probe
         };
         self.probes.get(&key, Box::pin(find)).await

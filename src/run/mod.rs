@@ -3,6 +3,7 @@
 mod archive;
 mod attempt;
 mod backend;
+mod control;
 mod dispatch;
 mod events;
 mod images;
@@ -35,7 +36,7 @@ use crate::harness::Harness;
 use crate::plan::{Grants, Plan, Request};
 use crate::record::store::{RunWriter, Store, StoredRun};
 use crate::record::{Cause, Record, RunState, Usage, Verdict};
-use crate::sandbox::Backend;
+use crate::sandbox::{Backend, Sweep};
 use crate::score::Judge;
 use crate::{report, stats};
 use archive::{Aliases, Archive};
@@ -73,18 +74,31 @@ struct Runner {
 impl Run {
     /// Runs the plan as a new run in `store`. With its `request`, the run can be resumed.
     pub async fn start(self, store: &Store, request: Option<&Request>) -> Result<Ended> {
-        let header = self.header();
+        let (header, equipment) = (self.header(), self.equip()?);
         let writer = store.create(&header)?;
         request.map_or(Ok(()), |request| resume::save_request(&writer, request))?;
-        self.execute(writer, header).await
+        self.execute(equipment, writer, header).await
     }
 
     /// Runs those of an earlier run's attempts that were not scored.
     pub async fn resume(self, store: &Store, run: &StoredRun, request: &Request) -> Result<Ended> {
         let (writer, earlier) = store.reopen(run)?;
         let header = resume::continued(&earlier, self.header())?;
+        let equipment = self.equip()?;
         resume::save_request(&writer, request)?;
-        self.execute(writer, header).await
+        // A kill leaves Compose projects, and containers that had not started.
+        if let Err(error) = self.backend.clean(Sweep::default()).await {
+            log::warn!("what the run left was not removed, which `evalctl clean` does: {error:#}");
+        }
+        self.execute(equipment, writer, header).await
+    }
+
+    /// It comes before anything is stored, so that a bad setting leaves no empty run.
+    fn equip(&self) -> Result<(Lab, Option<Judge>)> {
+        let plan = &self.plan;
+        let lab = Lab::new(plan, self.grants.keys.clone(), self.backend.clone(), self.observer.clone())?;
+        let judge = Judge::new(&plan.project.judge, plan.judged_evals(), &plan.providers, &lab.keys, &lab.gateway)?;
+        Ok((lab, judge))
     }
 
     fn header(&self) -> Record {
@@ -95,12 +109,11 @@ impl Run {
         header
     }
 
-    async fn execute(self, writer: RunWriter, mut record: Record) -> Result<Ended> {
+    async fn execute(self, (lab, judge): (Lab, Option<Judge>), writer: RunWriter, mut record: Record) -> Result<Ended> {
         let began = Instant::now();
-        let Self { plan, grants, backend, observer, interrupt } = self;
-        let lab = Lab::new(&plan, grants.keys, backend, observer.clone())?;
+        let Self { plan, grants, observer, interrupt, .. } = self;
         let runner = Arc::new(Runner {
-            judge: Judge::new(&plan.project.judge, plan.judged_evals(), &plan.providers, &lab.keys, &lab.gateway)?,
+            judge,
             lab,
             archive: Archive::new(writer, grants.redactor, &plan.project.root),
             stop_agents: interrupt.token.child_token(),
@@ -134,7 +147,7 @@ impl Runner {
         });
 
         let cells = self.stop_agents.run_until_cancelled(prepare::prepare(self)).await.unwrap_or_default();
-        cells.describe(self, record)?;
+        cells.describe(self, record).await?;
         self.archive.writer.save_header(record)?;
         dispatch::run_attempts(self, &cells, record).await;
         self.stop_agents.run_until_cancelled(self.ask_questions(record)).await;

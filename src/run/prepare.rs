@@ -7,7 +7,7 @@ use futures_util::{FutureExt, StreamExt, stream};
 
 use super::archive::Aliases;
 use super::images::sandbox_spec;
-use super::{Runner, resume};
+use super::{Runner, control, resume};
 use crate::error::Error;
 use crate::plan::Slot;
 use crate::record::{LimitsInfo, Record};
@@ -32,15 +32,16 @@ impl Cells {
     }
 
     /// Puts images and limits in the record. Attempts from before a resume must have had the same image.
-    pub fn describe(&self, runner: &Runner, record: &mut Record) -> Result<(), Error> {
+    pub async fn describe(&self, runner: &Runner, record: &mut Record) -> Result<()> {
         let is_contained = runner.lab.backend.kind() != Kind::Local;
         let has_results = !record.attempts.is_empty();
         for ((eval, _, arm), image) in self.images.iter().filter(|_| is_contained) {
             let info = &mut record.evals[*eval].environments[*arm];
             if has_results && info.image_digest.as_ref().is_some_and(|earlier| *earlier != image.digest) {
-                return Err(resume::changed_since(&format!("the image of environment `{}`", info.name)));
+                return Err(resume::changed_since(&format!("the image of environment `{}`", info.name)).into());
             }
-            let limits = sandbox_spec(&runner.plan.evals[*eval].arms[*arm].environment, image).limits;
+            let asked = sandbox_spec(&runner.plan.evals[*eval].arms[*arm].environment, image).limits;
+            let limits = runner.lab.backend.grant(asked).await?;
             info.limits = Some(LimitsInfo { cpus: limits.cpus, memory_bytes: limits.memory, pids: limits.pids.into() });
             info.image_digest = Some(image.digest.clone());
         }
@@ -75,6 +76,7 @@ async fn prepare_cell(runner: &Runner, slot: Slot) -> Result<Image> {
     lab.composer.blueprint(task).await?;
     let image = lab.image(task).await?;
     lab.backend.baseline(&image, &sandbox_spec(task.environment(), &image)).await?;
+    control::refuse_held_skills(&lab.backend, task, &image).await?;
     lab.probe(task, &image).await?;
     Ok(image)
 }

@@ -58,6 +58,7 @@ struct Today<'a> {
     environment: &'a Environment,
     slot: Slot,
     same_workspace: bool,
+    same_environment: bool,
 }
 
 impl Rescore {
@@ -258,9 +259,10 @@ impl<'a> Regrader<'a> {
         if !prompts.zip(asked).all(|(now, then)| now.starts_with(then.trim_end_matches('…'))) {
             self.warn(format!("a prompt of `{}` has changed, and the agents worked from the old one", eval.name));
         }
-        let same_workspace = plan::environment_info(environment).workspace.hash == info.workspace.hash;
+        let now = plan::environment_info(environment);
+        let (same_workspace, same_environment) = (now.workspace.hash == info.workspace.hash, now.hash == info.hash);
         let slot = Slot { id: attempt.id, eval: index, case, harness: 0, arm, run: attempt.run };
-        Ok(Today { eval, case: &eval.cases[case], environment, slot, same_workspace })
+        Ok(Today { eval, case: &eval.cases[case], environment, slot, same_workspace, same_environment })
     }
 
     async fn grade(&self, attempt: &'a Attempt) -> Result<(Graded, Aliases)> {
@@ -326,6 +328,10 @@ impl<'a> Regrader<'a> {
         {
             "its agent could work outside the workspace"
         } else {
+            if !today.same_environment {
+                let (name, eval) = (&environment.name, &eval.name);
+                self.warn(format!("environment `{name}` of `{eval}` has changed, and its checks ran in today's"));
+            }
             return true;
         };
         self.warn(format!("no sandbox was rebuilt for `{}`: {obstacle}", eval.name));

@@ -6,6 +6,8 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
 use anyhow::{Context, Result};
 use futures_util::future::join_all;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;
 use tokio_util::task::TaskTracker;
 
@@ -14,7 +16,8 @@ use super::docker::Engine;
 use super::driver::Driver;
 use super::handle::Inner;
 use super::{
-    Baseline, Cleaned, Endpoint, Fact, Image, ImageSource, Kind, Progress, Sandbox, SandboxSpec, Settings, Sweep,
+    Baseline, Cleaned, Endpoint, Fact, Image, ImageSource, Kind, Limits, Progress, Sandbox, SandboxSpec, Settings,
+    Sweep,
 };
 use crate::error::{Code, Error};
 
@@ -167,6 +170,22 @@ impl Backend {
             sandbox.stop().await.and(taken)
         };
         cell.get_or_try_init(take).await.cloned().context("cannot read the prepared workspace")
+    }
+
+    /// What was noted under `key` about `image`. A local image leans on the host's programs, so no note on it holds.
+    pub fn recall<T: DeserializeOwned>(&self, image: &Image, key: &str) -> Option<T> {
+        self.0.cache.note(&cache::name(&[&image.id, key])).filter(|_| self.kind() != Kind::Local)
+    }
+
+    pub fn remember(&self, image: &Image, key: &str, note: &impl Serialize) {
+        if let Err(error) = self.0.cache.save_note(&cache::name(&[&image.id, key]), note) {
+            log::debug!("a note on an image was not cached: {error:#}");
+        }
+    }
+
+    /// The limits that a sandbox gets when it asks for these.
+    pub async fn grant(&self, asked: Limits) -> Result<Limits> {
+        self.0.driver.grant(asked).await
     }
 
     /// A run is in progress that may need the cached images.

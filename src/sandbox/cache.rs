@@ -6,9 +6,13 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::{Cleaned, Fact, Sweep, relay_binary};
 use crate::tree::Fingerprint;
+
+const NOTES: &str = "notes";
 
 /// `EVALCTL_CACHE_DIR`, or else `evalctl` in the system's usual place for a user's caches.
 pub fn cache_dir() -> PathBuf {
@@ -60,6 +64,18 @@ impl Cache {
         let _ = fs::remove_file(self.0.join("used").join(image));
     }
 
+    pub fn note<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        serde_json::from_slice(&fs::read(self.0.join(NOTES).join(name)).ok()?).ok()
+    }
+
+    pub fn save_note(&self, name: &str, note: &impl Serialize) -> Result<()> {
+        let folder = self.folder(NOTES)?;
+        let draft = tempfile::NamedTempFile::new_in(&folder)?;
+        serde_json::to_writer(&draft, note)?;
+        draft.persist(folder.join(name))?;
+        Ok(())
+    }
+
     pub fn fact(&self) -> Fact {
         match self.folder("used").and_then(|folder| Ok(tempfile::tempfile_in(folder)?)) {
             Ok(_) => Fact::fine("cache", self.0.display().to_string()),
@@ -92,7 +108,7 @@ impl Cache {
         };
         let remove = |item: &Path| fs::remove_file(item).or_else(|_| fs::remove_dir_all(item)).is_ok();
         let mut cleaned = Vec::new();
-        for (folder, kind) in [("baselines", "baseline"), ("git", "repository"), ("relay", "relay")] {
+        for (folder, kind) in [("baselines", "baseline"), ("git", "repository"), ("relay", "relay"), (NOTES, "note")] {
             let stale = sweep.select(self.list(folder).into_iter().filter_map(cached).collect());
             cleaned.extend(
                 stale.iter().filter(|cached| sweep.dry_run || remove(&cached.item)).map(|cached| cached.cleaned(kind)),

@@ -42,6 +42,10 @@ pub trait Driver: Send + Sync {
 
     async fn graft(&self, agent: &Image, onto: &Image, name: &str) -> Result<Image>;
 
+    async fn grant(&self, asked: Limits) -> Result<Limits> {
+        Ok(asked)
+    }
+
     /// Starts the relay. On an error, nothing is left behind.
     async fn launch(&self, image: &Image, spec: &SandboxSpec) -> Result<Launched>;
 

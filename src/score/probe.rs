@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use super::Live;
 use super::checks::command::Place;
@@ -15,7 +16,7 @@ use crate::sandbox::{Kind, Role};
 use crate::spec::{Case, Check, CheckKind, Runner, TestsCheck};
 
 /// By check's name, which is unique in a case.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Probe {
     programs: HashMap<String, String>,
     /// Why an advisory check cannot run. Any other check that cannot run stops the attempt before it starts.
@@ -102,6 +103,11 @@ impl Probe {
             self.frozen_tests.insert(check.name.clone(), ran);
         }
         Ok(())
+    }
+
+    /// It says only where runners are. A missing one may be a passing fault, and tests may run otherwise another day.
+    pub fn is_lasting(&self) -> bool {
+        self.problems.is_empty() && self.frozen_tests.is_empty()
     }
 
     pub(super) fn program(&self, check: &Check) -> Option<&str> {

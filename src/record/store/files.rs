@@ -11,6 +11,7 @@ use serde_json::ser::{Formatter, Serializer};
 pub const LOCK: &str = "lock";
 pub const HEADER: &str = "header.json";
 pub const JOURNAL: &str = "attempts.jsonl";
+pub const IN_FLIGHT: &str = "in-flight";
 pub const RECORD: &str = "record.json";
 pub const SUMMARY: &str = "summary.md";
 pub const BLOBS: &str = "blobs";

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 
+use super::files;
 use crate::record::{Attempt, Record};
 
 #[derive(Debug)]
@@ -31,11 +32,18 @@ impl Journal {
     }
 }
 
-/// Adds the journal's tries to those in `record`. Replaying a try that is already there changes nothing.
-pub fn replay(path: &Path, record: &mut Record) -> io::Result<()> {
+/// The tries that a kill cut short, as they were last noted.
+pub fn in_flight(folder: &Path) -> Vec<Attempt> {
+    let names = files::names(folder).unwrap_or_default().into_iter().filter(|name| name.ends_with(".json"));
+    names.filter_map(|name| serde_json::from_slice(&std::fs::read(folder.join(name)).ok()?).ok()).collect()
+}
+
+/// Adds the journal's tries to those in `record`, and those of `cut_short` that neither holds.
+/// Replaying a try that is already there changes nothing.
+pub fn replay(path: &Path, cut_short: Vec<Attempt>, record: &mut Record) -> io::Result<()> {
     let mut tries = BTreeMap::new();
     let mut add = |attempt: Attempt| tries.insert((attempt.id, attempt.retries, attempt.started), attempt);
-    for attempt in record.retried.drain(..).chain(record.attempts.drain(..)) {
+    for attempt in cut_short.into_iter().chain(record.retried.drain(..)).chain(record.attempts.drain(..)) {
         add(attempt);
     }
     match File::open(path) {

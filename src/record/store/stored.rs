@@ -13,7 +13,7 @@ use serde::Deserialize;
 use super::{files, journal};
 use crate::error::{Code, Error};
 use crate::record::transcript::{Event, EventKind};
-use crate::record::{Analysis, Attempt, Blob, FORMAT, Reason, ReasonKind, Record, RunState, Verdict};
+use crate::record::{Analysis, Attempt, Blob, FORMAT, Outcome, Reason, ReasonKind, Record, RunState, Verdict};
 
 /// Where a run is on disk.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -94,7 +94,8 @@ impl StoredRun {
         }
         let mut record = self.read(&folder.join(files::HEADER))?;
         let path = folder.join(files::JOURNAL);
-        journal::replay(&path, &mut record).with_context(|| format!("cannot read {}", path.display()))?;
+        let cut_short = if running { Vec::new() } else { journal::in_flight(&folder.join(files::IN_FLIGHT)) };
+        journal::replay(&path, cut_short, &mut record).with_context(|| format!("cannot read {}", path.display()))?;
         conclude_unfinished(&mut record, if running { RunState::Running } else { RunState::Killed });
         Ok(record)
     }
@@ -253,7 +254,8 @@ fn conclude_unfinished(record: &mut Record, state: RunState) {
     record.duration_seconds = ends.fold(record.duration_seconds, f64::max);
 
     let what = if state == RunState::Running { "the run is in progress" } else { "the run was killed" };
-    let message = format!("{what}, with {} of {} attempts done", record.attempts.len(), record.total);
+    let done = record.attempts.iter().filter(|attempt| attempt.outcome != Outcome::Cancelled).count();
+    let message = format!("{what}, with {done} of {} attempts done", record.total);
     record.reasons.retain(|reason| !matches!(reason.kind, ReasonKind::Unfinished | ReasonKind::NothingRan));
     record.reasons.insert(0, Reason { kind: ReasonKind::Unfinished, eval: None, message });
     (record.verdict, record.exit_code) = (Verdict::Error, Verdict::Error.exit_code());

@@ -82,6 +82,8 @@ impl RunWriter {
     /// Replaces the plan, as when images have been built or a run resumes. Attempts in `header` are kept.
     pub fn save_header(&self, header: &Record) -> Result<()> {
         files::write_json(&self.folder.join(files::HEADER), header)?;
+        // A resumed run's header holds these tries, so a note that stays adds nothing.
+        let _ = fs::remove_dir_all(self.folder.join(files::IN_FLIGHT));
         let finished = self.folder.join(files::RECORD);
         match fs::remove_file(&finished) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
@@ -109,7 +111,19 @@ impl RunWriter {
         let mut journal = self.journal.lock().unwrap_or_else(PoisonError::into_inner);
         journal
             .append(attempt)
-            .with_context(|| format!("cannot save attempt {} in {}", attempt.id, self.folder.display()))
+            .with_context(|| format!("cannot save attempt {} in {}", attempt.id, self.folder.display()))?;
+        let _ = fs::remove_file(self.in_flight(attempt));
+        Ok(())
+    }
+
+    /// Notes what stands for a try if the run is killed before [`Self::save_attempt`].
+    pub fn save_in_flight(&self, attempt: &Attempt) -> Result<()> {
+        files::create_folder(&self.folder.join(files::IN_FLIGHT))?;
+        files::write_json(&self.in_flight(attempt), attempt)
+    }
+
+    fn in_flight(&self, attempt: &Attempt) -> PathBuf {
+        self.folder.join(files::IN_FLIGHT).join(format!("{}.json", attempt.id))
     }
 
     /// Adds to one of an attempt's debug traces, which stay on this machine. Attempt 0 is the run itself.

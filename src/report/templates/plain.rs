@@ -11,7 +11,7 @@ pub fn summary(record: &Record) -> String {
     write_verdict(&mut page, record);
     page.gap();
     for block in Block::all(record) {
-        page.say(0, &[plain(block.eval.verdict.as_str()), plain(&block.eval.name)]);
+        page.say(0, &[plain(block.status), plain(&block.eval.name)]);
         block.answers.iter().for_each(|note| write_note(&mut page, 2, note));
     }
     page.finish()

@@ -5,6 +5,7 @@ mod exposure;
 mod fresh;
 mod prelude;
 mod services;
+mod spending;
 mod turn;
 
 use anyhow::Result;
@@ -90,7 +91,13 @@ impl<'a> Trial<'a> {
 
         let mut grader = self.grader(&probe);
         let conversed = match Box::pin(self.start_services(&mut bench)).await {
-            Ok(()) => Box::pin(self.converse(&bench, &mut grader)).await,
+            Ok(()) => {
+                let noting = spending::keep_noting(&runner.archive, &bench.uplink.session, self.attempt.clone());
+                tokio::select! {
+                    conversed = Box::pin(self.converse(&bench, &mut grader)) => conversed,
+                    never = noting => match never {},
+                }
+            }
             Err(unscored) => Err(unscored),
         };
         self.clock.enter(PhaseName::Cleanup);

@@ -16,7 +16,7 @@ use tokio_util::io::StreamReader;
 
 use super::{Engine, reason, status};
 use crate::error::{Code, Error};
-use crate::sandbox::driver::{CAPABILITIES, HOSTNAME, Instance, Launched, RELAY, container_init};
+use crate::sandbox::driver::{CAPABILITIES, Driver, HOSTNAME, Instance, Launched, RELAY, container_init};
 use crate::sandbox::handle::STOPPED;
 use crate::sandbox::link::{Link, Pipes};
 use crate::sandbox::{Image, Limits, Owner, SandboxSpec, names};
@@ -29,9 +29,7 @@ impl Engine {
     pub(super) async fn run_relay(&self, image: &Image, spec: &SandboxSpec) -> Result<Launched> {
         let init = container_init(image, spec)?;
         let info = self.info().await?;
-        // An engine refuses more CPUs than it has.
-        let cpus = spec.limits.cpus.min(info.ncpu.map_or(f64::MAX, |count| count.max(1) as f64));
-        let limits = Limits { cpus, ..spec.limits };
+        let limits = self.grant(spec.limits).await?;
         let mut host = confinement(limits, spec.network.as_deref());
         // As under rootless Docker without cgroup v2, where asking for it fails. `doctor` warns of it.
         host.nano_cpus.take_if(|_| info.cpu_cfs_quota == Some(false) && !self.is_podman());

@@ -22,7 +22,7 @@ use tokio::sync::OnceCell;
 
 use super::cache::Cache;
 use super::driver::{Driver, Launched};
-use super::{Cleaned, Fact, Image, ImageSource, Progress, SandboxSpec, Sweep};
+use super::{Cleaned, Fact, Image, ImageSource, Limits, Progress, SandboxSpec, Sweep};
 use crate::error::{Code, Error};
 use crate::spec::DockerSettings;
 #[cfg(feature = "kubernetes")]
@@ -151,6 +151,12 @@ impl Driver for Engine {
 
     async fn graft(&self, agent: &Image, onto: &Image, name: &str) -> Result<Image> {
         self.copy_agent(agent, onto, name).await
+    }
+
+    /// An engine refuses more CPUs than it has.
+    async fn grant(&self, asked: Limits) -> Result<Limits> {
+        let most = self.info().await?.ncpu.map_or(f64::MAX, |count| count.max(1) as f64);
+        Ok(Limits { cpus: asked.cpus.min(most), ..asked })
     }
 
     async fn launch(&self, image: &Image, spec: &SandboxSpec) -> Result<Launched> {

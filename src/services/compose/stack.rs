@@ -113,20 +113,19 @@ impl Stack {
     /// An internal network on which the host has no address. Its small subnet comes from a range that is set aside
     /// for tests, so Docker's own few pools are not touched.
     async fn create_network(&self) -> Result<()> {
-        for tries in 1.. {
+        for _ in 0..SUBNET_TRIES {
             let subnet = format!("--subnet=198.19.{}.{}/26", fastrand::u8(..), fastrand::u8(..4) * 64);
             let mut options = vec!["--internal", &subnet];
             if !self.stacks.backend.describe().starts_with("Podman") {
                 options.push("--opt=com.docker.network.bridge.inhibit_ipv4=true");
             }
             match self.create("network", &options).await {
-                Err(error)
-                    if tries < SUBNET_TRIES
-                        && ["overlap", "already used"].iter().any(|sign| error.to_string().contains(sign)) => {}
+                Err(error) if ["overlap", "already used"].iter().any(|sign| error.to_string().contains(sign)) => {}
                 created => return created,
             }
         }
-        Ok(())
+        let error = Error::new(Code::Sandbox, "the engine has no free subnet in 198.19.0.0/16 for the services");
+        Err(error.hint("run `evalctl clean`, or remove the network in that range that `docker network ls` shows").into())
     }
 
     async fn compose(&self, args: &[&str], timeout: Duration) -> Result<Output> {

@@ -228,13 +228,10 @@ pub fn check_new_skills(reader: &Reader, control: &Environment, variant: &Enviro
     let is_new =
         |skill: &&Skill| !control.skills.iter().any(|held| held.name == skill.name && held.files == skill.files);
     for skill in variant.skills.iter().filter(is_new) {
-        let has_its_body = |body: &str| !body.trim().is_empty() && body.trim() == skill.body.trim();
         for (place, tree, fix) in places {
             let files = tree.into_iter().flat_map(Tree::files);
             let mut found = files.filter(|(path, _)| skill::is_skill_file(path.rsplit('/').next().unwrap_or(path)));
-            let is_it =
-                |(name, body): (Option<String>, String)| name.as_ref() == Some(&skill.name) || has_its_body(&body);
-            if let Some((path, _)) = found.find(|(_, content)| is_it(skill::name_and_body(content))) {
+            if let Some((path, _)) = found.find(|(_, content)| skill.is_in(content)) {
                 refuse_held_skill(reader, skill, &format!("{place}, at `{path}`"), fix);
             }
         }

@@ -131,6 +131,14 @@ fn declared_name(tree: &Tree) -> Option<String> {
     name_and_body(top_file(tree)?.1).0
 }
 
+impl Skill {
+    /// Whether a `SKILL.md` has this skill's name or its body.
+    pub fn is_in(&self, file: &[u8]) -> bool {
+        let (name, body) = name_and_body(file);
+        name.as_ref() == Some(&self.name) || (!body.trim().is_empty() && body.trim() == self.body.trim())
+    }
+}
+
 /// What a `SKILL.md` says, with no word of its faults.
 pub fn name_and_body(bytes: &[u8]) -> (Option<String>, String) {
     let source = Source::new(String::new(), Path::new(""), syntax::decode(bytes).0);

@@ -15,7 +15,12 @@ fn registry(path: &str) -> Reply {
     match path {
         "/repo.git/info/refs" => reply(200, &[], format!("{COMMIT}\trefs/heads/main\n")),
         "/simple/demo/" => {
-            reply(200, &[("content-type", "text/html")], "<a href='demo-4.2.0.tar.gz'>demo-4.2.0.tar.gz</a>")
+            let link =
+                "<a href='demo-4.2.0-py3-none-any.whl' data-core-metadata='true'>demo-4.2.0-py3-none-any.whl</a>";
+            reply(200, &[("content-type", "text/html")], link)
+        }
+        "/simple/demo/demo-4.2.0-py3-none-any.whl.metadata" => {
+            reply(200, &[], "Metadata-Version: 2.1\nName: demo\nVersion: 4.2.0\n")
         }
         "/@scope%2fname" => reply(200, &[("content-type", "application/json")], package.to_string()),
         "/hello" => reply(200, &[], "hello 4.2.0"),
@@ -30,6 +35,9 @@ checks:
   - { run: 'pip index versions --index-url $URL/simple demo', contains: 4.2.0 }
   - { run: 'npm view --fetch-retries 0 --registry $URL @scope/name version', contains: 4.2.0 }
   - { run: 'node -e "fetch(process.argv[1]).then(r => r.text()).then(console.log)" $URL/hello', contains: 4.2.0 }
+  - { run: 'echo demo | uv pip compile --no-deps --index-url $URL/simple -', contains: demo==4.2.0 }
+  - { run: 'python -c "import requests, sys; print(requests.get(sys.argv[1]).text)" $URL/hello', contains: 4.2.0 }
+  - { run: 'test $(grep -c BEGIN $SSL_CERT_FILE) -gt 100' }
   - contains: 4.2.0
     run: |
       python - <<'END'
@@ -50,13 +58,15 @@ fn common_clients_work_as_they_are() {
     std::fs::write(&roots, &server.ca_pem).unwrap();
     project.set_variable("NODE_EXTRA_CA_CERTS", roots.to_str().unwrap()).set_variable("HOST_TOKEN", SECRET);
 
-    let url = format!("env: {{ URL: 'https://{HOST}:{}' }}", server.port);
+    // The eval's own proxy must lose to the gateway.
+    let variables = format!("URL: 'https://{HOST}:{}', HTTPS_PROXY: 'http://127.0.0.1:9'", server.port);
+    let shared = format!("setup: pip install uv requests, env: {{ {variables} }}");
     let secret = format!("secrets: {{ TOKEN: {{ from_env: HOST_TOKEN, hosts: [{HOST}] }} }}");
     let checks = CLIENTS
         .replace("run: '", "run: 'unset NO_PROXY no_proxy; ")
-        .replace("python -", "no_proxy= NO_PROXY= python -");
-    project.write("brokered.eval.yaml", format!("environment: {{ {url}, {secret} }}{checks}"));
-    project.write("tunnelled.eval.yaml", format!("environment: {{ {url}, allow: [{HOST}] }}{checks}"));
+        .replace("python - ", "no_proxy= NO_PROXY= python - ");
+    project.write("brokered.eval.yaml", format!("environment: {{ {shared}, {secret} }}{checks}"));
+    project.write("tunnelled.eval.yaml", format!("environment: {{ {shared}, allow: [{HOST}] }}{checks}"));
     let finished = project.evalctl(&["run", "--json", "-vv"]).expect_exit(0);
 
     assert_eq!(finished.json()["passed"], 2);

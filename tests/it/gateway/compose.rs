@@ -112,6 +112,17 @@ fn an_interrupt_leaves_nothing() {
 }
 
 #[test]
+fn a_resume_removes_the_project_that_a_kill_left() {
+    let project = web_project("prompt = 'sleep 600'\ntimeout = '5s'\nchecks = [{ run = 'true' }]");
+    let mut running = Running::start(&project, &["run", "-v"]);
+    running.wait_for("attempt 1: agent");
+    running.signal("KILL");
+    running.finish();
+    project.evalctl(&["run", "--resume", "latest"]).expect_exit(0);
+    assert_eq!(leftovers(&project, &running.owner()), [""; 0]);
+}
+
+#[test]
 fn what_cannot_run_is_named_before_any_attempt() {
     const KEY: &str = "made-up-key-in-dotenv";
     for (file, from, to, words) in [

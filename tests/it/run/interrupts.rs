@@ -35,7 +35,7 @@ fn kills_at_random_moments_lose_no_finished_attempt_and_repeat_none() {
     let provider = Provider::start(script()).serve(&mut project);
     let mut random = fastrand::Rng::with_seed(7);
     let mut args = vec!["run", "--json", "--jobs", "2", "--harness", "calling", "--sandbox", "docker"];
-    let mut finished = Vec::new();
+    let (mut finished, mut killed) = (Vec::new(), Vec::new());
 
     for kill in 0..KILLS {
         let mut running = Running::start(&project, &args);
@@ -43,8 +43,7 @@ fn kills_at_random_moments_lose_no_finished_attempt_and_repeat_none() {
         std::thread::sleep(std::time::Duration::from_millis(random.u64(0..250)));
         running.signal("KILL");
         running.finish();
-        project.evalctl(&["clean"]).expect_exit(0);
-        wait_until("the dead run's sandboxes are gone", || running.containers().is_empty());
+        killed.push(running);
 
         let record = project.evalctl(&["show", "latest", "--json"]).expect_exit(0).json();
         assert!(finished.iter().all(|earlier| attempts(&record).contains(earlier)), "kill {kill} lost an attempt");
@@ -59,6 +58,31 @@ fn kills_at_random_moments_lose_no_finished_attempt_and_repeat_none() {
     assert_eq!(record["passed"], RUNS);
     assert!(finished.iter().all(|earlier| attempts(&record).contains(earlier)));
     assert!(provider.requests().len() <= RUNS + 2 * KILLS, "only attempts in flight may be paid for twice");
+    assert!(killed.iter().all(|run| run.containers().is_empty()));
+}
+
+#[test]
+fn what_a_killed_attempt_had_spent_counts_against_the_budget() {
+    let mut project =
+        shell_project("prompt = \"sleep 600\"\nenvironment.env.CALLS = \"2\"\nchecks = [{ file = \"done\" }]");
+    let provider = Provider::start(script()).serve(&mut project);
+    let mut running = Running::start(&project, &["run", "-v", "--harness", "calling", "--budget-usd", "1"]);
+    running.wait_for("attempt 1: agent");
+    let show = || project.evalctl(&["show", "latest", "--json"]).expect_exit(0).json();
+    let path = format!(".evalctl/runs/{}/in-flight/1.json", show()["run_id"].as_str().unwrap());
+    let note = || std::fs::read_to_string(project.root().join(&path)).unwrap_or_default();
+    wait_until("both calls are noted", || note().contains("0.32"));
+    assert_eq!(attempts(&show()).len(), 0, "an attempt in flight has no outcome yet");
+    project.evalctl(&["show", "latest"]).expect_exit(0).expect_text("RUNNING task");
+    running.signal("KILL");
+    running.finish();
+
+    let killed = show();
+    assert_eq!((column(&killed, "outcome"), &killed["usage"]["usd"]), (vec!["cancelled"], &0.32.into()));
+    let resumed =
+        project.evalctl(&["run", "--json", "--resume", "latest", "--budget-usd", "0.3"]).expect_exit(2).json();
+    assert_eq!((column(&resumed, "cause"), &resumed["usage"]["usd"]), (vec!["run-budget"], &0.32.into()));
+    assert_eq!(provider.requests().len(), 2);
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod install;
 mod interrupts;
 mod outcomes;
 mod plan;
+mod preparation;
 mod quickstart;
 mod rounds;
 mod survival;

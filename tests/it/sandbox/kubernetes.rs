@@ -4,6 +4,7 @@ use evalctl::internal::sandbox::{Backend, Command, ImageSource, Kind, Limits, Ro
 use serde_json::{Value, json};
 
 use super::{Place, settings, sh};
+use crate::run::{Running, column, shell_project};
 use crate::support::{Finished, Project};
 
 fn in_namespace(namespace: &str) -> Settings {
@@ -15,6 +16,20 @@ fn in_namespace(namespace: &str) -> Settings {
 
 fn kubectl(arguments: &[&str]) -> String {
     Finished::from(std::process::Command::new("kubectl").args(arguments).output().unwrap()).expect_exit(0).stdout
+}
+
+fn evict(namespace: &str, pod: &str) {
+    let eviction = json!({ "apiVersion": "policy/v1", "kind": "Eviction", "metadata": { "name": pod }, "deleteOptions": { "gracePeriodSeconds": 1 } });
+    let project = Project::new();
+    project.write("eviction.json", eviction.to_string());
+    let url = format!("/api/v1/namespaces/{namespace}/pods/{pod}/eviction");
+    kubectl(&["create", "--raw", &url, "-f", project.root().join("eviction.json").to_str().unwrap()]);
+}
+
+fn on_the_cluster(mut project: Project) -> Project {
+    project.set_variable("KUBECONFIG", &std::env::var("KUBECONFIG").unwrap());
+    project.append("evalctl.toml", &format!("[kubernetes]\nregistry = '{}'", settings().kubernetes.registry.unwrap()));
+    project
 }
 
 async fn refusal(settings: &Settings) -> String {
@@ -66,11 +81,7 @@ async fn a_pod_is_confined_keeps_no_log_and_its_eviction_is_an_error() {
     assert_eq!(kubectl(&["-n", "enforcing", "logs", name]), "");
 
     let mut process = sandbox.spawn(Command::new(Role::Agent, ["sleep", "600"])).await.unwrap();
-    let eviction = json!({ "apiVersion": "policy/v1", "kind": "Eviction", "metadata": { "name": name }, "deleteOptions": { "gracePeriodSeconds": 1 } });
-    let project = Project::new();
-    project.write("eviction.json", eviction.to_string());
-    let url = format!("/api/v1/namespaces/enforcing/pods/{name}/eviction");
-    kubectl(&["create", "--raw", &url, "-f", project.root().join("eviction.json").to_str().unwrap()]);
+    evict("enforcing", name);
     assert!(process.wait().await.unwrap_err().to_string().starts_with("the sandbox died"));
 
     place.backend.shutdown().await;
@@ -90,9 +101,7 @@ async fn a_pod_that_fits_no_node_is_an_error() {
 #[test]
 #[ignore = "slow tier: scripts/test --all"]
 fn a_real_agent_is_rehearsed_in_a_pod() {
-    let mut project = Project::example("skill");
-    project.set_variable("KUBECONFIG", &std::env::var("KUBECONFIG").unwrap());
-    project.append("evalctl.toml", &format!("[kubernetes]\nregistry = '{}'", settings().kubernetes.registry.unwrap()));
+    let project = on_the_cluster(Project::example("skill"));
     let flags = [
         "run",
         "--rehearse",
@@ -107,4 +116,18 @@ fn a_real_agent_is_rehearsed_in_a_pod() {
     let record = project.evalctl(&flags).expect_exit(0).json();
     assert_eq!((&record["sandbox"]["kind"], &record["sandbox"]["isolated"]), (&json!("kubernetes"), &json!(true)));
     assert!(record["passed"].as_u64().unwrap() > 0);
+}
+
+#[test]
+#[ignore = "slow tier: scripts/test --all"]
+fn an_evicted_attempt_is_tried_again() {
+    let project = on_the_cluster(shell_project("prompt = 'sleep 20; touch done'\nchecks = [{ file = 'done' }]"));
+    let mut running = Running::start(&project, &["run", "--json", "-v", "--sandbox", "kubernetes"]);
+    running.wait_for("attempt 1: agent");
+    let pods = kubectl(&["get", "pods", "-l", "evalctl.purpose=sandbox", "--show-labels", "--no-headers"]);
+    let ours = pods.lines().filter(|pod| pod.contains(&running.owner()) && pod.contains("Running"));
+    ours.for_each(|pod| evict("default", pod.split(' ').next().unwrap()));
+
+    let record = running.finish().expect_exit(0).json();
+    assert_eq!((column(&record, "outcome"), &record["retried"][0]["cause"]), (vec!["pass"], &json!("sandbox")));
 }

@@ -26,6 +26,10 @@ fn todays_checks_run_on_the_rebuilt_workspace_and_the_new_record_points_at_the_o
     assert_eq!((&first["verdict"], &second["verdict"]), (&"FAIL".into(), &"PASS".into()), "{second:#}");
     assert_eq!(second["rescored_from"], first["run_id"]);
     assert_eq!(record(&project, &["show", first["run_id"].as_str().unwrap()])["verdict"], "FAIL");
+    assert!(!second["warnings"].to_string().contains("has changed"));
+
+    let third = rescore(&project, &format!("{TASK}\nenvironment.setup = 'touch new'"), "{ run = 'test -e new' }");
+    assert!(third["warnings"].to_string().contains("has changed, and its checks ran in today's"), "{third:#}");
 }
 
 #[test]

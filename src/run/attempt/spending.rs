@@ -1,0 +1,24 @@
+//! Keeps on disk what a try has spent so far, so that a kill cannot take it out of the run's cost and budget.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use crate::gateway::Session;
+use crate::record::{Attempt, Cause, Outcome, Usage};
+use crate::run::archive::Archive;
+
+const INTERVAL: Duration = Duration::from_secs(1);
+
+pub async fn keep_noting(archive: &Archive, session: &Session, begun: Attempt) -> Infallible {
+    let reason = "the run was killed".to_owned();
+    let mut cut_short = Attempt { outcome: Outcome::Cancelled, cause: Some(Cause::Interrupted), reason, ..begun };
+    let mut noted = (0, 0.0);
+    loop {
+        tokio::time::sleep(INTERVAL).await;
+        let spent = session.ledger().spent();
+        if spent != std::mem::replace(&mut noted, spent) {
+            cut_short.usage = Usage::total(session.traffic().calls.iter().map(|call| call.usage));
+            tokio::task::block_in_place(|| archive.noting(archive.writer.save_in_flight(&cut_short)));
+        }
+    }
+}
