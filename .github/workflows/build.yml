@@ -25,8 +25,6 @@ jobs:
     runs-on: ${{ matrix.os }}
     timeout-minutes: 90
     steps:
-      - name: Keep line ends as they are committed
-        run: git config --global core.autocrlf false
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
@@ -55,8 +53,6 @@ jobs:
       TARGET: ${{ matrix.target }}
       PROGRAM: evalctl${{ matrix.suffix }}
     steps:
-      - name: Keep line ends as they are committed
-        run: git config --global core.autocrlf false
       - uses: actions/checkout@v5
         with:
           persist-credentials: false

@@ -59,7 +59,7 @@ fn machine() -> String {
 
 /// In clock ticks since boot. A process that has ended, but has not been collected, gives a time that fits no owner.
 fn start_time(pid: u32) -> Option<u64> {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok().filter(|_| cfg!(target_os = "linux"))?;
     let fields: Vec<_> = stat.rsplit(')').next()?.split_whitespace().collect();
     if fields.first() == Some(&"Z") { Some(u64::MAX) } else { fields.get(19)?.parse().ok() }
 }
@@ -80,17 +80,28 @@ fn exists(pid: u32) -> Option<bool> {
     Some(answer == 0 || std::io::Error::last_os_error().raw_os_error() == Some(libc::EPERM))
 }
 
-#[cfg(not(unix))]
+#[cfg(windows)]
 fn host_name() -> Vec<u8> {
     std::env::var("COMPUTERNAME").unwrap_or_default().into_bytes()
 }
 
-#[cfg(not(unix))]
+#[cfg(windows)]
 fn exists(pid: u32) -> Option<bool> {
-    (pid == std::process::id()).then_some(true)
+    use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle};
+
+    use windows_sys::Win32::Foundation::{ERROR_INVALID_PARAMETER, WAIT_OBJECT_0};
+    use windows_sys::Win32::System::Threading::{OpenProcess, PROCESS_SYNCHRONIZE, WaitForSingleObject};
+
+    // SAFETY: the call gives null, or a handle that nothing else owns.
+    let opened = unsafe { HandleOrNull::from_raw_handle(OpenProcess(PROCESS_SYNCHRONIZE, 0, pid)) };
+    let Ok(process) = OwnedHandle::try_from(opened) else {
+        return Some(std::io::Error::last_os_error().raw_os_error() != Some(ERROR_INVALID_PARAMETER as i32));
+    };
+    // SAFETY: the handle is open, and a wait of no time only asks.
+    Some(unsafe { WaitForSingleObject(process.as_raw_handle(), 0) } != WAIT_OBJECT_0)
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
 mod tests {
     use super::*;
 
@@ -98,7 +109,8 @@ mod tests {
     fn an_owner_is_dead_only_when_this_machine_knows_so() {
         let me = Owner::parse(&Owner::current().to_string()).unwrap();
         assert_eq!(me.is_alive(), Some(true));
-        assert_eq!(Owner { started: me.started + 1, ..me.clone() }.is_alive(), Some(false));
+        let knows_starts = cfg!(target_os = "linux");
+        assert_eq!(Owner { started: me.started + 1, ..me.clone() }.is_alive(), Some(!knows_starts));
         assert_eq!(Owner { pid: 1 << 30, ..me.clone() }.is_alive(), Some(false));
         assert_eq!(Owner { machine: "elsewhere".into(), pid: 1 << 30, ..me }.is_alive(), None);
     }

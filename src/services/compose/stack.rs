@@ -125,7 +125,9 @@ impl Stack {
             }
         }
         let error = Error::new(Code::Sandbox, "the engine has no free subnet in 198.19.0.0/16 for the services");
-        Err(error.hint("run `evalctl clean`, or remove the network in that range that `docker network ls` shows").into())
+        Err(error
+            .hint("run `evalctl clean`, or remove the network in that range that `docker network ls` shows")
+            .into())
     }
 
     async fn compose(&self, args: &[&str], timeout: Duration) -> Result<Output> {
