@@ -18,6 +18,8 @@ use support::Project;
 const ATTEMPTS: usize = 20;
 const JOBS: usize = 4;
 const ROUNDS: usize = 5;
+/// One turn is short, and its time varies by a quarter.
+const AGENT_ROUNDS: usize = 31;
 const WRITE: &str = "echo hello > out.txt";
 const CHECK: &str = "grep -q hello out.txt";
 const AGENT: &str = "claude-code:claude-sonnet-5";
@@ -64,12 +66,12 @@ fn measure(command: &mut Command) -> (Duration, u64) {
 }
 
 /// The median times of two pieces of work, taken in turns after one round that warms the caches.
-fn race(mut ours: impl FnMut() -> Duration, mut theirs: impl FnMut() -> Duration) -> [Duration; 2] {
-    let rounds: Vec<[Duration; 2]> = (0..=ROUNDS).map(|_| [ours(), theirs()]).skip(1).collect();
+fn race(count: usize, mut ours: impl FnMut() -> Duration, mut theirs: impl FnMut() -> Duration) -> [Duration; 2] {
+    let rounds: Vec<[Duration; 2]> = (0..=count).map(|_| [ours(), theirs()]).skip(1).collect();
     [0, 1].map(|side| {
         let mut times: Vec<_> = rounds.iter().map(|round| round[side]).collect();
         times.sort();
-        times[ROUNDS / 2]
+        times[count / 2]
     })
 }
 
@@ -82,7 +84,7 @@ fn report(work: &str, [ours, theirs]: [Duration; 2], goal: f64) -> bool {
 fn against_the_bare_loop(bare: &Bare) -> bool {
     let empty = project(WRITE, "");
     let ours = || measure(&mut evalctl(&empty, ATTEMPTS, JOBS, "solution")).0;
-    report("evalctl against the bare Engine API loop", race(ours, || bare.attempts()), 1.0)
+    report("evalctl against the bare Engine API loop", race(ROUNDS, ours, || bare.attempts()), 1.0)
 }
 
 fn with_many_files() -> bool {
@@ -91,7 +93,7 @@ fn with_many_files() -> bool {
     );
     let (full, empty) = (project(&format!("{WRITE}; echo edit | tee -a src/a.js src/b.js"), &rest), project(WRITE, ""));
     let time = |project| measure(&mut evalctl(project, ATTEMPTS, JOBS, "solution")).0;
-    report("50,000 files against an empty workspace", race(|| time(&full), || time(&empty)), 2.5)
+    report("50,000 files against an empty workspace", race(ROUNDS, || time(&full), || time(&empty)), 2.5)
 }
 
 fn with_a_real_agent(bare: &Bare) -> bool {
@@ -99,7 +101,7 @@ fn with_a_real_agent(bare: &Bare) -> bool {
     let rehearsal = || evalctl(&project, 1, 1, AGENT);
     measure(&mut rehearsal());
     let image = bare.image_used_by(&mut rehearsal());
-    let times = race(|| measure(&mut rehearsal()).0, || bare.agent_turn(&project, &image));
+    let times = race(AGENT_ROUNDS, || measure(&mut rehearsal()).0, || bare.agent_turn(&project, &image));
     report("a rehearsed attempt against plain docker run", times, 1.25)
 }
 

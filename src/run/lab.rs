@@ -1,6 +1,7 @@
 //! Turns an environment into a running sandbox that is ready for an agent, or for checks.
 
 use anyhow::Result;
+use tokio::task::spawn_blocking;
 
 use super::Observer;
 use super::images::{Images, sandbox_spec};
@@ -11,7 +12,7 @@ use crate::gateway::{Gateway, Network, Phase, SessionSpec};
 use crate::harness::Kind;
 use crate::model::Keys;
 use crate::plan::{Plan, Task};
-use crate::sandbox::{Backend, Baseline, Capture, Image, Role, Sandbox};
+use crate::sandbox::{Backend, Baseline, Capture, Image, Limits, Role, Sandbox};
 use crate::score::{self, Live, Probe};
 use crate::services::Services;
 use crate::spec::Environment;
@@ -43,6 +44,12 @@ impl Lab {
         let composer = Composer::new(plan, &keys, &backend, &observer);
         let images = Images::new(backend.clone(), gateway.clone(), keys.clone(), observer);
         Ok(Self { backend, gateway, keys, images, composer, probes: Memo::default() })
+    }
+
+    /// Does what the first sandbox would otherwise wait for. A fault shows when that one starts.
+    pub async fn warm_up(&self) {
+        let gateway = self.gateway.clone();
+        let _ = tokio::join!(self.backend.grant(Limits::default()), spawn_blocking(move || gateway.ca_bundle()));
     }
 
     pub async fn image(&self, task: Task<'_>) -> Result<Image> {

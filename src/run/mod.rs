@@ -146,7 +146,8 @@ impl Runner {
             }))
         });
 
-        let cells = self.stop_agents.run_until_cancelled(prepare::prepare(self)).await.unwrap_or_default();
+        let preparing = async { tokio::join!(prepare::prepare(self), self.lab.warm_up()).0 };
+        let cells = self.stop_agents.run_until_cancelled(preparing).await.unwrap_or_default();
         cells.describe(self, record).await?;
         self.archive.writer.save_header(record)?;
         dispatch::run_attempts(self, &cells, record).await;
