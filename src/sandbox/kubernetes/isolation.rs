@@ -41,7 +41,10 @@ impl Cluster {
     pub(super) async fn prove_isolation(&self, image: &Image) -> Result<()> {
         let applied = self.apply_policies().await;
         if self.settings.allow_open_network {
-            return applied.or_else(|error| Ok(log::debug!("going on with an open network: {error:#}")));
+            if let Err(error) = applied {
+                log::debug!("going on with an open network: {error:#}");
+            }
+            return Ok(());
         }
         applied?;
         let (sandbox, _) = self.small_pod(image, Purpose::Sandbox).await?;
@@ -134,8 +137,8 @@ impl Cluster {
 
 fn lets_out(policy: &NetworkPolicy, labels: &BTreeMap<String, String>) -> bool {
     policy.spec.as_ref().is_some_and(|spec| {
-        let selector: Option<LabelSelector> = spec.pod_selector.clone().into();
-        spec.egress.as_ref().is_some_and(|rules| !rules.is_empty()) && selects(&selector.unwrap_or_default(), labels)
+        spec.egress.as_ref().is_some_and(|rules| !rules.is_empty())
+            && spec.pod_selector.as_ref().is_none_or(|selector| selects(selector, labels))
     })
 }
 
