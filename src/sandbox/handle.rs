@@ -128,6 +128,11 @@ impl Sandbox {
         self.env().entry(role).or_default().extend(vars);
     }
 
+    /// Whether the sandbox has died or been stopped.
+    pub fn is_closed(&self) -> bool {
+        self.0.link.is_closed()
+    }
+
     /// Resolves when the sandbox dies or is stopped.
     pub async fn closed(&self) -> anyhow::Error {
         self.0.link.closed().await

@@ -159,6 +159,10 @@ impl<'a> Grader<'a> {
             },
             _ => scene.examine(check).await?,
         };
+        // A reply that the sandbox's death cut short says nothing of the work.
+        if let Some(live) = scene.live.filter(|live| live.sandbox.is_closed()) {
+            return Err(live.sandbox.closed().await);
+        }
         self.settle(index, finding);
         Ok(())
     }

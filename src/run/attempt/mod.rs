@@ -100,6 +100,11 @@ impl<'a> Trial<'a> {
             }
             Err(unscored) => Err(unscored),
         };
+        // What was running when the sandbox died is not to blame, and a new sandbox may do better.
+        let conversed = conversed.map_err(|unscored| match unscored.cause {
+            Cause::Agent | Cause::Setup if bench.sandbox.is_closed() => Unscored { cause: Cause::Sandbox, ..unscored },
+            _ => unscored,
+        });
         self.clock.enter(PhaseName::Cleanup);
         self.read_meter(&bench);
         self.service_logs = bench.services.logs().await;

@@ -94,6 +94,10 @@ impl Link {
         self.0.broken.cancel();
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.0.broken.is_cancelled()
+    }
+
     pub async fn closed(&self) -> anyhow::Error {
         self.0.broken.cancelled().await;
         anyhow!(self.state().failure.clone().unwrap_or_default())

@@ -24,15 +24,42 @@ fn two_runs_at_once_in_one_project_keep_apart() {
 
 #[test]
 fn a_container_that_dies_is_an_error_that_names_the_phase() {
-    let project = shell_project("prompt = \"touch done; sleep 600\"\nchecks = [{ file = \"done\" }]");
+    let slow_service = "environment.services.db = { run = 'sleep 600', ready = 'false', timeout = '10m' }";
+    for (phase, rest) in [("agent", ""), ("services", slow_service)] {
+        let eval = format!("prompt = 'touch done; sleep 600'\nchecks = [{{ file = 'done' }}]\n{rest}");
+        let project = shell_project(&eval);
+        let mut running = Running::start(&project, &["run", "--json", "-v", "--retries", "0", "--sandbox", "docker"]);
+        running.wait_for(&format!("attempt 1: {phase}"));
+        docker(&project, &["kill", &running.containers()[0]]);
+
+        let record = running.finish().expect_exit(2).json();
+        assert_eq!((column(&record, "outcome"), column(&record, "cause")), (vec!["error"], vec!["sandbox"]), "{phase}");
+        assert!(column(&record, "reason")[0].contains(phase), "{record:#}");
+        assert_eq!(running.containers(), [""; 0]);
+    }
+}
+
+#[test]
+fn a_container_that_dies_before_its_server_replies_is_not_the_agents_failure() {
+    let project = shell_project(
+        r#"
+prompt = """python -c '
+import socket, time
+caller = socket.create_server(("127.0.0.1", 8000)).accept()
+open("/tmp/asked", "w")
+time.sleep(600)' >/dev/null 2>&1 &"""
+keep_servers = true
+checks = [{ http = "http://localhost:8000/", timeout = "10m" }]
+"#,
+    );
     let mut running = Running::start(&project, &["run", "--json", "-v", "--retries", "0", "--sandbox", "docker"]);
-    running.wait_for("attempt 1: agent");
-    docker(&project, &["kill", &running.containers()[0]]);
+    running.wait_for("attempt 1: checks");
+    let container = &running.containers()[0];
+    docker(&project, &["exec", container, "timeout", "60", "sh", "-c", "until [ -e /tmp/asked ]; do sleep 0.1; done"]);
+    docker(&project, &["kill", container]);
 
     let record = running.finish().expect_exit(2).json();
-    assert_eq!(column(&record, "outcome"), ["error"]);
-    assert!(column(&record, "reason")[0].contains("agent"), "{record:#}");
-    assert_eq!(running.containers(), [""; 0]);
+    assert_eq!((column(&record, "outcome"), column(&record, "cause")), (vec!["error"], vec!["sandbox"]));
 }
 
 #[test]
