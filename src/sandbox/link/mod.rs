@@ -94,8 +94,9 @@ impl Link {
         self.0.broken.cancel();
     }
 
+    /// Streams fail before `broken` is cancelled, so this asks what they ask.
     pub fn is_closed(&self) -> bool {
-        self.0.broken.is_cancelled()
+        self.state().failure.is_some()
     }
 
     pub async fn closed(&self) -> anyhow::Error {

@@ -34,6 +34,19 @@ async fn a_sandbox_that_breaks_the_rules_is_cut_off() {
     }
 }
 
+#[tokio::test]
+async fn a_link_is_closed_as_soon_as_its_streams_fail() {
+    let (reader, _sandbox) = tokio::io::duplex(1);
+    let link = Link::new(Pipes { reader: Box::pin(reader), writer: Box::pin(tokio::io::sink()) });
+    let mut stream = link.open(&Request::End(Target::All)).unwrap();
+    assert!(!link.is_closed());
+
+    // Every close begins with this step.
+    link.expect_end("gone");
+    assert!(stream.done().await.is_err());
+    assert!(link.is_closed());
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default() })]
 
