@@ -18,6 +18,7 @@ mod services;
 mod spec;
 mod stats;
 mod studio;
+mod template;
 mod tls;
 mod tree;
 

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::harness::template::render;
+use crate::template::render;
 
 /// The tool calls that a rehearsal makes.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
