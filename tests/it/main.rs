@@ -6,6 +6,7 @@ mod records;
 mod run;
 mod sandbox;
 mod score;
+mod snapshots;
 mod spec;
 mod stats;
 mod studio;

@@ -34,17 +34,22 @@ impl Project {
     /// A copy of `examples/<name>`.
     pub fn example(name: &str) -> Self {
         let project = Self::new();
-        let source = repo_path("examples").join(name);
-        for entry in walkdir::WalkDir::new(&source).into_iter().filter_entry(|entry| entry.file_name() != ".evalctl") {
+        project.copy_in(&repo_path("examples").join(name), "");
+        project
+    }
+
+    /// Copies a folder to `destination` in the project, without any runs that were made in it.
+    pub fn copy_in(&self, source: &Path, destination: &str) -> &Self {
+        for entry in walkdir::WalkDir::new(source).into_iter().filter_entry(|entry| entry.file_name() != ".evalctl") {
             let entry = entry.unwrap();
-            let copy = project.root().join(entry.path().strip_prefix(&source).unwrap());
+            let copy = self.root().join(destination).join(entry.path().strip_prefix(source).unwrap());
             if entry.file_type().is_dir() {
                 fs::create_dir_all(copy).unwrap();
             } else {
                 fs::copy(entry.path(), copy).unwrap();
             }
         }
-        project
+        self
     }
 
     pub fn root(&self) -> PathBuf {
@@ -126,6 +131,20 @@ impl Finished {
     #[track_caller]
     pub fn expect_exit(self, code: i32) -> Self {
         assert_eq!(self.code, Some(code), "\n{}", self.all());
+        self
+    }
+
+    /// Asserts that standard output, where results go, holds `text`.
+    #[track_caller]
+    pub fn expect_stdout(self, text: &str) -> Self {
+        assert!(self.stdout.contains(text), "expected {text:?} on stdout in\n{}", self.all());
+        self
+    }
+
+    /// Asserts that standard error, where progress, warnings and errors go, holds `text`.
+    #[track_caller]
+    pub fn expect_stderr(self, text: &str) -> Self {
+        assert!(self.stderr.contains(text), "expected {text:?} on stderr in\n{}", self.all());
         self
     }
 
