@@ -19,6 +19,7 @@ mod spec;
 mod stats;
 mod studio;
 mod template;
+mod text;
 mod tls;
 mod tree;
 
@@ -30,5 +31,5 @@ pub mod internal {
     macro_rules! expose {
         ($($module:ident),*) => { $(pub mod $module { pub use crate::$module::*; })* };
     }
-    expose!(gateway, harness, model, record, relay, sandbox, score, spec, stats, tls, tree);
+    expose!(gateway, harness, model, record, relay, sandbox, score, spec, stats, text, tls, tree);
 }
