@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Blob, CheckResult, Exposure, Traffic, Usage, is_default};
+use super::{ArmId, Blob, CheckResult, Exposure, Traffic, Usage, is_default};
 
 /// How an attempt or a check ended. Only `pass` and `fail` enter a rate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -152,6 +152,10 @@ pub struct Attempt {
 }
 
 impl Attempt {
+    pub fn arm(&self) -> ArmId {
+        ArmId::new(&self.harness, &self.environment)
+    }
+
     pub fn duration_seconds(&self) -> f64 {
         self.phases.iter().map(|phase| phase.seconds).sum()
     }

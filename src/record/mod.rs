@@ -3,6 +3,7 @@
 //! These types are a published format: add fields with a default, and never rename or remove one.
 
 mod analysis;
+mod arm;
 mod attempt;
 pub mod baseline;
 mod blob;
@@ -18,6 +19,7 @@ pub mod transcript;
 mod usage;
 
 pub use analysis::*;
+pub use arm::*;
 pub use attempt::*;
 pub use blob::*;
 pub use check::*;

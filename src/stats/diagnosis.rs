@@ -13,7 +13,7 @@ const LARGE_LIFT: f64 = 0.35;
 /// One reading for each variant and harness that diagnostic arms ran beside.
 pub fn diagnose(design: &Design, attempts: &[&Attempt], comparisons: &[Comparison]) -> Vec<Diagnosis> {
     let explains = |arm: &Comparison, variant: &str| {
-        let environment = design.eval.environments.iter().find(|environment| environment.name == arm.variant);
+        let environment = design.eval.environment(&arm.variant);
         environment.is_some_and(|it| it.diagnostic.is_some() && it.explains.as_deref().is_none_or(|it| it == variant))
     };
     let read = |variant: &Comparison| {
@@ -148,7 +148,7 @@ impl<'a> Evidence<'a> {
 
     /// In how many attempts a skill that the control lacks was used, and in how many that is known.
     fn uses(&self, arm: &Comparison) -> (usize, usize) {
-        let control = self.design.eval.environments.iter().find(|environment| environment.name == CONTROL);
+        let control = self.design.eval.control();
         let shared = |name: &str| control.is_some_and(|control| control.skills.iter().any(|skill| skill.name == name));
         let (mut used, mut known) = (0, 0);
         for attempt in self.attempts_in(&[&arm.variant]).filter(|attempt| attempt.outcome.is_scored()) {

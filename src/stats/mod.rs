@@ -10,6 +10,7 @@ mod effort;
 pub mod lift;
 mod overall;
 mod sample;
+mod schedule;
 mod verdict;
 mod words;
 
@@ -23,6 +24,7 @@ use design::Design;
 use lift::Rule;
 use sample::Sample;
 pub use sample::{compared_outcome, labelled_checks};
+pub use schedule::{Schedule, Slot};
 pub use words::{describe, describe_effort, percent, points};
 
 /// A lift within this much of zero counts as no effect, unless the user says otherwise.
@@ -60,7 +62,8 @@ pub fn conclude(record: &mut Record) {
 /// `runs`. `attempts` may hold other evals' too.
 pub fn open_cells(eval: &EvalInfo, attempts: &[Attempt]) -> Vec<(String, String)> {
     let own: Vec<_> = attempts.iter().filter(|attempt| attempt.eval == eval.name).collect();
-    Design::new(eval, true).open_cells(&own)
+    let open = Design::new(eval, true).open_arms(&own);
+    open.into_iter().map(|arm| (arm.harness, arm.environment)).collect()
 }
 
 /// The smallest lift that one harness's comparison finds four times in five; `None` when it can find none, or the

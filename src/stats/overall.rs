@@ -8,14 +8,14 @@ use super::comparison;
 use super::design::Design;
 use super::lift::Rule;
 use super::sample::{Sample, compared_outcome};
-use crate::record::{Attempt, CONTROL, Comparison, EvalInfo, Record};
+use crate::record::{Attempt, CONTROL, Comparison, EvalInfo, Record, Role};
 
 /// These comparisons are a family of their own. Evals that stopped early did so on their results, which would bias a
 /// sum over them, so `--until-clear` has none.
 pub fn comparisons(record: &Record) -> Vec<Comparison> {
     let mut sharing: IndexMap<&str, Vec<&EvalInfo>> = IndexMap::new();
     for eval in record.evals.iter().filter(|eval| !record.settings.until_clear && Design::new(eval, false).compares()) {
-        for variant in eval.environments.iter().filter(|it| it.name != CONTROL && it.diagnostic.is_none()) {
+        for variant in eval.environments.iter().filter(|it| it.role() == Role::Variant) {
             sharing.entry(&variant.name).or_default().push(eval);
         }
     }

@@ -3,7 +3,7 @@
 use super::design::Design;
 use super::words::{counted, percent, points};
 use crate::record::{
-    Attempt, CONTROL, Cause, Cell, Comparison, ComparisonVerdict, Outcome, Reason, ReasonKind, Record, Verdict,
+    Attempt, Cause, Cell, Comparison, ComparisonVerdict, Outcome, Reason, ReasonKind, Record, Role, Verdict,
 };
 
 /// Keeps 7 of 10 from missing a gate of 0.7 by a rounding error.
@@ -42,8 +42,11 @@ pub fn eval_reasons(design: &Design, attempts: &[&Attempt], cells: &[Cell], comp
     let gate = design.eval.gate;
     let min_lift = gate.min_lift.filter(|_| design.compares());
     let gated = gate.min_pass_rate.is_some() || min_lift.is_some();
-    let diagnostic = |name: &str| design.eval.environments.iter().any(|it| it.name == name && it.diagnostic.is_some());
-    let judged = |cell: &&Cell| !(design.compares() && cell.environment == CONTROL || diagnostic(&cell.environment));
+    let judged = |cell: &&Cell| match design.eval.environment(&cell.environment).map(|it| it.role()) {
+        Some(Role::Control) => !design.compares(),
+        Some(Role::Variant) => true,
+        Some(Role::Diagnostic) | None => false,
+    };
 
     let mut found = unscored(attempts);
     // A gate with nothing to go by is not met. Where attempts broke or are still to come, that says it already.

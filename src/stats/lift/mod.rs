@@ -7,9 +7,11 @@ mod estimate;
 mod normal;
 mod power;
 mod rule;
+mod sequence;
 
 pub use estimate::{Count, Estimate, Interval, Pair, wilson};
 pub use rule::{Look, Reading, Rule};
+pub use sequence::{Sequence, Standing};
 
 /// The chance that any of an eval's intervals misses its true lift.
 pub const ALPHA: f64 = 0.05;

@@ -3,6 +3,7 @@
 mod diagnosis;
 mod intervals;
 pub mod made_up;
+mod schedule;
 mod simulation;
 mod stopping;
 mod summaries;

@@ -1,22 +1,25 @@
 //! `--until-clear`, driven as the dispatcher drives it.
 
 use evalctl::internal::record::ComparisonVerdict::{CantTell, Helped, NoEffect};
-use evalctl::internal::record::{CONTROL, Comparison, Record, StopCause};
-use evalctl::internal::stats;
+use evalctl::internal::record::{Attempt, CONTROL, Comparison, Record, StopCause};
+use evalctl::internal::stats::Schedule;
 
 use super::made_up::{comparison, concluded, pair, record};
 
 /// Runs only the attempts of `script` that the statistics ask for.
 fn dispatch(mut script: Record) -> Record {
     script.settings.until_clear = true;
-    let waiting = std::mem::take(&mut script.attempts);
-    for round in 1..=script.evals[0].runs {
-        let open = stats::open_cells(&script.evals[0], &script.attempts);
-        let wanted =
-            waiting.iter().filter(|it| it.run == round && open.contains(&(it.harness.clone(), it.environment.clone())));
-        script.attempts.extend(wanted.cloned());
+    let eval = &script.evals[0];
+    let arms = eval.arms();
+    let mut schedule = Schedule::new(&script, Vec::new());
+    while let Some(slot) = schedule.next() {
+        let is_due =
+            |it: &&Attempt| arms[slot.arm].holds(it) && it.case == eval.cases[slot.case].name && it.run == slot.run;
+        let attempt = script.attempts.iter().find(is_due).unwrap();
+        schedule.finish(slot, Attempt { id: slot.id, ..attempt.clone() });
     }
-    assert!(stats::open_cells(&script.evals[0], &script.attempts).is_empty());
+    script.attempts = schedule.into_attempts();
+    script.attempts.retain(|attempt| attempt.cause.is_none());
     concluded(script)
 }
 

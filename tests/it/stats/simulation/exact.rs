@@ -1,6 +1,6 @@
 //! For one case and one comparison, false verdicts can be counted exactly, by following every pair of counts.
 
-use super::lift::{Count, Estimate, Pair, Reading, Rule};
+use super::lift::{Count, Estimate, Pair, Reading, Rule, Sequence, Standing};
 
 const RATES: [f64; 7] = [0.05, 0.1, 0.2, 0.3, 0.4, 0.45, 0.5];
 
@@ -27,11 +27,15 @@ fn false_verdicts(runs: u32, until_clear: bool) -> [f64; RATES.len()] {
             if (until_clear || scored == runs) && here.iter().any(|&chance| chance > 0.0) {
                 let pair =
                     Pair { control: Count { passed: control, scored }, variant: Count { passed: variant, scored } };
-                let look = rule.look(Estimate::of([pair]).unwrap(), scored);
+                let estimate = Estimate::of([pair]);
+                let mut sequence = Sequence::new(rule, runs);
+                sequence.rounds = scored - 1;
+                sequence.add_round(estimate);
+                let look = sequence.look.unwrap();
                 if matches!(look.reading, Reading::Helped | Reading::Hurt) {
                     claims = std::array::from_fn(|at| claims[at] + here[at]);
                 }
-                if !rule.goes_on(&look) {
+                if sequence.standing != Standing::Open {
                     here = [0.0; RATES.len()];
                 }
             }

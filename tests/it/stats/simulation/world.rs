@@ -1,6 +1,6 @@
 //! Plays whole evals with known pass rates through the product's own rule.
 
-use super::lift::{Count, Estimate, Look, Pair, Reading, Rule};
+use super::lift::{Count, Estimate, Look, Pair, Reading, Rule, Sequence, Standing};
 
 /// SplitMix64. The full simulation is compiled without crates.
 pub struct Random(pub u64);
@@ -104,30 +104,32 @@ impl World {
         (0..self.harnesses * self.cases).map(|at| mean + self.spread * (extreme(at % self.cases) - mean)).collect()
     }
 
-    /// As the dispatcher does it, a cell runs while any comparison needs it, and a comparison whose cells all ran is
-    /// looked at until it has a verdict.
+    /// An arm runs while any comparison needs it. The product's `Sequence` decides which do.
     fn play_once(&self, rule: &Rule, planned: &[Planned], rates: &[Vec<f64>; 2], random: &mut Random) -> Vec<Look> {
         let strata = rates[0].len();
         let mut counts = vec![Count::default(); (self.variants + 1) * strata];
-        let mut looks: Vec<Option<Look>> = vec![None; planned.len()];
+        let mut sequences = vec![Sequence::new(*rule, self.runs); planned.len()];
         let mut open = vec![true; counts.len()];
+        let estimate = |counts: &[Count], (arm, range): &Planned| {
+            Estimate::of(range.clone().map(|at| Pair { control: counts[at], variant: counts[arm * strata + at] }))
+        };
         for round in 1..=self.runs {
             for (arm, (counts, open)) in counts.chunks_mut(strata).zip(open.chunks(strata)).enumerate() {
                 let cells = counts.iter_mut().zip(&rates[arm.min(1)]).zip(open).filter(|(_, open)| **open);
                 cells.for_each(|((count, rate), _)| count.add(random.chance(*rate)));
             }
-            if !self.until_clear && round < self.runs {
+            if !self.until_clear {
                 continue;
             }
             open.fill(false);
-            for ((arm, range), look) in planned.iter().zip(&mut looks) {
-                let pairs = range.clone().map(|at| Pair { control: counts[at], variant: counts[arm * strata + at] });
-                let settled = look.is_some_and(|look| rule.settles(&look));
-                if settled || pairs.clone().any(|pair| pair.variant.scored < round) {
+            for (comparison, sequence) in planned.iter().zip(&mut sequences) {
+                let (arm, range) = comparison;
+                let is_whole = range.clone().all(|at| counts[arm * strata + at].scored == round);
+                if sequence.is_final() || !is_whole {
                     continue;
                 }
-                *look = Estimate::of(pairs).map(|estimate| rule.look(estimate, round));
-                if look.is_some_and(|look| rule.goes_on(&look)) {
+                sequence.add_round(estimate(&counts, comparison));
+                if sequence.standing == Standing::Open {
                     open[range.clone()].fill(true);
                     open[arm * strata..][range.clone()].fill(true);
                 }
@@ -136,7 +138,11 @@ impl World {
                 break;
             }
         }
-        looks.into_iter().flatten().collect()
+        if self.until_clear {
+            return sequences.iter().filter_map(|sequence| sequence.look).collect();
+        }
+        let estimates = planned.iter().filter_map(|comparison| estimate(&counts, comparison));
+        estimates.map(|estimate| rule.look(estimate, self.runs)).collect()
     }
 }
 
