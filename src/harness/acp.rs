@@ -3,13 +3,13 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::chosen::Harness;
 use super::collector::Collector;
 use super::context::Context;
-use super::conversation::{Halt, Ran};
 use super::filter::{Filter, Signal};
 use super::lines::Line;
 use super::peer::{Peer, answer_to, is_request};
-use super::{Harness, Stop};
+use super::turn::{Halt, Ran, Stop, last_words};
 use crate::sandbox::{Command, Sandbox};
 
 const PROTOCOL_VERSION: u32 = 1;
@@ -78,7 +78,7 @@ impl AcpAgent {
         let stderr = self.peer.stderr().await;
         let stop = match (&stop, &ending, &self.session) {
             (Stop::Failed(_), Some(ending), None) => {
-                let detail = super::conversation::last_lines(&stderr).map(|text| format!(": {text}"));
+                let detail = last_words(&stderr).map(|text| format!(": {text}"));
                 Stop::Broken(format!(
                     "the agent {ending} before it opened an ACP session{}",
                     detail.unwrap_or_default()

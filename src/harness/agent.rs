@@ -6,13 +6,40 @@ use anyhow::{Result, anyhow};
 
 use super::file::{HarnessFile, Protocol};
 use super::filter::Filter;
-use super::{Abilities, Kind};
 use crate::model::scripted::Dialect;
 use crate::spec::CommandHarness;
 use crate::tree::{Fingerprint, Tree};
 
 const COMMAND_FILE: &str = include_str!("command.toml");
 const ACP_FILTER: &str = include_str!("acp.jq");
+
+/// What sort of thing an agent is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// Does nothing, so that the eval is a plain test run.
+    None,
+    /// Applies the eval's solution.
+    Solution,
+    /// A command of `evalctl.toml`.
+    Command,
+    /// An agent with a harness file.
+    File,
+}
+
+/// What an agent can be given, and what it lets us see.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize)]
+pub struct Abilities {
+    pub effort: bool,
+    /// It keeps one conversation over several turns.
+    pub turns: bool,
+    pub rules: bool,
+    pub skills: bool,
+    pub mcp: bool,
+    /// Its transcript has tool calls, so `ran`, `tool`, `skill`, `mcp` and `within.tool_calls` can be checked.
+    pub tool_calls: bool,
+    /// The scripted model can drive it.
+    pub rehearsal: bool,
+}
 
 pub struct Agent {
     name: String,

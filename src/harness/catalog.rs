@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{Agent, Harness, Kind, load};
+use super::agent::{Agent, Kind};
+use super::chosen::Harness;
+use super::load;
 use crate::model::Providers;
 use crate::spec::{HarnessChoice, Problems, Project, nearest};
 

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::agent::{Agent, Kind};
 use super::file::Transport;
+use super::solution;
 use super::template::render;
-use super::{Agent, Kind, solution};
 use crate::gateway::Marker;
 use crate::model::scripted::{Script, Step};
 use crate::model::{Provider, Providers};

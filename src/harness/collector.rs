@@ -5,12 +5,13 @@ use std::time::Instant;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::event_log::{EventLog, clip};
+use super::event_log::EventLog;
 use super::filter::{Filter, Signal};
 use super::lines::Line;
 use super::tools::{CallFacts, Given};
 use crate::record::Usage;
 use crate::record::transcript::{Event, EventKind, ToolCall, ToolResult};
+use crate::text::cut_middle;
 
 pub(super) const LONGEST_MESSAGE: usize = 2 << 20;
 const LONGEST_INPUT: usize = 256 << 10;
@@ -52,7 +53,7 @@ impl<'a> Collector<'a> {
             usage: None,
         };
         if let Some(prompt) = prompt {
-            collector.push(EventKind::Prompt { text: clip(prompt.to_owned(), LONGEST_MESSAGE) });
+            collector.push(EventKind::Prompt { text: cut_middle(prompt, LONGEST_MESSAGE) });
         }
         collector
     }
@@ -85,11 +86,11 @@ impl<'a> Collector<'a> {
                 self.result(id, output.unwrap_or_default(), is_error, exit_code);
             }
             Signal::Error { text, fatal } => {
-                let text = clip(text, LONGEST_OUTPUT);
+                let text = cut_middle(&text, LONGEST_OUTPUT);
                 self.failure = fatal.then(|| text.clone()).or(self.failure.take());
                 self.push(EventKind::Error { text });
             }
-            Signal::Raw { text } => self.push(EventKind::Raw { text: clip(text, LONGEST_OUTPUT) }),
+            Signal::Raw { text } => self.push(EventKind::Raw { text: cut_middle(&text, LONGEST_OUTPUT) }),
             Signal::Session { id } => self.session = Some(id),
             Signal::McpFailed { server, text } => {
                 let detail = text.map(|text| format!(": {text}")).unwrap_or_default();
@@ -128,7 +129,7 @@ impl<'a> Collector<'a> {
     }
 
     fn words(&mut self, more: String, delta: bool, thinking: bool) {
-        let more = clip(more, LONGEST_MESSAGE);
+        let more = cut_middle(&more, LONGEST_MESSAGE);
         let before = match self.log.newest_first().find(|kind| !matches!(kind, EventKind::Raw { .. })) {
             Some(EventKind::Message { text }) if delta && !thinking => Some(text),
             Some(EventKind::Thinking { text }) if delta && thinking => Some(text),
@@ -149,10 +150,11 @@ impl<'a> Collector<'a> {
         let input = update.input.to_string();
         let bytes = input.len().min(LONGEST_INPUT) + update.command.as_ref().map_or(0, String::len).min(LONGEST_INPUT);
         if input.len() > LONGEST_INPUT {
-            update.input = Value::String(clip(input, LONGEST_INPUT));
+            update.input = Value::String(cut_middle(&input, LONGEST_INPUT));
         }
-        update.command = update.command.map(|command| clip(command, LONGEST_INPUT));
-        (update.id, update.name) = (clip(update.id, LONGEST_NAME), clip(update.name, LONGEST_NAME));
+        update.command = update.command.map(|command| cut_middle(&command, LONGEST_INPUT));
+        update.id = cut_middle(&update.id, LONGEST_NAME);
+        update.name = cut_middle(&update.name, LONGEST_NAME);
         let id = update.id.clone();
         if !self.calls.contains_key(&id) {
             self.call_count += 1;
@@ -176,11 +178,12 @@ impl<'a> Collector<'a> {
     }
 
     fn result(&mut self, id: String, output: String, is_error: bool, exit_code: Option<i32>) {
-        let (id, bytes) = (clip(id, LONGEST_NAME), output.len() as u64);
+        let id = cut_middle(&id, LONGEST_NAME);
+        let bytes = output.len() as u64;
         if let Some(facts) = self.calls.get_mut(&id) {
             (facts.failed, facts.result_bytes) = (is_error, bytes);
         }
-        let output = clip(output, LONGEST_OUTPUT);
+        let output = cut_middle(&output, LONGEST_OUTPUT);
         self.push(EventKind::ToolResult(ToolResult { id, output, bytes, is_error, exit_code }));
     }
 }

@@ -5,9 +5,10 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::chosen::Harness;
 use super::file::{Home, Transport};
+use super::setup::{Setup, Variables};
 use super::template::render;
-use super::{Harness, Setup, Variables};
 use crate::gateway::Session;
 use crate::model::{CredentialKind, Provider, Providers, Wire};
 use crate::sandbox::{Role, Sandbox};

@@ -4,22 +4,25 @@ use anyhow::{Context as _, Result};
 use tokio_util::sync::CancellationToken;
 
 use super::acp::AcpAgent;
+use super::agent::Kind;
+use super::chosen::Harness;
 use super::collector::Collector;
 use super::context::{Context, render_words};
-use super::event_log::clip;
 use super::file::Protocol;
 use super::filter::Signal;
 use super::oneshot::OneShot;
+use super::setup::Setup;
 use super::template::render;
 use super::tools::{Given, Tally};
-use super::{Harness, Kind, Setup, Stop, TurnOutput, mcp, solution};
+use super::turn::{Halt, LONGEST_REASON, Ran, Stop, TurnOutput, last_words};
+use super::{mcp, solution};
 use crate::record::ToolUse;
-use crate::sandbox::{Command, Ending, Process, Role, Sandbox};
+use crate::sandbox::{Command, Ending, Role, Sandbox};
 use crate::spec::{Solution, Turn};
+use crate::text::cut_middle;
 
 /// Where a command's own files go, from the agent's home.
 const COMMAND_FILES: &str = ".evalctl/command";
-const LONGEST_REASON: usize = 600;
 
 pub struct Conversation {
     driver: Driver,
@@ -36,22 +39,6 @@ struct Driver {
     context: Context,
     rehearse: bool,
     acp: Option<AcpAgent>,
-}
-
-/// What ends a turn from outside.
-pub(super) struct Halt<'a> {
-    cancel: &'a CancellationToken,
-    keep_servers: bool,
-}
-
-/// How a turn's process did.
-pub(super) struct Ran {
-    /// `Finished`, unless it was halted.
-    pub stop: Stop,
-    /// Set when it ended by itself.
-    pub ending: Option<Ending>,
-    pub stdout: String,
-    pub stderr: String,
 }
 
 impl Harness {
@@ -180,9 +167,9 @@ impl Driver {
     /// Exit codes alone mislead: some agents exit 0 after a failure, and a shell exits 127 for a missing program.
     fn judge_stop(&self, ran: &Ran, collector: &Collector) -> Stop {
         let name = self.harness.agent.name();
-        let detail = collector.failure.clone().or_else(|| last_lines(&ran.stderr));
+        let detail = collector.failure.clone().or_else(|| last_words(&ran.stderr));
         let with_detail = |what: String| match &detail {
-            Some(detail) => format!("{what}: {}", clip(detail.clone(), LONGEST_REASON)),
+            Some(detail) => format!("{what}: {}", cut_middle(detail, LONGEST_REASON)),
             None => what,
         };
         let never_ran = self.harness.kind() == Kind::Command && self.context.turn == 1 && ran.stdout.is_empty();
@@ -200,30 +187,5 @@ impl Driver {
             }
             _ => ran.stop.clone(),
         }
-    }
-}
-
-/// The end of what a process printed, on one line.
-pub(super) fn last_lines(text: &str) -> Option<String> {
-    let mut lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).rev().take(3).collect();
-    lines.reverse();
-    (!lines.is_empty()).then(|| clip(lines.join(" / "), LONGEST_REASON))
-}
-
-impl Ran {
-    pub fn without_process(stop: Stop) -> Ran {
-        Ran { stop, ending: None, stdout: String::new(), stderr: String::new() }
-    }
-}
-
-impl Halt<'_> {
-    pub async fn reached(&self) -> Stop {
-        self.cancel.cancelled().await;
-        Stop::Cancelled
-    }
-
-    /// What an agent started survives it if it finished, or if the eval keeps its servers.
-    pub async fn end(&self, process: &mut Process, stop: &Stop) -> Result<()> {
-        if *stop == Stop::Finished || self.keep_servers { process.kill().await } else { process.end().await }.map(drop)
     }
 }

@@ -68,12 +68,3 @@ fn weight(kind: &EventKind) -> usize {
         EventKind::Cut { .. } => 0,
     }
 }
-
-/// Keeps about `limit` bytes of the text, half from each end.
-pub(super) fn clip(text: String, limit: usize) -> String {
-    if text.len() <= limit {
-        return text;
-    }
-    let (head, tail) = (text.floor_char_boundary(limit / 2), text.ceil_char_boundary(text.len() - limit / 2));
-    format!("{}\n[... {} bytes left out ...]\n{}", &text[..head], tail - head, &text[tail..])
-}

@@ -5,11 +5,13 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::json;
 
+use super::agent::Kind;
+use super::chosen::Harness;
 use super::context::render_words;
-use super::event_log::clip;
-use super::{Harness, Kind, Variables};
+use super::setup::Variables;
 use crate::error::{Code, Error};
 use crate::sandbox::{Command, Output, Role, Sandbox};
+use crate::text::cut_middle;
 use crate::tree::Fingerprint;
 
 const PRELUDE: &str = include_str!("install.sh");
@@ -57,6 +59,6 @@ fn require_success(output: &Output, subject: &str, hint: &str) -> Result<()> {
     if output.success() {
         return Ok(());
     }
-    let message = format!("{subject} {}\n{}", output.ending, clip(output.text(), SHOWN_OUTPUT));
+    let message = format!("{subject} {}\n{}", output.ending, cut_middle(&output.text(), SHOWN_OUTPUT));
     Err(Error::new(Code::Setup, message.trim_end()).hint(hint).into())
 }

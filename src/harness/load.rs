@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::agent::Agent;
 use super::file::HarnessFile;
 use super::filter::Filter;
-use super::{Agent, context, template};
+use super::{context, template};
 use crate::spec::{Location, Problem};
 use crate::tree::{Entry, Tree, is_executable};
 

@@ -8,16 +8,14 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::watch;
 use tokio_util::io::InspectReader;
 
-use super::Stop;
 use super::collector::{Collector, LONGEST_MESSAGE};
-use super::conversation::{Halt, Ran};
 use super::filter::{Filter, Signal};
 use super::lines::Lines;
+use super::turn::{Halt, KEPT_STDERR, Ran, Stop};
 use crate::sandbox::{Captured, Command, Ending, Process, Sandbox};
 
 /// How long an agent may go on after it has said that it is done.
 const LINGER: Duration = Duration::from_secs(3);
-pub(super) const KEPT_STDERR: usize = 64 << 10;
 
 pub(super) struct OneShot<'a> {
     pub sandbox: &'a Sandbox,

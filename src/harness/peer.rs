@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::lines::{Line, Lines};
-use super::oneshot::KEPT_STDERR;
+use super::turn::KEPT_STDERR;
 use crate::sandbox::{Captured, Command, Pipe, Process, Sandbox};
 
 /// Answers that wait for a peer which has stopped reading. Further ones are dropped.

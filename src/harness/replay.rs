@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::Agent;
+use super::agent::Agent;
 use super::collector::Collector;
 use super::lines::Lines;
 use super::tools::Given;

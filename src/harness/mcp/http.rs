@@ -17,20 +17,20 @@ use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWrite};
 use url::{Position, Url};
 
-use super::{Connection, STATELESS_VERSION, list_tools, notification};
-use crate::harness::Variables;
-use crate::harness::event_log::clip;
+use super::connection::{Connection, STATELESS_VERSION, list_tools, notification};
 use crate::harness::lines::{LONGEST_LINE, Line, Lines};
 use crate::harness::peer::{answer_to, request};
+use crate::harness::setup::Variables;
 use crate::model::is_loopback_host;
 use crate::sandbox::{Found, Sandbox, Stream};
+use crate::text::cut_middle;
 
 const SESSION_HEADER: &str = "mcp-session-id";
 const LARGEST_BUNDLE: u64 = 8 << 20;
 
 /// The way out of a sandbox.
 #[derive(Clone, Copy)]
-pub(in crate::harness) struct Road<'a> {
+pub(super) struct Road<'a> {
     pub sandbox: &'a Sandbox,
     pub proxy_port: u16,
     pub variables: &'a Variables,
@@ -203,7 +203,7 @@ async fn whole(response: Response<Incoming>) -> Bytes {
 async fn refusal(response: Response<Incoming>) -> String {
     let status = response.status();
     let text = String::from_utf8_lossy(&whole(response).await).split_whitespace().collect::<Vec<_>>().join(" ");
-    format!("HTTP {status} {}", clip(text, 400)).trim_end().to_owned()
+    format!("HTTP {status} {}", cut_middle(&text, 400)).trim_end().to_owned()
 }
 
 fn is_event_stream(response: &Response<Incoming>) -> bool {

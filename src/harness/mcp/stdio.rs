@@ -6,11 +6,11 @@ use anyhow::{Result, anyhow, bail};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::{Connection, list_tools, notification, within};
-use crate::harness::Variables;
-use crate::harness::conversation::last_lines;
+use super::connection::{Connection, list_tools, notification, within};
 use crate::harness::lines::Line;
 use crate::harness::peer::{Peer, answer_to, is_request};
+use crate::harness::setup::Variables;
+use crate::harness::turn::last_words;
 use crate::sandbox::{Command, Role, Sandbox};
 
 /// Starts the server, lists its tools, and ends it again.
@@ -28,7 +28,7 @@ pub(super) async fn list(
     peer.process.end().await?;
     match listed {
         Ok(names) => Ok(names),
-        Err(error) => Err(match last_lines(&peer.stderr().await) {
+        Err(error) => Err(match last_words(&peer.stderr().await) {
             Some(printed) => anyhow!("{error:#}: {printed}"),
             None => error,
         }),
