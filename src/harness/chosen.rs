@@ -7,11 +7,11 @@ use anyhow::Result;
 use super::agent::{Agent, Kind};
 use super::file::Transport;
 use super::solution;
-use super::template::render;
 use crate::gateway::Marker;
 use crate::model::scripted::{Script, Step};
 use crate::model::{Provider, Providers};
 use crate::spec::{Case, Environment, HarnessChoice, Location, Problem, Problems};
+use crate::template::render;
 use crate::tree::{Fingerprint, Tree};
 
 #[derive(Clone)]

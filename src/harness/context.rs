@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use super::chosen::Harness;
 use super::file::{Home, Transport};
 use super::setup::{Setup, Variables};
-use super::template::render;
 use crate::gateway::Session;
 use crate::model::{CredentialKind, Provider, Providers, Wire};
 use crate::sandbox::{Role, Sandbox};
 use crate::spec::{Environment, McpTransport};
+use crate::template::render;
 use crate::tree::Tree;
 
 /// What is not set is empty text, so `{% if model %}` and `{{ model }}` both work.

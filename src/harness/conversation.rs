@@ -12,13 +12,13 @@ use super::file::Protocol;
 use super::filter::Signal;
 use super::oneshot::OneShot;
 use super::setup::Setup;
-use super::template::render;
 use super::tools::{Given, Tally};
 use super::turn::{Halt, LONGEST_REASON, Ran, Stop, TurnOutput, last_words};
 use super::{mcp, solution};
 use crate::record::ToolUse;
 use crate::sandbox::{Command, Ending, Role, Sandbox};
 use crate::spec::{Solution, Turn};
+use crate::template::render;
 use crate::text::cut_middle;
 
 /// Where a command's own files go, from the agent's home.

@@ -10,10 +10,11 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::agent::Agent;
+use super::context;
 use super::file::HarnessFile;
 use super::filter::Filter;
-use super::{context, template};
 use crate::spec::{Location, Problem};
+use crate::template;
 use crate::tree::{Entry, Tree, is_executable};
 
 /// The folder of harness files, in this repository and in a user's project.

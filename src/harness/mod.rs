@@ -22,7 +22,6 @@ mod peer;
 mod replay;
 mod setup;
 mod solution;
-pub mod template;
 #[cfg(test)]
 mod tests;
 mod tools;
