@@ -67,10 +67,6 @@ impl Sandbox {
         self.create(root, vec![(names::relative(path.into_bytes())?, node)], owner).await
     }
 
-    pub async fn make_dir(&self, path: &str, owner: Role) -> Result<()> {
-        self.put(path, &Tree::new(), owner).await
-    }
-
     /// Reads up to `limit` bytes. Links are followed while they stay in the workspace, or the like, that holds `path`.
     pub async fn read(&self, path: &str, limit: u64) -> Result<Found> {
         let (root, path) = self.locate(path).await?;

@@ -8,11 +8,12 @@ use futures_util::future::join_all;
 use super::checks::{Scene, changes, reward};
 use super::finding::{Answer, Finding};
 use super::judge::{Brief, Judge, Trouble};
-use super::text::{count, cut, line};
+use super::text::line;
 use super::{Live, Task, Work};
 use crate::record::{Cause, CheckResult, Outcome, Usage};
 use crate::sandbox::{Capture, Change};
 use crate::spec::{Check, CheckKind, Environment};
+use crate::text::{cut_middle, plural};
 
 /// How much of a command's output the record keeps, when its check passed and when it did not.
 const OUTPUT_BYTES: (usize, usize) = (600, 6000);
@@ -53,8 +54,6 @@ pub struct Graded {
     pub outcome: Outcome,
     pub reason: String,
     pub cause: Option<Cause>,
-    /// Running the agent again could mend the error. It is false for a judge's, which has been retried by itself.
-    pub retry: bool,
     pub judge_usage: Option<Usage>,
 }
 
@@ -174,13 +173,13 @@ impl<'a> Grader<'a> {
         let mut result = CheckResult { name, kind, hash, turn, advisory, variant_only, ..found };
 
         let limit = if result.outcome == Outcome::Pass { OUTPUT_BYTES.0 } else { OUTPUT_BYTES.1 };
-        result.output = cut(&keeper.redact(&result.output), limit);
+        result.output = cut_middle(&keeper.redact(&result.output), limit);
         result.message = keeper.redact(&result.message);
         if result.findings.len() > MAX_FINDINGS {
             let more = result.findings.split_off(MAX_FINDINGS).len();
             result.findings.push(format!("and {more} more"));
         }
-        result.findings.iter_mut().for_each(|finding| *finding = cut(&keeper.redact(finding), 1500));
+        result.findings.iter_mut().for_each(|finding| *finding = cut_middle(&keeper.redact(finding), 1500));
         slot.result = match self.replay {
             Some(replay) => replay.reconcile(slot.check, result, self.task),
             None => result,
@@ -294,13 +293,12 @@ impl Graded {
         } else if reached < planned {
             (Outcome::Fail, format!("the agent stopped after turn {reached} of {planned}"))
         } else if with(Outcome::Pass).count() > 0 {
-            (Outcome::Pass, format!("{} passed", count(with(Outcome::Pass).count(), "check")))
+            (Outcome::Pass, format!("{} passed", plural(with(Outcome::Pass).count(), "check")))
         } else if deciding().count() > 0 && deciding().all(|check| check.variant_only) {
             (Outcome::Skipped, "every check names what only a variant installs".to_owned())
         } else {
             (Outcome::Pass, "no check decided anything".to_owned())
         };
-        let retry = outcome == Outcome::Error && with(Outcome::Error).any(|check| check.kind != "judge");
         let judged: Vec<_> = checks
             .iter()
             .filter(|check| !check.not_redone)
@@ -308,7 +306,7 @@ impl Graded {
             .map(|judged| judged.usage)
             .collect();
         let judge_usage = super::judge::total(judged);
-        Self { cause: (outcome == Outcome::Error).then_some(Cause::Check), checks, outcome, reason, retry, judge_usage }
+        Self { cause: (outcome == Outcome::Error).then_some(Cause::Check), checks, outcome, reason, judge_usage }
     }
 }
 

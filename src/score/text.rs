@@ -1,44 +1,33 @@
-//! Makes text fit in a message or a record.
+//! Shows an agent's text inside a check's message, and quotes words for a check's commands.
 
-/// At most about `limit` bytes of `text`: its two ends, with a marker between them.
-pub fn cut(text: &str, limit: usize) -> String {
-    if text.len() <= limit {
-        return text.to_owned();
-    }
-    let head = text.floor_char_boundary(limit / 2);
-    let tail = text.ceil_char_boundary(text.len() - limit / 2);
-    format!("{}\n[... {} bytes left out ...]\n{}", &text[..head], tail - head, &text[tail..])
-}
+pub use crate::text::{cut_middle as cut, plural as count};
+use crate::text::{shorten, some_of};
 
-/// The start of `text`, on one line.
-pub fn line(text: &str, limit: usize) -> String {
-    let start = console::strip_ansi_codes(&text[..text.floor_char_boundary(limit * 8)]);
-    let words = start.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
-    let line = words.collect::<Vec<_>>().join(" ");
-    if line.len() <= limit { line } else { format!("{}…", &line[..line.floor_char_boundary(limit)]) }
+const QUOTED_CHARACTERS: usize = 160;
+const LISTED_ITEMS: usize = 3;
+
+/// The first `most` characters of `text`, on one line and without terminal colours.
+pub fn line(text: &str, most: usize) -> String {
+    let plain = console::strip_ansi_codes(text);
+    let words = plain.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
+    shorten(&words.collect::<Vec<_>>().join(" "), most)
 }
 
 /// The start of `text` in quotes, with whatever is invisible spelled out.
 pub fn quote(text: &str) -> String {
-    let start = &text[..text.floor_char_boundary(160)];
-    format!("{start:?}{}", if start.len() < text.len() { "…" } else { "" })
+    format!("{:?}", shorten(text, QUOTED_CHARACTERS))
 }
 
-/// The first few items, and how many more there are.
+/// The first few items, each on one line, and how many more there are.
 pub fn list<S: AsRef<str>>(items: &[S]) -> String {
-    const SHOWN: usize = 3;
-    let shown = items.iter().take(SHOWN).map(|item| line(item.as_ref(), 160)).collect::<Vec<_>>().join(", ");
-    if items.len() > SHOWN { format!("{shown} and {} more", items.len() - SHOWN) } else { shown }
+    let lines: Vec<_> = items.iter().map(|item| line(item.as_ref(), QUOTED_CHARACTERS)).collect();
+    some_of(&lines, LISTED_ITEMS)
 }
 
-/// Such as "1 test" or "2 tests".
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// One word for a shell.
+/// One word for a shell. A NUL is let through, since no process can be started with one in its arguments.
 pub fn shell_word(word: &str) -> String {
-    format!("'{}'", word.replace('\'', r"'\''"))
+    let quoted = shlex::Quoter::new().allow_nul(true).quote(word);
+    quoted.expect("a NUL is all that shlex refuses").into_owned()
 }
 
 #[cfg(test)]
@@ -46,8 +35,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn cuts_fall_between_characters() {
-        assert_eq!(cut("ééééé", 6), "é\n[... 6 bytes left out ...]\né");
-        assert_eq!(line("\x1b[31méé\n\x07é", 5), "éé …");
+    fn a_line_has_no_colours_or_control_characters() {
+        assert_eq!(line("\x1b[31méé\n\x07ééé", 5), "éé é…");
     }
 }

@@ -11,6 +11,7 @@ use anyhow::Result;
 use crate::error::{Code, Error};
 use crate::sandbox::{Baseline, Sandbox};
 use crate::spec::Environment;
+use crate::text::{last_lines, shorten};
 use commands::Running;
 use compose::Stack;
 pub use ready::Deadline;
@@ -19,6 +20,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 /// How much of each service's log is kept.
 const LOG_BYTES: usize = 64 << 10;
 const LINES_IN_AN_ERROR: usize = 15;
+const LONGEST_LINE_IN_AN_ERROR: usize = 300;
 
 /// The services of one sandbox.
 #[derive(Default)]
@@ -75,5 +77,6 @@ fn not_ready(what: &str, problem: &str, log: &str) -> Error {
 /// The last lines of `log`, each on a new, indented line.
 fn tail(log: &str) -> String {
     let lines: Vec<_> = log.lines().filter(|line| !line.trim().is_empty()).collect();
-    lines[lines.len().saturating_sub(LINES_IN_AN_ERROR)..].iter().map(|line| format!("\n  {line:.300}")).collect()
+    let last = last_lines(&lines.join("\n"), LINES_IN_AN_ERROR);
+    last.lines().map(|line| format!("\n  {}", shorten(line, LONGEST_LINE_IN_AN_ERROR))).collect()
 }

@@ -20,6 +20,7 @@ use crate::sandbox::driver::{CAPABILITIES, Driver, HOSTNAME, Instance, Launched,
 use crate::sandbox::handle::STOPPED;
 use crate::sandbox::link::{Link, Pipes};
 use crate::sandbox::{Image, Limits, Owner, SandboxSpec, names};
+use crate::text::shorten;
 
 /// Its value is the id of the connection that made the container.
 pub const CONNECTION_LABEL: &str = "evalctl.connection";
@@ -141,7 +142,7 @@ impl Container {
         let output = attached.output.map(|output| match output {
             Ok(LogOutput::StdOut { message }) => Ok::<Bytes, _>(message),
             // The relay writes to stderr only as it dies, and so does a runtime that cannot start it.
-            Ok(other) => Err(io::Error::other(other.to_string().trim().chars().take(500).collect::<String>())),
+            Ok(other) => Err(io::Error::other(shorten(other.to_string().trim(), 500))),
             Err(error) => Err(io::Error::other(reason(error))),
         });
         Ok(Pipes { reader: Box::pin(StreamReader::new(output)), writer: attached.input })

@@ -6,9 +6,10 @@ use crate::sandbox::{Change, ChangeKind, Changes, Content};
 use crate::score::finding::{Answer, Finding};
 use crate::score::guard::Tool;
 use crate::score::matching::Subject;
-use crate::score::text::{count, list};
+use crate::score::text::list;
 use crate::score::{Keeper, Patch};
 use crate::spec::{ChangedCheck, DiffCheck, FrozenCheck};
+use crate::text::plural;
 
 const STEERS: &str = "(it steers the test runner)";
 
@@ -76,7 +77,7 @@ pub fn diff(check: &DiffCheck, changes: &Changes, patch: &Patch, keeper: &dyn Ke
     let (files, lines) = (changes.all().count(), patch.lines as usize);
     for (max, found, noun) in [(check.max_files, files, "changed file"), (check.max_lines, lines, "changed line")] {
         if let Some(max) = max.filter(|max| found as u64 > *max) {
-            return Finding::no(format!("expected at most {}, found {found}", count(max as usize, noun)));
+            return Finding::no(format!("expected at most {}, found {found}", plural(max as usize, noun)));
         }
     }
     if check.max_files.is_some() && changes.listing_cut {
@@ -91,5 +92,5 @@ pub fn diff(check: &DiffCheck, changes: &Changes, patch: &Patch, keeper: &dyn Ke
     if !check.matcher.is_empty() {
         return Subject::new("the patch", &patch.text).cut(patch.cut).against(&check.matcher, keeper);
     }
-    Finding::yes(format!("the patch has {} in {}", count(lines, "changed line"), count(files, "file")))
+    Finding::yes(format!("the patch has {} in {}", plural(lines, "changed line"), plural(files, "file")))
 }

@@ -10,9 +10,10 @@ use crate::sandbox::{Ending, Kind, Sandbox};
 use crate::score::finding::Finding;
 use crate::score::reports::Report;
 use crate::score::runners::{TestRun, execute};
-use crate::score::text::{count, cut, line, list};
+use crate::score::text::{line, list};
 use crate::score::{Keeper, Live, Task};
 use crate::spec::{Check, Runner, TestsCheck};
+use crate::text::{cut_middle, plural};
 
 /// How many failed tests stand in the record itself. All are in the stored list.
 const FAILURES_SHOWN: usize = 10;
@@ -63,7 +64,7 @@ fn make_storable(report: &mut Report, keeper: &dyn Keeper, sandbox: &Sandbox) {
         _ => keeper.redact(text),
     };
     let messages = report.tests.iter_mut().filter_map(|test| test.message.as_mut());
-    messages.chain(&mut report.problems).for_each(|message| *message = cut(&clean(message), MESSAGE_BYTES));
+    messages.chain(&mut report.problems).for_each(|message| *message = cut_middle(&clean(message), MESSAGE_BYTES));
     report.tests.iter_mut().for_each(|test| test.name = keeper.redact(&test.name));
     report.log = clean(&report.log);
 }
@@ -81,7 +82,7 @@ fn assess(check: &TestsCheck, run: &TestRun, report: &Report, frozen: &[TestCase
         return Finding::no(format!(
             "expected no failure, but {} of {} failed: {}{why}",
             failed.len(),
-            count(ran, "test"),
+            plural(ran, "test"),
             list(&names)
         ));
     }
@@ -101,7 +102,7 @@ fn assess(check: &TestsCheck, run: &TestRun, report: &Report, frozen: &[TestCase
         ));
     }
     if let Some(min) = check.min.filter(|min| ran < *min as usize) {
-        return Finding::no(format!("expected at least {}, but {ran} ran", count(min as usize, "test")));
+        return Finding::no(format!("expected at least {}, but {ran} ran", plural(min as usize, "test")));
     }
     let unmet: Vec<_> = check.require.iter().filter_map(|wanted| unmet_requirement(wanted, &report.tests)).collect();
     if !unmet.is_empty() {
@@ -115,7 +116,7 @@ fn assess(check: &TestsCheck, run: &TestRun, report: &Report, frozen: &[TestCase
         (Some(min), Some(found)) if found < min => {
             Finding::no(format!("expected coverage of {min}%, found {found:.1}%"))
         }
-        _ => Finding::yes(format!("{} passed", count(ran, "test"))),
+        _ => Finding::yes(format!("{} passed", plural(ran, "test"))),
     }
 }
 

@@ -7,9 +7,10 @@ use crate::record::transcript::{Event, EventKind, ToolCall};
 use crate::record::{ExposureKind, Fact, Usage};
 use crate::score::finding::{Answer, Finding};
 use crate::score::matching::{Subject, describe};
-use crate::score::text::{count, list};
+use crate::score::text::list;
 use crate::score::{Keeper, Work};
 use crate::spec::{self, Check, CheckKind, Matcher, McpCheck, RanCheck, Times, ToolCheck, WithinCheck};
+use crate::text::plural;
 
 const UNREPORTED: &str = "the harness does not report tool calls";
 
@@ -63,11 +64,11 @@ fn counted(turns: &[&Work], found: usize, times: Times, what: &str, seen: BTreeS
         return Finding::new(Answer::Cut, format!("the transcript was cut, so there is no full count of {what}"));
     }
     if times.allows(found as u64) {
-        return Finding::yes(format!("the transcript has {what} {}", count(found, "time")));
+        return Finding::yes(format!("the transcript has {what} {}", plural(found, "time")));
     }
     let bound = match times.max {
-        Some(max) if too_many => format!("at most {}", count(max as usize, "time")),
-        _ => format!("at least {}", count(times.min as usize, "time")),
+        Some(max) if too_many => format!("at most {}", plural(max as usize, "time")),
+        _ => format!("at least {}", plural(times.min as usize, "time")),
     };
     let among = if seen.is_empty() { String::new() } else { format!(" among {}", list(&Vec::from_iter(seen))) };
     Finding::no(format!("expected {what} {bound}, found {found}{among}"))

@@ -13,9 +13,10 @@ use crate::sandbox::{Change, Content};
 use crate::score::checks::Scene;
 use crate::score::checks::file::{Seen, decode};
 use crate::score::finding::{Answer, Finding};
-use crate::score::text::{count, cut, list};
+use crate::score::text::list;
 use crate::score::{Keeper, Patch, Work};
 use crate::spec::{Case, Check, JudgeCheck};
+use crate::text::{cut_middle, plural};
 use crate::tree::Fingerprint;
 
 const MESSAGE_BYTES: usize = 30_000;
@@ -97,7 +98,7 @@ impl<'a> Evidence<'a> {
         if text.len() > limit {
             self.note(format!("the middle of {title} ({} of {} bytes)", text.len() - limit, text.len()));
         }
-        cut(&text, limit)
+        cut_middle(&text, limit)
     }
 
     fn add(&mut self, title: &str, text: &str, limit: usize) {
@@ -123,7 +124,7 @@ impl<'a> Evidence<'a> {
         for (changes, why) in [(&left_out[..], "generated or too large"), (too_many, "past the limit on files")] {
             if !changes.is_empty() {
                 let paths: Vec<_> = changes.iter().map(|change| &change.path).collect();
-                self.note(format!("{} of {title}, {why}: {}", count(paths.len(), "file"), list(&paths)));
+                self.note(format!("{} of {title}, {why}: {}", plural(paths.len(), "file"), list(&paths)));
             }
         }
         if changes.listing_cut {
@@ -163,11 +164,11 @@ impl<'a> Evidence<'a> {
                 };
                 let step = self.keeper.redact(&step);
                 shortened += usize::from(step.len() > STEP_BYTES);
-                text.extend([cut(&step, STEP_BYTES).as_str(), "\n"]);
+                text.extend([cut_middle(&step, STEP_BYTES).as_str(), "\n"]);
             }
         }
         if shortened > 0 {
-            self.note(format!("the middle of {} of the transcript", count(shortened, "long step")));
+            self.note(format!("the middle of {} of the transcript", plural(shortened, "long step")));
         }
         self.add("the transcript, without any reasoning or loading of instructions", &text, TRANSCRIPT_BYTES);
     }
@@ -190,7 +191,7 @@ impl<'a> Evidence<'a> {
         }
         if paths.len() > MAX_FILES {
             let rest = paths.split_off(MAX_FILES);
-            self.note(format!("{}, past the limit on files: {}", count(rest.len(), "named file"), list(&rest)));
+            self.note(format!("{}, past the limit on files: {}", plural(rest.len(), "named file"), list(&rest)));
         }
         let mut texts = Vec::new();
         for path in paths {

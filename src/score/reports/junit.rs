@@ -7,8 +7,10 @@ use quick_xml::events::{BytesStart, Event};
 
 use super::{Format, Report, plain, relative, test_case};
 use crate::record::TestOutcome;
+use crate::text::{cut_middle, last_lines};
 
 const MAX_DEPTH: usize = 64;
+const DETAIL_LINES: usize = 8;
 
 /// A `<testcase>` as it was written.
 #[derive(Default)]
@@ -76,7 +78,7 @@ impl Reading {
                 self.declared_failures |=
                     ["failures", "errors"].iter().any(|key| get(key).parse().is_ok_and(|n: u64| n > 0));
                 if tag == "testsuite" {
-                    self.suites.push(super::super::text::cut(&get("name"), 200));
+                    self.suites.push(cut_middle(&get("name"), 200));
                 }
             }
             ("testcase", None) => {
@@ -140,7 +142,11 @@ impl Case {
         if self.stands_for_a_file(format) {
             if outcome == TestOutcome::Fail {
                 let name = relative(self.get("name"), dir);
-                report.problems.push(plain(&format!("{name}: {}\n{}", self.summary, last_lines(&self.detail))));
+                report.problems.push(plain(&format!(
+                    "{name}: {}\n{}",
+                    self.summary,
+                    last_lines(self.detail.trim_start(), DETAIL_LINES)
+                )));
             }
             return;
         }
@@ -180,9 +186,4 @@ impl Case {
         });
         classes.map_or_else(|| self.qualified_name(), |classes| format!("{classes}::{}", self.get("name")))
     }
-}
-
-fn last_lines(text: &str) -> String {
-    let lines: Vec<_> = text.trim().lines().collect();
-    lines[lines.len().saturating_sub(8)..].join("\n")
 }
