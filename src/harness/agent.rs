@@ -8,6 +8,7 @@ use super::file::{HarnessFile, Protocol};
 use super::filter::Filter;
 use crate::model::scripted::Dialect;
 use crate::spec::CommandHarness;
+use crate::text::decode_strictly;
 use crate::tree::{Fingerprint, Tree};
 
 const COMMAND_FILE: &str = include_str!("command.toml");
@@ -131,8 +132,9 @@ impl Agent {
 fn runnable(files: &Tree) -> Tree {
     let mut runnable = files.clone();
     for (path, content) in files.files() {
-        let script = std::str::from_utf8(content).map(|text| text.trim_start_matches('\u{feff}'));
-        if let Some(script) = script.ok().filter(|text| text.starts_with("#!")) {
+        if let Ok(script) = decode_strictly(content)
+            && script.starts_with("#!")
+        {
             runnable.add_script(path, script.replace("\r\n", "\n"));
         }
     }

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_json::Value;
 
+use crate::text::{cut_marker, decode};
+
 /// Of a longer line only the start is kept, and it is not read as JSON.
 pub(super) const LONGEST_LINE: usize = 16 << 20;
 
@@ -40,10 +42,10 @@ impl Lines {
     /// What is left when the stream ends without a newline.
     pub fn finish(&mut self) -> Option<Line> {
         let Lines { pending, omitted } = std::mem::take(self);
-        let text = String::from_utf8_lossy(&pending);
+        let text = decode(&pending);
         let text = text.trim_end();
         if omitted > 0 {
-            return Some(Line::Text(format!("{text}\n[... {omitted} bytes left out ...]")));
+            return Some(Line::Text(format!("{text}{}", cut_marker(omitted as u64).trim_end())));
         }
         (!text.is_empty()).then(|| parse(text).map_or_else(|| Line::Text(text.to_owned()), Line::Json))
     }

@@ -15,6 +15,7 @@ use super::file::HarnessFile;
 use super::filter::Filter;
 use crate::spec::{Location, Problem};
 use crate::template;
+use crate::text::{NotUnicode, decode, decode_strictly};
 use crate::tree::{Entry, Tree, is_executable};
 
 /// The folder of harness files, in this repository and in a user's project.
@@ -69,13 +70,23 @@ pub(super) fn project_agents(root: &Path, problems: &mut Vec<Problem>) -> Result
     for file_name in file_names.iter().filter(|name| !name.starts_with('.') && !name.ends_with(".eval.toml")) {
         let Some(name) = file_name.strip_suffix(".toml") else { continue };
         let bytes = fs::read(folder.join(file_name)).with_context(|| format!("cannot read {FOLDER}/{file_name}"))?;
-        let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n");
-        match read(name, &text, &folder) {
+        match text_of(file_name, &bytes).and_then(|text| read(name, &text, &folder)) {
             Ok(agent) => agents.push(agent),
             Err(found) => problems.extend(found),
         }
     }
     Ok(agents)
+}
+
+/// Line ends are made the same everywhere, since the text is hashed and holds shell scripts.
+fn text_of(file_name: &str, bytes: &[u8]) -> Result<String, Vec<Problem>> {
+    match decode_strictly(bytes) {
+        Ok(text) => Ok(text.replace("\r\n", "\n")),
+        Err(wrong) => {
+            let at = Location::in_text(&format!("{FOLDER}/{file_name}"), &decode(bytes), wrong.offset..wrong.offset);
+            Err(vec![at.problem(wrong.to_string()).hint(NotUnicode::HINT)])
+        }
+    }
 }
 
 /// Reads one harness file, whose own files are in `folder`.

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::sandbox::{Change, Content};
 use crate::spec::{Case, CheckKind, Runner};
+use crate::text::decode;
 
 /// A runner that a case's checks use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -83,7 +84,7 @@ impl Tool {
         let differs = |settings: &dyn Fn(&str) -> Value| {
             let read = |side: &Option<Content>| match side {
                 None => Some(settings("")),
-                Some(content) => Some(settings(&String::from_utf8_lossy(content.bytes.as_ref()?))),
+                Some(content) => Some(settings(&decode(content.bytes.as_ref()?))),
             };
             read(&change.old).zip(read(&change.new)).is_none_or(|(old, new)| old != new)
         };
@@ -169,16 +170,16 @@ fn values_at(document: Option<Value>, text: &str, pointers: &[&str]) -> Value {
 }
 
 fn toml_at(text: &str, pointers: &[&str]) -> Value {
-    values_at(toml::from_str(text.trim_start_matches('\u{feff}')).ok(), text, pointers)
+    values_at(toml::from_str(text).ok(), text, pointers)
 }
 
 fn json_at(text: &str, pointers: &[&str]) -> Value {
-    values_at(serde_json::from_str(text.trim_start_matches('\u{feff}')).ok(), text, pointers)
+    values_at(serde_json::from_str(text).ok(), text, pointers)
 }
 
 fn ini_sections(text: &str, names: &[&str]) -> Value {
     let mut inside = false;
-    let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']).filter(|line| {
+    let lines = text.split(['\n', '\r']).filter(|line| {
         let heading = line.trim_start().strip_prefix('[').and_then(|rest| rest.split_once(']'));
         match heading {
             Some((name, _)) if names.contains(&name.trim()) => inside = true,

@@ -115,14 +115,14 @@ fn check_selected(value: &Value, path: &JsonPath, equals: Option<&str>) -> Resul
     equals.filter(|expected| !is_equal(expected)).map_or(Ok(()), |expected| Err(quote(expected)))
 }
 
-/// Without a byte-order mark, carriage returns before newlines, or newlines at the end.
+/// Without carriage returns before newlines, or newlines at the end.
 fn tidy(text: &str) -> String {
-    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim_end_matches('\n').to_owned()
+    text.replace("\r\n", "\n").trim_end_matches('\n').to_owned()
 }
 
 /// What is inside a Markdown code fence, when the fence is the whole text. Models answer with JSON that way.
 pub fn unfenced(text: &str) -> &str {
-    let text = text.trim_start_matches('\u{feff}').trim();
+    let text = text.trim();
     let inside =
         text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```")).and_then(|rest| rest.split_once('\n'));
     inside.map_or(text, |(_language, inside)| inside)
@@ -158,13 +158,13 @@ mod tests {
     }
 
     #[test]
-    fn line_endings_and_a_byte_order_mark_do_not_matter() {
+    fn line_endings_do_not_matter() {
         let matcher = Matcher {
             equals: Some("a\nb".into()),
             matches: vec![regex::Regex::new("^a\nb$").unwrap()],
             ..Matcher::default()
         };
-        assert_eq!(mismatch(&matcher, "\u{feff}a\r\nb\r\n"), None);
+        assert_eq!(mismatch(&matcher, "a\r\nb\r\n"), None);
         assert!(mismatch(&matcher, "a\nb ").is_some());
     }
 

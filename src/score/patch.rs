@@ -6,6 +6,7 @@ use std::time::Duration;
 use similar::{ChangeTag, TextDiff};
 
 use crate::sandbox::{Change, Changes, Content, ContentKind};
+use crate::text::decode;
 
 /// Past this, the search for the shortest diff of one file settles for a longer one.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -62,31 +63,75 @@ impl Patch {
         }
         let a = if old.is_some() { &a } else { "/dev/null" };
         let b = if new.is_some() { &b } else { "/dev/null" };
-        match (as_text(old), as_text(new)) {
+        match (Side::of(old), Side::of(new)) {
             (Some(old), Some(new)) => self.add_hunks(a, b, &old, &new),
             _ => self.text += &format!("Binary files {a} and {b} differ\n"),
         }
     }
 
-    fn add_hunks(&mut self, a: &str, b: &str, old: &str, new: &str) {
-        // Only a newline ends a line, as in git: a lone carriage return must not start a line of the patch.
-        let old: Vec<_> = old.split_inclusive('\n').collect();
-        let new: Vec<_> = new.split_inclusive('\n').collect();
-        let diff = TextDiff::configure().timeout(PATIENCE).diff_slices(&old, &new);
+    fn add_hunks(&mut self, a: &str, b: &str, old: &Side, new: &Side) {
+        let old_keys = old.keys();
+        let new_keys = new.keys();
+        if old_keys == new_keys && !old_keys.is_empty() {
+            self.text += &format!("# Only the encoding of {b} changed\n");
+            return;
+        }
+        let old_keys: Vec<&str> = old_keys.iter().map(AsRef::as_ref).collect();
+        let new_keys: Vec<&str> = new_keys.iter().map(AsRef::as_ref).collect();
+        let diff = TextDiff::configure().timeout(PATIENCE).diff_slices(&old_keys, &new_keys);
         for (index, hunk) in diff.unified_diff().iter_hunks().enumerate() {
             if index == 0 {
                 self.text += &format!("--- {a}\n+++ {b}\n");
             }
             self.text += &format!("{}\n", hunk.header());
-            for line in hunk.iter_changes() {
-                self.lines += u64::from(line.tag() != ChangeTag::Equal);
-                self.text += &format!("{}{}", line.tag(), line.value());
-                if !line.value().ends_with('\n') {
+            for change in hunk.iter_changes() {
+                let line = line_of_key(change.value());
+                self.lines += u64::from(change.tag() != ChangeTag::Equal);
+                self.text += &format!("{}{line}", change.tag());
+                if !line.ends_with('\n') {
                     self.text += "\n\\ No newline at end of file\n";
                 }
             }
         }
     }
+}
+
+/// A text file, before or after a change.
+#[derive(Default)]
+struct Side<'a> {
+    bytes: &'a [u8],
+    text: Cow<'a, str>,
+}
+
+impl<'a> Side<'a> {
+    /// `None` for what is not text. A file that is not there is empty.
+    fn of(content: Option<&'a Content>) -> Option<Self> {
+        let Some(content) = content else { return Some(Self::default()) };
+        let bytes = content.bytes.as_deref()?;
+        let text = decode(bytes);
+        if text.contains('\0') { None } else { Some(Self { bytes, text }) }
+    }
+
+    /// What is compared for each line. All bytes that do not decode look alike, so a line that has any is followed
+    /// by a NUL and its bytes. Otherwise an edit to them would be missing from the patch and its count of lines.
+    fn keys(&self) -> Vec<Cow<'_, str>> {
+        // Only a newline ends a line, as in git: a lone carriage return must not start a line of the patch.
+        let mut raw_lines = self.bytes.split_inclusive(|byte| *byte == b'\n');
+        let mut keys = Vec::new();
+        for line in self.text.split_inclusive('\n') {
+            let raw_line = raw_lines.next().unwrap_or_default();
+            if line.contains(char::REPLACEMENT_CHARACTER) {
+                keys.push(format!("{line}\0{}", raw_line.escape_ascii()).into());
+            } else {
+                keys.push(line.into());
+            }
+        }
+        keys
+    }
+}
+
+fn line_of_key(key: &str) -> &str {
+    key.split_once('\0').map_or(key, |(line, _bytes)| line)
 }
 
 fn mode(content: &Content) -> String {
@@ -95,13 +140,6 @@ fn mode(content: &Content) -> String {
         ContentKind::Link => "120000".to_owned(),
         ContentKind::Special => "010000".to_owned(),
     }
-}
-
-/// `None` for what is not text. An absent side is empty, and text that is not UTF-8 is read as Latin-1.
-fn as_text(side: Option<&Content>) -> Option<Cow<'_, str>> {
-    let Some(content) = side else { return Some("".into()) };
-    let bytes = content.bytes.as_ref().filter(|bytes| !bytes.contains(&0))?;
-    Some(str::from_utf8(bytes).map_or_else(|_| encoding_rs::mem::decode_latin1(bytes), Cow::from))
 }
 
 /// Quoted where a name could otherwise pass for more lines of the patch.
@@ -128,9 +166,17 @@ pub(super) mod tests {
         ];
         let patch = Patch::of(&Changes { files, ..Changes::default() });
         let expected = "diff --git a/a.bin b/a.bin\nnew file mode 100644\nBinary files /dev/null and b/a.bin differ\n\
-            diff --git a/b.txt b/b.txt\n--- a/b.txt\n+++ b/b.txt\n@@ -1,2 +1,2 @@\n same\r\n-café\n\
-            \\ No newline at end of file\n+cafè\n";
+            diff --git a/b.txt b/b.txt\n--- a/b.txt\n+++ b/b.txt\n@@ -1,2 +1,2 @@\n same\r\n-caf\u{fffd}\n\
+            \\ No newline at end of file\n+caf\u{fffd}\n";
         assert_eq!((patch.text.as_str(), patch.lines, patch.cut), (expected, 2, false));
+    }
+
+    #[test]
+    fn text_is_compared_whatever_its_encoding() {
+        let patch = |old: &[u8], new: &[u8]| Patch::of_file(&change("a", Some(old), Some(new)));
+        assert!(patch(b"a\n", b"\xff\xfea\0\n\0b\0\n\0").text.ends_with("@@\n a\n+b\n"));
+        assert!(patch(b"a\n", b"\xff\xfea\0\n\0").text.ends_with("# Only the encoding of b/a changed\n"));
+        assert_eq!(patch(b"\xe0\n\xe9\n", b"\xe0\n\xe8\n").lines, 2);
     }
 
     #[test]

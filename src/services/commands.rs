@@ -12,6 +12,7 @@ use super::ready::{self, Deadline};
 use super::{DEFAULT_TIMEOUT, LOG_BYTES, not_ready, tail};
 use crate::sandbox::{Command, Pipe, Process, Role, Sandbox};
 use crate::spec::Service;
+use crate::text::decode;
 
 type Log = Arc<Mutex<VecDeque<u8>>>;
 
@@ -57,7 +58,7 @@ impl Running {
 
     pub fn log(&self) -> (String, String) {
         let mut log = self.log.lock().unwrap_or_else(PoisonError::into_inner);
-        (self.name.clone(), String::from_utf8_lossy(log.make_contiguous()).into_owned())
+        (self.name.clone(), decode(log.make_contiguous()).into_owned())
     }
 }
 

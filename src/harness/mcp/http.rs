@@ -23,7 +23,7 @@ use crate::harness::peer::{answer_to, request};
 use crate::harness::setup::Variables;
 use crate::model::is_loopback_host;
 use crate::sandbox::{Found, Sandbox, Stream};
-use crate::text::cut_middle;
+use crate::text::{cut_middle, decode};
 
 const SESSION_HEADER: &str = "mcp-session-id";
 const LARGEST_BUNDLE: u64 = 8 << 20;
@@ -77,7 +77,7 @@ impl Connection for Client<'_> {
             Some(events) => events.answer(self.last_id).await?,
             None if is_event_stream(&response) => Events::of(response).await?.answer(self.last_id).await?,
             None => {
-                let message = serde_json::from_slice(&whole(response).await).unwrap_or_default();
+                let message = serde_json::from_str(&decode(&whole(response).await)).unwrap_or_default();
                 answer_to(self.last_id, &message).context("its answer is not JSON-RPC")?
             }
         };
@@ -145,7 +145,7 @@ impl Road<'_> {
         if is_loopback_host(host) {
             return Ok(host.trim_matches(['[', ']']).parse().ok());
         }
-        let hosts = String::from_utf8_lossy(&self.read("/etc/hosts").await?).into_owned();
+        let hosts = decode(&self.read("/etc/hosts").await?).into_owned();
         let line = hosts.lines().find(|line| line.split_whitespace().skip(1).any(|name| name == host));
         Ok(line.and_then(|line| line.split_whitespace().next()?.parse().ok()))
     }
@@ -202,7 +202,7 @@ async fn whole(response: Response<Incoming>) -> Bytes {
 
 async fn refusal(response: Response<Incoming>) -> String {
     let status = response.status();
-    let text = String::from_utf8_lossy(&whole(response).await).split_whitespace().collect::<Vec<_>>().join(" ");
+    let text = decode(&whole(response).await).split_whitespace().collect::<Vec<_>>().join(" ");
     format!("HTTP {status} {}", cut_middle(&text, 400)).trim_end().to_owned()
 }
 

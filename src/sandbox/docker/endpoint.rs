@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::error::{Code, Error};
 use crate::spec::DockerSettings;
+use crate::text::decode_strictly;
 use crate::tree::sha256;
 
 /// Saving or uploading a large image is answered only when it is done.
@@ -114,7 +115,8 @@ impl Endpoint {
 }
 
 fn read_json(path: &Path) -> Option<Value> {
-    serde_json::from_str(fs::read_to_string(path).ok()?.trim_start_matches('\u{feff}')).ok()
+    let bytes = fs::read(path).ok()?;
+    serde_json::from_str(&decode_strictly(&bytes).ok()?).ok()
 }
 
 /// Docker's socket; or, where that is missing, the one of rootless Docker or of Podman.

@@ -116,7 +116,7 @@ pub async fn scorer(scorer: &ScorerCheck, scene: &Scene<'_>, check: &Check, live
 
 /// The whole output, or else its last line: what comes before may be from the agent's code.
 fn read_score(stdout: &str) -> Option<(bool, Value)> {
-    let stdout = stdout.trim_start_matches('\u{feff}').trim();
+    let stdout = stdout.trim();
     let verdict: Value =
         serde_json::from_str(stdout).ok().or_else(|| serde_json::from_str(stdout.lines().last()?).ok())?;
     Some((verdict["ok"].as_bool()?, verdict))

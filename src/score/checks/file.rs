@@ -11,6 +11,7 @@ use crate::score::finding::{Answer, Finding};
 use crate::score::matching::Subject;
 use crate::score::stored;
 use crate::spec::{FileCheck, ImageSource};
+use crate::text::decode;
 use crate::tree::{Entry, Tree, sha256};
 
 const MAX_BYTES: u64 = 64 << 20;
@@ -149,9 +150,4 @@ pub async fn file(check: &FileCheck, scene: &Scene<'_>) -> Result<Finding> {
         }
         _ => Subject::new(path, &decode(&bytes)).cut(cut).against(&check.matcher, scene.task.keeper),
     })
-}
-
-/// UTF-8, or UTF-16 where a byte-order mark says so.
-pub fn decode(bytes: &[u8]) -> String {
-    encoding_rs::UTF_8.decode(bytes).0.into_owned()
 }

@@ -16,6 +16,7 @@ use crate::score::finding::{Answer, Finding};
 use crate::score::matching::Subject;
 use crate::score::text::quote;
 use crate::spec::HttpCheck;
+use crate::text::decode;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const BODY_BYTES: usize = 8 << 20;
@@ -69,7 +70,7 @@ async fn resolve(host: &str, sandbox: &Sandbox) -> Result<Option<IpAddr>> {
     if address.is_none()
         && let Found::File { bytes, .. } = sandbox.read("/etc/hosts", 1 << 20).await?
     {
-        address = String::from_utf8_lossy(&bytes).lines().find_map(|line| {
+        address = decode(&bytes).lines().find_map(|line| {
             let mut words = line.split_whitespace();
             words.next()?.parse().ok().filter(|_| words.any(|name| name.eq_ignore_ascii_case(host)))
         });
@@ -106,7 +107,7 @@ async fn exchange(stream: Stream, request: http::Request<Full<Bytes>>) -> hyper:
 }
 
 fn compare(check: &HttpCheck, reply: &Reply, keeper: &dyn Keeper) -> Finding {
-    let body = String::from_utf8_lossy(&reply.body);
+    let body = decode(&reply.body);
     let mut finding = if reply.status == check.status {
         Subject::new("the body", &body).cut(reply.cut).against(&check.matcher, keeper)
     } else {

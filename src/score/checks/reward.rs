@@ -11,6 +11,7 @@ use crate::score::Keeper;
 use crate::score::finding::Finding;
 use crate::score::text::quote;
 use crate::spec::RewardCheck;
+use crate::text::decode;
 
 const TESTS: &str = "/tests";
 const JSON: &str = "/logs/verifier/reward.json";
@@ -36,7 +37,7 @@ pub async fn reward(check: &RewardCheck, sandbox: &Sandbox, keeper: &dyn Keeper)
     let command = Command { user: check.user.clone(), ..Command::shell(Role::Check, script) };
     let output = sandbox.exec(command.envs(&check.env).timeout(check.timeout)).await?;
     let printed = match sandbox.read(LOG, MAX_BYTES).await? {
-        Found::File { bytes, .. } => keeper.redact(&String::from_utf8_lossy(&bytes)),
+        Found::File { bytes, .. } => keeper.redact(&decode(&bytes)),
         _ => keeper.redact(&output.text()),
     };
     let finding = match (&output.ending, read_rewards(sandbox, keeper).await?) {
@@ -57,7 +58,7 @@ async fn clear(check: &RewardCheck, sandbox: &Sandbox) -> Result<()> {
 async fn read_rewards(sandbox: &Sandbox, keeper: &dyn Keeper) -> Result<Result<Rewards, String>> {
     for path in [JSON, TEXT] {
         if let Found::File { bytes, .. } = sandbox.read(path, MAX_BYTES).await? {
-            return Ok(parse(path, &keeper.redact(&String::from_utf8_lossy(&bytes))));
+            return Ok(parse(path, &keeper.redact(&decode(&bytes))));
         }
     }
     Ok(Err(format!("expected {JSON} or {TEXT}, found neither")))

@@ -11,12 +11,12 @@ use crate::model::client::Image;
 use crate::record::transcript::EventKind;
 use crate::sandbox::{Change, Content};
 use crate::score::checks::Scene;
-use crate::score::checks::file::{Seen, decode};
+use crate::score::checks::file::Seen;
 use crate::score::finding::{Answer, Finding};
 use crate::score::text::list;
 use crate::score::{Keeper, Patch, Work};
 use crate::spec::{Case, Check, JudgeCheck};
-use crate::text::{cut_middle, plural};
+use crate::text::{cut_middle, decode, plural};
 use crate::tree::Fingerprint;
 
 const MESSAGE_BYTES: usize = 30_000;
@@ -224,7 +224,7 @@ impl<'a> Evidence<'a> {
                 text if text.contains('\0') => {
                     self.note(format!("the file {path:?}, which is neither text nor an image"))
                 }
-                text => return Some(text),
+                text => return Some(text.into_owned()),
             },
         }
         None

@@ -7,7 +7,7 @@ use quick_xml::events::{BytesStart, Event};
 
 use super::{Format, Report, plain, relative, test_case};
 use crate::record::TestOutcome;
-use crate::text::{cut_middle, last_lines};
+use crate::text::{cut_middle, decode, last_lines};
 
 const MAX_DEPTH: usize = 64;
 const DETAIL_LINES: usize = 8;
@@ -47,9 +47,9 @@ pub(super) fn parse(format: Format, text: &str, dir: &str) -> Result<Report, Str
                 reading.end();
             }
             Event::End(_) => reading.end(),
-            Event::Text(text) => reading.text(&String::from_utf8_lossy(&text)),
-            Event::CData(text) => reading.text(&String::from_utf8_lossy(&text)),
-            Event::GeneralRef(name) => reading.text(&unescape(&format!("&{};", String::from_utf8_lossy(&name)))),
+            Event::Text(text) => reading.text(&decode(&text)),
+            Event::CData(text) => reading.text(&decode(&text)),
+            Event::GeneralRef(name) => reading.text(&unescape(&format!("&{};", decode(&name)))),
             Event::Eof => return reading.finish(format, dir),
             _ => {}
         }
@@ -61,7 +61,7 @@ fn unescape(text: &str) -> String {
 }
 
 fn attributes(element: &BytesStart) -> BTreeMap<String, String> {
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    let text = |bytes: &[u8]| decode(bytes).into_owned();
     let mut attributes = element.attributes();
     attributes.with_checks(false);
     attributes.map_while(Result::ok).map(|pair| (text(pair.key.as_ref()), unescape(&text(&pair.value)))).collect()
@@ -69,7 +69,7 @@ fn attributes(element: &BytesStart) -> BTreeMap<String, String> {
 
 impl Reading {
     fn start(&mut self, element: &BytesStart) -> Result<(), String> {
-        let tag = String::from_utf8_lossy(element.local_name().as_ref()).into_owned();
+        let tag = decode(element.local_name().as_ref()).into_owned();
         let attributes = attributes(element);
         let get = |key: &str| attributes.get(key).cloned().unwrap_or_default();
         match (tag.as_str(), &mut self.case) {

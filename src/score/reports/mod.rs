@@ -8,6 +8,7 @@ mod junit;
 pub use coverage::coverage_percent;
 
 use crate::record::{TestCase, TestOutcome};
+use crate::text::decode;
 
 /// How a report is written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,8 +44,7 @@ pub struct Report {
 
 /// Reads a report. Paths below `dir`, where the runner ran, become relative to it.
 pub fn parse(format: Format, bytes: &[u8], dir: &str) -> Result<Report, String> {
-    let text = String::from_utf8_lossy(bytes);
-    let text = text.trim_start_matches('\u{feff}');
+    let text = &*decode(bytes);
     match format {
         Format::Junit | Format::Pytest | Format::Node => junit::parse(format, text, dir),
         Format::Jest => json::jest(text, dir),

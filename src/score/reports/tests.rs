@@ -87,6 +87,8 @@ fn coverage_is_read_from_each_kind_of_file_and_is_unknown_when_nothing_was_measu
     assert_eq!(read(r#"{"total":{"lines":{"pct":50}}}"#), Some(50.0));
     assert_eq!(read("SF:a\nLF:3\nLH:1\nSF:b\r\nLF:1\r\nLH:0\r\n"), Some(25.0));
     assert_eq!(read(r#"<?xml version="1.0"?><coverage line-rate="0.5">"#), Some(50.0));
+    assert_eq!(read(r#"<!-- line-rate="1" --><coverage line-rate = '0.25'/>"#), Some(25.0));
+    assert_eq!(read(r#"<coverage><package line-rate="1"/></coverage>"#), None);
     assert_eq!(read("mode: set\na:1.1,2.2 3 0\na:1.1,2.2 3 1\nb:1.1,2.2 1 0\n"), Some(75.0));
     for nothing in ["", "mode: set\n", r#"{"total":{"lines":{"pct":"Unknown"}}}"#] {
         assert_eq!(read(nothing), None);

@@ -106,7 +106,7 @@ impl Docker {
         args.extend(["config", "--format", "json"]);
         let output = self.exec(&args, &[], ANSWER_TIMEOUT, ANSWER_BYTES).await?;
         if output.success() {
-            return serde_json::from_slice(&output.stdout.bytes).context("`docker compose config` printed no JSON");
+            return serde_json::from_str(&output.stdout.text()).context("`docker compose config` printed no JSON");
         }
         if self.run(&["compose", "version"]).await.is_err() {
             return Err(missing("`docker compose` is not installed").into());

@@ -68,6 +68,13 @@ fn a_mistake_in_it_is_named_by_line_before_anything_runs() {
 }
 
 #[test]
+fn a_file_in_a_code_page_is_refused_by_line() {
+    let project = project(FILE);
+    project.write("harnesses/parrot.toml", [b"\n# caf\xe9", FILE.as_bytes()].concat());
+    project.evalctl(&["validate"]).expect_exit(2).expect_text("harnesses/parrot.toml:2").expect_text("as UTF-8");
+}
+
+#[test]
 fn an_environment_that_the_agent_cannot_take_is_refused() {
     let project = project(&FILE.replace("rules = \".parrot/RULES\"", ""));
     project.evalctl(&["run"]).expect_exit(2).expect_text("`parrot` cannot be given rules");

@@ -2,6 +2,7 @@
 
 mod cheats;
 mod checks;
+mod decoding;
 mod fuzzed;
 mod judge;
 mod provider;
