@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::text::{cut_marker, decode};
 
 /// Of a longer line only the start is kept, and it is not read as JSON.
-pub(super) const LONGEST_LINE: usize = 16 << 20;
+const LONGEST_LINE: usize = 16 << 20;
 
 /// One line that is not blank.
 #[derive(Debug, PartialEq)]

@@ -1,7 +1,7 @@
 //! Tries an MCP server over HTTP, by the road that the agent will take: the sandbox's loopback, or its proxy.
 
-use std::collections::VecDeque;
 use std::net::IpAddr;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -9,16 +9,16 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use http::{Method, Request, Response, header};
 use http_body_util::{BodyExt, Full, Limited};
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use serde_json::Value;
+use sse_core::{MessageEvent, SseDecoder, SseEvent};
 use tokio::io::{AsyncRead, AsyncWrite};
 use url::{Position, Url};
 
 use super::connection::{Connection, STATELESS_VERSION, list_tools, notification};
-use crate::harness::lines::{LONGEST_LINE, Line, Lines};
 use crate::harness::peer::{answer_to, request};
 use crate::harness::setup::Variables;
 use crate::model::is_loopback_host;
@@ -27,6 +27,7 @@ use crate::text::{cut_middle, decode};
 
 const SESSION_HEADER: &str = "mcp-session-id";
 const LARGEST_BUNDLE: u64 = 8 << 20;
+const LARGEST_ANSWER: NonZeroUsize = NonZeroUsize::new(16 << 20).unwrap();
 
 /// The way out of a sandbox.
 #[derive(Clone, Copy)]
@@ -40,7 +41,7 @@ pub(super) async fn list(road: Road<'_>, url: &str, headers: &Variables, sse: bo
     let mut client = Client { road, url: Url::parse(url)?, headers: headers.clone(), events: None, last_id: 0 };
     if sse {
         let mut events = Events::of(client.send(Method::GET, None).await?).await?;
-        let endpoint = client.url.join(&events.next().await?)?;
+        let endpoint = client.url.join(&events.endpoint().await?)?;
         ensure!(endpoint.origin() == client.url.origin(), "it named an endpoint on another host");
         (client.url, client.events) = (endpoint, Some(events));
     }
@@ -197,7 +198,11 @@ where
 }
 
 async fn whole(response: Response<Incoming>) -> Bytes {
-    Limited::new(response.into_body(), LONGEST_LINE).collect().await.map(|body| body.to_bytes()).unwrap_or_default()
+    Limited::new(response.into_body(), LARGEST_ANSWER.get())
+        .collect()
+        .await
+        .map(|body| body.to_bytes())
+        .unwrap_or_default()
 }
 
 async fn refusal(response: Response<Incoming>) -> String {
@@ -207,14 +212,17 @@ async fn refusal(response: Response<Incoming>) -> String {
 }
 
 fn is_event_stream(response: &Response<Incoming>) -> bool {
-    response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
+    let content_type = response.headers().get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    let media_type = content_type.and_then(|value| value.split(';').next()).unwrap_or_default();
+    media_type.trim().eq_ignore_ascii_case("text/event-stream")
 }
 
-/// The `data` lines of a stream of server-sent events.
-struct Events {
-    body: Incoming,
-    lines: Lines,
-    ready: VecDeque<Line>,
+/// A stream of server-sent events.
+struct Events<B = Incoming> {
+    body: B,
+    decoder: SseDecoder,
+    /// What the decoder has not yet taken of the last frame.
+    unread: Bytes,
 }
 
 impl Events {
@@ -222,27 +230,64 @@ impl Events {
         if !response.status().is_success() {
             bail!("it answered {}", refusal(response).await);
         }
-        Ok(Events { body: response.into_body(), lines: Lines::default(), ready: VecDeque::new() })
+        ensure!(is_event_stream(&response), "its answer's content type is not text/event-stream");
+        Ok(Events::new(response.into_body()))
+    }
+}
+
+impl<B> Events<B>
+where
+    B: Body<Data = Bytes> + Unpin,
+    B::Error: std::error::Error + Send + Sync + 'static,
+{
+    fn new(body: B) -> Self {
+        Events { body, decoder: SseDecoder::with_limit(LARGEST_ANSWER), unread: Bytes::new() }
     }
 
-    async fn next(&mut self) -> Result<String> {
+    async fn next(&mut self) -> Result<MessageEvent> {
         loop {
-            match self.ready.pop_front() {
-                Some(Line::Text(line)) if line.starts_with("data:") => return Ok(line["data:".len()..].trim().into()),
-                Some(_) => {}
+            match self.decoder.next(&mut self.unread).transpose()? {
+                Some(SseEvent::Message(event)) => return Ok(event),
+                Some(SseEvent::Retry(_)) => {}
                 None => {
                     let frame = self.body.frame().await.context("its stream ended without an answer")??;
-                    self.ready.extend(self.lines.push(&frame.into_data().unwrap_or_default()));
+                    self.unread = frame.into_data().unwrap_or_default();
                 }
+            }
+        }
+    }
+
+    /// Where the older transport takes requests.
+    async fn endpoint(&mut self) -> Result<String> {
+        loop {
+            let event = self.next().await?;
+            if event.event == "endpoint" {
+                return Ok(event.data);
             }
         }
     }
 
     async fn answer(&mut self, id: u64) -> Result<Result<Value, String>> {
         loop {
-            if let Some(answer) = answer_to(id, &serde_json::from_str(&self.next().await?).unwrap_or_default()) {
+            let message = serde_json::from_str(&self.next().await?.data).unwrap_or_default();
+            if let Some(answer) = answer_to(id, &message) {
                 return Ok(answer);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_event_may_span_lines_and_follow_others() {
+        let stream = ": hello\r\rretry: 5\ndata: ping\n\nevent: endpoint\ndata: /messages\n\n\
+            data: {\"id\": 1,\r\ndata: \"result\": 7}\r\n\r\n";
+        let mut events = Events::new(Full::new(Bytes::from(stream)));
+        assert_eq!(events.endpoint().await.unwrap(), "/messages");
+        assert_eq!(events.answer(1).await.unwrap(), Ok(7.into()));
+        assert!(events.answer(2).await.is_err());
     }
 }
