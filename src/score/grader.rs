@@ -246,14 +246,10 @@ impl Replay<'_> {
         else {
             return result;
         };
-        // No record holds ignored files, `.git` or a service's state, so what needs them fails in a rebuilt sandbox.
-        let has_services = task.environment.compose.is_some() || !task.environment.services.is_empty();
-        let may_lack_files = match &check.kind {
-            CheckKind::Run(run) if run.command.contains("git") => true,
-            CheckKind::Http(_) => has_services,
-            kind => kind.exec().is_some() && (has_services || !task.eval.ignore.is_empty()),
-        };
-        let fails_for_a_gap = may_lack_files && earlier.outcome == Outcome::Pass && result.outcome == Outcome::Fail;
+        // A record holds nothing that the agent did in `.git`, below `ignore`, outside the workspace or to a service.
+        // A command's text does not tell whether it reads those, since it may run any script.
+        let may_need_more = check.kind.exec().is_some() || matches!(check.kind, CheckKind::Http(_));
+        let fails_for_a_gap = may_need_more && earlier.outcome == Outcome::Pass && result.outcome == Outcome::Fail;
         let passes_for_a_gap = changes::guarded_paths(earlier).any(|path| task.eval.ignore.is_match(path));
         if result.not_redone || fails_for_a_gap || passes_for_a_gap {
             CheckResult { not_redone: true, turn: result.turn, ..earlier.clone() }

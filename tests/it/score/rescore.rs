@@ -74,6 +74,21 @@ fn a_check_that_needs_what_was_cut_or_redacted_is_not_redone_and_not_failed() {
 }
 
 #[test]
+fn a_command_is_not_failed_for_what_no_record_holds() {
+    let kept =
+        "{ name = 'pass script', run = 'sh committed.sh' }, { name = 'pass scorer', scorer = 'cat .git/verdict' }";
+    let script = r#"mkdir -p .git; echo '{"ok": true}' > .git/verdict; echo 'test -e .git/verdict' > committed.sh"#;
+    let project = project(&format!("{TASK}\nchecks = [{kept}]"), script);
+    expect_as_named(&attempt(&project));
+
+    let new = "{ name = 'fail new', run = 'test -e absent' }";
+    let attempt = &rescore(&project, TASK, &format!("{kept}, {new}"))["attempts"][0];
+    expect_as_named(attempt);
+    let not_redone = ["pass script", "pass scorer", "fail new"].map(|name| check(attempt, name)["not_redone"] == true);
+    assert_eq!(not_redone, [true, true, false]);
+}
+
+#[test]
 fn each_turn_is_rebuilt_and_turns_that_never_ran_cannot_pass() {
     let turns = |first: &str| format!("turns = [{{ prompt = 'a', checks = [{{ run = '{first}' }}] }}, 'b']");
     let script = "rm -f a; touch $(cat)";
