@@ -4,7 +4,6 @@ use std::process::Stdio;
 
 use evalctl::internal::sandbox::{Backend, Command, ImageSource, Kind, Owner, Role, silent};
 
-use super::own_images::build;
 use super::{Place, eventually, settings, sh};
 use crate::support::{Finished, Project};
 
@@ -118,14 +117,23 @@ async fn a_container_that_dies_is_an_error_and_never_an_exit_code() {
     sandbox.stop().await.unwrap();
 }
 
-#[tokio::test]
-async fn a_dockerfile_may_use_buildkit_and_trusts_the_hosts_cas() {
-    let place = Place::new(Kind::Docker).await;
-    let dockerfile = "FROM debian:bookworm-slim\nRUN --mount=type=tmpfs,target=/x grep -c BEGIN ${SSL_CERT_FILE:-/none} >/cas || true\n";
-    let sandbox = place.start_from(&build(&place, dockerfile).await.unwrap()).await;
-    let trusted: usize = sh(&sandbox, Role::Agent, "cat /cas").await.parse().unwrap_or(0);
-    assert!(trusted > 0 || std::env::var_os("SSL_CERT_FILE").is_none());
-    place.backend.shutdown().await;
+#[test]
+fn a_dockerfile_may_use_buildkit_and_trusts_the_hosts_cas() {
+    let mut authority = rcgen::CertificateParams::default();
+    authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    let pem = authority.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap().pem();
+    // The last whole line is part of the signature, so no other certificate has it.
+    let signature = pem.lines().rfind(|line| line.len() == 64).unwrap();
+
+    let mut project = Project::new();
+    let bundle = project.home().join("ca.pem");
+    std::fs::write(&bundle, &pem).unwrap();
+    project.set_variable("SSL_CERT_FILE", bundle.to_str().unwrap());
+    let step = format!("RUN --mount=type=tmpfs,target=/x grep -cF '{signature}' \"$SSL_CERT_FILE\" >/found");
+    project.write("image/Dockerfile", format!("FROM debian:bookworm-slim\n{step}\n"));
+    project.write("a.eval.toml", "environment.dockerfile = 'image'\nchecks = [{ run = 'cat /found', equals = '1' }]");
+
+    project.evalctl(&["run", "--sandbox", "docker"]).expect_exit(0);
 }
 
 #[tokio::test]
