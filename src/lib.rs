@@ -4,8 +4,10 @@
 
 mod cli;
 mod error;
+mod folders;
 mod gateway;
 mod harness;
+mod host;
 mod model;
 mod plan;
 mod record;

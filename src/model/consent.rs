@@ -1,7 +1,7 @@
 //! The rule that a project's files alone cannot send a host variable to a new place.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -56,7 +56,7 @@ impl fmt::Display for Pairing {
 
 /// Fails unless each pairing is built in, on loopback, among the `--consent` flags or in the user's own settings.
 pub fn require_consent(pairings: &[Pairing], flags: &[String]) -> Result<(), Error> {
-    check(pairings, flags, settings_path().as_deref())
+    check(pairings, flags, crate::folders::settings_file().as_deref())
 }
 
 fn check(pairings: &[Pairing], flags: &[String], settings: Option<&Path>) -> Result<(), Error> {
@@ -99,14 +99,6 @@ fn refusal(open: &[&Pairing], settings: Option<&Path>) -> Error {
             &format!(", or put consent = [{}] in {}", list(|p| format!("{:?}", p.to_string()), ", "), path.display());
     }
     Error::new(Code::NeedsConsent, format!("this project would send {sends}")).hint(hint)
-}
-
-/// The user's own settings. The environment alone decides where they are, so no project file can point at them.
-fn settings_path() -> Option<PathBuf> {
-    let configured = ["XDG_CONFIG_HOME", "APPDATA"].into_iter().filter_map(std::env::var_os).map(PathBuf::from);
-    let folder =
-        configured.chain(std::env::home_dir().map(|home| home.join(".config"))).find(|dir| dir.is_absolute())?;
-    Some(folder.join("evalctl").join("settings.toml"))
 }
 
 fn read_grants(path: &Path) -> Result<Vec<String>, Error> {

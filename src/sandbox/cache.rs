@@ -1,6 +1,5 @@
 //! The user's cache folder, and the rule by which caches are bounded.
 
-use std::env;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -10,18 +9,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Cleaned, Fact, Sweep, relay_binary};
+pub use crate::folders::cache_dir;
 use crate::tree::Fingerprint;
 
 const NOTES: &str = "notes";
-
-/// `EVALCTL_CACHE_DIR`, or else `evalctl` in the system's usual place for a user's caches.
-pub fn cache_dir() -> PathBuf {
-    let var = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let in_home = if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" };
-    let usual = var("XDG_CACHE_HOME").or_else(|| var("LOCALAPPDATA")).or_else(|| Some(env::home_dir()?.join(in_home)));
-    let folder = var("EVALCTL_CACHE_DIR").unwrap_or_else(|| usual.unwrap_or_else(env::temp_dir).join("evalctl"));
-    std::path::absolute(&folder).unwrap_or(folder)
-}
 
 /// A name for a file or tag. It changes with the relay, which every image holds.
 pub fn name(parts: &[&str]) -> String {

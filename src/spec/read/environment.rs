@@ -320,7 +320,7 @@ pub fn host(item: Item) -> Option<String> {
     {
         return item.expected("a host, and not a URL", format!("write \"{host}\""));
     }
-    if crate::gateway::HostRule::parse(&text).is_err() {
+    if crate::host::HostRule::parse(&text).is_err() {
         return item.expected("a host", r#"write "example.com", "example.com:8443", "*.example.com" or "*""#);
     }
     Some(text)

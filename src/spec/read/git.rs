@@ -212,7 +212,7 @@ struct Remote<'a> {
 
 impl<'a> Remote<'a> {
     fn open(url: &'a str) -> Result<Self> {
-        let folder = crate::sandbox::cache_dir().join("git").join(&sha256(url)[..32]);
+        let folder = crate::folders::cache_dir().join("git").join(&sha256(url)[..32]);
         std::fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
         let lock = std::fs::File::create(folder.join("evalctl.lock"))?;
         lock.lock()?;
