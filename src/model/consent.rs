@@ -112,7 +112,8 @@ fn read_grants(path: &Path) -> Result<Vec<String>, Error> {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Vec::new()),
         read => read.map_err(|error| Error::new(Code::System, format!("cannot read {}: {error}", path.display())))?,
     };
-    let settings: Settings = toml::from_str(&encoding_rs::UTF_8.decode(&bytes).0).map_err(|error| {
+    let text = crate::text::decode_strictly(&bytes).map_err(|fault| fault.in_file(path.display()))?;
+    let settings: Settings = toml::from_str(&text).map_err(|error| {
         Error::new(Code::InvalidInput, format!("{}: {error}", path.display()))
             .hint("write it like consent = [\"BILLING_KEY=billing.example.com\"]")
     })?;
@@ -151,6 +152,15 @@ mod tests {
         assert_eq!(code("A=a.test", &[], Some(&path)), Some(Code::NeedsConsent));
         std::fs::write(&path, "\u{feff}consent = [\"A=a.test\"]\r\n").unwrap();
         assert_eq!(code("A=a.test", &[], Some(&path)), None);
+    }
+
+    #[test]
+    fn settings_in_a_code_page_are_refused_with_their_line() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("settings.toml");
+        std::fs::write(&path, b"consent = []\n# caf\xe9\n").unwrap();
+        let error = read_grants(&path).unwrap_err();
+        assert!(error.to_string().contains("settings.toml:2: this line is not UTF-8"), "{error}");
     }
 
     #[test]

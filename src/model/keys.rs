@@ -63,7 +63,8 @@ impl Keys {
         if path.exists() && !path.is_dir() {
             let bytes = std::fs::read(&path)
                 .map_err(|error| Error::new(Code::System, format!("cannot read {}: {error}", path.display())))?;
-            keys.file = non_empty(parse_dotenv(&encoding_rs::UTF_8.decode(&bytes).0));
+            let text = crate::text::decode_strictly(&bytes).map_err(|fault| fault.in_file(path.display()))?;
+            keys.file = non_empty(parse_dotenv(&text));
         }
         Ok(keys)
     }
@@ -190,6 +191,15 @@ mod tests {
             let read: Vec<_> = keys.file.iter().map(|(k, v)| format!("{k}={}", v.expose_secret())).collect();
             assert_eq!(read, ["EV_A=one", "EV_B=t\"wo", "EV_C=$EV_A #3", "EV_D=a#b$HOME", "EV_E=x\ny"]);
         }
+    }
+
+    #[test]
+    fn dotenv_in_a_code_page_is_refused_without_showing_the_line() {
+        let dir = tempfile::tempdir().unwrap();
+        std::fs::write(dir.path().join(".env"), b"EV_A=one\nEV_B=made-up-cl\xe9\n").unwrap();
+        let error = Keys::load(dir.path()).unwrap_err();
+        assert!(error.to_string().contains(".env:2: this line is not UTF-8"), "{error}");
+        assert!(!format!("{error:?}").contains("made-up"));
     }
 
     #[test]

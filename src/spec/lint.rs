@@ -41,7 +41,7 @@ pub fn lint_skill(folder: &Path) -> Result<Linted> {
 fn advice(skill: &Skill, label: &str) -> Vec<Problem> {
     static LINK: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\]\((?:\./)?([\w.-]+(?:/[\w.-]+)*\.\w+)(?:#[^)]*)?\)").expect("a valid regex"));
-    let text = String::from_utf8_lossy(skill.files.file(SKILL_FILE).map_or(&[][..], |bytes| bytes));
+    let text = crate::text::decode(skill.files.file(SKILL_FILE).map_or(&[][..], |bytes| bytes));
     let at = |span| Location::in_text(label, &text, span);
     let description = text.find("\ndescription:").map_or(at(0..0), |line| at(line + 1..line + 12));
     let body = text.len().saturating_sub(skill.body.len());

@@ -75,7 +75,8 @@ pub fn parse_evals(bytes: &[u8], name: &str, dir: &Path, depth: Depth) -> Result
     let dir = dir.canonicalize()?;
     let reader = Reader::new(dir.clone(), None, depth);
     let path = dir.join(name);
-    let node = reader.parse(&reader.source_of(name.into(), &dir, bytes), Syntax::of(&path).unwrap_or(Syntax::Toml));
+    let source = reader.source_of(name.into(), &dir, bytes);
+    let node = source.and_then(|source| reader.parse(&source, Syntax::of(&path).unwrap_or(Syntax::Toml)));
     let evals = node.map(|node| read::eval::evals(&reader, &node, &path, &mut |_| true));
     reader.finish()?;
     Ok(evals.unwrap_or_default())

@@ -39,4 +39,5 @@ pub use read::Depth;
 pub use read::services::find_compose_file;
 pub use schema::{config_schema, eval_schema};
 pub use suggest::{choices, nearest};
+pub use syntax::dockerfile::Instruction;
 pub use units::parse_duration;

@@ -21,6 +21,7 @@ use super::{Engine, dockerfile, reason, registry};
 use crate::error::{Code, Error};
 use crate::sandbox::{Progress, relay_binary};
 use crate::spec::Dockerfile;
+use crate::text;
 use crate::tree::{Fingerprint, sha256};
 
 const STOCK: &str = include_str!("../../../images/stock/Dockerfile");
@@ -28,6 +29,7 @@ const RELAY: &str = include_str!("../../../images/relay/Dockerfile");
 /// The name under which a Dockerfile travels in its context.
 const DOCKERFILE: &str = ".evalctl.Dockerfile";
 const LINES_SHOWN: usize = 30;
+const LONGEST_LINE: usize = 300;
 
 /// One image to build.
 struct Build {
@@ -78,7 +80,7 @@ impl Engine {
             return Ok(found);
         }
         let text = own.context.file(&own.file).with_context(|| format!("the build context has no {}", own.file))?;
-        let text = String::from_utf8_lossy(text).trim_start_matches('\u{feff}').to_owned();
+        let text = text::decode_strictly(text).map_err(|fault| fault.in_file(&own.file))?;
         let mut files = own.context.clone();
         // It has been applied already.
         files.retain(|path, _| path != ".dockerignore");
@@ -203,7 +205,7 @@ impl Engine {
         let mut docker = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().context("cannot run docker")?;
         let mut lines = BufReader::new(docker.stderr.take().context("docker has no stderr")?).split(b'\n');
         while let Some(line) = lines.next_segment().await? {
-            log.add(&String::from_utf8_lossy(&line));
+            log.add(&text::decode(&line));
         }
         let status = docker.wait().await?;
         Ok((!status.success()).then(|| format!("docker build ended with {status}")))
@@ -232,7 +234,8 @@ impl Log<'_> {
     fn add(&mut self, output: &str) {
         for line in console::strip_ansi_codes(output).split(['\n', '\r']).map(str::trim) {
             if !line.is_empty() && !line.starts_with("--->") {
-                let line: String = line.chars().filter(|c| !c.is_control()).take(300).collect();
+                let line: String = line.chars().filter(|c| !c.is_control()).collect();
+                let line = text::shorten(&line, LONGEST_LINE);
                 (self.progress)(&line);
                 self.last.push_back(line);
             }

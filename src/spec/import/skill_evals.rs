@@ -25,7 +25,8 @@ const OTHER_KEYS: [&str; 8] =
 /// `evals.json`, or a list of queries in a folder named `evals`.
 pub fn is_evals_file(path: &Path) -> bool {
     let is_trigger_set = || {
-        let text = syntax::decode(&syntax::read_bounded(path).unwrap_or_default()).0;
+        // A set that is saved as UTF-16 without its mark must be found too, so that it is refused and not passed over.
+        let text = crate::text::decode(&syntax::read_bounded(path).unwrap_or_default()).replace('\0', "");
         text.trim_start().starts_with('[') && text.contains("\"should_trigger\"")
     };
     file_name(path) == "evals.json"

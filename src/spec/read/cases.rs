@@ -160,6 +160,7 @@ fn from_file(item: Item) -> Option<Vec<Node>> {
 /// One value after another. Each is usually a line, but may be spread over several.
 fn json_lines(reader: &Reader, source: &Arc<Source>) -> Vec<Node> {
     let (text, mut start, mut rows) = (&source.text, 0, Vec::new());
+    // Files that were joined with `cat` keep their byte-order marks between the values.
     while let Some(skipped) = text[start..].find(|c: char| !c.is_whitespace() && c != '\u{feff}') {
         start += skipped;
         let mut values = serde_json::Deserializer::from_str(&text[start..]).into_iter::<serde::de::IgnoredAny>();
@@ -215,7 +216,7 @@ fn cell_as_json(reader: &Reader, cell: Node, key: &str) -> Node {
         return cell;
     }
     let name = format!("{}, column `{key}`", cell.at);
-    let source = reader.source_of(name, cell.at.dir(), text.as_bytes());
+    let source = Source::new(name, cell.at.dir(), text.to_owned());
     reader.parse(&source, Syntax::Json).unwrap_or(Node { value: Value::Null, at: cell.at })
 }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::files::{file_name, relative};
 use super::{Depth, Item, Reader};
-use crate::spec::{Dockerfile, Globs, Location, keys, syntax};
+use crate::spec::{Dockerfile, Globs, Location, keys};
 
 pub fn dockerfile(item: Item) -> Option<Dockerfile> {
     let fields = if item.is_table() { Some(item.table(&keys::DOCKERFILE)?) } else { None };
@@ -26,7 +26,7 @@ impl Reader {
     pub fn build(&self, file: &Path, context: &Path, at: &Location) -> Option<Dockerfile> {
         let name = relative(file, context).unwrap_or_else(|| ".evalctl.Dockerfile".into());
         let mut tree = self.cached_tree(format!("context {} {}", file.display(), context.display()), || {
-            let rules = Rules::read(file, context);
+            let rules = Rules::read(self, file, context)?;
             let may_return = rules.0.iter().any(|(_, keeps)| *keeps);
             let is_outline = self.depth.get() == Depth::Outline;
             let skip = |path: &str| is_outline || rules.ignore(path) && !(may_return && context.join(path).is_dir());
@@ -36,6 +36,8 @@ impl Reader {
         })?;
         tree = self.without_hidden(tree, context);
         tree.mount("", &self.copy(file, &name, at)?);
+        // The build decodes the file again, so one that is not text is refused now, before anything is spent.
+        self.source(file)?;
         Some(Dockerfile { context: tree, file: name, ..Dockerfile::default() })
     }
 }
@@ -44,22 +46,17 @@ impl Reader {
 struct Rules(Vec<(Globs, bool)>);
 
 impl Rules {
-    fn read(file: &Path, context: &Path) -> Self {
+    fn read(reader: &Reader, file: &Path, context: &Path) -> Option<Self> {
         let own = file.with_file_name(format!("{}.dockerignore", file_name(file)));
-        let found = [own, context.join(".dockerignore")].into_iter().filter(|path| !path.is_symlink());
-        let bytes = found.filter_map(|path| syntax::read_bounded(&path).ok()).next().unwrap_or_default();
-        let text = syntax::decode(&bytes).0;
+        let found = [own, context.join(".dockerignore")].into_iter().find(|path| path.is_file() && !path.is_symlink());
+        let Some(path) = found else { return Some(Self(Vec::new())) };
         let rule = |line: &str| {
             let (pattern, keeps) = line.strip_prefix('!').map_or((line, false), |rest| (rest.trim(), true));
             Some((Globs::new([pattern]).ok()?, keeps))
         };
-        Self(
-            text.lines()
-                .map(str::trim)
-                .filter(|line| !["", "."].contains(line) && !line.starts_with('#'))
-                .filter_map(rule)
-                .collect(),
-        )
+        let source = reader.source(&path)?;
+        let lines = source.text.lines().map(str::trim);
+        Some(Self(lines.filter(|line| !["", "."].contains(line) && !line.starts_with('#')).filter_map(rule).collect()))
     }
 
     fn ignore(&self, path: &str) -> bool {

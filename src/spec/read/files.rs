@@ -271,7 +271,7 @@ impl Item<'_> {
             self.reader.hide(&path);
         }
         let text = match syntax::read_bounded(&path) {
-            Ok(bytes) => self.reader.source_of(self.reader.display(&path), &path, &bytes).text.clone(),
+            Ok(bytes) => self.reader.source_of(self.reader.display(&path), &path, &bytes)?.text.clone(),
             Err(cause) => return from.refuse(format!("cannot read the file: {cause}"), "name a text file"),
         };
         if text.trim().is_empty() {

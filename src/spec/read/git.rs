@@ -269,7 +269,7 @@ impl<'a> Remote<'a> {
         // Other transports, such as `ext::`, would let an eval file run a command on the host.
         git.env("GIT_ALLOW_PROTOCOL", "file:git:http:https:ssh").env("GIT_TERMINAL_PROMPT", "0");
         let output = git.output().context("cannot run git; install it")?;
-        let said = String::from_utf8_lossy(&output.stderr);
+        let said = crate::text::decode(&output.stderr);
         let cause = said.lines().find_map(|line| line.strip_prefix("fatal: ")).unwrap_or(said.trim());
         ensure!(output.status.success(), "{cause}");
         Ok(())

@@ -28,6 +28,7 @@ pub use vars::Vars;
 
 use super::problem::{Location, Problem, Problems, Severity, Source};
 use super::syntax::{self, Node, Syntax};
+use crate::text::{self, NotUnicode};
 use crate::tree::Tree;
 
 /// How much of what the files name is read.
@@ -131,7 +132,7 @@ impl Reader {
 
     pub fn source(&self, path: &Path) -> Option<Arc<Source>> {
         match syntax::read_bounded(path) {
-            Ok(bytes) => Some(self.source_of(self.display(path), path.parent().unwrap_or(path), &bytes)),
+            Ok(bytes) => self.source_of(self.display(path), path.parent().unwrap_or(path), &bytes),
             Err(cause) => {
                 self.report(self.place(path).problem(format!("cannot read the file: {cause}")));
                 None
@@ -146,13 +147,18 @@ impl Reader {
         Some(Source::new(source.name.clone(), &source.dir, text))
     }
 
-    pub fn source_of(&self, name: String, dir: &Path, bytes: &[u8]) -> Arc<Source> {
-        let (text, guessed) = syntax::decode(bytes);
-        if guessed {
-            let warning = Location::of_path(name.clone(), dir).warning("it is not UTF-8, and was read as Windows-1252");
-            self.report(warning.hint("save it as UTF-8"));
-        }
-        Source::new(name, dir, text)
+    /// The text of a file that the user wrote. Bytes that are not Unicode are reported, and never guessed at.
+    pub fn source_of(&self, name: String, dir: &Path, bytes: &[u8]) -> Option<Arc<Source>> {
+        let fault = match text::decode_strictly(bytes) {
+            Ok(text) => return Some(Source::new(name, dir, syntax::with_unix_line_ends(&text))),
+            Err(fault) => fault,
+        };
+        let garbled = text::decode(bytes);
+        // Each Windows line end before the fault loses a byte.
+        let start = fault.offset - garbled[..fault.offset].matches("\r\n").count();
+        let source = Source::new(name, dir, syntax::with_unix_line_ends(&garbled));
+        self.report(Location::new(&source, start..start + 1).problem(fault.to_string()).hint(NotUnicode::HINT));
+        None
     }
 
     pub fn parse(&self, source: &Arc<Source>, syntax: Syntax) -> Option<Node> {

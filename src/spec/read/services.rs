@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Item;
-use crate::spec::{Compose, Ready, Service, keys, syntax};
+use crate::spec::{Compose, Ready, Service, keys};
 use crate::tree::sha256;
 
 /// The Compose file in `folder`, under one of its usual names.
@@ -21,7 +21,7 @@ pub fn compose(item: Item) -> Option<Compose> {
         file = find_compose_file(&file)
             .or_else(|| written.refuse("this folder has no Compose file", "name the file itself"))?;
     }
-    let file_hash = sha256(syntax::decode(&syntax::read_bounded(&file).unwrap_or_default()).0);
+    let file_hash = sha256(&item.reader.source(&file)?.text);
     let compose = Compose { file, file_hash, at: item.at(), ..Compose::default() };
     let Some(fields) = fields else { return Some(compose) };
     Some(Compose {

@@ -9,6 +9,7 @@ use super::{Item, Reader, git};
 use crate::spec::problem::Source;
 use crate::spec::syntax::{self, Entry, Node, Syntax, Value};
 use crate::spec::{GitOrigin, Location, Skill, choices, keys};
+use crate::text;
 use crate::tree::{self, Tree};
 
 pub const SKILL_FILE: &str = "SKILL.md";
@@ -141,7 +142,7 @@ impl Skill {
 
 /// What a `SKILL.md` says, with no word of its faults.
 pub fn name_and_body(bytes: &[u8]) -> (Option<String>, String) {
-    let source = Source::new(String::new(), Path::new(""), syntax::decode(bytes).0);
+    let source = Source::new(String::new(), Path::new(""), syntax::with_unix_line_ends(&text::decode(bytes)));
     let Some((head, body)) = front_matter(&source.text) else { return (None, source.text.clone()) };
     let node = Syntax::Yaml.parse(&source, head.clone(), &mut Vec::new()).or_else(|| plain_lines(&source, head));
     (node.and_then(|node| Some(node.get("name")?.scalar()?.trim().to_owned())), source.text[body..].to_owned())
@@ -217,9 +218,10 @@ impl Reader {
             self.report(problem.hint("a skill is a folder with that file in it; a link to one is not followed"));
             return None;
         };
-        let source = self.source_of(format!("{label}/{file}"), Path::new(""), bytes);
+        let source = self.source_of(format!("{label}/{file}"), Path::new(""), bytes)?;
         let top = Location::new(&source, 0..0);
-        if file != SKILL_FILE || bytes.starts_with(b"\xef\xbb\xbf") || bytes.contains(&0) {
+        let is_plain_utf8 = text::decode(bytes).as_bytes() == &bytes[..];
+        if file != SKILL_FILE || !is_plain_utf8 {
             let warning = top.warning("some agents would skip this file as it is saved, so a clean copy is installed");
             self.report(warning.hint(format!("name it {SKILL_FILE}, and save it as UTF-8 with no byte order mark")));
         }

@@ -27,8 +27,8 @@ pub fn from_commit(folder: &Path, revision: &str) -> Result<Scaffold> {
     let repository = git2::Repository::discover(&folder)?;
     let top = repository.workdir().context("the repository has no working tree")?.canonicalize()?;
     let below = relative(&folder, &top).unwrap_or_default();
-    let message = String::from_utf8_lossy(repository.revparse_single(&commit.id())?.peel_to_commit()?.message_bytes())
-        .into_owned();
+    let found = repository.revparse_single(&commit.id())?.peel_to_commit()?;
+    let message = crate::text::decode(found.message_bytes()).into_owned();
 
     let reader = Reader::new(folder.clone(), None, Depth::Full);
     let [before, after] = [&parent, &commit]

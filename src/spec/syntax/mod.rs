@@ -1,6 +1,7 @@
 //! Turns TOML, YAML, JSON and CSV into one tree whose nodes know where they were written.
 
 pub mod csv;
+pub mod dockerfile;
 mod json;
 mod toml;
 mod yaml;
@@ -144,18 +145,9 @@ pub fn read_bounded(path: &Path) -> Result<Vec<u8>, String> {
     Ok(bytes)
 }
 
-/// Text with no byte order mark and with `\n` line ends. The flag says that the bytes were not Unicode, and were read
-/// as Windows-1252.
-pub fn decode(bytes: &[u8]) -> (String, bool) {
-    let encoding = match bytes {
-        [first, 0, ..] if *first != 0 => encoding_rs::UTF_16LE,
-        [0, second, ..] if *second != 0 => encoding_rs::UTF_16BE,
-        _ => encoding_rs::UTF_8,
-    };
-    let (text, _, guessed) = encoding.decode(bytes);
-    let text = if guessed { encoding_rs::WINDOWS_1252.decode(bytes).0 } else { text };
-    let text = if text.contains('\n') { text.replace("\r\n", "\n") } else { text.replace('\r', "\n") };
-    (text, guessed)
+/// `text` with `\n` line ends. A lone `\r` ends lines only in a file that has no other line end.
+pub fn with_unix_line_ends(text: &str) -> String {
+    if text.contains('\n') { text.replace("\r\n", "\n") } else { text.replace('\r', "\n") }
 }
 
 fn too_deep(at: &Location) -> Problem {

@@ -27,7 +27,7 @@ fn data_files_read_alike_as_spreadsheets_and_scripts_save_them() {
         ("c.csv", "```csv\nname,word\na,\"café, \"\"x\"\"\"\nb,007\n```\n".as_bytes()),
         ("c.csv", "name,word\na,\"café, \"\"x\"\"\"\nb,007".as_bytes()),
         ("c.csv", "\u{feff} Name ;Word;;\r\na;\"café, \"\"x\"\"\";;\r\n;;;\r\nb;007;;\r\n\r\n".as_bytes()),
-        ("c.csv", b"sep=;\nid;word\na;\"caf\xe9, \"\"x\"\"\"\nb;007\n"),
+        ("c.csv", "sep=;\nid;word\na;\"café, \"\"x\"\"\"\nb;007\n".as_bytes()),
         ("c.csv", "Our cases,,\n\n,name,word\n0,a,\"café, \"\"x\"\"\"\n1,b,007\n".as_bytes()),
         ("c.tsv", "name\tword\na\tcafé, \"x\"\nb\t007\n".as_bytes()),
         (

@@ -2,6 +2,7 @@
 
 mod base;
 mod cases;
+mod encodings;
 mod environments;
 mod files;
 mod git;

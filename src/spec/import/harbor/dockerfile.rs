@@ -1,19 +1,12 @@
 //! The little that a task's Dockerfile must be read for.
 
-/// The instructions of the last stage, each as its word in capitals and the rest.
-pub fn last_stage(dockerfile: &str) -> Vec<(String, String)> {
-    let uncommented: Vec<_> =
-        dockerfile.lines().map(str::trim_end).filter(|line| !line.trim_start().starts_with('#')).collect();
-    let joined = uncommented.join("\n").replace("\\\n", " ");
-    let mut stage = Vec::new();
-    for (word, rest) in joined.lines().filter_map(|line| line.trim().split_once(char::is_whitespace)) {
-        // A here-document's `from x import y` starts no stage.
-        if word.eq_ignore_ascii_case("FROM") && !rest.contains(" import ") {
-            stage.clear();
-        }
-        stage.push((word.to_uppercase(), rest.trim().to_owned()));
-    }
-    stage
+use crate::spec::Instruction;
+
+/// Only the last stage shapes the image.
+pub fn last_stage(dockerfile: &str) -> Vec<Instruction> {
+    let mut instructions = Instruction::all_in(dockerfile);
+    let start = instructions.iter().rposition(|instruction| instruction.keyword == "FROM");
+    instructions.split_off(start.unwrap_or(0))
 }
 
 fn words(arguments: &str) -> Vec<String> {
@@ -21,8 +14,8 @@ fn words(arguments: &str) -> Vec<String> {
 }
 
 /// The shell command that the container would run at its start, with Harbor's keep-alive as its arguments.
-pub fn entrypoint(stage: &[(String, String)]) -> Option<String> {
-    let (_, arguments) = stage.iter().rfind(|(word, _)| word == "ENTRYPOINT")?;
+pub fn entrypoint(stage: &[Instruction]) -> Option<String> {
+    let arguments = &stage.iter().rfind(|instruction| instruction.keyword == "ENTRYPOINT")?.arguments;
     match serde_json::from_str::<Vec<String>>(arguments) {
         Ok(words) if words.concat().is_empty() => None,
         Ok(words) => shlex::try_join(words.iter().map(String::as_str).chain(["sh", "-c", "sleep infinity"])).ok(),
@@ -31,11 +24,12 @@ pub fn entrypoint(stage: &[(String, String)]) -> Option<String> {
 }
 
 /// The folder of the build context that is copied to `target`.
-pub fn copied_to(stage: &[(String, String)], target: &str) -> Option<String> {
-    let mut copies =
-        stage.iter().rev().filter(|(word, rest)| ["COPY", "ADD"].contains(&&**word) && !rest.contains("--from"));
-    copies.find_map(|(_, arguments)| {
-        let mut paths = words(arguments);
+pub fn copied_to(stage: &[Instruction], target: &str) -> Option<String> {
+    let copies_from_context = |instruction: &&Instruction| {
+        ["COPY", "ADD"].contains(&instruction.keyword.as_str()) && !instruction.arguments.contains("--from")
+    };
+    stage.iter().rev().filter(copies_from_context).find_map(|copy| {
+        let mut paths = words(&copy.arguments);
         paths.retain(|word| !word.starts_with("--"));
         let [source, destination] = &paths[..] else { return None };
         let below = target.trim_end_matches('/').strip_prefix(destination.trim_end_matches('/'))?;
@@ -57,5 +51,11 @@ mod tests {
         assert_eq!(copied_to(&stage, "/opt/skills").as_deref(), Some("kit/skills"));
         assert_eq!(copied_to(&stage, "/skills"), None);
         assert_eq!(entrypoint(&last_stage("FROM a\nENTRYPOINT old\nFROM b")), None);
+    }
+
+    #[test]
+    fn a_here_document_starts_no_stage() {
+        let stage = last_stage("FROM a\nCOPY skills /skills\nRUN cat > /q.sql <<END\nSELECT id\nFROM users\nEND\n");
+        assert_eq!(copied_to(&stage, "/skills").as_deref(), Some("skills"));
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::{Task, dockerfile, section};
 use crate::spec::read::environment::{host, image_name, user, workdir};
 use crate::spec::read::{Depth, Fields, Item, mcp};
-use crate::spec::syntax::{self, Syntax};
+use crate::spec::syntax::Syntax;
 use crate::spec::*;
 use crate::tree::sha256;
 
@@ -70,7 +70,7 @@ impl<'a> Task<'a> {
     }
 
     /// Sets the image, and gives the instructions of the Dockerfile that it is built from, or was.
-    fn image(self, fields: Option<Fields>, folder: Option<&Path>, control: &mut Environment) -> Vec<(String, String)> {
+    fn image(self, fields: Option<Fields>, folder: Option<&Path>, control: &mut Environment) -> Vec<Instruction> {
         let (reader, at) = (self.import.reader, self.top.item.at());
         let file = folder.and_then(|folder| self.import.child(folder, "Dockerfile"));
         let has_compose = folder.is_some_and(|folder| self.compose_file(folder).is_some());
@@ -92,8 +92,14 @@ impl<'a> Task<'a> {
                 reader.report(problem.hint("add environment/Dockerfile, or set `docker_image` under [environment]"));
             }
         }
-        let bytes = file.and_then(|file| syntax::read_bounded(&file).ok()).unwrap_or_default();
-        dockerfile::last_stage(&syntax::decode(&bytes).0)
+        self.last_stage()
+    }
+
+    /// The instructions of the last stage of the task's Dockerfile, if it has one.
+    pub fn last_stage(self) -> Vec<Instruction> {
+        let file = self.import.child(self.folder, "environment/Dockerfile");
+        let source = file.and_then(|file| self.import.reader.source(&file));
+        source.map(|source| dockerfile::last_stage(&source.text)).unwrap_or_default()
     }
 
     fn compose_file(self, folder: &Path) -> Option<PathBuf> {
@@ -240,7 +246,7 @@ impl<'a> Task<'a> {
     }
 
     /// `skills_dir` is a path in the image, so the Dockerfile says which folder of the task it is.
-    fn skills(self, item: Item, stage: &[(String, String)], folder: Option<&Path>) -> Option<Vec<Skill>> {
+    fn skills(self, item: Item, stage: &[Instruction], folder: Option<&Path>) -> Option<Vec<Skill>> {
         let copied = dockerfile::copied_to(stage, &item.word()?);
         let Some(source) = folder.zip(copied).and_then(|(folder, copied)| self.import.child(folder, &copied)) else {
             self.import.cannot_honour(

@@ -139,17 +139,23 @@ impl<'a> Task<'a> {
         let Some(folder) = self.import.child(folder, name) else { return Tree::new() };
         let mut tree = self.import.reader.whole_folder(&folder, &self.top.item.at()).unwrap_or_default();
         let mut rules = ignore::gitignore::GitignoreBuilder::new("");
-        for line in syntax::decode(tree.file(".harborignore").map_or(&[][..], |bytes| bytes)).0.lines() {
+        let reader = self.import.reader;
+        let read = |name: &str, bytes: &[u8]| reader.source_of(reader.display(&folder.join(name)), &folder, bytes);
+        let ignored = tree.file(".harborignore").and_then(|bytes| read(".harborignore", bytes)).unwrap_or_default();
+        for line in ignored.text.lines() {
             // Git skips a pattern that it cannot read, too.
             let _ = rules.add_line(None, line);
         }
         if let Ok(rules) = rules.build() {
             tree.retain(|path, entry| !rules.matched_path_or_any_parents(path, *entry == Entry::Folder).is_ignore());
         }
-        if let Some(content) = tree.file(script).cloned() {
+        if let Some(mut content) = tree.file(script).cloned() {
             // A script saved with Windows line ends would not even start.
             let has_crlf = content.split(|byte| *byte == b'\n').next().is_some_and(|first| first.ends_with(b"\r"));
-            tree.add_script(script, if has_crlf { syntax::decode(&content).0.into() } else { content });
+            if has_crlf && let Some(source) = read(script, &content) {
+                content = source.text.clone().into();
+            }
+            tree.add_script(script, content);
         }
         tree
     }
@@ -191,10 +197,8 @@ impl<'a> Task<'a> {
     /// The verifier does not follow the agent's `user`. It stays the image's, which only the Dockerfile can tell here.
     fn image_user(self, control: &Environment) -> Option<String> {
         control.user.as_ref()?;
-        let file =
-            self.import.child(self.folder, "environment/Dockerfile").and_then(|file| syntax::read_bounded(&file).ok());
-        let stage = super::dockerfile::last_stage(&syntax::decode(&file.unwrap_or_default()).0);
-        let named = stage.into_iter().rfind(|(word, _)| word == "USER").map(|(_, name)| name);
+        let instruction = self.last_stage().into_iter().rfind(|instruction| instruction.keyword == "USER");
+        let named = instruction.map(|instruction| instruction.arguments);
         Some(named.filter(|name| !name.contains('$')).unwrap_or_else(|| "root".into()))
     }
 
