@@ -1,5 +1,7 @@
 //! Chooses evals by name and tag.
 
+use globset::GlobBuilder;
+
 /// An eval is chosen when it matches one of the names, if any are given, and one of the tags, if any are given.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Filter {
@@ -29,10 +31,17 @@ impl Filter {
     }
 }
 
+/// Only `*` is special in a pattern, since names are full of brackets and question marks.
 fn holds(text: &str, pattern: &str) -> bool {
-    let text = text.to_lowercase();
+    // The glob's own way to ignore case knows only ASCII.
     let pattern = pattern.to_lowercase();
-    pattern.split('*').try_fold(text.as_str(), |rest, part| Some(rest.split_once(part)?.1)).is_some()
+    let mut glob = String::from("*");
+    for literal in pattern.split('*').filter(|literal| !literal.is_empty()) {
+        glob += &globset::escape(literal);
+        glob.push('*');
+    }
+    let glob = GlobBuilder::new(&glob).backslash_escape(false).build();
+    glob.is_ok_and(|glob| glob.compile_matcher().is_match(text.to_lowercase()))
 }
 
 #[cfg(test)]
@@ -47,5 +56,16 @@ mod tests {
         assert!(filter.matches("users", "api/users.eval.toml", &fast));
         assert!(!filter.matches("median fix", "a.eval.toml", &fast));
         assert!(!filter.matches("fixes the median", "a.eval.toml", &[]));
+    }
+
+    #[test]
+    fn only_a_star_is_special() {
+        let name = r"pytest / Été [slow] {a,b} why? c:\d!";
+        for pattern in ["", "*", "t / é", "[slow]", "[", "]", "{a,b}", "why?", r"c:\d!", "py**ÉTÉ", "/*]"] {
+            assert!(holds(name, pattern), "{pattern}");
+        }
+        for pattern in ["[ps]", "{slow,fast}", "wh??"] {
+            assert!(!holds(name, pattern), "{pattern}");
+        }
     }
 }

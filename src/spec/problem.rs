@@ -9,6 +9,7 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use serde::{Serialize, Serializer};
 
 use crate::error::{Code, Error};
+use crate::text::{plural, shorten};
 
 /// Past this many, problems are only counted.
 const MOST_SHOWN: usize = 50;
@@ -188,7 +189,7 @@ impl Serialize for Problem {
             "file": self.at.file(),
             "line": self.at.line(),
             "column": line.as_ref().map(|(line, span)| line[..span.start].chars().count() + 1),
-            "snippet": line.map(|(line, _)| line.chars().take(LONGEST_SNIPPET).collect::<String>()),
+            "snippet": line.map(|(line, _)| shorten(line, LONGEST_SNIPPET)),
             "hint": self.hint,
         })
         .serialize(serializer)
@@ -203,12 +204,11 @@ impl Problems {
     /// One error that shows them all.
     pub fn into_error(mut self) -> Error {
         let count = self.0.iter().filter(|problem| problem.is_error()).count();
-        let noun = if count == 1 { "problem" } else { "problems" };
         let cut = if count > MOST_SHOWN { format!("; these are the first {MOST_SHOWN}") } else { String::new() };
         self.0.sort_by_key(|problem| !problem.is_error());
         let rendered: Vec<_> = self.0.iter().take(MOST_SHOWN).map(Problem::render).collect();
         let listed = self.0.iter().take(MOST_LISTED).map(|problem| serde_json::json!(problem)).collect();
-        let message = format!("{}\n\nfound {count} {noun}{cut}", rendered.join("\n\n"));
+        let message = format!("{}\n\nfound {}{cut}", rendered.join("\n\n"), plural(count, "problem"));
         Error::new(Code::InvalidInput, message).problems(listed)
     }
 }

@@ -20,7 +20,9 @@ pub fn choices<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
     if let Some(name) = nearest(typed, known.iter().copied()) {
         return Some(format!("did you mean `{name}`?"));
     }
-    let listed: Vec<_> = known.iter().take(MOST_CHOICES).map(|name| format!("`{name}`")).collect();
-    let more = if known.len() > MOST_CHOICES { ", ..." } else { "" };
-    (!known.is_empty()).then(|| format!("choose from {}{more}", listed.join(", ")))
+    if known.is_empty() {
+        return None;
+    }
+    let quoted: Vec<_> = known.iter().map(|name| format!("`{name}`")).collect();
+    Some(format!("choose from {}", crate::text::some_of(&quoted, MOST_CHOICES)))
 }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use bytesize::ByteSize;
+
 /// Far above real use, and far below what would overflow a deadline.
 const LONGEST: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
@@ -20,17 +22,14 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 /// Reads `512m`, `2GB` or `1.5Gi`, all as powers of 1024, as Docker does. A bare number is bytes.
 pub fn parse_bytes(text: &str) -> Option<u64> {
     let text = text.trim().to_ascii_lowercase();
-    let (number, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
-    let shift = match unit.trim_end_matches('b').trim_end_matches('i') {
-        "" => 0,
-        "k" => 10,
-        "m" => 20,
-        "g" => 30,
-        "t" => 40,
-        _ => return None,
-    };
-    let bytes = number.trim().parse::<f64>().ok()? * (1u64 << shift) as f64;
-    (bytes >= 1.0 && bytes < i64::MAX as f64).then_some(bytes as u64)
+    let mut size = text.trim_end_matches('b').to_owned();
+    // To `ByteSize`, only a unit with an `i` is a power of 1024.
+    if size.ends_with(['k', 'm', 'g', 't', 'p', 'e']) {
+        size.push('i');
+    }
+    let bytes = size.parse::<ByteSize>().ok()?.as_u64();
+    // An engine takes a limit as a signed number.
+    Some(bytes).filter(|bytes| (1..i64::MAX as u64).contains(bytes))
 }
 
 #[cfg(test)]
@@ -49,10 +48,11 @@ mod tests {
 
     #[test]
     fn sizes_are_powers_of_1024() {
-        for text in ["1536m", "1.5G", "1.5 GiB", "1536MB", "1.5Gi"] {
+        for text in ["1536m", "1.5G", "1.5 GiB", "1536MB", "1.5Gi", "1572864k", "1610612736", "1610612736 B"] {
             assert_eq!(parse_bytes(text), Some(1536 << 20), "{text}");
         }
-        assert_eq!(parse_bytes("lots"), None);
-        assert_eq!(parse_bytes("-1g"), None);
+        for text in ["lots", "-1g", "0", "1,5g", "99999999999t"] {
+            assert_eq!(parse_bytes(text), None, "{text}");
+        }
     }
 }

@@ -14,6 +14,7 @@ use super::{Fields, Item, Reader, Vars};
 use crate::spec::problem::Source;
 use crate::spec::syntax::{self, Entry, Node, Syntax, Value};
 use crate::spec::{Case, Check, DEFAULT_CASE, Solution, Turn, keys, nearest};
+use crate::text::plural;
 
 pub const MAX_CASES: usize = 100_000;
 
@@ -280,7 +281,7 @@ fn place_solutions(item: Item, turns: &mut [Turn]) {
         1 => turns.iter().position(|turn| !turn.checks.is_empty()).unwrap_or(turns.len() - 1),
         count if count == turns.len() => 0,
         count => {
-            let message = format!("there are {count} solutions for {} turns", turns.len());
+            let message = format!("there are {count} solutions for {}", plural(turns.len(), "turn"));
             return item.error(message, "give one for each turn; join commands with `&&`");
         }
     };

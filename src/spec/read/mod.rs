@@ -188,6 +188,8 @@ impl Reader {
 }
 
 /// The first line of `text`, cut to about `most` characters.
+///
+/// Checks and rules are named with this, and their names are hashed, so where it cuts must never change.
 pub fn abridged(text: &str, most: usize) -> String {
     let text = text.trim();
     let line: String = text.chars().take_while(|c| *c != '\n').map(|c| if c.is_control() { ' ' } else { c }).collect();

@@ -56,7 +56,7 @@ fn each_mistake_draws_one_message_with_its_fix() {
         ("turns: [{prompt: a, checks: [{run: a, files: {t: x}}]}, b]", "in its next turn"),
         ("prompt:\nchecks: [{run: a}]", "`prompt` must be text, but it is empty"),
         ("prompt: a\nturns: [b]\nchecks: [{run: a}]", "both `prompt` and `turns`"),
-        ("prompt: a\nsolution: [a, b]\nchecks: [{run: a}]", "2 solutions for 1 turns"),
+        ("prompt: a\nsolution: [a, b]\nchecks: [{run: a}]", "2 solutions for 1 turn\n"),
         ("timeout: soon\nchecks: [{run: a}]", "a length of time"),
         ("gate: {min_lift: 0.1}\nchecks: [{run: a}]", "`min_lift` needs a variant"),
         ("variants: {control: {rules: [a]}}\nchecks: [{run: a}]", "cannot be named `control`"),
