@@ -88,12 +88,13 @@ fn default_name(main: Item, fields: Fields, not: bool) -> String {
 
 fn kind(main: Item, fields: Fields) -> Option<CheckKind> {
     Some(match main.key {
-        "run" => CheckKind::Run(RunCheck {
-            exit: fields.count::<u8>("exit", 0).unwrap_or(0).into(),
-            matcher: matcher::of(fields),
-            exec: exec(fields),
-            command: main.command()?,
-        }),
+        "run" => {
+            let exit = fields.count::<u8>("exit", 0).unwrap_or(0).into();
+            let matcher = matcher::of(fields);
+            let mut exec = exec(fields);
+            let command = main.command_line()?.script(&mut exec.env);
+            CheckKind::Run(RunCheck { command, exit, matcher, exec })
+        }
         "tests" => CheckKind::Tests(tests(main, fields)?),
         "file" => CheckKind::File(FileCheck {
             matcher: matcher::of(fields),
@@ -119,7 +120,11 @@ fn kind(main: Item, fields: Fields) -> Option<CheckKind> {
         }
         "within" => CheckKind::Within(within(main)?),
         "http" => CheckKind::Http(http(main, fields)?),
-        "scorer" => CheckKind::Scorer(ScorerCheck { exec: exec(fields), command: main.command()? }),
+        "scorer" => {
+            let mut exec = exec(fields);
+            let command = main.command_line()?.script(&mut exec.env);
+            CheckKind::Scorer(ScorerCheck { command, exec })
+        }
         _ => CheckKind::Judge(judge(main, fields)?),
     })
 }
@@ -164,15 +169,20 @@ pub fn built_in_runner(line: &str) -> Option<(Runner, Vec<String>)> {
 }
 
 fn tests(main: Item, fields: Fields) -> Option<TestsCheck> {
-    let line = main.command()?;
+    let line = main.command_line()?;
+    let mut exec = exec(fields);
     let report = fields.get("report").and_then(|report| report.sandbox_path(&report.word()?));
-    let (runner, mut args) = match built_in_runner(&line).filter(|_| report.is_none()) {
-        Some(built_in) => built_in,
-        None => (own_runner(main, fields, line, report)?, Vec::new()),
+    let (runner, mut args) = match built_in_runner(&line.text) {
+        Some((runner, words)) if report.is_none() => {
+            (runner, words.iter().map(|word| line.with_values(word)).collect())
+        }
+        _ => (own_runner(main, fields, line.script(&mut exec.env), report)?, Vec::new()),
     };
     match fields.get("args") {
-        Some(line) if line.node.scalar().is_some() => {
-            args.extend(shlex::split(&line.command()?).or_else(|| line.expected("a list", "close the quote"))?)
+        Some(item) if item.node.scalar().is_some() => {
+            let line = item.command_line()?;
+            let words = shlex::split(&line.text).or_else(|| item.expected("a list", "close the quote"))?;
+            args.extend(words.iter().map(|word| line.with_values(word)));
         }
         _ => args.extend(fields.list("args").into_iter().filter_map(Item::text)),
     }
@@ -184,13 +194,13 @@ fn tests(main: Item, fields: Fields) -> Option<TestsCheck> {
     }
     Some(TestsCheck {
         runner,
-        command: fields.get("command").and_then(Item::command),
+        command: fields.get("command").and_then(Item::command_line).map(|line| line.script(&mut exec.env)),
         args,
         require: fields.words("require"),
         min: fields.count("min", 1),
         coverage: fields.flag("coverage") || min_coverage.is_some(),
         min_coverage,
-        exec: exec(fields),
+        exec,
     })
 }
 

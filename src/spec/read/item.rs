@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::shell::CommandLine;
 use super::vars::{Quoting, Vars};
 use super::{Reader, abridged};
 use crate::spec::keys::{self, Table};
@@ -113,9 +114,19 @@ impl<'a> Item<'a> {
         Some(text)
     }
 
-    /// A shell command, in which a variable's value stays text.
+    /// A shell command that needs nothing else to run. A variable's value stays text in it.
     pub fn command(self) -> Option<String> {
-        self.not_blank(self.filled(Quoting::Shell)?)
+        self.command_line()?.standalone_script()
+    }
+
+    /// A shell command, with the values of its variables beside it.
+    pub fn command_line(self) -> Option<CommandLine> {
+        let written = self.with_vars(None).prose()?;
+        let Some(vars) = self.vars else { return Some(CommandLine { text: written, ..CommandLine::default() }) };
+        let command = vars.fill_command(&written, self);
+        // A value may be blank or hold a NUL too.
+        self.not_blank(command.with_values(&command.text))?;
+        Some(command)
     }
 
     /// A regular expression, in which a variable's value stays text.

@@ -13,6 +13,7 @@ pub mod mcp;
 mod mounts;
 pub mod project;
 pub mod services;
+mod shell;
 pub mod skill;
 mod vars;
 

@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use regex::{Captures, Regex};
 
 use super::Item;
+use super::shell::CommandLine;
 use crate::spec::{Location, choices, nearest};
 
 static PLACEHOLDER: LazyLock<Regex> =
@@ -19,7 +20,6 @@ static PLACEHOLDER: LazyLock<Regex> =
 pub enum Quoting {
     None,
     Regex,
-    Shell,
 }
 
 /// One case's variables.
@@ -41,22 +41,34 @@ fn same_name(a: &str, b: &str) -> bool {
 }
 
 impl Vars {
-    /// Braces around anything but a variable's name stay as they are, since prompts are full of code.
     pub fn fill(&self, text: &str, quoting: Quoting, item: Item) -> String {
+        match quoting {
+            Quoting::None => self.replace(text, &[], item, str::to_owned),
+            Quoting::Regex => self.replace(text, &[r"\p", r"\"], item, regex::escape),
+        }
+    }
+
+    pub fn fill_command(&self, text: &str, item: Item) -> CommandLine {
+        let mut command = CommandLine::default();
+        command.text = self.replace(text, &["$"], item, |value| command.stand_in_for(value));
+        command
+    }
+
+    /// Puts what `write` makes of each value in its place. A value that is the whole text goes in as it is.
+    ///
+    /// Braces around anything but a variable's name stay, since prompts are full of code. So do braces after one of
+    /// `own_syntax`, which belong to the language of the text.
+    fn replace(&self, text: &str, own_syntax: &[&str], item: Item, mut write: impl FnMut(&str) -> String) -> String {
         let replace = |found: &Captures| {
             let whole = found.get_match();
+            if own_syntax.iter().any(|prefix| text[..whole.start()].ends_with(prefix)) {
+                return whole.as_str().to_owned();
+            }
             let name = found.get(1).or(found.get(2)).map_or("", |name| name.as_str());
-            let before = &text[..whole.start()];
-            let is_foreign = match quoting {
-                Quoting::Shell => before.ends_with('$'),
-                Quoting::Regex => before.ends_with(r"\p") || before.ends_with('\\'),
-                Quoting::None => false,
-            };
-            match if is_foreign { None } else { self.value(name, item) } {
+            match self.value(name, item) {
                 None => whole.as_str().to_owned(),
-                Some(value) if quoting == Quoting::None || whole.as_str() == text.trim() => value.to_owned(),
-                Some(value) if quoting == Quoting::Regex => regex::escape(value),
-                Some(value) => quoted_for_shell(value, before),
+                Some(value) if whole.as_str() == text.trim() => value.to_owned(),
+                Some(value) => write(value),
             }
         };
         PLACEHOLDER.replace_all(text, replace).into_owned()
@@ -82,52 +94,5 @@ impl Vars {
             item.warn(format!("`{{{name}}}` is not a variable, so it stays as written"), hint);
         }
         None
-    }
-}
-
-/// `value` as it must be written after `before` for the shell to read it as text.
-fn quoted_for_shell(value: &str, before: &str) -> String {
-    let in_here_document = before.rsplit_once('\n').is_some_and(|(lines, _)| is_in_here_document(lines));
-    let (mut quote, mut escaped) = (None, false);
-    for c in before.chars() {
-        match (quote, c) {
-            _ if escaped => escaped = false,
-            (None | Some('"'), '\\') => escaped = true,
-            (None, '\'' | '"') => quote = Some(c),
-            (Some(open), _) if open == c => quote = None,
-            _ => {}
-        }
-    }
-    match quote {
-        _ if in_here_document => value.to_owned(),
-        Some('\'') => value.replace('\'', r"'\''"),
-        Some(_) => value.chars().flat_map(|c| ["\\\"$`".contains(c).then_some('\\'), Some(c)]).flatten().collect(),
-        None => shlex::try_quote(value).map_or_else(|_| value.to_owned(), Into::into),
-    }
-}
-
-fn is_in_here_document(lines: &str) -> bool {
-    static OPENER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"[^<]<<-? *['"\\]?(\w+)"#).expect("a valid regex"));
-    let end = lines.lines().fold(None, |end, line| match end {
-        Some(word) => (line.trim() != word).then_some(word),
-        None => OPENER.captures(line).and_then(|found| found.get(1)).map(|word| word.as_str()),
-    });
-    end.is_some()
-}
-
-#[cfg(all(test, unix))]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_value_stays_text_in_any_shell_quotes() {
-        let value = r#"it's "$HOME" `id` \ ; *"#;
-        for (before, after) in
-            [("printf %s ", ""), ("printf %s '", "'"), ("printf %s \"", "\""), ("cat <<'E'\n", "\nE")]
-        {
-            let command = format!("{before}{}{after}", quoted_for_shell(value, before));
-            let output = std::process::Command::new("sh").args(["-c", &command]).output().unwrap();
-            assert_eq!(String::from_utf8_lossy(&output.stdout).trim_end(), value, "{command}");
-        }
     }
 }

@@ -80,7 +80,9 @@ pub fn suites(tree: &Tree) -> Vec<Suite> {
 }
 
 fn text(tree: &Tree, path: &str) -> String {
-    tree.file(path).map(|bytes| crate::spec::syntax::with_unix_line_ends(&crate::text::decode(bytes))).unwrap_or_default()
+    tree.file(path)
+        .map(|bytes| crate::spec::syntax::with_unix_line_ends(&crate::text::decode(bytes)))
+        .unwrap_or_default()
 }
 
 fn paths(tree: &Tree, is_wanted: impl Fn(&str) -> bool) -> Vec<String> {

@@ -77,9 +77,8 @@ fn joined(lines: &[&str], escape: char) -> String {
 
 /// Takes the lines of each here-document that `arguments` opens, with the line that closes it.
 fn take_here_documents<'a>(arguments: &str, rest: &mut Lines<'a>) -> Vec<&'a str> {
-    static OPENER: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"<<(?<indented>-)?\s*["'\\]?(?<end>[^\s"'<>|&;()]+)"#).expect("a valid regex")
-    });
+    static OPENER: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"<<(?<indented>-)?\s*["'\\]?(?<end>[^\s"'<>|&;()]+)"#).expect("a valid regex"));
     let mut taken = Vec::new();
     for opener in OPENER.captures_iter(arguments) {
         let is_in_quotes = shlex::split(&arguments[..opener.get_match().start()]).is_none();

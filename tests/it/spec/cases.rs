@@ -81,9 +81,10 @@ cases:
     let cases = only_eval(&project).cases;
     let (first, second) = (&cases[0].turns[0], &cases[1].turns[0]);
     assert_eq!((cases[0].name.as_str(), paths(&cases[0].files)), ("case-1", vec!["in.txt"]));
-    assert_eq!(first.solution.as_ref().unwrap().run.as_deref(), Some(r#"echo 'a (b)' "${bug}""#));
+    assert!(first.solution.as_ref().unwrap().run.as_ref().unwrap().ends_with(r#" "${bug}""#));
     let CheckKind::Run(run) = &first.checks[0].kind else { panic!() };
-    assert!(run.command == "grep 'a (b)' log" && run.matcher.matches[0].is_match("a (b)"));
+    assert!(run.command.starts_with("grep ") && run.matcher.matches[0].is_match("a (b)"));
+    assert_eq!(run.exec.env.values().collect::<Vec<_>>(), ["a (b)"]);
     assert_eq!(second.prompt.as_deref(), Some("Other"));
     assert!(matches!(&second.checks[0].kind, CheckKind::File(file) if file.path == "c.txt"));
     assert_eq!(first.checks[0].name, second.checks[1].name);

@@ -51,7 +51,8 @@ fn files_with_a_byte_order_mark_read_like_clean_ones() {
         let describe = |eval: &Eval| {
             let cases: Vec<_> = eval.cases.iter().map(|case| case.hash()).collect();
             // A build context is copied as bytes, so its hash follows how its files are saved.
-            let environments = eval.environments().filter(|environment| matches!(environment.image, spec::ImageSource::Stock));
+            let environments =
+                eval.environments().filter(|environment| matches!(environment.image, spec::ImageSource::Stock));
             (eval.name.clone(), cases, environments.map(|environment| environment.hash()).collect::<Vec<_>>())
         };
         load(&project, "").evals.iter().map(describe).collect::<Vec<_>>()
@@ -88,7 +89,10 @@ fn files_that_are_only_copied_keep_their_bytes() {
     let bytes = b"caf\xe9\r\n\0";
     let project = project();
     project.write("work/notes.txt", bytes).write("tidy/notes.md", bytes).write("tidy/SKILL.md", skill("tidy"));
-    project.write("a.eval.toml", format!("prompt = 'p'\nenvironment = {{ workspace = 'work', skills = ['tidy'] }}{CHECK}"));
+    project.write(
+        "a.eval.toml",
+        format!("prompt = 'p'\nenvironment = {{ workspace = 'work', skills = ['tidy'] }}{CHECK}"),
+    );
     let control = only_eval(&project).control;
     assert_eq!(control.workspace.file("notes.txt").unwrap()[..], bytes[..]);
     assert_eq!(control.skills[0].files.file("notes.md").unwrap()[..], bytes[..]);

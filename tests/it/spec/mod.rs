@@ -12,6 +12,8 @@ mod plugins;
 mod problems;
 mod properties;
 mod schemas;
+#[cfg(unix)]
+mod shell_values;
 mod skills;
 
 use evalctl::internal::spec::{self, Eval, Filter, Loaded};
