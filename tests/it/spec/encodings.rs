@@ -28,6 +28,9 @@ const FILES: [(&str, &str); 18] = [
     ("greet/evals/triggers.json", "[\n{\"query\": \"WORD\", \"should_trigger\": true}]\n"),
 ];
 
+/// A search for evalctl's own evals passes over other tools' formats, so those are named.
+const PATHS: [&str; 3] = [".", "task", "greet"];
+
 fn project_saved_with(save: impl Fn(&str) -> Vec<u8>) -> Project {
     let project = project();
     project.write("task/tests/test.sh", "true\n");
@@ -55,7 +58,7 @@ fn files_with_a_byte_order_mark_read_like_clean_ones() {
                 eval.environments().filter(|environment| matches!(environment.image, spec::ImageSource::Stock));
             (eval.name.clone(), cases, environments.map(|environment| environment.hash()).collect::<Vec<_>>())
         };
-        load(&project, "").evals.iter().map(describe).collect::<Vec<_>>()
+        PATHS.iter().flat_map(|path| load(&project, path).evals).map(|eval| describe(&eval)).collect::<Vec<_>>()
     };
     let clean = read(project_saved_with(utf8));
     assert_eq!(clean.len(), 5);
@@ -78,7 +81,7 @@ fn a_file_in_any_other_encoding_is_refused_with_its_line() {
         for (bytes, line) in [(windows_1252, 2), (shift_jis, 2), (utf16(&text, u16::to_le_bytes), 1)] {
             project.write(name, bytes);
             let expected = format!("{name}:{line}: this line is not UTF-8 text | save the file as UTF-8");
-            assert_lines(&errors(&project, &[]), &[&expected]);
+            assert_lines(&errors(&project, &PATHS), &[&expected]);
         }
         project.write(name, clean);
     }
