@@ -1,9 +1,11 @@
-//! Turns records into words: the terminal's result blocks, templates, history and analysis. It reads only records.
+//! Turns records into words: the terminal's result blocks, web pages, templates, history and analysis.
+//! It reads only records.
 
 pub mod analysis;
 mod block;
 mod compare;
 pub mod history;
+pub mod html;
 mod markdown;
 pub mod notes;
 mod page;

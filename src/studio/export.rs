@@ -1,4 +1,4 @@
-//! The pages without a server: a folder of files, or one file for a run. Both follow links until none is left.
+//! The pages without a server: a folder of files, found by following links until none is left.
 
 use std::fs;
 use std::path::Path;
@@ -7,19 +7,15 @@ use anyhow::{Context as _, Result};
 use indexmap::IndexSet;
 use serde::Serialize;
 
-use super::frame;
-use super::library::{Library, Run};
-use super::pages::{self, Context};
-use super::route::{Links, Medium, Route, View};
 use crate::error::{Code, Error};
-use crate::record::Record;
-use crate::record::store::{Store, StoredRun};
+use crate::record::store::Store;
+use crate::report::html::frame;
+use crate::report::html::library::Library;
+use crate::report::html::pages::{self, Context};
+use crate::report::html::route::{Links, Medium, Route};
 
 /// Marks a folder as ours to replace.
 const MARKER: &str = ".evalctl-studio";
-
-/// A single file takes no further page once it is this large, so that it can still be mailed and opened.
-const SINGLE_FILE_BYTES: usize = 16 << 20;
 
 #[derive(Debug, Serialize)]
 pub struct Built {
@@ -87,23 +83,4 @@ fn prepare(out: &Path) -> Result<()> {
 fn write(path: &Path, content: &str) -> Result<()> {
     let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, content));
     written.with_context(|| format!("cannot write {}", path.display()))
-}
-
-/// One run as one file that needs nothing else. The pages nearest to the summary come first.
-pub fn single_page(stored: &StoredRun, record: &Record) -> Result<String> {
-    let run = Run { stored: stored.clone(), record: record.clone(), stamp: String::new() };
-    let mut pending = IndexSet::from([Route::Run(stored.id.clone(), View::Summary)]);
-    let (mut sections, mut done) = (String::new(), 0);
-    while let Some(route @ Route::Run(_, view)) = pending.get_index(done).filter(|_| sections.len() < SINGLE_FILE_BYTES)
-    {
-        let links = Links::new(Medium::SingleFile, route.clone());
-        let page = pages::of_run(&Context { run: &run, links: &links, library: None }, view);
-        let page = page.unwrap_or_else(|error| pages::problem("Cannot be shown", &error.to_string(), "#index"));
-        sections += &frame::section(&page, &route.fragment());
-        pending.extend(links.into_routes());
-        done += 1;
-    }
-    let why = "This page is not in this file, which leaves pages out past 16 MB. `evalctl studio` shows them all.";
-    sections += &frame::section(&pages::problem("Left out", why, "#index"), "missing");
-    Ok(frame::single_document(&pages::run_name(record), sections))
 }

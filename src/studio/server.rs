@@ -8,11 +8,11 @@ use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, Method, StatusCode, header};
 use tokio::net::TcpListener;
 
-use super::library::{Library, joint_stamp};
-use super::route::{Links, Medium, Route};
-use super::{frame, pages};
 use crate::error::{Code, Error};
 use crate::record::store::{LATEST, Store};
+use crate::report::html::library::{Library, joint_stamp};
+use crate::report::html::route::{Links, Medium, Route};
+use crate::report::html::{frame, pages};
 
 const HTML: &str = "text/html; charset=utf-8";
 const TEXT: &str = "text/plain; charset=utf-8";

@@ -12,7 +12,7 @@ use anyhow::Result;
 
 pub use atif::trajectory;
 
-use super::markdown;
+use super::{html, markdown};
 use crate::error::{Code, Error};
 use crate::record::Record;
 use crate::record::store::StoredRun;
@@ -56,7 +56,7 @@ pub const TEMPLATES: &[BuiltIn] = &[
         render: |_, record| Ok(services::slack(record)),
     },
     BuiltIn { name: "ci", about: "A line for each fact, for a CI log", render: |_, record| Ok(plain::ci(record)) },
-    BuiltIn { name: "html", about: "The studio's pages for the run, in one file", render: crate::studio::single_page },
+    BuiltIn { name: "html", about: "The studio's pages for the run, in one file", render: html::single_page },
     BuiltIn { name: atif::NAME, about: "An ATIF trajectory for each attempt, one a line", render: atif::render },
 ];
 

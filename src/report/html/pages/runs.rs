@@ -7,13 +7,13 @@ use super::headline::headline;
 use super::{distinct, since};
 use crate::record::store::short_id;
 use crate::record::{Record, RunState};
+use crate::report::html::charts::{Point, RateChart};
+use crate::report::html::frame::Page;
+use crate::report::html::library::{Run, Shelf};
+use crate::report::html::route::{Links, Route, View};
+use crate::report::html::widgets::{self, WARN};
 use crate::report::text::{duration, plural, some_of};
 use crate::stats::percent;
-use crate::studio::charts::{Point, RateChart};
-use crate::studio::frame::Page;
-use crate::studio::library::{Run, Shelf};
-use crate::studio::route::{Links, Route, View};
-use crate::studio::widgets::{self, WARN};
 
 /// How many runs a chart goes back.
 const CHARTED_RUNS: usize = 30;

@@ -6,11 +6,11 @@ use maud::{Markup, html};
 use super::attempts::place;
 use super::{Context, checks, diff, not_found, pair, stored, traffic, transcript};
 use crate::record::{Attempt, Outcome};
+use crate::report::html::frame::Page;
+use crate::report::html::route::{Medium, Tab, View};
+use crate::report::html::widgets::{self, QUIET, card, figure, position, table};
 use crate::report::notes::{exposure_kind, stop_note};
 use crate::report::text::{duration, json_name, plural, size};
-use crate::studio::frame::Page;
-use crate::studio::route::{Medium, Tab, View};
-use crate::studio::widgets::{self, QUIET, card, figure, position, table};
 
 pub fn page(cx: &Context, attempt: &Attempt, tab: Tab) -> Result<Page> {
     // Traces are not redacted for publishing, so only the server knows of them.

@@ -5,11 +5,11 @@ use maud::{Markup, html};
 use super::eval::Scope;
 use super::{Context, pair};
 use crate::record::{Arm, Attempt, CONTROL, Comparison, EffortChange, Measure, StopCause};
+use crate::report::html::charts;
+use crate::report::html::route::View;
+use crate::report::html::widgets::{self, WARN, card, table};
 use crate::report::text::{duration, plural, quantity, usd};
 use crate::stats::points;
-use crate::studio::charts;
-use crate::studio::route::View;
-use crate::studio::widgets::{self, WARN, card, table};
 
 const MEASURES: [(Measure, &str); 4] = [
     (Measure::Usd, "Cost"),

@@ -8,11 +8,11 @@ use super::{Context, distinct, not_found, run_name};
 use crate::record::store::short_id;
 use crate::record::{Arm, Comparison, ComparisonVerdict, Difference, Record, differences};
 use crate::report::RunComparison;
+use crate::report::html::frame::Page;
+use crate::report::html::route::{Route, View};
+use crate::report::html::widgets::{self, QUIET, WARN, card, table};
 use crate::report::text::{plural, some_of};
 use crate::stats;
-use crate::studio::frame::Page;
-use crate::studio::route::{Route, View};
-use crate::studio::widgets::{self, QUIET, WARN, card, table};
 
 /// The kinds of input that differ between two runs, beside the commit.
 pub fn drift(before: &Record, after: &Record) -> Vec<String> {

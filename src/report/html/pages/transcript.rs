@@ -7,10 +7,10 @@ use maud::{Markup, html};
 use super::{Context, stored};
 use crate::record::Attempt;
 use crate::record::transcript::{Event, EventKind, ToolCall, ToolResult};
+use crate::report::html::route::{Tab, View};
+use crate::report::html::slice::{PART_BYTES, Slice};
+use crate::report::html::widgets::{self, BAD, QUIET, WARN, fold, preformatted, tag};
 use crate::report::text::{duration, one_line, plural, shorten, size};
-use crate::studio::route::{Tab, View};
-use crate::studio::slice::{PART_BYTES, Slice};
-use crate::studio::widgets::{self, BAD, QUIET, WARN, fold, preformatted, tag};
 
 pub fn tab(cx: &Context, attempt: &Attempt, part: u64) -> Markup {
     let Some(blob) = &attempt.transcript else { return none() };

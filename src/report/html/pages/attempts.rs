@@ -4,10 +4,10 @@ use maud::{Markup, html};
 
 use super::{Context, distinct};
 use crate::record::{Attempt, Outcome};
+use crate::report::html::frame::Page;
+use crate::report::html::route::{Tab, View};
+use crate::report::html::widgets;
 use crate::report::text::{duration, one_line, shorten};
-use crate::studio::frame::Page;
-use crate::studio::route::{Tab, View};
-use crate::studio::widgets;
 
 pub fn page(cx: &Context) -> Page {
     let attempts = &cx.record().attempts;

@@ -9,12 +9,12 @@ use crate::record::{
     Standing, Winner,
 };
 use crate::report::Block;
+use crate::report::html::charts::{self, Point, RateChart};
+use crate::report::html::route::View;
+use crate::report::html::widgets::{self, BAD, GOOD, card, table};
 use crate::report::notes::{Section, exposure_kind};
 use crate::report::text::{duration, plural, quantity, usd};
 use crate::stats::{labelled_checks, percent};
-use crate::studio::charts::{self, Point, RateChart};
-use crate::studio::route::View;
-use crate::studio::widgets::{self, BAD, GOOD, card, table};
 
 /// The sections of the terminal's result block that have no chart or table of their own here.
 const NOTES: [&str; 5] =

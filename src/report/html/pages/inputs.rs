@@ -3,8 +3,8 @@
 use maud::{Markup, html};
 
 use crate::record::{Content, EnvironmentInfo, Record};
+use crate::report::html::widgets;
 use crate::report::text::size;
-use crate::studio::widgets;
 
 pub fn section(record: &Record) -> Markup {
     let sandbox = [Some(&record.sandbox.kind), record.sandbox.engine.as_ref()];

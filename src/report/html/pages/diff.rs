@@ -4,10 +4,10 @@ use maud::{Markup, html};
 
 use super::{Context, stored};
 use crate::record::Attempt;
+use crate::report::html::route::{Tab, View};
+use crate::report::html::slice::{PART_BYTES, Slice};
+use crate::report::html::widgets::{self, QUIET, WARN};
 use crate::report::text::{json_name, plural};
-use crate::studio::route::{Tab, View};
-use crate::studio::slice::{PART_BYTES, Slice};
-use crate::studio::widgets::{self, QUIET, WARN};
 
 /// Further changed paths are only counted.
 const PATHS_LISTED: usize = 500;

@@ -8,11 +8,11 @@ use maud::{Markup, html};
 
 use super::Context;
 use crate::record::{Attempt, Blob};
+use crate::report::html::frame::Page;
+use crate::report::html::route::{Tab, View};
+use crate::report::html::slice::{PART_BYTES, Slice};
+use crate::report::html::widgets::{self, QUIET, WARN};
 use crate::report::text::size;
-use crate::studio::frame::Page;
-use crate::studio::route::{Tab, View};
-use crate::studio::slice::{PART_BYTES, Slice};
-use crate::studio::widgets::{self, QUIET, WARN};
 
 /// How much of a text is shown within another page.
 pub const EXCERPT_BYTES: u64 = 48 * 1024;

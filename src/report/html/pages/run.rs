@@ -7,11 +7,11 @@ use super::headline::{headline, leading};
 use super::{Context, eval, inputs, lift, run_name};
 use crate::record::store::short_id;
 use crate::record::{Analysis, Record, RunState, Verdict};
+use crate::report::html::frame::Page;
+use crate::report::html::route::{Medium, View};
+use crate::report::html::widgets::{self, BAD, BUSY, QUIET, WARN, figure};
 use crate::report::text::{duration, plural};
 use crate::report::{Block, caveats, test_counts};
-use crate::studio::frame::Page;
-use crate::studio::route::{Medium, View};
-use crate::studio::widgets::{self, BAD, BUSY, QUIET, WARN, figure};
 
 /// With more evals than this, only those that did not pass start unfolded.
 const EVALS_UNFOLDED: usize = 3;

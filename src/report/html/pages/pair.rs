@@ -8,10 +8,10 @@ use maud::{Markup, html};
 use super::attempts::place;
 use super::{Context, attempt, checks, diff, eval, transcript};
 use crate::record::{Attempt, CONTROL, Outcome};
+use crate::report::html::frame::Page;
+use crate::report::html::route::{Tab, View};
+use crate::report::html::widgets::{self, card, table};
 use crate::stats::{compared_outcome, labelled_checks};
-use crate::studio::frame::Page;
-use crate::studio::route::{Tab, View};
-use crate::studio::widgets::{self, card, table};
 
 /// From one comparison's attempts, a control and a variant at the same case that show the lift best: a failing control
 /// beside a passing variant, or the reverse where the variant is `worse`.

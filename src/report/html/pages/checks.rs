@@ -4,10 +4,10 @@ use maud::{Markup, html};
 
 use super::{Context, stored};
 use crate::record::{Attempt, CheckResult, Judgement, Outcome, Vote};
+use crate::report::html::route::{Tab, View};
+use crate::report::html::widgets::{self, QUIET, WARN, fold, tag};
 use crate::report::test_counts;
 use crate::report::text::plural;
-use crate::studio::route::{Tab, View};
-use crate::studio::widgets::{self, QUIET, WARN, fold, tag};
 
 pub fn list(cx: &Context, attempt: &Attempt) -> Markup {
     if attempt.checks.is_empty() {
