@@ -7,9 +7,10 @@ use anyhow::Result;
 use super::Context;
 use crate::error::Error;
 use crate::record::store::Store;
-use crate::report::text::{clean, plural, size};
+use crate::report::text::{clean, size};
 use crate::sandbox::{Backend, Cleaned, Kind, Settings, Sweep, folder_size};
 use crate::spec::{self, Project, SandboxKind};
+use crate::text::plural;
 
 /// How many of the newest runs stay in any case, unless `--keep-runs` says otherwise.
 const RECENT_RUNS: usize = 50;

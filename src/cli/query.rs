@@ -1,11 +1,14 @@
 //! `evalctl query`: read-only SQL over all records.
 
-use anyhow::Result;
+use std::io::Read;
+
+use anyhow::{Context as _, Result};
 
 use super::Context;
 use crate::error::{Code, Error};
 use crate::record::index::{Index, ViewInfo, views};
-use crate::report::{View, rows, text};
+use crate::report::{View, rows};
+use crate::text::{decode_strictly, plural};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -38,7 +41,7 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
             output.result(&views, || views.iter().map(describe_view).collect())?;
             return Ok(0);
         }
-        Some("-") => std::io::read_to_string(std::io::stdin())?.trim_start_matches('\u{feff}').to_owned(),
+        Some("-") => read_standard_input()?,
         Some(sql) => sql.to_owned(),
     };
     let format = args.format.unwrap_or(if output.json { Format::Json } else { Format::Table });
@@ -52,10 +55,7 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     let (rehearsals, found) =
         Index::read(&store, &|warning| output.warn(warning), |index| Ok((index.rehearsals()?, index.query(&sql)?)))?;
     if found.rows.is_empty() && rehearsals > 0 {
-        output.note(&format!(
-            "Left out: {}, which never count as results.",
-            text::plural(rehearsals as usize, "rehearsal")
-        ));
+        output.note(&format!("Left out: {}, which never count as results.", plural(rehearsals as usize, "rehearsal")));
     }
     match format {
         Format::Table => output.print(&rows::as_table(&found, View::stdout()))?,
@@ -63,6 +63,13 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         Format::Json => output.print_json(&rows::as_json(found))?,
     }
     Ok(0)
+}
+
+fn read_standard_input() -> Result<String> {
+    let mut bytes = Vec::new();
+    std::io::stdin().read_to_end(&mut bytes).context("cannot read standard input")?;
+    let sql = decode_strictly(&bytes).map_err(|error| error.in_file("standard input"))?;
+    Ok(sql.into_owned())
 }
 
 pub fn describe_view(view: &ViewInfo) -> String {

@@ -8,8 +8,9 @@ use tokio::net::TcpListener;
 
 use super::Context;
 use crate::error::{Code, Error};
-use crate::report::text::{plural, size};
+use crate::report::text::size;
 use crate::studio;
+use crate::text::plural;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::store::{Ancestry, git_state};
 use super::{GitState, Record};
+use crate::text::plural;
 
 /// A run that could be chosen. Its record needs no attempts.
 pub struct Candidate {
@@ -74,8 +75,7 @@ fn nearest<'a>(
     let by_commit = placed.iter().find_map(|(record, git)| {
         let distance = match distances.get(git.commit.as_str())? {
             0 => "at the same commit".to_owned(),
-            1 => "1 commit back".to_owned(),
-            distance => format!("{distance} commits back"),
+            distance => format!("{} back", plural(*distance, "commit")),
         };
         Some((*record, distance))
     });

@@ -5,8 +5,9 @@ use indexmap::IndexSet;
 
 use super::notes::{self, Note, Section};
 use super::page::{Column, Span, Table, Tone, plain, span};
-use super::text::{duration, percent, plural, quantity, usd};
+use super::text::{duration, percent, quantity, usd};
 use crate::record::{Attempt, Cell, Comparison, EvalInfo, Outcome, Record, RunState, TestCounts};
+use crate::text::plural;
 
 pub struct Block<'a> {
     pub eval: &'a EvalInfo,

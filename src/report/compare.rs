@@ -9,8 +9,9 @@ use serde::Serialize;
 use super::notes::{Note, is_start_up_noise};
 use super::page::{Column, Page, Table, Tone, View, plain, span};
 use super::terminal::{provenance, write_note};
-use super::text::{plural, points, some_of};
+use super::text::points;
 use crate::record::{Arm, Attempt, Comparison, ComparisonVerdict, Difference, GitState, Record, RunState, differences};
+use crate::text::{plural, some_of};
 
 #[derive(Debug, Serialize)]
 pub struct RunComparison {

@@ -3,8 +3,9 @@
 use super::block::{Block, caveats, overall, totals};
 use super::notes::Note;
 use super::page::{Column, Table};
-use super::text::{one_line, plural};
+use super::text::one_line;
 use crate::record::{Record, Verdict};
+use crate::text::plural;
 
 /// GitHub refuses a comment of more than 65,536 characters.
 const COMMENT_BYTES: usize = 60_000;

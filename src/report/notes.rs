@@ -4,12 +4,13 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::block::Scope;
 use super::page::Tone;
-use super::text::{json_name, one_line, percent, plural, points, shorten, size, some_of};
+use super::text::{json_name, one_line, percent, points, size};
 use crate::record::{
     Attempt, Cell, CheckResult, Comparison, ComparisonVerdict, EffortChange, Exposure, ExposureKind, Fact, Finding,
     Measure, Outcome, Standing, Stop, ToolUse,
 };
 use crate::stats::{describe_effort, labelled_checks};
+use crate::text::{plural, shorten, some_of};
 
 #[derive(Clone, Debug, Default)]
 pub struct Note {

@@ -1,5 +1,6 @@
 //! Lays text out for a terminal. Everything that passes through a [`Page`] is cleaned of escapes first.
 
+use comfy_table::{Attribute, Cell, CellAlignment, Color, ColumnConstraint, Width, presets};
 use console::{Style, Term, measure_text_width as width_of, truncate_str};
 
 use super::text::{clean, for_log, one_line};
@@ -131,6 +132,9 @@ impl Table {
 
 const GAP: usize = 2;
 
+/// A column of text is cut no narrower than this, since the rest of a name would say too little.
+const NARROWEST_TEXT: usize = 28;
+
 pub struct Page {
     view: View,
     text: String,
@@ -198,51 +202,20 @@ impl Page {
         }
     }
 
-    /// A table that is too wide loses its bars, then the ends of long text, and then goes on below.
     pub fn table(&mut self, indent: usize, table: &Table) {
         let header: Vec<_> = table.columns.iter().map(|(title, _)| span(title, Tone::Faint)).collect();
         let cleaned = |row: &Vec<Span>| row.iter().map(|cell| span(one_line(&cell.text), cell.tone)).collect();
         let rows: Vec<Vec<Span>> = std::iter::once(&header).chain(&table.rows).map(cleaned).collect();
-        let mut widths: Vec<_> = (0..header.len())
-            .map(|column| rows.iter().map(|row| width_of(&row[column].text)).max().unwrap_or(0))
-            .collect();
-        let room = self.view.width - indent;
-        let total = |columns: &[usize], widths: &[usize]| {
-            columns.iter().map(|&c| widths[c] + GAP).sum::<usize>().saturating_sub(GAP)
-        };
 
-        let bars = !self.view.compact && total(&table.filled(true), &widths) <= room;
-        let mut columns = table.filled(bars);
-        while total(&columns, &widths) > room {
-            let texts = columns.iter().copied().filter(|&column| table.columns[column].1 == Column::Text);
-            let Some(widest) = texts.max_by_key(|&column| widths[column]).filter(|&c| widths[c] > 28.min(room / 2))
-            else {
-                break;
-            };
-            widths[widest] -= 1;
-        }
-        while !columns.is_empty() {
-            let fitting = (2..=columns.len()).rfind(|&count| total(&columns[..count], &widths) <= room);
-            let count = fitting.unwrap_or(columns.len().min(2));
-            for row in &rows {
-                let cells = columns[..count].iter().map(|&c| self.cell(&row[c], table.columns[c].1, widths[c]));
-                let line = cells.collect::<Vec<_>>().join(if self.view.compact { " | " } else { "  " });
+        for (position, columns) in fit(table, &rows, self.view, indent).iter().enumerate() {
+            if position > 0 {
+                self.gap();
+            }
+            let lines = if self.view.compact { joined(&rows, columns) } else { aligned(&rows, columns, self.view) };
+            for line in lines {
                 self.push(&format!("{:indent$}{line}", ""));
             }
-            if count == columns.len() {
-                break;
-            }
-            columns.drain(1..count);
-            self.gap();
         }
-    }
-
-    fn cell(&self, cell: &Span, kind: Column, width: usize) -> String {
-        let text =
-            if width_of(&cell.text) > width { truncate_str(&cell.text, width, "…") } else { (&cell.text).into() };
-        let padding = " ".repeat(if self.view.compact { 0 } else { width.saturating_sub(width_of(&text)) });
-        let text = self.paint(&text, cell.tone);
-        if kind == Column::Number { padding + &text } else { text + &padding }
     }
 
     fn paint(&self, text: &str, tone: Tone) -> String {
@@ -262,5 +235,132 @@ impl Page {
     fn push(&mut self, line: &str) {
         self.text += &for_log(line.trim_end());
         self.text.push('\n');
+    }
+}
+
+/// A column of a table, with the room that it gets.
+#[derive(Clone, Copy)]
+struct FittedColumn {
+    index: usize,
+    kind: Column,
+    width: usize,
+}
+
+/// Chooses the columns of each part of a table. One that is too wide loses its bars, then the ends of long text, and
+/// then goes on in further parts, each of which repeats the first column.
+fn fit(table: &Table, rows: &[Vec<Span>], view: View, indent: usize) -> Vec<Vec<FittedColumn>> {
+    let room = view.width - indent;
+    let fits = |columns: &[FittedColumn]| {
+        columns.iter().map(|column| column.width + GAP).sum::<usize>().saturating_sub(GAP) <= room
+    };
+    let measure = |index: usize| {
+        let width = rows.iter().map(|row| width_of(&row[index].text)).max().unwrap_or(0);
+        FittedColumn { index, kind: table.columns[index].1, width }
+    };
+    let mut columns: Vec<_> = table.filled(true).into_iter().map(measure).collect();
+    if view.compact || !fits(&columns) {
+        columns.retain(|column| column.kind != Column::Bar);
+    }
+
+    let narrowest_text = NARROWEST_TEXT.min(room / 2);
+    while !fits(&columns) {
+        let texts = columns.iter_mut().filter(|column| column.kind == Column::Text);
+        match texts.max_by_key(|column| column.width) {
+            Some(widest) if widest.width > narrowest_text => widest.width -= 1,
+            _ => break,
+        }
+    }
+
+    let mut parts = Vec::new();
+    while !columns.is_empty() {
+        let fitting = (2..=columns.len()).rfind(|&count| fits(&columns[..count]));
+        let count = fitting.unwrap_or(columns.len().min(2));
+        parts.push(columns[..count].to_vec());
+        if count == columns.len() {
+            break;
+        }
+        columns.drain(1..count);
+    }
+    parts
+}
+
+/// The rows without padding.
+fn joined(rows: &[Vec<Span>], columns: &[FittedColumn]) -> Vec<String> {
+    let line =
+        |row: &Vec<Span>| columns.iter().map(|column| row[column.index].text.as_str()).collect::<Vec<_>>().join(" | ");
+    rows.iter().map(line).collect()
+}
+
+fn aligned(rows: &[Vec<Span>], columns: &[FittedColumn], view: View) -> Vec<String> {
+    let mut grid = comfy_table::Table::new();
+    grid.load_style(presets::NOTHING).force_no_tty().style_text_only();
+    if view.color {
+        grid.enforce_styling();
+    }
+    for row in rows {
+        grid.add_row(columns.iter().map(|column| cell(&row[column.index], column.width)).collect::<Vec<_>>());
+    }
+    for (drawn, column) in grid.column_iter_mut().zip(columns) {
+        // Text that was cut before a wide character falls short of its width, and the column must not shrink with it.
+        let width = u16::try_from(column.width + GAP).unwrap_or(u16::MAX);
+        drawn.set_padding((0, GAP as u16)).set_constraint(ColumnConstraint::LowerBoundary(Width::Fixed(width)));
+        if column.kind == Column::Number {
+            drawn.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    grid.lines().collect()
+}
+
+fn cell(span: &Span, width: usize) -> Cell {
+    let cell = if width_of(&span.text) > width {
+        Cell::new(truncate_str(&span.text, width, "…"))
+    } else {
+        Cell::new(&span.text)
+    };
+    // Colour codes around nothing would keep the spaces at the end of a line from being trimmed.
+    if span.text.is_empty() {
+        return cell;
+    }
+    match span.tone {
+        Tone::Plain => cell,
+        Tone::Strong => cell.add_attribute(Attribute::Bold),
+        Tone::Faint => cell.add_attribute(Attribute::Dim),
+        Tone::Good => cell.fg(Color::DarkGreen),
+        Tone::Bad => cell.fg(Color::DarkRed),
+        Tone::Unsure => cell.fg(Color::DarkYellow),
+        Tone::Accent => cell.fg(Color::DarkCyan),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn draw(view: View) -> String {
+        let mut table = Table::new(&[("arm", Column::Text), ("passed", Column::Number), ("", Column::Bar)]);
+        table.rows.push(vec![plain("control"), span("1/10", Tone::Bad), plain("█")]);
+        table.rows.push(vec![plain("日本語 with a long name"), span("9/10", Tone::Good), plain("█████")]);
+        let mut page = Page::new(view);
+        page.table(2, &table);
+        page.finish()
+    }
+
+    #[test]
+    fn a_narrow_table_loses_its_bars_and_then_the_ends_of_its_text() {
+        let wide = [
+            "  arm                      passed",
+            "  control                    1/10  █",
+            "  日本語 with a long name    9/10  █████",
+        ];
+        assert_eq!(draw(View::PLAIN).lines().collect::<Vec<_>>(), wide);
+        let narrow = ["  arm           passed", "  control         1/10", "  日本語 with…    9/10"];
+        assert_eq!(draw(View { width: 22, ..View::PLAIN }).lines().collect::<Vec<_>>(), narrow);
+    }
+
+    #[test]
+    fn colour_moves_no_column() {
+        let coloured = draw(View { color: true, ..View::PLAIN });
+        assert!(coloured.contains('\x1b'));
+        assert_eq!(console::strip_ansi_codes(&coloured), draw(View::PLAIN));
     }
 }

@@ -5,8 +5,9 @@ use comfy_table::{ContentArrangement, presets};
 use serde_json::{Map, Value};
 
 use super::page::{Column, Page, Table, View, plain};
-use super::text::{for_spreadsheet, one_line, plural};
+use super::text::{for_spreadsheet, one_line};
 use crate::record::index::Rows;
+use crate::text::plural;
 
 /// A list with an object for each row.
 pub fn as_json(rows: Rows) -> Vec<Map<String, Value>> {

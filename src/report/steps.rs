@@ -7,10 +7,11 @@ use anyhow::Result;
 use super::block::test_counts;
 use super::notes::{exposure_kind, stop_note};
 use super::page::{Column, Page, Table, Tone, View, plain, span};
-use super::text::{duration, json_name, plural, quantity, shorten, size, usd};
+use super::text::{duration, json_name, quantity, size, usd};
 use crate::record::store::StoredRun;
 use crate::record::transcript::{Event, EventKind};
 use crate::record::{Attempt, Blob, CheckResult, Outcome, Usage};
+use crate::text::{decode, plural, shorten};
 
 /// The parts of an attempt to show.
 #[derive(Clone, Copy, Debug)]
@@ -138,7 +139,7 @@ impl Steps<'_> {
         self.page.gap();
         let mut lines = BufReader::new(self.run.open(diff)?).split(b'\n');
         for line in lines.by_ref().take(if self.full { usize::MAX } else { 200 }) {
-            let line = String::from_utf8_lossy(&line?).into_owned();
+            let line = decode(&line?).into_owned();
             let tone = match line.as_bytes() {
                 [b'+', b'+', b'+', b' ', ..] | [b'-', b'-', b'-', b' ', ..] => Tone::Strong,
                 [b'+', ..] => Tone::Good,
@@ -232,7 +233,7 @@ impl Steps<'_> {
 
     fn log(&mut self, name: &str, content: &Blob) -> Result<()> {
         self.page.say(2, &[span(name, Tone::Accent)]);
-        self.excerpt(4, &String::from_utf8_lossy(&self.run.bytes(content)?), 30, Tone::Faint);
+        self.excerpt(4, &decode(&self.run.bytes(content)?), 30, Tone::Faint);
         Ok(())
     }
 

@@ -5,9 +5,10 @@ use jiff::Timestamp;
 use super::block::{Block, caveats, overall, totals};
 use super::notes::Note;
 use super::page::{Column, Page, Table, Tone, View, plain, span};
-use super::text::{duration, plural, usd};
+use super::text::{duration, usd};
 use crate::record::store::{StoredRun, short_id};
 use crate::record::{Analysis, Claim, GitState, Outcome, ReasonKind, Record, RunState};
+use crate::text::plural;
 
 /// A section of a block ends after this many notes; `summary.md` has the rest.
 const MOST_NOTES: usize = 8;

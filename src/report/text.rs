@@ -1,6 +1,9 @@
 //! Makes untrusted text safe to print, and numbers easy to read.
 
+use bytesize::ByteSize;
+
 pub use crate::stats::{percent, points};
+pub use crate::text::plural;
 
 /// Text for a terminal: colour codes are dropped, and other control characters are shown. Newlines and tabs stay.
 pub fn clean(text: &str) -> String {
@@ -44,14 +47,6 @@ pub fn for_spreadsheet(text: &str) -> String {
     if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
 }
 
-/// At most `most` characters, with an ellipsis where some were cut.
-pub fn shorten(text: &str, most: usize) -> String {
-    if text.chars().nth(most).is_none() {
-        return text.to_owned();
-    }
-    text.chars().take(most.saturating_sub(1)).chain(['…']).collect()
-}
-
 /// `0.25s`, `12.3s`, `4m 05s` or `2h 10m`.
 pub fn duration(seconds: f64) -> String {
     let whole = seconds.round() as u64;
@@ -84,27 +79,10 @@ pub fn quantity(count: f64) -> String {
     format!("{}{unit}", format!("{scaled:.1}").trim_end_matches(".0"))
 }
 
-/// `512 B`, `9.4 KB` or `1.2 MB`.
+/// `512 B`, `9.4 KB` or `1.2 MB`, in powers of 1,000.
 pub fn size(bytes: u64) -> String {
-    match bytes {
-        0..1000 => format!("{bytes} B"),
-        1000..999_950 => format!("{:.1} KB", bytes as f64 / 1e3),
-        _ => format!("{:.1} MB", bytes as f64 / 1e6),
-    }
-}
-
-/// `1 attempt` or `3 attempts`.
-pub fn plural(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// The first `most` items, and how many more there are.
-pub fn some_of(items: &[impl AsRef<str>], most: usize) -> String {
-    let shown: Vec<_> = items.iter().take(most).map(AsRef::as_ref).collect();
-    match items.len() - shown.len() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
+    // The library writes `kB`.
+    ByteSize(bytes).display().si().to_string().to_uppercase()
 }
 
 /// The name that a unit enum of the record has in JSON.
@@ -127,6 +105,7 @@ mod tests {
     #[test]
     fn rounding_hides_nothing() {
         assert_eq!([usd(0.0), usd(0.00001), usd(0.0006), usd(1.254)], ["$0", "<$0.0001", "$0.0006", "$1.25"]);
+        assert_eq!([size(512), size(9_400), size(1_200_000)], ["512 B", "9.4 KB", "1.2 MB"]);
         assert_eq!([duration(0.25), duration(59.7), duration(7800.0)], ["0.25s", "1m 00s", "2h 10m"]);
         assert_eq!(
             [quantity(2.5), quantity(950.2), quantity(12_340.0), quantity(999_999.0)],

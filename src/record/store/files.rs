@@ -1,7 +1,7 @@
 //! The store's file names, and writes that leave either the old content or the new.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -48,6 +48,13 @@ pub fn open_below(folder: &Path, parts: &[&str]) -> io::Result<File> {
         return Err(io::Error::other("it is not a plain file"));
     }
     File::open(path)
+}
+
+/// Reads a plain file whole, and refuses a link.
+pub fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let mut content = Vec::new();
+    open_below(path, &[])?.read_to_end(&mut content)?;
+    Ok(content)
 }
 
 pub fn write(path: &Path, content: &[u8]) -> Result<()> {

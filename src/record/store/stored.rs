@@ -14,6 +14,7 @@ use super::{files, journal};
 use crate::error::{Code, Error};
 use crate::record::transcript::{Event, EventKind};
 use crate::record::{Analysis, Attempt, Blob, FORMAT, Outcome, Reason, ReasonKind, Record, RunState, Verdict};
+use crate::text::{decode, decode_strictly};
 
 /// Where a run is on disk.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -113,15 +114,15 @@ impl StoredRun {
         let refuse = |why: String| {
             Error::new(Code::Record, format!("the record {} {why}", path.display()).replace(char::is_control, " "))
         };
-        let mut bytes = Vec::new();
-        let read = files::open_below(path, &[]).and_then(|mut file| file.read_to_end(&mut bytes));
-        read.map_err(|error| refuse(format!("cannot be read: {error}")))?;
-        let json = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes);
+        let damaged = |why: String| refuse(format!("is damaged: {why}")).hint("restore it from git, or delete it");
+        let bytes = files::read(path).map_err(|error| refuse(format!("cannot be read: {error}")))?;
+        let json =
+            decode_strictly(&bytes).map_err(|error| damaged(format!("line {} is not UTF-8 text", error.line)))?;
 
-        let parsed = serde_json::from_slice::<Record>(json);
+        let parsed = serde_json::from_str::<Record>(&json);
         let format = match &parsed {
             Ok(record) => record.format.into(),
-            Err(_) => serde_json::from_slice::<Version>(json).map_or(0, |version| version.format),
+            Err(_) => serde_json::from_str::<Version>(&json).map_or(0, |version| version.format),
         };
         let error = match parsed {
             _ if format > FORMAT.into() => {
@@ -130,18 +131,21 @@ impl StoredRun {
             }
             Ok(record) if record.run_id == self.id => return Ok(record),
             Ok(_) => refuse("is not named after its `run_id`".into()).hint("give it back its name"),
-            Err(error) => refuse(format!("is damaged: {error}")).hint("restore it from git, or delete it"),
+            Err(error) => damaged(error.to_string()),
         };
         Err(error.into())
     }
 
-    /// The exact start, from the first lines of the record.
+    /// The exact start. A local run's is read from its header, which is far smaller than its record.
     pub(super) fn peek_timestamp(&self) -> Option<Timestamp> {
+        #[derive(Deserialize)]
+        struct Start {
+            timestamp: Timestamp,
+        }
         let local = self.local.iter().flat_map(|folder| [folder.join(files::HEADER), folder.join(files::RECORD)]);
-        let file = local.chain(self.committed_record()).find_map(|path| files::open_below(&path, &[]).ok())?;
-        let mut head = Vec::new();
-        file.take(512).read_to_end(&mut head).ok()?;
-        String::from_utf8_lossy(&head).split_once("\"timestamp\"")?.1.split('"').nth(1)?.parse().ok()
+        let bytes = local.chain(self.committed_record()).find_map(|path| files::read(&path).ok())?;
+        let start: Start = serde_json::from_str(&decode(&bytes)).ok()?;
+        Some(start.timestamp)
     }
 
     /// Opens stored content, which may be large.
@@ -172,7 +176,7 @@ impl StoredRun {
         let mut last = (1, 0);
         Ok(file.into_iter().flat_map(|file| BufReader::new(file).split(b'\n')).map(move |line| {
             let line = line.context("cannot read a transcript")?;
-            let raw = || EventKind::Raw { text: String::from_utf8_lossy(&line).into_owned() };
+            let raw = || EventKind::Raw { text: decode(&line).into_owned() };
             let event =
                 serde_json::from_slice(&line).unwrap_or_else(|_| Event { turn: last.0, at_ms: last.1, kind: raw() });
             last = (event.turn, event.at_ms);

@@ -10,7 +10,8 @@ use serde_json::Value;
 use super::digest::{Digest, Fact};
 use crate::error::{Code, Error};
 use crate::record::{Claim, ComparisonVerdict, Record};
-use crate::report::text::{one_line, shorten};
+use crate::report::text::one_line;
+use crate::text::shorten;
 
 /// Says what is wrong with the words of a suggested command, if anything.
 pub type CommandCheck<'a> = &'a dyn Fn(&[String]) -> Result<(), String>;

@@ -7,7 +7,8 @@ use crate::record::{ComparisonVerdict, Outcome, Record};
 use crate::report::block::{Block, caveats, totals};
 use crate::report::notes::Note;
 use crate::report::page::Table;
-use crate::report::text::{one_line, plural, shorten};
+use crate::report::text::one_line;
+use crate::text::{plural, shorten};
 
 /// About 25,000 tokens.
 const MOST_BYTES: usize = 100_000;

@@ -7,7 +7,8 @@ use crate::record::store::short_id;
 use crate::record::{Record, RunState};
 use crate::report::page::{Column, Page, Span, Table, Tone, View, plain, span};
 use crate::report::terminal::commit;
-use crate::report::text::{json_name, plural, some_of, usd};
+use crate::report::text::{json_name, usd};
+use crate::text::{plural, some_of};
 
 const WHEN: &str = "%Y-%m-%d %H:%M";
 const MOST_CASES: usize = 5;

@@ -2,6 +2,8 @@
 
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 
+use crate::text::decode;
+
 /// A page shows the lines that start within this many bytes.
 pub const PART_BYTES: u64 = 256 * 1024;
 
@@ -39,7 +41,7 @@ impl Slice {
             let length = reader.by_ref().take(LINE_BYTES).read_until(b'\n', &mut line)? as u64;
             position += length;
             let whole = line.pop_if(|last| *last == b'\n').is_some();
-            slice.lines.push(String::from_utf8_lossy(&line).into_owned());
+            slice.lines.push(decode(&line).into_owned());
             if !whole {
                 slice.cut = position < bytes;
                 break;

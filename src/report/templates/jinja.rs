@@ -8,12 +8,13 @@ use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
 use serde::Serialize;
 
-use super::{junit, services};
+use super::services;
 use crate::error::{Code, Error};
 use crate::record::store::short_id;
 use crate::record::{Attempt, Outcome, Record};
 use crate::report::block::totals;
 use crate::report::{markdown, text};
+use crate::text::{decode_strictly, shorten};
 
 /// Enough for any report of the largest run, and an end to a loop that has none.
 const FUEL: u64 = 50_000_000;
@@ -43,12 +44,11 @@ struct Variables<'a> {
 
 impl UserTemplate {
     pub fn load(path: &Path) -> Result<Self> {
-        let source = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
         let name = path.display().to_string();
+        let bytes = std::fs::read(path).with_context(|| format!("cannot read {name}"))?;
+        let source = decode_strictly(&bytes).map_err(|error| error.in_file(&name))?;
         let mut environment = Box::new(environment()?);
-        environment
-            .add_template_owned(name.clone(), source.trim_start_matches('\u{feff}').to_owned())
-            .map_err(refuse)?;
+        environment.add_template_owned(name.clone(), source.into_owned()).map_err(refuse)?;
         Ok(Self { name, environment })
     }
 
@@ -92,9 +92,7 @@ fn environment() -> Result<Environment<'static>> {
         match state.auto_escape() {
             AutoEscape::Json => minijinja::escape_formatter(out, state, value),
             _ if value.is_safe() || value.is_number() => Ok(out.write_str(&shown())?),
-            AutoEscape::Html => {
-                Ok(out.write_str(&junit::attribute(&shown()).replace("&#10;", "\n").replace("&#9;", "\t"))?)
-            }
+            AutoEscape::Html => Ok(out.write_str(&xml_text(&shown()))?),
             AutoEscape::Custom(_) => Ok(out.write_str(&markdown::escape(&shown()))?),
             _ => Ok(out.write_str(&text::clean(&shown()))?),
         }
@@ -103,7 +101,7 @@ fn environment() -> Result<Environment<'static>> {
     type Escape = fn(&str) -> String;
     let escapes: [(&str, Escape); 5] = [
         (MARKDOWN, markdown::escape),
-        ("xml", junit::attribute),
+        ("xml", xml_attribute),
         ("slack", services::slack_text),
         ("github", services::github_message),
         ("csv", |field| format!("\"{}\"", text::for_spreadsheet(field).replace('"', "\"\""))),
@@ -120,12 +118,22 @@ fn environment() -> Result<Environment<'static>> {
     Ok(environment)
 }
 
+/// Cleaning also takes out every character that XML forbids.
+fn xml_text(raw: &str) -> String {
+    quick_xml::escape::escape(text::clean(raw)).into_owned()
+}
+
+/// A parser turns plain newlines and tabs in an attribute into spaces.
+fn xml_attribute(raw: &str) -> String {
+    xml_text(raw).replace('\n', "&#10;").replace('\t', "&#9;")
+}
+
 fn refuse(error: minijinja::Error) -> Error {
     let place = format!("{}:{}", error.name().unwrap_or("template"), error.line().unwrap_or(1));
     let line =
         error.template_source().zip(error.line()).and_then(|(source, line)| source.lines().nth(line.saturating_sub(1)));
     let detail = error.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
-    let snippet = line.map(|line| format!("\n  {}", text::shorten(&text::one_line(line), 200))).unwrap_or_default();
+    let snippet = line.map(|line| format!("\n  {}", shorten(&text::one_line(line), 200))).unwrap_or_default();
     Error::new(Code::Template, format!("{place}: {}{detail}{snippet}", error.kind())).hint(
         "docs/reports.md lists the variables and filters; use `| default(...)` on a field that a record may leave out",
     )

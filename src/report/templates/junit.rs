@@ -1,12 +1,21 @@
 //! JUnit XML: a suite for each cell, and a test case for each attempt.
 
+use std::time::Duration;
+
+use anyhow::Result;
 use indexmap::IndexMap;
+use quick_junit::{NonSuccessKind, Property, Report, TestCase, TestCaseStatus, TestSuite};
 
 use crate::record::{Attempt, Outcome, Record, RunState};
 use crate::report::notes::failed_checks;
 use crate::report::text::{clean, json_name};
 
-pub fn render(record: &Record) -> String {
+// quick-junit drops tabs, and writes newlines plainly, which a parser reads as spaces in an attribute. So both pass
+// through it as these characters, which cleaned text never holds, and then become character references.
+const NEWLINE_STAND_IN: &str = "\u{2028}";
+const TAB_STAND_IN: &str = "\u{2029}";
+
+pub fn render(record: &Record) -> Result<String> {
     let mut cells: IndexMap<[&str; 3], Vec<&Attempt>> = IndexMap::new();
     for attempt in &record.attempts {
         cells.entry([&attempt.eval, &attempt.harness, &attempt.environment]).or_default().push(attempt);
@@ -15,19 +24,22 @@ pub fn render(record: &Record) -> String {
     if let Some(attempt) = &unfinished {
         cells.insert(["evalctl", "run", "end"], vec![attempt]);
     }
-    let all: Vec<_> = cells.values().flatten().copied().collect();
-    let suites: String = cells.iter().map(|(cell, attempts)| suite(record, *cell, attempts)).collect();
-    format!(
-        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"evalctl\" {} time=\"{:.3}\">\n{suites}</testsuites>\n",
-        counts(&all),
-        record.duration_seconds
-    )
+
+    let mut report = Report::new("evalctl");
+    report.set_time(duration(record.duration_seconds));
+    for (cell, attempts) in &cells {
+        report.add_test_suite(suite(record, *cell, attempts));
+    }
+    Ok(report.to_string()?.replace(NEWLINE_STAND_IN, "&#10;").replace(TAB_STAND_IN, "&#9;"))
 }
 
 /// A run that stopped early must not read as green because all that it finished passed.
 fn unfinished(record: &Record) -> Option<Attempt> {
     let stopped_early = matches!(record.state, RunState::Running | RunState::Killed) || record.attempts.is_empty();
-    stopped_early.then(|| Attempt {
+    if !stopped_early {
+        return None;
+    }
+    Some(Attempt {
         eval: "evalctl".into(),
         case: "the run finished".into(),
         outcome: Outcome::Error,
@@ -36,55 +48,64 @@ fn unfinished(record: &Record) -> Option<Attempt> {
     })
 }
 
-fn counts(attempts: &[&Attempt]) -> String {
-    let count = |outcomes: &[Outcome]| attempts.iter().filter(|attempt| outcomes.contains(&attempt.outcome)).count();
-    let (failures, errors) = (count(&[Outcome::Fail]), count(&[Outcome::Error, Outcome::Cancelled]));
-    let skipped = count(&[Outcome::Skipped]);
-    format!("tests=\"{}\" failures=\"{failures}\" errors=\"{errors}\" skipped=\"{skipped}\"", attempts.len())
-}
+fn suite(record: &Record, [eval, harness, environment]: [&str; 3], attempts: &[&Attempt]) -> TestSuite {
+    let mut suite = TestSuite::new(text(&format!("{eval} [{harness}, {environment}]")));
+    suite.set_time(duration(attempts.iter().map(|attempt| attempt.duration_seconds()).sum()));
+    // `set_timestamp` would add a time zone, and readers of these reports have always had none.
+    let started = record.timestamp.strftime("%Y-%m-%dT%H:%M:%S").to_string();
+    suite.extra.insert("timestamp".into(), started.into());
 
-fn suite(record: &Record, [eval, harness, environment]: [&str; 3], attempts: &[&Attempt]) -> String {
-    let name = attribute(&format!("{eval} [{harness}, {environment}]"));
-    let seconds = attempts.iter().fold(0.0, |sum, attempt| sum + attempt.duration_seconds());
-    let started = record.timestamp.strftime("%Y-%m-%dT%H:%M:%S");
-    let mut xml =
-        format!("  <testsuite name=\"{name}\" {} time=\"{seconds:.3}\" timestamp=\"{started}\">\n", counts(attempts));
-
-    let mut properties =
-        vec![("run_id", record.run_id.clone()), ("harness", harness.into()), ("environment", environment.into())];
-    properties.extend(record.rehearsal.then(|| ("rehearsal", "true".into())));
-    properties.extend(record.eval(eval).map(|eval| ("verdict", eval.verdict.as_str().into())));
+    suite.add_property(property("run_id", &record.run_id));
+    suite.add_property(property("harness", harness));
+    suite.add_property(property("environment", environment));
+    if record.rehearsal {
+        suite.add_property(property("rehearsal", "true"));
+    }
+    if let Some(eval) = record.eval(eval) {
+        suite.add_property(property("verdict", eval.verdict.as_str()));
+    }
     let compared =
         record.comparisons.iter().find(|c| c.eval == eval && c.harness == harness && c.variant == environment);
-    properties.extend(
-        compared.filter(|_| !record.rehearsal).map(|comparison| ("comparison", crate::stats::describe(comparison))),
-    );
-    xml += "    <properties>\n";
-    for (name, value) in properties {
-        xml += &format!("      <property name=\"{name}\" value=\"{}\"/>\n", attribute(&value));
+    if !record.rehearsal
+        && let Some(comparison) = compared
+    {
+        suite.add_property(property("comparison", &crate::stats::describe(comparison)));
     }
-    xml += "    </properties>\n";
-    xml.extend(attempts.iter().map(|attempt| case(attempt)));
-    xml + "  </testsuite>\n"
+    suite.add_test_cases(attempts.iter().map(|attempt| test_case(attempt)));
+    suite
 }
 
-fn case(attempt: &Attempt) -> String {
+fn property(name: &str, value: &str) -> Property {
+    Property::new(name, text(value))
+}
+
+fn test_case(attempt: &Attempt) -> TestCase {
     let Attempt { eval, case, harness, environment, run, .. } = attempt;
     let name = if *run == 0 { case.clone() } else { format!("{case} [{harness}, {environment}] run {run}") };
-    let (name, class, seconds) = (attribute(&name), attribute(eval), attempt.duration_seconds());
-    let start = format!("    <testcase name=\"{name}\" classname=\"{class}\" time=\"{seconds:.3}\"");
-    let message = attribute(&attempt.reason);
-    let problem = |element: &str, kind: Option<String>| {
-        let kind = attribute(kind.as_deref().unwrap_or(element));
-        format!("<{element} type=\"{kind}\" message=\"{message}\">{}</{element}>", text(&details(attempt)))
+    let mut test_case = TestCase::new(text(&name), status(attempt));
+    test_case.set_classname(text(eval)).set_time(duration(attempt.duration_seconds()));
+    test_case
+}
+
+fn status(attempt: &Attempt) -> TestCaseStatus {
+    let problem = |kind: NonSuccessKind, type_name: &str| {
+        let mut status = TestCaseStatus::non_success(kind);
+        status.set_type(text(type_name)).set_description(text(&details(attempt)));
+        status
     };
-    let inside = match attempt.outcome {
-        Outcome::Pass => return start + "/>\n",
-        Outcome::Fail => problem("failure", failed_checks(attempt).next().map(|check| check.kind.clone())),
-        Outcome::Error | Outcome::Cancelled => problem("error", attempt.cause.as_ref().map(json_name)),
-        Outcome::Skipped => format!("<skipped message=\"{message}\"/>"),
+    let mut status = match attempt.outcome {
+        Outcome::Pass => return TestCaseStatus::success(),
+        Outcome::Skipped => TestCaseStatus::skipped(),
+        Outcome::Fail => {
+            let first_failed = failed_checks(attempt).next();
+            problem(NonSuccessKind::Failure, &first_failed.map_or("failure".into(), |check| check.kind.to_string()))
+        }
+        Outcome::Error | Outcome::Cancelled => {
+            problem(NonSuccessKind::Error, &attempt.cause.as_ref().map_or("error".into(), json_name))
+        }
     };
-    format!("{start}>\n      {inside}\n    </testcase>\n")
+    status.set_message(text(&attempt.reason));
+    status
 }
 
 fn details(attempt: &Attempt) -> String {
@@ -94,17 +115,19 @@ fn details(attempt: &Attempt) -> String {
         for test in &check.failed_tests {
             lines.push(format!("  {}: {}", test.name, test.message.as_deref().unwrap_or("failed")));
         }
-        lines.extend((!check.output.is_empty()).then(|| check.output.clone()));
+        if !check.output.is_empty() {
+            lines.push(check.output.clone());
+        }
     }
     lines.join("\n")
 }
 
 /// Cleaning also takes out every character that XML forbids.
 fn text(raw: &str) -> String {
-    quick_xml::escape::escape(clean(raw)).into_owned()
+    clean(raw).replace('\n', NEWLINE_STAND_IN).replace('\t', TAB_STAND_IN)
 }
 
-/// A parser turns plain newlines and tabs in an attribute into spaces.
-pub fn attribute(raw: &str) -> String {
-    text(raw).replace('\n', "&#10;").replace('\t', "&#9;")
+/// A record that was edited by hand can hold a negative time.
+fn duration(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds).unwrap_or_default()
 }

@@ -43,7 +43,7 @@ pub const TEMPLATES: &[BuiltIn] = &[
     BuiltIn {
         name: "junit",
         about: "JUnit XML, with a test case for each attempt",
-        render: |_, record| Ok(junit::render(record)),
+        render: |_, record| junit::render(record),
     },
     BuiltIn {
         name: "github",

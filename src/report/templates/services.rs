@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::record::{Record, Verdict};
 use crate::report::block::{Block, caveats, totals};
-use crate::report::text::{clean, one_line, plural, shorten};
+use crate::report::text::{clean, one_line};
+use crate::text::{plural, shorten};
 
 /// One annotation for each eval, on its file, and one for the run.
 pub fn github(record: &Record) -> String {

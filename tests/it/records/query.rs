@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::fixture::Run;
-use crate::support::{Project, repo_path};
+use crate::support::{Finished, Project, repo_path};
 
 const ARMS: [(&str, &str); 2] = [("control", "fffff"), ("with-skill", "ppppf")];
 
@@ -99,6 +99,19 @@ fn the_cache_follows_the_records_and_survives_damage() {
     project.write(&format!(".evalctl/runs/{first}/record.json"), "{");
     project.evalctl(&["query", "runs"]).expect_exit(0).expect_text("is damaged").expect_text("(1 row)");
     assert_eq!(count(&project, "checks"), 20);
+}
+
+#[test]
+fn standard_input_is_read_by_its_byte_order_mark_and_no_code_page_is_guessed() {
+    let project = Project::new();
+    let query = |sql: &[u8]| {
+        let input = fs::File::open(project.write("query.sql", sql).root().join("query.sql")).unwrap();
+        Finished::from(project.command(&["query", "-", "--format", "csv"]).stdin(input).output().unwrap())
+    };
+    let utf16: Vec<u8> = "\u{feff}SELECT 'é' AS a".encode_utf16().flat_map(u16::to_le_bytes).collect();
+
+    assert_eq!(query(&utf16).expect_exit(0).stdout, "a\né\n");
+    query(b"SELECT\n'caf\xe9'").expect_exit(2).expect_text("standard input:2").expect_text("as UTF-8");
 }
 
 #[test]

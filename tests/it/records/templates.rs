@@ -42,6 +42,32 @@ fn an_outside_parser_reads_the_junit_report() {
 }
 
 #[test]
+fn the_junit_report_keeps_tabs_and_starts_no_line_with_an_agents_text() {
+    let project = Project::new();
+    let run = Run::at(0).eval("median", &[("control", "f")]).with(|record| {
+        record.attempts[0].reason = "a\tb\u{2028}c".into();
+        record.attempts[0].checks[1].output = "\tindented\n::error::forged".into();
+    });
+    run.save(&project.root());
+
+    let xml = report(&project, "junit");
+
+    assert!(xml.contains("<failure message=\"a&#9;b\u{fffd}c\" type=\"frozen\">"), "{xml}");
+    assert!(xml.contains("&#10;&#9;indented&#10;::error::forged</failure>"), "{xml}");
+    assert!(xml.contains("timestamp=\"2026-12-25T00:00:00\""), "{xml}");
+}
+
+#[test]
+fn a_template_is_read_by_its_byte_order_mark_and_no_code_page_is_guessed() {
+    let project = hostile_project();
+    let utf16: Vec<u8> = "\u{feff}é {{ total }}\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    project.write("wide.txt", utf16).write("latin.txt", b"fine\ncaf\xe9");
+
+    assert_eq!(report(&project, "wide.txt"), "é 3\n");
+    project.evalctl(&["report", "-t", "latin.txt"]).expect_exit(2).expect_text("latin.txt:2").expect_text("as UTF-8");
+}
+
+#[test]
 fn each_template_escapes_for_its_format() {
     let project = hostile_project();
     for template in ["summary", "table", "ci", "markdown", "github", "slack"] {

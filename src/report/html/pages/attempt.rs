@@ -10,7 +10,8 @@ use crate::report::html::frame::Page;
 use crate::report::html::route::{Medium, Tab, View};
 use crate::report::html::widgets::{self, QUIET, card, figure, position, table};
 use crate::report::notes::{exposure_kind, stop_note};
-use crate::report::text::{duration, json_name, plural, size};
+use crate::report::text::{duration, json_name, size};
+use crate::text::plural;
 
 pub fn page(cx: &Context, attempt: &Attempt, tab: Tab) -> Result<Page> {
     // Traces are not redacted for publishing, so only the server knows of them.

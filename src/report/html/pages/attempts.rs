@@ -7,7 +7,8 @@ use crate::record::{Attempt, Outcome};
 use crate::report::html::frame::Page;
 use crate::report::html::route::{Tab, View};
 use crate::report::html::widgets;
-use crate::report::text::{duration, one_line, shorten};
+use crate::report::text::{duration, one_line};
+use crate::text::shorten;
 
 pub fn page(cx: &Context) -> Page {
     let attempts = &cx.record().attempts;

@@ -7,7 +7,7 @@ use crate::record::{Attempt, CheckResult, Judgement, Outcome, Vote};
 use crate::report::html::route::{Tab, View};
 use crate::report::html::widgets::{self, QUIET, WARN, fold, tag};
 use crate::report::test_counts;
-use crate::report::text::plural;
+use crate::text::plural;
 
 pub fn list(cx: &Context, attempt: &Attempt) -> Markup {
     if attempt.checks.is_empty() {

@@ -7,7 +7,8 @@ use crate::record::Attempt;
 use crate::report::html::route::{Tab, View};
 use crate::report::html::slice::{PART_BYTES, Slice};
 use crate::report::html::widgets::{self, QUIET, WARN};
-use crate::report::text::{json_name, plural};
+use crate::report::text::json_name;
+use crate::text::plural;
 
 /// Further changed paths are only counted.
 const PATHS_LISTED: usize = 500;

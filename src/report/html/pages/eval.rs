@@ -13,8 +13,9 @@ use crate::report::html::charts::{self, Point, RateChart};
 use crate::report::html::route::View;
 use crate::report::html::widgets::{self, BAD, GOOD, card, table};
 use crate::report::notes::{Section, exposure_kind};
-use crate::report::text::{duration, plural, quantity, usd};
+use crate::report::text::{duration, quantity, usd};
 use crate::stats::{labelled_checks, percent};
+use crate::text::plural;
 
 /// The sections of the terminal's result block that have no chart or table of their own here.
 const NOTES: [&str; 5] =

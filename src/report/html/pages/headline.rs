@@ -2,8 +2,8 @@
 
 use crate::record::ComparisonVerdict::{CantTell, Helped, Hurt, NoEffect};
 use crate::record::{Comparison, Record, RunState};
-use crate::report::text::plural;
 use crate::stats::points;
+use crate::text::plural;
 
 /// Up to this many comparisons are named one by one. More are counted.
 const MOST_NAMED: usize = 3;

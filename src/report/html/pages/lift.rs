@@ -8,8 +8,9 @@ use crate::record::{Arm, Attempt, CONTROL, Comparison, EffortChange, Measure, St
 use crate::report::html::charts;
 use crate::report::html::route::View;
 use crate::report::html::widgets::{self, WARN, card, table};
-use crate::report::text::{duration, plural, quantity, usd};
+use crate::report::text::{duration, quantity, usd};
 use crate::stats::points;
+use crate::text::plural;
 
 const MEASURES: [(Measure, &str); 4] = [
     (Measure::Usd, "Cost"),

@@ -10,8 +10,9 @@ use crate::record::{Analysis, Record, RunState, Verdict};
 use crate::report::html::frame::Page;
 use crate::report::html::route::{Medium, View};
 use crate::report::html::widgets::{self, BAD, BUSY, QUIET, WARN, figure};
-use crate::report::text::{duration, plural};
+use crate::report::text::duration;
 use crate::report::{Block, caveats, test_counts};
+use crate::text::plural;
 
 /// With more evals than this, only those that did not pass start unfolded.
 const EVALS_UNFOLDED: usize = 3;

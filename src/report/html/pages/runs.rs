@@ -12,8 +12,9 @@ use crate::report::html::frame::Page;
 use crate::report::html::library::{Run, Shelf};
 use crate::report::html::route::{Links, Route, View};
 use crate::report::html::widgets::{self, WARN};
-use crate::report::text::{duration, plural, some_of};
+use crate::report::text::duration;
 use crate::stats::percent;
+use crate::text::{plural, some_of};
 
 /// How many runs a chart goes back.
 const CHARTED_RUNS: usize = 30;

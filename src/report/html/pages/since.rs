@@ -11,8 +11,8 @@ use crate::report::RunComparison;
 use crate::report::html::frame::Page;
 use crate::report::html::route::{Route, View};
 use crate::report::html::widgets::{self, QUIET, WARN, card, table};
-use crate::report::text::{plural, some_of};
 use crate::stats;
+use crate::text::{plural, some_of};
 
 /// The kinds of input that differ between two runs, beside the commit.
 pub fn drift(before: &Record, after: &Record) -> Vec<String> {

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use base64::Engine;
 use maud::{Markup, html};
 
@@ -19,9 +19,8 @@ pub const EXCERPT_BYTES: u64 = 48 * 1024;
 
 const IMAGE_BYTES: u64 = 5 << 20;
 
-/// The kinds of image that can hold no script, by their first bytes.
-const IMAGES: [(&[u8], &str); 4] =
-    [(b"\x89PNG", "png"), (b"\xff\xd8\xff", "jpeg"), (b"GIF8", "gif"), (b"RIFF", "webp")];
+/// The kinds of image that every browser draws, and that can hold no script.
+const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 /// Draws a part of a blob. One that is missing costs only its own place on the page.
 pub fn show(cx: &Context, blob: &Blob, part: u64, bytes: u64, draw: impl FnOnce(&Slice) -> Markup) -> Markup {
@@ -110,12 +109,34 @@ pub fn image(cx: &Context, blob: &Blob, name: &str) -> Markup {
         let mut bytes = Vec::new();
         file.take(IMAGE_BYTES + 1).read_to_end(&mut bytes)?;
         anyhow::ensure!(bytes.len() as u64 <= IMAGE_BYTES, "the image is over {}", size(IMAGE_BYTES));
-        let kind = IMAGES.iter().find(|(start, _)| bytes.starts_with(start));
-        let (_, kind) = kind.ok_or_else(|| anyhow::anyhow!("it is not a PNG, JPEG, GIF or WebP image"))?;
+        let media_type = image_type(&bytes).context("it is not a PNG, JPEG, GIF or WebP image")?;
         Ok(html! {
             img alt=(name) src={
-                "data:image/" (kind) ";base64," (base64::prelude::BASE64_STANDARD.encode(&bytes))
+                "data:" (media_type) ";base64," (base64::prelude::BASE64_STANDARD.encode(&bytes))
             };
         })
     }))
+}
+
+/// The content decides, since an agent chooses the file's name.
+fn image_type(content: &[u8]) -> Option<&'static str> {
+    let media_type = infer::get(content)?.mime_type();
+    IMAGE_TYPES.into_iter().find(|allowed| *allowed == media_type)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::image_type;
+
+    #[test]
+    fn only_pictures_that_hold_no_script_are_images() {
+        assert_eq!(image_type(b"\x89PNG\r\n\x1a\n"), Some("image/png"));
+        assert_eq!(image_type(b"\xff\xd8\xff\xe0"), Some("image/jpeg"));
+        assert_eq!(image_type(b"GIF89a"), Some("image/gif"));
+        assert_eq!(image_type(b"RIFF\x24\0\0\0WEBPVP8 "), Some("image/webp"));
+
+        assert_eq!(image_type(b"RIFF\x24\0\0\0WAVEfmt "), None);
+        assert_eq!(image_type(b"<?xml version='1.0'?><svg onload='alert(1)'/>"), None);
+        assert_eq!(image_type(b"<!DOCTYPE html><script>alert(1)</script>"), None);
+    }
 }

@@ -4,7 +4,8 @@ use maud::{Markup, html};
 
 use crate::record::{Attempt, CallEnd, HostContact, ModelCall, Usage};
 use crate::report::html::widgets::{self, BAD, GOOD, QUIET, WARN, badge, card, table};
-use crate::report::text::{duration, json_name, plural, quantity};
+use crate::report::text::{duration, json_name, quantity};
+use crate::text::plural;
 
 pub fn tab(attempt: &Attempt) -> Markup {
     let traffic = &attempt.traffic;

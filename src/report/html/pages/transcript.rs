@@ -10,7 +10,8 @@ use crate::record::transcript::{Event, EventKind, ToolCall, ToolResult};
 use crate::report::html::route::{Tab, View};
 use crate::report::html::slice::{PART_BYTES, Slice};
 use crate::report::html::widgets::{self, BAD, QUIET, WARN, fold, preformatted, tag};
-use crate::report::text::{duration, one_line, plural, shorten, size};
+use crate::report::text::{duration, one_line, size};
+use crate::text::{plural, shorten};
 
 pub fn tab(cx: &Context, attempt: &Attempt, part: u64) -> Markup {
     let Some(blob) = &attempt.transcript else { return none() };
