@@ -18,7 +18,7 @@ pub struct Args {
     /// The later run [default: this branch's latest]
     after: Option<String>,
     /// Exit 1 on a regression, and 2 if the runs have nothing to compare
-    #[arg(long, visible_alias = "fail-on-regression")]
+    #[arg(long)]
     check: bool,
     /// A change in pass rate within this fraction counts as none
     #[arg(long, value_name = "FRACTION", default_value_t = DEFAULT_MARGIN, value_parser = fraction)]
