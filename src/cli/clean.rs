@@ -12,9 +12,6 @@ use crate::sandbox::{Backend, Cleaned, Kind, Settings, Sweep, folder_size};
 use crate::spec::{self, Project, SandboxKind};
 use crate::text::plural;
 
-/// How many of the newest runs stay in any case, unless `--keep-runs` says otherwise.
-const RECENT_RUNS: usize = 50;
-
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// List what would be removed, and remove nothing
@@ -75,17 +72,12 @@ fn back_ends(project: &Project) -> Vec<Kind> {
     [containers].into_iter().chain(cfg!(unix).then_some(Kind::Local)).collect()
 }
 
-/// A run that was paid for, and is kept nowhere else, goes only when `--keep-runs` asks for that.
 fn clean_runs(store: &Store, args: &Args) -> Result<Vec<Cleaned>> {
-    let mut runs = store.runs()?;
-    runs.retain(|run| run.is_local());
     let mut removed = Vec::new();
-    for run in runs.iter().skip(args.keep_runs.unwrap_or(RECENT_RUNS)).filter(|run| !run.is_running()) {
-        if args.keep_runs.is_some() || run.is_recorded() || run.load().is_ok_and(|record| record.rehearsal) {
-            let bytes = run.folders().find(|folder| folder.starts_with(store.root().join(".evalctl"))).map(folder_size);
-            if args.dry_run || store.remove_local(run)? {
-                removed.push(Cleaned { kind: "run", name: run.id.clone(), bytes });
-            }
+    for run in store.removable_runs(args.keep_runs)? {
+        let bytes = run.local_folder().map(folder_size);
+        if args.dry_run || store.remove_local(&run)? {
+            removed.push(Cleaned { kind: "run", name: run.id, bytes });
         }
     }
     Ok(removed)

@@ -4,7 +4,6 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use serde_json::json;
 
 use super::Context;
 use crate::error::{Code, Error};
@@ -12,10 +11,9 @@ use crate::harness::Catalog;
 use crate::model::Providers;
 use crate::plan::{environment_info, eval_hash};
 use crate::record::EvalInfo;
-use crate::record::index::Index;
 use crate::record::store::Store;
 use crate::report::View;
-use crate::report::history::{History, Today, Window, run_list};
+use crate::report::history::{History, RunList, Today, Window};
 use crate::spec::{self, Eval, Filter, HarnessChoice, Project};
 
 #[derive(Debug, clap::Args)]
@@ -38,52 +36,33 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
-    let (store, output) = (context.store()?, context.output);
+    let store = context.store()?;
+    let output = context.output;
+    let warn = |warning: &str| output.warn(warning);
     let window = Window { limit: args.limit as usize, recorded: args.recorded };
     if args.runs {
-        return list_runs(&store, window, context);
+        let list = RunList::read(&store, window, &warn)?;
+        output.result(&list.to_json(), || list.render(View::stdout()))?;
+        return Ok(0);
     }
-    let filter = Filter { names: args.filter, ..Filter::default() };
-    let history = Index::read(&store, &|warning| output.warn(warning), |index| {
-        let mut history = History::read(index, window)?;
-        match today(&store, context.config.as_deref(), &history) {
-            Ok(today) => history.set_against(&today, index, window)?,
-            Err(error) if args.check => return Err(error),
-            Err(error) => {
-                log::debug!("{error:#}");
-                output.warn("today's evals do not load, so stale results are not marked; `evalctl validate` says why");
-            }
+
+    let read_today = |history: &History| match today(&store, context.config.as_deref(), history) {
+        Err(error) if !args.check => {
+            log::debug!("{error:#}");
+            output.warn("today's evals do not load, so stale results are not marked; `evalctl validate` says why");
+            Ok(Vec::new())
         }
-        history.evals.retain(|eval| filter.matches(&eval.eval, &eval.file, &[]));
-        Ok(history)
-    })?;
+        today => today,
+    };
+    let mut history = History::load(&store, window, &warn, read_today)?;
+
+    let filter = Filter { names: args.filter, ..Filter::default() };
+    history.evals.retain(|eval| filter.matches(&eval.eval, &eval.file, &[]));
     if history.evals.is_empty() && !filter.is_empty() {
         return Err(Error::new(Code::NotFound, "--filter matches no eval").hint("`evalctl history` lists them").into());
     }
-    output.result(&history, || match history.evals.is_empty() {
-        true => "There are no results yet. `evalctl run` makes one; a rehearsal is none.".into(),
-        false => history.render(View::stdout()),
-    })?;
-    Ok((args.check && history.stale_count() > 0).into())
-}
-
-fn list_runs(store: &Store, window: Window, context: &Context) -> Result<u8> {
-    let warn = |warning: &str| context.output.warn(warning);
-    let wanted = store.records(&warn)?.filter(|(run, _)| run.is_recorded() || !window.recorded).take(window.limit);
-    let runs: Vec<_> = wanted.map(|(run, record)| (record.without_attempts(), run.is_recorded())).collect();
-    let listed = runs.iter().map(|(record, recorded)| {
-        json!({
-            "run_id": record.run_id, "timestamp": record.timestamp, "git": record.git, "verdict": record.verdict,
-            "state": record.state, "recorded": recorded, "rehearsal": record.rehearsal,
-            "rescored_from": record.rescored_from, "total": record.total, "passed": record.passed,
-            "failed": record.failed, "errors": record.errors, "usage": record.usage,
-        })
-    });
-    context.output.result(&json!({ "runs": listed.collect::<Vec<_>>() }), || match runs.is_empty() {
-        true => "There are no runs yet. `evalctl run` makes one.".into(),
-        false => run_list(&runs, View::stdout()),
-    })?;
-    Ok(0)
+    output.result(&history, || history.render(View::stdout()))?;
+    Ok(if args.check { history.verdict().exit_code() } else { 0 })
 }
 
 /// The evals that the project includes, and those that were run by their path and are still there.
@@ -128,5 +107,6 @@ fn today(store: &Store, config: Option<&Path>, history: &History) -> Result<Vec<
 
 fn named_harnesses<'a>(eval: &'a Eval, project: &'a Project) -> impl Iterator<Item = &'a HarnessChoice> {
     let settings = if eval.settings.harness.is_empty() { &project.settings } else { &eval.settings };
-    settings.harness.iter().filter(|_| eval.has_prompt())
+    let harnesses: &[HarnessChoice] = if eval.has_prompt() { &settings.harness } else { &[] };
+    harnesses.iter()
 }

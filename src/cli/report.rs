@@ -1,16 +1,14 @@
 //! `evalctl report`: renders a run with a template.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use serde_json::json;
 
 use super::Context;
-use crate::error::{Code, Error};
-use crate::record::Record;
-use crate::record::store::{LATEST, StoredRun};
-use crate::report::{Template, text, trajectory};
+use crate::record::store::LATEST;
+use crate::report::Template;
+use crate::text::plural;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -39,36 +37,12 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         context.output.result(&document, || text)?;
         return Ok(0);
     };
-    let files = match template.is_per_attempt() {
-        true => write_trajectories(&run, &record, out)?,
-        false => vec![write(out, &template.render(&run, &record)?)?],
-    };
+    let files = template.write(&run, &record, out)?;
+    let files: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();
     let document = json!({ "run_id": record.run_id, "template": args.template, "files": files });
     context.output.result(&document, || match &files[..] {
         [file] => format!("Wrote {file}"),
-        _ => format!("Wrote {} under {}", text::plural(files.len(), "file"), out.display()),
+        _ => format!("Wrote {} under {}", plural(files.len(), "file"), out.display()),
     })?;
     Ok(0)
-}
-
-fn write_trajectories(run: &StoredRun, record: &Record, folder: &Path) -> Result<Vec<String>> {
-    let mut files = Vec::new();
-    for attempt in &record.attempts {
-        if let Some(trajectory) = trajectory(run, record, attempt)? {
-            files.push(write(
-                &folder.join(attempt.id.to_string()).join("trajectory.json"),
-                &format!("{trajectory:#}\n"),
-            )?);
-        }
-    }
-    if files.is_empty() {
-        return Err(Error::new(Code::NotFound, format!("no attempt of run {} has a transcript", run.id)).into());
-    }
-    Ok(files)
-}
-
-fn write(path: &Path, text: &str) -> Result<String> {
-    let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text));
-    written.with_context(|| format!("cannot write {}", path.display()))?;
-    Ok(path.display().to_string())
 }

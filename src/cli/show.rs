@@ -4,9 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::Context;
-use crate::error::{Code, Error};
-use crate::record::store::{LATEST, StoredRun, short_id};
-use crate::record::{Attempt, Record};
+use crate::record::store::LATEST;
 use crate::report::{self, Parts, View};
 
 #[derive(Debug, clap::Args)]
@@ -42,9 +40,10 @@ pub struct Args {
 impl Args {
     fn parts(&self) -> Parts {
         let &Self { transcript, diff, checks, traffic, logs, full, .. } = self;
-        match transcript || diff || checks || traffic || logs {
-            true => Parts { transcript, diff, checks, traffic, logs, full },
-            false => Parts { full, ..Parts::ALL },
+        if transcript || diff || checks || traffic || logs {
+            Parts { transcript, diff, checks, traffic, logs, full }
+        } else {
+            Parts { full, ..Parts::ALL }
         }
     }
 }
@@ -52,8 +51,8 @@ impl Args {
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
     let (output, view) = (context.output, View::stdout());
     let (run, record) = context.store()?.find(&args.run, &|warning| output.warn(warning))?;
-    match args.attempt.map(|id| find_attempt(&record, id)).transpose()? {
-        Some(attempt) if output.json => output.print_json(&attempt_json(&run, attempt, args.parts())?)?,
+    match args.attempt.map(|id| report::find_attempt(&record, id)).transpose()? {
+        Some(attempt) if output.json => output.print_json(&report::attempt_json(&run, attempt, args.parts())?)?,
         Some(attempt) => output.print(&report::attempt_parts(&run, attempt, args.parts(), view))?,
         None if args.attempts => {
             let document = json!({ "run_id": record.run_id, "attempts": record.attempts });
@@ -62,28 +61,4 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         None => output.result(&record, || report::stored_results(&run, &record, view))?,
     }
     Ok(0)
-}
-
-fn find_attempt(record: &Record, id: u32) -> Result<&Attempt, Error> {
-    record.attempts.iter().find(|attempt| attempt.id == id).ok_or_else(|| {
-        let error = Error::new(Code::NotFound, format!("run {} has no attempt {id}", record.run_id));
-        error.hint(format!("`evalctl show {} --attempts` lists them", short_id(&record.run_id)))
-    })
-}
-
-/// The attempt as the record has it, and the content of the stored files that were asked for.
-fn attempt_json(run: &StoredRun, attempt: &Attempt, parts: Parts) -> Result<serde_json::Value> {
-    let text = |blob| run.bytes(blob).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    let mut document = json!({ "run_id": run.id, "attempt": attempt });
-    if parts.transcript {
-        document["transcript"] = json!(run.events(attempt)?.collect::<Result<Vec<_>>>()?);
-    }
-    if parts.diff {
-        document["diff"] = json!(attempt.diff.as_ref().map(text).transpose()?);
-    }
-    if parts.logs {
-        let logs = attempt.logs.iter().map(|log| Ok(json!({ "name": log.name, "text": text(&log.content)? })));
-        document["logs"] = logs.collect::<Result<_>>()?;
-    }
-    Ok(document)
 }

@@ -1,21 +1,83 @@
-//! Chooses the runs that `compare` sets against each other when the user names none.
+//! Chooses the runs that `compare` sets against each other.
 
+use std::collections::HashSet;
 use std::path::Path;
 
-use super::store::{Ancestry, git_state};
+use anyhow::Result;
+
+use super::index::Index;
+use super::store::{Ancestry, LATEST, Store, Warn, git_state};
 use super::{GitState, Record};
+use crate::error::{Code, Error};
 use crate::text::plural;
 
-/// A run that could be chosen. Its record needs no attempts.
-pub struct Candidate {
-    pub record: Record,
+/// Two results to compare.
+pub struct ChosenRuns {
+    pub before: Record,
+    pub after: Record,
+    /// How `before` was chosen, when the user did not name it.
+    pub why: Option<String>,
+}
+
+/// Loads the runs of these names. Without a name, `after` is this branch's latest result, and `before` is the result
+/// of its nearest ancestor.
+pub fn choose(store: &Store, before_name: Option<&str>, after_name: Option<&str>, warn: Warn) -> Result<ChosenRuns> {
+    let candidates = candidates(store, warn)?;
+    let after = load(store, &candidates, after_name.unwrap_or(LATEST))?;
+    if let Some(name) = before_name {
+        let before = load(store, &candidates, name)?;
+        if before.run_id != after.run_id {
+            return Ok(ChosenRuns { before, after, why: None });
+        }
+        if after_name.is_some() {
+            return Err(Error::new(Code::Usage, "both names mean the same run").hint("name two runs").into());
+        }
+        // The only run that was named is the latest, so the user wants that one set against its ancestor.
+    }
+    let Some((ancestor, why)) = baseline(store.root(), &after, &candidates) else {
+        let error =
+            Error::new(Code::NotFound, format!("no ancestor of run {} has a result for its evals", after.run_id));
+        return Err(error
+            .hint("run `evalctl record` on the base branch and commit .history/, or name two runs")
+            .into());
+    };
+    let before = load(store, &candidates, &ancestor.run_id)?;
+    Ok(ChosenRuns { before, after, why: Some(why) })
+}
+
+/// A run that could be chosen. Its record has no attempts.
+struct Candidate {
+    record: Record,
     /// It is in this checkout's `.history`.
-    pub recorded: bool,
+    recorded: bool,
+}
+
+/// Every result, newest first.
+fn candidates(store: &Store, warn: Warn) -> Result<Vec<Candidate>> {
+    let recorded: HashSet<_> = store.runs()?.into_iter().filter(|run| run.is_recorded()).map(|run| run.id).collect();
+    let summaries = Index::read(store, warn, |index| index.summaries())?;
+    let results = summaries.into_iter().filter(|record| !record.rehearsal);
+    Ok(results.map(|record| Candidate { recorded: recorded.contains(&record.run_id), record }).collect())
+}
+
+fn load(store: &Store, candidates: &[Candidate], name: &str) -> Result<Record> {
+    let no_results = || {
+        Error::new(Code::NotFound, "there are no results to compare")
+            .hint("`evalctl run` makes one; a rehearsal is none")
+    };
+    let name =
+        if name == LATEST { &latest_here(store.root(), candidates).ok_or_else(no_results)?.run_id } else { name };
+    let record = store.named(name)?.load()?;
+    if record.rehearsal {
+        let error = Error::new(Code::Usage, format!("run {} is a rehearsal, which is no result", record.run_id));
+        return Err(error.hint("`evalctl history --runs` lists the results").into());
+    }
+    Ok(record)
 }
 
 /// The newest result that belongs to the checked-out branch. `.evalctl/runs` outlives a checkout, so the newest of all
 /// may be another branch's. `candidates` are newest first.
-pub fn latest_here<'a>(root: &Path, candidates: &'a [Candidate]) -> Option<&'a Record> {
+fn latest_here<'a>(root: &Path, candidates: &'a [Candidate]) -> Option<&'a Record> {
     let head = git_state(root);
     let belongs = |candidate: &&Candidate| match (&head, &candidate.record.git) {
         (Some(head), Some(git)) => {
@@ -31,7 +93,7 @@ fn same_branch(a: &GitState, b: &GitState) -> bool {
 }
 
 /// The run to set `after` against, and a sentence on why it was chosen. Recorded runs are preferred to local ones.
-pub fn baseline<'a>(root: &Path, after: &Record, candidates: &'a [Candidate]) -> Option<(&'a Record, String)> {
+fn baseline<'a>(root: &Path, after: &Record, candidates: &'a [Candidate]) -> Option<(&'a Record, String)> {
     let shares_an_eval =
         |record: &Record| record.cells.iter().any(|cell| cell.pass_rate.is_some() && after.eval(&cell.eval).is_some());
     let others = |recorded: bool| -> Vec<&Record> {

@@ -10,7 +10,9 @@ use super::notes::{Note, is_start_up_noise};
 use super::page::{Column, Page, Table, Tone, View, plain, span};
 use super::terminal::{provenance, write_note};
 use super::text::points;
-use crate::record::{Arm, Attempt, Comparison, ComparisonVerdict, Difference, GitState, Record, RunState, differences};
+use crate::record::{
+    Arm, Attempt, Comparison, ComparisonVerdict, Difference, GitState, Record, RunState, Verdict, differences,
+};
 use crate::text::{plural, some_of};
 
 #[derive(Debug, Serialize)]
@@ -62,6 +64,17 @@ impl RunComparison {
             differences: differences(before, after),
             warnings: unfinished.map(|record| format!("run {} did not finish", record.run_id)).collect(),
             comparisons,
+        }
+    }
+
+    /// What a gate makes of it. Runs that have nothing to compare must not pass.
+    pub fn verdict(&self) -> Verdict {
+        if !self.is_measured() {
+            Verdict::Error
+        } else if self.regressions > 0 {
+            Verdict::Fail
+        } else {
+            Verdict::Pass
         }
     }
 

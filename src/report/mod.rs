@@ -4,6 +4,7 @@
 pub mod analysis;
 mod block;
 mod compare;
+pub mod file;
 pub mod history;
 pub mod html;
 mod markdown;
@@ -19,6 +20,6 @@ pub use block::{Block, caveats, test_counts};
 pub use compare::RunComparison;
 pub use markdown::summary_markdown;
 pub use page::{View, caller_is_agent};
-pub use steps::{Parts, attempt_parts, attempt_steps};
-pub use templates::{TEMPLATES, Template, trajectory};
+pub use steps::{Parts, attempt_json, attempt_parts, attempt_steps, find_attempt};
+pub use templates::{TEMPLATES, Template};
 pub use terminal::{attempt_list, results, results_with, stored_results};

@@ -3,14 +3,16 @@
 use std::io::{BufRead, BufReader};
 
 use anyhow::Result;
+use serde_json::json;
 
 use super::block::test_counts;
 use super::notes::{exposure_kind, stop_note};
 use super::page::{Column, Page, Table, Tone, View, plain, span};
 use super::text::{duration, json_name, quantity, size, usd};
-use crate::record::store::StoredRun;
+use crate::error::{Code, Error};
+use crate::record::store::{StoredRun, short_id};
 use crate::record::transcript::{Event, EventKind};
-use crate::record::{Attempt, Blob, CheckResult, Outcome, Usage};
+use crate::record::{Attempt, Blob, CheckResult, Outcome, Record, Usage};
 use crate::text::{decode, plural, shorten};
 
 /// The parts of an attempt to show.
@@ -27,6 +29,30 @@ pub struct Parts {
 
 impl Parts {
     pub const ALL: Self = Self { transcript: true, diff: true, checks: true, traffic: true, logs: true, full: false };
+}
+
+pub fn find_attempt(record: &Record, id: u32) -> Result<&Attempt, Error> {
+    record.attempts.iter().find(|attempt| attempt.id == id).ok_or_else(|| {
+        let error = Error::new(Code::NotFound, format!("run {} has no attempt {id}", record.run_id));
+        error.hint(format!("`evalctl show {} --attempts` lists them", short_id(&record.run_id)))
+    })
+}
+
+/// The attempt as the record has it, and the content of the stored files that were asked for.
+pub fn attempt_json(run: &StoredRun, attempt: &Attempt, parts: Parts) -> Result<serde_json::Value> {
+    let text = |blob| run.bytes(blob).map(|bytes| decode(&bytes).into_owned());
+    let mut document = json!({ "run_id": run.id, "attempt": attempt });
+    if parts.transcript {
+        document["transcript"] = json!(run.events(attempt)?.collect::<Result<Vec<_>>>()?);
+    }
+    if parts.diff {
+        document["diff"] = json!(attempt.diff.as_ref().map(text).transpose()?);
+    }
+    if parts.logs {
+        let logs = attempt.logs.iter().map(|log| Ok(json!({ "name": log.name, "text": text(&log.content)? })));
+        document["logs"] = logs.collect::<Result<_>>()?;
+    }
+    Ok(document)
 }
 
 /// All of an attempt's steps, grouped, with long output cut short.

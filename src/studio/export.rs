@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use crate::error::{Code, Error};
 use crate::record::store::Store;
+use crate::report::file::write_file;
 use crate::report::html::frame;
 use crate::report::html::library::Library;
 use crate::report::html::pages::{self, Context};
@@ -32,13 +33,13 @@ pub fn build(store: Store, out: &Path, only_recorded: bool) -> Result<Built> {
     let shelf = library.shelf()?;
     prepare(out)?;
     for (name, _, content) in frame::ASSETS {
-        write(&out.join(name), content)?;
+        write_file(&out.join(name), content)?;
     }
     let mut built = Built { runs: shelf.runs.len(), pages: 0, bytes: 0, warnings: shelf.unreadable.clone() };
     let mut save = |page: &frame::Page, route: &Route| {
         let document = frame::document(page, Medium::Folder, route.root());
         (built.pages, built.bytes) = (built.pages + 1, built.bytes + document.len() as u64);
-        write(&out.join(route.segments().join("/")), &document)
+        write_file(&out.join(route.segments().join("/")), &document)
     };
 
     let links = Links::new(Medium::Folder, Route::Runs);
@@ -77,10 +78,5 @@ fn prepare(out: &Path) -> Result<()> {
     if runs.exists() {
         fs::remove_dir_all(&runs).with_context(|| format!("cannot remove {}", runs.display()))?;
     }
-    write(&out.join(MARKER), "`evalctl studio build` replaces runs/ in this folder.\n")
-}
-
-fn write(path: &Path, content: &str) -> Result<()> {
-    let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, content));
-    written.with_context(|| format!("cannot write {}", path.display()))
+    write_file(&out.join(MARKER), "`evalctl studio build` replaces runs/ in this folder.\n")
 }

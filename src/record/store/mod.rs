@@ -31,6 +31,9 @@ pub use writer::RunWriter;
 /// The name of the newest run.
 pub const LATEST: &str = "latest";
 
+/// How many of the newest local runs are kept in any case, unless the user gives a number.
+const RECENT_RUNS: usize = 50;
+
 /// Hears of each record that could not be read and was passed over.
 pub type Warn<'a> = &'a (dyn Fn(&str) + Sync);
 
@@ -139,6 +142,17 @@ impl Store {
         Ok(runs
             .pop()
             .ok_or_else(|| missing().hint("`evalctl history --runs` lists them; `latest` names the newest"))?)
+    }
+
+    /// The local runs that cleaning removes: those past the newest `keep`. Without a number, a run that was paid for
+    /// and is kept nowhere else always stays. So does a run in progress, in either case.
+    pub fn removable_runs(&self, keep: Option<usize>) -> Result<Vec<StoredRun>> {
+        let local = self.runs()?.into_iter().filter(StoredRun::is_local);
+        let mut runs: Vec<_> = local.skip(keep.unwrap_or(RECENT_RUNS)).filter(|run| !run.is_running()).collect();
+        if keep.is_none() {
+            runs.retain(|run| run.is_recorded() || run.load().is_ok_and(|record| record.rehearsal));
+        }
+        Ok(runs)
     }
 
     /// Deletes a run's local folder, unless the run is in progress. Returns whether it did. `.history` is not touched.

@@ -32,6 +32,11 @@ impl StoredRun {
         self.local.is_some()
     }
 
+    /// Its folder under `.evalctl/runs`.
+    pub fn local_folder(&self) -> Option<&Path> {
+        self.local.as_deref()
+    }
+
     /// Whether it is under `.history`.
     pub fn is_recorded(&self) -> bool {
         self.committed.is_some()

@@ -140,6 +140,28 @@ fn damaged_and_newer_records_warn_and_hide_no_other() {
     assert!(warnings[1].contains("2030_cut.json is damaged"), "{warnings:?}");
 }
 
+#[test]
+fn cleaning_spares_the_only_copy_of_a_result_unless_a_number_is_given() {
+    let (_folder, store) = project();
+    let only_copy = finished(&store, 0);
+    let recorded = finished(&store, 1000);
+    store.record(&store.named(&recorded.run_id).unwrap(), &recorded, "", false).unwrap();
+    let rehearsal = Record { rehearsal: true, ..header(2000) };
+    store.create(&rehearsal).unwrap().finish(&rehearsal, "").unwrap();
+    let _running = store.create(&Record { rehearsal: true, ..header(3000) }).unwrap();
+    for second in 0..RECENT_RUNS as i64 {
+        finished(&store, (10 + second) * 1000);
+    }
+    // A process that another test forks can hold a lock for a moment after its owner has let go.
+    while store.runs().unwrap().iter().filter(|run| run.is_running()).count() > 1 {
+        std::thread::yield_now();
+    }
+    let removable = |keep| store.removable_runs(keep).unwrap().into_iter().map(|run| run.id).collect::<Vec<_>>();
+
+    assert_eq!(removable(None), [rehearsal.run_id.clone(), recorded.run_id.clone()]);
+    assert_eq!(removable(Some(RECENT_RUNS)), [rehearsal.run_id, recorded.run_id, only_copy.run_id]);
+}
+
 /// A finished run with one attempt, whose transcript is `content`.
 fn with_transcript(store: &Store, content: &str) -> (StoredRun, Record, Blob) {
     let mut record = Record { state: RunState::Finished, ..header(0) };

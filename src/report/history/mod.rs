@@ -1,6 +1,7 @@
 //! Each eval's results over time: which are flaky, and which no longer speak for today's files.
 
 mod render;
+mod runs;
 
 use std::collections::HashMap;
 
@@ -10,10 +11,11 @@ use jiff::Timestamp;
 use rusqlite::{Row, params};
 use serde::Serialize;
 
-pub use render::run_list;
+pub use runs::RunList;
 
 use crate::record::index::Index;
-use crate::record::{EvalInfo, GitState, eval_differences};
+use crate::record::store::{Store, Warn};
+use crate::record::{EvalInfo, GitState, Verdict, eval_differences};
 
 /// Which results to look at.
 #[derive(Clone, Copy, Debug)]
@@ -101,7 +103,28 @@ pub struct Today {
 }
 
 impl History {
-    pub fn read(index: &Index, window: Window) -> Result<Self> {
+    /// Reads the results, and marks those that are stale. `today` describes the evals as their files stand now, and
+    /// sees the results first, since they name evals and harnesses that the project's settings may not.
+    pub fn load(
+        store: &Store,
+        window: Window,
+        warn: Warn,
+        today: impl Fn(&Self) -> Result<Vec<Today>>,
+    ) -> Result<Self> {
+        Index::read(store, warn, |index| {
+            let mut history = Self::read(index, window)?;
+            let today = today(&history)?;
+            history.set_against(&today, index, window)?;
+            Ok(history)
+        })
+    }
+
+    /// What a gate makes of it: a stale result fails.
+    pub fn verdict(&self) -> Verdict {
+        if self.stale_count() > 0 { Verdict::Fail } else { Verdict::Pass }
+    }
+
+    fn read(index: &Index, window: Window) -> Result<Self> {
         let sql = "SELECT eval, file, e.verdict, run_id FROM eval_rows e JOIN run_rows USING (key)
                    WHERE recorded OR NOT ? ORDER BY timestamp DESC, run_id DESC";
         let mut statement = index.connection().prepare(sql)?;
@@ -126,7 +149,7 @@ impl History {
     }
 
     /// Says of each eval in `today` whether its results are stale, and adds those that have none.
-    pub fn set_against(&mut self, today: &[Today], index: &Index, window: Window) -> Result<()> {
+    fn set_against(&mut self, today: &[Today], index: &Index, window: Window) -> Result<()> {
         let sql = "SELECT eval, harness, environment, eval_hash, harness_hash, environment_hash, run_id, max(timestamp) AS newest
                    FROM cell_rows c JOIN run_rows USING (key)
                    WHERE c.passed + c.failed > 0 AND diagnostic IS NULL AND (recorded OR NOT ?)
@@ -154,7 +177,7 @@ impl History {
         Ok(())
     }
 
-    pub fn stale_count(&self) -> usize {
+    fn stale_count(&self) -> usize {
         self.evals.iter().filter(|eval| eval.stale == Some(true)).count()
     }
 }

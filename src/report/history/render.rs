@@ -1,20 +1,21 @@
-//! The history, and the list of runs, for a terminal.
+//! The history, for a terminal.
 
 use indexmap::IndexSet;
 
 use super::{CellRun, EvalHistory, History};
 use crate::record::store::short_id;
-use crate::record::{Record, RunState};
 use crate::report::page::{Column, Page, Span, Table, Tone, View, plain, span};
 use crate::report::terminal::commit;
-use crate::report::text::{json_name, usd};
 use crate::text::{plural, some_of};
 
-const WHEN: &str = "%Y-%m-%d %H:%M";
+pub(super) const WHEN: &str = "%Y-%m-%d %H:%M";
 const MOST_CASES: usize = 5;
 
 impl History {
     pub fn render(&self, view: View) -> String {
+        if self.evals.is_empty() {
+            return "There are no results yet. `evalctl run` makes one; a rehearsal is none.".into();
+        }
         let mut page = Page::new(view);
         self.evals.iter().for_each(|eval| write_eval(&mut page, eval));
         page.gap();
@@ -98,35 +99,4 @@ fn result(cell: &CellRun) -> Span {
         _ => ("", Tone::Plain),
     };
     span(format!("{}/{}{word}{errors}", cell.passed, cell.passed + cell.failed), tone)
-}
-
-/// A line for each run. The flag says that it is in `.history`.
-pub fn run_list(runs: &[(Record, bool)], view: View) -> String {
-    use Column::{Number, Text};
-    let columns = [("run", Text), ("started (UTC)", Text), ("commit", Text), ("verdict", Text), ("passed", Number)];
-    let mut table = Table::new(&[&columns[..], &[("errors", Number), ("cost", Number), ("", Text)]].concat());
-    for (record, recorded) in runs {
-        let state = json_name(&record.state);
-        let remarks = [
-            (*recorded, "recorded"),
-            (record.rehearsal, "rehearsal"),
-            (record.rescored_from.is_some(), "rescored"),
-            (record.state != RunState::Finished, &state),
-        ];
-        let remarks: Vec<_> = remarks.iter().filter(|(applies, _)| *applies).map(|(_, remark)| *remark).collect();
-        let cost = record.usage.filter(|usage| usage.tokens() > 0).map(|usage| usage.usd.map_or("unknown".into(), usd));
-        table.rows.push(vec![
-            span(short_id(&record.run_id), Tone::Accent),
-            plain(record.timestamp.strftime(WHEN).to_string()),
-            span(record.git.as_ref().map(commit).unwrap_or_default(), Tone::Faint),
-            span(record.verdict.as_str(), record.verdict),
-            plain(format!("{}/{}", record.passed, record.passed + record.failed)),
-            plain(if record.errors > 0 { record.errors.to_string() } else { String::new() }),
-            plain(cost.unwrap_or_default()),
-            span(remarks.join(", "), Tone::Faint),
-        ]);
-    }
-    let mut page = Page::new(view);
-    page.table(0, &table);
-    page.finish()
 }

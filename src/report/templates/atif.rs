@@ -2,6 +2,8 @@
 //!
 //! ATIF rejects unknown keys, so what is ours goes under `extra`.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -10,6 +12,7 @@ use crate::error::{Code, Error};
 use crate::record::store::StoredRun;
 use crate::record::transcript::{Event, EventKind, ToolCall, ToolResult};
 use crate::record::{Attempt, Record};
+use crate::report::file::write_file;
 
 pub const NAME: &str = "atif";
 
@@ -17,14 +20,34 @@ pub fn render(run: &StoredRun, record: &Record) -> Result<String> {
     let trajectories = record.attempts.iter().filter_map(|attempt| trajectory(run, record, attempt).transpose());
     let lines: String = trajectories.map(|trajectory| Ok(format!("{}\n", trajectory?))).collect::<Result<_>>()?;
     if lines.is_empty() {
-        let error = Error::new(Code::NotFound, format!("no attempt of run {} has a transcript", record.run_id));
-        return Err(error.hint("a trajectory needs an agent that ran").into());
+        return Err(no_transcript(record).into());
     }
     Ok(lines)
 }
 
+/// Writes `<attempt>/trajectory.json` under `folder` for each attempt that has a transcript, and returns the files.
+pub fn write_each(run: &StoredRun, record: &Record, folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for attempt in &record.attempts {
+        if let Some(trajectory) = trajectory(run, record, attempt)? {
+            let file = folder.join(attempt.id.to_string()).join("trajectory.json");
+            write_file(&file, &format!("{trajectory:#}\n"))?;
+            files.push(file);
+        }
+    }
+    if files.is_empty() {
+        return Err(no_transcript(record).into());
+    }
+    Ok(files)
+}
+
+fn no_transcript(record: &Record) -> Error {
+    Error::new(Code::NotFound, format!("no attempt of run {} has a transcript", record.run_id))
+        .hint("a trajectory needs an agent that ran")
+}
+
 /// `None` for an attempt with no transcript.
-pub fn trajectory(run: &StoredRun, record: &Record, attempt: &Attempt) -> Result<Option<Value>> {
+fn trajectory(run: &StoredRun, record: &Record, attempt: &Attempt) -> Result<Option<Value>> {
     let mut steps = Steps::default();
     for event in run.events(attempt)? {
         steps.add(event?);

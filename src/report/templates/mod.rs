@@ -6,12 +6,11 @@ mod junit;
 mod plain;
 mod services;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-pub use atif::trajectory;
-
+use super::file::write_file;
 use super::{html, markdown};
 use crate::error::{Code, Error};
 use crate::record::Record;
@@ -86,8 +85,13 @@ impl Template {
         }
     }
 
-    /// Whether it gives a document for each attempt, which [`trajectory`] makes, instead of one for the run.
-    pub fn is_per_attempt(&self) -> bool {
-        matches!(self, Self::BuiltIn(template) if template.name == atif::NAME)
+    /// Writes the report to the file `out`, and returns the files written. For `atif`, which has a document for each
+    /// attempt, `out` is a folder.
+    pub fn write(&self, run: &StoredRun, record: &Record, out: &Path) -> Result<Vec<PathBuf>> {
+        if matches!(self, Self::BuiltIn(template) if template.name == atif::NAME) {
+            return atif::write_each(run, record, out);
+        }
+        write_file(out, &self.render(run, record)?)?;
+        Ok(vec![out.to_owned()])
     }
 }
