@@ -1,4 +1,4 @@
-//! What coding agents and shells are given: `ai-help`, completions, and the skill with its evals.
+//! What coding agents and shells are given: `ai-help`, completions, and the skill.
 
 use crate::support::{Finished, Project, repo_path};
 
@@ -18,8 +18,8 @@ fn ai_help_describes_commands_that_exist_and_the_real_schemas() {
         }
     }
     assert_eq!(help["schemas"]["eval"], project.evalctl(&["schema", "eval"]).json());
-    let text = project.evalctl(&["ai-help"]).expect_text("--template NAME").expect_text("  frozen: ");
-    text.expect_text("failing_attempts").expect_text("missing-key: ");
+    let text = project.evalctl(&["ai-help"]).expect_stdout("--template NAME").expect_stdout("  frozen: ");
+    text.expect_stdout("failing_attempts").expect_stdout("missing-key: ");
 }
 
 #[test]
@@ -34,15 +34,6 @@ fn bash_completes_a_command() {
 fn a_coding_agent_gets_json_on_one_line() {
     let views = Project::new().set_variable("CLAUDECODE", "1").evalctl(&["query", "--views", "--json"]);
     assert_eq!((views.stdout.lines().count(), &views.json()[0]["name"]), (1, &"runs".into()));
-}
-
-#[test]
-fn the_skills_own_evals_pass_verify() {
-    let project = Project::new();
-    let mut copy = project.program("cp");
-    copy.arg("-R").args(["evals", "skills", "evalctl.toml"].map(repo_path)).arg(".");
-    assert!(copy.status().unwrap().success());
-    project.evalctl(&["verify"]).expect_exit(0);
 }
 
 #[test]

@@ -78,7 +78,7 @@ fn only_a_clear_regression_fails_and_all_that_differed_is_named() {
     let project = repository();
     recorded(&project, 0, "pppppppp");
     Run::at(1).eval("median", &[("control", "pppppppf")]).save(&project.root());
-    project.evalctl(&["compare", "--check"]).expect_exit(0).expect_text("can't tell yet");
+    project.evalctl(&["compare", "--check"]).expect_exit(0).expect_stdout("can't tell yet");
 
     let worse = Run::at(2).eval("median", &[("control", "ffffffff")]).eval("new", &[("control", "p")]).with(|record| {
         record.harnesses[0].version = Some("2.0".into());
@@ -93,20 +93,20 @@ fn only_a_clear_regression_fails_and_all_that_differed_is_named() {
     project
         .evalctl(&["compare", "--check"])
         .expect_exit(1)
-        .expect_text("1 regression")
-        .expect_text("check frozen tests 8/8 → 0/8")
-        .expect_text("harness / version: 1.0 → 2.0")
-        .expect_text("harness / served model: model-1 → model-1b")
-        .expect_text("environment control / workspace: w1 → w2")
-        .expect_text("image digest: only after (abc)")
-        .expect_text("eval new: only after");
+        .expect_stdout("1 regression")
+        .expect_stdout("check frozen tests 8/8 → 0/8")
+        .expect_stdout("harness / version: 1.0 → 2.0")
+        .expect_stdout("harness / served model: model-1 → model-1b")
+        .expect_stdout("environment control / workspace: w1 → w2")
+        .expect_stdout("image digest: only after (abc)")
+        .expect_stdout("eval new: only after");
 }
 
 #[test]
 fn runs_on_two_models_are_compared_and_unrelated_runs_pass_no_check() {
     let project = Project::new();
     let old = Run::at(0).eval("median", &[("control", "ffffffff")]).save(&project.root()).run_id;
-    project.evalctl(&["compare"]).expect_exit(2).expect_text("evalctl record");
+    project.evalctl(&["compare"]).expect_exit(2).expect_stderr("evalctl record");
 
     let upgraded = Run::at(1).eval("median", &[("control", "pppppppp")]).with(|record| {
         (record.harnesses[0].id, record.harnesses[0].model) = ("agent:model-2".into(), Some("model-2".into()));
@@ -114,8 +114,8 @@ fn runs_on_two_models_are_compared_and_unrelated_runs_pass_no_check() {
         record.attempts.iter_mut().for_each(|attempt| attempt.harness = "agent:model-2".into());
     });
     upgraded.save(&project.root());
-    project.evalctl(&["compare", &old]).expect_exit(0).expect_text("1 fix").expect_text("model: model-1 → model-2");
+    project.evalctl(&["compare", &old]).expect_exit(0).expect_stdout("1 fix").expect_stdout("model: model-1 → model-2");
 
     let other = Run::at(2).eval("other", &[("control", "p")]).save(&project.root()).run_id;
-    project.evalctl(&["compare", &old, &other, "--check"]).expect_exit(2).expect_text("Nothing to compare");
+    project.evalctl(&["compare", &old, &other, "--check"]).expect_exit(2).expect_stdout("Nothing to compare");
 }

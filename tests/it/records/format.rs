@@ -52,5 +52,5 @@ fn the_sample_of_format_1_opens_whole_and_fits_the_schema() {
         assert!(attempt["transcript"].as_array().unwrap().iter().all(|event| event["type"] != "raw"));
     }
     assert_eq!(project.evalctl(&["query", "lift", "--json"]).json()[0]["verdict"], "helped");
-    project.evalctl(&["history"]).expect_exit(0).expect_text("5/5 helped");
+    project.evalctl(&["history"]).expect_exit(0).expect_stdout("5/5 helped");
 }

@@ -16,7 +16,7 @@ fn a_result_is_stale_while_any_of_its_inputs_differs() {
     let files =
         [("evalctl.toml", SETTINGS), ("a.eval.toml", EVAL), ("fixture/a.txt", "a"), ("careful/SKILL.md", SKILL)];
     files.iter().for_each(|(path, content)| _ = project.write(path, content));
-    project.evalctl(&["history", "--check"]).expect_exit(0).expect_text("no result yet");
+    project.evalctl(&["history", "--check"]).expect_exit(0).expect_stdout("no result yet");
     project.evalctl(&["run"]).expect_exit(0);
     project.evalctl(&["record"]).expect_exit(0);
 
@@ -28,10 +28,10 @@ fn a_result_is_stale_while_any_of_its_inputs_differs() {
     ];
     for ((path, content), (from, to, named)) in files.into_iter().zip(edits) {
         project.write(path, content.replace(from, to));
-        project.evalctl(&["history", "--check"]).expect_exit(1).expect_text(named);
+        project.evalctl(&["history", "--check"]).expect_exit(1).expect_stdout(named);
         project.evalctl(&["history"]).expect_exit(0);
         project.write(path, content);
-        project.evalctl(&["history", "--check"]).expect_exit(0).expect_text("0 stale");
+        project.evalctl(&["history", "--check"]).expect_exit(0).expect_stdout("0 stale");
     }
 
     project.write("careful/SKILL.md", SKILL.replace("Takes", "Takes great"));
@@ -42,7 +42,7 @@ fn a_result_is_stale_while_any_of_its_inputs_differs() {
     project.evalctl(&["history", "--check", "--recorded"]).expect_exit(1);
 
     project.write("a.eval.toml", "promt = 1");
-    project.evalctl(&["history"]).expect_exit(0).expect_text("stale results are not marked");
+    project.evalctl(&["history"]).expect_exit(0).expect_stderr("stale results are not marked");
     project.evalctl(&["history", "--check"]).expect_exit(2);
 }
 
@@ -57,15 +57,15 @@ fn only_mixed_outcomes_under_the_same_inputs_are_flaky() {
     run(2, "ff", "pp").with(|record| record.rehearsal = true).save(&project.root());
     project.write(".history/broken.json", "{");
 
-    let history = project.evalctl(&["history", "--json"]).expect_exit(0).expect_text("broken.json is damaged").json();
+    let history = project.evalctl(&["history", "--json"]).expect_exit(0).expect_stderr("broken.json is damaged").json();
 
     let [fixed, flaky] = [&history["evals"][0], &history["evals"][1]];
     assert_eq!([&fixed["flaky"], &flaky["flaky"], &flaky["run_count"]], [&json!(false), &json!(true), &json!(2)]);
     project
         .evalctl(&["history", "--filter", "flaky"])
-        .expect_text("passed 2 of 3 with the same inputs")
-        .expect_text("0/1, 1 error");
-    project.evalctl(&["history", "-n", "1"]).expect_text("and 1 earlier run").expect_text("0 flaky");
-    project.evalctl(&["history", "--runs"]).expect_text("rehearsal");
+        .expect_stdout("passed 2 of 3 with the same inputs")
+        .expect_stdout("0/1, 1 error");
+    project.evalctl(&["history", "-n", "1"]).expect_stdout("and 1 earlier run").expect_stdout("0 flaky");
+    project.evalctl(&["history", "--runs"]).expect_stdout("rehearsal");
     project.evalctl(&["history", "--filter", "nothing"]).expect_exit(2);
 }

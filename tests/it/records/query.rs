@@ -39,7 +39,7 @@ fn the_views_hold_results_and_no_rehearsal() {
     assert_eq!([&lift["lift"], &lift["runs"], &lift["run_id"]], [&json!(0.8), &json!(2), &json!(newest)]);
     let effort = &rows(&project, "effort")[1];
     assert_eq!([&effort["attempts"], &effort["tokens"], &effort["usd"]], [&json!(10), &json!(1090.0), &json!(0.023)]);
-    project.evalctl(&["query", "lift"]).expect_text("with-skill").expect_text("(1 row)");
+    project.evalctl(&["query", "lift"]).expect_stdout("with-skill").expect_stdout("(1 row)");
 }
 
 #[test]
@@ -97,7 +97,7 @@ fn the_cache_follows_the_records_and_survives_damage() {
     }
 
     project.write(&format!(".evalctl/runs/{first}/record.json"), "{");
-    project.evalctl(&["query", "runs"]).expect_exit(0).expect_text("is damaged").expect_text("(1 row)");
+    project.evalctl(&["query", "runs"]).expect_exit(0).expect_stderr("is damaged").expect_stdout("(1 row)");
     assert_eq!(count(&project, "checks"), 20);
 }
 
@@ -111,7 +111,7 @@ fn standard_input_is_read_by_its_byte_order_mark_and_no_code_page_is_guessed() {
     let utf16: Vec<u8> = "\u{feff}SELECT 'é' AS a".encode_utf16().flat_map(u16::to_le_bytes).collect();
 
     assert_eq!(query(&utf16).expect_exit(0).stdout, "a\né\n");
-    query(b"SELECT\n'caf\xe9'").expect_exit(2).expect_text("standard input:2").expect_text("as UTF-8");
+    query(b"SELECT\n'caf\xe9'").expect_exit(2).expect_stderr("standard input:2").expect_stderr("as UTF-8");
 }
 
 #[test]

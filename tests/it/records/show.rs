@@ -55,13 +55,13 @@ fn the_block_explains_unused_skills_tools_hosts_and_questions() {
 
     project
         .evalctl(&["show"])
-        .expect_text("never used: agents choose a skill by the `description` in its SKILL.md")
-        .expect_text("MCP server docs: offered unknown, used 1 of 1")
-        .expect_text("search: 3 calls, 1 error, 2.4 KB of results")
-        .expect_text("never called: fetch")
-        .expect_text("allow = [\"example.com\"]")
-        .expect_text("with-skill: won 1, lost 0, tied 1")
-        .expect_text("the agent timed out (attempt 4)");
+        .expect_stdout("never used: agents choose a skill by the `description` in its SKILL.md")
+        .expect_stdout("MCP server docs: offered unknown, used 1 of 1")
+        .expect_stdout("search: 3 calls, 1 error, 2.4 KB of results")
+        .expect_stdout("never called: fetch")
+        .expect_stdout("allow = [\"example.com\"]")
+        .expect_stdout("with-skill: won 1, lost 0, tied 1")
+        .expect_stdout("the agent timed out (attempt 4)");
 }
 
 #[test]
@@ -78,9 +78,9 @@ fn the_block_fits_a_narrow_terminal_and_shrinks_for_a_coding_agent() {
         assert!(text.lines().all(|line| console::measure_text_width(line) <= columns), "{text}");
         assert!(text.contains("9/10") && text.contains("5/10"), "{text}");
     }
-    let compact = project.set_variable("CLAUDECODE", "1").evalctl(&["show"]).expect_text("with-skill helped").stdout;
+    let compact = project.set_variable("CLAUDECODE", "1").evalctl(&["show"]).expect_stdout("with-skill helped").stdout;
     assert!(compact.len() < wide.len() && !compact.contains("\n\n") && !compact.contains('█'), "{compact}");
-    project.set_variable("EVALCTL_COMPACT", "0").evalctl(&["show"]).expect_text("\n\n");
+    project.set_variable("EVALCTL_COMPACT", "0").evalctl(&["show"]).expect_stdout("\n\n");
 }
 
 #[test]
@@ -88,7 +88,7 @@ fn a_rehearsal_claims_no_lift() {
     let project = Project::new();
     Run::at(0).eval("median", &ARMS).with(|record| record.rehearsal = true).save(&project.root());
     for args in [&["show"][..], &["report", "-t", "markdown"], &["report", "-t", "table"], &["report", "-t", "junit"]] {
-        let text = project.evalctl(args).expect_text("rehearsal").stdout;
+        let text = project.evalctl(args).expect_stdout("rehearsal").stdout;
         assert!(!text.contains("helped") && !text.contains("Effort"), "{text}");
     }
 }
@@ -102,7 +102,7 @@ fn the_advice_after_a_run_works_from_where_the_user_is() {
     let run = project.evalctl(&["run", "my evals"]).expect_exit(1);
 
     let advice = run.stdout.lines().last().unwrap().replace("evalctl", env!("CARGO_BIN_EXE_evalctl"));
-    Finished::from(project.program("sh").args(["-c", &advice]).output().unwrap()).expect_text("FAIL attempt 1");
+    Finished::from(project.program("sh").args(["-c", &advice]).output().unwrap()).expect_stdout("FAIL attempt 1");
 }
 
 #[test]
@@ -116,15 +116,15 @@ fn an_attempt_shows_its_steps_as_harmless_text() {
 
     let shown = project.evalctl(&["show", "latest", "1"]).expect_exit(0);
     assert!(!shown.stdout.contains('\x1b') && !shown.stdout.lines().any(|line| line.trim_start().starts_with("::")));
-    shown.expect_text("$ ls").expect_text("88 more lines").expect_text("+new").expect_text("fail frozen tests");
+    shown.expect_stdout("$ ls").expect_stdout("88 more lines").expect_stdout("+new").expect_stdout("fail frozen tests");
 
     project
         .evalctl(&["show", "latest", "1", "--transcript", "--full"])
-        .expect_text("file50")
-        .expect_text("of_a_later_version");
+        .expect_stdout("file50")
+        .expect_stdout("of_a_later_version");
     assert!(!project.evalctl(&["show", "latest", "1", "--diff"]).stdout.contains("Transcript"));
     assert_eq!(project.evalctl(&["show", "latest", "1", "--json"]).json()["transcript"][3]["command"], "ls");
-    project.evalctl(&["show", "--attempts"]).expect_text("provider p answered 529");
+    project.evalctl(&["show", "--attempts"]).expect_stdout("provider p answered 529");
     let error = project.evalctl(&["show", "latest", "99", "--json"]).expect_exit(2).json();
     assert_eq!(error["error"]["code"], "not-found");
 }
@@ -137,7 +137,7 @@ fn record_warns_of_a_global_ignore_and_its_advice_works() {
     std::fs::write(project.home().join(".config/git/ignore"), ".history/\n").unwrap();
     let id = Run::at(0).eval("median", &ARMS).save_with(&project.root(), &conversation(), "a\r\n").run_id;
 
-    project.evalctl(&["record"]).expect_exit(0).expect_text("git ignores .history/").expect_text("`!.history/`");
+    project.evalctl(&["record"]).expect_exit(0).expect_stderr("git ignores .history/").expect_stderr("`!.history/`");
     project.write(".gitignore", "!.history/\n");
     assert_eq!(project.evalctl(&["record"]).expect_exit(0).stderr, "");
 

@@ -7,7 +7,7 @@ use crate::support::{Finished, Project, repo_path};
 
 const HOSTILE: &str = "a<b>&\"'|]]>,%0A:\u{0}\u{1b}[2J\u{ffff}\n::error::x <!channel> ##[error]";
 
-fn hostile_project() -> Project {
+pub fn hostile_project() -> Project {
     let project = Project::new();
     let run = Run::at(0).eval(HOSTILE, &[("control", "pfe")]).with(|record| {
         let attempt = &mut record.attempts[1];
@@ -64,7 +64,11 @@ fn a_template_is_read_by_its_byte_order_mark_and_no_code_page_is_guessed() {
     project.write("wide.txt", utf16).write("latin.txt", b"fine\ncaf\xe9");
 
     assert_eq!(report(&project, "wide.txt"), "é 3\n");
-    project.evalctl(&["report", "-t", "latin.txt"]).expect_exit(2).expect_text("latin.txt:2").expect_text("as UTF-8");
+    project
+        .evalctl(&["report", "-t", "latin.txt"])
+        .expect_exit(2)
+        .expect_stderr("latin.txt:2")
+        .expect_stderr("as UTF-8");
 }
 
 #[test]
@@ -113,8 +117,8 @@ fn a_users_template_gets_shortcuts_and_is_escaped_by_its_extension() {
     assert_eq!(serde_json::from_str::<Value>(&report(&project, "r.json")).unwrap()["why"], HOSTILE);
 
     project.write("typo.j2", "fine\n{{ pas_rate }}");
-    project.evalctl(&["report", "-t", "typo.j2"]).expect_exit(2).expect_text("typo.j2:2").expect_text("pas_rate");
-    project.evalctl(&["report", "-t", "junti"]).expect_exit(2).expect_text("junit");
+    project.evalctl(&["report", "-t", "typo.j2"]).expect_exit(2).expect_stderr("typo.j2:2").expect_stderr("pas_rate");
+    project.evalctl(&["report", "-t", "junti"]).expect_exit(2).expect_stderr("junit");
 }
 
 #[test]
@@ -128,18 +132,4 @@ fn atif_folds_each_result_into_the_step_that_called_it() {
     assert_eq!(steps[1]["tool_calls"][1]["arguments"], json!({ "input": "stats.py" }));
     assert_eq!(steps[1]["observation"]["results"][1]["source_call_id"], "b");
     assert_eq!(trajectory["final_metrics"]["total_prompt_tokens"], 2050);
-}
-
-#[test]
-#[ignore = "slow tier: scripts/test --all"]
-fn harbors_own_validator_accepts_the_trajectories() {
-    let project = hostile_project();
-    project.evalctl(&["report", "-t", "atif", "--out", "atif"]).expect_exit(0);
-    project.write("broken.json", project.read("atif/1/trajectory.json").replace("\"step_id\": 2", "\"step_id\": 7"));
-    let python = std::env::var("EVALCTL_TEST_HARBOR_PYTHON").expect("scripts/test --all installs Harbor");
-
-    for (file, code) in [("atif/1/trajectory.json", 0), ("broken.json", 1)] {
-        let validated = project.program(&python).args(["-m", "harbor.utils.trajectory_validator", file]).output();
-        Finished::from(validated.unwrap()).expect_exit(code);
-    }
 }

@@ -20,7 +20,7 @@ fn the_server_only_reads_and_only_for_its_own_names() {
     );
 
     let port = studio.address.rsplit(':').next().unwrap();
-    project.evalctl(&["studio", "--port", port]).expect_exit(2).expect_text("--port 0");
+    project.evalctl(&["studio", "--port", port]).expect_exit(2).expect_stderr("--port 0");
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn a_static_build_has_no_dead_link_no_trace_and_no_host_path() {
 fn a_build_replaces_only_an_earlier_build() {
     let project = fixture::project();
     project.write("mine/runs/notes.txt", "kept");
-    project.evalctl(&["studio", "build", "--out", "mine"]).expect_exit(2).expect_text("new or empty folder");
+    project.evalctl(&["studio", "build", "--out", "mine"]).expect_exit(2).expect_stderr("new or empty folder");
     assert_eq!(project.read("mine/runs/notes.txt"), "kept");
 
     let folder = site::build(&project);
