@@ -1,15 +1,19 @@
 //! The one choice of cryptography for every TLS connection.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use rustls::NamedGroup;
 use rustls::crypto::CryptoProvider;
 
 /// The process's provider, installed on first use.
 pub fn provider() -> Arc<CryptoProvider> {
-    // This fails only when one is installed already.
-    let _ = ring().install_default();
-    CryptoProvider::get_default().cloned().unwrap_or_else(|| Arc::new(ring()))
+    static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
+        let provider = ring();
+        // Libraries that make their own connections take the installed one. This fails only if there is one already.
+        let _ = provider.clone().install_default();
+        Arc::new(provider)
+    });
+    PROVIDER.clone()
 }
 
 /// Clients send their first key for X25519. Preferring another group would cost each handshake a second round.

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use evalctl::internal::harness::Catalog;
-use evalctl::internal::model::meter::{Meter, Reading};
+use evalctl::internal::model::meter::Meter;
 use evalctl::internal::model::{Prices, Wire};
 use evalctl::internal::record::transcript::Event;
 use evalctl::internal::relay::frame::Frame;
@@ -38,7 +38,7 @@ pub fn event_streams(input: &[u8]) {
     static AGENTS: LazyLock<Catalog> = LazyLock::new(Catalog::builtin);
     for wire in WIRES {
         let read = |size: usize| {
-            let mut meter = Meter::new(Some(wire));
+            let mut meter = Meter::new(Some(wire), None);
             input.chunks(size).for_each(|chunk| meter.push(chunk));
             meter.finish();
             meter.reading().clone()
@@ -53,8 +53,11 @@ pub fn event_streams(input: &[u8]) {
 /// No reply makes a cost that is negative or no number, which would lift a budget.
 pub fn usage(input: &[u8]) {
     static PRICES: LazyLock<Prices> = LazyLock::new(Prices::builtin);
-    let Ok(reply) = serde_json::from_slice(input) else { return };
-    for reading in WIRES.map(|wire| Reading::of(wire, &reply)) {
+    for wire in WIRES {
+        let mut meter = Meter::new(Some(wire), Some("application/json"));
+        meter.push(input);
+        meter.finish();
+        let reading = meter.reading();
         let Some(tokens) = reading.tokens else { continue };
         for usd in reading.usd.into_iter().chain(PRICES.usd(reading.model.as_deref(), None, &tokens)) {
             let usage = tokens.with_cost(Some(usd));

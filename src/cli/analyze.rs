@@ -5,9 +5,8 @@ use clap::CommandFactory;
 
 use super::{Cli, Context, Output};
 use crate::error::{Code, Error};
-use crate::gateway::{Gateway, Network};
-use crate::model::client::{Client, Request};
-use crate::model::{Keys, Pairing, Prices, Providers, require_consent};
+use crate::gateway::{Client, Gateway, Network};
+use crate::model::{Keys, Pairing, Prices, Providers, Question, require_consent};
 use crate::record::store::{LATEST, Store, StoredRun};
 use crate::record::{Analysis, FORMAT, Record, RunState, Usage};
 use crate::report::View;
@@ -72,8 +71,12 @@ pub async fn after_run(
     output: Output,
 ) -> Option<Analysis> {
     let is_result = !record.rehearsal && record.state == RunState::Finished && record.passed + record.failed > 0;
-    let model = project.analysis.model.as_ref().filter(|_| is_result)?;
-    let (budget, spent) = (record.settings.budget, record.usage.unwrap_or(Usage::ZERO));
+    if !is_result {
+        return None;
+    }
+    let model = project.analysis.model.as_ref()?;
+    let budget = record.settings.budget;
+    let spent = record.usage.unwrap_or(Usage::ZERO);
     if budget.usd.is_some_and(|most| spent.usd.is_none_or(|usd| usd >= most))
         || budget.tokens.is_some_and(|most| spent.tokens() >= most)
     {
@@ -87,20 +90,21 @@ pub async fn after_run(
 }
 
 async fn ask(project: &Project, model: &str, record: &Record, consent: &[String]) -> Result<Analysis> {
-    let (providers, keys) = (Providers::of(project)?, Keys::load(&project.root)?);
-    let (provider, _) = Client::resolve(model, &providers)?;
+    let providers = Providers::of(project)?;
+    let keys = Keys::load(&project.root)?;
+    let (provider, _) = providers.resolve(model)?;
     let pairing = keys.credential(provider, false)?.map(|credential| Pairing::of_provider(provider, &credential));
     require_consent(pairing.as_slice(), consent)?;
     let gateway = Gateway::new(Network::of_host(), Prices::of(project), Budget::default())?;
 
     let digest = Digest::of(record);
-    let request = Request {
+    let question = Question {
         system: analysis::INSTRUCTIONS.into(),
         text: keys.redactor(&providers, []).redact(&digest.text()).into_owned(),
         schema: Some(analysis::reply_schema()),
-        ..Request::default()
+        ..Question::default()
     };
-    let reply = Client::new(model, &providers, &keys, &gateway)?.ask(&request).await;
+    let reply = Client::new(model, &providers, &keys, &gateway)?.ask(&question).await;
     let reply = reply.map_err(|failure| Error::new(Code::Provider, failure.to_string()))?;
     if let Some(why) = reply.unfinished {
         return Err(Error::new(Code::Provider, format!("the model's reply is not whole: {why}")).into());

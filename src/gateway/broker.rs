@@ -6,8 +6,9 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::policy::{Policy, Reach, Target};
-use super::{Phase, token};
+use super::token::token;
 use crate::error::{Code, Error};
+use crate::record::NetworkPhase as Phase;
 use crate::spec::{self, Secret};
 
 pub(super) struct BrokeredSecret {

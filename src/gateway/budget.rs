@@ -1,39 +1,11 @@
 //! Budgets in tokens and dollars.
 
-use std::fmt;
 use std::sync::Mutex;
 
-use super::{Halt, lock};
+use super::halt::{Halt, Limit, Scope};
+use super::lock::lock;
 use crate::record::Usage;
 use crate::spec::Budget;
-
-/// Whose budget it is.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Scope {
-    Attempt,
-    Run,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Limit {
-    Tokens(u64),
-    Usd(f64),
-}
-
-impl fmt::Display for Scope {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(if *self == Scope::Run { "run" } else { "attempt" })
-    }
-}
-
-impl fmt::Display for Limit {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Limit::Tokens(tokens) => write!(out, "{tokens} tokens"),
-            Limit::Usd(usd) => write!(out, "${usd}"),
-        }
-    }
-}
 
 /// A budget, and what has been spent of it.
 #[derive(Debug)]
@@ -52,11 +24,20 @@ impl Ledger {
     /// Fails once the budget is spent.
     pub fn check(&self) -> Result<(), Halt> {
         let (tokens, nanodollars) = *lock(&self.spent);
-        let by_tokens = self.budget.tokens.filter(|limit| tokens >= *limit).map(Limit::Tokens);
-        let by_cost = self.budget.usd.filter(|limit| nanodollars >= to_nanodollars(*limit)).map(Limit::Usd);
-        by_cost.or(by_tokens).map_or(Ok(()), |limit| Err(Halt::Budget { scope: self.scope, limit }))
+        if let Some(most) = self.budget.usd
+            && nanodollars >= to_nanodollars(most)
+        {
+            return Err(Halt::Budget { scope: self.scope, limit: Limit::Usd(most) });
+        }
+        if let Some(most) = self.budget.tokens
+            && tokens >= most
+        {
+            return Err(Halt::Budget { scope: self.scope, limit: Limit::Tokens(most) });
+        }
+        Ok(())
     }
 
+    /// Adds what was spent outside this gateway, such as before a resume. Its own calls are charged as they stream.
     pub fn charge(&self, usage: &Usage) {
         self.revise(&Usage::ZERO, usage);
     }

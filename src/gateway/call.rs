@@ -4,34 +4,53 @@
 use std::io;
 use std::sync::Arc;
 
-use http::StatusCode;
+use http::Response;
+use http::header::CONTENT_TYPE;
+use hyper::body::Incoming;
 
-use super::lock;
-use super::session::State;
+use super::grant::Grant;
+use super::lock::lock;
+use super::message::one_line;
+use super::state::State;
 use crate::model::Wire;
-use crate::model::meter::Meter;
+use crate::model::meter::{Meter, Tokens};
 use crate::record::{CallEnd, ModelCall, Usage};
 
-const MAX_ERROR_CHARS: usize = 300;
+/// What is known of a model call before it leaves.
+#[derive(Clone, Default)]
+pub(super) struct Outgoing {
+    pub model: Option<String>,
+    pub wire: Option<Wire>,
+    pub bytes: usize,
+}
 
 pub(super) struct Call {
     state: Arc<State>,
+    /// Its place in the journal.
     index: usize,
+    outgoing: Outgoing,
     meter: Meter,
-    requested_model: Option<String>,
-    free: bool,
+    is_billed: bool,
     charged: Option<Usage>,
 }
 
 impl Call {
-    pub fn begin(state: &Arc<State>, call: ModelCall, wire: Option<Wire>, free: bool) -> Call {
-        let requested_model = call.requested_model.clone();
-        let index = lock(&state.journal).begin(call);
-        Call { state: state.clone(), index, meter: Meter::new(wire), requested_model, free, charged: None }
+    pub fn begin(state: &Arc<State>, grant: &Grant, outgoing: Outgoing) -> Call {
+        let index = lock(&state.journal).begin(ModelCall {
+            provider: grant.provider.name.clone(),
+            requested_model: outgoing.model.clone(),
+            request_bytes: outgoing.bytes as u64,
+            ..ModelCall::default()
+        });
+        let meter = Meter::new(outgoing.wire, None);
+        Call { state: state.clone(), index, outgoing, meter, is_billed: grant.is_billed(), charged: None }
     }
 
-    pub fn answered(&self, status: StatusCode) {
-        self.note(|call| call.status = Some(status.as_u16()));
+    /// The reply's head has come, and says how its body is to be read.
+    pub fn answered(&mut self, response: &Response<Incoming>) {
+        let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        self.meter = Meter::new(self.outgoing.wire, content_type);
+        self.note(|call| call.status = Some(response.status().as_u16()));
     }
 
     pub fn read(&mut self, chunk: &[u8]) {
@@ -51,25 +70,36 @@ impl Call {
         self.fail_unless_ended(end, &error.to_string());
     }
 
-    pub fn end(self, end: CallEnd, error: Option<&str>) {
-        self.note(|call| (call.end, call.error) = (end, error.map(one_line)));
+    pub fn end(self, end: CallEnd, error: &str) {
+        self.note(|call| {
+            call.end = end;
+            call.error = Some(one_line(error));
+        });
     }
 
     fn fail_unless_ended(self, end: CallEnd, error: &str) {
         let reading = self.meter.reading();
         if !reading.finished && reading.error.is_none() {
-            self.end(end, Some(error));
+            self.end(end, error);
         }
     }
 
+    fn cost(&self, tokens: &Tokens) -> Option<f64> {
+        if !self.is_billed {
+            return Some(0.0);
+        }
+        let reading = self.meter.reading();
+        let listed = || self.state.shared.prices.usd(reading.model.as_deref(), self.outgoing.model.as_deref(), tokens);
+        reading.usd.or_else(listed)
+    }
+
     fn account(&mut self) {
-        let (reading, gateway) = (self.meter.reading(), &self.state.gateway);
-        let usage = reading.tokens.map(|tokens| {
-            let listed = || gateway.prices().usd(reading.model.as_deref(), self.requested_model.as_deref(), &tokens);
-            tokens.with_cost(if self.free { Some(0.0) } else { reading.usd.or_else(listed) })
-        });
-        if let Some(usage) = usage.filter(|_| usage != self.charged) {
-            for ledger in [gateway.ledger(), &self.state.ledger] {
+        let reading = self.meter.reading();
+        let usage = reading.tokens.map(|tokens| tokens.with_cost(self.cost(&tokens)));
+        if usage != self.charged
+            && let Some(usage) = usage
+        {
+            for ledger in [&self.state.shared.ledger, &self.state.ledger] {
                 ledger.revise(&self.charged.unwrap_or(Usage::ZERO), &usage);
             }
             self.charged = Some(usage);
@@ -98,10 +128,4 @@ impl Drop for Call {
     fn drop(&mut self) {
         lock(&self.state.journal).close(self.index);
     }
-}
-
-/// A short line of plain text from what a server said.
-pub(super) fn one_line(text: &str) -> String {
-    let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
-    words.flat_map(|word| [" ", word]).skip(1).flat_map(str::chars).take(MAX_ERROR_CHARS).collect()
 }

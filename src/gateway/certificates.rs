@@ -1,4 +1,4 @@
-//! The run's certificate authority. Its key never leaves memory.
+//! The gateway's certificate authority. Its key never leaves memory.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -12,7 +12,8 @@ use rcgen::{
 use rustls::ServerConfig;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 
-use super::lock;
+use super::lock::lock;
+use super::token::token;
 
 /// A secret with wildcard hosts lets the sandbox ask for any number of names.
 const MAX_CACHED_HOSTS: usize = 256;
@@ -24,7 +25,7 @@ pub struct Authority {
 
 impl Authority {
     pub fn new() -> Result<Authority> {
-        let mut params = params(&super::token("ca"), Vec::new())?;
+        let mut params = params(&token("ca"), Vec::new())?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         Ok(Authority { issuer: CertifiedIssuer::self_signed(params, KeyPair::generate()?)?, servers: Mutex::default() })

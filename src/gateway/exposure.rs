@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use aho_corasick::AhoCorasick;
 use serde_json::Value;
 
-use super::lock;
+use super::lock::lock;
 use crate::record::{Exposure, ExposureKind, Fact};
 
 const PASSAGE_LETTERS: usize = 48;

@@ -10,9 +10,15 @@ use hyper::body::Incoming;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
+use super::account::{Account, Accounts};
 use super::body::{self, Body, refusal};
-use super::{Access, Account, Halt, lock, token};
-use crate::model::{Credential, Redactor};
+use super::halt::Halt;
+use super::headers::scrub_headers;
+use super::lock::lock;
+use super::token::token;
+use super::upstream::{Access, Upstream};
+use crate::error::Error;
+use crate::model::{Credential, CredentialKind, Provider, Redactor};
 
 const AUTH_HEADERS: [&str; 4] = ["authorization", "x-api-key", "x-goog-api-key", "api-key"];
 /// With these, a sandbox could make a good key look rejected, or bill another of the account's projects.
@@ -30,7 +36,11 @@ pub(super) enum Presented {
 }
 
 pub(super) struct Grant {
-    pub access: Access,
+    /// The provider, with the upstream's address as its endpoint.
+    pub provider: Provider,
+    /// What the placeholder stands for.
+    pub credential: Option<Credential>,
+    upstream: Upstream,
     pub account: Arc<Account>,
     pub placeholder: String,
     /// Each stand-in, with its real token.
@@ -39,9 +49,39 @@ pub(super) struct Grant {
 }
 
 impl Grant {
-    pub fn new(account: Arc<Account>, access: Access) -> Grant {
-        let redactor = Mutex::new(Redactor::new(access.credential.as_ref().and_then(Credential::redactable)));
-        Grant { access, account, placeholder: token("key"), tokens: Mutex::default(), redactor }
+    pub fn new(access: Access, accounts: &Accounts) -> Result<Grant, Error> {
+        let account = accounts.of(&access);
+        let Access { mut provider, upstream } = access;
+        let credential = match &upstream {
+            Upstream::Live(credential) => credential.clone(),
+            Upstream::Scripted(address) => {
+                provider = provider.with_base_url(&format!("http://{address}"))?;
+                // A made-up key lets a rehearsal take the same steps as a live call.
+                Some(Credential {
+                    kind: CredentialKind::ApiKey,
+                    variable: "rehearsal".into(),
+                    value: token("rehearsal").into(),
+                })
+            }
+        };
+        let redactor = Mutex::new(Redactor::new(credential.as_ref().and_then(Credential::redactable)));
+        Ok(Grant {
+            provider,
+            credential,
+            upstream,
+            account,
+            placeholder: token("key"),
+            tokens: Mutex::default(),
+            redactor,
+        })
+    }
+
+    /// Whether its calls cost money.
+    pub fn is_billed(&self) -> bool {
+        match self.upstream {
+            Upstream::Live(_) => true,
+            Upstream::Scripted(_) => false,
+        }
     }
 
     /// Scrubs the key and its tokens.
@@ -51,7 +91,7 @@ impl Grant {
 
     /// Replaces all auth headers with the real one, if any of them holds the placeholder or a stand-in.
     pub fn authorize(&self, headers: &mut HeaderMap) -> Option<Presented> {
-        let provider = &self.access.provider;
+        let provider = &self.provider;
         let mut offered = Vec::new();
         for name in AUTH_HEADERS.into_iter().chain([provider.header.as_str()]) {
             let values = headers.get_all(name).iter().filter_map(|value| value.to_str().ok()?.split(' ').next_back());
@@ -61,7 +101,7 @@ impl Grant {
         for name in ACCOUNT_HEADERS {
             headers.remove(name);
         }
-        let Some(credential) = &self.access.credential else { return Some(Presented::Key) };
+        let Some(credential) = &self.credential else { return Some(Presented::Key) };
         let (presented, (name, value)) = if offered.contains(&self.placeholder) {
             (Presented::Key, credential.header(provider))
         } else {
@@ -75,10 +115,10 @@ impl Grant {
         Some(presented)
     }
 
-    /// Marks the key for the whole run.
+    /// Marks the key as rejected, for everyone who uses it.
     pub fn reject(&self, status: u16, message: String) -> Halt {
-        let variable = self.access.credential.as_ref().map(|credential| credential.variable.clone());
-        let halt = Halt::KeyRejected { provider: self.access.provider.name.clone(), variable, status, message };
+        let variable = self.credential.as_ref().map(|credential| credential.variable.clone());
+        let halt = Halt::KeyRejected { provider: self.provider.name.clone(), variable, status, message };
         self.account.rejection.send_replace(Some(halt.clone()));
         halt
     }
@@ -90,7 +130,7 @@ impl Grant {
         let mut reply: Value = serde_json::from_slice(&bytes).unwrap_or_default();
         let mut tokens = lock(&self.tokens);
         let known = tokens.len();
-        for field in self.access.provider.exchange.iter().flat_map(|exchange| &exchange.tokens) {
+        for field in self.provider.exchange.iter().flat_map(|exchange| &exchange.tokens) {
             if let Some(Value::String(real)) = reply.get_mut(field) {
                 let stand_in = stand_in(real);
                 tokens.push((stand_in.clone(), std::mem::replace(real, stand_in).into()));
@@ -101,10 +141,10 @@ impl Grant {
         }
         let excess = tokens.len().saturating_sub(MAX_TOKENS);
         tokens.drain(..excess);
-        let key = self.access.credential.as_ref().and_then(Credential::redactable);
+        let key = self.credential.as_ref().and_then(Credential::redactable);
         let redactor = Redactor::new(tokens.iter().map(|(_, real)| real.expose_secret()).chain(key));
         redactor.redact_json(&mut reply);
-        body::scrub_headers(&mut head.headers, &redactor);
+        scrub_headers(&mut head.headers, &redactor);
         head.headers.remove(http::header::SET_COOKIE);
         head.extensions.clear();
         *lock(&self.redactor) = redactor;

@@ -2,9 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::Phase;
 use super::policy::Target;
-use crate::record::{CallEnd, HostContact, ModelCall, Traffic};
+use crate::record::{CallEnd, HostContact, ModelCall, NetworkPhase as Phase, Traffic};
 
 const MAX_HOSTS: usize = 200;
 const MAX_REMOVED_TOOLS: usize = 20;

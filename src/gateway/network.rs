@@ -130,9 +130,12 @@ impl Network {
     }
 
     fn proxy_for(&self, target: &Target, protocol: Protocol) -> Option<Intercept> {
+        if is_loopback_host(&target.host) {
+            return None;
+        }
         let scheme = if protocol == Protocol::Http { "http" } else { "https" };
         let uri: Uri = format!("{scheme}://{target}").parse().ok()?;
-        self.proxies.intercept(&uri).filter(|_| !is_loopback_host(&target.host))
+        self.proxies.intercept(&uri)
     }
 
     async fn dial_proxy(&self, proxy: &Intercept) -> Result<Stream> {
@@ -157,7 +160,10 @@ impl Network {
             .with_safe_default_protocol_versions()?
             .with_root_certificates(store.clone())
             .with_no_client_auth();
-        config.alpn_protocols = offer_h2.then(|| b"h2".to_vec()).into_iter().chain([b"http/1.1".to_vec()]).collect();
+        if offer_h2 {
+            config.alpn_protocols.push(b"h2".to_vec());
+        }
+        config.alpn_protocols.push(b"http/1.1".to_vec());
         let name = ServerName::try_from(host.to_owned())?;
         let stream = TlsConnector::from(Arc::new(config)).connect(name, stream).await;
         let stream = stream.context("TLS failed; if a company's CA signs this host, name it in SSL_CERT_FILE")?;

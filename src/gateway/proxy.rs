@@ -14,88 +14,20 @@ use hyper_util::server::conn::auto;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_rustls::TlsAcceptor;
-use tokio_util::sync::CancellationToken;
 
 use super::body::{self, Body, refusal};
-use super::broker::BrokeredSecret;
-use super::call::one_line;
-use super::grant::Grant;
-use super::network::{NotPublic, Protocol, Stream};
+use super::context::Context;
+use super::lock::lock;
+use super::network::{Protocol, Stream};
 use super::policy::{Reach, Target};
-use super::session::State;
-use super::upstream::{self, Route};
-use super::{Phase, lock, provider};
+use super::pool::Route;
+use super::{headers, provider, reply};
 use crate::model::Redactor;
 
 /// Followed by a provider's name, this path stands for that provider's origin.
 pub(super) const PROVIDER_ROUTE: &str = "/providers/";
 const TLS_HANDSHAKE: u8 = 0x16;
 const COPY_BUFFER_BYTES: usize = 64 << 10;
-
-/// A session in one phase.
-#[derive(Clone)]
-pub(super) struct Context {
-    pub state: Arc<State>,
-    pub phase: Phase,
-    pub ended: CancellationToken,
-}
-
-impl Context {
-    /// Runs `task` until the phase ends.
-    pub fn spawn(&self, task: impl Future + Send + 'static) {
-        let ended = self.ended.clone();
-        tokio::spawn(async move {
-            tokio::select! {
-                biased;
-                () = ended.cancelled() => {}
-                _ = task => {}
-            }
-        });
-    }
-
-    pub fn refuse(&self, target: &Target, reason: &str, fix: Option<String>) -> Response<Body> {
-        let advice = fix.as_ref().map(|fix| format!("; to open it, add {fix} to the eval's environment"));
-        let message = format!("{target} is refused: {reason}{}", advice.unwrap_or_default());
-        log::debug!("{message}");
-        lock(&self.state.journal).contact(target, self.phase, false, Some(reason.to_owned()), fix);
-        refusal(StatusCode::FORBIDDEN, &message)
-    }
-
-    fn refuse_unlisted(&self, target: &Target) -> Response<Body> {
-        self.refuse(target, "it is not in `allow`", Some(target.allow_line()))
-    }
-
-    /// Notes how reaching `target` went. A failure becomes the answer to the sandbox.
-    fn reached<T>(&self, target: &Target, result: Result<T>) -> Result<T, Box<Response<Body>>> {
-        if result.as_ref().is_err_and(|error| error.is::<NotPublic>()) {
-            return Err(Box::new(self.refuse(target, &NotPublic.to_string(), Some(target.allow_line()))));
-        }
-        let result = result.map_err(|error| one_line(&format!("{error:#}")));
-        lock(&self.state.journal).contact(target, self.phase, true, result.as_ref().err().cloned(), None);
-        result
-            .map_err(|problem| Box::new(refusal(StatusCode::BAD_GATEWAY, &format!("cannot reach {target}: {problem}"))))
-    }
-
-    fn grant_for(&self, target: &Target) -> Option<&Grant> {
-        self.state.grants.iter().find(|grant| target.port == 443 && grant.access.provider.hosts.contains(&target.host))
-    }
-
-    fn secrets_for<'a>(&'a self, target: &'a Target) -> impl Iterator<Item = &'a BrokeredSecret> {
-        self.state.secrets.iter().filter(|secret| secret.reach(self.phase, target).is_some())
-    }
-
-    /// How far `allow` and the secrets open `target`.
-    fn reach(&self, target: &Target) -> Option<Reach> {
-        let by_secrets = self.state.secrets.iter().filter_map(|secret| secret.reach(self.phase, target)).max();
-        self.state.reach(self.phase, target).max(by_secrets)
-    }
-}
-
-impl<F: Future + Send + 'static> hyper::rt::Executor<F> for Context {
-    fn execute(&self, task: F) {
-        self.spawn(task);
-    }
-}
 
 /// Held for as long as a connection, or a tunnel that it became, is open.
 type Slot = Arc<OwnedSemaphorePermit>;
@@ -138,7 +70,7 @@ async fn by_base_url(context: &Context, request: Request<Incoming>) -> Response<
         Some((context.state.grant(name)?, path))
     });
     match found {
-        Some((grant, path)) => provider::handle(context, grant, &grant.access.provider.hosts[0], path, request).await,
+        Some((grant, path)) => provider::handle(context, grant, &grant.provider.hosts[0], path, request).await,
         None => refusal(StatusCode::NOT_FOUND, "this is a proxy, and the path names none of this attempt's providers"),
     }
 }
@@ -173,7 +105,7 @@ async fn connect(context: &Context, target: Target, request: Request<Incoming>, 
 }
 
 async fn dial_tunnel(context: &Context, target: &Target, reach: Reach) -> Result<Stream, Box<Response<Body>>> {
-    let link = context.state.gateway.0.network.dial(target, reach, Protocol::Tunnel).await;
+    let link = context.state.shared.network.dial(target, reach, Protocol::Tunnel).await;
     context.reached(target, link.map(|link| link.stream))
 }
 
@@ -186,14 +118,15 @@ async fn open_tls(context: &Context, target: &Target, client: OnUpgrade, slot: S
     let mut client = BufReader::new(TokioIo::new(client.await?));
     if client.fill_buf().await?.first() != Some(&TLS_HANDSHAKE) {
         // Node sends plain HTTP through a tunnel too. It gets no key.
-        if let Some(reach) = context.reach(target).filter(|_| context.grant_for(target).is_none())
+        if context.grant_for(target).is_none()
+            && let Some(reach) = context.reach(target)
             && let Ok(mut server) = dial_tunnel(context, target, reach).await
         {
             splice(&mut (Box::new(client) as Stream), &mut server).await?;
         }
         return Ok(());
     }
-    let acceptor = TlsAcceptor::from(context.state.gateway.0.authority.server(&target.host)?);
+    let acceptor = TlsAcceptor::from(context.state.shared.authority.server(&target.host)?);
     let client = acceptor.accept(client).await.inspect_err(|error| {
         let reason = format!("the client ended the TLS handshake, and may not trust the gateway's CA: {error}");
         lock(&context.state.journal).contact(target, context.phase, true, Some(reason), None);
@@ -219,7 +152,9 @@ async fn secured(context: &Context, target: &Target, mut request: Request<Incomi
     drop(named);
     let secrets: Vec<_> = context.secrets_for(target).collect();
     let swapped = secrets.iter().filter(|secret| secret.swap(request.headers_mut())).count();
-    if let Some(grant) = context.grant_for(target).filter(|_| swapped == 0) {
+    if swapped == 0
+        && let Some(grant) = context.grant_for(target)
+    {
         return provider::handle(context, grant, &target.host, &path_of(&request), request).await;
     }
     let Some(reach) = context.reach(target) else { return context.refuse_unlisted(target) };
@@ -237,17 +172,19 @@ async fn forward(
     slot: Slot,
 ) -> Response<Body> {
     let path = path_of(&request);
-    let client = upstream::is_websocket(request.headers()).then(|| hyper::upgrade::on(&mut request));
-    upstream::remove_hop_headers(request.headers_mut());
+    let client = if headers::is_websocket(request.headers()) { Some(hyper::upgrade::on(&mut request)) } else { None };
+    headers::remove_hop_headers(request.headers_mut());
     if redactor.is_some() {
-        body::ask_uncompressed(request.headers_mut());
+        headers::ask_uncompressed(request.headers_mut());
     }
-    let sent = upstream::send(context, &route, &path, request.map(body::unchanged)).await;
+    let sent = context.send(&route, &path, request.map(body::unchanged)).await;
     let mut response = match context.reached(&route.target, sent) {
         Ok(response) => response,
         Err(refusal) => return *refusal,
     };
-    if let Some(client) = client.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
+    if let Some(client) = client
+        && response.status() == StatusCode::SWITCHING_PROTOCOLS
+    {
         context.spawn(relay_websocket(
             client,
             hyper::upgrade::on(&mut response),
@@ -257,9 +194,9 @@ async fn forward(
     }
     *response.version_mut() = Version::HTTP_11;
     match redactor {
-        Some(redactor) => body::scrubbed(response, &redactor, None),
+        Some(redactor) => reply::scrubbed(response, &redactor, None),
         None => {
-            upstream::remove_hop_headers(response.headers_mut());
+            headers::remove_hop_headers(response.headers_mut());
             response.map(body::unchanged)
         }
     }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde_json::{Map, Value, json};
 
-use super::call::one_line;
+use super::message::one_line;
 use crate::model::Wire;
 
 /// The starts of the `type`s of tools that a provider runs itself against the network.

@@ -6,22 +6,18 @@ use std::time::Duration;
 
 use futures_util::future::select_all;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::broker::BrokeredSecret;
-use super::exposure::Watcher;
-use super::grant::Grant;
-use super::journal::Journal;
-use super::policy::{Policy, Reach, Target};
-use super::upstream::Pool;
-use super::{Gateway, Halt, Ledger, Phase, Scope, SessionSpec, lock, proxy};
-use crate::error::Error;
+use super::budget::Ledger;
+use super::context::Context;
+use super::halt::Halt;
+use super::lock::lock;
+use super::proxy;
+use super::state::State;
 use crate::model::CredentialKind;
-use crate::record::{Exposure, Traffic};
-
-/// Further connections wait, so that one sandbox cannot use up the host's sockets.
-const MAX_CONNECTIONS: usize = 320;
+use crate::record::{Exposure, NetworkPhase as Phase, Traffic};
 
 const PROXY_VARIABLES: [&str; 10] = [
     "HTTP_PROXY",
@@ -54,88 +50,37 @@ const BUNDLE_VARIABLES: [&str; 11] = [
 #[derive(Clone)]
 pub struct Session {
     state: Arc<State>,
+    /// The context that a new connection is served in.
+    current: Arc<Mutex<Context>>,
+    closed: CancellationToken,
     _close_on_drop: Arc<DropGuard>,
 }
 
-/// What a session's connections share.
-pub(super) struct State {
-    pub gateway: Gateway,
-    allow: Policy,
-    checks_allow: Policy,
-    pub grants: Vec<Grant>,
-    pub secrets: Vec<BrokeredSecret>,
-    pub web_search: bool,
-    pub ledger: Ledger,
-    pub watcher: Watcher,
-    pub journal: Mutex<Journal>,
-    pub pool: Pool,
-    pub slots: Arc<Semaphore>,
-    halt: watch::Sender<Option<Halt>>,
-    closed: CancellationToken,
-    /// The phase, and the token that ends its connections.
-    phase: Mutex<(Phase, CancellationToken)>,
-}
-
-impl State {
-    pub fn grant(&self, provider: &str) -> Option<&Grant> {
-        self.grants.iter().find(|grant| grant.access.provider.name == provider)
-    }
-
-    /// How far `allow` opens `target` in `phase`.
-    pub fn reach(&self, phase: Phase, target: &Target) -> Option<Reach> {
-        match phase {
-            Phase::Setup => self.allow.reach(target).or(Some(Reach::Public)),
-            Phase::Agent => self.allow.reach(target),
-            Phase::Checks => self.checks_allow.reach(target),
-        }
-    }
-
-    /// Keeps the first reason.
-    pub fn halt(&self, halt: &Halt) {
-        self.halt.send_modify(|first| *first = first.take().or_else(|| Some(halt.clone())));
-    }
-
-    pub fn halted(&self) -> Option<Halt> {
-        let rejection = || self.grants.iter().find_map(|grant| grant.account.rejection.borrow().clone());
-        self.halt.borrow().clone().or_else(rejection)
-    }
-}
-
 impl Session {
-    pub(super) fn open(gateway: Gateway, spec: SessionSpec) -> Result<Session, Error> {
+    pub(super) fn new(state: State) -> Session {
+        let state = Arc::new(state);
         let closed = CancellationToken::new();
-        let grant = |access| Grant::new(gateway.account(&access), access);
-        let state = State {
-            allow: Policy::new(&spec.allow)?,
-            checks_allow: Policy::new(spec.checks_allow.as_ref().unwrap_or(&spec.allow))?,
-            grants: spec.providers.into_iter().map(grant).collect(),
-            secrets: spec.secrets.into_iter().map(BrokeredSecret::new).collect::<Result<_, _>>()?,
-            web_search: spec.web_search,
-            ledger: Ledger::new(Scope::Attempt, spec.budget),
-            watcher: Watcher::new(spec.markers, &spec.prompts),
-            journal: Mutex::new(Journal::new(spec.web_search)),
-            pool: Pool::default(),
-            slots: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
-            halt: watch::Sender::default(),
-            phase: Mutex::new((Phase::Setup, closed.child_token())),
+        let setup = Context { state: state.clone(), phase: Phase::Setup, ended: closed.child_token() };
+        Session {
+            state,
+            current: Arc::new(Mutex::new(setup)),
             closed: closed.clone(),
-            gateway,
-        };
-        Ok(Session { state: Arc::new(state), _close_on_drop: Arc::new(closed.drop_guard()) })
+            _close_on_drop: Arc::new(closed.drop_guard()),
+        }
     }
 
     /// Serves one connection from the sandbox, in a task of its own.
     pub fn serve(&self, connection: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
-        let (phase, ended) = lock(&self.state.phase).clone();
-        proxy::serve(proxy::Context { state: self.state.clone(), phase, ended }, Box::new(connection));
+        let context = lock(&self.current).clone();
+        proxy::serve(context, Box::new(connection));
     }
 
     /// Moves to `phase`, and closes the connections of the one before. Provider placeholders work only in
     /// [`Phase::Agent`], and each entry to it starts a turn.
     pub fn enter(&self, phase: Phase) {
-        let mut current = lock(&self.state.phase);
-        current.1.cancel();
-        *current = (phase, self.state.closed.child_token());
+        let mut current = lock(&self.current);
+        current.ended.cancel();
+        *current = Context { state: self.state.clone(), phase, ended: self.closed.child_token() };
         lock(&self.state.journal).enter(phase);
     }
 
@@ -146,7 +91,7 @@ impl Session {
 
     /// What the placeholder stands for. None for a provider that takes no key.
     pub fn credential_kind(&self, provider: &str) -> Option<CredentialKind> {
-        Some(self.state.grant(provider)?.access.credential.as_ref()?.kind)
+        Some(self.state.grant(provider)?.credential.as_ref()?.kind)
     }
 
     /// The variables that lead a sandbox's programs to the proxy on its loopback `port` and to the CA bundle at
@@ -181,7 +126,7 @@ impl Session {
     /// Resolves once the agent can get no further reply, so that it can be stopped at once.
     pub async fn halted(&self) -> Halt {
         let accounts = self.state.grants.iter().map(|grant| &grant.account.rejection);
-        let mut sources: Vec<_> = accounts.chain([&self.state.halt]).map(watch::Sender::subscribe).collect();
+        let mut sources: Vec<_> = accounts.chain([&self.state.first_halt]).map(watch::Sender::subscribe).collect();
         loop {
             if let Some(halt) = self.halt() {
                 return halt;

@@ -1,145 +1,37 @@
-//! Sends requests on. Connections are kept for one session only, so no attempt can disturb another's.
+//! What a model call is sent to.
 
-use std::sync::Mutex;
+use std::net::SocketAddr;
 
-use anyhow::Result;
-use http::header::{CONNECTION, HOST, PROXY_AUTHORIZATION, TE, UPGRADE};
-use http::{HeaderMap, HeaderValue, Request, Response, Version};
-use hyper::body::Incoming;
-use hyper::client::conn::{http1, http2};
-use hyper_util::rt::{TokioExecutor, TokioIo};
+use crate::error::{Code, Error};
+use crate::model::{Credential, Provider};
 
-use super::body::Body;
-use super::lock;
-use super::network::Protocol;
-use super::policy::{Reach, Target};
-use super::proxy::Context;
-
-const MAX_KEPT_CONNECTIONS: usize = 32;
-
-/// Where a request goes, and how.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Route {
-    pub target: Target,
-    pub reach: Reach,
-    pub protocol: Protocol,
+/// What answers the calls that are addressed to a provider.
+#[derive(Debug, Clone)]
+pub enum Upstream {
+    /// The provider itself, with the credential that pays for it. A local server may need none.
+    Live(Option<Credential>),
+    /// The scripted model that listens at this address. It gets no real key, and its calls cost nothing.
+    Scripted(SocketAddr),
 }
 
-enum Sender {
-    Http1 { sender: http1::SendRequest<Body>, proxy_login: Option<Option<HeaderValue>> },
-    Http2(http2::SendRequest<Body>),
+/// A provider that a session may call, and what answers in its name.
+#[derive(Debug, Clone)]
+pub struct Access {
+    pub provider: Provider,
+    pub upstream: Upstream,
 }
 
-#[derive(Default)]
-pub(super) struct Pool(Mutex<Vec<(Route, Sender)>>);
-
-impl Pool {
-    fn take(&self, route: &Route) -> Option<Sender> {
-        let mut kept = lock(&self.0);
-        kept.retain(|(_, sender)| match sender {
-            Sender::Http1 { sender, .. } => !sender.is_closed(),
-            Sender::Http2(sender) => !sender.is_closed(),
-        });
-        let is_free = |sender: &Sender| !matches!(sender, Sender::Http1 { sender, .. } if !sender.is_ready());
-        let at = kept.iter().position(|(kept, sender)| kept == route && is_free(sender))?;
-        Some(kept.remove(at).1)
+impl Access {
+    /// The live provider.
+    pub fn new(provider: Provider, credential: Option<Credential>) -> Access {
+        Access { provider, upstream: Upstream::Live(credential) }
     }
 
-    /// A sender is kept while its request is under way, and becomes ready again when that ends.
-    fn keep(&self, route: &Route, sender: Sender) {
-        let mut kept = lock(&self.0);
-        if kept.len() >= MAX_KEPT_CONNECTIONS {
-            kept.remove(0);
-        }
-        kept.push((route.clone(), sender));
-    }
-}
-
-/// Sends `request` to `route` with `path`, which includes the query.
-pub(super) async fn send(
-    context: &Context,
-    route: &Route,
-    path: &str,
-    mut request: Request<Body>,
-) -> Result<Response<Incoming>> {
-    let pool = &context.state.pool;
-    loop {
-        let kept = pool.take(route);
-        let was_kept = kept.is_some();
-        let mut sender = match kept {
-            Some(sender) => sender,
-            None => connect(context, route).await?,
+    /// `provider` as played by the scripted model at `origin`.
+    pub fn rehearsal(provider: Provider, origin: &str) -> Result<Access, Error> {
+        let Ok(address) = origin.trim_start_matches("http://").parse() else {
+            return Err(Error::new(Code::System, format!("{origin} is not the origin of a scripted model")));
         };
-        address(&mut request, route, path, &sender)?;
-        let reply: futures_util::future::BoxFuture<_> = match &mut sender {
-            Sender::Http1 { sender, .. } => Box::pin(sender.try_send_request(request)),
-            Sender::Http2(sender) => Box::pin(sender.try_send_request(request)),
-        };
-        pool.keep(route, sender);
-        match reply.await {
-            Ok(response) => return Ok(response),
-            // Only a request that never left is sent again.
-            Err(mut error) => match error.take_message().filter(|_| was_kept) {
-                Some(unsent) => request = unsent,
-                None => return Err(error.into_error().into()),
-            },
-        }
-    }
-}
-
-async fn connect(context: &Context, route: &Route) -> Result<Sender> {
-    let link = context.state.gateway.0.network.dial(&route.target, route.reach, route.protocol).await?;
-    let stream = TokioIo::new(link.stream);
-    if link.h2 {
-        let (sender, connection) = http2::handshake(TokioExecutor::new(), stream).await?;
-        context.spawn(connection);
-        Ok(Sender::Http2(sender))
-    } else {
-        let (sender, connection) = http1::handshake(stream).await?;
-        context.spawn(connection.with_upgrades());
-        Ok(Sender::Http1 { sender, proxy_login: link.proxy_login })
-    }
-}
-
-/// Names the route's own host in the request, whatever the sandbox wrote there.
-fn address(request: &mut Request<Body>, route: &Route, path: &str, sender: &Sender) -> Result<()> {
-    let (scheme, default_port) = if route.protocol == Protocol::Http { ("http", 80) } else { ("https", 443) };
-    let authority = route.target.authority(default_port);
-    let url = format!("{scheme}://{authority}{path}");
-    match sender {
-        Sender::Http1 { proxy_login, .. } => {
-            *request.version_mut() = Version::HTTP_11;
-            *request.uri_mut() = if proxy_login.is_some() { url.parse()? } else { path.parse()? };
-            request.headers_mut().insert(HOST, authority.parse()?);
-            request.headers_mut().extend(proxy_login.clone().flatten().map(|login| (PROXY_AUTHORIZATION, login)));
-        }
-        Sender::Http2(_) => {
-            *request.version_mut() = Version::HTTP_2;
-            *request.uri_mut() = url.parse()?;
-            request.headers_mut().remove(HOST);
-        }
-    }
-    Ok(())
-}
-
-pub(super) fn is_websocket(headers: &HeaderMap) -> bool {
-    headers.get(UPGRADE).is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"))
-}
-
-/// Removes the headers that concern only one connection, apart from a WebSocket's and gRPC's.
-pub(super) fn remove_hop_headers(headers: &mut HeaderMap) {
-    let websocket = is_websocket(headers);
-    let listed = headers.get_all(CONNECTION).iter().filter_map(|value| value.to_str().ok());
-    let listed: Vec<String> = listed.flat_map(|names| names.split(',')).map(|name| name.trim().to_owned()).collect();
-    let fixed = ["connection", "keep-alive", "proxy-connection", "proxy-authorization", "transfer-encoding", "upgrade"];
-    for name in listed.iter().map(String::as_str).chain(fixed).chain(["expect", "alt-svc"]) {
-        headers.remove(name);
-    }
-    if headers.get(TE).is_some_and(|value| value != "trailers") {
-        headers.remove(TE);
-    }
-    if websocket {
-        headers.insert(CONNECTION, HeaderValue::from_static("upgrade"));
-        headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
+        Ok(Access { provider, upstream: Upstream::Scripted(address) })
     }
 }

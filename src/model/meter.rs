@@ -1,12 +1,16 @@
 //! Reads tokens, the served model and errors from a model's reply, as it streams.
 
-use serde_json::Value;
+use std::num::NonZeroUsize;
 
-use super::Wire;
+use serde_json::Value;
+use sse_core::{SseDecoder, SseEvent};
+
+use super::provider::Wire;
 use crate::record::Usage;
+use crate::text::shorten;
 
 /// The largest event or unstreamed reply that is read. A larger one passes unread.
-const MAX_DOCUMENT_BYTES: usize = 32 << 20;
+const MAX_DOCUMENT_BYTES: NonZeroUsize = NonZeroUsize::new(32 << 20).unwrap();
 const MAX_MODEL_CHARS: usize = 200;
 
 /// One call's tokens. The four main counts do not overlap.
@@ -53,13 +57,6 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// Reads one whole JSON reply.
-    pub fn of(wire: Wire, reply: &Value) -> Reading {
-        let mut reading = Reading::default();
-        reading.read(Some(wire), reply);
-        reading
-    }
-
     /// Usage is repeated as a reply goes on, always as a running total, so later figures replace earlier ones.
     fn read(&mut self, wire: Option<Wire>, event: &Value) {
         if let Value::Array(events) = event {
@@ -68,7 +65,7 @@ impl Reading {
         let kind = event["type"].as_str().unwrap_or_default();
         let body = [&event["message"], &event["response"]].into_iter().find(|inner| inner.is_object()).unwrap_or(event);
         if let Some(model) = ["model", "modelVersion", "modelId"].iter().find_map(|field| text(&body[field])) {
-            self.model = Some(model.chars().take(MAX_MODEL_CHARS).collect());
+            self.model = Some(shorten(model, MAX_MODEL_CHARS));
         }
         let usage = &body["usage"];
         let any = |list: &str, field: &str| {
@@ -154,35 +151,29 @@ fn ai_sdk(usage: &Value) -> Option<Tokens> {
     Some(Tokens::inclusive(input["total"].as_u64()?, count(&input["cacheRead"]), count(&input["cacheWrite"]), output))
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-enum Framing {
-    NotYetKnown,
-    Events,
-    Json,
-    Opaque,
-}
-
 /// Reads one reply, be it server-sent events or one JSON document, from chunks split anywhere.
 #[derive(Debug)]
 pub struct Meter {
     wire: Option<Wire>,
-    framing: Framing,
-    /// The line being read, or the whole JSON document.
-    pending: Vec<u8>,
-    /// The data of the event being read.
-    data: Vec<u8>,
+    /// Set if the reply may be a stream of events.
+    events: Option<SseDecoder>,
+    /// The reply so far, if it may be one JSON document.
+    document: Option<Vec<u8>>,
     reading: Reading,
 }
 
 impl Meter {
-    pub fn new(wire: Option<Wire>) -> Meter {
-        Meter {
-            wire,
-            framing: Framing::NotYetKnown,
-            pending: Vec::new(),
-            data: Vec::new(),
-            reading: Reading::default(),
-        }
+    pub fn new(wire: Option<Wire>, content_type: Option<&str>) -> Meter {
+        let media_type = content_type.and_then(|text| text.split(';').next()).unwrap_or_default();
+        let events = || Some(SseDecoder::with_limit(MAX_DOCUMENT_BYTES));
+        let (events, document) = match media_type.trim().to_ascii_lowercase().as_str() {
+            "text/event-stream" => (events(), None),
+            "application/json" => (None, Some(Vec::new())),
+            // Agents accept a reply that is not labelled, so it must be counted too. Only one reader will find anything.
+            _ if wire.is_some() => (events(), Some(Vec::new())),
+            _ => (None, None),
+        };
+        Meter { wire, events, document, reading: Reading::default() }
     }
 
     pub fn reading(&self) -> &Reading {
@@ -190,74 +181,50 @@ impl Meter {
     }
 
     pub fn push(&mut self, chunk: &[u8]) {
-        if self.framing == Framing::NotYetKnown {
-            self.framing = match chunk.trim_ascii_start().first() {
-                None => return,
-                Some(b'{' | b'[') => Framing::Json,
-                Some(first) if first.is_ascii_graphic() || self.wire.is_some() => Framing::Events,
-                Some(_) => Framing::Opaque,
-            };
+        if let Some(document) = &mut self.document {
+            let room = MAX_DOCUMENT_BYTES.get() - document.len();
+            document.extend_from_slice(&chunk[..chunk.len().min(room)]);
         }
-        let mut rest = chunk;
-        while let Some(end) = memchr::memchr(b'\n', rest).filter(|_| self.framing == Framing::Events) {
-            append(&mut self.pending, &rest[..end]);
-            self.end_line();
-            rest = &rest[end + 1..];
-        }
-        if self.framing != Framing::Opaque {
-            append(&mut self.pending, rest);
-        }
+        self.read_events(chunk);
     }
 
     /// Reads what is left when the reply has ended in good order.
     pub fn finish(&mut self) {
-        match self.framing {
-            Framing::Json => {
-                self.data = std::mem::take(&mut self.pending);
-                self.reading.finished = self.data.len() >= MAX_DOCUMENT_BYTES || self.read_data();
+        // The last event often holds the usage, so it counts even without the blank line that should end it.
+        self.read_events(b"\n\n");
+        if let Some(document) = self.document.take() {
+            if document.len() == MAX_DOCUMENT_BYTES.get() {
+                self.reading.finished = true;
+            } else if let Ok(reply) = serde_json::from_slice(&document) {
+                self.reading.read(self.wire, &reply);
+                self.reading.finished = true;
             }
-            _ => self.end_line(),
         }
         // An unknown format has no closing event to miss.
         self.reading.finished |= self.wire.is_none();
     }
 
-    fn end_line(&mut self) {
-        let line = std::mem::take(&mut self.pending);
-        if let Some(data) = line.strip_prefix(b"data:") {
-            append(&mut self.data, data);
-            self.read_data();
-        } else if line.trim_ascii().is_empty() {
-            self.data.clear();
+    fn read_events(&mut self, mut chunk: &[u8]) {
+        let Some(events) = &mut self.events else { return };
+        while let Some(event) = events.next(&mut chunk) {
+            // The decoder gives an error for an event that is too large, and goes on with the next.
+            let Ok(SseEvent::Message(message)) = event else { continue };
+            self.document = None;
+            if message.data.trim() == "[DONE]" {
+                self.reading.finished |= self.wire == Some(Wire::Chat);
+            } else if may_matter(&message.data)
+                && let Ok(event) = serde_json::from_str(&message.data)
+            {
+                self.reading.read(self.wire, &event);
+            }
         }
-    }
-
-    /// Reads `data` if it is whole, without waiting for the blank line after it.
-    fn read_data(&mut self) -> bool {
-        let data = self.data.trim_ascii();
-        if data == b"[DONE]" {
-            self.reading.finished |= self.wire == Some(Wire::Chat);
-        } else if self.framing == Framing::Events && data.ends_with(b"}") && !may_matter(data) {
-            return false;
-        } else if let Ok(event) = serde_json::from_slice::<Value>(data) {
-            self.reading.read(self.wire, &event);
-        } else {
-            return false;
-        }
-        self.data.clear();
-        true
     }
 }
 
 /// Most events carry only text, and are not worth parsing.
-fn may_matter(data: &[u8]) -> bool {
-    let words: [&[u8]; 6] = [b"\"usage", b"\"model", b"\"error\"", b"\"finish", b"\"message_stop\"", b"\"response\""];
-    words.iter().any(|word| memchr::memmem::find(data, word).is_some())
-}
-
-fn append(buffer: &mut Vec<u8>, bytes: &[u8]) {
-    let room = MAX_DOCUMENT_BYTES.saturating_sub(buffer.len());
-    buffer.extend_from_slice(&bytes[..bytes.len().min(room)]);
+fn may_matter(data: &str) -> bool {
+    let words = ["\"usage", "\"model", "\"error\"", "\"finish", "\"message_stop\"", "\"response\""];
+    words.iter().any(|word| data.contains(word))
 }
 
 #[cfg(test)]
@@ -309,7 +276,13 @@ mod tests {
     ];
 
     fn read(wire: Option<Wire>, reply: &[u8], chunk_size: usize) -> Reading {
-        let mut meter = Meter::new(wire);
+        let is_json = reply.trim_ascii_start().starts_with(b"{") || reply.starts_with(b"[");
+        let content_type = if is_json { "application/json" } else { "Text/Event-Stream; charset=utf-8" };
+        read_as(wire, Some(content_type), reply, chunk_size)
+    }
+
+    fn read_as(wire: Option<Wire>, content_type: Option<&str>, reply: &[u8], chunk_size: usize) -> Reading {
+        let mut meter = Meter::new(wire, content_type);
         reply.chunks(chunk_size).for_each(|chunk| meter.push(chunk));
         meter.finish();
         meter.reading
@@ -322,6 +295,9 @@ mod tests {
         for (wire, reply) in REPLIES {
             for chunk_size in [1, 2, 7, 64, 4096] {
                 assert_eq!(read(wire, reply.as_bytes(), chunk_size), expected, "{reply}");
+                if wire.is_some() {
+                    assert_eq!(read_as(wire, None, reply.as_bytes(), chunk_size), expected, "unlabelled: {reply}");
+                }
             }
         }
     }
@@ -330,6 +306,20 @@ mod tests {
     fn a_cut_reply_keeps_what_it_reported_and_is_not_finished() {
         let reading = read(REPLIES[0].0, &REPLIES[0].1.as_bytes()[..200], 64);
         assert_eq!((reading.tokens, reading.finished), (Some(Tokens { output: 1, ..EXPECTED }), false));
+    }
+
+    #[test]
+    fn an_event_that_is_too_large_is_passed_over() {
+        let (wire, rest) = REPLIES[0];
+        let reply = format!("data: {}\n\n{rest}", "x".repeat(MAX_DOCUMENT_BYTES.get() + 1));
+        assert_eq!(read(wire, reply.as_bytes(), 1 << 20).tokens, Some(EXPECTED));
+    }
+
+    #[test]
+    fn text_inside_an_opaque_reply_is_not_taken_for_events() {
+        let reply = b"\0\0\n\ndata: {\"error\":\"quoted by the model\"}\n\n";
+        let reading = read_as(None, Some("application/connect+proto"), reply, 9);
+        assert_eq!(reading, Reading { finished: true, ..Reading::default() });
     }
 
     #[test]

@@ -1,11 +1,11 @@
 //! Providers: where they are, what they charge, the keys they take and how their replies report usage.
 
-pub mod client;
 mod consent;
 mod keys;
 pub mod meter;
 mod prices;
 mod provider;
+pub mod question;
 mod redact;
 pub mod scripted;
 
@@ -13,4 +13,11 @@ pub use consent::{Pairing, require_consent};
 pub use keys::{Credential, CredentialKind, Keys};
 pub use prices::{LongPrompt, Price, Prices};
 pub use provider::{Exchange, PathKind, Provider, Providers, Wire, is_loopback_host};
+pub use question::{Image, Question};
 pub use redact::{Redactor, StreamScrubber};
+
+/// The paths under which `score/judge/` still imports these two.
+pub mod client {
+    pub use super::Image;
+    pub use crate::gateway::Client;
+}

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::sync::LazyLock;
 
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
 use url::Url;
@@ -62,8 +64,25 @@ pub enum PathKind {
     Other,
 }
 
+/// Requests such as `GET /v1/models/*`, in which `*` stands for any text without a slash.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(try_from = "Vec<String>")]
+struct RequestPatterns(GlobSet);
+
+impl TryFrom<Vec<String>> for RequestPatterns {
+    type Error = globset::Error;
+
+    fn try_from(patterns: Vec<String>) -> Result<RequestPatterns, globset::Error> {
+        let mut set = GlobSetBuilder::new();
+        for pattern in &patterns {
+            set.add(GlobBuilder::new(pattern).literal_separator(true).build()?);
+        }
+        Ok(RequestPatterns(set.build()?))
+    }
+}
+
 /// One provider, with the project's settings applied.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Provider {
     #[serde(skip)]
@@ -83,10 +102,10 @@ pub struct Provider {
     #[serde(default = "default_header")]
     pub header: String,
     pub exchange: Option<Exchange>,
-    calls: Vec<String>,
-    paths: Vec<String>,
+    calls: RequestPatterns,
+    paths: RequestPatterns,
     #[serde(default)]
-    search_paths: Vec<String>,
+    search_paths: RequestPatterns,
     /// What stands in for the host and `api_path`, when calls go elsewhere.
     #[serde(skip)]
     upstream: Option<Url>,
@@ -153,15 +172,17 @@ impl Provider {
             return None;
         }
         let request = format!("{method} {path}");
-        let listed = |patterns: &[String]| patterns.iter().any(|pattern| wildcard_match(pattern, &request));
+        let listed = |patterns: &RequestPatterns| patterns.0.is_match(&request);
         if listed(&self.calls) {
             Some(PathKind::Call(Wire::of_path(path)))
         } else if self.exchange.as_ref().is_some_and(|exchange| exchange.path == path) {
             Some(PathKind::Exchange)
         } else if listed(&self.search_paths) {
             Some(PathKind::Search)
+        } else if listed(&self.paths) {
+            Some(PathKind::Other)
         } else {
-            listed(&self.paths).then_some(PathKind::Other)
+            None
         }
     }
 
@@ -185,14 +206,6 @@ impl Provider {
             None => Ok(self),
         }
     }
-}
-
-/// Whether `text` fits `pattern`, in which `*` stands for any text without a slash.
-fn wildcard_match(pattern: &str, text: &str) -> bool {
-    let Some((before, after)) = pattern.split_once('*') else { return pattern == text };
-    let Some(rest) = text.strip_prefix(before) else { return false };
-    let segment = rest.find('/').unwrap_or(rest.len());
-    (0..=segment).any(|skip| rest.get(skip..).is_some_and(|rest| wildcard_match(after, rest)))
 }
 
 /// Whether `host`, a name or an address with or without brackets, is this machine's loopback.
@@ -237,12 +250,15 @@ pub struct Providers(BTreeMap<String, Provider>);
 
 impl Providers {
     pub fn builtin() -> Providers {
-        let mut table: BTreeMap<String, Provider> =
-            toml::from_str(include_str!("providers.toml")).expect("the built-in provider table is valid");
-        for (name, provider) in &mut table {
-            provider.name.clone_from(name);
-        }
-        Providers(table)
+        static BUILTIN: LazyLock<Providers> = LazyLock::new(|| {
+            let mut table: BTreeMap<String, Provider> =
+                toml::from_str(include_str!("providers.toml")).expect("the built-in provider table is valid");
+            for (name, provider) in &mut table {
+                provider.name.clone_from(name);
+            }
+            Providers(table)
+        });
+        BUILTIN.clone()
     }
 
     /// The built-in providers with a project's `[providers]` applied.
@@ -286,7 +302,7 @@ impl Providers {
         provider.wire = Some(wire);
         provider.key_env.clear();
         provider.token_env = None;
-        provider.search_paths.clear();
+        provider.search_paths = RequestPatterns::default();
         Ok(provider)
     }
 
@@ -295,6 +311,15 @@ impl Providers {
             Error::new(Code::InvalidInput, format!("there is no provider `{name}`"))
                 .hint(format!("use one of {}, or add [providers.{name}] to evalctl.toml", self.names()))
         })
+    }
+
+    /// Splits `provider/model`, and finds the provider.
+    pub fn resolve<'a>(&self, name: &'a str) -> Result<(&Provider, &'a str), Error> {
+        let (provider, model) = name.split_once('/').filter(|(_, model)| !model.is_empty()).ok_or_else(|| {
+            Error::new(Code::InvalidInput, format!("`{name}` does not name a provider and a model"))
+                .hint("write it as provider/model")
+        })?;
+        Ok((self.get(provider)?, model))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Provider> {

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::Tokens;
 use super::dialect::Call;
-use super::request::Format;
+use super::tokens::Tokens;
+use crate::model::Wire;
 
 pub(super) enum Content {
     Text(String),
@@ -20,26 +20,26 @@ pub(super) struct Reply {
 }
 
 impl Reply {
-    pub fn whole(&self, format: Format) -> Value {
-        match format {
-            Format::Messages => self.message(json!([self.block()]), self.stop_reason().into(), self.tokens.output),
-            Format::Responses => self.response(),
-            Format::Chat => {
+    pub fn whole(&self, wire: Wire) -> Value {
+        match wire {
+            Wire::Anthropic => self.message(json!([self.block()]), self.stop_reason().into(), self.tokens.output),
+            Wire::Responses => self.response(),
+            Wire::Chat => {
                 let choice = json!({ "index": 0, "message": self.chat_message(), "finish_reason": self.finish() });
                 self.completion("chat.completion", json!([choice]), self.chat_usage())
             }
-            Format::Gemini => self.candidate(),
+            Wire::Gemini => self.candidate(),
         }
     }
 
-    pub fn events(&self, format: Format) -> Vec<String> {
+    pub fn events(&self, wire: Wire) -> Vec<String> {
         let named = |event: &Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default());
         let bare = |event: &Value| format!("data: {event}\n\n");
-        match format {
-            Format::Messages => self.message_events().iter().map(named).collect(),
-            Format::Responses => self.response_events().iter().map(named).collect(),
-            Format::Chat => self.chat_events().iter().map(bare).chain(["data: [DONE]\n\n".into()]).collect(),
-            Format::Gemini => vec![bare(&self.candidate())],
+        match wire {
+            Wire::Anthropic => self.message_events().iter().map(named).collect(),
+            Wire::Responses => self.response_events().iter().map(named).collect(),
+            Wire::Chat => self.chat_events().iter().map(bare).chain(["data: [DONE]\n\n".into()]).collect(),
+            Wire::Gemini => vec![bare(&self.candidate())],
         }
     }
 

@@ -2,41 +2,22 @@
 
 use serde_json::Value;
 
+use crate::model::Wire;
+
 const LONGEST_KEPT_TEXT: usize = 4 << 20;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Format {
-    Messages,
-    Responses,
-    Chat,
-    Gemini,
-}
-
-impl Format {
-    /// The format of a model request to this path, whatever its prefix.
-    pub fn of_path(path: &str) -> Option<Format> {
-        let endings = [
-            ("/messages", Format::Messages),
-            ("/responses", Format::Responses),
-            ("/chat/completions", Format::Chat),
-            (":streamGenerateContent", Format::Gemini),
-            (":generateContent", Format::Gemini),
-        ];
-        endings.into_iter().find(|(ending, _)| path.ends_with(ending)).map(|(_, format)| format)
-    }
-
-    fn history_key(self) -> &'static str {
-        match self {
-            Format::Messages | Format::Chat => "messages",
-            Format::Responses => "input",
-            Format::Gemini => "contents",
-        }
+/// The field of a request that holds the conversation.
+fn history_key(wire: Wire) -> &'static str {
+    match wire {
+        Wire::Anthropic | Wire::Chat => "messages",
+        Wire::Responses => "input",
+        Wire::Gemini => "contents",
     }
 }
 
 #[derive(Debug, Clone)]
 pub(super) struct Request {
-    pub format: Format,
+    pub wire: Wire,
     pub model: String,
     pub streams: bool,
     /// Names of the tools on offer.
@@ -52,10 +33,10 @@ pub(super) struct Request {
 }
 
 impl Request {
-    pub fn read(format: Format, path: &str, body: &Value) -> Request {
-        let history = list(&body[format.history_key()]);
+    pub fn read(wire: Wire, path: &str, body: &Value) -> Request {
+        let history = list(&body[history_key(wire)]);
         let mut request = Request {
-            format,
+            wire,
             model: body["model"].as_str().or_else(|| model_in_path(path)).unwrap_or("scripted").to_owned(),
             streams: body["stream"] == true || path.ends_with(":streamGenerateContent"),
             tools: Vec::new(),
@@ -65,7 +46,7 @@ impl Request {
             calls_made: 0,
         };
         collect_tools(&body["tools"], &mut request.tools);
-        for (_, value) in body.as_object().into_iter().flatten().filter(|(key, _)| *key != format.history_key()) {
+        for (_, value) in body.as_object().into_iter().flatten().filter(|(key, _)| *key != history_key(wire)) {
             collect_text(value, &mut request.opening);
         }
         for item in history {

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::Tokens;
 use super::dialect::{Call, Dialect};
 use super::request::Request;
+use super::tokens::Tokens;
 
 const DEFAULT_REPLY: &str = "Done.";
 

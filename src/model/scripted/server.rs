@@ -20,10 +20,11 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Tokens;
 use super::reply::{Content, Reply, error_body};
-use super::request::{Format, Request, continued_reply, text_of};
+use super::request::{Request, continued_reply, text_of};
 use super::script::{Fault, Move, Script};
+use super::tokens::Tokens;
+use crate::model::Wire;
 
 const MAX_REQUEST_BYTES: usize = 64 << 20;
 const MOST_REMEMBERED: usize = 32;
@@ -85,6 +86,10 @@ impl ScriptedModel {
         Ok(ScriptedModel { address, shared, _server: server })
     }
 
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
     /// Its origin, such as `http://127.0.0.1:40123`.
     pub fn url(&self) -> String {
         format!("http://{}", self.address)
@@ -125,10 +130,12 @@ impl Shared {
         let Ok(body) = Limited::new(body, MAX_REQUEST_BYTES).collect().await else { return refusal(413) };
         let body: Value = serde_json::from_slice(&body.to_bytes()).unwrap_or_default();
         let path = head.uri.path();
-        let response = match Format::of_path(path) {
+        let response = match Wire::of_path(path) {
             _ if head.headers.contains_key(header::UPGRADE) => refusal(426),
-            Some(format) if body.is_object() => {
-                let request = Request::read(format, path, &body);
+            // A script has nothing to say to a request to shorten its conversation.
+            _ if path.ends_with("/compact") => refusal(404),
+            Some(wire) if body.is_object() => {
+                let request = Request::read(wire, path, &body);
                 match continued_reply(&body).map(|number| self.tally().places.get(&number).cloned()) {
                     None => self.answer_model(&request),
                     Some(Some(earlier)) => self.answer_model(&request.continuing(&earlier)),
@@ -181,9 +188,9 @@ impl Shared {
 
 fn encode(reply: &Reply, request: &Request) -> (&'static str, String) {
     if request.streams {
-        ("text/event-stream", reply.events(request.format).concat())
+        ("text/event-stream", reply.events(request.wire).concat())
     } else {
-        ("application/json", reply.whole(request.format).to_string())
+        ("application/json", reply.whole(request.wire).to_string())
     }
 }
 

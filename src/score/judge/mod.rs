@@ -13,13 +13,13 @@ pub use evidence::Brief;
 
 use super::Keeper;
 use super::finding::Finding;
-use super::text::{cut, line};
+use super::text::line;
 use crate::error::{Code, Error};
-use crate::gateway::Gateway;
-use crate::model::client::{Client, Failure, Request};
-use crate::model::{Keys, Providers};
+use crate::gateway::{Client, Failure, Gateway};
+use crate::model::{Keys, Providers, Question};
 use crate::record::{JudgedImage, Judgement, Usage, Vote};
 use crate::spec::{CheckKind, Eval, JudgeSettings};
+use crate::text::cut_middle;
 
 /// The least score that passes, unless the check or `[judge]` sets another.
 pub const DEFAULT_THRESHOLD: f64 = 0.8;
@@ -84,7 +84,10 @@ impl Judge {
         for model in Self::models(settings, evals)? {
             clients.insert(model.clone(), Client::new(&model, providers, keys, gateway)?);
         }
-        Ok((!clients.is_empty()).then(|| Self { settings: settings.clone(), clients }))
+        if clients.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Self { settings: settings.clone(), clients }))
     }
 
     fn client(&self, named: Option<&String>) -> Option<(&String, &Client)> {
@@ -102,7 +105,7 @@ impl Judge {
         let check = &brief.check;
         let (model, client) = self.client(check.model.as_ref()).ok_or_else(|| anyhow::anyhow!("it has no model"))?;
         let threshold = check.threshold.or(self.settings.threshold).unwrap_or(DEFAULT_THRESHOLD);
-        let request = Request {
+        let request = Question {
             images: brief.images.clone(),
             ..request(verdict::SCORE_RULES, &brief.text, verdict::score_schema())
         };
@@ -152,18 +155,18 @@ fn decide(mut scores: Vec<(f64, String)>, threshold: f64) -> Finding {
     finding
 }
 
-fn request(rules: &str, text: &str, schema: Value) -> Request {
-    Request { system: rules.to_owned(), text: text.to_owned(), schema: Some(schema), images: Vec::new() }
+fn request(rules: &str, text: &str, schema: Value) -> Question {
+    Question { system: rules.to_owned(), text: text.to_owned(), schema: Some(schema), images: Vec::new() }
 }
 
-fn transcribe(request: &Request) -> String {
+fn transcribe(request: &Question) -> String {
     format!("{}\n\n{}", request.system, request.text)
 }
 
 /// `read` gives a reply's verdict and its reasons, or says what is wrong with it.
 async fn poll<T>(
     client: &Client,
-    request: &Request,
+    request: &Question,
     read: fn(&str) -> Result<(T, String), String>,
     keeper: &dyn Keeper,
 ) -> Result<Poll<T>> {
@@ -183,7 +186,7 @@ async fn poll<T>(
             .map_or_else(|| read(&reply.text), |why| Err(format!("its reply is unfinished ({why})")))
         {
             Ok((verdict, reasons)) => {
-                vote.reasons = cut(&keeper.redact(&reasons), 2000);
+                vote.reasons = cut_middle(&keeper.redact(&reasons), 2000);
                 Ok(verdict)
             }
             Err(why) => {

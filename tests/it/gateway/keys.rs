@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
-use evalctl::internal::gateway::{Halt, Phase, Session, SessionSpec};
-use evalctl::internal::model::CredentialKind;
+use evalctl::internal::gateway::{Halt, Phase, Session, SessionSpec, Upstream};
+use evalctl::internal::model::{Credential, CredentialKind};
 use evalctl::internal::spec::Budget;
 use serde_json::{Value, json};
 
@@ -29,7 +29,8 @@ async fn the_placeholder_is_swapped_in_the_auth_header_only() {
 async fn a_subscription_token_travels_as_a_bearer() {
     let provider = Server::http(|_, _| model_reply()).await;
     let mut spec = rig::spec(&provider.origin());
-    spec.providers[0].credential.as_mut().unwrap().kind = CredentialKind::Token;
+    let token = Credential { kind: CredentialKind::Token, variable: "TEST_TOKEN".into(), value: KEY.into() };
+    spec.providers[0].upstream = Upstream::Live(Some(token));
     assert_eq!(Rig::open(&rig::gateway("", Budget::default()), spec).await.call().await, 200);
     assert_eq!(provider.seen()[0].headers()["authorization"], format!("Bearer {KEY}"));
 }

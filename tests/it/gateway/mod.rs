@@ -3,6 +3,7 @@
 mod clients;
 mod compose;
 mod faults;
+mod host_calls;
 mod hosts;
 mod keys;
 mod metering;

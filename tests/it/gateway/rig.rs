@@ -97,8 +97,8 @@ impl Rig {
 }
 
 pub fn client(proxy_port: u16, roots_pem: &str) -> reqwest::ClientBuilder {
-    // Making any certificate installs the process's cryptography, which reqwest needs.
-    evalctl::internal::gateway::Authority::new().unwrap().server("localhost").unwrap();
+    // This installs the process's cryptography, which reqwest needs.
+    evalctl::internal::tls::provider();
     reqwest::Client::builder()
         .proxy(reqwest::Proxy::all(format!("http://127.0.0.1:{proxy_port}")).unwrap())
         .tls_certs_only(reqwest::Certificate::from_pem_bundle(roots_pem.as_bytes()).unwrap())

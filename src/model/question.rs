@@ -1,14 +1,47 @@
-//! A request and its reply in each provider's format.
+//! A question that the host puts to a model, and how it and its reply are written in each provider's format.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::{Image, Request};
-use crate::model::Wire;
+use super::provider::Wire;
+use crate::text::decode_strictly;
 
 /// Anthropic needs a limit. It leaves room for a model's reasoning.
 const MAX_TOKENS: u32 = 8192;
+const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+
+/// One question, with no conversation around it.
+#[derive(Clone, Debug, Default)]
+pub struct Question {
+    pub system: String,
+    pub text: String,
+    pub images: Vec<Image>,
+    /// A JSON Schema for the reply, strict in OpenAI's sense. Not every endpoint enforces it, so describe the form in
+    /// `system` too, and validate what comes back.
+    pub schema: Option<Value>,
+}
+
+/// An image in a form that providers take.
+#[derive(Clone, Debug)]
+pub struct Image {
+    pub name: String,
+    pub bytes: Bytes,
+    media_type: &'static str,
+}
+
+impl Image {
+    /// `None` unless `bytes` are PNG, JPEG, GIF or WebP.
+    pub fn new(name: String, bytes: Bytes) -> Option<Self> {
+        let media_type = infer::get(&bytes)?.mime_type();
+        // The signatures of GIF and WebP are plain letters, which a text may hold too.
+        if !IMAGE_TYPES.contains(&media_type) || decode_strictly(&bytes).is_ok() {
+            return None;
+        }
+        Some(Self { name, bytes, media_type })
+    }
+}
 
 pub fn path(wire: Wire, model: &str) -> String {
     match wire {
@@ -33,8 +66,8 @@ fn image_part(wire: Wire, image: &Image) -> Value {
     }
 }
 
-pub fn body(wire: Wire, model: &str, request: &Request, schema: Option<&Value>) -> Value {
-    let Request { system, text, images, .. } = request;
+pub fn body(wire: Wire, model: &str, question: &Question, schema: Option<&Value>) -> Value {
+    let Question { system, text, images, .. } = question;
     let parts = |words: Value| -> Value { images.iter().map(|image| image_part(wire, image)).chain([words]).collect() };
     let user = |kind: &str| {
         let content = if images.is_empty() { json!(text) } else { parts(json!({ "type": kind, "text": text })) };
@@ -97,4 +130,21 @@ pub fn words(wire: Wire, body: &Value) -> (String, Option<String>) {
 fn spoken(content: &Value) -> String {
     let parts = content.as_array().into_iter().flatten().filter(|part| part["thought"] != true);
     parts.filter_map(|part| part["text"].as_str()).chain(content.as_str()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn media_type(bytes: &'static [u8]) -> Option<&'static str> {
+        Some(Image::new("file".into(), Bytes::from_static(bytes))?.media_type)
+    }
+
+    #[test]
+    fn only_images_that_providers_take_go_as_images() {
+        assert_eq!(media_type(b"GIF89a\x01\0\x01\0"), Some("image/gif"));
+        assert_eq!(media_type(b"RIFF\x10\0\0\0WEBPVP8 "), Some("image/webp"));
+        assert_eq!(media_type(b"RIFF\x10\0\0\0WAVEfmt "), None);
+        assert_eq!(media_type(b"GIF support is planned."), None);
+    }
 }

@@ -1,0 +1,63 @@
+//! The reasons for which the gateway stops making model calls.
+
+use std::fmt;
+
+/// Why a session lets no further model call leave.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Halt {
+    /// The provider will not take the key. It holds for every later call with that key.
+    KeyRejected { provider: String, variable: Option<String>, status: u16, message: String },
+    /// The provider went on rate-limiting, however long the gateway waited.
+    RateLimited { provider: String, message: String },
+    /// A request was refused because this budget is spent.
+    Budget { scope: Scope, limit: Limit },
+    /// A budget in dollars is set, and the agent asked for a model that has no price.
+    Unpriced { model: String },
+}
+
+impl fmt::Display for Halt {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Halt::KeyRejected { provider, variable: Some(variable), status, message } => {
+                write!(out, "provider {provider} rejected {variable} with {status}: {message}")
+            }
+            Halt::KeyRejected { provider, variable: None, status, message } => {
+                write!(out, "provider {provider} answered {status}: {message}; name its key's variable in key_env")
+            }
+            Halt::RateLimited { provider, message } => write!(out, "provider {provider} kept answering 429: {message}"),
+            Halt::Budget { scope, limit } => write!(out, "the {scope}'s budget of {limit} is spent"),
+            Halt::Unpriced { model } => {
+                write!(out, "{model} has no known price, so no budget in dollars can hold; add [prices.{model:?}]")
+            }
+        }
+    }
+}
+
+/// Whose budget it is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Attempt,
+    /// All that goes through one gateway, however many plans that is.
+    Run,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Limit {
+    Tokens(u64),
+    Usd(f64),
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(if *self == Scope::Run { "run" } else { "attempt" })
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Limit::Tokens(tokens) => write!(out, "{tokens} tokens"),
+            Limit::Usd(usd) => write!(out, "${usd}"),
+        }
+    }
+}
