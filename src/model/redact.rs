@@ -1,4 +1,4 @@
-//! Finds keys and secrets by value, also in the forms that JSON, URLs, base64 and hex give them.
+//! Finds keys and secrets by value, also in the forms that JSON, URLs, base64, hex and UTF-16 give them.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -23,7 +23,7 @@ const URL_ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remov
 pub struct Redactor(Option<Arc<Forms>>);
 
 struct Forms {
-    texts: Vec<String>,
+    texts: Vec<Vec<u8>>,
     finder: AhoCorasick,
 }
 
@@ -39,7 +39,7 @@ impl Redactor {
 
     pub fn new<'a>(values: impl IntoIterator<Item = &'a str>) -> Redactor {
         let values = values.into_iter().filter(|value| value.len() >= SHORTEST_VALUE);
-        let texts: Vec<String> = values.flat_map(forms_of).collect::<BTreeSet<_>>().into_iter().collect();
+        let texts: Vec<Vec<u8>> = values.flat_map(forms_of).collect::<BTreeSet<_>>().into_iter().collect();
         if texts.is_empty() {
             return Redactor(None);
         }
@@ -68,7 +68,13 @@ impl Redactor {
         let (mut clean, mut copied) = (Vec::with_capacity(bytes.len()), 0);
         for range in found {
             clean.extend_from_slice(&bytes[copied..range.start]);
-            clean.extend_from_slice(Self::MARK.as_bytes());
+            let value = &bytes[range.clone()];
+            if value.contains(&0) {
+                // This is UTF-16, in which the mark would garble what follows. Stars keep each character in its place.
+                clean.extend(value.iter().map(|&byte| if byte == 0 { 0 } else { b'*' }));
+            } else {
+                clean.extend_from_slice(Self::MARK.as_bytes());
+            }
             copied = range.end;
         }
         clean.extend_from_slice(&bytes[copied..]);
@@ -115,11 +121,11 @@ impl Redactor {
             let start = memchr::memchr_iter(text[0], window).find(|&start| text.starts_with(&window[start..]));
             start.map(|start| window.len() - start)
         };
-        self.0.iter().flat_map(|forms| &forms.texts).filter_map(|text| starts(text.as_bytes())).max().unwrap_or(0)
+        self.0.iter().flat_map(|forms| &forms.texts).filter_map(|text| starts(text)).max().unwrap_or(0)
     }
 }
 
-fn forms_of(value: &str) -> Vec<String> {
+fn forms_of(value: &str) -> Vec<Vec<u8>> {
     let json = |text: &str| {
         let quoted = Value::from(text).to_string();
         quoted[1..quoted.len() - 1].to_owned()
@@ -142,6 +148,11 @@ fn forms_of(value: &str) -> Vec<String> {
         }
     }
     forms.extend(fragments.into_iter().filter(|fragment| fragment.len() >= SHORTEST_FRAGMENT));
+
+    let mut forms: Vec<Vec<u8>> = forms.into_iter().map(String::into_bytes).collect();
+    // Output that is stored as UTF-16 is decoded when it is shown.
+    forms.push(value.encode_utf16().flat_map(u16::to_le_bytes).collect());
+    forms.push(value.encode_utf16().flat_map(u16::to_be_bytes).collect());
     forms
 }
 
@@ -196,6 +207,15 @@ mod tests {
             assert!(!redactor.holds_secret(redactor.redact(&form).as_bytes()), "{form}");
         }
         assert!(matches!(redactor.redact("made-up"), Cow::Borrowed(_)));
+    }
+
+    #[test]
+    fn utf16_loses_the_value_and_stays_readable() {
+        for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+            let bytes: Vec<u8> = "\u{feff}key=made-up, and more".encode_utf16().flat_map(to_bytes).collect();
+            let clean = Redactor::new(["made-up"]).redact_bytes(&bytes);
+            assert_eq!(crate::text::decode(&clean), "key=*******, and more");
+        }
     }
 
     #[test]
