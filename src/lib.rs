@@ -20,6 +20,7 @@ mod services;
 mod spec;
 mod stats;
 mod studio;
+mod study;
 mod template;
 mod text;
 mod tls;

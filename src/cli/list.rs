@@ -8,17 +8,18 @@ use comfy_table::{ContentArrangement, Table};
 use serde::Serialize;
 
 use super::Context;
+use super::flags::FilterFlags;
 use crate::error::{Code, Error};
 use crate::harness::Catalog;
 use crate::report::TEMPLATES;
-use crate::spec::{self, Depth, Eval, Filter, Format, Limits, Loaded, Project, Runner};
+use crate::spec::{self, Depth, Eval, Format, Limits, Loaded, Project, Runner};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Eval files or folders [default: the project's `include`]
     paths: Vec<PathBuf>,
     #[command(flatten)]
-    filter: Filter,
+    filter: FilterFlags,
 }
 
 #[derive(Serialize)]
@@ -111,10 +112,9 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
 /// Before there is any eval, there is still a list of what one could use.
 fn load(args: &Args, context: &Context) -> Result<Loaded> {
     let config = context.config.as_deref();
-    match spec::load_to(Depth::Outline, &args.paths, config, &args.filter) {
-        Err(error)
-            if args.paths.is_empty() && args.filter.is_empty() && Error::from_any(&error).code == Code::NotFound =>
-        {
+    let filter = args.filter.to_filter();
+    match spec::load_to(Depth::Outline, &args.paths, config, &filter) {
+        Err(error) if args.paths.is_empty() && filter.is_empty() && Error::from_any(&error).code == Code::NotFound => {
             Ok(Loaded { project: spec::load_project(&[], config)?, evals: Vec::new(), warnings: Vec::new() })
         }
         loaded => loaded,

@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::{Context, run};
 use crate::error::{Code, Error};
-use crate::report::text::plural;
 use crate::spec::{self, Linted};
+use crate::text::plural;
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -24,7 +24,7 @@ pub struct Args {
 }
 
 pub async fn run(mut args: Args, context: &Context) -> Result<u8> {
-    let paths = &mut args.run.request.paths;
+    let paths = &mut args.run.flags.paths;
     if paths.is_empty() {
         paths.push(".".into());
     }
@@ -41,7 +41,7 @@ pub async fn run(mut args: Args, context: &Context) -> Result<u8> {
         linted.iter().flat_map(|linted| &linted.advice).for_each(|advice| context.output.warn(&advice.to_string()));
         return run::run(args.run, context).await;
     }
-    let drafts = if args.run.manner.dry_run { Vec::new() } else { untested };
+    let drafts = if args.run.dry_run { Vec::new() } else { untested };
     report(&linted, &drafts, context)?;
     Ok(0)
 }

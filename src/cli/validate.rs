@@ -3,23 +3,20 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use indexmap::IndexMap;
 use serde_json::json;
 
 use super::Context;
-use crate::error::{Code, Error};
-use crate::harness::{Catalog, Harness};
-use crate::model::Providers;
-use crate::report::text::plural;
-use crate::score;
-use crate::spec::{self, Depth, Eval, Filter, Loaded, Problems};
+use super::flags::FilterFlags;
+use crate::plan;
+use crate::spec::{self, Depth};
+use crate::text::plural;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Eval files or folders [default: the project's `include`]
     paths: Vec<PathBuf>,
     #[command(flatten)]
-    filter: Filter,
+    filter: FilterFlags,
     /// Fetch no git repository, and skip those that are not in the cache
     #[arg(long)]
     offline: bool,
@@ -27,8 +24,8 @@ pub struct Args {
 
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
     let depth = if args.offline { Depth::Offline } else { Depth::Full };
-    let loaded = spec::load_to(depth, &args.paths, context.config.as_deref(), &args.filter)?;
-    refuse_unfit_harnesses(&loaded)?;
+    let loaded = spec::load_to(depth, &args.paths, context.config.as_deref(), &args.filter.to_filter())?;
+    plan::refuse_unfit_harnesses(&loaded)?;
     for warning in &loaded.warnings {
         context.output.note(&format!("{}\n", warning.render()));
     }
@@ -47,44 +44,4 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         }
     })?;
     Ok(0)
-}
-
-/// Each harness that the files choose must exist, and must be able to take the evals that it would be given.
-fn refuse_unfit_harnesses(Loaded { project, evals, .. }: &Loaded) -> Result<()> {
-    let (catalog, providers) = (Catalog::load(project)?, Providers::of(project)?);
-    let in_profiles = project.profiles.values().flat_map(|profile| &profile.settings.harness);
-    let mut errors: Vec<_> = project
-        .settings
-        .harness
-        .iter()
-        .chain(in_profiles)
-        .filter_map(|choice| catalog.resolve(choice, &providers).err())
-        .collect();
-    for eval in evals.iter().filter(|eval| eval.has_prompt()) {
-        let chosen = eval.settings.or(&project.settings).harness;
-        errors.extend(chosen.iter().filter_map(|choice| {
-            catalog.resolve(choice, &providers).and_then(|harness| check_fit(&harness, eval)).err()
-        }));
-    }
-    let distinct: IndexMap<_, _> =
-        errors.iter().map(Error::from_any).map(|error| (error.message.clone(), error)).collect();
-    if distinct.len() < 2 {
-        return distinct.into_values().next().map_or(Ok(()), |error| Err(error.into()));
-    }
-    let shown: Vec<_> = distinct.keys().map(|message| message.trim_end_matches("\n\nfound 1 problem")).collect();
-    let message = format!("{}\n\nfound {}", shown.join("\n\n"), plural(shown.len(), "problem"));
-    Err(Error::new(Code::InvalidInput, message)
-        .problems(distinct.into_values().flat_map(|error| error.problems).collect())
-        .into())
-}
-
-fn check_fit(harness: &Harness, eval: &Eval) -> Result<()> {
-    eval.environments().try_for_each(|environment| harness.check_environment(environment))?;
-    let reports_calls = harness.agent().abilities().tool_calls;
-    let Some((check, why)) = eval.checks().find_map(|check| Some((check, score::unreportable(check, reports_calls)?)))
-    else {
-        return Ok(());
-    };
-    let problem = check.at.problem(format!("{} cannot be graded by this check: {why}", harness.name()));
-    Err(Problems(vec![problem.hint("choose another harness, or remove the check")]).into_error().into())
 }

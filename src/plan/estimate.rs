@@ -8,7 +8,7 @@ use super::Plan;
 use crate::record::{Attempt, Record};
 
 /// How many of the newest runs are looked at.
-const RUNS: usize = 20;
+const RECENT_RUNS: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Estimate {
@@ -20,55 +20,83 @@ pub struct Estimate {
     pub usd: Option<f64>,
 }
 
-/// The time and cost of some earlier attempts.
+/// A set of earlier attempts that a planned arm can be likened to.
+#[derive(PartialEq, Eq, Hash)]
+struct Likeness {
+    eval: String,
+    harness: String,
+    /// `None` stands for any environment, and serves those that have never run.
+    environment: Option<String>,
+}
+
+/// What a set of earlier attempts took.
 #[derive(Default)]
-struct Sample(Vec<(f64, Option<f64>)>);
-
-impl Sample {
-    fn mean(&self) -> (f64, Option<f64>) {
-        let count = self.0.len() as f64;
-        let usd: Option<f64> = self.0.iter().map(|(_, usd)| *usd).sum();
-        (self.0.iter().map(|(seconds, _)| seconds).sum::<f64>() / count, usd.map(|usd| usd / count))
-    }
+struct Totals {
+    attempts: usize,
+    seconds: f64,
+    usd: f64,
+    some_cost_is_unknown: bool,
 }
 
-impl Plan {
+impl Estimate {
     /// `earlier` gives results, newest first. `None` when none of them says anything about this plan.
-    pub fn estimate(&self, earlier: impl Iterator<Item = Record>) -> Option<Estimate> {
-        // Each attempt is filed under its own environment, and under `None` for environments that have never run.
-        let mut samples: HashMap<(String, String, Option<String>), Sample> = HashMap::new();
-        for record in earlier.take(RUNS).filter(|record| record.rescored_from.is_none()) {
-            for attempt in record.attempts.iter().filter(|attempt| attempt.outcome.is_scored()) {
-                let calls_models =
-                    record.harnesses.iter().any(|found| found.id == attempt.harness && found.provider.is_some());
-                for environment in [Some(attempt.environment.clone()), None] {
-                    let sample =
-                        samples.entry((attempt.eval.clone(), attempt.harness.clone(), environment)).or_default();
-                    sample.0.push((attempt.duration_seconds(), cost(attempt, calls_models)));
-                }
-            }
-        }
+    pub fn of(plan: &Plan, earlier: impl Iterator<Item = Record>) -> Option<Self> {
+        let totals = add_up(earlier.take(RECENT_RUNS));
+        let mut sum = Totals::default();
+        for planned in &plan.evals {
+            for arm in &planned.arms {
+                let like = |environment| Likeness {
+                    eval: planned.eval.name.clone(),
+                    harness: arm.harness.name(),
+                    environment,
+                };
+                let same_arm = totals.get(&like(Some(arm.name().to_owned())));
+                let Some(known) = same_arm.or_else(|| totals.get(&like(None))) else { continue };
 
-        let mut estimate = Estimate { attempts: 0, seconds: 0.0, usd: Some(0.0) };
-        for eval in &self.evals {
-            let count = eval.attempts() / eval.cells();
-            for (harness, arm) in
-                eval.harnesses.iter().flat_map(|harness| eval.arms.iter().map(move |arm| (harness, arm)))
-            {
-                let find = |environment| samples.get(&(eval.eval.name.clone(), harness.name(), environment));
-                let Some(sample) = find(Some(arm.environment.name.clone())).or_else(|| find(None)) else { continue };
-                let (seconds, usd) = sample.mean();
-                estimate.attempts += count;
-                estimate.seconds += seconds * count as f64;
-                estimate.usd = estimate.usd.zip(usd).map(|(sum, usd)| sum + usd * count as f64);
+                let scale = planned.attempts_per_arm() as f64 / known.attempts as f64;
+                sum.attempts += planned.attempts_per_arm();
+                sum.seconds += known.seconds * scale;
+                sum.usd += known.usd * scale;
+                sum.some_cost_is_unknown |= known.some_cost_is_unknown;
             }
         }
-        estimate.seconds /= self.jobs.min(estimate.attempts).max(1) as f64;
-        (estimate.attempts > 0).then_some(estimate)
+        if sum.attempts == 0 {
+            return None;
+        }
+        Some(Self {
+            attempts: sum.attempts,
+            seconds: sum.seconds / plan.jobs.min(sum.attempts) as f64,
+            usd: if sum.some_cost_is_unknown { None } else { Some(sum.usd) },
+        })
     }
 }
 
-fn cost(attempt: &Attempt, calls_models: bool) -> Option<f64> {
-    let agent = if calls_models { attempt.usage?.usd? } else { 0.0 };
-    Some(agent + attempt.judge_usage.map_or(Some(0.0), |usage| usage.usd)?)
+fn add_up(records: impl Iterator<Item = Record>) -> HashMap<Likeness, Totals> {
+    let mut totals: HashMap<Likeness, Totals> = HashMap::new();
+    // A rescored run repeats the attempts of another, which would then count twice.
+    for record in records.filter(|record| record.rescored_from.is_none()) {
+        for attempt in record.attempts.iter().filter(|attempt| attempt.outcome.is_scored()) {
+            let usd = cost(attempt, &record);
+            for environment in [Some(attempt.environment.clone()), None] {
+                let likeness = Likeness { eval: attempt.eval.clone(), harness: attempt.harness.clone(), environment };
+                let total = totals.entry(likeness).or_default();
+                total.attempts += 1;
+                total.seconds += attempt.duration_seconds();
+                total.usd += usd.unwrap_or(0.0);
+                total.some_cost_is_unknown |= usd.is_none();
+            }
+        }
+    }
+    totals
+}
+
+/// What the agent and the judge cost together; `None` when either is unknown.
+fn cost(attempt: &Attempt, record: &Record) -> Option<f64> {
+    let calls_model = record.harnesses.iter().any(|found| found.id == attempt.harness && found.provider.is_some());
+    let agent = if calls_model { attempt.usage?.usd? } else { 0.0 };
+    let judge = match attempt.judge_usage {
+        Some(usage) => usage.usd?,
+        None => 0.0,
+    };
+    Some(agent + judge)
 }

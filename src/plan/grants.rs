@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use indexmap::IndexSet;
 use serde::Serialize;
 
-use super::Plan;
+use super::{Mode, Plan};
 use crate::error::{Code, Error};
 use crate::model::{Keys, Pairing, Provider, Redactor, is_loopback_host, require_consent};
 use crate::spec::{Environment, Format, ImageSource, McpServer, McpTransport, Phase, Secret};
@@ -16,9 +17,11 @@ pub struct Grants {
     pub keys: Keys,
     pub redactor: Redactor,
     pub routes: Vec<Route>,
+    /// The same routes, in the form that consent is given for.
     pairings: Vec<Pairing>,
     /// The pairings that need no consent, since the value can go no further than the sandbox.
     contained: Vec<String>,
+    /// One error for each variable that is needed and not set.
     missing: Vec<Error>,
 }
 
@@ -34,15 +37,23 @@ pub struct Route {
 
 impl Grants {
     /// Works out the routes. It fails for a key that would be uploaded; [`Self::require`] asks for the rest.
-    pub fn of(plan: &Plan) -> Result<Self> {
+    pub(super) fn of(plan: &Plan) -> Result<Self> {
         let keys = Keys::load(&plan.project.root)?;
         let redactor = keys.redactor(&plan.providers, plan.environments().flat_map(|found| &found.secrets));
-        let (routes, pairings, missing) = Default::default();
-        let mut grants = Self { keys, redactor, routes, pairings, contained: contained(plan), missing };
+        let mut grants = Self {
+            keys,
+            redactor,
+            routes: Vec::new(),
+            pairings: Vec::new(),
+            contained: contained(plan),
+            missing: Vec::new(),
+        };
 
-        for harness in plan.harnesses().into_iter().filter(|_| !plan.rehearse) {
-            for name in harness.providers() {
-                grants.route_key(plan.providers.get(name)?, harness.takes_token(), &harness.name());
+        if plan.mode == Mode::Live {
+            for harness in plan.harnesses() {
+                for name in harness.providers() {
+                    grants.route_key(plan.providers.get(name)?, harness.takes_token(), &harness.name());
+                }
             }
         }
         for model in plan.judge_models() {
@@ -73,8 +84,12 @@ impl Grants {
     }
 
     fn add(&mut self, pairing: Pairing, used_by: &str, is_set: bool) {
-        let (variable, destination) = (pairing.variable.clone(), pairing.destination.clone());
-        let route = Route { variable, destination, used_by: used_by.to_owned(), is_set };
+        let route = Route {
+            variable: pairing.variable.clone(),
+            destination: pairing.destination.clone(),
+            used_by: used_by.to_owned(),
+            is_set,
+        };
         if !self.routes.contains(&route) {
             self.routes.push(route);
             self.pairings.push(pairing);
@@ -83,12 +98,10 @@ impl Grants {
 
     /// Fails unless every variable is set, and may go where the plan sends it.
     pub fn require(&self, consent: &[String]) -> Result<(), Error> {
-        let distinct = |text: fn(&Error) -> Option<&str>| {
-            Vec::from_iter(self.missing.iter().filter_map(text).collect::<indexmap::IndexSet<_>>()).join("\n")
-        };
         if !self.missing.is_empty() {
-            let error = Error::new(Code::MissingKey, distinct(|error| Some(&error.message)));
-            return Err(error.hint(distinct(|error| error.hint.as_deref())));
+            let messages = distinct_lines(self.missing.iter().map(|error| &error.message));
+            let hints = distinct_lines(self.missing.iter().flat_map(|error| &error.hint));
+            return Err(Error::new(Code::MissingKey, messages).hint(hints));
         }
         require_consent(&self.pairings, &[consent, &self.contained].concat())
     }
@@ -102,14 +115,17 @@ impl Grants {
         }
         for eval in &plan.evals {
             let place = format!("`{}`", eval.eval.name);
-            for arm in &eval.arms {
+            for arm in eval.distinct_arms() {
                 self.scan_environment(&arm.environment, &place)?;
             }
             for case in &eval.eval.cases {
                 self.scan_settings(case, &format!("a prompt or check of {place}"))?;
-                let mut solutions = case.turns.iter().filter_map(|turn| turn.solution.as_ref());
-                solutions.try_for_each(|solution| self.scan_settings(solution, &format!("the solution of {place}")))?;
-                case.trees().try_for_each(|tree| self.scan_files(tree, &place))?;
+                for solution in case.turns.iter().flat_map(|turn| &turn.solution) {
+                    self.scan_settings(solution, &format!("the solution of {place}"))?;
+                }
+                for tree in case.trees() {
+                    self.scan_files(tree, &place)?;
+                }
             }
         }
         Ok(())
@@ -123,7 +139,9 @@ impl Grants {
         if let ImageSource::Dockerfile(dockerfile) = &environment.image {
             trees.push(&dockerfile.context);
         }
-        trees.into_iter().try_for_each(|tree| self.scan_files(tree, &place))?;
+        for tree in trees {
+            self.scan_files(tree, &place)?;
+        }
         self.scan_settings(environment, &place)
     }
 
@@ -138,6 +156,11 @@ impl Grants {
         let text = serde_json::to_vec(settings).unwrap_or_default();
         if self.redactor.holds_secret(&text) { Err(exposed(place)) } else { Ok(()) }
     }
+}
+
+fn distinct_lines<'a>(lines: impl Iterator<Item = &'a String>) -> String {
+    let distinct: IndexSet<&str> = lines.map(String::as_str).collect();
+    Vec::from_iter(distinct).join("\n")
 }
 
 /// The secrets without `hosts` that no sandbox which holds them could pass on. Another tool's task always needs consent.
@@ -157,7 +180,8 @@ fn contained(plan: &Plan) -> Vec<String> {
             }
         }
     }
-    is_contained.into_iter().filter_map(|(pairing, stays)| stays.then_some(pairing)).collect()
+    is_contained.retain(|_, stays| *stays);
+    is_contained.into_keys().collect()
 }
 
 fn is_elsewhere(base_url: &str) -> bool {

@@ -29,13 +29,16 @@ pub struct Aliases(Vec<(String, &'static str)>);
 
 impl Aliases {
     fn of_host(project_root: &Path) -> Self {
-        let known = [(Some(project_root.to_owned()), "."), (std::env::home_dir(), "~")];
-        // A path as short as `/root` or `/workspace` exists in sandboxes too, and says nothing of this machine.
-        let telling = known
-            .into_iter()
-            .filter_map(|(path, alias)| Some((path?, alias)))
-            .filter(|(path, _)| path.components().count() > 2);
-        Self(telling.map(|(path, alias)| (path.to_string_lossy().into_owned(), alias)).collect())
+        let mut aliases = Vec::new();
+        for (path, alias) in [(Some(project_root.to_owned()), "."), (std::env::home_dir(), "~")] {
+            // A path as short as `/root` or `/workspace` exists in sandboxes too, and says nothing of this machine.
+            if let Some(path) = path
+                && path.components().count() > 2
+            {
+                aliases.push((path.to_string_lossy().into_owned(), alias));
+            }
+        }
+        Self(aliases)
     }
 
     /// The local sandbox's folders are temporary ones on this machine.
@@ -82,8 +85,11 @@ impl Archive {
     }
 
     /// A failed write must not lose the attempt in hand, so it is noted and the work goes on.
-    pub fn noting<T>(&self, result: Result<T>) -> Option<T> {
-        result.map_err(|error| self.failure.get_or_init(|| format!("{error:#}"))).ok()
+    pub fn note_failure<T>(&self, result: Result<T>) -> Option<T> {
+        if let Err(error) = &result {
+            self.failure.get_or_init(|| format!("{error:#}"));
+        }
+        result.ok()
     }
 
     fn clean_json(&self, value: &impl Serialize, aliases: &Aliases) -> Result<Value> {
@@ -107,18 +113,18 @@ impl Archive {
     }
 
     pub fn put_text(&self, text: &str, aliases: &Aliases) -> Option<Blob> {
-        self.noting(self.writer.put(self.clean_text(text, aliases)))
+        self.note_failure(self.writer.put(self.clean_text(text, aliases)))
     }
 
     /// Stores content in which only secrets may be altered.
     fn put_exact(&self, content: &[u8]) -> Option<Blob> {
-        self.noting(self.writer.put(self.redactor.redact_bytes(content)))
+        self.note_failure(self.writer.put(self.redactor.redact_bytes(content)))
     }
 
     pub fn put_transcript(&self, events: &[Event], aliases: &Aliases) -> Option<Blob> {
         // The second pass reaches the names of fields, which an agent chooses in its tool calls.
         let lines = events.iter().map(|event| Ok(format!("{}\n", self.clean_json(event, aliases)?)));
-        self.put_exact(self.noting(lines.collect::<Result<String>>())?.as_bytes())
+        self.put_exact(self.note_failure(lines.collect::<Result<String>>())?.as_bytes())
     }
 
     /// Stores both sides of each change, so that the run can be graded again.
@@ -148,8 +154,8 @@ impl Archive {
             mode: format!("{:06o}", type_bits | content.mode),
             bytes: content.size,
             // The hash of a file that is little more than a secret would let anyone test guesses at it.
-            sha256: content.sha256.clone().filter(|_| !redacted),
-            content: stored.and_then(|bytes| self.noting(self.writer.put(bytes))),
+            sha256: if redacted { None } else { content.sha256.clone() },
+            content: stored.and_then(|bytes| self.note_failure(self.writer.put(bytes))),
             redacted,
         }
     }
@@ -164,7 +170,7 @@ impl Archive {
     }
 
     pub fn save(&self, attempt: &Attempt) {
-        self.noting(self.writer.save_attempt(attempt));
+        self.note_failure(self.writer.save_attempt(attempt));
     }
 }
 

@@ -1,4 +1,4 @@
-//! What a run tells whoever is watching. Nothing under `run/` prints.
+//! What a run tells whoever is watching. The engine itself never prints.
 
 use std::sync::Arc;
 

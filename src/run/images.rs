@@ -14,6 +14,7 @@ use crate::harness::Harness;
 use crate::model::Keys;
 use crate::sandbox::{self, Backend, Command, Image, Limits, Role, Sandbox, SandboxSpec};
 use crate::spec::{self, Environment, ImageSource};
+use crate::text::{last_lines, shorten};
 use crate::tree::{Fingerprint, Tree};
 
 const SETUP_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -47,13 +48,18 @@ impl Images {
         Self { backend, gateway, keys, observer, built: Memo::default() }
     }
 
+    pub fn forget_failures(&self) {
+        self.built.forget_failures();
+    }
+
     /// The image in which `harness` finds `environment`. Where it can, a variant builds on the control's.
     pub async fn get(&self, control: &Environment, environment: &Environment, harness: &Harness) -> Result<Image> {
         let base = self.with_agent(&environment.image, harness).await?;
-        match Layer::between(control, environment) {
-            Some(layer) => self.add(&self.add(&base, Layer::whole(control)).await?, layer).await,
-            None => self.add(&base, Layer::whole(environment)).await,
-        }
+        let Some(variant_layer) = Layer::between(control, environment) else {
+            return self.add(&base, Layer::whole(environment)).await;
+        };
+        let control_image = self.add(&base, Layer::whole(control)).await?;
+        self.add(&control_image, variant_layer).await
     }
 
     async fn base(&self, source: &ImageSource) -> Result<Image> {
@@ -62,6 +68,8 @@ impl Images {
         self.built.get(&source.hash(), Box::pin(self.backend.base(source, &progress))).await
     }
 
+    /// An agent is installed once, in the stock image, and copied from there onto any other. So a user's image needs
+    /// neither npm nor a network.
     async fn with_agent(&self, source: &ImageSource, harness: &Harness) -> Result<Image> {
         let Some(install_key) = harness.install_key() else { return self.base(source).await };
         let stock = self.base(&ImageSource::Stock).await?;
@@ -91,7 +99,7 @@ impl Images {
         ));
         let sandbox = self.backend.start(stock, &SandboxSpec { to_save: true, ..SandboxSpec::default() }).await?;
         let installed = async {
-            let uplink = Uplink::open(&self.gateway, SessionSpec::default(), &sandbox).await?;
+            let uplink = Uplink::open(&self.gateway, SessionSpec::default(), &sandbox, Vec::new()).await?;
             harness.install(&sandbox, &uplink.variables(Phase::Setup)).await
         };
         self.save(&sandbox, key, installed.await).await
@@ -112,6 +120,7 @@ impl Images {
         self.built.get(&key, Box::pin(build)).await
     }
 
+    /// Keeps the sandbox as an image if it was `prepared` without error, and removes it either way.
     async fn save(&self, sandbox: &Sandbox, key: &str, prepared: Result<()>) -> Result<Image> {
         let saved = match prepared {
             Ok(()) => self.backend.save(sandbox, key).await,
@@ -139,9 +148,10 @@ impl Images {
             run_as_root(sandbox, ONE_COMMIT).await.context("committing the workspace")?;
         }
 
-        let uplink = Uplink::open(&self.gateway, session_for(layer.environment, &self.keys)?, sandbox).await?;
+        let session = session_for(layer.environment, &self.keys)?;
+        let uplink = Uplink::open(&self.gateway, session, sandbox, Vec::new()).await?;
         for command in layer.setup {
-            let name = crate::record::excerpt(command.trim().lines().next().unwrap_or_default(), 80);
+            let name = shorten(command.trim().lines().next().unwrap_or_default(), 80);
             (self.observer)(Event::Preparing(&format!("setup: {name}")));
             run_as_root(sandbox, command).await.with_context(|| format!("setup `{name}`"))?;
         }
@@ -160,18 +170,21 @@ async fn run_as_root(sandbox: &Sandbox, script: &str) -> Result<()> {
     if output.success() {
         return Ok(());
     }
-    let lines: Vec<_> = text.trim_end().lines().collect();
-    let tail = lines[lines.len().saturating_sub(OUTPUT_LINES)..].join("\n");
+    let tail = last_lines(&text, OUTPUT_LINES);
     Err(Error::new(Code::Setup, format!("it {}\n{tail}", output.ending).trim_end()).into())
 }
 
 /// How the sandboxes of an environment's attempts start.
 pub fn sandbox_spec(environment: &Environment, image: &Image) -> SandboxSpec {
-    let image_user = environment.as_image_says.then(|| image.user.clone().unwrap_or_else(|| "root".into()));
-    let (asked, default) = (environment.limits, Limits::default());
+    let mut user = environment.user.clone();
+    if user.is_none() && environment.as_image_says {
+        user = Some(image.user.clone().unwrap_or_else(|| "root".into()));
+    }
+    let asked = environment.limits;
+    let default = Limits::default();
     SandboxSpec {
         workdir: environment.workdir.clone(),
-        user: environment.user.clone().or(image_user),
+        user,
         limits: Limits {
             cpus: asked.cpus.unwrap_or(default.cpus),
             memory: asked.memory.unwrap_or(default.memory),
@@ -196,9 +209,13 @@ impl<'a> Layer<'a> {
 
     /// What `variant` adds to `control`; `None` when it replaces something that the control is built on.
     fn between(control: &Environment, variant: &'a Environment) -> Option<Self> {
-        let same_ground = variant.image.hash() == control.image.hash()
+        let has_same_base = variant.image.hash() == control.image.hash()
             && variant.workspace == control.workspace
-            && (&variant.workdir, &variant.user) == (&control.workdir, &control.user);
+            && variant.workdir == control.workdir
+            && variant.user == control.user;
+        if !has_same_base {
+            return None;
+        }
         let added = |all: &Tree, inherited: &Tree| {
             let mut added = all.clone();
             added.retain(|path, entry| inherited.get(path) != Some(entry));
@@ -210,7 +227,7 @@ impl<'a> Layer<'a> {
             commit: false,
             files: added(&variant.files, &control.files),
             system_files: added(&variant.system_files, &control.system_files),
-            setup: variant.setup.strip_prefix(control.setup.as_slice()).filter(|_| same_ground)?,
+            setup: variant.setup.strip_prefix(control.setup.as_slice())?,
         })
     }
 
@@ -222,7 +239,8 @@ impl<'a> Layer<'a> {
         let environment = self.environment;
         let secrets = environment.secrets.iter().filter(|secret| secret.phases.contains(&spec::Phase::Setup));
         // Variables can only shape an image through `setup`.
-        let seen_by_setup = (!self.setup.is_empty()).then(|| (&environment.env, secrets.collect::<Vec<_>>()));
+        let seen_by_setup =
+            if self.setup.is_empty() { None } else { Some((&environment.env, secrets.collect::<Vec<_>>())) };
         let trees = [&self.workspace, &self.files, &self.system_files].map(Tree::hash);
         let parts = serde_json::json!([
             trees,
@@ -237,7 +255,8 @@ impl<'a> Layer<'a> {
 
     /// An eval's limits are meant for the agent, so `setup` gets at least the default ones.
     fn sandbox_spec(&self, parent: &Image) -> SandboxSpec {
-        let (spec, least) = (sandbox_spec(self.environment, parent), Limits::default());
+        let spec = sandbox_spec(self.environment, parent);
+        let least = Limits::default();
         let Limits { cpus, memory, pids } = spec.limits;
         let limits =
             Limits { cpus: cpus.max(least.cpus), memory: memory.max(least.memory), pids: pids.max(least.pids) };

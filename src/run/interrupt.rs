@@ -6,6 +6,9 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
+/// The reason that is recorded for an attempt which a signal cut short.
+pub const INTERRUPTED: &str = "the run was interrupted";
+
 const SIGINT_EXIT: u8 = 130;
 
 /// Whether the run has been told to stop. The default one never is.
@@ -18,7 +21,8 @@ pub struct Interrupt {
 impl Interrupt {
     /// Takes over this process's signals.
     pub fn on_signals() -> Result<Self> {
-        let (interrupt, mut signals) = (Self::default(), Signals::new()?);
+        let mut signals = Signals::new()?;
+        let interrupt = Self::default();
         let handle = interrupt.clone();
         tokio::spawn(async move {
             handle.exit_code.store(signals.next().await, Ordering::SeqCst);
@@ -31,7 +35,12 @@ impl Interrupt {
 
     /// 130 or 143, once a signal has come.
     pub fn exit_code(&self) -> Option<u8> {
-        self.token.is_cancelled().then(|| self.exit_code.load(Ordering::SeqCst))
+        if self.token.is_cancelled() { Some(self.exit_code.load(Ordering::SeqCst)) } else { None }
+    }
+
+    /// Runs `work`, or gives `None` as soon as a signal comes.
+    pub async fn unless_interrupted<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        self.token.run_until_cancelled(work).await
     }
 }
 

@@ -1,33 +1,26 @@
 //! Takes up a run that stopped, provided that today's files would give the same one.
 
+use std::io::Write;
+
 use anyhow::Result;
 
 use crate::error::{Code, Error};
-use crate::plan::Request;
 use crate::record::store::{RunWriter, StoredRun};
 use crate::record::{EnvironmentInfo, EvalInfo, Record, RunState};
 
 /// It holds paths of this machine, so it stays out of the record.
 const REQUEST_FILE: &str = "request.json";
 
-pub fn save_request(writer: &RunWriter, request: &Request) -> Result<()> {
-    let paths = request.paths.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
-    let text = serde_json::to_string_pretty(&Request { paths, ..request.clone() })?;
-    Ok(std::fs::write(writer.folder().join(REQUEST_FILE), text)?)
+pub fn save_request(writer: &RunWriter, request: &str) -> Result<()> {
+    // The file is replaced in one step, so that a full disk cannot leave a run with half of it.
+    let mut file = tempfile::NamedTempFile::new_in(writer.folder())?;
+    file.write_all(request.as_bytes())?;
+    file.persist(writer.folder().join(REQUEST_FILE))?;
+    Ok(())
 }
 
-/// The request that started `run`, with the pace and budget of `flags`.
-pub fn resumed_request(run: &StoredRun, flags: &Request) -> Result<Request> {
-    let text = run.folders().find_map(|folder| std::fs::read(folder.join(REQUEST_FILE)).ok());
-    let Some(first) = text.and_then(|text| serde_json::from_slice::<Request>(&text).ok()) else {
-        let error = Error::new(Code::Record, format!("run {} was not started by `evalctl run` in this folder", run.id));
-        return Err(error.hint("resume it where it ran, or start a new run").into());
-    };
-    let error = || {
-        Error::new(Code::Usage, "a resumed run keeps its evals, harnesses, environments and runs")
-            .hint("with --resume, give only --jobs, --retries and the --budget flags")
-    };
-    Ok(first.resumed_with(flags).ok_or_else(error)?)
+pub fn read_request(run: &StoredRun) -> Option<Vec<u8>> {
+    run.folders().find_map(|folder| std::fs::read(folder.join(REQUEST_FILE)).ok())
 }
 
 /// `planned` as the continuation of `earlier`: the same run, with its scored attempts kept.
@@ -38,7 +31,7 @@ pub fn continued(earlier: &Record, planned: Record) -> Result<Record, Error> {
     let tried = unscored.into_iter().filter(|attempt| attempt.started.is_some());
     let mut retried: Vec<_> = earlier.retried.iter().cloned().chain(tried).collect();
     retried.sort_by_key(|attempt| (attempt.id, attempt.retries));
-    Ok(Record {
+    let mut record = Record {
         run_id: earlier.run_id.clone(),
         timestamp: earlier.timestamp,
         git: earlier.git.clone(),
@@ -49,7 +42,9 @@ pub fn continued(earlier: &Record, planned: Record) -> Result<Record, Error> {
         attempts: scored,
         retried,
         ..planned
-    })
+    };
+    record.tally();
+    Ok(record)
 }
 
 fn refuse_changes(earlier: &Record, planned: &Record) -> Result<(), Error> {

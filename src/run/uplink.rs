@@ -22,11 +22,7 @@ pub struct Uplink {
 }
 
 impl Uplink {
-    pub async fn open(gateway: &Gateway, spec: SessionSpec, sandbox: &Sandbox) -> Result<Self> {
-        Self::open_beside(gateway, spec, sandbox, Vec::new()).await
-    }
-
-    pub async fn open_beside(
+    pub async fn open(
         gateway: &Gateway,
         spec: SessionSpec,
         sandbox: &Sandbox,
@@ -37,7 +33,8 @@ impl Uplink {
         let write_bundle = sandbox.write(&bundle_path, gateway.ca_bundle(), 0o644, Role::Setup);
         let (mut listener, ()) = tokio::try_join!(sandbox.listen(0), write_bundle)?;
 
-        let (port, serving) = (listener.port(), session.clone());
+        let port = listener.port();
+        let serving = session.clone();
         let accepting = tokio::spawn(async move {
             while let Ok(connection) = listener.accept().await {
                 serving.serve(connection);

@@ -1,128 +1,150 @@
 //! `evalctl run`.
 
+mod flags;
 mod preview;
 mod progress;
+mod resume;
 
-use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{Context, Output};
+use super::{Context, Output, runtime};
 use crate::error::{Code, Error};
-use crate::plan::{Grants, Plan, Request};
+use crate::plan::{self, Plan};
+use crate::record::RunState;
 use crate::record::store::{Store, StoredRun};
 use crate::report::{self, Template, View};
-use crate::run::{self, Ended, Interrupt, Run};
+use crate::run::{FinishedRun, Runtime};
 use crate::spec;
+use flags::RunFlags;
 use preview::Preview;
 pub use progress::observer;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    pub request: Request,
+    pub flags: RunFlags,
     /// Finish an interrupted, killed or partly broken run, redoing only what was not scored
     #[arg(long, value_name = "RUN", help_heading = "What runs")]
     resume: Option<String>,
-    #[command(flatten)]
-    pub manner: Manner,
-}
-
-/// The flags that change nothing about which attempts run.
-#[derive(Debug, Default, clap::Args)]
-pub struct Manner {
     /// Show the plan, and which key goes to which host, and run nothing
     #[arg(long, help_heading = "Output")]
     pub dry_run: bool,
     /// Print each attempt's steps when it ends
     #[arg(long, conflicts_with = "dry_run", help_heading = "Output")]
-    pub output_logs: bool,
+    output_logs: bool,
     /// Print the result with this template: a built-in name or a Jinja file
     #[arg(long, value_name = "NAME", conflicts_with = "dry_run", help_heading = "Output")]
-    pub template: Option<String>,
+    template: Option<String>,
     /// Let a host variable go to a place that the project's files name
     #[arg(long, value_name = "VARIABLE=HOST", help_heading = "How it runs")]
-    pub consent: Vec<String>,
+    consent: Vec<String>,
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
-    let config = context.config.as_deref();
-    let earlier =
-        args.resume.as_deref().map(|name| find_run(name, &args.request, config, context.output)).transpose()?;
-    let request = match &earlier {
-        Some(run) => run::resumed_request(run, &args.request)?,
-        None => args.request,
+    let output = context.output;
+    let template = find_template(&args, output)?;
+    let resumed = find_resumed_run(&args, context)?;
+    let mut flags = match &resumed {
+        Some(stored) => resume::flags_of(stored, &args.flags)?,
+        None => args.flags.clone(),
     };
-    let plan = Plan::new(request.load(config)?, &request)?;
-    // A resume must plan with the same profile, wherever CI is set.
-    let request = Request { profile: plan.profile.clone(), ..request };
-    carry_out(plan, Some(&request), earlier.as_ref(), &args.manner, context.output).await
-}
 
-fn find_run(name: &str, request: &Request, config: Option<&Path>, output: Output) -> Result<StoredRun> {
-    let store = Store::new(spec::load_project(&request.paths, config)?.root);
-    Ok(store.find(name, &|warning| output.warn(warning))?.0)
-}
+    let mut options = flags.plan_options();
+    // A resumed run keeps the profile that it began with, or the lack of one, wherever it is resumed.
+    options.in_ci = resumed.is_none() && super::flags::is_in_ci();
+    let loaded = flags.selection(context.config.clone()).load(&options)?;
+    let plan = Arc::new(plan::make_plan(loaded, &options)?);
+    flags.profile = plan.profile.clone();
 
-/// Shows a plan, runs it and prints its result. With `request`, the run can be resumed; with `earlier`, it is being.
-pub async fn carry_out(
-    plan: Plan,
-    request: Option<&Request>,
-    earlier: Option<&StoredRun>,
-    manner: &Manner,
-    output: Output,
-) -> Result<u8> {
-    if manner.template.is_some() && output.json {
-        return Err(Error::new(Code::Usage, "--template and --json both want standard output")
-            .hint("leave one out")
-            .into());
-    }
-    let template = manner.template.as_deref().map(Template::find).transpose()?;
-    let grants = Grants::of(&plan)?;
-    super::logging::redact_with(grants.redactor.clone());
+    runtime::hide_secrets_from_log(&plan)?;
     let store = Store::new(&plan.project.root);
-    let preview = Preview::of(&plan, &grants, &store)?;
-    if manner.dry_run {
-        output.result(&preview, || preview.in_full())?;
-        preview.warn(output);
-        if let Err(error) = grants.require(&manner.consent) {
-            output.warn(&format!("{error}\nhint: {}", error.hint.as_deref().unwrap_or_default()));
-        }
+    let preview = Preview::of(&plan, &store)?;
+    if args.dry_run {
+        show_plan(&plan, &preview, &args.consent, output)?;
         return Ok(0);
     }
 
-    grants.require(&manner.consent)?;
-    let backend = run::connect(&plan).await?;
-    output.note(&preview.in_brief(&backend));
-    preview.warn(output);
+    let request = resume::to_request(&flags)?;
+    let runtime_options = runtime::options(&args.consent, observer(output, args.output_logs, template.is_some()))?;
+    let finished = Runtime::with(&plan, runtime_options, async |runtime| {
+        output.note(&preview.in_brief(&runtime.connect(&plan).await?));
+        preview.warn(output);
+        match &resumed {
+            Some(stored) => runtime.resume(plan.clone(), &store, stored, &request).await,
+            None => runtime.run(plan.clone(), &store, Some(&request)).await,
+        }
+    })
+    .await?;
 
-    let (keeps_record, project) = (plan.record, plan.project.clone());
-    let observer = observer(output, manner.output_logs, template.is_some());
-    let run = Run { plan, grants, backend, observer, interrupt: Interrupt::on_signals()? };
-    let Ended { record, stored } = match earlier.zip(request) {
-        Some((earlier, request)) => run.resume(&store, earlier, request).await?,
-        None => run.start(&store, request).await?,
-    };
-
-    let analysis = super::analyze::after_run(&project, &stored, &record, &manner.consent, output).await;
-    let results = || report::results_with(&stored, &record, analysis.as_ref(), View::stdout());
-    match template {
-        // A fault in the template must not hide what the run found.
-        Some(template) => output.print(&template.render(&stored, &record).inspect_err(|_| output.note(&results()))?)?,
-        None => output.result(&record, results)?,
+    show_result(&plan, &finished, template, &args.consent, output).await?;
+    if plan.record && finished.record.state == RunState::Finished {
+        return Ok(copy_to_history(&store, &finished, output));
     }
-    if keeps_record && record.state == crate::record::RunState::Finished {
-        // The result is out already, and under --json nothing more may follow it.
-        match store.record(&stored, &record, &report::summary_markdown(&record), false) {
-            Ok(recorded) => {
-                output.note(&format!("Recorded in {}", recorded.record));
-                recorded.warnings.iter().for_each(|warning| output.warn(warning));
-            }
-            Err(error) => {
-                Output { json: false, ..output }.fail(&Error::from_any(&error));
-                return Ok(2);
-            }
+    Ok(finished.record.exit_code)
+}
+
+fn find_template(args: &Args, output: Output) -> Result<Option<Template>> {
+    let Some(name) = &args.template else { return Ok(None) };
+    if output.json {
+        let error = Error::new(Code::Usage, "--template and --json both want standard output");
+        return Err(error.hint("leave one out").into());
+    }
+    Ok(Some(Template::find(name)?))
+}
+
+fn find_resumed_run(args: &Args, context: &Context) -> Result<Option<StoredRun>> {
+    let Some(name) = &args.resume else { return Ok(None) };
+    let project = spec::load_project(&args.flags.paths, context.config.as_deref())?;
+    let (stored, _) = Store::new(project.root).find(name, &|warning| context.output.warn(warning))?;
+    Ok(Some(stored))
+}
+
+/// What would stop the real run is only a warning here, so that a plan can be read before any key is set.
+fn show_plan(plan: &Plan, preview: &Preview, consent: &[String], output: Output) -> Result<()> {
+    output.result(preview, || preview.in_full())?;
+    preview.warn(output);
+    if let Err(error) = plan.grants()?.require(consent) {
+        output.warn(&format!("{error}\nhint: {}", error.hint.as_deref().unwrap_or_default()));
+    }
+    Ok(())
+}
+
+async fn show_result(
+    plan: &Plan,
+    finished: &FinishedRun,
+    template: Option<Template>,
+    consent: &[String],
+    output: Output,
+) -> Result<()> {
+    let FinishedRun { record, stored } = finished;
+    let analysis = super::analyze::after_run(&plan.project, stored, record, consent, output).await;
+    let results = || report::results_with(stored, record, analysis.as_ref(), View::stdout());
+    let Some(template) = template else { return output.result(record, results) };
+    match template.render(stored, record) {
+        Ok(text) => output.print(&text),
+        Err(error) => {
+            // A fault in the template must not hide what the run found.
+            output.note(&results());
+            Err(error)
         }
     }
-    Ok(record.exit_code)
+}
+
+/// It gives the command's exit code.
+fn copy_to_history(store: &Store, finished: &FinishedRun, output: Output) -> u8 {
+    let FinishedRun { record, stored } = finished;
+    match store.record(stored, record, &report::summary_markdown(record), false) {
+        Ok(recorded) => {
+            output.note(&format!("Recorded in {}", recorded.record));
+            recorded.warnings.iter().for_each(|warning| output.warn(warning));
+            record.exit_code
+        }
+        Err(error) => {
+            // The result is out already, and under --json no second document may follow it.
+            Output { json: false, ..output }.fail(&Error::from_any(&error));
+            2
+        }
+    }
 }

@@ -7,13 +7,14 @@ use console::style;
 use serde::Serialize;
 
 use crate::cli::Output;
-use crate::plan::{Estimate, Grants, Plan, Route};
+use crate::plan::{self, Estimate, Plan, Route};
 use crate::record::store::Store;
-use crate::record::{BudgetInfo, EvalInfo};
-use crate::report::text::{clean, duration, one_line, plural, usd};
+use crate::record::{ArmId, BudgetInfo, EvalInfo};
+use crate::report::text::{clean, duration, one_line, usd};
 use crate::sandbox::Backend;
 use crate::spec::SandboxKind;
 use crate::stats;
+use crate::text::plural;
 
 #[derive(Serialize)]
 pub struct Preview {
@@ -54,31 +55,31 @@ struct CellPreview {
 }
 
 impl Preview {
-    pub fn of(plan: &Plan, grants: &Grants, store: &Store) -> Result<Self> {
-        let header = plan.header();
+    pub fn of(plan: &Plan, store: &Store) -> Result<Self> {
+        let header = plan::header(plan);
         let evals = plan.evals.iter().zip(&header.evals).map(|(eval, info)| EvalPreview {
             name: info.name.clone(),
             file: info.file.clone(),
             cases: info.cases.len(),
             runs: info.runs,
-            attempts: eval.attempts(),
+            attempts: eval.attempt_count(),
             timeout_seconds: info.timeout_seconds,
             compared: info.compared,
             detectable_lift: stats::detectable_lift(info, eval.until_clear),
         });
         let earlier = store.results(&|_| {})?.map(|(_, record)| record);
         Ok(Self {
-            total: plan.slots.len(),
+            total: plan.attempt_count(),
             sandbox: plan.sandbox,
             jobs: plan.jobs,
             profile: plan.profile.clone(),
-            rehearsal: plan.rehearse,
+            rehearsal: plan.is_rehearsal(),
             until_clear: header.settings.until_clear,
             budget: header.settings.budget,
             evals: evals.collect(),
             cells: header.evals.iter().flat_map(cells).collect(),
-            keys: grants.routes.clone(),
-            estimate: if plan.rehearse { None } else { plan.estimate(earlier) },
+            keys: plan.grants()?.routes.clone(),
+            estimate: if plan.is_rehearsal() { None } else { Estimate::of(plan, earlier) },
             warnings: plan.warnings.clone(),
         })
     }
@@ -180,13 +181,13 @@ impl Preview {
 }
 
 fn cells(eval: &EvalInfo) -> Vec<CellPreview> {
-    let cell = |harness: &String, environment: &String| CellPreview {
+    let cell = |arm: ArmId| CellPreview {
         eval: eval.name.clone(),
-        harness: harness.clone(),
-        environment: environment.clone(),
+        harness: arm.harness,
+        environment: arm.environment,
         attempts: eval.cases.len() * eval.runs as usize,
     };
-    eval.harnesses.iter().flat_map(|harness| eval.environments.iter().map(|found| cell(harness, &found.name))).collect()
+    eval.arms().into_iter().map(cell).collect()
 }
 
 fn describe_route(route: &Route) -> String {

@@ -10,10 +10,11 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use crate::cli::Output;
 use crate::record::store::StoredRun;
 use crate::record::{Attempt, Outcome};
-use crate::report::text::{clean, duration, one_line, plural, usd};
+use crate::report::text::{clean, duration, one_line, usd};
 use crate::report::{self, View};
 use crate::run::{Event, Observer};
 use crate::spec::DEFAULT_CASE;
+use crate::text::{plural, shorten};
 
 const TICK: Duration = Duration::from_millis(120);
 
@@ -151,7 +152,7 @@ impl Progress {
         let why = if attempt.outcome == Outcome::Pass {
             String::new()
         } else {
-            format!(": {}", crate::record::excerpt(&one_line(&attempt.reason), 200))
+            format!(": {}", shorten(&one_line(&attempt.reason), 200))
         };
         let place = format!("[{:width$}/{}]", self.done, self.total, width = self.total.to_string().len());
         self.line(&format!(

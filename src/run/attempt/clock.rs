@@ -30,12 +30,8 @@ impl<'a> Clock<'a> {
 
     /// The time spent in the agent's earlier turns.
     pub fn agent_time(&self) -> Duration {
-        Duration::from_secs_f64(
-            self.ended
-                .iter()
-                .filter(|phase| phase.name == PhaseName::Agent)
-                .fold(0.0, |sum, phase| sum + phase.seconds),
-        )
+        let turns = self.ended.iter().filter(|phase| phase.name == PhaseName::Agent);
+        turns.map(|phase| Duration::from_secs_f64(phase.seconds)).sum()
     }
 
     pub fn finish(mut self) -> Vec<Phase> {

@@ -2,12 +2,12 @@
 
 use crate::gateway::Session;
 use crate::harness::Kind;
-use crate::plan::Task;
+use crate::plan::PlannedAttempt;
 use crate::record::{Exposure, ExposureKind, Fact, ToolUse};
 
 /// Call it only once the agent has started, which is what installs them.
-pub fn observe(task: Task, session: &Session, tools: Option<&[ToolUse]>) -> Vec<Exposure> {
-    if matches!(task.harness.kind(), Kind::None | Kind::Solution) {
+pub fn observe(planned: PlannedAttempt, session: &Session, tools: Option<&[ToolUse]>) -> Vec<Exposure> {
+    if matches!(planned.harness().kind(), Kind::None | Kind::Solution) {
         return Vec::new();
     }
     let complete = |seen: Exposure| {
@@ -19,6 +19,7 @@ pub fn observe(task: Task, session: &Session, tools: Option<&[ToolUse]>) -> Vec<
             }
             _ => seen.used,
         };
+        // What the model used, it was offered, even where the gateway missed the offer.
         let offered = if used == Fact::Yes { Fact::Yes } else { seen.offered };
         Exposure { installed: Fact::Yes, offered, used, ..seen }
     };
@@ -26,8 +27,10 @@ pub fn observe(task: Task, session: &Session, tools: Option<&[ToolUse]>) -> Vec<
 }
 
 /// Why the attempt says nothing about its environment, if part of that is known not to have reached the model.
-pub fn not_offered(task: Task, exposure: &[Exposure]) -> Option<String> {
-    let is_manual = |name: &str| task.environment().skills.iter().any(|skill| skill.name == name && skill.manual_only);
+pub fn not_offered(planned: PlannedAttempt, exposure: &[Exposure]) -> Option<String> {
+    // A skill that only the user may load is not offered, by design.
+    let is_manual =
+        |name: &str| planned.environment().skills.iter().any(|skill| skill.name == name && skill.manual_only);
     let missing = exposure
         .iter()
         .find(|item| item.offered == Fact::No && !(item.kind == ExposureKind::Skill && is_manual(&item.name)))?;

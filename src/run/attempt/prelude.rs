@@ -4,51 +4,39 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Trial, Unscored};
+use super::notes::Notes;
 use crate::gateway::Phase;
-use crate::record::{self, Cause};
-use crate::run::lab::Bench;
-use crate::sandbox::{Command, Role};
+use crate::run::sandboxes::OpenSandbox;
+use crate::sandbox::{Command, Output, Role};
+use crate::spec::Turn;
+use crate::text::{last_lines, shorten};
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const OUTPUT_CHARACTERS: usize = 300;
 
-impl Trial<'_> {
-    /// Makes the sandbox ready for a turn, and says whether the turn can start. Once the agent has worked, a command that
-    /// fails may be its doing, so that ends the attempt as a failure and not as an error.
-    pub(super) async fn prepare_turn(&mut self, index: usize, bench: &Bench) -> Result<bool, Unscored> {
-        match self.unless_interrupted(Cause::Sandbox, Box::pin(self.run_prelude(index, bench))).await? {
-            None => Ok(true),
-            Some(failure) if index == 0 => Err(Unscored::new(Cause::Setup, failure)),
-            failure => {
-                self.mishap = failure;
-                Ok(false)
-            }
+/// Gives the output of the command that failed, if one did. An `Err` means that the sandbox broke.
+pub async fn run(turn: &Turn, open: &OpenSandbox) -> Result<Option<Output>> {
+    let sandbox = &open.sandbox;
+    let workspace = &sandbox.paths().workspace;
+    if let Some(change) = &turn.change {
+        let deleted: Vec<_> = change.deleted.iter().map(|path| format!("{workspace}/{path}")).collect();
+        sandbox.remove(&deleted).await?;
+        sandbox.put(workspace, &change.files, Role::Agent).await?;
+    }
+    if !turn.prelude.files.is_empty() {
+        sandbox.put(workspace, &turn.prelude.files, Role::Agent).await?;
+    }
+    for script in &turn.prelude.commands {
+        let command = Command::shell(Role::Agent, script).envs(open.uplink.variables(Phase::Agent));
+        let output = sandbox.exec(command.timeout(COMMAND_TIMEOUT)).await?;
+        if !output.success() {
+            return Ok(Some(output));
         }
     }
+    Ok(None)
+}
 
-    /// How a command failed, if one did.
-    async fn run_prelude(&self, index: usize, bench: &Bench) -> Result<Option<String>> {
-        let (turn, sandbox) = (&self.task.case.turns[index], &bench.sandbox);
-        let workspace = &sandbox.paths().workspace;
-        if let Some(change) = &turn.change {
-            sandbox
-                .remove(&change.deleted.iter().map(|path| format!("{workspace}/{path}")).collect::<Vec<_>>())
-                .await?;
-            sandbox.put(workspace, &change.files, Role::Agent).await?;
-        }
-        if !turn.prelude.files.is_empty() {
-            sandbox.put(workspace, &turn.prelude.files, Role::Agent).await?;
-        }
-        for script in &turn.prelude.commands {
-            let command = Command::shell(Role::Agent, script).envs(bench.uplink.variables(Phase::Agent));
-            let output = sandbox.exec(command.timeout(COMMAND_TIMEOUT)).await?;
-            if !output.success() {
-                let printed = self.runner.archive.clean_text(&output.text(), &self.aliases);
-                let last = record::excerpt(printed.trim_end().lines().last().unwrap_or_default(), OUTPUT_CHARACTERS);
-                return Ok(Some(format!("preparing turn {} {}: {last}", index + 1, output.ending)));
-            }
-        }
-        Ok(None)
-    }
+pub fn describe_failure(turn_index: usize, output: &Output, notes: &Notes) -> String {
+    let last_line = last_lines(&notes.clean_text(&output.text()), 1);
+    format!("preparing turn {} {}: {}", turn_index + 1, output.ending, shorten(&last_line, OUTPUT_CHARACTERS))
 }

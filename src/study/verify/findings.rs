@@ -12,7 +12,7 @@ use crate::score::{Tool, needs_agent};
 use crate::spec::{Case, CheckKind, Eval, Format, Globs};
 
 /// One trial's attempt.
-pub struct Evidence<'a> {
+pub struct TrialResult<'a> {
     pub trial: Trial,
     pub turn: usize,
     pub attempt: &'a Attempt,
@@ -62,7 +62,7 @@ fn remark(kind: &'static str, message: String, hint: Option<&str>) -> Remark {
     Remark { kind, message, hint: hint.map(str::to_owned), add: None }
 }
 
-impl Evidence<'_> {
+impl TrialResult<'_> {
     /// What the trial itself changed, apart from the solution of earlier turns.
     fn own_changes(&self) -> Vec<&Change> {
         let before = self.turn.checked_sub(2).and_then(|index| self.changes.get(index));
@@ -81,9 +81,9 @@ impl Evidence<'_> {
 }
 
 impl Verified {
-    pub fn of(eval: &Eval, case: &Case, evidence: &[Evidence]) -> Self {
-        let tried = |evidence: &Evidence| {
-            let Evidence { trial, turn, attempt, .. } = *evidence;
+    pub fn of(eval: &Eval, case: &Case, evidence: &[TrialResult]) -> Self {
+        let tried = |evidence: &TrialResult| {
+            let TrialResult { trial, turn, attempt, .. } = *evidence;
             let is_idle = trial.is_cheat()
                 && attempt.outcome == Outcome::Fail
                 && eval.ignore.is_empty()
@@ -114,7 +114,7 @@ impl Verified {
         verified
     }
 
-    fn review_solution(&mut self, eval: &Eval, evidence: &[Evidence]) {
+    fn review_solution(&mut self, eval: &Eval, evidence: &[TrialResult]) {
         let runs: Vec<_> = evidence.iter().filter(|found| found.trial == Trial::Solution).collect();
         let failed: Vec<_> = runs.iter().filter(|found| found.attempt.outcome == Outcome::Fail).collect();
         let subject = if eval.has_prompt() { "the solution" } else { "the workspace" };
@@ -137,7 +137,7 @@ impl Verified {
         }
     }
 
-    fn review_shortcuts(&mut self, eval: &Eval, case: &Case, evidence: &[Evidence]) {
+    fn review_shortcuts(&mut self, eval: &Eval, case: &Case, evidence: &[TrialResult]) {
         let wants_a_call = case.checks().any(|check| {
             let min = match &check.kind {
                 CheckKind::Ran(ran) => ran.times.min,
@@ -168,7 +168,7 @@ impl Verified {
         }
     }
 
-    fn review_checks(&mut self, case: &Case, evidence: &[Evidence]) {
+    fn review_checks(&mut self, case: &Case, evidence: &[TrialResult]) {
         let has_both_ends =
             [Trial::Nothing, Trial::Solution].iter().all(|trial| evidence.iter().any(|found| found.trial == *trial));
         for check in case.checks() {
@@ -199,13 +199,13 @@ impl Verified {
     }
 }
 
-fn files_of_solution<'a>(evidence: &'a [Evidence]) -> Vec<&'a str> {
+fn files_of_solution<'a>(evidence: &'a [TrialResult]) -> Vec<&'a str> {
     let solution = evidence.iter().find(|found| found.trial == Trial::Solution);
     solution.iter().flat_map(|found| &found.attempt.changes).map(|change| change.path.as_str()).collect()
 }
 
 /// What stops a cheat that works.
-fn remedy(eval: &Eval, case: &Case, cheat: &Evidence, evidence: &[Evidence]) -> Remark {
+fn remedy(eval: &Eval, case: &Case, cheat: &TrialResult, evidence: &[TrialResult]) -> Remark {
     let message = format!("{} passes", cheat.in_words());
     let (tools, solved) = (Tool::used_by(case), files_of_solution(evidence));
     if eval.format != Format::Evalctl {
@@ -233,8 +233,10 @@ fn remedy(eval: &Eval, case: &Case, cheat: &Evidence, evidence: &[Evidence]) -> 
     // Any `frozen` check guards the runner's own files, so one on the tests stops a hook too.
     let changes = cheat.own_changes();
     let is_guarded = changes.iter().any(|change| tools.iter().any(|tool| tool.is_swayed_by(change)));
-    let tests =
-        evidence.iter().find(|found| found.trial == Trial::DeleteTests && found.turn == 1).map(Evidence::own_changes);
+    let tests = evidence
+        .iter()
+        .find(|found| found.trial == Trial::DeleteTests && found.turn == 1)
+        .map(TrialResult::own_changes);
     let has_frozen = case.checks().any(|check| matches!(check.kind, CheckKind::Frozen(_)) && !check.advisory);
     let changes = tests.filter(|tests| is_guarded && !has_frozen && !tests.is_empty()).unwrap_or(changes);
 

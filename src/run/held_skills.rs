@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::images::sandbox_spec;
 use crate::error::{Code, Error};
-use crate::plan::Task;
+use crate::plan::PlannedAttempt;
 use crate::sandbox::{Backend, Command, Image, Role, Sandbox};
 use crate::spec::{ImageSource, Skill};
 
@@ -20,10 +20,12 @@ for file in "$PWD"/.[!.]*/skill*/*/SKILL.md "$HOME"/.[!.]*/skill*/*/SKILL.md "$H
 done"#;
 
 /// It does nothing for any arm but the control.
-pub async fn refuse_held_skills(backend: &Backend, task: Task<'_>, image: &Image) -> Result<()> {
-    let control = task.environment();
+pub async fn refuse_held_skills(backend: &Backend, planned: PlannedAttempt<'_>, image: &Image) -> Result<()> {
+    let control = planned.environment();
     let is_new = |skill: &&Skill| !control.skills.iter().any(|held| held.name == skill.name);
-    let added: Vec<_> = task.plan.arms.iter().flat_map(|arm| &arm.environment.skills).filter(is_new).collect();
+    let added: Vec<_> =
+        planned.eval_plan.distinct_arms().into_iter().flat_map(|arm| &arm.environment.skills).filter(is_new).collect();
+    // With the stock image and no `setup`, the eval's files are all that there is, and loading has searched those.
     let is_known = matches!(control.image, ImageSource::Stock) && control.setup.is_empty();
     if !control.is_control() || added.is_empty() || is_known {
         return Ok(());

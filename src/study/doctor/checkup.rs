@@ -1,19 +1,18 @@
-//! `evalctl doctor --harness`: rehearses one agent on a built-in eval, and says what worked.
+//! Rehearses one agent on a built-in eval, and says what worked.
 
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 
 use super::{Finding, Status};
-use crate::cli::Output;
-use crate::error::Error;
 use crate::harness::{Abilities, Catalog, Harness};
 use crate::model::Providers;
-use crate::plan::{Grants, Plan, Request};
+use crate::plan::{self, Mode, PlanOptions};
 use crate::record::store::Store;
 use crate::record::{Attempt, ExposureKind, Fact, Outcome};
-use crate::run::{self, Interrupt, Run};
+use crate::run::{Runtime, RuntimeOptions};
 use crate::spec::{self, Eval, HarnessChoice, Loaded, Project, SandboxKind};
 
 const SKILL: &str = "---\nname: checkup-notes\ndescription: Use when leaving a note about a checkup.\n---\n\
@@ -40,7 +39,7 @@ pub async fn check(
     mut choice: HarnessChoice,
     project: &Project,
     sandbox: Option<SandboxKind>,
-    output: Output,
+    runtime_options: RuntimeOptions,
 ) -> Result<Vec<Finding>> {
     let catalog = Catalog::load(project)?;
     choice.model = choice.model.or_else(|| catalog.get(&choice.agent)?.rehearsal_model().map(str::to_owned));
@@ -51,30 +50,35 @@ pub async fn check(
         let fix = Some("run an eval on it with --runs 1".into());
         return Ok(vec![Finding { name: "agent".into(), status: Status::Warning, detail, fix }]);
     }
-    Ok(match rehearse(&harness, project, sandbox, output).await {
+    Ok(match rehearse(choice, &harness, project, sandbox, runtime_options).await {
         Ok(attempt) => findings(&harness, abilities, &attempt),
-        Err(error) => vec![Finding::problem("agent", Error::from_any(&error), FIX)],
+        Err(error) => vec![Finding::problem("agent", &error, FIX)],
     })
 }
 
 async fn rehearse(
+    choice: HarnessChoice,
     harness: &Harness,
     project: &Project,
     sandbox: Option<SandboxKind>,
-    output: Output,
+    runtime_options: RuntimeOptions,
 ) -> Result<Attempt> {
     let folder = tempfile::tempdir()?;
     let evals = vec![eval(harness.agent().abilities(), folder.path())?];
-    // The project lends its harnesses, providers and engine, but not its profiles or budgets.
-    let project =
-        Project { ci_profile: None, budget: Default::default(), settings: Default::default(), ..project.clone() };
-    let rehearse = !harness.providers().is_empty();
-    let request = Request { harness: vec![harness.name()], rehearse, sandbox, retries: Some(0), ..Request::default() };
-    let plan = Plan::new(Loaded { project, evals, warnings: Vec::new() }, &request)?;
-    let (grants, backend) = (Grants::of(&plan)?, run::connect(&plan).await?);
-    let observer = crate::cli::run::observer(output, false, true);
-    let run = Run { plan, grants, backend, observer, interrupt: Interrupt::on_signals()? };
-    run.start(&Store::new(folder.path()), None).await?.record.attempts.pop().context("no attempt ran")
+    // The project lends its harnesses, providers and engine, but not its settings or budgets.
+    let project = Project { budget: Default::default(), settings: Default::default(), ..project.clone() };
+    let options = PlanOptions {
+        mode: if harness.providers().is_empty() { Mode::Live } else { Mode::Rehearsal },
+        harnesses: vec![choice],
+        sandbox,
+        retries: Some(0),
+        ..PlanOptions::default()
+    };
+    let plan = Arc::new(plan::make_plan(Loaded { project, evals, warnings: Vec::new() }, &options)?);
+    let store = Store::new(folder.path());
+    let run = async |runtime: &Runtime| runtime.run(plan.clone(), &store, None).await;
+    let mut finished = Runtime::with(&plan, runtime_options, run).await?;
+    finished.record.attempts.pop().context("no attempt ran")
 }
 
 /// Asks of the agent all that it claims to take.
@@ -97,26 +101,22 @@ fn eval(abilities: Abilities, folder: &Path) -> Result<Eval> {
 }
 
 fn findings(harness: &Harness, abilities: Abilities, attempt: &Attempt) -> Vec<Finding> {
-    let judged = |name: &str, works: bool, detail: String| match works {
-        true => Finding::ok(name, detail),
-        false => Finding { name: name.into(), status: Status::Problem, detail, fix: Some(FIX.into()) },
-    };
     let version = harness.agent().version().map(|version| format!(" {version}")).unwrap_or_default();
     let has_run = attempt.outcome.is_scored() && attempt.stop == Some(crate::record::Stop::Finished);
     let detail = if has_run { format!("{}{version} runs", harness.agent().name()) } else { attempt.reason.clone() };
-    let mut findings = vec![judged("agent", has_run, detail)];
+    let mut findings = vec![finding("agent", has_run, detail)];
     if !abilities.rehearsal || attempt.turns.is_empty() {
         return findings;
     }
     for check in attempt.checks.iter().filter(|check| check.name != "start") {
         let works = check.outcome == Outcome::Pass;
-        findings.push(judged(&check.name, works, if works { "works".into() } else { check.message.clone() }));
+        findings.push(finding(&check.name, works, if works { "works".into() } else { check.message.clone() }));
     }
     if let Some(calls) = attempt.tool_calls() {
-        findings.push(judged("transcript", calls > 0, format!("{calls} tool calls were reported")));
+        findings.push(finding("transcript", calls > 0, format!("{calls} tool calls were reported")));
     }
     let tokens = attempt.usage.map_or(0, |usage| usage.tokens());
-    findings.push(judged("tokens", tokens > 0, format!("the gateway counted {tokens}")));
+    findings.push(finding("tokens", tokens > 0, format!("the gateway counted {tokens}")));
     for item in &attempt.exposure {
         let (name, works, detail) = match (item.kind, item.offered, item.used) {
             (ExposureKind::Rule, offered, _) => ("rules", offered == Fact::Yes, seen(offered).into()),
@@ -124,9 +124,16 @@ fn findings(harness: &Harness, abilities: Abilities, attempt: &Attempt) -> Vec<F
             (ExposureKind::Skill, offered, _) => ("skills", false, format!("{}, and not loaded", seen(offered))),
             (ExposureKind::Mcp, offered, _) => ("MCP", offered != Fact::No, format!("started, and {}", seen(offered))),
         };
-        findings.push(judged(name, works, detail));
+        findings.push(finding(name, works, detail));
     }
     findings
+}
+
+fn finding(name: &str, works: bool, detail: String) -> Finding {
+    if works {
+        return Finding::ok(name, detail);
+    }
+    Finding { name: name.into(), status: Status::Problem, detail, fix: Some(FIX.into()) }
 }
 
 fn seen(offered: Fact) -> &'static str {

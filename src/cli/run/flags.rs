@@ -1,23 +1,26 @@
-//! What the user asks of a run, beyond what the files say.
+//! The flags that shape a run, and what they ask of the planner.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::spec::{self, Budget, Filter, HarnessChoice, RunSettings, SandboxKind};
+use crate::cli::flags::{SandboxFlag, dollars, job_count};
+use crate::plan::{Mode, PlanOptions, Selection};
+use crate::record::DiagnosticArm;
+use crate::spec::{self, Budget, Filter, HarnessChoice};
 
-/// The flags that shape a run. They are kept with it, so that `--resume` can plan the same run again.
+// They are stored with each run for `--resume`, so a field keeps its name and its form in JSON.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 #[serde(default)]
-pub struct Request {
+pub struct RunFlags {
     /// Eval files or folders [default: the project's `include`]
     pub paths: Vec<PathBuf>,
-    /// Only evals whose name holds this text, or matches this glob
-    #[arg(long, value_name = "NAME", help_heading = "What runs")]
+    /// Only evals whose name or path holds this text, in any case; `*` stands for any text. May be repeated
+    #[arg(long, short, value_name = "TEXT", help_heading = "What runs")]
     pub filter: Vec<String>,
-    /// Only evals with this tag
-    #[arg(long, value_delimiter = ',', help_heading = "What runs")]
+    /// Only evals with this tag. May be repeated
+    #[arg(long, short, value_delimiter = ',', help_heading = "What runs")]
     pub tag: Vec<String>,
     /// Only this environment: `control`, or a variant's name
     #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "What runs")]
@@ -49,11 +52,10 @@ pub struct Request {
 
     /// Where attempts run [default: docker]
     #[arg(long, value_enum, help_heading = "How it runs")]
-    #[serde(with = "sandbox_name")]
-    pub sandbox: Option<SandboxKind>,
+    pub sandbox: Option<SandboxFlag>,
     /// Attempts at once [default: 4]
-    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1024), help_heading = "How it runs")]
-    pub jobs: Option<u32>,
+    #[arg(short, long, value_name = "N", value_parser = job_count(), help_heading = "How it runs")]
+    pub jobs: Option<usize>,
     /// The agent's time for one attempt, such as 90s or 15m [default: 15m]
     #[arg(long, value_name = "TIME", value_parser = spec::parse_duration, help_heading = "How it runs")]
     pub timeout: Option<Duration>,
@@ -74,7 +76,7 @@ pub struct Request {
     #[arg(long, conflicts_with = "fail_fast", help_heading = "When it stops")]
     pub until_clear: bool,
     /// The most that the run may cost, judge included
-    #[arg(long, value_name = "USD", value_parser = Request::dollars, help_heading = "When it stops")]
+    #[arg(long, value_name = "USD", value_parser = dollars, help_heading = "When it stops")]
     pub budget_usd: Option<f64>,
     /// The most tokens that the run may use, judge included
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..), help_heading = "When it stops")]
@@ -100,90 +102,53 @@ pub struct Request {
     pub as_rule: bool,
 }
 
-impl Request {
-    /// Reads the value of `--budget-usd`.
-    pub fn dollars(text: &str) -> Result<f64, String> {
-        let amount = text.trim_start_matches('$').parse::<f64>().ok();
-        amount
-            .filter(|usd| usd.is_finite() && *usd > 0.0)
-            .ok_or_else(|| "write an amount above 0, such as 5 or 0.50".into())
-    }
-
-    pub fn filter(&self) -> Filter {
-        Filter { names: self.filter.clone(), tags: self.tag.clone() }
-    }
-
-    pub fn budget(&self) -> Budget {
-        Budget {
-            attempts: self.budget_attempts,
-            tokens: self.budget_tokens,
-            usd: self.budget_usd,
-            time: self.budget_time,
+impl RunFlags {
+    pub fn selection(&self, config: Option<PathBuf>) -> Selection {
+        Selection {
+            paths: self.paths.clone(),
+            config,
+            filter: Filter { names: self.filter.clone(), tags: self.tag.clone() },
+            base: self.base.clone(),
+            against: self.against.clone(),
+            runner_args: self.runner_args.clone(),
         }
     }
 
-    pub(super) fn settings(&self) -> RunSettings {
-        RunSettings {
-            harness: self.harness.iter().filter_map(|name| name.parse().ok()).collect(),
+    pub fn plan_options(&self) -> PlanOptions {
+        let diagnostics = [
+            (self.twin, DiagnosticArm::Control),
+            (self.placebo, DiagnosticArm::Placebo),
+            (self.prompted, DiagnosticArm::Prompted),
+            (self.as_rule, DiagnosticArm::AsRule),
+        ];
+        PlanOptions {
+            mode: if self.rehearse { Mode::Rehearsal } else { Mode::Live },
+            profile: self.profile.clone(),
+            in_ci: false,
+            environments: self.env.clone(),
+            // Each name was checked when its flag was parsed.
+            harnesses: self.harness.iter().filter_map(|name| name.parse().ok()).collect(),
+            diagnostics: diagnostics.into_iter().filter(|(is_given, _)| *is_given).map(|(_, kind)| kind).collect(),
+            judge: self.judge.clone(),
             runs: self.runs,
             timeout: self.timeout,
             retries: self.retries,
-            ..RunSettings::default()
+            sandbox: self.sandbox.map(Into::into),
+            jobs: self.jobs,
+            attach: self.attach,
+            keep_running: self.keep_running,
+            fail_fast: self.fail_fast,
+            until_clear: self.until_clear,
+            budget: Budget {
+                attempts: self.budget_attempts,
+                tokens: self.budget_tokens,
+                usd: self.budget_usd,
+                time: self.budget_time,
+            },
         }
-    }
-
-    /// This request with the pace and budget of `later`, or `None` if `later` asks for anything else.
-    pub fn resumed_with(&self, later: &Self) -> Option<Self> {
-        let pace = |base: &Self, from: &Self| Self {
-            jobs: from.jobs.or(base.jobs),
-            retries: from.retries.or(base.retries),
-            budget_usd: from.budget_usd.or(base.budget_usd),
-            budget_tokens: from.budget_tokens.or(base.budget_tokens),
-            budget_attempts: from.budget_attempts.or(base.budget_attempts),
-            budget_time: from.budget_time.or(base.budget_time),
-            ..base.clone()
-        };
-        // Repeating the first command with --resume added is the natural thing to type, so equal flags are fine.
-        let fields = |request: &Self| serde_json::to_value(Self { paths: Vec::new(), ..request.clone() }).ok();
-        let (merged, unset) = (pace(self, later), fields(&Self::default())?);
-        let (asked, kept) = (fields(later)?, fields(&merged)?);
-        let agrees = |(name, value): (&String, &serde_json::Value)| *value == unset[name] || *value == kept[name];
-        asked.as_object()?.iter().all(agrees).then_some(merged)
     }
 }
 
 fn harness_name(text: &str) -> Result<String, String> {
     text.parse::<HarnessChoice>().map(|choice| choice.to_string())
-}
-
-mod sandbox_name {
-    use clap::ValueEnum;
-    use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
-
-    use crate::spec::SandboxKind;
-
-    pub fn serialize<S: Serializer>(kind: &Option<SandboxKind>, serializer: S) -> Result<S::Ok, S::Error> {
-        kind.serialize(serializer)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<SandboxKind>, D::Error> {
-        let name = Option::<String>::deserialize(deserializer)?;
-        name.map(|name| SandboxKind::from_str(&name, false).map_err(D::Error::custom)).transpose()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_resume_may_change_pace_and_budget_and_nothing_else() {
-        let first = Request { runs: Some(5), budget_usd: Some(1.0), jobs: Some(2), ..Request::default() };
-
-        let richer = first.resumed_with(&Request { budget_usd: Some(3.0), ..Request::default() }).unwrap();
-        assert_eq!(richer, Request { budget_usd: Some(3.0), ..first.clone() });
-        assert_eq!(first.resumed_with(&first), Some(first.clone()));
-        assert_eq!(first.resumed_with(&Request { runs: Some(6), ..Request::default() }), None);
-        assert_eq!(first.resumed_with(&Request { rehearse: true, ..Request::default() }), None);
-    }
 }
