@@ -3,6 +3,6 @@ const globals = require("globals");
 
 module.exports = [
   js.configs.recommended,
-  { ignores: ["src/studio/**"], languageOptions: { globals: globals.node } },
-  { files: ["src/studio/**/*.js"], languageOptions: { globals: globals.browser } },
+  { ignores: ["crates/report/src/html/**"], languageOptions: { globals: globals.node } },
+  { files: ["crates/report/src/html/**/*.js"], languageOptions: { globals: globals.browser } },
 ];

@@ -89,6 +89,17 @@ pub fn plural(count: usize, noun: &str) -> String {
     format!("{count} {noun}{ending}")
 }
 
+/// `0.25s`, `12.3s`, `4m 05s` or `2h 10m`.
+pub fn duration(seconds: f64) -> String {
+    let whole = seconds.round() as u64;
+    match whole {
+        _ if seconds < 0.995 => format!("{seconds:.2}s"),
+        0..60 => format!("{seconds:.1}s"),
+        60..3600 => format!("{}m {:02}s", whole / 60, whole % 60),
+        _ => format!("{}h {:02}m", whole / 3600, whole % 3600 / 60),
+    }
+}
+
 /// The first `most` items, and how many more there are.
 pub fn some_of(items: &[impl AsRef<str>], most: usize) -> String {
     let shown: Vec<_> = items.iter().take(most).map(AsRef::as_ref).collect();

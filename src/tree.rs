@@ -15,9 +15,9 @@ pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
 
 /// Hashes a list of parts so that no two lists give the same bytes.
 #[derive(Clone, Default)]
-pub struct Fingerprint(Sha256);
+pub struct PartsHasher(Sha256);
 
-impl Fingerprint {
+impl PartsHasher {
     pub fn with(mut self, part: impl AsRef<[u8]>) -> Self {
         let part = part.as_ref();
         self.0.update((part.len() as u64).to_le_bytes());
@@ -150,14 +150,14 @@ impl Tree {
 
     /// A hash of paths, contents and execute bits, which is the same on every machine.
     pub fn hash(&self) -> String {
-        let add = |hash: Fingerprint, (path, entry): (&str, &Entry)| match entry {
+        let add = |hash: PartsHasher, (path, entry): (&str, &Entry)| match entry {
             Entry::File { content, executable } => {
                 hash.with(path).with(if *executable { "x" } else { "f" }).with(content)
             }
             Entry::Link { target } => hash.with(path).with("l").with(target),
             Entry::Folder => hash.with(path).with("d"),
         };
-        self.iter().fold(Fingerprint::default(), add).finish()
+        self.iter().fold(PartsHasher::default(), add).finish()
     }
 }
 

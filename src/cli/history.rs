@@ -1,20 +1,13 @@
 //! `evalctl history`: each eval's results over recent runs.
 
-use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
-
 use anyhow::Result;
 
 use super::Context;
 use crate::error::{Code, Error};
-use crate::harness::Catalog;
-use crate::model::Providers;
-use crate::plan::{environment_info, eval_hash};
-use crate::record::EvalInfo;
-use crate::record::store::Store;
+use crate::plan::{self, PastEval};
 use crate::report::View;
-use crate::report::history::{History, RunList, Today, Window};
-use crate::spec::{self, Eval, Filter, HarnessChoice, Project};
+use crate::report::history::{History, RunList, Window};
+use crate::spec::Filter;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -46,7 +39,7 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         return Ok(0);
     }
 
-    let read_today = |history: &History| match today(&store, context.config.as_deref(), history) {
+    let read_today = |history: &History| match plan::evals_today(context.config.as_deref(), &past_evals(history)) {
         Err(error) if !args.check => {
             log::debug!("{error:#}");
             output.warn("today's evals do not load, so stale results are not marked; `evalctl validate` says why");
@@ -65,48 +58,11 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     Ok(if args.check { history.verdict().exit_code() } else { 0 })
 }
 
-/// The evals that the project includes, and those that were run by their path and are still there.
-fn today(store: &Store, config: Option<&Path>, history: &History) -> Result<Vec<Today>> {
-    let load = |paths: &[PathBuf]| match spec::load(paths, config, &Filter::default()) {
-        Err(error) if Error::from_any(&error).code == Code::NotFound => Ok(Vec::new()),
-        loaded => loaded.map(|loaded| loaded.evals),
-    };
-    let mut evals = load(&[])?;
-    let mut read: HashSet<String> = evals.iter().map(|eval| eval.path.clone()).collect();
-    for past in &history.evals {
-        let path = store.root().join(&past.file);
-        if !evals.iter().any(|eval| eval.name == past.eval) && path.exists() && read.insert(past.file.clone()) {
-            evals.extend(
-                load(&[path])?.into_iter().filter(|eval| history.evals.iter().any(|past| past.eval == eval.name)),
-            );
-        }
+fn past_evals(history: &History) -> Vec<PastEval> {
+    let mut evals = Vec::new();
+    for eval in &history.evals {
+        let harnesses = eval.last_harnesses().cloned().collect();
+        evals.push(PastEval { name: eval.eval.clone(), file: eval.file.clone(), harnesses });
     }
-    let project = spec::load_project(&[], config)?;
-    let (catalog, providers) = (Catalog::load(&project)?, Providers::of(&project)?);
-    let describe = |eval: &Eval| {
-        let past = history.evals.iter().filter(|past| past.eval == eval.name).flat_map(|past| past.last_harnesses());
-        let resolve =
-            |choice: &HarnessChoice| catalog.resolve(choice, &providers).ok().map(|found| (found.name(), found.hash()));
-        let named: Vec<_> = named_harnesses(eval, &project).filter_map(resolve).collect();
-        let in_profiles = project.profiles.values().flat_map(|profile| &profile.settings.harness).filter_map(resolve);
-        // Later entries win: the files know settings that a name does not carry.
-        let by_name = past.filter_map(|id| resolve(&id.parse().ok()?));
-        let harness_hashes: HashMap<_, _> = by_name.chain(in_profiles).chain(named.iter().cloned()).collect();
-        let info = EvalInfo {
-            name: eval.name.clone(),
-            file: eval.path.clone(),
-            hash: eval_hash(eval),
-            harnesses: named.into_iter().map(|(name, _)| name).collect(),
-            environments: eval.environments().map(environment_info).collect(),
-            ..EvalInfo::default()
-        };
-        Today { eval: info, harness_hashes }
-    };
-    Ok(evals.iter().map(describe).collect())
-}
-
-fn named_harnesses<'a>(eval: &'a Eval, project: &'a Project) -> impl Iterator<Item = &'a HarnessChoice> {
-    let settings = if eval.settings.harness.is_empty() { &project.settings } else { &eval.settings };
-    let harnesses: &[HarnessChoice] = if eval.has_prompt() { &settings.harness } else { &[] };
-    harnesses.iter()
+    evals
 }

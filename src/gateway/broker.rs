@@ -5,9 +5,10 @@ use base64::engine::general_purpose::STANDARD;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 
-use super::policy::{Policy, Reach, Target};
+use super::policy::Policy;
 use super::token::token;
 use crate::error::{Code, Error};
+use crate::host::{Reach, Target};
 use crate::record::NetworkPhase as Phase;
 use crate::spec::{self, Secret};
 

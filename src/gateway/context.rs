@@ -13,10 +13,10 @@ use super::grant::Grant;
 use super::lock::lock;
 use super::message::one_line;
 use super::network::NotPublic;
-use super::policy::{Reach, Target};
 use super::pool::Route;
 use super::state::State;
 use super::task::spawn_until;
+use crate::host::{Reach, Target};
 use crate::record::NetworkPhase as Phase;
 
 #[derive(Clone)]

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::policy::Target;
+use crate::host::Target;
 use crate::record::{CallEnd, HostContact, ModelCall, NetworkPhase as Phase, Traffic};
 
 const MAX_HOSTS: usize = 200;

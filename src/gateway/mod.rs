@@ -43,7 +43,6 @@ pub use exposure::Marker;
 pub use halt::{Halt, Limit, Scope};
 pub use handle::Gateway;
 pub use network::Network;
-pub use policy::HostRule;
 pub use session::Session;
 pub use state::SessionSpec;
 pub use upstream::{Access, Upstream};

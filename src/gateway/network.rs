@@ -22,7 +22,8 @@ use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
-use super::policy::{Reach, Target, is_public};
+use super::policy::is_public;
+use crate::host::{Reach, Target};
 use crate::model::is_loopback_host;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);

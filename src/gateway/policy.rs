@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr};
 
 use crate::error::Error;
-pub use crate::host::{HostRule, Reach, Target};
+use crate::host::{HostRule, Reach, Target};
 
 #[derive(Debug, Clone)]
 pub(super) struct Policy(Vec<HostRule>);

@@ -13,8 +13,8 @@ use tokio_util::sync::CancellationToken;
 use super::body::Body;
 use super::lock::lock;
 use super::network::{Network, Protocol};
-use super::policy::{Reach, Target};
 use super::task::spawn_until;
+use crate::host::{Reach, Target};
 
 const MAX_KEPT_CONNECTIONS: usize = 32;
 

@@ -16,10 +16,10 @@ use super::halt::Halt;
 use super::headers;
 use super::lock::lock;
 use super::message::one_line;
-use super::policy::Target;
 use super::request::ModelRequest;
 use super::state::State;
 use super::throttle::WaitLimits;
+use crate::host::Target;
 use crate::model::{PathKind, Wire};
 use crate::record::NetworkPhase as Phase;
 

@@ -19,9 +19,9 @@ use super::body::{self, Body, refusal};
 use super::context::Context;
 use super::lock::lock;
 use super::network::{Protocol, Stream};
-use super::policy::{Reach, Target};
 use super::pool::Route;
 use super::{headers, provider, reply};
+use crate::host::{Reach, Target};
 use crate::model::Redactor;
 
 /// Followed by a provider's name, this path stands for that provider's origin.

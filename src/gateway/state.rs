@@ -11,11 +11,12 @@ use super::exposure::{Marker, Watcher};
 use super::grant::Grant;
 use super::halt::{Halt, Scope};
 use super::journal::Journal;
-use super::policy::{Policy, Reach, Target};
+use super::policy::Policy;
 use super::pool::Pool;
 use super::shared::Shared;
 use super::upstream::Access;
 use crate::error::Error;
+use crate::host::{Reach, Target};
 use crate::record::NetworkPhase as Phase;
 use crate::spec::{Budget, Secret};
 

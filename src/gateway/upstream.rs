@@ -2,7 +2,6 @@
 
 use std::net::SocketAddr;
 
-use crate::error::{Code, Error};
 use crate::model::{Credential, Provider};
 
 /// What answers the calls that are addressed to a provider.
@@ -25,13 +24,5 @@ impl Access {
     /// The live provider.
     pub fn new(provider: Provider, credential: Option<Credential>) -> Access {
         Access { provider, upstream: Upstream::Live(credential) }
-    }
-
-    /// `provider` as played by the scripted model at `origin`.
-    pub fn rehearsal(provider: Provider, origin: &str) -> Result<Access, Error> {
-        let Ok(address) = origin.trim_start_matches("http://").parse() else {
-            return Err(Error::new(Code::System, format!("{origin} is not the origin of a scripted model")));
-        };
-        Ok(Access { provider, upstream: Upstream::Scripted(address) })
     }
 }

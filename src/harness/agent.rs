@@ -9,7 +9,7 @@ use super::filter::Filter;
 use crate::model::scripted::Dialect;
 use crate::spec::CommandHarness;
 use crate::text::decode_strictly;
-use crate::tree::{Fingerprint, Tree};
+use crate::tree::{PartsHasher, Tree};
 
 const COMMAND_FILE: &str = include_str!("command.toml");
 const ACP_FILTER: &str = include_str!("acp.jq");
@@ -57,7 +57,7 @@ pub struct Agent {
 impl Agent {
     pub(super) fn from_file(name: &str, text: &str, file: HarnessFile, files: Tree) -> Agent {
         let files = runnable(&files);
-        let hash = Fingerprint::default().with(text).with(files.hash()).finish();
+        let hash = PartsHasher::default().with(text).with(files.hash()).finish();
         Agent { name: name.to_owned(), kind: Kind::File, file, files, command: None, hash, filter: OnceLock::new() }
     }
 

@@ -12,7 +12,7 @@ use crate::model::scripted::{Script, Step};
 use crate::model::{Provider, Providers};
 use crate::spec::{Case, Environment, HarnessChoice, Location, Problem, Problems};
 use crate::template::render;
-use crate::tree::{Fingerprint, Tree};
+use crate::tree::{PartsHasher, Tree};
 
 #[derive(Clone)]
 pub struct Harness {
@@ -79,7 +79,7 @@ impl Harness {
     /// Changes with anything about the harness that can change an outcome.
     pub fn hash(&self) -> String {
         let settings = format!("{} {}", self.name(), self.web_search());
-        Fingerprint::default().with(&self.agent.hash).with(settings).finish()
+        PartsHasher::default().with(&self.agent.hash).with(settings).finish()
     }
 
     /// The project's files that go into the sandbox with it.

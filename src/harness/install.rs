@@ -12,7 +12,7 @@ use super::setup::Variables;
 use crate::error::{Code, Error};
 use crate::sandbox::{Command, Output, Role, Sandbox};
 use crate::text::cut_middle;
-use crate::tree::Fingerprint;
+use crate::tree::PartsHasher;
 
 const PRELUDE: &str = include_str!("install.sh");
 const INSTALL_TIMEOUT: Duration = Duration::from_secs(20 * 60);
@@ -24,7 +24,7 @@ impl Harness {
     pub fn install_key(&self) -> Option<String> {
         let (agent, script) = (self.agent(), &self.agent.file.install.script);
         let parts = [PRELUDE, script.as_deref().unwrap_or_default(), agent.version().unwrap_or_default()];
-        let hash = parts.iter().fold(Fingerprint::default(), Fingerprint::with).with(agent.files.hash());
+        let hash = parts.iter().fold(PartsHasher::default(), PartsHasher::with).with(agent.files.hash());
         (agent.kind() == Kind::File && (script.is_some() || !agent.files.is_empty())).then(|| hash.finish())
     }
 

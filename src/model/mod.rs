@@ -15,9 +15,3 @@ pub use prices::{LongPrompt, Price, Prices};
 pub use provider::{Exchange, PathKind, Provider, Providers, Wire, is_loopback_host};
 pub use question::{Image, Question};
 pub use redact::{Redactor, StreamScrubber};
-
-/// The paths under which `score/judge/` still imports these two.
-pub mod client {
-    pub use super::Image;
-    pub use crate::gateway::Client;
-}

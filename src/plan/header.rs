@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Arm, EvalPlan, Plan};
+use super::{Arm, EvalPlan, Plan, fingerprint};
 use crate::harness::Harness;
 use crate::record::store::git_state;
 use crate::record::{
@@ -11,7 +11,7 @@ use crate::record::{
 use crate::score::DEFAULT_THRESHOLD;
 use crate::spec::{Budget, Case, Environment, Eval, GitOrigin, ImageSource};
 use crate::text::shorten;
-use crate::tree::Fingerprint;
+use crate::tree::PartsHasher;
 
 /// Transcripts hold whole prompts. The record keeps this much of each, and an ellipsis.
 const PROMPT_CHARACTERS: usize = 500;
@@ -39,7 +39,7 @@ pub fn header(plan: &Plan) -> Record {
         },
         warnings: plan.warnings.iter().map(|warning| warning.replace(&root, "")).collect(),
         harnesses: plan.harnesses().into_iter().map(harness_info).collect(),
-        evals: plan.evals.iter().map(eval_info).collect(),
+        evals: plan.evals.iter().map(|planned| eval_info(plan, planned)).collect(),
         ..Record::default()
     }
 }
@@ -54,7 +54,7 @@ fn judge_info(plan: &Plan) -> Option<JudgeInfo> {
     })
 }
 
-fn eval_info(planned: &EvalPlan) -> EvalInfo {
+pub(super) fn eval_info(plan: &Plan, planned: &EvalPlan) -> EvalInfo {
     let eval = &planned.eval;
     EvalInfo {
         name: eval.name.clone(),
@@ -70,6 +70,7 @@ fn eval_info(planned: &EvalPlan) -> EvalInfo {
         harnesses: planned.harnesses().into_iter().map(Harness::name).collect(),
         cases: eval.cases.iter().map(case_info).collect(),
         environments: planned.distinct_arms().into_iter().map(arm_info).collect(),
+        fingerprints: Some(fingerprint::of_eval(plan, planned)),
         ..EvalInfo::default()
     }
 }
@@ -84,8 +85,8 @@ fn arm_info(arm: &Arm) -> EnvironmentInfo {
 }
 
 /// Covers an eval's cases and how they are graded, and none of its environments.
-pub fn eval_hash(eval: &Eval) -> String {
-    let mut hash = Fingerprint::default().with(eval.grading_hash());
+fn eval_hash(eval: &Eval) -> String {
+    let mut hash = PartsHasher::default().with(eval.grading_hash());
     for case in &eval.cases {
         hash = hash.with(&case.name).with(case.hash());
     }

@@ -5,6 +5,7 @@
 mod arm;
 mod diagnostics;
 mod estimate;
+pub(crate) mod fingerprint;
 mod grants;
 mod header;
 mod judge;
@@ -14,6 +15,7 @@ mod planner;
 mod refusals;
 mod resolved;
 mod selection;
+mod today;
 mod warnings;
 
 #[cfg(test)]
@@ -22,10 +24,12 @@ pub(crate) mod tests;
 pub use arm::Arm;
 pub use estimate::Estimate;
 pub use grants::{Grants, Route};
-pub use header::{environment_info, eval_hash, header};
+pub(crate) use header::environment_info;
+pub use header::header;
 pub use options::{Mode, PlanOptions};
 pub use planned_attempt::PlannedAttempt;
 pub use planner::make_plan;
 pub use refusals::refuse_unfit_harnesses;
 pub use resolved::{EvalPlan, Plan};
 pub use selection::Selection;
+pub use today::{PastEval, evals_today};

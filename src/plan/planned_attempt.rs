@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::{Arm, EvalPlan, Plan};
+use super::{Arm, EvalPlan, Plan, fingerprint};
 use crate::harness::Harness;
-use crate::record::{Attempt, Cause, Outcome, Role};
+use crate::record::{Attempt, Cause, Outcome, Record, Role};
 use crate::spec::{Case, Environment, Eval, Turn};
 use crate::stats::Slot;
 
@@ -59,6 +59,14 @@ impl<'a> PlannedAttempt<'a> {
             Role::Variant => false,
             Role::Diagnostic => true,
         }
+    }
+
+    /// `header` is the record of this plan, with the digests of its images.
+    pub fn fingerprint(&self, header: &Record) -> Option<String> {
+        let eval = &header.evals[self.slot.eval];
+        let arm = &eval.fingerprints.as_ref()?.work[self.slot.arm].parts;
+        let image_digest = eval.environment(self.arm.name())?.image_digest.as_deref();
+        Some(fingerprint::of_attempt(arm, self.case, &header.sandbox.kind, image_digest))
     }
 
     /// The attempt's entry in the record, before anything has happened.

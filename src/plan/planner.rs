@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::arm::Prompt;
-use super::{Arm, EvalPlan, Mode, Plan, PlanOptions, diagnostics, judge, refusals, warnings};
+use super::{Arm, EvalPlan, Mode, Plan, PlanOptions, diagnostics, fingerprint, judge, refusals, warnings};
 use crate::harness::{Catalog, Harness};
 use crate::model::{Prices, Providers};
 use crate::spec::{Environment, Eval, HarnessChoice, Loaded, Problems, Profile, Project, RunSettings};
@@ -20,7 +20,7 @@ const DEFAULT_CAP: u32 = 100;
 /// Plans a run, or refuses it. Nothing is started or spent.
 pub fn make_plan(loaded: Loaded, options: &PlanOptions) -> Result<Plan> {
     let Loaded { project, evals, warnings: file_warnings } = loaded;
-    let (profile_name, profile) = options.find_profile(&project)?;
+    let (_, profile) = options.find_profile(&project)?;
     let providers = Providers::of(&project)?;
     let wanted_environments = if options.environments.is_empty() { &profile.env } else { &options.environments };
     refusals::refuse_unknown_environments(wanted_environments, &evals)?;
@@ -37,8 +37,34 @@ pub fn make_plan(loaded: Loaded, options: &PlanOptions) -> Result<Plan> {
         planned_evals.extend(planner.plan_eval(eval)?);
     }
 
-    let mut plan = Plan {
-        evals: planned_evals,
+    let mut plan = assemble(project, planned_evals, options)?;
+    plan.warnings = file_warnings.iter().map(ToString::to_string).collect();
+    refusals::refuse_idle_options(&plan, options)?;
+    let judge_in_files = plan.project.judge.model.clone();
+    judge::choose(&mut plan, options.judge.as_deref())?;
+    plan.overridden = fingerprint::overridden_parts(options, &profile, plan.project.judge.model == judge_in_files);
+    refusals::refuse_unsound(&plan)?;
+    plan.warnings.extend(warnings::of(&plan));
+    Ok(plan)
+}
+
+/// A plan of one eval on these harnesses, with nothing refused. It serves to describe the eval, and must not be run.
+pub(super) fn describe_only(
+    project: &Project,
+    eval: Eval,
+    harnesses: Vec<Harness>,
+    options: &PlanOptions,
+) -> Result<Plan> {
+    let environments: Vec<_> = eval.environments().cloned().map(Arc::new).collect();
+    let settings = eval.settings.or(&project.settings);
+    let planned = eval_plan(eval, arms(&harnesses, &environments, options), &settings);
+    assemble(project.clone(), vec![planned], options)
+}
+
+fn assemble(project: Project, evals: Vec<EvalPlan>, options: &PlanOptions) -> Result<Plan> {
+    let (profile_name, profile) = options.find_profile(&project)?;
+    Ok(Plan {
+        evals,
         mode: options.mode,
         profile: profile_name,
         sandbox: options.sandbox.or(profile.sandbox).or(project.sandbox).unwrap_or_default(),
@@ -49,17 +75,13 @@ pub fn make_plan(loaded: Loaded, options: &PlanOptions) -> Result<Plan> {
         attach: options.attach,
         keep_running: options.keep_running,
         record: profile.record == Some(true) && options.mode == Mode::Live,
-        warnings: file_warnings.iter().map(ToString::to_string).collect(),
+        warnings: Vec::new(),
+        overridden: Vec::new(),
         grants: OnceLock::new(),
         prices: Prices::of(&project),
+        providers: Providers::of(&project)?,
         project,
-        providers,
-    };
-    refusals::refuse_idle_options(&plan, options)?;
-    judge::choose(&mut plan, options.judge.as_deref())?;
-    refusals::refuse_unsound(&plan)?;
-    plan.warnings.extend(warnings::of(&plan));
-    Ok(plan)
+    })
 }
 
 struct Planner<'a> {
@@ -81,24 +103,8 @@ impl Planner<'_> {
 
         let in_files = self.profile.settings.or(&eval.settings).or(&self.project.settings);
         let settings = self.options.run_settings().or(&in_files);
-        let mut arms = Vec::new();
-        for harness in self.harnesses(&eval, &settings, &in_files)? {
-            let plain: Vec<_> = environments.iter().map(|environment| plain_arm(&harness, environment)).collect();
-            let derived = diagnostics::arms(&self.options.diagnostics, &plain);
-            arms.extend(plain);
-            arms.extend(derived);
-        }
-
-        let time_limits = [settings.timeout, settings.attempt_budget.time];
-        let mut planned = EvalPlan {
-            eval,
-            arms,
-            runs: 1,
-            timeout: time_limits.into_iter().flatten().min().unwrap_or(DEFAULT_TIMEOUT),
-            attempt_budget: settings.attempt_budget,
-            retries: settings.retries.unwrap_or(DEFAULT_RETRIES),
-            until_clear: false,
-        };
+        let harnesses = self.harnesses(&eval, &settings, &in_files)?;
+        let mut planned = eval_plan(eval, arms(&harnesses, &environments, self.options), &settings);
         let profile_stops_early = self.profile.until_clear == Some(true) && !self.options.fail_fast;
         planned.until_clear = planned.is_compared() && (self.options.until_clear || profile_stops_early);
         planned.runs = settings.runs.unwrap_or(if planned.until_clear { DEFAULT_CAP } else { 1 });
@@ -148,6 +154,31 @@ impl Planner<'_> {
         let choice = HarnessChoice { agent: agent.into(), ..HarnessChoice::default() };
         self.catalog.resolve(&choice, self.providers)
     }
+}
+
+/// An eval's plan, before its number of rounds is settled.
+fn eval_plan(eval: Eval, arms: Vec<Arm>, settings: &RunSettings) -> EvalPlan {
+    let time_limits = [settings.timeout, settings.attempt_budget.time];
+    EvalPlan {
+        eval,
+        arms,
+        runs: 1,
+        timeout: time_limits.into_iter().flatten().min().unwrap_or(DEFAULT_TIMEOUT),
+        attempt_budget: settings.attempt_budget,
+        retries: settings.retries.unwrap_or(DEFAULT_RETRIES),
+        until_clear: false,
+    }
+}
+
+fn arms(harnesses: &[Harness], environments: &[Arc<Environment>], options: &PlanOptions) -> Vec<Arm> {
+    let mut arms = Vec::new();
+    for harness in harnesses {
+        let plain: Vec<_> = environments.iter().map(|environment| plain_arm(harness, environment)).collect();
+        let derived = diagnostics::arms(&options.diagnostics, &plain);
+        arms.extend(plain);
+        arms.extend(derived);
+    }
+    arms
 }
 
 fn plain_arm(harness: &Harness, environment: &Arc<Environment>) -> Arm {

@@ -32,6 +32,8 @@ pub struct Plan {
     /// Copy the run to `.history/` when it ends.
     pub record: bool,
     pub warnings: Vec<String>,
+    /// The parts of the fingerprints that an option or the profile set in place of the files.
+    pub(super) overridden: Vec<String>,
     pub(super) grants: OnceLock<Grants>,
 }
 

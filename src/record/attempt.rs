@@ -94,6 +94,9 @@ pub struct Attempt {
     pub environment: String,
     /// Which repeat this is, from 1.
     pub run: u32,
+    /// A hash of all that shaped what the agent did. Attempts with the same one are repeats of each other.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
     /// How many earlier tries went unscored. They are in the record's `retried`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retries: u32,

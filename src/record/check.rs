@@ -1,6 +1,7 @@
 //! What each check found.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,7 +12,7 @@ use super::{Blob, Outcome, Usage, is_default};
 pub struct CheckResult {
     pub name: String,
     /// The key that says its kind, such as `run` or `frozen`.
-    pub kind: String,
+    pub kind: CheckType,
     /// Changes whenever the check's definition does.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub hash: String,
@@ -51,6 +52,59 @@ pub struct CheckResult {
     /// `rescore` could not grade it again. It keeps its earlier outcome, or is skipped if it had none.
     #[serde(default, skip_serializing_if = "is_default")]
     pub not_redone: bool,
+}
+
+/// The kind of a check, named by its key in an eval file. `reward` is a Harbor task's verifier.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum CheckType {
+    #[default]
+    Run,
+    Tests,
+    File,
+    Frozen,
+    Changed,
+    Diff,
+    Reply,
+    Ran,
+    Tool,
+    Skill,
+    Mcp,
+    Within,
+    Http,
+    Scorer,
+    Judge,
+    Reward,
+}
+
+impl CheckType {
+    /// As it is stored.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Run => "run",
+            Self::Tests => "tests",
+            Self::File => "file",
+            Self::Frozen => "frozen",
+            Self::Changed => "changed",
+            Self::Diff => "diff",
+            Self::Reply => "reply",
+            Self::Ran => "ran",
+            Self::Tool => "tool",
+            Self::Skill => "skill",
+            Self::Mcp => "mcp",
+            Self::Within => "within",
+            Self::Http => "http",
+            Self::Scorer => "scorer",
+            Self::Judge => "judge",
+            Self::Reward => "reward",
+        }
+    }
+}
+
+impl fmt::Display for CheckType {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(self.as_str())
+    }
 }
 
 /// How one test ended. One that is expected to fail counts as skipped.
@@ -204,4 +258,21 @@ pub enum Winner {
     /// The judge gave no valid answer.
     #[default]
     Error,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn every_kind_that_a_record_can_hold_is_read_and_written_by_its_name() {
+        let names = "run tests file frozen changed diff reply ran tool skill mcp within http scorer judge reward";
+        for name in names.split(' ') {
+            let kind: CheckType = serde_json::from_value(json!(name)).unwrap();
+            assert_eq!(json!(kind), name);
+            assert_eq!(kind.to_string(), name);
+        }
+    }
 }

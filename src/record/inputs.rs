@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{DiagnosticArm, Verdict, is_default};
+use super::{DiagnosticArm, Fingerprints, Verdict, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct GitState {
@@ -113,6 +113,9 @@ pub struct EvalInfo {
     pub cases: Vec<CaseInfo>,
     /// The environments that ran, the control first.
     pub environments: Vec<EnvironmentInfo>,
+    /// Absent in the records of the first release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fingerprints: Option<Fingerprints>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

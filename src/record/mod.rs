@@ -10,6 +10,7 @@ mod blob;
 mod check;
 mod comparison;
 mod difference;
+mod fingerprint;
 pub mod index;
 mod inputs;
 mod run;
@@ -25,6 +26,7 @@ pub use blob::*;
 pub use check::*;
 pub use comparison::*;
 pub use difference::*;
+pub use fingerprint::*;
 pub use inputs::*;
 pub use run::*;
 pub use traffic::*;
@@ -39,12 +41,4 @@ pub const CONTROL: &str = "control";
 /// Keeps fields that say nothing out of the stored JSON.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
-}
-
-/// The start of `text`, with an ellipsis if there is more.
-pub fn excerpt(text: &str, characters: usize) -> String {
-    match text.char_indices().nth(characters) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
 }

@@ -3,7 +3,7 @@
 use bytesize::ByteSize;
 
 pub use crate::stats::{percent, points};
-pub use crate::text::plural;
+pub use crate::text::duration;
 
 /// Text for a terminal: colour codes are dropped, and other control characters are shown. Newlines and tabs stay.
 pub fn clean(text: &str) -> String {
@@ -45,17 +45,6 @@ pub fn for_log(line: &str) -> String {
 pub fn for_spreadsheet(text: &str) -> String {
     let text = clean(text);
     if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
-}
-
-/// `0.25s`, `12.3s`, `4m 05s` or `2h 10m`.
-pub fn duration(seconds: f64) -> String {
-    let whole = seconds.round() as u64;
-    match whole {
-        _ if seconds < 0.995 => format!("{seconds:.2}s"),
-        0..60 => format!("{seconds:.1}s"),
-        60..3600 => format!("{}m {:02}s", whole / 60, whole % 60),
-        _ => format!("{}h {:02}m", whole / 3600, whole % 3600 / 60),
-    }
 }
 
 /// `$1.25` or `$0.0006`. A cost is never rounded to nothing.

@@ -17,9 +17,9 @@ use crate::harness::Harness;
 use crate::plan::Plan;
 use crate::record::store::{RunWriter, StoredRun};
 use crate::record::{Cause, Record, RunState, Verdict};
-use crate::report::text::duration;
 use crate::score::Judge;
 use crate::stats;
+use crate::text::duration;
 
 /// A run that has ended, in whatever way.
 pub struct FinishedRun {

@@ -29,6 +29,7 @@ pub async fn run_attempts(run: &Arc<ActiveRun>, sandboxes: &Arc<Sandboxes>, arms
         run,
         sandboxes,
         arms,
+        header: record,
         schedule: Schedule::new(record, kept),
         tasks: JoinSet::new(),
         running: HashMap::new(),
@@ -37,13 +38,14 @@ pub async fn run_attempts(run: &Arc<ActiveRun>, sandboxes: &Arc<Sandboxes>, arms
         engine_is_lost: false,
     };
     dispatcher.dispatch().await;
-    record.attempts = dispatcher.schedule.into_attempts();
-    record.retried = dispatcher.retried;
+    let Dispatcher { schedule, retried, earlier_tries, .. } = dispatcher;
+    record.attempts = schedule.into_attempts();
+    record.retried = retried;
 
     // Tries of one attempt are ordered by `retries`. An attempt that was tried before a resume and then dropped has
     // an entry that never started, and that entry must still sort after the tries.
     for attempt in record.attempts.iter_mut().filter(|attempt| attempt.started.is_none()) {
-        attempt.retries = dispatcher.earlier_tries.get(&attempt.id).copied().unwrap_or(0);
+        attempt.retries = earlier_tries.get(&attempt.id).copied().unwrap_or(0);
     }
 }
 
@@ -51,6 +53,7 @@ struct Dispatcher<'a> {
     run: &'a Arc<ActiveRun>,
     sandboxes: &'a Arc<Sandboxes>,
     arms: &'a PreparedArms,
+    header: &'a Record,
     schedule: Schedule,
     tasks: JoinSet<Attempt>,
     running: HashMap<task::Id, RunningTry>,
@@ -162,14 +165,19 @@ impl Dispatcher<'_> {
         let RunningTry { slot, retries } = running;
         self.run.runtime.charge_try();
         let image = self.arms.image(slot).cloned().expect("the attempts of unprepared arms were dropped");
-        let earlier_tries = self.earlier_tries.get(&slot.id).copied().unwrap_or(0);
+        let planned = PlannedAttempt::of(&self.run.plan, slot);
+        let entry = Attempt {
+            retries: self.earlier_tries.get(&slot.id).copied().unwrap_or(0),
+            fingerprint: planned.fingerprint(self.header),
+            ..planned.blank_entry()
+        };
         let run = self.run.clone();
         let sandboxes = self.sandboxes.clone();
         let handle = self.tasks.spawn(async move {
             if retries > 0 {
                 run.stop_agents.run_until_cancelled(tokio::time::sleep(RETRY_PAUSE * retries)).await;
             }
-            attempt::run_try(&run, &sandboxes, slot, &image, earlier_tries).await
+            attempt::run_try(&run, &sandboxes, slot, &image, entry).await
         });
         self.running.insert(handle.id(), running);
     }

@@ -15,7 +15,7 @@ use crate::model::Keys;
 use crate::sandbox::{self, Backend, Command, Image, Limits, Role, Sandbox, SandboxSpec};
 use crate::spec::{self, Environment, ImageSource};
 use crate::text::{last_lines, shorten};
-use crate::tree::{Fingerprint, Tree};
+use crate::tree::{PartsHasher, Tree};
 
 const SETUP_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const OUTPUT_LINES: usize = 20;
@@ -73,7 +73,7 @@ impl Images {
     async fn with_agent(&self, source: &ImageSource, harness: &Harness) -> Result<Image> {
         let Some(install_key) = harness.install_key() else { return self.base(source).await };
         let stock = self.base(&ImageSource::Stock).await?;
-        let key = Fingerprint::default().with("agent").with(&stock.id).with(install_key).finish();
+        let key = PartsHasher::default().with("agent").with(&stock.id).with(install_key).finish();
         let installed = self.built.get(&key, Box::pin(self.install(&key, &stock, harness))).await?;
         if matches!(source, ImageSource::Stock) {
             return Ok(installed);
@@ -250,7 +250,7 @@ impl<'a> Layer<'a> {
             environment.workdir,
             self.sandbox_spec(parent).user
         ]);
-        Fingerprint::default().with("environment").with(&parent.id).with(parts.to_string()).finish()
+        PartsHasher::default().with("environment").with(&parent.id).with(parts.to_string()).finish()
     }
 
     /// An eval's limits are meant for the agent, so `setup` gets at least the default ones.

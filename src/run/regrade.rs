@@ -28,6 +28,7 @@ pub async fn regrade(run: &ActiveRun, planned: PlannedAttempt<'_>, stored: Store
     let replay = Replay {
         earlier: &stored.attempt.checks,
         same_workspace: stored.has_same_workspace,
+        same_environment: stored.has_same_environment,
         keep_judge: !run.plan.mode.asks_judge(),
     };
     let no_probe = Probe::default();

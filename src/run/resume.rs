@@ -3,10 +3,11 @@
 use std::io::Write;
 
 use anyhow::Result;
+use indexmap::IndexSet;
 
 use crate::error::{Code, Error};
 use crate::record::store::{RunWriter, StoredRun};
-use crate::record::{EnvironmentInfo, EvalInfo, Record, RunState};
+use crate::record::{self, BudgetInfo, EvalInfo, Fingerprints, Record, RunState};
 
 /// It holds paths of this machine, so it stays out of the record.
 const REQUEST_FILE: &str = "request.json";
@@ -24,8 +25,14 @@ pub fn read_request(run: &StoredRun) -> Option<Vec<u8>> {
 }
 
 /// `planned` as the continuation of `earlier`: the same run, with its scored attempts kept.
-pub fn continued(earlier: &Record, planned: Record) -> Result<Record, Error> {
-    refuse_changes(earlier, &planned)?;
+pub fn continued(earlier: &Record, mut planned: Record) -> Result<Record, Error> {
+    // Images are known only once they are prepared again. Until then the earlier ones stand.
+    keep_images(earlier, &mut planned);
+    let changes = changes(earlier, &planned);
+    if !changes.is_empty() {
+        return Err(changed_since(&changes.join("; ")));
+    }
+
     let (scored, unscored): (Vec<_>, Vec<_>) =
         earlier.attempts.iter().cloned().partition(|attempt| attempt.outcome.is_scored());
     let tried = unscored.into_iter().filter(|attempt| attempt.started.is_some());
@@ -37,8 +44,6 @@ pub fn continued(earlier: &Record, planned: Record) -> Result<Record, Error> {
         git: earlier.git.clone(),
         duration_seconds: earlier.duration_seconds,
         state: RunState::Running,
-        // Images are known only once they are prepared again; until then the earlier ones stand.
-        evals: earlier.evals.clone(),
         attempts: scored,
         retried,
         ..planned
@@ -47,64 +52,80 @@ pub fn continued(earlier: &Record, planned: Record) -> Result<Record, Error> {
     Ok(record)
 }
 
-fn refuse_changes(earlier: &Record, planned: &Record) -> Result<(), Error> {
-    let mut changed = Vec::new();
-    let names = |record: &Record| record.evals.iter().map(|eval| eval.name.clone()).collect::<Vec<_>>();
-    if names(earlier) == names(planned) {
-        changed.extend(earlier.evals.iter().zip(&planned.evals).flat_map(|(old, new)| eval_changes(old, new)));
-    } else {
-        changed.push("the list of evals".to_owned());
+fn keep_images(earlier: &Record, planned: &mut Record) {
+    for eval in &mut planned.evals {
+        for environment in &mut eval.environments {
+            if let Some(before) = earlier.eval(&eval.name).and_then(|eval| eval.environment(&environment.name)) {
+                environment.image_digest = before.image_digest.clone();
+                environment.limits = before.limits;
+            }
+        }
     }
-    let old_harnesses = earlier.harnesses.iter().filter(|harness| !planned.harnesses.contains(harness));
-    changed.extend(old_harnesses.map(|harness| format!("harness {}", harness.id)));
-    if earlier.settings.judge != planned.settings.judge {
-        changed.push("the judge".into());
+}
+
+/// All that keeps `planned` from being the same run as `earlier`, in words.
+fn changes(earlier: &Record, planned: &Record) -> Vec<String> {
+    let mut changes = IndexSet::new();
+    for eval in &planned.evals {
+        let then = earlier.eval(&eval.name).and_then(|eval| eval.fingerprints.as_ref());
+        if let (Some(then), Some(now)) = (then, &eval.fingerprints) {
+            changes.extend(changed_parts(eval, then, now));
+        }
     }
-    if earlier.settings.until_clear != planned.settings.until_clear {
-        changed.push("whether to stop early".into());
+    // The headers hold the design too, such as the arms, runs and gates. They are also all that there is to compare
+    // for a run of the first release.
+    if changes.is_empty() {
+        changes.extend(changes_of_design(earlier, planned));
     }
-    if earlier.sandbox.kind != planned.sandbox.kind {
-        changed.push("the sandbox".into());
+    Vec::from_iter(changes)
+}
+
+fn changed_parts(eval: &EvalInfo, then: &Fingerprints, now: &Fingerprints) -> Vec<String> {
+    let name = &eval.name;
+    let mut changes = Vec::new();
+    for part in then.grading.differing_parts(&now.grading) {
+        changes.push(format!("the {part} of `{name}`"));
     }
-    if changed.is_empty() { Ok(()) } else { Err(changed_since(&changed.join("; "))) }
+    for work in &now.work {
+        let Some(before) = then.work_of(&work.arm()) else { continue };
+        for part in before.differing_parts(&work.parts) {
+            changes.push(format!("the {part} of environment `{}` in `{name}`", work.environment));
+        }
+    }
+    changes
+}
+
+/// Whatever differs between the headers counts, but for the few things that are named here as free to change.
+fn changes_of_design(earlier: &Record, planned: &Record) -> Vec<String> {
+    let fixed_parts = |record: &Record| {
+        let mut header = record.clone().without_attempts();
+        header.git = None;
+        header.evalctl_version.clear();
+        header.sandbox.engine = None;
+        header.settings.jobs = 0;
+        header.settings.budget = BudgetInfo::default();
+        header.settings.fail_fast = false;
+        // A ref may move to a commit with the same content.
+        for environment in header.evals.iter_mut().flat_map(|eval| &mut eval.environments) {
+            for content in environment.skills.iter_mut().chain([&mut environment.workspace]) {
+                content.commit = None;
+            }
+        }
+        header
+    };
+    let differences = record::differences(&fixed_parts(earlier), &fixed_parts(planned));
+    let mut changes: Vec<_> = differences.into_iter().map(|difference| difference.what).collect();
+
+    // An attempt's id is its place in the plan, so the order matters too.
+    let order =
+        |record: &Record| -> Vec<_> { record.evals.iter().map(|eval| (eval.name.clone(), eval.arms())).collect() };
+    if changes.is_empty() && order(earlier) != order(planned) {
+        changes.push("the order of the evals, harnesses or variants".to_owned());
+    }
+    changes
 }
 
 pub fn changed_since(what: &str) -> Error {
     Error::new(Code::Record, format!("the run cannot be resumed, because this has changed since it began: {what}"))
         .hint("undo the change, or start a new run")
-}
-
-fn eval_changes(old: &EvalInfo, new: &EvalInfo) -> Vec<String> {
-    let names = |eval: &EvalInfo| eval.environments.iter().map(|found| found.name.clone()).collect::<Vec<_>>();
-    let parts = [
-        (old.hash != new.hash, "prompts, cases or checks"),
-        (old.runs != new.runs, "runs"),
-        (old.timeout_seconds != new.timeout_seconds || old.budget != new.budget, "timeout or attempt budget"),
-        (old.margin != new.margin || old.gate != new.gate, "gate"),
-        (old.harnesses != new.harnesses, "harnesses"),
-        (names(old) != names(new), "variants"),
-    ];
-    let mut changes: Vec<_> =
-        parts.iter().filter(|(differs, _)| *differs).map(|(_, part)| format!("the {part} of `{}`", old.name)).collect();
-    for (before, after) in
-        old.environments.iter().zip(&new.environments).filter(|(a, b)| a.name == b.name && a.hash != b.hash)
-    {
-        changes.push(format!(
-            "the {} of environment `{}` in `{}`",
-            differing_part(before, after),
-            before.name,
-            old.name
-        ));
-    }
-    changes
-}
-
-fn differing_part(old: &EnvironmentInfo, new: &EnvironmentInfo) -> &'static str {
-    let parts = [
-        (old.workspace != new.workspace, "workspace"),
-        (old.skills != new.skills, "skills"),
-        (old.rules != new.rules, "rules"),
-        (old.mcp != new.mcp, "MCP servers"),
-    ];
-    parts.iter().find(|(differs, _)| *differs).map_or("settings", |(_, part)| part)
 }

@@ -39,7 +39,7 @@ struct Shared {
 
 impl Backend {
     pub async fn connect(kind: Kind, settings: &Settings) -> Result<Self> {
-        let cache = Cache::new(settings.cache_dir.clone().unwrap_or_else(cache::cache_dir));
+        let cache = Cache::new(settings.cache_dir.clone().unwrap_or_else(crate::folders::cache_dir));
         let driver: Box<dyn Driver> = match kind {
             Kind::Docker => Box::new(Engine::connect(&settings.docker, cache.clone()).await?),
             #[cfg(unix)]

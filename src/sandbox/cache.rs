@@ -9,15 +9,14 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Cleaned, Fact, Sweep, relay_binary};
-pub use crate::folders::cache_dir;
-use crate::tree::Fingerprint;
+use crate::tree::PartsHasher;
 
 const NOTES: &str = "notes";
 
 /// A name for a file or tag. It changes with the relay, which every image holds.
 pub fn name(parts: &[&str]) -> String {
-    let start = Fingerprint::default().with(relay_binary::version());
-    parts.iter().fold(start, Fingerprint::with).finish()[..32].to_owned()
+    let start = PartsHasher::default().with(relay_binary::version());
+    parts.iter().fold(start, PartsHasher::with).finish()[..32].to_owned()
 }
 
 #[derive(Clone, Debug)]

@@ -27,7 +27,7 @@ mod types;
 
 pub use crate::spec::{DockerSettings, ImageSource};
 pub use backend::Backend;
-pub use cache::{cache_dir, folder_size};
+pub use cache::folder_size;
 pub use changes::{Baseline, Bulk, CACHES, Capture, Change, ChangeKind, Changes, Content, ContentKind};
 pub use command::{Command, Ending, Role};
 pub use docker::Endpoint;

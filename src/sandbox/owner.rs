@@ -4,7 +4,7 @@ use std::fmt;
 use std::fs;
 use std::sync::LazyLock;
 
-use crate::tree::Fingerprint;
+use crate::tree::PartsHasher;
 
 /// A process on a machine. Its text form goes in labels and folder names.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,7 +53,7 @@ impl fmt::Display for Owner {
 fn machine() -> String {
     let namespace = fs::read_link("/proc/self/ns/pid").unwrap_or_default();
     let id = fs::read("/etc/machine-id").unwrap_or_default();
-    let hash = Fingerprint::default().with(host_name()).with(id).with(namespace.as_os_str().as_encoded_bytes());
+    let hash = PartsHasher::default().with(host_name()).with(id).with(namespace.as_os_str().as_encoded_bytes());
     hash.finish()[..12].to_owned()
 }
 

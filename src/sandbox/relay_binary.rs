@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use crate::tree::Fingerprint;
+use crate::tree::PartsHasher;
 
 /// Each file's path, from `src/relay` on, and its text.
 pub const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/relay-sources.rs"));
@@ -13,7 +13,7 @@ static ARM64: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/relay-aarch64"))
 /// The same for every build of one source.
 pub fn version() -> &'static str {
     static VERSION: LazyLock<String> =
-        LazyLock::new(|| SOURCES.iter().fold(Fingerprint::default(), |hash, (_, text)| hash.with(text)).finish());
+        LazyLock::new(|| SOURCES.iter().fold(PartsHasher::default(), |hash, (_, text)| hash.with(text)).finish());
     &VERSION
 }
 

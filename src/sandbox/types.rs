@@ -32,7 +32,7 @@ impl fmt::Display for Kind {
 pub struct Settings {
     pub docker: DockerSettings,
     pub kubernetes: KubernetesSettings,
-    /// Where baselines, the relay and local images are kept. Unset, it is [`super::cache_dir`].
+    /// Where baselines, the relay and local images are kept. Unset, it is the user's cache folder.
     pub cache_dir: Option<PathBuf>,
 }
 

@@ -10,7 +10,7 @@ use super::finding::{Answer, Finding};
 use super::judge::{Brief, Judge, Trouble};
 use super::text::line;
 use super::{Live, Task, Work};
-use crate::record::{Cause, CheckResult, Outcome, Usage};
+use crate::record::{Cause, CheckResult, CheckType, Outcome, Usage};
 use crate::sandbox::{Capture, Change};
 use crate::spec::{Check, CheckKind, Environment};
 use crate::text::{cut_middle, plural};
@@ -35,6 +35,8 @@ pub struct Replay<'a> {
     pub earlier: &'a [CheckResult],
     /// The eval gives the agent the same files today as it did then.
     pub same_workspace: bool,
+    /// Its whole environment is the same too.
+    pub same_environment: bool,
     /// The judge is not to be asked again.
     pub keep_judge: bool,
 }
@@ -68,7 +70,7 @@ impl<'a> Grader<'a> {
         let slots = checks.map(|(check, turn)| {
             let result = CheckResult {
                 name: check.name.clone(),
-                kind: check.kind.key().to_owned(),
+                kind: type_of(&check.kind),
                 hash: check.hash().chars().take(12).collect(),
                 turn,
                 message: "its turn did not run".to_owned(),
@@ -190,7 +192,7 @@ impl<'a> Grader<'a> {
     pub fn has_gaps(&self) -> bool {
         self.slots.iter().any(|slot| {
             slot.result.not_redone
-                && (slot.result.kind != "judge" || !self.replay.is_some_and(|replay| replay.keep_judge))
+                && (slot.result.kind != CheckType::Judge || !self.replay.is_some_and(|replay| replay.keep_judge))
         })
     }
 
@@ -248,7 +250,11 @@ impl Replay<'_> {
         };
         // A record holds nothing that the agent did in `.git`, below `ignore`, outside the workspace or to a service.
         // A command's text does not tell whether it reads those, since it may run any script.
-        let may_need_more = check.kind.exec().is_some() || matches!(check.kind, CheckKind::Http(_));
+        let reads_sandbox = check.kind.exec().is_some() || matches!(check.kind, CheckKind::Http(_));
+        // A changed environment explains a new failure by itself, unless the record is known to lack something.
+        let has_services = task.environment.compose.is_some() || !task.environment.services.is_empty();
+        let is_known_to_lack = has_services || !task.eval.ignore.is_empty();
+        let may_need_more = reads_sandbox && (self.same_environment || is_known_to_lack);
         let fails_for_a_gap = may_need_more && earlier.outcome == Outcome::Pass && result.outcome == Outcome::Fail;
         let passes_for_a_gap = changes::guarded_paths(earlier).any(|path| task.eval.ignore.is_match(path));
         if result.not_redone || fails_for_a_gap || passes_for_a_gap {
@@ -303,6 +309,27 @@ impl Graded {
             .collect();
         let judge_usage = super::judge::total(judged);
         Self { cause: (outcome == Outcome::Error).then_some(Cause::Check), checks, outcome, reason, judge_usage }
+    }
+}
+
+fn type_of(kind: &CheckKind) -> CheckType {
+    match kind {
+        CheckKind::Run(_) => CheckType::Run,
+        CheckKind::Tests(_) => CheckType::Tests,
+        CheckKind::File(_) => CheckType::File,
+        CheckKind::Frozen(_) => CheckType::Frozen,
+        CheckKind::Changed(_) => CheckType::Changed,
+        CheckKind::Diff(_) => CheckType::Diff,
+        CheckKind::Reply(_) => CheckType::Reply,
+        CheckKind::Ran(_) => CheckType::Ran,
+        CheckKind::Tool(_) => CheckType::Tool,
+        CheckKind::Skill(_) => CheckType::Skill,
+        CheckKind::Mcp(_) => CheckType::Mcp,
+        CheckKind::Within(_) => CheckType::Within,
+        CheckKind::Http(_) => CheckType::Http,
+        CheckKind::Scorer(_) => CheckType::Scorer,
+        CheckKind::Judge(_) => CheckType::Judge,
+        CheckKind::Reward(_) => CheckType::Reward,
     }
 }
 

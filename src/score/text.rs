@@ -1,6 +1,5 @@
 //! Shows an agent's text inside a check's message, and quotes words for a check's commands.
 
-pub use crate::text::{cut_middle as cut, plural as count};
 use crate::text::{shorten, some_of};
 
 const QUOTED_CHARACTERS: usize = 160;

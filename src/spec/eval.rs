@@ -138,11 +138,22 @@ impl Case {
         hash::of(self)
     }
 
-    /// Covers what the agent is given and nothing of how it is graded, so a stored attempt can be graded again while
-    /// this stays the same.
+    /// Covers all that shapes the agent's work. That includes the checks between turns, which can end a conversation.
     pub fn task_hash(&self) -> String {
-        let turns: Vec<_> = self.turns.iter().map(|turn| Turn { checks: Vec::new(), ..turn.clone() }).collect();
-        hash::of(&(turns, self.files.hash()))
+        let mut task = self.clone();
+        if let Some(last_turn) = task.turns.last_mut() {
+            last_turn.checks.clear();
+        }
+        hash::of(&task)
+    }
+
+    /// Covers the checks that run once the agent has stopped, which is all that [`Self::task_hash`] leaves out.
+    pub fn final_checks_hash(&self) -> String {
+        hash::of(&self.turns.last().map(|turn| &turn.checks))
+    }
+
+    pub fn solution_hash(&self) -> String {
+        hash::of(&self.turns.iter().map(|turn| &turn.solution).collect::<Vec<_>>())
     }
 }
 

@@ -3,13 +3,10 @@
 use globset::GlobBuilder;
 
 /// An eval is chosen when it matches one of the names, if any are given, and one of the tags, if any are given.
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default)]
 pub struct Filter {
-    /// Only evals whose name or path holds this text, in any case; `*` stands for any text. May be repeated
-    #[arg(long = "filter", short = 'f', value_name = "TEXT")]
+    /// Texts that a name or path must hold, in any case. `*` stands for any text.
     pub names: Vec<String>,
-    /// Only evals with this tag. May be repeated
-    #[arg(long = "tag", short = 't', value_name = "TAG", value_delimiter = ',')]
     pub tags: Vec<String>,
 }
 

@@ -7,7 +7,7 @@ mod discover;
 mod environment;
 mod eval;
 mod filter;
-mod hash;
+pub mod hash;
 mod import;
 mod keys;
 mod lint;

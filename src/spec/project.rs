@@ -156,7 +156,7 @@ impl fmt::Display for HarnessChoice {
 }
 
 /// Where attempts run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SandboxKind {
     /// A fresh container for each attempt

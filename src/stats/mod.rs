@@ -58,14 +58,6 @@ pub fn conclude(record: &mut Record) {
     (record.cells, record.comparisons, record.diagnoses, record.reasons) = (cells, comparisons, diagnoses, reasons);
 }
 
-/// For `--until-clear`, after a whole round: the (harness, environment) cells that need another, up to the eval's
-/// `runs`. `attempts` may hold other evals' too.
-pub fn open_cells(eval: &EvalInfo, attempts: &[Attempt]) -> Vec<(String, String)> {
-    let own: Vec<_> = attempts.iter().filter(|attempt| attempt.eval == eval.name).collect();
-    let open = Design::new(eval, true).open_arms(&own);
-    open.into_iter().map(|arm| (arm.harness, arm.environment)).collect()
-}
-
 /// The smallest lift that one harness's comparison finds four times in five; `None` when it can find none, or the
 /// eval compares nothing.
 pub fn detectable_lift(eval: &EvalInfo, until_clear: bool) -> Option<f64> {

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 
 use super::lift::{Count, Estimate, Pair};
-use crate::record::{Arm, Attempt, CheckResult, Outcome};
+use crate::record::{Arm, Attempt, CheckResult, CheckType, Outcome};
 
 /// Reads one outcome off an attempt.
 pub type Grade = fn(&Attempt) -> Outcome;
@@ -27,7 +27,7 @@ pub fn compared_outcome(attempt: &Attempt) -> Outcome {
         Outcome::Fail
     } else if shared().any(|check| check.outcome == Outcome::Error) {
         Outcome::Error
-    } else if shared().any(|check| check.outcome != Outcome::Pass && check.kind != "judge") {
+    } else if shared().any(|check| check.outcome != Outcome::Pass && check.kind != CheckType::Judge) {
         // A check that never ran has not passed. Only a judge is left out on purpose, as in a rehearsal.
         Outcome::Fail
     } else {

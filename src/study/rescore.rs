@@ -9,9 +9,9 @@ use futures_util::{FutureExt, StreamExt, stream};
 use indexmap::IndexSet;
 
 use crate::error::{Code, Error};
-use crate::plan::{self, Mode, Plan, PlanOptions, PlannedAttempt};
+use crate::plan::{self, Mode, Plan, PlanOptions, PlannedAttempt, fingerprint};
 use crate::record::store::{Store, StoredRun};
-use crate::record::{Attempt, Cause, EnvironmentInfo, EvalInfo, Outcome, Record, Role, RunState};
+use crate::record::{Attempt, Cause, EnvironmentInfo, EvalInfo, Fingerprints, Outcome, Record, Role, RunState};
 use crate::run::{ActiveRun, FinishedRun, INTERRUPTED, Runtime, RuntimeOptions, StoredWork, regrade};
 use crate::score::text::list;
 use crate::spec::{self, Budget, Filter, Loaded, SandboxKind};
@@ -129,6 +129,9 @@ impl Rescore {
             if info.cases == now.cases {
                 info.hash = now.hash.clone();
             }
+            if let (Some(fingerprints), Some(today)) = (&mut info.fingerprints, &now.fingerprints) {
+                take_grading(fingerprints, today, plan.mode);
+            }
         }
         record
     }
@@ -191,6 +194,14 @@ impl Rescore {
                 ..attempt.clone()
             });
         }
+    }
+}
+
+/// The work is still the earlier run's, and the grading is today's, but for a judge that was not asked again.
+fn take_grading(fingerprints: &mut Fingerprints, today: &Fingerprints, mode: Mode) {
+    let mut earlier = std::mem::replace(&mut fingerprints.grading, today.grading.clone());
+    if !mode.asks_judge() {
+        fingerprints.grading.0.extend(earlier.0.remove_entry(fingerprint::JUDGE));
     }
 }
 

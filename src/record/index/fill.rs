@@ -41,11 +41,14 @@ fn insert_results(connection: &Connection, key: i64, record: &Record) -> Result<
         let eval = record.eval(&cell.eval);
         let harness = record.harnesses.iter().find(|harness| harness.id == cell.harness);
         let environment = eval.and_then(|eval| eval.environments.iter().find(|found| found.name == cell.environment));
+        let arm = crate::record::ArmId::new(&cell.harness, &cell.environment);
+        let fingerprints = eval.and_then(|eval| eval.fingerprints.as_ref()).map(|all| all.only(&arm));
+        let fingerprints = fingerprints.map(|own| serde_json::json!(own).to_string());
         add(connection, "cell_rows", params![
             key, cell.eval, cell.harness, cell.environment, cell.passed, cell.failed, cell.errors, cell.skipped,
             cell.pass_rate, cell.mean.tokens, cell.mean.usd, cell.mean.agent_seconds, cell.mean.tool_calls,
             eval.map(|eval| &eval.hash), harness.map(|harness| &harness.hash), environment.map(|found| &found.hash),
-            environment.and_then(|found| name(&found.diagnostic)),
+            environment.and_then(|found| name(&found.diagnostic)), fingerprints,
         ])?;
     }
     for c in &record.comparisons {
@@ -71,7 +74,7 @@ fn insert_attempt(connection: &Connection, key: i64, a: &Attempt) -> Result<()> 
     ])?;
     for check in &a.checks {
         add(connection, "check_rows", params![
-            key, a.id, check.name, check.kind, check.turn, check.outcome.as_str(), check.message, check.advisory,
+            key, a.id, check.name, check.kind.as_str(), check.turn, check.outcome.as_str(), check.message, check.advisory,
             check.score,
         ])?;
     }

@@ -10,7 +10,7 @@ CREATE TABLE eval_rows (key INTEGER, eval TEXT, file TEXT, tags TEXT, verdict TE
 CREATE TABLE cell_rows (
     key INTEGER, eval TEXT, harness TEXT, environment TEXT, passed INTEGER, failed INTEGER, errors INTEGER,
     skipped INTEGER, pass_rate REAL, tokens REAL, usd REAL, agent_seconds REAL, tool_calls REAL, eval_hash TEXT,
-    harness_hash TEXT, environment_hash TEXT, diagnostic TEXT
+    harness_hash TEXT, environment_hash TEXT, diagnostic TEXT, fingerprints TEXT
 );
 CREATE TABLE comparison_rows (
     key INTEGER, eval TEXT, harness TEXT, variant TEXT, control_passed INTEGER, control_scored INTEGER,

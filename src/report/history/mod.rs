@@ -15,7 +15,7 @@ pub use runs::RunList;
 
 use crate::record::index::Index;
 use crate::record::store::{Store, Warn};
-use crate::record::{EvalInfo, GitState, Verdict, eval_differences};
+use crate::record::{ArmId, EvalInfo, Fingerprints, GitState, Today, Verdict, eval_differences};
 
 /// Which results to look at.
 #[derive(Clone, Copy, Debug)]
@@ -94,14 +94,6 @@ pub struct FlakyCase {
     pub failed: u32,
 }
 
-/// An eval as its files stand now.
-pub struct Today {
-    /// Its `harnesses` are those that the files name.
-    pub eval: EvalInfo,
-    /// The hash of each of those, and of any other harness that its newest run used.
-    pub harness_hashes: HashMap<String, String>,
-}
-
 impl History {
     /// Reads the results, and marks those that are stale. `today` describes the evals as their files stand now, and
     /// sees the results first, since they name evals and harnesses that the project's settings may not.
@@ -150,15 +142,21 @@ impl History {
 
     /// Says of each eval in `today` whether its results are stale, and adds those that have none.
     fn set_against(&mut self, today: &[Today], index: &Index, window: Window) -> Result<()> {
-        let sql = "SELECT eval, harness, environment, eval_hash, harness_hash, environment_hash, run_id, max(timestamp) AS newest
+        let sql = "SELECT eval, harness, environment, eval_hash, harness_hash, environment_hash, run_id,
+                       fingerprints, max(timestamp) AS newest
                    FROM cell_rows c JOIN run_rows USING (key)
                    WHERE c.passed + c.failed > 0 AND diagnostic IS NULL AND (recorded OR NOT ?)
-                   GROUP BY 1, 2, 3, 4, 5, 6 ORDER BY newest DESC";
+                   GROUP BY 1, 2, 3, 4, 5, 6, 8 ORDER BY newest DESC";
         let mut results: HashMap<[String; 3], Vec<Measured>> = HashMap::new();
         let mut statement = index.connection().prepare(sql)?;
         let mut rows = statement.query([window.recorded])?;
         while let Some(row) = rows.next()? {
-            let measured = Measured { hashes: [row.get(3)?, row.get(4)?, row.get(5)?], run_id: row.get(6)? };
+            let fingerprints: Option<String> = row.get(7)?;
+            let measured = Measured {
+                hashes: [row.get(3)?, row.get(4)?, row.get(5)?],
+                run_id: row.get(6)?,
+                fingerprints: fingerprints.as_deref().map(serde_json::from_str).transpose()?,
+            };
             results.entry([row.get(0)?, row.get(1)?, row.get(2)?]).or_default().push(measured);
         }
         for today in today {
@@ -187,6 +185,17 @@ struct Measured {
     /// Of the eval, the harness and the environment.
     hashes: [Option<String>; 3],
     run_id: String,
+    /// The records of the first release have only the hashes.
+    fingerprints: Option<Fingerprints>,
+}
+
+impl Measured {
+    fn stale_parts(&self, today: &EvalInfo, arm: &ArmId) -> Vec<String> {
+        match (&self.fingerprints, &today.fingerprints) {
+            (Some(then), Some(now)) => then.stale_parts(now, arm),
+            _ => Vec::new(),
+        }
+    }
 }
 
 impl EvalHistory {
@@ -217,7 +226,9 @@ impl EvalHistory {
             let same_files = |m: &Measured| {
                 m.hashes[0].as_ref() == Some(&today.eval.hash) && m.hashes[2].as_ref() == Some(&environment.hash)
             };
-            if measured.iter().any(|m| same_harness(m) && same_files(m)) {
+            let arm = ArmId::new(harness, &environment.name);
+            if measured.iter().any(|m| same_harness(m) && same_files(m) && m.stale_parts(&today.eval, &arm).is_empty())
+            {
                 continue;
             }
             let newest = &measured[0];
@@ -226,6 +237,9 @@ impl EvalHistory {
             let differences = differences.flat_map(|then| eval_differences(then, &today.eval, &environment.name));
             let mut changed: Vec<_> = differences.map(|difference| difference.what).collect();
             changed.extend((!same_harness(newest)).then(|| "the harness's definition".to_owned()));
+            if changed.is_empty() {
+                changed = newest.stale_parts(&today.eval, &arm);
+            }
             let (harness, environment, run_id) = (harness.clone(), environment.name.clone(), newest.run_id.clone());
             self.stale_cells.push(StaleCell { harness, environment, run_id, changed });
         }

@@ -34,13 +34,13 @@ pub struct Notes<'a> {
 }
 
 impl<'a> Notes<'a> {
-    pub fn begin(run: &'a ActiveRun, planned: PlannedAttempt<'a>, earlier_tries: u32) -> Self {
+    pub fn begin(run: &'a ActiveRun, planned: PlannedAttempt<'a>, entry: Attempt) -> Self {
         Self {
             clock: Clock::start(planned.slot.id, run.runtime.observer()),
             archive: &run.archive,
             planned,
             aliases: Aliases::default(),
-            entry: Attempt { retries: earlier_tries, started: Some(Timestamp::now()), ..planned.blank_entry() },
+            entry: Attempt { started: Some(Timestamp::now()), ..entry },
             events: Vec::new(),
             changes: Changes::default(),
             problem: None,

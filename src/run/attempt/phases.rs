@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::notes::Notes;
 use super::unscored::Unscored;
 use super::{exposure, prelude, spending, turn};
-use crate::gateway::{Access, Phase, SessionSpec};
+use crate::gateway::{Access, Phase, SessionSpec, Upstream};
 use crate::harness::{Conversation, Kind, Setup};
 use crate::model::scripted::ScriptedModel;
 use crate::plan::PlannedAttempt;
@@ -19,10 +19,10 @@ use crate::sandbox::{Changes, Image, Role};
 use crate::score::{self, Graded, Grader, Work};
 use crate::stats::Slot;
 
-/// Runs one try, and saves it. `earlier_tries` counts those of the same attempt that went unscored.
-pub async fn run_try(run: &ActiveRun, sandboxes: &Sandboxes, slot: Slot, image: &Image, earlier_tries: u32) -> Attempt {
+/// Runs one try, and saves it. `entry` is its entry in the record, with only its names filled in.
+pub async fn run_try(run: &ActiveRun, sandboxes: &Sandboxes, slot: Slot, image: &Image, entry: Attempt) -> Attempt {
     let planned = PlannedAttempt::of(&run.plan, slot);
-    let mut notes = Notes::begin(run, planned, earlier_tries);
+    let mut notes = Notes::begin(run, planned, entry);
     run.tell(Event::Started(notes.entry()));
     let graded = Box::pin(Try { run, sandboxes, planned, image }.go_through_phases(&mut notes)).await;
     tokio::task::block_in_place(|| notes.save(graded))
@@ -113,7 +113,10 @@ impl Try<'_> {
         let mut providers = Vec::new();
         for name in harness.providers() {
             providers.push(match scripted_model {
-                Some(model) => Access::rehearsal(planned.plan.providers.get(name)?.clone(), &model.url())?,
+                Some(model) => Access {
+                    provider: planned.plan.providers.get(name)?.clone(),
+                    upstream: Upstream::Scripted(model.address()),
+                },
                 None => self.run.live_access(harness, name)?,
             });
         }

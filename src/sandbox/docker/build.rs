@@ -22,7 +22,7 @@ use crate::error::{Code, Error};
 use crate::sandbox::{Progress, relay_binary};
 use crate::spec::Dockerfile;
 use crate::text;
-use crate::tree::{Fingerprint, sha256};
+use crate::tree::{PartsHasher, sha256};
 
 const STOCK: &str = include_str!("../../../images/stock/Dockerfile");
 const RELAY: &str = include_str!("../../../images/relay/Dockerfile");
@@ -45,7 +45,7 @@ struct Build {
 
 impl Build {
     fn new(title: &str, dockerfile: &str, context: Packed) -> Self {
-        let name = Fingerprint::default().with(dockerfile).with(&context.hash).finish()[..32].to_owned();
+        let name = PartsHasher::default().with(dockerfile).with(&context.hash).finish()[..32].to_owned();
         Self {
             title: title.into(),
             name,
@@ -73,7 +73,7 @@ impl Engine {
     }
 
     pub(super) async fn build_own(&self, own: &Dockerfile, progress: &Progress) -> Result<ImageInspect> {
-        let start = Fingerprint::default().with(own.context.hash()).with(&own.file);
+        let start = PartsHasher::default().with(own.context.hash()).with(&own.file);
         let name =
             own.args.iter().fold(start, |hash, (name, value)| hash.with(name).with(value)).finish()[..32].to_owned();
         if let Some(found) = self.cached(&name).await? {

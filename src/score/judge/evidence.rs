@@ -7,7 +7,7 @@ use anyhow::Result;
 use bytes::Bytes;
 use regex::Regex;
 
-use crate::model::client::Image;
+use crate::model::Image;
 use crate::record::transcript::EventKind;
 use crate::sandbox::{Change, Content};
 use crate::score::checks::Scene;
@@ -17,7 +17,7 @@ use crate::score::text::list;
 use crate::score::{Keeper, Patch, Work};
 use crate::spec::{Case, Check, JudgeCheck};
 use crate::text::{cut_middle, decode, plural};
-use crate::tree::Fingerprint;
+use crate::tree::PartsHasher;
 
 const MESSAGE_BYTES: usize = 30_000;
 const DIFF_BYTES: usize = 120_000;
@@ -235,7 +235,7 @@ impl<'a> Evidence<'a> {
             (!self.cuts.is_empty()).then(|| ("what was left out of this evidence".to_owned(), self.cuts.join("\n")));
         let exhibits = || self.exhibits.iter().chain(&cuts);
         // No text can hold its own hash, so none can close its quotation early.
-        let hash = exhibits().fold(Fingerprint::default(), |hash, (title, text)| hash.with(title).with(text)).finish();
+        let hash = exhibits().fold(PartsHasher::default(), |hash, (title, text)| hash.with(title).with(text)).finish();
         let tag = format!("evidence-{}", &hash[..16]);
         let quoted = exhibits()
             .map(|(title, text)| format!("<{tag}>\n[{title}]\n{}\n</{tag}>\n\n", text.trim_end_matches('\n')));

@@ -5,7 +5,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::verdict::{Choice, PAIR_RULES, pair_schema, read_choice};
 use super::{Judge, evidence, poll, request, total, transcribe};
-use crate::model::client::Client;
+use crate::gateway::Client;
 use crate::record::store::StoredRun;
 use crate::record::{Attempt, Pair, QuestionResult, Standing, Usage, Vote, Winner};
 use crate::score::{Keeper, stored};

@@ -150,7 +150,12 @@ pub fn gate(owner: Fields) -> Gate {
 }
 
 fn sandbox(item: Item) -> Option<SandboxKind> {
-    clap::ValueEnum::from_str(item.one_of(&["docker", "local", "auto", "kubernetes"])?, true).ok()
+    Some(match item.one_of(&["docker", "local", "auto", "kubernetes"])? {
+        "docker" => SandboxKind::Docker,
+        "local" => SandboxKind::Local,
+        "auto" => SandboxKind::Auto,
+        _ => SandboxKind::Kubernetes,
+    })
 }
 
 fn docker(fields: Fields) -> DockerSettings {

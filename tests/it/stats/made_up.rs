@@ -22,7 +22,13 @@ pub fn counts(passed: usize, of: usize) -> String {
 }
 
 pub fn check(name: &str, letter: char) -> CheckResult {
-    CheckResult { name: name.into(), kind: "run".into(), turn: 1, outcome: outcome(letter), ..Default::default() }
+    CheckResult {
+        name: name.into(),
+        kind: evalctl::internal::record::CheckType::Run,
+        turn: 1,
+        outcome: outcome(letter),
+        ..Default::default()
+    }
 }
 
 /// One eval, from rows of harness, environment, case and a letter for each run.

@@ -23,7 +23,7 @@ fn one(cx: &Context, attempt: &Attempt, check: &CheckResult) -> Markup {
     let summary = html! {
         (widgets::outcome(check.outcome))
         strong { (check.name) }
-        @if !check.name.starts_with(&check.kind) { (tag(&check.kind)) }
+        @if !check.name.starts_with(check.kind.as_str()) { (tag(check.kind.as_str())) }
         @if attempt.checks.iter().any(|other| other.turn != check.turn) { (tag(&format!("turn {}", check.turn))) }
         @if check.advisory { (tag("advisory")) }
         @if check.variant_only { (tag("not compared")) }
