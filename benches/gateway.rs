@@ -14,9 +14,9 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use evalctl::internal::gateway::SessionSpec;
-use evalctl::internal::sandbox::{Backend, Kind, SandboxSpec, Settings, silent};
-use evalctl::internal::spec::{Budget, ImageSource};
+use evalctl_gateway::SessionSpec;
+use evalctl_sandbox::{Backend, Kind, SandboxSpec, Settings, silent};
+use evalctl_spec::{Budget, ImageSource};
 use futures_util::future::join_all;
 use http_body_util::{BodyExt, StreamBody};
 use rig::{MESSAGES, MODEL, Rig};

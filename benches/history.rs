@@ -11,7 +11,7 @@ use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 use std::time::Instant;
 
-use evalctl::internal::record::Record;
+use evalctl_record::Record;
 
 const RECORDS: i64 = 1000;
 const REPEATS: usize = 3;

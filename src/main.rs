@@ -1,3 +1,176 @@
-fn main() -> std::process::ExitCode {
-    evalctl::main()
+//! The command line. Each command has a file, which parses, calls, prints, and returns the exit code.
+
+mod ai_help;
+mod analyze;
+mod clean;
+mod compare;
+mod completions;
+mod doctor;
+mod flags;
+mod history;
+mod init;
+mod list;
+mod logging;
+mod open_files;
+mod output;
+mod query;
+mod record;
+mod report;
+mod rescore;
+mod run;
+mod runtime;
+mod schema;
+mod services;
+mod show;
+mod skill;
+mod studio;
+mod validate;
+mod verify;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use evalctl_base::error::{Code, Error};
+pub use output::Output;
+
+/// Tells whether a skill, rule file or MCP server makes coding agents better.
+#[derive(Debug, Parser)]
+#[command(name = "evalctl", version, arg_required_else_help = true, max_term_width = 120)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Use this settings file, instead of the nearest evalctl.toml
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Global options")]
+    config: Option<PathBuf>,
+    /// Print one JSON document on standard output, also on errors
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+    /// Say more on standard error; twice for debug detail
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, help_heading = "Global options")]
+    verbose: u8,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    /// Run evals, and say whether each variant helped
+    Run(Box<run::Args>),
+    /// Write a working project
+    Init(Box<init::Args>),
+    /// Report every problem in the evals, without running them
+    Validate(Box<validate::Args>),
+    /// List evals, and what they can use
+    List(Box<list::Args>),
+    /// Check this machine, and name the fix for each problem
+    Doctor(Box<doctor::Args>),
+    /// Remove what evalctl left behind
+    Clean(Box<clean::Args>),
+    /// Prove that the checks tell good work from none and from cheats
+    Verify(Box<verify::Args>),
+    /// Grade a stored run again, without running an agent
+    Rescore(Box<rescore::Args>),
+    /// Show a run, or one of its attempts
+    Show(Box<show::Args>),
+    /// Copy a run to .history/, to be committed
+    Record(Box<record::Args>),
+    /// Show each eval's results over recent runs
+    History(Box<history::Args>),
+    /// Show regressions and fixes between two runs
+    Compare(Box<compare::Args>),
+    /// Run read-only SQL over all records
+    Query(Box<query::Args>),
+    /// Render a run with a template
+    Report(Box<report::Args>),
+    /// Ask a model to explain a run, and check its claims
+    Analyze(Box<analyze::Args>),
+    /// Browse the records in a web browser
+    Studio(Box<studio::Args>),
+    /// Test a skill folder with and without itself
+    Skill(Box<skill::Args>),
+    /// Look at an eval's Compose services
+    Services(Box<services::Args>),
+    /// Print a JSON Schema, for editors
+    Schema(Box<schema::Args>),
+    /// Describe the whole tool, for a coding agent
+    AiHelp(Box<ai_help::Args>),
+    /// Print a shell's completion script
+    Completions(Box<completions::Args>),
+}
+
+/// What the global options say.
+#[derive(Debug)]
+pub struct Context {
+    pub config: Option<PathBuf>,
+    pub output: Output,
+}
+
+/// Runs the command line with this process's arguments.
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return refuse_usage(&error),
+    };
+    let context = Context { config: cli.config, output: Output { json: cli.json, verbosity: cli.verbose } };
+    logging::start(cli.verbose);
+    open_files::raise_limit();
+    evalctl_base::tls::provider();
+
+    let result = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
+        let result = runtime.block_on(dispatch(cli.command, &context));
+        // A blocked name lookup or read must not hold the exit.
+        runtime.shutdown_background();
+        result
+    });
+    ExitCode::from(result.unwrap_or_else(|error| {
+        context.output.fail(&Error::from_any(&error));
+        2
+    }))
+}
+
+fn refuse_usage(error: &clap::Error) -> ExitCode {
+    let json = std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json");
+    if !(json && error.use_stderr()) {
+        error.exit();
+    }
+    let output = Output { json, ..Output::default() };
+    output.fail(&Error::new(Code::Usage, error.to_string()).hint("`evalctl ai-help` describes every command"));
+    ExitCode::from(2)
+}
+
+async fn dispatch(command: Command, context: &Context) -> anyhow::Result<u8> {
+    match command {
+        Command::Run(args) => run::run(*args, context).await,
+        Command::Init(args) => init::run(*args, context).await,
+        Command::Validate(args) => validate::run(*args, context).await,
+        Command::List(args) => list::run(*args, context).await,
+        Command::Doctor(args) => doctor::run(*args, context).await,
+        Command::Clean(args) => clean::run(*args, context).await,
+        Command::Verify(args) => verify::run(*args, context).await,
+        Command::Rescore(args) => rescore::run(*args, context).await,
+        Command::Show(args) => show::run(*args, context).await,
+        Command::Record(args) => record::run(*args, context).await,
+        Command::History(args) => history::run(*args, context).await,
+        Command::Compare(args) => compare::run(*args, context).await,
+        Command::Query(args) => query::run(*args, context).await,
+        Command::Report(args) => report::run(*args, context).await,
+        Command::Analyze(args) => analyze::run(*args, context).await,
+        Command::Studio(args) => studio::run(*args, context).await,
+        Command::Skill(args) => skill::run(*args, context).await,
+        Command::Services(args) => services::run(*args, context).await,
+        Command::Schema(args) => schema::run(*args, context).await,
+        Command::AiHelp(args) => ai_help::run(*args, context).await,
+        Command::Completions(args) => completions::run(*args, context).await,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    /// clap finds clashing flags only when their command is used.
+    #[test]
+    fn every_commands_flags_fit_together() {
+        super::Cli::command().debug_assert();
+    }
 }

@@ -8,9 +8,9 @@ use bollard::Docker;
 use bollard::exec::StartExecResults;
 use bollard::models::{ContainerCreateBody, ExecConfig, HostConfig};
 use bollard::query_parameters::{ListContainersOptions, RemoveContainerOptions};
-use evalctl::internal::harness::Catalog;
-use evalctl::internal::model::scripted::{Script, ScriptedModel, Step};
-use evalctl::internal::sandbox::{Backend, ImageSource, Kind, Owner, Settings, silent};
+use evalctl_engine::harness::Catalog;
+use evalctl_gateway::model::scripted::{Script, ScriptedModel, Step};
+use evalctl_sandbox::{Backend, ImageSource, Kind, Owner, Settings, silent};
 use futures_util::{StreamExt, stream};
 use tokio::runtime::Runtime;
 

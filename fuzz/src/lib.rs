@@ -2,15 +2,15 @@
 
 use std::sync::LazyLock;
 
-use evalctl::internal::harness::Catalog;
-use evalctl::internal::model::meter::Meter;
-use evalctl::internal::model::{Prices, Wire};
-use evalctl::internal::record::transcript::Event;
-use evalctl::internal::relay::frame::Frame;
-use evalctl::internal::relay::message::{Reply, Request};
-use evalctl::internal::relay::wire;
-use evalctl::internal::score::reports::{self, Format};
-use evalctl::internal::spec::{self, Depth};
+use evalctl_engine::harness::Catalog;
+use evalctl_engine::score::reports::{self, Format};
+use evalctl_gateway::model::meter::Meter;
+use evalctl_gateway::model::{Prices, Wire};
+use evalctl_record::transcript::Event;
+use evalctl_sandbox::relay::frame::Frame;
+use evalctl_sandbox::relay::message::{Reply, Request};
+use evalctl_sandbox::relay::wire;
+use evalctl_spec::{self as spec, Depth};
 
 const WIRES: [Wire; 4] = [Wire::Anthropic, Wire::Responses, Wire::Chat, Wire::Gemini];
 

@@ -1,29 +1,150 @@
-//! Carries out plans. A [`Runtime`] prepares each plan's images, dispatches its attempts and concludes its record.
+//! `evalctl run`.
 
-mod active;
-mod archive;
-mod attempt;
-mod compose;
-mod dispatch;
-mod events;
-mod held_skills;
-mod images;
-mod interrupt;
-mod memo;
-mod prepare;
-mod regrade;
+mod flags;
+mod preview;
+mod progress;
 mod resume;
-mod runtime;
-mod sandboxes;
-mod uplink;
 
-#[cfg(test)]
-mod tests;
+use std::sync::Arc;
 
-pub(crate) use active::ActiveRun;
-pub use active::FinishedRun;
-pub use events::{Event, Observer};
-pub(crate) use interrupt::INTERRUPTED;
-pub use interrupt::Interrupt;
-pub(crate) use regrade::{StoredWork, regrade};
-pub use runtime::{Runtime, RuntimeOptions};
+use anyhow::Result;
+
+use super::{Context, Output, runtime};
+use evalctl_base::error::{Code, Error};
+use evalctl_engine::plan::{self, Plan};
+use evalctl_engine::run::{FinishedRun, Runtime};
+use evalctl_record::RunState;
+use evalctl_record::store::{Store, StoredRun};
+use evalctl_report::{self as report, Template, View};
+use evalctl_spec as spec;
+use flags::RunFlags;
+use preview::Preview;
+pub use progress::observer;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    pub flags: RunFlags,
+    /// Finish an interrupted, killed or partly broken run, redoing only what was not scored
+    #[arg(long, value_name = "RUN", help_heading = "What runs")]
+    resume: Option<String>,
+    /// Show the plan, and which key goes to which host, and run nothing
+    #[arg(long, help_heading = "Output")]
+    pub dry_run: bool,
+    /// Print each attempt's steps when it ends
+    #[arg(long, conflicts_with = "dry_run", help_heading = "Output")]
+    output_logs: bool,
+    /// Print the result with this template: a built-in name or a Jinja file
+    #[arg(long, value_name = "NAME", conflicts_with = "dry_run", help_heading = "Output")]
+    template: Option<String>,
+    /// Let a host variable go to a place that the project's files name
+    #[arg(long, value_name = "VARIABLE=HOST", help_heading = "How it runs")]
+    consent: Vec<String>,
+}
+
+pub async fn run(args: Args, context: &Context) -> Result<u8> {
+    let output = context.output;
+    let template = find_template(&args, output)?;
+    let resumed = find_resumed_run(&args, context)?;
+    let mut flags = match &resumed {
+        Some(stored) => resume::flags_of(stored, &args.flags)?,
+        None => args.flags.clone(),
+    };
+
+    let mut options = flags.plan_options();
+    // A resumed run keeps the profile that it began with, or the lack of one, wherever it is resumed.
+    options.in_ci = resumed.is_none() && super::flags::is_in_ci();
+    let loaded = flags.selection(context.config.clone()).load(&options)?;
+    let plan = Arc::new(plan::make_plan(loaded, &options)?);
+    flags.profile = plan.profile.clone();
+
+    runtime::hide_secrets_from_log(&plan)?;
+    let store = Store::new(&plan.project.root);
+    let preview = Preview::of(&plan, &store)?;
+    if args.dry_run {
+        show_plan(&plan, &preview, &args.consent, output)?;
+        return Ok(0);
+    }
+
+    let request = resume::to_request(&flags)?;
+    let runtime_options = runtime::options(&args.consent, observer(output, args.output_logs, template.is_some()))?;
+    let finished = Runtime::with(&plan, runtime_options, async |runtime| {
+        output.note(&preview.in_brief(&runtime.connect(&plan).await?));
+        preview.warn(output);
+        match &resumed {
+            Some(stored) => runtime.resume(plan.clone(), &store, stored, &request).await,
+            None => runtime.run(plan.clone(), &store, Some(&request)).await,
+        }
+    })
+    .await?;
+
+    show_result(&plan, &finished, template, &args.consent, output).await?;
+    if plan.record && finished.record.state == RunState::Finished {
+        return Ok(copy_to_history(&store, &finished, output));
+    }
+    Ok(finished.record.exit_code)
+}
+
+fn find_template(args: &Args, output: Output) -> Result<Option<Template>> {
+    let Some(name) = &args.template else { return Ok(None) };
+    if output.json {
+        let error = Error::new(Code::Usage, "--template and --json both want standard output");
+        return Err(error.hint("leave one out").into());
+    }
+    Ok(Some(Template::find(name)?))
+}
+
+fn find_resumed_run(args: &Args, context: &Context) -> Result<Option<StoredRun>> {
+    let Some(name) = &args.resume else { return Ok(None) };
+    let project = spec::load_project(&args.flags.paths, context.config.as_deref())?;
+    let (stored, _) = Store::new(project.root).find(name, &|warning| context.output.warn(warning))?;
+    Ok(Some(stored))
+}
+
+/// What would stop the real run is only a warning here, so that a plan can be read before any key is set.
+fn show_plan(plan: &Plan, preview: &Preview, consent: &[String], output: Output) -> Result<()> {
+    output.result(preview, || preview.in_full())?;
+    preview.warn(output);
+    if let Err(error) = plan.grants()?.require(consent) {
+        output.warn(&format!("{error}\nhint: {}", error.hint.as_deref().unwrap_or_default()));
+    }
+    Ok(())
+}
+
+async fn show_result(
+    plan: &Plan,
+    finished: &FinishedRun,
+    template: Option<Template>,
+    consent: &[String],
+    output: Output,
+) -> Result<()> {
+    let FinishedRun { record, stored } = finished;
+    let analysis = super::analyze::after_run(&plan.project, stored, record, consent, output).await;
+    let results = || report::results_with(stored, record, analysis.as_ref(), View::stdout());
+    let Some(template) = template else { return output.result(record, results) };
+    match template.render(stored, record) {
+        Ok(text) => output.print(&text),
+        Err(error) => {
+            // A fault in the template must not hide what the run found.
+            output.note(&results());
+            Err(error)
+        }
+    }
+}
+
+/// It gives the command's exit code.
+fn copy_to_history(store: &Store, finished: &FinishedRun, output: Output) -> u8 {
+    let FinishedRun { record, stored } = finished;
+    match store.record(stored, record, &report::summary_markdown(record), false) {
+        Ok(recorded) => {
+            output.note(&format!("Recorded in {}", recorded.record));
+            recorded.warnings.iter().for_each(|warning| output.warn(warning));
+            record.exit_code
+        }
+        Err(error) => {
+            // The result is out already, and under --json no second document may follow it.
+            Output { json: false, ..output }.fail(&Error::from_any(&error));
+            2
+        }
+    }
+}

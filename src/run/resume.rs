@@ -1,131 +1,76 @@
-//! Takes up a run that stopped, provided that today's files would give the same one.
-
-use std::io::Write;
+//! Keeps a run's flags with it, so that `--resume` can make the same plan again.
+//!
+//! They are stored under the flags' own names, which every release keeps. So a later release can resume the run.
 
 use anyhow::Result;
-use indexmap::IndexSet;
+use serde_json::Value;
 
-use crate::error::{Code, Error};
-use crate::record::store::{RunWriter, StoredRun};
-use crate::record::{self, BudgetInfo, EvalInfo, Fingerprints, Record, RunState};
+use super::flags::RunFlags;
+use evalctl_base::error::{Code, Error};
+use evalctl_engine::run::Runtime;
+use evalctl_record::store::StoredRun;
 
-/// It holds paths of this machine, so it stays out of the record.
-const REQUEST_FILE: &str = "request.json";
-
-pub fn save_request(writer: &RunWriter, request: &str) -> Result<()> {
-    // The file is replaced in one step, so that a full disk cannot leave a run with half of it.
-    let mut file = tempfile::NamedTempFile::new_in(writer.folder())?;
-    file.write_all(request.as_bytes())?;
-    file.persist(writer.folder().join(REQUEST_FILE))?;
-    Ok(())
+/// Paths are made absolute, since a resume may be typed in another folder.
+pub fn to_request(flags: &RunFlags) -> Result<String> {
+    let paths = flags.paths.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
+    Ok(serde_json::to_string_pretty(&RunFlags { paths, ..flags.clone() })?)
 }
 
-pub fn read_request(run: &StoredRun) -> Option<Vec<u8>> {
-    run.folders().find_map(|folder| std::fs::read(folder.join(REQUEST_FILE)).ok())
-}
-
-/// `planned` as the continuation of `earlier`: the same run, with its scored attempts kept.
-pub fn continued(earlier: &Record, mut planned: Record) -> Result<Record, Error> {
-    // Images are known only once they are prepared again. Until then the earlier ones stand.
-    keep_images(earlier, &mut planned);
-    let changes = changes(earlier, &planned);
-    if !changes.is_empty() {
-        return Err(changed_since(&changes.join("; ")));
-    }
-
-    let (scored, unscored): (Vec<_>, Vec<_>) =
-        earlier.attempts.iter().cloned().partition(|attempt| attempt.outcome.is_scored());
-    let tried = unscored.into_iter().filter(|attempt| attempt.started.is_some());
-    let mut retried: Vec<_> = earlier.retried.iter().cloned().chain(tried).collect();
-    retried.sort_by_key(|attempt| (attempt.id, attempt.retries));
-    let mut record = Record {
-        run_id: earlier.run_id.clone(),
-        timestamp: earlier.timestamp,
-        git: earlier.git.clone(),
-        duration_seconds: earlier.duration_seconds,
-        state: RunState::Running,
-        attempts: scored,
-        retried,
-        ..planned
+/// The flags that started `stored`, with the pace and budget of those that are `given` now.
+pub fn flags_of(stored: &StoredRun, given: &RunFlags) -> Result<RunFlags, Error> {
+    let request = Runtime::stored_request(stored).unwrap_or_default();
+    let Ok(first) = serde_json::from_slice::<RunFlags>(&request) else {
+        let message = format!("run {} was not started by `evalctl run` in this folder", stored.id);
+        return Err(Error::new(Code::Record, message).hint("resume it where it ran, or start a new run"));
     };
-    record.tally();
-    Ok(record)
+    merge(first, given)
 }
 
-fn keep_images(earlier: &Record, planned: &mut Record) {
-    for eval in &mut planned.evals {
-        for environment in &mut eval.environments {
-            if let Some(before) = earlier.eval(&eval.name).and_then(|eval| eval.environment(&environment.name)) {
-                environment.image_digest = before.image_digest.clone();
-                environment.limits = before.limits;
-            }
-        }
-    }
-}
-
-/// All that keeps `planned` from being the same run as `earlier`, in words.
-fn changes(earlier: &Record, planned: &Record) -> Vec<String> {
-    let mut changes = IndexSet::new();
-    for eval in &planned.evals {
-        let then = earlier.eval(&eval.name).and_then(|eval| eval.fingerprints.as_ref());
-        if let (Some(then), Some(now)) = (then, &eval.fingerprints) {
-            changes.extend(changed_parts(eval, then, now));
-        }
-    }
-    // The headers hold the design too, such as the arms, runs and gates. They are also all that there is to compare
-    // for a run of the first release.
-    if changes.is_empty() {
-        changes.extend(changes_of_design(earlier, planned));
-    }
-    Vec::from_iter(changes)
-}
-
-fn changed_parts(eval: &EvalInfo, then: &Fingerprints, now: &Fingerprints) -> Vec<String> {
-    let name = &eval.name;
-    let mut changes = Vec::new();
-    for part in then.grading.differing_parts(&now.grading) {
-        changes.push(format!("the {part} of `{name}`"));
-    }
-    for work in &now.work {
-        let Some(before) = then.work_of(&work.arm()) else { continue };
-        for part in before.differing_parts(&work.parts) {
-            changes.push(format!("the {part} of environment `{}` in `{name}`", work.environment));
-        }
-    }
-    changes
-}
-
-/// Whatever differs between the headers counts, but for the few things that are named here as free to change.
-fn changes_of_design(earlier: &Record, planned: &Record) -> Vec<String> {
-    let fixed_parts = |record: &Record| {
-        let mut header = record.clone().without_attempts();
-        header.git = None;
-        header.evalctl_version.clear();
-        header.sandbox.engine = None;
-        header.settings.jobs = 0;
-        header.settings.budget = BudgetInfo::default();
-        header.settings.fail_fast = false;
-        // A ref may move to a commit with the same content.
-        for environment in header.evals.iter_mut().flat_map(|eval| &mut eval.environments) {
-            for content in environment.skills.iter_mut().chain([&mut environment.workspace]) {
-                content.commit = None;
-            }
-        }
-        header
+fn merge(first: RunFlags, given: &RunFlags) -> Result<RunFlags, Error> {
+    let merged = RunFlags {
+        jobs: given.jobs.or(first.jobs),
+        retries: given.retries.or(first.retries),
+        budget_usd: given.budget_usd.or(first.budget_usd),
+        budget_tokens: given.budget_tokens.or(first.budget_tokens),
+        budget_attempts: given.budget_attempts.or(first.budget_attempts),
+        budget_time: given.budget_time.or(first.budget_time),
+        ..first
     };
-    let differences = record::differences(&fixed_parts(earlier), &fixed_parts(planned));
-    let mut changes: Vec<_> = differences.into_iter().map(|difference| difference.what).collect();
 
-    // An attempt's id is its place in the plan, so the order matters too.
-    let order =
-        |record: &Record| -> Vec<_> { record.evals.iter().map(|eval| (eval.name.clone(), eval.arms())).collect() };
-    if changes.is_empty() && order(earlier) != order(planned) {
-        changes.push("the order of the evals, harnesses or variants".to_owned());
+    // Repeating the first command with --resume added is the natural thing to type, so a flag may be given again with
+    // the value that it had. Going by name covers every flag, those added later too.
+    let unset = by_name(&RunFlags::default());
+    let kept = by_name(&merged);
+    for (name, value) in by_name(given) {
+        if value != unset[&name] && value != kept[&name] {
+            let error = Error::new(Code::Usage, "a resumed run keeps its evals, harnesses, environments and runs");
+            return Err(error.hint("with --resume, give only --jobs, --retries and the --budget flags"));
+        }
     }
-    changes
+    Ok(merged)
 }
 
-pub fn changed_since(what: &str) -> Error {
-    Error::new(Code::Record, format!("the run cannot be resumed, because this has changed since it began: {what}"))
-        .hint("undo the change, or start a new run")
+/// Paths are left out, since with `--resume` they only find the project.
+fn by_name(flags: &RunFlags) -> serde_json::Map<String, Value> {
+    match serde_json::to_value(RunFlags { paths: Vec::new(), ..flags.clone() }) {
+        Ok(Value::Object(fields)) => fields,
+        _ => unreachable!("flags without paths are plain data"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_resume_may_change_pace_and_budget_and_nothing_else() {
+        let first = RunFlags { runs: Some(5), budget_usd: Some(1.0), jobs: Some(2), ..RunFlags::default() };
+        let resumed_with = |given: RunFlags| merge(first.clone(), &given).ok();
+
+        let richer = resumed_with(RunFlags { budget_usd: Some(3.0), ..RunFlags::default() });
+        assert_eq!(richer, Some(RunFlags { budget_usd: Some(3.0), ..first.clone() }));
+        assert_eq!(resumed_with(first.clone()), Some(first.clone()));
+        assert_eq!(resumed_with(RunFlags { runs: Some(6), ..RunFlags::default() }), None);
+        assert_eq!(resumed_with(RunFlags { rehearse: true, ..RunFlags::default() }), None);
+    }
 }

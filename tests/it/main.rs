@@ -8,6 +8,5 @@ mod sandbox;
 mod score;
 mod snapshots;
 mod spec;
-mod stats;
 mod studio;
 mod support;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use evalctl::internal::gateway::{Halt, Phase};
-use evalctl::internal::record::CallEnd;
+use evalctl_gateway::{Halt, Phase};
+use evalctl_record::CallEnd;
 use serde_json::json;
 
 use super::rig::{MODEL, OPENING, Rig, model_reply};

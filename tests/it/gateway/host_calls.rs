@@ -1,9 +1,9 @@
 //! The host's own model calls share the network, the accounts and the budget with the agents'.
 
-use evalctl::internal::gateway::{Access, Answer, Client, Failure, Gateway, Halt, SessionSpec, Upstream};
-use evalctl::internal::model::scripted::{Fault, Script, ScriptedModel};
-use evalctl::internal::model::{Keys, Providers, Question};
-use evalctl::internal::spec::{Budget, ProviderSettings};
+use evalctl_gateway::model::scripted::{Fault, Script, ScriptedModel};
+use evalctl_gateway::model::{Keys, Providers, Question};
+use evalctl_gateway::{Access, Answer, Client, Failure, Gateway, Halt, SessionSpec, Upstream};
+use evalctl_spec::{Budget, ProviderSettings};
 use serde_json::json;
 
 use super::rig::{self, KEY, MODEL, Rig, model_reply};

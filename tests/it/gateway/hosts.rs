@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use evalctl::internal::gateway::{Gateway, Network, Phase, SessionSpec};
-use evalctl::internal::model::Prices;
-use evalctl::internal::spec::Budget;
+use evalctl_gateway::model::Prices;
+use evalctl_gateway::{Gateway, Network, Phase, SessionSpec};
+use evalctl_spec::Budget;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 

@@ -2,9 +2,9 @@
 
 use std::io::Write;
 
-use evalctl::internal::gateway::{Halt, Phase, Session, SessionSpec, Upstream};
-use evalctl::internal::model::{Credential, CredentialKind};
-use evalctl::internal::spec::Budget;
+use evalctl_gateway::model::{Credential, CredentialKind};
+use evalctl_gateway::{Halt, Phase, Session, SessionSpec, Upstream};
+use evalctl_spec::Budget;
 use serde_json::{Value, json};
 
 use super::rig::{self, KEY, MESSAGES, MODEL, Rig, model_reply};

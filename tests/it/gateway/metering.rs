@@ -2,9 +2,9 @@
 
 use std::io::Write;
 
-use evalctl::internal::gateway::{Halt, Limit, Marker, Phase, Scope, SessionSpec};
-use evalctl::internal::record::{Fact, Usage};
-use evalctl::internal::spec::Budget;
+use evalctl_gateway::{Halt, Limit, Marker, Phase, Scope, SessionSpec};
+use evalctl_record::{Fact, Usage};
+use evalctl_spec::Budget;
 use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 use serde_json::{Value, json};
 

@@ -1,8 +1,8 @@
 //! A session behind a loopback port, with a client that uses it as a sandbox's programs would.
 
-use evalctl::internal::gateway::{Access, Gateway, Network, Phase, Session, SessionSpec};
-use evalctl::internal::model::{Credential, CredentialKind, Prices, Providers};
-use evalctl::internal::spec::Budget;
+use evalctl_gateway::model::{Credential, CredentialKind, Prices, Providers};
+use evalctl_gateway::{Access, Gateway, Network, Phase, Session, SessionSpec};
+use evalctl_spec::Budget;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
@@ -98,7 +98,7 @@ impl Rig {
 
 pub fn client(proxy_port: u16, roots_pem: &str) -> reqwest::ClientBuilder {
     // This installs the process's cryptography, which reqwest needs.
-    evalctl::internal::tls::provider();
+    evalctl_base::tls::provider();
     reqwest::Client::builder()
         .proxy(reqwest::Proxy::all(format!("http://127.0.0.1:{proxy_port}")).unwrap())
         .tls_certs_only(reqwest::Certificate::from_pem_bundle(roots_pem.as_bytes()).unwrap())

@@ -1,7 +1,7 @@
 //! An eval's own secrets.
 
-use evalctl::internal::gateway::{Phase, SessionSpec};
-use evalctl::internal::spec::{self, Budget, Secret};
+use evalctl_gateway::{Phase, SessionSpec};
+use evalctl_spec::{self as spec, Budget, Secret};
 use futures_util::stream;
 use http_body_util::BodyExt;
 use hyper_util::rt::TokioIo;

@@ -5,7 +5,7 @@ use std::io;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use evalctl::internal::gateway::Authority;
+use evalctl_gateway::Authority;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, stream};
 use http::{Request, Response};

@@ -31,7 +31,7 @@ fn a_script_in_the_project_runs_in_docker_and_finds_its_environment() {
 #[test]
 fn a_huge_prompt_arrives_byte_for_byte_and_in_no_command_line() {
     let prompt = format!("-rf 'needle' \"$(touch gone)\" `id` \\ {}", "é".repeat(512 << 10));
-    let hash = evalctl::internal::tree::sha256(&prompt);
+    let hash = evalctl_base::tree::sha256(&prompt);
     let checks = format!("[{{ file = 'got', sha256 = '{hash}' }}, {{ changed = ['got'], only = true }}]");
     let script =
         "grep -ls 'need[l]e' /proc/[0-9]*/cmdline /proc/[0-9]*/environ > leak || [ -s leak ] || rm leak; cat > got";

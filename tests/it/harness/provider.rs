@@ -1,9 +1,9 @@
 //! The scripted model as a provider on loopback, for any test:
 //! `Provider::start(script().skill("greet").turn([Step::shell("touch a")])).serve(&mut project)`.
 
-use evalctl::internal::harness::{Agent, Catalog};
+use evalctl_engine::harness::{Agent, Catalog};
 #[allow(unused_imports, reason = "each test takes what it needs")]
-pub use evalctl::internal::model::scripted::{Fault, Script, ScriptedModel, SeenRequest, Step, Tokens};
+pub use evalctl_gateway::model::scripted::{Fault, Script, ScriptedModel, SeenRequest, Step, Tokens};
 use tokio::runtime::Runtime;
 
 use crate::support::Project;

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use evalctl::internal::record::store::{Store, git_state};
-use evalctl::internal::record::{Attempt, FORMAT, Record, RunState};
-use evalctl::internal::stats;
+use evalctl_record::stats;
+use evalctl_record::store::{Store, git_state};
+use evalctl_record::{Attempt, FORMAT, Record, RunState};
 use serde_json::{Value, json};
 
 pub const HARNESS: &str = "agent:model-1";

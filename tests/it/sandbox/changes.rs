@@ -1,7 +1,7 @@
 //! Capturing changes, whatever the agent does to hide them.
 
-use evalctl::internal::sandbox::{Baseline, Capture, Change, Changes, ContentKind, Role, Sandbox, SandboxSpec};
-use evalctl::internal::tree::sha256;
+use evalctl_base::tree::sha256;
+use evalctl_sandbox::{Baseline, Capture, Change, Changes, ContentKind, Role, Sandbox, SandboxSpec};
 use globset::{Glob, GlobSet};
 
 use super::{Place, on, sh, tree};

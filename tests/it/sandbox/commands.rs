@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use evalctl::internal::sandbox::{Command, Ending, Found, Role, SandboxSpec};
+use evalctl_sandbox::{Command, Ending, Found, Role, SandboxSpec};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use super::{Place, eventually, exec, is_running, on, sh};

@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use evalctl::internal::sandbox::{Backend, Command, ImageSource, Kind, Owner, Role, silent};
+use evalctl_sandbox::{Backend, Command, ImageSource, Kind, Owner, Role, silent};
 
 use super::{Place, eventually, settings, sh};
 use crate::support::{Finished, Project};

@@ -1,7 +1,7 @@
 //! Putting, reading and removing files.
 
-use evalctl::internal::sandbox::{Found, Role};
-use evalctl::internal::tree::Entry;
+use evalctl_base::tree::Entry;
+use evalctl_sandbox::{Found, Role};
 
 use super::{Place, on, sh, tree};
 

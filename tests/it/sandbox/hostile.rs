@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use evalctl::internal::sandbox::{Command, Ending, Kind, Limits, Role, Sandbox, SandboxSpec};
+use evalctl_sandbox::{Command, Ending, Kind, Limits, Role, Sandbox, SandboxSpec};
 
 use super::{Place, eventually, exec, on, sh};
 

@@ -1,6 +1,6 @@
 //! Saving, finding and grafting images.
 
-use evalctl::internal::sandbox::{Changes, Found, Role, SandboxSpec};
+use evalctl_sandbox::{Changes, Found, Role, SandboxSpec};
 
 use super::{Place, on, sh};
 

@@ -1,6 +1,6 @@
 //! What only a cluster has. `scripts/cluster` provides one, whose namespaces differ in their network.
 
-use evalctl::internal::sandbox::{Backend, Command, ImageSource, Kind, Limits, Role, SandboxSpec, Settings, silent};
+use evalctl_sandbox::{Backend, Command, ImageSource, Kind, Limits, Role, SandboxSpec, Settings, silent};
 use serde_json::{Value, json};
 
 use super::{Place, settings, sh};

@@ -15,10 +15,10 @@ mod remote;
 use std::path::Path;
 use std::time::Duration;
 
-use evalctl::internal::sandbox::{
+use evalctl_base::tree::Tree;
+use evalctl_sandbox::{
     Backend, Command, Image, ImageSource, Kind, Output, Role, Sandbox, SandboxSpec, Settings, silent,
 };
-use evalctl::internal::tree::Tree;
 use futures_util::future::LocalBoxFuture;
 
 /// Makes a test of each named `async fn(Place)` for each of the given back ends.

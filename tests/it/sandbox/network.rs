@@ -1,6 +1,6 @@
 //! Connections over the relay's stream.
 
-use evalctl::internal::sandbox::{Command, Role};
+use evalctl_sandbox::{Command, Role};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
 use super::{Place, on, sh};

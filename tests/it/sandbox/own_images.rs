@@ -1,7 +1,7 @@
 //! A user's own image or Dockerfile.
 
-use evalctl::internal::sandbox::{Changes, Image, ImageSource, Role, SandboxSpec, silent};
-use evalctl::internal::spec::Dockerfile;
+use evalctl_sandbox::{Changes, Image, ImageSource, Role, SandboxSpec, silent};
+use evalctl_spec::Dockerfile;
 
 use super::{Place, exec, on, sh, tree};
 

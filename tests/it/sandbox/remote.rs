@@ -7,9 +7,9 @@ use std::process::{Child, Stdio};
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use evalctl::internal::sandbox::Kind;
-use evalctl::internal::tls::provider;
-use evalctl::internal::tree::sha256;
+use evalctl_base::tls::provider;
+use evalctl_base::tree::sha256;
+use evalctl_sandbox::Kind;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};

@@ -1,6 +1,6 @@
 //! Cases, in place and from data files.
 
-use evalctl::internal::spec::CheckKind;
+use evalctl_spec::CheckKind;
 
 use super::*;
 

@@ -1,7 +1,7 @@
 //! Workspaces, named environments, skills, MCP servers and secrets.
 
-use evalctl::internal::spec::{ImageSource, McpTransport, Phase};
-use evalctl::internal::tree::Entry;
+use evalctl_base::tree::Entry;
+use evalctl_spec::{ImageSource, McpTransport, Phase};
 
 use super::*;
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use evalctl::internal::spec::{CheckKind, Runner, Times};
+use evalctl_spec::{CheckKind, Runner, Times};
 
 use super::*;
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use evalctl::internal::spec::{CheckKind, ImageSource, McpTransport, Phase, RewardCheck};
+use evalctl_spec::{CheckKind, ImageSource, McpTransport, Phase, RewardCheck};
 
 use serde_json::json;
 

@@ -1,6 +1,6 @@
 //! `evalctl init`.
 
-use evalctl::internal::spec::{CheckKind, Ready, TestsCheck};
+use evalctl_spec::{CheckKind, Ready, TestsCheck};
 
 use super::*;
 

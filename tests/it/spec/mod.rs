@@ -16,8 +16,8 @@ mod schemas;
 mod shell_values;
 mod skills;
 
-use evalctl::internal::spec::{self, Eval, Filter, Loaded};
-use evalctl::internal::tree::Tree;
+use evalctl_base::tree::Tree;
+use evalctl_spec::{self as spec, Eval, Filter, Loaded};
 use serde_json::Value;
 
 use crate::support::Project;

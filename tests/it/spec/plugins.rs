@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use evalctl::internal::spec::CheckKind;
+use evalctl_spec::CheckKind;
 
 use super::*;
 

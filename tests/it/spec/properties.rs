@@ -1,6 +1,6 @@
 //! Seeded property tests of the parsers.
 
-use evalctl::internal::spec::Depth;
+use evalctl_spec::Depth;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 

@@ -1,6 +1,6 @@
 //! The committed JSON Schemas.
 
-use evalctl::internal::spec::JsonSchema;
+use evalctl_spec::JsonSchema;
 
 use super::*;
 use crate::support::repo_path;

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use evalctl::internal::spec::{CheckKind, Turn};
+use evalctl_spec::{CheckKind, Turn};
 use serde_json::json;
 
 use super::*;

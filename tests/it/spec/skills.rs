@@ -1,6 +1,6 @@
 //! A skill's own evals, in each dialect.
 
-use evalctl::internal::spec::{CheckKind, Format};
+use evalctl_spec::{CheckKind, Format};
 
 use super::*;
 use crate::harness::provider::{Provider, Step, script};

@@ -1,8 +1,8 @@
 //! Made-up runs with something in every part of a record, written through the real store.
 
-use evalctl::internal::record::store::{RunWriter, Store};
-use evalctl::internal::record::{Attempt, CONTROL, Record};
-use evalctl::internal::stats;
+use evalctl_record::stats;
+use evalctl_record::store::{RunWriter, Store};
+use evalctl_record::{Attempt, CONTROL, Record};
 use serde_json::{Value, json};
 
 use crate::support::Project;

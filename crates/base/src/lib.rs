@@ -1,0 +1,9 @@
+//! What every layer needs, and nothing that knows of evals: errors, text, file trees, host rules and folders.
+
+pub mod error;
+pub mod folders;
+pub mod host;
+pub mod template;
+pub mod text;
+pub mod tls;
+pub mod tree;

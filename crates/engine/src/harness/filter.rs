@@ -1,0 +1,129 @@
+//! Runs a harness file's jq filter, which turns a line of an agent's output into signals.
+
+use jaq_core::data::JustLut;
+use jaq_core::load::{self, Arena, File, Loader};
+use jaq_core::{Compiler, Ctx, Vars};
+use jaq_json::Val;
+use serde::Deserialize;
+use serde_json::Value;
+
+use evalctl_record::transcript::McpTool;
+
+const PRELUDE: &str = include_str!("prelude.jq");
+/// A filter that yields more than this for one line is taken to be looping.
+const MOST_SIGNALS: usize = 10_000;
+
+/// What a filter can say about a line.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
+pub(super) enum Signal {
+    /// With `delta`, the text continues the message before it.
+    Message {
+        text: String,
+        #[serde(default)]
+        delta: bool,
+    },
+    Thinking {
+        text: String,
+        #[serde(default)]
+        delta: bool,
+    },
+    /// A second one with the same id fills in the first.
+    ToolCall {
+        id: String,
+        name: Option<String>,
+        #[serde(default)]
+        input: Value,
+        command: Option<String>,
+        skill: Option<String>,
+        mcp: Option<McpTool>,
+    },
+    ToolResult {
+        id: String,
+        output: Option<String>,
+        is_error: Option<bool>,
+        exit_code: Option<i32>,
+    },
+    /// With `fatal`, the turn has failed, unless the agent goes on to say or do more.
+    Error {
+        text: String,
+        #[serde(default)]
+        fatal: bool,
+    },
+    Raw {
+        text: String,
+    },
+    /// What the next turn resumes.
+    Session {
+        id: String,
+    },
+    /// The agent is going on without an MCP server.
+    McpFailed {
+        server: String,
+        text: Option<String>,
+    },
+    /// Tokens to add, in counts that do not overlap.
+    Usage {
+        input: Option<u64>,
+        cache_read: Option<u64>,
+        cache_write: Option<u64>,
+        output: Option<u64>,
+    },
+    /// The turn is over. Without `text`, the last message is the final one.
+    Done {
+        text: Option<String>,
+    },
+}
+
+pub(super) struct Filter(jaq_core::Filter<JustLut<Val>>);
+
+/// What is wrong with a filter, and how far into its text.
+#[derive(Debug)]
+pub(super) struct Mistake {
+    pub offset: usize,
+    pub message: String,
+}
+
+impl Filter {
+    pub fn compile(code: &str) -> Result<Filter, Mistake> {
+        let whole = format!("{PRELUDE}{code}");
+        let mistake = |found: Option<(&str, String)>| {
+            let (part, message) = found.unwrap_or(("", "it is not valid jq".into()));
+            let start = (part.as_ptr() as usize).checked_sub(whole.as_ptr() as usize + PRELUDE.len());
+            Mistake { offset: start.map_or(code.len(), |start| (start + 1).min(code.len())), message }
+        };
+        let arena = Arena::default();
+        let loader = Loader::new(jaq_core::defs().chain(jaq_std::defs()).chain(jaq_json::defs()));
+        let modules = loader
+            .load(&arena, File { code: whole.as_str(), path: () })
+            .map_err(|errors| mistake(errors.first().and_then(|(_, error)| first_problem(error))))?;
+        // The host's variables hold the real keys.
+        let functions = jaq_core::funs().chain(jaq_std::funs()).chain(jaq_json::funs()).filter(|fun| fun.0 != "env");
+        let compiled = Compiler::default().with_funs(functions).compile(modules).map_err(|errors| {
+            let first = errors.first().and_then(|(_, undefined)| undefined.first());
+            mistake(first.map(|(name, kind)| (*name, format!("there is no {} `{name}`", kind.as_str()))))
+        })?;
+        Ok(Filter(compiled))
+    }
+
+    /// The signals for one line, or why there are none.
+    pub fn run(&self, line: &Value) -> Result<Vec<Signal>, String> {
+        let input = jaq_json::read::parse_single(line.to_string().as_bytes()).map_err(|error| error.to_string())?;
+        let context = Ctx::<JustLut<Val>>::new(&self.0.lut, Vars::new([]));
+        let outputs = self.0.id.run((context, input)).take(MOST_SIGNALS);
+        outputs
+            .map(|output| match output {
+                Ok(value) => serde_json::from_str(&value.to_string()).map_err(|error| error.to_string()),
+                Err(exception) => Err(exception.get_err().map_or_else(|_| "it halted".into(), |e| e.to_string())),
+            })
+            .collect()
+    }
+}
+
+fn first_problem<'a>(error: &load::Error<&'a str>) -> Option<(&'a str, String)> {
+    match error {
+        load::Error::Io(errors) => errors.first().map(|(path, _)| (*path, "a filter cannot import files".into())),
+        load::Error::Lex(errors) => errors.first().map(|(want, at)| (*at, format!("expected {}", want.as_str()))),
+        load::Error::Parse(errors) => errors.first().map(|(want, at)| (*at, format!("expected {}", want.as_str()))),
+    }
+}

@@ -1,0 +1,106 @@
+//! Cuts a stream of bytes into JSON lines, in bounded memory.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use serde_json::Value;
+
+use evalctl_base::text::{cut_marker, decode};
+
+/// Of a longer line only the start is kept, and it is not read as JSON.
+const LONGEST_LINE: usize = 16 << 20;
+
+/// One line that is not blank.
+#[derive(Debug, PartialEq)]
+pub(super) enum Line {
+    Json(Value),
+    Text(String),
+}
+
+#[derive(Default)]
+pub(super) struct Lines {
+    pending: Vec<u8>,
+    omitted: usize,
+}
+
+impl Lines {
+    /// The lines that this chunk completes.
+    pub fn push(&mut self, chunk: &[u8]) -> Vec<Line> {
+        let mut lines = Vec::new();
+        for piece in chunk.split_inclusive(|&byte| byte == b'\n') {
+            let text = piece.strip_suffix(b"\n").unwrap_or(piece);
+            let kept = text.len().min(LONGEST_LINE - self.pending.len());
+            self.pending.extend_from_slice(&text[..kept]);
+            self.omitted += text.len() - kept;
+            if text.len() < piece.len() {
+                lines.extend(self.finish());
+            }
+        }
+        lines
+    }
+
+    /// What is left when the stream ends without a newline.
+    pub fn finish(&mut self) -> Option<Line> {
+        let Lines { pending, omitted } = std::mem::take(self);
+        let text = decode(&pending);
+        let text = text.trim_end();
+        if omitted > 0 {
+            return Some(Line::Text(format!("{text}{}", cut_marker(omitted as u64).trim_end())));
+        }
+        (!text.is_empty()).then(|| parse(text).map_or_else(|| Line::Text(text.to_owned()), Line::Json))
+    }
+}
+
+/// JavaScript programs that cut a string in two can print half a surrogate pair, which strict JSON forbids.
+fn parse(text: &str) -> Option<Value> {
+    static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"(?i-u)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})";
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    if !text.trim_start().starts_with('{') {
+        return None;
+    }
+    let mend = |found: &Captures| if found.get(1).is_some() { "\u{fffd}".to_owned() } else { found[0].to_owned() };
+    serde_json::from_str(text).or_else(|_| serde_json::from_str(&ESCAPES.replace_all(text, mend))).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use serde_json::json;
+
+    use super::*;
+
+    fn read(bytes: &[u8], chunk_size: usize) -> Vec<Line> {
+        let mut lines = Lines::default();
+        let mut read: Vec<_> = bytes.chunks(chunk_size).flat_map(|chunk| lines.push(chunk)).collect();
+        read.extend(lines.finish());
+        read
+    }
+
+    #[test]
+    fn odd_lines_stay_text_and_reading_goes_on() {
+        let lines = read(b"banner\r\n\n\xff\n{\"a\":\"\\ud83d\"}\n{\"b\":", 3);
+        let text = |text: &str| Line::Text(text.into());
+        assert_eq!(lines, [text("banner"), text("\u{fffd}"), Line::Json(json!({"a": "\u{fffd}"})), text("{\"b\":")]);
+    }
+
+    #[test]
+    fn an_endless_line_is_cut_and_the_next_is_read() {
+        let lines = read(&[&vec![b'x'; LONGEST_LINE + 7][..], b"\n{}"].concat(), 1 << 20);
+        assert!(matches!(&lines[0], Line::Text(text) if text.ends_with("x\n[... 7 bytes left out ...]")));
+        assert_eq!(lines[1], Line::Json(json!({})));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn chunk_borders_change_nothing(texts in prop::collection::vec(any::<String>(), 0..5), size in 1..9usize) {
+            let values: Vec<_> = texts.iter().map(|text| json!({ "text": text })).collect();
+            let stream: String = values.iter().map(|value| format!("{value}\n")).collect();
+            prop_assert_eq!(read(stream.as_bytes(), size), values.into_iter().map(Line::Json).collect::<Vec<_>>());
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! A process in a sandbox that speaks JSON-RPC in lines: an ACP agent, or an MCP server.
+
+use std::collections::VecDeque;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::lines::{Line, Lines};
+use super::turn::KEPT_STDERR;
+use evalctl_sandbox::{Captured, Command, Pipe, Process, Sandbox};
+
+/// Answers that wait for a peer which has stopped reading. Further ones are dropped.
+const MOST_QUEUED: usize = 256;
+
+pub(super) struct Peer {
+    pub process: Process,
+    outbox: mpsc::Sender<String>,
+    stdout: Pipe,
+    lines: Lines,
+    inbox: VecDeque<Line>,
+    stderr: Option<AbortOnDropHandle<Captured>>,
+    last_id: u64,
+    _writer: AbortOnDropHandle<()>,
+}
+
+impl Peer {
+    pub async fn spawn(sandbox: &Sandbox, command: Command) -> Result<Peer> {
+        let mut process = sandbox.spawn(command).await?;
+        let pipes = (process.stdin.take(), process.stdout.take(), process.stderr.take());
+        let (Some(mut stdin), Some(stdout), Some(stderr)) = pipes else { anyhow::bail!("the process has no pipes") };
+        // Writing has a task of its own, since a peer may not read a long message until its own output is read.
+        let (outbox, mut queued) = mpsc::channel::<String>(MOST_QUEUED);
+        let writer = tokio::spawn(async move {
+            while let Some(line) = queued.recv().await {
+                stdin.write_all(line.as_bytes()).await.ok();
+            }
+        });
+        Ok(Peer {
+            process,
+            outbox,
+            stdout,
+            lines: Lines::default(),
+            inbox: VecDeque::new(),
+            stderr: Some(AbortOnDropHandle::new(tokio::spawn(Captured::read(stderr, KEPT_STDERR)))),
+            last_id: 0,
+            _writer: AbortOnDropHandle::new(writer),
+        })
+    }
+
+    pub fn send(&self, message: &Value) {
+        self.outbox.try_send(format!("{message}\n")).ok();
+    }
+
+    /// Sends a request, and returns its id.
+    pub fn ask(&mut self, method: &str, params: Value) -> u64 {
+        self.last_id += 1;
+        self.send(&request(self.last_id, method, params));
+        self.last_id
+    }
+
+    /// Answers the peer's own request: with `result`, or without one as a method that we lack.
+    pub fn answer(&self, request: &Value, result: Option<Value>) {
+        let (key, value) = match result {
+            Some(result) => ("result", result),
+            None => ("error", json!({ "code": -32601, "message": "method not found" })),
+        };
+        self.send(&json!({ "jsonrpc": "2.0", "id": request["id"], key: value }));
+    }
+
+    /// The next line, or `None` once its output has ended. Cancel-safe.
+    pub async fn next(&mut self) -> Option<Line> {
+        let mut chunk = vec![0; 32 << 10];
+        while self.inbox.is_empty() {
+            match self.stdout.read(&mut chunk).await {
+                Ok(count @ 1..) => self.inbox.extend(self.lines.push(&chunk[..count])),
+                _ => return self.lines.finish(),
+            }
+        }
+        self.inbox.pop_front()
+    }
+
+    /// Stops reading its output, which could otherwise hold up its end.
+    pub fn stop_listening(&mut self) {
+        self.stdout = tokio::io::duplex(1).0;
+    }
+
+    /// All of its standard error. Only for a process that has ended.
+    pub async fn stderr(&mut self) -> String {
+        let Some(reader) = self.stderr.take() else { return String::new() };
+        reader.await.map(|captured| captured.text()).unwrap_or_default()
+    }
+}
+
+pub(super) fn request(id: u64, method: &str, params: Value) -> Value {
+    json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params })
+}
+
+/// The result or the error, if the message answers the request `id`.
+pub(super) fn answer_to(id: u64, message: &Value) -> Option<Result<Value, String>> {
+    if message["id"] != id || message.get("method").is_some() {
+        return None;
+    }
+    let error = &message["error"];
+    let detail = if error["data"].is_null() { String::new() } else { format!(" ({})", error["data"]) };
+    let described = || error["message"].as_str().map_or_else(|| error.to_string(), |text| format!("{text}{detail}"));
+    Some(if error.is_null() { Ok(message["result"].clone()) } else { Err(described()) })
+}
+
+pub(super) fn is_request(message: &Value) -> bool {
+    message.get("method").is_some() && !message["id"].is_null()
+}

@@ -1,0 +1,144 @@
+//! A plan in the record's terms: all that is known of a run before its first attempt.
+
+use jiff::Timestamp;
+
+use super::{Arm, EvalPlan, Plan, fingerprint};
+use crate::harness::Harness;
+use crate::score::DEFAULT_THRESHOLD;
+use evalctl_base::text::shorten;
+use evalctl_base::tree::PartsHasher;
+use evalctl_record::store::git_state;
+use evalctl_record::{
+    self as record, BudgetInfo, CaseInfo, Content, EnvironmentInfo, EvalInfo, GateInfo, HarnessInfo, JudgeInfo, Record,
+    Settings,
+};
+use evalctl_spec::{Budget, Case, Environment, Eval, GitOrigin, ImageSource};
+
+/// Transcripts hold whole prompts. The record keeps this much of each, and an ellipsis.
+const PROMPT_CHARACTERS: usize = 500;
+
+/// A new run's record, with no attempts. The sandbox, its limits and the images are filled in once they are known.
+pub fn header(plan: &Plan) -> Record {
+    let timestamp = Timestamp::now();
+    // A warning may quote the project's path, which means nothing on another machine.
+    let root = format!("{}/", plan.project.root.to_string_lossy());
+    Record {
+        format: record::FORMAT,
+        run_id: Record::new_id(timestamp),
+        timestamp,
+        rehearsal: plan.is_rehearsal(),
+        total: plan.attempt_count() as u32,
+        evalctl_version: env!("CARGO_PKG_VERSION").into(),
+        git: git_state(&plan.project.root),
+        settings: Settings {
+            jobs: plan.jobs as u32,
+            profile: plan.profile.clone(),
+            until_clear: plan.evals.iter().any(|planned| planned.until_clear),
+            fail_fast: plan.fail_fast,
+            budget: budget_info(plan.budget),
+            judge: judge_info(plan),
+        },
+        warnings: plan.warnings.iter().map(|warning| warning.replace(&root, "")).collect(),
+        harnesses: plan.harnesses().into_iter().map(harness_info).collect(),
+        evals: plan.evals.iter().map(|planned| eval_info(plan, planned)).collect(),
+        ..Record::default()
+    }
+}
+
+fn judge_info(plan: &Plan) -> Option<JudgeInfo> {
+    let settings = &plan.project.judge;
+    let first_model = plan.judge_models().into_iter().next()?;
+    Some(JudgeInfo {
+        model: settings.model.clone().unwrap_or(first_model),
+        threshold: settings.threshold.unwrap_or(DEFAULT_THRESHOLD),
+        votes: settings.votes.unwrap_or(1),
+    })
+}
+
+pub(super) fn eval_info(plan: &Plan, planned: &EvalPlan) -> EvalInfo {
+    let eval = &planned.eval;
+    EvalInfo {
+        name: eval.name.clone(),
+        file: eval.path.clone(),
+        tags: eval.tags.clone(),
+        hash: eval_hash(eval),
+        runs: planned.runs,
+        timeout_seconds: planned.timeout.as_secs_f64(),
+        budget: budget_info(planned.attempt_budget),
+        compared: planned.is_compared(),
+        margin: eval.gate.margin(),
+        gate: GateInfo { min_pass_rate: eval.gate.min_pass_rate, min_lift: eval.gate.min_lift },
+        harnesses: planned.harnesses().into_iter().map(Harness::name).collect(),
+        cases: eval.cases.iter().map(case_info).collect(),
+        environments: planned.distinct_arms().into_iter().map(arm_info).collect(),
+        fingerprints: Some(fingerprint::of_eval(plan, planned)),
+        ..EvalInfo::default()
+    }
+}
+
+fn case_info(case: &Case) -> CaseInfo {
+    let prompts = case.turns.iter().flat_map(|turn| &turn.prompt);
+    CaseInfo { name: case.name.clone(), prompts: prompts.map(|text| shorten(text, PROMPT_CHARACTERS + 1)).collect() }
+}
+
+fn arm_info(arm: &Arm) -> EnvironmentInfo {
+    EnvironmentInfo { diagnostic: arm.diagnostic, explains: arm.explains.clone(), ..environment_info(&arm.environment) }
+}
+
+/// Covers an eval's cases and how they are graded, and none of its environments.
+fn eval_hash(eval: &Eval) -> String {
+    let mut hash = PartsHasher::default().with(eval.grading_hash());
+    for case in &eval.cases {
+        hash = hash.with(&case.name).with(case.hash());
+    }
+    hash.finish()
+}
+
+pub fn environment_info(environment: &Environment) -> EnvironmentInfo {
+    let origin = environment.workspace_origin.as_ref();
+    let mut workspace = environment.workspace.clone();
+    workspace.mount("", &environment.files);
+    let image = match &environment.image {
+        ImageSource::Stock => "stock".into(),
+        ImageSource::Named(name) => name.clone(),
+        ImageSource::Dockerfile(dockerfile) => dockerfile.file.clone(),
+    };
+    let skills = environment.skills.iter().map(|skill| content(&skill.name, skill.hash(), skill.origin.as_ref()));
+    EnvironmentInfo {
+        name: environment.name.clone(),
+        hash: environment.hash(),
+        image: Some(image),
+        workspace: content(origin.map_or("workspace", |origin| &origin.url), workspace.hash(), origin),
+        skills: skills.collect(),
+        rules: environment.rules.iter().map(|rule| content(&rule.name, rule.hash(), None)).collect(),
+        mcp: environment.mcp.iter().map(|server| content(&server.name, server.hash(), None)).collect(),
+        allow: environment.allow.clone(),
+        ..EnvironmentInfo::default()
+    }
+}
+
+fn content(name: &str, hash: String, origin: Option<&GitOrigin>) -> Content {
+    Content { name: name.to_owned(), hash, commit: origin.map(|origin| origin.commit.clone()) }
+}
+
+fn harness_info(harness: &Harness) -> HarnessInfo {
+    HarnessInfo {
+        id: harness.name(),
+        agent: harness.agent().name().to_owned(),
+        version: harness.agent().version().map(str::to_owned),
+        model: harness.model().map(str::to_owned),
+        effort: harness.effort().map(str::to_owned),
+        provider: harness.providers().first().cloned(),
+        web_search: harness.web_search(),
+        hash: harness.hash(),
+    }
+}
+
+fn budget_info(budget: Budget) -> BudgetInfo {
+    BudgetInfo {
+        attempts: budget.attempts.map(|most| u32::try_from(most).unwrap_or(u32::MAX)),
+        tokens: budget.tokens,
+        usd: budget.usd,
+        seconds: budget.time.map(|time| time.as_secs_f64()),
+    }
+}

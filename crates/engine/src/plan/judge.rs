@@ -1,0 +1,47 @@
+//! Chooses the model that judges.
+
+use super::{EvalPlan, Plan};
+use evalctl_base::error::{Code, Error};
+use evalctl_spec::{CheckKind, Eval, Format};
+
+pub(super) fn needs_judge(eval: &Eval) -> bool {
+    !eval.questions.is_empty() || eval.checks().any(|check| matches!(check.kind, CheckKind::Judge(_)))
+}
+
+/// Settles `plan.project.judge.model`: the one that was `asked` for, else the project's, else a borrowed one.
+pub(super) fn choose(plan: &mut Plan, asked: Option<&str>) -> Result<(), Error> {
+    let is_judged = |planned: &&EvalPlan| plan.mode.asks_judge() && needs_judge(&planned.eval);
+    let judged: Vec<_> = plan.evals.iter().filter(is_judged).collect();
+    if let Some(model) = asked {
+        if judged.is_empty() {
+            let error = Error::new(Code::Usage, "--judge would have no effect: nothing in this run is judged");
+            return Err(error.hint("leave --judge out"));
+        }
+        plan.project.judge.model = Some(model.to_owned());
+    }
+
+    // Another tool's evals have no place to name a judge, so they borrow the first harness's model.
+    let all_are_imported = judged.iter().all(|planned| planned.eval.format != Format::Evalctl);
+    if plan.project.judge.model.is_none()
+        && all_are_imported
+        && let Some(model) = first_callable_model(plan, &judged)
+    {
+        plan.warnings.push(format!("no judge is set, so {model} judges; --judge names another"));
+        plan.project.judge.model = Some(model);
+    }
+    Ok(())
+}
+
+/// The first model of these evals' harnesses that the host can call by itself, as `provider/model`.
+fn first_callable_model(plan: &Plan, evals: &[&EvalPlan]) -> Option<String> {
+    for arm in evals.iter().flat_map(|planned| &planned.arms) {
+        if let Some(name) = arm.harness.providers().first()
+            && let Ok(provider) = plan.providers.get(name)
+            && provider.wire.is_some()
+            && let Some(model) = arm.harness.model()
+        {
+            return Some(format!("{}/{model}", provider.name));
+        }
+    }
+    None
+}

@@ -1,0 +1,81 @@
+//! What a command or a study asks of the planner, beyond what the files say.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use evalctl_record::DiagnosticArm;
+use evalctl_spec::{Budget, HarnessChoice, Profile, Project, RunSettings, SandboxKind};
+
+/// Whatever is set here beats the profile, the eval and the project, in that order.
+#[derive(Clone, Debug, Default)]
+pub struct PlanOptions {
+    pub mode: Mode,
+    /// The profile to apply, by name.
+    pub profile: Option<String>,
+    /// With no profile named, apply the project's profile for CI.
+    pub in_ci: bool,
+    /// The environments to run, by name; all when empty.
+    pub environments: Vec<String>,
+    /// The harnesses to use in place of those in the files.
+    pub harnesses: Vec<HarnessChoice>,
+    pub diagnostics: Vec<DiagnosticArm>,
+    /// As `provider/model`.
+    pub judge: Option<String>,
+    pub runs: Option<u32>,
+    pub timeout: Option<Duration>,
+    pub retries: Option<u32>,
+    pub sandbox: Option<SandboxKind>,
+    pub jobs: Option<usize>,
+    /// Use the user's own running Compose projects.
+    pub attach: bool,
+    /// Leave each attempt's Compose project up.
+    pub keep_running: bool,
+    pub fail_fast: bool,
+    pub until_clear: bool,
+    /// For the whole run.
+    pub budget: Budget,
+}
+
+/// Where the work that is graded comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    /// Agents do it, with their real providers.
+    #[default]
+    Live,
+    /// Agents do it, with a scripted model that applies each eval's solution.
+    Rehearsal,
+    /// It was stored by an earlier run. No agent runs, so the plan serves only to start sandboxes for checks.
+    Regrade { ask_judge: bool },
+}
+
+impl Mode {
+    pub fn runs_agents(self) -> bool {
+        matches!(self, Self::Live | Self::Rehearsal)
+    }
+
+    pub fn asks_judge(self) -> bool {
+        matches!(self, Self::Live | Self::Regrade { ask_judge: true })
+    }
+}
+
+impl PlanOptions {
+    /// The profile that applies, with its name. Without one, it is a profile that sets nothing.
+    pub(super) fn find_profile(&self, project: &Project) -> Result<(Option<String>, Profile)> {
+        match project.profile(self.profile.as_deref(), self.in_ci)? {
+            Some((name, profile)) => Ok((Some(name.to_owned()), profile.clone())),
+            None => Ok((None, Profile::default())),
+        }
+    }
+
+    /// The options that an eval's file can set too.
+    pub(super) fn run_settings(&self) -> RunSettings {
+        RunSettings {
+            harness: self.harnesses.clone(),
+            runs: self.runs,
+            timeout: self.timeout,
+            retries: self.retries,
+            ..RunSettings::default()
+        }
+    }
+}

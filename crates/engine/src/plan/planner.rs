@@ -1,0 +1,207 @@
+//! Expands evals × harnesses × environments × runs. An option beats the profile, then the eval, then the project.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::arm::Prompt;
+use super::{Arm, EvalPlan, Mode, Plan, PlanOptions, diagnostics, fingerprint, judge, refusals, warnings};
+use crate::harness::{Catalog, Harness};
+use evalctl_gateway::model::{Prices, Providers};
+use evalctl_spec::{Environment, Eval, HarnessChoice, Loaded, Problems, Profile, Project, RunSettings};
+
+const DEFAULT_JOBS: usize = 4;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+const DEFAULT_RETRIES: u32 = 1;
+/// The most rounds under `--until-clear`, unless `runs` is set.
+const DEFAULT_CAP: u32 = 100;
+
+/// Plans a run, or refuses it. Nothing is started or spent.
+pub fn make_plan(loaded: Loaded, options: &PlanOptions) -> Result<Plan> {
+    let Loaded { project, evals, warnings: file_warnings } = loaded;
+    let (_, profile) = options.find_profile(&project)?;
+    let providers = Providers::of(&project)?;
+    let wanted_environments = if options.environments.is_empty() { &profile.env } else { &options.environments };
+    refusals::refuse_unknown_environments(wanted_environments, &evals)?;
+
+    let planner = Planner {
+        project: &project,
+        providers: &providers,
+        catalog: Catalog::load(&project)?,
+        options,
+        profile: &profile,
+    };
+    let mut planned_evals = Vec::new();
+    for eval in evals {
+        planned_evals.extend(planner.plan_eval(eval)?);
+    }
+
+    let mut plan = assemble(project, planned_evals, options)?;
+    plan.warnings = file_warnings.iter().map(ToString::to_string).collect();
+    refusals::refuse_idle_options(&plan, options)?;
+    let judge_in_files = plan.project.judge.model.clone();
+    judge::choose(&mut plan, options.judge.as_deref())?;
+    plan.overridden = fingerprint::overridden_parts(options, &profile, plan.project.judge.model == judge_in_files);
+    refusals::refuse_unsound(&plan)?;
+    plan.warnings.extend(warnings::of(&plan));
+    Ok(plan)
+}
+
+/// A plan of one eval on these harnesses, with nothing refused. It serves to describe the eval, and must not be run.
+pub(super) fn describe_only(
+    project: &Project,
+    eval: Eval,
+    harnesses: Vec<Harness>,
+    options: &PlanOptions,
+) -> Result<Plan> {
+    let environments: Vec<_> = eval.environments().cloned().map(Arc::new).collect();
+    let settings = eval.settings.or(&project.settings);
+    let planned = eval_plan(eval, arms(&harnesses, &environments, options), &settings);
+    assemble(project.clone(), vec![planned], options)
+}
+
+fn assemble(project: Project, evals: Vec<EvalPlan>, options: &PlanOptions) -> Result<Plan> {
+    let (profile_name, profile) = options.find_profile(&project)?;
+    Ok(Plan {
+        evals,
+        mode: options.mode,
+        profile: profile_name,
+        sandbox: options.sandbox.or(profile.sandbox).or(project.sandbox).unwrap_or_default(),
+        jobs: options.jobs.or(profile.jobs).or(project.jobs).unwrap_or(DEFAULT_JOBS),
+        budget: options.budget.or(profile.budget).or(project.budget),
+        // The two ways of stopping early exclude each other, so asking for one overrides the profile's other.
+        fail_fast: options.fail_fast || (profile.fail_fast == Some(true) && !options.until_clear),
+        attach: options.attach,
+        keep_running: options.keep_running,
+        record: profile.record == Some(true) && options.mode == Mode::Live,
+        warnings: Vec::new(),
+        overridden: Vec::new(),
+        grants: OnceLock::new(),
+        prices: Prices::of(&project),
+        providers: Providers::of(&project)?,
+        project,
+    })
+}
+
+struct Planner<'a> {
+    project: &'a Project,
+    providers: &'a Providers,
+    catalog: Catalog,
+    options: &'a PlanOptions,
+    profile: &'a Profile,
+}
+
+impl Planner<'_> {
+    /// `None` when the eval has none of the wanted environments.
+    fn plan_eval(&self, eval: Eval) -> Result<Option<EvalPlan>> {
+        let running = eval.environments().filter(|environment| self.should_run(&eval, environment));
+        let environments: Vec<_> = running.cloned().map(Arc::new).collect();
+        if environments.is_empty() {
+            return Ok(None);
+        }
+
+        let in_files = self.profile.settings.or(&eval.settings).or(&self.project.settings);
+        let settings = self.options.run_settings().or(&in_files);
+        let harnesses = self.harnesses(&eval, &settings, &in_files)?;
+        let mut planned = eval_plan(eval, arms(&harnesses, &environments, self.options), &settings);
+        let profile_stops_early = self.profile.until_clear == Some(true) && !self.options.fail_fast;
+        planned.until_clear = planned.is_compared() && (self.options.until_clear || profile_stops_early);
+        planned.runs = settings.runs.unwrap_or(if planned.until_clear { DEFAULT_CAP } else { 1 });
+        Ok(Some(planned))
+    }
+
+    fn should_run(&self, eval: &Eval, environment: &Environment) -> bool {
+        if !self.options.environments.is_empty() {
+            return self.options.environments.contains(&environment.name);
+        }
+        if !self.profile.env.is_empty() && !self.profile.env.contains(&environment.name) {
+            return false;
+        }
+        let variants_run = self.profile.variants != Some(false);
+        if !environment.is_control() {
+            return variants_run;
+        }
+        // `compare = false` leaves the control out, unless it is all that would run.
+        self.profile.compare != Some(false) || !variants_run || eval.variants.is_empty()
+    }
+
+    fn harnesses(&self, eval: &Eval, settings: &RunSettings, in_files: &RunSettings) -> Result<Vec<Harness>> {
+        if !eval.has_prompt() {
+            return Ok(vec![self.built_in("none")?]);
+        }
+        if !self.options.mode.runs_agents() {
+            // Stored work is put in place as a solution would be, in an image that holds no agent.
+            return Ok(vec![self.built_in("solution")?]);
+        }
+        if settings.harness.is_empty() {
+            let problem = eval.at.problem(format!("`{}` has a prompt, but no harness to give it to", eval.name));
+            let hint = "add `harness = [\"AGENT:MODEL\"]` here or to evalctl.toml, or pass --harness; \
+                        `evalctl list` shows the agents";
+            return Err(Problems(vec![problem.hint(hint)]).into_error().into());
+        }
+        let mut harnesses: Vec<Harness> = Vec::new();
+        for choice in settings.harness.iter().flat_map(|choice| as_configured(choice, in_files)) {
+            let harness = self.catalog.resolve(choice, self.providers)?;
+            if !harnesses.iter().any(|known| known.name() == harness.name()) {
+                harnesses.push(harness);
+            }
+        }
+        Ok(harnesses)
+    }
+
+    fn built_in(&self, agent: &str) -> Result<Harness> {
+        let choice = HarnessChoice { agent: agent.into(), ..HarnessChoice::default() };
+        self.catalog.resolve(&choice, self.providers)
+    }
+}
+
+/// An eval's plan, before its number of rounds is settled.
+fn eval_plan(eval: Eval, arms: Vec<Arm>, settings: &RunSettings) -> EvalPlan {
+    let time_limits = [settings.timeout, settings.attempt_budget.time];
+    EvalPlan {
+        eval,
+        arms,
+        runs: 1,
+        timeout: time_limits.into_iter().flatten().min().unwrap_or(DEFAULT_TIMEOUT),
+        attempt_budget: settings.attempt_budget,
+        retries: settings.retries.unwrap_or(DEFAULT_RETRIES),
+        until_clear: false,
+    }
+}
+
+fn arms(harnesses: &[Harness], environments: &[Arc<Environment>], options: &PlanOptions) -> Vec<Arm> {
+    let mut arms = Vec::new();
+    for harness in harnesses {
+        let plain: Vec<_> = environments.iter().map(|environment| plain_arm(harness, environment)).collect();
+        let derived = diagnostics::arms(&options.diagnostics, &plain);
+        arms.extend(plain);
+        arms.extend(derived);
+    }
+    arms
+}
+
+fn plain_arm(harness: &Harness, environment: &Arc<Environment>) -> Arm {
+    Arm {
+        diagnostic: None,
+        explains: None,
+        harness: harness.clone(),
+        environment: environment.clone(),
+        prompt: Prompt::default(),
+    }
+}
+
+/// `--harness AGENT` means that agent as the files configure it, where they do.
+fn as_configured<'a>(choice: &'a HarnessChoice, in_files: &'a RunSettings) -> Vec<&'a HarnessChoice> {
+    let fits = |known: &&HarnessChoice| {
+        known.agent == choice.agent
+            && (choice.model.is_none() || known.model == choice.model)
+            && (choice.effort.is_none() || known.effort == choice.effort)
+    };
+    let fitting: Vec<_> = in_files.harness.iter().filter(fits).collect();
+    // The file's own entry is preferred to an equal name, since it may have settings that a name cannot carry.
+    if let Some(exact) = fitting.iter().find(|known| known.model == choice.model && known.effort == choice.effort) {
+        return vec![exact];
+    }
+    if fitting.is_empty() || choice.model.is_some() { vec![choice] } else { fitting }
+}

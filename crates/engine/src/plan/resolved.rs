@@ -1,0 +1,152 @@
+//! A plan: evals with every option, profile and project setting applied.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use anyhow::Result;
+use indexmap::IndexMap;
+
+use super::{Arm, Grants, Mode};
+use crate::harness::Harness;
+use crate::score::Judge;
+use evalctl_gateway::model::{Prices, Providers};
+use evalctl_record::Role;
+use evalctl_spec::{Budget, Environment, Eval, Format, ImageSource, Project, SandboxKind};
+
+/// The unit of work. Its attempts are prepared together, share one record, and are judged by one verdict.
+pub struct Plan {
+    pub project: Project,
+    pub providers: Providers,
+    pub prices: Prices,
+    pub evals: Vec<EvalPlan>,
+    pub mode: Mode,
+    pub profile: Option<String>,
+    pub sandbox: SandboxKind,
+    pub jobs: usize,
+    pub budget: Budget,
+    pub fail_fast: bool,
+    /// Use the user's own running Compose projects.
+    pub attach: bool,
+    /// Leave each attempt's Compose project up.
+    pub keep_running: bool,
+    /// Copy the run to `.history/` when it ends.
+    pub record: bool,
+    pub warnings: Vec<String>,
+    /// The parts of the fingerprints that an option or the profile set in place of the files.
+    pub(super) overridden: Vec<String>,
+    pub(super) grants: OnceLock<Grants>,
+}
+
+/// One eval of a plan.
+pub struct EvalPlan {
+    pub eval: Eval,
+    /// Harness by harness, and for each the control first. It is the order of `EvalInfo::arms`.
+    pub arms: Vec<Arm>,
+    pub runs: u32,
+    /// The agent's time for one attempt.
+    pub timeout: Duration,
+    pub attempt_budget: Budget,
+    pub retries: u32,
+    pub until_clear: bool,
+}
+
+impl Plan {
+    /// Which of the host's keys and secrets go where. It is worked out once, since it searches every file for them.
+    pub fn grants(&self) -> Result<&Grants> {
+        if let Some(grants) = self.grants.get() {
+            return Ok(grants);
+        }
+        let grants = Grants::of(self)?;
+        Ok(self.grants.get_or_init(|| grants))
+    }
+
+    /// How many attempts are planned; under `--until-clear`, the most that may run.
+    pub fn attempt_count(&self) -> usize {
+        self.evals.iter().map(EvalPlan::attempt_count).fold(0, usize::saturating_add)
+    }
+
+    pub fn is_rehearsal(&self) -> bool {
+        self.mode == Mode::Rehearsal
+    }
+
+    pub fn arms(&self) -> impl Iterator<Item = &Arm> {
+        self.evals.iter().flat_map(|eval| &eval.arms)
+    }
+
+    /// Each harness once, however many arms use it.
+    pub fn harnesses(&self) -> Vec<&Harness> {
+        distinct_harnesses(self.arms())
+    }
+
+    pub fn environments(&self) -> impl Iterator<Item = &Environment> {
+        self.evals.iter().flat_map(EvalPlan::distinct_arms).map(|arm| arm.environment.as_ref())
+    }
+
+    /// The evals whose judge checks and questions are asked.
+    pub fn judged_evals(&self) -> impl Iterator<Item = &Eval> {
+        let judged = if self.mode.asks_judge() { self.evals.as_slice() } else { &[] };
+        judged.iter().map(|planned| &planned.eval)
+    }
+
+    /// Each model that the judge will ask, as `provider/model`.
+    pub fn judge_models(&self) -> Vec<String> {
+        // The only error is a judge that is needed and not named, and the planner refuses such a plan.
+        Judge::models(&self.project.judge, self.judged_evals()).unwrap_or_default()
+    }
+
+    /// Why `auto` may not settle for the local sandbox, if it may not.
+    pub fn needs_isolation(&self) -> Option<String> {
+        if let Some(reason) = self.needs_image() {
+            return Some(reason);
+        }
+        if let Some(arm) = self.arms().find(|arm| !arm.harness.providers().is_empty()) {
+            return Some(format!("{} calls a provider", arm.harness.name()));
+        }
+        let imported = self.evals.iter().find(|planned| planned.eval.format != Format::Evalctl)?;
+        Some(format!("`{}` is written for another tool", imported.eval.name))
+    }
+
+    /// Why the local sandbox, which has no images, cannot run this plan.
+    pub(super) fn needs_image(&self) -> Option<String> {
+        let has_own_image = |arm: &Arm| !matches!(arm.environment.image, ImageSource::Stock);
+        let planned = self.evals.iter().find(|planned| planned.arms.iter().any(has_own_image))?;
+        Some(format!("`{}` has its own image", planned.eval.name))
+    }
+}
+
+impl EvalPlan {
+    /// Whether a control runs beside anything else.
+    pub fn is_compared(&self) -> bool {
+        let is_control = |arm: &Arm| arm.role() == Role::Control;
+        self.arms.iter().any(is_control) && !self.arms.iter().all(is_control)
+    }
+
+    pub fn attempts_per_arm(&self) -> usize {
+        self.eval.cases.len().saturating_mul(self.runs as usize)
+    }
+
+    pub fn attempt_count(&self) -> usize {
+        self.attempts_per_arm().saturating_mul(self.arms.len())
+    }
+
+    pub fn harnesses(&self) -> Vec<&Harness> {
+        distinct_harnesses(&self.arms)
+    }
+
+    /// The first arm of each name, for all that does not depend on the harness.
+    pub fn distinct_arms(&self) -> Vec<&Arm> {
+        let mut by_name = IndexMap::new();
+        for arm in &self.arms {
+            by_name.entry(arm.name()).or_insert(arm);
+        }
+        by_name.into_values().collect()
+    }
+}
+
+fn distinct_harnesses<'a>(arms: impl IntoIterator<Item = &'a Arm>) -> Vec<&'a Harness> {
+    let mut by_name = IndexMap::new();
+    for arm in arms {
+        by_name.entry(arm.harness.name()).or_insert(&arm.harness);
+    }
+    by_name.into_values().collect()
+}

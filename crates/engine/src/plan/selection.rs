@@ -1,0 +1,42 @@
+//! Which evals a run is about, and the changes that are made to them before they are planned.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::PlanOptions;
+use evalctl_spec::{self as spec, Filter, Loaded};
+
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// Eval files or folders; the project's `include` when empty.
+    pub paths: Vec<PathBuf>,
+    /// The settings file, where it is not the nearest `evalctl.toml`.
+    pub config: Option<PathBuf>,
+    pub filter: Filter,
+    /// Grade the working tree's difference from this git ref, with no agent.
+    pub base: Option<String>,
+    /// Give the control each variant's skill as it was at this git ref.
+    pub against: Option<String>,
+    /// Passed to the runner of each `tests` check.
+    pub runner_args: Vec<String>,
+}
+
+impl Selection {
+    /// Loads the evals. Where the filter is silent, that of the profile in `options` chooses.
+    pub fn load(&self, options: &PlanOptions) -> Result<Loaded> {
+        let config = self.config.as_deref();
+        let project = spec::load_project(&self.paths, config)?;
+        let (_, profile) = options.find_profile(&project)?;
+
+        let mut loaded = spec::load(&self.paths, config, &self.filter.or(&profile.filter))?;
+        if let Some(reference) = &self.base {
+            loaded.test_change_since(reference)?;
+        }
+        if let Some(reference) = &self.against {
+            loaded.compare_skills_with(reference)?;
+        }
+        loaded.pass_to_runners(&self.runner_args)?;
+        Ok(loaded)
+    }
+}

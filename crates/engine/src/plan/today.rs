@@ -1,0 +1,72 @@
+//! Describes the evals as their files are today, so that `history` can tell which results are stale.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::{PlanOptions, header, planner};
+use crate::harness::Catalog;
+use evalctl_base::error::{Code, Error};
+use evalctl_gateway::model::Providers;
+use evalctl_record::Today;
+use evalctl_spec::{self as spec, Eval, Filter, HarnessChoice, Project};
+
+/// An eval that has results.
+pub struct PastEval {
+    pub name: String,
+    /// From the project's root.
+    pub file: String,
+    /// The harnesses of its newest run.
+    pub harnesses: Vec<String>,
+}
+
+/// The evals that the project includes, and those of `past` that were run by their path and are still there.
+pub fn evals_today(config: Option<&Path>, past: &[PastEval]) -> Result<Vec<Today>> {
+    let project = spec::load_project(&[], config)?;
+    let catalog = Catalog::load(&project)?;
+    let providers = Providers::of(&project)?;
+    let mut described = Vec::new();
+    for eval in load_evals(&project, config, past)? {
+        let in_files = if eval.has_prompt() { eval.settings.or(&project.settings).harness } else { Vec::new() };
+        let in_profiles = project.profiles.values().flat_map(|profile| profile.settings.harness.clone());
+        let past_names = past.iter().filter(|past| past.name == eval.name).flat_map(|past| &past.harnesses);
+        let by_name = past_names.filter_map(|name| name.parse::<HarnessChoice>().ok());
+
+        // Later entries win, since the files know settings that a name does not carry.
+        let mut harnesses = HashMap::new();
+        for choice in by_name.chain(in_profiles).chain(in_files.iter().cloned()) {
+            if let Ok(harness) = catalog.resolve(&choice, &providers) {
+                harnesses.insert(harness.name(), harness);
+            }
+        }
+        let harness_hashes = harnesses.iter().map(|(name, harness)| (name.clone(), harness.hash())).collect();
+        let named = in_files.iter().map(ToString::to_string).filter(|name| harnesses.contains_key(name)).collect();
+
+        let plan = planner::describe_only(&project, eval, harnesses.into_values().collect(), &PlanOptions::default())?;
+        let mut info = header::eval_info(&plan, &plan.evals[0]);
+        info.environments = plan.evals[0].eval.environments().map(header::environment_info).collect();
+        info.harnesses = named;
+        described.push(Today { eval: info, harness_hashes });
+    }
+    Ok(described)
+}
+
+fn load_evals(project: &Project, config: Option<&Path>, past: &[PastEval]) -> Result<Vec<Eval>> {
+    let load = |paths: &[PathBuf]| match spec::load(paths, config, &Filter::default()) {
+        Ok(loaded) => Ok(loaded.evals),
+        Err(error) if Error::from_any(&error).code == Code::NotFound => Ok(Vec::new()),
+        Err(error) => Err(error),
+    };
+    let mut evals = load(&[])?;
+    let mut files_read: HashSet<String> = evals.iter().map(|eval| eval.path.clone()).collect();
+    for wanted in past {
+        let path = project.root.join(&wanted.file);
+        let is_loaded = evals.iter().any(|eval| eval.name == wanted.name);
+        if !is_loaded && path.exists() && files_read.insert(wanted.file.clone()) {
+            let has_results = |eval: &Eval| past.iter().any(|past| past.name == eval.name);
+            evals.extend(load(&[path])?.into_iter().filter(has_results));
+        }
+    }
+    Ok(evals)
+}

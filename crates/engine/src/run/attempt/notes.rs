@@ -1,0 +1,192 @@
+//! Gathers what a try shows as it goes, so that all of it is recorded however the try ends.
+
+use jiff::Timestamp;
+
+use super::clock::{self, Clock};
+use super::turn::TakenTurn;
+use super::unscored::Unscored;
+use crate::plan::PlannedAttempt;
+use crate::run::ActiveRun;
+use crate::run::archive::{Aliases, Archive, describe_cut};
+use crate::score::{Graded, Patch};
+use evalctl_base::text::shorten;
+use evalctl_gateway::Session;
+use evalctl_record::{self as record, Attempt, Cause, Exposure, Log, Outcome, Stop, ToolUse, Usage, transcript};
+use evalctl_sandbox::Changes;
+
+/// The record keeps this much of a reply, and an ellipsis. The transcript has all of it.
+const REPLY_CHARACTERS: usize = 300;
+
+pub struct Notes<'a> {
+    pub clock: Clock<'a>,
+    archive: &'a Archive,
+    planned: PlannedAttempt<'a>,
+    aliases: Aliases,
+    entry: Attempt,
+    events: Vec<transcript::Event>,
+    /// Those of the latest turn.
+    changes: Changes,
+    /// How the latest turn was cut short or went wrong, in words.
+    problem: Option<String>,
+    stderr: String,
+    /// Each service's name and output.
+    service_logs: Vec<(String, String)>,
+}
+
+impl<'a> Notes<'a> {
+    pub fn begin(run: &'a ActiveRun, planned: PlannedAttempt<'a>, entry: Attempt) -> Self {
+        Self {
+            clock: Clock::start(planned.slot.id, run.runtime.observer()),
+            archive: &run.archive,
+            planned,
+            aliases: Aliases::default(),
+            entry: Attempt { started: Some(Timestamp::now()), ..entry },
+            events: Vec::new(),
+            changes: Changes::default(),
+            problem: None,
+            stderr: String::new(),
+            service_logs: Vec::new(),
+        }
+    }
+
+    /// The try's entry in the record, so far.
+    pub fn entry(&self) -> &Attempt {
+        &self.entry
+    }
+
+    /// Whether a limit of the attempt's own ended the agent, so that it gets no further turn.
+    pub fn was_cut_short(&self) -> bool {
+        crate::run::regrade::was_cut_short(&self.entry)
+    }
+
+    pub fn use_aliases(&mut self, aliases: Aliases) {
+        self.aliases = aliases;
+    }
+
+    /// Text must be cleaned before it is cut, since half a secret would no longer be found.
+    pub fn clean_text(&self, text: &str) -> String {
+        self.archive.clean_text(text, &self.aliases)
+    }
+
+    pub fn add_turn(&mut self, turn: &TakenTurn, tools: Option<Vec<ToolUse>>, exposure: Vec<Exposure>) {
+        let output = &turn.output;
+        self.archive.trace(self.entry.id, "agent.stdout", &output.stdout);
+        self.archive.trace(self.entry.id, "agent.stderr", &output.stderr);
+        self.events.extend_from_slice(&output.events);
+        self.stderr.push_str(&output.stderr);
+
+        let mut stop = Stop::Cancelled;
+        if let Ok(ending) = &turn.ending {
+            stop = ending.stop;
+            self.problem = ending.problem.clone();
+        }
+        let reply = self.clean_text(output.reply.as_deref().unwrap_or_default());
+        self.entry.turns.push(record::Turn {
+            stop,
+            exit_code: output.exit_code,
+            reply: shorten(&reply, REPLY_CHARACTERS + 1),
+            usage: turn.usage,
+            ..record::Turn::default()
+        });
+        self.entry.stop = Some(stop);
+        self.entry.tools = tools;
+        self.entry.exposure = exposure;
+    }
+
+    pub fn add_problem(&mut self, problem: String) {
+        self.problem = Some(problem);
+    }
+
+    /// Stores the latest turn's changes. It blocks.
+    pub fn add_changes(&mut self, changes: &Changes) {
+        self.changes = changes.clone();
+        if let Some(turn) = self.entry.turns.last_mut() {
+            turn.changes = self.archive.put_changes(changes);
+            turn.cut = describe_cut(changes);
+        }
+    }
+
+    pub fn add_traffic(&mut self, session: &Session) {
+        let entry = &mut self.entry;
+        entry.traffic = session.traffic();
+        entry.served_models = entry.traffic.served_models();
+        entry.waiting_seconds = clock::seconds(session.waited());
+        if self.planned.calls_model() {
+            // Where the gateway could not meter every call, the agent's own report is all that there is.
+            let by_turns = || Usage::total(entry.turns.iter().map(|turn| turn.usage));
+            entry.usage = entry.traffic.usage().or_else(by_turns);
+        }
+    }
+
+    pub fn add_service_logs(&mut self, logs: Vec<(String, String)>) {
+        self.service_logs = logs;
+    }
+
+    /// Completes the entry and saves it, with its transcript, diff and logs. It blocks.
+    pub fn save(mut self, graded: Result<Graded, Unscored>) -> Attempt {
+        match graded {
+            Ok(graded) => self.add_grades(graded),
+            Err(unscored) => {
+                self.entry.outcome = unscored.outcome();
+                self.entry.cause = Some(unscored.cause);
+                self.entry.reason = unscored.reason;
+            }
+        }
+        self.store_evidence();
+
+        let mut entry = self.entry;
+        entry.phases = self.clock.finish();
+        // The last turn's changes are the attempt's, and are stored only there.
+        if let Some(last_turn) = entry.turns.last_mut() {
+            entry.changes = std::mem::take(&mut last_turn.changes);
+        }
+        let entry = self.archive.clean(&entry, &self.aliases).unwrap_or_else(|error| {
+            // Only a secret that spells one of the record's own words, such as `pass`, can cause this.
+            let reason = format!("the attempt could not be stored without revealing a secret: {error}");
+            let reason = self.archive.clean_text(&reason, &self.aliases);
+            Attempt { usage: entry.usage, ..self.planned.error_entry(Cause::Setup, reason) }
+        });
+        self.archive.save(&entry);
+        entry
+    }
+
+    fn add_grades(&mut self, graded: Graded) {
+        let entry = &mut self.entry;
+        entry.outcome = graded.outcome;
+        entry.cause = graded.cause;
+        entry.reason = graded.reason;
+        entry.checks = graded.checks;
+        entry.judge_usage = graded.judge_usage;
+        if let Some(problem) = &self.problem {
+            entry.reason += &format!("; {problem}");
+        }
+        entry.idle = self.planned.calls_model()
+            && entry.outcome == Outcome::Fail
+            && entry.tool_calls().unwrap_or(0) == 0
+            && self.changes.all().next().is_none();
+    }
+
+    fn store_evidence(&mut self) {
+        if !self.events.is_empty() {
+            self.entry.transcript = self.archive.put_transcript(&self.events, &self.aliases);
+        }
+        if self.changes.all().next().is_some() {
+            self.entry.diff = self.archive.put_text(&Patch::of(&self.changes).text, &self.aliases);
+        }
+
+        // Logs are kept only where they may explain something.
+        let mut logs = Vec::new();
+        if self.entry.outcome != Outcome::Pass {
+            logs.extend(self.service_logs.iter().map(|(service, output)| (format!("service {service}"), output)));
+        }
+        let ended_badly = self.entry.stop != Some(Stop::Finished) || self.entry.outcome == Outcome::Error;
+        if ended_badly && !self.stderr.trim().is_empty() {
+            logs.push(("agent stderr".to_owned(), &self.stderr));
+        }
+        for (name, text) in logs {
+            if let Some(content) = self.archive.put_text(text, &self.aliases) {
+                self.entry.logs.push(Log { name, content });
+            }
+        }
+    }
+}

@@ -1,0 +1,265 @@
+//! Builds the images that attempts start from: base, then agent, then workspace and `setup`. Each is built once.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::memo::Memo;
+use super::uplink::{Uplink, session_for};
+use super::{Event, Observer};
+use crate::harness::Harness;
+use evalctl_base::error::{Code, Error};
+use evalctl_base::text::{last_lines, shorten};
+use evalctl_base::tree::{PartsHasher, Tree};
+use evalctl_gateway::model::Keys;
+use evalctl_gateway::{Gateway, Phase, SessionSpec};
+use evalctl_sandbox::{self as sandbox, Backend, Command, Image, Limits, Role, Sandbox, SandboxSpec};
+use evalctl_spec::{self as spec, Environment, ImageSource};
+
+const SETUP_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+const OUTPUT_LINES: usize = 20;
+
+/// A git workspace arrives without its history, and gets one commit so that `git diff` works.
+const ONE_COMMIT: &str = "command -v git >/dev/null || exit 0
+git -c init.defaultBranch=main init -q && git add -A -f &&
+git -c user.name=evalctl -c user.email=evalctl@localhost -c gc.auto=0 commit -q --allow-empty -m 'Initial commit'";
+
+pub struct Images {
+    backend: Backend,
+    gateway: Gateway,
+    keys: Keys,
+    observer: Observer,
+    built: Memo<Image>,
+}
+
+/// What one image adds to the one below it.
+struct Layer<'a> {
+    environment: &'a Environment,
+    workspace: Tree,
+    commit: bool,
+    files: Tree,
+    system_files: Tree,
+    setup: &'a [String],
+}
+
+impl Images {
+    pub fn new(backend: Backend, gateway: Gateway, keys: Keys, observer: Observer) -> Self {
+        Self { backend, gateway, keys, observer, built: Memo::default() }
+    }
+
+    pub fn forget_failures(&self) {
+        self.built.forget_failures();
+    }
+
+    /// The image in which `harness` finds `environment`. Where it can, a variant builds on the control's.
+    pub async fn get(&self, control: &Environment, environment: &Environment, harness: &Harness) -> Result<Image> {
+        let base = self.with_agent(&environment.image, harness).await?;
+        let Some(variant_layer) = Layer::between(control, environment) else {
+            return self.add(&base, Layer::whole(environment)).await;
+        };
+        let control_image = self.add(&base, Layer::whole(control)).await?;
+        self.add(&control_image, variant_layer).await
+    }
+
+    async fn base(&self, source: &ImageSource) -> Result<Image> {
+        let observer = self.observer.clone();
+        let progress: sandbox::Progress = Arc::new(move |line| observer(Event::Detail(line)));
+        self.built.get(&source.hash(), Box::pin(self.backend.base(source, &progress))).await
+    }
+
+    /// An agent is installed once, in the stock image, and copied from there onto any other. So a user's image needs
+    /// neither npm nor a network.
+    async fn with_agent(&self, source: &ImageSource, harness: &Harness) -> Result<Image> {
+        let Some(install_key) = harness.install_key() else { return self.base(source).await };
+        let stock = self.base(&ImageSource::Stock).await?;
+        let key = PartsHasher::default().with("agent").with(&stock.id).with(install_key).finish();
+        let installed = self.built.get(&key, Box::pin(self.install(&key, &stock, harness))).await?;
+        if matches!(source, ImageSource::Stock) {
+            return Ok(installed);
+        }
+        let base = self.base(source).await?;
+        let graft = async {
+            let image = self.backend.graft(&installed, &base).await?;
+            let sandbox = self.backend.start(&image, &SandboxSpec::default()).await?;
+            let runs = harness.probe(&sandbox).await;
+            sandbox.stop().await?;
+            runs.map(|()| image)
+        };
+        self.built.get(&format!("{key} onto {}", base.id), Box::pin(graft)).await
+    }
+
+    async fn install(&self, key: &str, stock: &Image, harness: &Harness) -> Result<Image> {
+        if let Some(image) = self.backend.find(key).await? {
+            return Ok(image);
+        }
+        let agent = harness.agent();
+        (self.observer)(Event::Preparing(
+            format!("installing {} {}", agent.name(), agent.version().unwrap_or_default()).trim_end(),
+        ));
+        let sandbox = self.backend.start(stock, &SandboxSpec { to_save: true, ..SandboxSpec::default() }).await?;
+        let installed = async {
+            let uplink = Uplink::open(&self.gateway, SessionSpec::default(), &sandbox, Vec::new()).await?;
+            harness.install(&sandbox, &uplink.variables(Phase::Setup)).await
+        };
+        self.save(&sandbox, key, installed.await).await
+    }
+
+    async fn add(&self, parent: &Image, layer: Layer<'_>) -> Result<Image> {
+        if layer.is_empty() {
+            return Ok(parent.clone());
+        }
+        let key = layer.key(parent);
+        let build = async {
+            if let Some(image) = self.backend.find(&key).await? {
+                return Ok(image);
+            }
+            let sandbox = self.backend.start(parent, &layer.sandbox_spec(parent)).await?;
+            self.save(&sandbox, &key, self.apply(&layer, &sandbox).await).await
+        };
+        self.built.get(&key, Box::pin(build)).await
+    }
+
+    /// Keeps the sandbox as an image if it was `prepared` without error, and removes it either way.
+    async fn save(&self, sandbox: &Sandbox, key: &str, prepared: Result<()>) -> Result<Image> {
+        let saved = match prepared {
+            Ok(()) => self.backend.save(sandbox, key).await,
+            Err(error) => Err(error),
+        };
+        let stopped = sandbox.stop().await;
+        saved.and_then(|image| stopped.map(|()| image))
+    }
+
+    async fn apply(&self, layer: &Layer<'_>, sandbox: &Sandbox) -> Result<()> {
+        let workspace = &sandbox.paths().workspace;
+        sandbox.put(workspace, &layer.workspace, Role::Setup).await?;
+        sandbox.put(workspace, &layer.files, Role::Setup).await?;
+        if !layer.system_files.is_empty() {
+            anyhow::ensure!(
+                sandbox.kind() != sandbox::Kind::Local,
+                "`files` with an absolute path needs --sandbox docker"
+            );
+            sandbox.put("/", &layer.system_files, Role::Setup).await?;
+        }
+        // The workspace may belong to the agent's user by now, and git distrusts what root does not own.
+        let trust = [("GIT_CONFIG_COUNT", "1"), ("GIT_CONFIG_KEY_0", "safe.directory"), ("GIT_CONFIG_VALUE_0", "*")];
+        sandbox.set_env(Role::Setup, trust.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        if layer.commit {
+            run_as_root(sandbox, ONE_COMMIT).await.context("committing the workspace")?;
+        }
+
+        let session = session_for(layer.environment, &self.keys)?;
+        let uplink = Uplink::open(&self.gateway, session, sandbox, Vec::new()).await?;
+        for command in layer.setup {
+            let name = shorten(command.trim().lines().next().unwrap_or_default(), 80);
+            (self.observer)(Event::Preparing(&format!("setup: {name}")));
+            run_as_root(sandbox, command).await.with_context(|| format!("setup `{name}`"))?;
+        }
+        for contact in uplink.session.traffic().hosts {
+            let decision = if contact.allowed { "reached" } else { "was refused" };
+            log::info!("setup {decision} {}:{} ({} times)", contact.host, contact.port, contact.count);
+        }
+        Ok(())
+    }
+}
+
+async fn run_as_root(sandbox: &Sandbox, script: &str) -> Result<()> {
+    let output = sandbox.exec(Command::shell(Role::Setup, script).timeout(SETUP_TIMEOUT)).await?;
+    let text = output.text();
+    log::debug!("{text}");
+    if output.success() {
+        return Ok(());
+    }
+    let tail = last_lines(&text, OUTPUT_LINES);
+    Err(Error::new(Code::Setup, format!("it {}\n{tail}", output.ending).trim_end()).into())
+}
+
+/// How the sandboxes of an environment's attempts start.
+pub fn sandbox_spec(environment: &Environment, image: &Image) -> SandboxSpec {
+    let mut user = environment.user.clone();
+    if user.is_none() && environment.as_image_says {
+        user = Some(image.user.clone().unwrap_or_else(|| "root".into()));
+    }
+    let asked = environment.limits;
+    let default = Limits::default();
+    SandboxSpec {
+        workdir: environment.workdir.clone(),
+        user,
+        limits: Limits {
+            cpus: asked.cpus.unwrap_or(default.cpus),
+            memory: asked.memory.unwrap_or(default.memory),
+            pids: asked.pids.unwrap_or(default.pids),
+        },
+        env: environment.env.clone(),
+        ..SandboxSpec::default()
+    }
+}
+
+impl<'a> Layer<'a> {
+    fn whole(environment: &'a Environment) -> Self {
+        Self {
+            environment,
+            workspace: environment.workspace.clone(),
+            commit: environment.workspace_origin.is_some(),
+            files: environment.files.clone(),
+            system_files: environment.system_files.clone(),
+            setup: &environment.setup,
+        }
+    }
+
+    /// What `variant` adds to `control`; `None` when it replaces something that the control is built on.
+    fn between(control: &Environment, variant: &'a Environment) -> Option<Self> {
+        let has_same_base = variant.image.hash() == control.image.hash()
+            && variant.workspace == control.workspace
+            && variant.workdir == control.workdir
+            && variant.user == control.user;
+        if !has_same_base {
+            return None;
+        }
+        let added = |all: &Tree, inherited: &Tree| {
+            let mut added = all.clone();
+            added.retain(|path, entry| inherited.get(path) != Some(entry));
+            added
+        };
+        Some(Self {
+            environment: variant,
+            workspace: Tree::new(),
+            commit: false,
+            files: added(&variant.files, &control.files),
+            system_files: added(&variant.system_files, &control.system_files),
+            setup: variant.setup.strip_prefix(control.setup.as_slice())?,
+        })
+    }
+
+    fn is_empty(&self) -> bool {
+        self.workspace.is_empty() && self.files.is_empty() && self.system_files.is_empty() && self.setup.is_empty()
+    }
+
+    fn key(&self, parent: &Image) -> String {
+        let environment = self.environment;
+        let secrets = environment.secrets.iter().filter(|secret| secret.phases.contains(&spec::Phase::Setup));
+        // Variables can only shape an image through `setup`.
+        let seen_by_setup =
+            if self.setup.is_empty() { None } else { Some((&environment.env, secrets.collect::<Vec<_>>())) };
+        let trees = [&self.workspace, &self.files, &self.system_files].map(Tree::hash);
+        let parts = serde_json::json!([
+            trees,
+            self.commit,
+            self.setup,
+            seen_by_setup,
+            environment.workdir,
+            self.sandbox_spec(parent).user
+        ]);
+        PartsHasher::default().with("environment").with(&parent.id).with(parts.to_string()).finish()
+    }
+
+    /// An eval's limits are meant for the agent, so `setup` gets at least the default ones.
+    fn sandbox_spec(&self, parent: &Image) -> SandboxSpec {
+        let spec = sandbox_spec(self.environment, parent);
+        let least = Limits::default();
+        let Limits { cpus, memory, pids } = spec.limits;
+        let limits =
+            Limits { cpus: cpus.max(least.cpus), memory: memory.max(least.memory), pids: pids.max(least.pids) };
+        SandboxSpec { limits, to_save: true, ..spec }
+    }
+}

@@ -1,0 +1,29 @@
+//! Carries out plans. A [`Runtime`] prepares each plan's images, dispatches its attempts and concludes its record.
+
+mod active;
+mod archive;
+mod attempt;
+mod compose;
+mod dispatch;
+mod events;
+mod held_skills;
+mod images;
+mod interrupt;
+mod memo;
+mod prepare;
+mod regrade;
+mod resume;
+mod runtime;
+mod sandboxes;
+mod uplink;
+
+#[cfg(test)]
+mod tests;
+
+pub(crate) use active::ActiveRun;
+pub use active::FinishedRun;
+pub use events::{Event, Observer};
+pub(crate) use interrupt::INTERRUPTED;
+pub use interrupt::Interrupt;
+pub(crate) use regrade::{StoredWork, regrade};
+pub use runtime::{Runtime, RuntimeOptions};

@@ -1,0 +1,192 @@
+//! What all the plans of one command share: one gateway, one engine with its images, one budget and one interrupt.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::sync::OnceCell;
+
+use super::sandboxes::Sandboxes;
+use super::{ActiveRun, FinishedRun, Interrupt, Observer, resume};
+use crate::plan::{self, Plan};
+use evalctl_gateway::{Gateway, Network};
+use evalctl_record::store::{Store, StoredRun};
+use evalctl_record::{Record, SandboxInfo, Usage};
+use evalctl_sandbox::{Backend, Sweep};
+use evalctl_spec::Budget;
+
+/// How a runtime meets the program around it.
+#[derive(Clone)]
+pub struct RuntimeOptions {
+    /// Where the user has let host variables go, as `VARIABLE=HOST`.
+    pub consent: Vec<String>,
+    pub observer: Observer,
+    pub interrupt: Interrupt,
+    /// Writes the `summary.md` that is stored beside each record.
+    pub summarize: fn(&Record) -> String,
+}
+
+/// Runs plans, one after another. Clones share everything.
+#[derive(Clone)]
+pub struct Runtime(Arc<Shared>);
+
+struct Shared {
+    options: RuntimeOptions,
+    /// Its ledger counts tokens and dollars against the budget.
+    gateway: Gateway,
+    budget: Budget,
+    tries_started: AtomicU64,
+    /// The time that finished plans took.
+    time_used: Mutex<Duration>,
+    /// Connected when a plan first needs a sandbox, since grading stored work may need none.
+    sandboxes: OnceCell<Arc<Sandboxes>>,
+}
+
+impl Runtime {
+    /// Gives `work` a runtime, and afterwards removes all that it left running, however `work` ended.
+    ///
+    /// The prices and the budget of `first_plan` hold for every later plan too.
+    pub async fn with<T>(
+        first_plan: &Plan,
+        options: RuntimeOptions,
+        work: impl AsyncFnOnce(&Runtime) -> Result<T>,
+    ) -> Result<T> {
+        let runtime = Self(Arc::new(Shared {
+            options,
+            gateway: Gateway::new(Network::of_host(), first_plan.prices.clone(), first_plan.budget)?,
+            budget: first_plan.budget,
+            tries_started: AtomicU64::new(0),
+            time_used: Mutex::default(),
+            sandboxes: OnceCell::new(),
+        }));
+        let result = Box::pin(work(&runtime)).await;
+        if let Some(sandboxes) = runtime.0.sandboxes.get() {
+            sandboxes.shut_down().await;
+        }
+        result
+    }
+
+    /// Checks that the plan's keys are set and may go where it sends them, and connects to its back end.
+    /// Running a plan does so too; this lets a caller say where it will run.
+    pub async fn connect(&self, plan: &Plan) -> Result<Backend> {
+        Ok(self.sandboxes(plan).await?.backend.clone())
+    }
+
+    /// Runs the plan as a new run in `store`.
+    ///
+    /// `request` is whatever the caller needs to make the same plan again. With it, the run can be resumed.
+    pub async fn run(&self, plan: Arc<Plan>, store: &Store, request: Option<&str>) -> Result<FinishedRun> {
+        let sandboxes = self.sandboxes(&plan).await?;
+        let header = header(&plan, &sandboxes.backend);
+        let run = ActiveRun::begin(self, plan, || store.create(&header))?;
+        if let Some(request) = request {
+            resume::save_request(&run.archive.writer, request)?;
+        }
+        run.attempt_all(sandboxes, header).await
+    }
+
+    /// Runs those of an earlier run's attempts that were not scored.
+    pub async fn resume(
+        &self,
+        plan: Arc<Plan>,
+        store: &Store,
+        stored: &StoredRun,
+        request: &str,
+    ) -> Result<FinishedRun> {
+        let sandboxes = self.sandboxes(&plan).await?;
+        let (writer, earlier) = store.reopen(stored)?;
+        let header = resume::continued(&earlier, header(&plan, &sandboxes.backend))?;
+        let run = ActiveRun::begin(self, plan, || Ok(writer))?;
+        resume::save_request(&run.archive.writer, request)?;
+        self.charge_earlier_spending(&header);
+
+        // A kill leaves Compose projects, and containers that had not started.
+        if let Err(error) = sandboxes.backend.clean(Sweep::default()).await {
+            log::warn!("what the run left was not removed, which `evalctl clean` does: {error:#}");
+        }
+        run.attempt_all(sandboxes, header).await
+    }
+
+    /// The request that was stored with a run, if it ran in this project.
+    pub fn stored_request(stored: &StoredRun) -> Option<Vec<u8>> {
+        resume::read_request(stored)
+    }
+
+    /// A budget is for the whole run, so what was spent before a resume counts.
+    fn charge_earlier_spending(&self, earlier: &Record) {
+        self.0.gateway.ledger().charge(&earlier.usage.unwrap_or(Usage::ZERO));
+        self.0.tries_started.fetch_add((earlier.attempts.len() + earlier.retried.len()) as u64, Ordering::Relaxed);
+        self.charge_time(Duration::from_secs_f64(earlier.duration_seconds));
+    }
+
+    /// Nothing of a plan enters a sandbox before this has let it.
+    pub(super) async fn sandboxes(&self, plan: &Plan) -> Result<Arc<Sandboxes>> {
+        let grants = plan.grants()?;
+        grants.require(&self.0.options.consent)?;
+        let connect = async || {
+            let sandboxes = Sandboxes::connect(plan, &grants.keys, &self.0.gateway, self.observer()).await?;
+            anyhow::Ok(Arc::new(sandboxes))
+        };
+        let sandboxes = self.0.sandboxes.get_or_try_init(connect).await?;
+        sandboxes.refuse_if_unisolated(plan)?;
+        Ok(sandboxes.clone())
+    }
+
+    /// Lets the next plan try again what could not be built for this one.
+    pub(super) fn forget_failures(&self) {
+        if let Some(sandboxes) = self.0.sandboxes.get() {
+            sandboxes.forget_failures();
+        }
+    }
+
+    pub(super) fn options(&self) -> &RuntimeOptions {
+        &self.0.options
+    }
+
+    pub(super) fn observer(&self) -> &Observer {
+        &self.0.options.observer
+    }
+
+    pub(crate) fn interrupt(&self) -> &Interrupt {
+        &self.0.options.interrupt
+    }
+
+    pub(super) fn gateway(&self) -> &Gateway {
+        &self.0.gateway
+    }
+
+    pub(super) fn time_budget(&self) -> Option<Duration> {
+        self.0.budget.time
+    }
+
+    /// `None` when the budget sets no time.
+    pub(super) fn time_left(&self) -> Option<Duration> {
+        let used = *self.0.time_used.lock().unwrap_or_else(PoisonError::into_inner);
+        Some(self.time_budget()?.saturating_sub(used))
+    }
+
+    pub(super) fn charge_time(&self, time: Duration) {
+        *self.0.time_used.lock().unwrap_or_else(PoisonError::into_inner) += time;
+    }
+
+    pub(super) fn charge_try(&self) {
+        self.0.tries_started.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Which of the budgets in attempts, tokens and dollars is spent, in words.
+    pub(super) fn spent_budget(&self) -> Option<String> {
+        if let Some(most) = self.0.budget.attempts
+            && self.0.tries_started.load(Ordering::Relaxed) >= most
+        {
+            return Some(format!("the run's budget of {most} attempts is spent"));
+        }
+        self.0.gateway.ledger().check().err().map(|halt| halt.to_string())
+    }
+}
+
+fn header(plan: &Plan, backend: &Backend) -> Record {
+    let engine = if backend.kind() == evalctl_sandbox::Kind::Local { None } else { Some(backend.describe()) };
+    let sandbox = SandboxInfo { kind: backend.kind().to_string(), isolated: backend.isolated(), engine };
+    Record { sandbox, ..plan::header(plan) }
+}

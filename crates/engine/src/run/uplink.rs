@@ -1,0 +1,71 @@
+//! Joins a sandbox to a session of the gateway, which is then its only way out.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use tokio_util::task::AbortOnDropHandle;
+
+use evalctl_gateway::model::Keys;
+use evalctl_gateway::{Gateway, Phase, Session, SessionSpec};
+use evalctl_sandbox::{Role, Sandbox};
+use evalctl_spec::Environment;
+
+/// Dropping it cuts the sandbox off.
+pub struct Uplink {
+    pub session: Session,
+    /// The proxy's port on the sandbox's loopback.
+    pub port: u16,
+    bundle_path: String,
+    /// The names of Compose services, which the sandbox reaches without the proxy.
+    direct_hosts: Vec<String>,
+    _accepting: AbortOnDropHandle<()>,
+}
+
+impl Uplink {
+    pub async fn open(
+        gateway: &Gateway,
+        spec: SessionSpec,
+        sandbox: &Sandbox,
+        direct_hosts: Vec<String>,
+    ) -> Result<Self> {
+        let session = gateway.open(spec)?;
+        let bundle_path = format!("{}/ca.pem", sandbox.paths().scratch);
+        let write_bundle = sandbox.write(&bundle_path, gateway.ca_bundle(), 0o644, Role::Setup);
+        let (mut listener, ()) = tokio::try_join!(sandbox.listen(0), write_bundle)?;
+
+        let port = listener.port();
+        let serving = session.clone();
+        let accepting = tokio::spawn(async move {
+            while let Ok(connection) = listener.accept().await {
+                serving.serve(connection);
+            }
+        });
+        let uplink = Self { session, port, bundle_path, direct_hosts, _accepting: AbortOnDropHandle::new(accepting) };
+        let roles = [
+            (Role::Setup, Phase::Setup),
+            (Role::Agent, Phase::Agent),
+            (Role::Service, Phase::Agent),
+            (Role::Check, Phase::Checks),
+        ];
+        for (role, phase) in roles {
+            sandbox.set_env(role, uplink.variables(phase));
+        }
+        Ok(uplink)
+    }
+
+    /// The proxy, the CA bundle, and the secrets of `phase`.
+    pub fn variables(&self, phase: Phase) -> BTreeMap<String, String> {
+        self.session.variables(phase, self.port, &self.bundle_path, &self.direct_hosts)
+    }
+}
+
+/// What an environment may reach, with no provider.
+pub fn session_for(environment: &Environment, keys: &Keys) -> Result<SessionSpec> {
+    let secrets = environment.secrets.iter().map(|secret| Ok((secret.clone(), keys.secret(secret)?)));
+    Ok(SessionSpec {
+        allow: environment.allow.clone(),
+        checks_allow: environment.checks_allow.clone(),
+        secrets: secrets.collect::<Result<_>>()?,
+        ..SessionSpec::default()
+    })
+}

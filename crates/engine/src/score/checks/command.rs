@@ -1,0 +1,144 @@
+//! `run` and `scorer`, and how any check's command is started.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use super::Scene;
+use crate::score::finding::Finding;
+use crate::score::matching::Subject;
+use crate::score::text::{line, list, quote};
+use crate::score::{Keeper, Live};
+use evalctl_sandbox::{Command, Ending, Output, Role};
+use evalctl_spec::{Check, Exec, RunCheck, ScorerCheck};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+const OUTPUT_BYTES: usize = 8 << 20;
+
+/// Where a check's commands run: the sandbox, or a Compose service.
+#[derive(Clone, Copy)]
+pub struct Place<'a> {
+    pub live: Live<'a>,
+    pub exec: &'a Exec,
+}
+
+impl Place<'_> {
+    pub async fn add_hidden_files(self) -> Result<()> {
+        let sandbox = self.live.sandbox;
+        if self.exec.files.is_empty() {
+            return Ok(());
+        }
+        sandbox.put(&sandbox.paths().workspace, &self.exec.files, Role::Check).await
+    }
+
+    /// A shell command with the check's folder, variables and timeout.
+    pub fn shell(self, script: impl Into<String>) -> Command {
+        let command = match self.exec.service {
+            Some(_) => Command::new(Role::Check, ["sh".to_owned(), "-c".to_owned(), script.into()]),
+            None => Command::shell(Role::Check, script),
+        };
+        let command = Command { cwd: self.exec.dir.clone(), ..command };
+        command.envs(&self.exec.env).timeout(self.timeout()).output_limit(OUTPUT_BYTES)
+    }
+
+    pub async fn exec(self, command: Command) -> Result<Output> {
+        let Some(service) = &self.exec.service else { return self.live.sandbox.exec(command).await };
+        self.live
+            .services
+            .with_context(|| format!("the service `{service}` is not running"))?
+            .exec(service, command)
+            .await
+    }
+
+    fn timeout(self) -> Duration {
+        self.exec.timeout.unwrap_or(DEFAULT_TIMEOUT)
+    }
+
+    /// Reads after the command's name.
+    pub fn ending(self, output: &Output) -> String {
+        match &output.ending {
+            Ending::TimedOut => format!("timed out after {:?}", self.timeout()),
+            ending => ending.to_string(),
+        }
+    }
+}
+
+/// The last line that says anything, which is where tools sum up. Empty, or with a colon in front.
+pub fn last_words(output: &str) -> String {
+    let last = output.lines().rfind(|line| line.contains(char::is_alphanumeric));
+    last.map(|last| format!(": {}", line(last, 200))).unwrap_or_default()
+}
+
+pub async fn run(check: &RunCheck, live: Live<'_>, keeper: &dyn Keeper) -> Result<Finding> {
+    let place = Place { live, exec: &check.exec };
+    place.add_hidden_files().await?;
+    let output = place.exec(place.shell(&check.command)).await?;
+    let printed = keeper.redact(&output.text());
+    let unexpected =
+        || format!("expected exit {}, but it {}{}", check.exit, place.ending(&output), last_words(&printed));
+    let finding = match output.ending.code() {
+        Some(code) if code == check.exit && check.matcher.is_empty() => Finding::yes(format!("it exited with {code}")),
+        Some(code) if code == check.exit => {
+            let cut = output.stdout.omitted + output.stderr.omitted > 0;
+            Subject::new("the output", &output.stdout.text())
+                .searched(&output.text())
+                .cut(cut)
+                .against(&check.matcher, keeper)
+        }
+        // With these two, the shell says that it could not run the program.
+        None | Some(126 | 127) => Finding::broken(unexpected()),
+        Some(_) => Finding::no(unexpected()),
+    };
+    Ok(finding.with_output(printed))
+}
+
+pub async fn scorer(scorer: &ScorerCheck, scene: &Scene<'_>, check: &Check, live: Live<'_>) -> Result<Finding> {
+    let place = Place { live, exec: &scorer.exec };
+    place.add_hidden_files().await?;
+    let evidence = json!({
+        "reply": scene.work.reply,
+        "changed": scene.work.changes.all().map(|change| &change.path).collect::<Vec<_>>(),
+        "diff": scene.patch().text,
+        "transcript": scene.turns(check).into_iter().flat_map(|work| &work.events).collect::<Vec<_>>(),
+    });
+    let output = place.exec(place.shell(&scorer.command).stdin(evidence.to_string())).await?;
+    let keeper = scene.task.keeper;
+    let (printed, stdout) = (keeper.redact(&output.text()), keeper.redact(&output.stdout.text()));
+    let finding = match (read_score(&stdout), output.ending.code()) {
+        (Some((false, verdict)), Some(_)) => scored(false, &verdict),
+        (Some((true, verdict)), Some(0)) => scored(true, &verdict),
+        (None, Some(0)) => Finding::broken(format!("expected JSON with `ok`, found {}", quote(stdout.trim()))),
+        _ => Finding::broken(format!("the scorer {}{}", place.ending(&output), last_words(&printed))),
+    };
+    Ok(finding.with_output(printed))
+}
+
+/// The whole output, or else its last line: what comes before may be from the agent's code.
+fn read_score(stdout: &str) -> Option<(bool, Value)> {
+    let stdout = stdout.trim();
+    let verdict: Value =
+        serde_json::from_str(stdout).ok().or_else(|| serde_json::from_str(stdout.lines().last()?).ok())?;
+    Some((verdict["ok"].as_bool()?, verdict))
+}
+
+fn scored(ok: bool, verdict: &Value) -> Finding {
+    let findings = match &verdict["findings"] {
+        Value::Array(items) => items.iter().collect(),
+        Value::Null => Vec::new(),
+        one => vec![one],
+    };
+    let findings: Vec<_> =
+        findings.into_iter().map(|item| item.as_str().map_or_else(|| item.to_string(), str::to_owned)).collect();
+    let score = verdict["score"].as_f64();
+    let mut details = score.map(|score| format!(" (score {score})")).unwrap_or_default();
+    if !findings.is_empty() {
+        details += &format!(": {}", list(&findings));
+    }
+    let mut finding = match ok {
+        true => Finding::yes(format!("the scorer said ok{details}")),
+        false => Finding::no(format!("expected ok, but the scorer said no{details}")),
+    };
+    finding.result.score = score;
+    finding.with_findings(findings)
+}

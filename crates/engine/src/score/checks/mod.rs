@@ -1,0 +1,78 @@
+//! One function for each kind of check. Each says what it found; the grader turns that into an outcome.
+
+pub mod changes;
+pub mod command;
+pub mod file;
+mod http;
+pub mod reward;
+pub mod tests;
+mod transcript;
+
+use std::sync::OnceLock;
+
+use anyhow::Result;
+
+pub use transcript::{needs_agent, unmeasurable, unreportable};
+
+use super::finding::Finding;
+use super::matching::Subject;
+use super::{Live, Patch, Replay, Task, Work};
+use evalctl_sandbox::Change;
+use evalctl_spec::{Check, CheckKind};
+
+/// All that the checks of one turn can look at.
+pub struct Scene<'a> {
+    pub task: Task<'a>,
+    /// The turns before this one.
+    pub earlier: &'a [Work],
+    pub work: &'a Work,
+    pub live: Option<Live<'a>>,
+    /// Changes below the eval's `ignore` globs. Only the guards look at them.
+    pub ignored: Vec<Change>,
+    pub patch: OnceLock<Patch>,
+    /// A check's command has run, or would have with a sandbox, so the workspace may differ from the changes.
+    pub commands_ran: bool,
+    pub replay: Option<Replay<'a>>,
+}
+
+impl Scene<'_> {
+    pub fn patch(&self) -> &Patch {
+        self.patch.get_or_init(|| Patch::of(&self.work.changes))
+    }
+
+    /// The turns that `check` is about: this one, or all so far.
+    pub fn turns(&self, check: &Check) -> Vec<&Work> {
+        self.earlier.iter().filter(|_| check.whole_attempt).chain([self.work]).collect()
+    }
+
+    /// An `Err` means that the sandbox broke.
+    pub async fn examine(&self, check: &Check) -> Result<Finding> {
+        if let Some(problem) = self.task.probe.problem(check) {
+            return Ok(Finding::error(problem));
+        }
+        let keeper = self.task.keeper;
+        Ok(match (&check.kind, self.live) {
+            (CheckKind::Frozen(frozen), _) => changes::frozen(frozen, self),
+            (CheckKind::Changed(changed), _) => changes::changed(changed, &self.work.changes),
+            (CheckKind::Diff(diff), _) => changes::diff(diff, &self.work.changes, self.patch(), keeper),
+            (CheckKind::File(file), _) => file::file(file, self).await?,
+            (CheckKind::Reply(matcher), _) => {
+                let reply = Subject::new("the final message", self.work.reply.as_deref().unwrap_or_default());
+                reply.cut(self.work.reply_cut).against(matcher, keeper)
+            }
+            (CheckKind::Ran(ran), _) => transcript::ran(ran, &self.turns(check), keeper),
+            (CheckKind::Tool(tool), _) => transcript::tool(tool, &self.turns(check)),
+            (CheckKind::Mcp(mcp), _) => transcript::mcp(mcp, &self.turns(check)),
+            (CheckKind::Skill(name), _) => {
+                transcript::skill(name, &self.turns(check), self.earlier.last().filter(|_| !check.whole_attempt))
+            }
+            (CheckKind::Within(within), _) => transcript::within(within, &self.turns(check)),
+            (CheckKind::Run(run), Some(live)) => command::run(run, live, keeper).await?,
+            (CheckKind::Scorer(scorer), Some(live)) => command::scorer(scorer, self, check, live).await?,
+            (CheckKind::Tests(tests), Some(live)) => tests::tests(tests, check, self.task, live).await?,
+            (CheckKind::Http(http), Some(live)) => http::http(http, live.sandbox, keeper).await?,
+            (CheckKind::Reward(reward), Some(live)) => reward::reward(reward, live.sandbox, keeper).await?,
+            _ => Finding::needs_sandbox(),
+        })
+    }
+}

@@ -1,0 +1,98 @@
+//! What a check found, before `not` and the rules for outcomes are applied.
+
+use evalctl_record::{CheckResult, Outcome};
+
+/// Only the first two are answers, so only they can be turned round by `not`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Yes,
+    No,
+    /// It could not run to its end, and the agent may be why: a timeout, or a missing runner or report.
+    Broken,
+    /// The evidence that would tell is not there: the agent's work passed a limit, or a record lacks it.
+    Cut,
+    /// It could not run, through no doing of the agent.
+    Error,
+}
+
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub answer: Answer,
+    /// The message and any details. The grader fills in the rest.
+    pub result: CheckResult,
+}
+
+impl Finding {
+    pub fn new(answer: Answer, message: impl Into<String>) -> Self {
+        Self { answer, result: CheckResult { message: message.into(), ..CheckResult::default() } }
+    }
+
+    pub fn yes(message: impl Into<String>) -> Self {
+        Self::new(Answer::Yes, message)
+    }
+
+    pub fn no(message: impl Into<String>) -> Self {
+        Self::new(Answer::No, message)
+    }
+
+    pub fn broken(message: impl Into<String>) -> Self {
+        Self::new(Answer::Broken, message)
+    }
+
+    pub fn error(message: impl Into<String>) -> Self {
+        Self::new(Answer::Error, message)
+    }
+
+    pub fn needs_sandbox() -> Self {
+        Self::new(Answer::Cut, "it needs the workspace, which could not be rebuilt from the captured changes")
+    }
+
+    pub fn with_output(mut self, output: impl Into<String>) -> Self {
+        self.result.output = output.into();
+        self
+    }
+
+    pub fn with_findings(mut self, findings: Vec<String>) -> Self {
+        self.result.findings = findings;
+        self
+    }
+
+    /// `stored` is for work that was read back from a record, whose gaps are not the agent's doing.
+    pub fn into_result(self, not: bool, no_agent: bool, stored: bool) -> CheckResult {
+        let mut result = self.result;
+        result.outcome = match self.answer {
+            Answer::Yes if not => {
+                result.message = format!("expected the opposite, but {}", result.message);
+                Outcome::Fail
+            }
+            Answer::No if not => {
+                result.message = format!("as wanted, this does not hold: {}", result.message);
+                Outcome::Pass
+            }
+            Answer::Yes => Outcome::Pass,
+            Answer::Cut if stored => {
+                result.not_redone = true;
+                Outcome::Skipped
+            }
+            Answer::Broken if no_agent => Outcome::Error,
+            Answer::No | Answer::Broken | Answer::Cut => Outcome::Fail,
+            Answer::Error => Outcome::Error,
+        };
+        result
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_check_that_could_not_run_never_passes() {
+        for answer in [Answer::Broken, Answer::Cut, Answer::Error] {
+            for flags in 0..8 {
+                let result = Finding::new(answer, "").into_result(flags & 1 > 0, flags & 2 > 0, flags & 4 > 0);
+                assert_ne!(result.outcome, Outcome::Pass, "{answer:?} {flags}");
+            }
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Grades what an agent left: checks, test reports and the judge. It never starts or stops a sandbox.
+//!
+//! [`Probe`] looks at a sandbox that no agent has touched. A [`Grader`] then takes an attempt turn by turn, with or
+//! without a live sandbox, and gives its checks' results and its outcome.
+
+mod checks;
+mod finding;
+mod grader;
+mod guard;
+mod judge;
+mod matching;
+mod patch;
+mod probe;
+pub mod reports;
+mod runners;
+pub mod stored;
+#[cfg(test)]
+mod tests;
+pub mod text;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+pub use checks::{needs_agent, unmeasurable, unreportable};
+pub use grader::{Graded, Grader, Replay};
+pub use guard::Tool;
+pub use judge::{DEFAULT_THRESHOLD, Judge};
+pub use patch::Patch;
+pub use probe::Probe;
+
+use evalctl_record::transcript::Event;
+use evalctl_record::{Blob, Exposure, Usage};
+use evalctl_sandbox::{Baseline, Capture, Changes, Command, Output, Sandbox};
+use evalctl_spec::{Case, Environment, Eval};
+
+/// What stays the same while one attempt is graded.
+#[derive(Clone, Copy)]
+pub struct Task<'a> {
+    pub eval: &'a Eval,
+    pub case: &'a Case,
+    pub environment: &'a Environment,
+    pub probe: &'a Probe,
+    pub keeper: &'a dyn Keeper,
+    /// The harness is `none`. With no agent to blame, a test run in which nothing ran is an `error`.
+    pub no_agent: bool,
+}
+
+/// What one turn left.
+#[derive(Clone, Debug, Default)]
+pub struct Work {
+    /// Against the workspace after `setup`, captured before any check of this turn ran.
+    pub changes: Changes,
+    /// For stored work: `changes` with the text that is left of redacted files, which is all that a judge ever sees.
+    pub redacted_changes: Option<Changes>,
+    /// This turn's part of the transcript.
+    pub events: Vec<Event>,
+    /// The final message.
+    pub reply: Option<String>,
+    /// `reply` was read back from a record that lacks part of it.
+    pub reply_cut: bool,
+    /// `None` where the harness does not report tool calls.
+    pub tool_calls: Option<u64>,
+    /// This turn's model calls; `None` when unknown.
+    pub usage: Option<Usage>,
+    /// How long the agent worked on this turn, without waiting on rate limits.
+    pub time: Duration,
+    /// What the gateway had seen by the end of this turn. Empty where it is not known.
+    pub exposure: Vec<Exposure>,
+}
+
+/// A running sandbox that holds the work.
+#[derive(Clone, Copy)]
+pub struct Live<'a> {
+    pub sandbox: &'a Sandbox,
+    pub baseline: &'a Baseline,
+    pub capture: &'a Capture,
+    pub services: Option<&'a dyn Services>,
+}
+
+/// Runs a check's command in a Compose service.
+#[async_trait]
+pub trait Services: Send + Sync {
+    /// The service must see the sandbox's workspace as it is now. `command.cwd` is relative to the service's own
+    /// working folder; `argv`, `env`, `stdin`, `timeout` and `output_limit` hold as in a sandbox.
+    async fn exec(&self, service: &str, command: Command) -> Result<Output>;
+}
+
+/// Keeps secrets out of what grading stores and sends.
+pub trait Keeper: Send + Sync {
+    /// `text` without any loaded key or secret.
+    fn redact(&self, text: &str) -> String;
+
+    /// Stores content beside the record, redacted.
+    fn keep(&self, content: &[u8]) -> Result<Blob>;
+}

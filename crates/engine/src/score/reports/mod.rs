@@ -1,0 +1,72 @@
+//! Reads the reports of test runners into one form. The agent's code may have written them, so any bytes are safe.
+
+mod coverage;
+mod events;
+mod json;
+mod junit;
+
+pub use coverage::coverage_percent;
+
+use evalctl_base::text::decode;
+use evalctl_record::{TestCase, TestOutcome};
+
+/// How a report is written.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Junit,
+    /// JUnit XML from pytest, whose names are turned back into node ids.
+    Pytest,
+    /// JUnit XML from `node --test`.
+    Node,
+    /// The JSON of jest, which vitest writes too.
+    Jest,
+    Playwright,
+    /// The JSON lines of Rust's test harness, mixed with cargo's own lines.
+    Cargo,
+    /// The JSON lines of `go test`.
+    Go,
+}
+
+impl Format {
+    pub const ALL: [Self; 7] =
+        [Self::Junit, Self::Pytest, Self::Node, Self::Jest, Self::Playwright, Self::Cargo, Self::Go];
+}
+
+/// What a runner reported.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Report {
+    pub tests: Vec<TestCase>,
+    /// Failures that belong to no test, such as a file that does not load.
+    pub problems: Vec<String>,
+    /// Output that was mixed into the report.
+    pub log: String,
+}
+
+/// Reads a report. Paths below `dir`, where the runner ran, become relative to it.
+pub fn parse(format: Format, bytes: &[u8], dir: &str) -> Result<Report, String> {
+    let text = &*decode(bytes);
+    match format {
+        Format::Junit | Format::Pytest | Format::Node => junit::parse(format, text, dir),
+        Format::Jest => json::jest(text, dir),
+        Format::Playwright => json::playwright(text, dir),
+        Format::Cargo => Ok(events::cargo(text)),
+        Format::Go => Ok(events::go(text)),
+    }
+}
+
+fn plain(message: &str) -> String {
+    console::strip_ansi_codes(message).trim().to_owned()
+}
+
+fn test_case(name: String, file: Option<String>, outcome: TestOutcome, message: &str) -> TestCase {
+    let message = (outcome != TestOutcome::Pass && !message.trim().is_empty()).then(|| plain(message));
+    TestCase { name, file, outcome, message }
+}
+
+fn relative(path: &str, dir: &str) -> String {
+    let below = path.strip_prefix(dir.trim_end_matches('/')).and_then(|rest| rest.strip_prefix('/'));
+    below.unwrap_or(path).trim_start_matches("./").to_owned()
+}
+
+#[cfg(test)]
+mod tests;

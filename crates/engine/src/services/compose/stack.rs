@@ -1,0 +1,360 @@
+//! One attempt's Compose project.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use futures_util::future::{join_all, try_join_all};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    Blueprint, Container, Docker, KEPT_LABEL, PROJECT_LABEL, STAND_IN_LABEL, Stacks, bridge, wait_until_healthy,
+};
+use crate::services::ready::{self, Deadline};
+use crate::services::{LOG_BYTES, not_ready, tail};
+use evalctl_base::error::{Code, Error};
+use evalctl_base::tree::{Entry, Tree};
+use evalctl_sandbox::{Baseline, Command, Image, Output, Owner, Sandbox, SandboxSpec, Stream};
+use evalctl_spec::Ready;
+
+const LOG_LINES: usize = 500;
+const SUBNET_TRIES: usize = 20;
+const LONGEST_COMMAND: Duration = Duration::from_secs(24 * 3600);
+
+pub struct Stack {
+    stacks: Stacks,
+    blueprint: Arc<Blueprint>,
+    project: String,
+    image: Image,
+    keep: bool,
+    /// The file that Compose was given.
+    file: Vec<u8>,
+    containers: Vec<Container>,
+    /// By network.
+    go_betweens: BTreeMap<String, Sandbox>,
+    /// By their address in the sandbox.
+    bridges: BTreeMap<SocketAddr, AbortOnDropHandle<()>>,
+    /// The container that stands in for each service that has exited.
+    stand_ins: tokio::sync::Mutex<BTreeMap<String, String>>,
+    is_up: bool,
+}
+
+impl Stack {
+    pub(super) async fn open(stacks: Stacks, blueprint: Arc<Blueprint>, image: Image, keep: bool) -> Result<Stack> {
+        let fresh = || format!("evalctl-{}", &uuid::Uuid::new_v4().simple().to_string()[..12]);
+        let project = blueprint.attached.clone().unwrap_or_else(fresh);
+        let (file, containers, go_betweens, bridges, stand_ins) = Default::default();
+        let stack = Stack {
+            stacks,
+            blueprint,
+            project,
+            image,
+            keep,
+            file,
+            containers,
+            go_betweens,
+            bridges,
+            stand_ins,
+            is_up: false,
+        };
+        if stack.is_ours() {
+            stack.stacks.live().insert(stack.project.clone());
+        }
+        if stack.blueprint.mounts_workspace() {
+            stack.create("volume", &[]).await?;
+        }
+        Ok(stack)
+    }
+
+    fn docker(&self) -> &Docker {
+        &self.blueprint.docker
+    }
+
+    fn is_ours(&self) -> bool {
+        self.blueprint.attached.is_none()
+    }
+
+    /// The project's name, if it stays up after the run.
+    pub fn kept(&self) -> Option<&str> {
+        (self.keep && self.is_up && self.is_ours()).then_some(&self.project)
+    }
+
+    /// The services' names, each with its address on the sandbox's loopback.
+    pub fn hosts(&self) -> Vec<(String, IpAddr)> {
+        let members = self.blueprint.members.values();
+        members.flat_map(|member| member.names.iter().map(|name| (name.clone(), member.address))).collect()
+    }
+
+    /// Gives a sandbox the services' names, and the workspace that it shares with them.
+    pub fn adapt(&self, spec: SandboxSpec) -> SandboxSpec {
+        let workspace_volume = self.blueprint.mounts_workspace().then(|| self.project.clone());
+        SandboxSpec { hosts: self.hosts(), workspace_volume, ..spec }
+    }
+
+    /// What is kept has no owner, or the next run would clear it away.
+    fn labels(&self) -> Vec<(String, String)> {
+        let (label, value) = match self.keep {
+            true => (KEPT_LABEL, self.blueprint.file.display().to_string()),
+            false => (Owner::LABEL, Owner::current().to_string()),
+        };
+        vec![(PROJECT_LABEL.into(), self.project.clone()), (label.into(), value)]
+    }
+
+    async fn create(&self, kind: &str, options: &[&str]) -> Result<()> {
+        let labels: Vec<_> = self.labels().iter().map(|(name, value)| format!("--label={name}={value}")).collect();
+        let labels: Vec<_> = labels.iter().map(String::as_str).collect();
+        self.docker().run(&[&[kind, "create"], options, &labels, &[&self.project]].concat()).await.map(drop)
+    }
+
+    /// An internal network on which the host has no address. Its small subnet comes from a range that is set aside
+    /// for tests, so Docker's own few pools are not touched.
+    async fn create_network(&self) -> Result<()> {
+        for _ in 0..SUBNET_TRIES {
+            let subnet = format!("--subnet=198.19.{}.{}/26", fastrand::u8(..), fastrand::u8(..4) * 64);
+            let mut options = vec!["--internal", &subnet];
+            if !self.stacks.backend.describe().starts_with("Podman") {
+                options.push("--opt=com.docker.network.bridge.inhibit_ipv4=true");
+            }
+            match self.create("network", &options).await {
+                Err(error) if ["overlap", "already used"].iter().any(|sign| error.to_string().contains(sign)) => {}
+                created => return created,
+            }
+        }
+        let error = Error::new(Code::Sandbox, "the engine has no free subnet in 198.19.0.0/16 for the services");
+        Err(error
+            .hint("run `evalctl clean`, or remove the network in that range that `docker network ls` shows")
+            .into())
+    }
+
+    async fn compose(&self, args: &[&str], timeout: Duration) -> Result<Output> {
+        // An empty folder, so that Compose finds no `.env` to apply a second time.
+        let folder = tempfile::tempdir()?;
+        let folder = folder.path().to_string_lossy();
+        let head = ["compose", "--project-name", &self.project, "--project-directory", &folder, "--file", "-"];
+        self.docker().exec(&[&head[..], args].concat(), &self.file, timeout, LOG_BYTES).await
+    }
+
+    /// Brings the services up, waits until they are healthy, and lets `sandbox` reach them.
+    pub(in crate::services) async fn start(
+        &mut self,
+        sandbox: &Sandbox,
+        baseline: &Baseline,
+        check: Option<&Ready>,
+        deadline: Deadline,
+    ) -> Result<()> {
+        if self.is_ours() {
+            self.file = self.blueprint.render(&self.project, &self.labels(), baseline)?.to_string().into_bytes();
+            self.create_network().await?;
+            self.bring_up(deadline).await?;
+        }
+        self.containers = self.healthy_containers(deadline).await?;
+        self.start_go_betweens().await?;
+        self.open_bridges(sandbox).await?;
+        if let Some(check) = check {
+            self.pass(check, sandbox, deadline).await?;
+            // More ports may be open by now.
+            self.open_bridges(sandbox).await?;
+        }
+        self.is_up = true;
+        Ok(())
+    }
+
+    async fn healthy_containers(&self, deadline: Deadline) -> Result<Vec<Container>> {
+        let services: Vec<_> = self.blueprint.members.keys().cloned().collect();
+        wait_until_healthy(self.docker(), &self.project, &services, deadline).await
+    }
+
+    /// Waits for the eval's own health check, but no longer than the services live.
+    async fn pass(&self, check: &Ready, sandbox: &Sandbox, deadline: Deadline) -> Result<()> {
+        let failure = async {
+            loop {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                if let Err(error) = self.healthy_containers(deadline).await {
+                    return error;
+                }
+            }
+        };
+        let verdict = tokio::select! {
+            verdict = ready::wait(check, sandbox, Some(self), deadline) => verdict?,
+            error = failure => return Err(error),
+        };
+        let Err(problem) = verdict else { return Ok(()) };
+        let logs: String = self.logs().await.iter().map(|(name, log)| format!("\n{name}:{}", tail(log))).collect();
+        Err(not_ready("the Compose project", &problem, &logs).into())
+    }
+
+    async fn start_go_betweens(&mut self) -> Result<()> {
+        for (network, _) in self.containers.iter().filter_map(|container| container.address.as_ref()) {
+            if !self.go_betweens.contains_key(network) {
+                // As root, it has no workspace to hand over.
+                let spec = SandboxSpec {
+                    network: Some(network.clone()),
+                    workdir: Some("/go-between".into()),
+                    user: Some("0".into()),
+                    ..SandboxSpec::default()
+                };
+                self.go_betweens.insert(network.clone(), self.stacks.backend.start(&self.image, &spec).await?);
+            }
+        }
+        Ok(())
+    }
+
+    async fn bring_up(&self, deadline: Deadline) -> Result<()> {
+        let failure = |output: Output| {
+            let message = format!("`docker compose up` {}:{}", output.ending, tail(&output.stderr.text()));
+            Err(Error::new(Code::Setup, message).into())
+        };
+        if self.blueprint.members.values().any(|member| !member.copies.is_empty()) {
+            let created = self.compose(&["up", "--no-start"], deadline.allowed).await?;
+            if !created.success() {
+                return failure(created);
+            }
+            self.copy_files().await?;
+        }
+        let started = self.compose(&["up", "--detach", "--no-recreate"], deadline.allowed).await?;
+        if started.success() {
+            return Ok(());
+        }
+        // Compose says only that a dependency failed; the container can say why.
+        if self
+            .docker()
+            .containers(&self.project)
+            .await?
+            .iter()
+            .any(|found| found.state != "created" && !found.is_ready())
+        {
+            let now = Deadline { at: tokio::time::Instant::now(), allowed: started.duration.min(deadline.allowed) };
+            wait_until_healthy(self.docker(), &self.project, &[], now).await?;
+        }
+        failure(started)
+    }
+
+    async fn copy_files(&self) -> Result<()> {
+        for container in self.docker().containers(&self.project).await? {
+            self.copy_into(&container.name, &container.service).await?;
+        }
+        Ok(())
+    }
+
+    async fn copy_into(&self, container: &str, service: &str) -> Result<()> {
+        let Some(member) = self.blueprint.members.get(service).filter(|member| !member.copies.is_empty()) else {
+            return Ok(());
+        };
+        let copied = self.docker().feed(&["cp", "-", &format!("{container}:/")], &archive(&member.copies)?).await;
+        copied.map(drop).with_context(|| format!("cannot copy the files that service `{service}` mounts"))
+    }
+
+    async fn open_bridges(&mut self, sandbox: &Sandbox) -> Result<()> {
+        let open = self.blueprint.members.iter().map(async |(name, member)| {
+            let mut bridges = Vec::new();
+            let Some(((go_between, address), container)) = self.route_to(name).zip(self.container(name)) else {
+                return Ok(bridges);
+            };
+            for port in &(&member.ports | &container.ports) | &container.open_ports(self.docker()).await {
+                let inside = (member.address, port).into();
+                if !self.bridges.contains_key(&inside) {
+                    bridges.push((inside, bridge::open(sandbox, inside, go_between, (address, port).into()).await?));
+                }
+            }
+            anyhow::Ok(bridges)
+        });
+        let opened = try_join_all(open.collect::<Vec<_>>()).await?;
+        self.bridges.extend(opened.into_iter().flatten());
+        Ok(())
+    }
+
+    fn container(&self, service: &str) -> Option<&Container> {
+        self.containers.iter().find(|container| container.service == service)
+    }
+
+    fn route_to(&self, host: &str) -> Option<(&Sandbox, IpAddr)> {
+        let member = self.blueprint.members.values().find(|member| member.names.iter().any(|name| name == host))?;
+        let (network, address) = self.container(&member.network_of)?.address.as_ref()?;
+        Some((self.go_betweens.get(network)?, *address))
+    }
+
+    /// Connects to a service. The inner error means that nothing answered.
+    pub(in crate::services) async fn dial(&self, host: &str, port: u16) -> Result<io::Result<Stream>> {
+        let Some((go_between, address)) = self.route_to(host) else { return Ok(Err(io::ErrorKind::NotFound.into())) };
+        go_between.dial_at((address, port).into()).await
+    }
+
+    /// The service's container; or, once that has exited, an idle one like it, so that a crash of the agent's code
+    /// leaves its checks a place to fail in.
+    async fn place_for(&self, container: &Container) -> Result<String> {
+        let mut stand_ins = self.stand_ins.lock().await;
+        if let Some(stand_in) = stand_ins.get(&container.service) {
+            return Ok(stand_in.clone());
+        }
+        let state =
+            self.docker().run(&["container", "inspect", "--format", "{{.State.Status}}", &container.name]).await?;
+        if state.trim() == "running" || !self.is_ours() {
+            return Ok(container.name.clone());
+        }
+        let (name, label) = (format!("{}-stand-in", container.name), format!("--label={STAND_IN_LABEL}=true"));
+        let options = ["run", "--detach", "--no-deps", "--no-TTY", "--name", &name, &label, "--entrypoint", "sh"];
+        let args = [&options[..], &[&container.service, "-c", "while sleep 3600; do :; done"]].concat();
+        let started = self.compose(&args, crate::services::DEFAULT_TIMEOUT).await?;
+        anyhow::ensure!(started.success(), "cannot run a command in `{}`:{}", container.service, tail(&started.text()));
+        self.copy_into(&name, &container.service).await?;
+        Ok(stand_ins.entry(container.service.clone()).or_insert(name).clone())
+    }
+
+    pub(in crate::services) async fn logs(&self) -> Vec<(String, String)> {
+        let logs = join_all(self.containers.iter().map(|container| container.log(self.docker(), LOG_LINES))).await;
+        self.containers.iter().map(|container| container.service.clone()).zip(logs).collect()
+    }
+
+    /// What will not go now is tried again when the run ends.
+    pub(in crate::services) async fn stop(&self) {
+        join_all(self.go_betweens.values().map(Sandbox::stop)).await;
+        if !self.is_ours() || self.kept().is_some() || self.docker().remove_project(&self.project).await.is_ok() {
+            self.stacks.live().remove(&self.project);
+        }
+    }
+}
+
+#[async_trait]
+impl crate::score::Services for Stack {
+    async fn exec(&self, service: &str, command: Command) -> Result<Output> {
+        let container = self.container(service).with_context(|| format!("the service `{service}` is not running"))?;
+        let mut args = vec!["exec".to_owned(), "--interactive".to_owned()];
+        args.extend(command.env.iter().map(|(name, value)| format!("--env={name}={value}")));
+        args.extend(command.user.iter().map(|user| format!("--user={user}")));
+        args.extend(command.cwd.iter().map(|cwd| match cwd.starts_with('/') {
+            true => format!("--workdir={cwd}"),
+            false => format!("--workdir={}/{cwd}", container.workdir.trim_end_matches('/')),
+        }));
+        args.push(self.place_for(container).await?);
+        let args: Vec<_> = args.iter().chain(&command.argv).map(String::as_str).collect();
+        self.docker()
+            .exec(&args, &command.stdin, command.timeout.unwrap_or(LONGEST_COMMAND), command.output_limit)
+            .await
+    }
+}
+
+fn archive(files: &Tree) -> io::Result<Vec<u8>> {
+    let mut archive = tar::Builder::new(Vec::new());
+    for (path, entry) in files.iter() {
+        let (kind, mode, content) = match entry {
+            Entry::File { content, executable } => {
+                (tar::EntryType::Regular, if *executable { 0o755 } else { 0o644 }, &content[..])
+            }
+            Entry::Folder => (tar::EntryType::Directory, 0o777, &[][..]),
+            Entry::Link { .. } => (tar::EntryType::Symlink, 0o777, &[][..]),
+        };
+        let mut header = tar::Header::new_gnu();
+        header.set_entry_type(kind);
+        header.set_mode(mode);
+        header.set_size(content.len() as u64);
+        match entry {
+            Entry::Link { target } => archive.append_link(&mut header, path, target)?,
+            _ => archive.append_data(&mut header, path, content)?,
+        }
+    }
+    archive.into_inner()
+}

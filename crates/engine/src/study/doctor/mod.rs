@@ -1,0 +1,117 @@
+//! Checks what a run would need, and names the fix for each problem.
+
+mod checkup;
+mod finding;
+
+use anyhow::Result;
+use indexmap::IndexSet;
+
+pub use finding::{Finding, Status};
+
+use crate::plan::{self, Plan, PlanOptions, Selection};
+use crate::run::RuntimeOptions;
+use evalctl_base::error::{Code, Error};
+use evalctl_base::text::plural;
+use evalctl_record::store::Store;
+use evalctl_sandbox::{Backend, Kind, Settings};
+use evalctl_spec::{self as spec, HarnessChoice, Project, SandboxKind};
+
+const MEND_THE_FILE: &str = "mend the lines above";
+
+/// Looks at the evals, keys, store and sandbox or, with `harness`, rehearses that agent in place of reading the evals.
+pub async fn examine(
+    selection: &Selection,
+    options: &PlanOptions,
+    harness: Option<HarnessChoice>,
+    runtime_options: impl FnOnce() -> Result<RuntimeOptions>,
+) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    let project = spec::load_project(&selection.paths, selection.config.as_deref()).unwrap_or_else(|error| {
+        findings.push(Finding::problem("settings", &error, MEND_THE_FILE));
+        Project::default()
+    });
+
+    let mut plan = None;
+    if findings.is_empty() && harness.is_none() {
+        match selection.load(options).and_then(|loaded| plan::make_plan(loaded, options)) {
+            Ok(made) => {
+                let size = format!("{}, {}", plural(made.evals.len(), "eval"), plural(made.attempt_count(), "attempt"));
+                findings.push(Finding::ok("evals", size));
+                findings.push(check_keys(&made));
+                plan = Some(made);
+            }
+            Err(error) => findings.push(unplannable(&error)),
+        }
+        findings.push(check_store(&project));
+    }
+
+    let sandbox = match &plan {
+        Some(plan) => plan.sandbox,
+        None => options.sandbox.or(project.sandbox).unwrap_or_default(),
+    };
+    findings.extend(check_sandbox(sandbox, &project, plan.as_ref()).await);
+
+    let can_run = findings.iter().all(|finding| finding.status != Status::Problem);
+    if can_run && let Some(choice) = harness {
+        findings.extend(checkup::check(choice, &project, options.sandbox, runtime_options()?).await?);
+    }
+    Ok(findings)
+}
+
+fn unplannable(error: &anyhow::Error) -> Finding {
+    let mut finding = Finding::problem("evals", error, MEND_THE_FILE);
+    // Having no evals yet is how every project starts.
+    if Error::from_any(error).code == Code::NotFound {
+        finding.status = Status::Warning;
+    }
+    finding
+}
+
+fn check_keys(plan: &Plan) -> Finding {
+    let routes = plan.grants().and_then(|grants| {
+        grants.require(&[])?;
+        Ok(&grants.routes)
+    });
+    match routes {
+        Ok(routes) if routes.is_empty() => Finding::ok("keys", "none is needed"),
+        Ok(routes) => {
+            let lines: IndexSet<_> =
+                routes.iter().map(|route| format!("{} goes to {}", route.variable, route.destination)).collect();
+            Finding::ok("keys", Vec::from_iter(lines).join("; "))
+        }
+        Err(error) => Finding::problem("keys", &error, "check the project's .env file"),
+    }
+}
+
+fn check_store(project: &Project) -> Finding {
+    let writable = Store::new(&project.root).private_folder().and_then(|folder| Ok(tempfile::tempfile_in(folder)?));
+    match writable {
+        Ok(_) => Finding::ok("runs", "they can be saved in .evalctl/"),
+        Err(error) => Finding::problem("runs", &error, "make the project's folder writable, or free some space"),
+    }
+}
+
+async fn check_sandbox(sandbox: SandboxKind, project: &Project, plan: Option<&Plan>) -> Vec<Finding> {
+    let may_fall_back = sandbox == SandboxKind::Auto && plan.is_none_or(|plan| plan.needs_isolation().is_none());
+    let kind = match sandbox {
+        SandboxKind::Docker | SandboxKind::Auto => Kind::Docker,
+        SandboxKind::Local => Kind::Local,
+        SandboxKind::Kubernetes => Kind::Kubernetes,
+    };
+    let mut findings = Vec::new();
+    for fact in Backend::diagnose(kind, &Settings::of(project)).await {
+        let status = if fact.fix.is_none() {
+            Status::Ok
+        } else if fact.fatal && !may_fall_back {
+            Status::Problem
+        } else {
+            Status::Warning
+        };
+        let mut detail = fact.detail;
+        if fact.fatal && may_fall_back {
+            detail += "; `auto` will use the local sandbox";
+        }
+        findings.push(Finding { name: fact.name.into(), status, detail, fix: fact.fix });
+    }
+    findings
+}

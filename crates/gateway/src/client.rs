@@ -1,0 +1,208 @@
+//! The host's own model calls, for the judge and `analyze`. Each is a short session with no sandbox behind it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::{Request, Response, StatusCode};
+use http_body_util::BodyExt;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use super::body::Body;
+use super::call::Outgoing;
+use super::context::Context;
+use super::forward::{Forward, route_to};
+use super::halt::Halt;
+use super::handle::Gateway;
+use super::headers::ask_uncompressed;
+use super::lock::lock;
+use super::state::{SessionSpec, State};
+use super::throttle::{WaitLimits, asked_pause, pause_after_fault};
+use super::upstream::Access;
+use crate::model::{Keys, Providers, Question, Wire, question};
+use evalctl_base::error::{Code, Error};
+use evalctl_base::text::decode;
+use evalctl_record::{ModelCall, NetworkPhase as Phase, Usage};
+
+/// Some providers send blanks while the model thinks, so silence alone would never end such a reply.
+const MAX_REPLY_TIME: Duration = Duration::from_secs(600);
+const MAX_REPLY_BYTES: usize = 8 << 20;
+
+/// What a provider answered with a success status.
+#[derive(Clone, Debug)]
+pub struct Answer {
+    /// The model's words, without its reasoning.
+    pub text: String,
+    /// Why they are not whole, such as a token limit or a refusal.
+    pub unfinished: Option<String>,
+    /// `None` when the provider reported none.
+    pub usage: Option<Usage>,
+    /// The whole body, without the key.
+    pub raw: String,
+}
+
+/// Why there is no answer.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("{0}")]
+    Budget(String),
+    #[error("{0}")]
+    Provider(String),
+}
+
+impl From<Halt> for Failure {
+    fn from(halt: Halt) -> Failure {
+        match &halt {
+            Halt::Budget { .. } | Halt::Unpriced { .. } => Failure::Budget(halt.to_string()),
+            Halt::KeyRejected { provider, status, message, .. } => {
+                Failure::Provider(describe(provider, Some(*status), message))
+            }
+            Halt::RateLimited { .. } => Failure::Provider(halt.to_string()),
+        }
+    }
+}
+
+/// One model at one provider.
+pub struct Client {
+    gateway: Gateway,
+    access: Access,
+    wire: Wire,
+    model: String,
+}
+
+/// A try that brought no answer.
+struct FailedTry {
+    /// As an agent would see it: a connection that failed counts as 502.
+    status: StatusCode,
+    asked_pause: Option<Duration>,
+    message: String,
+}
+
+impl Client {
+    /// `name` is `provider/model`. A missing key is an error here, before any call.
+    pub fn new(name: &str, providers: &Providers, keys: &Keys, gateway: &Gateway) -> Result<Client, Error> {
+        let (provider, model) = providers.resolve(name)?;
+        let wire = provider.wire.ok_or_else(|| {
+            Error::new(Code::InvalidInput, format!("only its own agent can call the provider `{}`", provider.name))
+                .hint("name a model of another provider")
+        })?;
+        let access = Access::new(provider.clone(), keys.credential(provider, false)?);
+        Ok(Client { gateway: gateway.clone(), access, wire, model: model.to_owned() })
+    }
+
+    /// Asks one question, and tries again after a provider's fault, as an agent would.
+    pub async fn ask(&self, question: &Question) -> Result<Answer, Failure> {
+        let mut schema = question.schema.as_ref();
+        let mut tries = 0;
+        loop {
+            let body = question::body(self.wire, &self.model, question, schema);
+            let failed = match self.try_once(body.to_string().into()).await? {
+                Ok(answer) => return Ok(answer),
+                Err(failed) => failed,
+            };
+            // Some compatible servers and older models take no schema.
+            if schema.is_some() && matches!(failed.status, StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY) {
+                schema = None;
+                continue;
+            }
+            tries += 1;
+            let Some(pause) = pause_after_fault(tries, failed.status, failed.asked_pause) else {
+                return Err(Failure::Provider(failed.message));
+            };
+            log::debug!("{}; trying again in {pause:?}", failed.message);
+            tokio::time::sleep(pause).await;
+        }
+    }
+
+    /// The outer error is one that no further try can mend.
+    async fn try_once(&self, body: Bytes) -> Result<Result<Answer, FailedTry>, Failure> {
+        let spec = SessionSpec { providers: vec![self.access.clone()], ..SessionSpec::default() };
+        let state =
+            State::new(self.gateway.shared.clone(), spec).map_err(|error| self.cannot_call(&error.to_string()))?;
+        let context = Context { state: Arc::new(state), phase: Phase::Agent, ended: CancellationToken::new() };
+        let _close_connections = context.ended.clone().drop_guard();
+
+        let (head, reply) = self.send(&context, body).await?.into_parts();
+        let raw = match read_whole(reply).await {
+            Ok(raw) => raw,
+            Err(problem) => {
+                let message = describe(&self.access.provider.name, None, &problem);
+                return Ok(Err(FailedTry { status: StatusCode::BAD_GATEWAY, asked_pause: None, message }));
+            }
+        };
+        let json: Value = serde_json::from_str(&raw).unwrap_or_default();
+        // The calls before the last one were rate limits.
+        let call = lock(&context.state.journal).traffic().calls.pop().unwrap_or_default();
+        if head.status.is_success() {
+            return Ok(Ok(self.answer(raw, &json, call)));
+        }
+        Ok(Err(FailedTry {
+            status: head.status,
+            asked_pause: asked_pause(head.status, &head.headers, &json),
+            message: describe(&call.provider, call.status, &call.error.unwrap_or_default()),
+        }))
+    }
+
+    async fn send(&self, context: &Context, body: Bytes) -> Result<Response<Body>, Failure> {
+        let grant = &context.state.grants[0];
+        let provider = &grant.provider;
+        let mut request =
+            Request::post("/").header(CONTENT_TYPE, "application/json").header(AUTHORIZATION, &grant.placeholder);
+        if self.wire == Wire::Anthropic {
+            request = request.header("anthropic-version", "2023-06-01");
+        }
+        let (mut head, ()) = request.body(()).map_err(|error| self.cannot_call(&error.to_string()))?.into_parts();
+        ask_uncompressed(&mut head.headers);
+        let presented =
+            grant.authorize(&mut head.headers).ok_or_else(|| self.cannot_call("no header can carry its key"))?;
+
+        let asked_path = format!("{}{}", provider.api_path, question::path(self.wire, &self.model));
+        let (origin, path) = provider.upstream_of(&provider.hosts[0], &asked_path);
+        let route = route_to(&origin, true)
+            .ok_or_else(|| self.cannot_call("its base_url names no host that can be dialled"))?;
+        let outgoing = Outgoing { model: Some(self.model.clone()), wire: Some(self.wire), bytes: body.len() };
+        let forward = Forward { context, grant, route, path, presented };
+        Ok(forward.call(head, body, outgoing, WaitLimits::HOST).await?)
+    }
+
+    fn answer(&self, raw: String, json: &Value, call: ModelCall) -> Answer {
+        let (text, mut unfinished) = question::words(self.wire, json);
+        // An error inside the reply says more than its stop reason does.
+        if json.is_object() && call.error.is_some() {
+            unfinished = call.error;
+        }
+        Answer { text, unfinished, usage: call.usage, raw }
+    }
+
+    fn cannot_call(&self, problem: &str) -> Failure {
+        Failure::Provider(describe(&self.access.provider.name, None, problem))
+    }
+}
+
+async fn read_whole(mut reply: Body) -> Result<String, String> {
+    let read = async {
+        let mut bytes = Vec::new();
+        while let Some(frame) = reply.frame().await {
+            if let Ok(chunk) = frame.map_err(|error| error.to_string())?.into_data() {
+                bytes.extend_from_slice(&chunk);
+            }
+            if bytes.len() > MAX_REPLY_BYTES {
+                return Err(format!("its reply is larger than {} MiB", MAX_REPLY_BYTES >> 20));
+            }
+        }
+        Ok(decode(&bytes).into_owned())
+    };
+    match tokio::time::timeout(MAX_REPLY_TIME, read).await {
+        Ok(result) => result,
+        Err(_) => Err(format!("its reply did not end within {} s", MAX_REPLY_TIME.as_secs())),
+    }
+}
+
+fn describe(provider: &str, status: Option<u16>, message: &str) -> String {
+    match status {
+        Some(status) => format!("provider {provider} answered {status}: {message}"),
+        None => format!("the call to provider {provider} failed: {message}"),
+    }
+}

@@ -1,0 +1,57 @@
+//! The gateway as its owner holds it.
+
+use std::sync::Arc;
+
+use super::account::Accounts;
+use super::budget::Ledger;
+use super::certificates::Authority;
+use super::halt::{Halt, Scope};
+use super::network::Network;
+use super::session::Session;
+use super::shared::Shared;
+use super::state::{SessionSpec, State};
+use super::upstream::Access;
+use crate::model::Prices;
+use evalctl_base::error::Error;
+use evalctl_spec::Budget;
+
+/// One CA, one budget, and what is known about each key. It serves any number of plans, and clones share it.
+#[derive(Clone)]
+pub struct Gateway {
+    pub(super) shared: Arc<Shared>,
+}
+
+impl Gateway {
+    /// `budget` covers the gateway's whole life; only its tokens and dollars count here. Real runs pass
+    /// [`Network::of_host`].
+    pub fn new(network: Network, prices: Prices, budget: Budget) -> anyhow::Result<Gateway> {
+        let shared = Shared {
+            authority: Authority::new()?,
+            network,
+            prices,
+            ledger: Ledger::new(Scope::Run, budget),
+            accounts: Accounts::default(),
+        };
+        Ok(Gateway { shared: Arc::new(shared) })
+    }
+
+    /// The certificates that a sandbox should trust, as PEM: the host's roots and this gateway's CA.
+    pub fn ca_bundle(&self) -> String {
+        format!("{}{}", self.shared.authority.pem(), self.shared.network.roots_pem())
+    }
+
+    /// The whole budget, which every model call is checked against and charged to.
+    pub fn ledger(&self) -> &Ledger {
+        &self.shared.ledger
+    }
+
+    /// Why `access` is of no further use, once its key has been rejected.
+    pub fn rejection(&self, access: &Access) -> Option<Halt> {
+        self.shared.accounts.of(access).rejection.borrow().clone()
+    }
+
+    /// Starts one attempt's, or one `setup`'s, use of the gateway. It begins in the setup phase.
+    pub fn open(&self, spec: SessionSpec) -> Result<Session, Error> {
+        Ok(Session::new(State::new(self.shared.clone(), spec)?))
+    }
+}

@@ -1,0 +1,254 @@
+//! Finds keys and secrets by value, also in the forms that JSON, URLs, base64, hex and UTF-16 give them.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use aho_corasick::AhoCorasick;
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+/// Anything shorter occurs in all text.
+const SHORTEST_VALUE: usize = 4;
+/// A shorter encoding, or line of a longer value, could occur by chance.
+const SHORTEST_FRAGMENT: usize = 10;
+const URL_ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+
+/// Scrubs a fixed set of values. It is cheap to clone, and the default one scrubs nothing.
+#[derive(Clone, Default)]
+pub struct Redactor(Option<Arc<Forms>>);
+
+struct Forms {
+    texts: Vec<Vec<u8>>,
+    finder: AhoCorasick,
+}
+
+impl fmt::Debug for Redactor {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("Redactor")
+    }
+}
+
+impl Redactor {
+    /// What stands in for a value.
+    pub const MARK: &str = "[redacted]";
+
+    pub fn new<'a>(values: impl IntoIterator<Item = &'a str>) -> Redactor {
+        let values = values.into_iter().filter(|value| value.len() >= SHORTEST_VALUE);
+        let texts: Vec<Vec<u8>> = values.flat_map(forms_of).collect::<BTreeSet<_>>().into_iter().collect();
+        if texts.is_empty() {
+            return Redactor(None);
+        }
+        let finder = AhoCorasick::new(&texts).expect("variables are far smaller than the automaton's limits");
+        Redactor(Some(Arc::new(Forms { texts, finder })))
+    }
+
+    pub fn holds_secret(&self, bytes: &[u8]) -> bool {
+        self.0.as_ref().is_some_and(|forms| forms.finder.is_match(bytes))
+    }
+
+    /// `text` with each value replaced by `[redacted]`. It is borrowed when nothing was found.
+    pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        match self.redact_bytes(text.as_bytes()) {
+            Cow::Borrowed(_) => Cow::Borrowed(text),
+            Cow::Owned(bytes) => Cow::Owned(String::from_utf8_lossy(&bytes).into_owned()),
+        }
+    }
+
+    /// Like [`Redactor::redact`], for content that need not be text.
+    pub fn redact_bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        let found = self.find(bytes);
+        if found.is_empty() {
+            return Cow::Borrowed(bytes);
+        }
+        let (mut clean, mut copied) = (Vec::with_capacity(bytes.len()), 0);
+        for range in found {
+            clean.extend_from_slice(&bytes[copied..range.start]);
+            let value = &bytes[range.clone()];
+            if value.contains(&0) {
+                // This is UTF-16, in which the mark would garble what follows. Stars keep each character in its place.
+                clean.extend(value.iter().map(|&byte| if byte == 0 { 0 } else { b'*' }));
+            } else {
+                clean.extend_from_slice(Self::MARK.as_bytes());
+            }
+            copied = range.end;
+        }
+        clean.extend_from_slice(&bytes[copied..]);
+        Cow::Owned(clean)
+    }
+
+    /// Redacts every string in `value`, and leaves its shape and field names alone.
+    pub fn redact_json(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => {
+                if let Cow::Owned(clean) = self.redact(text) {
+                    *text = clean;
+                }
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.redact_json(field)),
+            _ => {}
+        }
+    }
+
+    pub fn scrubber(&self) -> StreamScrubber {
+        StreamScrubber { redactor: self.clone(), tail: Vec::new(), held: Vec::new() }
+    }
+
+    /// The ranges that hold a value, in order, with overlapping ones joined.
+    fn find(&self, bytes: &[u8]) -> Vec<Range<usize>> {
+        let Some(forms) = self.0.as_ref().filter(|forms| forms.finder.is_match(bytes)) else { return Vec::new() };
+        let mut found: Vec<Range<usize>> = forms.finder.find_overlapping_iter(bytes).map(|hit| hit.range()).collect();
+        found.sort_by_key(|range| range.start);
+        found.dedup_by(|next, kept| {
+            let overlaps = next.start < kept.end;
+            if overlaps {
+                kept.end = kept.end.max(next.end);
+            }
+            overlaps
+        });
+        found
+    }
+
+    /// The length of the longest end of `bytes` with which a value starts.
+    fn unfinished(&self, bytes: &[u8]) -> usize {
+        let starts = |text: &[u8]| {
+            let window = &bytes[bytes.len().saturating_sub(text.len() - 1)..];
+            let start = memchr::memchr_iter(text[0], window).find(|&start| text.starts_with(&window[start..]));
+            start.map(|start| window.len() - start)
+        };
+        self.0.iter().flat_map(|forms| &forms.texts).filter_map(|text| starts(text)).max().unwrap_or(0)
+    }
+}
+
+fn forms_of(value: &str) -> Vec<Vec<u8>> {
+    let json = |text: &str| {
+        let quoted = Value::from(text).to_string();
+        quoted[1..quoted.len() - 1].to_owned()
+    };
+    let escaped = json(value);
+    let ascii: String = escaped
+        .encode_utf16()
+        .map(|unit| if unit < 128 { char::from(unit as u8).to_string() } else { format!("\\u{unit:04x}") })
+        .collect();
+    let url = utf8_percent_encode(value, URL_ESCAPED).to_string();
+    let mut forms = vec![value.to_owned(), json(&escaped), escaped.replace('/', "\\/"), escaped, ascii, url];
+
+    let mut fragments = vec![hex::encode(value), hex::encode_upper(value)];
+    fragments.extend(value.lines().map(|line| line.trim().to_owned()).filter(|line| !line.starts_with("-----")));
+    // Base64 depends on where in its input the value starts. Characters that mix in neighbouring bytes are left out.
+    for offset in 0..3_usize {
+        let shifted = [&[0; 2][..offset], value.as_bytes()].concat();
+        for engine in [STANDARD_NO_PAD, URL_SAFE_NO_PAD] {
+            fragments.push(engine.encode(&shifted)[(offset * 8).div_ceil(6)..shifted.len() * 8 / 6].to_owned());
+        }
+    }
+    forms.extend(fragments.into_iter().filter(|fragment| fragment.len() >= SHORTEST_FRAGMENT));
+
+    let mut forms: Vec<Vec<u8>> = forms.into_iter().map(String::into_bytes).collect();
+    // Output that is stored as UTF-16 is decoded when it is shown.
+    forms.push(value.encode_utf16().flat_map(u16::to_le_bytes).collect());
+    forms.push(value.encode_utf16().flat_map(u16::to_be_bytes).collect());
+    forms
+}
+
+/// Overwrites values in a stream with `*`, also across chunks. Lengths stay the same, so framing survives.
+pub struct StreamScrubber {
+    redactor: Redactor,
+    /// The last input, as it came, which may be the start of a value.
+    tail: Vec<u8>,
+    /// The end of `tail` that has not been passed on, scrubbed as far as is known.
+    held: Vec<u8>,
+}
+
+impl StreamScrubber {
+    /// The bytes that can be passed on now.
+    pub fn push(&mut self, chunk: &[u8]) -> Vec<u8> {
+        let sent = self.tail.len() - self.held.len();
+        let input = [&self.tail, chunk].concat();
+        let mut output = [&self.held, chunk].concat();
+        for range in self.redactor.find(&input) {
+            output[range.start.saturating_sub(sent)..range.end.saturating_sub(sent)].fill(b'*');
+        }
+        let unfinished = self.redactor.unfinished(&input);
+        self.tail = input[input.len() - unfinished..].to_vec();
+        // A binary message may end in a value's first bytes by chance, and holding those back would stall it.
+        let hold = if unfinished < SHORTEST_VALUE { 0 } else { unfinished.min(output.len()) };
+        self.held = output.split_off(output.len() - hold);
+        output
+    }
+
+    /// What was held back when the stream ended.
+    pub fn finish(&mut self) -> Vec<u8> {
+        self.tail.clear();
+        std::mem::take(&mut self.held)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const KEY: &str = "made-up/k\"ey+\u{e9}=0123456789";
+
+    #[test]
+    fn encoded_forms_are_found() {
+        let redactor = Redactor::new([KEY]);
+        let json = Value::from(KEY).to_string();
+        let nested = Value::from(json.clone()).to_string();
+        let mut forms = vec![json, nested, hex::encode(KEY), "made-up%2Fk%22ey%2B%C3%A9%3D0123456789".into()];
+        forms.extend(["", "u:", "user:", "abcd"].map(|before| STANDARD_NO_PAD.encode(format!("{before}{KEY}\n"))));
+        for form in forms {
+            assert!(redactor.holds_secret(form.as_bytes()), "{form}");
+            assert!(!redactor.holds_secret(redactor.redact(&form).as_bytes()), "{form}");
+        }
+        assert!(matches!(redactor.redact("made-up"), Cow::Borrowed(_)));
+    }
+
+    #[test]
+    fn utf16_loses_the_value_and_stays_readable() {
+        for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+            let bytes: Vec<u8> = "\u{feff}key=made-up, and more".encode_utf16().flat_map(to_bytes).collect();
+            let clean = Redactor::new(["made-up"]).redact_bytes(&bytes);
+            assert_eq!(evalctl_base::text::decode(&clean), "key=*******, and more");
+        }
+    }
+
+    #[test]
+    fn json_stays_valid() {
+        let text = serde_json::json!({ "error": format!("bad key {KEY}!") }).to_string();
+        assert_eq!(Redactor::new([KEY]).redact(&text), r#"{"error":"bad key [redacted]!"}"#);
+    }
+
+    #[test]
+    fn overlapping_values_leave_nothing() {
+        assert_eq!(Redactor::new(["abcdef", "defghi"]).redact("<abcdefghi>"), "<[redacted]>");
+    }
+
+    #[test]
+    fn an_event_is_never_held_back() {
+        let mut scrubber = Redactor::new([KEY]).scrubber();
+        for event in ["data: made-up\n\n", "binary ma"] {
+            assert_eq!(scrubber.push(event.as_bytes()), event.as_bytes());
+        }
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn a_stream_is_scrubbed_however_it_is_split(size in 1..40_usize, before in "[a-z-]{0,9}") {
+            let text = format!("{before} {KEY} made-up/k {KEY}");
+            let mut scrubber = Redactor::new([KEY]).scrubber();
+            let mut output: Vec<u8> = text.as_bytes().chunks(size).flat_map(|chunk| scrubber.push(chunk)).collect();
+            output.extend(scrubber.finish());
+            proptest::prop_assert_eq!(output.len(), text.len());
+            let output = String::from_utf8(output).unwrap();
+            let kept = format!("{before} ");
+            proptest::prop_assert!(output.starts_with(&kept) && output.contains(" made-up/k "));
+            proptest::prop_assert!(output.matches('*').count() >= 2 * (KEY.len() - 3));
+        }
+    }
+}

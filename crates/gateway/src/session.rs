@@ -1,0 +1,162 @@
+//! One attempt's use of the gateway.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::future::select_all;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::watch;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::broker::BrokeredSecret;
+use super::budget::Ledger;
+use super::context::Context;
+use super::halt::Halt;
+use super::lock::lock;
+use super::proxy;
+use super::state::State;
+use crate::model::CredentialKind;
+use evalctl_record::{Exposure, NetworkPhase as Phase, Traffic};
+
+const PROXY_VARIABLES: [&str; 10] = [
+    "HTTP_PROXY",
+    "http_proxy",
+    "HTTPS_PROXY",
+    "https_proxy",
+    "ALL_PROXY",
+    "all_proxy",
+    "npm_config_proxy",
+    "npm_config_https_proxy",
+    "YARN_HTTP_PROXY",
+    "YARN_HTTPS_PROXY",
+];
+
+const BUNDLE_VARIABLES: [&str; 11] = [
+    "SSL_CERT_FILE",
+    "NODE_EXTRA_CA_CERTS",
+    "CURL_CA_BUNDLE",
+    "REQUESTS_CA_BUNDLE",
+    "PIP_CERT",
+    "GIT_SSL_CAINFO",
+    "CARGO_HTTP_CAINFO",
+    "npm_config_cafile",
+    "AWS_CA_BUNDLE",
+    "DENO_CERT",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+];
+
+/// One attempt's placeholders, policy and meter. Clones share them; dropping the last one closes all connections.
+#[derive(Clone)]
+pub struct Session {
+    state: Arc<State>,
+    /// The context that a new connection is served in.
+    current: Arc<Mutex<Context>>,
+    closed: CancellationToken,
+    _close_on_drop: Arc<DropGuard>,
+}
+
+impl Session {
+    pub(super) fn new(state: State) -> Session {
+        let state = Arc::new(state);
+        let closed = CancellationToken::new();
+        let setup = Context { state: state.clone(), phase: Phase::Setup, ended: closed.child_token() };
+        Session {
+            state,
+            current: Arc::new(Mutex::new(setup)),
+            closed: closed.clone(),
+            _close_on_drop: Arc::new(closed.drop_guard()),
+        }
+    }
+
+    /// Serves one connection from the sandbox, in a task of its own.
+    pub fn serve(&self, connection: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
+        let context = lock(&self.current).clone();
+        proxy::serve(context, Box::new(connection));
+    }
+
+    /// Moves to `phase`, and closes the connections of the one before. Provider placeholders work only in
+    /// [`Phase::Agent`], and each entry to it starts a turn.
+    pub fn enter(&self, phase: Phase) {
+        let mut current = lock(&self.current);
+        current.ended.cancel();
+        *current = Context { state: self.state.clone(), phase, ended: self.closed.child_token() };
+        lock(&self.state.journal).enter(phase);
+    }
+
+    /// What the sandbox gets in place of this provider's key.
+    pub fn placeholder(&self, provider: &str) -> Option<&str> {
+        Some(&self.state.grant(provider)?.placeholder)
+    }
+
+    /// What the placeholder stands for. None for a provider that takes no key.
+    pub fn credential_kind(&self, provider: &str) -> Option<CredentialKind> {
+        Some(self.state.grant(provider)?.credential.as_ref()?.kind)
+    }
+
+    /// The variables that lead a sandbox's programs to the proxy on its loopback `port` and to the CA bundle at
+    /// `bundle_path`, with the secrets of `phase`. They must be set last, over the eval's and the image's.
+    /// `direct_hosts` are names that the sandbox reaches by itself.
+    pub fn variables(
+        &self,
+        phase: Phase,
+        port: u16,
+        bundle_path: &str,
+        direct_hosts: &[String],
+    ) -> BTreeMap<String, String> {
+        let secrets = self.state.secrets.iter().filter(|secret| secret.is_set_in(phase));
+        let mut variables: BTreeMap<_, _> = secrets.map(BrokeredSecret::variable).collect();
+        let mut set = |names: &[&str], value: &str| {
+            variables.extend(names.iter().map(|name| (name.to_string(), value.to_owned())));
+        };
+        let direct =
+            ["localhost", "127.0.0.1", "::1", "0.0.0.0"].into_iter().chain(direct_hosts.iter().map(String::as_str));
+        set(&PROXY_VARIABLES, &format!("http://127.0.0.1:{port}"));
+        set(&["NO_PROXY", "no_proxy"], &direct.collect::<Vec<_>>().join(","));
+        set(&BUNDLE_VARIABLES, bundle_path);
+        set(&["NODE_USE_ENV_PROXY"], "1");
+        variables
+    }
+
+    /// What stands for the provider's origin, for an agent that ignores proxies. It leads to the same `port`.
+    pub fn base_url(port: u16, provider: &str) -> String {
+        format!("http://127.0.0.1:{port}{}{provider}", proxy::PROVIDER_ROUTE)
+    }
+
+    /// Resolves once the agent can get no further reply, so that it can be stopped at once.
+    pub async fn halted(&self) -> Halt {
+        let accounts = self.state.grants.iter().map(|grant| &grant.account.rejection);
+        let mut sources: Vec<_> = accounts.chain([&self.state.first_halt]).map(watch::Sender::subscribe).collect();
+        loop {
+            if let Some(halt) = self.halt() {
+                return halt;
+            }
+            let _ = select_all(sources.iter_mut().map(|source| Box::pin(source.changed()))).await;
+        }
+    }
+
+    /// Why the session has halted, if it has. Ask after each turn too: a refused agent may exit by itself first.
+    pub fn halt(&self) -> Option<Halt> {
+        self.state.halted()
+    }
+
+    /// The attempt's own budget.
+    pub fn ledger(&self) -> &Ledger {
+        &self.state.ledger
+    }
+
+    /// How long calls have been held back for a provider's rate limit, up to this moment.
+    pub fn waited(&self) -> Duration {
+        lock(&self.state.journal).waited()
+    }
+
+    /// The calls and hosts so far. Leave [`Phase::Agent`] first, which settles the calls that are still open.
+    pub fn traffic(&self) -> Traffic {
+        lock(&self.state.journal).traffic()
+    }
+
+    /// What requests showed of each marker, in their order. `installed`, and `used` for MCP servers, are left unknown.
+    pub fn exposure(&self) -> Vec<Exposure> {
+        self.state.watcher.report()
+    }
+}

@@ -1,0 +1,106 @@
+//! Turns one record into rows, in the order of the columns in `tables.sql`.
+
+use rusqlite::{Connection, Result, ToSql, params};
+use serde::Serialize;
+
+use crate::store::StoredRun;
+use crate::{Attempt, Record, Usage};
+
+pub fn insert(connection: &Connection, run: &StoredRun, stamp: &str, mut record: Record) -> Result<()> {
+    let attempts = std::mem::take(&mut record.attempts);
+    let record = record.without_attempts();
+
+    let git = record.git.as_ref();
+    // With a fixed number of digits, times sort as text.
+    let timestamp = format!("{:.6}", record.timestamp);
+    #[rustfmt::skip]
+    add(connection, "run_rows", params![
+        None::<i64>, record.run_id, stamp, record.rehearsal, timestamp, record.verdict.as_str(), record.exit_code,
+        name(&record.state), run.is_recorded(), git.map(|git| &git.commit), git.map(|git| &git.branch),
+        git.map(|git| git.dirty), record.sandbox.kind, record.settings.profile, record.total, record.passed,
+        record.failed, record.errors, record.skipped, record.cancelled, record.duration_seconds,
+        record.usage.map(|usage| integer(usage.tokens())), record.usage.map(|usage| usage.usd), record.rescored_from,
+        record.evalctl_version,
+    ])?;
+    let key = connection.last_insert_rowid();
+    add(connection, "summary_rows", params![key, serde_json::to_string(&record).ok()])?;
+    if record.rehearsal {
+        return Ok(());
+    }
+    insert_results(connection, key, &record)?;
+    attempts.iter().try_for_each(|attempt| insert_attempt(connection, key, attempt))
+}
+
+#[rustfmt::skip]
+fn insert_results(connection: &Connection, key: i64, record: &Record) -> Result<()> {
+    for eval in &record.evals {
+        let tags = serde_json::to_string(&eval.tags).ok();
+        add(connection, "eval_rows", params![key, eval.name, eval.file, tags, eval.verdict.as_str(), eval.hash])?;
+    }
+    for cell in &record.cells {
+        let eval = record.eval(&cell.eval);
+        let harness = record.harnesses.iter().find(|harness| harness.id == cell.harness);
+        let environment = eval.and_then(|eval| eval.environments.iter().find(|found| found.name == cell.environment));
+        let arm = crate::ArmId::new(&cell.harness, &cell.environment);
+        let fingerprints = eval.and_then(|eval| eval.fingerprints.as_ref()).map(|all| all.only(&arm));
+        let fingerprints = fingerprints.map(|own| serde_json::json!(own).to_string());
+        add(connection, "cell_rows", params![
+            key, cell.eval, cell.harness, cell.environment, cell.passed, cell.failed, cell.errors, cell.skipped,
+            cell.pass_rate, cell.mean.tokens, cell.mean.usd, cell.mean.agent_seconds, cell.mean.tool_calls,
+            eval.map(|eval| &eval.hash), harness.map(|harness| &harness.hash), environment.map(|found| &found.hash),
+            environment.and_then(|found| name(&found.diagnostic)), fingerprints,
+        ])?;
+    }
+    for c in &record.comparisons {
+        add(connection, "comparison_rows", params![
+            key, c.eval, c.harness, c.variant, c.control_arm.passed, c.control_arm.scored, c.variant_arm.passed,
+            c.variant_arm.scored, c.lift, c.interval.map(|[low, _]| low), c.interval.map(|[_, high]| high),
+            c.verdict.as_str(), c.pooled, name(&c.diagnostic),
+        ])?;
+    }
+    Ok(())
+}
+
+#[rustfmt::skip]
+fn insert_attempt(connection: &Connection, key: i64, a: &Attempt) -> Result<()> {
+    let tokens = |count: fn(&Usage) -> u64| a.usage.as_ref().map(count).map(integer);
+    let served = (!a.served_models.is_empty()).then(|| a.served_models.join(", "));
+    add(connection, "attempt_rows", params![
+        key, a.id, a.eval, a.case, a.harness, a.environment, a.run, a.outcome.as_str(), a.reason, name(&a.cause),
+        name(&a.stop), a.retries, served, tokens(|usage| usage.input), tokens(|usage| usage.cache_read),
+        tokens(|usage| usage.cache_write), tokens(|usage| usage.output), tokens(Usage::tokens),
+        a.usage.map(|usage| usage.usd), a.judge_usage.map(|usage| usage.usd), a.agent_seconds(), a.duration_seconds(),
+        a.tool_calls(), integer(a.changes.len() as u64),
+    ])?;
+    for check in &a.checks {
+        add(connection, "check_rows", params![
+            key, a.id, check.name, check.kind.as_str(), check.turn, check.outcome.as_str(), check.message, check.advisory,
+            check.score,
+        ])?;
+    }
+    for tool in a.tools.iter().flatten() {
+        add(connection, "tool_rows", params![
+            key, a.id, tool.name, tool.server, tool.calls, tool.errors, integer(tool.result_bytes),
+        ])?;
+    }
+    for item in &a.exposure {
+        add(connection, "exposure_rows", params![
+            key, a.id, name(&item.kind), item.name, name(&item.installed), name(&item.offered), name(&item.used),
+        ])?;
+    }
+    Ok(())
+}
+
+fn add(connection: &Connection, table: &str, values: &[&dyn ToSql]) -> Result<()> {
+    let sql = format!("INSERT INTO {table} VALUES (?{})", ",?".repeat(values.len() - 1));
+    connection.prepare_cached(&sql)?.execute(values).map(drop)
+}
+
+/// The name that an enum has in JSON; `None` for an absent one.
+fn name(value: &impl Serialize) -> Option<String> {
+    serde_json::to_value(value).ok()?.as_str().map(str::to_owned)
+}
+
+fn integer(count: u64) -> i64 {
+    i64::try_from(count).unwrap_or(i64::MAX)
+}

@@ -1,0 +1,126 @@
+//! Charts as inline SVG. A series has a shape as well as a colour, and each point is a link.
+
+use maud::{Markup, html};
+
+use super::widgets::{Look, position};
+use evalctl_record::Comparison;
+
+const SHAPES: [&str; 6] = [
+    "M-4.5 0a4.5 4.5 0 1 0 9 0a4.5 4.5 0 1 0-9 0",
+    "M0-6L6 0 0 6-6 0z",
+    "M-4.5-4.5h9v9h-9z",
+    "M0-5.5L5.5 4.5h-11z",
+    "M0 5.5L5.5-4.5h-11z",
+    "M-2-6h4v4h4v4h-4v4h-4v-4h-4v-4h4z",
+];
+
+/// A pass rate at some place along a chart.
+pub struct Point {
+    /// From 0 at the left to 1 at the right.
+    pub x: f64,
+    pub rate: f64,
+    pub series: usize,
+    /// Written beside it, if anything.
+    pub label: String,
+    /// All that it stands for, for a tooltip and a screen reader.
+    pub title: String,
+    pub href: String,
+}
+
+#[derive(Default)]
+pub struct RateChart {
+    pub label: String,
+    pub series: Vec<String>,
+    pub points: Vec<Point>,
+    /// Lines between points, by their index.
+    pub lines: Vec<(usize, usize)>,
+    /// Places along the bottom, with their text.
+    pub ticks: Vec<(f64, String)>,
+}
+
+impl RateChart {
+    pub fn draw(&self) -> Markup {
+        let (x, y) = (|point: &Point| position(point.x), |point: &Point| position(1.0 - point.rate));
+        let anchor = |x: f64, edge: f64| match x {
+            _ if x < edge => "start",
+            _ if x > 1.0 - edge => "end",
+            _ => "middle",
+        };
+        html! {
+            .chart {
+                svg role="group" aria-label=(self.label) {
+                    @for (rate, text) in [(0.0, "0%"), (0.5, "50%"), (1.0, "100%")] {
+                        line.grid x1="0" x2="100%" y1=(position(1.0 - rate)) y2=(position(1.0 - rate)) {}
+                        text.axis x="-10" y=(position(1.0 - rate)) dy="4" text-anchor="end" { (text) }
+                    }
+                    @for (at, text) in &self.ticks {
+                        text.axis x=(position(*at)) y="100%" dy="32" text-anchor=(anchor(*at, 0.05)) { (text) }
+                    }
+                    @for (from, to) in self.lines.iter().map(|&(from, to)| (&self.points[from], &self.points[to])) {
+                        line.join.(colour(to.series)) x1=(x(from)) y1=(y(from)) x2=(x(to)) y2=(y(to)) {}
+                    }
+                    @for point in &self.points {
+                        a href=(point.href) aria-label=(point.title) {
+                            title { (point.title) }
+                            svg x=(x(point)) y=(y(point)) { circle.target r="11" {} (shape(point.series)) }
+                        }
+                    }
+                    @for point in self.points.iter().filter(|point| !point.label.is_empty()) {
+                        text.label x=(x(point)) y=(y(point)) dy="18"
+                            text-anchor=(anchor(point.x, 0.25))
+                            { (point.label) }
+                    }
+                }
+            }
+            ul.legend { @for (series, name) in self.series.iter().enumerate() { li { (key(series)) (name) } } }
+        }
+    }
+}
+
+pub fn colour(series: usize) -> String {
+    format!("series-{}", series % SHAPES.len())
+}
+
+fn shape(series: usize) -> Markup {
+    html! { path.point.(colour(series)) d=(SHAPES[series % SHAPES.len()]) {} }
+}
+
+/// A series' shape, for a legend or a heading.
+pub fn key(series: usize) -> Markup {
+    html! { svg.key viewBox="-7 -7 14 14" aria-hidden="true" { (shape(series)) } }
+}
+
+/// How far either side of zero a forest plot of these comparisons must reach.
+pub fn forest_reach<'a>(comparisons: impl Iterator<Item = &'a Comparison>) -> f64 {
+    let ends = comparisons.flat_map(|comparison| comparison.interval.into_iter().flatten().chain([comparison.margin]));
+    let furthest = ends.fold(0.0, |furthest: f64, end| furthest.max(end.abs()));
+    [0.2, 0.4, 0.6].into_iter().find(|&reach| furthest <= reach).unwrap_or(1.0)
+}
+
+pub fn forest_axis(reach: f64) -> Markup {
+    html! {
+        svg.forest-axis aria-hidden="true" {
+            @for (at, anchor) in [(0.0, "start"), (0.25, "middle"), (0.5, "middle"), (0.75, "middle"), (1.0, "end")] {
+                text.axis x=(position(at)) y="12"
+                    text-anchor=(anchor) { (evalctl_record::stats::points((at * 2.0 - 1.0) * reach)) }
+            }
+        }
+    }
+}
+
+/// One row of a forest plot: the interval and the lift, over the zero line and the band of no effect.
+pub fn forest_bar(comparison: &Comparison, reach: f64) -> Markup {
+    let at = |lift: f64| position((lift / reach + 1.0) / 2.0);
+    html! {
+        svg.forest-bar.(Look::from(comparison.verdict).0) aria-hidden="true" {
+            rect.margin x=(at(-comparison.margin)) width=(position(comparison.margin / reach)) height="100%" {}
+            line.zero x1="50%" x2="50%" y1="0" y2="100%" {}
+            @if let Some((lift, [low, high])) = comparison.lift.zip(comparison.interval) {
+                line.interval x1=(at(low)) x2=(at(high)) y1="50%" y2="50%" {}
+                svg x=(at(lift)) y="50%" {
+                    path.point d=(if comparison.pooled { "M0-8L8 0 0 8-8 0z" } else { SHAPES[0] }) {}
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! What is around every page: the head with its content security policy, and the top bar.
+
+use base64::Engine;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use sha2::{Digest, Sha256};
+
+use super::route::Medium;
+use crate::text;
+
+const STYLE: &str =
+    concat!(include_str!("assets/base.css"), include_str!("assets/results.css"), include_str!("assets/attempt.css"));
+const SCRIPT: &str = include_str!("assets/studio.js");
+const ICON: &str = include_str!("assets/icon.svg");
+
+/// Each file beside the pages: its name, its media type and its content.
+pub const ASSETS: [(&str, &str, &str); 3] = [
+    ("studio.css", "text/css; charset=utf-8", STYLE),
+    ("studio.js", "text/javascript; charset=utf-8", SCRIPT),
+    ("icon.svg", "image/svg+xml", ICON),
+];
+
+pub struct Page {
+    pub title: String,
+    /// The pages above this one, each with its link.
+    pub trail: Vec<(String, String)>,
+    /// This page's name at the end of the trail.
+    pub name: String,
+    pub body: Markup,
+    /// For a page that can change: the stamp of what it shows.
+    pub stamp: Option<String>,
+}
+
+pub fn policy(medium: Medium) -> String {
+    let hash = |content: &str| format!("'sha256-{}'", base64::prelude::BASE64_STANDARD.encode(Sha256::digest(content)));
+    let (style, script, own) = match medium {
+        Medium::SingleFile => (hash(STYLE), hash(SCRIPT), "connect-src 'none'; img-src data:"),
+        _ => ("'self'".into(), "'self'".into(), "connect-src 'self'; img-src 'self' data:"),
+    };
+    format!("default-src 'none'; style-src {style}; script-src {script}; {own}; base-uri 'none'; form-action 'none'")
+}
+
+/// A whole document for the server or a folder. `root` leads to the site's root.
+pub fn document(page: &Page, medium: Medium, root: &str) -> String {
+    let head = html! {
+        link rel="icon" href={ (root) "icon.svg" };
+        link rel="stylesheet" href={ (root) "studio.css" };
+        script src={ (root) "studio.js" } {}
+    };
+    let live = page.stamp.as_ref().filter(|_| medium == Medium::Server);
+    shell(&page.title, medium, head, html! { .view data-stamp=[live] { (view(page, &format!("{root}index.html"))) } })
+}
+
+/// One page of a single file, which its script shows when the address has its `name`.
+pub fn section(page: &Page, name: &str) -> String {
+    html! { .view data-view=(name) data-title=(page.title) hidden[name != "index"] { (view(page, "#index")) } }.0
+}
+
+pub fn single_document(title: &str, sections: String) -> String {
+    let head = html! {
+        link rel="icon" href={ "data:image/svg+xml;base64," (base64::prelude::BASE64_STANDARD.encode(ICON)) };
+        style { (PreEscaped(STYLE)) }
+        script { (PreEscaped(SCRIPT)) }
+    };
+    shell(title, Medium::SingleFile, head, PreEscaped(sections))
+}
+
+fn shell(title: &str, medium: Medium, head: Markup, body: Markup) -> String {
+    let as_text = |markup: Markup| PreEscaped(text::clean(&markup.0.replace('\x1b', "␛")));
+    let document = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content=(policy(medium));
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta name="referrer" content="no-referrer";
+                title { (as_text(html! { (title) })) " · evalctl" }
+                (head)
+            }
+            body { (as_text(body)) }
+        }
+    };
+    document.0
+}
+
+fn view(page: &Page, home: &str) -> Markup {
+    html! {
+        header.top {
+            button.skip type="button" data-skip { "Skip to content" }
+            a.brand href=(home) { (PreEscaped(ICON)) span { "evalctl" } }
+            nav.trail aria-label="Breadcrumb" {
+                @for (name, href) in &page.trail { a href=(href) { (name) } }
+                span aria-current="page" { (page.name) }
+            }
+            button.theme type="button" data-theme-switch aria-label="Switch between light and dark"
+                title="Light or dark" {
+                svg viewBox="0 0 16 16" width="16" height="16" aria-hidden="true" {
+                    circle cx="8" cy="8" r="6.5" fill="none" stroke="currentColor" stroke-width="1.5" {}
+                    path d="M8 1.5a6.5 6.5 0 0 1 0 13z" fill="currentColor" {}
+                }
+            }
+        }
+        main tabindex="-1" { (page.body) }
+    }
+}

@@ -1,0 +1,112 @@
+//! The store, with what has been read from it kept until it changes.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::Result;
+
+use evalctl_base::error::{Code, Error};
+use evalctl_record::store::{Store, StoredRun};
+use evalctl_record::{Attempt, Record};
+
+/// Enough for two runs compared, and one more in another tab.
+const WHOLE_RUNS_KEPT: usize = 3;
+
+pub struct Run {
+    pub stored: StoredRun,
+    pub record: Record,
+    /// What the store said just before the record was read.
+    pub stamp: String,
+}
+
+/// All runs, newest first.
+#[derive(Default)]
+pub struct Shelf {
+    /// Outlines: their `attempts` only say which models were served.
+    pub runs: Vec<Arc<Run>>,
+    /// Why each of the other records could not be read.
+    pub unreadable: Vec<String>,
+}
+
+impl Shelf {
+    /// The results older than run `id` that share an eval with it, the nearest first.
+    pub fn before<'a>(&'a self, record: &'a Record) -> impl Iterator<Item = &'a Run> {
+        let older = self.runs.iter().skip_while(|run| run.record.run_id != record.run_id).skip(1).map(|run| &**run);
+        let shares_an_eval = |run: &&Run| run.record.evals.iter().any(|eval| record.eval(&eval.name).is_some());
+        older.filter(|run| !run.record.rehearsal && !record.rehearsal).filter(shares_an_eval)
+    }
+}
+
+pub struct Library {
+    store: Store,
+    /// Leaves out the runs that are not under `.history`.
+    only_recorded: bool,
+    outlines: Mutex<HashMap<String, Arc<Run>>>,
+    whole: Mutex<VecDeque<Arc<Run>>>,
+}
+
+impl Library {
+    pub fn new(store: Store, only_recorded: bool) -> Self {
+        Self { store, only_recorded, outlines: Mutex::default(), whole: Mutex::default() }
+    }
+
+    pub fn stored(&self) -> Result<Vec<StoredRun>> {
+        Ok(self.store.runs()?.into_iter().filter(|run| run.is_recorded() || !self.only_recorded).collect())
+    }
+
+    pub fn find(&self, id: &str) -> Result<StoredRun> {
+        let found = self.stored()?.into_iter().find(|run| run.id == id);
+        Ok(found.ok_or_else(|| Error::new(Code::NotFound, "There is no such run."))?)
+    }
+
+    pub fn open(&self, stored: &StoredRun) -> Result<Arc<Run>> {
+        let stamp = stored.stamp();
+        let mut whole = self.whole.lock().unwrap_or_else(PoisonError::into_inner);
+        let kept = whole.iter().position(|run| run.stored.id == stored.id).and_then(|at| whole.remove(at));
+        let run = match kept.filter(|run| run.stamp == stamp) {
+            Some(run) => run,
+            None => Arc::new(Run { record: stored.load()?, stored: stored.clone(), stamp }),
+        };
+        whole.push_front(run.clone());
+        whole.truncate(WHOLE_RUNS_KEPT);
+        Ok(run)
+    }
+
+    pub fn shelf(&self) -> Result<Shelf> {
+        let all = self.stored()?;
+        let mut outlines = self.outlines.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = std::mem::take(&mut *outlines);
+        let mut shelf = Shelf::default();
+        for stored in all {
+            let stamp = stored.stamp();
+            let kept = known.remove(&stored.id).filter(|run| run.stamp == stamp);
+            let load = || stored.load().map(|record| Arc::new(Run { record: outline(record), stored, stamp }));
+            match kept.map_or_else(load, Ok) {
+                Ok(run) => shelf.runs.push(run),
+                Err(error) => shelf.unreadable.push(self.explain(&error)),
+            }
+        }
+        outlines.extend(shelf.runs.iter().map(|run| (run.stored.id.clone(), run.clone())));
+        Ok(shelf)
+    }
+
+    /// An error's words, without the project's place on this machine: pages get published.
+    pub fn explain(&self, error: &anyhow::Error) -> String {
+        format!("{error:#}").replace(&format!("{}{}", self.store.root().display(), std::path::MAIN_SEPARATOR), "")
+    }
+}
+
+/// Changes whenever any of the runs does.
+pub fn joint_stamp(stamps: impl Iterator<Item = String>) -> String {
+    evalctl_base::tree::sha256(stamps.collect::<Vec<_>>().join("\n").as_bytes())[..16].to_owned()
+}
+
+fn outline(mut record: Record) -> Record {
+    let mut seen = HashSet::new();
+    let attempts = std::mem::take(&mut record.attempts).into_iter();
+    let served = attempts.map(|Attempt { eval, harness, served_models, .. }| (eval, harness, served_models));
+    let distinct = served.filter(|served| seen.insert(served.clone()));
+    let attempts =
+        distinct.map(|(eval, harness, served_models)| Attempt { eval, harness, served_models, ..Default::default() });
+    Record { attempts: attempts.collect(), retried: Vec::new(), questions: Vec::new(), ..record }
+}

@@ -1,0 +1,171 @@
+//! One attempt: its heading and tabs, and the first of them.
+
+use anyhow::Result;
+use maud::{Markup, html};
+
+use super::attempts::place;
+use super::{Context, checks, diff, not_found, pair, stored, traffic, transcript};
+use crate::html::frame::Page;
+use crate::html::route::{Medium, Tab, View};
+use crate::html::widgets::{self, QUIET, card, figure, position, table};
+use crate::notes::{exposure_kind, stop_note};
+use crate::text::{duration, json_name, size};
+use evalctl_base::text::plural;
+use evalctl_record::{Attempt, Outcome};
+
+pub fn page(cx: &Context, attempt: &Attempt, tab: Tab) -> Result<Page> {
+    // Traces are not redacted for publishing, so only the server knows of them.
+    let traces = if cx.links.medium == Medium::Server { cx.run.stored.traces(attempt.id) } else { Vec::new() };
+    let content = match tab {
+        Tab::Checks => overview(cx, attempt),
+        Tab::Transcript(part) => transcript::tab(cx, attempt, part),
+        Tab::Diff(part) => diff::tab(cx, attempt, part),
+        Tab::Traffic => traffic::tab(attempt),
+        Tab::Debug(trace, _) if trace >= traces.len() => return Err(not_found("trace")),
+        Tab::Debug(trace, part) => stored::debug_tab(cx, attempt, &traces, trace, part),
+    };
+    let body = html! {
+        header.hero {
+            .meta {
+                (widgets::outcome(attempt.outcome)) span { (place(cx, attempt)) } .actions { (neighbours(cx, attempt)) }
+            }
+            h1 { (attempt.environment) span.faint { " on " } (attempt.harness) }
+            @if !attempt.reason.is_empty() { p.subtitle { (attempt.reason) } }
+        }
+        (tabs(cx, attempt, tab, !traces.is_empty()))
+        (content)
+    };
+    let mut page = cx.page(&format!("Attempt {}", attempt.id), body);
+    page.trail.push(("Attempts".into(), cx.href(View::Attempts)));
+    Ok(page)
+}
+
+fn neighbours(cx: &Context, attempt: &Attempt) -> Markup {
+    let attempts = &cx.record().attempts;
+    let at = attempts.iter().position(|other| other.id == attempt.id).unwrap_or_default();
+    let steps = [("←", "Previous attempt", attempts[..at].last()), ("→", "Next attempt", attempts.get(at + 1))];
+    let counterpart = pair::counterpart(attempts, attempt).filter(|_| cx.links.medium != Medium::SingleFile);
+    html! {
+        @if let Some([control, variant]) = counterpart {
+            a.button href=(cx.href(View::Pair(control.id, variant.id))) { "Side by side" }
+        }
+        @for (arrow, label, other) in steps { @if let Some(other) = other {
+            a.button href=(cx.href(View::Attempt(other.id, Tab::Checks))) aria-label=(label) title=(label) { (arrow) }
+        } }
+    }
+}
+
+fn tabs(cx: &Context, attempt: &Attempt, current: Tab, traced: bool) -> Markup {
+    let refused = attempt.traffic.hosts.iter().filter(|contact| !contact.allowed).count();
+    let mut tabs = vec![
+        (Tab::Checks, "Checks", String::new()),
+        (Tab::Transcript(1), "Transcript", String::new()),
+        (Tab::Diff(1), "Diff", attempt.changes.len().to_string()),
+        (Tab::Traffic, "Traffic", if refused > 0 { format!("{refused} refused") } else { String::new() }),
+    ];
+    tabs.extend(traced.then(|| (Tab::Debug(0, 1), "Debug", String::new())));
+    let is_current = |tab: &Tab| std::mem::discriminant(tab) == std::mem::discriminant(&current);
+    html! {
+        nav.tabs aria-label="Attempt" { @for (tab, name, count) in &tabs {
+            a href=(cx.href(View::Attempt(attempt.id, *tab))) aria-current=[is_current(tab).then_some("page")] {
+                (name) @if !count.is_empty() { (widgets::tag(count)) }
+            }
+        } }
+    }
+}
+
+fn overview(cx: &Context, attempt: &Attempt) -> Markup {
+    let retried = cx.record().retried.iter().filter(|earlier| earlier.id == attempt.id);
+    html! {
+        @if let Some(note) = attempt.stop.and_then(stop_note) {
+            (widgets::notice(QUIET, &format!("In the last turn, {note}.")))
+        }
+        @if attempt.idle { (widgets::notice(QUIET, "The agent replied, but called no tool and changed nothing.")) }
+        @for earlier in retried {
+            (widgets::notice(QUIET, &format!("Try {} was not scored: {}", earlier.retries + 1, earlier.reason)))
+        }
+        (checks::list(cx, attempt))
+        @if let Some(reply) = final_message(attempt) { (card("Final message", "", reply)) }
+        (figures(cx, attempt))
+        .halves { (timeline(attempt)) (exposure(attempt)) }
+        (tools(attempt))
+        @if !attempt.logs.is_empty() {
+            (card("Logs", "", html! { @for log in &attempt.logs {
+                (widgets::fold(
+                    html! { (log.name) }, attempt.outcome == Outcome::Error, stored::excerpt(cx, &log.content)
+                ))
+            } }))
+        }
+    }
+}
+
+pub fn final_message(attempt: &Attempt) -> Option<Markup> {
+    attempt.turns.last().filter(|turn| !turn.reply.is_empty()).map(|turn| html! { p.prose.padded { (turn.reply) } })
+}
+
+pub fn figures(cx: &Context, attempt: &Attempt) -> Markup {
+    let tab = |tab| Some(cx.href(View::Attempt(attempt.id, tab)));
+    let unknown = || "unknown".to_owned();
+    html! {
+        .figures {
+            (figure("Cost", &widgets::cost(attempt.usage), tab(Tab::Traffic)))
+            (figure("Tokens", &widgets::tokens(attempt.usage), tab(Tab::Traffic)))
+            (figure("Agent time", &attempt.agent_seconds().map_or_else(unknown, duration), tab(Tab::Transcript(1))))
+            (figure(
+                "Tool calls", &attempt.tool_calls().map_or_else(unknown, |calls| calls.to_string()),
+                tab(Tab::Transcript(1))
+            ))
+        }
+    }
+}
+
+fn timeline(attempt: &Attempt) -> Markup {
+    let total = attempt.duration_seconds();
+    if total <= 0.0 {
+        return html! {};
+    }
+    let starts = attempt.phases.iter().scan(0.0, |end, phase| Some(std::mem::replace(end, *end + phase.seconds)));
+    let rows = html! {
+        .timeline { @for (phase, start) in attempt.phases.iter().zip(starts) {
+            span { (phase.name.as_str()) }
+            svg aria-hidden="true" {
+                rect.track width="100%" height="100%" rx="3" {}
+                rect.fill.series-1 x=(position((start / total).min(0.99)))
+                    width=(position((phase.seconds / total).max(0.01))) height="100%" rx="2" {}
+            }
+            span.right { (duration(phase.seconds)) }
+        } }
+    };
+    let waiting = match attempt.waiting_seconds {
+        0.0 => String::new(),
+        seconds => format!(", {} of it waiting on rate limits", duration(seconds)),
+    };
+    card("Timeline", &format!("{} in all{waiting}.", duration(total)), rows)
+}
+
+fn exposure(attempt: &Attempt) -> Markup {
+    let content = html! {
+        thead { tr { td {} th { "Installed" } th { "Offered" } th { "Used" } } }
+        tbody { @for item in &attempt.exposure { tr {
+            th.plain scope="row" { (item.name) small { (exposure_kind(item.kind)) } }
+            @for fact in [item.installed, item.offered, item.used] { td { (json_name(&fact)) } }
+        } } }
+    };
+    if attempt.exposure.is_empty() {
+        html! {}
+    } else {
+        card("What reached the model", "", table("Exposure", content))
+    }
+}
+
+fn tools(attempt: &Attempt) -> Markup {
+    let Some(tools) = attempt.tools.as_ref().filter(|tools| !tools.is_empty()) else { return html! {} };
+    let content = html! {
+        thead { tr { th { "Tool" } th.right { "Calls" } th.right { "Errors" } th.right { "Results" } } }
+        tbody { @for tool in tools { tr {
+            th.plain scope="row" { (tool.name) @if let Some(server) = &tool.server { " " (widgets::tag(server)) } }
+            td.right { (tool.calls) } td.right { (tool.errors) } td.right { (size(tool.result_bytes)) }
+        } } }
+    };
+    html! { .card { (widgets::fold(html! { h3 { (plural(tools.len(), "tool")) } }, false, table("Tools", content))) } }
+}

@@ -1,0 +1,73 @@
+//! A run's attempts in one list, which every number on the run's page leads into.
+
+use maud::{Markup, html};
+
+use super::{Context, distinct};
+use crate::html::frame::Page;
+use crate::html::route::{Tab, View};
+use crate::html::widgets;
+use crate::text::{duration, one_line};
+use evalctl_base::text::shorten;
+use evalctl_record::{Attempt, Outcome};
+
+pub fn page(cx: &Context) -> Page {
+    let attempts = &cx.record().attempts;
+    let values = |value: fn(&Attempt) -> &str| distinct(attempts.iter().map(value));
+    let outcomes = [Outcome::Pass, Outcome::Fail, Outcome::Error, Outcome::Skipped, Outcome::Cancelled];
+    let choices = [
+        ("outcome", outcomes.map(Outcome::as_str).into()),
+        ("eval", values(|attempt| &attempt.eval)),
+        ("harness", values(|attempt| &attempt.harness)),
+        ("environment", values(|attempt| &attempt.environment)),
+        ("case", values(|attempt| &attempt.case)),
+    ];
+    let body = html! {
+        .heading { h1 { "Attempts" } }
+        @if attempts.is_empty() {
+            (widgets::empty(
+                "No attempt has finished",
+                "Each appears here when it ends. `evalctl run --resume latest` finishes a run that was cut short."
+            ))
+        } @else {
+            section.card.listing {
+                (widgets::filters("attempt", &choices))
+                (widgets::table("Attempts", html! {
+                    thead { tr {
+                        th { "Outcome" } th { "Attempt" } th { "Environment" } th.right { "Cost" } th.right { "Tokens" }
+                        th.right { "Time" }
+                    } }
+                    tbody { @for attempt in attempts { (row(cx, attempt)) } }
+                }))
+                (widgets::filter_footer())
+            }
+        }
+    };
+    cx.live_page("Attempts", body)
+}
+
+/// The eval, the case where there are several, and the run.
+pub fn place(cx: &Context, attempt: &Attempt) -> String {
+    let several = cx.record().eval(&attempt.eval).is_none_or(|eval| eval.cases.len() > 1);
+    let case = if several { format!(" · {}", attempt.case) } else { String::new() };
+    format!("{}{case} · run {}", attempt.eval, attempt.run)
+}
+
+fn row(cx: &Context, attempt: &Attempt) -> Markup {
+    html! {
+        tr data-id=(attempt.id) data-outcome=(attempt.outcome.as_str()) data-eval=(attempt.eval)
+            data-harness=(attempt.harness)
+            data-environment=(attempt.environment) data-case=(attempt.case) {
+            td.state { (widgets::outcome(attempt.outcome)) }
+            td.lead {
+                a.strong href=(cx.href(View::Attempt(attempt.id, Tab::Checks))) {
+                    span.faint { (attempt.id) } " " (place(cx, attempt))
+                }
+                @if attempt.outcome != Outcome::Pass { small { (shorten(&one_line(&attempt.reason), 140)) } }
+            }
+            td { (attempt.environment) small { (attempt.harness) } }
+            td.right data-label="Cost" { (widgets::cost(attempt.usage)) }
+            td.right data-label="Tokens" { (widgets::tokens(attempt.usage)) }
+            td.right data-label="Time" { (duration(attempt.duration_seconds())) }
+        }
+    }
+}

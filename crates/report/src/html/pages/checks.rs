@@ -1,0 +1,91 @@
+//! An attempt's checks, with their output and what the judge saw and said.
+
+use maud::{Markup, html};
+
+use super::{Context, stored};
+use crate::html::route::{Tab, View};
+use crate::html::widgets::{self, QUIET, WARN, fold, tag};
+use crate::test_counts;
+use evalctl_base::text::plural;
+use evalctl_record::{Attempt, CheckResult, Judgement, Outcome, Vote};
+
+pub fn list(cx: &Context, attempt: &Attempt) -> Markup {
+    if attempt.checks.is_empty() {
+        return widgets::notice(QUIET, "No check ran.");
+    }
+    html! { section.card.checks aria-label="Checks" { @for check in &attempt.checks { (one(cx, attempt, check)) } } }
+}
+
+fn one(cx: &Context, attempt: &Attempt, check: &CheckResult) -> Markup {
+    let wrong = matches!(check.outcome, Outcome::Fail | Outcome::Error);
+    let changed = |path: &str| attempt.changes.iter().any(|change| change.path == path);
+    let diff = View::Attempt(attempt.id, Tab::Diff(1));
+    let summary = html! {
+        (widgets::outcome(check.outcome))
+        strong { (check.name) }
+        @if !check.name.starts_with(check.kind.as_str()) { (tag(check.kind.as_str())) }
+        @if attempt.checks.iter().any(|other| other.turn != check.turn) { (tag(&format!("turn {}", check.turn))) }
+        @if check.advisory { (tag("advisory")) }
+        @if check.variant_only { (tag("not compared")) }
+        @if check.not_redone { (tag("not graded again")) }
+        @if let Some(score) = check.score { (tag(&format!("score {score:.2}"))) }
+    };
+    let body = html! {
+        p.prose { @if check.message.is_empty() { span.faint { "It left no message." } } @else { (check.message) } }
+        @if let Some(tests) = &check.tests { p.faint { (test_counts(tests)) } }
+        @if !check.failed_tests.is_empty() { ul.findings { @for test in &check.failed_tests {
+            li { code { (test.name) } @if let Some(message) = &test.message { small.prose { (message) } } }
+        } } }
+        @if !check.findings.is_empty() { ul.findings { @for finding in &check.findings {
+            li {
+                @if changed(finding) {
+                    a href=(cx.href_with(diff.clone(), &[("at", finding)])) { code { (finding) } }
+                } @else {
+                    (finding)
+                }
+            }
+        } } }
+        @if !check.rewards.is_empty() {
+            dl.facts { @for (name, reward) in &check.rewards { dt { (name) } dd { (reward) } } }
+        }
+        @if !check.output.is_empty() { (widgets::preformatted(&check.output)) }
+        @if let Some(judgement) = &check.judge { (judge(cx, judgement)) }
+        @if wrong && !attempt.changes.is_empty() {
+            p {
+                a.button.small href=(cx.href(diff.clone())) {
+                    "See the diff of " (plural(attempt.changes.len(), "file"))
+                }
+            }
+        }
+    };
+    fold(summary, wrong, body)
+}
+
+fn judge(cx: &Context, judgement: &Judgement) -> Markup {
+    html! {
+        p.faint {
+            "Judged by " (judgement.model) ", which needs " (judgement.threshold) " to pass. Cost: "
+            (widgets::cost(judgement.usage)) "."
+        }
+        @for cut in &judgement.cuts { (widgets::notice(QUIET, cut)) }
+        @for one in &judgement.votes { (vote(cx, one)) }
+        @if let Some(input) = &judgement.input {
+            (fold(html! { "The judge's input" }, false, stored::excerpt(cx, input)))
+        }
+        @for image in &judgement.images {
+            (fold(html! { (image.path) }, false, stored::image(cx, &image.content, &image.path)))
+        }
+    }
+}
+
+pub fn vote(cx: &Context, vote: &Vote) -> Markup {
+    html! {
+        @if let Some(error) = &vote.error { (widgets::notice(WARN, error)) }
+        @if !vote.reasons.is_empty() {
+            blockquote.prose {
+                @if let Some(score) = vote.score { strong { (format!("{score:.2}")) } " " } (vote.reasons)
+            }
+        }
+        @if let Some(reply) = &vote.reply { (fold(html! { "The judge's reply" }, false, stored::excerpt(cx, reply))) }
+    }
+}

@@ -1,0 +1,133 @@
+//! A run: the answer first, then each eval.
+
+use anyhow::Result;
+use maud::{Markup, html};
+
+use super::headline::{headline, leading};
+use super::{Context, eval, inputs, lift, run_name};
+use crate::html::frame::Page;
+use crate::html::route::{Medium, View};
+use crate::html::widgets::{self, BAD, BUSY, QUIET, WARN, figure};
+use crate::text::duration;
+use crate::{Block, caveats, test_counts};
+use evalctl_base::text::plural;
+use evalctl_record::store::short_id;
+use evalctl_record::{Analysis, Record, RunState, Verdict};
+
+/// With more evals than this, only those that did not pass start unfolded.
+const EVALS_UNFOLDED: usize = 3;
+
+/// Further reasons for the verdict are folded away.
+const REASONS_IN_VIEW: usize = 4;
+
+pub fn page(cx: &Context) -> Result<Page> {
+    let record = cx.record();
+    let few = record.evals.len() <= EVALS_UNFOLDED;
+    let body = html! {
+        header.hero {
+            .meta {
+                (widgets::run_state(record)) (widgets::time(record.timestamp)) (widgets::commit(record))
+                .actions { (earlier_runs(cx)?) a.button href=(cx.href(View::Attempts)) { "All attempts" } }
+            }
+            h1 { (headline(record)) }
+            @if let ([only], RunState::Finished, false) = (&leading(record)[..], record.state, record.rehearsal) {
+                p.subtitle { "Lift" (evalctl_record::stats::describe(only).trim_start_matches(&only.verdict.to_string())) "." }
+            }
+            (notices(record))
+            (figures(cx))
+        }
+        (lift::overall(cx))
+        @for block in Block::all(record) { (eval::section(cx, &block, few || block.eval.verdict != Verdict::Pass)) }
+        @for analysis in cx.run.stored.analyses().iter().rev() { (saved_analysis(cx, analysis)) }
+        (inputs::section(record))
+    };
+    Ok(cx.live_page(&run_name(record), body))
+}
+
+fn notices(record: &Record) -> Markup {
+    let reason = |at: usize| {
+        let reason = &record.reasons[at];
+        widgets::notice(if reason.kind.verdict() == Verdict::Error { WARN } else { BAD }, &reason.message)
+    };
+    let (count, shown) = (record.reasons.len(), record.reasons.len().min(REASONS_IN_VIEW));
+    html! {
+        @if record.state == RunState::Running {
+            progress max=(record.total) value=(record.attempts.len()) aria-label="Attempts done" {}
+            (widgets::notice(BUSY, "The run is in progress. Verdicts hold only once it has ended."))
+        } @else {
+            @for at in 0..shown { (reason(at)) }
+            @if count > shown {
+                (widgets::fold(
+                    html! { (plural(count - shown, "more reason")) }, false,
+                    html! { @for at in shown..count { (reason(at)) } }
+                ))
+            }
+        }
+        @for caveat in caveats(record).iter().chain(&record.warnings) { (widgets::notice(QUIET, caveat)) }
+    }
+}
+
+fn figures(cx: &Context) -> Markup {
+    let record = cx.record();
+    let all = || Some(cx.href(View::Attempts));
+    let count = |name: &str, count: u32, outcome: &str| {
+        figure(name, &count.to_string(), Some(cx.href_with(View::Attempts, &[("outcome", outcome)])))
+    };
+    html! {
+        .figures {
+            (count("Passed", record.passed, "pass"))
+            (count("Failed", record.failed, "fail"))
+            (count("Errors", record.errors, "error"))
+            @if record.skipped > 0 { (count("Skipped", record.skipped, "skipped")) }
+            @if record.cancelled > 0 { (count("Cancelled", record.cancelled, "cancelled")) }
+            (figure("Cost", &if record.rehearsal { "none".into() } else { widgets::cost(record.usage) }, all()))
+            (figure("Tokens", &widgets::tokens(record.usage), all()))
+            (figure("Time", &duration(record.duration_seconds), all()))
+        }
+        @if let Some(tests) = &record.tests { p.faint { (test_counts(tests)) } }
+    }
+}
+
+fn earlier_runs(cx: &Context) -> Result<Markup> {
+    let Some(library) = cx.library else { return Ok(html! {}) };
+    let shelf = library.shelf()?;
+    // Each choice is one more page in a static site.
+    let most = if cx.links.medium == Medium::Server { 100 } else { 5 };
+    let earlier: Vec<_> = shelf.before(cx.record()).take(most).collect();
+    Ok(html! {
+        @if !earlier.is_empty() {
+            details.menu {
+                summary.button { "Compare with…" }
+                ul { @for run in earlier {
+                    li { a href=(cx.href(View::Since(run.stored.id.clone()))) {
+                        code { (short_id(&run.stored.id)) } (widgets::time(run.record.timestamp))
+                        (widgets::commit(&run.record))
+                    } }
+                } }
+            }
+        }
+    })
+}
+
+fn saved_analysis(cx: &Context, analysis: &Analysis) -> Markup {
+    let dropped = match analysis.dropped.len() {
+        0 => String::new(),
+        count => format!(" {} did not hold up, and had to go.", plural(count, "claim")),
+    };
+    let lead =
+        format!("Written by {}; its citations and numbers were checked against the record.{dropped}", analysis.model);
+    let claims = html! {
+        ul.notes { @for claim in &analysis.claims {
+            li {
+                p { (widgets::with_code(&claim.text)) " " @if !claim.attempts.is_empty() {
+                    a.source href=(cx.href_to(claim.attempts.iter().copied(), "cited by the analysis")) {
+                        (plural(claim.attempts.len(), "attempt"))
+                    }
+                } }
+                @for fact in &claim.facts { small { (fact) } }
+                @if let Some(command) = &claim.command { small { "Try " code { (command) } } }
+            }
+        } }
+    };
+    widgets::card("Analysis", &lead, claims)
+}

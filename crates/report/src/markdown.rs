@@ -1,0 +1,125 @@
+//! A run's results as Markdown: its `summary.md`, and a comment for a pull request.
+
+use super::block::{Block, caveats, overall, totals};
+use super::notes::Note;
+use super::page::{Column, Table};
+use super::text::one_line;
+use evalctl_base::text::plural;
+use evalctl_record::{Record, Verdict};
+
+/// GitHub refuses a comment of more than 65,536 characters.
+const COMMENT_BYTES: usize = 60_000;
+
+/// The text of `summary.md`: all that there is to say, at any length.
+pub fn summary_markdown(record: &Record) -> String {
+    let blocks: String = Block::all(record).map(|block| answer(&block) + &evidence(&block)).collect();
+    opening(record) + &blocks + &closing(record)
+}
+
+/// Evals that did not pass come first, the evidence is folded, and the whole fits in one comment.
+pub fn pull_request(record: &Record) -> String {
+    let mut blocks: Vec<_> = Block::all(record).collect();
+    blocks.sort_by_key(|block| block.eval.verdict == Verdict::Pass);
+    let mut text = opening(record);
+    for (shown, block) in blocks.iter().enumerate() {
+        let folded = format!("\n<details><summary>Checks and reasons</summary>\n{}\n</details>\n", evidence(block));
+        let mut forms = [answer(block) + &folded, answer(block)].into_iter();
+        let Some(form) = forms.find(|form| text.len() + form.len() < COMMENT_BYTES) else {
+            text += &format!("\nLeft out for length: {}.\n", plural(blocks.len() - shown, "more eval"));
+            break;
+        };
+        text += &form;
+    }
+    text + &closing(record)
+}
+
+fn opening(record: &Record) -> String {
+    let mut text = format!("## evalctl: {}\n\n{}\n", record.verdict.as_str(), escape(&totals(record)));
+    let reasons = record.reasons.iter().take(20).map(|reason| reason.message.clone());
+    let remarks: String = reasons.chain(caveats(record)).map(|remark| format!("- {}\n", escape(&remark))).collect();
+    let remarks = list(&overall(record)) + &remarks;
+    if !remarks.is_empty() {
+        text += &format!("\n{remarks}");
+    }
+    text
+}
+
+fn answer(block: &Block) -> String {
+    let heading = format!("{}: {}", block.status, escape(&block.eval.name));
+    format!("\n### {heading}\n\n{}{}", list(&block.answers), table(&block.cells))
+}
+
+fn evidence(block: &Block) -> String {
+    let sections = block.sections.iter().map(|section| format!("\n**{}**\n\n{}", section.title, list(&section.notes)));
+    block.checks.iter().map(table).chain(sections).collect()
+}
+
+fn closing(record: &Record) -> String {
+    let commit = record.git.as_ref().map(|git| {
+        let commit: String = git.commit.chars().take(10).collect();
+        format!(", at commit {}{}", escape(&commit), if git.dirty { " with uncommitted changes" } else { "" })
+    });
+    format!("\nRun {}{}.\n", escape(&record.run_id), commit.unwrap_or_default())
+}
+
+fn list(notes: &[Note]) -> String {
+    let item = |note: &Note| {
+        let lead = if note.subject.is_empty() { String::new() } else { format!("**{}** ", escape(&note.lead())) };
+        let attempts = note.attempt_list().map(|list| format!(" ({list})")).unwrap_or_default();
+        let details: String = note.details.iter().map(|detail| format!("  - {}\n", escape(detail))).collect();
+        format!("- {}\n{details}", format!("{lead}{}{attempts}", escape(&note.text)).trim_end())
+    };
+    notes.iter().map(item).collect()
+}
+
+fn table(table: &Table) -> String {
+    let columns = table.filled(false);
+    if columns.is_empty() {
+        return String::new();
+    }
+    let line = |cell: &dyn Fn(usize) -> String| {
+        format!("| {} |\n", columns.iter().map(|&column| cell(column)).collect::<Vec<_>>().join(" | "))
+    };
+    let header = line(&|column| escape(&table.columns[column].0));
+    let rule = line(&|column| if table.columns[column].1 == Column::Number { "--:" } else { "---" }.into());
+    let rows: String = table.rows.iter().map(|row| line(&|column| escape(&row[column].text))).collect();
+    format!("\n{header}{rule}{rows}")
+}
+
+/// One line that renders as the text it is: no markup, link, mention or reference to an issue.
+pub fn escape(text: &str) -> String {
+    let text = one_line(text);
+    let mut escaped = String::with_capacity(text.len());
+    for (at, c) in text.char_indices() {
+        let (before, after) = (&text[..at], &text[at + c.len_utf8()..]);
+        let inside_word = before.ends_with(char::is_alphanumeric) && after.starts_with(char::is_alphanumeric);
+        let numbers_a_list = at > 0 && before.bytes().all(|byte| byte.is_ascii_digit()) && after.starts_with(' ');
+        match c {
+            '<' => escaped += "&lt;",
+            '>' => escaped += "&gt;",
+            '&' => escaped += "&amp;",
+            '_' if inside_word => escaped.push(c),
+            // GitHub finds mentions and bare links after it has read backslashes; an empty comment parts them.
+            '@' | '#' => escaped += &format!("\\{c}<!---->"),
+            ':' if after.starts_with("//") => escaped += "<!---->:",
+            '.' if before.ends_with("www") => escaped += "<!---->.",
+            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' => escaped.extend(['\\', c]),
+            '-' | '+' | '=' if at == 0 => escaped.extend(['\\', c]),
+            '.' | ')' if numbers_a_list => escaped.extend(['\\', c]),
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn markup_mentions_and_links_become_text() {
+        assert_eq!(escape("a|b\n</details> `x` test_one"), r"a\|b &lt;/details&gt; \`x\` test_one");
+        assert_eq!(escape("![i](https://h) @team"), r"!\[i\](https<!---->://h) \@<!---->team");
+        assert_eq!([escape("- a"), escape("1. a"), escape("1.5s")], [r"\- a", r"1\. a", "1.5s"]);
+    }
+}

@@ -1,0 +1,213 @@
+//! A back end, whichever kind it is.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+
+use anyhow::{Context, Result};
+use futures_util::future::join_all;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::OnceCell;
+use tokio_util::task::TaskTracker;
+
+use super::cache::{self, Cache};
+use super::docker::Engine;
+use super::driver::Driver;
+use super::handle::Inner;
+use super::{
+    Baseline, Cleaned, Endpoint, Fact, Image, ImageSource, Kind, Limits, Progress, Sandbox, SandboxSpec, Settings,
+    Sweep,
+};
+use evalctl_base::error::{Code, Error};
+
+/// Keeps images and starts sandboxes. Clones share one connection.
+#[derive(Clone)]
+pub struct Backend(Arc<Shared>);
+
+struct Shared {
+    kind: Kind,
+    driver: Box<dyn Driver>,
+    cache: Cache,
+    baselines: Mutex<HashMap<String, Arc<OnceCell<Baseline>>>>,
+    live: Mutex<Vec<Weak<Inner>>>,
+    /// Held from the first image on, so that `clean` leaves the caches alone.
+    claim: OnceLock<Option<File>>,
+    /// Starts and removals, which must finish even when nobody waits for them.
+    tasks: TaskTracker,
+}
+
+impl Backend {
+    pub async fn connect(kind: Kind, settings: &Settings) -> Result<Self> {
+        let cache = Cache::new(settings.cache_dir.clone().unwrap_or_else(evalctl_base::folders::cache_dir));
+        let driver: Box<dyn Driver> = match kind {
+            Kind::Docker => Box::new(Engine::connect(&settings.docker, cache.clone()).await?),
+            #[cfg(unix)]
+            Kind::Local => Box::new(super::local::Local::new(cache.clone())),
+            #[cfg(not(unix))]
+            Kind::Local => {
+                let problem = Error::new(Code::Sandbox, "the local sandbox needs a Unix system");
+                return Err(problem.hint("use Docker, or WSL").into());
+            }
+            #[cfg(feature = "kubernetes")]
+            Kind::Kubernetes => Box::new(super::kubernetes::Cluster::connect(settings, cache.clone()).await?),
+            #[cfg(not(feature = "kubernetes"))]
+            Kind::Kubernetes => {
+                let problem = Error::new(Code::Sandbox, "this evalctl was built without Kubernetes");
+                return Err(problem.hint("install it again with `--features kubernetes`").into());
+            }
+        };
+        let (baselines, live, claim) = Default::default();
+        Ok(Self(Arc::new(Shared { kind, driver, cache, baselines, live, claim, tasks: TaskTracker::new() })))
+    }
+
+    /// Docker when an engine answers, else the local sandbox. Whether that will do is for the caller to say.
+    pub async fn auto(settings: &Settings) -> Result<Self> {
+        match Self::connect(Kind::Docker, settings).await {
+            Err(error) if cfg!(unix) => {
+                log::debug!("using the local sandbox: {error:#}");
+                Self::connect(Kind::Local, settings).await
+            }
+            result => result,
+        }
+    }
+
+    /// What `doctor` says about a back end, whether or not it can be reached.
+    pub async fn diagnose(kind: Kind, settings: &Settings) -> Vec<Fact> {
+        match Self::connect(kind, settings).await {
+            Ok(backend) => [backend.0.driver.facts().await, vec![backend.0.cache.fact()]].concat(),
+            Err(error) => {
+                let error = Error::from_any(&error);
+                vec![Fact::fatal("sandbox", error.message, error.hint.unwrap_or_else(|| "check its settings".into()))]
+            }
+        }
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.0.kind
+    }
+
+    /// Such as "Docker 26.1.5". It holds no path or address.
+    pub fn describe(&self) -> String {
+        self.0.driver.describe()
+    }
+
+    /// Whether the gateway is a sandbox's only way out.
+    pub fn isolated(&self) -> bool {
+        self.0.driver.isolated()
+    }
+
+    /// The engine on which sandboxes run, for the `docker` command.
+    pub fn endpoint(&self) -> Option<&Endpoint> {
+        self.0.driver.endpoint()
+    }
+
+    /// Builds or pulls an image if need be, and adds the relay to it.
+    pub async fn base(&self, source: &ImageSource, progress: &Progress) -> Result<Image> {
+        self.0.claim.get_or_init(|| self.0.cache.claim());
+        self.0.driver.base(source, progress).await
+    }
+
+    /// Builds or pulls an image as it is, for a Compose service, and returns its id.
+    pub async fn plain_image(&self, source: &ImageSource, progress: &Progress) -> Result<String> {
+        self.0.driver.plain_image(source, progress).await
+    }
+
+    /// The image that was saved under `key`, which should hold the id of the image that it was made from.
+    pub async fn find(&self, key: &str) -> Result<Option<Image>> {
+        self.0.driver.find(&cache::name(&["saved", key])).await
+    }
+
+    pub async fn start(&self, image: &Image, spec: &SandboxSpec) -> Result<Sandbox> {
+        let (shared, image, spec) = (self.0.clone(), image.clone(), spec.clone());
+        let starting = self.0.tasks.spawn(async move {
+            let launched = shared.driver.launch(&image, &spec).await?;
+            let sandbox = Sandbox::open(launched, shared.kind, &spec, shared.tasks.clone()).await?;
+            shared.driver.vet(&sandbox, &image, &spec).await.map(|()| sandbox)
+        });
+        let sandbox = starting.await?.context("cannot start a sandbox")?;
+        let mut live = self.0.live.lock().unwrap_or_else(PoisonError::into_inner);
+        live.retain(|sandbox| sandbox.strong_count() > 0);
+        live.push(sandbox.downgrade());
+        Ok(sandbox)
+    }
+
+    /// Saves a sandbox that was started with `to_save`, and stops it. Its processes, variables and scratch folder are
+    /// left out, and its workspace and home go to the agent's user.
+    pub async fn save(&self, sandbox: &Sandbox, key: &str) -> Result<Image> {
+        let saved = sandbox.save(&cache::name(&["saved", key])).await.context("cannot save the image");
+        let stopped = sandbox.stop().await;
+        saved.and_then(|image| stopped.map(|()| image))
+    }
+
+    /// `onto`, with the agent folder of `agent`.
+    pub async fn graft(&self, agent: &Image, onto: &Image) -> Result<Image> {
+        if agent.arch != onto.arch {
+            let message = format!("the image is for {}, but the agent was installed for {}", onto.arch, agent.arch);
+            return Err(Error::new(Code::Setup, message).hint("use an image for the engine's own architecture").into());
+        }
+        let name = cache::name(&["graft", &agent.id, &onto.id]);
+        match self.0.driver.find(&name).await? {
+            Some(image) => Ok(image),
+            None => self.0.driver.graft(agent, onto, &name).await.context("cannot add the agent to the image"),
+        }
+    }
+
+    /// The workspace of `image` as a sandbox with this `spec` finds it. It is read once, and then cached.
+    pub async fn baseline(&self, image: &Image, spec: &SandboxSpec) -> Result<Baseline> {
+        let name = cache::name(&["baseline", &image.id, spec.workdir.as_deref().unwrap_or_default()]);
+        let cell =
+            self.0.baselines.lock().unwrap_or_else(PoisonError::into_inner).entry(name.clone()).or_default().clone();
+        let take = async || {
+            let file = self.0.cache.folder("baselines")?.join(&name);
+            match Baseline::load(&file) {
+                Ok(baseline) => return Ok(baseline),
+                Err(error) => log::debug!("taking a baseline: {error:#}"),
+            }
+            let plain = SandboxSpec { workdir: spec.workdir.clone(), user: spec.user.clone(), ..Default::default() };
+            let sandbox = self.start(image, &plain).await?;
+            let taken = Baseline::take(&sandbox, &file).await;
+            sandbox.stop().await.and(taken)
+        };
+        cell.get_or_try_init(take).await.cloned().context("cannot read the prepared workspace")
+    }
+
+    /// What was noted under `key` about `image`. A local image leans on the host's programs, so no note on it holds.
+    pub fn recall<T: DeserializeOwned>(&self, image: &Image, key: &str) -> Option<T> {
+        self.0.cache.note(&cache::name(&[&image.id, key])).filter(|_| self.kind() != Kind::Local)
+    }
+
+    pub fn remember(&self, image: &Image, key: &str, note: &impl Serialize) {
+        if let Err(error) = self.0.cache.save_note(&cache::name(&[&image.id, key]), note) {
+            log::debug!("a note on an image was not cached: {error:#}");
+        }
+    }
+
+    /// The limits that a sandbox gets when it asks for these.
+    pub async fn grant(&self, asked: Limits) -> Result<Limits> {
+        self.0.driver.grant(asked).await
+    }
+
+    /// A run is in progress that may need the cached images.
+    pub async fn is_in_use(&self) -> Result<bool> {
+        Ok(self.0.cache.is_claimed() || self.0.driver.has_live_sandboxes().await?)
+    }
+
+    /// Removes the leftovers of runs that have died, and the cached images that `sweep` names.
+    pub async fn clean(&self, sweep: Sweep) -> Result<Vec<Cleaned>> {
+        Ok([self.0.driver.clean(sweep).await?, self.0.cache.sweep(sweep)].concat())
+    }
+
+    /// Removes every sandbox that is left, also those that were dropped or are still starting.
+    pub async fn shutdown(&self) {
+        let live = std::mem::take(&mut *self.0.live.lock().unwrap_or_else(PoisonError::into_inner));
+        let stops = live.iter().filter_map(Weak::upgrade).map(async |inner| Sandbox(inner).stop().await);
+        let mut results = join_all(stops.collect::<Vec<_>>()).await;
+        self.0.tasks.close();
+        self.0.tasks.wait().await;
+        results.push(self.0.driver.shutdown().await);
+        for error in results.into_iter().filter_map(Result::err) {
+            log::warn!("a sandbox may be left, which `evalctl clean` removes: {error:#}");
+        }
+    }
+}

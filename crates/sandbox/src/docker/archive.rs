@@ -1,0 +1,84 @@
+//! Tar archives for the engine: build contexts and uploads.
+
+use std::fs::File;
+use std::io::{self, Read, Seek};
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use futures_util::Stream;
+use sha2::{Digest, Sha256};
+use tar::{EntryType, Header};
+
+use evalctl_base::tree::{Entry, Tree};
+
+/// A tar archive in a temporary file. The same files always give the same bytes.
+pub struct Archive(tar::Builder<File>);
+
+/// A finished [`Archive`].
+pub struct Packed {
+    pub file: File,
+    pub hash: String,
+}
+
+impl Archive {
+    pub fn new() -> Result<Self> {
+        Ok(Self(tar::Builder::new(tempfile::tempfile().context("cannot make a temporary file")?)))
+    }
+
+    pub fn of(tree: &Tree) -> Result<Packed> {
+        let mut archive = Self::new()?;
+        for (path, entry) in tree.iter() {
+            match entry {
+                Entry::File { content, executable } => {
+                    archive.add(path, if *executable { 0o755 } else { 0o644 }, content)
+                }
+                Entry::Link { target } => {
+                    archive.0.append_link(&mut header(EntryType::Symlink, 0o777, 0), path, target)
+                }
+                Entry::Folder => archive.0.append_data(&mut header(EntryType::Directory, 0o755, 0), path, io::empty()),
+            }
+            .with_context(|| format!("cannot add {path} to the build context"))?;
+        }
+        archive.finish()
+    }
+
+    /// Adds to an archive that was finished.
+    pub fn reopen(mut packed: Packed) -> Result<Self> {
+        // It ends with two empty blocks.
+        packed.file.seek(io::SeekFrom::End(-1024))?;
+        Ok(Self(tar::Builder::new(packed.file)))
+    }
+
+    pub fn add(&mut self, path: &str, mode: u32, content: &[u8]) -> io::Result<()> {
+        self.0.append_data(&mut header(EntryType::Regular, mode, content.len() as u64), path, content)
+    }
+
+    pub fn finish(self) -> Result<Packed> {
+        let (mut file, mut hash) = (self.0.into_inner()?, Sha256::new());
+        file.rewind()?;
+        let mut chunk = vec![0; 1 << 20];
+        while let count @ 1.. = file.read(&mut chunk)? {
+            hash.update(&chunk[..count]);
+        }
+        file.rewind()?;
+        Ok(Packed { file, hash: hex::encode(hash.finalize()) })
+    }
+}
+
+impl Packed {
+    pub fn stream(self) -> impl Stream<Item = io::Result<Bytes>> + Send + 'static {
+        tokio_util::io::ReaderStream::with_capacity(tokio::fs::File::from_std(self.file), 256 << 10)
+    }
+}
+
+fn header(kind: EntryType, mode: u32, size: u64) -> Header {
+    let mut header = Header::new_gnu();
+    header.set_entry_type(kind);
+    header.set_mode(mode);
+    header.set_size(size);
+    header.set_uid(0);
+    header.set_gid(0);
+    // Any fixed time will do that zip, and so Python's packaging, can hold.
+    header.set_mtime(1_000_000_000);
+    header
+}

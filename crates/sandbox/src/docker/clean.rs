@@ -1,0 +1,156 @@
+//! Removes what dead runs left on the engine, and bounds the cached images. It goes by our labels alone.
+
+use std::collections::HashMap;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Result, bail};
+use bollard::models::{ContainerSummary, ContainerSummaryStateEnum as State, ImageSummary};
+use bollard::query_parameters::{
+    ListContainersOptions, ListImagesOptions, ListNetworksOptions, ListVolumesOptions, RemoveImageOptions,
+    RemoveVolumeOptions,
+};
+
+use super::container::CONNECTION_LABEL;
+use super::images::{CACHE_LABEL, REPOSITORY};
+use super::{Engine, reason, status};
+use crate::cache::Cached;
+use crate::{Cleaned, Owner, Sweep};
+
+/// Another machine's container that has not been running for this long is not about to be.
+const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
+
+fn labelled(label: &str) -> Option<HashMap<String, Vec<String>>> {
+    Some(HashMap::from([("label".to_owned(), vec![label.to_owned()])]))
+}
+
+fn owner(labels: Option<&HashMap<String, String>>) -> Option<Owner> {
+    Owner::parse(labels?.get(Owner::LABEL)?)
+}
+
+fn has_dead_owner(labels: Option<&HashMap<String, String>>) -> bool {
+    owner(labels).and_then(|owner| owner.is_alive()) == Some(false)
+}
+
+fn time(seconds: i64) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_secs(seconds.try_into().unwrap_or(0))
+}
+
+fn is_leftover(container: &ContainerSummary) -> bool {
+    let idle = container.state != Some(State::RUNNING);
+    let old = container.created.is_some_and(|created| time(created).elapsed().is_ok_and(|age| age > ABANDONED_AFTER));
+    owner(container.labels.as_ref()).is_some_and(|owner| owner.is_alive().map_or(idle && old, |alive| !alive))
+}
+
+impl Engine {
+    async fn containers(&self, label: &str) -> Result<Vec<ContainerSummary>> {
+        let options = ListContainersOptions { all: true, filters: labelled(label), ..Default::default() };
+        Ok(self.api().list_containers(Some(options)).await?)
+    }
+
+    pub(super) async fn remove_own_containers(&self) -> Result<()> {
+        for container in self.containers(&format!("{CONNECTION_LABEL}={}", self.id())).await? {
+            self.remove_container(&container.id.unwrap_or_default()).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn has_live_containers(&self) -> Result<bool> {
+        let is_live =
+            |container: &ContainerSummary| owner(container.labels.as_ref()).is_some() && !is_leftover(container);
+        Ok(self.containers(Owner::LABEL).await?.iter().any(is_live))
+    }
+
+    pub(super) async fn sweep_leftovers(&self, sweep: Sweep) -> Result<Vec<Cleaned>> {
+        let (api, filters) = (self.api(), labelled(Owner::LABEL));
+        let (containers, networks, volumes) = tokio::join!(
+            self.containers(Owner::LABEL),
+            api.list_networks(Some(ListNetworksOptions { filters: filters.clone() })),
+            api.list_volumes(Some(ListVolumesOptions { filters })),
+        );
+        let containers =
+            containers?.into_iter().filter(is_leftover).filter_map(|found| found.names?.into_iter().next());
+        let networks =
+            networks?.into_iter().filter(|found| has_dead_owner(found.labels.as_ref())).filter_map(|found| found.name);
+        let volumes = volumes?.volumes.into_iter().flatten().filter(|found| has_dead_owner(Some(&found.labels)));
+        let mut leftovers: Vec<_> =
+            containers.map(|name| ("container", name.trim_start_matches('/').to_owned())).collect();
+        leftovers.extend(networks.map(|name| ("network", name)).chain(volumes.map(|found| ("volume", found.name))));
+
+        let mut cleaned = Vec::new();
+        for (kind, name) in leftovers {
+            let removed = match kind {
+                _ if sweep.dry_run => Ok(()),
+                "container" => self.remove_container(&name).await.map(Ok)?,
+                "network" => api.remove_network(&name).await,
+                _ => api.remove_volume(&name, None::<RemoveVolumeOptions>).await,
+            };
+            match removed {
+                Ok(()) => cleaned.push(Cleaned { kind, name, bytes: None }),
+                // It has gone meanwhile, or something of another's uses it.
+                Err(error) if matches!(status(&error), Some(403 | 404 | 409)) => {}
+                Err(error) => bail!("cannot remove the {kind} {name}: {}", reason(error)),
+            }
+        }
+        Ok(cleaned)
+    }
+
+    /// Our images, each as the references to remove it by, and with the bytes that it adds to its parent.
+    pub(super) async fn cached_images(&self) -> Result<Vec<Cached<Vec<String>>>> {
+        let options = ListImagesOptions { filters: labelled(CACHE_LABEL), ..Default::default() };
+        let images = self.api().list_images(Some(options)).await?;
+        let by_id: HashMap<&str, &ImageSummary> = images.iter().map(|image| (image.id.as_str(), image)).collect();
+        let own_use = |image: &ImageSummary| {
+            image.labels.get(CACHE_LABEL).and_then(|name| self.0.cache.last_used(name)).unwrap_or(time(image.created))
+        };
+        // An image is in use for as long as one that was made from it is.
+        let mut used: HashMap<&str, SystemTime> = HashMap::new();
+        for image in &images {
+            let lineage = std::iter::successors(Some(image), |image| by_id.get(image.parent_id.as_str()).copied());
+            for (depth, ancestor) in lineage.enumerate() {
+                let at = own_use(image) + Duration::from_micros(depth as u64);
+                used.entry(&ancestor.id).and_modify(|latest| *latest = at.max(*latest)).or_insert(at);
+            }
+        }
+        let cached = |image: &ImageSummary| {
+            // A user's image that was built on one of ours has the label too, but a name of its own.
+            let mut item: Vec<String> =
+                image.repo_tags.iter().filter(|tag| !tag.starts_with("<none>")).cloned().collect();
+            if item.is_empty() {
+                item.push(image.id.clone());
+            } else if !item.iter().all(|tag| tag.contains(&format!("{REPOSITORY}:"))) {
+                return None;
+            }
+            let inherited = by_id.get(image.parent_id.as_str()).map_or(0, |parent| parent.size);
+            Some(Cached {
+                item,
+                used: *used.get(image.id.as_str())?,
+                bytes: (image.size - inherited).try_into().unwrap_or(0),
+            })
+        };
+        Ok(images.iter().filter_map(cached).collect())
+    }
+
+    pub(super) async fn sweep_images(&self, sweep: Sweep) -> Result<Vec<Cleaned>> {
+        if !sweep.is_bounded() {
+            return Ok(Vec::new());
+        }
+        let mut cleaned = Vec::new();
+        for Cached { item, bytes, .. } in sweep.select(self.cached_images().await?).into_iter().rev() {
+            match self.remove_image(if sweep.dry_run { &[] } else { &item }).await {
+                Ok(()) => cleaned.push(Cleaned { kind: "image", name: item.join(" "), bytes: Some(bytes) }),
+                Err(error) if status(&error).is_some() => log::debug!("keeping {item:?}: {}", reason(error)),
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(cleaned)
+    }
+
+    /// Never forced, so the engine keeps an image that a container uses.
+    async fn remove_image(&self, references: &[String]) -> Result<(), bollard::errors::Error> {
+        for reference in references {
+            self.api().remove_image(reference, None::<RemoveImageOptions>, None).await?;
+            self.0.cache.forget(reference.rsplit(':').next().unwrap_or_default());
+        }
+        Ok(())
+    }
+}

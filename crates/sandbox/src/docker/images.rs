@@ -1,0 +1,142 @@
+//! Cached images: finding and saving them, and adding the relay or an agent to one.
+
+use std::collections::HashMap;
+use std::io;
+
+use anyhow::{Context, Result};
+use bollard::models::{ContainerConfig, ContainerCreateBody, ImageInspect};
+use bollard::query_parameters::{CommitContainerOptions, DownloadFromContainerOptions, UploadToContainerOptions};
+use bytes::Bytes;
+use futures_util::{Stream, TryStreamExt};
+
+use super::archive::Archive;
+use super::container::CONNECTION_LABEL;
+use super::{Engine, reason, status};
+use crate::driver::{AGENT, RELAY};
+use crate::{Image, Owner, Progress, cache, names, relay_binary};
+use evalctl_base::error::{Code, Error};
+
+/// Every image that evalctl makes is a tag of this repository, and carries the label.
+pub const REPOSITORY: &str = "evalctl-cache";
+pub const CACHE_LABEL: &str = "evalctl.cache";
+/// What the original image said, which the relay's container overrides.
+const DIGEST_LABEL: &str = "evalctl.digest";
+const WORKDIR_LABEL: &str = "evalctl.workdir";
+const USER_LABEL: &str = "evalctl.user";
+
+pub fn tag(name: &str) -> String {
+    format!("{REPOSITORY}:{name}")
+}
+
+pub fn image(found: ImageInspect) -> Image {
+    let labels = found.config.and_then(|config| config.labels).unwrap_or_default();
+    let label = |name: &str| labels.get(name).filter(|value| !value.is_empty()).cloned();
+    Image {
+        id: found.id.unwrap_or_default(),
+        digest: label(DIGEST_LABEL).unwrap_or_default(),
+        workdir: label(WORKDIR_LABEL).filter(|workdir| workdir != "/"),
+        user: label(USER_LABEL),
+        arch: found.architecture.unwrap_or_default(),
+    }
+}
+
+impl Engine {
+    pub(super) async fn inspect(&self, reference: &str) -> Result<Option<ImageInspect>> {
+        match self.api().inspect_image(reference).await {
+            Ok(found) => Ok(Some(found)),
+            Err(error) if status(&error) == Some(404) => Ok(None),
+            Err(error) => {
+                Err(Error::new(Code::Sandbox, format!("cannot look up {reference}: {}", reason(error))).into())
+            }
+        }
+    }
+
+    pub(super) async fn cached(&self, name: &str) -> Result<Option<ImageInspect>> {
+        Ok(self.inspect(&tag(name)).await?.inspect(|_| self.0.cache.mark_used(name)))
+    }
+
+    pub(super) async fn commit(&self, container: &str, name: &str) -> Result<Image> {
+        // An image inherits its container's labels, unless it has its own.
+        let labels = [(Owner::LABEL, ""), (CONNECTION_LABEL, ""), (CACHE_LABEL, name)];
+        let options = CommitContainerOptions {
+            container: Some(container.to_owned()),
+            repo: Some(REPOSITORY.into()),
+            tag: Some(name.to_owned()),
+            pause: false,
+            // Podman reads only these.
+            changes: Some(labels.map(|(label, value)| format!("LABEL {label}=\"{value}\"")).join("\n")),
+            ..Default::default()
+        };
+        let committed = self.api().commit_container(options, ContainerConfig::default()).await;
+        let id = committed.map_err(|error| Error::new(Code::Sandbox, reason(error)))?.id;
+        self.0.cache.mark_used(name);
+        self.inspect(&id).await?.map(image).context("the engine lost the image that it had just made")
+    }
+
+    /// With the relay in the image, no attempt has to upload it.
+    pub(super) async fn add_relay(&self, plain: ImageInspect, progress: &Progress) -> Result<Image> {
+        let id = plain.id.unwrap_or_default();
+        let name = cache::name(&["relay", &id]);
+        if let Some(found) = self.cached(&name).await? {
+            return Ok(image(found));
+        }
+        let arch = plain.architecture.unwrap_or_default();
+        let relay = match relay_binary::for_linux(&arch) {
+            Some(embedded) => Bytes::from_static(embedded),
+            None => self.build_relay(&arch, progress).await?,
+        };
+        let mut archive = Archive::new()?;
+        archive.add(&RELAY[1..], 0o700, &relay)?;
+
+        let config = plain.config.unwrap_or_default();
+        let pulled = plain.repo_digests.into_iter().flatten().find(|digest| !digest.contains(REPOSITORY));
+        let digest = pulled.and_then(|digest| Some(digest.split_once('@')?.1.to_owned())).unwrap_or_else(|| id.clone());
+        let labels = [(DIGEST_LABEL, Some(digest)), (WORKDIR_LABEL, config.working_dir), (USER_LABEL, config.user)];
+        let mut body = self.relay_container(&id);
+        let labels: HashMap<_, _> = labels.map(|(label, value)| (label.to_owned(), value.unwrap_or_default())).into();
+        body.labels.get_or_insert_default().extend(labels);
+        self.add_files(body, "/", archive.finish()?.stream(), &name).await.context("cannot add the relay to the image")
+    }
+
+    pub(super) async fn copy_agent(&self, agent: &Image, onto: &Image, name: &str) -> Result<Image> {
+        let source = self.create(self.relay_container(&agent.id)).await?;
+        let grafted = self
+            .add_files(self.relay_container(&onto.id), names::parent(AGENT), self.download(&source, AGENT), name)
+            .await;
+        self.remove_container(&source).await.and(grafted)
+    }
+
+    /// A path in a container, as a tar archive.
+    pub(super) fn download(&self, container: &str, path: &str) -> impl Stream<Item = io::Result<Bytes>> + Send + use<> {
+        let (api, container) = (self.api().clone(), container.to_owned());
+        let options = DownloadFromContainerOptions { path: path.to_owned() };
+        let (sender, mut receiver) = tokio::sync::mpsc::channel(4);
+        // The client's stream borrows it, and an upload needs one that owns its source.
+        tokio::spawn(async move {
+            let mut chunks = std::pin::pin!(api.download_from_container(&container, Some(options)));
+            while let Some(chunk) = chunks.try_next().await.transpose() {
+                if sender.send(chunk.map_err(|error| io::Error::other(reason(error)))).await.is_err() {
+                    break;
+                }
+            }
+        });
+        futures_util::stream::poll_fn(move |cx| receiver.poll_recv(cx))
+    }
+
+    /// Unpacks a tar archive in a container that never runs, and saves that. It needs nothing from the image.
+    async fn add_files(
+        &self,
+        container: ContainerCreateBody,
+        folder: &str,
+        archive: impl Stream<Item = io::Result<Bytes>> + Send + 'static,
+        name: &str,
+    ) -> Result<Image> {
+        let id = self.create(container).await?;
+        let options = UploadToContainerOptions { path: folder.to_owned(), ..Default::default() };
+        let saved = match self.api().upload_to_container(&id, Some(options), bollard::body_try_stream(archive)).await {
+            Ok(()) => self.commit(&id, name).await,
+            Err(error) => Err(Error::new(Code::Sandbox, reason(error)).into()),
+        };
+        self.remove_container(&id).await.and(saved)
+    }
+}

@@ -1,0 +1,189 @@
+//! The Docker back end, which also drives Podman. Nothing outside this folder knows the Engine API.
+
+mod archive;
+mod build;
+mod clean;
+mod container;
+mod dockerfile;
+mod endpoint;
+mod facts;
+mod images;
+mod registry;
+mod ssh;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use bollard::Docker;
+use bollard::errors::Error as ApiError;
+use bollard::models::{ImageInspect, SystemInfo, SystemVersion};
+use tokio::sync::OnceCell;
+
+use super::cache::Cache;
+use super::driver::{Driver, Launched};
+use super::{Cleaned, Fact, Image, ImageSource, Limits, Progress, SandboxSpec, Sweep};
+#[cfg(feature = "kubernetes")]
+pub use container::CONNECTION_LABEL;
+pub use endpoint::Endpoint;
+use evalctl_base::error::{Code, Error};
+use evalctl_spec::DockerSettings;
+
+/// Docker 20.10.
+const OLDEST_API: (u32, u32) = (1, 41);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub struct Engine(std::sync::Arc<Connection>);
+
+struct Connection {
+    api: Docker,
+    endpoint: Endpoint,
+    settings: DockerSettings,
+    cache: Cache,
+    version: SystemVersion,
+    info: OnceCell<SystemInfo>,
+    /// Labels the containers of this connection, so that `shutdown` finds them.
+    id: String,
+}
+
+impl Engine {
+    pub async fn connect(settings: &DockerSettings, cache: Cache) -> Result<Self> {
+        let endpoint = Endpoint::find(settings)?;
+        let reach = async {
+            let api = endpoint.client()?;
+            let version = tokio::time::timeout(CONNECT_TIMEOUT, api.version()).await??;
+            anyhow::Ok((api, version))
+        };
+        let (api, version) = reach.await.map_err(|error| endpoint.unreachable(&error))?;
+        check_version(&version)?;
+        let (settings, id) = (settings.clone(), uuid::Uuid::new_v4().simple().to_string());
+        Ok(Self(Connection { api, endpoint, settings, cache, version, info: OnceCell::new(), id }.into()))
+    }
+
+    pub fn id(&self) -> &str {
+        &self.0.id
+    }
+
+    fn api(&self) -> &Docker {
+        &self.0.api
+    }
+
+    async fn info(&self) -> Result<&SystemInfo> {
+        Ok(self.0.info.get_or_try_init(|| self.api().info()).await?)
+    }
+
+    async fn obtain(&self, source: &ImageSource, progress: &Progress) -> Result<ImageInspect> {
+        match source {
+            ImageSource::Stock => self.build_stock(progress).await,
+            ImageSource::Named(name) => self.pull_if_missing(name, progress).await,
+            ImageSource::Dockerfile(own) => self.build_own(own, progress).await,
+        }
+    }
+
+    fn is_podman(&self) -> bool {
+        self.0.version.components.iter().flatten().any(|component| component.name.starts_with("Podman"))
+    }
+}
+
+fn check_version(version: &SystemVersion) -> Result<(), Error> {
+    let api = version.api_version.as_deref().unwrap_or_default();
+    let number = api.split_once('.').and_then(|(major, minor)| major.parse().ok().zip(minor.parse().ok()));
+    if number.is_none_or(|number: (u32, u32)| number < OLDEST_API) {
+        let message = format!("the engine speaks API {api}, and evalctl needs {}.{}", OLDEST_API.0, OLDEST_API.1);
+        return Err(Error::new(Code::Sandbox, message).hint("upgrade to Docker 20.10 or later"));
+    }
+    if version.os.as_deref() == Some("windows") {
+        let problem = Error::new(Code::Sandbox, "the engine runs Windows containers");
+        return Err(problem.hint("switch Docker Desktop to Linux containers"));
+    }
+    Ok(())
+}
+
+/// The HTTP status with which the engine refused.
+fn status(error: &ApiError) -> Option<u16> {
+    match error {
+        ApiError::DockerResponseServerError { status_code, .. } => Some(*status_code),
+        _ => None,
+    }
+}
+
+/// The engine's own words, where it gave any.
+fn reason(error: ApiError) -> String {
+    match error {
+        ApiError::DockerResponseServerError { message, .. } | ApiError::DockerStreamError { error: message } => message,
+        other => format!("{:#}", anyhow::Error::new(other)),
+    }
+}
+
+#[async_trait]
+impl Driver for Engine {
+    fn describe(&self) -> String {
+        let name = if self.is_podman() { "Podman" } else { "Docker" };
+        format!("{name} {}", self.0.version.version.as_deref().unwrap_or_default())
+    }
+
+    fn isolated(&self) -> bool {
+        true
+    }
+
+    fn endpoint(&self) -> Option<&Endpoint> {
+        Some(&self.0.endpoint)
+    }
+
+    async fn facts(&self) -> Vec<Fact> {
+        self.examine().await.unwrap_or_else(|error| {
+            vec![Fact::fatal("engine", format!("{error:#}"), "restart the engine, and see that `docker info` works")]
+        })
+    }
+
+    async fn base(&self, source: &ImageSource, progress: &Progress) -> Result<Image> {
+        self.add_relay(self.obtain(source, progress).await?, progress).await
+    }
+
+    async fn plain_image(&self, source: &ImageSource, progress: &Progress) -> Result<String> {
+        Ok(self.obtain(source, progress).await?.id.unwrap_or_default())
+    }
+
+    async fn find(&self, name: &str) -> Result<Option<Image>> {
+        Ok(self.cached(name).await?.map(images::image))
+    }
+
+    async fn graft(&self, agent: &Image, onto: &Image, name: &str) -> Result<Image> {
+        self.copy_agent(agent, onto, name).await
+    }
+
+    /// An engine refuses more CPUs than it has.
+    async fn grant(&self, asked: Limits) -> Result<Limits> {
+        let most = self.info().await?.ncpu.map_or(f64::MAX, |count| count.max(1) as f64);
+        Ok(Limits { cpus: asked.cpus.min(most), ..asked })
+    }
+
+    async fn launch(&self, image: &Image, spec: &SandboxSpec) -> Result<Launched> {
+        self.run_relay(image, spec).await
+    }
+
+    async fn has_live_sandboxes(&self) -> Result<bool> {
+        self.has_live_containers().await
+    }
+
+    async fn clean(&self, sweep: Sweep) -> Result<Vec<Cleaned>> {
+        Ok([self.sweep_leftovers(sweep).await?, self.sweep_images(sweep).await?].concat())
+    }
+
+    async fn shutdown(&self) -> Result<()> {
+        self.remove_own_containers().await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_engine_older_than_20_10_is_refused() {
+        let check = |api: &str| check_version(&SystemVersion { api_version: Some(api.into()), ..Default::default() });
+        assert!(check("1.41").is_ok() && check("1.100").is_ok());
+        assert!(check("1.9").is_err() && check("1.40").is_err() && check("").is_err());
+    }
+}

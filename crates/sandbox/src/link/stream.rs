@@ -1,0 +1,157 @@
+//! One stream to the relay, as bytes or as messages.
+
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
+
+use anyhow::{Result, ensure};
+use bytes::{Buf, BytesMut};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
+
+use super::{Link, State, unexpected};
+use crate::relay::frame::{CREDIT_STEP, Frame, MAX_DATA, WINDOW};
+use crate::relay::message::Reply;
+use crate::relay::wire::{MAX_MESSAGE, Wire, invalid};
+
+/// What the link knows of a stream.
+#[derive(Default)]
+pub(super) struct Slot {
+    inbox: BytesMut,
+    /// Bytes that were read, and that the relay has not been credited with.
+    consumed: usize,
+    /// Bytes that were written, and that the relay has not given credit for.
+    in_flight: usize,
+    ended: bool,
+    closed: bool,
+    reader: Option<Waker>,
+    writer: Option<Waker>,
+}
+
+impl Slot {
+    pub(super) fn receive(&mut self, frame: Frame<'_>) -> io::Result<()> {
+        match frame {
+            Frame::Data(_, bytes) if self.ended || self.inbox.len() + self.consumed + bytes.len() > WINDOW => {
+                return Err(invalid("more than it had credit for"));
+            }
+            Frame::Data(_, bytes) => self.inbox.extend_from_slice(bytes),
+            Frame::Credit(_, bytes) => {
+                let left = self.in_flight.checked_sub(bytes as usize);
+                self.in_flight = left.ok_or_else(|| invalid("credit for bytes that it never got"))?;
+            }
+            Frame::End(_) => self.ended = true,
+            Frame::Close(_) => (self.ended, self.closed) = (true, true),
+            Frame::Open(..) | Frame::Kill(_) | Frame::Ping => {}
+        }
+        self.wake();
+        Ok(())
+    }
+
+    pub(super) fn wake(&mut self) {
+        self.reader.take().into_iter().chain(self.writer.take()).for_each(Waker::wake);
+    }
+}
+
+/// A connection to or from a sandbox. Dropping it closes it, after all that was written has been delivered.
+pub struct Stream {
+    link: Link,
+    id: u32,
+}
+
+impl Stream {
+    pub(super) fn new(link: Link, id: u32) -> Self {
+        Self { link, id }
+    }
+
+    pub(crate) fn id(&self) -> u32 {
+        self.id
+    }
+
+    pub(crate) async fn reply(&mut self) -> Result<Reply> {
+        Self::read_reply(self).await
+    }
+
+    /// Like `reply`, for one half of a stream.
+    pub(crate) async fn read_reply(reader: &mut (impl AsyncRead + Unpin)) -> Result<Reply> {
+        let length = reader.read_u32_le().await? as usize;
+        ensure!(length <= MAX_MESSAGE, "the sandbox sent a message of {length} bytes");
+        let mut body = vec![0; length];
+        reader.read_exact(&mut body).await?;
+        Ok(Reply::from_bytes(&body)?)
+    }
+
+    pub(crate) async fn done(&mut self) -> Result<()> {
+        match self.reply().await? {
+            Reply::Done => Ok(()),
+            other => Err(unexpected(other)),
+        }
+    }
+
+    /// Runs `work` on the stream's slot, with the error to give if the link has broken.
+    fn with_slot<T>(&self, work: impl FnOnce(&mut Slot, Option<io::Error>) -> T) -> T {
+        let State { slots, failure, .. } = &mut *self.link.state();
+        let failure = failure.as_deref().map(|reason| io::Error::new(io::ErrorKind::ConnectionAborted, reason));
+        work(slots.entry(self.id).or_default(), failure)
+    }
+}
+
+impl AsyncRead for Stream {
+    fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        self.with_slot(|slot, failure| {
+            if slot.inbox.is_empty() && !slot.ended {
+                slot.reader = Some(cx.waker().clone());
+                return failure.map_or(Poll::Pending, |error| Poll::Ready(Err(error)));
+            }
+            let count = slot.inbox.len().min(buffer.remaining());
+            buffer.put_slice(&slot.inbox[..count]);
+            slot.inbox.advance(count);
+            slot.consumed += count;
+            if slot.consumed >= CREDIT_STEP {
+                self.link.send(Frame::Credit(self.id, std::mem::take(&mut slot.consumed) as u32));
+            }
+            Poll::Ready(Ok(()))
+        })
+    }
+}
+
+impl AsyncWrite for Stream {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.with_slot(|slot, failure| {
+            if let Some(error) = failure.or_else(|| slot.closed.then(|| io::ErrorKind::BrokenPipe.into())) {
+                return Poll::Ready(Err(error));
+            }
+            if slot.in_flight == WINDOW {
+                slot.writer = Some(cx.waker().clone());
+                return Poll::Pending;
+            }
+            let count = bytes.len().min(MAX_DATA).min(WINDOW - slot.in_flight);
+            if count > 0 {
+                slot.in_flight += count;
+                self.link.send(Frame::Data(self.id, &bytes[..count]));
+            }
+            Poll::Ready(Ok(count))
+        })
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.link.send(Frame::End(self.id));
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        if self.link.state().slots.remove(&self.id).is_some_and(|slot| !slot.closed) {
+            self.link.send(Frame::Close(self.id));
+        }
+    }
+}
+
+impl std::fmt::Debug for Stream {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Stream({})", self.id)
+    }
+}

@@ -1,0 +1,162 @@
+//! Plain data that goes in and out of a back end.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use evalctl_spec::{DockerSettings, KubernetesSettings, Project};
+
+/// The kinds of back end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Docker,
+    Local,
+    Kubernetes,
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Docker => "docker",
+            Self::Local => "local",
+            Self::Kubernetes => "kubernetes",
+        })
+    }
+}
+
+/// How to reach the back ends.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub docker: DockerSettings,
+    pub kubernetes: KubernetesSettings,
+    /// Where baselines, the relay and local images are kept. Unset, it is the user's cache folder.
+    pub cache_dir: Option<PathBuf>,
+}
+
+impl Settings {
+    pub fn of(project: &Project) -> Self {
+        Self { docker: project.docker.clone(), kubernetes: project.kubernetes.clone(), cache_dir: None }
+    }
+}
+
+/// What a sandbox starts from.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Image {
+    /// Changes whenever the content does, so it belongs in the key of whatever is built on this image.
+    pub id: String,
+    /// For the record: the digest of the stock, named or built image that this one descends from.
+    pub digest: String,
+    /// The image's own `WORKDIR`, unless that is `/`.
+    pub workdir: Option<String>,
+    /// The image's own `USER`. It applies only if it is passed on in [`SandboxSpec::user`].
+    pub user: Option<String>,
+    /// As the engine names it: `amd64`, `arm64`.
+    pub arch: String,
+}
+
+/// What one sandbox may use. The local sandbox enforces none of it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limits {
+    pub cpus: f64,
+    /// In bytes, with no swap on top.
+    pub memory: u64,
+    /// Processes and threads.
+    pub pids: u32,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { cpus: 2.0, memory: 4 << 30, pids: 1024 }
+    }
+}
+
+/// How to start a sandbox. Use the same `workdir` and `user` to prepare an image and to run attempts from it.
+#[derive(Clone, Debug, Default)]
+pub struct SandboxSpec {
+    /// The workspace. Unset, it is the image's `WORKDIR`, or else `/workspace`. The local sandbox ignores it.
+    pub workdir: Option<String>,
+    /// The agent's user: a name, `uid` or `uid:gid`. Unset, it is 1000. The local sandbox ignores it.
+    pub user: Option<String>,
+    pub limits: Limits,
+    /// Variables for every command, over those of the image. They are never saved with an image.
+    pub env: BTreeMap<String, String>,
+    /// Lines for `/etc/hosts`. The local sandbox ignores them.
+    pub hosts: Vec<(String, IpAddr)>,
+    /// The sandbox will be given to [`super::Backend::save`].
+    pub to_save: bool,
+    /// A Docker network to join. Only for a go-between that reaches services: no agent may run in such a sandbox.
+    pub network: Option<String>,
+    /// An empty Docker volume to hold the workspace, so that services can mount it too. The image fills it.
+    pub workspace_volume: Option<String>,
+}
+
+/// Absolute paths inside a sandbox, with no slash at the end.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Paths {
+    pub workspace: String,
+    /// `HOME` for the agent and services.
+    pub home: String,
+    /// `HOME` for checks. Every capture of changes empties it, and so does ending the agent's processes.
+    pub checks_home: String,
+    /// Where the agent is installed. It belongs to root, and is what a graft carries over.
+    pub agent: String,
+    /// For files of one run, such as its CA. It belongs to root, anyone can read it, and it is never saved.
+    pub scratch: String,
+}
+
+/// Receives lines about a slow step, such as a pull or a build.
+pub type Progress = Arc<dyn Fn(&str) + Send + Sync>;
+
+/// A [`Progress`] that drops its lines.
+pub fn silent() -> Progress {
+    Arc::new(|_| {})
+}
+
+/// One finding for `doctor`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fact {
+    pub name: &'static str,
+    pub detail: String,
+    /// Set when this is a problem.
+    pub fix: Option<String>,
+    /// The problem keeps sandboxes from starting.
+    pub fatal: bool,
+}
+
+impl Fact {
+    pub(super) fn fine(name: &'static str, detail: impl Into<String>) -> Self {
+        Self { name, detail: detail.into(), fix: None, fatal: false }
+    }
+
+    pub(super) fn warning(name: &'static str, detail: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { name, detail: detail.into(), fix: Some(fix.into()), fatal: false }
+    }
+
+    pub(super) fn fatal(name: &'static str, detail: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { fatal: true, ..Self::warning(name, detail, fix) }
+    }
+}
+
+/// What [`super::Backend::clean`] removes besides the leftovers of dead runs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sweep {
+    /// Only list what would go.
+    pub dry_run: bool,
+    /// Cached images that were last used longer ago than this.
+    pub unused_for: Option<Duration>,
+    /// The least recently used images, until the rest fit in this many bytes.
+    pub max_bytes: Option<u64>,
+}
+
+/// One thing that was removed.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct Cleaned {
+    /// `container`, `network`, `volume`, `pod`, `image`, `baseline`, `repository`, `relay`, `folder` or `run`.
+    pub kind: &'static str,
+    pub name: String,
+    /// The space that it took, where that is known.
+    pub bytes: Option<u64>,
+}

@@ -1,0 +1,116 @@
+//! A Harbor task: `task.toml`, `instruction.md`, `environment/`, `tests/` and `solution/`, or several `steps/`.
+
+mod dockerfile;
+mod environment;
+mod steps;
+
+use std::path::Path;
+
+use super::Import;
+use crate::read::environment::Draft;
+use crate::read::files::file_name;
+use crate::read::{self, Fields, Item};
+use crate::syntax::Syntax;
+use crate::{Case, DEFAULT_CASE, Eval, Format};
+
+pub const TASK_FILE: &str = "task.toml";
+
+const TOP_KEYS: [&str; 12] = [
+    "schema_version",
+    "version",
+    "source",
+    "artifacts",
+    "steps",
+    "multi_step_reward_strategy",
+    "task",
+    "metadata",
+    "agent",
+    "verifier",
+    "solution",
+    "environment",
+];
+const NO_ARTIFACTS: &str = "the record keeps the changes to the working directory instead";
+
+/// A task's file, and where it is.
+#[derive(Clone, Copy)]
+struct Task<'a> {
+    import: &'a Import<'a>,
+    folder: &'a Path,
+    top: Fields<'a>,
+}
+
+/// The table under `key`, with a warning for each key that Harbor does not know either.
+fn section<'a>(owner: Fields<'a>, key: &str, known: &[&str]) -> Option<Fields<'a>> {
+    let fields = owner.get(key)?.open_table()?;
+    fields.warn_of_others(&format!("[{key}]"), known);
+    Some(fields)
+}
+
+pub fn task(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> bool) -> Option<Eval> {
+    let reader = import.reader;
+    let node = reader.parse_file(&folder.join(TASK_FILE), Syntax::Toml)?;
+    let top = reader.item(&node, TASK_FILE).open_table()?;
+    let about = section(top, "task", &["name", "version", "description", "authors", "keywords"]);
+    let name = about.and_then(|about| about.word("name"));
+    let mut eval = Eval {
+        name: name.unwrap_or_else(|| file_name(folder).to_owned()),
+        path: reader.project_path(folder),
+        dir: folder.to_owned(),
+        format: Format::Harbor,
+        tags: tags(top, about),
+        // A verifier often talks to a server that the agent left running.
+        keep_servers: true,
+        at: node.at.clone(),
+        ..Eval::default()
+    };
+    if !wanted(&eval) {
+        return None;
+    }
+    about.and_then(|about| about.require("name", "write it as org/name")).and_then(task_name);
+    top.warn_of_others(TASK_FILE, &TOP_KEYS);
+    import.without_effect(top, &[("artifacts", NO_ARTIFACTS)]);
+    if let Some(prior) = import.child(folder, "trajectory.json") {
+        import.cannot_honour(&reader.place(&prior), "starting from a prior trajectory");
+    }
+    let task = Task { import, folder, top };
+    let mut control = task.environment();
+    let turns = task.turns(&mut control);
+    eval.settings.timeout = turns.iter().map(|turn| turn.timeout).sum();
+    // One step needs no limit but the attempt's, which a flag can then raise.
+    let is_single = turns.len() == 1;
+    let turns =
+        turns.into_iter().map(|turn| crate::Turn { timeout: turn.timeout.filter(|_| !is_single), ..turn }).collect();
+    eval.cases = vec![Case { name: DEFAULT_CASE.into(), turns, at: node.at.clone(), ..Case::default() }];
+    let control = Draft::of(control);
+    eval.variants = read::eval::variants(reader, &control, &[]);
+    eval.control = control.environment;
+    Some(eval)
+}
+
+fn task_name(item: Item) -> Option<String> {
+    let name = item.word()?;
+    let is_part = |part: &str| {
+        part.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+    };
+    if name.split_once('/').is_some_and(|(org, task)| is_part(org) && is_part(task)) && !name.contains("..") {
+        return Some(name);
+    }
+    item.refuse(
+        format!("`[task].name` must be `org/name`, but it is `{name}`"),
+        "Harbor refuses it too; add the organisation",
+    )
+}
+
+/// `[metadata]` is free-form, so only what is plainly a label counts.
+fn tags(top: Fields, about: Option<Fields>) -> Vec<String> {
+    let metadata = top.get("metadata").filter(|item| item.is_table()).and_then(Item::open_table);
+    let labels = metadata
+        .into_iter()
+        .flat_map(|metadata| ["difficulty", "category", "tags"].map(|key| metadata.list(key)))
+        .flatten();
+    let all = labels.chain(about.into_iter().flat_map(|about| about.list("keywords")));
+    let words =
+        all.filter_map(|item| item.node.scalar()).map(|tag| read::abridged(tag, 60)).filter(|tag| !tag.is_empty());
+    words.collect::<indexmap::IndexSet<_>>().into_iter().collect()
+}

@@ -1,0 +1,225 @@
+//! From paths on the command line to a project and its evals.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use indexmap::IndexSet;
+
+use super::discover::{Found, config_above, evals_at, project_root};
+use super::read::environment::Draft;
+use super::read::files::file_name;
+use super::read::{self, Depth, Reader};
+use super::syntax::Syntax;
+use super::{CONFIG_FILE, Eval, Filter, Problem, Project, choices, keys};
+use evalctl_base::error::{Code, Error};
+
+/// A project and the evals that were asked for.
+#[derive(Clone, Debug)]
+pub struct Loaded {
+    pub project: Project,
+    pub evals: Vec<Eval>,
+    pub warnings: Vec<Problem>,
+}
+
+/// Reads the evals at `paths`, or with none, those that the project includes. It blocks, and may run git.
+pub fn load(paths: &[PathBuf], config: Option<&Path>, filter: &Filter) -> Result<Loaded> {
+    load_to(Depth::Full, paths, config, filter)
+}
+
+pub fn load_to(depth: Depth, paths: &[PathBuf], config: Option<&Path>, filter: &Filter) -> Result<Loaded> {
+    let paths = existing(paths)?;
+    let (project, reader) = open(&paths, config, depth)?;
+    let mut seen = Vec::new();
+    let mut wanted = |eval: &Eval| {
+        seen.push(eval.clone());
+        filter.matches(&eval.name, &eval.path, &eval.tags)
+    };
+    let mut evals = Vec::new();
+    let all = find(&reader, &project, &paths);
+    for found in &all {
+        evals.extend(match found {
+            Found::Own(path) => read_path(&reader, path, &mut wanted),
+            Found::Foreign(foreign) => foreign.read(&reader, all.len() > 1, &mut wanted),
+        });
+    }
+    if evals.is_empty()
+        && (seen.is_empty() || seen.iter().any(|eval| filter.matches(&eval.name, &eval.path, &eval.tags)))
+    {
+        reader.refuse_if_warned();
+    }
+    refuse_shared_names(&reader, &seen);
+    let loaded = finish(project, reader, evals)?;
+    check_found(&seen, &loaded, &paths, filter)?;
+    Ok(loaded)
+}
+
+/// Reads only the settings of the project that `paths` are in.
+pub fn load_project(paths: &[PathBuf], config: Option<&Path>) -> Result<Project> {
+    let (project, reader) = open(&existing(paths)?, config, Depth::Outline)?;
+    if reader.has_errors() {
+        // The evals' problems belong in the same report.
+        load_to(Depth::Outline, paths, config, &Filter::default())?;
+    }
+    reader.finish()?;
+    Ok(project)
+}
+
+/// One eval from TOML text, with its paths relative to `dir`.
+pub fn parse_eval(toml: &str, dir: &Path) -> Result<Eval> {
+    parse_evals(toml.as_bytes(), "test.eval.toml", dir, Depth::Full)?.pop().context("the text holds no eval")
+}
+
+/// The evals of a file named `name` in `dir`, if it held `bytes`.
+pub fn parse_evals(bytes: &[u8], name: &str, dir: &Path, depth: Depth) -> Result<Vec<Eval>> {
+    let dir = dir.canonicalize()?;
+    let reader = Reader::new(dir.clone(), None, depth);
+    let path = dir.join(name);
+    let source = reader.source_of(name.into(), &dir, bytes);
+    let node = source.and_then(|source| reader.parse(&source, Syntax::of(&path).unwrap_or(Syntax::Toml)));
+    let evals = node.map(|node| read::eval::evals(&reader, &node, &path, &mut |_| true));
+    reader.finish()?;
+    Ok(evals.unwrap_or_default())
+}
+
+/// Whether `folder` holds evals in any format.
+pub fn has_evals(folder: &Path) -> bool {
+    folder.canonicalize().is_ok_and(|folder| !evals_at(&Reader::default(), &folder).is_empty())
+}
+
+fn existing(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let real = |path: &PathBuf| {
+        let is_skill_file = read::skill::is_skill_file(file_name(path));
+        path.canonicalize()
+            .map(|real| if is_skill_file { real.with_file_name("").components().collect() } else { real })
+            .map_err(|error| {
+                let hint = "give a file or a folder; to choose evals by name, use --filter";
+                Error::new(Code::NotFound, format!("cannot read {}: {error}", path.display())).hint(hint).into()
+            })
+    };
+    paths.iter().map(real).collect()
+}
+
+/// Finds and reads the settings. Their problems wait in the reader.
+fn open(paths: &[PathBuf], config: Option<&Path>, depth: Depth) -> Result<(Project, Reader)> {
+    let start = paths.first().map_or(Path::new("."), PathBuf::as_path);
+    let config = match config {
+        Some(file) if file.is_dir() => existing(&[file.join(CONFIG_FILE)])?.pop(),
+        Some(file) => existing(&[file.to_owned()])?.pop(),
+        None => one_config(start, paths)?,
+    };
+    let root = config.as_deref().and_then(Path::parent).map_or_else(|| project_root(start), Path::to_owned);
+    let mut reader = Reader::new(root.clone(), config.clone(), depth);
+    let node = config.as_ref().and_then(|file| reader.parse_file(file, Syntax::of(file).unwrap_or(Syntax::Toml)));
+    let fields = node.as_ref().and_then(|node| reader.item(node, CONFIG_FILE).table(&keys::CONFIG));
+    let project = fields.map(read::project::project).unwrap_or_default();
+    let named = fields.map(|fields| fields.entries("environments")).unwrap_or_default();
+    let shared_variants = fields.and_then(|fields| fields.get("variants")).map(|item| item.node.clone());
+    reader.named = named.iter().map(|item| (item.key.to_owned(), item.node.clone())).collect();
+    reader.shared_variants = shared_variants;
+    Ok((Project { root, config, ..project }, reader))
+}
+
+fn one_config(start: &Path, paths: &[PathBuf]) -> Result<Option<PathBuf>> {
+    let config = config_above(start);
+    if let Some(other) = paths.iter().find(|path| config_above(path) != config) {
+        let message = format!("{} and {} are in different projects", start.display(), other.display());
+        return Err(Error::new(Code::Usage, message)
+            .hint("run them one at a time, or choose the settings with --config")
+            .into());
+    }
+    Ok(config)
+}
+
+fn find(reader: &Reader, project: &Project, paths: &[PathBuf]) -> IndexSet<Found> {
+    let root = std::slice::from_ref(&project.root);
+    let included = if project.include.is_empty() { root } else { &project.include };
+    let is_project = |path: &PathBuf| *path == project.root || Some(path) == project.config.as_ref();
+    let asked = if paths.is_empty() { root } else { paths };
+    let mut found = IndexSet::new();
+    for path in asked.iter().flat_map(|path| if is_project(path) { included } else { std::slice::from_ref(path) }) {
+        let below = evals_at(reader, path);
+        if below.is_empty() && paths.len() > 1 {
+            reader.report(reader.place(path).problem("there are no evals here").hint("leave this path out"));
+        }
+        found.extend(below);
+    }
+    found
+}
+
+fn read_path(reader: &Reader, path: &Path, wanted: &mut dyn FnMut(&Eval) -> bool) -> Vec<Eval> {
+    let Some(syntax) = Syntax::of(path).filter(|syntax| *syntax != Syntax::Json) else {
+        let problem = reader.place(path).problem("this is not an eval file");
+        reader.report(
+            problem
+                .hint("evals are *.eval.toml or *.eval.yaml, a skill's evals.json, a Harbor task or a plugin's case"),
+        );
+        return Vec::new();
+    };
+    reader.parse_file(path, syntax).map(|node| read::eval::evals(reader, &node, path, wanted)).unwrap_or_default()
+}
+
+/// Checks what no eval used, and applies the project's defaults.
+fn finish(project: Project, reader: Reader, mut evals: Vec<Eval>) -> Result<Loaded> {
+    reader.depth.set(Depth::Outline);
+    for (name, node) in &reader.named {
+        Draft::default().apply(reader.item(node, name));
+    }
+    read::eval::variants(&reader, &Draft::default(), &[]);
+    for eval in &mut evals {
+        let mut shared = project.gate;
+        if eval.variants.is_empty() {
+            // There is no lift to gate, and a gate that is set would turn the default rule off.
+            shared.min_lift = None;
+        }
+        eval.gate = eval.gate.or(shared);
+    }
+    Ok(Loaded { warnings: reader.finish()?, project, evals })
+}
+
+/// Records know an eval by its name.
+fn refuse_shared_names(reader: &Reader, evals: &[Eval]) {
+    let mut first = HashMap::new();
+    for eval in evals {
+        if let Some(other) = first.insert(&eval.name, &eval.at) {
+            let problem = eval.at.problem(format!("another eval is named `{}`, at {other}", eval.name));
+            reader.report(problem.hint("give each its own `name`"));
+        }
+    }
+}
+
+fn check_found(seen: &[Eval], loaded: &Loaded, paths: &[PathBuf], filter: &Filter) -> Result<(), Error> {
+    let missing = |message: String, hint: String| Err(Error::new(Code::NotFound, message).hint(hint));
+    if seen.is_empty() {
+        let place = paths.first().unwrap_or(&loaded.project.root);
+        let inner =
+            place.read_dir().into_iter().flatten().flatten().find(|entry| entry.path().join(CONFIG_FILE).is_file());
+        let hint = match inner {
+            Some(inner) => format!("`{}` is a project of its own; give its path", file_name(&inner.path())),
+            None if super::is_skill_folder(place) => "`evalctl skill` on this folder drafts some".into(),
+            None => "evals are named *.eval.toml or *.eval.yaml; `evalctl init` writes one".into(),
+        };
+        return missing(format!("there are no evals in {}", place.display()), hint);
+    }
+    let matches_any = |filter: Filter| seen.iter().any(|eval| filter.matches(&eval.name, &eval.path, &eval.tags));
+    if let Some(name) =
+        filter.names.iter().find(|name| !matches_any(Filter { names: vec![(*name).clone()], tags: Vec::new() }))
+    {
+        let hint = choices(name, seen.iter().map(|eval| eval.name.as_str())).unwrap_or_default();
+        return missing(format!("the filter `{name}` matches no eval"), hint);
+    }
+    if let Some(tag) =
+        filter.tags.iter().find(|tag| !matches_any(Filter { names: Vec::new(), tags: vec![(*tag).clone()] }))
+    {
+        let tags: BTreeSet<_> = seen.iter().flat_map(|eval| &eval.tags).map(String::as_str).collect();
+        let hint = choices(tag, tags).unwrap_or_else(|| "no eval has `tags`".into());
+        return missing(format!("the tag `{tag}` matches no eval"), hint);
+    }
+    if loaded.evals.is_empty() {
+        return missing(
+            "no eval matches both the filter and the tag".into(),
+            "`evalctl list` shows each eval's tags".into(),
+        );
+    }
+    Ok(())
+}

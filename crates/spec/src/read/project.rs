@@ -1,0 +1,299 @@
+//! `evalctl.toml`, and the settings that evals share with it.
+
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use indexmap::IndexMap;
+use regex::{Captures, Regex};
+
+use super::environment::plain_name;
+use super::mcp::Shipped;
+use super::{Fields, Item};
+use crate::*;
+
+/// Far above real use: more is surely a slip, and would plan more attempts than fit in memory.
+const MAX_RUNS: u32 = 100_000;
+
+/// Programs whose next word is a script.
+const INTERPRETERS: [&str; 12] =
+    ["python", "python3", "node", "sh", "bash", "ruby", "perl", "php", "bun", "tsx", "run", "exec"];
+
+pub fn project(fields: Fields) -> Project {
+    let docker = fields.table("docker", &keys::DOCKER).map(docker);
+    let kubernetes = fields.table("kubernetes", &keys::KUBERNETES).map(|fields| KubernetesSettings {
+        context: fields.word("context"),
+        namespace: fields.word("namespace"),
+        registry: fields.word("registry"),
+        image_pull_secret: fields.word("image_pull_secret"),
+        allow_open_network: fields.flag("allow_open_network"),
+    });
+    let profiles = named(fields, "profiles", profile);
+    Project {
+        include: fields.list("include").into_iter().flat_map(included).collect(),
+        settings: run_settings(fields),
+        sandbox: fields.get("sandbox").and_then(sandbox),
+        jobs: fields.count("jobs", 1),
+        budget: budget(fields.table("budget", &keys::BUDGET)),
+        gate: gate(fields),
+        docker: docker.unwrap_or_default(),
+        kubernetes: kubernetes.unwrap_or_default(),
+        judge: fields.table("judge", &keys::JUDGE).map(judge).unwrap_or_default(),
+        analysis: AnalysisSettings { model: fields.table("analysis", &keys::ANALYSIS).and_then(model) },
+        providers: named(fields, "providers", provider),
+        prices: fields
+            .entries("prices")
+            .into_iter()
+            .filter_map(|item| Some((item.key.to_owned(), price(item)?)))
+            .collect(),
+        harnesses: named(fields, "harnesses", command_harness),
+        ci_profile: ci_profile(fields, &profiles),
+        profiles,
+        environments: fields.entries("environments").into_iter().filter_map(plain_name).collect(),
+        ..Project::default()
+    }
+}
+
+fn named<T>(fields: Fields, key: &str, read: fn(Item) -> Option<T>) -> IndexMap<String, T> {
+    fields.entries(key).into_iter().filter_map(|item| Some((plain_name(item)?, read(item)?))).collect()
+}
+
+/// A folder, a file, or all that a glob matches.
+fn included(item: Item) -> Vec<PathBuf> {
+    let Some(written) = item.word() else { return Vec::new() };
+    if !written.contains(['*', '?', '{']) {
+        return item.reader.resolve(&written, &item.at()).into_iter().collect();
+    }
+    let Some(globs) = item.globs() else { return Vec::new() };
+    let top = item.at().dir().to_owned();
+    let mut found: Vec<_> = discover::search(item.reader, &top).iter().map(|found| found.path().to_owned()).collect();
+    found.retain(|path| super::files::relative(path, &top).is_some_and(|path| globs.is_match(&path)));
+    if found.is_empty() {
+        item.error(format!("`{written}` matches no eval"), "globs start at this file's folder; `**` crosses folders");
+    }
+    found
+}
+
+pub fn run_settings(fields: Fields) -> RunSettings {
+    let attempt = budget(fields.table("attempt_budget", &keys::ATTEMPT_BUDGET));
+    let runs = |item: Item| match item.count(1)? {
+        runs if runs > MAX_RUNS => item.expected(&format!("at most {MAX_RUNS}"), "check for a digit too many"),
+        runs => Some(runs),
+    };
+    RunSettings {
+        harness: fields.get("harness").map(harnesses).unwrap_or_default(),
+        runs: fields.get("runs").and_then(runs),
+        timeout: fields.duration("timeout").into_iter().chain(attempt.time).min(),
+        attempt_budget: Budget { attempts: None, time: None, ..attempt },
+        retries: fields.count::<u8>("retries", 0).map(u32::from),
+    }
+}
+
+fn harnesses(item: Item) -> Vec<HarnessChoice> {
+    if item.list().is_empty() {
+        item.error("`harness` is empty", "name an agent, or remove the key");
+    }
+    let mut chosen: Vec<HarnessChoice> = Vec::new();
+    for (item, choice) in item.list().into_iter().filter_map(|item| Some((item, harness(item)?))) {
+        if chosen.iter().any(|held| held.to_string() == choice.to_string()) {
+            item.error(format!("`{choice}` is listed twice"), "keep one; `runs` says how often it runs");
+        }
+        chosen.push(choice);
+    }
+    chosen
+}
+
+fn harness(item: Item) -> Option<HarnessChoice> {
+    let parse = |item: Item| {
+        let choice = item.word()?.parse::<HarnessChoice>().ok();
+        choice.or_else(|| item.expected("`agent` or `agent:model`", "put several in a list"))
+    };
+    if !item.is_table() {
+        return Some(HarnessChoice { at: item.at(), ..parse(item)? });
+    }
+    if let [only] = item.entries()[..]
+        && let Some(model) = only.node.scalar().filter(|_| !keys::HARNESS_CHOICE.has(only.key))
+    {
+        return only.refuse(
+            format!("unknown key `{}` in a harness", only.key),
+            format!("write {}:{model}, with no space", only.key),
+        );
+    }
+    let fields = item.table(&keys::HARNESS_CHOICE)?;
+    let short = parse(fields.require("agent", "name the agent")?)?;
+    Some(HarnessChoice {
+        model: fields.word("model").or(short.model),
+        effort: fields.word("effort").or(short.effort),
+        web_search: fields.flag("web_search"),
+        agent: short.agent,
+        at: item.at(),
+    })
+}
+
+fn budget(fields: Option<Fields>) -> Budget {
+    let Some(fields) = fields else { return Budget::default() };
+    Budget {
+        attempts: fields.count("attempts", 1),
+        tokens: fields.count("tokens", 1),
+        usd: fields.get("usd").and_then(Item::positive),
+        time: fields.duration("time"),
+    }
+}
+
+/// The `gate` of an eval or of the project.
+pub fn gate(owner: Fields) -> Gate {
+    let Some(fields) = owner.table("gate", &keys::GATE) else { return Gate::default() };
+    Gate {
+        min_pass_rate: fields.get("min_pass_rate").and_then(Item::fraction),
+        min_lift: fields.get("min_lift").and_then(|lift| lift.number_in(-1.0, 1.0)),
+        margin: fields.get("margin").and_then(Item::fraction),
+    }
+}
+
+fn sandbox(item: Item) -> Option<SandboxKind> {
+    Some(match item.one_of(&["docker", "local", "auto", "kubernetes"])? {
+        "docker" => SandboxKind::Docker,
+        "local" => SandboxKind::Local,
+        "auto" => SandboxKind::Auto,
+        _ => SandboxKind::Kubernetes,
+    })
+}
+
+fn docker(fields: Fields) -> DockerSettings {
+    if let Some(context) = fields.get("context").filter(|_| fields.get("host").is_some()) {
+        context.error("both `host` and `context` are set", "keep the one that names the engine to use");
+    }
+    DockerSettings {
+        host: fields.word("host"),
+        context: fields.word("context"),
+        build_network: fields.word("build_network"),
+    }
+}
+
+pub fn judge(fields: Fields) -> JudgeSettings {
+    JudgeSettings {
+        model: model(fields),
+        threshold: fields.get("threshold").and_then(Item::fraction),
+        votes: fields.count::<u8>("votes", 1).map(u32::from),
+    }
+}
+
+fn model(fields: Fields) -> Option<String> {
+    let item = fields.get("model")?;
+    let model = item.word()?;
+    let has_both = model.split_once('/').is_some_and(|(provider, name)| !provider.is_empty() && !name.is_empty());
+    if has_both { Some(model) } else { item.expected("`provider/model`", format!("write it as PROVIDER/{model}")) }
+}
+
+pub fn is_loopback(url: &url::Url) -> bool {
+    match url.host() {
+        Some(url::Host::Domain(name)) => name == "localhost",
+        Some(url::Host::Ipv4(address)) => address.is_loopback(),
+        Some(url::Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
+fn provider(item: Item) -> Option<ProviderSettings> {
+    let fields = item.table(&keys::PROVIDER)?;
+    let base_url = |item: Item| {
+        let text = item.word()?;
+        match url::Url::parse(&text) {
+            Ok(url) if !url.username().is_empty() || url.query().is_some() || url.fragment().is_some() => {
+                item.refuse("`base_url` cannot hold a login or a query", "name the key's variable in `key_env`")
+            }
+            Ok(url) if url.scheme() == "https" || url.scheme() == "http" && is_loopback(&url) => Some(text),
+            Ok(url) if url.scheme() == "http" => {
+                item.refuse("plain HTTP would show the key to the network", "use https, or an address on loopback")
+            }
+            _ => item.expected("a URL", "write one such as https://api.example.com"),
+        }
+    };
+    Some(ProviderSettings {
+        key_env: fields.get("key_env").and_then(|name| name.variable_name(&name.word()?)),
+        base_url: fields.get("base_url").and_then(base_url),
+        api: fields.word("api"),
+        header: fields.word("header"),
+        at: item.at(),
+    })
+}
+
+fn price(item: Item) -> Option<Price> {
+    if let Some(part) = item.entries().into_iter().find(|part| part.is_table()) {
+        let hint = format!("a name with a dot needs quotes: [prices.\"{}.{}\"]", item.key, part.key);
+        return part.refuse(format!("unknown key `{}` in a price", part.key), hint);
+    }
+    let fields = item.table(&keys::PRICE)?;
+    let amount = |item: Item| item.number_in(0.0, f64::INFINITY);
+    let [input, output] =
+        ["input", "output"].map(|key| fields.require(key, "give it in USD for a million tokens").and_then(amount));
+    let [cache_read, cache_write] = ["cache_read", "cache_write"].map(|key| fields.get(key).and_then(amount));
+    Some(Price { input: input?, output: output?, cache_read, cache_write })
+}
+
+fn command_harness(item: Item) -> Option<CommandHarness> {
+    let fields = item.table(&keys::COMMAND_HARNESS)?;
+    let mut shipped = Shipped::default();
+    fields.list("files").into_iter().for_each(|file| shipped.add_listed(file));
+    let command = fields.require("command", "give the command that runs the agent")?;
+    Some(CommandHarness {
+        command: with_scripts_shipped(command, &mut shipped)?,
+        files: shipped.tree,
+        providers: fields.words("providers"),
+        env: fields.variables("env"),
+        acp: fields.flag("acp"),
+        description: fields.word("description"),
+        at: item.at(),
+    })
+}
+
+/// Rewrites each word that names a script of the project, or one of the harness's `files`, to where it will be.
+fn with_scripts_shipped(item: Item, shipped: &mut Shipped) -> Option<String> {
+    static WORD: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#""[^"]*"|'[^']*'|[^\s;|&<>()]+|[;|&<>(\n]"#).expect("a valid regex"));
+    let (command, at) = (item.command()?, item.at());
+    let mut previous = ";".to_owned();
+    let rewrite = |found: &Captures| {
+        let word = found[0].trim_matches(['"', '\'']);
+        let starts_command = [";", "|", "&", "(", "\n"].contains(&&*previous);
+        let is_script = INTERPRETERS.contains(&&*previous) || starts_command && word.contains('/');
+        let is_listed = shipped.tree.get(word.trim_start_matches("./")).is_some();
+        let is_ours = (is_script || is_listed || word.starts_with("./") || word.starts_with("../")) && previous != ">";
+        if !word.starts_with('-') {
+            previous = word.to_owned();
+        }
+        let is_file = is_ours && !word.starts_with('/') && at.dir().join(word).is_file();
+        let below = is_file.then(|| shipped.add(item.reader, &item.reader.resolve(word, &at)?, &at)).flatten();
+        let quoted = below.and_then(|below| Some(shlex::try_quote(&below).ok()?.into_owned()));
+        quoted.map_or_else(|| found[0].to_owned(), |path| format!("{FILES_DIR}/{path}"))
+    };
+    Some(WORD.replace_all(&command, rewrite).into_owned())
+}
+
+fn profile(item: Item) -> Option<Profile> {
+    let fields = item.table(&keys::PROFILE)?;
+    let switch = |key| fields.get(key).and_then(Item::bool);
+    Some(Profile {
+        settings: run_settings(fields),
+        filter: Filter { names: fields.words("filter"), tags: fields.words("tags") },
+        env: fields.words("env"),
+        budget: budget(fields.table("budget", &keys::BUDGET)),
+        compare: switch("compare"),
+        variants: switch("variants"),
+        record: switch("record"),
+        until_clear: switch("until_clear"),
+        fail_fast: switch("fail_fast"),
+        jobs: fields.count("jobs", 1),
+        sandbox: fields.get("sandbox").and_then(sandbox),
+        at: item.at(),
+    })
+}
+
+fn ci_profile(fields: Fields, profiles: &IndexMap<String, Profile>) -> Option<String> {
+    let Some(item) = fields.get("ci_profile") else { return profiles.contains_key("ci").then(|| "ci".into()) };
+    let name = item.word()?;
+    if profiles.contains_key(&name) {
+        return Some(name);
+    }
+    let hint = choices(&name, profiles.keys().map(String::as_str)).unwrap_or_else(|| format!("add [profiles.{name}]"));
+    item.refuse(format!("there is no profile `{name}`"), hint)
+}

@@ -1,0 +1,78 @@
+//! The files that `init` and `skill` write. Nothing that exists is ever overwritten.
+
+mod commit;
+mod compose;
+mod detect;
+
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+pub use commit::from_commit;
+pub use detect::detected;
+
+use super::CONFIG_FILE;
+use evalctl_base::error::{Code, Error};
+use evalctl_base::tree::{Entry, Tree};
+
+const PLAIN_CONFIG: &str = "include = [\"evals\"]\n";
+
+/// Files to write, and what to tell the user about them.
+#[derive(Debug, Default)]
+pub struct Scaffold {
+    pub files: Tree,
+    /// The kinds of project that were found.
+    pub detected: Vec<String>,
+    /// What to do next, in order.
+    pub next: Vec<String>,
+}
+
+/// A small project that passes with no key and no engine.
+pub fn starter() -> Scaffold {
+    let mut files = Tree::new();
+    files.add_file(CONFIG_FILE, include_str!("starter/config.toml"));
+    files.add_file("evals/greeting.eval.toml", include_str!("starter/eval.toml"));
+    files.add_file("evals/fixtures/greeting/greet.sh", "#!/bin/sh\necho \"Hello.\"\n");
+    files.add_file("skills/house-greeting/SKILL.md", include_str!("starter/skill.md"));
+    let next = ["run `evalctl run`, which needs no key", "name a real agent under `harness` in evalctl.toml"];
+    Scaffold { files, detected: Vec::new(), next: next.map(String::from).to_vec() }
+}
+
+impl Scaffold {
+    /// Writes all the files below `folder`, or none, and gives their paths. Settings that are there already are kept.
+    pub fn write(&self, folder: &Path) -> Result<Vec<String>> {
+        let exists = |path: &str| folder.join(path).symlink_metadata().is_ok();
+        let new: Vec<_> = self.files.iter().filter(|(path, _)| *path != CONFIG_FILE || !exists(path)).collect();
+        if let Some((path, _)) = new.iter().find(|(path, _)| exists(path)) {
+            let error = Error::new(Code::Usage, format!("{path} exists already, so nothing was written"));
+            return Err(error.hint("edit it, or move it away first").into());
+        }
+        for (path, entry) in &new {
+            if let Entry::File { content, executable } = entry {
+                create(&folder.join(path), content, *executable).with_context(|| format!("cannot write {path}"))?;
+            }
+        }
+        Ok(new.into_iter().map(|(path, _)| path.to_owned()).collect())
+    }
+}
+
+fn create(path: &Path, content: &[u8], executable: bool) -> std::io::Result<()> {
+    path.parent().map(fs::create_dir_all).transpose()?;
+    let mut options = fs::OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, if executable { 0o777 } else { 0o666 });
+    #[cfg(not(unix))]
+    let _ = executable;
+    options.write(true).create_new(true).open(path)?.write_all(content)
+}
+
+/// `text` as a TOML string.
+fn quoted(text: &str) -> String {
+    toml::Value::from(text).to_string()
+}
+
+fn quoted_list(items: &[impl AsRef<str>]) -> String {
+    format!("[{}]", items.iter().map(|item| quoted(item.as_ref())).collect::<Vec<_>>().join(", "))
+}

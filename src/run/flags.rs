@@ -1,0 +1,154 @@
+//! The flags that shape a run, and what they ask of the planner.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::flags::{SandboxFlag, dollars, job_count};
+use evalctl_engine::plan::{Mode, PlanOptions, Selection};
+use evalctl_record::DiagnosticArm;
+use evalctl_spec::{self as spec, Budget, Filter, HarnessChoice};
+
+// They are stored with each run for `--resume`, so a field keeps its name and its form in JSON.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+#[serde(default)]
+pub struct RunFlags {
+    /// Eval files or folders [default: the project's `include`]
+    pub paths: Vec<PathBuf>,
+    /// Only evals whose name or path holds this text, in any case; `*` stands for any text. May be repeated
+    #[arg(long, short, value_name = "TEXT", help_heading = "What runs")]
+    pub filter: Vec<String>,
+    /// Only evals with this tag. May be repeated
+    #[arg(long, short, value_delimiter = ',', help_heading = "What runs")]
+    pub tag: Vec<String>,
+    /// Only this environment: `control`, or a variant's name
+    #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "What runs")]
+    pub env: Vec<String>,
+    /// Use this harness instead of those in the files
+    #[arg(long, value_name = "AGENT[:MODEL]", value_delimiter = ',', value_parser = harness_name, help_heading = "What runs")]
+    pub harness: Vec<String>,
+    /// Repeats of each case in each cell [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = "What runs")]
+    pub runs: Option<u32>,
+    /// Apply [profiles.NAME] of evalctl.toml [default: `ci`, when CI is set]
+    #[arg(long, value_name = "NAME", help_heading = "What runs")]
+    pub profile: Option<String>,
+    /// Use a scripted model that applies each eval's solution: no key, no cost, and no result
+    #[arg(long, help_heading = "What runs")]
+    pub rehearse: bool,
+    /// Run no agent, and grade the working tree's difference from this git ref
+    #[arg(long, value_name = "REF", conflicts_with_all = ["rehearse", "against"], help_heading = "What runs")]
+    pub base: Option<String>,
+    /// Give the control each variant's skill as it was at this git ref
+    #[arg(long, value_name = "REF", help_heading = "What runs")]
+    pub against: Option<String>,
+    /// Use this judge instead of the one in evalctl.toml
+    #[arg(long, value_name = "PROVIDER/MODEL", help_heading = "What runs")]
+    pub judge: Option<String>,
+    /// Arguments for the runner of each `tests` check
+    #[arg(last = true, value_name = "RUNNER_ARGS")]
+    pub runner_args: Vec<String>,
+
+    /// Where attempts run [default: docker]
+    #[arg(long, value_enum, help_heading = "How it runs")]
+    pub sandbox: Option<SandboxFlag>,
+    /// Attempts at once [default: 4]
+    #[arg(short, long, value_name = "N", value_parser = job_count(), help_heading = "How it runs")]
+    pub jobs: Option<usize>,
+    /// The agent's time for one attempt, such as 90s or 15m [default: 15m]
+    #[arg(long, value_name = "TIME", value_parser = spec::parse_duration, help_heading = "How it runs")]
+    pub timeout: Option<Duration>,
+    /// Further tries for an attempt that a provider, sandbox or agent fault ended [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=10), help_heading = "How it runs")]
+    pub retries: Option<u32>,
+    /// Use the Compose services that are already running, and never stop them; only with the `none` harness
+    #[arg(long, help_heading = "How it runs")]
+    pub attach: bool,
+    /// Leave each attempt's Compose services running, and print how to get in
+    #[arg(long, conflicts_with = "attach", help_heading = "How it runs")]
+    pub keep_running: bool,
+
+    /// Start no more attempts after one fails or errors; a control's failures do not count
+    #[arg(long, help_heading = "When it stops")]
+    pub fail_fast: bool,
+    /// Run rounds until each comparison is clear, with --runs as the cap [default cap: 100]
+    #[arg(long, conflicts_with = "fail_fast", help_heading = "When it stops")]
+    pub until_clear: bool,
+    /// The most that the run may cost, judge included
+    #[arg(long, value_name = "USD", value_parser = dollars, help_heading = "When it stops")]
+    pub budget_usd: Option<f64>,
+    /// The most tokens that the run may use, judge included
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..), help_heading = "When it stops")]
+    pub budget_tokens: Option<u64>,
+    /// The most attempts that the run may start, retries included
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..), help_heading = "When it stops")]
+    pub budget_attempts: Option<u64>,
+    /// The longest that the run may take
+    #[arg(long, value_name = "TIME", value_parser = spec::parse_duration, help_heading = "When it stops")]
+    pub budget_time: Option<Duration>,
+
+    /// Run the control against itself, to see what noise looks like
+    #[arg(long, help_heading = "Diagnostic arms")]
+    pub twin: bool,
+    /// Add each variant's skill with its text replaced by filler of the same length
+    #[arg(long, help_heading = "Diagnostic arms")]
+    pub placebo: bool,
+    /// Add each variant's skill with the prompt telling the agent to use it
+    #[arg(long, help_heading = "Diagnostic arms")]
+    pub prompted: bool,
+    /// Add each variant's skill as an always-on rule
+    #[arg(long, help_heading = "Diagnostic arms")]
+    pub as_rule: bool,
+}
+
+impl RunFlags {
+    pub fn selection(&self, config: Option<PathBuf>) -> Selection {
+        Selection {
+            paths: self.paths.clone(),
+            config,
+            filter: Filter { names: self.filter.clone(), tags: self.tag.clone() },
+            base: self.base.clone(),
+            against: self.against.clone(),
+            runner_args: self.runner_args.clone(),
+        }
+    }
+
+    pub fn plan_options(&self) -> PlanOptions {
+        let diagnostics = [
+            (self.twin, DiagnosticArm::Control),
+            (self.placebo, DiagnosticArm::Placebo),
+            (self.prompted, DiagnosticArm::Prompted),
+            (self.as_rule, DiagnosticArm::AsRule),
+        ];
+        PlanOptions {
+            mode: if self.rehearse { Mode::Rehearsal } else { Mode::Live },
+            profile: self.profile.clone(),
+            in_ci: false,
+            environments: self.env.clone(),
+            // Each name was checked when its flag was parsed.
+            harnesses: self.harness.iter().filter_map(|name| name.parse().ok()).collect(),
+            diagnostics: diagnostics.into_iter().filter(|(is_given, _)| *is_given).map(|(_, kind)| kind).collect(),
+            judge: self.judge.clone(),
+            runs: self.runs,
+            timeout: self.timeout,
+            retries: self.retries,
+            sandbox: self.sandbox.map(Into::into),
+            jobs: self.jobs,
+            attach: self.attach,
+            keep_running: self.keep_running,
+            fail_fast: self.fail_fast,
+            until_clear: self.until_clear,
+            budget: Budget {
+                attempts: self.budget_attempts,
+                tokens: self.budget_tokens,
+                usd: self.budget_usd,
+                time: self.budget_time,
+            },
+        }
+    }
+}
+
+fn harness_name(text: &str) -> Result<String, String> {
+    text.parse::<HarnessChoice>().map(|choice| choice.to_string())
+}

@@ -1,0 +1,47 @@
+//! `evalctl validate`: reports every problem in the evals, without running them.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::Context;
+use super::flags::FilterFlags;
+use evalctl_base::text::plural;
+use evalctl_engine::plan;
+use evalctl_spec::{self as spec, Depth};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Eval files or folders [default: the project's `include`]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    filter: FilterFlags,
+    /// Fetch no git repository, and skip those that are not in the cache
+    #[arg(long)]
+    offline: bool,
+}
+
+pub async fn run(args: Args, context: &Context) -> Result<u8> {
+    let depth = if args.offline { Depth::Offline } else { Depth::Full };
+    let loaded = spec::load_to(depth, &args.paths, context.config.as_deref(), &args.filter.to_filter())?;
+    plan::refuse_unfit_harnesses(&loaded)?;
+    for warning in &loaded.warnings {
+        context.output.note(&format!("{}\n", warning.render()));
+    }
+    let evals: Vec<_> = loaded
+        .evals
+        .iter()
+        .map(|eval| json!({ "name": eval.name, "path": eval.path, "hash": (!args.offline).then(|| eval.hash()) }))
+        .collect();
+    let result = json!({ "valid": true, "evals": evals, "warnings": loaded.warnings });
+    context.output.result(&result, || {
+        let valid =
+            if evals.len() == 1 { "1 eval is valid".into() } else { format!("{} evals are valid", evals.len()) };
+        match loaded.warnings.len() {
+            0 => format!("{valid}."),
+            count => format!("{valid}, with {}.", plural(count, "warning")),
+        }
+    })?;
+    Ok(0)
+}
