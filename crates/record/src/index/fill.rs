@@ -64,7 +64,7 @@ fn insert_results(connection: &Connection, key: i64, record: &Record) -> Result<
 #[rustfmt::skip]
 fn insert_attempt(connection: &Connection, key: i64, a: &Attempt) -> Result<()> {
     let tokens = |count: fn(&Usage) -> u64| a.usage.as_ref().map(count).map(integer);
-    let served = (!a.served_models.is_empty()).then(|| a.served_models.join(", "));
+    let served = if a.served_models.is_empty() { None } else { Some(a.served_models.join(", ")) };
     add(connection, "attempt_rows", params![
         key, a.id, a.eval, a.case, a.harness, a.environment, a.run, a.outcome.as_str(), a.reason, name(&a.cause),
         name(&a.stop), a.retries, served, tokens(|usage| usage.input), tokens(|usage| usage.cache_read),

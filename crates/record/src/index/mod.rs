@@ -34,8 +34,11 @@ impl Index {
     /// Opens the cache, and reads into it each record that is new or has changed.
     pub fn open(store: &Store, warn: Warn) -> Result<Self> {
         let runs = store.runs()?;
-        if let Some(path) = cache_path(store).filter(|_| !runs.is_empty()) {
+        if let Some(path) = cache_path(store)
+            && !runs.is_empty()
+        {
             let mut opened = Self::synced(&path, &runs, warn);
+            // A busy cache is in another process's hands. After any other failure it is made again.
             if opened.as_ref().is_err_and(|error| error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy)) {
                 let _ = std::fs::remove_file(&path);
                 opened = Self::synced(&path, &runs, warn);
@@ -67,6 +70,7 @@ impl Index {
             return first;
         }
         Self::discard(store);
+        // The first pass has given the warnings.
         reader(&mut Self::open(store, &|_| ())?)
     }
 
@@ -95,7 +99,9 @@ impl Index {
                 }
             }
         }
-        stamps.keys().try_for_each(|gone| forget(gone).map(drop))?;
+        for deleted_run in stamps.keys() {
+            forget(deleted_run)?;
+        }
         transaction.commit()?;
         Ok(Self { connection })
     }
@@ -128,7 +134,11 @@ impl Index {
 fn cache_path(store: &Store) -> Option<PathBuf> {
     let shape = evalctl_base::tree::sha256([TABLES, VIEWS, env!("CARGO_PKG_VERSION")].concat());
     let has_runs = [".evalctl", ".history"].iter().any(|folder| store.root().join(folder).exists());
-    let folder = has_runs.then(|| store.private_folder().ok())??.join("cache");
+    // Asking about a folder that has no runs must leave nothing in it.
+    if !has_runs {
+        return None;
+    }
+    let folder = store.private_folder().ok()?.join("cache");
     std::fs::create_dir_all(&folder).ok()?;
     Some(folder.join(format!("records-{}.sqlite", &shape[..12])))
 }

@@ -39,6 +39,7 @@ pub fn views() -> Result<Vec<ViewInfo>> {
     declared().map(describe).collect()
 }
 
+/// Each view's comment and name.
 fn declared() -> impl Iterator<Item = (&'static str, &'static str)> {
     VIEWS.lines().zip(VIEWS.lines().skip(1)).filter_map(|(comment, line)| {
         Some((comment.strip_prefix("-- ")?, line.strip_prefix("CREATE VIEW ")?.strip_suffix(" AS")?))
@@ -65,7 +66,9 @@ impl Index {
             return Err(only_select().into());
         }
         let columns = distinct(statement.column_names().collect());
-        let (mut found, mut rows, mut bytes) = (statement.query([]).map_err(refuse)?, Vec::new(), 0);
+        let mut found = statement.query([]).map_err(refuse)?;
+        let mut rows = Vec::new();
+        let mut bytes = 0;
         while let Some(row) = found.next().map_err(refuse)? {
             let values: Vec<_> =
                 (0..columns.len()).map(|column| row.get_ref(column).map(json)).collect::<Result<_, _>>()?;
@@ -107,6 +110,7 @@ fn only_select() -> Error {
 
 fn refuse(error: rusqlite::Error) -> anyhow::Error {
     let message = match (&error, error.sqlite_error_code()) {
+        // Damage goes up unchanged, so that `Index::read` knows it and rebuilds the cache.
         (_, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)) => return error.into(),
         (rusqlite::Error::MultipleStatement, _)
         | (_, Some(ErrorCode::AuthorizationForStatementDenied | ErrorCode::ReadOnly)) => {

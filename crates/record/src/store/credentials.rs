@@ -39,30 +39,31 @@ static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
 
 /// The first thing in some content that looks like a credential.
 #[derive(Debug, PartialEq)]
-pub struct Sighting {
+pub struct Match {
     pub kind: &'static str,
     pub line: usize,
 }
 
-pub fn find(content: &[u8]) -> Option<Sighting> {
+pub fn find(content: &[u8]) -> Option<Match> {
     SHAPES.iter().zip(PATTERNS.iter()).find_map(|((kind, _), pattern)| {
         let mut secrets = pattern.captures_iter(content).filter_map(|groups| groups.get(1).or(groups.get(0)));
         let secret = secrets.find(|secret| {
             let text = String::from_utf8_lossy(secret.as_bytes()).to_lowercase();
             !STAND_INS.iter().any(|word| text.contains(word))
         })?;
-        Some(Sighting { kind, line: 1 + newlines(&content[..secret.start()]) })
+        Some(Match { kind, line: 1 + newlines(&content[..secret.start()]) })
     })
 }
 
 /// Scans content of any size, in windows that overlap by more than any shape needs.
-pub fn find_in_stream(mut content: impl Read) -> io::Result<Option<Sighting>> {
+pub fn find_in_stream(mut content: impl Read) -> io::Result<Option<Match>> {
     const STEP: u64 = 1 << 20;
     const OVERLAP: usize = 8 << 10;
-    let (mut window, mut lines_before) = (Vec::new(), 0);
+    let mut window = Vec::new();
+    let mut lines_before = 0;
     while content.by_ref().take(STEP).read_to_end(&mut window)? > 0 {
         if let Some(found) = find(&window) {
-            return Ok(Some(Sighting { line: lines_before + found.line, ..found }));
+            return Ok(Some(Match { line: lines_before + found.line, ..found }));
         }
         let done = window.len().saturating_sub(OVERLAP);
         lines_before += newlines(&window[..done]);
@@ -114,6 +115,6 @@ mod tests {
         let padding = (1 << 20) - 10;
         let text = "\n".repeat(padding) + &made_up("ghp_", 36);
         let found = find_in_stream(text.as_bytes()).unwrap();
-        assert_eq!(found, Some(Sighting { kind: "a GitHub token", line: padding + 1 }));
+        assert_eq!(found, Some(Match { kind: "a GitHub token", line: padding + 1 }));
     }
 }

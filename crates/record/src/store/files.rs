@@ -64,11 +64,12 @@ pub fn write(path: &Path, content: &[u8]) -> Result<()> {
 /// Writes JSON with a line for each attempt, cell and so on, which keeps it small and easy to search.
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     write_with(path, &mut |file| {
-        value.serialize(&mut Serializer::with_formatter(&mut *file, Outline::default()))?;
+        value.serialize(&mut Serializer::with_formatter(&mut *file, OutlineFormatter::default()))?;
         file.write_all(b"\n")
     })
 }
 
+/// Fills a new file beside `path` and renames it, so that a kill never leaves half of the content there.
 pub fn write_with(path: &Path, fill: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let draft = path.with_file_name(format!(".{}.tmp", uuid::Uuid::new_v4().simple()));
     let written = File::create_new(&draft).and_then(|file| {
@@ -86,23 +87,30 @@ pub fn write_with(path: &Path, fill: &mut dyn FnMut(&mut dyn Write) -> io::Resul
 
 /// Breaks lines in the outer two levels of a document, and keeps all below them compact.
 #[derive(Default)]
-struct Outline {
+struct OutlineFormatter {
     depth: usize,
+    /// The innermost open list or object has an item, so its closing bracket needs a line of its own.
     filled: bool,
 }
 
-impl Outline {
+impl OutlineFormatter {
     const LEVELS: usize = 2;
 
     fn open<W: Write + ?Sized>(&mut self, out: &mut W, bracket: &[u8]) -> io::Result<()> {
-        (self.depth, self.filled) = (self.depth + 1, false);
+        self.depth += 1;
+        self.filled = false;
         out.write_all(bracket)
     }
 
     fn item<W: Write + ?Sized>(&mut self, out: &mut W, first: bool) -> io::Result<()> {
         self.filled = true;
-        out.write_all(if first { b"" } else { b"," })?;
-        if self.depth <= Self::LEVELS { write!(out, "\n{}", "  ".repeat(self.depth)) } else { Ok(()) }
+        if !first {
+            out.write_all(b",")?;
+        }
+        if self.depth <= Self::LEVELS {
+            write!(out, "\n{}", "  ".repeat(self.depth))?;
+        }
+        Ok(())
     }
 
     fn close<W: Write + ?Sized>(&mut self, out: &mut W, bracket: &[u8]) -> io::Result<()> {
@@ -115,7 +123,7 @@ impl Outline {
     }
 }
 
-impl Formatter for Outline {
+impl Formatter for OutlineFormatter {
     fn begin_array<W: Write + ?Sized>(&mut self, out: &mut W) -> io::Result<()> {
         self.open(out, b"[")
     }

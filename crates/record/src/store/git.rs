@@ -13,7 +13,8 @@ pub fn git_state(project_root: &Path) -> Option<GitState> {
     let repository = Repository::discover(project_root).ok()?;
     let head = repository.head().ok()?;
     let commit = head.peel_to_commit().ok()?.id().to_string();
-    let branch = head.is_branch().then(|| String::from_utf8_lossy(head.shorthand_bytes()).into_owned());
+    let branch =
+        if head.is_branch() { Some(String::from_utf8_lossy(head.shorthand_bytes()).into_owned()) } else { None };
     Some(GitState { commit, branch, dirty: is_dirty(&repository) })
 }
 
@@ -22,7 +23,8 @@ fn is_dirty(repository: &Repository) -> bool {
     let mut options = StatusOptions::new();
     options.include_untracked(true).include_ignored(false);
     let is_ours = |path: &[u8]| path.split(|byte| *byte == b'/').any(|part| part == b".history" || part == b".evalctl");
-    repository.statuses(Some(&mut options)).map_or(true, |all| all.iter().any(|entry| !is_ours(entry.path_bytes())))
+    let Ok(changes) = repository.statuses(Some(&mut options)) else { return true };
+    changes.iter().any(|entry| !is_ours(entry.path_bytes()))
 }
 
 /// Whether git would leave `path` out of a commit.
@@ -39,6 +41,7 @@ pub(super) fn is_ignored(path: &Path) -> bool {
     })
 }
 
+/// `path`, from the top of the repository.
 fn within(repository: &Repository, path: &Path) -> Option<PathBuf> {
     let top = repository.workdir()?.canonicalize().ok()?;
     Some(path.canonicalize().ok()?.strip_prefix(top).ok()?.to_owned())

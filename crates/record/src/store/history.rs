@@ -36,7 +36,8 @@ impl Store {
             let error = Error::new(Code::Record, format!("run {} is still running", run.id));
             return Err(error.hint("record it when it has ended").into());
         }
-        let (blobs, analyses) = (run.blobs_named_in(record)?, run.analyses());
+        let blobs = run.blobs_named_in(record)?;
+        let analyses = run.analyses();
         if !allow_credentials {
             refuse_credentials(run, record, &blobs, &analyses)?;
         }
@@ -67,6 +68,7 @@ impl Store {
 
 fn warnings(record: &Record, written: &[PathBuf]) -> Vec<String> {
     let mut warnings = Vec::new();
+    // The record and one stored file stand for all, since each question to git starts a process.
     if written.iter().take(2).any(|path| git::is_ignored(path)) {
         warnings.push(
             "git ignores .history/, as many global ignore files make it do, so this run would not be committed; \

@@ -25,6 +25,7 @@ impl Journal {
         let mut line = if self.torn { vec![b'\n'] } else { Vec::new() };
         serde_json::to_writer(&mut line, attempt)?;
         line.push(b'\n');
+        // This stays set if the write fails halfway, so that the next attempt starts on a line of its own.
         self.torn = true;
         self.file.write_all(&line)?;
         self.torn = false;
@@ -41,6 +42,7 @@ pub fn in_flight(folder: &Path) -> Vec<Attempt> {
 /// Adds the journal's tries to those in `record`, and those of `cut_short` that neither holds.
 /// Replaying a try that is already there changes nothing.
 pub fn replay(path: &Path, cut_short: Vec<Attempt>, record: &mut Record) -> io::Result<()> {
+    // The key puts each attempt's tries in order, and lets a later copy of a try replace an earlier one.
     let mut tries = BTreeMap::new();
     let mut add = |attempt: Attempt| tries.insert((attempt.id, attempt.retries, attempt.started), attempt);
     for attempt in cut_short.into_iter().chain(record.retried.drain(..)).chain(record.attempts.drain(..)) {
@@ -58,8 +60,13 @@ pub fn replay(path: &Path, cut_short: Vec<Attempt>, record: &mut Record) -> io::
         }
     }
     for attempt in tries.into_values() {
-        let earlier = record.attempts.pop_if(|earlier| earlier.id == attempt.id);
-        record.retried.extend(earlier.filter(|earlier| earlier.started.is_some() || earlier.retries < attempt.retries));
+        if let Some(earlier) = record.attempts.pop_if(|earlier| earlier.id == attempt.id) {
+            // An entry that never started, and has the same count of retries, only held this try's place.
+            let was_a_try = earlier.started.is_some() || earlier.retries < attempt.retries;
+            if was_a_try {
+                record.retried.push(earlier);
+            }
+        }
         record.attempts.push(attempt);
     }
     Ok(())

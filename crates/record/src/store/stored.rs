@@ -61,21 +61,17 @@ impl StoredRun {
 
     /// Changes whenever [`Self::load`] would give something else. It reads no content.
     pub fn stamp(&self) -> String {
-        let stamp = |path: PathBuf| {
-            let metadata = fs::metadata(path).ok()?;
-            Some(format!(
-                "{}@{}",
-                metadata.len(),
-                metadata.modified().ok()?.duration_since(UNIX_EPOCH).ok()?.as_nanos()
-            ))
-        };
-        let local = self.local.as_ref().map(|folder| {
-            stamp(folder.join(files::RECORD)).unwrap_or_else(|| {
-                let [header, journal] = [files::HEADER, files::JOURNAL].map(|name| stamp(folder.join(name)));
-                format!("{} {} {}", header.unwrap_or_default(), journal.unwrap_or_default(), self.is_running())
-            })
-        });
-        format!("{};{}", local.unwrap_or_default(), self.committed_record().and_then(stamp).unwrap_or_default())
+        let mut local = String::new();
+        if let Some(folder) = &self.local {
+            local = file_stamp(&folder.join(files::RECORD)).unwrap_or_else(|| {
+                let header = file_stamp(&folder.join(files::HEADER)).unwrap_or_default();
+                let journal = file_stamp(&folder.join(files::JOURNAL)).unwrap_or_default();
+                // A kill changes no file, but turns a running record into a killed one.
+                format!("{header} {journal} {}", self.is_running())
+            });
+        }
+        let committed = self.committed_record().and_then(|path| file_stamp(&path)).unwrap_or_default();
+        format!("{local};{committed}")
     }
 
     /// The record. That of a running or killed run holds the attempts that have finished, and what they support.
@@ -88,6 +84,7 @@ impl StoredRun {
         let committed = || self.committed_record().map(|path| self.read(&path));
         match self.local.as_ref().map(|folder| self.load_local(folder, running)) {
             Some(Ok(record)) => Ok(record),
+            // A damaged local copy does no harm while the committed one reads. If neither does, the local error is told.
             Some(Err(error)) => committed().and_then(Result::ok).ok_or(error),
             None => committed().unwrap_or_else(|| Err(anyhow!("run {} is gone", self.id))),
         }
@@ -155,11 +152,16 @@ impl StoredRun {
 
     /// Opens stored content, which may be large.
     pub fn open(&self, blob: &Blob) -> Result<File> {
-        let mut folders = self.folders().filter(|_| blob.is_valid());
-        folders.find_map(|folder| files::open_below(folder, &[files::BLOBS, &blob.0]).ok()).ok_or_else(|| {
-            let error = Error::new(Code::Record, format!("run {} lacks its stored file {:?}", self.id, blob.0));
-            error.hint(format!("check that .history/{}/ was committed with its record", self.id)).into()
-        })
+        // The name comes from a record that anyone may have committed, so it is checked before it becomes a path.
+        if blob.is_valid() {
+            for folder in self.folders() {
+                if let Ok(file) = files::open_below(folder, &[files::BLOBS, &blob.0]) {
+                    return Ok(file);
+                }
+            }
+        }
+        let error = Error::new(Code::Record, format!("run {} lacks its stored file {:?}", self.id, blob.0));
+        Err(error.hint(format!("check that .history/{}/ was committed with its record", self.id)).into())
     }
 
     /// Reads stored content whole, and checks it against its name.
@@ -178,19 +180,22 @@ impl StoredRun {
     /// An attempt's transcript, one event at a time. A line that this build cannot read comes as `Raw`.
     pub fn events(&self, attempt: &Attempt) -> Result<impl Iterator<Item = Result<Event>> + use<>> {
         let file = attempt.transcript.as_ref().map(|blob| self.open(blob)).transpose()?;
-        let mut last = (1, 0);
+        // A raw line has no turn or time of its own, so it takes those of the event before it.
+        let mut turn = 1;
+        let mut at_ms = 0;
         Ok(file.into_iter().flat_map(|file| BufReader::new(file).split(b'\n')).map(move |line| {
             let line = line.context("cannot read a transcript")?;
-            let raw = || EventKind::Raw { text: decode(&line).into_owned() };
-            let event =
-                serde_json::from_slice(&line).unwrap_or_else(|_| Event { turn: last.0, at_ms: last.1, kind: raw() });
-            last = (event.turn, event.at_ms);
+            let raw = || Event { turn, at_ms, kind: EventKind::Raw { text: decode(&line).into_owned() } };
+            let event = serde_json::from_slice(&line).unwrap_or_else(|_| raw());
+            turn = event.turn;
+            at_ms = event.at_ms;
             Ok(event)
         }))
     }
 
     /// The stored blobs that `record` names, in any field.
     pub(super) fn blobs_named_in(&self, record: &Record) -> Result<BTreeSet<Blob>> {
+        // Searching the JSON finds the names in fields that are added later too.
         let json = serde_json::to_string(record)?;
         let names = json.split('"').filter(|text| text.len() == Blob::NAME_LENGTH);
         let names: BTreeSet<_> = names.map(|name| Blob(name.to_owned())).collect();
@@ -215,10 +220,14 @@ impl StoredRun {
 
     /// Opens one of the traces that [`Self::traces`] names.
     pub fn open_trace(&self, attempt: u32, name: &str) -> Result<File> {
-        let folder = self.local.as_ref().filter(|_| self.traces(attempt).iter().any(|trace| trace == name));
-        let file =
-            folder.and_then(|folder| files::open_below(folder, &[files::DEBUG, &attempt.to_string(), name]).ok());
-        Ok(file.ok_or_else(|| Error::new(Code::NotFound, format!("attempt {attempt} has no trace {name:?}")))?)
+        let is_listed = self.traces(attempt).iter().any(|trace| trace == name);
+        if is_listed
+            && let Some(folder) = &self.local
+            && let Ok(file) = files::open_below(folder, &[files::DEBUG, &attempt.to_string(), name])
+        {
+            return Ok(file);
+        }
+        Err(Error::new(Code::NotFound, format!("attempt {attempt} has no trace {name:?}")).into())
     }
 
     /// The saved analyses, oldest first. One that cannot be read is left out.
@@ -226,9 +235,12 @@ impl StoredRun {
         let mut found: Vec<Analysis> = Vec::new();
         for folder in self.folders() {
             for name in files::names(&folder.join(files::ANALYSES)).unwrap_or_default() {
-                let file = files::open_below(folder, &[files::ANALYSES, &name]).ok();
-                let analysis = file.and_then(|file| serde_json::from_reader(BufReader::new(file)).ok());
-                found.extend(analysis.filter(|analysis| !found.contains(analysis)));
+                if let Ok(file) = files::open_below(folder, &[files::ANALYSES, &name])
+                    && let Ok(analysis) = serde_json::from_reader::<_, Analysis>(BufReader::new(file))
+                    && !found.contains(&analysis)
+                {
+                    found.push(analysis);
+                }
             }
         }
         found.sort_by_key(|analysis| analysis.timestamp);
@@ -239,6 +251,13 @@ impl StoredRun {
     pub fn save_analysis(&self, analysis: &Analysis) -> Result<Vec<PathBuf>> {
         self.folders().map(|folder| write_analysis(folder, analysis)).collect()
     }
+}
+
+/// A file's size and the time of its last change; `None` when there is no such file.
+fn file_stamp(path: &Path) -> Option<String> {
+    let metadata = fs::metadata(path).ok()?;
+    let changed = metadata.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
+    Some(format!("{}@{}", metadata.len(), changed.as_nanos()))
 }
 
 /// Each has a file of its own, so that analyses made on two branches merge.
@@ -267,5 +286,6 @@ fn conclude_unfinished(record: &mut Record, state: RunState) {
     let message = format!("{what}, with {done} of {} attempts done", record.total);
     record.reasons.retain(|reason| !matches!(reason.kind, ReasonKind::Unfinished | ReasonKind::NothingRan));
     record.reasons.insert(0, Reason { kind: ReasonKind::Unfinished, eval: None, message });
-    (record.verdict, record.exit_code) = (Verdict::Error, Verdict::Error.exit_code());
+    record.verdict = Verdict::Error;
+    record.exit_code = Verdict::Error.exit_code();
 }
