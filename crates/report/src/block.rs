@@ -85,7 +85,8 @@ fn answers(scope: &Scope) -> Vec<Note> {
     let mut answers: Vec<_> = compared.into_iter().map(|comparison| notes::verdict(scope, comparison)).collect();
     if answers.is_empty() {
         let count = |outcome| scope.attempts.iter().filter(|attempt| attempt.outcome == outcome).count();
-        let (passed, scored) = (count(Outcome::Pass), count(Outcome::Pass) + count(Outcome::Fail));
+        let passed = count(Outcome::Pass);
+        let scored = passed + count(Outcome::Fail);
         let mut text = match scored {
             0 => "no attempt was scored".to_owned(),
             _ => format!("{passed} of {} passed", plural(scored, "attempt")),
@@ -120,9 +121,8 @@ fn cell_table(scope: &Scope) -> Table {
     };
     let count = |count: u32, tone| span(if count == 0 { String::new() } else { count.to_string() }, tone);
     for cell in &scope.cells {
-        let spent = |value: Option<f64>, show: fn(f64) -> String| match calls_model(cell) {
-            true => span(value.map_or("unknown".into(), show), Tone::Faint),
-            false => Span::default(),
+        let spent = |value: Option<f64>, show: fn(f64) -> String| {
+            if calls_model(cell) { span(value.map_or("unknown".into(), show), Tone::Faint) } else { Span::default() }
         };
         let time = cell.mean.agent_seconds.filter(|seconds| *seconds >= 0.005);
         table.rows.push(vec![
@@ -142,6 +142,7 @@ fn cell_table(scope: &Scope) -> Table {
 
 pub fn bar(rate: f64) -> String {
     let tenths = (rate.clamp(0.0, 1.0) * 10.0).round() as usize;
+    // Only a rate of exactly none or all gets an empty or a full bar.
     let full = if rate > 0.0 && rate < 1.0 { tenths.clamp(1, 9) } else { tenths };
     "█".repeat(full) + &"░".repeat(10 - full)
 }
@@ -189,7 +190,7 @@ fn check_table(scope: &Scope, only: Option<&str>) -> Option<Table> {
         row.push(span(remarks.join(", "), Tone::Faint));
         table.rows.push(row);
     }
-    (!table.rows.is_empty()).then_some(table)
+    if table.rows.is_empty() { None } else { Some(table) }
 }
 
 /// `12 tests: 11 passed, 1 failed, 85.0% coverage`.

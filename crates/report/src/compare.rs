@@ -49,7 +49,8 @@ impl RunComparison {
         let comparisons = evalctl_record::stats::compare_runs(&earlier, &after.attempts, margin);
         let count = |verdict| comparisons.iter().filter(|comparison| comparison.verdict == verdict).count();
 
-        let (was, is) = (scored_cells(&earlier), scored_cells(&after.attempts));
+        let was = scored_cells(&earlier);
+        let is = scored_cells(&after.attempts);
         let only = |which: &'static str| move |cell: &[&str; 3]| format!("{} (only {which})", cell.join(" / "));
         let not_compared =
             was.difference(&is).map(only("before")).chain(is.difference(&was).map(only("after"))).collect();
@@ -201,7 +202,9 @@ fn leads(comparison: &Comparison) -> Vec<String> {
     {
         let flipped = comparison.cases.iter().filter(|case| case.lift == Some(lift));
         let flipped: Vec<_> = flipped.map(|case| moved(&case.case, case.control_arm, case.variant_arm)).collect();
-        leads.extend((!flipped.is_empty()).then(|| format!("{label}: {}", some_of(&flipped, 5))));
+        if !flipped.is_empty() {
+            leads.push(format!("{label}: {}", some_of(&flipped, 5)));
+        }
     }
     leads.extend(
         comparison

@@ -91,7 +91,8 @@ pub fn escape(text: &str) -> String {
     let text = one_line(text);
     let mut escaped = String::with_capacity(text.len());
     for (at, c) in text.char_indices() {
-        let (before, after) = (&text[..at], &text[at + c.len_utf8()..]);
+        let before = &text[..at];
+        let after = &text[at + c.len_utf8()..];
         let inside_word = before.ends_with(char::is_alphanumeric) && after.starts_with(char::is_alphanumeric);
         let numbers_a_list = at > 0 && before.bytes().all(|byte| byte.is_ascii_digit()) && after.starts_with(' ');
         match c {

@@ -48,9 +48,13 @@ impl Note {
 
     /// `attempt 3`, or `attempts 1, 3, 5 and 2 more`.
     pub fn attempt_list(&self) -> Option<String> {
+        if self.attempts.is_empty() {
+            return None;
+        }
         let ids: Vec<_> = self.attempts.iter().map(u32::to_string).collect();
         let noun = if ids.len() == 1 { "attempt" } else { "attempts" };
-        (!ids.is_empty()).then(|| format!("{noun} {}", some_of(&ids, if ids.len() > 5 { 3 } else { 5 })))
+        let shown = if ids.len() > 5 { 3 } else { 5 };
+        Some(format!("{noun} {}", some_of(&ids, shown)))
     }
 }
 
@@ -76,7 +80,7 @@ pub fn sections(scope: &Scope) -> Vec<Section> {
         ("Effort for each attempt", scope.comparisons.iter().filter_map(|c| effort(scope, c)).collect()),
         ("Over several tries", by_cell(tries)),
         ("Questions", questions(scope)),
-        ("Also worth knowing", by_cell(oddities)),
+        ("Also worth knowing", by_cell(remarks)),
     ];
     sections.into_iter().map(|(title, notes)| Section { title, notes }).filter(|s| !s.notes.is_empty()).collect()
 }
@@ -92,7 +96,7 @@ pub fn verdict(scope: &Scope, comparison: &Comparison) -> Note {
 fn failures(scope: &Scope, cell: &Cell) -> Vec<Note> {
     let mut by_check: IndexMap<String, Vec<(&Attempt, Option<&CheckResult>)>> = IndexMap::new();
     for attempt in scope.attempts_in(cell).filter(|attempt| attempt.outcome == Outcome::Fail) {
-        let mut failed = labelled_checks(attempt).filter(|(_, check)| decided(check)).peekable();
+        let mut failed = labelled_checks(attempt).filter(|(_, check)| fails_its_attempt(check)).peekable();
         if failed.peek().is_none() {
             by_check.entry(attempt.reason.clone()).or_default().push((attempt, None));
         }
@@ -112,7 +116,9 @@ fn failures(scope: &Scope, cell: &Cell) -> Vec<Note> {
         let mut note = Note::new(scope.arm(&cell.harness, &cell.environment), text, Tone::Plain);
         let tests = checks().flat_map(|check| &check.failed_tests).filter(|test| !note.text.contains(&test.name));
         let tests = commonest(tests.map(|test| test.name.clone()));
-        note.details.extend((!tests.is_empty()).then(|| format!("failing: {}", some_of(&tests, 3))));
+        if !tests.is_empty() {
+            note.details.push(format!("failing: {}", some_of(&tests, 3)));
+        }
         note.shown_by(group.iter().map(|(attempt, _)| *attempt))
     };
     by_check.into_iter().map(describe).collect()
@@ -120,10 +126,10 @@ fn failures(scope: &Scope, cell: &Cell) -> Vec<Note> {
 
 /// The failed checks that decided an attempt.
 pub fn failed_checks(attempt: &Attempt) -> impl Iterator<Item = &CheckResult> {
-    attempt.checks.iter().filter(|check| decided(check))
+    attempt.checks.iter().filter(|check| fails_its_attempt(check))
 }
 
-fn decided(check: &CheckResult) -> bool {
+fn fails_its_attempt(check: &CheckResult) -> bool {
     check.outcome == Outcome::Fail && !check.advisory
 }
 
@@ -168,19 +174,25 @@ fn exposure(scope: &Scope, cell: &Cell) -> Vec<Note> {
         };
         let item_kind = seen[0].1.kind;
         let mut parts = Vec::new();
-        parts.extend((!all(|item| item.installed, Fact::Yes)).then(|| share("installed", |item| item.installed)));
+        if !all(|item| item.installed, Fact::Yes) {
+            parts.push(share("installed", |item| item.installed));
+        }
         parts.push(share("offered", |item| item.offered));
         if item_kind != ExposureKind::Rule {
             parts.push(share("used", |item| item.used));
             let used: Vec<_> =
                 seen.iter().filter(|(a, item)| item.used == Fact::Yes && a.outcome.is_scored()).collect();
             let passed = used.iter().filter(|(attempt, _)| attempt.outcome == Outcome::Pass).count();
-            parts.extend((!used.is_empty()).then(|| format!("passed {passed} of those {}", used.len())));
+            if !used.is_empty() {
+                parts.push(format!("passed {passed} of those {}", used.len()));
+            }
         }
-        let unseen = match all(|item| item.offered, Fact::Unknown) {
-            true if seen.iter().all(|(attempt, _)| attempt.traffic.calls.is_empty()) => " (no model request was seen)",
-            true => " (this harness's requests do not show it)",
-            false => "",
+        let unseen = if !all(|item| item.offered, Fact::Unknown) {
+            ""
+        } else if seen.iter().all(|(attempt, _)| attempt.traffic.calls.is_empty()) {
+            " (no model request was seen)"
+        } else {
+            " (this harness's requests do not show it)"
         };
         let text = format!("{kind} {name}: {}{unseen}", parts.join(", "));
         let mut note = Note::new(scope.arm(&cell.harness, &cell.environment), text, Tone::Plain);
@@ -217,12 +229,15 @@ fn server_tools<'a>(server: &str, attempts: impl Iterator<Item = &'a Attempt>) -
     }
     tools.sort_by(|_, a, _, b| b.calls.cmp(&a.calls));
     let describe = |(name, tool): (&&str, &ToolUse)| {
-        let (calls, errors) = (plural(tool.calls as usize, "call"), plural(tool.errors as usize, "error"));
+        let calls = plural(tool.calls as usize, "call");
+        let errors = plural(tool.errors as usize, "error");
         format!("{name}: {calls}, {errors}, {} of results", size(tool.result_bytes))
     };
     let mut lines: Vec<_> = tools.iter().filter(|(_, tool)| tool.calls > 0).map(describe).collect();
     let idle: Vec<_> = tools.iter().filter(|(_, tool)| tool.calls == 0).map(|(name, _)| *name).collect();
-    lines.extend((!idle.is_empty()).then(|| format!("never called: {}", some_of(&idle, 12))));
+    if !idle.is_empty() {
+        lines.push(format!("never called: {}", some_of(&idle, 12)));
+    }
     lines
 }
 
@@ -260,7 +275,10 @@ fn case_lifts(scope: &Scope, comparison: &Comparison) -> Option<Note> {
     cases.sort_by(|a, b| a.0.total_cmp(&b.0));
     let lifts: Vec<_> = cases.iter().map(|(lift, name)| format!("{name} {}", points(*lift))).collect();
     let arm = scope.arm(&comparison.harness, &comparison.variant);
-    (lifts.len() > 1 && comparison.diagnostic.is_none()).then(|| Note::new(arm, some_of(&lifts, 12), Tone::Plain))
+    if lifts.len() <= 1 || comparison.diagnostic.is_some() {
+        return None;
+    }
+    Some(Note::new(arm, some_of(&lifts, 12), Tone::Plain))
 }
 
 fn effort(scope: &Scope, comparison: &Comparison) -> Option<Note> {
@@ -293,11 +311,15 @@ fn tries(scope: &Scope, cell: &Cell) -> Vec<Note> {
         let several = || cell.tries.iter().filter(|tries| tries.k > 1);
         let shown = several().rfind(|tries| tries.k <= 3).or_else(|| several().next());
         parts.extend(shown.map(|tries| {
-            let (any, all) = (percent(tries.pass_at_k), percent(tries.pass_all_k));
+            let any = percent(tries.pass_at_k);
+            let all = percent(tries.pass_all_k);
             format!("pass@{k} {any}, pass^{k} {all}", k = tries.k)
         }));
-        let share = cell.checks_passed.filter(|_| cell.checks.len() > 1);
-        parts.extend(share.map(|share| format!("{} of checks passed", percent(share))));
+        if cell.checks.len() > 1
+            && let Some(share) = cell.checks_passed
+        {
+            parts.push(format!("{} of checks passed", percent(share)));
+        }
     }
     let arm = scope.arm(&cell.harness, &cell.environment);
     if parts.is_empty() { Vec::new() } else { vec![Note::new(arm, parts.join(", "), Tone::Plain)] }
@@ -320,15 +342,17 @@ fn questions(scope: &Scope) -> Vec<Note> {
 }
 
 /// Facts that change no outcome, but change what it means.
-fn oddities(scope: &Scope, cell: &Cell) -> Vec<Note> {
+fn remarks(scope: &Scope, cell: &Cell) -> Vec<Note> {
     let mut by_fact: IndexMap<String, Vec<&Attempt>> = IndexMap::new();
     for attempt in scope.attempts_in(cell).filter(|attempt| attempt.outcome.is_scored()) {
         let mut facts = IndexSet::new();
         facts.extend(attempt.stop.and_then(stop_note));
-        facts.extend(attempt.idle.then(|| "the agent replied, but called no tool and changed nothing".to_owned()));
-        facts.extend(
-            attempt.turns.iter().any(|turn| turn.cut.is_some()).then(|| "a limit cut the captured changes".into()),
-        );
+        if attempt.idle {
+            facts.insert("the agent replied, but called no tool and changed nothing".to_owned());
+        }
+        if attempt.turns.iter().any(|turn| turn.cut.is_some()) {
+            facts.insert("a limit cut the captured changes".to_owned());
+        }
         facts
             .extend(attempt.checks.iter().filter(|c| c.not_redone).map(|c| format!("{} was not graded again", c.name)));
         for fact in facts {

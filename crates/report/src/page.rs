@@ -162,22 +162,31 @@ impl Page {
 
     /// The spans with spaces between them, wrapped, with later lines indented further.
     pub fn say(&mut self, indent: usize, spans: &[Span]) {
-        let (mut line, mut used) = (" ".repeat(indent), indent);
-        let mut fresh = true;
+        let mut line = " ".repeat(indent);
+        let mut used = indent;
+        let mut at_line_start = true;
         for span in spans {
             let text = one_line(&span.text);
             let mut piece = String::new();
             for word in text.split(' ').filter(|word| !word.is_empty()) {
-                if !fresh && used + 1 + width_of(word) > self.view.width {
+                if !at_line_start && used + 1 + width_of(word) > self.view.width {
                     self.push(&(line + &self.paint(&piece, span.tone)));
-                    (line, used, piece, fresh) = (" ".repeat(indent + GAP), indent + GAP, String::new(), true);
+                    used = indent + GAP;
+                    line = " ".repeat(used);
+                    piece.clear();
+                    at_line_start = true;
                 }
-                if !fresh {
-                    if piece.is_empty() { &mut line } else { &mut piece }.push(' ');
+                if !at_line_start {
+                    // The space between two spans takes the colour of neither.
+                    if piece.is_empty() {
+                        line.push(' ');
+                    } else {
+                        piece.push(' ');
+                    }
                 }
                 piece += word;
-                used += width_of(word) + usize::from(!fresh);
-                fresh = false;
+                used += width_of(word) + usize::from(!at_line_start);
+                at_line_start = false;
             }
             line += &self.paint(&piece, span.tone);
         }
@@ -186,7 +195,8 @@ impl Page {
 
     /// A command to copy, which is never broken, with what it is for where that fits.
     pub fn command(&mut self, command: &str, purpose: &str) {
-        let (command, comment) = (clean(command), format!("  # {purpose}"));
+        let command = clean(command);
+        let comment = format!("  # {purpose}");
         let comment = if width_of(&command) + width_of(&comment) <= self.view.width { &comment } else { "" };
         self.push(&(self.paint(&command, Tone::Accent) + &self.paint(comment, Tone::Faint)));
     }

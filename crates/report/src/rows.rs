@@ -35,7 +35,9 @@ pub fn as_table(rows: &Rows, view: View) -> String {
     };
     let count = format!("({})\n", plural(rows.rows.len(), "row"));
     // A few columns wrap within the terminal. Many would be crushed, so they go on in further tables.
-    if let Some(width) = u16::try_from(view.width).ok().filter(|width| usize::from(*width) / 16 >= rows.columns.len()) {
+    if let Ok(width) = u16::try_from(view.width)
+        && view.width / 16 >= rows.columns.len()
+    {
         let mut table = comfy_table::Table::new();
         table
             .load_style(presets::UTF8_FULL_CONDENSED)

@@ -97,7 +97,9 @@ impl Steps<'_> {
         self.page.say(0, &[span(outcome.as_str().to_uppercase(), *outcome), span(title, Tone::Strong)]);
         self.page.say(2, &[plain(format!("{environment} on {harness}, case {case}, run {run}"))]);
         let mut facts: Vec<String> = attempt.stop.and_then(stop_note).into_iter().collect();
-        facts.extend((attempt.retries > 0).then(|| format!("try {}", attempt.retries + 1)));
+        if attempt.retries > 0 {
+            facts.push(format!("try {}", attempt.retries + 1));
+        }
         facts.extend(attempt.usage.filter(|usage| usage.tokens() > 0).map(spend));
         facts.extend(attempt.judge_usage.map(|usage| format!("judge {}", spend(usage))));
         let phases: Vec<_> =
@@ -119,7 +121,7 @@ impl Steps<'_> {
     fn transcript(&mut self) -> Result<()> {
         const MOST_EVENTS: usize = 400;
         let mut events = self.run.events(self.attempt)?;
-        for event in events.by_ref().take(if self.full { usize::MAX } else { MOST_EVENTS }) {
+        for event in events.by_ref().take(self.limit(MOST_EVENTS)) {
             self.event(&event?);
         }
         self.cut_note(2, events.count(), "event");
@@ -151,7 +153,7 @@ impl Steps<'_> {
 
     fn changes(&mut self) -> Result<()> {
         let changes = &self.attempt.changes;
-        let most = if self.full { usize::MAX } else { 40 };
+        let most = self.limit(40);
         for change in changes.iter().take(most) {
             self.page.say(2, &[span(json_name(&change.change), Tone::Accent), plain(&change.path)]);
         }
@@ -164,7 +166,7 @@ impl Steps<'_> {
         let Some(diff) = &self.attempt.diff else { return Ok(()) };
         self.page.gap();
         let mut lines = BufReader::new(self.run.open(diff)?).split(b'\n');
-        for line in lines.by_ref().take(if self.full { usize::MAX } else { 200 }) {
+        for line in lines.by_ref().take(self.limit(200)) {
             let line = decode(&line?).into_owned();
             let tone = match line.as_bytes() {
                 [b'+', b'+', b'+', b' ', ..] | [b'-', b'-', b'-', b' ', ..] => Tone::Strong,
@@ -173,7 +175,7 @@ impl Steps<'_> {
                 [b'@', ..] => Tone::Accent,
                 _ => Tone::Plain,
             };
-            self.page.verbatim(2, &self.bounded(&line), tone);
+            self.page.verbatim(2, &self.shorten_line(&line), tone);
         }
         self.cut_note(2, lines.count(), "line");
         Ok(())
@@ -186,9 +188,15 @@ impl Steps<'_> {
 
     fn check(&mut self, check: &CheckResult) {
         let mut remarks = Vec::new();
-        remarks.extend((self.attempt.turns.len() > 1).then(|| format!("turn {}", check.turn)));
-        remarks.extend(check.advisory.then(|| "advisory".to_owned()));
-        remarks.extend(check.not_redone.then(|| "not graded again".to_owned()));
+        if self.attempt.turns.len() > 1 {
+            remarks.push(format!("turn {}", check.turn));
+        }
+        if check.advisory {
+            remarks.push("advisory".to_owned());
+        }
+        if check.not_redone {
+            remarks.push("not graded again".to_owned());
+        }
         remarks.extend(check.score.map(|score| format!("score {score}")));
         remarks.extend(check.tests.as_ref().map(test_counts));
         let remarks = if remarks.is_empty() { String::new() } else { format!("({})", remarks.join(", ")) };
@@ -214,7 +222,7 @@ impl Steps<'_> {
     fn traffic(&mut self) -> Result<()> {
         use Column::{Number, Text};
         let traffic = &self.attempt.traffic;
-        let most = if self.full { usize::MAX } else { 20 };
+        let most = self.limit(20);
         let mut calls = Table::new(&[
             ("model call", Text),
             ("status", Number),
@@ -268,15 +276,21 @@ impl Steps<'_> {
         let lines: Vec<_> = text.trim_end().lines().collect();
         let cut = if self.full { 0 } else { lines.len().saturating_sub(most) };
         let head = if cut == 0 { lines.len() } else { most / 2 };
-        let shown = |part: &[&str]| part.iter().map(|line| self.bounded(line) + "\n").collect::<String>();
-        let (start, end) = (shown(&lines[..head]), shown(&lines[head + cut..]));
+        let shown = |part: &[&str]| part.iter().map(|line| self.shorten_line(line) + "\n").collect::<String>();
+        let start = shown(&lines[..head]);
+        let end = shown(&lines[head + cut..]);
         self.page.verbatim(indent, &start, tone);
         self.cut_note(indent, cut, "line");
         self.page.verbatim(indent, &end, tone);
     }
 
-    fn bounded(&self, line: &str) -> String {
-        shorten(line, if self.full { usize::MAX } else { 600 })
+    /// `usual`, unless the user asked that nothing be cut.
+    fn limit(&self, usual: usize) -> usize {
+        if self.full { usize::MAX } else { usual }
+    }
+
+    fn shorten_line(&self, line: &str) -> String {
+        shorten(line, self.limit(600))
     }
 
     fn cut_note(&mut self, indent: usize, count: usize, noun: &str) {

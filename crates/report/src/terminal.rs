@@ -31,8 +31,12 @@ pub fn results_with(run: &StoredRun, record: &Record, analysis: Option<&Analysis
 
 /// The project's folder, quoted for a shell, when the current folder is outside it.
 fn way_to_project(run: &StoredRun) -> Option<String> {
-    let (root, here) = (run.project_root()?.canonicalize().ok()?, std::env::current_dir().ok()?.canonicalize().ok()?);
-    let way = root.strip_prefix(&here).unwrap_or(&root).to_str().filter(|_| !here.starts_with(&root))?;
+    let root = run.project_root()?.canonicalize().ok()?;
+    let here = std::env::current_dir().ok()?.canonicalize().ok()?;
+    if here.starts_with(&root) {
+        return None;
+    }
+    let way = root.strip_prefix(&here).unwrap_or(&root).to_str()?;
     Some(shlex::try_quote(way).ok()?.into_owned())
 }
 
@@ -113,7 +117,8 @@ pub fn write_claim(page: &mut Page, indent: usize, claim: &Claim) {
 }
 
 pub fn analysis_credit(analysis: &Analysis) -> String {
-    let (kept, dropped) = (analysis.claims.len(), analysis.dropped.len());
+    let kept = analysis.claims.len();
+    let dropped = analysis.dropped.len();
     let claims = plural(kept + dropped, "claim");
     format!("Lines marked » are by {}. Of its {claims}, {kept} matched the record; {dropped} dropped.", analysis.model)
 }

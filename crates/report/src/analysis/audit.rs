@@ -60,7 +60,8 @@ pub fn audit(
         return Err(error.hint("try again, or name another model with --model"));
     };
     let auditor = Auditor { digest, names: names(record), command_check };
-    let (mut claims, mut dropped) = (Vec::new(), Vec::new());
+    let mut claims = Vec::new();
+    let mut dropped = Vec::new();
     for (index, claim) in proposed.into_iter().enumerate() {
         let claim = serde_json::from_value(claim).map_err(|_| "is not in the form that was asked for".to_owned());
         match claim.and_then(|claim| auditor.check(claim)) {
@@ -90,8 +91,11 @@ struct Auditor<'a> {
 impl Auditor<'_> {
     fn check(&self, claim: Proposed) -> Result<Claim, String> {
         let text = one_line(&CITATION.replace_all(&claim.text, ""));
-        if text.is_empty() || claim.cites.is_empty() {
-            return Err(if text.is_empty() { "says nothing" } else { "cites no fact" }.into());
+        if text.is_empty() {
+            return Err("says nothing".into());
+        }
+        if claim.cites.is_empty() {
+            return Err("cites no fact".into());
         }
         let find = |id: &String| {
             let fact = self.digest.facts.iter().find(|fact| fact.id.eq_ignore_ascii_case(id.trim()));
@@ -121,7 +125,7 @@ impl Auditor<'_> {
         let attempts: BTreeSet<_> = facts.iter().flat_map(|fact| fact.attempts.iter().copied()).collect();
         Ok(Claim {
             text,
-            eval: evals.first().filter(|_| evals.len() == 1).map(|eval| (*eval).clone()),
+            eval: if evals.len() == 1 { evals.first().map(|eval| (*eval).clone()) } else { None },
             facts: facts.iter().map(|fact| fact.text.clone()).collect(),
             attempts: attempts.into_iter().collect(),
             command,
@@ -139,7 +143,8 @@ impl Auditor<'_> {
 
     /// The text in lower case without the run's names, whose digits are no figures; and the names that it held.
     fn without_names(&self, text: &str) -> (String, BTreeSet<&str>) {
-        let (mut text, mut found) = (text.to_lowercase().replace('−', "-"), BTreeSet::new());
+        let mut text = text.to_lowercase().replace('−', "-");
+        let mut found = BTreeSet::new();
         let in_word = |c: char| c.is_alphanumeric() || c == '-' || c == '_';
         for name in &self.names {
             let whole = |at: &usize| !text[..*at].ends_with(in_word) && !text[at + name.len()..].starts_with(in_word);
@@ -212,10 +217,11 @@ fn check_numbers(claimed: &str, evidence: &str) -> Result<(), String> {
         };
         known.extend(COUNT_OF.captures_iter(evidence).filter_map(rest));
     }
-    pairs(&claimed)
-        .difference(&known)
-        .next()
-        .map_or(Ok(()), |pair| Err(format!("gives the count {pair}, which its facts do not")))
+    let claimed_pairs = pairs(&claimed);
+    if let Some(pair) = claimed_pairs.difference(&known).next() {
+        return Err(format!("gives the count {pair}, which its facts do not"));
+    }
+    Ok(())
 }
 
 fn check_verdicts(claimed: &str, facts: &[&Fact]) -> Result<(), String> {

@@ -43,7 +43,8 @@ impl Digest {
             std::iter::once(opening).chain(remarks).map(|text| Fact { text, ..Fact::default() }).collect();
 
         // Each eval has an equal share, so that one noisy eval cannot crowd out the rest.
-        let (share, mut omitted) = (MOST_BYTES / record.evals.len().max(1), 0);
+        let share = MOST_BYTES / record.evals.len().max(1);
+        let mut omitted = 0;
         for block in Block::all(record) {
             let mut used = 0;
             for mut fact in eval_facts(record, &block) {
@@ -58,7 +59,8 @@ impl Digest {
             }
         }
         for (index, fact) in facts.iter_mut().enumerate() {
-            (fact.id, fact.text) = (format!("F{}", index + 1), one_line(&fact.text));
+            fact.id = format!("F{}", index + 1);
+            fact.text = one_line(&fact.text);
         }
         Self { run_id: record.run_id.clone(), facts, omitted }
     }
@@ -105,9 +107,12 @@ fn eval_facts(record: &Record, block: &Block) -> Vec<Fact> {
 }
 
 fn from_note(title: &str, note: &Note) -> Fact {
-    let count = (!note.attempts.is_empty()).then(|| format!("in {}", plural(note.attempts.len(), "attempt")));
-    let parts: Vec<_> =
-        [note.sentence()].into_iter().chain(note.details.clone()).chain(count).chain(note.attempt_list()).collect();
+    let mut parts = vec![note.sentence()];
+    parts.extend(note.details.iter().cloned());
+    if let Some(list) = note.attempt_list() {
+        parts.push(format!("in {}", plural(note.attempts.len(), "attempt")));
+        parts.push(list);
+    }
     Fact {
         text: format!("{title}: {}", parts.join("; ")),
         attempts: note.attempts.clone(),

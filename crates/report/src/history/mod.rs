@@ -125,7 +125,8 @@ impl History {
         while let Some(row) = rows.next()? {
             let history = evals.entry(row.get(0)?).or_default();
             if history.run_count == 0 {
-                (history.eval, history.file) = (row.get(0)?, row.get(1)?);
+                history.eval = row.get(0)?;
+                history.file = row.get(1)?;
             }
             history.run_count += 1;
             if history.runs.len() < window.limit {
@@ -153,7 +154,9 @@ impl History {
         while let Some(row) = rows.next()? {
             let fingerprints: Option<String> = row.get(7)?;
             let measured = Measured {
-                hashes: [row.get(3)?, row.get(4)?, row.get(5)?],
+                eval_hash: row.get(3)?,
+                harness_hash: row.get(4)?,
+                environment_hash: row.get(5)?,
                 run_id: row.get(6)?,
                 fingerprints: fingerprints.as_deref().map(serde_json::from_str).transpose()?,
             };
@@ -182,8 +185,10 @@ impl History {
 
 /// One set of inputs under which a cell was scored.
 struct Measured {
-    /// Of the eval, the harness and the environment.
-    hashes: [Option<String>; 3],
+    eval_hash: Option<String>,
+    harness_hash: Option<String>,
+    environment_hash: Option<String>,
+    /// The newest run that had them.
     run_id: String,
     /// The records of the first release have only the hashes.
     fingerprints: Option<Fingerprints>,
@@ -216,15 +221,16 @@ impl EvalHistory {
         for (harness, environment) in harnesses.iter().flat_map(|h| today.eval.environments.iter().map(move |e| (h, e)))
         {
             let Some(measured) = results.get(&[self.eval.clone(), harness.clone(), environment.name.clone()]) else {
-                self.never_run.extend(
-                    today.eval.harnesses.contains(harness).then(|| format!("{} on {harness}", environment.name)),
-                );
+                if today.eval.harnesses.contains(harness) {
+                    self.never_run.push(format!("{} on {harness}", environment.name));
+                }
                 continue;
             };
-            let same_harness =
-                |m: &Measured| today.harness_hashes.get(harness).is_none_or(|hash| m.hashes[1].as_ref() == Some(hash));
+            let same_harness = |m: &Measured| {
+                today.harness_hashes.get(harness).is_none_or(|hash| m.harness_hash.as_ref() == Some(hash))
+            };
             let same_files = |m: &Measured| {
-                m.hashes[0].as_ref() == Some(&today.eval.hash) && m.hashes[2].as_ref() == Some(&environment.hash)
+                m.eval_hash.as_ref() == Some(&today.eval.hash) && m.environment_hash.as_ref() == Some(&environment.hash)
             };
             let arm = ArmId::new(harness, &environment.name);
             if measured.iter().any(|m| same_harness(m) && same_files(m) && m.stale_parts(&today.eval, &arm).is_empty())
@@ -236,12 +242,18 @@ impl EvalHistory {
             let differences = then.iter().filter_map(|then| then.eval(&self.eval));
             let differences = differences.flat_map(|then| eval_differences(then, &today.eval, &environment.name));
             let mut changed: Vec<_> = differences.map(|difference| difference.what).collect();
-            changed.extend((!same_harness(newest)).then(|| "the harness's definition".to_owned()));
+            if !same_harness(newest) {
+                changed.push("the harness's definition".to_owned());
+            }
             if changed.is_empty() {
                 changed = newest.stale_parts(&today.eval, &arm);
             }
-            let (harness, environment, run_id) = (harness.clone(), environment.name.clone(), newest.run_id.clone());
-            self.stale_cells.push(StaleCell { harness, environment, run_id, changed });
+            self.stale_cells.push(StaleCell {
+                harness: harness.clone(),
+                environment: environment.name.clone(),
+                run_id: newest.run_id.clone(),
+                changed,
+            });
         }
         self.stale = Some(!self.stale_cells.is_empty());
         Ok(())
@@ -288,9 +300,10 @@ fn flaky_cases(index: &Index, history: &EvalHistory) -> Result<Vec<FlakyCase>> {
         while let Some(row) = rows.next()? {
             let (harness, environment, case, passed, failed): (String, String, String, u32, u32) = row.try_into()?;
             let cell = run.cells.iter().find(|cell| cell.harness == harness && cell.environment == environment);
-            if cell.is_some_and(|cell| {
-                *newest_inputs.entry((&cell.harness, &cell.environment)).or_insert(&cell.inputs) == cell.inputs
-            }) {
+            let Some(cell) = cell else { continue };
+            // The runs come newest first, so the first inputs seen for a cell are its newest.
+            let newest = *newest_inputs.entry((&cell.harness, &cell.environment)).or_insert(&cell.inputs);
+            if newest == cell.inputs {
                 let count = counts.entry([harness, environment, case]).or_default();
                 *count = (count.0 + passed, count.1 + failed);
             }

@@ -19,7 +19,8 @@ impl History {
         let mut page = Page::new(view);
         self.evals.iter().for_each(|eval| write_eval(&mut page, eval));
         page.gap();
-        let (stale, flaky) = (self.stale_count(), self.evals.iter().filter(|eval| eval.flaky).count());
+        let stale = self.stale_count();
+        let flaky = self.evals.iter().filter(|eval| eval.flaky).count();
         let total = format!("{}: {stale} stale, {flaky} flaky", plural(self.evals.len(), "eval"));
         page.say(0, &[span(total, if stale > 0 { Tone::Bad } else { Tone::Strong })]);
         if stale > 0 {
@@ -66,14 +67,16 @@ fn write_eval(page: &mut Page, eval: &EvalHistory) {
     }
 
     for cell in &eval.stale_cells {
-        let (arm, run) = (arm(&cell.harness, &cell.environment), short_id(&cell.run_id));
+        let arm = arm(&cell.harness, &cell.environment);
+        let run = short_id(&cell.run_id);
         page.say(
             2,
             &[span("stale", Tone::Bad), plain(format!("{arm}: changed since run {run}: {}", cell.changed.join("; ")))],
         );
     }
     for case in eval.flaky_cases.iter().take(MOST_CASES) {
-        let (arm, scored) = (arm(&case.harness, &case.environment), case.passed + case.failed);
+        let arm = arm(&case.harness, &case.environment);
+        let scored = case.passed + case.failed;
         let text = format!("{arm}: case {} passed {} of {scored} with the same inputs", case.case, case.passed);
         page.say(2, &[span("flaky", Tone::Unsure), plain(text)]);
     }

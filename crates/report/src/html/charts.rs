@@ -40,7 +40,8 @@ pub struct RateChart {
 
 impl RateChart {
     pub fn draw(&self) -> Markup {
-        let (x, y) = (|point: &Point| position(point.x), |point: &Point| position(1.0 - point.rate));
+        let x = |point: &Point| position(point.x);
+        let y = |point: &Point| position(1.0 - point.rate);
         let anchor = |x: f64, edge: f64| match x {
             _ if x < edge => "start",
             _ if x > 1.0 - edge => "end",

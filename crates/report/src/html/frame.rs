@@ -46,7 +46,7 @@ pub fn document(page: &Page, medium: Medium, root: &str) -> String {
         link rel="stylesheet" href={ (root) "studio.css" };
         script src={ (root) "studio.js" } {}
     };
-    let live = page.stamp.as_ref().filter(|_| medium == Medium::Server);
+    let live = if medium == Medium::Server { page.stamp.as_ref() } else { None };
     shell(&page.title, medium, head, html! { .view data-stamp=[live] { (view(page, &format!("{root}index.html"))) } })
 }
 

@@ -21,14 +21,14 @@ pub struct Run {
 
 /// All runs, newest first.
 #[derive(Default)]
-pub struct Shelf {
+pub struct Outlines {
     /// Outlines: their `attempts` only say which models were served.
     pub runs: Vec<Arc<Run>>,
     /// Why each of the other records could not be read.
     pub unreadable: Vec<String>,
 }
 
-impl Shelf {
+impl Outlines {
     /// The results older than run `id` that share an eval with it, the nearest first.
     pub fn before<'a>(&'a self, record: &'a Record) -> impl Iterator<Item = &'a Run> {
         let older = self.runs.iter().skip_while(|run| run.record.run_id != record.run_id).skip(1).map(|run| &**run);
@@ -72,22 +72,22 @@ impl Library {
         Ok(run)
     }
 
-    pub fn shelf(&self) -> Result<Shelf> {
+    pub fn outlines(&self) -> Result<Outlines> {
         let all = self.stored()?;
         let mut outlines = self.outlines.lock().unwrap_or_else(PoisonError::into_inner);
         let mut known = std::mem::take(&mut *outlines);
-        let mut shelf = Shelf::default();
+        let mut listed = Outlines::default();
         for stored in all {
             let stamp = stored.stamp();
             let kept = known.remove(&stored.id).filter(|run| run.stamp == stamp);
             let load = || stored.load().map(|record| Arc::new(Run { record: outline(record), stored, stamp }));
             match kept.map_or_else(load, Ok) {
-                Ok(run) => shelf.runs.push(run),
-                Err(error) => shelf.unreadable.push(self.explain(&error)),
+                Ok(run) => listed.runs.push(run),
+                Err(error) => listed.unreadable.push(self.explain(&error)),
             }
         }
-        outlines.extend(shelf.runs.iter().map(|run| (run.stored.id.clone(), run.clone())));
-        Ok(shelf)
+        outlines.extend(listed.runs.iter().map(|run| (run.stored.id.clone(), run.clone())));
+        Ok(listed)
     }
 
     /// An error's words, without the project's place on this machine: pages get published.

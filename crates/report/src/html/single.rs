@@ -17,7 +17,8 @@ const SINGLE_FILE_BYTES: usize = 16 << 20;
 pub fn single_page(stored: &StoredRun, record: &Record) -> Result<String> {
     let run = Run { stored: stored.clone(), record: record.clone(), stamp: String::new() };
     let mut pending = IndexSet::from([Route::Run(stored.id.clone(), View::Summary)]);
-    let (mut sections, mut done) = (String::new(), 0);
+    let mut sections = String::new();
+    let mut done = 0;
     while sections.len() < SINGLE_FILE_BYTES
         && let Some(route @ Route::Run(_, view)) = pending.get_index(done)
     {

@@ -29,7 +29,8 @@ impl Slice {
         let bytes = file.seek(SeekFrom::End(0))?;
         let parts = bytes.div_ceil(part_bytes).max(1);
         let mut slice = Self { part: part.clamp(1, parts), parts, bytes, ..Self::default() };
-        let (start, end) = ((slice.part - 1) * part_bytes, slice.part * part_bytes);
+        let start = (slice.part - 1) * part_bytes;
+        let end = slice.part * part_bytes;
 
         let mut position = file.seek(SeekFrom::Start(start.saturating_sub(1)))?;
         let mut reader = BufReader::new(file);

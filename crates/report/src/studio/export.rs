@@ -30,22 +30,23 @@ pub struct Built {
 /// Writes the site to `out`, which must be new, empty or an earlier build.
 pub fn build(store: Store, out: &Path, only_recorded: bool) -> Result<Built> {
     let library = Library::new(store, only_recorded);
-    let shelf = library.shelf()?;
+    let outlines = library.outlines()?;
     prepare(out)?;
     for (name, _, content) in frame::ASSETS {
         write_file(&out.join(name), content)?;
     }
-    let mut built = Built { runs: shelf.runs.len(), pages: 0, bytes: 0, warnings: shelf.unreadable.clone() };
+    let mut built = Built { runs: outlines.runs.len(), pages: 0, bytes: 0, warnings: outlines.unreadable.clone() };
     let mut save = |page: &frame::Page, route: &Route| {
         let document = frame::document(page, Medium::Folder, route.root());
-        (built.pages, built.bytes) = (built.pages + 1, built.bytes + document.len() as u64);
+        built.pages += 1;
+        built.bytes += document.len() as u64;
         write_file(&out.join(route.segments().join("/")), &document)
     };
 
     let links = Links::new(Medium::Folder, Route::Runs);
-    save(&pages::runs(&shelf, &links), &Route::Runs)?;
+    save(&pages::runs(&outlines, &links), &Route::Runs)?;
     let mut routes = links.into_routes();
-    for outline in &shelf.runs {
+    for outline in &outlines.runs {
         let run = library.open(&outline.stored)?;
         let own = |route: &Route| matches!(route, Route::Run(id, _) if *id == run.stored.id);
         let mut pending: IndexSet<_> = routes.iter().filter(|route| own(route)).cloned().collect();

@@ -83,7 +83,7 @@ fn page(library: &Library, path: &str) -> Result<Response> {
         Route::Runs => {
             // Taken first, so that a change while the runs are read shows as a change.
             let stamp = joint_stamp(library.stored()?.iter().map(|run| run.stamp()));
-            frame::Page { stamp: Some(stamp), ..pages::runs(&library.shelf()?, &links) }
+            frame::Page { stamp: Some(stamp), ..pages::runs(&library.outlines()?, &links) }
         }
         Route::Run(id, view) if id == LATEST => {
             let newest = library.stored()?.into_iter().next();

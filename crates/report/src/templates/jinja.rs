@@ -61,7 +61,7 @@ impl UserTemplate {
             short_id: short_id(&record.run_id),
             totals: totals(record),
             scored,
-            pass_rate: (scored > 0).then(|| f64::from(record.passed) / f64::from(scored)),
+            pass_rate: if scored > 0 { Some(f64::from(record.passed) / f64::from(scored)) } else { None },
             failures: with(Outcome::Fail),
             errored: with(Outcome::Error),
             coverage_percent: record.tests.as_ref().and_then(|tests| tests.coverage_percent),

@@ -12,7 +12,8 @@ pub fn github(record: &Record) -> String {
     let level = |verdict| if verdict == Verdict::Pass { "notice" } else { "error" };
     let mut text = String::new();
     for block in Block::all(record) {
-        let (file, verdict) = (github_property(&block.eval.file), block.eval.verdict);
+        let file = github_property(&block.eval.file);
+        let verdict = block.eval.verdict;
         let title = github_property(&format!("{}: {}", verdict.as_str(), block.eval.name));
         let message = github_message(&gist(record, &block).join("\n"));
         text += &format!("::{} file={file},title={title}::{message}\n", level(verdict));

@@ -44,7 +44,7 @@ fn neighbours(cx: &Context, attempt: &Attempt) -> Markup {
     let attempts = &cx.record().attempts;
     let at = attempts.iter().position(|other| other.id == attempt.id).unwrap_or_default();
     let steps = [("←", "Previous attempt", attempts[..at].last()), ("→", "Next attempt", attempts.get(at + 1))];
-    let counterpart = pair::counterpart(attempts, attempt).filter(|_| cx.links.medium != Medium::SingleFile);
+    let counterpart = if cx.links.medium == Medium::SingleFile { None } else { pair::counterpart(attempts, attempt) };
     html! {
         @if let Some([control, variant]) = counterpart {
             a.button href=(cx.href(View::Pair(control.id, variant.id))) { "Side by side" }
@@ -63,7 +63,9 @@ fn tabs(cx: &Context, attempt: &Attempt, current: Tab, traced: bool) -> Markup {
         (Tab::Diff(1), "Diff", attempt.changes.len().to_string()),
         (Tab::Traffic, "Traffic", if refused > 0 { format!("{refused} refused") } else { String::new() }),
     ];
-    tabs.extend(traced.then(|| (Tab::Debug(0, 1), "Debug", String::new())));
+    if traced {
+        tabs.push((Tab::Debug(0, 1), "Debug", String::new()));
+    }
     let is_current = |tab: &Tab| std::mem::discriminant(tab) == std::mem::discriminant(&current);
     html! {
         nav.tabs aria-label="Attempt" { @for (tab, name, count) in &tabs {

@@ -87,11 +87,14 @@ fn files(slice: &Slice) -> Markup {
 
 fn parse(lines: &[String]) -> Vec<File<'_>> {
     let mut files: Vec<File> = Vec::new();
-    let (mut in_header, mut next) = (false, [None, None]);
+    let mut in_header = false;
+    // The next line's number in the old file and in the new.
+    let mut next = [None, None];
     for text in lines {
         if let Some(paths) = text.strip_prefix("diff --git ") {
             files.push(File { path: path_of(paths), lines: Vec::new() });
-            (in_header, next) = (true, [None, None]);
+            in_header = true;
+            next = [None, None];
             continue;
         }
         let (class, sides) = match text.chars().next() {
@@ -99,7 +102,8 @@ fn parse(lines: &[String]) -> Vec<File<'_>> {
             Some('@') => {
                 let start =
                     |sign| text.split(' ').find_map(|range| range.strip_prefix(sign)?.split(',').next()?.parse().ok());
-                (in_header, next) = (false, [start('-'), start('+')]);
+                in_header = false;
+                next = [start('-'), start('+')];
                 ("hunk", [false, false])
             }
             Some('-') => ("removed", [true, false]),
@@ -108,7 +112,10 @@ fn parse(lines: &[String]) -> Vec<File<'_>> {
             _ => ("remark", [false, false]),
         };
         let numbers = [0, 1].map(|side| {
-            let number: u64 = next[side].filter(|_| sides[side])?;
+            if !sides[side] {
+                return None;
+            }
+            let number: u64 = next[side]?;
             next[side] = number.checked_add(1);
             Some(number)
         });

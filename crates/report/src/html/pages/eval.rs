@@ -33,7 +33,8 @@ pub struct Scope<'a> {
 }
 
 pub fn section(cx: &Context, block: &Block, open: bool) -> Markup {
-    let (record, eval) = (cx.record(), block.eval);
+    let record = cx.record();
+    let eval = block.eval;
     let scope = Scope {
         cx,
         eval,
@@ -133,7 +134,10 @@ impl<'a> Scope<'a> {
             scored.iter().all(|(cell, _)| axis.1(cell).is_some())
                 && scored.iter().any(|(cell, _)| axis.1(cell) > Some(0.0))
         };
-        let Some((name, value, show)) = axes.into_iter().find(known).filter(|_| scored.len() > 1) else {
+        if scored.len() <= 1 {
+            return html! {};
+        }
+        let Some((name, value, show)) = axes.into_iter().find(known) else {
             return html! {};
         };
         let end = round_up(scored.iter().filter_map(|(cell, _)| value(cell)).fold(0.0, f64::max) * 1.05);
@@ -146,7 +150,9 @@ impl<'a> Scope<'a> {
         for (at, &(cell, rate)) in scored.iter().enumerate() {
             let first = scored.iter().position(|(other, _)| other.harness == cell.harness).unwrap_or(at);
             let spent = value(cell).unwrap_or_default();
-            chart.lines.extend((first != at).then_some((first, at)));
+            if first != at {
+                chart.lines.push((first, at));
+            }
             chart.points.push(Point {
                 x: spent / end,
                 rate,
@@ -189,7 +195,8 @@ impl<'a> Scope<'a> {
         let with =
             |fact: fn(&Exposure) -> Fact, value| seen.iter().filter(move |(_, it)| fact(it) == value).map(|it| it.0);
         let share = |fact: fn(&Exposure) -> Fact, word: &str| {
-            let (yes, unknown) = (with(fact, Fact::Yes).count(), with(fact, Fact::Unknown).count());
+            let yes = with(fact, Fact::Yes).count();
+            let unknown = with(fact, Fact::Unknown).count();
             let (shown, about) = if yes > 0 { (Fact::Yes, word.to_owned()) } else { (Fact::No, format!("not {word}")) };
             html! {
                 @if unknown == seen.len() { span.faint { "unknown" } } @else {

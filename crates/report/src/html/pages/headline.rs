@@ -43,7 +43,8 @@ pub fn headline(record: &Record) -> String {
 }
 
 fn alone(comparison: &Comparison) -> String {
-    let (control, variant) = (comparison.control_arm, comparison.variant_arm);
+    let control = comparison.control_arm;
+    let variant = comparison.variant_arm;
     let counts = format!(
         "{} of {} passed, against {} of {} in the control",
         variant.passed, variant.scored, control.passed, control.scored
@@ -77,7 +78,7 @@ fn counted(comparisons: &[&Comparison]) -> String {
     let words = [(Hurt, "hurt"), (Helped, "helped"), (NoEffect, "had no effect"), (CantTell, "can't be told yet")];
     let counts = words.into_iter().filter_map(|(verdict, words)| {
         let count = comparisons.iter().filter(|comparison| comparison.verdict == verdict).count();
-        (count > 0).then(|| format!("{count} {words}"))
+        if count > 0 { Some(format!("{count} {words}")) } else { None }
     });
     format!("Of {} comparisons, {}.", comparisons.len(), counts.collect::<Vec<_>>().join(", "))
 }

@@ -108,8 +108,11 @@ impl<'a> Context<'a> {
 
     /// A page that follows the run while it is in progress.
     fn live_page(&self, name: &str, body: Markup) -> Page {
-        let running = self.record().state == RunState::Running;
-        Page { stamp: running.then(|| joint_stamp([self.run.stamp.clone()].into_iter())), ..self.page(name, body) }
+        let mut page = self.page(name, body);
+        if self.record().state == RunState::Running {
+            page.stamp = Some(joint_stamp([self.run.stamp.clone()].into_iter()));
+        }
+        page
     }
 }
 

@@ -38,7 +38,10 @@ pub fn counterpart<'a>(attempts: &'a [Attempt], own: &'a Attempt) -> Option<[&'a
     let opposite = |it: &&'a Attempt| {
         place(it) == place(own) && (it.environment == CONTROL) != is_control && it.outcome.is_scored()
     };
-    let other = attempts.iter().find(opposite).filter(|_| own.outcome.is_scored())?;
+    if !own.outcome.is_scored() {
+        return None;
+    }
+    let other = attempts.iter().find(opposite)?;
     Some(if is_control { [own, other] } else { [other, own] })
 }
 

@@ -49,7 +49,8 @@ fn notices(record: &Record) -> Markup {
         let reason = &record.reasons[at];
         widgets::notice(if reason.kind.verdict() == Verdict::Error { WARN } else { BAD }, &reason.message)
     };
-    let (count, shown) = (record.reasons.len(), record.reasons.len().min(REASONS_IN_VIEW));
+    let count = record.reasons.len();
+    let shown = record.reasons.len().min(REASONS_IN_VIEW);
     html! {
         @if record.state == RunState::Running {
             progress max=(record.total) value=(record.attempts.len()) aria-label="Attempts done" {}
@@ -90,10 +91,10 @@ fn figures(cx: &Context) -> Markup {
 
 fn earlier_runs(cx: &Context) -> Result<Markup> {
     let Some(library) = cx.library else { return Ok(html! {}) };
-    let shelf = library.shelf()?;
+    let outlines = library.outlines()?;
     // Each choice is one more page in a static site.
     let most = if cx.links.medium == Medium::Server { 100 } else { 5 };
-    let earlier: Vec<_> = shelf.before(cx.record()).take(most).collect();
+    let earlier: Vec<_> = outlines.before(cx.record()).take(most).collect();
     Ok(html! {
         @if !earlier.is_empty() {
             details.menu {

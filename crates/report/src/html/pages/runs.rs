@@ -7,7 +7,7 @@ use super::headline::headline;
 use super::{distinct, since};
 use crate::html::charts::{Point, RateChart};
 use crate::html::frame::Page;
-use crate::html::library::{Run, Shelf};
+use crate::html::library::{Outlines, Run};
 use crate::html::route::{Links, Route, View};
 use crate::html::widgets::{self, WARN};
 use crate::text::duration;
@@ -22,18 +22,18 @@ const CHARTED_RUNS: usize = 30;
 /// Further evals' charts are folded away, so that the runs stay in view.
 const CHARTS_IN_VIEW: usize = 3;
 
-pub fn runs(shelf: &Shelf, links: &Links) -> Page {
+pub fn runs(outlines: &Outlines, links: &Links) -> Page {
     let body = html! {
-        @for warning in &shelf.unreadable { (widgets::notice(WARN, warning)) }
-        @if shelf.runs.is_empty() {
+        @for warning in &outlines.unreadable { (widgets::notice(WARN, warning)) }
+        @if outlines.runs.is_empty() {
             (widgets::empty(
                 "No runs yet",
                 "Run `evalctl run` here, and its results appear. In a new project, start with `evalctl init`."
             ))
         } @else {
             .heading { h1 { "Runs" } }
-            (trends(shelf, links))
-            (list(shelf, links))
+            (trends(outlines, links))
+            (list(outlines, links))
         }
     };
     Page { title: "Runs".into(), trail: Vec::new(), name: "Runs".into(), body, stamp: None }
@@ -63,14 +63,14 @@ fn branch(record: &Record) -> Option<&str> {
     record.git.as_ref()?.branch.as_deref()
 }
 
-fn list(shelf: &Shelf, links: &Links) -> Markup {
-    let records = || shelf.runs.iter().map(|run| &run.record);
+fn list(outlines: &Outlines, links: &Links) -> Markup {
+    let records = || outlines.runs.iter().map(|run| &run.record);
     let choices = [
         ("verdict", distinct(["PASS", "FAIL", "ERROR"].into_iter().chain(records().map(status)))),
         ("eval", distinct(records().flat_map(evals))),
         ("harness", distinct(records().flat_map(harnesses))),
         ("branch", distinct(records().filter_map(branch))),
-        ("kind", distinct(shelf.runs.iter().map(|run| kind(run)))),
+        ("kind", distinct(outlines.runs.iter().map(|run| kind(run)))),
     ];
     html! {
         section.card.listing {
@@ -81,14 +81,14 @@ fn list(shelf: &Shelf, links: &Links) -> Markup {
                     th.right { "Time" }
                     th { "Drift" }
                 } }
-                tbody { @for run in &shelf.runs { (row(shelf, run, links)) } }
+                tbody { @for run in &outlines.runs { (row(outlines, run, links)) } }
             }))
             (widgets::filter_footer())
         }
     }
 }
 
-fn row(shelf: &Shelf, run: &Run, links: &Links) -> Markup {
+fn row(outlines: &Outlines, run: &Run, links: &Links) -> Markup {
     let record = &run.record;
     let to = |view| links.to(Route::Run(record.run_id.clone(), view), &[]);
     let scored = record.passed + record.failed;
@@ -113,7 +113,7 @@ fn row(shelf: &Shelf, run: &Run, links: &Links) -> Markup {
             td.right data-label="Cost" { @if record.rehearsal { "none" } @else { (widgets::cost(record.usage)) } }
             td.right data-label="Time" { (duration(record.duration_seconds)) }
             td.drift data-label="Drift" {
-                @if let Some(earlier) = shelf.before(record).next() {
+                @if let Some(earlier) = outlines.before(record).next() {
                     @let drift = since::drift(&earlier.record, record);
                     a.faint[drift.is_empty()] href=(to(View::Since(earlier.stored.id.clone()))) {
                         @if drift.is_empty() { "none" } @else { (some_of(&drift, 2)) }
@@ -124,9 +124,11 @@ fn row(shelf: &Shelf, run: &Run, links: &Links) -> Markup {
     }
 }
 
-fn trends(shelf: &Shelf, links: &Links) -> Markup {
+fn trends(outlines: &Outlines, links: &Links) -> Markup {
     let mut by_eval: IndexMap<&str, Vec<&Record>> = IndexMap::new();
-    for record in shelf.runs.iter().map(|run| &run.record).filter(|it| !it.rehearsal && it.state != RunState::Running) {
+    for record in
+        outlines.runs.iter().map(|run| &run.record).filter(|it| !it.rehearsal && it.state != RunState::Running)
+    {
         for eval in distinct(record.cells.iter().filter(|cell| cell.pass_rate.is_some()).map(|cell| cell.eval.as_str()))
         {
             by_eval.entry(eval).or_default().push(record);
@@ -161,7 +163,8 @@ fn trend(eval: &str, mut records: Vec<&Record>, links: &Links) -> Markup {
             if scored == 0 {
                 continue;
             }
-            let (rate, run) = (f64::from(passed) / f64::from(scored), short_id(&record.run_id));
+            let rate = f64::from(passed) / f64::from(scored);
+            let run = short_id(&record.run_id);
             let title = format!("{environment} in run {run}: {passed} of {scored} passed ({})", percent(rate));
             let href = links.to(Route::Run(record.run_id.clone(), View::Summary), &[("at", eval)]);
             chart.points.push(Point { x: place(at), rate, series: index, label: String::new(), title, href });

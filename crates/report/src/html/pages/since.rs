@@ -24,7 +24,8 @@ pub fn drift(before: &Record, after: &Record) -> Vec<String> {
 pub fn page(cx: &Context, earlier: &str) -> Result<Page> {
     let library = cx.library.ok_or_else(|| not_found("run"))?;
     let earlier = library.open(&library.find(earlier)?)?;
-    let (before, after) = (&earlier.record, cx.record());
+    let before = &earlier.record;
+    let after = cx.record();
     let RunComparison { comparisons, differences, not_compared, warnings, .. } =
         RunComparison::new(before, after, stats::DEFAULT_MARGIN);
     let href = |record: &Record, it: &Comparison| {
