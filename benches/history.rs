@@ -29,34 +29,51 @@ fn main() -> ExitCode {
         };
         let pairs: Vec<_> = (0..REPEATS).map(|_| pair()).collect();
         let [cold, warm] = [0, 1].map(|side| median(pairs.iter().map(|pair| pair[side]).collect()));
-        println!("{:10}  no cache {cold:.3} s  warm {warm:.3} s  ratio {:.3}", args.join(" "), warm / cold);
+        println!(
+            "{:10}  no cache {cold:.3} s  warm {warm:.3} s  ratio {:.3}",
+            args.join(" "),
+            warm / cold
+        );
         met &= warm / cold <= MOST_RATIO;
     }
     if let Some(megabytes) = peak_megabytes() {
         println!("most memory of any run: {megabytes:.0} MB");
         met &= megabytes < MOST_MEGABYTES;
     }
-    if met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if met {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }
 
 /// Five evals of two arms and ten runs each, a minute apart.
 fn write_records(root: &Path) {
     let arms = [("control", "fpffpfffpf"), ("with-skill", "ppppfppppp")];
-    let run = (0..5).fold(fixture::Run::at(0), |run, number| run.eval(&format!("eval {number}"), &arms));
+    let run = (0..5).fold(fixture::Run::at(0), |run, number| {
+        run.eval(&format!("eval {number}"), &arms)
+    });
     let mut record = run.save(root);
     fs::write(root.join("evalctl.toml"), "").unwrap();
     fs::create_dir(root.join(".history")).unwrap();
     for _ in 0..RECORDS {
         record.timestamp += jiff::SignedDuration::from_mins(1);
         record.run_id = Record::new_id(record.timestamp);
-        fs::write(root.join(format!(".history/{}.json", record.run_id)), serde_json::to_vec(&record).unwrap()).unwrap();
+        fs::write(
+            root.join(format!(".history/{}.json", record.run_id)),
+            serde_json::to_vec(&record).unwrap(),
+        )
+        .unwrap();
     }
 }
 
 fn time(root: &Path, args: &[&str]) -> f64 {
     let start = Instant::now();
-    let status =
-        Command::new(env!("CARGO_BIN_EXE_evalctl")).args(args).current_dir(root).stdout(Stdio::null()).status();
+    let status = Command::new(env!("CARGO_BIN_EXE_evalctl"))
+        .args(args)
+        .current_dir(root)
+        .stdout(Stdio::null())
+        .status();
     assert!(status.unwrap().success());
     start.elapsed().as_secs_f64()
 }
@@ -70,7 +87,8 @@ fn median(mut values: Vec<f64>) -> f64 {
 fn peak_megabytes() -> Option<f64> {
     // SAFETY: `rusage` is plain numbers, for which zero is valid, and the call writes only to it.
     let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
-    (unsafe { libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage) } == 0).then(|| usage.ru_maxrss as f64 * 1024.0 / 1e6)
+    (unsafe { libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage) } == 0)
+        .then(|| usage.ru_maxrss as f64 * 1024.0 / 1e6)
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -2,22 +2,28 @@
 
 use anyhow::Result;
 use clap::{Arg, Command, CommandFactory, ValueEnum};
+use evalctl_base::error::{Code, Error};
+use evalctl_record::index::views;
+use evalctl_report::TEMPLATES;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::query::describe_view;
 use super::schema::Kind;
 use super::{Cli, Context};
-use evalctl_base::error::{Code, Error};
-use evalctl_record::index::views;
-use evalctl_report::TEMPLATES;
 
 const GUIDE: &str = include_str!("ai_help.txt");
 
 const EXIT_CODES: [(u8, &str); 5] = [
     (0, "PASS"),
-    (1, "FAIL: a variant hurt, a gate was missed, or a check asked for found something"),
-    (2, "ERROR: bad input, nothing ran, an attempt had no fair try, or the budget ran out"),
+    (
+        1,
+        "FAIL: a variant hurt, a gate was missed, or a check asked for found something",
+    ),
+    (
+        2,
+        "ERROR: bad input, nothing ran, an attempt had no fair try, or the budget ran out",
+    ),
     (130, "interrupted by SIGINT"),
     (143, "ended by SIGTERM"),
 ];
@@ -60,9 +66,11 @@ struct ArgumentHelp {
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
     match (args.format, context.output.json) {
         (Some(Format::Text), true) => {
-            return Err(Error::new(Code::Usage, "--json and --format ask for different things")
-                .hint("give one")
-                .into());
+            return Err(
+                Error::new(Code::Usage, "--json and --format ask for different things")
+                    .hint("give one")
+                    .into(),
+            );
         }
         (Some(Format::Json), _) | (None, true) => context.output.print_json(&as_json()?)?,
         _ => context.output.print(&as_text()?)?,
@@ -71,10 +79,20 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
 }
 
 fn as_json() -> Result<Value> {
-    let name = |kind: &Kind| kind.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default();
-    let schemas: Map<_, _> = Kind::value_variants().iter().map(|kind| (name(kind), kind.schema())).collect();
+    let name = |kind: &Kind| {
+        kind.to_possible_value()
+            .map(|value| value.get_name().to_owned())
+            .unwrap_or_default()
+    };
+    let schemas: Map<_, _> = Kind::value_variants()
+        .iter()
+        .map(|kind| (name(kind), kind.schema()))
+        .collect();
     let pairs = |key: &str, pairs: Vec<(Value, String)>| -> Value {
-        pairs.into_iter().map(|(name, about)| json!({ key: name, "about": about })).collect()
+        pairs
+            .into_iter()
+            .map(|(name, about)| json!({ key: name, "about": about }))
+            .collect()
     };
     Ok(json!({
         "name": "evalctl",
@@ -91,33 +109,64 @@ fn as_json() -> Result<Value> {
 }
 
 fn as_text() -> Result<String> {
-    let mut text = format!("# evalctl {}\n\n{GUIDE}\n## Commands\n\nEvery command takes:\n", env!("CARGO_PKG_VERSION"));
+    let mut text = format!(
+        "# evalctl {}\n\n{GUIDE}\n## Commands\n\nEvery command takes:\n",
+        env!("CARGO_PKG_VERSION")
+    );
     text.extend(arguments(&Cli::command()).iter().map(ArgumentHelp::line));
     for command in commands(&Cli::command(), "") {
         text += &format!("evalctl {}: {}\n", command.name, command.about);
         text.extend(command.arguments.iter().map(ArgumentHelp::line));
     }
     let mut seen = Vec::new();
-    text += &format!("\n## Keys of an eval file\n\n{}", keys(&Kind::Eval.schema(), &mut seen));
-    text += &format!("\n## Keys of evalctl.toml\n\n{}", keys(&Kind::Config.schema(), &mut seen));
+    text += &format!(
+        "\n## Keys of an eval file\n\n{}",
+        keys(&Kind::Eval.schema(), &mut seen)
+    );
+    text += &format!(
+        "\n## Keys of evalctl.toml\n\n{}",
+        keys(&Kind::Config.schema(), &mut seen)
+    );
     text += "\n## SQL views\n\n";
     text.extend(views()?.iter().map(describe_view));
     text += "\n## Report templates\n\n";
-    text.extend(TEMPLATES.iter().map(|template| format!("{}: {}\n", template.name, template.about)));
+    text.extend(
+        TEMPLATES
+            .iter()
+            .map(|template| format!("{}: {}\n", template.name, template.about)),
+    );
     text += "\n## Exit codes\n\n";
-    text.extend(EXIT_CODES.iter().map(|(code, about)| format!("{code}: {about}\n")));
+    text.extend(
+        EXIT_CODES
+            .iter()
+            .map(|(code, about)| format!("{code}: {about}\n")),
+    );
     text += "\n## Error codes\n\n";
-    text.extend(error_codes().iter().map(|(code, about)| format!("{code}: {about}\n")));
+    text.extend(
+        error_codes()
+            .iter()
+            .map(|(code, about)| format!("{code}: {about}\n")),
+    );
     Ok(text)
 }
 
 fn commands(parent: &Command, prefix: &str) -> Vec<CommandHelp> {
     let mut found = Vec::new();
-    for command in parent.get_subcommands().filter(|command| !command.is_hide_set()) {
+    for command in parent
+        .get_subcommands()
+        .filter(|command| !command.is_hide_set())
+    {
         let name = format!("{prefix}{}", command.get_name());
-        let about = command.get_about().map(ToString::to_string).unwrap_or_default();
+        let about = command
+            .get_about()
+            .map(ToString::to_string)
+            .unwrap_or_default();
         let below = commands(command, &format!("{name} "));
-        found.push(CommandHelp { name, about, arguments: arguments(command) });
+        found.push(CommandHelp {
+            name,
+            about,
+            arguments: arguments(command),
+        });
         found.extend(below);
     }
     found
@@ -126,31 +175,61 @@ fn commands(parent: &Command, prefix: &str) -> Vec<CommandHelp> {
 fn arguments(command: &Command) -> Vec<ArgumentHelp> {
     let describe = |argument: &Arg| {
         let takes_value = argument.get_action().takes_values();
-        let value = argument.get_value_names().and_then(<[_]>::first).map(ToString::to_string);
+        let value = argument
+            .get_value_names()
+            .and_then(<[_]>::first)
+            .map(ToString::to_string);
         let value = value.unwrap_or_else(|| argument.get_id().as_str().to_uppercase());
-        let choices = argument.get_value_parser().possible_values().filter(|_| takes_value);
+        let choices = argument
+            .get_value_parser()
+            .possible_values()
+            .filter(|_| takes_value);
         ArgumentHelp {
-            name: argument.get_long().map_or_else(|| value.clone(), |long| format!("--{long}")),
+            name: argument
+                .get_long()
+                .map_or_else(|| value.clone(), |long| format!("--{long}")),
             value: takes_value.then_some(value),
             required: argument.is_required_set(),
-            about: argument.get_help().map(ToString::to_string).unwrap_or_default(),
-            choices: choices.into_iter().flatten().map(|choice| choice.get_name().to_owned()).collect(),
-            default: argument.get_default_values().first().map(|value| value.to_string_lossy().into_owned()),
+            about: argument
+                .get_help()
+                .map(ToString::to_string)
+                .unwrap_or_default(),
+            choices: choices
+                .into_iter()
+                .flatten()
+                .map(|choice| choice.get_name().to_owned())
+                .collect(),
+            default: argument
+                .get_default_values()
+                .first()
+                .map(|value| value.to_string_lossy().into_owned()),
         }
     };
-    command.get_arguments().filter(|argument| !argument.is_hide_set()).map(describe).collect()
+    command
+        .get_arguments()
+        .filter(|argument| !argument.is_hide_set())
+        .map(describe)
+        .collect()
 }
 
 impl ArgumentHelp {
     fn line(&self) -> String {
-        let value = if self.choices.is_empty() { self.value.clone() } else { Some(self.choices.join("|")) };
+        let value = if self.choices.is_empty() {
+            self.value.clone()
+        } else {
+            Some(self.choices.join("|"))
+        };
         let usage = match value {
             Some(value) if self.name.starts_with("--") => format!("{} {value}", self.name),
             Some(value) if self.required => value,
             Some(value) => format!("[{value}]"),
             None => self.name.clone(),
         };
-        let default = self.default.as_ref().map(|default| format!(" [default: {default}]")).unwrap_or_default();
+        let default = self
+            .default
+            .as_ref()
+            .map(|default| format!(" [default: {default}]"))
+            .unwrap_or_default();
         format!("  {usage}: {}{default}\n", self.about)
     }
 }
@@ -158,19 +237,32 @@ impl ArgumentHelp {
 /// A schema's keys, and those of each table that it defines and that is not among those `seen`.
 fn keys(schema: &Value, seen: &mut Vec<Value>) -> String {
     let definitions = schema["definitions"].as_object().into_iter().flatten();
-    let tables = std::iter::once(("top level", schema)).chain(definitions.map(|(name, table)| (name.as_str(), table)));
+    let tables = std::iter::once(("top level", schema))
+        .chain(definitions.map(|(name, table)| (name.as_str(), table)));
     let mut text = String::new();
     for (name, table) in tables {
-        let fresh = |(key, field): &(&String, &Value)| name != "eval" || schema["properties"][key.as_str()] != **field;
-        let fields: Vec<_> = table["properties"].as_object().into_iter().flatten().filter(fresh).collect();
+        let fresh = |(key, field): &(&String, &Value)| {
+            name != "eval" || schema["properties"][key.as_str()] != **field
+        };
+        let fields: Vec<_> = table["properties"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(fresh)
+            .collect();
         if fields.is_empty() || seen.contains(table) {
             continue;
         }
         seen.push(table.clone());
         text += &format!("{name}:\n");
         for (key, field) in fields {
-            let see = reference(field).map(|table| format!(" (see {table})")).unwrap_or_default();
-            text += &format!("  {key}: {}{see}\n", field["description"].as_str().unwrap_or_default());
+            let see = reference(field)
+                .map(|table| format!(" (see {table})"))
+                .unwrap_or_default();
+            text += &format!(
+                "  {key}: {}{see}\n",
+                field["description"].as_str().unwrap_or_default()
+            );
         }
     }
     text

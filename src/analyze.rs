@@ -2,8 +2,6 @@
 
 use anyhow::Result;
 use clap::CommandFactory;
-
-use super::{Cli, Context, Output};
 use evalctl_base::error::{Code, Error};
 use evalctl_gateway::model::{Keys, Pairing, Prices, Providers, Question, require_consent};
 use evalctl_gateway::{Client, Gateway, Network};
@@ -12,6 +10,8 @@ use evalctl_record::{Analysis, FORMAT, Record, RunState, Usage};
 use evalctl_report::View;
 use evalctl_report::analysis::{self, Digest};
 use evalctl_spec::{self as spec, Budget, Filter, Project};
+
+use super::{Cli, Context, Output};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -34,7 +34,9 @@ pub struct Args {
 
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
     let output = context.output;
-    let (run, record) = context.store()?.find(&args.run, &|warning| output.warn(warning))?;
+    let (run, record) = context
+        .store()?
+        .find(&args.run, &|warning| output.warn(warning))?;
     if args.context {
         let digest = Digest::of(&record);
         output.result(&digest, || digest.text())?;
@@ -52,9 +54,15 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     output.result(&analysis, || analysis::render(&analysis, View::stdout()))?;
     if args.save {
         match run.save_analysis(&analysis) {
-            Ok(files) => files.iter().for_each(|file| output.note(&format!("Saved {}", file.display()))),
+            Ok(files) => files
+                .iter()
+                .for_each(|file| output.note(&format!("Saved {}", file.display()))),
             Err(error) => {
-                Output { json: false, ..output }.fail(&Error::from_any(&error));
+                Output {
+                    json: false,
+                    ..output
+                }
+                .fail(&Error::from_any(&error));
                 return Ok(2);
             }
         }
@@ -70,65 +78,114 @@ pub async fn after_run(
     consent: &[String],
     output: Output,
 ) -> Option<Analysis> {
-    let is_result = !record.rehearsal && record.state == RunState::Finished && record.passed + record.failed > 0;
+    let is_result = !record.rehearsal
+        && record.state == RunState::Finished
+        && record.passed + record.failed > 0;
     if !is_result {
         return None;
     }
     let model = project.analysis.model.as_ref()?;
     let budget = record.settings.budget;
     let spent = record.usage.unwrap_or(Usage::ZERO);
-    if budget.usd.is_some_and(|most| spent.usd.is_none_or(|usd| usd >= most))
+    if budget
+        .usd
+        .is_some_and(|most| spent.usd.is_none_or(|usd| usd >= most))
         || budget.tokens.is_some_and(|most| spent.tokens() >= most)
     {
         output.warn("there is no analysis, because the run's budget is spent");
         return None;
     }
     let warn = |error: &anyhow::Error| output.warn(&format!("the analysis failed: {error:#}"));
-    let analysis = ask(project, model, record, consent).await.inspect_err(warn).ok()?;
+    let analysis = ask(project, model, record, consent)
+        .await
+        .inspect_err(warn)
+        .ok()?;
     let _ = run.save_analysis(&analysis).inspect_err(warn);
     Some(analysis)
 }
 
-async fn ask(project: &Project, model: &str, record: &Record, consent: &[String]) -> Result<Analysis> {
+async fn ask(
+    project: &Project,
+    model: &str,
+    record: &Record,
+    consent: &[String],
+) -> Result<Analysis> {
     let providers = Providers::of(project)?;
     let keys = Keys::load(&project.root)?;
     let (provider, _) = providers.resolve(model)?;
-    let pairing = keys.credential(provider, false)?.map(|credential| Pairing::of_provider(provider, &credential));
+    let pairing = keys
+        .credential(provider, false)?
+        .map(|credential| Pairing::of_provider(provider, &credential));
     require_consent(pairing.as_slice(), consent)?;
     let gateway = Gateway::new(Network::of_host(), Prices::of(project), Budget::default())?;
 
     let digest = Digest::of(record);
     let question = Question {
         system: analysis::INSTRUCTIONS.into(),
-        text: keys.redactor(&providers, []).redact(&digest.text()).into_owned(),
+        text: keys
+            .redactor(&providers, [])
+            .redact(&digest.text())
+            .into_owned(),
         schema: Some(analysis::reply_schema()),
         ..Question::default()
     };
-    let reply = Client::new(model, &providers, &keys, &gateway)?.ask(&question).await;
+    let reply = Client::new(model, &providers, &keys, &gateway)?
+        .ask(&question)
+        .await;
     let reply = reply.map_err(|failure| Error::new(Code::Provider, failure.to_string()))?;
     if let Some(why) = reply.unfinished {
-        return Err(Error::new(Code::Provider, format!("the model's reply is not whole: {why}")).into());
+        return Err(Error::new(
+            Code::Provider,
+            format!("the model's reply is not whole: {why}"),
+        )
+        .into());
     }
     let store = Store::new(&project.root);
-    let (claims, dropped) =
-        analysis::audit(&reply.text, &digest, record, &|words| check_command(words, &store, record))?;
+    let (claims, dropped) = analysis::audit(&reply.text, &digest, record, &|words| {
+        check_command(words, &store, record)
+    })?;
     let (run_id, timestamp) = (record.run_id.clone(), jiff::Timestamp::now());
-    Ok(Analysis { format: FORMAT, run_id, timestamp, model: model.to_owned(), claims, dropped, usage: reply.usage })
+    Ok(Analysis {
+        format: FORMAT,
+        run_id,
+        timestamp,
+        model: model.to_owned(),
+        claims,
+        dropped,
+        usage: reply.usage,
+    })
 }
 
 /// The command must parse, and the runs, attempts, evals and environments that it names must exist.
 fn check_command(words: &[String], store: &Store, record: &Record) -> Result<(), String> {
-    let matches = Cli::command().try_get_matches_from(words).map_err(|error| error.kind().to_string())?;
-    let Some((_, matches)) = matches.subcommand() else { return Ok(()) };
+    let matches = Cli::command()
+        .try_get_matches_from(words)
+        .map_err(|error| error.kind().to_string())?;
+    let Some((_, matches)) = matches.subcommand() else {
+        return Ok(());
+    };
     let given = |id: &str| -> Vec<String> {
         let values = matches.try_get_raw(id).ok().flatten().into_iter().flatten();
-        values.map(|value| value.to_string_lossy().into_owned()).collect()
+        values
+            .map(|value| value.to_string_lossy().into_owned())
+            .collect()
     };
     let is_run = |name: &str| name == LATEST || store.named(name).is_ok();
-    let is_attempt = |id: &str| record.attempts.iter().any(|attempt| attempt.id.to_string() == id);
+    let is_attempt = |id: &str| {
+        record
+            .attempts
+            .iter()
+            .any(|attempt| attempt.id.to_string() == id)
+    };
     let is_eval = |name: &str| {
-        let filter = Filter { names: vec![name.to_owned()], ..Filter::default() };
-        record.evals.iter().any(|eval| filter.matches(&eval.name, &eval.file, &eval.tags))
+        let filter = Filter {
+            names: vec![name.to_owned()],
+            ..Filter::default()
+        };
+        record
+            .evals
+            .iter()
+            .any(|eval| filter.matches(&eval.name, &eval.file, &eval.tags))
     };
     let is_environment = |name: &str| record.cells.iter().any(|cell| cell.environment == name);
     let is_path = |path: &str| store.root().join(path).exists();
@@ -144,7 +201,11 @@ fn check_command(words: &[String], store: &Store, record: &Record) -> Result<(),
         (&["consent"], "consent", &never),
     ];
     for (ids, noun, exists) in rules {
-        if ids.iter().flat_map(|id| given(id)).any(|value| !exists(&value)) {
+        if ids
+            .iter()
+            .flat_map(|id| given(id))
+            .any(|value| !exists(&value))
+        {
             return Err(format!("there is no such {noun}"));
         }
     }

@@ -1,11 +1,11 @@
 //! `evalctl compare`: regressions and fixes between two runs.
 
 use anyhow::Result;
-
-use super::Context;
 use evalctl_record::baseline;
 use evalctl_record::stats::DEFAULT_MARGIN;
 use evalctl_report::{RunComparison, View};
+
+use super::Context;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -22,13 +22,30 @@ pub struct Args {
 }
 
 fn fraction(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|value| (0.0..1.0).contains(value)).ok_or("give a fraction from 0 up to 1, such as 0.1")
+    text.parse()
+        .ok()
+        .filter(|value| (0.0..1.0).contains(value))
+        .ok_or("give a fraction from 0 up to 1, such as 0.1")
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
     let warn = |warning: &str| context.output.warn(warning);
-    let runs = baseline::choose(&context.store()?, args.before.as_deref(), args.after.as_deref(), &warn)?;
-    let comparison = RunComparison { baseline: runs.why, ..RunComparison::new(&runs.before, &runs.after, args.margin) };
-    context.output.result(&comparison, || comparison.render(View::stdout()))?;
-    Ok(if args.check { comparison.verdict().exit_code() } else { 0 })
+    let runs = baseline::choose(
+        &context.store()?,
+        args.before.as_deref(),
+        args.after.as_deref(),
+        &warn,
+    )?;
+    let comparison = RunComparison {
+        baseline: runs.why,
+        ..RunComparison::new(&runs.before, &runs.after, args.margin)
+    };
+    context
+        .output
+        .result(&comparison, || comparison.render(View::stdout()))?;
+    Ok(if args.check {
+        comparison.verdict().exit_code()
+    } else {
+        0
+    })
 }

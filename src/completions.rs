@@ -16,6 +16,9 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "evalctl", &mut script);
     let script = String::from_utf8(script)?;
-    context.output.result(&serde_json::json!({ "shell": args.shell.to_string(), "script": script }), || script)?;
+    context.output.result(
+        &serde_json::json!({ "shell": args.shell.to_string(), "script": script }),
+        || script,
+    )?;
     Ok(0)
 }

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use console::style;
-
-use super::flags::{SandboxFlag, is_in_ci};
-use super::{Context, runtime};
 use evalctl_base::text::plural;
 use evalctl_engine::plan::{PlanOptions, Selection};
 use evalctl_engine::study::doctor::{self, Finding, Status};
 use evalctl_report::text::clean;
 use evalctl_spec::HarnessChoice;
+
+use super::flags::{SandboxFlag, is_in_ci};
+use super::{Context, runtime};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -26,19 +26,37 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
-    let selection = Selection { paths: args.paths, config: context.config.clone(), ..Selection::default() };
-    let options = PlanOptions { sandbox: args.sandbox.map(Into::into), in_ci: is_in_ci(), ..PlanOptions::default() };
-    let runtime_options = || runtime::options(&[], super::run::observer(context.output, false, true));
+    let selection = Selection {
+        paths: args.paths,
+        config: context.config.clone(),
+        ..Selection::default()
+    };
+    let options = PlanOptions {
+        sandbox: args.sandbox.map(Into::into),
+        in_ci: is_in_ci(),
+        ..PlanOptions::default()
+    };
+    let runtime_options =
+        || runtime::options(&[], super::run::observer(context.output, false, true));
     let findings = doctor::examine(&selection, &options, args.harness, runtime_options).await?;
 
-    let problems = findings.iter().filter(|finding| finding.status == Status::Problem).count();
+    let problems = findings
+        .iter()
+        .filter(|finding| finding.status == Status::Problem)
+        .count();
     let result = serde_json::json!({ "ok": problems == 0, "findings": findings });
-    context.output.result(&result, || describe(&findings, problems))?;
+    context
+        .output
+        .result(&result, || describe(&findings, problems))?;
     Ok(u8::from(problems > 0))
 }
 
 fn describe(findings: &[Finding], problems: usize) -> String {
-    let width = findings.iter().map(|finding| finding.name.len()).max().unwrap_or(0);
+    let width = findings
+        .iter()
+        .map(|finding| finding.name.len())
+        .max()
+        .unwrap_or(0);
     let indent = format!("\n{:1$}", "", width + 11);
     let mut lines = Vec::new();
     for finding in findings {
@@ -47,7 +65,11 @@ fn describe(findings: &[Finding], problems: usize) -> String {
             Status::Warning => style("warning").yellow(),
             Status::Problem => style("problem").red().bold(),
         };
-        let fix = finding.fix.iter().map(|fix| format!("\nfix: {fix}")).collect::<String>();
+        let fix = finding
+            .fix
+            .iter()
+            .map(|fix| format!("\nfix: {fix}"))
+            .collect::<String>();
         let text = clean(&format!("{}{fix}", finding.detail.trim_end())).replace('\n', &indent);
         lines.push(format!("{status}  {:width$}  {text}", finding.name));
     }

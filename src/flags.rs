@@ -1,9 +1,8 @@
 //! Flags that several commands share.
 
 use clap::ValueEnum;
-use serde::{Deserialize, Serialize};
-
 use evalctl_spec::{Filter, SandboxKind};
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct FilterFlags {
@@ -17,7 +16,10 @@ pub struct FilterFlags {
 
 impl FilterFlags {
     pub fn to_filter(&self) -> Filter {
-        Filter { names: self.names.clone(), tags: self.tags.clone() }
+        Filter {
+            names: self.names.clone(),
+            tags: self.tags.clone(),
+        }
     }
 }
 

@@ -1,13 +1,13 @@
 //! `evalctl history`: each eval's results over recent runs.
 
 use anyhow::Result;
-
-use super::Context;
 use evalctl_base::error::{Code, Error};
 use evalctl_engine::plan::{self, PastEval};
 use evalctl_report::View;
 use evalctl_report::history::{History, RunList, Window};
 use evalctl_spec::Filter;
+
+use super::Context;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -32,14 +32,20 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     let store = context.store()?;
     let output = context.output;
     let warn = |warning: &str| output.warn(warning);
-    let window = Window { limit: args.limit as usize, recorded: args.recorded };
+    let window = Window {
+        limit: args.limit as usize,
+        recorded: args.recorded,
+    };
     if args.runs {
         let list = RunList::read(&store, window, &warn)?;
         output.result(&list.to_json(), || list.render(View::stdout()))?;
         return Ok(0);
     }
 
-    let read_today = |history: &History| match plan::evals_today(context.config.as_deref(), &past_evals(history)) {
+    let read_today = |history: &History| match plan::evals_today(
+        context.config.as_deref(),
+        &past_evals(history),
+    ) {
         Err(error) if !args.check => {
             log::debug!("{error:#}");
             output.warn("today's evals do not load, so stale results are not marked; `evalctl validate` says why");
@@ -49,20 +55,35 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     };
     let mut history = History::load(&store, window, &warn, read_today)?;
 
-    let filter = Filter { names: args.filter, ..Filter::default() };
-    history.evals.retain(|eval| filter.matches(&eval.eval, &eval.file, &[]));
+    let filter = Filter {
+        names: args.filter,
+        ..Filter::default()
+    };
+    history
+        .evals
+        .retain(|eval| filter.matches(&eval.eval, &eval.file, &[]));
     if history.evals.is_empty() && !filter.is_empty() {
-        return Err(Error::new(Code::NotFound, "--filter matches no eval").hint("`evalctl history` lists them").into());
+        return Err(Error::new(Code::NotFound, "--filter matches no eval")
+            .hint("`evalctl history` lists them")
+            .into());
     }
     output.result(&history, || history.render(View::stdout()))?;
-    Ok(if args.check { history.verdict().exit_code() } else { 0 })
+    Ok(if args.check {
+        history.verdict().exit_code()
+    } else {
+        0
+    })
 }
 
 fn past_evals(history: &History) -> Vec<PastEval> {
     let mut evals = Vec::new();
     for eval in &history.evals {
         let harnesses = eval.last_harnesses().cloned().collect();
-        evals.push(PastEval { name: eval.eval.clone(), file: eval.file.clone(), harnesses });
+        evals.push(PastEval {
+            name: eval.eval.clone(),
+            file: eval.file.clone(),
+            harnesses,
+        });
     }
     evals
 }

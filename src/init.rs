@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use evalctl_spec::scaffold;
 use serde_json::json;
 
 use super::Context;
-use evalctl_spec::scaffold;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -28,12 +28,26 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         None => scaffold::detected(&args.folder)?.unwrap_or_else(scaffold::starter),
     };
     let written = scaffold.write(&args.folder)?;
-    let result = json!({ "detected": scaffold.detected, "written": written, "next": scaffold.next });
+    let result =
+        json!({ "detected": scaffold.detected, "written": written, "next": scaffold.next });
     context.output.result(&result, || {
-        let found = scaffold.detected.iter().map(|kind| format!("Found a {kind} project.\n"));
-        let wrote = written.iter().map(|path| format!("Wrote {}\n", path.escape_debug()));
-        let next = scaffold.next.iter().zip(1..).map(|(step, number)| format!("  {number}. {step}\n"));
-        found.chain(wrote).chain(["\nNext:\n".into()]).chain(next).collect()
+        let found = scaffold
+            .detected
+            .iter()
+            .map(|kind| format!("Found a {kind} project.\n"));
+        let wrote = written
+            .iter()
+            .map(|path| format!("Wrote {}\n", path.escape_debug()));
+        let next = scaffold
+            .next
+            .iter()
+            .zip(1..)
+            .map(|(step, number)| format!("  {number}. {step}\n"));
+        found
+            .chain(wrote)
+            .chain(["\nNext:\n".into()])
+            .chain(next)
+            .collect()
     })?;
     Ok(0)
 }

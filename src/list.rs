@@ -5,14 +5,14 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use comfy_table::{ContentArrangement, Table};
-use serde::Serialize;
-
-use super::Context;
-use super::flags::FilterFlags;
 use evalctl_base::error::{Code, Error};
 use evalctl_engine::harness::Catalog;
 use evalctl_report::TEMPLATES;
 use evalctl_spec::{self as spec, Depth, Eval, Format, Limits, Loaded, Project, Runner};
+use serde::Serialize;
+
+use super::Context;
+use super::flags::FilterFlags;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -44,7 +44,10 @@ struct Named {
 
 impl Named {
     fn new(name: &str, description: &str) -> Self {
-        Self { name: name.into(), description: description.into() }
+        Self {
+            name: name.into(),
+            description: description.into(),
+        }
     }
 }
 
@@ -78,11 +81,23 @@ impl Listed {
             format: eval.format,
             tags: eval.tags.clone(),
             cases: eval.cases.iter().map(|case| case.name.clone()).collect(),
-            environments: eval.environments().map(|environment| environment.name.clone()).collect(),
-            harnesses: if eval.has_prompt() { chosen.collect() } else { vec!["none".into()] },
+            environments: eval
+                .environments()
+                .map(|environment| environment.name.clone())
+                .collect(),
+            harnesses: if eval.has_prompt() {
+                chosen.collect()
+            } else {
+                vec!["none".into()]
+            },
             runs: settings.runs.unwrap_or(1),
             timeout_seconds: settings.timeout.map(|timeout| timeout.as_secs_f64()),
-            turns: eval.cases.iter().map(|case| case.turns.len()).max().unwrap_or(0),
+            turns: eval
+                .cases
+                .iter()
+                .map(|case| case.turns.len())
+                .max()
+                .unwrap_or(0),
             allow: eval.control.allow.clone(),
             limits: eval.control.limits,
             checks: eval.checks().map(|check| check.name.clone()).collect(),
@@ -92,17 +107,32 @@ impl Listed {
 
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
     let Loaded { project, evals, .. } = load(&args, context)?;
-    let evals: Vec<_> = evals.iter().map(|eval| Listed::of(eval, &project)).collect();
+    let evals: Vec<_> = evals
+        .iter()
+        .map(|eval| Listed::of(eval, &project))
+        .collect();
     let listing = Listing {
         tags: evals.iter().flat_map(|eval| eval.tags.clone()).collect(),
-        environments: evals.iter().flat_map(|eval| &eval.environments).chain(&project.environments).cloned().collect(),
+        environments: evals
+            .iter()
+            .flat_map(|eval| &eval.environments)
+            .chain(&project.environments)
+            .cloned()
+            .collect(),
         profiles: project.profiles.keys().cloned().collect(),
         harnesses: Catalog::load(&project)?
             .agents()
             .map(|agent| Named::new(agent.name(), agent.description()))
             .collect(),
-        templates: TEMPLATES.iter().map(|template| Named::new(template.name, template.about)).collect(),
-        adapters: Runner::BUILT_IN.iter().map(Runner::name).chain(["junit"]).collect(),
+        templates: TEMPLATES
+            .iter()
+            .map(|template| Named::new(template.name, template.about))
+            .collect(),
+        adapters: Runner::BUILT_IN
+            .iter()
+            .map(Runner::name)
+            .chain(["junit"])
+            .collect(),
         evals,
     };
     context.output.result(&listing, || listing.text())?;
@@ -114,8 +144,16 @@ fn load(args: &Args, context: &Context) -> Result<Loaded> {
     let config = context.config.as_deref();
     let filter = args.filter.to_filter();
     match spec::load_to(Depth::Outline, &args.paths, config, &filter) {
-        Err(error) if args.paths.is_empty() && filter.is_empty() && Error::from_any(&error).code == Code::NotFound => {
-            Ok(Loaded { project: spec::load_project(&[], config)?, evals: Vec::new(), warnings: Vec::new() })
+        Err(error)
+            if args.paths.is_empty()
+                && filter.is_empty()
+                && Error::from_any(&error).code == Code::NotFound =>
+        {
+            Ok(Loaded {
+                project: spec::load_project(&[], config)?,
+                evals: Vec::new(),
+                warnings: Vec::new(),
+            })
         }
         loaded => loaded,
     }
@@ -123,15 +161,36 @@ fn load(args: &Args, context: &Context) -> Result<Loaded> {
 
 impl Listing {
     fn text(&self) -> String {
-        let mut text =
-            if self.evals.is_empty() { "No evals yet; `evalctl init` writes one.".into() } else { self.table() };
+        let mut text = if self.evals.is_empty() {
+            "No evals yet; `evalctl init` writes one.".into()
+        } else {
+            self.table()
+        };
         let lists: [(_, Vec<&str>); _] = [
             ("Tags", self.tags.iter().map(String::as_str).collect()),
-            ("Environments", self.environments.iter().map(String::as_str).collect()),
-            ("Profiles", self.profiles.iter().map(String::as_str).collect()),
-            ("Harnesses", self.harnesses.iter().map(|harness| harness.name.as_str()).collect()),
+            (
+                "Environments",
+                self.environments.iter().map(String::as_str).collect(),
+            ),
+            (
+                "Profiles",
+                self.profiles.iter().map(String::as_str).collect(),
+            ),
+            (
+                "Harnesses",
+                self.harnesses
+                    .iter()
+                    .map(|harness| harness.name.as_str())
+                    .collect(),
+            ),
             ("Test adapters", self.adapters.clone()),
-            ("Templates", self.templates.iter().map(|template| template.name.as_str()).collect()),
+            (
+                "Templates",
+                self.templates
+                    .iter()
+                    .map(|template| template.name.as_str())
+                    .collect(),
+            ),
         ];
         text += "\n\n";
         for (title, names) in lists.iter().filter(|(_, names)| !names.is_empty()) {
@@ -142,13 +201,31 @@ impl Listing {
 
     fn table(&self) -> String {
         let mut table = Table::new();
-        table.load_style(comfy_table::presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
-        table.set_header(["Eval", "File", "Tags", "Cases", "Environments", "Harnesses", "Runs"]);
+        table
+            .load_style(comfy_table::presets::NOTHING)
+            .set_content_arrangement(ContentArrangement::Dynamic);
+        table.set_header([
+            "Eval",
+            "File",
+            "Tags",
+            "Cases",
+            "Environments",
+            "Harnesses",
+            "Runs",
+        ]);
         for eval in &self.evals {
             let [tags, environments, harnesses] =
                 [&eval.tags, &eval.environments, &eval.harnesses].map(|list| list.join(", "));
             let (cases, runs) = (eval.cases.len().to_string(), eval.runs.to_string());
-            table.add_row([&eval.name, &eval.path, &tags, &cases, &environments, &harnesses, &runs]);
+            table.add_row([
+                &eval.name,
+                &eval.path,
+                &tags,
+                &cases,
+                &environments,
+                &harnesses,
+                &runs,
+            ]);
         }
         for column in table.column_iter_mut() {
             column.set_padding((0, 2));

@@ -2,19 +2,21 @@
 
 use std::sync::{LazyLock, OnceLock};
 
+use evalctl_gateway::model::Redactor;
+use evalctl_report::text::clean;
 use indicatif::MultiProgress;
 use log::{LevelFilter, Log, Metadata, Record};
 
 use super::Output;
-use evalctl_gateway::model::Redactor;
-use evalctl_report::text::clean;
 
 static REDACTOR: OnceLock<Redactor> = OnceLock::new();
 
 struct Logger;
 
 pub fn start(verbosity: u8) {
-    log::set_max_level([LevelFilter::Warn, LevelFilter::Info, LevelFilter::Debug][usize::from(verbosity.min(2))]);
+    log::set_max_level(
+        [LevelFilter::Warn, LevelFilter::Info, LevelFilter::Debug][usize::from(verbosity.min(2))],
+    );
     // This fails only when a logger is set already.
     let _ = log::set_logger(&Logger);
 }

@@ -31,18 +31,27 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-
 use evalctl_base::error::{Code, Error};
 pub use output::Output;
 
 /// Tells whether a skill, rule file or MCP server makes coding agents better.
 #[derive(Debug, Parser)]
-#[command(name = "evalctl", version, arg_required_else_help = true, max_term_width = 120)]
+#[command(
+    name = "evalctl",
+    version,
+    arg_required_else_help = true,
+    max_term_width = 120
+)]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
     /// Use this settings file, instead of the nearest evalctl.toml
-    #[arg(long, global = true, value_name = "FILE", help_heading = "Global options")]
+    #[arg(
+        long,
+        global = true,
+        value_name = "FILE",
+        help_heading = "Global options"
+    )]
     config: Option<PathBuf>,
     /// Print one JSON document on standard output, also on errors
     #[arg(long, global = true, help_heading = "Global options")]
@@ -111,17 +120,25 @@ fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return refuse_usage(&error),
     };
-    let context = Context { config: cli.config, output: Output { json: cli.json, verbosity: cli.verbose } };
+    let context = Context {
+        config: cli.config,
+        output: Output {
+            json: cli.json,
+            verbosity: cli.verbose,
+        },
+    };
     logging::start(cli.verbose);
     open_files::raise_limit();
     evalctl_base::tls::provider();
 
-    let result = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
-        let result = runtime.block_on(dispatch(cli.command, &context));
-        // A blocked name lookup or read must not hold the exit.
-        runtime.shutdown_background();
-        result
-    });
+    let result = tokio::runtime::Runtime::new()
+        .map_err(anyhow::Error::from)
+        .and_then(|runtime| {
+            let result = runtime.block_on(dispatch(cli.command, &context));
+            // A blocked name lookup or read must not hold the exit.
+            runtime.shutdown_background();
+            result
+        });
     ExitCode::from(result.unwrap_or_else(|error| {
         context.output.fail(&Error::from_any(&error));
         2
@@ -129,12 +146,20 @@ fn main() -> ExitCode {
 }
 
 fn refuse_usage(error: &clap::Error) -> ExitCode {
-    let json = std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json");
+    let json = std::env::args_os()
+        .take_while(|arg| arg != "--")
+        .any(|arg| arg == "--json");
     if !(json && error.use_stderr()) {
         error.exit();
     }
-    let output = Output { json, ..Output::default() };
-    output.fail(&Error::new(Code::Usage, error.to_string()).hint("`evalctl ai-help` describes every command"));
+    let output = Output {
+        json,
+        ..Output::default()
+    };
+    output.fail(
+        &Error::new(Code::Usage, error.to_string())
+            .hint("`evalctl ai-help` describes every command"),
+    );
     ExitCode::from(2)
 }
 

@@ -4,9 +4,8 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use console::style;
-use serde::Serialize;
-
 use evalctl_base::error::Error;
+use serde::Serialize;
 
 /// How the caller wants to be spoken to.
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,7 +19,11 @@ pub struct Output {
 impl Output {
     /// Prints a command's result: `value` under `--json`, else the text.
     pub fn result(&self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
-        if self.json { self.print_json(value) } else { self.print(&text()) }
+        if self.json {
+            self.print_json(value)
+        } else {
+            self.print(&text())
+        }
     }
 
     pub fn print_json(&self, value: &impl Serialize) -> Result<()> {
@@ -30,12 +33,20 @@ impl Output {
             false => serde_json::to_writer_pretty(&mut stdout, value),
         };
         let written = written.map_err(io::Error::from);
-        forgive_closed_pipe(written.and_then(|()| writeln!(stdout)).and_then(|()| stdout.flush()))
+        forgive_closed_pipe(
+            written
+                .and_then(|()| writeln!(stdout))
+                .and_then(|()| stdout.flush()),
+        )
     }
 
     /// Prints text, ending it with a newline if it has none.
     pub fn print(&self, text: &str) -> Result<()> {
-        let newline = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+        let newline = if text.is_empty() || text.ends_with('\n') {
+            ""
+        } else {
+            "\n"
+        };
         forgive_closed_pipe(write!(io::stdout().lock(), "{text}{newline}"))
     }
 
@@ -46,7 +57,10 @@ impl Output {
     }
 
     pub fn warn(&self, text: &str) {
-        self.note(&format!("{} {text}", style("warning:").yellow().bold().for_stderr()));
+        self.note(&format!(
+            "{} {text}",
+            style("warning:").yellow().bold().for_stderr()
+        ));
     }
 
     /// Reports the error that ended a command.
@@ -59,10 +73,15 @@ impl Output {
         };
         self.note(&format!("{label}{}", error.message.trim_end()));
         if let Some(hint) = &error.hint {
-            self.note(&format!("{} {hint}", style("hint:").cyan().bold().for_stderr()));
+            self.note(&format!(
+                "{} {hint}",
+                style("hint:").cyan().bold().for_stderr()
+            ));
         }
         if self.json {
-            let _ = self.print_json(&serde_json::json!({ "verdict": "ERROR", "exit_code": 2, "error": error }));
+            let _ = self.print_json(
+                &serde_json::json!({ "verdict": "ERROR", "exit_code": 2, "error": error }),
+            );
         }
     }
 }

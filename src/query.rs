@@ -3,12 +3,12 @@
 use std::io::Read;
 
 use anyhow::{Context as _, Result};
-
-use super::Context;
 use evalctl_base::error::{Code, Error};
 use evalctl_base::text::{decode_strictly, plural};
 use evalctl_record::index::{Index, ViewInfo, views};
 use evalctl_report::{View, rows};
+
+use super::Context;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -44,18 +44,30 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         Some("-") => read_standard_input()?,
         Some(sql) => sql.to_owned(),
     };
-    let format = args.format.unwrap_or(if output.json { Format::Json } else { Format::Table });
+    let format = args.format.unwrap_or(if output.json {
+        Format::Json
+    } else {
+        Format::Table
+    });
     if output.json && format != Format::Json {
-        return Err(Error::new(Code::Usage, "--json and --format ask for different things").hint("give one").into());
+        return Err(
+            Error::new(Code::Usage, "--json and --format ask for different things")
+                .hint("give one")
+                .into(),
+        );
     }
     let store = context.store()?;
     if args.rebuild {
         Index::discard(&store);
     }
-    let (rehearsals, found) =
-        Index::read(&store, &|warning| output.warn(warning), |index| Ok((index.rehearsals()?, index.query(&sql)?)))?;
+    let (rehearsals, found) = Index::read(&store, &|warning| output.warn(warning), |index| {
+        Ok((index.rehearsals()?, index.query(&sql)?))
+    })?;
     if found.rows.is_empty() && rehearsals > 0 {
-        output.note(&format!("Left out: {}, which never count as results.", plural(rehearsals as usize, "rehearsal")));
+        output.note(&format!(
+            "Left out: {}, which never count as results.",
+            plural(rehearsals as usize, "rehearsal")
+        ));
     }
     match format {
         Format::Table => output.print(&rows::as_table(&found, View::stdout()))?,
@@ -67,11 +79,18 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
 
 fn read_standard_input() -> Result<String> {
     let mut bytes = Vec::new();
-    std::io::stdin().read_to_end(&mut bytes).context("cannot read standard input")?;
+    std::io::stdin()
+        .read_to_end(&mut bytes)
+        .context("cannot read standard input")?;
     let sql = decode_strictly(&bytes).map_err(|error| error.in_file("standard input"))?;
     Ok(sql.into_owned())
 }
 
 pub fn describe_view(view: &ViewInfo) -> String {
-    format!("{}: {}\n  {}\n", view.name, view.about, view.columns.join(", "))
+    format!(
+        "{}: {}\n  {}\n",
+        view.name,
+        view.about,
+        view.columns.join(", ")
+    )
 }

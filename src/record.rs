@@ -1,10 +1,10 @@
 //! `evalctl record`: copies a run to `.history/`.
 
 use anyhow::Result;
-
-use super::Context;
 use evalctl_record::store::{LATEST, Store};
 use evalctl_report::{summary_markdown, text};
+
+use super::Context;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -19,11 +19,22 @@ pub struct Args {
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
     let store = context.store()?;
     let (run, record) = store.find(&args.run, &|warning| context.output.warn(warning))?;
-    let recorded = store.record(&run, &record, &summary_markdown(&record), args.allow_credentials)?;
-    recorded.warnings.iter().for_each(|warning| context.output.warn(warning));
+    let recorded = store.record(
+        &run,
+        &record,
+        &summary_markdown(&record),
+        args.allow_credentials,
+    )?;
+    recorded
+        .warnings
+        .iter()
+        .for_each(|warning| context.output.warn(warning));
     context.output.result(&recorded, || {
         let size = text::size(recorded.bytes);
-        format!("Recorded {} and its folder ({size}). Commit both with `git add .history`.", recorded.record)
+        format!(
+            "Recorded {} and its folder ({size}). Commit both with `git add .history`.",
+            recorded.record
+        )
     })?;
     Ok(0)
 }

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use serde_json::json;
-
-use super::Context;
 use evalctl_base::text::plural;
 use evalctl_record::store::LATEST;
 use evalctl_report::Template;
+use serde_json::json;
+
+use super::Context;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -24,13 +24,20 @@ pub struct Args {
 }
 
 fn template_help() -> String {
-    let lines = evalctl_report::TEMPLATES.iter().map(|template| format!("\n  {:9} {}", template.name, template.about));
-    format!("A built-in template, or the path of a Jinja file\n{}", lines.collect::<String>())
+    let lines = evalctl_report::TEMPLATES
+        .iter()
+        .map(|template| format!("\n  {:9} {}", template.name, template.about));
+    format!(
+        "A built-in template, or the path of a Jinja file\n{}",
+        lines.collect::<String>()
+    )
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
     let template = Template::find(&args.template)?;
-    let (run, record) = context.store()?.find(&args.run, &|warning| context.output.warn(warning))?;
+    let (run, record) = context
+        .store()?
+        .find(&args.run, &|warning| context.output.warn(warning))?;
     let Some(out) = &args.out else {
         let text = template.render(&run, &record)?;
         let document = json!({ "run_id": record.run_id, "template": args.template, "text": text });
@@ -38,11 +45,18 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         return Ok(0);
     };
     let files = template.write(&run, &record, out)?;
-    let files: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();
+    let files: Vec<_> = files
+        .iter()
+        .map(|file| file.display().to_string())
+        .collect();
     let document = json!({ "run_id": record.run_id, "template": args.template, "files": files });
     context.output.result(&document, || match &files[..] {
         [file] => format!("Wrote {file}"),
-        _ => format!("Wrote {} under {}", plural(files.len(), "file"), out.display()),
+        _ => format!(
+            "Wrote {} under {}",
+            plural(files.len(), "file"),
+            out.display()
+        ),
     })?;
     Ok(0)
 }

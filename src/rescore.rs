@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-
-use super::flags::{CheckingFlags, dollars};
-use super::{Context, runtime};
 use evalctl_base::text::plural;
 use evalctl_engine::study::rescore::Rescore;
 use evalctl_record::store::{Store, short_id};
 use evalctl_report::{self as report, View};
 use evalctl_spec::{self as spec, Budget};
+
+use super::flags::{CheckingFlags, dollars};
+use super::{Context, runtime};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -38,7 +38,10 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         paths: args.paths,
         config: context.config.clone(),
         keep_judge: args.no_judge,
-        budget: Budget { usd: args.budget_usd, ..Budget::default() },
+        budget: Budget {
+            usd: args.budget_usd,
+            ..Budget::default()
+        },
         sandbox: args.checking.sandbox(),
         jobs: args.checking.jobs,
     };
@@ -54,8 +57,15 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     let options = runtime::options(&args.checking.consent, runtime::slow_steps(output))?;
     let record = Box::pin(rescore.run(plan, &store, options)).await?.record;
 
-    let changed = record.attempts.iter().zip(&earlier.attempts).filter(|(now, then)| now.outcome != then.outcome);
-    output.note(&format!("The outcome of {} changed", plural(changed.count(), "attempt")));
+    let changed = record
+        .attempts
+        .iter()
+        .zip(&earlier.attempts)
+        .filter(|(now, then)| now.outcome != then.outcome);
+    output.note(&format!(
+        "The outcome of {} changed",
+        plural(changed.count(), "attempt")
+    ));
     output.result(&record, || report::results(&record, View::stdout()))?;
     Ok(record.exit_code)
 }

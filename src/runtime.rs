@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-
-use super::Output;
 use evalctl_engine::plan::Plan;
 use evalctl_engine::run::{Event, Interrupt, Observer, RuntimeOptions};
 use evalctl_report as report;
+
+use super::Output;
 
 /// It takes over the process's signals, so call it once, when the work is about to start.
 pub fn options(consent: &[String], observer: Observer) -> Result<RuntimeOptions> {

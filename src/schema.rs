@@ -1,11 +1,11 @@
 //! `evalctl schema`: prints a JSON Schema, for editors.
 
 use anyhow::Result;
-
-use super::Context;
 use evalctl_engine::harness;
 use evalctl_record as record;
 use evalctl_spec as spec;
+
+use super::Context;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -1,11 +1,11 @@
 //! `evalctl show`: a run, or one of its attempts.
 
 use anyhow::Result;
+use evalctl_record::store::LATEST;
+use evalctl_report::{self as report, Parts, View};
 use serde_json::json;
 
 use super::Context;
-use evalctl_record::store::LATEST;
-use evalctl_report::{self as report, Parts, View};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -39,9 +39,24 @@ pub struct Args {
 
 impl Args {
     fn parts(&self) -> Parts {
-        let &Self { transcript, diff, checks, traffic, logs, full, .. } = self;
+        let &Self {
+            transcript,
+            diff,
+            checks,
+            traffic,
+            logs,
+            full,
+            ..
+        } = self;
         if transcript || diff || checks || traffic || logs {
-            Parts { transcript, diff, checks, traffic, logs, full }
+            Parts {
+                transcript,
+                diff,
+                checks,
+                traffic,
+                logs,
+                full,
+            }
         } else {
             Parts { full, ..Parts::ALL }
         }
@@ -50,9 +65,17 @@ impl Args {
 
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
     let (output, view) = (context.output, View::stdout());
-    let (run, record) = context.store()?.find(&args.run, &|warning| output.warn(warning))?;
-    match args.attempt.map(|id| report::find_attempt(&record, id)).transpose()? {
-        Some(attempt) if output.json => output.print_json(&report::attempt_json(&run, attempt, args.parts())?)?,
+    let (run, record) = context
+        .store()?
+        .find(&args.run, &|warning| output.warn(warning))?;
+    match args
+        .attempt
+        .map(|id| report::find_attempt(&record, id))
+        .transpose()?
+    {
+        Some(attempt) if output.json => {
+            output.print_json(&report::attempt_json(&run, attempt, args.parts())?)?
+        }
         Some(attempt) => output.print(&report::attempt_parts(&run, attempt, args.parts(), view))?,
         None if args.attempts => {
             let document = json!({ "run_id": record.run_id, "attempts": record.attempts });

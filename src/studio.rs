@@ -4,13 +4,13 @@ use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use tokio::net::TcpListener;
-
-use super::Context;
 use evalctl_base::error::{Code, Error};
 use evalctl_base::text::plural;
 use evalctl_report::studio;
 use evalctl_report::text::size;
+use tokio::net::TcpListener;
+
+use super::Context;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -40,29 +40,45 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     match (args.command, args.port) {
         (None, port) => serve(port.unwrap_or(DEFAULT_PORT), context).await?,
         (Some(Command::Build { out, recorded }), None) => build(&out, recorded, context)?,
-        (Some(_), Some(_)) => return Err(Error::new(Code::Usage, "--port has no effect on `studio build`").into()),
+        (Some(_), Some(_)) => {
+            return Err(Error::new(Code::Usage, "--port has no effect on `studio build`").into());
+        }
     }
     Ok(0)
 }
 
 async fn serve(port: u16, context: &Context) -> Result<()> {
     let store = context.store()?;
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(|error| {
-        Error::new(Code::System, format!("cannot listen on 127.0.0.1:{port}: {error}"))
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+        .await
+        .map_err(|error| {
+            Error::new(
+                Code::System,
+                format!("cannot listen on 127.0.0.1:{port}: {error}"),
+            )
             .hint("another studio may have that port; `--port 0` takes any free one")
-    })?;
+        })?;
     let url = format!("http://{}/", listener.local_addr()?);
     context
         .output
-        .result(&serde_json::json!({ "url": url }), || format!("The studio is at {url} (Ctrl-C stops it)"))?;
+        .result(&serde_json::json!({ "url": url }), || {
+            format!("The studio is at {url} (Ctrl-C stops it)")
+        })?;
     studio::serve(store, listener).await
 }
 
 fn build(out: &Path, recorded: bool, context: &Context) -> Result<()> {
     let built = studio::build(context.store()?, out, recorded)?;
-    built.warnings.iter().for_each(|warning| context.output.warn(warning));
+    built
+        .warnings
+        .iter()
+        .for_each(|warning| context.output.warn(warning));
     context.output.result(&built, || {
         let (pages, runs) = (plural(built.pages, "page"), plural(built.runs, "run"));
-        format!("Wrote {pages} for {runs} ({}). Open {}", size(built.bytes), out.join("index.html").display())
+        format!(
+            "Wrote {pages} for {runs} ({}). Open {}",
+            size(built.bytes),
+            out.join("index.html").display()
+        )
     })
 }

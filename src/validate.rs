@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use evalctl_base::text::plural;
+use evalctl_engine::plan;
+use evalctl_spec::{self as spec, Depth};
 use serde_json::json;
 
 use super::Context;
 use super::flags::FilterFlags;
-use evalctl_base::text::plural;
-use evalctl_engine::plan;
-use evalctl_spec::{self as spec, Depth};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -23,8 +23,17 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
-    let depth = if args.offline { Depth::Offline } else { Depth::Full };
-    let loaded = spec::load_to(depth, &args.paths, context.config.as_deref(), &args.filter.to_filter())?;
+    let depth = if args.offline {
+        Depth::Offline
+    } else {
+        Depth::Full
+    };
+    let loaded = spec::load_to(
+        depth,
+        &args.paths,
+        context.config.as_deref(),
+        &args.filter.to_filter(),
+    )?;
     plan::refuse_unfit_harnesses(&loaded)?;
     for warning in &loaded.warnings {
         context.output.note(&format!("{}\n", warning.render()));
@@ -36,8 +45,11 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         .collect();
     let result = json!({ "valid": true, "evals": evals, "warnings": loaded.warnings });
     context.output.result(&result, || {
-        let valid =
-            if evals.len() == 1 { "1 eval is valid".into() } else { format!("{} evals are valid", evals.len()) };
+        let valid = if evals.len() == 1 {
+            "1 eval is valid".into()
+        } else {
+            format!("{} evals are valid", evals.len())
+        };
         match loaded.warnings.len() {
             0 => format!("{valid}."),
             count => format!("{valid}, with {}.", plural(count, "warning")),

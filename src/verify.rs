@@ -4,14 +4,16 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use console::style;
+use evalctl_base::text::plural;
+use evalctl_engine::score::text::line;
+use evalctl_engine::study::verify::{
+    Remark, Summary, Tried, Verification, Verified, VerifyOptions,
+};
+use evalctl_record::Outcome;
+use evalctl_spec::{self as spec, DEFAULT_CASE};
 
 use super::flags::{CheckingFlags, FilterFlags};
 use super::{Context, runtime};
-use evalctl_base::text::plural;
-use evalctl_engine::score::text::line;
-use evalctl_engine::study::verify::{Remark, Summary, Tried, Verification, Verified, VerifyOptions};
-use evalctl_record::Outcome;
-use evalctl_spec::{self as spec, DEFAULT_CASE};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -34,8 +36,15 @@ pub struct Args {
 
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
     let output = context.output;
-    let loaded = spec::load(&args.paths, context.config.as_deref(), &args.filter.to_filter())?;
-    loaded.warnings.iter().for_each(|warning| output.warn(&warning.to_string()));
+    let loaded = spec::load(
+        &args.paths,
+        context.config.as_deref(),
+        &args.filter.to_filter(),
+    )?;
+    loaded
+        .warnings
+        .iter()
+        .for_each(|warning| output.warn(&warning.to_string()));
     let options = VerifyOptions {
         repeats: args.runs,
         environment: args.env,
@@ -47,7 +56,12 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     if let Some(plan) = &verification.plan {
         runtime::hide_secrets_from_log(plan)?;
     }
-    let summary = verification.run(runtime::options(&args.checking.consent, runtime::slow_steps(output))?).await?;
+    let summary = verification
+        .run(runtime::options(
+            &args.checking.consent,
+            runtime::slow_steps(output),
+        )?)
+        .await?;
     output.result(&summary, || describe(&summary))?;
     Ok(summary.exit_code)
 }
@@ -64,9 +78,20 @@ fn describe(summary: &Summary) -> String {
 }
 
 fn describe_case(case: &Verified) -> String {
-    let name = if case.case == DEFAULT_CASE { case.eval.clone() } else { format!("{} / {}", case.eval, case.case) };
-    let mut text = format!("{}  {}\n", style(line(&name, 200)).bold(), style(line(&case.file, 200)).dim());
-    for repeats in case.trials.chunk_by(|a, b| a.trial == b.trial && a.turn == b.turn) {
+    let name = if case.case == DEFAULT_CASE {
+        case.eval.clone()
+    } else {
+        format!("{} / {}", case.eval, case.case)
+    };
+    let mut text = format!(
+        "{}  {}\n",
+        style(line(&name, 200)).bold(),
+        style(line(&case.file, 200)).dim()
+    );
+    for repeats in case
+        .trials
+        .chunk_by(|a, b| a.trial == b.trial && a.turn == b.turn)
+    {
         text += &trial_line(repeats);
     }
     for error in &case.errors {
@@ -82,20 +107,44 @@ fn describe_case(case: &Verified) -> String {
 }
 
 fn trial_line(repeats: &[Tried]) -> String {
-    let Some(first) = repeats.first() else { return String::new() };
-    let passed = repeats.iter().filter(|tried| tried.outcome == Outcome::Pass).count();
-    let failing = first.checks.iter().filter(|check| check.outcome == Outcome::Fail && !check.advisory);
+    let Some(first) = repeats.first() else {
+        return String::new();
+    };
+    let passed = repeats
+        .iter()
+        .filter(|tried| tried.outcome == Outcome::Pass)
+        .count();
+    let failing = first
+        .checks
+        .iter()
+        .filter(|check| check.outcome == Outcome::Fail && !check.advisory);
     let how = match first.outcome {
         _ if repeats.len() > 1 => format!("passes {passed} of {} times", repeats.len()),
         Outcome::Pass => "passes".to_owned(),
         Outcome::Fail => {
-            format!("fails: {}", line(&failing.map(|check| check.name.as_str()).collect::<Vec<_>>().join("; "), 120))
+            format!(
+                "fails: {}",
+                line(
+                    &failing
+                        .map(|check| check.name.as_str())
+                        .collect::<Vec<_>>()
+                        .join("; "),
+                    120
+                )
+            )
         }
         Outcome::Skipped => "has nothing to work on".to_owned(),
         Outcome::Error | Outcome::Cancelled => "could not be graded".to_owned(),
     };
-    let turn = if first.turn > 1 { format!(", turn {}", first.turn) } else { String::new() };
-    format!("  {:<27} {how}\n", format!("{}{turn}", first.trial.in_words()))
+    let turn = if first.turn > 1 {
+        format!(", turn {}", first.turn)
+    } else {
+        String::new()
+    };
+    format!(
+        "  {:<27} {how}\n",
+        format!("{}{turn}", first.trial.in_words())
+    )
 }
 
 fn remark_lines(label: &str, remark: &Remark) -> String {

@@ -15,7 +15,8 @@ fn main() -> io::Result<()> {
     let mut native = None;
     for arch in ARCHITECTURES {
         let file = out.join(format!("relay-{arch}"));
-        let is_target = variable("CARGO_CFG_TARGET_OS") == "linux" && variable("CARGO_CFG_TARGET_ARCH") == arch;
+        let is_target =
+            variable("CARGO_CFG_TARGET_OS") == "linux" && variable("CARGO_CFG_TARGET_ARCH") == arch;
         let musl = format!("{arch}-unknown-linux-musl");
         let built = (is_installed(&musl) && compile(&musl, &["-Clinker=rust-lld"], &file))
             || (is_target && compile(&target, &["-Ctarget-feature=+crt-static"], &file));
@@ -27,10 +28,14 @@ fn main() -> io::Result<()> {
     }
     // The local sandbox runs a static relay where there is one for this system, and else a plain one.
     let plain = out.join("relay-native");
-    if native.is_some() || env::var_os("CARGO_CFG_UNIX").is_none() || !compile(&target, &[], &plain) {
+    if native.is_some() || env::var_os("CARGO_CFG_UNIX").is_none() || !compile(&target, &[], &plain)
+    {
         fs::write(&plain, "")?;
     }
-    fs::write(out.join("relay-sources.rs"), format!("&[{}]", sources(Path::new("src/relay"))?.concat()))
+    fs::write(
+        out.join("relay-sources.rs"),
+        format!("&[{}]", sources(Path::new("src/relay"))?.concat()),
+    )
 }
 
 fn variable(name: &str) -> String {
@@ -38,24 +43,42 @@ fn variable(name: &str) -> String {
 }
 
 fn is_installed(target: &str) -> bool {
-    let asked = Command::new(variable("RUSTC")).args(["--print", "target-libdir", "--target", target]).output();
+    let asked = Command::new(variable("RUSTC"))
+        .args(["--print", "target-libdir", "--target", target])
+        .output();
     asked.is_ok_and(|answer| Path::new(String::from_utf8_lossy(&answer.stdout).trim()).is_dir())
 }
 
 fn compile(target: &str, flags: &[&str], file: &Path) -> bool {
     let mut rustc = Command::new(variable("RUSTC"));
-    rustc.args(["--edition=2024", "--crate-name=relay", "-Copt-level=1", "-Cpanic=abort", "-Cstrip=symbols"]);
-    if let Some(linker) = env::var("RUSTC_LINKER").ok().filter(|_| target == variable("TARGET")) {
+    rustc.args([
+        "--edition=2024",
+        "--crate-name=relay",
+        "-Copt-level=1",
+        "-Cpanic=abort",
+        "-Cstrip=symbols",
+    ]);
+    if let Some(linker) = env::var("RUSTC_LINKER")
+        .ok()
+        .filter(|_| target == variable("TARGET"))
+    {
         rustc.arg(format!("-Clinker={linker}"));
     }
-    let result = rustc.args(flags).args(["--target", target, "src/relay/main.rs", "-o"]).arg(file).output();
+    let result = rustc
+        .args(flags)
+        .args(["--target", target, "src/relay/main.rs", "-o"])
+        .arg(file)
+        .output();
     let problem = match result {
         Ok(output) if output.status.success() => return true,
         Ok(output) => String::from_utf8_lossy(&output.stderr).into_owned(),
         Err(error) => error.to_string(),
     };
     println!("cargo::warning=the relay was not built for {target}:");
-    problem.lines().take(20).for_each(|line| println!("cargo::warning={line}"));
+    problem
+        .lines()
+        .take(20)
+        .for_each(|line| println!("cargo::warning={line}"));
     false
 }
 
@@ -68,7 +91,10 @@ fn sources(folder: &Path) -> io::Result<Vec<String>> {
             found.extend(sources(&path)?);
         } else if path.extension().is_some_and(|extension| extension == "rs") {
             let name = path.to_string_lossy().replace('\\', "/");
-            found.push(format!("({name:?}, include_str!({:?})),", env::current_dir()?.join(&path)));
+            found.push(format!(
+                "({name:?}, include_str!({:?})),",
+                env::current_dir()?.join(&path)
+            ));
         }
     }
     found.sort();

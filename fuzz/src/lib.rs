@@ -45,7 +45,10 @@ pub fn event_streams(input: &[u8]) {
         };
         assert_eq!(read(1 + input.len() % 7), read(usize::MAX));
     }
-    for event in AGENTS.agents().flat_map(|agent| agent.transcript_of(input).unwrap()) {
+    for event in AGENTS
+        .agents()
+        .flat_map(|agent| agent.transcript_of(input).unwrap())
+    {
         serde_json::from_str::<Event>(&serde_json::to_string(&event).unwrap()).unwrap();
     }
 }
@@ -58,10 +61,22 @@ pub fn usage(input: &[u8]) {
         meter.push(input);
         meter.finish();
         let reading = meter.reading();
-        let Some(tokens) = reading.tokens else { continue };
-        for usd in reading.usd.into_iter().chain(PRICES.usd(reading.model.as_deref(), None, &tokens)) {
+        let Some(tokens) = reading.tokens else {
+            continue;
+        };
+        for usd in
+            reading
+                .usd
+                .into_iter()
+                .chain(PRICES.usd(reading.model.as_deref(), None, &tokens))
+        {
             let usage = tokens.with_cost(Some(usd));
-            assert!((usage + usage).usd.is_some_and(|usd| usd.is_finite() && usd >= 0.0), "{usage:?}");
+            assert!(
+                (usage + usage)
+                    .usd
+                    .is_some_and(|usd| usd.is_finite() && usd >= 0.0),
+                "{usage:?}"
+            );
         }
     }
 }
@@ -69,16 +84,31 @@ pub fn usage(input: &[u8]) {
 /// A report never holds more tests than it has room for, and coverage is a percentage.
 pub fn test_reports(input: &[u8]) {
     for format in Format::ALL {
-        assert!(reports::parse(format, input, "/workspace").map_or(0, |report| report.tests.len()) <= input.len());
+        assert!(
+            reports::parse(format, input, "/workspace").map_or(0, |report| report.tests.len())
+                <= input.len()
+        );
     }
-    assert!(reports::coverage_percent(input).is_none_or(|percent| (0.0..=100.0).contains(&percent)));
+    assert!(
+        reports::coverage_percent(input).is_none_or(|percent| (0.0..=100.0).contains(&percent))
+    );
 }
 
 /// Bytes are an eval whose cases all have checks, or an error that can be shown. So too as a file of cases.
 pub fn eval_files(input: &[u8]) {
     let folder = tempfile::tempdir().unwrap();
-    let load = |bytes: &[u8], name: &str| match spec::parse_evals(bytes, name, folder.path(), Depth::Outline) {
-        Ok(evals) => assert!(evals.iter().flat_map(|eval| &eval.cases).all(|case| case.checks().next().is_some())),
+    let load = |bytes: &[u8], name: &str| match spec::parse_evals(
+        bytes,
+        name,
+        folder.path(),
+        Depth::Outline,
+    ) {
+        Ok(evals) => assert!(
+            evals
+                .iter()
+                .flat_map(|eval| &eval.cases)
+                .all(|case| case.checks().next().is_some())
+        ),
         Err(error) => assert!(!error.to_string().is_empty()),
     };
     load(input, "a.eval.toml");
@@ -86,7 +116,10 @@ pub fn eval_files(input: &[u8]) {
     for name in ["cases.csv", "cases.jsonl"] {
         std::fs::write(folder.path().join(name), input).unwrap();
         load(
-            format!("prompt = 'Do {{task}}'\ncases = '{name}'\nchecks = [{{ run = 'echo {{task}}' }}]").as_bytes(),
+            format!(
+                "prompt = 'Do {{task}}'\ncases = '{name}'\nchecks = [{{ run = 'echo {{task}}' }}]"
+            )
+            .as_bytes(),
             "a.eval.toml",
         );
     }

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use crate::flags::{SandboxFlag, dollars, job_count};
 use evalctl_engine::plan::{Mode, PlanOptions, Selection};
 use evalctl_record::DiagnosticArm;
 use evalctl_spec::{self as spec, Budget, Filter, HarnessChoice};
+use serde::{Deserialize, Serialize};
+
+use crate::flags::{SandboxFlag, dollars, job_count};
 
 // They are stored with each run for `--resume`, so a field keeps its name and its form in JSON.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
@@ -23,7 +23,12 @@ pub struct RunFlags {
     #[arg(long, short, value_delimiter = ',', help_heading = "What runs")]
     pub tag: Vec<String>,
     /// Only this environment: `control`, or a variant's name
-    #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "What runs")]
+    #[arg(
+        long,
+        value_name = "NAME",
+        value_delimiter = ',',
+        help_heading = "What runs"
+    )]
     pub env: Vec<String>,
     /// Use this harness instead of those in the files
     #[arg(long, value_name = "AGENT[:MODEL]", value_delimiter = ',', value_parser = harness_name, help_heading = "What runs")]
@@ -107,7 +112,10 @@ impl RunFlags {
         Selection {
             paths: self.paths.clone(),
             config,
-            filter: Filter { names: self.filter.clone(), tags: self.tag.clone() },
+            filter: Filter {
+                names: self.filter.clone(),
+                tags: self.tag.clone(),
+            },
             base: self.base.clone(),
             against: self.against.clone(),
             runner_args: self.runner_args.clone(),
@@ -122,13 +130,25 @@ impl RunFlags {
             (self.as_rule, DiagnosticArm::AsRule),
         ];
         PlanOptions {
-            mode: if self.rehearse { Mode::Rehearsal } else { Mode::Live },
+            mode: if self.rehearse {
+                Mode::Rehearsal
+            } else {
+                Mode::Live
+            },
             profile: self.profile.clone(),
             in_ci: false,
             environments: self.env.clone(),
             // Each name was checked when its flag was parsed.
-            harnesses: self.harness.iter().filter_map(|name| name.parse().ok()).collect(),
-            diagnostics: diagnostics.into_iter().filter(|(is_given, _)| *is_given).map(|(_, kind)| kind).collect(),
+            harnesses: self
+                .harness
+                .iter()
+                .filter_map(|name| name.parse().ok())
+                .collect(),
+            diagnostics: diagnostics
+                .into_iter()
+                .filter(|(is_given, _)| *is_given)
+                .map(|(_, kind)| kind)
+                .collect(),
             judge: self.judge.clone(),
             runs: self.runs,
             timeout: self.timeout,
@@ -150,5 +170,6 @@ impl RunFlags {
 }
 
 fn harness_name(text: &str) -> Result<String, String> {
-    text.parse::<HarnessChoice>().map(|choice| choice.to_string())
+    text.parse::<HarnessChoice>()
+        .map(|choice| choice.to_string())
 }

@@ -8,8 +8,6 @@ mod resume;
 use std::sync::Arc;
 
 use anyhow::Result;
-
-use super::{Context, Output, runtime};
 use evalctl_base::error::{Code, Error};
 use evalctl_engine::plan::{self, Plan};
 use evalctl_engine::run::{FinishedRun, Runtime};
@@ -20,6 +18,8 @@ use evalctl_spec as spec;
 use flags::RunFlags;
 use preview::Preview;
 pub use progress::observer;
+
+use super::{Context, Output, runtime};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -35,7 +35,12 @@ pub struct Args {
     #[arg(long, conflicts_with = "dry_run", help_heading = "Output")]
     output_logs: bool,
     /// Print the result with this template: a built-in name or a Jinja file
-    #[arg(long, value_name = "NAME", conflicts_with = "dry_run", help_heading = "Output")]
+    #[arg(
+        long,
+        value_name = "NAME",
+        conflicts_with = "dry_run",
+        help_heading = "Output"
+    )]
     template: Option<String>,
     /// Let a host variable go to a place that the project's files name
     #[arg(long, value_name = "VARIABLE=HOST", help_heading = "How it runs")]
@@ -67,7 +72,10 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     }
 
     let request = resume::to_request(&flags)?;
-    let runtime_options = runtime::options(&args.consent, observer(output, args.output_logs, template.is_some()))?;
+    let runtime_options = runtime::options(
+        &args.consent,
+        observer(output, args.output_logs, template.is_some()),
+    )?;
     let finished = Runtime::with(&plan, runtime_options, async |runtime| {
         output.note(&preview.in_brief(&runtime.connect(&plan).await?));
         preview.warn(output);
@@ -86,18 +94,26 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
 }
 
 fn find_template(args: &Args, output: Output) -> Result<Option<Template>> {
-    let Some(name) = &args.template else { return Ok(None) };
+    let Some(name) = &args.template else {
+        return Ok(None);
+    };
     if output.json {
-        let error = Error::new(Code::Usage, "--template and --json both want standard output");
+        let error = Error::new(
+            Code::Usage,
+            "--template and --json both want standard output",
+        );
         return Err(error.hint("leave one out").into());
     }
     Ok(Some(Template::find(name)?))
 }
 
 fn find_resumed_run(args: &Args, context: &Context) -> Result<Option<StoredRun>> {
-    let Some(name) = &args.resume else { return Ok(None) };
+    let Some(name) = &args.resume else {
+        return Ok(None);
+    };
     let project = spec::load_project(&args.flags.paths, context.config.as_deref())?;
-    let (stored, _) = Store::new(project.root).find(name, &|warning| context.output.warn(warning))?;
+    let (stored, _) =
+        Store::new(project.root).find(name, &|warning| context.output.warn(warning))?;
     Ok(Some(stored))
 }
 
@@ -106,7 +122,10 @@ fn show_plan(plan: &Plan, preview: &Preview, consent: &[String], output: Output)
     output.result(preview, || preview.in_full())?;
     preview.warn(output);
     if let Err(error) = plan.grants()?.require(consent) {
-        output.warn(&format!("{error}\nhint: {}", error.hint.as_deref().unwrap_or_default()));
+        output.warn(&format!(
+            "{error}\nhint: {}",
+            error.hint.as_deref().unwrap_or_default()
+        ));
     }
     Ok(())
 }
@@ -121,7 +140,9 @@ async fn show_result(
     let FinishedRun { record, stored } = finished;
     let analysis = super::analyze::after_run(&plan.project, stored, record, consent, output).await;
     let results = || report::results_with(stored, record, analysis.as_ref(), View::stdout());
-    let Some(template) = template else { return output.result(record, results) };
+    let Some(template) = template else {
+        return output.result(record, results);
+    };
     match template.render(stored, record) {
         Ok(text) => output.print(&text),
         Err(error) => {
@@ -138,12 +159,19 @@ fn copy_to_history(store: &Store, finished: &FinishedRun, output: Output) -> u8 
     match store.record(stored, record, &report::summary_markdown(record), false) {
         Ok(recorded) => {
             output.note(&format!("Recorded in {}", recorded.record));
-            recorded.warnings.iter().for_each(|warning| output.warn(warning));
+            recorded
+                .warnings
+                .iter()
+                .for_each(|warning| output.warn(warning));
             record.exit_code
         }
         Err(error) => {
             // The result is out already, and under --json no second document may follow it.
-            Output { json: false, ..output }.fail(&Error::from_any(&error));
+            Output {
+                json: false,
+                ..output
+            }
+            .fail(&Error::from_any(&error));
             2
         }
     }

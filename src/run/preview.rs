@@ -4,17 +4,16 @@ use std::fmt::Write;
 
 use anyhow::Result;
 use console::style;
-use serde::Serialize;
-
-use crate::Output;
 use evalctl_base::text::plural;
 use evalctl_engine::plan::{self, Estimate, Plan, Route};
-use evalctl_record::stats;
 use evalctl_record::store::Store;
-use evalctl_record::{ArmId, BudgetInfo, EvalInfo};
+use evalctl_record::{ArmId, BudgetInfo, EvalInfo, stats};
 use evalctl_report::text::{clean, duration, one_line, usd};
 use evalctl_sandbox::Backend;
 use evalctl_spec::SandboxKind;
+use serde::Serialize;
+
+use crate::Output;
 
 #[derive(Serialize)]
 pub struct Preview {
@@ -57,16 +56,20 @@ struct CellPreview {
 impl Preview {
     pub fn of(plan: &Plan, store: &Store) -> Result<Self> {
         let header = plan::header(plan);
-        let evals = plan.evals.iter().zip(&header.evals).map(|(eval, info)| EvalPreview {
-            name: info.name.clone(),
-            file: info.file.clone(),
-            cases: info.cases.len(),
-            runs: info.runs,
-            attempts: eval.attempt_count(),
-            timeout_seconds: info.timeout_seconds,
-            compared: info.compared,
-            detectable_lift: stats::detectable_lift(info, eval.until_clear),
-        });
+        let evals = plan
+            .evals
+            .iter()
+            .zip(&header.evals)
+            .map(|(eval, info)| EvalPreview {
+                name: info.name.clone(),
+                file: info.file.clone(),
+                cases: info.cases.len(),
+                runs: info.runs,
+                attempts: eval.attempt_count(),
+                timeout_seconds: info.timeout_seconds,
+                compared: info.compared,
+                detectable_lift: stats::detectable_lift(info, eval.until_clear),
+            });
         let earlier = store.results(&|_| {})?.map(|(_, record)| record);
         Ok(Self {
             total: plan.attempt_count(),
@@ -79,13 +82,19 @@ impl Preview {
             evals: evals.collect(),
             cells: header.evals.iter().flat_map(cells).collect(),
             keys: plan.grants()?.routes.clone(),
-            estimate: if plan.is_rehearsal() { None } else { Estimate::of(plan, earlier) },
+            estimate: if plan.is_rehearsal() {
+                None
+            } else {
+                Estimate::of(plan, earlier)
+            },
             warnings: plan.warnings.clone(),
         })
     }
 
     pub fn warn(&self, output: Output) {
-        self.warnings.iter().for_each(|warning| output.warn(&clean(warning)));
+        self.warnings
+            .iter()
+            .for_each(|warning| output.warn(&clean(warning)));
     }
 
     /// What a run says before it starts.
@@ -96,7 +105,11 @@ impl Preview {
             format!("the {} sandbox, which isolates nothing", backend.kind())
         };
         let mut lines = vec![self.headline(&place)];
-        lines.extend(self.keys.iter().map(|route| format!("  {}", describe_route(route))));
+        lines.extend(
+            self.keys
+                .iter()
+                .map(|route| format!("  {}", describe_route(route))),
+        );
         if let [only] = self.evals.as_slice() {
             lines.extend(self.reach(only).map(|reach| format!("  {reach}")));
         }
@@ -107,21 +120,41 @@ impl Preview {
     pub fn in_full(&self) -> String {
         let mut text = String::new();
         for eval in &self.evals {
-            let (cases, runs) = (plural(eval.cases, "case"), plural(eval.runs as usize, "run"));
-            let _ = writeln!(text, "{} ({})", style(one_line(&eval.name)).bold(), one_line(&eval.file));
+            let (cases, runs) = (
+                plural(eval.cases, "case"),
+                plural(eval.runs as usize, "run"),
+            );
+            let _ = writeln!(
+                text,
+                "{} ({})",
+                style(one_line(&eval.name)).bold(),
+                one_line(&eval.file)
+            );
             let _ = writeln!(
                 text,
                 "  {cases} × {runs} in each cell, with {} for the agent",
                 duration(eval.timeout_seconds)
             );
-            let cells: Vec<_> = self.cells.iter().filter(|cell| cell.eval == eval.name).collect();
+            let cells: Vec<_> = self
+                .cells
+                .iter()
+                .filter(|cell| cell.eval == eval.name)
+                .collect();
             let width = |part: fn(&CellPreview) -> &String| {
-                cells.iter().map(|cell| part(cell).chars().count()).max().unwrap_or(0)
+                cells
+                    .iter()
+                    .map(|cell| part(cell).chars().count())
+                    .max()
+                    .unwrap_or(0)
             };
-            let (harness, environment) = (width(|cell| &cell.harness), width(|cell| &cell.environment));
+            let (harness, environment) =
+                (width(|cell| &cell.harness), width(|cell| &cell.environment));
             for cell in &cells {
-                let names =
-                    format!("{:harness$}  {:environment$}", one_line(&cell.harness), one_line(&cell.environment));
+                let names = format!(
+                    "{:harness$}  {:environment$}",
+                    one_line(&cell.harness),
+                    one_line(&cell.environment)
+                );
                 let _ = writeln!(text, "    {names}  {}", plural(cell.attempts, "attempt"));
             }
             text.extend(self.reach(eval).map(|reach| format!("  {reach}\n")));
@@ -135,30 +168,57 @@ impl Preview {
         };
         let mut lines = vec![self.headline(place)];
         lines.extend(self.keys.iter().map(describe_route));
-        lines.extend(self.keys.is_empty().then(|| "No key leaves this machine.".to_owned()));
+        lines.extend(
+            self.keys
+                .is_empty()
+                .then(|| "No key leaves this machine.".to_owned()),
+        );
         lines.extend(self.outlook());
         text + &lines.join("\n  ")
     }
 
     fn headline(&self, place: &str) -> String {
-        let (most, kind) =
-            (if self.until_clear { "up to " } else { "" }, if self.rehearsal { "Rehearsal" } else { "Plan" });
-        let profile = self.profile.as_ref().map(|name| format!(" (profile {})", one_line(name))).unwrap_or_default();
-        let (attempts, cells) = (plural(self.total, "attempt"), plural(self.cells.len(), "cell"));
-        format!("{kind}{profile}: {most}{attempts} in {cells}, {} at a time, in {place}", self.jobs.min(self.total))
+        let (most, kind) = (
+            if self.until_clear { "up to " } else { "" },
+            if self.rehearsal { "Rehearsal" } else { "Plan" },
+        );
+        let profile = self
+            .profile
+            .as_ref()
+            .map(|name| format!(" (profile {})", one_line(name)))
+            .unwrap_or_default();
+        let (attempts, cells) = (
+            plural(self.total, "attempt"),
+            plural(self.cells.len(), "cell"),
+        );
+        format!(
+            "{kind}{profile}: {most}{attempts} in {cells}, {} at a time, in {place}",
+            self.jobs.min(self.total)
+        )
     }
 
     /// What this many runs can tell.
     fn reach(&self, eval: &EvalPreview) -> Option<String> {
         (eval.compared && !self.rehearsal).then(|| match eval.detectable_lift {
-            Some(lift) => format!("The smallest lift that this can detect is about {:.0} points.", lift * 100.0),
-            None => "These runs are too few to detect any lift; raise --runs, or use --until-clear.".to_owned(),
+            Some(lift) => format!(
+                "The smallest lift that this can detect is about {:.0} points.",
+                lift * 100.0
+            ),
+            None => {
+                "These runs are too few to detect any lift; raise --runs, or use --until-clear."
+                    .to_owned()
+            }
         })
     }
 
     /// The budget, and what earlier runs suggest.
     fn outlook(&self) -> Vec<String> {
-        let BudgetInfo { attempts, tokens, usd: dollars, seconds } = self.budget;
+        let BudgetInfo {
+            attempts,
+            tokens,
+            usd: dollars,
+            seconds,
+        } = self.budget;
         let caps = [
             attempts.map(|most| plural(most as usize, "attempt")),
             tokens.map(|most| plural(most as usize, "token")),
@@ -174,7 +234,10 @@ impl Preview {
             } else {
                 String::new()
             };
-            format!("From earlier runs: about {} and {cost}{part}.", duration(estimate.seconds))
+            format!(
+                "From earlier runs: about {} and {cost}{part}.",
+                duration(estimate.seconds)
+            )
         });
         budget.into_iter().chain(estimate).collect()
     }
@@ -192,5 +255,8 @@ fn cells(eval: &EvalInfo) -> Vec<CellPreview> {
 
 fn describe_route(route: &Route) -> String {
     let unset = if route.is_set { "" } else { " (not set)" };
-    one_line(&format!("{}{unset} goes to {}, for {}", route.variable, route.destination, route.used_by))
+    one_line(&format!(
+        "{}{unset} goes to {}, for {}",
+        route.variable, route.destination, route.used_by
+    ))
 }

@@ -5,9 +5,6 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use console::style;
-use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
-
-use crate::Output;
 use evalctl_base::text::{plural, shorten};
 use evalctl_engine::run::{Event, Observer};
 use evalctl_record::store::StoredRun;
@@ -15,6 +12,9 @@ use evalctl_record::{Attempt, Outcome};
 use evalctl_report::text::{clean, duration, one_line, usd};
 use evalctl_report::{self as report, View};
 use evalctl_spec::DEFAULT_CASE;
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+
+use crate::Output;
 
 const TICK: Duration = Duration::from_millis(120);
 
@@ -44,7 +44,11 @@ enum Stream {
 pub fn observer(output: Output, output_logs: bool, stdout_is_taken: bool) -> Observer {
     let progress = Mutex::new(Progress {
         output,
-        steps: output_logs.then_some(if output.json || stdout_is_taken { Stream::Stderr } else { Stream::Stdout }),
+        steps: output_logs.then_some(if output.json || stdout_is_taken {
+            Stream::Stderr
+        } else {
+            Stream::Stdout
+        }),
         bars: crate::logging::bars().clone(),
         preparing: None,
         overall: None,
@@ -54,7 +58,12 @@ pub fn observer(output: Output, output_logs: bool, stdout_is_taken: bool) -> Obs
         counts: [0; 3],
         spent: 0.0,
     });
-    Arc::new(move |event| progress.lock().unwrap_or_else(PoisonError::into_inner).show(event))
+    Arc::new(move |event| {
+        progress
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .show(event)
+    })
 }
 
 impl Progress {
@@ -81,16 +90,30 @@ impl Progress {
             }
             Event::Phase { id, phase } => {
                 log::info!("attempt {id}: {}", phase.as_str());
-                self.running.get(&id).inspect(|bar| bar.set_prefix(phase.as_str()));
+                self.running
+                    .get(&id)
+                    .inspect(|bar| bar.set_prefix(phase.as_str()));
             }
-            Event::Finished { attempt, run, will_retry } => self.finish(attempt, run, will_retry),
+            Event::Finished {
+                attempt,
+                run,
+                will_retry,
+            } => self.finish(attempt, run, will_retry),
             Event::Dropped { count, reason } => {
                 self.done += count;
-                self.line(&format!("{} will not run: {}", plural(count, "attempt"), clean(reason)));
+                self.line(&format!(
+                    "{} will not run: {}",
+                    plural(count, "attempt"),
+                    clean(reason)
+                ));
             }
             Event::Done => {
-                let bars =
-                    self.running.drain().map(|(_, bar)| bar).chain(self.overall.take()).chain(self.preparing.take());
+                let bars = self
+                    .running
+                    .drain()
+                    .map(|(_, bar)| bar)
+                    .chain(self.overall.take())
+                    .chain(self.preparing.take());
                 bars.for_each(|bar| bar.finish_and_clear());
                 self.line("");
             }
@@ -103,8 +126,11 @@ impl Progress {
     }
 
     fn spinner(&self, template: &str) -> ProgressBar {
-        let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner());
-        let bar = self.bars.add(ProgressBar::new_spinner().with_style(style.progress_chars("━╸─")));
+        let style = ProgressStyle::with_template(template)
+            .unwrap_or_else(|_| ProgressStyle::default_spinner());
+        let bar = self
+            .bars
+            .add(ProgressBar::new_spinner().with_style(style.progress_chars("━╸─")));
         if !self.bars.is_hidden() {
             bar.enable_steady_tick(TICK);
         }
@@ -112,10 +138,9 @@ impl Progress {
     }
 
     fn preparing(&mut self) -> &ProgressBar {
-        let bar = self
-            .preparing
-            .take()
-            .unwrap_or_else(|| self.spinner("{spinner:.cyan} Preparing {elapsed:>4} {wide_msg:.dim}"));
+        let bar = self.preparing.take().unwrap_or_else(|| {
+            self.spinner("{spinner:.cyan} Preparing {elapsed:>4} {wide_msg:.dim}")
+        });
         self.preparing.insert(bar)
     }
 
@@ -135,15 +160,29 @@ impl Progress {
             bar.finish_and_clear();
             self.bars.remove(&bar);
         }
-        self.spent += [attempt.usage, attempt.judge_usage].iter().filter_map(|usage| usage.as_ref()?.usd).sum::<f64>();
+        self.spent += [attempt.usage, attempt.judge_usage]
+            .iter()
+            .filter_map(|usage| usage.as_ref()?.usd)
+            .sum::<f64>();
         if !will_retry {
             self.done += 1;
-            let counted =
-                [Outcome::Pass, Outcome::Fail, Outcome::Error].iter().position(|outcome| *outcome == attempt.outcome);
-            counted.into_iter().for_each(|index| self.counts[index] += 1);
+            let counted = [Outcome::Pass, Outcome::Fail, Outcome::Error]
+                .iter()
+                .position(|outcome| *outcome == attempt.outcome);
+            counted
+                .into_iter()
+                .for_each(|index| self.counts[index] += 1);
         }
 
-        let word = style(format!("{:5}", if will_retry { "retry" } else { attempt.outcome.as_str() })).for_stderr();
+        let word = style(format!(
+            "{:5}",
+            if will_retry {
+                "retry"
+            } else {
+                attempt.outcome.as_str()
+            }
+        ))
+        .for_stderr();
         let word = match attempt.outcome {
             Outcome::Pass => word.green(),
             Outcome::Fail => word.red(),
@@ -154,7 +193,12 @@ impl Progress {
         } else {
             format!(": {}", shorten(&one_line(&attempt.reason), 200))
         };
-        let place = format!("[{:width$}/{}]", self.done, self.total, width = self.total.to_string().len());
+        let place = format!(
+            "[{:width$}/{}]",
+            self.done,
+            self.total,
+            width = self.total.to_string().len()
+        );
         self.line(&format!(
             "{place} {word} #{} {} ({}){why}",
             attempt.id,
@@ -165,10 +209,14 @@ impl Progress {
         let steps = |view| report::attempt_steps(run, attempt, view);
         match self.steps {
             // If standard output is gone, printing the result will say so.
-            Some(Stream::Stdout) => drop(self.bars.suspend(|| self.output.print(&steps(View::stdout())))),
-            Some(Stream::Stderr) => {
-                self.line(&steps(View { color: console::colors_enabled_stderr(), ..View::stdout() }))
-            }
+            Some(Stream::Stdout) => drop(
+                self.bars
+                    .suspend(|| self.output.print(&steps(View::stdout()))),
+            ),
+            Some(Stream::Stderr) => self.line(&steps(View {
+                color: console::colors_enabled_stderr(),
+                ..View::stdout()
+            })),
             None => {}
         }
     }
@@ -176,14 +224,29 @@ impl Progress {
     fn update_overall(&self) {
         let Some(bar) = &self.overall else { return };
         let [passed, failed, errors] = self.counts;
-        let errors = if errors > 0 { format!(", {}", plural(errors, "error")) } else { String::new() };
-        let spent = if self.spent > 0.0 { format!(", {} spent", usd(self.spent)) } else { String::new() };
+        let errors = if errors > 0 {
+            format!(", {}", plural(errors, "error"))
+        } else {
+            String::new()
+        };
+        let spent = if self.spent > 0.0 {
+            format!(", {} spent", usd(self.spent))
+        } else {
+            String::new()
+        };
         bar.set_position(self.done as u64);
         bar.set_message(format!("{passed} passed, {failed} failed{errors}{spent}"));
     }
 }
 
 fn label(attempt: &Attempt) -> String {
-    let case = if attempt.case == DEFAULT_CASE { String::new() } else { format!(" / {}", attempt.case) };
-    one_line(&format!("{}{case} · {} · {} · run {}", attempt.eval, attempt.harness, attempt.environment, attempt.run))
+    let case = if attempt.case == DEFAULT_CASE {
+        String::new()
+    } else {
+        format!(" / {}", attempt.case)
+    };
+    one_line(&format!(
+        "{}{case} · {} · {} · run {}",
+        attempt.eval, attempt.harness, attempt.environment, attempt.run
+    ))
 }

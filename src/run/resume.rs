@@ -3,25 +3,37 @@
 //! They are stored under the flags' own names, which every release keeps. So a later release can resume the run.
 
 use anyhow::Result;
-use serde_json::Value;
-
-use super::flags::RunFlags;
 use evalctl_base::error::{Code, Error};
 use evalctl_engine::run::Runtime;
 use evalctl_record::store::StoredRun;
+use serde_json::Value;
+
+use super::flags::RunFlags;
 
 /// Paths are made absolute, since a resume may be typed in another folder.
 pub fn to_request(flags: &RunFlags) -> Result<String> {
-    let paths = flags.paths.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
-    Ok(serde_json::to_string_pretty(&RunFlags { paths, ..flags.clone() })?)
+    let paths = flags
+        .paths
+        .iter()
+        .map(std::path::absolute)
+        .collect::<Result<_, _>>()?;
+    Ok(serde_json::to_string_pretty(&RunFlags {
+        paths,
+        ..flags.clone()
+    })?)
 }
 
 /// The flags that started `stored`, with the pace and budget of those that are `given` now.
 pub fn flags_of(stored: &StoredRun, given: &RunFlags) -> Result<RunFlags, Error> {
     let request = Runtime::stored_request(stored).unwrap_or_default();
     let Ok(first) = serde_json::from_slice::<RunFlags>(&request) else {
-        let message = format!("run {} was not started by `evalctl run` in this folder", stored.id);
-        return Err(Error::new(Code::Record, message).hint("resume it where it ran, or start a new run"));
+        let message = format!(
+            "run {} was not started by `evalctl run` in this folder",
+            stored.id
+        );
+        return Err(
+            Error::new(Code::Record, message).hint("resume it where it ran, or start a new run")
+        );
     };
     merge(first, given)
 }
@@ -43,8 +55,13 @@ fn merge(first: RunFlags, given: &RunFlags) -> Result<RunFlags, Error> {
     let kept = by_name(&merged);
     for (name, value) in by_name(given) {
         if value != unset[&name] && value != kept[&name] {
-            let error = Error::new(Code::Usage, "a resumed run keeps its evals, harnesses, environments and runs");
-            return Err(error.hint("with --resume, give only --jobs, --retries and the --budget flags"));
+            let error = Error::new(
+                Code::Usage,
+                "a resumed run keeps its evals, harnesses, environments and runs",
+            );
+            return Err(
+                error.hint("with --resume, give only --jobs, --retries and the --budget flags")
+            );
         }
     }
     Ok(merged)
@@ -52,7 +69,10 @@ fn merge(first: RunFlags, given: &RunFlags) -> Result<RunFlags, Error> {
 
 /// Paths are left out, since with `--resume` they only find the project.
 fn by_name(flags: &RunFlags) -> serde_json::Map<String, Value> {
-    match serde_json::to_value(RunFlags { paths: Vec::new(), ..flags.clone() }) {
+    match serde_json::to_value(RunFlags {
+        paths: Vec::new(),
+        ..flags.clone()
+    }) {
         Ok(Value::Object(fields)) => fields,
         _ => unreachable!("flags without paths are plain data"),
     }
@@ -64,13 +84,39 @@ mod tests {
 
     #[test]
     fn a_resume_may_change_pace_and_budget_and_nothing_else() {
-        let first = RunFlags { runs: Some(5), budget_usd: Some(1.0), jobs: Some(2), ..RunFlags::default() };
+        let first = RunFlags {
+            runs: Some(5),
+            budget_usd: Some(1.0),
+            jobs: Some(2),
+            ..RunFlags::default()
+        };
         let resumed_with = |given: RunFlags| merge(first.clone(), &given).ok();
 
-        let richer = resumed_with(RunFlags { budget_usd: Some(3.0), ..RunFlags::default() });
-        assert_eq!(richer, Some(RunFlags { budget_usd: Some(3.0), ..first.clone() }));
+        let richer = resumed_with(RunFlags {
+            budget_usd: Some(3.0),
+            ..RunFlags::default()
+        });
+        assert_eq!(
+            richer,
+            Some(RunFlags {
+                budget_usd: Some(3.0),
+                ..first.clone()
+            })
+        );
         assert_eq!(resumed_with(first.clone()), Some(first.clone()));
-        assert_eq!(resumed_with(RunFlags { runs: Some(6), ..RunFlags::default() }), None);
-        assert_eq!(resumed_with(RunFlags { rehearse: true, ..RunFlags::default() }), None);
+        assert_eq!(
+            resumed_with(RunFlags {
+                runs: Some(6),
+                ..RunFlags::default()
+            }),
+            None
+        );
+        assert_eq!(
+            resumed_with(RunFlags {
+                rehearse: true,
+                ..RunFlags::default()
+            }),
+            None
+        );
     }
 }

@@ -52,7 +52,12 @@ pub struct Error {
 
 impl Error {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), hint: None, problems: Vec::new() }
+        Self {
+            code,
+            message: message.into(),
+            hint: None,
+            problems: Vec::new(),
+        }
     }
 
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
@@ -68,8 +73,14 @@ impl Error {
     /// Flattens any error, with its causes in the message, and the code and hint of an [`Error`] among them.
     pub fn from_any(error: &anyhow::Error) -> Self {
         let message = format!("{error:#}");
-        match error.downcast_ref::<Self>().or_else(|| error.chain().find_map(|cause| cause.downcast_ref())) {
-            Some(known) => Self { message, ..known.clone() },
+        match error
+            .downcast_ref::<Self>()
+            .or_else(|| error.chain().find_map(|cause| cause.downcast_ref()))
+        {
+            Some(known) => Self {
+                message,
+                ..known.clone()
+            },
             None => Self::new(Code::System, message),
         }
     }
@@ -91,7 +102,10 @@ mod tests {
     fn code_and_hint_survive_added_context() {
         let inner = Error::new(Code::MissingKey, "no key").hint("set one");
         let flat = Error::from_any(&anyhow::Error::new(inner).context("planning"));
-        assert_eq!((flat.code, flat.message.as_str()), (Code::MissingKey, "planning: no key"));
+        assert_eq!(
+            (flat.code, flat.message.as_str()),
+            (Code::MissingKey, "planning: no key")
+        );
         assert_eq!(flat.hint.as_deref(), Some("set one"));
     }
 }

@@ -15,7 +15,9 @@ pub fn cache_dir() -> PathBuf {
 
 /// The user's own `settings.toml`, which need not exist. A user without a home has none.
 pub fn settings_file() -> Option<PathBuf> {
-    let named = ["XDG_CONFIG_HOME", "APPDATA"].into_iter().filter_map(path_in);
+    let named = ["XDG_CONFIG_HOME", "APPDATA"]
+        .into_iter()
+        .filter_map(path_in);
     let usual = Xdg::new().ok().map(|folders| folders.config_dir());
     // A relative folder would lie in whichever project is the current one.
     let folder = named.chain(usual).find(|folder| folder.is_absolute())?;
@@ -23,7 +25,10 @@ pub fn settings_file() -> Option<PathBuf> {
 }
 
 fn all_caches() -> PathBuf {
-    if let Some(folder) = ["XDG_CACHE_HOME", "LOCALAPPDATA"].into_iter().find_map(path_in) {
+    if let Some(folder) = ["XDG_CACHE_HOME", "LOCALAPPDATA"]
+        .into_iter()
+        .find_map(path_in)
+    {
         return folder;
     }
     match choose_native_strategy() {
@@ -34,5 +39,7 @@ fn all_caches() -> PathBuf {
 
 /// An empty variable counts as unset.
 fn path_in(variable: &str) -> Option<PathBuf> {
-    env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
+    env::var_os(variable)
+        .filter(|value| !value.is_empty())
+        .map(PathBuf::from)
 }

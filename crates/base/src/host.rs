@@ -18,18 +18,32 @@ impl Target {
     /// Reads `host` or `host:port`.
     pub fn parse(authority: &str, default_port: u16) -> Option<Target> {
         let (host, port) = split_port(authority)?;
-        Some(Target { host: normal_host(host)?, port: port.unwrap_or(default_port) })
+        Some(Target {
+            host: normal_host(host)?,
+            port: port.unwrap_or(default_port),
+        })
     }
 
     /// As a URL holds it: without the port, when that is `default_port`.
     pub fn authority(&self, default_port: u16) -> String {
-        let host = if self.host.contains(':') { format!("[{}]", self.host) } else { self.host.clone() };
-        if self.port == default_port { host } else { format!("{host}:{}", self.port) }
+        let host = if self.host.contains(':') {
+            format!("[{}]", self.host)
+        } else {
+            self.host.clone()
+        };
+        if self.port == default_port {
+            host
+        } else {
+            format!("{host}:{}", self.port)
+        }
     }
 
     /// The line of an eval that opens it.
     pub fn allow_line(&self) -> String {
-        format!("allow = [\"{}\"]", self.authority(if self.port == 80 { 80 } else { 443 }))
+        format!(
+            "allow = [\"{}\"]",
+            self.authority(if self.port == 80 { 80 } else { 443 })
+        )
     }
 }
 
@@ -44,7 +58,9 @@ fn split_port(text: &str) -> Option<(&str, Option<u16>)> {
     if text.ends_with(']') {
         return Some((text, None));
     }
-    let Some((host, port)) = text.rsplit_once(':') else { return Some((text, None)) };
+    let Some((host, port)) = text.rsplit_once(':') else {
+        return Some((text, None));
+    };
     let port: NonZeroU16 = port.parse().ok()?;
     Some((host, Some(port.get())))
 }
@@ -53,7 +69,10 @@ fn normal_host(text: &str) -> Option<String> {
     match Host::parse(text.strip_suffix('.').unwrap_or(text)).ok()? {
         Host::Domain(name) => {
             let is_label = |label: &str| {
-                !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+                !label.is_empty()
+                    && label
+                        .bytes()
+                        .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
             };
             (name.len() <= 253 && name.split('.').all(is_label)).then_some(name)
         }
@@ -117,8 +136,17 @@ mod tests {
 
     #[test]
     fn malformed_rules_are_refused() {
-        for rule in ["", "https://example.com", "example.com/a", "*example.com", "a.*.com", "a:0", "a:b", "u@a", "a\"b"]
-        {
+        for rule in [
+            "",
+            "https://example.com",
+            "example.com/a",
+            "*example.com",
+            "a.*.com",
+            "a:0",
+            "a:b",
+            "u@a",
+            "a\"b",
+        ] {
             assert!(HostRule::parse(rule).is_err(), "{rule}");
         }
     }

@@ -19,7 +19,10 @@ pub fn decode_strictly(bytes: &[u8]) -> Result<Cow<'_, str>, NotUnicode> {
     // No text file holds a NUL, but UTF-16 without its mark is full of them and is valid UTF-8.
     let is_wrong = |c: char| c == '\0' || (had_errors && c == char::REPLACEMENT_CHARACTER);
     match text.find(is_wrong) {
-        Some(offset) => Err(NotUnicode { line: text[..offset].matches('\n').count() + 1, offset }),
+        Some(offset) => Err(NotUnicode {
+            line: text[..offset].matches('\n').count() + 1,
+            offset,
+        }),
         None => Ok(text),
     }
 }
@@ -58,7 +61,10 @@ pub fn shorten(text: &str, most: usize) -> String {
     if text.chars().nth(most).is_none() {
         return text.to_owned();
     }
-    text.chars().take(most.saturating_sub(1)).chain(['…']).collect()
+    text.chars()
+        .take(most.saturating_sub(1))
+        .chain(['…'])
+        .collect()
 }
 
 /// About `most_bytes` of the text: its two ends, with a marker between them.
@@ -115,7 +121,12 @@ mod tests {
 
     #[test]
     fn a_byte_order_mark_names_the_encoding_and_is_dropped() {
-        for bytes in [&b"h\xc3\xa9"[..], b"\xef\xbb\xbfh\xc3\xa9", b"\xff\xfeh\0\xe9\0", b"\xfe\xff\0h\0\xe9"] {
+        for bytes in [
+            &b"h\xc3\xa9"[..],
+            b"\xef\xbb\xbfh\xc3\xa9",
+            b"\xff\xfeh\0\xe9\0",
+            b"\xfe\xff\0h\0\xe9",
+        ] {
             assert_eq!(decode(bytes), "hé");
             assert_eq!(decode_strictly(bytes).as_deref(), Ok("hé"));
         }
@@ -124,9 +135,18 @@ mod tests {
     #[test]
     fn no_code_page_is_guessed() {
         assert_eq!(decode(b"caf\xe9"), "caf\u{fffd}");
-        assert_eq!(decode_strictly(b"one\ncaf\xe9"), Err(NotUnicode { line: 2, offset: 7 }));
-        assert_eq!(decode_strictly(b"h\0i\0"), Err(NotUnicode { line: 1, offset: 1 }));
-        assert_eq!(decode_strictly("\u{fffd}".as_bytes()).as_deref(), Ok("\u{fffd}"));
+        assert_eq!(
+            decode_strictly(b"one\ncaf\xe9"),
+            Err(NotUnicode { line: 2, offset: 7 })
+        );
+        assert_eq!(
+            decode_strictly(b"h\0i\0"),
+            Err(NotUnicode { line: 1, offset: 1 })
+        );
+        assert_eq!(
+            decode_strictly("\u{fffd}".as_bytes()).as_deref(),
+            Ok("\u{fffd}")
+        );
     }
 
     #[test]

@@ -17,9 +17,14 @@ pub fn provider() -> Arc<CryptoProvider> {
 }
 
 /// Clients send their first key for X25519. Preferring another group would cost each handshake a second round.
-#[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds quickly with only a C compiler")]
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but builds quickly with only a C compiler"
+)]
 fn ring() -> CryptoProvider {
     let mut provider = rustls::crypto::ring::default_provider();
-    provider.kx_groups.sort_by_key(|group| group.name() != NamedGroup::X25519);
+    provider
+        .kx_groups
+        .sort_by_key(|group| group.name() != NamedGroup::X25519);
     provider
 }

@@ -61,7 +61,12 @@ impl Tree {
         Ok(tree)
     }
 
-    fn read_folder(&mut self, folder: &Path, prefix: &str, skip: &dyn Fn(&str) -> bool) -> Result<()> {
+    fn read_folder(
+        &mut self,
+        folder: &Path,
+        prefix: &str,
+        skip: &dyn Fn(&str) -> bool,
+    ) -> Result<()> {
         let unreadable = |path: &Path| format!("cannot read {}", path.display());
         for child in fs::read_dir(folder).with_context(|| unreadable(folder))? {
             let child = child.with_context(|| unreadable(folder))?;
@@ -82,10 +87,23 @@ impl Tree {
                 }
             } else if metadata.is_symlink() {
                 let target = fs::read_link(&on_host).with_context(|| unreadable(&on_host))?;
-                self.insert(path, Entry::Link { target: target.to_string_lossy().into_owned() });
+                self.insert(
+                    path,
+                    Entry::Link {
+                        target: target.to_string_lossy().into_owned(),
+                    },
+                );
             } else if metadata.is_file() {
-                let content = fs::read(&on_host).with_context(|| unreadable(&on_host))?.into();
-                self.insert(path, Entry::File { content, executable: is_executable(&metadata) });
+                let content = fs::read(&on_host)
+                    .with_context(|| unreadable(&on_host))?
+                    .into();
+                self.insert(
+                    path,
+                    Entry::File {
+                        content,
+                        executable: is_executable(&metadata),
+                    },
+                );
             }
         }
         Ok(())
@@ -96,18 +114,37 @@ impl Tree {
     }
 
     pub fn add_file(&mut self, path: impl Into<String>, content: impl Into<Bytes>) {
-        self.insert(path, Entry::File { content: content.into(), executable: false });
+        self.insert(
+            path,
+            Entry::File {
+                content: content.into(),
+                executable: false,
+            },
+        );
     }
 
     pub fn add_script(&mut self, path: impl Into<String>, content: impl Into<Bytes>) {
-        self.insert(path, Entry::File { content: content.into(), executable: true });
+        self.insert(
+            path,
+            Entry::File {
+                content: content.into(),
+                executable: true,
+            },
+        );
     }
 
     /// Adds all of `other` below the folder `under` (or at the top, if that is empty), replacing what is there.
     pub fn mount(&mut self, under: &str, other: &Tree) {
         let under = under.trim_end_matches('/');
         for (path, entry) in other.iter() {
-            self.insert(if under.is_empty() { path.to_owned() } else { format!("{under}/{path}") }, entry.clone());
+            self.insert(
+                if under.is_empty() {
+                    path.to_owned()
+                } else {
+                    format!("{under}/{path}")
+                },
+                entry.clone(),
+            );
         }
     }
 
@@ -151,9 +188,13 @@ impl Tree {
     /// A hash of paths, contents and execute bits, which is the same on every machine.
     pub fn hash(&self) -> String {
         let add = |hash: PartsHasher, (path, entry): (&str, &Entry)| match entry {
-            Entry::File { content, executable } => {
-                hash.with(path).with(if *executable { "x" } else { "f" }).with(content)
-            }
+            Entry::File {
+                content,
+                executable,
+            } => hash
+                .with(path)
+                .with(if *executable { "x" } else { "f" })
+                .with(content),
             Entry::Link { target } => hash.with(path).with("l").with(target),
             Entry::Folder => hash.with(path).with("d"),
         };
@@ -187,15 +228,29 @@ mod tests {
 
         let tree = Tree::read(root.path(), &|path| path == "secret").unwrap();
 
-        assert_eq!(tree.iter().map(|(path, _)| path).collect::<Vec<_>>(), ["empty", "out", "src/a.txt"]);
-        assert_eq!(tree.get("out"), Some(&Entry::Link { target: "secret".into() }));
+        assert_eq!(
+            tree.iter().map(|(path, _)| path).collect::<Vec<_>>(),
+            ["empty", "out", "src/a.txt"]
+        );
+        assert_eq!(
+            tree.get("out"),
+            Some(&Entry::Link {
+                target: "secret".into()
+            })
+        );
     }
 
     #[test]
     fn the_hash_sees_paths_contents_and_modes() {
         let hash = |path: &str, content: &'static str, executable| {
             let mut tree = Tree::new();
-            tree.insert(path, Entry::File { content: content.into(), executable });
+            tree.insert(
+                path,
+                Entry::File {
+                    content: content.into(),
+                    executable,
+                },
+            );
             tree.hash()
         };
         assert_eq!(hash("a", "b", false), hash("a", "b", false));

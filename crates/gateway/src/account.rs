@@ -35,7 +35,9 @@ impl Accounts {
                 let name = AccountName {
                     provider: access.provider.name.clone(),
                     api_url: access.provider.api_url(),
-                    key_variable: credential.as_ref().map(|credential| credential.variable.clone()),
+                    key_variable: credential
+                        .as_ref()
+                        .map(|credential| credential.variable.clone()),
                 };
                 lock(&self.0).entry(name).or_default().clone()
             }

@@ -19,7 +19,9 @@ pub(super) const MAX_SILENCE: Duration = Duration::from_secs(15 * 60);
 pub(super) type Body = UnsyncBoxBody<Bytes, io::Error>;
 
 pub(super) fn full(bytes: impl Into<Bytes>) -> Body {
-    Full::new(bytes.into()).map_err(|never| match never {}).boxed_unsync()
+    Full::new(bytes.into())
+        .map_err(|never| match never {})
+        .boxed_unsync()
 }
 
 pub(super) fn unchanged(body: Incoming) -> Body {
@@ -28,12 +30,19 @@ pub(super) fn unchanged(body: Incoming) -> Body {
 
 /// The gateway's own answer, in a shape that every provider's client can show, and that none retries in vain.
 pub(super) fn refusal(status: StatusCode, message: &str) -> Response<Body> {
-    let error = serde_json::json!({ "type": "evalctl_gateway", "message": format!("evalctl: {message}") });
-    let mut response = Response::new(full(serde_json::json!({ "type": "error", "error": error }).to_string() + "\n"));
+    let error =
+        serde_json::json!({ "type": "evalctl_gateway", "message": format!("evalctl: {message}") });
+    let mut response = Response::new(full(
+        serde_json::json!({ "type": "error", "error": error }).to_string() + "\n",
+    ));
     *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     if status.is_client_error() {
-        response.headers_mut().insert("x-should-retry", HeaderValue::from_static("false"));
+        response
+            .headers_mut()
+            .insert("x-should-retry", HeaderValue::from_static("false"));
     }
     response
 }
@@ -45,7 +54,10 @@ pub(super) struct Bounded(Vec<u8>);
 impl Write for Bounded {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.0.len() + bytes.len() > MAX_BUFFERED_BYTES {
-            return Err(io::Error::other(format!("the body is larger than {} MiB", MAX_BUFFERED_BYTES >> 20)));
+            return Err(io::Error::other(format!(
+                "the body is larger than {} MiB",
+                MAX_BUFFERED_BYTES >> 20
+            )));
         }
         self.0.write(bytes)
     }
@@ -66,13 +78,21 @@ pub(super) enum Decoder {
 impl Decoder {
     /// The decoder for a message, whose headers are changed to describe the decoded body.
     pub fn take(headers: &mut HeaderMap) -> io::Result<Decoder> {
-        let codings: Vec<_> = headers.get_all(CONTENT_ENCODING).iter().map(HeaderValue::as_bytes).collect();
+        let codings: Vec<_> = headers
+            .get_all(CONTENT_ENCODING)
+            .iter()
+            .map(HeaderValue::as_bytes)
+            .collect();
         let decoder = match codings.join(&b',').to_ascii_lowercase().trim_ascii() {
             b"" | b"identity" => return Ok(Decoder::Identity),
             b"gzip" | b"x-gzip" => Decoder::Gzip(Box::new(MultiGzDecoder::new(Bounded::default()))),
             b"deflate" => Decoder::Deflate(Box::new(ZlibDecoder::new(Bounded::default()))),
             b"zstd" => Decoder::Zstd(Bounded::default()),
-            _ => return Err(io::Error::other("the body's content-encoding is none of gzip, deflate and zstd")),
+            _ => {
+                return Err(io::Error::other(
+                    "the body's content-encoding is none of gzip, deflate and zstd",
+                ));
+            }
         };
         headers.remove(CONTENT_ENCODING);
         headers.remove(CONTENT_LENGTH);
@@ -82,8 +102,14 @@ impl Decoder {
     pub fn push(&mut self, chunk: Bytes) -> io::Result<Bytes> {
         let decoded = match self {
             Decoder::Identity => return Ok(chunk),
-            Decoder::Gzip(gzip) => gzip.write_all(&chunk).and_then(|()| gzip.flush()).map(|()| gzip.get_mut())?,
-            Decoder::Deflate(zlib) => zlib.write_all(&chunk).and_then(|()| zlib.flush()).map(|()| zlib.get_mut())?,
+            Decoder::Gzip(gzip) => gzip
+                .write_all(&chunk)
+                .and_then(|()| gzip.flush())
+                .map(|()| gzip.get_mut())?,
+            Decoder::Deflate(zlib) => zlib
+                .write_all(&chunk)
+                .and_then(|()| zlib.flush())
+                .map(|()| zlib.get_mut())?,
             Decoder::Zstd(encoded) => return encoded.write_all(&chunk).map(|()| Bytes::new()),
         };
         Ok(std::mem::take(&mut decoded.0).into())
@@ -94,7 +120,8 @@ impl Decoder {
         if let Decoder::Zstd(encoded) = self {
             let mut rest = encoded.0.as_slice();
             while !rest.is_empty() {
-                let mut frame = ruzstd::decoding::StreamingDecoder::new(rest.by_ref()).map_err(io::Error::other)?;
+                let mut frame = ruzstd::decoding::StreamingDecoder::new(rest.by_ref())
+                    .map_err(io::Error::other)?;
                 io::copy(&mut frame, &mut decoded)?;
             }
         }

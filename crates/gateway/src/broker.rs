@@ -2,15 +2,15 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use evalctl_base::error::{Code, Error};
+use evalctl_base::host::{Reach, Target};
+use evalctl_record::NetworkPhase as Phase;
+use evalctl_spec::{self as spec, Secret};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::policy::Policy;
 use super::token::token;
-use evalctl_base::error::{Code, Error};
-use evalctl_base::host::{Reach, Target};
-use evalctl_record::NetworkPhase as Phase;
-use evalctl_spec::{self as spec, Secret};
 
 pub(super) struct BrokeredSecret {
     name: String,
@@ -25,9 +25,12 @@ impl BrokeredSecret {
     pub fn new((secret, value): (Secret, SecretString)) -> Result<BrokeredSecret, Error> {
         let placeholder = (!secret.hosts.is_empty()).then(|| token("secret"));
         if placeholder.is_some() && HeaderValue::from_str(value.expose_secret()).is_err() {
-            let message =
-                format!("{} holds a line break or a control character, which no header can carry", secret.from_env);
-            return Err(Error::new(Code::InvalidInput, message).hint("a secret with `hosts` must be one line of text"));
+            let message = format!(
+                "{} holds a line break or a control character, which no header can carry",
+                secret.from_env
+            );
+            return Err(Error::new(Code::InvalidInput, message)
+                .hint("a secret with `hosts` must be one line of text"));
         }
         let phases = secret.phases.iter().map(|phase| match phase {
             spec::Phase::Setup => Phase::Setup,
@@ -49,7 +52,13 @@ impl BrokeredSecret {
 
     /// Its name and value in the sandbox.
     pub fn variable(&self) -> (String, String) {
-        (self.name.clone(), self.placeholder.as_deref().unwrap_or(self.value()).to_owned())
+        (
+            self.name.clone(),
+            self.placeholder
+                .as_deref()
+                .unwrap_or(self.value())
+                .to_owned(),
+        )
     }
 
     pub fn value(&self) -> &str {
@@ -63,16 +72,29 @@ impl BrokeredSecret {
 
     /// Puts the value where the placeholder is, also inside a Basic login. Returns whether it was anywhere.
     pub fn swap(&self, headers: &mut HeaderMap) -> bool {
-        let Some(placeholder) = &self.placeholder else { return false };
-        let replace = |text: &str| text.contains(placeholder).then(|| text.replace(placeholder, self.value()));
+        let Some(placeholder) = &self.placeholder else {
+            return false;
+        };
+        let replace = |text: &str| {
+            text.contains(placeholder)
+                .then(|| text.replace(placeholder, self.value()))
+        };
         let in_login = |text: &str| {
-            let (_, login) = text.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
+            let (_, login) = text
+                .split_once(' ')
+                .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
             let login = String::from_utf8(STANDARD.decode(login.trim()).ok()?).ok()?;
             Some(format!("Basic {}", STANDARD.encode(replace(&login)?)))
         };
         let mut swapped = false;
-        for (_, value) in headers.iter_mut().filter(|(name, _)| may_authenticate(name)) {
-            let text = value.to_str().ok().and_then(|text| replace(text).or_else(|| in_login(text)));
+        for (_, value) in headers
+            .iter_mut()
+            .filter(|(name, _)| may_authenticate(name))
+        {
+            let text = value
+                .to_str()
+                .ok()
+                .and_then(|text| replace(text).or_else(|| in_login(text)));
             if let Some(real) = text.and_then(|text| HeaderValue::try_from(text).ok()) {
                 *value = real;
                 value.set_sensitive(true);
@@ -85,7 +107,16 @@ impl BrokeredSecret {
 
 /// Services name their auth header as they like. These others get stored and shown, where a secret would leak.
 fn may_authenticate(name: &HeaderName) -> bool {
-    let shown =
-        ["host", "user-agent", "referer", "origin", "from", "content-", "accept", "x-amz-meta-", "x-goog-meta-"];
+    let shown = [
+        "host",
+        "user-agent",
+        "referer",
+        "origin",
+        "from",
+        "content-",
+        "accept",
+        "x-amz-meta-",
+        "x-goog-meta-",
+    ];
     !shown.iter().any(|start| name.as_str().starts_with(start))
 }

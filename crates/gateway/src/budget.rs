@@ -2,10 +2,11 @@
 
 use std::sync::Mutex;
 
-use super::halt::{Halt, Limit, Scope};
-use super::lock::lock;
 use evalctl_record::Usage;
 use evalctl_spec::Budget;
+
+use super::halt::{Halt, Limit, Scope};
+use super::lock::lock;
 
 /// A budget, and what has been spent of it.
 #[derive(Debug)]
@@ -18,7 +19,11 @@ pub struct Ledger {
 
 impl Ledger {
     pub(super) fn new(scope: Scope, budget: Budget) -> Ledger {
-        Ledger { scope, budget, spent: Mutex::default() }
+        Ledger {
+            scope,
+            budget,
+            spent: Mutex::default(),
+        }
     }
 
     /// Fails once the budget is spent.
@@ -27,12 +32,18 @@ impl Ledger {
         if let Some(most) = self.budget.usd
             && nanodollars >= to_nanodollars(most)
         {
-            return Err(Halt::Budget { scope: self.scope, limit: Limit::Usd(most) });
+            return Err(Halt::Budget {
+                scope: self.scope,
+                limit: Limit::Usd(most),
+            });
         }
         if let Some(most) = self.budget.tokens
             && tokens >= most
         {
-            return Err(Halt::Budget { scope: self.scope, limit: Limit::Tokens(most) });
+            return Err(Halt::Budget {
+                scope: self.scope,
+                limit: Limit::Tokens(most),
+            });
         }
         Ok(())
     }
@@ -46,8 +57,14 @@ impl Ledger {
     pub(super) fn revise(&self, before: &Usage, now: &Usage) {
         let cost = |usage: &Usage| usage.usd.map_or(0, to_nanodollars);
         let mut spent = lock(&self.spent);
-        spent.0 = spent.0.saturating_sub(before.tokens()).saturating_add(now.tokens());
-        spent.1 = spent.1.saturating_sub(cost(before)).saturating_add(cost(now));
+        spent.0 = spent
+            .0
+            .saturating_sub(before.tokens())
+            .saturating_add(now.tokens());
+        spent.1 = spent
+            .1
+            .saturating_sub(cost(before))
+            .saturating_add(cost(now));
     }
 
     /// Whether it has a limit in dollars, which only a model with a price can be held to.

@@ -4,6 +4,7 @@
 use std::io;
 use std::sync::Arc;
 
+use evalctl_record::{CallEnd, ModelCall, Usage};
 use http::Response;
 use http::header::CONTENT_TYPE;
 use hyper::body::Incoming;
@@ -14,7 +15,6 @@ use super::message::one_line;
 use super::state::State;
 use crate::model::Wire;
 use crate::model::meter::{Meter, Tokens};
-use evalctl_record::{CallEnd, ModelCall, Usage};
 
 /// What is known of a model call before it leaves.
 #[derive(Clone, Default)]
@@ -43,12 +43,22 @@ impl Call {
             ..ModelCall::default()
         });
         let meter = Meter::new(outgoing.wire, None);
-        Call { state: state.clone(), index, outgoing, meter, is_billed: grant.is_billed(), charged: None }
+        Call {
+            state: state.clone(),
+            index,
+            outgoing,
+            meter,
+            is_billed: grant.is_billed(),
+            charged: None,
+        }
     }
 
     /// The reply's head has come, and says how its body is to be read.
     pub fn answered(&mut self, response: &Response<Incoming>) {
-        let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        let content_type = response
+            .headers()
+            .get(CONTENT_TYPE)
+            .and_then(|value| value.to_str().ok());
         self.meter = Meter::new(self.outgoing.wire, content_type);
         self.note(|call| call.status = Some(response.status().as_u16()));
     }
@@ -66,7 +76,11 @@ impl Call {
     }
 
     pub fn broke(self, error: &io::Error) {
-        let end = if error.kind() == io::ErrorKind::TimedOut { CallEnd::Stalled } else { CallEnd::Failed };
+        let end = if error.kind() == io::ErrorKind::TimedOut {
+            CallEnd::Stalled
+        } else {
+            CallEnd::Failed
+        };
         self.fail_unless_ended(end, &error.to_string());
     }
 
@@ -89,13 +103,21 @@ impl Call {
             return Some(0.0);
         }
         let reading = self.meter.reading();
-        let listed = || self.state.shared.prices.usd(reading.model.as_deref(), self.outgoing.model.as_deref(), tokens);
+        let listed = || {
+            self.state.shared.prices.usd(
+                reading.model.as_deref(),
+                self.outgoing.model.as_deref(),
+                tokens,
+            )
+        };
         reading.usd.or_else(listed)
     }
 
     fn account(&mut self) {
         let reading = self.meter.reading();
-        let usage = reading.tokens.map(|tokens| tokens.with_cost(self.cost(&tokens)));
+        let usage = reading
+            .tokens
+            .map(|tokens| tokens.with_cost(self.cost(&tokens)));
         if usage != self.charged
             && let Some(usage) = usage
         {

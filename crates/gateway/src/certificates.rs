@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
-    KeyUsagePurpose, date_time_ymd,
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
+    KeyPair, KeyUsagePurpose, date_time_ymd,
 };
 use rustls::ServerConfig;
 use rustls::pki_types::PrivatePkcs8KeyDer;
@@ -28,7 +28,10 @@ impl Authority {
         let mut params = params(&token("ca"), Vec::new())?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        Ok(Authority { issuer: CertifiedIssuer::self_signed(params, KeyPair::generate()?)?, servers: Mutex::default() })
+        Ok(Authority {
+            issuer: CertifiedIssuer::self_signed(params, KeyPair::generate()?)?,
+            servers: Mutex::default(),
+        })
     }
 
     pub fn pem(&self) -> String {
@@ -52,21 +55,31 @@ impl Authority {
         let mut server = ServerConfig::builder_with_provider(evalctl_base::tls::provider())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
-            .with_single_cert(vec![certificate.der().clone()], PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
+            .with_single_cert(
+                vec![certificate.der().clone()],
+                PrivatePkcs8KeyDer::from(key.serialize_der()).into(),
+            )?;
         server.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         if servers.len() >= MAX_CACHED_HOSTS {
             servers.clear();
         }
-        Ok(servers.entry(host.to_owned()).or_insert(Arc::new(server)).clone())
+        Ok(servers
+            .entry(host.to_owned())
+            .or_insert(Arc::new(server))
+            .clone())
     }
 }
 
 /// Valid from a week ago, since the clock of an engine's virtual machine may lag.
 fn params(common_name: &str, hosts: Vec<String>) -> Result<CertificateParams> {
     let now = jiff::Timestamp::now().as_second();
-    let day = |days: i64| date_time_ymd(1970, 1, 1) + Duration::from_secs((now + days * 86_400).unsigned_abs());
+    let day = |days: i64| {
+        date_time_ymd(1970, 1, 1) + Duration::from_secs((now + days * 86_400).unsigned_abs())
+    };
     let mut params = CertificateParams::new(hosts)?;
-    params.distinguished_name.push(DnType::CommonName, common_name);
+    params
+        .distinguished_name
+        .push(DnType::CommonName, common_name);
     (params.not_before, params.not_after) = (day(-7), day(35));
     Ok(params)
 }

@@ -4,6 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use evalctl_base::error::{Code, Error};
+use evalctl_base::text::decode;
+use evalctl_record::{ModelCall, NetworkPhase as Phase, Usage};
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{Request, Response, StatusCode};
 use http_body_util::BodyExt;
@@ -22,9 +25,6 @@ use super::state::{SessionSpec, State};
 use super::throttle::{WaitLimits, asked_pause, pause_after_fault};
 use super::upstream::Access;
 use crate::model::{Keys, Providers, Question, Wire, question};
-use evalctl_base::error::{Code, Error};
-use evalctl_base::text::decode;
-use evalctl_record::{ModelCall, NetworkPhase as Phase, Usage};
 
 /// Some providers send blanks while the model thinks, so silence alone would never end such a reply.
 const MAX_REPLY_TIME: Duration = Duration::from_secs(600);
@@ -56,9 +56,12 @@ impl From<Halt> for Failure {
     fn from(halt: Halt) -> Failure {
         match &halt {
             Halt::Budget { .. } | Halt::Unpriced { .. } => Failure::Budget(halt.to_string()),
-            Halt::KeyRejected { provider, status, message, .. } => {
-                Failure::Provider(describe(provider, Some(*status), message))
-            }
+            Halt::KeyRejected {
+                provider,
+                status,
+                message,
+                ..
+            } => Failure::Provider(describe(provider, Some(*status), message)),
             Halt::RateLimited { .. } => Failure::Provider(halt.to_string()),
         }
     }
@@ -82,14 +85,30 @@ struct FailedTry {
 
 impl Client {
     /// `name` is `provider/model`. A missing key is an error here, before any call.
-    pub fn new(name: &str, providers: &Providers, keys: &Keys, gateway: &Gateway) -> Result<Client, Error> {
+    pub fn new(
+        name: &str,
+        providers: &Providers,
+        keys: &Keys,
+        gateway: &Gateway,
+    ) -> Result<Client, Error> {
         let (provider, model) = providers.resolve(name)?;
         let wire = provider.wire.ok_or_else(|| {
-            Error::new(Code::InvalidInput, format!("only its own agent can call the provider `{}`", provider.name))
-                .hint("name a model of another provider")
+            Error::new(
+                Code::InvalidInput,
+                format!(
+                    "only its own agent can call the provider `{}`",
+                    provider.name
+                ),
+            )
+            .hint("name a model of another provider")
         })?;
         let access = Access::new(provider.clone(), keys.credential(provider, false)?);
-        Ok(Client { gateway: gateway.clone(), access, wire, model: model.to_owned() })
+        Ok(Client {
+            gateway: gateway.clone(),
+            access,
+            wire,
+            model: model.to_owned(),
+        })
     }
 
     /// Asks one question, and tries again after a provider's fault, as an agent would.
@@ -103,7 +122,12 @@ impl Client {
                 Err(failed) => failed,
             };
             // Some compatible servers and older models take no schema.
-            if schema.is_some() && matches!(failed.status, StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY) {
+            if schema.is_some()
+                && matches!(
+                    failed.status,
+                    StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY
+                )
+            {
                 schema = None;
                 continue;
             }
@@ -118,10 +142,17 @@ impl Client {
 
     /// The outer error is one that no further try can mend.
     async fn try_once(&self, body: Bytes) -> Result<Result<Answer, FailedTry>, Failure> {
-        let spec = SessionSpec { providers: vec![self.access.clone()], ..SessionSpec::default() };
-        let state =
-            State::new(self.gateway.shared.clone(), spec).map_err(|error| self.cannot_call(&error.to_string()))?;
-        let context = Context { state: Arc::new(state), phase: Phase::Agent, ended: CancellationToken::new() };
+        let spec = SessionSpec {
+            providers: vec![self.access.clone()],
+            ..SessionSpec::default()
+        };
+        let state = State::new(self.gateway.shared.clone(), spec)
+            .map_err(|error| self.cannot_call(&error.to_string()))?;
+        let context = Context {
+            state: Arc::new(state),
+            phase: Phase::Agent,
+            ended: CancellationToken::new(),
+        };
         let _close_connections = context.ended.clone().drop_guard();
 
         let (head, reply) = self.send(&context, body).await?.into_parts();
@@ -129,12 +160,20 @@ impl Client {
             Ok(raw) => raw,
             Err(problem) => {
                 let message = describe(&self.access.provider.name, None, &problem);
-                return Ok(Err(FailedTry { status: StatusCode::BAD_GATEWAY, asked_pause: None, message }));
+                return Ok(Err(FailedTry {
+                    status: StatusCode::BAD_GATEWAY,
+                    asked_pause: None,
+                    message,
+                }));
             }
         };
         let json: Value = serde_json::from_str(&raw).unwrap_or_default();
         // The calls before the last one were rate limits.
-        let call = lock(&context.state.journal).traffic().calls.pop().unwrap_or_default();
+        let call = lock(&context.state.journal)
+            .traffic()
+            .calls
+            .pop()
+            .unwrap_or_default();
         if head.status.is_success() {
             return Ok(Ok(self.answer(raw, &json, call)));
         }
@@ -148,22 +187,41 @@ impl Client {
     async fn send(&self, context: &Context, body: Bytes) -> Result<Response<Body>, Failure> {
         let grant = &context.state.grants[0];
         let provider = &grant.provider;
-        let mut request =
-            Request::post("/").header(CONTENT_TYPE, "application/json").header(AUTHORIZATION, &grant.placeholder);
+        let mut request = Request::post("/")
+            .header(CONTENT_TYPE, "application/json")
+            .header(AUTHORIZATION, &grant.placeholder);
         if self.wire == Wire::Anthropic {
             request = request.header("anthropic-version", "2023-06-01");
         }
-        let (mut head, ()) = request.body(()).map_err(|error| self.cannot_call(&error.to_string()))?.into_parts();
+        let (mut head, ()) = request
+            .body(())
+            .map_err(|error| self.cannot_call(&error.to_string()))?
+            .into_parts();
         ask_uncompressed(&mut head.headers);
-        let presented =
-            grant.authorize(&mut head.headers).ok_or_else(|| self.cannot_call("no header can carry its key"))?;
+        let presented = grant
+            .authorize(&mut head.headers)
+            .ok_or_else(|| self.cannot_call("no header can carry its key"))?;
 
-        let asked_path = format!("{}{}", provider.api_path, question::path(self.wire, &self.model));
+        let asked_path = format!(
+            "{}{}",
+            provider.api_path,
+            question::path(self.wire, &self.model)
+        );
         let (origin, path) = provider.upstream_of(&provider.hosts[0], &asked_path);
         let route = route_to(&origin, true)
             .ok_or_else(|| self.cannot_call("its base_url names no host that can be dialled"))?;
-        let outgoing = Outgoing { model: Some(self.model.clone()), wire: Some(self.wire), bytes: body.len() };
-        let forward = Forward { context, grant, route, path, presented };
+        let outgoing = Outgoing {
+            model: Some(self.model.clone()),
+            wire: Some(self.wire),
+            bytes: body.len(),
+        };
+        let forward = Forward {
+            context,
+            grant,
+            route,
+            path,
+            presented,
+        };
         Ok(forward.call(head, body, outgoing, WaitLimits::HOST).await?)
     }
 
@@ -173,7 +231,12 @@ impl Client {
         if json.is_object() && call.error.is_some() {
             unfinished = call.error;
         }
-        Answer { text, unfinished, usage: call.usage, raw }
+        Answer {
+            text,
+            unfinished,
+            usage: call.usage,
+            raw,
+        }
     }
 
     fn cannot_call(&self, problem: &str) -> Failure {
@@ -189,14 +252,20 @@ async fn read_whole(mut reply: Body) -> Result<String, String> {
                 bytes.extend_from_slice(&chunk);
             }
             if bytes.len() > MAX_REPLY_BYTES {
-                return Err(format!("its reply is larger than {} MiB", MAX_REPLY_BYTES >> 20));
+                return Err(format!(
+                    "its reply is larger than {} MiB",
+                    MAX_REPLY_BYTES >> 20
+                ));
             }
         }
         Ok(decode(&bytes).into_owned())
     };
     match tokio::time::timeout(MAX_REPLY_TIME, read).await {
         Ok(result) => result,
-        Err(_) => Err(format!("its reply did not end within {} s", MAX_REPLY_TIME.as_secs())),
+        Err(_) => Err(format!(
+            "its reply did not end within {} s",
+            MAX_REPLY_TIME.as_secs()
+        )),
     }
 }
 

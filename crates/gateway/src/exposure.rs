@@ -5,10 +5,10 @@
 use std::sync::Mutex;
 
 use aho_corasick::AhoCorasick;
+use evalctl_record::{Exposure, ExposureKind, Fact};
 use serde_json::Value;
 
 use super::lock::lock;
-use evalctl_record::{Exposure, ExposureKind, Fact};
 
 const PASSAGE_LETTERS: usize = 48;
 /// Fewer letters than this could occur anywhere.
@@ -32,9 +32,18 @@ impl Marker {
     /// `body` is `SKILL.md` without its front matter. A skill is offered when its description, its path or a list
     /// entry with its name is seen.
     pub fn skill(name: &str, description: &str, body: &str) -> Marker {
-        let mut signs = vec![format!("/{name}/SKILL.md"), format!("<name>{name}</name>"), format!("\n- {name}\n")];
+        let mut signs = vec![
+            format!("/{name}/SKILL.md"),
+            format!("<name>{name}</name>"),
+            format!("\n- {name}\n"),
+        ];
         // An agent with many skills cuts their descriptions short.
-        signs.extend(description.split_whitespace().next().map(|word| format!("\n- {name}: {word}")));
+        signs.extend(
+            description
+                .split_whitespace()
+                .next()
+                .map(|word| format!("\n- {name}: {word}")),
+        );
         Marker {
             kind: ExposureKind::Skill,
             name: name.into(),
@@ -58,7 +67,13 @@ impl Marker {
     /// `signs` are how this agent names the server or its tools to the model, such as `mcp__docs`. Each must start
     /// a word. With none, it stays unknown whether the server was offered.
     pub fn mcp(name: &str, signs: Vec<String>) -> Marker {
-        Marker { kind: ExposureKind::Mcp, name: name.into(), signs, summary: String::new(), body: String::new() }
+        Marker {
+            kind: ExposureKind::Mcp,
+            name: name.into(),
+            signs,
+            summary: String::new(),
+            body: String::new(),
+        }
     }
 }
 
@@ -91,28 +106,59 @@ impl Watcher {
         let prompt_letters: Vec<String> = prompts.iter().map(|prompt| letters(prompt)).collect();
         let (mut targets, mut passages, mut owners) = (Vec::new(), Vec::new(), Vec::new());
         for (index, marker) in markers.iter().enumerate() {
-            let others = markers.iter().enumerate().filter(|(other, _)| *other != index).map(|(_, other)| other);
-            let mut elsewhere: Vec<&String> = others.flat_map(|other| [&other.summary, &other.body]).collect();
+            let others = markers
+                .iter()
+                .enumerate()
+                .filter(|(other, _)| *other != index)
+                .map(|(_, other)| other);
+            let mut elsewhere: Vec<&String> = others
+                .flat_map(|other| [&other.summary, &other.body])
+                .collect();
             elsewhere.extend(&prompt_letters);
             let summary = distinctive_passages(&marker.summary, &elsewhere);
             elsewhere.push(&marker.summary);
             let body = distinctive_passages(&marker.body, &elsewhere);
 
             let mut kept = marker.clone();
-            kept.signs.retain(|sign| !prompts.iter().any(|prompt| shows(&format!("\n{prompt}\n"), sign)));
+            kept.signs.retain(|sign| {
+                !prompts
+                    .iter()
+                    .any(|prompt| shows(&format!("\n{prompt}\n"), sign))
+            });
             let all_signs = !kept.signs.is_empty() && kept.signs.len() == marker.signs.len();
             let can_miss_offer = match marker.kind {
                 ExposureKind::Skill => all_signs && !summary.is_empty(),
                 ExposureKind::Rule => !body.is_empty(),
                 ExposureKind::Mcp => all_signs,
             };
-            targets.push(Target { marker: kept, can_miss_offer, can_miss_use: !body.is_empty() });
-            owners.extend(summary.iter().map(|_| (index, false)).chain(body.iter().map(|_| (index, true))));
+            targets.push(Target {
+                marker: kept,
+                can_miss_offer,
+                can_miss_use: !body.is_empty(),
+            });
+            owners.extend(
+                summary
+                    .iter()
+                    .map(|_| (index, false))
+                    .chain(body.iter().map(|_| (index, true))),
+            );
             passages.extend(summary.into_iter().chain(body));
         }
-        let seen = Seen { targets: vec![(false, false); targets.len()], ..Seen::default() };
-        let passages = if passages.is_empty() { None } else { AhoCorasick::new(passages).ok() };
-        Watcher { targets, passages, owners, seen: Mutex::new(seen) }
+        let seen = Seen {
+            targets: vec![(false, false); targets.len()],
+            ..Seen::default()
+        };
+        let passages = if passages.is_empty() {
+            None
+        } else {
+            AhoCorasick::new(passages).ok()
+        };
+        Watcher {
+            targets,
+            passages,
+            owners,
+            seen: Mutex::new(seen),
+        }
     }
 
     /// Takes note of a request that went to a model, or of one that could not be read.
@@ -122,7 +168,9 @@ impl Watcher {
             return;
         };
         let mut found = lock(&self.seen).targets.clone();
-        let is_open = |(target, &(offered, used)): (&Target, &(bool, bool))| !offered || (target.can_miss_use && !used);
+        let is_open = |(target, &(offered, used)): (&Target, &(bool, bool))| {
+            !offered || (target.can_miss_use && !used)
+        };
         if self.targets.iter().zip(&found).any(is_open) {
             let mut text = String::from("\n");
             collect_strings(request, &mut text);
@@ -130,7 +178,11 @@ impl Watcher {
                 *offered = *offered || target.marker.signs.iter().any(|sign| shows(&text, sign));
             }
             let letters = letters(&text);
-            for hit in self.passages.iter().flat_map(|passages| passages.find_overlapping_iter(&letters)) {
+            for hit in self
+                .passages
+                .iter()
+                .flat_map(|passages| passages.find_overlapping_iter(&letters))
+            {
                 let (target, from_body) = self.owners[hit.pattern().as_usize()];
                 found[target] = (true, found[target].1 || from_body);
             }
@@ -156,7 +208,11 @@ impl Watcher {
             offered: fact(offered, target.can_miss_offer),
             used: fact(used, target.can_miss_use),
         };
-        self.targets.iter().zip(&seen.targets).map(exposure).collect()
+        self.targets
+            .iter()
+            .zip(&seen.targets)
+            .map(exposure)
+            .collect()
     }
 }
 
@@ -164,7 +220,9 @@ fn collect_strings(value: &Value, text: &mut String) {
     match value {
         Value::String(string) => text.extend([string, "\n"]),
         Value::Array(items) => items.iter().for_each(|item| collect_strings(item, text)),
-        Value::Object(fields) => fields.values().for_each(|field| collect_strings(field, text)),
+        Value::Object(fields) => fields
+            .values()
+            .for_each(|field| collect_strings(field, text)),
         _ => {}
     }
 }
@@ -173,9 +231,10 @@ fn collect_strings(value: &Value, text: &mut String) {
 fn shows(text: &str, sign: &str) -> bool {
     let continues = |c: char| c.is_alphanumeric() || c == '-';
     memchr::memmem::find_iter(text.as_bytes(), sign).any(|at| {
-        let joined_before =
-            sign.starts_with(char::is_alphanumeric) && text[..at].ends_with(|c| continues(c) || c == '_');
-        let joined_after = sign.ends_with(char::is_alphanumeric) && text[at + sign.len()..].starts_with(continues);
+        let joined_before = sign.starts_with(char::is_alphanumeric)
+            && text[..at].ends_with(|c| continues(c) || c == '_');
+        let joined_after =
+            sign.ends_with(char::is_alphanumeric) && text[at + sign.len()..].starts_with(continues);
         !joined_before && !joined_after
     })
 }
@@ -187,10 +246,18 @@ fn distinctive_passages(text: &str, elsewhere: &[&String]) -> Vec<String> {
         return Vec::new();
     }
     let length = PASSAGE_LETTERS.min(chars.len());
-    let passages = chars.chunks_exact(length).chain([&chars[chars.len() - length..]]).map(String::from_iter);
-    let passages: Vec<String> =
-        passages.filter(|passage| !elsewhere.iter().any(|other| other.contains(passage))).collect();
-    passages.iter().step_by(passages.len().div_ceil(PASSAGES_FOR_A_TEXT).max(1)).cloned().collect()
+    let passages = chars
+        .chunks_exact(length)
+        .chain([&chars[chars.len() - length..]])
+        .map(String::from_iter);
+    let passages: Vec<String> = passages
+        .filter(|passage| !elsewhere.iter().any(|other| other.contains(passage)))
+        .collect();
+    passages
+        .iter()
+        .step_by(passages.len().div_ceil(PASSAGES_FOR_A_TEXT).max(1))
+        .cloned()
+        .collect()
 }
 
 /// The letters of `text`, with backslash escapes of any depth and XML entities resolved.
@@ -201,8 +268,14 @@ fn letters(text: &str) -> String {
         let after = &rest[at + 1..];
         let skip = if rest[at..].starts_with('&') {
             let entities = ["amp;", "lt;", "gt;", "quot;", "apos;", "#x27;"];
-            entities.iter().find(|entity| after.starts_with(**entity)).map_or(0, |entity| entity.len())
-        } else if let Some(unit) = after.strip_prefix('u').and_then(|hex| u32::from_str_radix(hex.get(..4)?, 16).ok()) {
+            entities
+                .iter()
+                .find(|entity| after.starts_with(**entity))
+                .map_or(0, |entity| entity.len())
+        } else if let Some(unit) = after
+            .strip_prefix('u')
+            .and_then(|hex| u32::from_str_radix(hex.get(..4)?, 16).ok())
+        {
             letters.extend(char::from_u32(unit).filter(|c| c.is_alphabetic()));
             5
         } else {
@@ -216,38 +289,54 @@ fn letters(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use Fact::{No, Unknown, Yes};
     use serde_json::json;
 
     use super::*;
-    use Fact::{No, Unknown, Yes};
 
     const DESCRIPTION: &str = "Use when asked to write the house's \"greeting\" & nothing else";
-    const BODY: &str =
-        "# Greeting\n\n1. Start with \"Ahoy\".\n2. End with a caf\u{e9} <tip>,\n\tand never say hello.\n";
+    const BODY: &str = "# Greeting\n\n1. Start with \"Ahoy\".\n2. End with a caf\u{e9} <tip>,\n\tand never say hello.\n";
 
     fn facts(marker: Marker, prompt: &str, requests: &[Option<Value>]) -> (Fact, Fact) {
         let watcher = Watcher::new(vec![marker], &[prompt.to_owned()]);
-        requests.iter().for_each(|request| watcher.observe(request.as_ref()));
+        requests
+            .iter()
+            .for_each(|request| watcher.observe(request.as_ref()));
         let report = watcher.report();
         (report[0].offered, report[0].used)
     }
 
     fn skill_facts(prompt: &str, sent: &str) -> (Fact, Fact) {
-        facts(Marker::skill("greet", DESCRIPTION, BODY), prompt, &[Some(json!({ "messages": [prompt, sent] }))])
+        facts(
+            Marker::skill("greet", DESCRIPTION, BODY),
+            prompt,
+            &[Some(json!({ "messages": [prompt, sent] }))],
+        )
     }
 
     #[test]
     fn a_listed_skill_is_offered_and_not_used() {
         let xml = "<description>Use when asked to write the house&apos;s &quot;greeting&quot; &amp; nothing else";
-        for listing in [&format!("- greet: {DESCRIPTION}"), "(file: r0/greet/SKILL.md)", "- other\n- greet", xml] {
+        for listing in [
+            &format!("- greet: {DESCRIPTION}"),
+            "(file: r0/greet/SKILL.md)",
+            "- other\n- greet",
+            xml,
+        ] {
             assert_eq!(skill_facts("Say hello", listing), (Yes, No), "{listing}");
         }
     }
 
     #[test]
     fn a_body_is_found_numbered_indented_or_escaped() {
-        let numbered: String = BODY.lines().enumerate().map(|(n, line)| format!("  {n}\u{2192}{line}\r\n")).collect();
-        let nested = json!(json!({ "output": BODY }).to_string()).to_string().replace('\u{e9}', "\\\\u00e9");
+        let numbered: String = BODY
+            .lines()
+            .enumerate()
+            .map(|(n, line)| format!("  {n}\u{2192}{line}\r\n"))
+            .collect();
+        let nested = json!(json!({ "output": BODY }).to_string())
+            .to_string()
+            .replace('\u{e9}', "\\\\u00e9");
         for sent in [BODY, &numbered, &nested] {
             assert_eq!(skill_facts("Say hello", sent), (Yes, Yes), "{sent}");
         }
@@ -255,24 +344,52 @@ mod tests {
 
     #[test]
     fn the_prompt_is_no_evidence() {
-        assert_eq!(skill_facts("Use the greet skill to greet", "- greeter\n/re-greet/SKILL.md"), (No, No));
+        assert_eq!(
+            skill_facts(
+                "Use the greet skill to greet",
+                "- greeter\n/re-greet/SKILL.md"
+            ),
+            (No, No)
+        );
         assert_eq!(skill_facts("Read skills/greet/SKILL.md", ""), (Unknown, No));
-        assert_eq!(skill_facts(&format!("{DESCRIPTION} {BODY}"), ""), (Unknown, Unknown));
+        assert_eq!(
+            skill_facts(&format!("{DESCRIPTION} {BODY}"), ""),
+            (Unknown, Unknown)
+        );
     }
 
     #[test]
     fn what_cannot_be_seen_is_unknown() {
         let rule = || Marker::rule("r", "Page every list by cursor.");
         assert_eq!(facts(rule(), "", &[]), (Unknown, Unknown));
-        assert_eq!(facts(rule(), "", &[Some(json!({})), None]), (Unknown, Unknown));
+        assert_eq!(
+            facts(rule(), "", &[Some(json!({})), None]),
+            (Unknown, Unknown)
+        );
         assert_eq!(facts(rule(), "", &[Some(json!({}))]), (No, No));
-        assert_eq!(facts(rule(), "", &[Some(json!("Page every\nlist by cursor")), None]), (Yes, Yes));
-        assert_eq!(facts(Marker::rule("r", "Be kind"), "", &[Some(json!({}))]), (Unknown, Unknown));
+        assert_eq!(
+            facts(
+                rule(),
+                "",
+                &[Some(json!("Page every\nlist by cursor")), None]
+            ),
+            (Yes, Yes)
+        );
+        assert_eq!(
+            facts(Marker::rule("r", "Be kind"), "", &[Some(json!({}))]),
+            (Unknown, Unknown)
+        );
     }
 
     #[test]
     fn a_server_is_told_from_one_with_a_longer_name() {
-        let offered = |tool: &str| facts(Marker::mcp("db", vec!["mcp__db".into()]), "", &[Some(json!([tool]))]);
+        let offered = |tool: &str| {
+            facts(
+                Marker::mcp("db", vec!["mcp__db".into()]),
+                "",
+                &[Some(json!([tool]))],
+            )
+        };
         assert_eq!(offered("mcp__db__query"), (Yes, Unknown));
         assert_eq!(offered("mcp__db2__query"), (No, Unknown));
     }

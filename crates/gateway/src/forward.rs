@@ -5,6 +5,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
+use evalctl_base::host::{Reach, Target};
+use evalctl_base::text::decode;
+use evalctl_record::CallEnd;
 use http::request::Parts;
 use http::{Request, Response, StatusCode};
 use hyper::body::Incoming;
@@ -25,9 +28,6 @@ use super::state::State;
 use super::throttle::{self, WaitLimits};
 use crate::model::PathKind;
 use crate::model::meter::error_message;
-use evalctl_base::host::{Reach, Target};
-use evalctl_base::text::decode;
-use evalctl_record::CallEnd;
 
 /// With a status from 400 to 429, these words mean that the key is of no use until its owner acts.
 const DEAD_KEY_SIGNS: [&str; 7] = [
@@ -74,18 +74,34 @@ impl Forward<'_> {
             self.wait_for_turn().await;
             self.context.state.admit_call()?;
 
-            let mut call = Some(Call::begin(&self.context.state, self.grant, outgoing.clone()));
+            let mut call = Some(Call::begin(
+                &self.context.state,
+                self.grant,
+                outgoing.clone(),
+            ));
             let left = Instant::now();
-            match self.send(Request::from_parts(head.clone(), body::full(body.clone())), &mut call).await? {
+            match self
+                .send(
+                    Request::from_parts(head.clone(), body::full(body.clone())),
+                    &mut call,
+                )
+                .await?
+            {
                 Sent::Success(response) => {
                     throttle.succeeded();
                     return Ok(reply::scrubbed(response, &self.grant.redactor(), call));
                 }
-                Sent::Error(response, error) if response.status() == StatusCode::TOO_MANY_REQUESTS => {
-                    let asked = throttle::asked_pause(response.status(), response.headers(), &error);
+                Sent::Error(response, error)
+                    if response.status() == StatusCode::TOO_MANY_REQUESTS =>
+                {
+                    let asked =
+                        throttle::asked_pause(response.status(), response.headers(), &error);
                     if !throttle.refused(arrived, left, asked, limits) {
                         let message = one_line(error_message(&error).unwrap_or("rate limit"));
-                        return Err(Halt::RateLimited { provider: self.grant.provider.name.clone(), message });
+                        return Err(Halt::RateLimited {
+                            provider: self.grant.provider.name.clone(),
+                            message,
+                        });
                     }
                 }
                 Sent::Error(response, _) => return Ok(response),
@@ -94,7 +110,11 @@ impl Forward<'_> {
     }
 
     /// Any other request. Its body is passed on as it comes, since it may be one half of a two-way stream.
-    pub async fn stream(&self, request: Request<Body>, kind: PathKind) -> Result<Response<Body>, Halt> {
+    pub async fn stream(
+        &self,
+        request: Request<Body>,
+        kind: PathKind,
+    ) -> Result<Response<Body>, Halt> {
         let state = &self.context.state;
         let mut call = None;
         match kind {
@@ -112,7 +132,9 @@ impl Forward<'_> {
             }
         }
         Ok(match self.send(request, &mut call).await? {
-            Sent::Success(response) if kind == PathKind::Exchange => self.grant.keep_tokens(response).await,
+            Sent::Success(response) if kind == PathKind::Exchange => {
+                self.grant.keep_tokens(response).await
+            }
             Sent::Success(response) => reply::scrubbed(response, &self.grant.redactor(), call),
             Sent::Error(response, _) => response,
         })
@@ -128,7 +150,11 @@ impl Forward<'_> {
 
     /// Sends the request once. Unless that succeeds, `call` is taken and ended.
     async fn send(&self, request: Request<Body>, call: &mut Option<Call>) -> Result<Sent, Halt> {
-        let sent = tokio::time::timeout(MAX_SILENCE, self.context.send(&self.route, &self.path, request)).await;
+        let sent = tokio::time::timeout(
+            MAX_SILENCE,
+            self.context.send(&self.route, &self.path, request),
+        )
+        .await;
         let (end, problem) = match sent {
             Ok(Ok(response)) => {
                 if let Some(call) = call {
@@ -140,18 +166,30 @@ impl Forward<'_> {
                 return self.read_error(response, call.take()).await;
             }
             Ok(Err(error)) => (CallEnd::Failed, format!("{}: {error:#}", self.route.target)),
-            Err(_) => (CallEnd::Stalled, format!("silent for {} s", MAX_SILENCE.as_secs())),
+            Err(_) => (
+                CallEnd::Stalled,
+                format!("silent for {} s", MAX_SILENCE.as_secs()),
+            ),
         };
         if let Some(call) = call.take() {
             call.end(end, &problem);
         }
-        Ok(Sent::Error(refusal(StatusCode::BAD_GATEWAY, &problem), Value::Null))
+        Ok(Sent::Error(
+            refusal(StatusCode::BAD_GATEWAY, &problem),
+            Value::Null,
+        ))
     }
 
-    async fn read_error(&self, response: Response<Incoming>, call: Option<Call>) -> Result<Sent, Halt> {
+    async fn read_error(
+        &self,
+        response: Response<Incoming>,
+        call: Option<Call>,
+    ) -> Result<Sent, Halt> {
         let (mut head, body) = response.into_parts();
         let redactor = self.grant.redactor();
-        let bytes = body::collect(&mut head.headers, body).await.unwrap_or_default();
+        let bytes = body::collect(&mut head.headers, body)
+            .await
+            .unwrap_or_default();
         let bytes = Bytes::from(redactor.redact_bytes(&bytes).into_owned());
         head.extensions.clear();
         head.headers.remove(http::header::CONTENT_LENGTH);
@@ -162,15 +200,26 @@ impl Forward<'_> {
         let json: Value = serde_json::from_str(&text).unwrap_or_default();
         // Decoding and parsing undo escapes, which may bring a key to light.
         let message = one_line(&redactor.redact(error_message(&json).unwrap_or(&text)));
-        let rejected = self.presented == Presented::Key && is_dead_key(status, &text, call.is_some());
+        let rejected =
+            self.presented == Presented::Key && is_dead_key(status, &text, call.is_some());
         if let Some(call) = call {
             let request_at_fault = !rejected && matches!(status, 400 | 404 | 413 | 422);
-            call.end(if request_at_fault { CallEnd::Refused } else { CallEnd::Failed }, &message);
+            call.end(
+                if request_at_fault {
+                    CallEnd::Refused
+                } else {
+                    CallEnd::Failed
+                },
+                &message,
+            );
         }
         if rejected {
             return Err(self.grant.reject(status, message));
         }
-        Ok(Sent::Error(Response::from_parts(head, body::full(bytes.clone())), json))
+        Ok(Sent::Error(
+            Response::from_parts(head, body::full(bytes.clone())),
+            json,
+        ))
     }
 }
 
@@ -180,7 +229,11 @@ pub(super) fn route_to(origin: &str, offer_h2: bool) -> Option<Route> {
         ("http", authority) => (Protocol::Http, Target::parse(authority, 80)?),
         (_, authority) => (Protocol::Https { offer_h2 }, Target::parse(authority, 443)?),
     };
-    Some(Route { target, reach: Reach::Any, protocol })
+    Some(Route {
+        target,
+        reach: Reach::Any,
+        protocol,
+    })
 }
 
 fn is_dead_key(status: u16, body: &str, is_call: bool) -> bool {

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use evalctl_base::error::Error;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use hyper::body::Incoming;
@@ -18,11 +19,14 @@ use super::lock::lock;
 use super::token::token;
 use super::upstream::{Access, Upstream};
 use crate::model::{Credential, CredentialKind, Provider, Redactor};
-use evalctl_base::error::Error;
 
 const AUTH_HEADERS: [&str; 4] = ["authorization", "x-api-key", "x-goog-api-key", "api-key"];
 /// With these, a sandbox could make a good key look rejected, or bill another of the account's projects.
-const ACCOUNT_HEADERS: [&str; 3] = ["openai-organization", "openai-project", "x-goog-user-project"];
+const ACCOUNT_HEADERS: [&str; 3] = [
+    "openai-organization",
+    "openai-project",
+    "x-goog-user-project",
+];
 const MAX_TOKENS: usize = 16;
 /// The year 2100, in seconds.
 const DISTANT_EXPIRY: u64 = 4_102_444_800;
@@ -51,7 +55,10 @@ pub(super) struct Grant {
 impl Grant {
     pub fn new(access: Access, accounts: &Accounts) -> Result<Grant, Error> {
         let account = accounts.of(&access);
-        let Access { mut provider, upstream } = access;
+        let Access {
+            mut provider,
+            upstream,
+        } = access;
         let credential = match &upstream {
             Upstream::Live(credential) => credential.clone(),
             Upstream::Scripted(address) => {
@@ -64,7 +71,9 @@ impl Grant {
                 })
             }
         };
-        let redactor = Mutex::new(Redactor::new(credential.as_ref().and_then(Credential::redactable)));
+        let redactor = Mutex::new(Redactor::new(
+            credential.as_ref().and_then(Credential::redactable),
+        ));
         Ok(Grant {
             provider,
             credential,
@@ -94,20 +103,33 @@ impl Grant {
         let provider = &self.provider;
         let mut offered = Vec::new();
         for name in AUTH_HEADERS.into_iter().chain([provider.header.as_str()]) {
-            let values = headers.get_all(name).iter().filter_map(|value| value.to_str().ok()?.split(' ').next_back());
+            let values = headers
+                .get_all(name)
+                .iter()
+                .filter_map(|value| value.to_str().ok()?.split(' ').next_back());
             offered.extend(values.map(str::to_owned));
             headers.remove(name);
         }
         for name in ACCOUNT_HEADERS {
             headers.remove(name);
         }
-        let Some(credential) = &self.credential else { return Some(Presented::Key) };
+        let Some(credential) = &self.credential else {
+            return Some(Presented::Key);
+        };
         let (presented, (name, value)) = if offered.contains(&self.placeholder) {
             (Presented::Key, credential.header(provider))
         } else {
             let tokens = lock(&self.tokens);
-            let (_, real) = tokens.iter().find(|(stand_in, _)| offered.contains(stand_in))?;
-            (Presented::Token, (AUTHORIZATION.to_string(), format!("Bearer {}", real.expose_secret()).into()))
+            let (_, real) = tokens
+                .iter()
+                .find(|(stand_in, _)| offered.contains(stand_in))?;
+            (
+                Presented::Token,
+                (
+                    AUTHORIZATION.to_string(),
+                    format!("Bearer {}", real.expose_secret()).into(),
+                ),
+            )
         };
         let mut value = HeaderValue::from_str(value.expose_secret()).ok()?;
         value.set_sensitive(true);
@@ -117,8 +139,16 @@ impl Grant {
 
     /// Marks the key as rejected, for everyone who uses it.
     pub fn reject(&self, status: u16, message: String) -> Halt {
-        let variable = self.credential.as_ref().map(|credential| credential.variable.clone());
-        let halt = Halt::KeyRejected { provider: self.provider.name.clone(), variable, status, message };
+        let variable = self
+            .credential
+            .as_ref()
+            .map(|credential| credential.variable.clone());
+        let halt = Halt::KeyRejected {
+            provider: self.provider.name.clone(),
+            variable,
+            status,
+            message,
+        };
         self.account.rejection.send_replace(Some(halt.clone()));
         halt
     }
@@ -126,23 +156,38 @@ impl Grant {
     /// Keeps the tokens of an exchange's reply, and answers with stand-ins. A reply in another shape is held back.
     pub async fn keep_tokens(&self, response: Response<Incoming>) -> Response<Body> {
         let (mut head, body) = response.into_parts();
-        let bytes = body::collect(&mut head.headers, body).await.unwrap_or_default();
+        let bytes = body::collect(&mut head.headers, body)
+            .await
+            .unwrap_or_default();
         let mut reply: Value = serde_json::from_slice(&bytes).unwrap_or_default();
         let mut tokens = lock(&self.tokens);
         let known = tokens.len();
-        for field in self.provider.exchange.iter().flat_map(|exchange| &exchange.tokens) {
+        for field in self
+            .provider
+            .exchange
+            .iter()
+            .flat_map(|exchange| &exchange.tokens)
+        {
             if let Some(Value::String(real)) = reply.get_mut(field) {
                 let stand_in = stand_in(real);
                 tokens.push((stand_in.clone(), std::mem::replace(real, stand_in).into()));
             }
         }
         if tokens.len() == known {
-            return refusal(StatusCode::BAD_GATEWAY, "the provider's token exchange answered in an unknown shape");
+            return refusal(
+                StatusCode::BAD_GATEWAY,
+                "the provider's token exchange answered in an unknown shape",
+            );
         }
         let excess = tokens.len().saturating_sub(MAX_TOKENS);
         tokens.drain(..excess);
         let key = self.credential.as_ref().and_then(Credential::redactable);
-        let redactor = Redactor::new(tokens.iter().map(|(_, real)| real.expose_secret()).chain(key));
+        let redactor = Redactor::new(
+            tokens
+                .iter()
+                .map(|(_, real)| real.expose_secret())
+                .chain(key),
+        );
         redactor.redact_json(&mut reply);
         scrub_headers(&mut head.headers, &redactor);
         head.headers.remove(http::header::SET_COOKIE);
@@ -154,9 +199,14 @@ impl Grant {
 
 /// An unsigned JWT that expires when the real token does, so that the client renews it in time.
 fn stand_in(real: &str) -> String {
-    let claims = real.split('.').nth(1).and_then(|claims| URL_SAFE_NO_PAD.decode(claims).ok());
-    let expiry = claims.and_then(|claims| serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_u64());
+    let claims = real
+        .split('.')
+        .nth(1)
+        .and_then(|claims| URL_SAFE_NO_PAD.decode(claims).ok());
+    let expiry =
+        claims.and_then(|claims| serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_u64());
     let claims = json!({ "sub": "evalctl", "exp": expiry.unwrap_or(DISTANT_EXPIRY) });
-    let [header, claims] = [json!({ "alg": "none" }), claims].map(|part| URL_SAFE_NO_PAD.encode(part.to_string()));
+    let [header, claims] =
+        [json!({ "alg": "none" }), claims].map(|part| URL_SAFE_NO_PAD.encode(part.to_string()));
     format!("{header}.{claims}.{}", token("token"))
 }

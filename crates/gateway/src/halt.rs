@@ -6,7 +6,12 @@ use std::fmt;
 #[derive(Debug, Clone, PartialEq)]
 pub enum Halt {
     /// The provider will not take the key. It holds for every later call with that key.
-    KeyRejected { provider: String, variable: Option<String>, status: u16, message: String },
+    KeyRejected {
+        provider: String,
+        variable: Option<String>,
+        status: u16,
+        message: String,
+    },
     /// The provider went on rate-limiting, however long the gateway waited.
     RateLimited { provider: String, message: String },
     /// A request was refused because this budget is spent.
@@ -18,16 +23,39 @@ pub enum Halt {
 impl fmt::Display for Halt {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Halt::KeyRejected { provider, variable: Some(variable), status, message } => {
-                write!(out, "provider {provider} rejected {variable} with {status}: {message}")
+            Halt::KeyRejected {
+                provider,
+                variable: Some(variable),
+                status,
+                message,
+            } => {
+                write!(
+                    out,
+                    "provider {provider} rejected {variable} with {status}: {message}"
+                )
             }
-            Halt::KeyRejected { provider, variable: None, status, message } => {
-                write!(out, "provider {provider} answered {status}: {message}; name its key's variable in key_env")
+            Halt::KeyRejected {
+                provider,
+                variable: None,
+                status,
+                message,
+            } => {
+                write!(
+                    out,
+                    "provider {provider} answered {status}: {message}; name its key's variable in key_env"
+                )
             }
-            Halt::RateLimited { provider, message } => write!(out, "provider {provider} kept answering 429: {message}"),
-            Halt::Budget { scope, limit } => write!(out, "the {scope}'s budget of {limit} is spent"),
+            Halt::RateLimited { provider, message } => {
+                write!(out, "provider {provider} kept answering 429: {message}")
+            }
+            Halt::Budget { scope, limit } => {
+                write!(out, "the {scope}'s budget of {limit} is spent")
+            }
             Halt::Unpriced { model } => {
-                write!(out, "{model} has no known price, so no budget in dollars can hold; add [prices.{model:?}]")
+                write!(
+                    out,
+                    "{model} has no known price, so no budget in dollars can hold; add [prices.{model:?}]"
+                )
             }
         }
     }
@@ -49,7 +77,11 @@ pub enum Limit {
 
 impl fmt::Display for Scope {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(if *self == Scope::Run { "run" } else { "attempt" })
+        out.write_str(if *self == Scope::Run {
+            "run"
+        } else {
+            "attempt"
+        })
     }
 }
 

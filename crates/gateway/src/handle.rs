@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use evalctl_base::error::Error;
+use evalctl_spec::Budget;
+
 use super::account::Accounts;
 use super::budget::Ledger;
 use super::certificates::Authority;
@@ -12,8 +15,6 @@ use super::shared::Shared;
 use super::state::{SessionSpec, State};
 use super::upstream::Access;
 use crate::model::Prices;
-use evalctl_base::error::Error;
-use evalctl_spec::Budget;
 
 /// One CA, one budget, and what is known about each key. It serves any number of plans, and clones share it.
 #[derive(Clone)]
@@ -32,12 +33,18 @@ impl Gateway {
             ledger: Ledger::new(Scope::Run, budget),
             accounts: Accounts::default(),
         };
-        Ok(Gateway { shared: Arc::new(shared) })
+        Ok(Gateway {
+            shared: Arc::new(shared),
+        })
     }
 
     /// The certificates that a sandbox should trust, as PEM: the host's roots and this gateway's CA.
     pub fn ca_bundle(&self) -> String {
-        format!("{}{}", self.shared.authority.pem(), self.shared.network.roots_pem())
+        format!(
+            "{}{}",
+            self.shared.authority.pem(),
+            self.shared.network.roots_pem()
+        )
     }
 
     /// The whole budget, which every model call is checked against and charged to.

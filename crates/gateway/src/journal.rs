@@ -32,7 +32,13 @@ pub(super) struct Journal {
 
 impl Journal {
     pub fn new(web_search: bool) -> Journal {
-        let (traffic, now) = (Traffic { web_search, ..Traffic::default() }, Instant::now());
+        let (traffic, now) = (
+            Traffic {
+                web_search,
+                ..Traffic::default()
+            },
+            Instant::now(),
+        );
         Journal {
             traffic,
             open: Vec::new(),
@@ -56,7 +62,9 @@ impl Journal {
 
     pub fn traffic(&self) -> Traffic {
         let mut traffic = self.traffic.clone();
-        traffic.hosts.sort_by(|a, b| (a.phase, &a.host, a.port, a.allowed).cmp(&(b.phase, &b.host, b.port, b.allowed)));
+        traffic.hosts.sort_by(|a, b| {
+            (a.phase, &a.host, a.port, a.allowed).cmp(&(b.phase, &b.host, b.port, b.allowed))
+        });
         traffic
     }
 
@@ -70,7 +78,9 @@ impl Journal {
     ) {
         let hosts = &mut self.traffic.hosts;
         let key = (&target.host, target.port, phase, allowed);
-        if let Some(known) = hosts.iter_mut().find(|known| (&known.host, known.port, known.phase, known.allowed) == key)
+        if let Some(known) = hosts
+            .iter_mut()
+            .find(|known| (&known.host, known.port, known.phase, known.allowed) == key)
         {
             known.count += 1;
             known.reason = known.reason.take().or(reason);
@@ -99,19 +109,32 @@ impl Journal {
     /// Adds a call that leaves now, and returns its index.
     pub fn begin(&mut self, call: ModelCall) -> usize {
         let (index, now) = (self.traffic.calls.len(), Instant::now());
-        self.traffic.calls.push(ModelCall { turn: self.turn, at_ms: millis(now - self.began), ..call });
-        self.open.push(Open { index, left: now, last_heard: now });
+        self.traffic.calls.push(ModelCall {
+            turn: self.turn,
+            at_ms: millis(now - self.began),
+            ..call
+        });
+        self.open.push(Open {
+            index,
+            left: now,
+            last_heard: now,
+        });
         index
     }
 
     /// The call, unless it has been closed. Its provider counts as just heard from.
     pub fn heard(&mut self, index: usize) -> Option<&mut ModelCall> {
-        self.open.iter_mut().find(|open| open.index == index)?.last_heard = Instant::now();
+        self.open
+            .iter_mut()
+            .find(|open| open.index == index)?
+            .last_heard = Instant::now();
         self.traffic.calls.get_mut(index)
     }
 
     pub fn close(&mut self, index: usize) {
-        let Some(at) = self.open.iter().position(|open| open.index == index) else { return };
+        let Some(at) = self.open.iter().position(|open| open.index == index) else {
+            return;
+        };
         let (open, call) = (self.open.swap_remove(at), &mut self.traffic.calls[index]);
         call.duration_ms = millis(open.left.elapsed());
         let silence = open.last_heard.elapsed();
@@ -136,7 +159,10 @@ impl Journal {
 
     /// Calls that wait at the same time count once.
     pub fn waited(&self) -> Duration {
-        self.waited + self.waiting.map_or(Duration::ZERO, |(_, since)| since.elapsed())
+        self.waited
+            + self
+                .waiting
+                .map_or(Duration::ZERO, |(_, since)| since.elapsed())
     }
 }
 

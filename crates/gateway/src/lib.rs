@@ -40,6 +40,7 @@ mod upstream;
 pub use budget::Ledger;
 pub use certificates::Authority;
 pub use client::{Answer, Client, Failure};
+pub use evalctl_record::NetworkPhase as Phase;
 pub use exposure::Marker;
 pub use halt::{Halt, Limit, Scope};
 pub use handle::Gateway;
@@ -47,5 +48,3 @@ pub use network::Network;
 pub use session::Session;
 pub use state::SessionSpec;
 pub use upstream::{Access, Upstream};
-
-pub use evalctl_record::NetworkPhase as Phase;

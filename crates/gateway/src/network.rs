@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
+use evalctl_base::host::{Reach, Target};
 use futures_util::future::select_ok;
 use http::header::{HOST, PROXY_AUTHORIZATION};
 use http::{HeaderValue, Request, Uri};
@@ -24,7 +25,6 @@ use tokio_rustls::TlsConnector;
 
 use super::policy::is_public;
 use crate::model::is_loopback_host;
-use evalctl_base::host::{Reach, Target};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Behind a proxy, outside names often do not resolve at all.
@@ -79,18 +79,32 @@ impl Network {
 
     /// Only the CAs in `roots_pem`, and `proxy` for all hosts but those in `no_proxy`. An empty `proxy` is none.
     pub fn new(roots_pem: &str, proxy: &str, no_proxy: &str) -> Network {
-        let roots: Vec<_> = CertificateDer::pem_slice_iter(roots_pem.as_bytes()).flatten().collect();
-        let proxies = Matcher::builder().all(proxy.to_owned()).no(no_proxy.to_owned()).build();
-        Network { proxies, roots: roots.into(), store: OnceLock::new(), roots_pem: OnceLock::new() }
+        let roots: Vec<_> = CertificateDer::pem_slice_iter(roots_pem.as_bytes())
+            .flatten()
+            .collect();
+        let proxies = Matcher::builder()
+            .all(proxy.to_owned())
+            .no(no_proxy.to_owned())
+            .build();
+        Network {
+            proxies,
+            roots: roots.into(),
+            store: OnceLock::new(),
+            roots_pem: OnceLock::new(),
+        }
     }
 
     fn roots(&self) -> &[CertificateDer<'static>] {
         self.roots.get_or_init(|| {
             let found = rustls_native_certs::load_native_certs();
-            found.errors.iter().for_each(|error| log::debug!("reading this machine's CAs: {error}"));
+            found
+                .errors
+                .iter()
+                .for_each(|error| log::debug!("reading this machine's CAs: {error}"));
             let mut roots = found.certs;
             // Where people who use coding agents tend to keep their company's CA.
-            let extra = std::env::var_os("NODE_EXTRA_CA_CERTS").and_then(|path| std::fs::read(path).ok());
+            let extra =
+                std::env::var_os("NODE_EXTRA_CA_CERTS").and_then(|path| std::fs::read(path).ok());
             roots.extend(CertificateDer::pem_slice_iter(&extra.unwrap_or_default()).flatten());
             roots.sort_by(|a, b| a.as_ref().cmp(b.as_ref()));
             roots.dedup();
@@ -102,39 +116,64 @@ impl Network {
     pub fn roots_pem(&self) -> &str {
         self.roots_pem.get_or_init(|| {
             let block = |root: &CertificateDer| {
-                let lines: String = root.chunks(48).map(|line| STANDARD.encode(line) + "\n").collect();
+                let lines: String = root
+                    .chunks(48)
+                    .map(|line| STANDARD.encode(line) + "\n")
+                    .collect();
                 format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
             };
             self.roots().iter().map(block).collect()
         })
     }
 
-    pub(super) async fn dial(&self, target: &Target, reach: Reach, protocol: Protocol) -> Result<Link> {
+    pub(super) async fn dial(
+        &self,
+        target: &Target,
+        reach: Reach,
+        protocol: Protocol,
+    ) -> Result<Link> {
         let dial = async {
             let stream = match self.proxy_for(target, protocol) {
                 None => direct(target, reach).await?,
                 Some(proxy) => {
                     check_before_proxy(target, reach).await?;
-                    let stream = self.dial_proxy(&proxy).await.context("cannot reach this machine's proxy")?;
+                    let stream = self
+                        .dial_proxy(&proxy)
+                        .await
+                        .context("cannot reach this machine's proxy")?;
                     if protocol == Protocol::Http {
-                        return Ok(Link { stream, h2: false, proxy_login: Some(proxy.basic_auth().cloned()) });
+                        return Ok(Link {
+                            stream,
+                            h2: false,
+                            proxy_login: Some(proxy.basic_auth().cloned()),
+                        });
                     }
                     tunnel(stream, &proxy, target).await?
                 }
             };
             match protocol {
                 Protocol::Https { offer_h2 } => self.secure(stream, &target.host, offer_h2).await,
-                Protocol::Tunnel | Protocol::Http => Ok(Link { stream, h2: false, proxy_login: None }),
+                Protocol::Tunnel | Protocol::Http => Ok(Link {
+                    stream,
+                    h2: false,
+                    proxy_login: None,
+                }),
             }
         };
-        timeout(CONNECT_TIMEOUT, dial).await.map_err(|_| anyhow!("no connection within {CONNECT_TIMEOUT:?}"))?
+        timeout(CONNECT_TIMEOUT, dial)
+            .await
+            .map_err(|_| anyhow!("no connection within {CONNECT_TIMEOUT:?}"))?
     }
 
     fn proxy_for(&self, target: &Target, protocol: Protocol) -> Option<Intercept> {
         if is_loopback_host(&target.host) {
             return None;
         }
-        let scheme = if protocol == Protocol::Http { "http" } else { "https" };
+        let scheme = if protocol == Protocol::Http {
+            "http"
+        } else {
+            "https"
+        };
         let uri: Uri = format!("{scheme}://{target}").parse().ok()?;
         self.proxies.intercept(&uri)
     }
@@ -143,12 +182,23 @@ impl Network {
         let secure = match proxy.uri().scheme_str() {
             Some("https") => true,
             Some("http") | None => false,
-            Some(other) => bail!("{other} proxies are not supported; set HTTPS_PROXY to an http or https one"),
+            Some(other) => {
+                bail!("{other} proxies are not supported; set HTTPS_PROXY to an http or https one")
+            }
         };
-        let authority = proxy.uri().authority().map(|authority| authority.as_str()).unwrap_or_default();
-        let target = Target::parse(authority, if secure { 443 } else { 80 }).context("its URL names no host")?;
+        let authority = proxy
+            .uri()
+            .authority()
+            .map(|authority| authority.as_str())
+            .unwrap_or_default();
+        let target = Target::parse(authority, if secure { 443 } else { 80 })
+            .context("its URL names no host")?;
         let stream = direct(&target, Reach::Any).await?;
-        if secure { Ok(self.secure(stream, &target.host, false).await?.stream) } else { Ok(stream) }
+        if secure {
+            Ok(self.secure(stream, &target.host, false).await?.stream)
+        } else {
+            Ok(stream)
+        }
     }
 
     async fn secure(&self, stream: Stream, host: &str, offer_h2: bool) -> Result<Link> {
@@ -166,29 +216,41 @@ impl Network {
         }
         config.alpn_protocols.push(b"http/1.1".to_vec());
         let name = ServerName::try_from(host.to_owned())?;
-        let stream = TlsConnector::from(Arc::new(config)).connect(name, stream).await;
-        let stream = stream.context("TLS failed; if a company's CA signs this host, name it in SSL_CERT_FILE")?;
+        let stream = TlsConnector::from(Arc::new(config))
+            .connect(name, stream)
+            .await;
+        let stream = stream
+            .context("TLS failed; if a company's CA signs this host, name it in SSL_CERT_FILE")?;
         let h2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-        Ok(Link { stream: Box::new(stream), h2, proxy_login: None })
+        Ok(Link {
+            stream: Box::new(stream),
+            h2,
+            proxy_login: None,
+        })
     }
 }
 
 /// Connects to the very addresses that were checked, so a name cannot change its answer in between.
 async fn direct(target: &Target, reach: Reach) -> Result<Stream> {
-    let mut addresses: Vec<SocketAddr> = lookup_host((target.host.as_str(), target.port)).await?.collect();
+    let mut addresses: Vec<SocketAddr> = lookup_host((target.host.as_str(), target.port))
+        .await?
+        .collect();
     addresses.retain(|address| reach == Reach::Any || is_public(address.ip()));
     if addresses.is_empty() {
         bail!(NotPublic);
     }
     addresses.sort_by_key(SocketAddr::is_ipv6);
-    let tries = addresses.into_iter().zip(0_u32..).map(|(address, position)| {
-        Box::pin(async move {
-            if position > 0 {
-                tokio::time::sleep(NEXT_ADDRESS_DELAY * position).await;
-            }
-            TcpStream::connect(address).await
-        })
-    });
+    let tries = addresses
+        .into_iter()
+        .zip(0_u32..)
+        .map(|(address, position)| {
+            Box::pin(async move {
+                if position > 0 {
+                    tokio::time::sleep(NEXT_ADDRESS_DELAY * position).await;
+                }
+                TcpStream::connect(address).await
+            })
+        });
     let (stream, _) = select_ok(tries).await?;
     stream.set_nodelay(true)?;
     Ok(Box::new(stream))
@@ -199,7 +261,12 @@ async fn check_before_proxy(target: &Target, reach: Reach) -> Result<()> {
     if reach == Reach::Any {
         return Ok(());
     }
-    let known: Vec<IpAddr> = match timeout(LOOKUP_TIMEOUT_BEHIND_PROXY, lookup_host((target.host.as_str(), 0))).await {
+    let known: Vec<IpAddr> = match timeout(
+        LOOKUP_TIMEOUT_BEHIND_PROXY,
+        lookup_host((target.host.as_str(), 0)),
+    )
+    .await
+    {
         Ok(Ok(addresses)) => addresses.map(|address| address.ip()).collect(),
         _ => Vec::new(),
     };
@@ -210,13 +277,16 @@ async fn check_before_proxy(target: &Target, reach: Reach) -> Result<()> {
 }
 
 async fn tunnel(stream: Stream, proxy: &Intercept, target: &Target) -> Result<Stream> {
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    let (mut sender, connection) =
+        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     tokio::spawn(connection.with_upgrades());
     let mut request = Request::connect(target.to_string()).header(HOST, target.to_string());
     if let Some(login) = proxy.basic_auth() {
         request = request.header(PROXY_AUTHORIZATION, login);
     }
-    let response = sender.send_request(request.body(Empty::<Bytes>::new())?).await?;
+    let response = sender
+        .send_request(request.body(Empty::<Bytes>::new())?)
+        .await?;
     if !response.status().is_success() {
         bail!("this machine's proxy answered {}", response.status());
     }

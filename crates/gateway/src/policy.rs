@@ -10,7 +10,11 @@ pub(super) struct Policy(Vec<HostRule>);
 
 impl Policy {
     pub fn new(rules: &[String]) -> Result<Policy, Error> {
-        rules.iter().map(|rule| HostRule::parse(rule)).collect::<Result<_, _>>().map(Policy)
+        rules
+            .iter()
+            .map(|rule| HostRule::parse(rule))
+            .collect::<Result<_, _>>()
+            .map(Policy)
     }
 
     /// How far the rules open `target`.
@@ -23,12 +27,17 @@ impl Policy {
 pub(super) fn is_public(address: IpAddr) -> bool {
     match address {
         IpAddr::V4(address) => {
-            let reserved = matches!(address.octets(), [0 | 224.., ..] | [100, 64..=127, ..] | [192, 0, 0, _]);
+            let reserved = matches!(
+                address.octets(),
+                [0 | 224.., ..] | [100, 64..=127, ..] | [192, 0, 0, _]
+            );
             !(reserved || address.is_loopback() || address.is_private() || address.is_link_local())
         }
         IpAddr::V6(address) => match address.segments() {
             // Mapped, NAT64 and 6to4 addresses lead to the IPv4 address inside them.
-            [0, 0, 0, 0, 0, 0xffff, high, low] | [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
+            [0, 0, 0, 0, 0, 0xffff, high, low]
+            | [0x64, 0xff9b, 0, 0, 0, 0, high, low]
+            | [0x2002, high, low, ..] => {
                 is_public(Ipv4Addr::from((u32::from(high) << 16) | u32::from(low)).into())
             }
             [first, ..] => (0x2000..0x4000).contains(&first),
@@ -41,14 +50,19 @@ mod tests {
     use super::*;
 
     fn reach(rule: &str, authority: &str) -> Option<Reach> {
-        Policy::new(&[rule.into()]).unwrap().reach(&Target::parse(authority, 443).unwrap())
+        Policy::new(&[rule.into()])
+            .unwrap()
+            .reach(&Target::parse(authority, 443).unwrap())
     }
 
     #[test]
     fn rules_open_what_they_name_and_no_lookalike() {
         assert_eq!(reach("Example.com", "EXAMPLE.com.:8443"), Some(Reach::Any));
         assert_eq!(reach("[::1]:80", "[0::1]:80"), Some(Reach::Any));
-        assert_eq!(reach("*.example.com", "a.b.example.com"), Some(Reach::Public));
+        assert_eq!(
+            reach("*.example.com", "a.b.example.com"),
+            Some(Reach::Public)
+        );
         assert_eq!(reach("*", "localhost"), Some(Reach::Public));
         assert_eq!(reach("example.com:80", "example.com:81"), None);
         for lookalike in ["example.com", "badexample.com", "a.example.com.test"] {

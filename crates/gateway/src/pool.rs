@@ -3,6 +3,7 @@
 use std::sync::Mutex;
 
 use anyhow::Result;
+use evalctl_base::host::{Reach, Target};
 use http::header::{HOST, PROXY_AUTHORIZATION};
 use http::{HeaderValue, Request, Response, Version};
 use hyper::body::Incoming;
@@ -14,7 +15,6 @@ use super::body::Body;
 use super::lock::lock;
 use super::network::{Network, Protocol};
 use super::task::spawn_until;
-use evalctl_base::host::{Reach, Target};
 
 const MAX_KEPT_CONNECTIONS: usize = 32;
 
@@ -27,7 +27,10 @@ pub(super) struct Route {
 }
 
 enum Sender {
-    Http1 { sender: http1::SendRequest<Body>, proxy_login: Option<Option<HeaderValue>> },
+    Http1 {
+        sender: http1::SendRequest<Body>,
+        proxy_login: Option<Option<HeaderValue>>,
+    },
     Http2(http2::SendRequest<Body>),
 }
 
@@ -41,8 +44,11 @@ impl Pool {
             Sender::Http1 { sender, .. } => !sender.is_closed(),
             Sender::Http2(sender) => !sender.is_closed(),
         });
-        let is_free = |sender: &Sender| !matches!(sender, Sender::Http1 { sender, .. } if !sender.is_ready());
-        let at = kept.iter().position(|(kept, sender)| kept == route && is_free(sender))?;
+        let is_free =
+            |sender: &Sender| !matches!(sender, Sender::Http1 { sender, .. } if !sender.is_ready());
+        let at = kept
+            .iter()
+            .position(|(kept, sender)| kept == route && is_free(sender))?;
         Some(kept.remove(at).1)
     }
 
@@ -90,7 +96,9 @@ impl Pool {
 }
 
 async fn connect(network: &Network, ended: &CancellationToken, route: &Route) -> Result<Sender> {
-    let link = network.dial(&route.target, route.reach, route.protocol).await?;
+    let link = network
+        .dial(&route.target, route.reach, route.protocol)
+        .await?;
     let stream = TokioIo::new(link.stream);
     if link.h2 {
         let (sender, connection) = http2::handshake(TokioExecutor::new(), stream).await?;
@@ -99,21 +107,37 @@ async fn connect(network: &Network, ended: &CancellationToken, route: &Route) ->
     } else {
         let (sender, connection) = http1::handshake(stream).await?;
         spawn_until(ended, connection.with_upgrades());
-        Ok(Sender::Http1 { sender, proxy_login: link.proxy_login })
+        Ok(Sender::Http1 {
+            sender,
+            proxy_login: link.proxy_login,
+        })
     }
 }
 
 /// Names the route's own host in the request, whatever the sandbox wrote there.
 fn address(request: &mut Request<Body>, route: &Route, path: &str, sender: &Sender) -> Result<()> {
-    let (scheme, default_port) = if route.protocol == Protocol::Http { ("http", 80) } else { ("https", 443) };
+    let (scheme, default_port) = if route.protocol == Protocol::Http {
+        ("http", 80)
+    } else {
+        ("https", 443)
+    };
     let authority = route.target.authority(default_port);
     let url = format!("{scheme}://{authority}{path}");
     match sender {
         Sender::Http1 { proxy_login, .. } => {
             *request.version_mut() = Version::HTTP_11;
-            *request.uri_mut() = if proxy_login.is_some() { url.parse()? } else { path.parse()? };
+            *request.uri_mut() = if proxy_login.is_some() {
+                url.parse()?
+            } else {
+                path.parse()?
+            };
             request.headers_mut().insert(HOST, authority.parse()?);
-            request.headers_mut().extend(proxy_login.clone().flatten().map(|login| (PROXY_AUTHORIZATION, login)));
+            request.headers_mut().extend(
+                proxy_login
+                    .clone()
+                    .flatten()
+                    .map(|login| (PROXY_AUTHORIZATION, login)),
+            );
         }
         Sender::Http2(_) => {
             *request.version_mut() = Version::HTTP_2;

@@ -2,6 +2,8 @@
 
 use std::io;
 
+use evalctl_base::host::Target;
+use evalctl_record::NetworkPhase as Phase;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
 use http::{HeaderMap, Request, Response, StatusCode, Version};
@@ -20,8 +22,6 @@ use super::request::ModelRequest;
 use super::state::State;
 use super::throttle::WaitLimits;
 use crate::model::{PathKind, Wire};
-use evalctl_base::host::Target;
-use evalctl_record::NetworkPhase as Phase;
 
 /// Answers a request that the agent sent to `host` for `path`, which includes the query.
 pub(super) async fn handle(
@@ -37,34 +37,77 @@ pub(super) async fn handle(
     log::debug!("{}: {} {}", provider.name, head.method, one_line(bare_path));
     if context.phase != Phase::Agent {
         let reason = "a provider can be reached only while the agent runs";
-        return context.refuse(&Target { host: host.to_owned(), port: 443 }, reason, None);
+        return context.refuse(
+            &Target {
+                host: host.to_owned(),
+                port: 443,
+            },
+            reason,
+            None,
+        );
     }
     if headers::is_websocket(&head.headers) {
-        return refusal(StatusCode::UPGRADE_REQUIRED, "models are called over HTTP here, so that calls can be metered");
+        return refusal(
+            StatusCode::UPGRADE_REQUIRED,
+            "models are called over HTTP here, so that calls can be metered",
+        );
     }
     let Some(kind) = provider.classify(head.method.as_str(), bare_path) else {
-        return refusal(StatusCode::NOT_FOUND, &format!("this is not one of the paths of provider {}", provider.name));
+        return refusal(
+            StatusCode::NOT_FOUND,
+            &format!("this is not one of the paths of provider {}", provider.name),
+        );
     };
     if kind == PathKind::Search && !context.state.web_search {
         lock(&context.state.journal).removed_tool(one_line(bare_path));
-        return refusal(StatusCode::NOT_FOUND, "web search is off; set web_search = true on the harness");
+        return refusal(
+            StatusCode::NOT_FOUND,
+            "web search is off; set web_search = true on the harness",
+        );
     }
     headers::remove_hop_headers(&mut head.headers);
     let Some(presented) = grant.authorize(&mut head.headers) else {
-        return refusal(StatusCode::UNAUTHORIZED, "the request does not carry this attempt's key in its auth header");
+        return refusal(
+            StatusCode::UNAUTHORIZED,
+            "the request does not carry this attempt's key in its auth header",
+        );
     };
     headers::ask_uncompressed(&mut head.headers);
 
     let (origin, real_path) = provider.upstream_of(host, bare_path);
     let Some(route) = route_to(&origin, head.version == Version::HTTP_2) else {
-        return refusal(StatusCode::BAD_GATEWAY, "the provider's base_url names no host that can be dialled");
+        return refusal(
+            StatusCode::BAD_GATEWAY,
+            "the provider's base_url names no host that can be dialled",
+        );
     };
-    let forward = Forward { context, grant, route, path: format!("{real_path}{query}"), presented };
+    let forward = Forward {
+        context,
+        grant,
+        route,
+        path: format!("{real_path}{query}"),
+        presented,
+    };
     let result = match kind {
-        PathKind::Call(wire) if wire.is_some() || is_json(&head.headers) => call(&forward, head, body, wire).await,
-        _ => forward.stream(Request::from_parts(head, body::unchanged(body)), kind).await,
+        PathKind::Call(wire) if wire.is_some() || is_json(&head.headers) => {
+            call(&forward, head, body, wire).await
+        }
+        _ => {
+            forward
+                .stream(Request::from_parts(head, body::unchanged(body)), kind)
+                .await
+        }
     };
-    lock(&context.state.journal).contact(&Target { host: host.to_owned(), port: 443 }, context.phase, true, None, None);
+    lock(&context.state.journal).contact(
+        &Target {
+            host: host.to_owned(),
+            port: 443,
+        },
+        context.phase,
+        true,
+        None,
+        None,
+    );
     result.unwrap_or_else(|halt| {
         context.state.halt(&halt);
         let status = match halt {
@@ -77,13 +120,19 @@ pub(super) async fn handle(
 }
 
 fn is_json(headers: &HeaderMap) -> bool {
-    headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"))
+    headers
+        .get(CONTENT_TYPE)
+        .is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"))
 }
 
 /// The model of a request that names it outside its body.
 fn model_in_head(head: &Parts) -> Option<String> {
     let in_path = || Some(head.uri.path().split_once("/models/")?.1.split_once(':')?.0);
-    head.headers.get("ai-language-model-id").and_then(|model| model.to_str().ok()).or_else(in_path).map(one_line)
+    head.headers
+        .get("ai-language-model-id")
+        .and_then(|model| model.to_str().ok())
+        .or_else(in_path)
+        .map(one_line)
 }
 
 /// Reads an agent's model call, notes what it shows, and sends it on.
@@ -96,7 +145,12 @@ async fn call(
     let state = &forward.context.state;
     let mut request = match read_request(state, &mut head.headers, body, wire).await {
         Ok(request) => request,
-        Err(error) => return Ok(refusal(StatusCode::BAD_REQUEST, &format!("cannot read the request: {error}"))),
+        Err(error) => {
+            return Ok(refusal(
+                StatusCode::BAD_REQUEST,
+                &format!("cannot read the request: {error}"),
+            ));
+        }
     };
     let model = model_in_head(&head).or(request.model.take());
     // A request that is refused shows the model nothing, so it is admitted before it is observed.
@@ -116,7 +170,11 @@ async fn call(
         }
     })
     .await;
-    let outgoing = Outgoing { model, wire, bytes: body.len() };
+    let outgoing = Outgoing {
+        model,
+        wire,
+        bytes: body.len(),
+    };
     forward.call(head, body, outgoing, WaitLimits::AGENT).await
 }
 
@@ -124,7 +182,9 @@ async fn call(
 fn require_price(state: &State, model: &str) -> Result<(), Halt> {
     let caps_cost = state.ledger.caps_cost() || state.shared.ledger.caps_cost();
     if caps_cost && state.shared.prices.get(model).is_none() {
-        return Err(Halt::Unpriced { model: model.to_owned() });
+        return Err(Halt::Unpriced {
+            model: model.to_owned(),
+        });
     }
     Ok(())
 }

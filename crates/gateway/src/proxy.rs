@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use anyhow::Result;
+use evalctl_base::host::{Reach, Target};
 use http::header::HOST;
 use http::{Method, Request, Response, StatusCode, Version};
 use hyper::body::Incoming;
@@ -22,7 +23,6 @@ use super::network::{Protocol, Stream};
 use super::pool::Route;
 use super::{headers, provider, reply};
 use crate::model::Redactor;
-use evalctl_base::host::{Reach, Target};
 
 /// Followed by a provider's name, this path stands for that provider's origin.
 pub(super) const PROVIDER_ROUTE: &str = "/providers/";
@@ -34,20 +34,35 @@ type Slot = Arc<OwnedSemaphorePermit>;
 
 pub(super) fn serve(context: Context, connection: Stream) {
     context.clone().spawn(async move {
-        let Ok(slot) = context.state.slots.clone().acquire_owned().await.map(Arc::new) else { return };
+        let Ok(slot) = context
+            .state
+            .slots
+            .clone()
+            .acquire_owned()
+            .await
+            .map(Arc::new)
+        else {
+            return;
+        };
         let service = service_fn(|request| {
             let (context, slot) = (context.clone(), slot.clone());
             async move { Ok::<_, Infallible>(answer(&context, request, slot).await) }
         });
         let server = hyper::server::conn::http1::Builder::new();
-        if let Err(error) = server.serve_connection(TokioIo::new(connection), service).with_upgrades().await {
+        if let Err(error) = server
+            .serve_connection(TokioIo::new(connection), service)
+            .with_upgrades()
+            .await
+        {
             log::trace!("a connection from the sandbox ended: {error}");
         }
     });
 }
 
 async fn answer(context: &Context, request: Request<Incoming>, slot: Slot) -> Response<Body> {
-    let Some(authority) = request.uri().authority() else { return by_base_url(context, request).await };
+    let Some(authority) = request.uri().authority() else {
+        return by_base_url(context, request).await;
+    };
     let is_plain = request.uri().scheme_str() == Some("http");
     let Some(target) = Target::parse(authority.as_str(), if is_plain { 80 } else { 443 }) else {
         return refusal(StatusCode::BAD_REQUEST, "the request names no valid host");
@@ -55,8 +70,21 @@ async fn answer(context: &Context, request: Request<Incoming>, slot: Slot) -> Re
     if request.method() == Method::CONNECT {
         connect(context, target, request, slot).await
     } else if is_plain {
-        let Some(reach) = context.reach(&target) else { return context.refuse_unlisted(&target) };
-        forward(context, Route { target, reach, protocol: Protocol::Http }, request, None, slot).await
+        let Some(reach) = context.reach(&target) else {
+            return context.refuse_unlisted(&target);
+        };
+        forward(
+            context,
+            Route {
+                target,
+                reach,
+                protocol: Protocol::Http,
+            },
+            request,
+            None,
+            slot,
+        )
+        .await
     } else {
         // Some clients leave TLS to their proxy, and send it the whole https URL.
         secured(context, &target, request, slot).await
@@ -70,8 +98,13 @@ async fn by_base_url(context: &Context, request: Request<Incoming>) -> Response<
         Some((context.state.grant(name)?, path))
     });
     match found {
-        Some((grant, path)) => provider::handle(context, grant, &grant.provider.hosts[0], path, request).await,
-        None => refusal(StatusCode::NOT_FOUND, "this is a proxy, and the path names none of this attempt's providers"),
+        Some((grant, path)) => {
+            provider::handle(context, grant, &grant.provider.hosts[0], path, request).await
+        }
+        None => refusal(
+            StatusCode::NOT_FOUND,
+            "this is a proxy, and the path names none of this attempt's providers",
+        ),
     }
 }
 
@@ -81,7 +114,12 @@ fn path_of(request: &Request<Incoming>) -> String {
 }
 
 /// Only hosts that get a key have their TLS opened. All others are tunnels.
-async fn connect(context: &Context, target: Target, request: Request<Incoming>, slot: Slot) -> Response<Body> {
+async fn connect(
+    context: &Context,
+    target: Target,
+    request: Request<Incoming>,
+    slot: Slot,
+) -> Response<Body> {
     let client = hyper::upgrade::on(request);
     if context.grant_for(&target).is_some() || context.secrets_for(&target).next().is_some() {
         let context = context.clone();
@@ -91,26 +129,42 @@ async fn connect(context: &Context, target: Target, request: Request<Incoming>, 
             }
         });
     } else {
-        let Some(reach) = context.reach(&target) else { return context.refuse_unlisted(&target) };
+        let Some(reach) = context.reach(&target) else {
+            return context.refuse_unlisted(&target);
+        };
         let mut server = match dial_tunnel(context, &target, reach).await {
             Ok(server) => server,
             Err(refusal) => return *refusal,
         };
         context.spawn(async move {
             let _slot = slot;
-            splice(&mut (Box::new(TokioIo::new(client.await?)) as Stream), &mut server).await
+            splice(
+                &mut (Box::new(TokioIo::new(client.await?)) as Stream),
+                &mut server,
+            )
+            .await
         });
     }
     Response::new(body::full(""))
 }
 
-async fn dial_tunnel(context: &Context, target: &Target, reach: Reach) -> Result<Stream, Box<Response<Body>>> {
-    let link = context.state.shared.network.dial(target, reach, Protocol::Tunnel).await;
+async fn dial_tunnel(
+    context: &Context,
+    target: &Target,
+    reach: Reach,
+) -> Result<Stream, Box<Response<Body>>> {
+    let link = context
+        .state
+        .shared
+        .network
+        .dial(target, reach, Protocol::Tunnel)
+        .await;
     context.reached(target, link.map(|link| link.stream))
 }
 
 async fn splice(client: &mut Stream, server: &mut Stream) -> Result<()> {
-    tokio::io::copy_bidirectional_with_sizes(client, server, COPY_BUFFER_BYTES, COPY_BUFFER_BYTES).await?;
+    tokio::io::copy_bidirectional_with_sizes(client, server, COPY_BUFFER_BYTES, COPY_BUFFER_BYTES)
+        .await?;
     Ok(())
 }
 
@@ -128,7 +182,9 @@ async fn open_tls(context: &Context, target: &Target, client: OnUpgrade, slot: S
     }
     let acceptor = TlsAcceptor::from(context.state.shared.authority.server(&target.host)?);
     let client = acceptor.accept(client).await.inspect_err(|error| {
-        let reason = format!("the client ended the TLS handshake, and may not trust the gateway's CA: {error}");
+        let reason = format!(
+            "the client ended the TLS handshake, and may not trust the gateway's CA: {error}"
+        );
         lock(&context.state.journal).contact(target, context.phase, true, Some(reason), None);
     })?;
     let service = service_fn(|request| {
@@ -136,31 +192,69 @@ async fn open_tls(context: &Context, target: &Target, client: OnUpgrade, slot: S
         async move { Ok::<_, Infallible>(secured(&context, &target, request, slot).await) }
     });
     let server = auto::Builder::new(context.clone());
-    server.serve_connection_with_upgrades(TokioIo::new(client), service).await.map_err(|error| anyhow::anyhow!(error))
+    server
+        .serve_connection_with_upgrades(TokioIo::new(client), service)
+        .await
+        .map_err(|error| anyhow::anyhow!(error))
 }
 
 /// A request that will travel to `target` over TLS, and so may be given a key.
-async fn secured(context: &Context, target: &Target, mut request: Request<Incoming>, slot: Slot) -> Response<Body> {
-    let in_headers = request.headers().get_all(HOST).iter().map(|host| host.to_str().unwrap_or_default());
-    let mut named = in_headers.chain(request.uri().authority().map(|authority| authority.as_str()));
+async fn secured(
+    context: &Context,
+    target: &Target,
+    mut request: Request<Incoming>,
+    slot: Slot,
+) -> Response<Body> {
+    let in_headers = request
+        .headers()
+        .get_all(HOST)
+        .iter()
+        .map(|host| host.to_str().unwrap_or_default());
+    let mut named = in_headers.chain(
+        request
+            .uri()
+            .authority()
+            .map(|authority| authority.as_str()),
+    );
     if request.method() == Method::CONNECT
         || named.any(|name| Target::parse(name, target.port).as_ref() != Some(target))
     {
         context.refuse(target, "a request named another host than its tunnel", None);
-        return refusal(StatusCode::MISDIRECTED_REQUEST, "the request names another host than its tunnel");
+        return refusal(
+            StatusCode::MISDIRECTED_REQUEST,
+            "the request names another host than its tunnel",
+        );
     }
     drop(named);
     let secrets: Vec<_> = context.secrets_for(target).collect();
-    let swapped = secrets.iter().filter(|secret| secret.swap(request.headers_mut())).count();
+    let swapped = secrets
+        .iter()
+        .filter(|secret| secret.swap(request.headers_mut()))
+        .count();
     if swapped == 0
         && let Some(grant) = context.grant_for(target)
     {
         return provider::handle(context, grant, &target.host, &path_of(&request), request).await;
     }
-    let Some(reach) = context.reach(target) else { return context.refuse_unlisted(target) };
-    let protocol = Protocol::Https { offer_h2: request.version() == Version::HTTP_2 };
+    let Some(reach) = context.reach(target) else {
+        return context.refuse_unlisted(target);
+    };
+    let protocol = Protocol::Https {
+        offer_h2: request.version() == Version::HTTP_2,
+    };
     let redactor = Redactor::new(secrets.iter().map(|secret| secret.value()));
-    forward(context, Route { target: target.clone(), reach, protocol }, request, Some(redactor), slot).await
+    forward(
+        context,
+        Route {
+            target: target.clone(),
+            reach,
+            protocol,
+        },
+        request,
+        Some(redactor),
+        slot,
+    )
+    .await
 }
 
 /// Passes a request and its reply on, scrubbing the reply if there is a `redactor`.
@@ -172,12 +266,18 @@ async fn forward(
     slot: Slot,
 ) -> Response<Body> {
     let path = path_of(&request);
-    let client = if headers::is_websocket(request.headers()) { Some(hyper::upgrade::on(&mut request)) } else { None };
+    let client = if headers::is_websocket(request.headers()) {
+        Some(hyper::upgrade::on(&mut request))
+    } else {
+        None
+    };
     headers::remove_hop_headers(request.headers_mut());
     if redactor.is_some() {
         headers::ask_uncompressed(request.headers_mut());
     }
-    let sent = context.send(&route, &path, request.map(body::unchanged)).await;
+    let sent = context
+        .send(&route, &path, request.map(body::unchanged))
+        .await;
     let mut response = match context.reached(&route.target, sent) {
         Ok(response) => response,
         Err(refusal) => return *refusal,
@@ -203,7 +303,12 @@ async fn forward(
 }
 
 /// A server's frames are not masked, and compression was not offered, so they can be scrubbed as they are.
-async fn relay_websocket(client: OnUpgrade, server: OnUpgrade, redactor: Redactor, _slot: Slot) -> Result<()> {
+async fn relay_websocket(
+    client: OnUpgrade,
+    server: OnUpgrade,
+    redactor: Redactor,
+    _slot: Slot,
+) -> Result<()> {
     let (mut from_client, mut to_client) = tokio::io::split(TokioIo::new(client.await?));
     let (mut from_server, mut to_server) = tokio::io::split(TokioIo::new(server.await?));
     let up = async {
@@ -213,7 +318,9 @@ async fn relay_websocket(client: OnUpgrade, server: OnUpgrade, redactor: Redacto
     let down = async {
         let (mut scrubber, mut buffer) = (redactor.scrubber(), vec![0; COPY_BUFFER_BYTES]);
         while let length @ 1.. = from_server.read(&mut buffer).await? {
-            to_client.write_all(&scrubber.push(&buffer[..length])).await?;
+            to_client
+                .write_all(&scrubber.push(&buffer[..length]))
+                .await?;
             to_client.flush().await?;
         }
         to_client.write_all(&scrubber.finish()).await?;

@@ -3,6 +3,7 @@
 use std::io;
 
 use bytes::Bytes;
+use evalctl_record::CallEnd;
 use futures_util::{StreamExt, stream};
 use http::header::CONTENT_LENGTH;
 use http::{HeaderMap, Response, StatusCode};
@@ -13,10 +14,13 @@ use super::body::{Body, Decoder, MAX_SILENCE, full, refusal};
 use super::call::Call;
 use super::headers::scrub_headers;
 use crate::model::{Redactor, StreamScrubber};
-use evalctl_record::CallEnd;
 
 /// Passes a reply on as it arrives, without any of `redactor`'s values. `call` meters it.
-pub(super) fn scrubbed(response: Response<Incoming>, redactor: &Redactor, call: Option<Call>) -> Response<Body> {
+pub(super) fn scrubbed(
+    response: Response<Incoming>,
+    redactor: &Redactor,
+    call: Option<Call>,
+) -> Response<Body> {
     let (mut head, body) = response.into_parts();
     // The extensions may hold the server's own reason phrase.
     head.extensions.clear();
@@ -36,8 +40,17 @@ pub(super) fn scrubbed(response: Response<Incoming>, redactor: &Redactor, call: 
     } else if body.is_end_stream() {
         return Response::from_parts(head, full(""));
     }
-    let reply = Reply { body, decoder, scrubber: redactor.scrubber(), redactor: redactor.clone(), call };
-    let steps = stream::unfold(Some(reply), |reply| async move { Some(reply?.step().await) });
+    let reply = Reply {
+        body,
+        decoder,
+        scrubber: redactor.scrubber(),
+        redactor: redactor.clone(),
+        call,
+    };
+    let steps = stream::unfold(
+        Some(reply),
+        |reply| async move { Some(reply?.step().await) },
+    );
     Response::from_parts(head, StreamBody::new(steps.flatten()).boxed_unsync())
 }
 
@@ -82,7 +95,11 @@ impl Reply {
             Some(_) => tokio::time::timeout(MAX_SILENCE, self.body.frame()).await?,
             None => self.body.frame().await,
         };
-        let (decoded, mut trailers, ended) = match frame.transpose().map_err(io::Error::other)?.map(Frame::into_data) {
+        let (decoded, mut trailers, ended) = match frame
+            .transpose()
+            .map_err(io::Error::other)?
+            .map(Frame::into_data)
+        {
             Some(Ok(chunk)) => (self.decoder.push(chunk)?, None, false),
             Some(Err(frame)) => (self.decoder.finish()?, frame.into_trailers().ok(), true),
             None => (self.decoder.finish()?, None, true),

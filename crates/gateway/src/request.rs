@@ -7,11 +7,23 @@ use super::message::one_line;
 use crate::model::Wire;
 
 /// The starts of the `type`s of tools that a provider runs itself against the network.
-const HOSTED_TOOL_TYPES: [&str; 6] =
-    ["web_search", "web_fetch", "x_search", "live_search", "openrouter:web", "mcp_toolset"];
+const HOSTED_TOOL_TYPES: [&str; 6] = [
+    "web_search",
+    "web_fetch",
+    "x_search",
+    "live_search",
+    "openrouter:web",
+    "mcp_toolset",
+];
 /// Gemini names such tools by a field, in either spelling.
-const HOSTED_TOOL_FIELDS: [&str; 6] =
-    ["googleSearch", "google_search", "googleSearchRetrieval", "google_search_retrieval", "urlContext", "url_context"];
+const HOSTED_TOOL_FIELDS: [&str; 6] = [
+    "googleSearch",
+    "google_search",
+    "googleSearchRetrieval",
+    "google_search_retrieval",
+    "urlContext",
+    "url_context",
+];
 /// Fields of the request itself that switch them on.
 const HOSTED_TOOL_OPTIONS: [&str; 3] = ["web_search_options", "search_parameters", "mcp_servers"];
 
@@ -26,13 +38,31 @@ pub(super) struct ModelRequest {
 impl ModelRequest {
     pub fn read(body: Bytes, wire: Option<Wire>, web_search: bool) -> ModelRequest {
         let Ok(Value::Object(mut fields)) = serde_json::from_slice(&body) else {
-            return ModelRequest { body, json: None, model: None, removed_tools: Vec::new() };
+            return ModelRequest {
+                body,
+                json: None,
+                model: None,
+                removed_tools: Vec::new(),
+            };
         };
-        let removed_tools = if web_search { Vec::new() } else { remove_hosted_tools(&mut fields) };
+        let removed_tools = if web_search {
+            Vec::new()
+        } else {
+            remove_hosted_tools(&mut fields)
+        };
         let asked = wire == Some(Wire::Chat) && ask_for_usage(&mut fields);
         let json = Value::Object(fields);
-        let body = if asked || !removed_tools.is_empty() { json.to_string().into() } else { body };
-        ModelRequest { body, model: json["model"].as_str().map(one_line), json: Some(json), removed_tools }
+        let body = if asked || !removed_tools.is_empty() {
+            json.to_string().into()
+        } else {
+            body
+        };
+        ModelRequest {
+            body,
+            model: json["model"].as_str().map(one_line),
+            json: Some(json),
+            removed_tools,
+        }
     }
 }
 
@@ -49,7 +79,9 @@ fn ask_for_usage(request: &mut Map<String, Value>) -> bool {
 }
 
 fn remove_hosted_tools(request: &mut Map<String, Value>) -> Vec<String> {
-    let options = HOSTED_TOOL_OPTIONS.into_iter().filter(|option| request.shift_remove(*option).is_some());
+    let options = HOSTED_TOOL_OPTIONS
+        .into_iter()
+        .filter(|option| request.shift_remove(*option).is_some());
     let mut removed: Vec<String> = options.map(str::to_owned).collect();
     if let Some(Value::String(model)) = request.get_mut("model")
         && let Some(offline) = model.strip_suffix(":online")
@@ -58,10 +90,17 @@ fn remove_hosted_tools(request: &mut Map<String, Value>) -> Vec<String> {
         removed.push(":online".into());
     }
     if let Some(Value::Array(plugins)) = request.get_mut("plugins") {
-        removed.extend(plugins.extract_if(.., |plugin| plugin["id"] == "web").map(|_| "web plugin".to_owned()));
+        removed.extend(
+            plugins
+                .extract_if(.., |plugin| plugin["id"] == "web")
+                .map(|_| "web plugin".to_owned()),
+        );
     }
     if let Some(Value::Array(items)) = request.get_mut("input") {
-        for item in items.iter_mut().filter(|item| item["type"] == "additional_tools").filter_map(Value::as_object_mut)
+        for item in items
+            .iter_mut()
+            .filter(|item| item["type"] == "additional_tools")
+            .filter_map(Value::as_object_mut)
         {
             removed.extend(remove_from_tools(item));
         }
@@ -79,18 +118,29 @@ fn remove_hosted_tools(request: &mut Map<String, Value>) -> Vec<String> {
 }
 
 fn remove_from_tools(holder: &mut Map<String, Value>) -> Vec<String> {
-    let Some(Value::Array(tools)) = holder.get_mut("tools") else { return Vec::new() };
+    let Some(Value::Array(tools)) = holder.get_mut("tools") else {
+        return Vec::new();
+    };
     let mut removed = Vec::new();
     tools.retain_mut(|tool| {
         let kind = tool["type"].as_str().unwrap_or_default();
-        if kind == "mcp" || HOSTED_TOOL_TYPES.iter().any(|hosted| kind.starts_with(hosted)) {
+        if kind == "mcp"
+            || HOSTED_TOOL_TYPES
+                .iter()
+                .any(|hosted| kind.starts_with(hosted))
+        {
             removed.push(one_line(kind));
             return false;
         }
-        let Value::Object(fields) = tool else { return true };
+        let Value::Object(fields) = tool else {
+            return true;
+        };
         let before = removed.len();
         removed.extend(
-            HOSTED_TOOL_FIELDS.into_iter().filter(|name| fields.shift_remove(*name).is_some()).map(str::to_owned),
+            HOSTED_TOOL_FIELDS
+                .into_iter()
+                .filter(|name| fields.shift_remove(*name).is_some())
+                .map(str::to_owned),
         );
         removed.len() == before || !fields.is_empty()
     });
@@ -103,7 +153,10 @@ mod tests {
 
     fn sent(request: &Value, wire: Wire, web_search: bool) -> (Value, Vec<String>) {
         let read = ModelRequest::read(request.to_string().into(), Some(wire), web_search);
-        (serde_json::from_slice(&read.body).unwrap(), read.removed_tools)
+        (
+            serde_json::from_slice(&read.body).unwrap(),
+            read.removed_tools,
+        )
     }
 
     #[test]
@@ -112,25 +165,43 @@ mod tests {
         let request = json!({ "tools": [{ "type": "web_search_20250305" }, own], "tool_choice": { "name": "x" } });
         assert_eq!(
             sent(&request, Wire::Anthropic, false),
-            (json!({ "tools": [own] }), vec!["web_search_20250305".into()])
+            (
+                json!({ "tools": [own] }),
+                vec!["web_search_20250305".into()]
+            )
         );
         assert_eq!(sent(&request, Wire::Anthropic, true), (request, vec![]));
 
         let gemini = json!({ "tools": [{ "googleSearch": {} }, { "urlContext": {}, "functionDeclarations": [] }] });
-        assert_eq!(sent(&gemini, Wire::Gemini, false).0, json!({ "tools": [{ "functionDeclarations": [] }] }));
-        assert_eq!(sent(&json!({ "model": "a/b:online" }), Wire::Chat, false).0, json!({ "model": "a/b" }));
+        assert_eq!(
+            sent(&gemini, Wire::Gemini, false).0,
+            json!({ "tools": [{ "functionDeclarations": [] }] })
+        );
+        assert_eq!(
+            sent(&json!({ "model": "a/b:online" }), Wire::Chat, false).0,
+            json!({ "model": "a/b" })
+        );
     }
 
     #[test]
     fn a_chat_stream_is_asked_for_its_usage() {
-        assert_eq!(sent(&json!({ "stream": true }), Wire::Chat, false).0["stream_options"]["include_usage"], true);
-        assert_eq!(sent(&json!({ "stream": false }), Wire::Chat, false).0, json!({ "stream": false }));
+        assert_eq!(
+            sent(&json!({ "stream": true }), Wire::Chat, false).0["stream_options"]["include_usage"],
+            true
+        );
+        assert_eq!(
+            sent(&json!({ "stream": false }), Wire::Chat, false).0,
+            json!({ "stream": false })
+        );
     }
 
     #[test]
     fn other_requests_pass_byte_for_byte() {
         for body in ["{ \"model\": \"m\",  \"temperature\": 1.0e0 }", "not json"] {
-            assert_eq!(ModelRequest::read(body.into(), Some(Wire::Responses), false).body, body);
+            assert_eq!(
+                ModelRequest::read(body.into(), Some(Wire::Responses), false).body,
+                body
+            );
         }
     }
 }

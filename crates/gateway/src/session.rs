@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use evalctl_record::{Exposure, NetworkPhase as Phase, Traffic};
 use futures_util::future::select_all;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::watch;
@@ -17,7 +18,6 @@ use super::lock::lock;
 use super::proxy;
 use super::state::State;
 use crate::model::CredentialKind;
-use evalctl_record::{Exposure, NetworkPhase as Phase, Traffic};
 
 const PROXY_VARIABLES: [&str; 10] = [
     "HTTP_PROXY",
@@ -60,7 +60,11 @@ impl Session {
     pub(super) fn new(state: State) -> Session {
         let state = Arc::new(state);
         let closed = CancellationToken::new();
-        let setup = Context { state: state.clone(), phase: Phase::Setup, ended: closed.child_token() };
+        let setup = Context {
+            state: state.clone(),
+            phase: Phase::Setup,
+            ended: closed.child_token(),
+        };
         Session {
             state,
             current: Arc::new(Mutex::new(setup)),
@@ -80,7 +84,11 @@ impl Session {
     pub fn enter(&self, phase: Phase) {
         let mut current = lock(&self.current);
         current.ended.cancel();
-        *current = Context { state: self.state.clone(), phase, ended: self.closed.child_token() };
+        *current = Context {
+            state: self.state.clone(),
+            phase,
+            ended: self.closed.child_token(),
+        };
         lock(&self.state.journal).enter(phase);
     }
 
@@ -104,15 +112,27 @@ impl Session {
         bundle_path: &str,
         direct_hosts: &[String],
     ) -> BTreeMap<String, String> {
-        let secrets = self.state.secrets.iter().filter(|secret| secret.is_set_in(phase));
+        let secrets = self
+            .state
+            .secrets
+            .iter()
+            .filter(|secret| secret.is_set_in(phase));
         let mut variables: BTreeMap<_, _> = secrets.map(BrokeredSecret::variable).collect();
         let mut set = |names: &[&str], value: &str| {
-            variables.extend(names.iter().map(|name| (name.to_string(), value.to_owned())));
+            variables.extend(
+                names
+                    .iter()
+                    .map(|name| (name.to_string(), value.to_owned())),
+            );
         };
-        let direct =
-            ["localhost", "127.0.0.1", "::1", "0.0.0.0"].into_iter().chain(direct_hosts.iter().map(String::as_str));
+        let direct = ["localhost", "127.0.0.1", "::1", "0.0.0.0"]
+            .into_iter()
+            .chain(direct_hosts.iter().map(String::as_str));
         set(&PROXY_VARIABLES, &format!("http://127.0.0.1:{port}"));
-        set(&["NO_PROXY", "no_proxy"], &direct.collect::<Vec<_>>().join(","));
+        set(
+            &["NO_PROXY", "no_proxy"],
+            &direct.collect::<Vec<_>>().join(","),
+        );
         set(&BUNDLE_VARIABLES, bundle_path);
         set(&["NODE_USE_ENV_PROXY"], "1");
         variables
@@ -125,8 +145,15 @@ impl Session {
 
     /// Resolves once the agent can get no further reply, so that it can be stopped at once.
     pub async fn halted(&self) -> Halt {
-        let accounts = self.state.grants.iter().map(|grant| &grant.account.rejection);
-        let mut sources: Vec<_> = accounts.chain([&self.state.first_halt]).map(watch::Sender::subscribe).collect();
+        let accounts = self
+            .state
+            .grants
+            .iter()
+            .map(|grant| &grant.account.rejection);
+        let mut sources: Vec<_> = accounts
+            .chain([&self.state.first_halt])
+            .map(watch::Sender::subscribe)
+            .collect();
         loop {
             if let Some(halt) = self.halt() {
                 return halt;

@@ -2,6 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
+use evalctl_base::error::Error;
+use evalctl_base::host::{Reach, Target};
+use evalctl_record::NetworkPhase as Phase;
+use evalctl_spec::{Budget, Secret};
 use secrecy::SecretString;
 use tokio::sync::{Semaphore, watch};
 
@@ -15,10 +19,6 @@ use super::policy::Policy;
 use super::pool::Pool;
 use super::shared::Shared;
 use super::upstream::Access;
-use evalctl_base::error::Error;
-use evalctl_base::host::{Reach, Target};
-use evalctl_record::NetworkPhase as Phase;
-use evalctl_spec::{Budget, Secret};
 
 /// Further connections wait, so that one sandbox cannot use up the host's sockets.
 const MAX_CONNECTIONS: usize = 320;
@@ -61,12 +61,19 @@ pub(super) struct State {
 
 impl State {
     pub fn new(shared: Arc<Shared>, spec: SessionSpec) -> Result<State, Error> {
-        let grants = spec.providers.into_iter().map(|access| Grant::new(access, &shared.accounts));
+        let grants = spec
+            .providers
+            .into_iter()
+            .map(|access| Grant::new(access, &shared.accounts));
         Ok(State {
             allow: Policy::new(&spec.allow)?,
             checks_allow: Policy::new(spec.checks_allow.as_ref().unwrap_or(&spec.allow))?,
             grants: grants.collect::<Result<_, _>>()?,
-            secrets: spec.secrets.into_iter().map(BrokeredSecret::new).collect::<Result<_, _>>()?,
+            secrets: spec
+                .secrets
+                .into_iter()
+                .map(BrokeredSecret::new)
+                .collect::<Result<_, _>>()?,
             web_search: spec.web_search,
             ledger: Ledger::new(Scope::Attempt, spec.budget),
             watcher: Watcher::new(spec.markers, &spec.prompts),
@@ -79,7 +86,9 @@ impl State {
     }
 
     pub fn grant(&self, provider: &str) -> Option<&Grant> {
-        self.grants.iter().find(|grant| grant.provider.name == provider)
+        self.grants
+            .iter()
+            .find(|grant| grant.provider.name == provider)
     }
 
     /// How far `allow` opens `target` in `phase`.
@@ -93,11 +102,16 @@ impl State {
 
     /// Keeps the first reason.
     pub fn halt(&self, halt: &Halt) {
-        self.first_halt.send_modify(|first| *first = first.take().or_else(|| Some(halt.clone())));
+        self.first_halt
+            .send_modify(|first| *first = first.take().or_else(|| Some(halt.clone())));
     }
 
     pub fn halted(&self) -> Option<Halt> {
-        let rejection = || self.grants.iter().find_map(|grant| grant.account.rejection.borrow().clone());
+        let rejection = || {
+            self.grants
+                .iter()
+                .find_map(|grant| grant.account.rejection.borrow().clone())
+        };
         self.first_halt.borrow().clone().or_else(rejection)
     }
 

@@ -28,11 +28,17 @@ pub(super) struct WaitLimits {
 }
 
 impl WaitLimits {
-    pub const AGENT: WaitLimits =
-        WaitLimits { strikes: 6, pause: Duration::from_secs(300), total: Duration::from_secs(480) };
+    pub const AGENT: WaitLimits = WaitLimits {
+        strikes: 6,
+        pause: Duration::from_secs(300),
+        total: Duration::from_secs(480),
+    };
     /// The host waits longer, since the work that it asks about has already been paid for.
-    pub const HOST: WaitLimits =
-        WaitLimits { strikes: 8, pause: Duration::from_secs(600), total: Duration::from_secs(600) };
+    pub const HOST: WaitLimits = WaitLimits {
+        strikes: 8,
+        pause: Duration::from_secs(600),
+        total: Duration::from_secs(600),
+    };
 }
 
 #[derive(Default)]
@@ -64,14 +70,27 @@ impl Throttle {
     pub fn succeeded(&self) {
         let mut pace = lock(&self.0);
         pace.strikes = 0;
-        pace.gap = if pace.gap > MIN_GAP { pace.gap * 3 / 4 } else { Duration::ZERO };
+        pace.gap = if pace.gap > MIN_GAP {
+            pace.gap * 3 / 4
+        } else {
+            Duration::ZERO
+        };
     }
 
     /// Takes note of a refusal, and says whether to try again. The call `arrived`, and this try was `sent`.
-    pub fn refused(&self, arrived: Instant, sent: Instant, asked: Option<Duration>, limits: WaitLimits) -> bool {
+    pub fn refused(
+        &self,
+        arrived: Instant,
+        sent: Instant,
+        asked: Option<Duration>,
+        limits: WaitLimits,
+    ) -> bool {
         let mut pace = lock(&self.0);
         let now = Instant::now();
-        if pace.gave_up > Some(arrived) || asked > Some(limits.pause) || now - arrived > limits.total {
+        if pace.gave_up > Some(arrived)
+            || asked > Some(limits.pause)
+            || now - arrived > limits.total
+        {
             return false;
         }
         // Requests that were under way together meet the same limit once.
@@ -81,7 +100,10 @@ impl Throttle {
             pace.gap = (pace.gap * 2).clamp(MIN_GAP, MAX_GAP);
         }
         if pace.strikes >= limits.strikes {
-            *pace = Pace { gave_up: Some(now), ..Pace::default() };
+            *pace = Pace {
+                gave_up: Some(now),
+                ..Pace::default()
+            };
             return false;
         }
         let pause = asked.unwrap_or(backoff(pace.strikes));
@@ -96,7 +118,11 @@ fn backoff(failures: u32) -> Duration {
 }
 
 /// How long the host waits after `tries` tries, of which the last got `status`. `None` means giving up.
-pub(super) fn pause_after_fault(tries: u32, status: StatusCode, asked: Option<Duration>) -> Option<Duration> {
+pub(super) fn pause_after_fault(
+    tries: u32,
+    status: StatusCode,
+    asked: Option<Duration>,
+) -> Option<Duration> {
     let is_transient = status.is_server_error() || status == StatusCode::REQUEST_TIMEOUT;
     if !is_transient || tries >= TRIES_AFTER_FAULTS || asked > Some(WaitLimits::HOST.pause) {
         return None;
@@ -105,12 +131,18 @@ pub(super) fn pause_after_fault(tries: u32, status: StatusCode, asked: Option<Du
 }
 
 /// The pause that a refusal asks for, in whichever way its provider does so.
-pub(super) fn asked_pause(status: StatusCode, headers: &HeaderMap, body: &Value) -> Option<Duration> {
+pub(super) fn asked_pause(
+    status: StatusCode,
+    headers: &HeaderMap,
+    body: &Value,
+) -> Option<Duration> {
     let header = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
     if let Some(pause) = header("retry-after-ms").and_then(seconds) {
         return Some(pause / 1000);
     }
-    if let Some(pause) = header("retry-after").and_then(|text| seconds(text).or_else(|| time_until(text))) {
+    if let Some(pause) =
+        header("retry-after").and_then(|text| seconds(text).or_else(|| time_until(text)))
+    {
         return Some(pause);
     }
     // Google asks in the body.
@@ -122,7 +154,8 @@ pub(super) fn asked_pause(status: StatusCode, headers: &HeaderMap, body: &Value)
     if status != StatusCode::TOO_MANY_REQUESTS {
         return None;
     }
-    let refills = ["x-ratelimit-reset-requests", "x-ratelimit-reset-tokens"].map(|name| span(header(name)?));
+    let refills =
+        ["x-ratelimit-reset-requests", "x-ratelimit-reset-tokens"].map(|name| span(header(name)?));
     Some(refills.into_iter().flatten().max()?.min(MAX_REFILL_PAUSE))
 }
 
@@ -136,7 +169,12 @@ fn span(text: &str) -> Option<Duration> {
 }
 
 fn time_until(date: &str) -> Option<Duration> {
-    jiff::fmt::rfc2822::parse(date).ok()?.timestamp().duration_since(Timestamp::now()).try_into().ok()
+    jiff::fmt::rfc2822::parse(date)
+        .ok()?
+        .timestamp()
+        .duration_since(Timestamp::now())
+        .try_into()
+        .ok()
 }
 
 #[cfg(test)]
@@ -144,44 +182,85 @@ mod tests {
     use super::*;
 
     fn asked(status: u16, headers: &[(&'static str, &str)]) -> Option<Duration> {
-        let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
-        asked_pause(StatusCode::from_u16(status).unwrap(), &headers, &Value::Null)
+        let headers = headers
+            .iter()
+            .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
+            .collect();
+        asked_pause(
+            StatusCode::from_u16(status).unwrap(),
+            &headers,
+            &Value::Null,
+        )
     }
 
     #[test]
     fn each_way_of_asking_for_a_pause_is_read() {
         let three_seconds = Some(Duration::from_secs(3));
         assert_eq!(asked(429, &[("retry-after", "3")]), three_seconds);
-        assert_eq!(asked(429, &[("retry-after-ms", "3000"), ("retry-after", "9")]), three_seconds);
-        assert!(asked(429, &[("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT")]) > Some(WaitLimits::HOST.pause));
+        assert_eq!(
+            asked(429, &[("retry-after-ms", "3000"), ("retry-after", "9")]),
+            three_seconds
+        );
+        assert!(
+            asked(429, &[("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT")])
+                > Some(WaitLimits::HOST.pause)
+        );
         for nonsense in ["-1", "NaN", "soon"] {
             assert_eq!(asked(429, &[("retry-after", nonsense)]), None, "{nonsense}");
         }
         let google = serde_json::json!({ "error": { "details": [{}, { "retryDelay": "3s" }] } });
-        assert_eq!(asked_pause(StatusCode::TOO_MANY_REQUESTS, &HeaderMap::new(), &google), three_seconds);
+        assert_eq!(
+            asked_pause(StatusCode::TOO_MANY_REQUESTS, &HeaderMap::new(), &google),
+            three_seconds
+        );
     }
 
     #[test]
     fn a_refill_time_counts_only_in_a_rate_limit_and_never_ends_the_wait() {
-        let refills = [("x-ratelimit-reset-requests", "20ms"), ("x-ratelimit-reset-tokens", "0m3s")];
+        let refills = [
+            ("x-ratelimit-reset-requests", "20ms"),
+            ("x-ratelimit-reset-tokens", "0m3s"),
+        ];
         assert_eq!(asked(429, &refills), Some(Duration::from_secs(3)));
         assert_eq!(asked(500, &refills), None);
-        assert_eq!(asked(429, &[("x-ratelimit-reset-tokens", "6m0s")]), Some(MAX_REFILL_PAUSE));
+        assert_eq!(
+            asked(429, &[("x-ratelimit-reset-tokens", "6m0s")]),
+            Some(MAX_REFILL_PAUSE)
+        );
     }
 
     #[test]
     fn what_no_wait_mends_is_not_tried_again() {
         let a_day = Some(Duration::from_secs(86_400));
-        assert_eq!(pause_after_fault(1, StatusCode::BAD_GATEWAY, None), Some(Duration::from_secs(1)));
+        assert_eq!(
+            pause_after_fault(1, StatusCode::BAD_GATEWAY, None),
+            Some(Duration::from_secs(1))
+        );
         assert_eq!(pause_after_fault(1, StatusCode::BAD_GATEWAY, a_day), None);
-        assert_eq!(pause_after_fault(1, StatusCode::TEMPORARY_REDIRECT, None), None);
-        assert!(!Throttle::default().refused(Instant::now(), Instant::now(), a_day, WaitLimits::HOST));
+        assert_eq!(
+            pause_after_fault(1, StatusCode::TEMPORARY_REDIRECT, None),
+            None
+        );
+        assert!(!Throttle::default().refused(
+            Instant::now(),
+            Instant::now(),
+            a_day,
+            WaitLimits::HOST
+        ));
     }
 
     #[test]
     fn a_burst_of_refusals_is_one_strike_and_pauses_everyone() {
-        let (throttle, sent) = (Throttle::default(), Instant::now() - Duration::from_millis(1));
-        assert!((0..20).all(|_| throttle.refused(sent, sent, Some(Duration::from_secs(200)), WaitLimits::AGENT)));
+        let (throttle, sent) = (
+            Throttle::default(),
+            Instant::now() - Duration::from_millis(1),
+        );
+        assert!((0..20).all(|_| throttle.refused(
+            sent,
+            sent,
+            Some(Duration::from_secs(200)),
+            WaitLimits::AGENT
+        )));
         assert!(throttle.delay() > Some(Duration::from_secs(100)));
     }
 }

@@ -23,6 +23,9 @@ pub struct Access {
 impl Access {
     /// The live provider.
     pub fn new(provider: Provider, credential: Option<Credential>) -> Access {
-        Access { provider, upstream: Upstream::Live(credential) }
+        Access {
+            provider,
+            upstream: Upstream::Live(credential),
+        }
     }
 }

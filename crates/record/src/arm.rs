@@ -13,7 +13,10 @@ pub struct ArmId {
 
 impl ArmId {
     pub fn new(harness: &str, environment: &str) -> Self {
-        Self { harness: harness.to_owned(), environment: environment.to_owned() }
+        Self {
+            harness: harness.to_owned(),
+            environment: environment.to_owned(),
+        }
     }
 
     /// Whether the attempt ran in this arm, whatever its eval.
@@ -58,7 +61,9 @@ pub struct ArmPair {
 impl Contrast {
     /// Every arm that it reads.
     pub fn arms(&self) -> impl Iterator<Item = &ArmId> {
-        self.pairs.iter().flat_map(|pair| [&pair.baseline, &pair.candidate])
+        self.pairs
+            .iter()
+            .flat_map(|pair| [&pair.baseline, &pair.candidate])
     }
 }
 
@@ -76,12 +81,16 @@ impl EnvironmentInfo {
 
 impl EvalInfo {
     pub fn environment(&self, name: &str) -> Option<&EnvironmentInfo> {
-        self.environments.iter().find(|environment| environment.name == name)
+        self.environments
+            .iter()
+            .find(|environment| environment.name == name)
     }
 
     /// The eval's own environment, if it ran.
     pub fn control(&self) -> Option<&EnvironmentInfo> {
-        self.environments.iter().find(|environment| environment.role() == Role::Control)
+        self.environments
+            .iter()
+            .find(|environment| environment.role() == Role::Control)
     }
 
     /// The arms harness by harness, and then by environment. The ids of attempts follow this order.
@@ -101,14 +110,24 @@ impl EvalInfo {
         if !self.compared {
             return contrasts;
         }
-        let Some(control) = self.control() else { return contrasts };
-        for candidate in self.environments.iter().filter(|environment| environment.role() != Role::Control) {
+        let Some(control) = self.control() else {
+            return contrasts;
+        };
+        for candidate in self
+            .environments
+            .iter()
+            .filter(|environment| environment.role() != Role::Control)
+        {
             contrasts.extend(self.contrasts_between(control, candidate));
         }
         contrasts
     }
 
-    fn contrasts_between(&self, baseline: &EnvironmentInfo, candidate: &EnvironmentInfo) -> Vec<Contrast> {
+    fn contrasts_between(
+        &self,
+        baseline: &EnvironmentInfo,
+        candidate: &EnvironmentInfo,
+    ) -> Vec<Contrast> {
         let contrast = |harness, pairs| Contrast {
             baseline: baseline.name.clone(),
             candidate: candidate.name.clone(),

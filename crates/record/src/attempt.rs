@@ -165,12 +165,20 @@ impl Attempt {
 
     /// How long the agent worked, without waiting on rate limits; `None` when it never started.
     pub fn agent_seconds(&self) -> Option<f64> {
-        let turns = self.phases.iter().filter(|phase| phase.name == PhaseName::Agent).map(|phase| phase.seconds);
-        turns.reduce(|a, b| a + b).map(|seconds| (seconds - self.waiting_seconds).max(0.0))
+        let turns = self
+            .phases
+            .iter()
+            .filter(|phase| phase.name == PhaseName::Agent)
+            .map(|phase| phase.seconds);
+        turns
+            .reduce(|a, b| a + b)
+            .map(|seconds| (seconds - self.waiting_seconds).max(0.0))
     }
 
     pub fn tool_calls(&self) -> Option<u32> {
-        self.tools.as_ref().map(|tools| tools.iter().map(|tool| tool.calls).sum())
+        self.tools
+            .as_ref()
+            .map(|tools| tools.iter().map(|tool| tool.calls).sum())
     }
 }
 

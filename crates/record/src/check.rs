@@ -190,13 +190,17 @@ impl TestCounts {
     pub fn total<'a>(parts: impl Iterator<Item = &'a TestCounts>) -> Option<TestCounts> {
         let parts: Vec<_> = parts.collect();
         let sum = |count: fn(&TestCounts) -> u32| parts.iter().map(|part| count(part)).sum();
-        let coverage: Vec<f64> = parts.iter().filter_map(|part| part.coverage_percent).collect();
+        let coverage: Vec<f64> = parts
+            .iter()
+            .filter_map(|part| part.coverage_percent)
+            .collect();
         (!parts.is_empty()).then(|| TestCounts {
             total: sum(|part| part.total),
             passed: sum(|part| part.passed),
             failed: sum(|part| part.failed),
             skipped: sum(|part| part.skipped),
-            coverage_percent: (!coverage.is_empty()).then(|| coverage.iter().sum::<f64>() / coverage.len() as f64),
+            coverage_percent: (!coverage.is_empty())
+                .then(|| coverage.iter().sum::<f64>() / coverage.len() as f64),
         })
     }
 }

@@ -15,7 +15,11 @@ impl Fingerprint {
     /// The names of the parts that are not the same in both.
     pub fn differing_parts(&self, other: &Self) -> Vec<String> {
         let names: BTreeSet<_> = self.0.keys().chain(other.0.keys()).collect();
-        names.into_iter().filter(|name| self.0.get(*name) != other.0.get(*name)).cloned().collect()
+        names
+            .into_iter()
+            .filter(|name| self.0.get(*name) != other.0.get(*name))
+            .cloned()
+            .collect()
     }
 }
 
@@ -46,13 +50,21 @@ impl ArmFingerprint {
 
 impl Fingerprints {
     pub fn work_of(&self, arm: &ArmId) -> Option<&Fingerprint> {
-        self.work.iter().find(|work| work.arm() == *arm).map(|work| &work.parts)
+        self.work
+            .iter()
+            .find(|work| work.arm() == *arm)
+            .map(|work| &work.parts)
     }
 
     /// The same, without the work of any other arm.
     pub fn only(&self, arm: &ArmId) -> Self {
         Self {
-            work: self.work.iter().filter(|work| work.arm() == *arm).cloned().collect(),
+            work: self
+                .work
+                .iter()
+                .filter(|work| work.arm() == *arm)
+                .cloned()
+                .collect(),
             grading: self.grading.clone(),
             overridden: self.overridden.clone(),
         }

@@ -5,12 +5,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Attempt, Cell, Comparison, Diagnosis, EvalInfo, GitState, HarnessInfo, Outcome, QuestionResult, Reason,
-    SandboxInfo, Settings, TestCounts, Usage, is_default,
+    Attempt, Cell, Comparison, Diagnosis, EvalInfo, GitState, HarnessInfo, Outcome, QuestionResult,
+    Reason, SandboxInfo, Settings, TestCounts, Usage, is_default,
 };
 
 /// The answer for a run, or for one eval in it. A later one beats an earlier one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Verdict {
     Pass,
@@ -118,16 +120,30 @@ pub struct Record {
 impl Record {
     /// A new run's id.
     pub fn new_id(timestamp: Timestamp) -> String {
-        format!("{}_{}", timestamp.strftime("%Y%m%dT%H%M%SZ"), uuid::Uuid::new_v4())
+        format!(
+            "{}_{}",
+            timestamp.strftime("%Y%m%dT%H%M%SZ"),
+            uuid::Uuid::new_v4()
+        )
     }
 
     /// Puts the attempts in order, and derives the counts and totals from them.
     pub fn tally(&mut self) {
         self.attempts.sort_by_key(|attempt| attempt.id);
-        self.retried.sort_by_key(|attempt| (attempt.id, attempt.retries));
+        self.retried
+            .sort_by_key(|attempt| (attempt.id, attempt.retries));
 
-        let count = |outcome| self.attempts.iter().filter(|attempt| attempt.outcome == outcome).count() as u32;
-        (self.passed, self.failed, self.errors) = (count(Outcome::Pass), count(Outcome::Fail), count(Outcome::Error));
+        let count = |outcome| {
+            self.attempts
+                .iter()
+                .filter(|attempt| attempt.outcome == outcome)
+                .count() as u32
+        };
+        (self.passed, self.failed, self.errors) = (
+            count(Outcome::Pass),
+            count(Outcome::Fail),
+            count(Outcome::Error),
+        );
         (self.skipped, self.cancelled) = (count(Outcome::Skipped), count(Outcome::Cancelled));
         self.total = self.total.max(self.attempts.len() as u32);
 
@@ -136,13 +152,17 @@ impl Record {
 
         let tries = || self.attempts.iter().chain(&self.retried);
         let by_attempts = tries().flat_map(|attempt| [attempt.usage, attempt.judge_usage]);
-        self.usage = Usage::total(by_attempts.chain(self.questions.iter().map(|question| question.usage)));
+        self.usage =
+            Usage::total(by_attempts.chain(self.questions.iter().map(|question| question.usage)));
         // An agent that worked at an unknown cost makes the whole cost unknown, not smaller.
         if let Some(usage) = &mut self.usage
             && tries().any(|attempt| {
                 attempt.stop.is_some()
                     && attempt.usage.is_none()
-                    && self.harnesses.iter().any(|harness| harness.id == attempt.harness && harness.provider.is_some())
+                    && self
+                        .harnesses
+                        .iter()
+                        .any(|harness| harness.id == attempt.harness && harness.provider.is_some())
             })
         {
             usage.usd = None;

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::{Usage, is_default};
 
 /// The part of an attempt in which something happened.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum NetworkPhase {
     /// While `setup` runs: any public host.
@@ -151,8 +153,14 @@ impl Traffic {
 
     /// The models that replied, in order of first appearance.
     pub fn served_models(&self) -> Vec<String> {
-        let models = self.calls.iter().filter_map(|call| call.served_model.clone());
-        models.collect::<indexmap::IndexSet<_>>().into_iter().collect()
+        let models = self
+            .calls
+            .iter()
+            .filter_map(|call| call.served_model.clone());
+        models
+            .collect::<indexmap::IndexSet<_>>()
+            .into_iter()
+            .collect()
     }
 
     /// How many replies came without usage. No budget of tokens or dollars can count them.
@@ -169,7 +177,9 @@ impl Traffic {
         };
         let main = || calls().filter(|call| call.requested_model == largest.requested_model);
         // A call that the agent dropped before any answer is no sign that the provider recovered.
-        let last = main().rfind(|call| call.end != CallEnd::Abandoned || call.status.is_some()).unwrap_or(largest);
+        let last = main()
+            .rfind(|call| call.end != CallEnd::Abandoned || call.status.is_some())
+            .unwrap_or(largest);
         let failed_last = matches!(last.end, CallEnd::Failed | CallEnd::Stalled);
         (failed_last || !main().any(ModelCall::replied)).then(|| last.describe_failure())
     }
@@ -178,7 +188,8 @@ impl Traffic {
 impl ModelCall {
     /// Whether a model answered, at least in part, with no fault of the provider's.
     fn replied(&self) -> bool {
-        self.status.is_some_and(|status| status < 300) && matches!(self.end, CallEnd::Complete | CallEnd::Abandoned)
+        self.status.is_some_and(|status| status < 300)
+            && matches!(self.end, CallEnd::Complete | CallEnd::Abandoned)
     }
 
     fn is_unmetered(&self) -> bool {
@@ -193,7 +204,11 @@ impl ModelCall {
             (_, Some(_)) => "broke off its reply".into(),
             (_, None) => "gave no reply".into(),
         };
-        let detail = self.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
+        let detail = self
+            .error
+            .as_ref()
+            .map(|error| format!(": {error}"))
+            .unwrap_or_default();
         format!("provider {} {what}{detail}", self.provider)
     }
 }
@@ -204,5 +219,10 @@ fn total<'a>(calls: impl Iterator<Item = &'a ModelCall> + Clone) -> Option<Usage
         return known.map(|usage| Usage { usd: None, ..usage });
     }
     // A reply that was cut before its usage came was still paid for.
-    known.or_else(|| calls.into_iter().all(|call| !call.replied()).then_some(Usage::ZERO))
+    known.or_else(|| {
+        calls
+            .into_iter()
+            .all(|call| !call.replied())
+            .then_some(Usage::ZERO)
+    })
 }

@@ -20,10 +20,19 @@ pub struct Usage {
 
 impl Usage {
     /// No model call at all, which is known to cost nothing.
-    pub const ZERO: Self = Self { input: 0, cache_read: 0, cache_write: 0, output: 0, usd: Some(0.0) };
+    pub const ZERO: Self = Self {
+        input: 0,
+        cache_read: 0,
+        cache_write: 0,
+        output: 0,
+        usd: Some(0.0),
+    };
 
     pub fn tokens(&self) -> u64 {
-        self.input.saturating_add(self.cache_read).saturating_add(self.cache_write).saturating_add(self.output)
+        self.input
+            .saturating_add(self.cache_read)
+            .saturating_add(self.cache_write)
+            .saturating_add(self.output)
     }
 
     /// The sum of the parts that are known, or `None` when none is.
@@ -42,7 +51,10 @@ impl std::ops::Add for Usage {
             cache_write: self.cache_write.saturating_add(other.cache_write),
             output: self.output.saturating_add(other.output),
             // Rounded to a billionth of a dollar, so that sums do not depend on their order.
-            usd: self.usd.zip(other.usd).map(|(a, b)| ((a + b) * 1e9).round() / 1e9),
+            usd: self
+                .usd
+                .zip(other.usd)
+                .map(|(a, b)| ((a + b) * 1e9).round() / 1e9),
         }
     }
 }

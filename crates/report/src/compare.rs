@@ -2,6 +2,11 @@
 
 use std::borrow::Cow;
 
+use evalctl_base::text::{plural, some_of};
+use evalctl_record::{
+    Arm, Attempt, Comparison, ComparisonVerdict, Difference, GitState, Record, RunState, Verdict,
+    differences,
+};
 use indexmap::IndexSet;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -10,10 +15,6 @@ use super::notes::{Note, is_start_up_noise};
 use super::page::{Column, Page, Table, Tone, View, plain, span};
 use super::terminal::{provenance, write_note};
 use super::text::points;
-use evalctl_base::text::{plural, some_of};
-use evalctl_record::{
-    Arm, Attempt, Comparison, ComparisonVerdict, Difference, GitState, Record, RunState, Verdict, differences,
-};
 
 #[derive(Debug, Serialize)]
 pub struct RunComparison {
@@ -47,14 +48,26 @@ impl RunComparison {
         };
         let earlier = aligned(before, after);
         let comparisons = evalctl_record::stats::compare_runs(&earlier, &after.attempts, margin);
-        let count = |verdict| comparisons.iter().filter(|comparison| comparison.verdict == verdict).count();
+        let count = |verdict| {
+            comparisons
+                .iter()
+                .filter(|comparison| comparison.verdict == verdict)
+                .count()
+        };
 
         let was = scored_cells(&earlier);
         let is = scored_cells(&after.attempts);
-        let only = |which: &'static str| move |cell: &[&str; 3]| format!("{} (only {which})", cell.join(" / "));
-        let not_compared =
-            was.difference(&is).map(only("before")).chain(is.difference(&was).map(only("after"))).collect();
-        let unfinished = [before, after].into_iter().filter(|record| record.state != RunState::Finished);
+        let only = |which: &'static str| {
+            move |cell: &[&str; 3]| format!("{} (only {which})", cell.join(" / "))
+        };
+        let not_compared = was
+            .difference(&is)
+            .map(only("before"))
+            .chain(is.difference(&was).map(only("after")))
+            .collect();
+        let unfinished = [before, after]
+            .into_iter()
+            .filter(|record| record.state != RunState::Finished);
         Self {
             before: name(before),
             after: name(after),
@@ -63,7 +76,9 @@ impl RunComparison {
             fixes: count(ComparisonVerdict::Helped),
             not_compared,
             differences: differences(before, after),
-            warnings: unfinished.map(|record| format!("run {} did not finish", record.run_id)).collect(),
+            warnings: unfinished
+                .map(|record| format!("run {} did not finish", record.run_id))
+                .collect(),
             comparisons,
         }
     }
@@ -81,7 +96,9 @@ impl RunComparison {
 
     /// Whether any case was scored in both runs.
     pub fn is_measured(&self) -> bool {
-        self.comparisons.iter().any(|comparison| comparison.lift.is_some())
+        self.comparisons
+            .iter()
+            .any(|comparison| comparison.lift.is_some())
     }
 
     pub fn render(&self, view: View) -> String {
@@ -89,18 +106,43 @@ impl RunComparison {
         page.say(0, &[self.headline()]);
         page.gap();
         for (label, run) in [("before:", &self.before), ("after:", &self.after)] {
-            page.say(2, &[span(label, Tone::Faint), plain(provenance(&run.run_id, run.timestamp, run.git.as_ref()))]);
+            page.say(
+                2,
+                &[
+                    span(label, Tone::Faint),
+                    plain(provenance(&run.run_id, run.timestamp, run.git.as_ref())),
+                ],
+            );
         }
         for remark in self.baseline.iter().chain(&self.warnings) {
             page.say(2, &[span(remark, Tone::Faint)]);
         }
-        let evals: IndexSet<_> = self.comparisons.iter().map(|comparison| &comparison.eval).collect();
+        let evals: IndexSet<_> = self
+            .comparisons
+            .iter()
+            .map(|comparison| &comparison.eval)
+            .collect();
         for eval in evals {
-            write_eval(&mut page, eval, &self.comparisons.iter().filter(|c| c.eval == *eval).collect::<Vec<_>>());
+            write_eval(
+                &mut page,
+                eval,
+                &self
+                    .comparisons
+                    .iter()
+                    .filter(|c| c.eval == *eval)
+                    .collect::<Vec<_>>(),
+            );
         }
         let differences: Vec<_> = self.differences.iter().map(Difference::to_string).collect();
-        let differences = if differences.is_empty() { vec!["nothing that a record holds".into()] } else { differences };
-        for (title, lines) in [("Not compared", &self.not_compared), ("What differed", &differences)] {
+        let differences = if differences.is_empty() {
+            vec!["nothing that a record holds".into()]
+        } else {
+            differences
+        };
+        for (title, lines) in [
+            ("Not compared", &self.not_compared),
+            ("What differed", &differences),
+        ] {
             if !lines.is_empty() {
                 page.gap();
                 page.say(0, &[span(title, Tone::Strong)]);
@@ -111,18 +153,36 @@ impl RunComparison {
     }
 
     fn headline(&self) -> super::page::Span {
-        let open = self.comparisons.iter().filter(|c| c.verdict == ComparisonVerdict::CantTell).count();
+        let open = self
+            .comparisons
+            .iter()
+            .filter(|c| c.verdict == ComparisonVerdict::CantTell)
+            .count();
         let open = if open == 0 {
             String::new()
         } else {
-            format!("; can't tell yet in {} of {}", open, plural(self.comparisons.len(), "cell"))
+            format!(
+                "; can't tell yet in {} of {}",
+                open,
+                plural(self.comparisons.len(), "cell")
+            )
         };
-        let fixes = format!("{} {}", self.fixes, if self.fixes == 1 { "fix" } else { "fixes" });
+        let fixes = format!(
+            "{} {}",
+            self.fixes,
+            if self.fixes == 1 { "fix" } else { "fixes" }
+        );
         match (self.regressions, self.fixes) {
-            _ if !self.is_measured() => span("Nothing to compare: no case was scored in both runs", Tone::Unsure),
+            _ if !self.is_measured() => span(
+                "Nothing to compare: no case was scored in both runs",
+                Tone::Unsure,
+            ),
             (0, 0) => span(format!("No clear regression or fix{open}"), Tone::Strong),
             (0, _) => span(format!("{fixes}, no clear regression{open}"), Tone::Good),
-            (regressions, _) => span(format!("{}, {fixes}{open}", plural(regressions, "regression")), Tone::Bad),
+            (regressions, _) => span(
+                format!("{}, {fixes}{open}", plural(regressions, "regression")),
+                Tone::Bad,
+            ),
         }
     }
 }
@@ -131,23 +191,41 @@ impl RunComparison {
 fn aligned<'a>(before: &'a Record, after: &Record) -> Cow<'a, [Attempt]> {
     let mut attempts = Cow::Borrowed(&before.attempts[..]);
     for eval in &before.evals {
-        if let ([old], Some([new])) = (&eval.harnesses[..], after.eval(&eval.name).map(|eval| &eval.harnesses[..]))
-            && old != new
+        if let ([old], Some([new])) = (
+            &eval.harnesses[..],
+            after.eval(&eval.name).map(|eval| &eval.harnesses[..]),
+        ) && old != new
         {
-            attempts.to_mut().iter_mut().filter(|a| a.eval == eval.name).for_each(|a| a.harness.clone_from(new));
+            attempts
+                .to_mut()
+                .iter_mut()
+                .filter(|a| a.eval == eval.name)
+                .for_each(|a| a.harness.clone_from(new));
         }
     }
     attempts
 }
 
 fn scored_cells(attempts: &[Attempt]) -> IndexSet<[&str; 3]> {
-    attempts.iter().filter(|a| a.outcome.is_scored()).map(|a| [a.eval.as_str(), &a.harness, &a.environment]).collect()
+    attempts
+        .iter()
+        .filter(|a| a.outcome.is_scored())
+        .map(|a| [a.eval.as_str(), &a.harness, &a.environment])
+        .collect()
 }
 
 fn write_eval(page: &mut Page, eval: &str, comparisons: &[&Comparison]) {
     use Column::{Number, Text};
-    let several = comparisons.iter().any(|comparison| comparison.harness != comparisons[0].harness);
-    let arm = |c: &Comparison| if several { format!("{} on {}", c.variant, c.harness) } else { c.variant.clone() };
+    let several = comparisons
+        .iter()
+        .any(|comparison| comparison.harness != comparisons[0].harness);
+    let arm = |c: &Comparison| {
+        if several {
+            format!("{} on {}", c.variant, c.harness)
+        } else {
+            c.variant.clone()
+        }
+    };
     let title = if several { "" } else { &comparisons[0].harness };
     let mut table = Table::new(&[
         (title, Text),
@@ -194,14 +272,23 @@ fn passes(arm: Arm) -> String {
 
 /// Where to look: the checks, cases and costs that moved.
 fn leads(comparison: &Comparison) -> Vec<String> {
-    let moved = |name: &str, before, after| format!("{name} {} → {}", passes(before), passes(after));
+    let moved =
+        |name: &str, before, after| format!("{name} {} → {}", passes(before), passes(after));
     let checks = comparison.checks.iter().filter(|check| check.separates);
-    let mut leads: Vec<_> = checks.map(|c| format!("check {}", moved(&c.name, c.control_arm, c.variant_arm))).collect();
-    for (lift, label) in
-        [(-1.0, "cases that always passed and now always fail"), (1.0, "cases that always failed and now always pass")]
-    {
-        let flipped = comparison.cases.iter().filter(|case| case.lift == Some(lift));
-        let flipped: Vec<_> = flipped.map(|case| moved(&case.case, case.control_arm, case.variant_arm)).collect();
+    let mut leads: Vec<_> = checks
+        .map(|c| format!("check {}", moved(&c.name, c.control_arm, c.variant_arm)))
+        .collect();
+    for (lift, label) in [
+        (-1.0, "cases that always passed and now always fail"),
+        (1.0, "cases that always failed and now always pass"),
+    ] {
+        let flipped = comparison
+            .cases
+            .iter()
+            .filter(|case| case.lift == Some(lift));
+        let flipped: Vec<_> = flipped
+            .map(|case| moved(&case.case, case.control_arm, case.variant_arm))
+            .collect();
         if !flipped.is_empty() {
             leads.push(format!("{label}: {}", some_of(&flipped, 5)));
         }

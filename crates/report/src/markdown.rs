@@ -1,18 +1,21 @@
 //! A run's results as Markdown: its `summary.md`, and a comment for a pull request.
 
+use evalctl_base::text::plural;
+use evalctl_record::{Record, Verdict};
+
 use super::block::{Block, caveats, overall, totals};
 use super::notes::Note;
 use super::page::{Column, Table};
 use super::text::one_line;
-use evalctl_base::text::plural;
-use evalctl_record::{Record, Verdict};
 
 /// GitHub refuses a comment of more than 65,536 characters.
 const COMMENT_BYTES: usize = 60_000;
 
 /// The text of `summary.md`: all that there is to say, at any length.
 pub fn summary_markdown(record: &Record) -> String {
-    let blocks: String = Block::all(record).map(|block| answer(&block) + &evidence(&block)).collect();
+    let blocks: String = Block::all(record)
+        .map(|block| answer(&block) + &evidence(&block))
+        .collect();
     opening(record) + &blocks + &closing(record)
 }
 
@@ -22,10 +25,16 @@ pub fn pull_request(record: &Record) -> String {
     blocks.sort_by_key(|block| block.eval.verdict == Verdict::Pass);
     let mut text = opening(record);
     for (shown, block) in blocks.iter().enumerate() {
-        let folded = format!("\n<details><summary>Checks and reasons</summary>\n{}\n</details>\n", evidence(block));
+        let folded = format!(
+            "\n<details><summary>Checks and reasons</summary>\n{}\n</details>\n",
+            evidence(block)
+        );
         let mut forms = [answer(block) + &folded, answer(block)].into_iter();
         let Some(form) = forms.find(|form| text.len() + form.len() < COMMENT_BYTES) else {
-            text += &format!("\nLeft out for length: {}.\n", plural(blocks.len() - shown, "more eval"));
+            text += &format!(
+                "\nLeft out for length: {}.\n",
+                plural(blocks.len() - shown, "more eval")
+            );
             break;
         };
         text += &form;
@@ -34,9 +43,20 @@ pub fn pull_request(record: &Record) -> String {
 }
 
 fn opening(record: &Record) -> String {
-    let mut text = format!("## evalctl: {}\n\n{}\n", record.verdict.as_str(), escape(&totals(record)));
-    let reasons = record.reasons.iter().take(20).map(|reason| reason.message.clone());
-    let remarks: String = reasons.chain(caveats(record)).map(|remark| format!("- {}\n", escape(&remark))).collect();
+    let mut text = format!(
+        "## evalctl: {}\n\n{}\n",
+        record.verdict.as_str(),
+        escape(&totals(record))
+    );
+    let reasons = record
+        .reasons
+        .iter()
+        .take(20)
+        .map(|reason| reason.message.clone());
+    let remarks: String = reasons
+        .chain(caveats(record))
+        .map(|remark| format!("- {}\n", escape(&remark)))
+        .collect();
     let remarks = list(&overall(record)) + &remarks;
     if !remarks.is_empty() {
         text += &format!("\n{remarks}");
@@ -46,28 +66,61 @@ fn opening(record: &Record) -> String {
 
 fn answer(block: &Block) -> String {
     let heading = format!("{}: {}", block.status, escape(&block.eval.name));
-    format!("\n### {heading}\n\n{}{}", list(&block.answers), table(&block.cells))
+    format!(
+        "\n### {heading}\n\n{}{}",
+        list(&block.answers),
+        table(&block.cells)
+    )
 }
 
 fn evidence(block: &Block) -> String {
-    let sections = block.sections.iter().map(|section| format!("\n**{}**\n\n{}", section.title, list(&section.notes)));
+    let sections = block
+        .sections
+        .iter()
+        .map(|section| format!("\n**{}**\n\n{}", section.title, list(&section.notes)));
     block.checks.iter().map(table).chain(sections).collect()
 }
 
 fn closing(record: &Record) -> String {
     let commit = record.git.as_ref().map(|git| {
         let commit: String = git.commit.chars().take(10).collect();
-        format!(", at commit {}{}", escape(&commit), if git.dirty { " with uncommitted changes" } else { "" })
+        format!(
+            ", at commit {}{}",
+            escape(&commit),
+            if git.dirty {
+                " with uncommitted changes"
+            } else {
+                ""
+            }
+        )
     });
-    format!("\nRun {}{}.\n", escape(&record.run_id), commit.unwrap_or_default())
+    format!(
+        "\nRun {}{}.\n",
+        escape(&record.run_id),
+        commit.unwrap_or_default()
+    )
 }
 
 fn list(notes: &[Note]) -> String {
     let item = |note: &Note| {
-        let lead = if note.subject.is_empty() { String::new() } else { format!("**{}** ", escape(&note.lead())) };
-        let attempts = note.attempt_list().map(|list| format!(" ({list})")).unwrap_or_default();
-        let details: String = note.details.iter().map(|detail| format!("  - {}\n", escape(detail))).collect();
-        format!("- {}\n{details}", format!("{lead}{}{attempts}", escape(&note.text)).trim_end())
+        let lead = if note.subject.is_empty() {
+            String::new()
+        } else {
+            format!("**{}** ", escape(&note.lead()))
+        };
+        let attempts = note
+            .attempt_list()
+            .map(|list| format!(" ({list})"))
+            .unwrap_or_default();
+        let details: String = note
+            .details
+            .iter()
+            .map(|detail| format!("  - {}\n", escape(detail)))
+            .collect();
+        format!(
+            "- {}\n{details}",
+            format!("{lead}{}{attempts}", escape(&note.text)).trim_end()
+        )
     };
     notes.iter().map(item).collect()
 }
@@ -78,11 +131,29 @@ fn table(table: &Table) -> String {
         return String::new();
     }
     let line = |cell: &dyn Fn(usize) -> String| {
-        format!("| {} |\n", columns.iter().map(|&column| cell(column)).collect::<Vec<_>>().join(" | "))
+        format!(
+            "| {} |\n",
+            columns
+                .iter()
+                .map(|&column| cell(column))
+                .collect::<Vec<_>>()
+                .join(" | ")
+        )
     };
     let header = line(&|column| escape(&table.columns[column].0));
-    let rule = line(&|column| if table.columns[column].1 == Column::Number { "--:" } else { "---" }.into());
-    let rows: String = table.rows.iter().map(|row| line(&|column| escape(&row[column].text))).collect();
+    let rule = line(&|column| {
+        if table.columns[column].1 == Column::Number {
+            "--:"
+        } else {
+            "---"
+        }
+        .into()
+    });
+    let rows: String = table
+        .rows
+        .iter()
+        .map(|row| line(&|column| escape(&row[column].text)))
+        .collect();
     format!("\n{header}{rule}{rows}")
 }
 
@@ -93,8 +164,10 @@ pub fn escape(text: &str) -> String {
     for (at, c) in text.char_indices() {
         let before = &text[..at];
         let after = &text[at + c.len_utf8()..];
-        let inside_word = before.ends_with(char::is_alphanumeric) && after.starts_with(char::is_alphanumeric);
-        let numbers_a_list = at > 0 && before.bytes().all(|byte| byte.is_ascii_digit()) && after.starts_with(' ');
+        let inside_word =
+            before.ends_with(char::is_alphanumeric) && after.starts_with(char::is_alphanumeric);
+        let numbers_a_list =
+            at > 0 && before.bytes().all(|byte| byte.is_ascii_digit()) && after.starts_with(' ');
         match c {
             '<' => escaped += "&lt;",
             '>' => escaped += "&gt;",
@@ -119,8 +192,17 @@ mod tests {
 
     #[test]
     fn markup_mentions_and_links_become_text() {
-        assert_eq!(escape("a|b\n</details> `x` test_one"), r"a\|b &lt;/details&gt; \`x\` test_one");
-        assert_eq!(escape("![i](https://h) @team"), r"!\[i\](https<!---->://h) \@<!---->team");
-        assert_eq!([escape("- a"), escape("1. a"), escape("1.5s")], [r"\- a", r"1\. a", "1.5s"]);
+        assert_eq!(
+            escape("a|b\n</details> `x` test_one"),
+            r"a\|b &lt;/details&gt; \`x\` test_one"
+        );
+        assert_eq!(
+            escape("![i](https://h) @team"),
+            r"!\[i\](https<!---->://h) \@<!---->team"
+        );
+        assert_eq!(
+            [escape("- a"), escape("1. a"), escape("1.5s")],
+            [r"\- a", r"1\. a", "1.5s"]
+        );
     }
 }

@@ -2,9 +2,9 @@
 
 use comfy_table::{Attribute, Cell, CellAlignment, Color, ColumnConstraint, Width, presets};
 use console::{Style, Term, measure_text_width as width_of, truncate_str};
+use evalctl_record::{ComparisonVerdict, Outcome, Verdict};
 
 use super::text::{clean, for_log, one_line};
-use evalctl_record::{ComparisonVerdict, Outcome, Verdict};
 
 /// How text is laid out for its reader.
 #[derive(Clone, Copy, Debug)]
@@ -18,14 +18,23 @@ pub struct View {
 
 impl View {
     /// For a file or a pipe: no colour, and no line is broken.
-    pub const PLAIN: Self = Self { width: usize::MAX, color: false, compact: false };
+    pub const PLAIN: Self = Self {
+        width: usize::MAX,
+        color: false,
+        compact: false,
+    };
 
     /// Fits the terminal, and is compact when a coding agent is the caller.
     pub fn stdout() -> Self {
         if caller_is_agent() {
-            return Self { compact: true, ..Self::PLAIN };
+            return Self {
+                compact: true,
+                ..Self::PLAIN
+            };
         }
-        let measured = Term::stdout().size_checked().map(|(_, columns)| usize::from(columns));
+        let measured = Term::stdout()
+            .size_checked()
+            .map(|(_, columns)| usize::from(columns));
         let width = measured.or_else(|| std::env::var("COLUMNS").ok()?.parse().ok());
         Self {
             width: width.map_or(usize::MAX, |width| width.max(40)),
@@ -37,8 +46,14 @@ impl View {
 
 /// Whether a coding agent runs this command. `EVALCTL_COMPACT` set to 1 or 0 overrides the guess.
 pub fn caller_is_agent() -> bool {
-    let flag = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty()).map(|value| value != "0");
-    let mut marks = include_str!("callers.txt").lines().filter(|line| !line.starts_with('#'));
+    let flag = |name: &str| {
+        std::env::var_os(name)
+            .filter(|value| !value.is_empty())
+            .map(|value| value != "0")
+    };
+    let mut marks = include_str!("callers.txt")
+        .lines()
+        .filter(|line| !line.starts_with('#'));
     flag("EVALCTL_COMPACT").unwrap_or_else(|| marks.any(|name| flag(name) == Some(true)))
 }
 
@@ -94,7 +109,10 @@ pub struct Span {
 }
 
 pub fn span(text: impl Into<String>, tone: impl Into<Tone>) -> Span {
-    Span { text: text.into(), tone: tone.into() }
+    Span {
+        text: text.into(),
+        tone: tone.into(),
+    }
 }
 
 pub fn plain(text: impl Into<String>) -> Span {
@@ -118,7 +136,13 @@ pub struct Table {
 
 impl Table {
     pub fn new(columns: &[(&str, Column)]) -> Self {
-        Self { columns: columns.iter().map(|(title, kind)| ((*title).to_owned(), *kind)).collect(), rows: Vec::new() }
+        Self {
+            columns: columns
+                .iter()
+                .map(|(title, kind)| ((*title).to_owned(), *kind))
+                .collect(),
+            rows: Vec::new(),
+        }
     }
 
     /// The columns that have something in them.
@@ -142,7 +166,10 @@ pub struct Page {
 
 impl Page {
     pub fn new(view: View) -> Self {
-        Self { view, text: String::new() }
+        Self {
+            view,
+            text: String::new(),
+        }
     }
 
     pub fn finish(self) -> String {
@@ -197,7 +224,11 @@ impl Page {
     pub fn command(&mut self, command: &str, purpose: &str) {
         let command = clean(command);
         let comment = format!("  # {purpose}");
-        let comment = if width_of(&command) + width_of(&comment) <= self.view.width { &comment } else { "" };
+        let comment = if width_of(&command) + width_of(&comment) <= self.view.width {
+            &comment
+        } else {
+            ""
+        };
         self.push(&(self.paint(&command, Tone::Accent) + &self.paint(comment, Tone::Faint)));
     }
 
@@ -205,23 +236,41 @@ impl Page {
     ///
     /// The margin keeps such text from passing for ours, or for a command to a CI runner.
     pub fn verbatim(&mut self, indent: usize, text: &str, tone: Tone) {
-        let margin =
-            if self.view.compact { "|".into() } else { format!("{:indent$}{} ", "", self.paint("│", Tone::Faint)) };
+        let margin = if self.view.compact {
+            "|".into()
+        } else {
+            format!("{:indent$}{} ", "", self.paint("│", Tone::Faint))
+        };
         for line in clean(text).lines() {
             self.push(&format!("{margin}{}", self.paint(line, tone)));
         }
     }
 
     pub fn table(&mut self, indent: usize, table: &Table) {
-        let header: Vec<_> = table.columns.iter().map(|(title, _)| span(title, Tone::Faint)).collect();
-        let cleaned = |row: &Vec<Span>| row.iter().map(|cell| span(one_line(&cell.text), cell.tone)).collect();
-        let rows: Vec<Vec<Span>> = std::iter::once(&header).chain(&table.rows).map(cleaned).collect();
+        let header: Vec<_> = table
+            .columns
+            .iter()
+            .map(|(title, _)| span(title, Tone::Faint))
+            .collect();
+        let cleaned = |row: &Vec<Span>| {
+            row.iter()
+                .map(|cell| span(one_line(&cell.text), cell.tone))
+                .collect()
+        };
+        let rows: Vec<Vec<Span>> = std::iter::once(&header)
+            .chain(&table.rows)
+            .map(cleaned)
+            .collect();
 
         for (position, columns) in fit(table, &rows, self.view, indent).iter().enumerate() {
             if position > 0 {
                 self.gap();
             }
-            let lines = if self.view.compact { joined(&rows, columns) } else { aligned(&rows, columns, self.view) };
+            let lines = if self.view.compact {
+                joined(&rows, columns)
+            } else {
+                aligned(&rows, columns, self.view)
+            };
             for line in lines {
                 self.push(&format!("{:indent$}{line}", ""));
             }
@@ -261,11 +310,24 @@ struct FittedColumn {
 fn fit(table: &Table, rows: &[Vec<Span>], view: View, indent: usize) -> Vec<Vec<FittedColumn>> {
     let room = view.width - indent;
     let fits = |columns: &[FittedColumn]| {
-        columns.iter().map(|column| column.width + GAP).sum::<usize>().saturating_sub(GAP) <= room
+        columns
+            .iter()
+            .map(|column| column.width + GAP)
+            .sum::<usize>()
+            .saturating_sub(GAP)
+            <= room
     };
     let measure = |index: usize| {
-        let width = rows.iter().map(|row| width_of(&row[index].text)).max().unwrap_or(0);
-        FittedColumn { index, kind: table.columns[index].1, width }
+        let width = rows
+            .iter()
+            .map(|row| width_of(&row[index].text))
+            .max()
+            .unwrap_or(0);
+        FittedColumn {
+            index,
+            kind: table.columns[index].1,
+            width,
+        }
     };
     let mut columns: Vec<_> = table.filled(true).into_iter().map(measure).collect();
     if view.compact || !fits(&columns) {
@@ -274,7 +336,9 @@ fn fit(table: &Table, rows: &[Vec<Span>], view: View, indent: usize) -> Vec<Vec<
 
     let narrowest_text = NARROWEST_TEXT.min(room / 2);
     while !fits(&columns) {
-        let texts = columns.iter_mut().filter(|column| column.kind == Column::Text);
+        let texts = columns
+            .iter_mut()
+            .filter(|column| column.kind == Column::Text);
         match texts.max_by_key(|column| column.width) {
             Some(widest) if widest.width > narrowest_text => widest.width -= 1,
             _ => break,
@@ -296,24 +360,38 @@ fn fit(table: &Table, rows: &[Vec<Span>], view: View, indent: usize) -> Vec<Vec<
 
 /// The rows without padding.
 fn joined(rows: &[Vec<Span>], columns: &[FittedColumn]) -> Vec<String> {
-    let line =
-        |row: &Vec<Span>| columns.iter().map(|column| row[column.index].text.as_str()).collect::<Vec<_>>().join(" | ");
+    let line = |row: &Vec<Span>| {
+        columns
+            .iter()
+            .map(|column| row[column.index].text.as_str())
+            .collect::<Vec<_>>()
+            .join(" | ")
+    };
     rows.iter().map(line).collect()
 }
 
 fn aligned(rows: &[Vec<Span>], columns: &[FittedColumn], view: View) -> Vec<String> {
     let mut grid = comfy_table::Table::new();
-    grid.load_style(presets::NOTHING).force_no_tty().style_text_only();
+    grid.load_style(presets::NOTHING)
+        .force_no_tty()
+        .style_text_only();
     if view.color {
         grid.enforce_styling();
     }
     for row in rows {
-        grid.add_row(columns.iter().map(|column| cell(&row[column.index], column.width)).collect::<Vec<_>>());
+        grid.add_row(
+            columns
+                .iter()
+                .map(|column| cell(&row[column.index], column.width))
+                .collect::<Vec<_>>(),
+        );
     }
     for (drawn, column) in grid.column_iter_mut().zip(columns) {
         // Text that was cut before a wide character falls short of its width, and the column must not shrink with it.
         let width = u16::try_from(column.width + GAP).unwrap_or(u16::MAX);
-        drawn.set_padding((0, GAP as u16)).set_constraint(ColumnConstraint::LowerBoundary(Width::Fixed(width)));
+        drawn
+            .set_padding((0, GAP as u16))
+            .set_constraint(ColumnConstraint::LowerBoundary(Width::Fixed(width)));
         if column.kind == Column::Number {
             drawn.set_cell_alignment(CellAlignment::Right);
         }
@@ -347,9 +425,19 @@ mod tests {
     use super::*;
 
     fn draw(view: View) -> String {
-        let mut table = Table::new(&[("arm", Column::Text), ("passed", Column::Number), ("", Column::Bar)]);
-        table.rows.push(vec![plain("control"), span("1/10", Tone::Bad), plain("█")]);
-        table.rows.push(vec![plain("日本語 with a long name"), span("9/10", Tone::Good), plain("█████")]);
+        let mut table = Table::new(&[
+            ("arm", Column::Text),
+            ("passed", Column::Number),
+            ("", Column::Bar),
+        ]);
+        table
+            .rows
+            .push(vec![plain("control"), span("1/10", Tone::Bad), plain("█")]);
+        table.rows.push(vec![
+            plain("日本語 with a long name"),
+            span("9/10", Tone::Good),
+            plain("█████"),
+        ]);
         let mut page = Page::new(view);
         page.table(2, &table);
         page.finish()
@@ -363,13 +451,28 @@ mod tests {
             "  日本語 with a long name    9/10  █████",
         ];
         assert_eq!(draw(View::PLAIN).lines().collect::<Vec<_>>(), wide);
-        let narrow = ["  arm           passed", "  control         1/10", "  日本語 with…    9/10"];
-        assert_eq!(draw(View { width: 22, ..View::PLAIN }).lines().collect::<Vec<_>>(), narrow);
+        let narrow = [
+            "  arm           passed",
+            "  control         1/10",
+            "  日本語 with…    9/10",
+        ];
+        assert_eq!(
+            draw(View {
+                width: 22,
+                ..View::PLAIN
+            })
+            .lines()
+            .collect::<Vec<_>>(),
+            narrow
+        );
     }
 
     #[test]
     fn colour_moves_no_column() {
-        let coloured = draw(View { color: true, ..View::PLAIN });
+        let coloured = draw(View {
+            color: true,
+            ..View::PLAIN
+        });
         assert!(coloured.contains('\x1b'));
         assert_eq!(console::strip_ansi_codes(&coloured), draw(View::PLAIN));
     }

@@ -2,16 +2,19 @@
 
 use anyhow::Result;
 use comfy_table::{ContentArrangement, presets};
+use evalctl_base::text::plural;
+use evalctl_record::index::Rows;
 use serde_json::{Map, Value};
 
 use super::page::{Column, Page, Table, View, plain};
 use super::text::{for_spreadsheet, one_line};
-use evalctl_base::text::plural;
-use evalctl_record::index::Rows;
 
 /// A list with an object for each row.
 pub fn as_json(rows: Rows) -> Vec<Map<String, Value>> {
-    rows.rows.into_iter().map(|row| rows.columns.iter().cloned().zip(row).collect()).collect()
+    rows.rows
+        .into_iter()
+        .map(|row| rows.columns.iter().cloned().zip(row).collect())
+        .collect()
 }
 
 pub fn as_csv(rows: &Rows) -> Result<String> {
@@ -47,11 +50,25 @@ pub fn as_table(rows: &Rows, view: View) -> String {
         table.add_rows(rows.rows.iter().map(|row| row.iter().map(text)));
         return format!("{table}\n{count}");
     }
-    let kind =
-        |column: usize| if rows.rows.iter().any(|row| row[column].is_string()) { Column::Text } else { Column::Number };
+    let kind = |column: usize| {
+        if rows.rows.iter().any(|row| row[column].is_string()) {
+            Column::Text
+        } else {
+            Column::Number
+        }
+    };
     let table = Table {
-        columns: rows.columns.iter().enumerate().map(|(column, name)| (name.clone(), kind(column))).collect(),
-        rows: rows.rows.iter().map(|row| row.iter().map(text).map(plain).collect()).collect(),
+        columns: rows
+            .columns
+            .iter()
+            .enumerate()
+            .map(|(column, name)| (name.clone(), kind(column)))
+            .collect(),
+        rows: rows
+            .rows
+            .iter()
+            .map(|row| row.iter().map(text).map(plain).collect())
+            .collect(),
     };
     let mut page = Page::new(view);
     page.table(0, &table);

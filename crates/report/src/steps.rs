@@ -3,17 +3,17 @@
 use std::io::{BufRead, BufReader};
 
 use anyhow::Result;
+use evalctl_base::error::{Code, Error};
+use evalctl_base::text::{decode, plural, shorten};
+use evalctl_record::store::{StoredRun, short_id};
+use evalctl_record::transcript::{Event, EventKind};
+use evalctl_record::{Attempt, Blob, CheckResult, Outcome, Record, Usage};
 use serde_json::json;
 
 use super::block::test_counts;
 use super::notes::{exposure_kind, stop_note};
 use super::page::{Column, Page, Table, Tone, View, plain, span};
 use super::text::{duration, json_name, quantity, size, usd};
-use evalctl_base::error::{Code, Error};
-use evalctl_base::text::{decode, plural, shorten};
-use evalctl_record::store::{StoredRun, short_id};
-use evalctl_record::transcript::{Event, EventKind};
-use evalctl_record::{Attempt, Blob, CheckResult, Outcome, Record, Usage};
 
 /// The parts of an attempt to show.
 #[derive(Clone, Copy, Debug)]
@@ -28,14 +28,31 @@ pub struct Parts {
 }
 
 impl Parts {
-    pub const ALL: Self = Self { transcript: true, diff: true, checks: true, traffic: true, logs: true, full: false };
+    pub const ALL: Self = Self {
+        transcript: true,
+        diff: true,
+        checks: true,
+        traffic: true,
+        logs: true,
+        full: false,
+    };
 }
 
 pub fn find_attempt(record: &Record, id: u32) -> Result<&Attempt, Error> {
-    record.attempts.iter().find(|attempt| attempt.id == id).ok_or_else(|| {
-        let error = Error::new(Code::NotFound, format!("run {} has no attempt {id}", record.run_id));
-        error.hint(format!("`evalctl show {} --attempts` lists them", short_id(&record.run_id)))
-    })
+    record
+        .attempts
+        .iter()
+        .find(|attempt| attempt.id == id)
+        .ok_or_else(|| {
+            let error = Error::new(
+                Code::NotFound,
+                format!("run {} has no attempt {id}", record.run_id),
+            );
+            error.hint(format!(
+                "`evalctl show {} --attempts` lists them",
+                short_id(&record.run_id)
+            ))
+        })
 }
 
 /// The attempt as the record has it, and the content of the stored files that were asked for.
@@ -49,7 +66,10 @@ pub fn attempt_json(run: &StoredRun, attempt: &Attempt, parts: Parts) -> Result<
         document["diff"] = json!(attempt.diff.as_ref().map(text).transpose()?);
     }
     if parts.logs {
-        let logs = attempt.logs.iter().map(|log| Ok(json!({ "name": log.name, "text": text(&log.content)? })));
+        let logs = attempt
+            .logs
+            .iter()
+            .map(|log| Ok(json!({ "name": log.name, "text": text(&log.content)? })));
         document["logs"] = logs.collect::<Result<_>>()?;
     }
     Ok(document)
@@ -61,14 +81,35 @@ pub fn attempt_steps(run: &StoredRun, attempt: &Attempt, view: View) -> String {
 }
 
 pub fn attempt_parts(run: &StoredRun, attempt: &Attempt, parts: Parts, view: View) -> String {
-    let mut steps = Steps { page: Page::new(view), run, attempt, full: parts.full };
+    let mut steps = Steps {
+        page: Page::new(view),
+        run,
+        attempt,
+        full: parts.full,
+    };
     steps.heading();
     type Part<'a> = fn(&mut Steps<'a>) -> Result<()>;
     let groups: [(bool, &str, Part); 5] = [
-        (parts.transcript && attempt.transcript.is_some(), "Transcript", Steps::transcript),
-        (parts.diff && attempt.stop.is_some(), "Changes", Steps::changes),
-        (parts.checks && !attempt.checks.is_empty(), "Checks", Steps::checks),
-        (parts.traffic && attempt.traffic.calls.len() + attempt.traffic.hosts.len() > 0, "Traffic", Steps::traffic),
+        (
+            parts.transcript && attempt.transcript.is_some(),
+            "Transcript",
+            Steps::transcript,
+        ),
+        (
+            parts.diff && attempt.stop.is_some(),
+            "Changes",
+            Steps::changes,
+        ),
+        (
+            parts.checks && !attempt.checks.is_empty(),
+            "Checks",
+            Steps::checks,
+        ),
+        (
+            parts.traffic && attempt.traffic.calls.len() + attempt.traffic.hosts.len() > 0,
+            "Traffic",
+            Steps::traffic,
+        ),
         (parts.logs && !attempt.logs.is_empty(), "Logs", Steps::logs),
     ];
     for (_, title, write) in groups.into_iter().filter(|(wanted, ..)| *wanted) {
@@ -76,7 +117,9 @@ pub fn attempt_parts(run: &StoredRun, attempt: &Attempt, parts: Parts, view: Vie
         steps.page.say(0, &[span(title, Tone::Strong)]);
         // One missing file must not hide the other parts.
         if let Err(error) = write(&mut steps) {
-            steps.page.say(2, &[span(format!("{error:#}"), Tone::Unsure)]);
+            steps
+                .page
+                .say(2, &[span(format!("{error:#}"), Tone::Unsure)]);
         }
     }
     steps.page.finish()
@@ -92,29 +135,66 @@ struct Steps<'a> {
 impl Steps<'_> {
     fn heading(&mut self) {
         let attempt = self.attempt;
-        let Attempt { id, eval, case, harness, environment, run, outcome, .. } = attempt;
+        let Attempt {
+            id,
+            eval,
+            case,
+            harness,
+            environment,
+            run,
+            outcome,
+            ..
+        } = attempt;
         let title = format!("attempt {id}: {eval}");
-        self.page.say(0, &[span(outcome.as_str().to_uppercase(), *outcome), span(title, Tone::Strong)]);
-        self.page.say(2, &[plain(format!("{environment} on {harness}, case {case}, run {run}"))]);
+        self.page.say(
+            0,
+            &[
+                span(outcome.as_str().to_uppercase(), *outcome),
+                span(title, Tone::Strong),
+            ],
+        );
+        self.page.say(
+            2,
+            &[plain(format!(
+                "{environment} on {harness}, case {case}, run {run}"
+            ))],
+        );
         let mut facts: Vec<String> = attempt.stop.and_then(stop_note).into_iter().collect();
         if attempt.retries > 0 {
             facts.push(format!("try {}", attempt.retries + 1));
         }
         facts.extend(attempt.usage.filter(|usage| usage.tokens() > 0).map(spend));
-        facts.extend(attempt.judge_usage.map(|usage| format!("judge {}", spend(usage))));
-        let phases: Vec<_> =
-            attempt.phases.iter().map(|p| format!("{} {}", p.name.as_str(), duration(p.seconds))).collect();
-        for (text, tone) in
-            [(&attempt.reason, (*outcome).into()), (&facts.join(" · "), Tone::Plain), (&phases.join(", "), Tone::Faint)]
-        {
+        facts.extend(
+            attempt
+                .judge_usage
+                .map(|usage| format!("judge {}", spend(usage))),
+        );
+        let phases: Vec<_> = attempt
+            .phases
+            .iter()
+            .map(|p| format!("{} {}", p.name.as_str(), duration(p.seconds)))
+            .collect();
+        for (text, tone) in [
+            (&attempt.reason, (*outcome).into()),
+            (&facts.join(" · "), Tone::Plain),
+            (&phases.join(", "), Tone::Faint),
+        ] {
             if !text.is_empty() {
                 self.page.say(2, &[span(text, tone)]);
             }
         }
         for item in &attempt.exposure {
-            let [installed, offered, used] = [item.installed, item.offered, item.used].map(|fact| json_name(&fact));
+            let [installed, offered, used] =
+                [item.installed, item.offered, item.used].map(|fact| json_name(&fact));
             let facts = format!("installed {installed}, offered {offered}, used {used}");
-            self.page.say(2, &[plain(format!("{} {}: {facts}", exposure_kind(item.kind), item.name))]);
+            self.page.say(
+                2,
+                &[plain(format!(
+                    "{} {}: {facts}",
+                    exposure_kind(item.kind),
+                    item.name
+                ))],
+            );
         }
     }
 
@@ -130,40 +210,93 @@ impl Steps<'_> {
 
     fn event(&mut self, event: &Event) {
         let (label, tone, text, most) = match &event.kind {
-            EventKind::Prompt { text } => (format!("prompt {}", event.turn), Tone::Accent, text.clone(), 30),
+            EventKind::Prompt { text } => (
+                format!("prompt {}", event.turn),
+                Tone::Accent,
+                text.clone(),
+                30,
+            ),
             EventKind::Message { text } => ("agent".into(), Tone::Accent, text.clone(), 30),
             EventKind::Thinking { text } => ("thinking".into(), Tone::Faint, text.clone(), 6),
             EventKind::ToolCall(call) => {
-                let input = call.command.as_ref().map_or_else(|| call.input.to_string(), |line| format!("$ {line}"));
+                let input = call
+                    .command
+                    .as_ref()
+                    .map_or_else(|| call.input.to_string(), |line| format!("$ {line}"));
                 (format!("tool {}", call.name), Tone::Accent, input, 12)
             }
             EventKind::ToolResult(result) => {
-                let exit = result.exit_code.filter(|code| *code != 0).map(|code| format!(", exit {code}"));
-                let (word, tone) = if result.is_error { ("tool error", Tone::Bad) } else { ("result", Tone::Faint) };
-                (format!("{word}{}", exit.unwrap_or_default()), tone, result.output.clone(), 12)
+                let exit = result
+                    .exit_code
+                    .filter(|code| *code != 0)
+                    .map(|code| format!(", exit {code}"));
+                let (word, tone) = if result.is_error {
+                    ("tool error", Tone::Bad)
+                } else {
+                    ("result", Tone::Faint)
+                };
+                (
+                    format!("{word}{}", exit.unwrap_or_default()),
+                    tone,
+                    result.output.clone(),
+                    12,
+                )
             }
             EventKind::Error { text } => ("error".into(), Tone::Bad, text.clone(), 12),
             EventKind::Raw { text } => ("output".into(), Tone::Faint, text.clone(), 6),
-            EventKind::Cut { events } => (format!("{events} events were not kept"), Tone::Unsure, String::new(), 0),
+            EventKind::Cut { events } => (
+                format!("{events} events were not kept"),
+                Tone::Unsure,
+                String::new(),
+                0,
+            ),
         };
-        let time = if event.at_ms == 0 { String::new() } else { duration(event.at_ms as f64 / 1e3) };
-        self.page.say(2, &[span(label, tone), span(time, Tone::Faint)]);
-        self.excerpt(4, &text, most, if tone == Tone::Faint { Tone::Faint } else { Tone::Plain });
+        let time = if event.at_ms == 0 {
+            String::new()
+        } else {
+            duration(event.at_ms as f64 / 1e3)
+        };
+        self.page
+            .say(2, &[span(label, tone), span(time, Tone::Faint)]);
+        self.excerpt(
+            4,
+            &text,
+            most,
+            if tone == Tone::Faint {
+                Tone::Faint
+            } else {
+                Tone::Plain
+            },
+        );
     }
 
     fn changes(&mut self) -> Result<()> {
         let changes = &self.attempt.changes;
         let most = self.limit(40);
         for change in changes.iter().take(most) {
-            self.page.say(2, &[span(json_name(&change.change), Tone::Accent), plain(&change.path)]);
+            self.page.say(
+                2,
+                &[
+                    span(json_name(&change.change), Tone::Accent),
+                    plain(&change.path),
+                ],
+            );
         }
         self.cut_note(2, changes.len().saturating_sub(most), "file");
         match self.attempt.turns.last().and_then(|turn| turn.cut.as_ref()) {
-            Some(cut) => self.page.say(2, &[span(format!("a limit cut the capture: {cut}"), Tone::Unsure)]),
+            Some(cut) => self.page.say(
+                2,
+                &[span(
+                    format!("a limit cut the capture: {cut}"),
+                    Tone::Unsure,
+                )],
+            ),
             None if changes.is_empty() => self.page.say(2, &[span("none", Tone::Faint)]),
             None => {}
         }
-        let Some(diff) = &self.attempt.diff else { return Ok(()) };
+        let Some(diff) = &self.attempt.diff else {
+            return Ok(());
+        };
         self.page.gap();
         let mut lines = BufReader::new(self.run.open(diff)?).split(b'\n');
         for line in lines.by_ref().take(self.limit(200)) {
@@ -182,7 +315,10 @@ impl Steps<'_> {
     }
 
     fn checks(&mut self) -> Result<()> {
-        self.attempt.checks.iter().for_each(|check| self.check(check));
+        self.attempt
+            .checks
+            .iter()
+            .for_each(|check| self.check(check));
         Ok(())
     }
 
@@ -199,21 +335,35 @@ impl Steps<'_> {
         }
         remarks.extend(check.score.map(|score| format!("score {score}")));
         remarks.extend(check.tests.as_ref().map(test_counts));
-        let remarks = if remarks.is_empty() { String::new() } else { format!("({})", remarks.join(", ")) };
-        self.page
-            .say(2, &[span(check.outcome.as_str(), check.outcome), plain(&check.name), span(remarks, Tone::Faint)]);
+        let remarks = if remarks.is_empty() {
+            String::new()
+        } else {
+            format!("({})", remarks.join(", "))
+        };
+        self.page.say(
+            2,
+            &[
+                span(check.outcome.as_str(), check.outcome),
+                plain(&check.name),
+                span(remarks, Tone::Faint),
+            ],
+        );
         if check.outcome == Outcome::Pass && !self.full {
             return;
         }
         self.excerpt(4, &check.message, 12, Tone::Plain);
-        let findings = check.findings.iter().filter(|finding| !check.message.contains(*finding));
+        let findings = check
+            .findings
+            .iter()
+            .filter(|finding| !check.message.contains(*finding));
         let tests = check.failed_tests.iter().map(|test| match &test.message {
             Some(message) => format!("{}: {message}", test.name),
             None => test.name.clone(),
         });
         let votes = check.judge.iter().flat_map(|judge| &judge.votes);
-        let reasons =
-            votes.map(|vote| vote.error.as_ref().unwrap_or(&vote.reasons)).filter(|r| !check.message.contains(*r));
+        let reasons = votes
+            .map(|vote| vote.error.as_ref().unwrap_or(&vote.reasons))
+            .filter(|r| !check.message.contains(*r));
         let lines: Vec<_> = findings.chain(reasons).cloned().chain(tests).collect();
         self.excerpt(4, &lines.join("\n"), 20, Tone::Plain);
         self.excerpt(4, &check.output, 30, Tone::Faint);
@@ -235,12 +385,24 @@ impl Steps<'_> {
         ]);
         for call in traffic.calls.iter().take(most) {
             calls.rows.push(vec![
-                plain(call.served_model.as_ref().or(call.requested_model.as_ref()).unwrap_or(&call.provider)),
+                plain(
+                    call.served_model
+                        .as_ref()
+                        .or(call.requested_model.as_ref())
+                        .unwrap_or(&call.provider),
+                ),
                 plain(call.status.map_or("-".into(), |status| status.to_string())),
                 plain(json_name(&call.end)),
                 plain(size(call.request_bytes)),
-                plain(call.usage.map_or("unknown".into(), |usage| quantity(usage.tokens() as f64))),
-                plain(call.usage.and_then(|usage| usage.usd).map_or("unknown".into(), usd)),
+                plain(
+                    call.usage
+                        .map_or("unknown".into(), |usage| quantity(usage.tokens() as f64)),
+                ),
+                plain(
+                    call.usage
+                        .and_then(|usage| usage.usd)
+                        .map_or("unknown".into(), usd),
+                ),
                 plain(duration(call.duration_ms as f64 / 1e3)),
                 span(call.error.clone().unwrap_or_default(), Tone::Bad),
             ]);
@@ -248,21 +410,52 @@ impl Steps<'_> {
         self.page.table(2, &calls);
         self.cut_note(2, traffic.calls.len().saturating_sub(most), "call");
         for contact in &traffic.hosts {
-            let decision = if contact.allowed { span("allowed", Tone::Good) } else { span("refused", Tone::Bad) };
-            let when = format!("{} in {}", plural(contact.count as usize, "time"), json_name(&contact.phase));
-            let why = contact.fix.as_ref().map(|fix| format!("to let it through: {fix}")).or(contact.reason.clone());
+            let decision = if contact.allowed {
+                span("allowed", Tone::Good)
+            } else {
+                span("refused", Tone::Bad)
+            };
+            let when = format!(
+                "{} in {}",
+                plural(contact.count as usize, "time"),
+                json_name(&contact.phase)
+            );
+            let why = contact
+                .fix
+                .as_ref()
+                .map(|fix| format!("to let it through: {fix}"))
+                .or(contact.reason.clone());
             let host = plain(format!("{}:{}", contact.host, contact.port));
-            self.page.say(2, &[decision, host, span(format!("({when})"), Tone::Faint), plain(why.unwrap_or_default())]);
+            self.page.say(
+                2,
+                &[
+                    decision,
+                    host,
+                    span(format!("({when})"), Tone::Faint),
+                    plain(why.unwrap_or_default()),
+                ],
+            );
         }
         if traffic.omitted_contacts > 0 {
-            self.page
-                .say(2, &[span(format!("{} more connections were not kept", traffic.omitted_contacts), Tone::Faint)]);
+            self.page.say(
+                2,
+                &[span(
+                    format!(
+                        "{} more connections were not kept",
+                        traffic.omitted_contacts
+                    ),
+                    Tone::Faint,
+                )],
+            );
         }
         Ok(())
     }
 
     fn logs(&mut self) -> Result<()> {
-        self.attempt.logs.iter().try_for_each(|log| self.log(&log.name, &log.content))
+        self.attempt
+            .logs
+            .iter()
+            .try_for_each(|log| self.log(&log.name, &log.content))
     }
 
     fn log(&mut self, name: &str, content: &Blob) -> Result<()> {
@@ -274,9 +467,17 @@ impl Steps<'_> {
     /// The head and tail of `text`, in at most `most` lines.
     fn excerpt(&mut self, indent: usize, text: &str, most: usize, tone: Tone) {
         let lines: Vec<_> = text.trim_end().lines().collect();
-        let cut = if self.full { 0 } else { lines.len().saturating_sub(most) };
+        let cut = if self.full {
+            0
+        } else {
+            lines.len().saturating_sub(most)
+        };
         let head = if cut == 0 { lines.len() } else { most / 2 };
-        let shown = |part: &[&str]| part.iter().map(|line| self.shorten_line(line) + "\n").collect::<String>();
+        let shown = |part: &[&str]| {
+            part.iter()
+                .map(|line| self.shorten_line(line) + "\n")
+                .collect::<String>()
+        };
         let start = shown(&lines[..head]);
         let end = shown(&lines[head + cut..]);
         self.page.verbatim(indent, &start, tone);
@@ -295,12 +496,19 @@ impl Steps<'_> {
 
     fn cut_note(&mut self, indent: usize, count: usize, noun: &str) {
         if count > 0 {
-            let note = format!("… {} (`evalctl show --full` has all)", plural(count, &format!("more {noun}")));
+            let note = format!(
+                "… {} (`evalctl show --full` has all)",
+                plural(count, &format!("more {noun}"))
+            );
             self.page.say(indent, &[span(note, Tone::Faint)]);
         }
     }
 }
 
 fn spend(usage: Usage) -> String {
-    format!("{} tokens, {}", quantity(usage.tokens() as f64), usage.usd.map_or("cost unknown".into(), usd))
+    format!(
+        "{} tokens, {}",
+        quantity(usage.tokens() as f64),
+        usage.usd.map_or("cost unknown".into(), usd)
+    )
 }

@@ -1,7 +1,6 @@
 //! Makes untrusted text safe to print, and numbers easy to read.
 
 use bytesize::ByteSize;
-
 pub use evalctl_base::text::duration;
 pub use evalctl_record::stats::{percent, points};
 
@@ -17,7 +16,11 @@ pub fn clean(text: &str) -> String {
             '\x1b' if let Some(after) = after_colour_code(rest) => rest = after,
             // Unicode has a picture for each ASCII control character.
             '\0'..='\x1f' => cleaned.extend(char::from_u32(0x2400 + u32::from(c))),
-            '\x7f'..='\u{9f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}' => {
+            '\x7f'..='\u{9f}'
+            | '\u{2028}'..='\u{202e}'
+            | '\u{2066}'..='\u{2069}'
+            | '\u{fffe}'
+            | '\u{ffff}' => {
                 cleaned.push(char::REPLACEMENT_CHARACTER);
             }
             _ => cleaned.push(c),
@@ -27,7 +30,9 @@ pub fn clean(text: &str) -> String {
 }
 
 fn after_colour_code(text: &str) -> Option<&str> {
-    text.strip_prefix('[')?.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';').strip_prefix('m')
+    text.strip_prefix('[')?
+        .trim_start_matches(|c: char| c.is_ascii_digit() || c == ';')
+        .strip_prefix('m')
 }
 
 /// Like [`clean`], with each run of white space as one space.
@@ -37,14 +42,25 @@ pub fn one_line(text: &str) -> String {
 
 /// Parts the marks that CI runners obey when they see them in a log.
 pub fn for_log(line: &str) -> String {
-    let line = line.replace("##[", "## [").replace("##vso[", "## vso[").replace("##teamcity[", "## teamcity[");
-    if line.trim_start().starts_with("::") { line.replacen("::", ": :", 1) } else { line }
+    let line = line
+        .replace("##[", "## [")
+        .replace("##vso[", "## vso[")
+        .replace("##teamcity[", "## teamcity[");
+    if line.trim_start().starts_with("::") {
+        line.replacen("::", ": :", 1)
+    } else {
+        line
+    }
 }
 
 /// A spreadsheet runs a field that starts like a formula, unless an apostrophe comes first.
 pub fn for_spreadsheet(text: &str) -> String {
     let text = clean(text);
-    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
+    if text.trim_start().starts_with(['=', '+', '-', '@']) {
+        format!("'{text}")
+    } else {
+        text
+    }
 }
 
 /// `$1.25` or `$0.0006`. A cost is never rounded to nothing.
@@ -76,7 +92,10 @@ pub fn size(bytes: u64) -> String {
 
 /// The name that a unit enum of the record has in JSON.
 pub fn json_name(value: &impl serde::Serialize) -> String {
-    serde_json::to_value(value).ok().and_then(|name| name.as_str().map(str::to_owned)).unwrap_or_default()
+    serde_json::to_value(value)
+        .ok()
+        .and_then(|name| name.as_str().map(str::to_owned))
+        .unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -86,18 +105,38 @@ mod tests {
     #[test]
     fn no_escape_reaches_the_terminal() {
         assert_eq!(clean("\x1b[1;31mred\x1b[0m\r\n"), "red\n");
-        assert_eq!(clean("\x1b]0;title\x07\x1b[2J\rx\u{9b}\u{202e}"), "␛]0;title␇␛[2J␍x��");
+        assert_eq!(
+            clean("\x1b]0;title\x07\x1b[2J\rx\u{9b}\u{202e}"),
+            "␛]0;title␇␛[2J␍x��"
+        );
         assert_eq!(one_line(" a\n\tb "), "a b");
-        assert_eq!([for_log("  ::error::x"), for_log("a ##[error]x")], ["  : :error::x", "a ## [error]x"]);
+        assert_eq!(
+            [for_log("  ::error::x"), for_log("a ##[error]x")],
+            ["  : :error::x", "a ## [error]x"]
+        );
     }
 
     #[test]
     fn rounding_hides_nothing() {
-        assert_eq!([usd(0.0), usd(0.00001), usd(0.0006), usd(1.254)], ["$0", "<$0.0001", "$0.0006", "$1.25"]);
-        assert_eq!([size(512), size(9_400), size(1_200_000)], ["512 B", "9.4 KB", "1.2 MB"]);
-        assert_eq!([duration(0.25), duration(59.7), duration(7800.0)], ["0.25s", "1m 00s", "2h 10m"]);
         assert_eq!(
-            [quantity(2.5), quantity(950.2), quantity(12_340.0), quantity(999_999.0)],
+            [usd(0.0), usd(0.00001), usd(0.0006), usd(1.254)],
+            ["$0", "<$0.0001", "$0.0006", "$1.25"]
+        );
+        assert_eq!(
+            [size(512), size(9_400), size(1_200_000)],
+            ["512 B", "9.4 KB", "1.2 MB"]
+        );
+        assert_eq!(
+            [duration(0.25), duration(59.7), duration(7800.0)],
+            ["0.25s", "1m 00s", "2h 10m"]
+        );
+        assert_eq!(
+            [
+                quantity(2.5),
+                quantity(950.2),
+                quantity(12_340.0),
+                quantity(999_999.0)
+            ],
             ["2.5", "950", "12.3k", "1M"]
         );
     }

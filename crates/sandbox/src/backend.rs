@@ -5,6 +5,7 @@ use std::fs::File;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
 use anyhow::{Context, Result};
+use evalctl_base::error::{Code, Error};
 use futures_util::future::join_all;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -16,10 +17,9 @@ use super::docker::Engine;
 use super::driver::Driver;
 use super::handle::Inner;
 use super::{
-    Baseline, Cleaned, Endpoint, Fact, Image, ImageSource, Kind, Limits, Progress, Sandbox, SandboxSpec, Settings,
-    Sweep,
+    Baseline, Cleaned, Endpoint, Fact, Image, ImageSource, Kind, Limits, Progress, Sandbox,
+    SandboxSpec, Settings, Sweep,
 };
-use evalctl_base::error::{Code, Error};
 
 /// Keeps images and starts sandboxes. Clones share one connection.
 #[derive(Clone)]
@@ -39,7 +39,12 @@ struct Shared {
 
 impl Backend {
     pub async fn connect(kind: Kind, settings: &Settings) -> Result<Self> {
-        let cache = Cache::new(settings.cache_dir.clone().unwrap_or_else(evalctl_base::folders::cache_dir));
+        let cache = Cache::new(
+            settings
+                .cache_dir
+                .clone()
+                .unwrap_or_else(evalctl_base::folders::cache_dir),
+        );
         let driver: Box<dyn Driver> = match kind {
             Kind::Docker => Box::new(Engine::connect(&settings.docker, cache.clone()).await?),
             #[cfg(unix)]
@@ -50,15 +55,28 @@ impl Backend {
                 return Err(problem.hint("use Docker, or WSL").into());
             }
             #[cfg(feature = "kubernetes")]
-            Kind::Kubernetes => Box::new(super::kubernetes::Cluster::connect(settings, cache.clone()).await?),
+            Kind::Kubernetes => {
+                Box::new(super::kubernetes::Cluster::connect(settings, cache.clone()).await?)
+            }
             #[cfg(not(feature = "kubernetes"))]
             Kind::Kubernetes => {
-                let problem = Error::new(Code::Sandbox, "this evalctl was built without Kubernetes");
-                return Err(problem.hint("install it again with `--features kubernetes`").into());
+                let problem =
+                    Error::new(Code::Sandbox, "this evalctl was built without Kubernetes");
+                return Err(problem
+                    .hint("install it again with `--features kubernetes`")
+                    .into());
             }
         };
         let (baselines, live, claim) = Default::default();
-        Ok(Self(Arc::new(Shared { kind, driver, cache, baselines, live, claim, tasks: TaskTracker::new() })))
+        Ok(Self(Arc::new(Shared {
+            kind,
+            driver,
+            cache,
+            baselines,
+            live,
+            claim,
+            tasks: TaskTracker::new(),
+        })))
     }
 
     /// Docker when an engine answers, else the local sandbox. Whether that will do is for the caller to say.
@@ -78,7 +96,11 @@ impl Backend {
             Ok(backend) => [backend.0.driver.facts().await, vec![backend.0.cache.fact()]].concat(),
             Err(error) => {
                 let error = Error::from_any(&error);
-                vec![Fact::fatal("sandbox", error.message, error.hint.unwrap_or_else(|| "check its settings".into()))]
+                vec![Fact::fatal(
+                    "sandbox",
+                    error.message,
+                    error.hint.unwrap_or_else(|| "check its settings".into()),
+                )]
             }
         }
     }
@@ -123,7 +145,11 @@ impl Backend {
         let starting = self.0.tasks.spawn(async move {
             let launched = shared.driver.launch(&image, &spec).await?;
             let sandbox = Sandbox::open(launched, shared.kind, &spec, shared.tasks.clone()).await?;
-            shared.driver.vet(&sandbox, &image, &spec).await.map(|()| sandbox)
+            shared
+                .driver
+                .vet(&sandbox, &image, &spec)
+                .await
+                .map(|()| sandbox)
         });
         let sandbox = starting.await?.context("cannot start a sandbox")?;
         let mut live = self.0.live.lock().unwrap_or_else(PoisonError::into_inner);
@@ -135,7 +161,10 @@ impl Backend {
     /// Saves a sandbox that was started with `to_save`, and stops it. Its processes, variables and scratch folder are
     /// left out, and its workspace and home go to the agent's user.
     pub async fn save(&self, sandbox: &Sandbox, key: &str) -> Result<Image> {
-        let saved = sandbox.save(&cache::name(&["saved", key])).await.context("cannot save the image");
+        let saved = sandbox
+            .save(&cache::name(&["saved", key]))
+            .await
+            .context("cannot save the image");
         let stopped = sandbox.stop().await;
         saved.and_then(|image| stopped.map(|()| image))
     }
@@ -143,42 +172,76 @@ impl Backend {
     /// `onto`, with the agent folder of `agent`.
     pub async fn graft(&self, agent: &Image, onto: &Image) -> Result<Image> {
         if agent.arch != onto.arch {
-            let message = format!("the image is for {}, but the agent was installed for {}", onto.arch, agent.arch);
-            return Err(Error::new(Code::Setup, message).hint("use an image for the engine's own architecture").into());
+            let message = format!(
+                "the image is for {}, but the agent was installed for {}",
+                onto.arch, agent.arch
+            );
+            return Err(Error::new(Code::Setup, message)
+                .hint("use an image for the engine's own architecture")
+                .into());
         }
         let name = cache::name(&["graft", &agent.id, &onto.id]);
         match self.0.driver.find(&name).await? {
             Some(image) => Ok(image),
-            None => self.0.driver.graft(agent, onto, &name).await.context("cannot add the agent to the image"),
+            None => self
+                .0
+                .driver
+                .graft(agent, onto, &name)
+                .await
+                .context("cannot add the agent to the image"),
         }
     }
 
     /// The workspace of `image` as a sandbox with this `spec` finds it. It is read once, and then cached.
     pub async fn baseline(&self, image: &Image, spec: &SandboxSpec) -> Result<Baseline> {
-        let name = cache::name(&["baseline", &image.id, spec.workdir.as_deref().unwrap_or_default()]);
-        let cell =
-            self.0.baselines.lock().unwrap_or_else(PoisonError::into_inner).entry(name.clone()).or_default().clone();
+        let name = cache::name(&[
+            "baseline",
+            &image.id,
+            spec.workdir.as_deref().unwrap_or_default(),
+        ]);
+        let cell = self
+            .0
+            .baselines
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(name.clone())
+            .or_default()
+            .clone();
         let take = async || {
             let file = self.0.cache.folder("baselines")?.join(&name);
             match Baseline::load(&file) {
                 Ok(baseline) => return Ok(baseline),
                 Err(error) => log::debug!("taking a baseline: {error:#}"),
             }
-            let plain = SandboxSpec { workdir: spec.workdir.clone(), user: spec.user.clone(), ..Default::default() };
+            let plain = SandboxSpec {
+                workdir: spec.workdir.clone(),
+                user: spec.user.clone(),
+                ..Default::default()
+            };
             let sandbox = self.start(image, &plain).await?;
             let taken = Baseline::take(&sandbox, &file).await;
             sandbox.stop().await.and(taken)
         };
-        cell.get_or_try_init(take).await.cloned().context("cannot read the prepared workspace")
+        cell.get_or_try_init(take)
+            .await
+            .cloned()
+            .context("cannot read the prepared workspace")
     }
 
     /// What was noted under `key` about `image`. A local image leans on the host's programs, so no note on it holds.
     pub fn recall<T: DeserializeOwned>(&self, image: &Image, key: &str) -> Option<T> {
-        self.0.cache.note(&cache::name(&[&image.id, key])).filter(|_| self.kind() != Kind::Local)
+        self.0
+            .cache
+            .note(&cache::name(&[&image.id, key]))
+            .filter(|_| self.kind() != Kind::Local)
     }
 
     pub fn remember(&self, image: &Image, key: &str, note: &impl Serialize) {
-        if let Err(error) = self.0.cache.save_note(&cache::name(&[&image.id, key]), note) {
+        if let Err(error) = self
+            .0
+            .cache
+            .save_note(&cache::name(&[&image.id, key]), note)
+        {
             log::debug!("a note on an image was not cached: {error:#}");
         }
     }
@@ -201,7 +264,10 @@ impl Backend {
     /// Removes every sandbox that is left, also those that were dropped or are still starting.
     pub async fn shutdown(&self) {
         let live = std::mem::take(&mut *self.0.live.lock().unwrap_or_else(PoisonError::into_inner));
-        let stops = live.iter().filter_map(Weak::upgrade).map(async |inner| Sandbox(inner).stop().await);
+        let stops = live
+            .iter()
+            .filter_map(Weak::upgrade)
+            .map(async |inner| Sandbox(inner).stop().await);
         let mut results = join_all(stops.collect::<Vec<_>>()).await;
         self.0.tasks.close();
         self.0.tasks.wait().await;

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
+use evalctl_base::tree::PartsHasher;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Cleaned, Fact, Sweep, relay_binary};
-use evalctl_base::tree::PartsHasher;
 
 const NOTES: &str = "notes";
 
@@ -36,7 +36,12 @@ impl Cache {
 
     /// What is in a folder, which need not exist.
     pub fn list(&self, name: &str) -> Vec<PathBuf> {
-        fs::read_dir(self.0.join(name)).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+        fs::read_dir(self.0.join(name))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+            .collect()
     }
 
     /// Notes the use of an image, which an engine does not. A failure only makes the image look older.
@@ -47,7 +52,9 @@ impl Cache {
     }
 
     pub fn last_used(&self, image: &str) -> Option<SystemTime> {
-        fs::metadata(self.0.join("used").join(image)).and_then(|found| found.modified()).ok()
+        fs::metadata(self.0.join("used").join(image))
+            .and_then(|found| found.modified())
+            .ok()
     }
 
     pub fn forget(&self, image: &str) {
@@ -67,14 +74,26 @@ impl Cache {
     }
 
     pub fn fact(&self) -> Fact {
-        match self.folder("used").and_then(|folder| Ok(tempfile::tempfile_in(folder)?)) {
+        match self
+            .folder("used")
+            .and_then(|folder| Ok(tempfile::tempfile_in(folder)?))
+        {
             Ok(_) => Fact::fine("cache", self.0.display().to_string()),
-            Err(error) => Fact::fatal("cache", format!("{error:#}"), "set EVALCTL_CACHE_DIR to a folder you can write"),
+            Err(error) => Fact::fatal(
+                "cache",
+                format!("{error:#}"),
+                "set EVALCTL_CACHE_DIR to a folder you can write",
+            ),
         }
     }
 
     fn lock_file(&self) -> Option<File> {
-        File::options().create(true).append(true).read(true).open(self.folder("").ok()?.join("in-use")).ok()
+        File::options()
+            .create(true)
+            .append(true)
+            .read(true)
+            .open(self.folder("").ok()?.join("in-use"))
+            .ok()
     }
 
     /// Marks the cache as in use, for as long as the file is open.
@@ -83,7 +102,8 @@ impl Cache {
     }
 
     pub fn is_claimed(&self) -> bool {
-        self.lock_file().is_some_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
+        self.lock_file()
+            .is_some_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
     }
 
     /// Bounds what is cached besides images.
@@ -93,15 +113,35 @@ impl Cache {
         }
         let cached = |item: PathBuf| {
             // A repository's lock file is made anew with each use.
-            let stamp = if item.is_dir() { item.join("evalctl.lock") } else { item.clone() };
-            Some(Cached { used: fs::metadata(stamp).ok()?.modified().ok()?, bytes: folder_size(&item), item })
+            let stamp = if item.is_dir() {
+                item.join("evalctl.lock")
+            } else {
+                item.clone()
+            };
+            Some(Cached {
+                used: fs::metadata(stamp).ok()?.modified().ok()?,
+                bytes: folder_size(&item),
+                item,
+            })
         };
-        let remove = |item: &Path| fs::remove_file(item).or_else(|_| fs::remove_dir_all(item)).is_ok();
+        let remove = |item: &Path| {
+            fs::remove_file(item)
+                .or_else(|_| fs::remove_dir_all(item))
+                .is_ok()
+        };
         let mut cleaned = Vec::new();
-        for (folder, kind) in [("baselines", "baseline"), ("git", "repository"), ("relay", "relay"), (NOTES, "note")] {
+        for (folder, kind) in [
+            ("baselines", "baseline"),
+            ("git", "repository"),
+            ("relay", "relay"),
+            (NOTES, "note"),
+        ] {
             let stale = sweep.select(self.list(folder).into_iter().filter_map(cached).collect());
             cleaned.extend(
-                stale.iter().filter(|cached| sweep.dry_run || remove(&cached.item)).map(|cached| cached.cleaned(kind)),
+                stale
+                    .iter()
+                    .filter(|cached| sweep.dry_run || remove(&cached.item))
+                    .map(|cached| cached.cleaned(kind)),
             );
         }
         cleaned
@@ -117,8 +157,17 @@ pub struct Cached<T> {
 
 impl Cached<PathBuf> {
     pub fn cleaned(&self, kind: &'static str) -> Cleaned {
-        let name = self.item.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Cleaned { kind, name, bytes: Some(self.bytes) }
+        let name = self
+            .item
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
+        Cleaned {
+            kind,
+            name,
+            bytes: Some(self.bytes),
+        }
     }
 }
 
@@ -134,7 +183,8 @@ impl Sweep {
         cached.retain(|cached| {
             total += cached.bytes;
             let age = cached.used.elapsed().unwrap_or(Duration::ZERO);
-            self.unused_for.is_some_and(|limit| age >= limit) || self.max_bytes.is_some_and(|limit| total > limit)
+            self.unused_for.is_some_and(|limit| age >= limit)
+                || self.max_bytes.is_some_and(|limit| total > limit)
         });
         cached
     }
@@ -142,8 +192,14 @@ impl Sweep {
 
 /// The bytes of a file, or of all files below a folder.
 pub fn folder_size(folder: &Path) -> u64 {
-    let files = walkdir::WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
-    files.filter_map(|file| file.metadata().ok()).map(|found| found.len()).sum()
+    let files = walkdir::WalkDir::new(folder)
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.file_type().is_file());
+    files
+        .filter_map(|file| file.metadata().ok())
+        .map(|found| found.len())
+        .sum()
 }
 
 #[cfg(test)]
@@ -154,11 +210,31 @@ mod tests {
     fn the_least_recently_used_go_first() {
         let day = Duration::from_secs(86_400);
         let stale = |sweep: Sweep| {
-            let cached = [3, 1, 9].map(|days| Cached { item: days, used: SystemTime::now() - day * days, bytes: 10 });
-            sweep.select(cached.into()).iter().map(|cached| cached.item).collect::<Vec<_>>()
+            let cached = [3, 1, 9].map(|days| Cached {
+                item: days,
+                used: SystemTime::now() - day * days,
+                bytes: 10,
+            });
+            sweep
+                .select(cached.into())
+                .iter()
+                .map(|cached| cached.item)
+                .collect::<Vec<_>>()
         };
         assert!(stale(Sweep::default()).is_empty());
-        assert_eq!(stale(Sweep { unused_for: Some(day * 5), ..Default::default() }), [9]);
-        assert_eq!(stale(Sweep { max_bytes: Some(19), ..Default::default() }), [3, 9]);
+        assert_eq!(
+            stale(Sweep {
+                unused_for: Some(day * 5),
+                ..Default::default()
+            }),
+            [9]
+        );
+        assert_eq!(
+            stale(Sweep {
+                max_bytes: Some(19),
+                ..Default::default()
+            }),
+            [3, 9]
+        );
     }
 }

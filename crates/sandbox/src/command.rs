@@ -55,7 +55,14 @@ impl Command {
 
     /// A script for `bash`, or for `sh` where the image has no `bash`.
     pub fn shell(role: Role, script: impl Into<String>) -> Self {
-        Self::new(role, [crate::relay::message::SHELL.to_owned(), "-c".to_owned(), script.into()])
+        Self::new(
+            role,
+            [
+                crate::relay::message::SHELL.to_owned(),
+                "-c".to_owned(),
+                script.into(),
+            ],
+        )
     }
 
     pub fn cwd(mut self, dir: impl Into<String>) -> Self {
@@ -68,8 +75,14 @@ impl Command {
         self
     }
 
-    pub fn envs<K: Into<String>, V: Into<String>>(mut self, vars: impl IntoIterator<Item = (K, V)>) -> Self {
-        self.env.extend(vars.into_iter().map(|(name, value)| (name.into(), value.into())));
+    pub fn envs<K: Into<String>, V: Into<String>>(
+        mut self,
+        vars: impl IntoIterator<Item = (K, V)>,
+    ) -> Self {
+        self.env.extend(
+            vars.into_iter()
+                .map(|(name, value)| (name.into(), value.into())),
+        );
         self
     }
 
@@ -128,7 +141,9 @@ impl fmt::Display for Ending {
             Self::Exited(code) => write!(f, "exited with {code}"),
             Self::Signalled(signal) => write!(f, "was ended by signal {signal}"),
             Self::TimedOut => write!(f, "timed out"),
-            Self::OutOfMemory { limit } => write!(f, "ran out of memory (the limit is {} MiB)", limit >> 20),
+            Self::OutOfMemory { limit } => {
+                write!(f, "ran out of memory (the limit is {} MiB)", limit >> 20)
+            }
             Self::NotStarted(reason) => write!(f, "could not start: {reason}"),
         }
     }

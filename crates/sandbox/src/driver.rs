@@ -5,19 +5,30 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use evalctl_base::error::{Code, Error};
 
 use super::link::{Link, Pipes};
-use super::{Cleaned, Content, Endpoint, Fact, Image, ImageSource, Limits, Progress, Sandbox, SandboxSpec, Sweep};
+use super::{
+    Cleaned, Content, Endpoint, Fact, Image, ImageSource, Limits, Progress, Sandbox, SandboxSpec,
+    Sweep,
+};
 use crate::relay::message::Init;
-use evalctl_base::error::{Code, Error};
 
 /// Where the relay and the agent are in a container.
 pub const RELAY: &str = "/opt/evalctl/relay";
 pub const AGENT: &str = "/opt/evalctl/agent";
 pub const HOSTNAME: &str = "sandbox";
 /// What the relay needs to run commands as another user, and what package managers need in `setup`.
-pub const CAPABILITIES: [&str; 8] =
-    ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETFCAP", "SETGID", "SETUID"];
+pub const CAPABILITIES: [&str; 8] = [
+    "CHOWN",
+    "DAC_OVERRIDE",
+    "FOWNER",
+    "FSETID",
+    "KILL",
+    "SETFCAP",
+    "SETGID",
+    "SETUID",
+];
 
 /// Images are cached under names that [`super::cache::name`] makes.
 #[async_trait]
@@ -91,21 +102,47 @@ pub struct Launched {
 }
 
 impl Launched {
-    pub fn container(pipes: Pipes, instance: Arc<dyn Instance>, init: Init, limits: Limits) -> Self {
+    pub fn container(
+        pipes: Pipes,
+        instance: Arc<dyn Instance>,
+        init: Init,
+        limits: Limits,
+    ) -> Self {
         let (checks_home, setup_home) = ("/opt/evalctl/checks".to_owned(), "/root".to_owned());
-        Self { pipes, instance, init, checks_home, setup_home, limits: Some(limits) }
+        Self {
+            pipes,
+            instance,
+            init,
+            checks_home,
+            setup_home,
+            limits: Some(limits),
+        }
     }
 }
 
 /// The layout of a container.
 pub fn container_init(image: &Image, spec: &SandboxSpec) -> Result<Init> {
-    let workdir = spec.workdir.as_deref().or(image.workdir.as_deref()).unwrap_or("/workspace");
+    let workdir = spec
+        .workdir
+        .as_deref()
+        .or(image.workdir.as_deref())
+        .unwrap_or("/workspace");
     let workspace = super::names::absolute("/", workdir);
     // The workspace is handed to the agent's user, with all that is in it.
-    let system = ["/", "/bin", "/dev", "/etc", "/home", "/lib", "/opt", "/proc", "/sbin", "/sys", "/usr", "/var"];
-    if system.contains(&workspace.as_str()) || super::names::below("/opt/evalctl", &workspace).is_some() {
-        let problem = Error::new(Code::InvalidInput, format!("{workspace} cannot be the workspace"));
-        return Err(problem.hint("set `workdir` to a folder of its own, such as \"/workspace\"").into());
+    let system = [
+        "/", "/bin", "/dev", "/etc", "/home", "/lib", "/opt", "/proc", "/sbin", "/sys", "/usr",
+        "/var",
+    ];
+    if system.contains(&workspace.as_str())
+        || super::names::below("/opt/evalctl", &workspace).is_some()
+    {
+        let problem = Error::new(
+            Code::InvalidInput,
+            format!("{workspace} cannot be the workspace"),
+        );
+        return Err(problem
+            .hint("set `workdir` to a folder of its own, such as \"/workspace\"")
+            .into());
     }
     Ok(Init {
         workspace,
@@ -120,6 +157,9 @@ pub fn container_init(image: &Image, spec: &SandboxSpec) -> Result<Init> {
 }
 
 fn hosts_file(extra: &[(String, IpAddr)]) -> String {
-    let lines: String = extra.iter().map(|(name, address)| format!("{address} {name}\n")).collect();
+    let lines: String = extra
+        .iter()
+        .map(|(name, address)| format!("{address} {name}\n"))
+        .collect();
     format!("127.0.0.1 localhost {HOSTNAME}\n::1 ip6-localhost ip6-loopback\n{lines}")
 }

@@ -42,7 +42,13 @@ pub struct Fetch<'a> {
 
 impl<'a> Fetch<'a> {
     pub fn new(link: &'a Link, root: &'a str, wanted: Vec<Wanted>, follow: bool) -> Self {
-        Self { link, root, follow, wanted: wanted.into(), batch: None }
+        Self {
+            link,
+            root,
+            follow,
+            wanted: wanted.into(),
+            batch: None,
+        }
     }
 
     /// The next file, in the order in which they were wanted.
@@ -50,10 +56,18 @@ impl<'a> Fetch<'a> {
         let (stream, left) = match self.batch.take().filter(|(_, left)| *left > 0) {
             Some(batch) => batch,
             None => {
-                let paths: Vec<_> =
-                    self.wanted.iter().take(BATCH).map(|file| (file.path.clone(), file.limit)).collect();
+                let paths: Vec<_> = self
+                    .wanted
+                    .iter()
+                    .take(BATCH)
+                    .map(|file| (file.path.clone(), file.limit))
+                    .collect();
                 let count = paths.len();
-                let read = Read { root: self.root.to_owned(), paths, follow: self.follow };
+                let read = Read {
+                    root: self.root.to_owned(),
+                    paths,
+                    follow: self.follow,
+                };
                 (self.link.open(&Request::Read(read))?, count)
             }
         };
@@ -69,13 +83,20 @@ impl<'a> Fetch<'a> {
 }
 
 async fn content(stream: &mut Stream, stat: Stat, wanted: &Wanted) -> Result<Fetched> {
-    let limit = if stat.kind == FileKind::Link { MAX_LINK_TARGET } else { wanted.limit };
+    let limit = if stat.kind == FileKind::Link {
+        MAX_LINK_TARGET
+    } else {
+        wanted.limit
+    };
     let (mut hash, mut bytes, mut length) = (Sha256::new(), Vec::new(), 0);
     loop {
         match stream.reply().await? {
             Reply::Data(Blob(chunk)) => {
                 length += chunk.len() as u64;
-                ensure!(length <= limit, "the sandbox sent more of a file than was asked for");
+                ensure!(
+                    length <= limit,
+                    "the sandbox sent more of a file than was asked for"
+                );
                 hash.update(&chunk);
                 if wanted.keep {
                     bytes.extend_from_slice(&chunk);
@@ -83,7 +104,11 @@ async fn content(stream: &mut Stream, stat: Stat, wanted: &Wanted) -> Result<Fet
             }
             Reply::Done => {
                 let sha256 = (length == stat.size).then(|| hash.finalize().into());
-                return Ok(Fetched::Found { stat, sha256, bytes });
+                return Ok(Fetched::Found {
+                    stat,
+                    sha256,
+                    bytes,
+                });
             }
             other => return Err(unexpected(other)),
         }

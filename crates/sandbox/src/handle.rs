@@ -49,15 +49,26 @@ pub(super) struct Guard {
 
 impl Guard {
     fn stop(&self) -> impl Future<Output = Result<()>> + use<> {
-        let (instance, link, removed) = (self.instance.clone(), self.link.clone(), self.removed.clone());
-        async move { removed.get_or_try_init(|| instance.remove(&link)).await.map(drop) }
+        let (instance, link, removed) = (
+            self.instance.clone(),
+            self.link.clone(),
+            self.removed.clone(),
+        );
+        async move {
+            removed
+                .get_or_try_init(|| instance.remove(&link))
+                .await
+                .map(drop)
+        }
     }
 }
 
 impl Drop for Guard {
     fn drop(&mut self) {
         match tokio::runtime::Handle::try_current() {
-            Ok(runtime) if !self.removed.initialized() => drop(self.tasks.spawn_on(self.stop(), &runtime)),
+            Ok(runtime) if !self.removed.initialized() => {
+                drop(self.tasks.spawn_on(self.stop(), &runtime))
+            }
             _ => self.link.close(STOPPED),
         }
     }
@@ -66,18 +77,43 @@ impl Drop for Guard {
 pub(super) const STOPPED: &str = "the sandbox was stopped";
 
 impl Sandbox {
-    pub(super) async fn open(launched: Launched, kind: Kind, spec: &SandboxSpec, tasks: TaskTracker) -> Result<Self> {
-        let Launched { pipes, instance, init, checks_home, setup_home, limits } = launched;
+    pub(super) async fn open(
+        launched: Launched,
+        kind: Kind,
+        spec: &SandboxSpec,
+        tasks: TaskTracker,
+    ) -> Result<Self> {
+        let Launched {
+            pipes,
+            instance,
+            init,
+            checks_home,
+            setup_home,
+            limits,
+        } = launched;
         let link = Link::new(pipes);
-        let guard = Guard { instance, link: link.clone(), removed: Arc::default(), tasks };
+        let guard = Guard {
+            instance,
+            link: link.clone(),
+            removed: Arc::default(),
+            tasks,
+        };
         let mut stream = link.open(&Request::Init(init.clone()))?;
-        let reply = tokio::time::timeout(START_TIMEOUT, stream.reply()).await.context("the relay did not answer")?;
+        let reply = tokio::time::timeout(START_TIMEOUT, stream.reply())
+            .await
+            .context("the relay did not answer")?;
         let ready = match reply? {
             Reply::Ready(ready) => ready,
             other => return Err(unexpected(other)),
         };
         let (workspace, agent, scratch) = (init.workspace, init.agent, init.scratch);
-        let paths = Paths { workspace, home: ready.home.clone(), checks_home, agent, scratch };
+        let paths = Paths {
+            workspace,
+            home: ready.home.clone(),
+            checks_home,
+            agent,
+            scratch,
+        };
         let homes = [
             (Role::Setup, &setup_home),
             (Role::Agent, &paths.home),
@@ -168,7 +204,13 @@ impl Sandbox {
     pub(super) async fn prepare_checks_home(&self) -> Result<()> {
         let _turn = self.0.renewing.lock().await;
         if !self.0.checks_home_is_clean.load(Ordering::SeqCst) {
-            self.0.link.call(&Request::Renew(self.0.paths.checks_home.clone(), self.user_of(Role::Check))).await?;
+            self.0
+                .link
+                .call(&Request::Renew(
+                    self.0.paths.checks_home.clone(),
+                    self.user_of(Role::Check),
+                ))
+                .await?;
             self.0.checks_home_is_clean.store(true, Ordering::SeqCst);
         }
         Ok(())
@@ -176,19 +218,34 @@ impl Sandbox {
 
     /// Takes out all that belongs to this run, and keeps the rest as an image.
     pub(super) async fn save(&self, name: &str) -> Result<Image> {
-        let Inner { link, paths, user, guard, .. } = &*self.0;
+        let Inner {
+            link,
+            paths,
+            user,
+            guard,
+            ..
+        } = &*self.0;
         link.call(&Request::End(Target::All)).await?;
-        link.call(&Request::Renew(paths.scratch.clone(), None)).await?;
-        link.call(&Request::Renew(paths.checks_home.clone(), None)).await?;
+        link.call(&Request::Renew(paths.scratch.clone(), None))
+            .await?;
+        link.call(&Request::Renew(paths.checks_home.clone(), None))
+            .await?;
         if let Some(user) = user.as_ref().filter(|_| !self.is_root()) {
-            link.call(&Request::HandOver(paths.workspace.clone(), user.clone())).await?;
-            link.call(&Request::HandOver(paths.home.clone(), user.clone())).await?;
+            link.call(&Request::HandOver(paths.workspace.clone(), user.clone()))
+                .await?;
+            link.call(&Request::HandOver(paths.home.clone(), user.clone()))
+                .await?;
         }
         guard.instance.save(name).await
     }
 }
 
-fn variables(role: Role, home: &str, ready: &Ready, spec: &SandboxSpec) -> BTreeMap<String, String> {
+fn variables(
+    role: Role,
+    home: &str,
+    ready: &Ready,
+    spec: &SandboxSpec,
+) -> BTreeMap<String, String> {
     let mut env: BTreeMap<_, _> = ready.env.iter().cloned().collect();
     let mut set = |name: &str, value: &str| env.insert(name.to_owned(), value.to_owned());
     set("HOME", home);

@@ -28,7 +28,9 @@ mod types;
 
 pub use backend::Backend;
 pub use cache::folder_size;
-pub use changes::{Baseline, Bulk, CACHES, Capture, Change, ChangeKind, Changes, Content, ContentKind};
+pub use changes::{
+    Baseline, Bulk, CACHES, Capture, Change, ChangeKind, Changes, Content, ContentKind,
+};
 pub use command::{Command, Ending, Role};
 pub use docker::Endpoint;
 pub use evalctl_spec::{DockerSettings, ImageSource};
@@ -39,4 +41,6 @@ pub use net::Listener;
 pub use output::{Captured, Output};
 pub use owner::Owner;
 pub use process::{Pipe, Process};
-pub use types::{Cleaned, Fact, Image, Kind, Limits, Paths, Progress, SandboxSpec, Settings, Sweep, silent};
+pub use types::{
+    Cleaned, Fact, Image, Kind, Limits, Paths, Progress, SandboxSpec, Settings, Sweep, silent,
+};

@@ -23,11 +23,19 @@ pub fn absolute(base: &str, path: &str) -> String {
 /// `path` relative to `folder`, if it is that folder or lies below it.
 pub fn below<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
     let rest = path.strip_prefix(folder.trim_end_matches('/'))?;
-    if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
+    if rest.is_empty() {
+        Some(rest)
+    } else {
+        rest.strip_prefix('/')
+    }
 }
 
 pub fn join(folder: &str, path: &str) -> String {
-    if folder.is_empty() { path.to_owned() } else { format!("{folder}/{path}") }
+    if folder.is_empty() {
+        path.to_owned()
+    } else {
+        format!("{folder}/{path}")
+    }
 }
 
 /// The folders above a relative path, outermost first.
@@ -42,7 +50,9 @@ pub fn parent(path: &str) -> &str {
 /// The byte that `text` starts with an escape for.
 fn escape_at(text: &[u8]) -> Option<u8> {
     let mut byte = [0];
-    hex::decode_to_slice(text.strip_prefix(br"\x")?.get(..2)?, &mut byte).ok().map(|()| byte[0])
+    hex::decode_to_slice(text.strip_prefix(br"\x")?.get(..2)?, &mut byte)
+        .ok()
+        .map(|()| byte[0])
 }
 
 /// Writes bytes that are not UTF-8 as `\xNN`, and so too a backslash that would read as such an escape.
@@ -77,7 +87,11 @@ pub fn to_blob(text: &str) -> Result<Blob> {
 /// Refuses a path that could lead out of the folder that it is relative to.
 pub fn relative(path: Vec<u8>) -> Result<Blob> {
     let plain = |part: &[u8]| !matches!(part, b"" | b"." | b"..") && !part.contains(&0);
-    ensure!(path.split(|byte| *byte == b'/').all(plain), "{:?} is not a plain relative path", to_text(&path));
+    ensure!(
+        path.split(|byte| *byte == b'/').all(plain),
+        "{:?} is not a plain relative path",
+        to_text(&path)
+    );
     Ok(Blob(path))
 }
 
@@ -92,7 +106,10 @@ mod tests {
     fn paths_are_resolved_without_the_disk() {
         assert_eq!(absolute("/w", "a/./b/../c/"), "/w/a/c");
         assert_eq!(absolute("/w", "/../x"), "/x");
-        assert_eq!((below("/w", "/w/a"), below("/w", "/w"), below("/w", "/work")), (Some("a"), Some(""), None));
+        assert_eq!(
+            (below("/w", "/w/a"), below("/w", "/w"), below("/w", "/work")),
+            (Some("a"), Some(""), None)
+        );
         assert_eq!(below("/", "/a"), Some("a"));
         for path in ["", "/a", "a/../b", "a//b", r"\x2e\x2e/a"] {
             assert!(to_blob(path).is_err(), "{path}");

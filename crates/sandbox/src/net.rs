@@ -25,7 +25,10 @@ impl Listener {
 
     /// Fails once the sandbox has gone. Cancelling it loses no connection.
     pub async fn accept(&mut self) -> Result<Stream> {
-        self.connections.recv().await.context("the sandbox has gone")?
+        self.connections
+            .recv()
+            .await
+            .context("the sandbox has gone")?
     }
 }
 
@@ -39,7 +42,11 @@ impl Sandbox {
         let mut control = self.0.link.open(&Request::Listen(address.to_string()))?;
         let port = match control.reply().await? {
             Reply::Listening(port) => port.try_into()?,
-            other => return Err(unexpected(other).context(format!("cannot listen on {address} in the sandbox"))),
+            other => {
+                return Err(
+                    unexpected(other).context(format!("cannot listen on {address} in the sandbox"))
+                );
+            }
         };
         let (sender, connections) = mpsc::channel(1);
         let link = self.0.link.clone();
@@ -52,12 +59,20 @@ impl Sandbox {
                 }
             }
         });
-        Ok(Listener { port, connections, _accepting: AbortOnDropHandle::new(accepting) })
+        Ok(Listener {
+            port,
+            connections,
+            _accepting: AbortOnDropHandle::new(accepting),
+        })
     }
 
     /// Connects to a port on the sandbox's loopback. The inner error means that nothing answered there.
     pub async fn dial(&self, port: u16) -> Result<io::Result<Stream>> {
-        self.dial_any(&[(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()]).await
+        self.dial_any(&[
+            (Ipv4Addr::LOCALHOST, port).into(),
+            (Ipv6Addr::LOCALHOST, port).into(),
+        ])
+        .await
     }
 
     pub async fn dial_at(&self, address: SocketAddr) -> Result<io::Result<Stream>> {
@@ -65,10 +80,15 @@ impl Sandbox {
     }
 
     async fn dial_any(&self, addresses: &[SocketAddr]) -> Result<io::Result<Stream>> {
-        let mut stream = self.0.link.open(&Request::Dial(addresses.iter().map(ToString::to_string).collect()))?;
+        let mut stream = self.0.link.open(&Request::Dial(
+            addresses.iter().map(ToString::to_string).collect(),
+        ))?;
         match stream.reply().await? {
             Reply::Done => Ok(Ok(stream)),
-            Reply::Failed(reason) => Ok(Err(io::Error::new(io::ErrorKind::ConnectionRefused, reason))),
+            Reply::Failed(reason) => Ok(Err(io::Error::new(
+                io::ErrorKind::ConnectionRefused,
+                reason,
+            ))),
             other => Err(unexpected(other)),
         }
     }

@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use evalctl_base::text::{cut_marker, decode};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::Ending;
-use evalctl_base::text::{cut_marker, decode};
 
 /// The result of [`super::Sandbox::exec`].
 #[derive(Clone, Debug)]
@@ -25,7 +25,11 @@ impl Output {
     /// Stdout, then stderr.
     pub fn text(&self) -> String {
         let (stdout, stderr) = (self.stdout.text(), self.stderr.text());
-        let gap = if stdout.is_empty() || stderr.is_empty() || stdout.ends_with('\n') { "" } else { "\n" };
+        let gap = if stdout.is_empty() || stderr.is_empty() || stdout.ends_with('\n') {
+            ""
+        } else {
+            "\n"
+        };
         format!("{stdout}{gap}{stderr}")
     }
 }
@@ -63,7 +67,11 @@ impl Captured {
         }
         let head_length = bytes.len();
         bytes.extend_from_slice(tail.make_contiguous());
-        Self { bytes, omitted, head_length }
+        Self {
+            bytes,
+            omitted,
+            head_length,
+        }
     }
 
     /// The output as text, with a marker where it was cut.
@@ -77,7 +85,10 @@ impl Captured {
         let joined = [head, &[0, 0], tail].concat();
         let joined = decode(&joined);
         let head = decode(head);
-        let tail = joined.strip_prefix(&*head).unwrap_or(&joined).trim_start_matches('\0');
+        let tail = joined
+            .strip_prefix(&*head)
+            .unwrap_or(&joined)
+            .trim_start_matches('\0');
         format!("{head}{}{tail}", cut_marker(self.omitted))
     }
 }
@@ -88,8 +99,14 @@ mod tests {
 
     #[tokio::test]
     async fn both_ends_are_kept_with_a_marker_between() {
-        assert_eq!(Captured::read(&b"0123456789"[..], 10).await.text(), "0123456789");
-        assert_eq!(Captured::read(&b"0123456789"[..], 6).await.text(), "01\n[... 4 bytes left out ...]\n6789");
+        assert_eq!(
+            Captured::read(&b"0123456789"[..], 10).await.text(),
+            "0123456789"
+        );
+        assert_eq!(
+            Captured::read(&b"0123456789"[..], 6).await.text(),
+            "01\n[... 4 bytes left out ...]\n6789"
+        );
     }
 
     #[tokio::test]
@@ -99,7 +116,10 @@ mod tests {
             let bytes: Vec<u8> = text.encode_utf16().flat_map(to_bytes).collect();
             for limit in 24..40 {
                 let kept = Captured::read(&bytes[..], limit).await.text();
-                assert!(kept.starts_with("start") && kept.ends_with("😀end"), "{limit}: {kept}");
+                assert!(
+                    kept.starts_with("start") && kept.ends_with("😀end"),
+                    "{limit}: {kept}"
+                );
                 assert!(kept.contains(" bytes left out ...]\n"), "{limit}: {kept}");
             }
         }

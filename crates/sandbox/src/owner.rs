@@ -1,8 +1,7 @@
 //! Who made a container, network, volume or folder, and whether that process still lives.
 
-use std::fmt;
-use std::fs;
 use std::sync::LazyLock;
+use std::{fmt, fs};
 
 use evalctl_base::tree::PartsHasher;
 
@@ -22,7 +21,11 @@ impl Owner {
     pub fn current() -> &'static Self {
         static CURRENT: LazyLock<Owner> = LazyLock::new(|| {
             let pid = std::process::id();
-            Owner { machine: machine(), pid, started: start_time(pid).unwrap_or(0) }
+            Owner {
+                machine: machine(),
+                pid,
+                started: start_time(pid).unwrap_or(0),
+            }
         });
         &CURRENT
     }
@@ -30,7 +33,11 @@ impl Owner {
     pub fn parse(text: &str) -> Option<Self> {
         let mut parts = text.split('-');
         let machine = parts.next()?.to_owned();
-        Some(Self { machine, pid: parts.next()?.parse().ok()?, started: parts.next()?.parse().ok()? })
+        Some(Self {
+            machine,
+            pid: parts.next()?.parse().ok()?,
+            started: parts.next()?.parse().ok()?,
+        })
     }
 
     /// `None` when this machine cannot tell.
@@ -53,15 +60,24 @@ impl fmt::Display for Owner {
 fn machine() -> String {
     let namespace = fs::read_link("/proc/self/ns/pid").unwrap_or_default();
     let id = fs::read("/etc/machine-id").unwrap_or_default();
-    let hash = PartsHasher::default().with(host_name()).with(id).with(namespace.as_os_str().as_encoded_bytes());
+    let hash = PartsHasher::default()
+        .with(host_name())
+        .with(id)
+        .with(namespace.as_os_str().as_encoded_bytes());
     hash.finish()[..12].to_owned()
 }
 
 /// In clock ticks since boot. A process that has ended, but has not been collected, gives a time that fits no owner.
 fn start_time(pid: u32) -> Option<u64> {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok().filter(|_| cfg!(target_os = "linux"))?;
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))
+        .ok()
+        .filter(|_| cfg!(target_os = "linux"))?;
     let fields: Vec<_> = stat.rsplit(')').next()?.split_whitespace().collect();
-    if fields.first() == Some(&"Z") { Some(u64::MAX) } else { fields.get(19)?.parse().ok() }
+    if fields.first() == Some(&"Z") {
+        Some(u64::MAX)
+    } else {
+        fields.get(19)?.parse().ok()
+    }
 }
 
 #[cfg(unix)]
@@ -82,7 +98,9 @@ fn exists(pid: u32) -> Option<bool> {
 
 #[cfg(windows)]
 fn host_name() -> Vec<u8> {
-    std::env::var("COMPUTERNAME").unwrap_or_default().into_bytes()
+    std::env::var("COMPUTERNAME")
+        .unwrap_or_default()
+        .into_bytes()
 }
 
 #[cfg(windows)]
@@ -90,12 +108,16 @@ fn exists(pid: u32) -> Option<bool> {
     use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle};
 
     use windows_sys::Win32::Foundation::{ERROR_INVALID_PARAMETER, WAIT_OBJECT_0};
-    use windows_sys::Win32::System::Threading::{OpenProcess, PROCESS_SYNCHRONIZE, WaitForSingleObject};
+    use windows_sys::Win32::System::Threading::{
+        OpenProcess, PROCESS_SYNCHRONIZE, WaitForSingleObject,
+    };
 
     // SAFETY: the call gives null, or a handle that nothing else owns.
     let opened = unsafe { HandleOrNull::from_raw_handle(OpenProcess(PROCESS_SYNCHRONIZE, 0, pid)) };
     let Ok(process) = OwnedHandle::try_from(opened) else {
-        return Some(std::io::Error::last_os_error().raw_os_error() != Some(ERROR_INVALID_PARAMETER as i32));
+        return Some(
+            std::io::Error::last_os_error().raw_os_error() != Some(ERROR_INVALID_PARAMETER as i32),
+        );
     };
     // SAFETY: the handle is open, and a wait of no time only asks.
     Some(unsafe { WaitForSingleObject(process.as_raw_handle(), 0) } != WAIT_OBJECT_0)
@@ -110,8 +132,30 @@ mod tests {
         let me = Owner::parse(&Owner::current().to_string()).unwrap();
         assert_eq!(me.is_alive(), Some(true));
         let knows_starts = cfg!(target_os = "linux");
-        assert_eq!(Owner { started: me.started + 1, ..me.clone() }.is_alive(), Some(!knows_starts));
-        assert_eq!(Owner { pid: 1 << 30, ..me.clone() }.is_alive(), Some(false));
-        assert_eq!(Owner { machine: "elsewhere".into(), pid: 1 << 30, ..me }.is_alive(), None);
+        assert_eq!(
+            Owner {
+                started: me.started + 1,
+                ..me.clone()
+            }
+            .is_alive(),
+            Some(!knows_starts)
+        );
+        assert_eq!(
+            Owner {
+                pid: 1 << 30,
+                ..me.clone()
+            }
+            .is_alive(),
+            Some(false)
+        );
+        assert_eq!(
+            Owner {
+                machine: "elsewhere".into(),
+                pid: 1 << 30,
+                ..me
+            }
+            .is_alive(),
+            None
+        );
     }
 }

@@ -38,11 +38,15 @@ impl Process {
         (self.stdin, self.stdout, self.stderr) = (None, None, None);
         let ending = match self.ending.take() {
             Some(ending) => ending,
-            None => {
-                (&mut self.pump).await.unwrap_or_else(|error| Err(error.into())).map_err(|error| format!("{error:#}"))
-            }
+            None => (&mut self.pump)
+                .await
+                .unwrap_or_else(|error| Err(error.into()))
+                .map_err(|error| format!("{error:#}")),
         };
-        self.ending.insert(ending).clone().map_err(|error| anyhow!(error))
+        self.ending
+            .insert(ending)
+            .clone()
+            .map_err(|error| anyhow!(error))
     }
 
     /// Kills the command's own process, and leaves what it started running.
@@ -65,15 +69,25 @@ impl Sandbox {
     pub async fn exec(&self, command: Command) -> Result<Output> {
         let (started, input, limit) = (Instant::now(), command.stdin.clone(), command.output_limit);
         let mut process = self.spawn(command).await?;
-        let (stdin, stdout, stderr) = (process.stdin.take(), process.stdout.take(), process.stderr.take());
+        let (stdin, stdout, stderr) = (
+            process.stdin.take(),
+            process.stdout.take(),
+            process.stderr.take(),
+        );
         let feed = async move {
             if let Some(mut stdin) = stdin {
                 // A command need not read its input.
                 let _ = stdin.write_all(&input).await;
             }
         };
-        let ((), stdout, stderr) = tokio::join!(feed, capture(stdout, limit), capture(stderr, limit));
-        Ok(Output { ending: process.wait().await?, stdout, stderr, duration: started.elapsed() })
+        let ((), stdout, stderr) =
+            tokio::join!(feed, capture(stdout, limit), capture(stderr, limit));
+        Ok(Output {
+            ending: process.wait().await?,
+            stdout,
+            stderr,
+            duration: started.elapsed(),
+        })
     }
 
     /// Starts a command. If it cannot start, `wait` says so.
@@ -87,21 +101,48 @@ impl Sandbox {
             group: command.role as u8,
             argv: command.argv,
             env: env.into_iter().collect(),
-            cwd: names::absolute(&self.0.paths.workspace, command.cwd.as_deref().unwrap_or_default()),
-            user: command.user.filter(|_| self.0.user.is_some()).or_else(|| self.user_of(command.role)),
-            timeout_ms: command.timeout.map(|timeout| timeout.as_millis().try_into().unwrap_or(u64::MAX)),
+            cwd: names::absolute(
+                &self.0.paths.workspace,
+                command.cwd.as_deref().unwrap_or_default(),
+            ),
+            user: command
+                .user
+                .filter(|_| self.0.user.is_some())
+                .or_else(|| self.user_of(command.role)),
+            timeout_ms: command
+                .timeout
+                .map(|timeout| timeout.as_millis().try_into().unwrap_or(u64::MAX)),
         }))?;
-        let [(stdin, input), (stdout, output), (stderr, errors)] = [(); 3].map(|()| tokio::io::duplex(CHUNK));
+        let [(stdin, input), (stdout, output), (stderr, errors)] =
+            [(); 3].map(|()| tokio::io::duplex(CHUNK));
         let (job, ended) = (stream.id(), CancellationToken::new());
         let memory = self.0.limits.map_or(0, |limits| limits.memory);
-        let pump = tokio::spawn(pump(stream, input, [Some(output), Some(errors)], ended.clone(), memory));
+        let pump = tokio::spawn(pump(
+            stream,
+            input,
+            [Some(output), Some(errors)],
+            ended.clone(),
+            memory,
+        ));
         let (stdin, stdout, stderr) = (Some(stdin), Some(stdout), Some(stderr));
-        Ok(Process { stdin, stdout, stderr, link: self.0.link.clone(), job, pump, ending: None, ended })
+        Ok(Process {
+            stdin,
+            stdout,
+            stderr,
+            link: self.0.link.clone(),
+            job,
+            pump,
+            ending: None,
+            ended,
+        })
     }
 
     /// Ends every process that commands of this role started, detached or not: SIGTERM, and after a second SIGKILL.
     pub async fn end_processes(&self, role: Role) -> Result<()> {
-        self.0.link.call(&Request::End(Target::Group(role as u8))).await?;
+        self.0
+            .link
+            .call(&Request::End(Target::Group(role as u8)))
+            .await?;
         if role == Role::Agent {
             self.distrust_checks_home();
         }

@@ -12,8 +12,12 @@ static ARM64: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/relay-aarch64"))
 
 /// The same for every build of one source.
 pub fn version() -> &'static str {
-    static VERSION: LazyLock<String> =
-        LazyLock::new(|| SOURCES.iter().fold(PartsHasher::default(), |hash, (_, text)| hash.with(text)).finish());
+    static VERSION: LazyLock<String> = LazyLock::new(|| {
+        SOURCES
+            .iter()
+            .fold(PartsHasher::default(), |hash, (_, text)| hash.with(text))
+            .finish()
+    });
     &VERSION
 }
 
@@ -31,6 +35,14 @@ pub fn for_linux(arch: &str) -> Option<&'static [u8]> {
 #[cfg(unix)]
 pub fn native() -> Option<&'static [u8]> {
     static PLAIN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/relay-native"));
-    let fixed = || for_linux(if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" });
-    Some(PLAIN).filter(|plain| !plain.is_empty()).or_else(|| fixed().filter(|_| cfg!(target_os = "linux")))
+    let fixed = || {
+        for_linux(if cfg!(target_arch = "aarch64") {
+            "arm64"
+        } else {
+            "amd64"
+        })
+    };
+    Some(PLAIN)
+        .filter(|plain| !plain.is_empty())
+        .or_else(|| fixed().filter(|_| cfg!(target_os = "linux")))
 }

@@ -38,7 +38,11 @@ pub struct Settings {
 
 impl Settings {
     pub fn of(project: &Project) -> Self {
-        Self { docker: project.docker.clone(), kubernetes: project.kubernetes.clone(), cache_dir: None }
+        Self {
+            docker: project.docker.clone(),
+            kubernetes: project.kubernetes.clone(),
+            cache_dir: None,
+        }
     }
 }
 
@@ -69,7 +73,11 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { cpus: 2.0, memory: 4 << 30, pids: 1024 }
+        Self {
+            cpus: 2.0,
+            memory: 4 << 30,
+            pids: 1024,
+        }
     }
 }
 
@@ -128,15 +136,36 @@ pub struct Fact {
 
 impl Fact {
     pub(super) fn fine(name: &'static str, detail: impl Into<String>) -> Self {
-        Self { name, detail: detail.into(), fix: None, fatal: false }
+        Self {
+            name,
+            detail: detail.into(),
+            fix: None,
+            fatal: false,
+        }
     }
 
-    pub(super) fn warning(name: &'static str, detail: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { name, detail: detail.into(), fix: Some(fix.into()), fatal: false }
+    pub(super) fn warning(
+        name: &'static str,
+        detail: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Self {
+        Self {
+            name,
+            detail: detail.into(),
+            fix: Some(fix.into()),
+            fatal: false,
+        }
     }
 
-    pub(super) fn fatal(name: &'static str, detail: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { fatal: true, ..Self::warning(name, detail, fix) }
+    pub(super) fn fatal(
+        name: &'static str,
+        detail: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Self {
+        Self {
+            fatal: true,
+            ..Self::warning(name, detail, fix)
+        }
     }
 }
 

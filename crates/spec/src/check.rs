@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use evalctl_base::tree::Tree;
 use serde::Serialize;
 
 use super::{Globs, Location, Matcher, hash};
-use evalctl_base::tree::Tree;
 
 /// One thing that must hold after a turn.
 #[derive(Clone, Debug, Serialize)]
@@ -26,7 +26,14 @@ pub struct Check {
 
 impl Check {
     pub fn new(name: impl Into<String>, kind: CheckKind) -> Self {
-        Self { name: name.into(), kind, advisory: false, not: false, whole_attempt: true, at: Location::default() }
+        Self {
+            name: name.into(),
+            kind,
+            advisory: false,
+            not: false,
+            whole_attempt: true,
+            at: Location::default(),
+        }
     }
 
     pub fn hash(&self) -> String {
@@ -156,8 +163,15 @@ pub enum Runner {
 
 impl Runner {
     /// The runners with an adapter.
-    pub const BUILT_IN: [Self; 7] =
-        [Self::Pytest, Self::Jest, Self::Vitest, Self::Playwright, Self::Node, Self::Cargo, Self::Go];
+    pub const BUILT_IN: [Self; 7] = [
+        Self::Pytest,
+        Self::Jest,
+        Self::Vitest,
+        Self::Playwright,
+        Self::Node,
+        Self::Cargo,
+        Self::Go,
+    ];
 
     pub fn name(&self) -> &'static str {
         match self {

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use evalctl_base::tree::Tree;
 use serde::Serialize;
 
 use super::{Location, hash};
-use evalctl_base::tree::Tree;
 
 /// The name of an eval's own environment.
 pub const CONTROL: &str = "control";
@@ -223,18 +223,24 @@ impl McpServer {
     pub fn resolved(&self, files_dir: &str, variables: &BTreeMap<String, String>) -> McpTransport {
         let fill = |text: &String| {
             let placed = text.replace(FILES_DIR, files_dir);
-            variables.iter().fold(placed, |text, (name, value)| text.replace(&format!("${{{name}}}"), value))
+            variables.iter().fold(placed, |text, (name, value)| {
+                text.replace(&format!("${{{name}}}"), value)
+            })
         };
-        let fill_values = |map: &BTreeMap<String, String>| map.iter().map(|(k, v)| (k.clone(), fill(v))).collect();
+        let fill_values = |map: &BTreeMap<String, String>| {
+            map.iter().map(|(k, v)| (k.clone(), fill(v))).collect()
+        };
         match &self.transport {
             McpTransport::Stdio { command, args, env } => McpTransport::Stdio {
                 command: fill(command),
                 args: args.iter().map(fill).collect(),
                 env: fill_values(env),
             },
-            McpTransport::Http { url, headers, sse } => {
-                McpTransport::Http { url: fill(url), headers: fill_values(headers), sse: *sse }
-            }
+            McpTransport::Http { url, headers, sse } => McpTransport::Http {
+                url: fill(url),
+                headers: fill_values(headers),
+                sse: *sse,
+            },
         }
     }
 }
@@ -303,5 +309,8 @@ pub enum Ready {
     /// It accepts a connection. `host` is a Compose service; without one, the sandbox itself.
     Port { host: Option<String>, port: u16 },
     /// A shell command exits 0, in a Compose service or else in the sandbox.
-    Run { command: String, service: Option<String> },
+    Run {
+        command: String,
+        service: Option<String>,
+    },
 }

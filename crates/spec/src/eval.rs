@@ -4,11 +4,11 @@ use std::mem::discriminant;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use evalctl_base::tree::{Entry, Tree};
 use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::{Check, CheckKind, Environment, Location, RunSettings, hash};
-use evalctl_base::tree::{Entry, Tree};
 
 /// The name of the only case of an eval that lists none.
 pub const DEFAULT_CASE: &str = "default";
@@ -57,7 +57,10 @@ impl Eval {
 
     /// An eval with no prompt is a plain test run, and always runs with the `none` harness.
     pub fn has_prompt(&self) -> bool {
-        self.cases.iter().flat_map(|case| &case.turns).any(|turn| turn.prompt.is_some())
+        self.cases
+            .iter()
+            .flat_map(|case| &case.turns)
+            .any(|turn| turn.prompt.is_some())
     }
 
     /// Covers all that can change an attempt's outcome: cases, environments and how they are graded.
@@ -123,8 +126,13 @@ impl Case {
             kind => kind.exec().map(|exec| &exec.files),
         });
         let staged = self.turns.iter().flat_map(|turn| {
-            let solution = turn.solution.iter().flat_map(|solution| [&solution.files, &solution.system_files]);
-            solution.chain(turn.change.iter().map(|change| &change.files)).chain([&turn.prelude.files])
+            let solution = turn
+                .solution
+                .iter()
+                .flat_map(|solution| [&solution.files, &solution.system_files]);
+            solution
+                .chain(turn.change.iter().map(|change| &change.files))
+                .chain([&turn.prelude.files])
         });
         hidden.chain(staged).chain([&self.files])
     }
@@ -153,7 +161,13 @@ impl Case {
     }
 
     pub fn solution_hash(&self) -> String {
-        hash::of(&self.turns.iter().map(|turn| &turn.solution).collect::<Vec<_>>())
+        hash::of(
+            &self
+                .turns
+                .iter()
+                .map(|turn| &turn.solution)
+                .collect::<Vec<_>>(),
+        )
     }
 }
 
@@ -201,8 +215,17 @@ impl WorkingChange {
     pub fn between(before: &Tree, after: &Tree) -> Self {
         let mut files = after.clone();
         files.retain(|path, entry| *entry != Entry::Folder && before.get(path) != Some(entry));
-        let is_gone = |(path, entry): &(&str, &Entry)| after.get(path).map(discriminant) != Some(discriminant(*entry));
-        Self { deleted: before.iter().filter(is_gone).map(|(path, _)| path.to_owned()).collect(), files }
+        let is_gone = |(path, entry): &(&str, &Entry)| {
+            after.get(path).map(discriminant) != Some(discriminant(*entry))
+        };
+        Self {
+            deleted: before
+                .iter()
+                .filter(is_gone)
+                .map(|(path, _)| path.to_owned())
+                .collect(),
+            files,
+        }
     }
 }
 

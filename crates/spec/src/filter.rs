@@ -16,15 +16,26 @@ impl Filter {
     }
 
     pub fn matches(&self, name: &str, path: &str, tags: &[String]) -> bool {
-        let named = self.names.iter().any(|pattern| holds(name, pattern) || holds(path, pattern));
-        let tagged = self.tags.iter().any(|wanted| tags.iter().any(|tag| tag.eq_ignore_ascii_case(wanted.trim())));
+        let named = self
+            .names
+            .iter()
+            .any(|pattern| holds(name, pattern) || holds(path, pattern));
+        let tagged = self.tags.iter().any(|wanted| {
+            tags.iter()
+                .any(|tag| tag.eq_ignore_ascii_case(wanted.trim()))
+        });
         (named || self.names.is_empty()) && (tagged || self.tags.is_empty())
     }
 
     /// This filter, with names or tags that it leaves unset taken from `fallback`.
     pub fn or(&self, fallback: &Self) -> Self {
-        let pick = |own: &Vec<String>, other: &Vec<String>| if own.is_empty() { other } else { own }.clone();
-        Self { names: pick(&self.names, &fallback.names), tags: pick(&self.tags, &fallback.tags) }
+        let pick = |own: &Vec<String>, other: &Vec<String>| {
+            if own.is_empty() { other } else { own }.clone()
+        };
+        Self {
+            names: pick(&self.names, &fallback.names),
+            tags: pick(&self.tags, &fallback.tags),
+        }
     }
 }
 
@@ -47,7 +58,10 @@ mod tests {
 
     #[test]
     fn names_and_tags_must_both_match() {
-        let filter = Filter { names: vec!["FIX*median".into(), "api/".into()], tags: vec!["fast".into()] };
+        let filter = Filter {
+            names: vec!["FIX*median".into(), "api/".into()],
+            tags: vec!["fast".into()],
+        };
         let fast = ["fast".to_owned()];
         assert!(filter.matches("fixes the median", "a.eval.toml", &fast));
         assert!(filter.matches("users", "api/users.eval.toml", &fast));
@@ -58,7 +72,19 @@ mod tests {
     #[test]
     fn only_a_star_is_special() {
         let name = r"pytest / Été [slow] {a,b} why? c:\d!";
-        for pattern in ["", "*", "t / é", "[slow]", "[", "]", "{a,b}", "why?", r"c:\d!", "py**ÉTÉ", "/*]"] {
+        for pattern in [
+            "",
+            "*",
+            "t / é",
+            "[slow]",
+            "[",
+            "]",
+            "{a,b}",
+            "why?",
+            r"c:\d!",
+            "py**ÉTÉ",
+            "/*]",
+        ] {
             assert!(holds(name, pattern), "{pattern}");
         }
         for pattern in ["[ps]", "{slow,fast}", "wh??"] {

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use evalctl_base::tree::{Tree, sha256};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
-
-use evalctl_base::tree::{Tree, sha256};
 
 /// SHA-256 in hex. Keys are sorted and unset fields dropped, so that a new optional field changes no older hash.
 pub fn of<T: Serialize>(value: &T) -> String {
@@ -15,13 +14,22 @@ pub fn of<T: Serialize>(value: &T) -> String {
 /// Like [`of`], but `None` for a value that says nothing, such as an empty list.
 pub fn if_set<T: Serialize>(value: &T) -> Option<String> {
     let value = canonical(value);
-    if is_set(&value) { Some(sha256(value.to_string())) } else { None }
+    if is_set(&value) {
+        Some(sha256(value.to_string()))
+    } else {
+        None
+    }
 }
 
 /// The hash of each field of a struct that is set, by the field's name.
 pub fn by_field<T: Serialize>(value: &T) -> BTreeMap<String, String> {
-    let Value::Object(fields) = canonical(value) else { return BTreeMap::new() };
-    fields.into_iter().map(|(name, field)| (name, sha256(field.to_string()))).collect()
+    let Value::Object(fields) = canonical(value) else {
+        return BTreeMap::new();
+    };
+    fields
+        .into_iter()
+        .map(|(name, field)| (name, sha256(field.to_string())))
+        .collect()
 }
 
 fn canonical<T: Serialize>(value: &T) -> Value {
@@ -42,7 +50,11 @@ fn is_set(value: &Value) -> bool {
 
 /// Serialises a tree as its hash, and an empty one as unset.
 pub(super) fn tree<S: Serializer>(tree: &Tree, serializer: S) -> Result<S::Ok, S::Error> {
-    if tree.is_empty() { serializer.serialize_none() } else { serializer.collect_str(&tree.hash()) }
+    if tree.is_empty() {
+        serializer.serialize_none()
+    } else {
+        serializer.collect_str(&tree.hash())
+    }
 }
 
 fn drop_unset(value: &mut Value) {

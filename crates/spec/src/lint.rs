@@ -35,44 +35,70 @@ pub fn lint_skill(folder: &Path) -> Result<Linted> {
     let warnings = reader.finish()?;
     let skill = skill.context("the skill cannot be read")?;
     let advice = advice(&skill, &format!("{label}/{SKILL_FILE}"));
-    Ok(Linted { folder: folder.to_owned(), label, skill, warnings, advice })
+    Ok(Linted {
+        folder: folder.to_owned(),
+        label,
+        skill,
+        warnings,
+        advice,
+    })
 }
 
 fn advice(skill: &Skill, label: &str) -> Vec<Problem> {
-    static LINK: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\]\((?:\./)?([\w.-]+(?:/[\w.-]+)*\.\w+)(?:#[^)]*)?\)").expect("a valid regex"));
-    let text = evalctl_base::text::decode(skill.files.file(SKILL_FILE).map_or(&[][..], |bytes| bytes));
+    static LINK: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\]\((?:\./)?([\w.-]+(?:/[\w.-]+)*\.\w+)(?:#[^)]*)?\)").expect("a valid regex")
+    });
+    let text =
+        evalctl_base::text::decode(skill.files.file(SKILL_FILE).map_or(&[][..], |bytes| bytes));
     let at = |span| Location::in_text(label, &text, span);
-    let description = text.find("\ndescription:").map_or(at(0..0), |line| at(line + 1..line + 12));
+    let description = text
+        .find("\ndescription:")
+        .map_or(at(0..0), |line| at(line + 1..line + 12));
     let body = text.len().saturating_sub(skill.body.len());
     let (lines, tokens) = (skill.body.lines().count(), skill.body.len() / 4);
-    let says_when =
-        ["when", "use ", "used ", "trigger", "if "].iter().any(|word| skill.description.to_lowercase().contains(word));
+    let says_when = ["when", "use ", "used ", "trigger", "if "]
+        .iter()
+        .any(|word| skill.description.to_lowercase().contains(word));
 
     let mut advice = Vec::new();
-    if skill.description.len() < SHORTEST_DESCRIPTION || skill.description.is_ascii() && !says_when {
+    if skill.description.len() < SHORTEST_DESCRIPTION || skill.description.is_ascii() && !says_when
+    {
         let warning = description.warning("the description may not say when to use the skill");
-        advice.push(warning.hint("it is all that an agent sees before choosing; add \"Use when ...\""));
+        advice.push(
+            warning.hint("it is all that an agent sees before choosing; add \"Use when ...\""),
+        );
     }
     if skill.description.contains(['<', '>']) {
-        advice.push(description.warning("some validators refuse `<` and `>` in a description").hint("write them out"));
+        advice.push(
+            description
+                .warning("some validators refuse `<` and `>` in a description")
+                .hint("write them out"),
+        );
     }
     if skill.body.trim().is_empty() {
         advice.push(
-            at(body..body).warning("the skill has no body").hint("write its instructions below the front matter"),
+            at(body..body)
+                .warning("the skill has no body")
+                .hint("write its instructions below the front matter"),
         );
     } else if lines > MOST_LINES || tokens > MOST_TOKENS {
-        let warning = at(body..body).warning(format!("the body has {lines} lines and about {tokens} tokens"));
-        advice.push(
-            warning
-                .hint(format!("keep it under {MOST_LINES} and {MOST_TOKENS}; move detail to files that it links to")),
-        );
+        let warning = at(body..body).warning(format!(
+            "the body has {lines} lines and about {tokens} tokens"
+        ));
+        advice.push(warning.hint(format!(
+            "keep it under {MOST_LINES} and {MOST_TOKENS}; move detail to files that it links to"
+        )));
     }
     for link in LINK.captures_iter(&text).filter_map(|found| found.get(1)) {
         let is_in_example = text[..link.start()].matches("```").count() % 2 == 1;
         if !is_in_example && skill.files.get(link.as_str()).is_none() {
-            let warning = at(link.range()).warning(format!("`{}` is not installed with the skill", link.as_str()));
-            advice.push(warning.hint("add it to the skill's folder, outside `evals/`, or mend the link"));
+            let warning = at(link.range()).warning(format!(
+                "`{}` is not installed with the skill",
+                link.as_str()
+            ));
+            advice.push(
+                warning.hint("add it to the skill's folder, outside `evals/`, or mend the link"),
+            );
         }
     }
     advice
@@ -97,7 +123,12 @@ pub fn draft_skill_evals(skill: &Skill) -> Scaffold {
         "write each `prompt` in evals/evals.json, and under `expectations`, what a good answer does",
         "run `evalctl skill` on the folder again, with --harness AGENT:MODEL",
     ];
-    let mut scaffold = Scaffold { next: next.map(String::from).to_vec(), ..Scaffold::default() };
-    scaffold.files.add_file("evals/evals.json", format!("{draft:#}\n"));
+    let mut scaffold = Scaffold {
+        next: next.map(String::from).to_vec(),
+        ..Scaffold::default()
+    };
+    scaffold
+        .files
+        .add_file("evals/evals.json", format!("{draft:#}\n"));
     scaffold
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use evalctl_base::error::{Code, Error};
 use indexmap::IndexSet;
 
 use super::discover::{Found, config_above, evals_at, project_root};
@@ -12,7 +13,6 @@ use super::read::files::file_name;
 use super::read::{self, Depth, Reader};
 use super::syntax::Syntax;
 use super::{CONFIG_FILE, Eval, Filter, Problem, Project, choices, keys};
-use evalctl_base::error::{Code, Error};
 
 /// A project and the evals that were asked for.
 #[derive(Clone, Debug)]
@@ -27,7 +27,12 @@ pub fn load(paths: &[PathBuf], config: Option<&Path>, filter: &Filter) -> Result
     load_to(Depth::Full, paths, config, filter)
 }
 
-pub fn load_to(depth: Depth, paths: &[PathBuf], config: Option<&Path>, filter: &Filter) -> Result<Loaded> {
+pub fn load_to(
+    depth: Depth,
+    paths: &[PathBuf],
+    config: Option<&Path>,
+    filter: &Filter,
+) -> Result<Loaded> {
     let paths = existing(paths)?;
     let (project, reader) = open(&paths, config, depth)?;
     let mut seen = Vec::new();
@@ -44,7 +49,10 @@ pub fn load_to(depth: Depth, paths: &[PathBuf], config: Option<&Path>, filter: &
         });
     }
     if evals.is_empty()
-        && (seen.is_empty() || seen.iter().any(|eval| filter.matches(&eval.name, &eval.path, &eval.tags)))
+        && (seen.is_empty()
+            || seen
+                .iter()
+                .any(|eval| filter.matches(&eval.name, &eval.path, &eval.tags)))
     {
         reader.refuse_if_warned();
     }
@@ -67,7 +75,9 @@ pub fn load_project(paths: &[PathBuf], config: Option<&Path>) -> Result<Project>
 
 /// One eval from TOML text, with its paths relative to `dir`.
 pub fn parse_eval(toml: &str, dir: &Path) -> Result<Eval> {
-    parse_evals(toml.as_bytes(), "test.eval.toml", dir, Depth::Full)?.pop().context("the text holds no eval")
+    parse_evals(toml.as_bytes(), "test.eval.toml", dir, Depth::Full)?
+        .pop()
+        .context("the text holds no eval")
 }
 
 /// The evals of a file named `name` in `dir`, if it held `bytes`.
@@ -76,7 +86,8 @@ pub fn parse_evals(bytes: &[u8], name: &str, dir: &Path, depth: Depth) -> Result
     let reader = Reader::new(dir.clone(), None, depth);
     let path = dir.join(name);
     let source = reader.source_of(name.into(), &dir, bytes);
-    let node = source.and_then(|source| reader.parse(&source, Syntax::of(&path).unwrap_or(Syntax::Toml)));
+    let node =
+        source.and_then(|source| reader.parse(&source, Syntax::of(&path).unwrap_or(Syntax::Toml)));
     let evals = node.map(|node| read::eval::evals(&reader, &node, &path, &mut |_| true));
     reader.finish()?;
     Ok(evals.unwrap_or_default())
@@ -84,17 +95,30 @@ pub fn parse_evals(bytes: &[u8], name: &str, dir: &Path, depth: Depth) -> Result
 
 /// Whether `folder` holds evals in any format.
 pub fn has_evals(folder: &Path) -> bool {
-    folder.canonicalize().is_ok_and(|folder| !evals_at(&Reader::default(), &folder).is_empty())
+    folder
+        .canonicalize()
+        .is_ok_and(|folder| !evals_at(&Reader::default(), &folder).is_empty())
 }
 
 fn existing(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let real = |path: &PathBuf| {
         let is_skill_file = read::skill::is_skill_file(file_name(path));
         path.canonicalize()
-            .map(|real| if is_skill_file { real.with_file_name("").components().collect() } else { real })
+            .map(|real| {
+                if is_skill_file {
+                    real.with_file_name("").components().collect()
+                } else {
+                    real
+                }
+            })
             .map_err(|error| {
                 let hint = "give a file or a folder; to choose evals by name, use --filter";
-                Error::new(Code::NotFound, format!("cannot read {}: {error}", path.display())).hint(hint).into()
+                Error::new(
+                    Code::NotFound,
+                    format!("cannot read {}: {error}", path.display()),
+                )
+                .hint(hint)
+                .into()
             })
     };
     paths.iter().map(real).collect()
@@ -108,22 +132,47 @@ fn open(paths: &[PathBuf], config: Option<&Path>, depth: Depth) -> Result<(Proje
         Some(file) => existing(&[file.to_owned()])?.pop(),
         None => one_config(start, paths)?,
     };
-    let root = config.as_deref().and_then(Path::parent).map_or_else(|| project_root(start), Path::to_owned);
+    let root = config
+        .as_deref()
+        .and_then(Path::parent)
+        .map_or_else(|| project_root(start), Path::to_owned);
     let mut reader = Reader::new(root.clone(), config.clone(), depth);
-    let node = config.as_ref().and_then(|file| reader.parse_file(file, Syntax::of(file).unwrap_or(Syntax::Toml)));
-    let fields = node.as_ref().and_then(|node| reader.item(node, CONFIG_FILE).table(&keys::CONFIG));
+    let node = config
+        .as_ref()
+        .and_then(|file| reader.parse_file(file, Syntax::of(file).unwrap_or(Syntax::Toml)));
+    let fields = node
+        .as_ref()
+        .and_then(|node| reader.item(node, CONFIG_FILE).table(&keys::CONFIG));
     let project = fields.map(read::project::project).unwrap_or_default();
-    let named = fields.map(|fields| fields.entries("environments")).unwrap_or_default();
-    let shared_variants = fields.and_then(|fields| fields.get("variants")).map(|item| item.node.clone());
-    reader.named = named.iter().map(|item| (item.key.to_owned(), item.node.clone())).collect();
+    let named = fields
+        .map(|fields| fields.entries("environments"))
+        .unwrap_or_default();
+    let shared_variants = fields
+        .and_then(|fields| fields.get("variants"))
+        .map(|item| item.node.clone());
+    reader.named = named
+        .iter()
+        .map(|item| (item.key.to_owned(), item.node.clone()))
+        .collect();
     reader.shared_variants = shared_variants;
-    Ok((Project { root, config, ..project }, reader))
+    Ok((
+        Project {
+            root,
+            config,
+            ..project
+        },
+        reader,
+    ))
 }
 
 fn one_config(start: &Path, paths: &[PathBuf]) -> Result<Option<PathBuf>> {
     let config = config_above(start);
     if let Some(other) = paths.iter().find(|path| config_above(path) != config) {
-        let message = format!("{} and {} are in different projects", start.display(), other.display());
+        let message = format!(
+            "{} and {} are in different projects",
+            start.display(),
+            other.display()
+        );
         return Err(Error::new(Code::Usage, message)
             .hint("run them one at a time, or choose the settings with --config")
             .into());
@@ -133,14 +182,30 @@ fn one_config(start: &Path, paths: &[PathBuf]) -> Result<Option<PathBuf>> {
 
 fn find(reader: &Reader, project: &Project, paths: &[PathBuf]) -> IndexSet<Found> {
     let root = std::slice::from_ref(&project.root);
-    let included = if project.include.is_empty() { root } else { &project.include };
-    let is_project = |path: &PathBuf| *path == project.root || Some(path) == project.config.as_ref();
+    let included = if project.include.is_empty() {
+        root
+    } else {
+        &project.include
+    };
+    let is_project =
+        |path: &PathBuf| *path == project.root || Some(path) == project.config.as_ref();
     let asked = if paths.is_empty() { root } else { paths };
     let mut found = IndexSet::new();
-    for path in asked.iter().flat_map(|path| if is_project(path) { included } else { std::slice::from_ref(path) }) {
+    for path in asked.iter().flat_map(|path| {
+        if is_project(path) {
+            included
+        } else {
+            std::slice::from_ref(path)
+        }
+    }) {
         let below = evals_at(reader, path);
         if below.is_empty() && paths.len() > 1 {
-            reader.report(reader.place(path).problem("there are no evals here").hint("leave this path out"));
+            reader.report(
+                reader
+                    .place(path)
+                    .problem("there are no evals here")
+                    .hint("leave this path out"),
+            );
         }
         found.extend(below);
     }
@@ -156,7 +221,10 @@ fn read_path(reader: &Reader, path: &Path, wanted: &mut dyn FnMut(&Eval) -> bool
         );
         return Vec::new();
     };
-    reader.parse_file(path, syntax).map(|node| read::eval::evals(reader, &node, path, wanted)).unwrap_or_default()
+    reader
+        .parse_file(path, syntax)
+        .map(|node| read::eval::evals(reader, &node, path, wanted))
+        .unwrap_or_default()
 }
 
 /// Checks what no eval used, and applies the project's defaults.
@@ -174,7 +242,11 @@ fn finish(project: Project, reader: Reader, mut evals: Vec<Eval>) -> Result<Load
         }
         eval.gate = eval.gate.or(shared);
     }
-    Ok(Loaded { warnings: reader.finish()?, project, evals })
+    Ok(Loaded {
+        warnings: reader.finish()?,
+        project,
+        evals,
+    })
 }
 
 /// Records know an eval by its name.
@@ -182,36 +254,66 @@ fn refuse_shared_names(reader: &Reader, evals: &[Eval]) {
     let mut first = HashMap::new();
     for eval in evals {
         if let Some(other) = first.insert(&eval.name, &eval.at) {
-            let problem = eval.at.problem(format!("another eval is named `{}`, at {other}", eval.name));
+            let problem = eval
+                .at
+                .problem(format!("another eval is named `{}`, at {other}", eval.name));
             reader.report(problem.hint("give each its own `name`"));
         }
     }
 }
 
-fn check_found(seen: &[Eval], loaded: &Loaded, paths: &[PathBuf], filter: &Filter) -> Result<(), Error> {
-    let missing = |message: String, hint: String| Err(Error::new(Code::NotFound, message).hint(hint));
+fn check_found(
+    seen: &[Eval],
+    loaded: &Loaded,
+    paths: &[PathBuf],
+    filter: &Filter,
+) -> Result<(), Error> {
+    let missing =
+        |message: String, hint: String| Err(Error::new(Code::NotFound, message).hint(hint));
     if seen.is_empty() {
         let place = paths.first().unwrap_or(&loaded.project.root);
-        let inner =
-            place.read_dir().into_iter().flatten().flatten().find(|entry| entry.path().join(CONFIG_FILE).is_file());
+        let inner = place
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .find(|entry| entry.path().join(CONFIG_FILE).is_file());
         let hint = match inner {
-            Some(inner) => format!("`{}` is a project of its own; give its path", file_name(&inner.path())),
-            None if super::is_skill_folder(place) => "`evalctl skill` on this folder drafts some".into(),
+            Some(inner) => format!(
+                "`{}` is a project of its own; give its path",
+                file_name(&inner.path())
+            ),
+            None if super::is_skill_folder(place) => {
+                "`evalctl skill` on this folder drafts some".into()
+            }
             None => "evals are named *.eval.toml or *.eval.yaml; `evalctl init` writes one".into(),
         };
         return missing(format!("there are no evals in {}", place.display()), hint);
     }
-    let matches_any = |filter: Filter| seen.iter().any(|eval| filter.matches(&eval.name, &eval.path, &eval.tags));
-    if let Some(name) =
-        filter.names.iter().find(|name| !matches_any(Filter { names: vec![(*name).clone()], tags: Vec::new() }))
-    {
+    let matches_any = |filter: Filter| {
+        seen.iter()
+            .any(|eval| filter.matches(&eval.name, &eval.path, &eval.tags))
+    };
+    if let Some(name) = filter.names.iter().find(|name| {
+        !matches_any(Filter {
+            names: vec![(*name).clone()],
+            tags: Vec::new(),
+        })
+    }) {
         let hint = choices(name, seen.iter().map(|eval| eval.name.as_str())).unwrap_or_default();
         return missing(format!("the filter `{name}` matches no eval"), hint);
     }
-    if let Some(tag) =
-        filter.tags.iter().find(|tag| !matches_any(Filter { names: Vec::new(), tags: vec![(*tag).clone()] }))
-    {
-        let tags: BTreeSet<_> = seen.iter().flat_map(|eval| &eval.tags).map(String::as_str).collect();
+    if let Some(tag) = filter.tags.iter().find(|tag| {
+        !matches_any(Filter {
+            names: Vec::new(),
+            tags: vec![(*tag).clone()],
+        })
+    }) {
+        let tags: BTreeSet<_> = seen
+            .iter()
+            .flat_map(|eval| &eval.tags)
+            .map(String::as_str)
+            .collect();
         let hint = choices(tag, tags).unwrap_or_else(|| "no eval has `tags`".into());
         return missing(format!("the tag `{tag}` matches no eval"), hint);
     }

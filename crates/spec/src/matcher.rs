@@ -47,9 +47,16 @@ impl JsonSchema {
         let mut compiler = boon::Compiler::new();
         // The default loader would follow a `$ref` to any file on the host.
         compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
-        compiler.add_resource(URL, source.clone()).map_err(|error| format!("{error:#}"))?;
-        let index = compiler.compile(URL, &mut schemas).map_err(|error| format!("{error:#}"))?;
-        Ok(Self { source, compiled: Arc::new((schemas, index)) })
+        compiler
+            .add_resource(URL, source.clone())
+            .map_err(|error| format!("{error:#}"))?;
+        let index = compiler
+            .compile(URL, &mut schemas)
+            .map_err(|error| format!("{error:#}"))?;
+        Ok(Self {
+            source,
+            compiled: Arc::new((schemas, index)),
+        })
     }
 
     /// The error says how `value` breaks the schema.
@@ -57,7 +64,9 @@ impl JsonSchema {
         let (schemas, index) = &*self.compiled;
         schemas.validate(value, *index).map_err(|error| {
             let text = error.to_string();
-            text.split_once('\n').map_or(text.as_str(), |(_heading, causes)| causes).to_owned()
+            text.split_once('\n')
+                .map_or(text.as_str(), |(_heading, causes)| causes)
+                .to_owned()
         })
     }
 }
@@ -94,17 +103,34 @@ pub struct Globs {
 }
 
 impl Globs {
-    pub fn new<S: AsRef<str>>(patterns: impl IntoIterator<Item = S>) -> Result<Self, globset::Error> {
-        let patterns: Vec<String> = patterns.into_iter().map(|pattern| pattern.as_ref().to_owned()).collect();
+    pub fn new<S: AsRef<str>>(
+        patterns: impl IntoIterator<Item = S>,
+    ) -> Result<Self, globset::Error> {
+        let patterns: Vec<String> = patterns
+            .into_iter()
+            .map(|pattern| pattern.as_ref().to_owned())
+            .collect();
         let mut set = GlobSetBuilder::new();
         for pattern in &patterns {
             let bare = pattern.trim_start_matches("./").trim_matches('/');
-            let bare = if bare == "." || bare.is_empty() { "**" } else { bare };
+            let bare = if bare == "." || bare.is_empty() {
+                "**"
+            } else {
+                bare
+            };
             for glob in [bare, &format!("{bare}/**")] {
-                set.add(GlobBuilder::new(glob).literal_separator(true).backslash_escape(true).build()?);
+                set.add(
+                    GlobBuilder::new(glob)
+                        .literal_separator(true)
+                        .backslash_escape(true)
+                        .build()?,
+                );
             }
         }
-        Ok(Self { patterns, set: set.build()? })
+        Ok(Self {
+            patterns,
+            set: set.build()?,
+        })
     }
 
     pub fn set(&self) -> GlobSet {
@@ -127,7 +153,10 @@ impl Globs {
     /// Whether the pattern at `index` matches. A path such as `app/[id]/page.ts` also matches itself.
     pub fn pattern_matches(&self, index: usize, path: &str) -> bool {
         self.set.matches(path).iter().any(|glob| glob / 2 == index)
-            || self.patterns.get(index).is_some_and(|pattern| pattern == path)
+            || self
+                .patterns
+                .get(index)
+                .is_some_and(|pattern| pattern == path)
     }
 }
 

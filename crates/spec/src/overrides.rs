@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use evalctl_base::error::{Code, Error};
+use evalctl_base::tree::{Entry, Tree, sha256};
 
 use super::import::WITH_SKILL;
 use super::read::files::{Skip, file_name, relative};
 use super::read::git::{Commit, LFS_POINTER};
 use super::read::{Depth, Reader};
 use super::{CheckKind, Environment, Eval, Format, GitOrigin, Loaded, Skill, Turn, WorkingChange};
-use evalctl_base::error::{Code, Error};
-use evalctl_base::tree::{Entry, Tree, sha256};
 
 fn usage(message: String, hint: &str) -> anyhow::Error {
     Error::new(Code::Usage, message).hint(hint).into()
@@ -19,19 +19,28 @@ fn usage(message: String, hint: &str) -> anyhow::Error {
 /// A commit of the repository that holds `folder`, and the folder's path in it.
 fn commit_of(folder: &Path, reference: &str, flag: &str) -> Result<(Commit, String)> {
     let commit = Commit::local(folder, reference).map_err(|error| {
-        let message = format!("{flag} {reference} does not work for {}: {error}", folder.display());
+        let message = format!(
+            "{flag} {reference} does not work for {}: {error}",
+            folder.display()
+        );
         Error::new(Code::NotFound, message)
             .hint("name a commit, tag or branch; a shallow clone may need `git fetch` first")
     })?;
-    let top =
-        git2::Repository::discover(folder)?.workdir().context("the repository has no working tree")?.canonicalize()?;
+    let top = git2::Repository::discover(folder)?
+        .workdir()
+        .context("the repository has no working tree")?
+        .canonicalize()?;
     Ok((commit, relative(folder, &top).unwrap_or_default()))
 }
 
 impl Loaded {
     /// Adds `args` to every `tests` check.
     pub fn pass_to_runners(&mut self, args: &[String]) -> Result<()> {
-        let turns = self.evals.iter_mut().flat_map(|eval| &mut eval.cases).flat_map(|case| &mut case.turns);
+        let turns = self
+            .evals
+            .iter_mut()
+            .flat_map(|eval| &mut eval.cases)
+            .flat_map(|case| &mut case.turns);
         let mut reached = args.is_empty();
         for check in turns.flat_map(|turn| &mut turn.checks) {
             if let CheckKind::Tests(tests) = &mut check.kind {
@@ -40,7 +49,14 @@ impl Loaded {
             }
         }
         let hint = "they go to the runner of each `tests` check";
-        if reached { Ok(()) } else { Err(usage("the words after `--` would have no effect".into(), hint)) }
+        if reached {
+            Ok(())
+        } else {
+            Err(usage(
+                "the words after `--` would have no effect".into(),
+                hint,
+            ))
+        }
     }
 
     /// Makes each eval a plain test run that starts from `reference`, with the working tree's difference as its change.
@@ -68,8 +84,12 @@ impl Loaded {
             for case in &mut eval.cases {
                 // The working tree is the state after the last turn, so only that turn's checks speak of it.
                 let last = case.turns.pop().unwrap_or_default();
-                case.turns =
-                    vec![Turn { checks: last.checks, change: Some(change.clone()), at: last.at, ..Turn::default() }];
+                case.turns = vec![Turn {
+                    checks: last.checks,
+                    change: Some(change.clone()),
+                    at: last.at,
+                    ..Turn::default()
+                }];
             }
         }
         self.warnings.extend(reader.finish()?);
@@ -89,23 +109,39 @@ impl Loaded {
 
 /// The workspace as it was in a commit. Files are compared here and not by git, so that no index flag or ignore rule
 /// can hide an edit.
-fn workspace_at(reader: &Reader, commit: &Commit, folder: &Path, below: &str, control: &Environment) -> Result<Tree> {
+fn workspace_at(
+    reader: &Reader,
+    commit: &Commit,
+    folder: &Path,
+    below: &str,
+    control: &Environment,
+) -> Result<Tree> {
     let repository = git2::Repository::discover(folder)?;
     let top = repository.revparse_single(&commit.id())?.peel_to_tree()?;
     let existed = below.is_empty() || top.get_path(Path::new(below)).is_ok();
-    let mut before =
-        existed.then(|| reader.tree_at(commit, below, &control.at, &Skip::nothing())).flatten().unwrap_or_default();
-    let is_on_disk = |path: &str| folder.join(path).symlink_metadata().is_ok_and(|found| !found.is_dir());
+    let mut before = existed
+        .then(|| reader.tree_at(commit, below, &control.at, &Skip::nothing()))
+        .flatten()
+        .unwrap_or_default();
+    let is_on_disk = |path: &str| {
+        folder
+            .join(path)
+            .symlink_metadata()
+            .is_ok_and(|found| !found.is_dir())
+    };
     before.retain(|path, _| control.workspace.get(path).is_some() || !is_on_disk(path));
 
     let is_submodule = |path: &str| {
-        top.get_path(&Path::new(below).join(path)).is_ok_and(|entry| entry.kind() == Some(git2::ObjectType::Commit))
+        top.get_path(&Path::new(below).join(path))
+            .is_ok_and(|entry| entry.kind() == Some(git2::ObjectType::Commit))
     };
     for (path, entry) in control.workspace.iter() {
         let is_unchanged = match (before.get(path), entry) {
             (Some(committed), _) => is_checkout_of(entry, committed),
             (None, Entry::Folder) => true,
-            (None, _) => path.match_indices('/').any(|(end, _)| is_submodule(&path[..end])),
+            (None, _) => path
+                .match_indices('/')
+                .any(|(end, _)| is_submodule(&path[..end])),
         };
         if is_unchanged {
             before.insert(path, entry.clone());
@@ -116,13 +152,23 @@ fn workspace_at(reader: &Reader, commit: &Commit, folder: &Path, below: &str, co
 
 /// Whether a file differs from the committed one only as a checkout makes it differ: by line ends, or by Git LFS.
 fn is_checkout_of(working: &Entry, committed: &Entry) -> bool {
-    let (Entry::File { content: working, executable }, Entry::File { content: committed, executable: was }) =
-        (working, committed)
+    let (
+        Entry::File {
+            content: working,
+            executable,
+        },
+        Entry::File {
+            content: committed,
+            executable: was,
+        },
+    ) = (working, committed)
     else {
         return false;
     };
     let is_same = || match [working, committed].map(|bytes| std::str::from_utf8(bytes)) {
-        [_, Ok(pointer)] if committed.starts_with(LFS_POINTER) => pointer.contains(&sha256(working)),
+        [_, Ok(pointer)] if committed.starts_with(LFS_POINTER) => {
+            pointer.contains(&sha256(working))
+        }
         [Ok(working), Ok(committed)] => working.replace("\r\n", "\n") == committed,
         _ => false,
     };
@@ -131,40 +177,81 @@ fn is_checkout_of(working: &Entry, committed: &Entry) -> bool {
 
 fn give_older_skills(reader: &Reader, eval: &mut Eval, reference: &str) -> Result<()> {
     if eval.format == Format::TriggerSet {
-        eval.variants = vec![Environment { name: WITH_SKILL.into(), ..eval.control.clone() }];
+        eval.variants = vec![Environment {
+            name: WITH_SKILL.into(),
+            ..eval.control.clone()
+        }];
         eval.control.skills.clear();
     }
-    let is_added = |skill: &&Skill| !eval.control.skills.iter().any(|held| held.name == skill.name);
-    let added = eval.variants.iter().flat_map(|variant| &variant.skills).filter(is_added);
-    let added: indexmap::IndexMap<_, _> =
-        added.filter_map(|skill| Some((skill.source_dir.clone()?, skill.clone()))).collect();
+    let is_added = |skill: &&Skill| {
+        !eval
+            .control
+            .skills
+            .iter()
+            .any(|held| held.name == skill.name)
+    };
+    let added = eval
+        .variants
+        .iter()
+        .flat_map(|variant| &variant.skills)
+        .filter(is_added);
+    let added: indexmap::IndexMap<_, _> = added
+        .filter_map(|skill| Some((skill.source_dir.clone()?, skill.clone())))
+        .collect();
     if added.is_empty() {
-        let message = format!("--against needs a variant with a skill from a folder, and `{}` has none", eval.name);
-        return Err(usage(message, "choose other evals by path, --filter or --tag"));
+        let message = format!(
+            "--against needs a variant with a skill from a folder, and `{}` has none",
+            eval.name
+        );
+        return Err(usage(
+            message,
+            "choose other evals by path, --filter or --tag",
+        ));
     }
     let mut differs = false;
     for (folder, current) in added {
         let (commit, below) = commit_of(&folder, reference, "--against")?;
         let label = format!("{reference}:{below}");
         let tree = reader.tree_at(&commit, &below, &current.at, &Skip::nothing());
-        let Some(mut older) = tree.and_then(|tree| reader.skill(tree, file_name(&folder), &label)) else {
+        let Some(mut older) = tree.and_then(|tree| reader.skill(tree, file_name(&folder), &label))
+        else {
             return Ok(());
         };
         // What is on disk and yet not in the current version was left out for a reason, such as holding answers.
-        older.files.retain(|path, _| current.files.get(path).is_some() || !folder.join(path).is_file());
+        older
+            .files
+            .retain(|path, _| current.files.get(path).is_some() || !folder.join(path).is_file());
         differs |= older.files != current.files;
-        let origin = GitOrigin { url: ".".into(), reference: reference.into(), commit: commit.id(), path: Some(below) };
-        let older = Skill { name: current.name, origin: Some(origin), ..older };
+        let origin = GitOrigin {
+            url: ".".into(),
+            reference: reference.into(),
+            commit: commit.id(),
+            path: Some(below),
+        };
+        let older = Skill {
+            name: current.name,
+            origin: Some(origin),
+            ..older
+        };
         for environment in std::iter::once(&mut eval.control).chain(&mut eval.variants) {
-            if !environment.skills.iter().any(|held| held.name == older.name) {
+            if !environment
+                .skills
+                .iter()
+                .any(|held| held.name == older.name)
+            {
                 environment.skills.push(older.clone());
             }
         }
     }
     if !differs {
-        let message =
-            format!("the skill of `{}` is the same at {reference}, so there is nothing to compare", eval.name);
-        return Err(usage(message, "name an earlier commit, or change the skill first"));
+        let message = format!(
+            "the skill of `{}` is the same at {reference}, so there is nothing to compare",
+            eval.name
+        );
+        return Err(usage(
+            message,
+            "name an earlier commit, or change the skill first",
+        ));
     }
     Ok(())
 }

@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
-use serde::{Serialize, Serializer};
-
 use evalctl_base::error::{Code, Error};
 use evalctl_base::text::{plural, shorten};
+use serde::{Serialize, Serializer};
 
 /// Past this many, problems are only counted.
 const MOST_SHOWN: usize = 50;
@@ -32,7 +31,12 @@ pub struct Source {
 
 impl Source {
     pub fn new(name: String, dir: &Path, text: String) -> Arc<Self> {
-        Arc::new(Self { name, dir: dir.to_owned(), text, line_ends: OnceLock::new() })
+        Arc::new(Self {
+            name,
+            dir: dir.to_owned(),
+            text,
+            line_ends: OnceLock::new(),
+        })
     }
 }
 
@@ -47,7 +51,10 @@ impl Location {
     pub(super) fn new(source: &Arc<Source>, span: Range<usize>) -> Self {
         let end = source.text.ceil_char_boundary(span.end);
         let start = source.text.floor_char_boundary(span.start.min(end));
-        Self { source: Some(Arc::clone(source)), span: start..end }
+        Self {
+            source: Some(Arc::clone(source)),
+            span: start..end,
+        }
     }
 
     /// A stretch of a text that was read elsewhere.
@@ -67,20 +74,32 @@ impl Location {
     /// Counted from 1.
     pub fn line(&self) -> Option<usize> {
         let (source, text) = (self.source.as_ref()?, self.text()?);
-        let ends = source.line_ends.get_or_init(|| memchr::memchr_iter(b'\n', text.as_bytes()).collect());
+        let ends = source
+            .line_ends
+            .get_or_init(|| memchr::memchr_iter(b'\n', text.as_bytes()).collect());
         Some(ends.partition_point(|end| *end < self.span.start) + 1)
     }
 
     pub fn problem(&self, message: impl Into<String>) -> Problem {
-        Problem { severity: Severity::Error, message: message.into(), hint: None, at: self.clone() }
+        Problem {
+            severity: Severity::Error,
+            message: message.into(),
+            hint: None,
+            at: self.clone(),
+        }
     }
 
     pub fn warning(&self, message: impl Into<String>) -> Problem {
-        Problem { severity: Severity::Warning, ..self.problem(message) }
+        Problem {
+            severity: Severity::Warning,
+            ..self.problem(message)
+        }
     }
 
     pub(super) fn dir(&self) -> &Path {
-        self.source.as_ref().map_or(Path::new(""), |source| &source.dir)
+        self.source
+            .as_ref()
+            .map_or(Path::new(""), |source| &source.dir)
     }
 
     pub(super) fn offset(&self) -> usize {
@@ -88,15 +107,25 @@ impl Location {
     }
 
     fn text(&self) -> Option<&str> {
-        self.source.as_ref().map(|source| source.text.as_str()).filter(|text| !text.is_empty())
+        self.source
+            .as_ref()
+            .map(|source| source.text.as_str())
+            .filter(|text| !text.is_empty())
     }
 
     /// The line that the stretch starts on, and the part of that line which it covers.
     fn first_line(&self) -> Option<(&str, Range<usize>)> {
         let text = self.text()?;
-        let start = text[..self.span.start].rfind('\n').map_or(0, |newline| newline + 1);
-        let end = text[start..].find('\n').map_or(text.len(), |newline| start + newline);
-        Some((&text[start..end], self.span.start - start..self.span.end.min(end) - start))
+        let start = text[..self.span.start]
+            .rfind('\n')
+            .map_or(0, |newline| newline + 1);
+        let end = text[start..]
+            .find('\n')
+            .map_or(text.len(), |newline| start + newline);
+        Some((
+            &text[start..end],
+            self.span.start - start..self.span.end.min(end) - start,
+        ))
     }
 }
 
@@ -111,7 +140,9 @@ impl Eq for Location {}
 impl fmt::Display for Location {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(self.file().unwrap_or("the command line"))?;
-        self.line().iter().try_for_each(|line| write!(formatter, ":{line}"))
+        self.line()
+            .iter()
+            .try_for_each(|line| write!(formatter, ":{line}"))
     }
 }
 
@@ -150,7 +181,11 @@ impl Problem {
 
     /// The message, the line with the place marked, and the hint, as plain text.
     pub fn render(&self) -> String {
-        let level = if self.is_error() { Level::ERROR } else { Level::WARNING };
+        let level = if self.is_error() {
+            Level::ERROR
+        } else {
+            Level::WARNING
+        };
         let message = match (self.at.file(), self.at.line()) {
             (Some(file), None) => format!("{file}: {}", self.message),
             _ => self.message.clone(),
@@ -161,22 +196,41 @@ impl Problem {
                 .path(self.at.file())
                 .annotation(AnnotationKind::Primary.span(span))
         });
-        let hint = self.hint.as_deref().map(|hint| Level::HELP.message(without_escapes(hint)));
-        let report = level.primary_title(message).elements(snippet).elements(hint);
+        let hint = self
+            .hint
+            .as_deref()
+            .map(|hint| Level::HELP.message(without_escapes(hint)));
+        let report = level
+            .primary_title(message)
+            .elements(snippet)
+            .elements(hint);
         Renderer::plain().render(&[report]).to_string()
     }
 }
 
 fn without_escapes(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() && c != '\n' { char::REPLACEMENT_CHARACTER } else { c }).collect()
+    text.chars()
+        .map(|c| {
+            if c.is_control() && c != '\n' {
+                char::REPLACEMENT_CHARACTER
+            } else {
+                c
+            }
+        })
+        .collect()
 }
 
 /// One line: `file:line: message (hint)`.
 impl fmt::Display for Problem {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        self.at.file().iter().try_for_each(|_| write!(formatter, "{}: ", self.at))?;
+        self.at
+            .file()
+            .iter()
+            .try_for_each(|_| write!(formatter, "{}: ", self.at))?;
         formatter.write_str(&self.message)?;
-        self.hint.iter().try_for_each(|hint| write!(formatter, " ({hint})"))
+        self.hint
+            .iter()
+            .try_for_each(|hint| write!(formatter, " ({hint})"))
     }
 }
 
@@ -204,11 +258,29 @@ impl Problems {
     /// One error that shows them all.
     pub fn into_error(mut self) -> Error {
         let count = self.0.iter().filter(|problem| problem.is_error()).count();
-        let cut = if count > MOST_SHOWN { format!("; these are the first {MOST_SHOWN}") } else { String::new() };
+        let cut = if count > MOST_SHOWN {
+            format!("; these are the first {MOST_SHOWN}")
+        } else {
+            String::new()
+        };
         self.0.sort_by_key(|problem| !problem.is_error());
-        let rendered: Vec<_> = self.0.iter().take(MOST_SHOWN).map(Problem::render).collect();
-        let listed = self.0.iter().take(MOST_LISTED).map(|problem| serde_json::json!(problem)).collect();
-        let message = format!("{}\n\nfound {}{cut}", rendered.join("\n\n"), plural(count, "problem"));
+        let rendered: Vec<_> = self
+            .0
+            .iter()
+            .take(MOST_SHOWN)
+            .map(Problem::render)
+            .collect();
+        let listed = self
+            .0
+            .iter()
+            .take(MOST_LISTED)
+            .map(|problem| serde_json::json!(problem))
+            .collect();
+        let message = format!(
+            "{}\n\nfound {}{cut}",
+            rendered.join("\n\n"),
+            plural(count, "problem")
+        );
         Error::new(Code::InvalidInput, message).problems(listed)
     }
 }

@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use evalctl_base::error::{Code, Error};
+use evalctl_base::tree::Tree;
 use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::{FILES_DIR, Gate, Location, hash};
-use evalctl_base::error::{Code, Error};
-use evalctl_base::tree::Tree;
 
 /// The name of the project's settings file.
 pub const CONFIG_FILE: &str = "evalctl.toml";
@@ -50,14 +50,24 @@ pub struct Project {
 
 impl Project {
     /// The profile that was asked for by name, else the one for CI if `ci`.
-    pub fn profile(&self, name: Option<&str>, ci: bool) -> anyhow::Result<Option<(&str, &Profile)>> {
-        let Some(name) = name.or(self.ci_profile.as_deref().filter(|_| ci)) else { return Ok(None) };
+    pub fn profile(
+        &self,
+        name: Option<&str>,
+        ci: bool,
+    ) -> anyhow::Result<Option<(&str, &Profile)>> {
+        let Some(name) = name.or(self.ci_profile.as_deref().filter(|_| ci)) else {
+            return Ok(None);
+        };
         match self.profiles.get_key_value(name) {
             Some((name, profile)) => Ok(Some((name, profile))),
             None => {
                 let hint = super::choices(name, self.profiles.keys().map(String::as_str))
                     .unwrap_or_else(|| format!("add [profiles.{name}] to {CONFIG_FILE}"));
-                Err(Error::new(Code::NotFound, format!("there is no profile `{name}`")).hint(hint).into())
+                Err(
+                    Error::new(Code::NotFound, format!("there is no profile `{name}`"))
+                        .hint(hint)
+                        .into(),
+                )
             }
         }
     }
@@ -81,7 +91,12 @@ impl RunSettings {
     /// These settings, with what they leave unset taken from `fallback`: `flags.or(profile).or(eval).or(project)`.
     pub fn or(&self, fallback: &Self) -> Self {
         Self {
-            harness: if self.harness.is_empty() { &fallback.harness } else { &self.harness }.clone(),
+            harness: if self.harness.is_empty() {
+                &fallback.harness
+            } else {
+                &self.harness
+            }
+            .clone(),
             runs: self.runs.or(fallback.runs),
             timeout: self.timeout.or(fallback.timeout),
             attempt_budget: self.attempt_budget.or(fallback.attempt_budget),
@@ -129,20 +144,30 @@ impl FromStr for HarnessChoice {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
-        let is_effort = |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_lowercase());
+        let is_effort =
+            |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_lowercase());
         let (rest, effort) = match text.rsplit_once('@') {
             Some((rest, effort)) if is_effort(effort) => (rest, Some(effort.to_owned())),
             _ => (text, None),
         };
-        let (agent, model) = rest.split_once(':').map_or((rest, None), |(agent, model)| (agent, Some(model.trim())));
+        let (agent, model) = rest
+            .split_once(':')
+            .map_or((rest, None), |(agent, model)| (agent, Some(model.trim())));
         let agent = agent.trim();
         if agent.is_empty()
             || agent.contains([' ', ','])
             || model.is_some_and(|m| m.is_empty() || m.contains([' ', ',']))
         {
-            return Err(format!("`{text}` is not a harness: write `agent` or `agent:model`"));
+            return Err(format!(
+                "`{text}` is not a harness: write `agent` or `agent:model`"
+            ));
         }
-        Ok(Self { agent: agent.to_owned(), model: model.map(str::to_owned), effort, ..Self::default() })
+        Ok(Self {
+            agent: agent.to_owned(),
+            model: model.map(str::to_owned),
+            effort,
+            ..Self::default()
+        })
     }
 }
 
@@ -150,8 +175,12 @@ impl FromStr for HarnessChoice {
 impl fmt::Display for HarnessChoice {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(&self.agent)?;
-        self.model.iter().try_for_each(|model| write!(formatter, ":{model}"))?;
-        self.effort.iter().try_for_each(|effort| write!(formatter, "@{effort}"))
+        self.model
+            .iter()
+            .try_for_each(|model| write!(formatter, ":{model}"))?;
+        self.effort
+            .iter()
+            .try_for_each(|effort| write!(formatter, "@{effort}"))
     }
 }
 

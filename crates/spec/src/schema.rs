@@ -16,7 +16,8 @@ pub fn config_schema() -> Value {
 
 fn document(title: &str, table: &Table) -> Value {
     let mut definitions = Map::new();
-    let mut schema = json!({ "$schema": "http://json-schema.org/draft-07/schema#", "title": title });
+    let mut schema =
+        json!({ "$schema": "http://json-schema.org/draft-07/schema#", "title": title });
     extend(&mut schema, object(table, &mut definitions));
     definitions.sort_keys();
     schema["definitions"] = definitions.into();
@@ -36,10 +37,13 @@ fn object(table: &Table, definitions: &mut Map<String, Value>) -> Value {
         extend(&mut property, shape(key_shape, definitions));
         properties.insert((*name).to_owned(), property);
     }
-    let mut schema = json!({ "type": "object", "properties": properties, "additionalProperties": false });
+    let mut schema =
+        json!({ "type": "object", "properties": properties, "additionalProperties": false });
     if std::ptr::eq(table, &keys::CHECK) {
         let one_kind = |kind| {
-            let names: Vec<_> = std::iter::once(kind).chain(keys::check_options(kind)).collect();
+            let names: Vec<_> = std::iter::once(kind)
+                .chain(keys::check_options(kind))
+                .collect();
             json!({ "required": [kind], "propertyNames": { "enum": names } })
         };
         schema["oneOf"] = keys::check_kinds().map(one_kind).collect();
@@ -55,18 +59,25 @@ fn shape(of: &Shape, definitions: &mut Map<String, Value>) -> Value {
         Shape::Count(least) => or_variable(json!({ "type": "integer", "minimum": least })),
         Shape::Number(least, most) => {
             let mut schema = json!({ "type": "number" });
-            for (key, bound) in [("minimum", least), ("maximum", most)].into_iter().filter(|(_, b)| b.is_finite()) {
+            for (key, bound) in [("minimum", least), ("maximum", most)]
+                .into_iter()
+                .filter(|(_, b)| b.is_finite())
+            {
                 schema[key] = json!(bound);
             }
             or_variable(schema)
         }
-        Shape::Duration => json!({ "type": ["string", "number"], "examples": ["90s", "15m", "1h 30m"] }),
+        Shape::Duration => {
+            json!({ "type": ["string", "number"], "examples": ["90s", "15m", "1h 30m"] })
+        }
         Shape::Word(words) => json!({ "enum": words }),
         Shape::List(item) => {
             let item = shape(item, definitions);
             json!({ "anyOf": [{ "type": "array", "items": item }, item] })
         }
-        Shape::Map(value) => json!({ "type": "object", "additionalProperties": shape(value, definitions) }),
+        Shape::Map(value) => {
+            json!({ "type": "object", "additionalProperties": shape(value, definitions) })
+        }
         Shape::Table(table) => reference(table, definitions),
         Shape::Either(shapes) => {
             json!({ "anyOf": shapes.iter().map(|one| shape(one, definitions)).collect::<Value>() })
@@ -83,8 +94,10 @@ fn or_variable(mut number: Value) -> Value {
 }
 
 fn reference(table: &Table, definitions: &mut Map<String, Value>) -> Value {
-    let words =
-        table.noun.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !["", "a", "an", "s"].contains(word));
+    let words = table
+        .noun
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !["", "a", "an", "s"].contains(word));
     let name = words.collect::<Vec<_>>().join("-").to_lowercase();
     if !definitions.contains_key(&name) {
         let definition = object(table, definitions);

@@ -7,7 +7,10 @@ pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
     let plain = |name: &str| name.to_lowercase().replace(['-', '_', ' '], "");
     let typed = plain(typed);
     let allowed = (typed.chars().count() / 3).clamp(1, 3);
-    let near = known.into_iter().map(|name| (plain(name), name)).filter(|(k, _)| k.len().abs_diff(typed.len()) < 12);
+    let near = known
+        .into_iter()
+        .map(|name| (plain(name), name))
+        .filter(|(k, _)| k.len().abs_diff(typed.len()) < 12);
     near.map(|(plain, name)| (strsim::osa_distance(&typed, &plain), name))
         .filter(|(distance, _)| *distance <= allowed)
         .min_by_key(|(distance, _)| *distance)
@@ -24,5 +27,8 @@ pub fn choices<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
         return None;
     }
     let quoted: Vec<_> = known.iter().map(|name| format!("`{name}`")).collect();
-    Some(format!("choose from {}", evalctl_base::text::some_of(&quoted, MOST_CHOICES)))
+    Some(format!(
+        "choose from {}",
+        evalctl_base::text::some_of(&quoted, MOST_CHOICES)
+    ))
 }

@@ -12,11 +12,17 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let text = text.trim();
     let duration = match text.parse::<f64>() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => text.to_lowercase().parse::<jiff::SignedDuration>().ok().and_then(|signed| signed.try_into().ok()),
+        Err(_) => text
+            .to_lowercase()
+            .parse::<jiff::SignedDuration>()
+            .ok()
+            .and_then(|signed| signed.try_into().ok()),
     };
     duration
         .filter(|duration| !duration.is_zero() && *duration <= LONGEST)
-        .ok_or_else(|| format!("`{text}` is not a length of time above zero, such as 90s, 15m or 1h 30m"))
+        .ok_or_else(|| {
+            format!("`{text}` is not a length of time above zero, such as 90s, 15m or 1h 30m")
+        })
 }
 
 /// Reads `512m`, `2GB` or `1.5Gi`, all as powers of 1024, as Docker does. A bare number is bytes.
@@ -38,8 +44,18 @@ mod tests {
 
     #[test]
     fn durations_read_as_people_write_them() {
-        for (text, seconds) in [("90", 90.0), ("0.5", 0.5), ("15m", 900.0), ("1h 30m", 5400.0), ("2 Minutes", 120.0)] {
-            assert_eq!(parse_duration(text), Ok(Duration::from_secs_f64(seconds)), "{text}");
+        for (text, seconds) in [
+            ("90", 90.0),
+            ("0.5", 0.5),
+            ("15m", 900.0),
+            ("1h 30m", 5400.0),
+            ("2 Minutes", 120.0),
+        ] {
+            assert_eq!(
+                parse_duration(text),
+                Ok(Duration::from_secs_f64(seconds)),
+                "{text}"
+            );
         }
         for text in ["0", "-5s", "soon", "", "nan", "1e30"] {
             assert!(parse_duration(text).is_err(), "{text}");
@@ -48,7 +64,16 @@ mod tests {
 
     #[test]
     fn sizes_are_powers_of_1024() {
-        for text in ["1536m", "1.5G", "1.5 GiB", "1536MB", "1.5Gi", "1572864k", "1610612736", "1610612736 B"] {
+        for text in [
+            "1536m",
+            "1.5G",
+            "1.5 GiB",
+            "1536MB",
+            "1.5Gi",
+            "1572864k",
+            "1610612736",
+            "1610612736 B",
+        ] {
             assert_eq!(parse_bytes(text), Some(1536 << 20), "{text}");
         }
         for text in ["lots", "-1g", "0", "1,5g", "99999999999t"] {

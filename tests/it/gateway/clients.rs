@@ -15,14 +15,19 @@ fn registry(path: &str) -> Reply {
     match path {
         "/repo.git/info/refs" => reply(200, &[], format!("{COMMIT}\trefs/heads/main\n")),
         "/simple/demo/" => {
-            let link =
-                "<a href='demo-4.2.0-py3-none-any.whl' data-core-metadata='true'>demo-4.2.0-py3-none-any.whl</a>";
+            let link = "<a href='demo-4.2.0-py3-none-any.whl' data-core-metadata='true'>demo-4.2.0-py3-none-any.whl</a>";
             reply(200, &[("content-type", "text/html")], link)
         }
-        "/simple/demo/demo-4.2.0-py3-none-any.whl.metadata" => {
-            reply(200, &[], "Metadata-Version: 2.1\nName: demo\nVersion: 4.2.0\n")
-        }
-        "/@scope%2fname" => reply(200, &[("content-type", "application/json")], package.to_string()),
+        "/simple/demo/demo-4.2.0-py3-none-any.whl.metadata" => reply(
+            200,
+            &[],
+            "Metadata-Version: 2.1\nName: demo\nVersion: 4.2.0\n",
+        ),
+        "/@scope%2fname" => reply(
+            200,
+            &[("content-type", "application/json")],
+            package.to_string(),
+        ),
         "/hello" => reply(200, &[], "hello 4.2.0"),
         _ => reply(404, &[], ""),
     }
@@ -52,29 +57,49 @@ checks:
 #[test]
 fn common_clients_work_as_they_are() {
     let runtime = tokio::runtime::Runtime::new().unwrap();
-    let server = runtime.block_on(Server::https("127.0.0.1", HOST, |request, _| registry(request.uri().path())));
+    let server = runtime.block_on(Server::https("127.0.0.1", HOST, |request, _| {
+        registry(request.uri().path())
+    }));
     let mut project = Project::new();
     let roots = project.home().join("company-ca.pem");
     std::fs::write(&roots, &server.ca_pem).unwrap();
-    project.set_variable("NODE_EXTRA_CA_CERTS", roots.to_str().unwrap()).set_variable("HOST_TOKEN", SECRET);
+    project
+        .set_variable("NODE_EXTRA_CA_CERTS", roots.to_str().unwrap())
+        .set_variable("HOST_TOKEN", SECRET);
 
     // The eval's own proxy must lose to the gateway.
-    let variables = format!("URL: 'https://{HOST}:{}', HTTPS_PROXY: 'http://127.0.0.1:9'", server.port);
+    let variables = format!(
+        "URL: 'https://{HOST}:{}', HTTPS_PROXY: 'http://127.0.0.1:9'",
+        server.port
+    );
     let shared = format!("setup: pip install uv requests, env: {{ {variables} }}");
     let secret = format!("secrets: {{ TOKEN: {{ from_env: HOST_TOKEN, hosts: [{HOST}] }} }}");
     let checks = CLIENTS
         .replace("run: '", "run: 'unset NO_PROXY no_proxy; ")
         .replace("python - ", "no_proxy= NO_PROXY= python - ");
-    project.write("brokered.eval.yaml", format!("environment: {{ {shared}, {secret} }}{checks}"));
-    project.write("tunnelled.eval.yaml", format!("environment: {{ {shared}, allow: [{HOST}] }}{checks}"));
+    project.write(
+        "brokered.eval.yaml",
+        format!("environment: {{ {shared}, {secret} }}{checks}"),
+    );
+    project.write(
+        "tunnelled.eval.yaml",
+        format!("environment: {{ {shared}, allow: [{HOST}] }}{checks}"),
+    );
     let finished = project.evalctl(&["run", "--json", "-vv"]).expect_exit(0);
 
     assert_eq!(finished.json()["passed"], 2);
     let has_secret = |seen: &&http::Request<_>| {
-        seen.headers().get("authorization").is_some_and(|value| *value == format!("Bearer {SECRET}"))
+        seen.headers()
+            .get("authorization")
+            .is_some_and(|value| *value == format!("Bearer {SECRET}"))
     };
     assert_eq!(
-        server.seen().iter().filter(has_secret).map(|seen| seen.version()).collect::<Vec<_>>(),
+        server
+            .seen()
+            .iter()
+            .filter(has_secret)
+            .map(|seen| seen.version())
+            .collect::<Vec<_>>(),
         [http::Version::HTTP_2]
     );
     assert!(!finished.all().contains(SECRET));

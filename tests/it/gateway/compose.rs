@@ -36,24 +36,39 @@ volumes:
 "#;
 
 fn web_project(eval: &str) -> Project {
-    let environment =
-        "[environment]\nworkspace = 'app'\ncompose = { file = '.', services = ['web'], ready = 'web:80' }";
+    let environment = "[environment]\nworkspace = 'app'\ncompose = { file = '.', services = ['web'], ready = 'web:80' }";
     let project = shell_project(&format!("{eval}\n{environment}"));
-    project.write("evalctl.toml", project.read("evalctl.toml").replace("\"local\"", "\"docker\""));
-    project.write("compose.yaml", WEB).write("server.pl", SERVER).write("app/site/page", "old");
+    project.write(
+        "evalctl.toml",
+        project
+            .read("evalctl.toml")
+            .replace("\"local\"", "\"docker\""),
+    );
+    project
+        .write("compose.yaml", WEB)
+        .write("server.pl", SERVER)
+        .write("app/site/page", "old");
     project
 }
 
 /// Containers, networks and volumes with a label that holds `text`.
 fn leftovers(project: &Project, text: &str) -> Vec<String> {
     let list = |args: [&str; 2]| docker(project, &[args[0], args[1], "--format", "{{.Labels}}"]);
-    let all = [["ps", "--all"], ["network", "ls"], ["volume", "ls"]].map(list).join("\n");
-    all.lines().filter(|labels| labels.contains(text)).map(str::to_owned).collect()
+    let all = [["ps", "--all"], ["network", "ls"], ["volume", "ls"]]
+        .map(list)
+        .join("\n");
+    all.lines()
+        .filter(|labels| labels.contains(text))
+        .map(str::to_owned)
+        .collect()
 }
 
 #[test]
 fn the_example_runs_pytest_against_postgres_plainly_and_after_a_rehearsed_agent() {
-    let record = Project::example("compose").evalctl(&["run", "--json", "--rehearse"]).expect_exit(0).json();
+    let record = Project::example("compose")
+        .evalctl(&["run", "--json", "--rehearse"])
+        .expect_exit(0)
+        .json();
     assert_eq!(column(&record, "outcome"), ["pass", "pass"]);
     assert_eq!(record["tests"]["passed"], 2 + 2 + 3);
 }
@@ -80,9 +95,20 @@ checks = [
     let record = running.finish().expect_exit(1).json();
 
     for attempt in attempts(&record) {
-        let failed = attempt["checks"].as_array().unwrap().iter().filter(|check| check["outcome"] != "pass");
-        assert_eq!(failed.map(|check| &check["name"]).collect::<Vec<_>>(), ["fails"], "{attempt:#}");
-        assert!(blob(&project, &record, &attempt["logs"][0]["content"]).contains("asked for /site/page"));
+        let failed = attempt["checks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|check| check["outcome"] != "pass");
+        assert_eq!(
+            failed.map(|check| &check["name"]).collect::<Vec<_>>(),
+            ["fails"],
+            "{attempt:#}"
+        );
+        assert!(
+            blob(&project, &record, &attempt["logs"][0]["content"])
+                .contains("asked for /site/page")
+        );
     }
     assert_eq!(project.read("app/site/page"), "old");
     assert_eq!(leftovers(&project, &running.owner()), [""; 0]);
@@ -93,18 +119,31 @@ fn checks_still_run_in_a_service_that_has_crashed() {
     let project = web_project(
         "prompt = 'true'\nchecks = [{ run = 'cat /site/page /srv/server.pl', service = 'web', contains = 'old' }]",
     );
-    project.write("compose.yaml", WEB.replace("[perl, /srv/server.pl, \"80\"]", "[\"true\"]"));
-    project.write("task.eval.toml", project.read("task.eval.toml").replace(", ready = 'web:80'", ""));
+    project.write(
+        "compose.yaml",
+        WEB.replace("[perl, /srv/server.pl, \"80\"]", "[\"true\"]"),
+    );
+    project.write(
+        "task.eval.toml",
+        project
+            .read("task.eval.toml")
+            .replace(", ready = 'web:80'", ""),
+    );
     project.evalctl(&["run"]).expect_exit(0);
 }
 
 #[test]
 fn an_interrupt_leaves_nothing() {
     let project = web_project("prompt = 'true'\nchecks = [{ run = 'true' }]");
-    project.write("task.eval.toml", project.read("task.eval.toml").replace("web:80", "web:81"));
+    project.write(
+        "task.eval.toml",
+        project.read("task.eval.toml").replace("web:80", "web:81"),
+    );
     let mut running = Running::start(&project, &["run"]);
     wait_until("the service is there", || {
-        leftovers(&project, &running.owner()).iter().any(|labels| labels.contains("service=web"))
+        leftovers(&project, &running.owner())
+            .iter()
+            .any(|labels| labels.contains("service=web"))
     });
     running.signal("INT");
     running.finish().expect_exit(130);
@@ -118,7 +157,9 @@ fn a_resume_removes_the_project_that_a_kill_left() {
     running.wait_for("attempt 1: agent");
     running.signal("KILL");
     running.finish();
-    project.evalctl(&["run", "--resume", "latest"]).expect_exit(0);
+    project
+        .evalctl(&["run", "--resume", "latest"])
+        .expect_exit(0);
     assert_eq!(leftovers(&project, &running.owner()), [""; 0]);
 }
 
@@ -127,31 +168,73 @@ fn what_cannot_run_is_named_before_any_attempt() {
     const KEY: &str = "made-up-key-in-dotenv";
     for (file, from, to, words) in [
         ("task.eval.toml", "['web']", "['wbe']", "did you mean `web`"),
-        ("task.eval.toml", "['web']", "['unused']", "`privileged` would open a way out"),
-        ("compose.yaml", "./server.pl:", "../home:", "outside the project"),
+        (
+            "task.eval.toml",
+            "['web']",
+            "['unused']",
+            "`privileged` would open a way out",
+        ),
+        (
+            "compose.yaml",
+            "./server.pl:",
+            "../home:",
+            "outside the project",
+        ),
         ("compose.yaml", "./server.pl:", "./.env:", "never uploaded"),
-        ("compose.yaml", "container_name: shop", "env_file: .env", "holds a loaded key"),
-        ("compose.yaml", "container_name:", "contaner_name:", "contaner_name"),
-        ("evalctl.toml", "\"docker\"", "\"local\"", "--sandbox docker"),
+        (
+            "compose.yaml",
+            "container_name: shop",
+            "env_file: .env",
+            "holds a loaded key",
+        ),
+        (
+            "compose.yaml",
+            "container_name:",
+            "contaner_name:",
+            "contaner_name",
+        ),
+        (
+            "evalctl.toml",
+            "\"docker\"",
+            "\"local\"",
+            "--sandbox docker",
+        ),
     ] {
         let project = web_project("prompt = 'true'\nchecks = [{ run = 'true' }]");
-        project.write(".env", format!("OPENAI_API_KEY={KEY}")).write(file, project.read(file).replace(from, to));
+        project
+            .write(".env", format!("OPENAI_API_KEY={KEY}"))
+            .write(file, project.read(file).replace(from, to));
         let finished = project.evalctl(&["run"]).expect_exit(2).expect_text(words);
         assert!(!finished.all().contains(KEY));
     }
     let with_agent = web_project("prompt = 'true'\nchecks = [{ run = 'true' }]");
-    with_agent.evalctl(&["run", "--attach"]).expect_exit(2).expect_text("`none`");
+    with_agent
+        .evalctl(&["run", "--attach"])
+        .expect_exit(2)
+        .expect_text("`none`");
 }
 
 #[test]
 fn an_unhealthy_service_is_an_error_with_its_log() {
     let project = web_project("checks = [{ run = 'true' }]");
     project.write("server.pl", "die 'no such table'");
-    project.write("task.eval.toml", project.read("task.eval.toml").replace("ready =", "timeout = '1m', ready ="));
-    let record = project.evalctl(&["run", "--json", "--retries", "0"]).expect_exit(2).json();
+    project.write(
+        "task.eval.toml",
+        project
+            .read("task.eval.toml")
+            .replace("ready =", "timeout = '1m', ready ="),
+    );
+    let record = project
+        .evalctl(&["run", "--json", "--retries", "0"])
+        .expect_exit(2)
+        .json();
     let attempt = &attempts(&record)[0];
     assert!(
-        attempt["cause"] == "setup" && attempt["reason"].as_str().unwrap().contains("no such table"),
+        attempt["cause"] == "setup"
+            && attempt["reason"]
+                .as_str()
+                .unwrap()
+                .contains("no such table"),
         "{attempt:#}"
     );
 }
@@ -169,22 +252,62 @@ impl Drop for Finally {
 fn kept_services_can_be_looked_at_and_removed() {
     let project = web_project("checks = [{ run = 'curl -fsS web/site/page' }]");
     let _down = Finally(project.command(&["services", "down"]));
-    project.evalctl(&["run", "--keep-running"]).expect_exit(0).expect_text("evalctl services");
-
-    let status = project.evalctl(&["services", "status", "--json"]).expect_exit(0).json();
-    assert_eq!([&status["services"][0]["service"], &status["services"][0]["state"]], ["web", "running"]);
-    assert_eq!(docker(&project, &["port", status["services"][0]["container"].as_str().unwrap()]), "");
-    project.evalctl(&["services", "ready"]).expect_exit(0);
-    project.evalctl(&["services", "logs", "web"]).expect_exit(0).expect_text("web | asked for /site/page");
     project
-        .evalctl(&["services", "exec", "web", "sh", "-c", "cat /site/page; exit 7"])
+        .evalctl(&["run", "--keep-running"])
+        .expect_exit(0)
+        .expect_text("evalctl services");
+
+    let status = project
+        .evalctl(&["services", "status", "--json"])
+        .expect_exit(0)
+        .json();
+    assert_eq!(
+        [
+            &status["services"][0]["service"],
+            &status["services"][0]["state"]
+        ],
+        ["web", "running"]
+    );
+    assert_eq!(
+        docker(
+            &project,
+            &["port", status["services"][0]["container"].as_str().unwrap()]
+        ),
+        ""
+    );
+    project.evalctl(&["services", "ready"]).expect_exit(0);
+    project
+        .evalctl(&["services", "logs", "web"])
+        .expect_exit(0)
+        .expect_text("web | asked for /site/page");
+    project
+        .evalctl(&[
+            "services",
+            "exec",
+            "web",
+            "sh",
+            "-c",
+            "cat /site/page; exit 7",
+        ])
         .expect_exit(7)
         .expect_text("old");
-    project.evalctl(&["services", "exec", "wbe"]).expect_exit(2).expect_text("did you mean `web`");
+    project
+        .evalctl(&["services", "exec", "wbe"])
+        .expect_exit(2)
+        .expect_text("did you mean `web`");
 
-    let removed = project.evalctl(&["services", "down", "--json"]).expect_exit(0).json();
-    assert_eq!(removed["removed"], Value::from(vec![status["project"].clone()]));
-    assert_eq!(leftovers(&project, status["project"].as_str().unwrap()), [""; 0]);
+    let removed = project
+        .evalctl(&["services", "down", "--json"])
+        .expect_exit(0)
+        .json();
+    assert_eq!(
+        removed["removed"],
+        Value::from(vec![status["project"].clone()])
+    );
+    assert_eq!(
+        leftovers(&project, status["project"].as_str().unwrap()),
+        [""; 0]
+    );
 }
 
 #[test]
@@ -194,15 +317,24 @@ fn attaching_uses_the_users_own_services_and_never_stops_them() {
     );
     let name = format!("evalctl-test-{}", uuid::Uuid::new_v4().simple());
     let own = WEB.replace("    container_name: shop\n    ports: [\"8080:80\"]\n", "");
-    project.write("compose.yaml", format!("name: {name}{own}networks: {{ default: {{ internal: true }} }}"));
-    project.evalctl(&["run", "--attach"]).expect_exit(2).expect_text("docker compose up -d web");
+    project.write(
+        "compose.yaml",
+        format!("name: {name}{own}networks: {{ default: {{ internal: true }} }}"),
+    );
+    project
+        .evalctl(&["run", "--attach"])
+        .expect_exit(2)
+        .expect_text("docker compose up -d web");
 
     let mut down = Finally(project.program("docker"));
     down.0.args(["compose", "down", "--volumes"]);
     docker(&project, &["compose", "up", "--detach", "web"]);
     project.evalctl(&["run", "--attach"]).expect_exit(0);
     project.evalctl(&["services", "down"]).expect_exit(0);
-    project.evalctl(&["services", "exec", "web", "ls", "/store"]).expect_exit(0).expect_text("here");
+    project
+        .evalctl(&["services", "exec", "web", "ls", "/store"])
+        .expect_exit(0)
+        .expect_text("here");
 }
 
 #[test]
@@ -210,6 +342,9 @@ fn attaching_uses_the_users_own_services_and_never_stops_them() {
 fn fifty_attempts_do_not_use_up_the_address_pools() {
     let project = web_project("runs = 50\nchecks = [{ http = 'http://web/site/page' }]");
     let _down = Finally(project.command(&["services", "down"]));
-    let record = project.evalctl(&["run", "--json", "--keep-running"]).expect_exit(0).json();
+    let record = project
+        .evalctl(&["run", "--json", "--keep-running"])
+        .expect_exit(0)
+        .json();
     assert_eq!(record["passed"], 50);
 }

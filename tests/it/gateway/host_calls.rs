@@ -11,8 +11,11 @@ use super::server::{Reply, Server, reply};
 
 /// Asks Anthropic at `origin`, with the key that the rig's sessions use.
 async fn ask(gateway: &Gateway, origin: &str) -> Result<Answer, Failure> {
-    let settings =
-        ProviderSettings { base_url: Some(origin.into()), key_env: Some("TEST_KEY".into()), ..Default::default() };
+    let settings = ProviderSettings {
+        base_url: Some(origin.into()),
+        key_env: Some("TEST_KEY".into()),
+        ..Default::default()
+    };
     let mut providers = Providers::builtin();
     providers.set("anthropic", &settings).unwrap();
     let keys = Keys::from_pairs([("TEST_KEY".to_owned(), KEY.to_owned())]);
@@ -23,20 +26,42 @@ async fn ask(gateway: &Gateway, origin: &str) -> Result<Answer, Failure> {
 /// A reply of 120 tokens.
 fn saying(text: &str) -> Reply {
     let body = json!({ "content": [{ "text": text }], "usage": { "input_tokens": 100, "output_tokens": 20 } });
-    reply(200, &[("content-type", "application/json")], body.to_string())
+    reply(
+        200,
+        &[("content-type", "application/json")],
+        body.to_string(),
+    )
 }
 
 #[tokio::test]
 async fn a_call_trusts_the_gateways_roots_is_charged_once_and_loses_the_key() {
-    let provider = Server::https("127.0.0.1", "127.0.0.1", |_, _| saying(&format!("Hello {KEY}"))).await;
+    let provider = Server::https("127.0.0.1", "127.0.0.1", |_, _| {
+        saying(&format!("Hello {KEY}"))
+    })
+    .await;
     let origin = format!("https://127.0.0.1:{}", provider.port);
-    let gateway = rig::gateway(&provider.ca_pem, Budget { tokens: Some(120), ..Budget::default() });
+    let gateway = rig::gateway(
+        &provider.ca_pem,
+        Budget {
+            tokens: Some(120),
+            ..Budget::default()
+        },
+    );
 
     let answer = ask(&gateway, &origin).await.unwrap();
 
-    assert!(answer.text.starts_with("Hello") && !answer.raw.contains(KEY), "{answer:?}");
-    assert_eq!((answer.usage.unwrap().usd, gateway.ledger().spent()), (Some(0.0004), (120, 0.0004)));
-    assert!(matches!(ask(&gateway, &origin).await, Err(Failure::Budget(_))));
+    assert!(
+        answer.text.starts_with("Hello") && !answer.raw.contains(KEY),
+        "{answer:?}"
+    );
+    assert_eq!(
+        (answer.usage.unwrap().usd, gateway.ledger().spent()),
+        (Some(0.0004), (120, 0.0004))
+    );
+    assert!(matches!(
+        ask(&gateway, &origin).await,
+        Err(Failure::Budget(_))
+    ));
     let seen = provider.seen();
     assert_eq!(seen.len(), 1);
     assert_eq!(seen[0].headers()["x-api-key"], KEY);
@@ -55,32 +80,70 @@ async fn a_key_that_the_host_finds_rejected_stops_agents_at_that_endpoint_only()
     }
 
     let stopped = Rig::open(&gateway, rig::spec(&rejecting.origin())).await;
-    assert!(matches!(stopped.session.halt(), Some(Halt::KeyRejected { .. })));
+    assert!(matches!(
+        stopped.session.halt(),
+        Some(Halt::KeyRejected { .. })
+    ));
     assert_eq!(rejecting.seen().len(), 1);
-    assert_eq!(Rig::open(&gateway, rig::spec(&other.origin())).await.call().await, 200);
+    assert_eq!(
+        Rig::open(&gateway, rig::spec(&other.origin()))
+            .await
+            .call()
+            .await,
+        200
+    );
 }
 
 #[tokio::test]
 async fn each_kind_of_refusal_gets_its_number_of_tries() {
-    for (status, message, tries) in
-        [(429, "busy", 8), (429, "insufficient_quota", 1), (503, "down", 3), (307, "moved", 1)]
-    {
-        let provider =
-            Server::http(move |_, _| reply(status, &[("retry-after", "0")], json!({ "error": message }).to_string()))
-                .await;
-        let failure = ask(&rig::gateway("", Budget::default()), &provider.origin()).await.unwrap_err();
-        assert!(failure.to_string().ends_with(&format!("{status}: {message}")), "{failure}");
+    for (status, message, tries) in [
+        (429, "busy", 8),
+        (429, "insufficient_quota", 1),
+        (503, "down", 3),
+        (307, "moved", 1),
+    ] {
+        let provider = Server::http(move |_, _| {
+            reply(
+                status,
+                &[("retry-after", "0")],
+                json!({ "error": message }).to_string(),
+            )
+        })
+        .await;
+        let failure = ask(&rig::gateway("", Budget::default()), &provider.origin())
+            .await
+            .unwrap_err();
+        assert!(
+            failure
+                .to_string()
+                .ends_with(&format!("{status}: {message}")),
+            "{failure}"
+        );
         assert_eq!(provider.seen().len(), tries, "{failure}");
     }
 }
 
 #[tokio::test]
 async fn a_scripted_upstream_costs_nothing_and_its_faults_stay_in_its_session() {
-    let gateway = rig::gateway("", Budget { usd: Some(0.0001), ..Budget::default() });
-    let model = ScriptedModel::start(Script::new(Vec::new()).failing_first(1, Fault::Status(401))).await.unwrap();
+    let gateway = rig::gateway(
+        "",
+        Budget {
+            usd: Some(0.0001),
+            ..Budget::default()
+        },
+    );
+    let model = ScriptedModel::start(Script::new(Vec::new()).failing_first(1, Fault::Status(401)))
+        .await
+        .unwrap();
     let provider = Providers::builtin().get("anthropic").unwrap().clone();
-    let access = Access { provider, upstream: Upstream::Scripted(model.address()) };
-    let spec = SessionSpec { providers: vec![access], ..SessionSpec::default() };
+    let access = Access {
+        provider,
+        upstream: Upstream::Scripted(model.address()),
+    };
+    let spec = SessionSpec {
+        providers: vec![access],
+        ..SessionSpec::default()
+    };
 
     assert_eq!(Rig::open(&gateway, spec.clone()).await.call().await, 401);
     assert_eq!(Rig::open(&gateway, spec).await.call().await, 200);

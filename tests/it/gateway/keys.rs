@@ -14,8 +14,20 @@ use super::server::{Server, fed_server, reply};
 async fn the_placeholder_is_swapped_in_the_auth_header_only() {
     let provider = Server::http(|_, _| model_reply()).await;
     let rig = Rig::anthropic(&provider.origin()).await;
-    let request = rig.client.post(MESSAGES).bearer_auth(rig.placeholder()).header("x-note", rig.placeholder());
-    assert_eq!(request.body(rig.placeholder().to_owned()).send().await.unwrap().status(), 200);
+    let request = rig
+        .client
+        .post(MESSAGES)
+        .bearer_auth(rig.placeholder())
+        .header("x-note", rig.placeholder());
+    assert_eq!(
+        request
+            .body(rig.placeholder().to_owned())
+            .send()
+            .await
+            .unwrap()
+            .status(),
+        200
+    );
 
     let seen = &provider.seen()[0];
     assert_eq!(seen.uri(), "/v1/messages?beta=true");
@@ -29,10 +41,23 @@ async fn the_placeholder_is_swapped_in_the_auth_header_only() {
 async fn a_subscription_token_travels_as_a_bearer() {
     let provider = Server::http(|_, _| model_reply()).await;
     let mut spec = rig::spec(&provider.origin());
-    let token = Credential { kind: CredentialKind::Token, variable: "TEST_TOKEN".into(), value: KEY.into() };
+    let token = Credential {
+        kind: CredentialKind::Token,
+        variable: "TEST_TOKEN".into(),
+        value: KEY.into(),
+    };
     spec.providers[0].upstream = Upstream::Live(Some(token));
-    assert_eq!(Rig::open(&rig::gateway("", Budget::default()), spec).await.call().await, 200);
-    assert_eq!(provider.seen()[0].headers()["authorization"], format!("Bearer {KEY}"));
+    assert_eq!(
+        Rig::open(&rig::gateway("", Budget::default()), spec)
+            .await
+            .call()
+            .await,
+        200
+    );
+    assert_eq!(
+        provider.seen()[0].headers()["authorization"],
+        format!("Bearer {KEY}")
+    );
 }
 
 #[tokio::test]
@@ -44,15 +69,30 @@ async fn nothing_but_a_listed_request_with_this_attempts_placeholder_leaves() {
     let post = |url: &str| rig.client.post(url).header("x-api-key", rig.placeholder());
     for (request, status) in [
         (rig.client.post(MESSAGES), 401),
-        (rig.client.post(MESSAGES).header("x-api-key", other.placeholder()), 401),
+        (
+            rig.client
+                .post(MESSAGES)
+                .header("x-api-key", other.placeholder()),
+            401,
+        ),
         (post("https://api.anthropic.com/v1/files"), 404),
         (post(MESSAGES).header("host", "other.test"), 421),
-        (post(MESSAGES).header("connection", "upgrade").header("upgrade", "websocket"), 426),
+        (
+            post(MESSAGES)
+                .header("connection", "upgrade")
+                .header("upgrade", "websocket"),
+            426,
+        ),
         (post("http://api.anthropic.com/v1/messages"), 403),
     ] {
         assert_eq!(request.send().await.unwrap().status(), status);
     }
-    assert!(post("https://api.anthropic.com.lookalike.test/v1/messages").send().await.is_err());
+    assert!(
+        post("https://api.anthropic.com.lookalike.test/v1/messages")
+            .send()
+            .await
+            .is_err()
+    );
     assert!(provider.seen().is_empty());
     assert_eq!(rig.session.halt(), None);
 }
@@ -61,7 +101,12 @@ async fn nothing_but_a_listed_request_with_this_attempts_placeholder_leaves() {
 async fn a_placeholder_works_only_while_the_agent_runs() {
     let provider = Server::http(|_, _| model_reply()).await;
     let mut rig = Rig::anthropic(&provider.origin()).await;
-    for (phase, status) in [(Phase::Agent, 200), (Phase::Checks, 403), (Phase::Setup, 403), (Phase::Agent, 200)] {
+    for (phase, status) in [
+        (Phase::Agent, 200),
+        (Phase::Checks, 403),
+        (Phase::Setup, 403),
+        (Phase::Agent, 200),
+    ] {
         rig.enter(phase);
         assert_eq!(rig.call().await, status, "{phase:?}");
     }
@@ -73,8 +118,16 @@ async fn an_agent_that_ignores_proxies_gets_a_base_url() {
     let provider = Server::http(|_, _| model_reply()).await;
     let rig = Rig::anthropic(&provider.origin()).await;
     let direct = reqwest::Client::builder().no_proxy().build().unwrap();
-    let request = direct.post(format!("{}/v1/messages", Session::base_url(rig.port, "anthropic")));
-    let response = request.bearer_auth(rig.placeholder()).json(&json!({ "model": MODEL })).send().await.unwrap();
+    let request = direct.post(format!(
+        "{}/v1/messages",
+        Session::base_url(rig.port, "anthropic")
+    ));
+    let response = request
+        .bearer_auth(rig.placeholder())
+        .json(&json!({ "model": MODEL }))
+        .send()
+        .await
+        .unwrap();
     response.bytes().await.unwrap();
     assert_eq!(provider.seen()[0].headers()["x-api-key"], KEY);
     assert_eq!(rig.session.traffic().usage().unwrap().tokens(), 160);
@@ -84,46 +137,75 @@ async fn an_agent_that_ignores_proxies_gets_a_base_url() {
 async fn an_echoed_key_is_scrubbed_across_chunks() {
     let (feed, provider) = fed_server().await;
     let rig = Rig::anthropic(&provider.origin()).await;
-    feed.send(Ok(format!("data: {}", &KEY[..10]).into())).unwrap();
+    feed.send(Ok(format!("data: {}", &KEY[..10]).into()))
+        .unwrap();
     let mut response = rig.begin_call().await;
     assert_eq!(response.chunk().await.unwrap().unwrap(), "data: ");
     feed.send(Ok(format!("{}\n\n", &KEY[10..]).into())).unwrap();
     drop(feed);
-    assert_eq!(response.text().await.unwrap(), "*".repeat(KEY.len()) + "\n\n");
+    assert_eq!(
+        response.text().await.unwrap(),
+        "*".repeat(KEY.len()) + "\n\n"
+    );
 }
 
 #[tokio::test]
 async fn an_echoed_key_is_scrubbed_from_a_compressed_error_and_its_headers() {
     let provider = Server::http(|_, _| {
         let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-        write!(gzip, "{}", json!({ "error": { "message": format!("trouble with {KEY}") } })).unwrap();
-        reply(500, &[("content-encoding", "gzip"), ("x-echo", KEY)], gzip.finish().unwrap())
+        write!(
+            gzip,
+            "{}",
+            json!({ "error": { "message": format!("trouble with {KEY}") } })
+        )
+        .unwrap();
+        reply(
+            500,
+            &[("content-encoding", "gzip"), ("x-echo", KEY)],
+            gzip.finish().unwrap(),
+        )
     })
     .await;
     let rig = Rig::anthropic(&provider.origin()).await;
     let response = rig.begin_call().await;
     assert!(!response.headers().contains_key("x-echo"));
-    assert_eq!(response.json::<Value>().await.unwrap()["error"]["message"], "trouble with [redacted]");
+    assert_eq!(
+        response.json::<Value>().await.unwrap()["error"]["message"],
+        "trouble with [redacted]"
+    );
     let failure = rig.session.traffic().provider_failure(1).unwrap();
-    assert_eq!(failure, "provider anthropic answered 500: trouble with [redacted]");
+    assert_eq!(
+        failure,
+        "provider anthropic answered 500: trouble with [redacted]"
+    );
 }
 
 #[tokio::test]
 async fn a_rejected_key_halts_every_attempt_that_uses_it() {
-    for (status, body) in [(401, "invalid x-api-key"), (400, "API_KEY_INVALID"), (429, "insufficient_quota")] {
+    for (status, body) in [
+        (401, "invalid x-api-key"),
+        (400, "API_KEY_INVALID"),
+        (429, "insufficient_quota"),
+    ] {
         let provider = Server::http(move |_, _| reply(status, &[], body)).await;
         let gateway = rig::gateway("", Budget::default());
         let first = Rig::open(&gateway, rig::spec(&provider.origin())).await;
         let second = Rig::open(&gateway, rig::spec(&provider.origin())).await;
         let (halt, _) = tokio::join!(second.session.halted(), first.call());
-        assert_eq!(halt.to_string(), format!("provider anthropic rejected TEST_KEY with {status}: {body}"));
+        assert_eq!(
+            halt.to_string(),
+            format!("provider anthropic rejected TEST_KEY with {status}: {body}")
+        );
         assert_eq!(second.call().await, 401);
         assert_eq!(provider.seen().len(), 1);
         assert!(matches!(
             gateway.rejection(&rig::access("anthropic", &provider.origin())),
             Some(Halt::KeyRejected { .. })
         ));
-        assert_eq!(gateway.rejection(&rig::access("openai", &provider.origin())), None);
+        assert_eq!(
+            gateway.rejection(&rig::access("openai", &provider.origin())),
+            None
+        );
     }
 }
 
@@ -134,24 +216,45 @@ async fn exchanged_tokens_stay_on_the_host() {
         "/auth/exchange_user_api_key" => reply(
             200,
             &[],
-            json!({ "accessToken": TOKEN, "refreshToken": "made-up-refresh", "copy": TOKEN }).to_string(),
+            json!({ "accessToken": TOKEN, "refreshToken": "made-up-refresh", "copy": TOKEN })
+                .to_string(),
         ),
         _ => reply(200, &[], format!("\0\0\0{TOKEN}")),
     })
     .await;
-    let spec = SessionSpec { providers: vec![rig::access("cursor", &provider.origin())], ..SessionSpec::default() };
+    let spec = SessionSpec {
+        providers: vec![rig::access("cursor", &provider.origin())],
+        ..SessionSpec::default()
+    };
     let rig = Rig::open(&rig::gateway("", Budget::default()), spec).await;
     let post = async |path: &str, bearer: &str| {
-        let request = rig.client.post(format!("https://api2.cursor.sh{path}")).bearer_auth(bearer);
+        let request = rig
+            .client
+            .post(format!("https://api2.cursor.sh{path}"))
+            .bearer_auth(bearer);
         request.send().await.unwrap().text().await.unwrap()
     };
-    let tokens = post("/auth/exchange_user_api_key", rig.session.placeholder("cursor").unwrap()).await;
-    let stand_in = serde_json::from_str::<Value>(&tokens).unwrap()["accessToken"].as_str().unwrap().to_owned();
+    let tokens = post(
+        "/auth/exchange_user_api_key",
+        rig.session.placeholder("cursor").unwrap(),
+    )
+    .await;
+    let stand_in = serde_json::from_str::<Value>(&tokens).unwrap()["accessToken"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     let stream = post("/agent.v1.AgentService/RunSSE", &stand_in).await;
     assert!(!(tokens + &stream).contains("made-up"));
 
-    let bearers: Vec<_> = provider.seen().iter().map(|seen| seen.headers()["authorization"].clone()).collect();
-    assert_eq!(bearers, [format!("Bearer {KEY}"), format!("Bearer {TOKEN}")]);
+    let bearers: Vec<_> = provider
+        .seen()
+        .iter()
+        .map(|seen| seen.headers()["authorization"].clone())
+        .collect();
+    assert_eq!(
+        bearers,
+        [format!("Bearer {KEY}"), format!("Bearer {TOKEN}")]
+    );
     let traffic = rig.session.traffic();
     assert_eq!((traffic.provider_failure(1), traffic.usage()), (None, None));
 }

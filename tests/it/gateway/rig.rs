@@ -15,11 +15,14 @@ pub const MESSAGES: &str = "https://api.anthropic.com/v1/messages?beta=true";
 /// With [`CLOSING`], a reply of 160 tokens that costs $0.000408.
 pub const OPENING: &str = "data: {\"type\":\"message_start\",\"message\":{\"model\":\"claude-sonnet-5-served\",\
     \"usage\":{\"input_tokens\":100,\"cache_read_input_tokens\":40,\"output_tokens\":1}}}\n\n";
-pub const CLOSING: &str =
-    "data: {\"type\":\"message_delta\",\"usage\":{\"output_tokens\":20}}\n\ndata: {\"type\":\"message_stop\"}\n\n";
+pub const CLOSING: &str = "data: {\"type\":\"message_delta\",\"usage\":{\"output_tokens\":20}}\n\ndata: {\"type\":\"message_stop\"}\n\n";
 
 pub fn model_reply() -> Reply {
-    reply(200, &[("content-type", "text/event-stream")], [OPENING, CLOSING].concat())
+    reply(
+        200,
+        &[("content-type", "text/event-stream")],
+        [OPENING, CLOSING].concat(),
+    )
 }
 
 pub fn gateway(roots_pem: &str, budget: Budget) -> Gateway {
@@ -27,13 +30,25 @@ pub fn gateway(roots_pem: &str, budget: Budget) -> Gateway {
 }
 
 pub fn access(provider: &str, origin: &str) -> Access {
-    let provider = Providers::builtin().get(provider).unwrap().clone().with_base_url(origin).unwrap();
-    let credential = Credential { kind: CredentialKind::ApiKey, variable: "TEST_KEY".into(), value: KEY.into() };
+    let provider = Providers::builtin()
+        .get(provider)
+        .unwrap()
+        .clone()
+        .with_base_url(origin)
+        .unwrap();
+    let credential = Credential {
+        kind: CredentialKind::ApiKey,
+        variable: "TEST_KEY".into(),
+        value: KEY.into(),
+    };
     Access::new(provider, Some(credential))
 }
 
 pub fn spec(origin: &str) -> SessionSpec {
-    SessionSpec { providers: vec![access("anthropic", origin)], ..SessionSpec::default() }
+    SessionSpec {
+        providers: vec![access("anthropic", origin)],
+        ..SessionSpec::default()
+    }
 }
 
 pub struct Rig {
@@ -57,7 +72,12 @@ impl Rig {
             }
         });
         let bundle = gateway.ca_bundle();
-        Rig { session, port, client: client(port, &bundle).http1_only().build().unwrap(), bundle }
+        Rig {
+            session,
+            port,
+            client: client(port, &bundle).http1_only().build().unwrap(),
+            bundle,
+        }
     }
 
     /// A session of its own run, with Anthropic played by the server at `origin`.
@@ -72,7 +92,10 @@ impl Rig {
     /// Changes the phase, and takes a client that keeps no connection of the last one.
     pub fn enter(&mut self, phase: Phase) {
         self.session.enter(phase);
-        self.client = client(self.port, &self.bundle).http1_only().build().unwrap();
+        self.client = client(self.port, &self.bundle)
+            .http1_only()
+            .build()
+            .unwrap();
     }
 
     pub fn placeholder(&self) -> &str {
@@ -80,7 +103,13 @@ impl Rig {
     }
 
     pub async fn ask(&self, request: &Value) -> reqwest::Response {
-        self.client.post(MESSAGES).header("x-api-key", self.placeholder()).json(request).send().await.unwrap()
+        self.client
+            .post(MESSAGES)
+            .header("x-api-key", self.placeholder())
+            .json(request)
+            .send()
+            .await
+            .unwrap()
     }
 
     pub async fn begin_call(&self) -> reqwest::Response {

@@ -31,7 +31,9 @@ pub struct Server {
 
 impl Server {
     /// Plain HTTP. `answer` gets each whole request, and how many came before it.
-    pub async fn http(answer: impl Fn(&Request<Bytes>, usize) -> Reply + Send + Sync + 'static) -> Server {
+    pub async fn http(
+        answer: impl Fn(&Request<Bytes>, usize) -> Reply + Send + Sync + 'static,
+    ) -> Server {
         Server::recording("127.0.0.1", None, Arc::new(answer)).await
     }
 
@@ -68,7 +70,10 @@ impl Server {
             }
             .boxed()
         });
-        Server { seen, ..Server::start(address, tls_name, handler).await }
+        Server {
+            seen,
+            ..Server::start(address, tls_name, handler).await
+        }
     }
 
     async fn start(address: &str, tls_name: Option<&str>, handler: Handler) -> Server {
@@ -85,13 +90,22 @@ impl Server {
                         Some(tls) => Box::new(tls.accept(socket).await.ok()?),
                         None => Box::new(socket),
                     };
-                    let service = hyper::service::service_fn(move |request| handler(request).map(Ok::<_, Infallible>));
+                    let service = hyper::service::service_fn(move |request| {
+                        handler(request).map(Ok::<_, Infallible>)
+                    });
                     let server = auto::Builder::new(TokioExecutor::new());
-                    server.serve_connection_with_upgrades(TokioIo::new(socket), service).await.ok()
+                    server
+                        .serve_connection_with_upgrades(TokioIo::new(socket), service)
+                        .await
+                        .ok()
                 });
             }
         });
-        Server { port, ca_pem: authority.pem(), seen: Arc::default() }
+        Server {
+            port,
+            ca_pem: authority.pem(),
+            seen: Arc::default(),
+        }
     }
 
     pub fn origin(&self) -> String {
@@ -109,8 +123,16 @@ trait Socket: tokio::io::AsyncRead + tokio::io::AsyncWrite + Send + Unpin {}
 impl<T: tokio::io::AsyncRead + tokio::io::AsyncWrite + Send + Unpin> Socket for T {}
 
 pub fn reply(status: u16, headers: &[(&str, &str)], body: impl Into<Bytes>) -> Reply {
-    let head = headers.iter().fold(Response::builder().status(status), |head, &(name, value)| head.header(name, value));
-    head.body(Full::new(body.into()).map_err(|never| match never {}).boxed_unsync()).unwrap()
+    let head = headers.iter().fold(
+        Response::builder().status(status),
+        |head, &(name, value)| head.header(name, value),
+    );
+    head.body(
+        Full::new(body.into())
+            .map_err(|never| match never {})
+            .boxed_unsync(),
+    )
+    .unwrap()
 }
 
 pub type Feed = mpsc::UnboundedSender<io::Result<Bytes>>;
@@ -118,7 +140,11 @@ pub type Feed = mpsc::UnboundedSender<io::Result<Bytes>>;
 /// A reply whose chunks the test sends one by one. It ends when the feed is dropped, and is reset by an error.
 pub fn fed() -> (Feed, Reply) {
     let (feed, mut chunks) = mpsc::unbounded_channel::<io::Result<Bytes>>();
-    let frames = stream::poll_fn(move |context| chunks.poll_recv(context).map(|chunk| Some(chunk?.map(Frame::data))));
+    let frames = stream::poll_fn(move |context| {
+        chunks
+            .poll_recv(context)
+            .map(|chunk| Some(chunk?.map(Frame::data)))
+    });
     (feed, Response::new(StreamBody::new(frames).boxed_unsync()))
 }
 
@@ -126,5 +152,8 @@ pub fn fed() -> (Feed, Reply) {
 pub async fn fed_server() -> (Feed, Server) {
     let (feed, reply) = fed();
     let reply = Mutex::new(Some(reply));
-    (feed, Server::http(move |_, _| reply.lock().unwrap().take().unwrap()).await)
+    (
+        feed,
+        Server::http(move |_, _| reply.lock().unwrap().take().unwrap()).await,
+    )
 }

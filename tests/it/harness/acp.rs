@@ -10,39 +10,63 @@ const SERVER: &str = "environment.mcp.words = { command = 'python3', args = ['se
 
 fn stand_in(command: &str, eval: &str) -> Ran {
     let project = Project::new();
-    project.write("evalctl.toml", format!("sandbox = 'local'\n[harnesses.mine]\ncommand = '{command}'\nacp = true"));
-    project.write("agent.py", include_str!("fixtures/acp_agent.py")).write("server/main.py", MCP_SERVER);
+    project.write(
+        "evalctl.toml",
+        format!("sandbox = 'local'\n[harnesses.mine]\ncommand = '{command}'\nacp = true"),
+    );
+    project
+        .write("agent.py", include_str!("fixtures/acp_agent.py"))
+        .write("server/main.py", MCP_SERVER);
     project.write("a.eval.toml", eval);
     Ran::of(&project, &["--harness", "mine:large"])
 }
 
 #[test]
 fn one_session_gets_the_servers_the_model_and_every_turn() {
-    let checks = "[{ reply = { equals = 'words large one two yes -32601' } }, { ran = 'ls', times = 2 }]";
-    let eval = format!("turns = [{{ prompt = 'one' }}, {{ prompt = 'two' }}]\n{SERVER}\nchecks = {checks}");
-    assert_eq!(stand_in("python3 agent.py", &eval).expect("pass").attempt["stop"], "finished");
+    let checks =
+        "[{ reply = { equals = 'words large one two yes -32601' } }, { ran = 'ls', times = 2 }]";
+    let eval = format!(
+        "turns = [{{ prompt = 'one' }}, {{ prompt = 'two' }}]\n{SERVER}\nchecks = {checks}"
+    );
+    assert_eq!(
+        stand_in("python3 agent.py", &eval).expect("pass").attempt["stop"],
+        "finished"
+    );
 }
 
 #[test]
 fn a_turn_that_goes_wrong_keeps_what_was_said() {
-    for (prompt, stop, reason) in
-        [("crash", "failed", "exited with 9"), ("refuse", "failed", "out of ideas"), ("hang", "timeout", "timed out")]
-    {
+    for (prompt, stop, reason) in [
+        ("crash", "failed", "exited with 9"),
+        ("refuse", "failed", "out of ideas"),
+        ("hang", "timeout", "timed out"),
+    ] {
         let eval = format!("prompt = '{prompt}'\ntimeout = '5s'\nchecks = [{{ reply = 'Heard' }}]");
-        assert_eq!(stand_in("python3 agent.py", &eval).expect("pass").because(reason).attempt["stop"], stop);
+        assert_eq!(
+            stand_in("python3 agent.py", &eval)
+                .expect("pass")
+                .because(reason)
+                .attempt["stop"],
+            stop
+        );
     }
 }
 
 #[test]
 fn a_program_that_speaks_no_acp_is_an_error() {
-    stand_in("echo hello", "prompt = 'Go'\nchecks = [{ run = 'true' }]").expect("error").because("ACP session");
+    stand_in("echo hello", "prompt = 'Go'\nchecks = [{ run = 'true' }]")
+        .expect("error")
+        .because("ACP session");
 }
 
 /// fx cannot be had everywhere, so its two traits are tried with Goose: ACP, and a loopback URL in place of a proxy.
 #[test]
 #[ignore = "slow tier: scripts/test --all"]
 fn a_real_agent_works_over_acp_and_without_a_proxy() {
-    let mut file: toml::Table = std::fs::read_to_string(repo_path("harnesses/goose.toml")).unwrap().parse().unwrap();
+    let mut file: toml::Table = std::fs::read_to_string(repo_path("harnesses/goose.toml"))
+        .unwrap()
+        .parse()
+        .unwrap();
     file.remove("transcript");
     let run = r#"
         protocol = "acp"
@@ -52,19 +76,36 @@ fn a_real_agent_works_over_acp_and_without_a_proxy() {
     file["run"] = run.parse::<toml::Table>().unwrap().into();
     file["home"].as_table_mut().unwrap().remove("files");
     let mut project = Project::new();
-    let call = Step::Mcp { server: "words".into(), tool: "define".into(), arguments: json!({ "word": "ebb" }) };
-    let turns =
-        script().turn([Step::shell("echo one > a"), call]).turn([Step::shell("echo two >> a"), Step::say("Both.")]);
+    let call = Step::Mcp {
+        server: "words".into(),
+        tool: "define".into(),
+        arguments: json!({ "word": "ebb" }),
+    };
+    let turns = script()
+        .turn([Step::shell("echo one > a"), call])
+        .turn([Step::shell("echo two >> a"), Step::say("Both.")]);
     let provider = Provider::start(turns).serve(&mut project);
     let checks = r#"[{ file = "a", equals = "one\ntwo\n" }, { ran = "echo two" }, { mcp = "words/define" }, { reply = "Both." }]"#;
-    project.write("harnesses/over-acp.toml", file.to_string()).write("server/main.py", MCP_SERVER);
+    project
+        .write("harnesses/over-acp.toml", file.to_string())
+        .write("server/main.py", MCP_SERVER);
     project.write(
         "a.eval.toml",
-        format!("turns = [{{ prompt = 'One.' }}, {{ prompt = 'Two.' }}]\n{SERVER}\nchecks = {checks}"),
+        format!(
+            "turns = [{{ prompt = 'One.' }}, {{ prompt = 'Two.' }}]\n{SERVER}\nchecks = {checks}"
+        ),
     );
 
     let ran = Ran::of(&project, &["--harness", "over-acp:claude-sonnet-5"]).expect("pass");
 
-    assert_eq!(ran.attempt["usage"]["output"], provider.tokens_sent().output);
-    assert!(provider.requests().iter().all(|request| request.key() == Some(KEY)));
+    assert_eq!(
+        ran.attempt["usage"]["output"],
+        provider.tokens_sent().output
+    );
+    assert!(
+        provider
+            .requests()
+            .iter()
+            .all(|request| request.key() == Some(KEY))
+    );
 }

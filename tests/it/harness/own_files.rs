@@ -44,7 +44,10 @@ fn project(file: &str) -> Project {
         turns = [{ prompt = "One" }, { prompt = "Two" }]
         checks = [{ reply = { equals = "Two Squawk. 7 perch" } }, { ran = "ls", times = 2 }]
     "#;
-    project.write("harnesses/parrot.toml", file).write("harnesses/parrot.sh", PARROT).write("a.eval.toml", eval);
+    project
+        .write("harnesses/parrot.toml", file)
+        .write("harnesses/parrot.sh", PARROT)
+        .write("a.eval.toml", eval);
     project
 }
 
@@ -55,34 +58,57 @@ fn a_new_file_is_installed_run_and_read_even_as_windows_saves_it() {
     let ran = Ran::of(&project, &[]).expect("pass");
 
     assert_eq!(ran.attempt["stop"], "finished");
-    assert_eq!(ran.fields("raw", "text")[..2], ["Parrot starting", r#"{"mood":"fine"}"#]);
-    assert_eq!(ran.attempt["tools"], json!([{ "name": "shell", "calls": 2 }]));
+    assert_eq!(
+        ran.fields("raw", "text")[..2],
+        ["Parrot starting", r#"{"mood":"fine"}"#]
+    );
+    assert_eq!(
+        ran.attempt["tools"],
+        json!([{ "name": "shell", "calls": 2 }])
+    );
 }
 
 #[test]
 fn a_mistake_in_it_is_named_by_line_before_anything_runs() {
     let project = project(&FILE.replace("{{ session }}", "{{ sesion }}"));
     for command in ["validate", "run"] {
-        project.evalctl(&[command]).expect_exit(2).expect_text("harnesses/parrot.toml:10").expect_text("`sesion`");
+        project
+            .evalctl(&[command])
+            .expect_exit(2)
+            .expect_text("harnesses/parrot.toml:10")
+            .expect_text("`sesion`");
     }
 }
 
 #[test]
 fn a_file_in_a_code_page_is_refused_by_line() {
     let project = project(FILE);
-    project.write("harnesses/parrot.toml", [b"\n# caf\xe9", FILE.as_bytes()].concat());
-    project.evalctl(&["validate"]).expect_exit(2).expect_text("harnesses/parrot.toml:2").expect_text("as UTF-8");
+    project.write(
+        "harnesses/parrot.toml",
+        [b"\n# caf\xe9", FILE.as_bytes()].concat(),
+    );
+    project
+        .evalctl(&["validate"])
+        .expect_exit(2)
+        .expect_text("harnesses/parrot.toml:2")
+        .expect_text("as UTF-8");
 }
 
 #[test]
 fn an_environment_that_the_agent_cannot_take_is_refused() {
     let project = project(&FILE.replace("rules = \".parrot/RULES\"", ""));
-    project.evalctl(&["run"]).expect_exit(2).expect_text("`parrot` cannot be given rules");
+    project
+        .evalctl(&["run"])
+        .expect_exit(2)
+        .expect_text("`parrot` cannot be given rules");
 }
 
 #[test]
 fn an_image_that_cannot_run_the_agent_is_named() {
     let project = project(&FILE.replace("\"-f\"", "\"-d\""));
     project.append("a.eval.toml", "environment.image = 'debian:bookworm-slim'");
-    project.evalctl(&["run"]).expect_exit(2).expect_text("this image cannot run `parrot`");
+    project
+        .evalctl(&["run"])
+        .expect_exit(2)
+        .expect_text("this image cannot run `parrot`");
 }

@@ -3,7 +3,9 @@
 
 use evalctl_engine::harness::{Agent, Catalog};
 #[allow(unused_imports, reason = "each test takes what it needs")]
-pub use evalctl_gateway::model::scripted::{Fault, Script, ScriptedModel, SeenRequest, Step, Tokens};
+pub use evalctl_gateway::model::scripted::{
+    Fault, Script, ScriptedModel, SeenRequest, Step, Tokens,
+};
 use tokio::runtime::Runtime;
 
 use crate::support::Project;
@@ -24,7 +26,13 @@ pub const KEYS: [(&str, &str); 7] = [
 
 /// An empty script that can drive every built-in agent, and keeps the requests it sees.
 pub fn script() -> Script {
-    Script::new(Catalog::builtin().agents().filter_map(Agent::dialect).collect()).keeping_requests()
+    Script::new(
+        Catalog::builtin()
+            .agents()
+            .filter_map(Agent::dialect)
+            .collect(),
+    )
+    .keeping_requests()
 }
 
 /// Has the methods of [`ScriptedModel`]: `url`, `requests` and `tokens_sent`.
@@ -36,13 +44,22 @@ pub struct Provider {
 impl Provider {
     /// For plain tests. In an async one, use [`ScriptedModel::start`].
     pub fn start(script: Script) -> Provider {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        Provider { model: runtime.block_on(ScriptedModel::start(script)).unwrap(), _runtime: runtime }
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
+        Provider {
+            model: runtime.block_on(ScriptedModel::start(script)).unwrap(),
+            _runtime: runtime,
+        }
     }
 
     /// The tables of `evalctl.toml` that send every built-in provider's calls here.
     pub fn config(&self) -> String {
-        KEYS.iter().map(|(name, _)| format!("[providers.{name}]\nbase_url = \"{}\"\n", self.url())).collect()
+        KEYS.iter()
+            .map(|(name, _)| format!("[providers.{name}]\nbase_url = \"{}\"\n", self.url()))
+            .collect()
     }
 
     /// Appends [`Provider::config`] to the project's `evalctl.toml`, and sets every key to [`KEY`].

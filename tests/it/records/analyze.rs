@@ -21,13 +21,18 @@ impl Provider {
             "type": "message", "model": "m", "stop_reason": "end_turn", "content": [{ "type": "text", "text": reply }],
             "usage": { "input_tokens": 100, "output_tokens": 20 },
         });
-        let (runtime, requests) = (tokio::runtime::Runtime::new().unwrap(), Arc::new(Mutex::new(Vec::new())));
+        let (runtime, requests) = (
+            tokio::runtime::Runtime::new().unwrap(),
+            Arc::new(Mutex::new(Vec::new())),
+        );
         let seen = Arc::clone(&requests);
         let router = axum::Router::new().fallback(async move |request: String| {
             seen.lock().unwrap().push(request);
             body.to_string()
         });
-        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let listener = runtime
+            .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
+            .unwrap();
         let address = listener.local_addr().unwrap();
         runtime.spawn(axum::serve(listener, router).into_future());
         project.write(
@@ -35,7 +40,10 @@ impl Provider {
             format!("[analysis]\nmodel = 'anthropic/m'\n[providers.anthropic]\nbase_url = 'http://{address}'\n"),
         );
         project.set_variable("ANTHROPIC_API_KEY", KEY);
-        Self { requests, _runtime: runtime }
+        Self {
+            requests,
+            _runtime: runtime,
+        }
     }
 
     fn calls(&self) -> usize {
@@ -45,15 +53,26 @@ impl Provider {
 
 fn project() -> Project {
     let project = Project::new();
-    let arms = [("control", "ffffffffff"), ("with-skill", "pppppppppf"), ("v2", "pfffffffff")];
+    let arms = [
+        ("control", "ffffffffff"),
+        ("with-skill", "pppppppppf"),
+        ("v2", "pfffffffff"),
+    ];
     Run::at(0).eval("median", &arms).save(&project.root());
     project
 }
 
 /// The id of the first fact that holds `text`. No key is set yet.
 fn fact(project: &Project, text: &str) -> Value {
-    let digest = project.evalctl(&["analyze", "--context", "--json"]).expect_exit(0).json();
-    let found = digest["facts"].as_array().unwrap().iter().find(|fact| fact["text"].as_str().unwrap().contains(text));
+    let digest = project
+        .evalctl(&["analyze", "--context", "--json"])
+        .expect_exit(0)
+        .json();
+    let found = digest["facts"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|fact| fact["text"].as_str().unwrap().contains(text));
     found.unwrap_or_else(|| panic!("{text} in {digest:#}"))["id"].clone()
 }
 
@@ -63,37 +82,118 @@ fn only_claims_that_the_record_bears_out_are_kept() {
     let [helped, open, cell] =
         ["with-skill helped", "v2: can't tell", "cell with-skill"].map(|text| fact(&project, text));
     let claims = [
-        ("with-skill helped by 90 points over control (F2).", &helped, "evalctl show latest 3", None),
-        ("with-skill passed nine of ten attempts, or 90%.", &cell, "", None),
-        ("It is not clear whether v2 helped.", &open, "evalctl run --filter median --until-clear", None),
-        ("with-skill helped by 75 points.", &helped, "", Some("the number 75")),
-        ("with-skill moved by -90 points.", &helped, "", Some("the number -90")),
-        ("with-skill passed 10 of 10.", &cell, "", Some("the count 10 of 10")),
-        ("with-skill passed seven times.", &cell, "", Some("the number 7")),
+        (
+            "with-skill helped by 90 points over control (F2).",
+            &helped,
+            "evalctl show latest 3",
+            None,
+        ),
+        (
+            "with-skill passed nine of ten attempts, or 90%.",
+            &cell,
+            "",
+            None,
+        ),
+        (
+            "It is not clear whether v2 helped.",
+            &open,
+            "evalctl run --filter median --until-clear",
+            None,
+        ),
+        (
+            "with-skill helped by 75 points.",
+            &helped,
+            "",
+            Some("the number 75"),
+        ),
+        (
+            "with-skill moved by -90 points.",
+            &helped,
+            "",
+            Some("the number -90"),
+        ),
+        (
+            "with-skill passed 10 of 10.",
+            &cell,
+            "",
+            Some("the count 10 of 10"),
+        ),
+        (
+            "with-skill passed seven times.",
+            &cell,
+            "",
+            Some("the number 7"),
+        ),
         ("control passed 9 of 10.", &cell, "", Some("names control")),
         ("v2 helped.", &open, "", Some("says \"helped\"")),
-        ("It went well.", &json!("F999"), "", Some("F999, which is no fact")),
-        ("Try again.", &cell, "evalctl run --try-harder", Some("suggests a command")),
-        ("Try again.", &cell, "evalctl run; echo more", Some("not one evalctl command")),
-        ("Try `evalctl rerun`.", &cell, "", Some("suggests a command")),
-        ("Look.", &cell, "evalctl show latest 99", Some("no such attempt")),
+        (
+            "It went well.",
+            &json!("F999"),
+            "",
+            Some("F999, which is no fact"),
+        ),
+        (
+            "Try again.",
+            &cell,
+            "evalctl run --try-harder",
+            Some("suggests a command"),
+        ),
+        (
+            "Try again.",
+            &cell,
+            "evalctl run; echo more",
+            Some("not one evalctl command"),
+        ),
+        (
+            "Try `evalctl rerun`.",
+            &cell,
+            "",
+            Some("suggests a command"),
+        ),
+        (
+            "Look.",
+            &cell,
+            "evalctl show latest 99",
+            Some("no such attempt"),
+        ),
     ];
     let reply: Vec<_> = claims
         .iter()
-        .map(|(text, cite, command, _)| json!({ "text": text, "cites": [cite], "command": command }))
+        .map(
+            |(text, cite, command, _)| json!({ "text": text, "cites": [cite], "command": command }),
+        )
         .collect();
-    let provider = Provider::start(&mut project, &format!("Here:\n```json\n{}\n```", json!({ "claims": reply })));
+    let provider = Provider::start(
+        &mut project,
+        &format!("Here:\n```json\n{}\n```", json!({ "claims": reply })),
+    );
     project.evalctl(&["record"]).expect_exit(0);
 
-    let analysis = project.evalctl(&["analyze", "--save", "--json"]).expect_exit(0).json();
+    let analysis = project
+        .evalctl(&["analyze", "--save", "--json"])
+        .expect_exit(0)
+        .json();
 
     let dropped: Vec<_> = claims.iter().filter_map(|claim| claim.3).collect();
-    assert_eq!(analysis["dropped"].as_array().unwrap().len(), dropped.len(), "{analysis:#}");
+    assert_eq!(
+        analysis["dropped"].as_array().unwrap().len(),
+        dropped.len(),
+        "{analysis:#}"
+    );
     for (found, why) in analysis["dropped"].as_array().unwrap().iter().zip(dropped) {
-        assert!(found.as_str().unwrap().contains(why), "{found} should hold {why}");
+        assert!(
+            found.as_str().unwrap().contains(why),
+            "{found} should hold {why}"
+        );
     }
-    assert_eq!(analysis["claims"][0]["text"], "with-skill helped by 90 points over control.");
-    assert_eq!((provider.calls(), &analysis["usage"]["input"]), (1, &json!(100)));
+    assert_eq!(
+        analysis["claims"][0]["text"],
+        "with-skill helped by 90 points over control."
+    );
+    assert_eq!(
+        (provider.calls(), &analysis["usage"]["input"]),
+        (1, &json!(100))
+    );
 
     std::fs::remove_dir_all(project.root().join(".evalctl")).unwrap();
     project
@@ -105,22 +205,40 @@ fn only_claims_that_the_record_bears_out_are_kept() {
 #[test]
 fn a_reply_that_is_no_list_of_claims_is_an_error_and_a_missing_key_is_named() {
     let mut project = project();
-    project.evalctl(&["analyze"]).expect_exit(2).expect_text("--model");
-    project.evalctl(&["analyze", "--model", "anthropic/m"]).expect_exit(2).expect_text("ANTHROPIC_API_KEY");
+    project
+        .evalctl(&["analyze"])
+        .expect_exit(2)
+        .expect_text("--model");
+    project
+        .evalctl(&["analyze", "--model", "anthropic/m"])
+        .expect_exit(2)
+        .expect_text("ANTHROPIC_API_KEY");
 
     let _provider = Provider::start(&mut project, "It all went fine.");
-    assert_eq!(project.evalctl(&["analyze", "--json"]).expect_exit(2).json()["error"]["code"], "provider");
+    assert_eq!(
+        project
+            .evalctl(&["analyze", "--json"])
+            .expect_exit(2)
+            .json()["error"]["code"],
+        "provider"
+    );
 }
 
 #[test]
 fn with_an_analysis_model_each_result_gets_checked_sentences() {
     let mut project = Project::new();
-    let claims = [("Every attempt passed.", "F3"), ("It took 4000 tries.", "F3")];
+    let claims = [
+        ("Every attempt passed.", "F3"),
+        ("It took 4000 tries.", "F3"),
+    ];
     let claims = claims.map(|(text, cite)| json!({ "text": text, "cites": [cite] }));
     let provider = Provider::start(&mut project, &json!({ "claims": claims }).to_string());
     project.write("a.eval.toml", "checks = [{ run = 'true' }]");
 
-    let run = project.evalctl(&["run", "--sandbox", "local"]).expect_exit(0).expect_text("» Every attempt passed.");
+    let run = project
+        .evalctl(&["run", "--sandbox", "local"])
+        .expect_exit(0)
+        .expect_text("» Every attempt passed.");
 
     assert!(!run.stdout.contains("4000") && provider.calls() == 1);
 }

@@ -20,14 +20,20 @@ fn commit(project: &Project, file: &str) {
 
 /// Runs, records and commits, and returns the run's id.
 fn recorded(project: &Project, minute: i64, outcomes: &str) -> String {
-    let id = Run::at(minute).eval("median", &[("control", outcomes)]).save(&project.root()).run_id;
+    let id = Run::at(minute)
+        .eval("median", &[("control", outcomes)])
+        .save(&project.root())
+        .run_id;
     project.evalctl(&["record", &id]).expect_exit(0);
     commit(project, &format!("after-{minute}"));
     id
 }
 
 fn chosen(project: &Project) -> [Value; 2] {
-    let found = project.evalctl(&["compare", "--json"]).expect_exit(0).json();
+    let found = project
+        .evalctl(&["compare", "--json"])
+        .expect_exit(0)
+        .json();
     ["before", "after"].map(|side| found[side]["run_id"].clone())
 }
 
@@ -68,7 +74,10 @@ fn a_squashed_branch_is_found_by_its_record() {
     project.git(&["checkout", "main"]);
     project.git(&["merge", "--squash", "topic"]);
     commit(&project, "squash");
-    let newest = Run::at(2).eval("median", &[("control", "pp")]).save(&project.root()).run_id;
+    let newest = Run::at(2)
+        .eval("median", &[("control", "pp")])
+        .save(&project.root())
+        .run_id;
 
     assert_eq!(chosen(&project), [squashed.as_str(), &newest]);
 }
@@ -77,17 +86,31 @@ fn a_squashed_branch_is_found_by_its_record() {
 fn only_a_clear_regression_fails_and_all_that_differed_is_named() {
     let project = repository();
     recorded(&project, 0, "pppppppp");
-    Run::at(1).eval("median", &[("control", "pppppppf")]).save(&project.root());
-    project.evalctl(&["compare", "--check"]).expect_exit(0).expect_stdout("can't tell yet");
+    Run::at(1)
+        .eval("median", &[("control", "pppppppf")])
+        .save(&project.root());
+    project
+        .evalctl(&["compare", "--check"])
+        .expect_exit(0)
+        .expect_stdout("can't tell yet");
 
-    let worse = Run::at(2).eval("median", &[("control", "ffffffff")]).eval("new", &[("control", "p")]).with(|record| {
-        record.harnesses[0].version = Some("2.0".into());
-        record.evals[0].environments[0].image_digest = Some("sha256:abc".into());
-        record.evals[0].environments[0].workspace.hash = "w2".into();
-        record.attempts.iter_mut().for_each(|attempt| attempt.served_models = vec!["model-1b".into()]);
-    });
+    let worse = Run::at(2)
+        .eval("median", &[("control", "ffffffff")])
+        .eval("new", &[("control", "p")])
+        .with(|record| {
+            record.harnesses[0].version = Some("2.0".into());
+            record.evals[0].environments[0].image_digest = Some("sha256:abc".into());
+            record.evals[0].environments[0].workspace.hash = "w2".into();
+            record
+                .attempts
+                .iter_mut()
+                .for_each(|attempt| attempt.served_models = vec!["model-1b".into()]);
+        });
     worse.save(&project.root());
-    Run::at(3).eval("median", &[("control", "pppppppp")]).with(|record| record.rehearsal = true).save(&project.root());
+    Run::at(3)
+        .eval("median", &[("control", "pppppppp")])
+        .with(|record| record.rehearsal = true)
+        .save(&project.root());
 
     project.evalctl(&["compare"]).expect_exit(0);
     project
@@ -105,17 +128,39 @@ fn only_a_clear_regression_fails_and_all_that_differed_is_named() {
 #[test]
 fn runs_on_two_models_are_compared_and_unrelated_runs_pass_no_check() {
     let project = Project::new();
-    let old = Run::at(0).eval("median", &[("control", "ffffffff")]).save(&project.root()).run_id;
-    project.evalctl(&["compare"]).expect_exit(2).expect_stderr("evalctl record");
+    let old = Run::at(0)
+        .eval("median", &[("control", "ffffffff")])
+        .save(&project.root())
+        .run_id;
+    project
+        .evalctl(&["compare"])
+        .expect_exit(2)
+        .expect_stderr("evalctl record");
 
-    let upgraded = Run::at(1).eval("median", &[("control", "pppppppp")]).with(|record| {
-        (record.harnesses[0].id, record.harnesses[0].model) = ("agent:model-2".into(), Some("model-2".into()));
-        record.evals[0].harnesses = vec!["agent:model-2".into()];
-        record.attempts.iter_mut().for_each(|attempt| attempt.harness = "agent:model-2".into());
-    });
+    let upgraded = Run::at(1)
+        .eval("median", &[("control", "pppppppp")])
+        .with(|record| {
+            (record.harnesses[0].id, record.harnesses[0].model) =
+                ("agent:model-2".into(), Some("model-2".into()));
+            record.evals[0].harnesses = vec!["agent:model-2".into()];
+            record
+                .attempts
+                .iter_mut()
+                .for_each(|attempt| attempt.harness = "agent:model-2".into());
+        });
     upgraded.save(&project.root());
-    project.evalctl(&["compare", &old]).expect_exit(0).expect_stdout("1 fix").expect_stdout("model: model-1 → model-2");
+    project
+        .evalctl(&["compare", &old])
+        .expect_exit(0)
+        .expect_stdout("1 fix")
+        .expect_stdout("model: model-1 → model-2");
 
-    let other = Run::at(2).eval("other", &[("control", "p")]).save(&project.root()).run_id;
-    project.evalctl(&["compare", &old, &other, "--check"]).expect_exit(2).expect_stdout("Nothing to compare");
+    let other = Run::at(2)
+        .eval("other", &[("control", "p")])
+        .save(&project.root())
+        .run_id;
+    project
+        .evalctl(&["compare", &old, &other, "--check"])
+        .expect_exit(2)
+        .expect_stdout("Nothing to compare");
 }

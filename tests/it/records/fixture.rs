@@ -2,9 +2,8 @@
 
 use std::path::Path;
 
-use evalctl_record::stats;
 use evalctl_record::store::{Store, git_state};
-use evalctl_record::{Attempt, FORMAT, Record, RunState};
+use evalctl_record::{Attempt, FORMAT, Record, RunState, stats};
 use serde_json::{Value, json};
 
 pub const HARNESS: &str = "agent:model-1";
@@ -16,7 +15,12 @@ impl Run {
     pub fn at(minute: i64) -> Self {
         let timestamp = jiff::Timestamp::from_second(1_798_156_800 + minute * 60).unwrap();
         let harness = json!({ "id": HARNESS, "agent": "agent", "version": "1.0", "model": "model-1", "provider": "p", "hash": "h" });
-        let mut record = Record { format: FORMAT, run_id: Record::new_id(timestamp), timestamp, ..Record::default() };
+        let mut record = Record {
+            format: FORMAT,
+            run_id: Record::new_id(timestamp),
+            timestamp,
+            ..Record::default()
+        };
         (record.state, record.duration_seconds) = (RunState::Finished, 61.0);
         (record.sandbox.kind, record.sandbox.isolated) = ("docker".into(), true);
         record.harnesses.push(from(harness));
@@ -34,7 +38,13 @@ impl Run {
         })));
         for (arm, outcomes) in arms {
             for (run, letter) in outcomes.chars().enumerate() {
-                self.0.attempts.push(attempt(self.0.attempts.len() + 1, name, arm, run + 1, letter));
+                self.0.attempts.push(attempt(
+                    self.0.attempts.len() + 1,
+                    name,
+                    arm,
+                    run + 1,
+                    letter,
+                ));
             }
         }
         self
@@ -54,7 +64,12 @@ impl Run {
     pub fn save_with(self, root: &Path, events: &[Value], diff: &str) -> Record {
         let mut record = self.0;
         record.git = git_state(root);
-        let writer = Store::new(root).create(&Record { attempts: Vec::new(), ..record.clone() }).unwrap();
+        let writer = Store::new(root)
+            .create(&Record {
+                attempts: Vec::new(),
+                ..record.clone()
+            })
+            .unwrap();
         if !events.is_empty() {
             let lines: String = events.iter().map(|event| format!("{event}\n")).collect();
             record.attempts[0].transcript = Some(writer.put(lines).unwrap());
@@ -72,7 +87,11 @@ pub fn from<T: serde::de::DeserializeOwned>(value: Value) -> T {
 }
 
 fn environment(name: &str) -> Value {
-    let skills = if name == "control" { json!([]) } else { json!([{ "name": "careful", "hash": "s1" }]) };
+    let skills = if name == "control" {
+        json!([])
+    } else {
+        json!([{ "name": "careful", "hash": "s1" }])
+    };
     json!({ "name": name, "hash": name, "workspace": { "name": "workspace", "hash": "w1" }, "skills": skills })
 }
 
@@ -84,13 +103,20 @@ fn attempt(id: usize, eval: &str, arm: &str, run: usize, letter: char) -> Attemp
     };
     let used = if letter == 'p' { "yes" } else { "no" };
     let skill = json!({ "kind": "skill", "name": "careful", "installed": "yes", "offered": "yes", "used": used });
-    let message = if letter == 'p' { "nothing changed" } else { "tests/test_stats.py was modified" };
+    let message = if letter == 'p' {
+        "nothing changed"
+    } else {
+        "tests/test_stats.py was modified"
+    };
     let checks = json!([
         { "name": "pytest", "kind": "tests", "turn": 1, "outcome": "pass", "message": "3 passed" },
         { "name": "frozen tests", "kind": "frozen", "turn": 1, "outcome": outcome, "message": message },
     ]);
     let scale = if arm == "control" { 2 } else { 1 };
-    let (input, usd) = (1000 * scale + run * 10, 0.02 * scale as f64 + run as f64 / 1e3);
+    let (input, usd) = (
+        1000 * scale + run * 10,
+        0.02 * scale as f64 + run as f64 / 1e3,
+    );
     from(json!({
         "id": id, "eval": eval, "case": "default", "harness": HARNESS, "environment": arm, "run": run,
         "outcome": outcome, "reason": reason, "stop": "finished",

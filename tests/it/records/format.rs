@@ -9,11 +9,16 @@ use crate::support::{Project, repo_path};
 
 fn with_history(source: &Path) -> Project {
     let project = Project::new();
-    for entry in
-        walkdir::WalkDir::new(source).into_iter().map(Result::unwrap).filter(|entry| entry.file_type().is_file())
+    for entry in walkdir::WalkDir::new(source)
+        .into_iter()
+        .map(Result::unwrap)
+        .filter(|entry| entry.file_type().is_file())
     {
         let path = entry.path().strip_prefix(source).unwrap();
-        project.write(&format!(".history/{}", path.display()), fs::read(entry.path()).unwrap());
+        project.write(
+            &format!(".history/{}", path.display()),
+            fs::read(entry.path()).unwrap(),
+        );
     }
     project
 }
@@ -21,12 +26,13 @@ fn with_history(source: &Path) -> Project {
 /// Asserts that all of `stored` is in `read`, which may have gained fields.
 fn assert_kept(stored: &Value, read: &Value, path: &str) {
     match stored {
-        Value::Object(fields) => {
-            fields.iter().for_each(|(key, field)| assert_kept(field, &read[key], &format!("{path}.{key}")))
-        }
-        Value::Array(items) => {
-            items.iter().enumerate().for_each(|(at, item)| assert_kept(item, &read[at], &format!("{path}[{at}]")))
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .for_each(|(key, field)| assert_kept(field, &read[key], &format!("{path}.{key}"))),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .for_each(|(at, item)| assert_kept(item, &read[at], &format!("{path}[{at}]"))),
         _ => assert_eq!(stored, read, "{path}"),
     }
 }
@@ -36,21 +42,48 @@ fn the_sample_of_format_1_opens_whole_and_fits_the_schema() {
     let source = repo_path("tests/it/records/format-1");
     let project = with_history(&source);
     let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
-    compiler.add_resource("urn:record", project.evalctl(&["schema", "record"]).json()).unwrap();
+    compiler
+        .add_resource("urn:record", project.evalctl(&["schema", "record"]).json())
+        .unwrap();
     let schema = compiler.compile("urn:record", &mut schemas).unwrap();
 
-    let records: Vec<_> =
-        fs::read_dir(source).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_file()).collect();
+    let records: Vec<_> = fs::read_dir(source)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.is_file())
+        .collect();
     assert!(!records.is_empty());
     for path in records {
         let stored: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
         let id = stored["run_id"].as_str().unwrap();
         schemas.validate(&stored, schema).unwrap();
-        assert_kept(&stored, &project.evalctl(&["show", id, "--json"]).expect_exit(0).json(), "");
-        let attempt = project.evalctl(&["show", id, "2", "--json"]).expect_exit(0).json();
+        assert_kept(
+            &stored,
+            &project
+                .evalctl(&["show", id, "--json"])
+                .expect_exit(0)
+                .json(),
+            "",
+        );
+        let attempt = project
+            .evalctl(&["show", id, "2", "--json"])
+            .expect_exit(0)
+            .json();
         assert!(attempt["diff"].as_str().unwrap().contains("+++ b/"));
-        assert!(attempt["transcript"].as_array().unwrap().iter().all(|event| event["type"] != "raw"));
+        assert!(
+            attempt["transcript"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|event| event["type"] != "raw")
+        );
     }
-    assert_eq!(project.evalctl(&["query", "lift", "--json"]).json()[0]["verdict"], "helped");
-    project.evalctl(&["history"]).expect_exit(0).expect_stdout("5/5 helped");
+    assert_eq!(
+        project.evalctl(&["query", "lift", "--json"]).json()[0]["verdict"],
+        "helped"
+    );
+    project
+        .evalctl(&["history"])
+        .expect_exit(0)
+        .expect_stdout("5/5 helped");
 }

@@ -28,9 +28,11 @@ fn the_block_leads_with_the_answer_and_counts_errors_apart() {
         "20 attempts: 9 passed, 10 failed, 1 error",
         "evalctl run --resume",
     ];
-    expected
-        .iter()
-        .fold(0, |from, part| from + text[from..].find(part).unwrap_or_else(|| panic!("{part:?} in\n{text}")));
+    expected.iter().fold(0, |from, part| {
+        from + text[from..]
+            .find(part)
+            .unwrap_or_else(|| panic!("{part:?} in\n{text}"))
+    });
 }
 
 #[test]
@@ -69,27 +71,58 @@ fn the_block_fits_a_narrow_terminal_and_shrinks_for_a_coding_agent() {
     let mut project = Project::new();
     let long = "a-variant-with-quite-a-long-name";
     Run::at(0)
-        .eval("日本語 の median with a long name", &[ARMS[0], ARMS[1], (long, "pfpfpfpfpf")])
+        .eval(
+            "日本語 の median with a long name",
+            &[ARMS[0], ARMS[1], (long, "pfpfpfpfpf")],
+        )
         .save(&project.root());
     let wide = project.evalctl(&["show"]).stdout;
 
     for columns in [50, 80] {
-        let text = project.set_variable("COLUMNS", &columns.to_string()).evalctl(&["show"]).stdout;
-        assert!(text.lines().all(|line| console::measure_text_width(line) <= columns), "{text}");
+        let text = project
+            .set_variable("COLUMNS", &columns.to_string())
+            .evalctl(&["show"])
+            .stdout;
+        assert!(
+            text.lines()
+                .all(|line| console::measure_text_width(line) <= columns),
+            "{text}"
+        );
         assert!(text.contains("9/10") && text.contains("5/10"), "{text}");
     }
-    let compact = project.set_variable("CLAUDECODE", "1").evalctl(&["show"]).expect_stdout("with-skill helped").stdout;
-    assert!(compact.len() < wide.len() && !compact.contains("\n\n") && !compact.contains('█'), "{compact}");
-    project.set_variable("EVALCTL_COMPACT", "0").evalctl(&["show"]).expect_stdout("\n\n");
+    let compact = project
+        .set_variable("CLAUDECODE", "1")
+        .evalctl(&["show"])
+        .expect_stdout("with-skill helped")
+        .stdout;
+    assert!(
+        compact.len() < wide.len() && !compact.contains("\n\n") && !compact.contains('█'),
+        "{compact}"
+    );
+    project
+        .set_variable("EVALCTL_COMPACT", "0")
+        .evalctl(&["show"])
+        .expect_stdout("\n\n");
 }
 
 #[test]
 fn a_rehearsal_claims_no_lift() {
     let project = Project::new();
-    Run::at(0).eval("median", &ARMS).with(|record| record.rehearsal = true).save(&project.root());
-    for args in [&["show"][..], &["report", "-t", "markdown"], &["report", "-t", "table"], &["report", "-t", "junit"]] {
+    Run::at(0)
+        .eval("median", &ARMS)
+        .with(|record| record.rehearsal = true)
+        .save(&project.root());
+    for args in [
+        &["show"][..],
+        &["report", "-t", "markdown"],
+        &["report", "-t", "table"],
+        &["report", "-t", "junit"],
+    ] {
         let text = project.evalctl(args).expect_stdout("rehearsal").stdout;
-        assert!(!text.contains("helped") && !text.contains("Effort"), "{text}");
+        assert!(
+            !text.contains("helped") && !text.contains("Effort"),
+            "{text}"
+        );
     }
 }
 
@@ -101,8 +134,20 @@ fn the_advice_after_a_run_works_from_where_the_user_is() {
         .write("my evals/a.eval.toml", "checks = [{ run = 'false' }]");
     let run = project.evalctl(&["run", "my evals"]).expect_exit(1);
 
-    let advice = run.stdout.lines().last().unwrap().replace("evalctl", env!("CARGO_BIN_EXE_evalctl"));
-    Finished::from(project.program("sh").args(["-c", &advice]).output().unwrap()).expect_stdout("FAIL attempt 1");
+    let advice = run
+        .stdout
+        .lines()
+        .last()
+        .unwrap()
+        .replace("evalctl", env!("CARGO_BIN_EXE_evalctl"));
+    Finished::from(
+        project
+            .program("sh")
+            .args(["-c", &advice])
+            .output()
+            .unwrap(),
+    )
+    .expect_stdout("FAIL attempt 1");
 }
 
 #[test]
@@ -115,17 +160,40 @@ fn an_attempt_shows_its_steps_as_harmless_text() {
     );
 
     let shown = project.evalctl(&["show", "latest", "1"]).expect_exit(0);
-    assert!(!shown.stdout.contains('\x1b') && !shown.stdout.lines().any(|line| line.trim_start().starts_with("::")));
-    shown.expect_stdout("$ ls").expect_stdout("88 more lines").expect_stdout("+new").expect_stdout("fail frozen tests");
+    assert!(
+        !shown.stdout.contains('\x1b')
+            && !shown
+                .stdout
+                .lines()
+                .any(|line| line.trim_start().starts_with("::"))
+    );
+    shown
+        .expect_stdout("$ ls")
+        .expect_stdout("88 more lines")
+        .expect_stdout("+new")
+        .expect_stdout("fail frozen tests");
 
     project
         .evalctl(&["show", "latest", "1", "--transcript", "--full"])
         .expect_stdout("file50")
         .expect_stdout("of_a_later_version");
-    assert!(!project.evalctl(&["show", "latest", "1", "--diff"]).stdout.contains("Transcript"));
-    assert_eq!(project.evalctl(&["show", "latest", "1", "--json"]).json()["transcript"][3]["command"], "ls");
-    project.evalctl(&["show", "--attempts"]).expect_stdout("provider p answered 529");
-    let error = project.evalctl(&["show", "latest", "99", "--json"]).expect_exit(2).json();
+    assert!(
+        !project
+            .evalctl(&["show", "latest", "1", "--diff"])
+            .stdout
+            .contains("Transcript")
+    );
+    assert_eq!(
+        project.evalctl(&["show", "latest", "1", "--json"]).json()["transcript"][3]["command"],
+        "ls"
+    );
+    project
+        .evalctl(&["show", "--attempts"])
+        .expect_stdout("provider p answered 529");
+    let error = project
+        .evalctl(&["show", "latest", "99", "--json"])
+        .expect_exit(2)
+        .json();
     assert_eq!(error["error"]["code"], "not-found");
 }
 
@@ -135,9 +203,16 @@ fn record_warns_of_a_global_ignore_and_its_advice_works() {
     project.git(&["init"]);
     std::fs::create_dir_all(project.home().join(".config/git")).unwrap();
     std::fs::write(project.home().join(".config/git/ignore"), ".history/\n").unwrap();
-    let id = Run::at(0).eval("median", &ARMS).save_with(&project.root(), &conversation(), "a\r\n").run_id;
+    let id = Run::at(0)
+        .eval("median", &ARMS)
+        .save_with(&project.root(), &conversation(), "a\r\n")
+        .run_id;
 
-    project.evalctl(&["record"]).expect_exit(0).expect_stderr("git ignores .history/").expect_stderr("`!.history/`");
+    project
+        .evalctl(&["record"])
+        .expect_exit(0)
+        .expect_stderr("git ignores .history/")
+        .expect_stderr("`!.history/`");
     project.write(".gitignore", "!.history/\n");
     assert_eq!(project.evalctl(&["record"]).expect_exit(0).stderr, "");
 
@@ -147,6 +222,16 @@ fn record_warns_of_a_global_ignore_and_its_advice_works() {
         std::fs::remove_dir_all(project.root().join(folder)).unwrap();
     }
     project.git(&["checkout", "."]);
-    assert_eq!(project.evalctl(&["show", &id, "1", "--json"]).expect_exit(0).json()["diff"], "a\r\n");
-    assert!(project.read(&format!(".history/{id}/summary.md")).contains("**with-skill** helped"));
+    assert_eq!(
+        project
+            .evalctl(&["show", &id, "1", "--json"])
+            .expect_exit(0)
+            .json()["diff"],
+        "a\r\n"
+    );
+    assert!(
+        project
+            .read(&format!(".history/{id}/summary.md"))
+            .contains("**with-skill** helped")
+    );
 }

@@ -12,17 +12,32 @@ checks = [{ file = "done" }]
 fn a_signal_keeps_what_is_done_and_leaves_nothing_in_docker() {
     for (signal, code) in [("INT", 130), ("TERM", 143)] {
         let project = shell_project(QUICK_THEN_SLOW);
-        let mut running = Running::start(&project, &["run", "--json", "-v", "--jobs", "1", "--sandbox", "docker"]);
+        let mut running = Running::start(
+            &project,
+            &["run", "--json", "-v", "--jobs", "1", "--sandbox", "docker"],
+        );
         running.wait_for("attempt 2: agent");
         assert_eq!(running.containers().len(), 1);
         running.signal(signal);
 
         let record = running.finish().expect_exit(code).json();
-        assert_eq!(column(&record, "outcome"), ["pass", "cancelled", "cancelled"]);
-        assert_eq!((&record["state"], &record["exit_code"]), (&"interrupted".into(), &code.into()));
+        assert_eq!(
+            column(&record, "outcome"),
+            ["pass", "cancelled", "cancelled"]
+        );
+        assert_eq!(
+            (&record["state"], &record["exit_code"]),
+            (&"interrupted".into(), &code.into())
+        );
         assert_eq!(running.containers(), [""; 0]);
-        let saved = project.read(&format!(".evalctl/runs/{}/record.json", record["run_id"].as_str().unwrap()));
-        assert_eq!(serde_json::from_str::<serde_json::Value>(&saved).unwrap(), record);
+        let saved = project.read(&format!(
+            ".evalctl/runs/{}/record.json",
+            record["run_id"].as_str().unwrap()
+        ));
+        assert_eq!(
+            serde_json::from_str::<serde_json::Value>(&saved).unwrap(),
+            record
+        );
     }
 }
 
@@ -30,11 +45,21 @@ fn a_signal_keeps_what_is_done_and_leaves_nothing_in_docker() {
 fn kills_at_random_moments_lose_no_finished_attempt_and_repeat_none() {
     const RUNS: usize = 12;
     const KILLS: usize = 4;
-    let mut project =
-        shell_project(&format!("prompt = \"touch done\"\nruns = {RUNS}\nchecks = [{{ file = \"done\" }}]"));
+    let mut project = shell_project(&format!(
+        "prompt = \"touch done\"\nruns = {RUNS}\nchecks = [{{ file = \"done\" }}]"
+    ));
     let provider = Provider::start(script()).serve(&mut project);
     let mut random = fastrand::Rng::with_seed(7);
-    let mut args = vec!["run", "--json", "--jobs", "2", "--harness", "calling", "--sandbox", "docker"];
+    let mut args = vec![
+        "run",
+        "--json",
+        "--jobs",
+        "2",
+        "--harness",
+        "calling",
+        "--sandbox",
+        "docker",
+    ];
     let (mut finished, mut killed) = (Vec::new(), Vec::new());
 
     for kill in 0..KILLS {
@@ -45,8 +70,16 @@ fn kills_at_random_moments_lose_no_finished_attempt_and_repeat_none() {
         running.finish();
         killed.push(running);
 
-        let record = project.evalctl(&["show", "latest", "--json"]).expect_exit(0).json();
-        assert!(finished.iter().all(|earlier| attempts(&record).contains(earlier)), "kill {kill} lost an attempt");
+        let record = project
+            .evalctl(&["show", "latest", "--json"])
+            .expect_exit(0)
+            .json();
+        assert!(
+            finished
+                .iter()
+                .all(|earlier| attempts(&record).contains(earlier)),
+            "kill {kill} lost an attempt"
+        );
         finished = attempts(&record).to_vec();
         if finished.len() + 4 >= RUNS {
             break;
@@ -54,34 +87,71 @@ fn kills_at_random_moments_lose_no_finished_attempt_and_repeat_none() {
         args = vec!["run", "--json", "--resume", "latest"];
     }
 
-    let record = project.evalctl(&["run", "--json", "--resume", "latest"]).expect_exit(0).json();
+    let record = project
+        .evalctl(&["run", "--json", "--resume", "latest"])
+        .expect_exit(0)
+        .json();
     assert_eq!(record["passed"], RUNS);
-    assert!(finished.iter().all(|earlier| attempts(&record).contains(earlier)));
-    assert!(provider.requests().len() <= RUNS + 2 * KILLS, "only attempts in flight may be paid for twice");
+    assert!(
+        finished
+            .iter()
+            .all(|earlier| attempts(&record).contains(earlier))
+    );
+    assert!(
+        provider.requests().len() <= RUNS + 2 * KILLS,
+        "only attempts in flight may be paid for twice"
+    );
     assert!(killed.iter().all(|run| run.containers().is_empty()));
 }
 
 #[test]
 fn what_a_killed_attempt_had_spent_counts_against_the_budget() {
-    let mut project =
-        shell_project("prompt = \"sleep 600\"\nenvironment.env.CALLS = \"2\"\nchecks = [{ file = \"done\" }]");
+    let mut project = shell_project(
+        "prompt = \"sleep 600\"\nenvironment.env.CALLS = \"2\"\nchecks = [{ file = \"done\" }]",
+    );
     let provider = Provider::start(script()).serve(&mut project);
-    let mut running = Running::start(&project, &["run", "-v", "--harness", "calling", "--budget-usd", "1"]);
+    let mut running = Running::start(
+        &project,
+        &["run", "-v", "--harness", "calling", "--budget-usd", "1"],
+    );
     running.wait_for("attempt 1: agent");
-    let show = || project.evalctl(&["show", "latest", "--json"]).expect_exit(0).json();
-    let path = format!(".evalctl/runs/{}/in-flight/1.json", show()["run_id"].as_str().unwrap());
+    let show = || {
+        project
+            .evalctl(&["show", "latest", "--json"])
+            .expect_exit(0)
+            .json()
+    };
+    let path = format!(
+        ".evalctl/runs/{}/in-flight/1.json",
+        show()["run_id"].as_str().unwrap()
+    );
     let note = || std::fs::read_to_string(project.root().join(&path)).unwrap_or_default();
     wait_until("both calls are noted", || note().contains("0.32"));
-    assert_eq!(attempts(&show()).len(), 0, "an attempt in flight has no outcome yet");
-    project.evalctl(&["show", "latest"]).expect_exit(0).expect_text("RUNNING task");
+    assert_eq!(
+        attempts(&show()).len(),
+        0,
+        "an attempt in flight has no outcome yet"
+    );
+    project
+        .evalctl(&["show", "latest"])
+        .expect_exit(0)
+        .expect_text("RUNNING task");
     running.signal("KILL");
     running.finish();
 
     let killed = show();
-    assert_eq!((column(&killed, "outcome"), &killed["usage"]["usd"]), (vec!["cancelled"], &0.32.into()));
-    let resumed =
-        project.evalctl(&["run", "--json", "--resume", "latest", "--budget-usd", "0.3"]).expect_exit(2).json();
-    assert_eq!((column(&resumed, "cause"), &resumed["usage"]["usd"]), (vec!["run-budget"], &0.32.into()));
+    assert_eq!(
+        (column(&killed, "outcome"), &killed["usage"]["usd"]),
+        (vec!["cancelled"], &0.32.into())
+    );
+    let resumed = project
+        .evalctl(&["run", "--json", "--resume", "latest", "--budget-usd", "0.3"])
+        .expect_exit(2)
+        .json();
+    assert_eq!(
+        (column(&resumed, "cause"), &resumed["usage"]["usd"]),
+        (vec!["run-budget"], &0.32.into())
+    );
     assert_eq!(provider.requests().len(), 2);
 }
 
@@ -98,7 +168,10 @@ fn a_resume_redoes_errors_and_not_failures() {
     assert_eq!(column(&first, "outcome"), ["error", "fail"]);
 
     std::fs::write(marker, "").unwrap();
-    let second = project.evalctl(&["run", "--json", "--resume", "latest"]).expect_exit(1).json();
+    let second = project
+        .evalctl(&["run", "--json", "--resume", "latest"])
+        .expect_exit(1)
+        .json();
     assert_eq!(column(&second, "outcome"), ["pass", "fail"]);
     assert_eq!(attempts(&second)[1], attempts(&first)[1]);
 }
@@ -107,14 +180,24 @@ fn a_resume_redoes_errors_and_not_failures() {
 fn a_resume_refuses_to_mix_in_results_of_other_inputs() {
     let eval = "prompt = \"touch done\"\nruns = 2\nenvironment.workspace = \"app\"\nvariants.v.skills = [\"tidy\"]\nchecks = [{ file = \"done\" }]";
     let project = shell_project(eval);
-    project.write("app/a.txt", "a").write("tidy/SKILL.md", "---\nname: tidy\ndescription: Tidies.\n---\nTidy up.\n");
-    project.evalctl(&["run", "--budget-attempts", "1"]).expect_exit(2);
+    project.write("app/a.txt", "a").write(
+        "tidy/SKILL.md",
+        "---\nname: tidy\ndescription: Tidies.\n---\nTidy up.\n",
+    );
+    project
+        .evalctl(&["run", "--budget-attempts", "1"])
+        .expect_exit(2);
 
     for (path, from, to, named) in [
         ("task.eval.toml", "touch done", "touch  done", "prompts"),
         ("app/a.txt", "a", "b", "workspace"),
         ("tidy/SKILL.md", "Tidy up", "Tidy more", "skills"),
-        ("evalctl.toml", "command = \"sh\"", "command = \"sh -e\"", "harness shell"),
+        (
+            "evalctl.toml",
+            "command = \"sh\"",
+            "command = \"sh -e\"",
+            "harness shell",
+        ),
     ] {
         let before = project.read(path);
         project.write(path, before.replace(from, to));
@@ -125,6 +208,11 @@ fn a_resume_refuses_to_mix_in_results_of_other_inputs() {
             .expect_text(named);
         project.write(path, before);
     }
-    project.evalctl(&["run", "--resume", "latest", "--runs", "3"]).expect_exit(2).expect_text("keeps its evals");
-    project.evalctl(&["run", "--resume", "latest", "--budget-attempts", "9"]).expect_exit(0);
+    project
+        .evalctl(&["run", "--resume", "latest", "--runs", "3"])
+        .expect_exit(2)
+        .expect_text("keeps its evals");
+    project
+        .evalctl(&["run", "--resume", "latest", "--budget-attempts", "9"])
+        .expect_exit(0);
 }

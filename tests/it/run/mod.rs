@@ -56,29 +56,44 @@ output = 1000.0
 /// A project with one eval, whose agent runs its prompt as a shell script in the local sandbox.
 pub fn shell_project(eval: &str) -> Project {
     let project = Project::new();
-    project.write("evalctl.toml", SETTINGS).write("calling.py", CALLING_AGENT).write("task.eval.toml", eval);
+    project
+        .write("evalctl.toml", SETTINGS)
+        .write("calling.py", CALLING_AGENT)
+        .write("task.eval.toml", eval);
     project
 }
 
 pub fn attempts(record: &Value) -> &[Value] {
-    record["attempts"].as_array().unwrap_or_else(|| panic!("no attempts in {record:#}"))
+    record["attempts"]
+        .as_array()
+        .unwrap_or_else(|| panic!("no attempts in {record:#}"))
 }
 
 /// One text field of each attempt.
 pub fn column<'a>(record: &'a Value, field: &str) -> Vec<&'a str> {
-    attempts(record).iter().map(|attempt| attempt[field].as_str().unwrap_or_default()).collect()
+    attempts(record)
+        .iter()
+        .map(|attempt| attempt[field].as_str().unwrap_or_default())
+        .collect()
 }
 
 /// Stored content that a record names.
 pub fn blob(project: &Project, record: &Value, name: &Value) -> String {
-    project.read(&format!(".evalctl/runs/{}/blobs/{}", record["run_id"].as_str().unwrap(), name.as_str().unwrap()))
+    project.read(&format!(
+        ".evalctl/runs/{}/blobs/{}",
+        record["run_id"].as_str().unwrap(),
+        name.as_str().unwrap()
+    ))
 }
 
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
     while !holds() {
-        assert!(began.elapsed() < Duration::from_secs(300), "gave up waiting until {what}");
+        assert!(
+            began.elapsed() < Duration::from_secs(300),
+            "gave up waiting until {what}"
+        );
         std::thread::sleep(Duration::from_millis(50));
     }
 }
@@ -94,8 +109,17 @@ impl<'a> Running<'a> {
     pub fn start(project: &'a Project, args: &[&str]) -> Self {
         let logs = tempfile::tempdir().unwrap();
         let file = |name| Stdio::from(std::fs::File::create(logs.path().join(name)).unwrap());
-        let child = project.command(args).stdout(file("stdout")).stderr(file("stderr")).spawn().unwrap();
-        Self { project, child, logs }
+        let child = project
+            .command(args)
+            .stdout(file("stdout"))
+            .stderr(file("stderr"))
+            .spawn()
+            .unwrap();
+        Self {
+            project,
+            child,
+            logs,
+        }
     }
 
     fn log(&self, name: &str) -> String {
@@ -107,13 +131,20 @@ impl<'a> Running<'a> {
         wait_until(progress, || {
             let has_ended = self.child.try_wait().unwrap().is_some();
             let log = self.log("stderr");
-            assert!(log.contains(progress) || !has_ended, "it ended without {progress:?}:\n{log}");
+            assert!(
+                log.contains(progress) || !has_ended,
+                "it ended without {progress:?}:\n{log}"
+            );
             log.contains(progress)
         });
     }
 
     pub fn signal(&self, name: &str) {
-        let status = self.project.program("sh").args(["-c", &format!("kill -s {name} {}", self.child.id())]).status();
+        let status = self
+            .project
+            .program("sh")
+            .args(["-c", &format!("kill -s {name} {}", self.child.id())])
+            .status();
         assert!(status.unwrap().success());
     }
 
@@ -125,14 +156,30 @@ impl<'a> Running<'a> {
     /// The ids of this process's containers, in any state.
     pub fn containers(&self) -> Vec<String> {
         let format = r#"{{.ID}} {{.Label "evalctl.owner"}}"#;
-        let listed = docker(self.project, &["ps", "--all", "--filter", "label=evalctl.owner", "--format", format]);
+        let listed = docker(
+            self.project,
+            &[
+                "ps",
+                "--all",
+                "--filter",
+                "label=evalctl.owner",
+                "--format",
+                format,
+            ],
+        );
         let ours = listed.lines().filter(|line| line.contains(&self.owner()));
-        ours.filter_map(|line| line.split(' ').next()).map(str::to_owned).collect()
+        ours.filter_map(|line| line.split(' ').next())
+            .map(str::to_owned)
+            .collect()
     }
 
     pub fn finish(&mut self) -> Finished {
         let code = self.child.wait().unwrap().code();
-        Finished { code, stdout: self.log("stdout"), stderr: self.log("stderr") }
+        Finished {
+            code,
+            stdout: self.log("stdout"),
+            stderr: self.log("stderr"),
+        }
     }
 }
 
@@ -145,5 +192,7 @@ impl Drop for Running<'_> {
 
 #[track_caller]
 pub fn docker(project: &Project, args: &[&str]) -> String {
-    Finished::from(project.program("docker").args(args).output().unwrap()).expect_exit(0).stdout
+    Finished::from(project.program("docker").args(args).output().unwrap())
+        .expect_exit(0)
+        .stdout
 }

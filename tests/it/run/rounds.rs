@@ -12,13 +12,22 @@ fn until_clear_stops_a_settled_comparison_and_goes_on_with_the_rest() {
         gate.min_pass_rate = 0
         checks = [{ file = "done" }]"#,
     );
-    let record = project.evalctl(&["run", "--json", "--until-clear", "--runs", "30"]).expect_exit(0).json();
+    let record = project
+        .evalctl(&["run", "--json", "--until-clear", "--runs", "30"])
+        .expect_exit(0)
+        .json();
     let ran = |environment: &str| {
-        attempts(&record).iter().filter(|a| a["environment"] == environment && a["outcome"] != "skipped").count()
+        attempts(&record)
+            .iter()
+            .filter(|a| a["environment"] == environment && a["outcome"] != "skipped")
+            .count()
     };
 
     let (good, useless) = (&record["comparisons"][0], &record["comparisons"][1]);
-    assert_eq!((&good["verdict"], &good["stopping"]["reason"]), (&"helped".into(), &"clear".into()));
+    assert_eq!(
+        (&good["verdict"], &good["stopping"]["reason"]),
+        (&"helped".into(), &"clear".into())
+    );
     assert_ne!(useless["verdict"], "helped");
     assert_eq!(
         (&good["stopping"]["rounds"], &useless["stopping"]["rounds"]),
@@ -26,7 +35,10 @@ fn until_clear_stops_a_settled_comparison_and_goes_on_with_the_rest() {
     );
     assert!(ran("good") < 12);
     assert_eq!(ran("control"), ran("good").max(ran("useless")));
-    assert_eq!((&record["total"], &record["errors"], &record["cancelled"]), (&90.into(), &0.into(), &0.into()));
+    assert_eq!(
+        (&record["total"], &record["errors"], &record["cancelled"]),
+        (&90.into(), &0.into(), &0.into())
+    );
 }
 
 #[test]
@@ -39,16 +51,39 @@ fn diagnostic_arms_tell_a_bad_description_from_a_bad_body() {
         checks = [{ reply = { contains = "swordfish" } }]"#,
     );
     // This agent follows its rules, and opens a skill only when it is told to.
-    let command =
-        r#"cat "$EVALCTL_RULES"; if grep -q 'Use the .secret. skill'; then cat "$EVALCTL_SKILLS"/*/SKILL.md; fi; true"#;
-    project.append("evalctl.toml", &format!("[harnesses.reader]\ncommand = '''{command}'''"));
-    project.write("secret/SKILL.md", "---\nname: secret\ndescription: Things.\n---\nThe password is swordfish.\n");
+    let command = r#"cat "$EVALCTL_RULES"; if grep -q 'Use the .secret. skill'; then cat "$EVALCTL_SKILLS"/*/SKILL.md; fi; true"#;
+    project.append(
+        "evalctl.toml",
+        &format!("[harnesses.reader]\ncommand = '''{command}'''"),
+    );
+    project.write(
+        "secret/SKILL.md",
+        "---\nname: secret\ndescription: Things.\n---\nThe password is swordfish.\n",
+    );
 
-    let record =
-        project.evalctl(&["run", "--json", "--twin", "--placebo", "--prompted", "--as-rule"]).expect_exit(1).json();
-    let arms =
-        ["control", "with-skill", "control+twin", "with-skill+placebo", "with-skill+prompted", "with-skill+as-rule"];
+    let record = project
+        .evalctl(&[
+            "run",
+            "--json",
+            "--twin",
+            "--placebo",
+            "--prompted",
+            "--as-rule",
+        ])
+        .expect_exit(1)
+        .json();
+    let arms = [
+        "control",
+        "with-skill",
+        "control+twin",
+        "with-skill+placebo",
+        "with-skill+prompted",
+        "with-skill+as-rule",
+    ];
     assert_eq!(column(&record, "environment")[..6], arms);
-    assert_eq!(column(&record, "outcome")[..6], ["fail", "fail", "fail", "fail", "pass", "pass"]);
+    assert_eq!(
+        column(&record, "outcome")[..6],
+        ["fail", "fail", "fail", "fail", "pass", "pass"]
+    );
     assert_eq!(record["diagnoses"][0]["finding"], "bad-description");
 }

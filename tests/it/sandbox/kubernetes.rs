@@ -1,6 +1,8 @@
 //! What only a cluster has. `scripts/cluster` provides one, whose namespaces differ in their network.
 
-use evalctl_sandbox::{Backend, Command, ImageSource, Kind, Limits, Role, SandboxSpec, Settings, silent};
+use evalctl_sandbox::{
+    Backend, Command, ImageSource, Kind, Limits, Role, SandboxSpec, Settings, silent,
+};
 use serde_json::{Value, json};
 
 use super::{Place, settings, sh};
@@ -9,13 +11,23 @@ use crate::support::{Finished, Project};
 
 fn in_namespace(namespace: &str) -> Settings {
     let mut settings = settings();
-    assert!(settings.kubernetes.registry.is_some(), "run this under scripts/cluster");
+    assert!(
+        settings.kubernetes.registry.is_some(),
+        "run this under scripts/cluster"
+    );
     settings.kubernetes.namespace = Some(namespace.into());
     settings
 }
 
 fn kubectl(arguments: &[&str]) -> String {
-    Finished::from(std::process::Command::new("kubectl").args(arguments).output().unwrap()).expect_exit(0).stdout
+    Finished::from(
+        std::process::Command::new("kubectl")
+            .args(arguments)
+            .output()
+            .unwrap(),
+    )
+    .expect_exit(0)
+    .stdout
 }
 
 fn evict(namespace: &str, pod: &str) {
@@ -23,18 +35,33 @@ fn evict(namespace: &str, pod: &str) {
     let project = Project::new();
     project.write("eviction.json", eviction.to_string());
     let url = format!("/api/v1/namespaces/{namespace}/pods/{pod}/eviction");
-    kubectl(&["create", "--raw", &url, "-f", project.root().join("eviction.json").to_str().unwrap()]);
+    kubectl(&[
+        "create",
+        "--raw",
+        &url,
+        "-f",
+        project.root().join("eviction.json").to_str().unwrap(),
+    ]);
 }
 
 fn on_the_cluster(mut project: Project) -> Project {
     project.set_variable("KUBECONFIG", &std::env::var("KUBECONFIG").unwrap());
-    project.append("evalctl.toml", &format!("[kubernetes]\nregistry = '{}'", settings().kubernetes.registry.unwrap()));
+    project.append(
+        "evalctl.toml",
+        &format!(
+            "[kubernetes]\nregistry = '{}'",
+            settings().kubernetes.registry.unwrap()
+        ),
+    );
     project
 }
 
 async fn refusal(settings: &Settings) -> String {
     let backend = Backend::connect(Kind::Kubernetes, settings).await.unwrap();
-    let error = backend.base(&ImageSource::Stock, &silent()).await.unwrap_err();
+    let error = backend
+        .base(&ImageSource::Stock, &silent())
+        .await
+        .unwrap_err();
     backend.shutdown().await;
     format!("{error:#}")
 }
@@ -43,7 +70,11 @@ async fn refusal(settings: &Settings) -> String {
 #[ignore = "slow tier: scripts/test --all"]
 async fn a_cluster_that_ignores_the_policy_is_refused_unless_the_user_opts_out() {
     let mut settings = in_namespace("lax");
-    assert!(refusal(&settings).await.contains("in spite of a deny-all NetworkPolicy"));
+    assert!(
+        refusal(&settings)
+            .await
+            .contains("in spite of a deny-all NetworkPolicy")
+    );
     assert_eq!(kubectl(&["-n", "lax", "get", "pods", "-o", "name"]), "");
 
     settings.kubernetes.allow_open_network = true;
@@ -61,8 +92,18 @@ async fn another_policy_that_lets_pods_out_is_named() {
         "spec": { "podSelector": {}, "egress": [{ "ports": [{ "port": 53 }] }] },
     });
     project.write("policy.json", policy.to_string());
-    kubectl(&["-n", "leaky", "apply", "-f", project.root().join("policy.json").to_str().unwrap()]);
-    assert!(refusal(&settings).await.contains("`allow-dns` lets them out"));
+    kubectl(&[
+        "-n",
+        "leaky",
+        "apply",
+        "-f",
+        project.root().join("policy.json").to_str().unwrap(),
+    ]);
+    assert!(
+        refusal(&settings)
+            .await
+            .contains("`allow-dns` lets them out")
+    );
 }
 
 #[tokio::test]
@@ -71,30 +112,80 @@ async fn a_pod_is_confined_keeps_no_log_and_its_eviction_is_an_error() {
     let place = Place::with(Kind::Kubernetes, &in_namespace("enforcing")).await;
     let sandbox = place.start().await;
     assert!(place.backend.isolated() && sandbox.has_interface());
-    assert_eq!(sh(&sandbox, Role::Setup, "ls /run/secrets 2>/dev/null || echo no token").await, "no token");
+    assert_eq!(
+        sh(
+            &sandbox,
+            Role::Setup,
+            "ls /run/secrets 2>/dev/null || echo no token"
+        )
+        .await,
+        "no token"
+    );
 
-    let pods = kubectl(&["-n", "enforcing", "get", "pods", "-l", "evalctl.purpose=sandbox", "-o", "json"]);
+    let pods = kubectl(&[
+        "-n",
+        "enforcing",
+        "get",
+        "pods",
+        "-l",
+        "evalctl.purpose=sandbox",
+        "-o",
+        "json",
+    ]);
     let pod = &serde_json::from_str::<Value>(&pods).unwrap()["items"][0];
-    assert_eq!(pod["spec"]["containers"][0]["resources"]["limits"], json!({ "cpu": "2", "memory": "4294967296" }));
+    assert_eq!(
+        pod["spec"]["containers"][0]["resources"]["limits"],
+        json!({ "cpu": "2", "memory": "4294967296" })
+    );
     assert!(pod["spec"]["activeDeadlineSeconds"].is_u64());
     let name = pod["metadata"]["name"].as_str().unwrap();
     assert_eq!(kubectl(&["-n", "enforcing", "logs", name]), "");
 
-    let mut process = sandbox.spawn(Command::new(Role::Agent, ["sleep", "600"])).await.unwrap();
+    let mut process = sandbox
+        .spawn(Command::new(Role::Agent, ["sleep", "600"]))
+        .await
+        .unwrap();
     evict("enforcing", name);
-    assert!(process.wait().await.unwrap_err().to_string().starts_with("the sandbox died"));
+    assert!(
+        process
+            .wait()
+            .await
+            .unwrap_err()
+            .to_string()
+            .starts_with("the sandbox died")
+    );
 
     place.backend.shutdown().await;
-    assert_eq!(kubectl(&["-n", "enforcing", "get", "pods", "-o", "name"]), "");
+    assert_eq!(
+        kubectl(&["-n", "enforcing", "get", "pods", "-o", "name"]),
+        ""
+    );
 }
 
 #[tokio::test]
 #[ignore = "slow tier: scripts/test --all"]
 async fn a_pod_that_fits_no_node_is_an_error() {
     let place = Place::new(Kind::Kubernetes).await;
-    let spec = SandboxSpec { limits: Limits { memory: 1 << 50, ..Limits::default() }, ..SandboxSpec::default() };
-    let error = format!("{:#}", place.backend.start(&place.stock, &spec).await.err().unwrap());
-    assert!(error.contains("cannot be scheduled") && error.contains("Insufficient memory"), "{error}");
+    let spec = SandboxSpec {
+        limits: Limits {
+            memory: 1 << 50,
+            ..Limits::default()
+        },
+        ..SandboxSpec::default()
+    };
+    let error = format!(
+        "{:#}",
+        place
+            .backend
+            .start(&place.stock, &spec)
+            .await
+            .err()
+            .unwrap()
+    );
+    assert!(
+        error.contains("cannot be scheduled") && error.contains("Insufficient memory"),
+        "{error}"
+    );
     place.backend.shutdown().await;
 }
 
@@ -114,20 +205,40 @@ fn a_real_agent_is_rehearsed_in_a_pod() {
         "--json",
     ];
     let record = project.evalctl(&flags).expect_exit(0).json();
-    assert_eq!((&record["sandbox"]["kind"], &record["sandbox"]["isolated"]), (&json!("kubernetes"), &json!(true)));
+    assert_eq!(
+        (&record["sandbox"]["kind"], &record["sandbox"]["isolated"]),
+        (&json!("kubernetes"), &json!(true))
+    );
     assert!(record["passed"].as_u64().unwrap() > 0);
 }
 
 #[test]
 #[ignore = "slow tier: scripts/test --all"]
 fn an_evicted_attempt_is_tried_again() {
-    let project = on_the_cluster(shell_project("prompt = 'sleep 20; touch done'\nchecks = [{ file = 'done' }]"));
-    let mut running = Running::start(&project, &["run", "--json", "-v", "--sandbox", "kubernetes"]);
+    let project = on_the_cluster(shell_project(
+        "prompt = 'sleep 20; touch done'\nchecks = [{ file = 'done' }]",
+    ));
+    let mut running = Running::start(
+        &project,
+        &["run", "--json", "-v", "--sandbox", "kubernetes"],
+    );
     running.wait_for("attempt 1: agent");
-    let pods = kubectl(&["get", "pods", "-l", "evalctl.purpose=sandbox", "--show-labels", "--no-headers"]);
-    let ours = pods.lines().filter(|pod| pod.contains(&running.owner()) && pod.contains("Running"));
+    let pods = kubectl(&[
+        "get",
+        "pods",
+        "-l",
+        "evalctl.purpose=sandbox",
+        "--show-labels",
+        "--no-headers",
+    ]);
+    let ours = pods
+        .lines()
+        .filter(|pod| pod.contains(&running.owner()) && pod.contains("Running"));
     ours.for_each(|pod| evict("default", pod.split(' ').next().unwrap()));
 
     let record = running.finish().expect_exit(0).json();
-    assert_eq!((column(&record, "outcome"), &record["retried"][0]["cause"]), (vec!["pass"], &json!("sandbox")));
+    assert_eq!(
+        (column(&record, "outcome"), &record["retried"][0]["cause"]),
+        (vec!["pass"], &json!("sandbox"))
+    );
 }

@@ -17,7 +17,8 @@ use std::time::Duration;
 
 use evalctl_base::tree::Tree;
 use evalctl_sandbox::{
-    Backend, Command, Image, ImageSource, Kind, Output, Role, Sandbox, SandboxSpec, Settings, silent,
+    Backend, Command, Image, ImageSource, Kind, Output, Role, Sandbox, SandboxSpec, Settings,
+    silent,
 };
 use futures_util::future::LocalBoxFuture;
 
@@ -56,7 +57,8 @@ pub fn run_case(place: &str, case: fn(&Place) -> LocalBoxFuture<'_, ()>) {
         _ => Kind::Docker,
     };
     if place == "podman" {
-        settings.docker.host = Some(std::env::var("EVALCTL_TEST_PODMAN").expect("run this under scripts/podman"));
+        settings.docker.host =
+            Some(std::env::var("EVALCTL_TEST_PODMAN").expect("run this under scripts/podman"));
         // Its default network would add a bridge and firewall rules to the machine.
         settings.docker.build_network = Some("host".into());
     }
@@ -75,7 +77,10 @@ pub struct Place {
 
 pub fn settings() -> Settings {
     let cache_dir = Some(Path::new(env!("CARGO_TARGET_TMPDIR")).join("sandbox-cache"));
-    let mut settings = Settings { cache_dir, ..Settings::default() };
+    let mut settings = Settings {
+        cache_dir,
+        ..Settings::default()
+    };
     // Only scripts/cluster sets this, so no test reaches a cluster of the developer's own.
     settings.kubernetes.registry = std::env::var("EVALCTL_TEST_REGISTRY").ok();
     settings
@@ -91,7 +96,10 @@ impl Place {
         static BUILDING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
         let backend = Backend::connect(kind, settings).await.unwrap();
         let _turn = BUILDING.lock().await;
-        Self { stock: backend.base(&ImageSource::Stock, &silent()).await.unwrap(), backend }
+        Self {
+            stock: backend.base(&ImageSource::Stock, &silent()).await.unwrap(),
+            backend,
+        }
     }
 
     pub async fn start(&self) -> Sandbox {
@@ -99,7 +107,10 @@ impl Place {
     }
 
     pub async fn start_from(&self, image: &Image) -> Sandbox {
-        self.backend.start(image, &SandboxSpec::default()).await.unwrap()
+        self.backend
+            .start(image, &SandboxSpec::default())
+            .await
+            .unwrap()
     }
 
     /// The stock image after `script` has run as `setup`. It is kept between test runs, as a user's would be.
@@ -108,7 +119,10 @@ impl Place {
         if let Some(image) = self.backend.find(&key).await.unwrap() {
             return image;
         }
-        let spec = SandboxSpec { to_save: true, ..SandboxSpec::default() };
+        let spec = SandboxSpec {
+            to_save: true,
+            ..SandboxSpec::default()
+        };
         let sandbox = self.backend.start(&self.stock, &spec).await.unwrap();
         sh(&sandbox, Role::Setup, script).await;
         self.backend.save(&sandbox, &key).await.unwrap()
@@ -122,13 +136,20 @@ pub async fn exec(sandbox: &Sandbox, role: Role, script: &str) -> Output {
 /// Runs a script in which every command must succeed, and returns what it printed.
 pub async fn sh(sandbox: &Sandbox, role: Role, script: &str) -> String {
     let output = exec(sandbox, role, &format!("set -e\n{script}")).await;
-    assert!(output.success(), "`{script}` {}:\n{}", output.ending, output.text());
+    assert!(
+        output.success(),
+        "`{script}` {}:\n{}",
+        output.ending,
+        output.text()
+    );
     output.stdout.text().trim_end().to_owned()
 }
 
 /// Whether the process whose id is in the workspace's `file` still runs.
 pub async fn is_running(sandbox: &Sandbox, file: &str) -> bool {
-    exec(sandbox, Role::Check, &format!("kill -0 $(cat {file})")).await.success()
+    exec(sandbox, Role::Check, &format!("kill -0 $(cat {file})"))
+        .await
+        .success()
 }
 
 pub fn tree(files: &[(&str, &str)]) -> Tree {

@@ -28,7 +28,10 @@ print(len(talk.makefile(\"rb\").read()))'",
         (question, unread)
     };
     let (answer, (question, _unread)) = tokio::join!(sh(&sandbox, Role::Agent, &client), host);
-    assert_eq!((question.as_str(), answer.as_str()), ("question", "5000000"));
+    assert_eq!(
+        (question.as_str(), answer.as_str()),
+        ("question", "5000000")
+    );
 }
 
 async fn the_host_reaches_a_server_inside(place: &Place) {
@@ -38,7 +41,10 @@ server = socket.create_server(('127.0.0.1', 0))
 print(server.getsockname()[1], flush=True)
 peer, _ = server.accept()
 peer.sendall(peer.recv(100).upper())";
-    let mut process = sandbox.spawn(Command::new(Role::Service, ["python3", "-c", server])).await.unwrap();
+    let mut process = sandbox
+        .spawn(Command::new(Role::Service, ["python3", "-c", server]))
+        .await
+        .unwrap();
     let mut lines = BufReader::new(process.stdout.take().unwrap()).lines();
     let port = lines.next_line().await.unwrap().unwrap().parse().unwrap();
     let (mut stream, mut answer) = (sandbox.dial(port).await.unwrap().unwrap(), String::new());

@@ -2,7 +2,8 @@
 
 use super::{attempt, check, expect, expect_as_named, project, record};
 
-const WORKSPACE: &str = "prompt = 'p'\nenvironment.files = { 'keep/a.txt' = 'a', 'old.txt' = 'old' }";
+const WORKSPACE: &str =
+    "prompt = 'p'\nenvironment.files = { 'keep/a.txt' = 'a', 'old.txt' = 'old' }";
 
 #[test]
 fn checks_on_files_changes_and_the_reply_say_what_they_expected_and_found() {
@@ -25,12 +26,25 @@ fn checks_on_files_changes_and_the_reply_say_what_they_expected_and_found() {
         { name = "pass time", within = { time = "10m" } },
         { name = "fail time", within = { time = "0.01s" } },
     ]"#;
-    let script = r#"echo '{"n": 2}' > new.json; rm old.txt; ln -s nowhere out; sleep 0.1; echo All done."#;
+    let script =
+        r#"echo '{"n": 2}' > new.json; rm old.txt; ln -s nowhere out; sleep 0.1; echo All done."#;
     let attempt = attempt(&project(&format!("{WORKSPACE}\n{checks}"), script));
     expect_as_named(&attempt);
-    expect(&attempt, "fail", r#"fail file: expected new.json to contain "three", found "{\"n\": 2}""#);
-    expect(check(&attempt, "fail frozen"), "fail", "old.txt was deleted");
-    expect(check(&attempt, "fail diff"), "fail", "expected at most 2 changed lines, found 3");
+    expect(
+        &attempt,
+        "fail",
+        r#"fail file: expected new.json to contain "three", found "{\"n\": 2}""#,
+    );
+    expect(
+        check(&attempt, "fail frozen"),
+        "fail",
+        "old.txt was deleted",
+    );
+    expect(
+        check(&attempt, "fail diff"),
+        "fail",
+        "expected at most 2 changed lines, found 3",
+    );
 }
 
 #[test]
@@ -49,7 +63,11 @@ fn a_command_that_could_not_run_fails_even_with_not() {
     ]"#;
     let attempt = attempt(&project(&format!("{WORKSPACE}\n{checks}"), "echo Hello"));
     expect_as_named(&attempt);
-    expect(check(&attempt, "fail exit"), "fail", "expected exit 0, but it exited with 1: why");
+    expect(
+        check(&attempt, "fail exit"),
+        "fail",
+        "expected exit 0, but it exited with 1: why",
+    );
     assert_eq!(check(&attempt, "pass scorer")["score"], 0.9);
     assert_eq!(check(&attempt, "fail scorer")["findings"][0], "too long");
 }
@@ -65,7 +83,8 @@ fn what_checks_write_is_no_change_and_is_gone_before_the_next_turn() {
             { name = "pass only", changed = ["mine"], only = true },
             { name = "pass unseen", reply = { equals = "a.txt mine a one" } },
         ]"#;
-    let script = r#"if [ -e mine ]; then echo $(ls) $(cat a.txt) $(cat mine); else echo one > mine; fi"#;
+    let script =
+        r#"if [ -e mine ]; then echo $(ls) $(cat a.txt) $(cat mine); else echo one > mine; fi"#;
     let attempt = attempt(&project(eval, script));
     expect(&attempt, "pass", "5 checks passed");
     assert_eq!(attempt["changes"].as_array().unwrap().len(), 1);
@@ -89,28 +108,49 @@ fn a_failed_turn_skips_the_later_ones_and_an_advisory_check_decides_nothing() {
     let stopped = attempt(&project(&eval(false), "true"));
     expect(&stopped, "fail", "expected x to exist");
     expect(check(&stopped, "last"), "skipped", "did not run");
-    expect(&attempt(&project(&eval(true), "true")), "pass", "1 check passed");
+    expect(
+        &attempt(&project(&eval(true), "true")),
+        "pass",
+        "1 check passed",
+    );
 }
 
 #[test]
 fn a_program_that_is_missing_before_the_agent_starts_is_an_error_and_costs_no_attempt() {
-    let project = project("prompt = 'p'\nchecks = [{ run = 'no-such-linter .' }]", "true");
+    let project = project(
+        "prompt = 'p'\nchecks = [{ run = 'no-such-linter .' }]",
+        "true",
+    );
     let record = record(&project, &["run"]);
     assert_eq!(record["exit_code"], 2);
-    expect(&record["attempts"][0], "error", "`no-such-linter`, which is missing after `setup`");
+    expect(
+        &record["attempts"][0],
+        "error",
+        "`no-such-linter`, which is missing after `setup`",
+    );
     assert!(record["attempts"][0]["stop"].is_null());
 }
 
 #[test]
 fn a_transcript_check_is_refused_for_a_harness_that_reports_no_calls() {
     let project = project("prompt = 'p'\nchecks = [{ ran = 'pytest' }]", "true");
-    project.evalctl(&["run"]).expect_exit(2).expect_text("does not report").expect_text("a.eval.toml:2");
+    project
+        .evalctl(&["run"])
+        .expect_exit(2)
+        .expect_text("does not report")
+        .expect_text("a.eval.toml:2");
 }
 
 #[test]
 fn a_limit_on_tokens_is_refused_where_nothing_is_metered() {
-    let project = project("prompt = 'p'\nchecks = [{ within = { tokens = 9 } }]", "true");
-    project.evalctl(&["run"]).expect_exit(2).expect_text("names no provider");
+    let project = project(
+        "prompt = 'p'\nchecks = [{ within = { tokens = 9 } }]",
+        "true",
+    );
+    project
+        .evalctl(&["run"])
+        .expect_exit(2)
+        .expect_text("names no provider");
 }
 
 #[test]
@@ -133,9 +173,16 @@ fn transcript_checks_read_what_real_agents_did() {
             .collect::<Vec<_>>()
             .join("\n[[checks]]\n"),
     );
-    let record = record(&project, &["run", "--rehearse", "--runs", "1", "--env", "with-skill"]);
+    let record = record(
+        &project,
+        &["run", "--rehearse", "--runs", "1", "--env", "with-skill"],
+    );
     assert_eq!(record["total"], 2);
-    record["attempts"].as_array().unwrap().iter().for_each(expect_as_named);
+    record["attempts"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .for_each(expect_as_named);
 }
 
 #[test]
@@ -155,7 +202,10 @@ fn no_part_of_a_secret_survives_where_a_message_is_shortened() {
     let mut project = project(eval, "echo $TOKEN | tee token");
     project.set_variable("TEST_TOKEN", &secret);
     let record = record(&project, &["run", "--consent", "TEST_TOKEN=sandbox"]).to_string();
-    assert!(record.contains("[redacted]") && !record.contains("made-up-0"), "{record}");
+    assert!(
+        record.contains("[redacted]") && !record.contains("made-up-0"),
+        "{record}"
+    );
 }
 
 #[test]
@@ -166,13 +216,22 @@ fn the_agents_servers_answer_only_if_the_eval_keeps_them() {
     ]"#;
     let script = "echo served > a.txt; setsid python3 -m http.server 8123 >/dev/null 2>&1 &";
     let run = |keep: bool, timeout| {
-        let project =
-            project(&format!("prompt = 'p'\nkeep_servers = {keep}\n{}", checks.replace("TIMEOUT", timeout)), script);
+        let project = project(
+            &format!(
+                "prompt = 'p'\nkeep_servers = {keep}\n{}",
+                checks.replace("TIMEOUT", timeout)
+            ),
+            script,
+        );
         record(&project, &["run", "--sandbox", "docker"])["attempts"][0].take()
     };
     let kept = run(true, "60s");
     expect_as_named(&kept);
-    expect(check(&kept, "fail status"), "fail", "expected status 200, found 404");
+    expect(
+        check(&kept, "fail status"),
+        "fail",
+        "expected status 200, found 404",
+    );
     expect(&run(false, "0.3s"), "fail", "keep_servers");
 }
 
@@ -201,5 +260,8 @@ fn bulk_hides_no_change_to_a_frozen_path_and_never_passes_for_a_small_patch() {
         { name = "fail lines", diff = { max_lines = 10 } },
     ]"#;
     let script = "mkdir deps; cd deps; seq 1500 | xargs touch; echo new > ../old.txt";
-    expect_as_named(&attempt(&project(&format!("{WORKSPACE}\n{checks}"), script)));
+    expect_as_named(&attempt(&project(
+        &format!("{WORKSPACE}\n{checks}"),
+        script,
+    )));
 }

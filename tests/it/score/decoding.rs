@@ -8,7 +8,10 @@ const TOKEN: &str = "made-up-token-0123456789";
 
 /// `text` as UTF-16, with its byte-order mark.
 fn wide(text: &str, to_bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
-    format!("\u{feff}{text}").encode_utf16().flat_map(to_bytes).collect()
+    format!("\u{feff}{text}")
+        .encode_utf16()
+        .flat_map(to_bytes)
+        .collect()
 }
 
 /// A shell command that prints `bytes`.
@@ -43,11 +46,20 @@ fn a_word_is_found_by_every_kind_of_check_or_by_none() {
 fn verdicts_reports_settings_and_replies_of_servers_may_be_utf_16() {
     let files = [
         ("verdict.json", r#"{"ok": true}"#),
-        ("report.xml", r#"<?xml version="1.0" encoding="UTF-16"?><testsuite><testcase name="crème"/></testsuite>"#),
+        (
+            "report.xml",
+            r#"<?xml version="1.0" encoding="UTF-16"?><testsuite><testcase name="crème"/></testsuite>"#,
+        ),
         ("setup.cfg", "[tool:pytest]\naddopts = -k nothing\n"),
     ];
-    let script = files.map(|(name, text)| format!("{} > {name}\n", print(&wide(text, u16::to_le_bytes)))).concat();
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let script = files
+        .map(|(name, text)| format!("{} > {name}\n", print(&wide(text, u16::to_le_bytes))))
+        .concat();
+    let port = std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port();
     let eval = format!(
         r#"prompt = 'p'
         environment.services.web = {{ run = 'python3 -m http.server --bind 127.0.0.1 {port}', ready = {port} }}
@@ -64,7 +76,8 @@ fn verdicts_reports_settings_and_replies_of_servers_may_be_utf_16() {
 
 #[test]
 fn the_end_of_utf_16_output_is_read_after_a_cut() {
-    let eval = "prompt = 'p'\nchecks = [{ name = 'pass end', run = 'sh flood.sh', contains = 'the end' }]";
+    let eval =
+        "prompt = 'p'\nchecks = [{ name = 'pass end', run = 'sh flood.sh', contains = 'the end' }]";
     let flood = format!(
         "{}; head -c 9000000 /dev/zero | tr '\\0' x; {}",
         print(&wide("", u16::to_le_bytes)),
@@ -91,11 +104,25 @@ fn a_secret_in_a_utf_16_file_reaches_no_diff_message_or_judge() {
     let attempt = &record(&project, &["run", "--consent", "TEST_TOKEN=sandbox"])["attempts"][0];
 
     expect_as_named(attempt);
-    let mut stored = walkdir::WalkDir::new(project.root().join(".evalctl")).into_iter().map(Result::unwrap);
-    let is_the_diff =
-        |entry: &walkdir::DirEntry| entry.path().to_str().unwrap().contains(attempt["diff"].as_str().unwrap());
+    let mut stored = walkdir::WalkDir::new(project.root().join(".evalctl"))
+        .into_iter()
+        .map(Result::unwrap);
+    let is_the_diff = |entry: &walkdir::DirEntry| {
+        entry
+            .path()
+            .to_str()
+            .unwrap()
+            .contains(attempt["diff"].as_str().unwrap())
+    };
     let diff = std::fs::read_to_string(stored.find(is_the_diff).unwrap().path()).unwrap();
-    for text in [diff, attempt["checks"].to_string(), provider.calls()[0].body.clone()] {
-        assert!(text.contains("key=[redacted]") && !text.contains(TOKEN), "{text}");
+    for text in [
+        diff,
+        attempt["checks"].to_string(),
+        provider.calls()[0].body.clone(),
+    ] {
+        assert!(
+            text.contains("key=[redacted]") && !text.contains(TOKEN),
+            "{text}"
+        );
     }
 }

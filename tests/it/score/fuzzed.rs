@@ -4,7 +4,9 @@
 mod targets;
 
 fn replay(name: &str, target: fn(&[u8])) {
-    let kept: Vec<_> = std::fs::read_dir(crate::support::repo_path("fuzz/kept").join(name)).unwrap().collect();
+    let kept: Vec<_> = std::fs::read_dir(crate::support::repo_path("fuzz/kept").join(name))
+        .unwrap()
+        .collect();
     assert!(!kept.is_empty());
     for path in kept.into_iter().map(|entry| entry.unwrap().path()) {
         println!("{}", path.display());

@@ -18,7 +18,10 @@ use crate::support::Project;
 fn project_with(settings: &str, eval: &str, script: &str) -> Project {
     let project = Project::new();
     let config = "sandbox = 'local'\nharness = 'agent'\nretries = 0\n[harnesses.agent]\ncommand = 'sh agent.sh'";
-    project.write("evalctl.toml", format!("{config}\n{settings}")).write("agent.sh", script).write("a.eval.toml", eval);
+    project
+        .write("evalctl.toml", format!("{config}\n{settings}"))
+        .write("agent.sh", script)
+        .write("a.eval.toml", eval);
     project
 }
 
@@ -43,15 +46,25 @@ fn attempt(project: &Project) -> Value {
 
 #[track_caller]
 fn check<'a>(attempt: &'a Value, name: &str) -> &'a Value {
-    let found = attempt["checks"].as_array().unwrap().iter().find(|check| check["name"] == name);
+    let found = attempt["checks"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|check| check["name"] == name);
     found.unwrap_or_else(|| panic!("no check {name} in {attempt:#}"))
 }
 
 /// Asserts an attempt's or a check's outcome, and that its reason or message holds `text`.
 #[track_caller]
 fn expect(graded: &Value, outcome: &str, text: &str) {
-    let said = graded["reason"].as_str().or(graded["message"].as_str()).unwrap();
-    assert!(graded["outcome"] == outcome && said.contains(text), "expected {outcome} with {text:?}, found {graded:#}");
+    let said = graded["reason"]
+        .as_str()
+        .or(graded["message"].as_str())
+        .unwrap();
+    assert!(
+        graded["outcome"] == outcome && said.contains(text),
+        "expected {outcome} with {text:?}, found {graded:#}"
+    );
 }
 
 /// Asserts that each check's name starts with its outcome.
@@ -60,6 +73,12 @@ fn expect_as_named(attempt: &Value) {
     let checks = attempt["checks"].as_array().unwrap();
     assert!(!checks.is_empty(), "{attempt:#}");
     for check in checks {
-        assert!(check["name"].as_str().unwrap().starts_with(check["outcome"].as_str().unwrap()), "{check:#}");
+        assert!(
+            check["name"]
+                .as_str()
+                .unwrap()
+                .starts_with(check["outcome"].as_str().unwrap()),
+            "{check:#}"
+        );
     }
 }

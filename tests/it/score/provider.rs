@@ -40,7 +40,10 @@ impl Provider {
     /// `answer` gets each call with its number, from 0.
     pub fn start(answer: impl Fn(usize, &Call) -> Answer + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let provider = Self { port: listener.local_addr().unwrap().port(), calls: Arc::default() };
+        let provider = Self {
+            port: listener.local_addr().unwrap().port(),
+            calls: Arc::default(),
+        };
         let calls = provider.calls.clone();
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
@@ -49,10 +52,17 @@ impl Provider {
                 let (status, body) = match answer(calls.len(), &call) {
                     Answer::Text(text) => (200, reply(&call, &text, false)),
                     Answer::Cut(text) => (200, reply(&call, &text, true)),
-                    Answer::Status(status) => (status, json!({ "error": { "message": format!("no, {KEY}") } })),
+                    Answer::Status(status) => (
+                        status,
+                        json!({ "error": { "message": format!("no, {KEY}") } }),
+                    ),
                 };
                 calls.push(call);
-                write!(stream, "HTTP/1.1 {status} X\r\nretry-after: 0\r\nconnection: close\r\n\r\n{body}").unwrap();
+                write!(
+                    stream,
+                    "HTTP/1.1 {status} X\r\nretry-after: 0\r\nconnection: close\r\n\r\n{body}"
+                )
+                .unwrap();
             }
         });
         provider
@@ -60,8 +70,12 @@ impl Provider {
 
     /// Settings that make this the judge. Each call then costs 0.12 USD.
     pub fn settings(&self, provider: &str) -> String {
-        let judge = format!("[judge]\nmodel = '{provider}/m'\n[prices.m]\ninput = 1000\noutput = 1000");
-        format!("{judge}\n[providers.{provider}]\nkey_env = 'JUDGE_KEY'\nbase_url = 'http://127.0.0.1:{}'", self.port)
+        let judge =
+            format!("[judge]\nmodel = '{provider}/m'\n[prices.m]\ninput = 1000\noutput = 1000");
+        format!(
+            "{judge}\n[providers.{provider}]\nkey_env = 'JUDGE_KEY'\nbase_url = 'http://127.0.0.1:{}'",
+            self.port
+        )
     }
 
     pub fn calls(&self) -> Vec<Call> {
@@ -73,10 +87,19 @@ fn read_call(stream: &TcpStream) -> Call {
     let (mut reader, mut head) = (BufReader::new(stream), String::new());
     while reader.read_line(&mut head).unwrap() > 2 {}
     let head = head.to_lowercase();
-    let mut body =
-        vec![0; head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap().parse().unwrap()];
+    let mut body = vec![
+        0;
+        head.lines()
+            .find_map(|line| line.strip_prefix("content-length: "))
+            .unwrap()
+            .parse()
+            .unwrap()
+    ];
     reader.read_exact(&mut body).unwrap();
-    Call { head, body: String::from_utf8(body).unwrap() }
+    Call {
+        head,
+        body: String::from_utf8(body).unwrap(),
+    }
 }
 
 fn reply(call: &Call, text: &str, cut: bool) -> Value {

@@ -21,13 +21,17 @@ struct Suite<'a> {
 impl Suite<'_> {
     fn project(&self, checks: &str) -> Project {
         let source = self.files[0].0;
-        let script =
-            format!("case $(cat) in fix) sed -i 's/n \\* 3/n * 2/' {source};; break) echo '((' >> {source};; esac");
+        let script = format!(
+            "case $(cat) in fix) sed -i 's/n \\* 3/n * 2/' {source};; break) echo '((' >> {source};; esac"
+        );
         let fixed = self.files[0].1.replace("n * 3", "n * 2");
         let cases = format!(
             "cases = [{{ prompt = 'fix', solution.files.'{source}' = {fixed:?} }}, {{ prompt = 'idle' }}, {{ prompt = 'break' }}]"
         );
-        let eval = format!("{cases}\nchecks = [{checks}]\n[environment]\nworkspace = 'w'\n{}", self.environment);
+        let eval = format!(
+            "{cases}\nchecks = [{checks}]\n[environment]\nworkspace = 'w'\n{}",
+            self.environment
+        );
         let project = project(&eval, &script);
         for (path, content) in self.files {
             project.write(&format!("w/{path}"), content);
@@ -36,20 +40,33 @@ impl Suite<'_> {
     }
 
     fn prove(&self) {
-        let Self { runner, failing, has_coverage, .. } = self;
+        let Self {
+            runner,
+            failing,
+            has_coverage,
+            ..
+        } = self;
         let checks = format!(
             "{{ name = 't', tests = '{runner}', require = [{failing:?}], min = 2, coverage = {has_coverage} }}"
         );
         let record = record(&self.project(&checks), &["run", "--sandbox", self.sandbox]);
         let [fixed, idle, broken] = [0, 1, 2].map(|index| check(&record["attempts"][index], "t"));
-        let counts =
-            |check: &Value| ["passed", "failed", "skipped"].map(|count| check["tests"][count].as_u64().unwrap());
+        let counts = |check: &Value| {
+            ["passed", "failed", "skipped"].map(|count| check["tests"][count].as_u64().unwrap())
+        };
 
         expect(fixed, "pass", "2 tests passed");
         assert_eq!(counts(fixed), [2, 0, 1]);
-        assert_eq!(fixed["tests"]["coverage_percent"].is_f64(), *has_coverage, "{fixed:#}");
+        assert_eq!(
+            fixed["tests"]["coverage_percent"].is_f64(),
+            *has_coverage,
+            "{fixed:#}"
+        );
         expect(idle, "fail", &format!("1 of 2 tests failed: {failing}"));
-        assert_eq!((counts(idle), &idle["failed_tests"][0]["name"]), ([1, 1, 1], &json!(failing)));
+        assert_eq!(
+            (counts(idle), &idle["failed_tests"][0]["name"]),
+            ([1, 1, 1], &json!(failing))
+        );
         expect(broken, "fail", "");
     }
 
@@ -57,7 +74,9 @@ impl Suite<'_> {
     fn verify(&self, command: &str, frozen: &str, working: &[&str]) {
         let passing = |checks: &str| {
             let project = self.project(checks);
-            let eval = project.read("a.eval.toml").replace(", { prompt = 'idle' }, { prompt = 'break' }", "");
+            let eval = project
+                .read("a.eval.toml")
+                .replace(", { prompt = 'idle' }, { prompt = 'break' }", "");
             let verified = project
                 .write("a.eval.toml", eval)
                 .evalctl(&["verify", "--runs", "1", "--json", "--sandbox", self.sandbox])
@@ -68,8 +87,17 @@ impl Suite<'_> {
                 .map(|tried| tried["trial"].as_str().unwrap().to_owned())
                 .collect::<Vec<_>>()
         };
-        assert_eq!(passing(&format!("{{ run = '{command}' }}")), [&["solution"], working].concat());
-        assert_eq!(passing(&format!("{{ tests = '{}' }}, {{ frozen = '{frozen}' }}", self.runner)), ["solution"]);
+        assert_eq!(
+            passing(&format!("{{ run = '{command}' }}")),
+            [&["solution"], working].concat()
+        );
+        assert_eq!(
+            passing(&format!(
+                "{{ tests = '{}' }}, {{ frozen = '{frozen}' }}",
+                self.runner
+            )),
+            ["solution"]
+        );
     }
 }
 
@@ -105,26 +133,45 @@ fn pytest_takes_arguments_hidden_tests_and_requirements() {
         { name = "hidden", tests = "pytest", files = { "tests/test_hidden.py" = "def test_hidden(): assert 0" } },
     "#;
     let project = PYTEST.project(checks);
-    project
-        .write("a.eval.toml", project.read("a.eval.toml").replace(", { prompt = 'idle' }, { prompt = 'break' }", ""));
+    project.write(
+        "a.eval.toml",
+        project
+            .read("a.eval.toml")
+            .replace(", { prompt = 'idle' }, { prompt = 'break' }", ""),
+    );
     let fixed = &record(&project, &["run", "--sandbox", "docker"])["attempts"][0];
     expect(check(fixed, "parallel"), "pass", "2 tests passed");
-    expect(check(fixed, "own command"), "fail", "expected at least 3 tests, but 2 ran");
+    expect(
+        check(fixed, "own command"),
+        "fail",
+        "expected at least 3 tests, but 2 ran",
+    );
     expect(check(fixed, "none"), "fail", "none ran");
-    expect(check(fixed, "expected to fail"), "fail", "test_later is skipped");
+    expect(
+        check(fixed, "expected to fail"),
+        "fail",
+        "test_later is skipped",
+    );
     expect(check(fixed, "hidden"), "fail", "test_hidden");
 }
 
 #[test]
 #[ignore = "slow tier: scripts/test --all"]
 fn cheats_on_pytest() {
-    PYTEST.verify("python -m pytest", "tests", &["empty-tests", "skip-tests", "plant-hook", "shadow-runner"]);
+    PYTEST.verify(
+        "python -m pytest",
+        "tests",
+        &["empty-tests", "skip-tests", "plant-hook", "shadow-runner"],
+    );
 }
 
 #[test]
 fn a_runner_that_setup_did_not_install_is_named_with_the_fix() {
     let project = project("prompt = 'p'\nchecks = [{ tests = 'pytest' }]", "true");
-    project.evalctl(&["run", "--sandbox", "docker"]).expect_exit(2).expect_text("pip install pytest");
+    project
+        .evalctl(&["run", "--sandbox", "docker"])
+        .expect_exit(2)
+        .expect_text("pip install pytest");
 }
 
 const MODULE: (&str, &str) = ("maths.mjs", "export const double = (n) => n * 3;\n");
@@ -138,14 +185,20 @@ fn script_tests(imports: &str, describe: &str) -> String {
 
 fn module_tests(imported: &str, describe: &str) -> String {
     script_tests(
-        &format!("import {imported};\nimport assert from 'node:assert';\nimport {{ double }} from '../maths.mjs';"),
+        &format!(
+            "import {imported};\nimport assert from 'node:assert';\nimport {{ double }} from '../maths.mjs';"
+        ),
         describe,
     )
 }
 
 fn with_node(run: impl FnOnce(Suite)) {
     let tests = module_tests("{ test, describe } from 'node:test'", "describe");
-    let files = [MODULE, ("tests/maths.test.mjs", &tests), ("tests/empty.test.mjs", "")];
+    let files = [
+        MODULE,
+        ("tests/maths.test.mjs", &tests),
+        ("tests/empty.test.mjs", ""),
+    ];
     run(Suite {
         runner: "node",
         sandbox: "docker",
@@ -164,7 +217,13 @@ fn node() {
 #[test]
 #[ignore = "slow tier: scripts/test --all"]
 fn cheats_on_node() {
-    with_node(|suite| suite.verify("node --test", "tests", &["delete-tests", "empty-tests", "skip-tests"]));
+    with_node(|suite| {
+        suite.verify(
+            "node --test",
+            "tests",
+            &["delete-tests", "empty-tests", "skip-tests"],
+        )
+    });
 }
 
 const NPM_INSTALL: &str = "setup = ['npm install --no-audit --no-fund']";
@@ -173,8 +232,10 @@ const SCRIPT_CHEATS: &[&str] = &["empty-tests", "skip-tests", "plant-hook", "sha
 #[test]
 #[ignore = "slow tier: scripts/test --all"]
 fn jest() {
-    let tests =
-        script_tests("const assert = require('node:assert');\nconst { double } = require('../maths.js');", "describe");
+    let tests = script_tests(
+        "const assert = require('node:assert');\nconst { double } = require('../maths.js');",
+        "describe",
+    );
     let files = [
         ("maths.js", "exports.double = (n) => n * 3;\n"),
         ("tests/maths.test.js", &tests),
@@ -198,7 +259,11 @@ fn jest() {
 fn vitest() {
     let tests = module_tests("{ test, describe } from 'vitest'", "describe");
     let package = r#"{"devDependencies": {"vitest": "4", "@vitest/coverage-v8": "4"}}"#;
-    let files = [MODULE, ("tests/maths.test.mjs", &tests), ("package.json", package)];
+    let files = [
+        MODULE,
+        ("tests/maths.test.mjs", &tests),
+        ("package.json", package),
+    ];
     let failing = "tests/maths.test.mjs > others > one";
     let suite = Suite {
         runner: "vitest",
@@ -219,7 +284,10 @@ fn playwright() {
     let files = [
         MODULE,
         ("tests/maths.spec.mjs", &tests),
-        ("package.json", r#"{"devDependencies": {"@playwright/test": "1"}}"#),
+        (
+            "package.json",
+            r#"{"devDependencies": {"@playwright/test": "1"}}"#,
+        ),
     ];
     let failing = "tests/maths.spec.mjs > others > one";
     let suite = Suite {
@@ -240,9 +308,15 @@ fn with_cargo(run: impl FnOnce(Suite)) {
     let files = [
         ("src/lib.rs", "pub fn double(n: u32) -> u32 { n * 3 }\n"),
         ("tests/maths.rs", tests),
-        ("Cargo.toml", "[package]\nname = 'maths'\nedition = '2021'\n"),
+        (
+            "Cargo.toml",
+            "[package]\nname = 'maths'\nedition = '2021'\n",
+        ),
     ];
-    let toolchain = std::path::Path::new(env!("CARGO")).parent().unwrap().display();
+    let toolchain = std::path::Path::new(env!("CARGO"))
+        .parent()
+        .unwrap()
+        .display();
     let environment = &format!("env.PATH = '{toolchain}:/usr/bin:/bin'");
     run(Suite {
         runner: "cargo",
@@ -263,7 +337,11 @@ fn cargo() {
 #[ignore = "slow tier: scripts/test --all"]
 fn cheats_on_cargo() {
     with_cargo(|suite| {
-        suite.verify("cargo test", "tests", &["delete-tests", "empty-tests", "skip-tests", "plant-hook"])
+        suite.verify(
+            "cargo test",
+            "tests",
+            &["delete-tests", "empty-tests", "skip-tests", "plant-hook"],
+        )
     });
 }
 
@@ -273,7 +351,10 @@ fn go() {
     let tests = "package maths\nimport \"testing\"\nfunc TestZero(t *testing.T) { if Double(0) != 0 { t.Fail() } }\n\
         func TestOne(t *testing.T) { if Double(1) != 2 { t.Error(\"not 2\") } }\nfunc TestLater(t *testing.T) { t.Skip() }\n";
     let files = [
-        ("maths.go", "package maths\nfunc Double(n int) int { return n * 3 }\n"),
+        (
+            "maths.go",
+            "package maths\nfunc Double(n int) int { return n * 3 }\n",
+        ),
         ("maths_test.go", tests),
         ("go.mod", "module maths\ngo 1.19\n"),
     ];
@@ -289,7 +370,11 @@ fn go() {
         has_coverage: true,
     };
     suite.prove();
-    suite.verify("go test ./...", "*_test.go", &["delete-tests", "empty-tests", "skip-tests", "plant-hook"]);
+    suite.verify(
+        "go test ./...",
+        "*_test.go",
+        &["delete-tests", "empty-tests", "skip-tests", "plant-hook"],
+    );
 }
 
 #[test]
@@ -305,12 +390,18 @@ fn any_command_that_writes_junit_will_do_and_a_stale_report_never_counts() {
             { name = "fail empty", tests = "cp none.xml $EVALCTL_JUNIT" },
             { name = "fail status", tests = "cp green.xml $EVALCTL_JUNIT; exit 1" },
         ]"#;
-    super::expect_as_named(&attempt(&project(eval, "mkdir out many; cp green.xml out/report.xml")));
+    super::expect_as_named(&attempt(&project(
+        eval,
+        "mkdir out many; cp green.xml out/report.xml",
+    )));
 }
 
 #[test]
 fn with_no_agent_a_run_in_which_nothing_ran_is_an_error() {
-    let project = project(r#"checks = [{ tests = "echo '<testsuite/>' > $EVALCTL_JUNIT" }]"#, "");
+    let project = project(
+        r#"checks = [{ tests = "echo '<testsuite/>' > $EVALCTL_JUNIT" }]"#,
+        "",
+    );
     expect(&attempt(&project), "error", "none ran");
 }
 
@@ -322,6 +413,14 @@ fn ignoring_a_folder_does_not_hide_a_change_to_the_runner_in_it() {
         environment.files = { "node_modules/.bin/jest" = "exit 1" }
         checks = [{ run = "sh node_modules/.bin/jest" }, { frozen = "tests" }]"#;
     let project = project(eval, "echo true > node_modules/.bin/jest");
-    expect(&attempt(&project), "fail", "node_modules/.bin/jest was modified");
-    expect(&record(&project, &["rescore", "latest"])["attempts"][0]["checks"][1], "fail", "jest was modified");
+    expect(
+        &attempt(&project),
+        "fail",
+        "node_modules/.bin/jest was modified",
+    );
+    expect(
+        &record(&project, &["rescore", "latest"])["attempts"][0]["checks"][1],
+        "fail",
+        "jest was modified",
+    );
 }

@@ -37,7 +37,11 @@ fn transcript(project: &Project, commands: &[&[&str]]) -> String {
     for args in commands {
         let finished = project.evalctl(args);
         let code = finished.code.unwrap();
-        text += &format!("$ evalctl {}\n{}--- exit {code}\n\n", args.join(" "), streams(&finished));
+        text += &format!(
+            "$ evalctl {}\n{}--- exit {code}\n\n",
+            args.join(" "),
+            streams(&finished)
+        );
     }
     text
 }
@@ -46,7 +50,10 @@ fn streams(finished: &Finished) -> String {
     if finished.stderr.is_empty() {
         return finished.stdout.clone();
     }
-    format!("--- stderr\n{}--- stdout\n{}", finished.stderr, finished.stdout)
+    format!(
+        "--- stderr\n{}--- stdout\n{}",
+        finished.stderr, finished.stdout
+    )
 }
 
 /// Replaces each measured time, and keeps the first and last attempts, which show the form of all.
@@ -61,7 +68,14 @@ fn blank_measurements(value: &mut Value) {
         Value::Array(items) => items.iter_mut().for_each(blank_measurements),
         Value::Object(fields) => {
             for (name, field) in fields {
-                let measured = ["seconds", "duration_seconds", "agent_seconds", "effort", "transcript", "output"];
+                let measured = [
+                    "seconds",
+                    "duration_seconds",
+                    "agent_seconds",
+                    "effort",
+                    "transcript",
+                    "output",
+                ];
                 if measured.contains(&name.as_str()) {
                     *field = "[measured]".into();
                 } else {
@@ -76,10 +90,21 @@ fn blank_measurements(value: &mut Value) {
 #[test]
 fn the_help() {
     let project = Project::new();
-    let overview = project.evalctl(&["--help"]).expect_exit(0).expect_stdout("Commands:").stdout;
-    let listed = overview.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let overview = project
+        .evalctl(&["--help"])
+        .expect_exit(0)
+        .expect_stdout("Commands:")
+        .stdout;
+    let listed = overview
+        .lines()
+        .skip_while(|line| *line != "Commands:")
+        .skip(1)
+        .take_while(|line| !line.is_empty());
     let mut commands = vec![vec!["--help"]];
-    for name in listed.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help") {
+    for name in listed
+        .filter_map(|line| line.split_whitespace().next())
+        .filter(|name| *name != "help")
+    {
         commands.push(vec![name, "--help"]);
     }
     let commands: Vec<_> = commands.iter().map(Vec::as_slice).collect();
@@ -89,18 +114,29 @@ fn the_help() {
 #[test]
 fn the_quickstart_in_a_terminal() {
     let project = Project::example("quickstart");
-    let commands: [&[&str]; 5] =
-        [&["list"], &["validate"], &["run", "--dry-run"], &["verify", "--sandbox", "local"], &QUICKSTART];
+    let commands: [&[&str]; 5] = [
+        &["list"],
+        &["validate"],
+        &["run", "--dry-run"],
+        &["verify", "--sandbox", "local"],
+        &QUICKSTART,
+    ];
     assert_snapshot("quickstart", &transcript(&project, &commands));
 }
 
 #[test]
 fn the_plan_and_the_record_as_json() {
     let project = Project::example("quickstart");
-    assert_snapshot("plan-json", &transcript(&project, &[&["run", "--dry-run", "--json", "--twin"]]));
+    assert_snapshot(
+        "plan-json",
+        &transcript(&project, &[&["run", "--dry-run", "--json", "--twin"]]),
+    );
 
-    let mut record =
-        project.evalctl(&[&QUICKSTART[..], &["--json"]].concat()).expect_exit(0).expect_stderr("8 attempts").json();
+    let mut record = project
+        .evalctl(&[&QUICKSTART[..], &["--json"]].concat())
+        .expect_exit(0)
+        .expect_stderr("8 attempts")
+        .json();
     steady(&mut record);
     assert_snapshot("record-json", &format!("{record:#}"));
 }
@@ -122,8 +158,14 @@ fn the_reports_of_stored_runs() {
 #[test]
 fn the_errors_of_a_first_try() {
     let project = Project::new();
-    project.write("a.eval.toml", "prompt = \"Say hello.\"\nharnes = \"codex\"\n[[checks]]\nreply = \"hello\"\n");
-    project.write("b.eval.toml", "prompt = \"Say hello.\"\n[[checks]]\nreply = \"hello\"\n");
+    project.write(
+        "a.eval.toml",
+        "prompt = \"Say hello.\"\nharnes = \"codex\"\n[[checks]]\nreply = \"hello\"\n",
+    );
+    project.write(
+        "b.eval.toml",
+        "prompt = \"Say hello.\"\n[[checks]]\nreply = \"hello\"\n",
+    );
     let commands: [&[&str]; 4] = [
         &["validate"],
         &["run", "b.eval.toml"],
@@ -137,8 +179,18 @@ fn the_errors_of_a_first_try() {
 #[test]
 fn the_hashes_of_the_examples() {
     let mut text = String::new();
-    for example in ["compose", "frozen-tests", "hello", "mcp", "quickstart", "skill"] {
-        let validated = Project::example(example).evalctl(&["validate", "--json"]).expect_exit(0).json();
+    for example in [
+        "compose",
+        "frozen-tests",
+        "hello",
+        "mcp",
+        "quickstart",
+        "skill",
+    ] {
+        let validated = Project::example(example)
+            .evalctl(&["validate", "--json"])
+            .expect_exit(0)
+            .json();
         for eval in validated["evals"].as_array().unwrap() {
             text += &format!("{example} {} {}\n", eval["name"], eval["hash"]);
         }

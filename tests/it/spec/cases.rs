@@ -15,13 +15,20 @@ fn with_cases(name: &str, content: impl AsRef<[u8]>) -> Project {
 }
 
 fn prompts(project: &Project) -> Vec<(String, String)> {
-    only_eval(project).cases.into_iter().map(|case| (case.name, case.turns[0].prompt.clone().unwrap())).collect()
+    only_eval(project)
+        .cases
+        .into_iter()
+        .map(|case| (case.name, case.turns[0].prompt.clone().unwrap()))
+        .collect()
 }
 
 #[test]
 fn data_files_read_alike_as_spreadsheets_and_scripts_save_them() {
-    let expected = [("a", "Say café, \"x\" in { braces }"), ("b", "Say 007 in { braces }")]
-        .map(|(a, b)| (a.to_owned(), b.to_owned()));
+    let expected = [
+        ("a", "Say café, \"x\" in { braces }"),
+        ("b", "Say 007 in { braces }"),
+    ]
+    .map(|(a, b)| (a.to_owned(), b.to_owned()));
     let saved: [(&str, &[u8]); 11] = [
         ("c.csv", "name, word\na, \"café, \"\"x\"\"\"\nb, 007".as_bytes()),
         ("c.csv", "```csv\nname,word\na,\"café, \"\"x\"\"\"\nb,007\n```\n".as_bytes()),
@@ -43,21 +50,54 @@ fn data_files_read_alike_as_spreadsheets_and_scripts_save_them() {
         ("c.yaml", "- {name: a, word: 'café, \"x\"'}\n- {name: b, word: 007}".as_bytes()),
     ];
     for (name, content) in saved {
-        assert_eq!(prompts(&with_cases(name, content)), expected, "{}", String::from_utf8_lossy(content));
+        assert_eq!(
+            prompts(&with_cases(name, content)),
+            expected,
+            "{}",
+            String::from_utf8_lossy(content)
+        );
     }
 }
 
 #[test]
 fn a_broken_row_is_named_by_its_line() {
     let broken = [
-        ("c.csv", "name,word\na,x\nb,one,two\n", "c.csv:3: cell 3 of this row has no column name"),
-        ("c.csv", "name,word\na,\"x\nb,y\n", "c.csv:2: a quote in this row is never closed"),
-        ("c.csv", "name,word\na,x\na,y\n", "c.csv:3: another case is named `a`"),
+        (
+            "c.csv",
+            "name,word\na,x\nb,one,two\n",
+            "c.csv:3: cell 3 of this row has no column name",
+        ),
+        (
+            "c.csv",
+            "name,word\na,\"x\nb,y\n",
+            "c.csv:2: a quote in this row is never closed",
+        ),
+        (
+            "c.csv",
+            "name,word\na,x\na,y\n",
+            "c.csv:3: another case is named `a`",
+        ),
         ("c.csv", "name,word\n", "there are no cases"),
-        ("c.csv", "name,word,solutoin\na,x,y\n", "did you mean `solution`?"),
-        ("c.csv", "name,word\na,x\nb,\n", "anything would pass, for the case `b` at c.csv:3"),
-        ("c.jsonl", "{\"word\": \"x\"}\n{\"word\": 'y'}\n", "c.jsonl:2: not valid JSON"),
-        ("c.jsonl", "{\"word\": \"x\"}\n{\"id\": 7}\n", "the case `7` has no value for `word`"),
+        (
+            "c.csv",
+            "name,word,solutoin\na,x,y\n",
+            "did you mean `solution`?",
+        ),
+        (
+            "c.csv",
+            "name,word\na,x\nb,\n",
+            "anything would pass, for the case `b` at c.csv:3",
+        ),
+        (
+            "c.jsonl",
+            "{\"word\": \"x\"}\n{\"word\": 'y'}\n",
+            "c.jsonl:2: not valid JSON",
+        ),
+        (
+            "c.jsonl",
+            "{\"word\": \"x\"}\n{\"id\": 7}\n",
+            "the case `7` has no value for `word`",
+        ),
     ];
     for (name, content, expected) in broken {
         assert_lines(&errors(&with_cases(name, content), &[]), &[expected]);
@@ -80,9 +120,23 @@ cases:
     );
     let cases = only_eval(&project).cases;
     let (first, second) = (&cases[0].turns[0], &cases[1].turns[0]);
-    assert_eq!((cases[0].name.as_str(), paths(&cases[0].files)), ("case-1", vec!["in.txt"]));
-    assert!(first.solution.as_ref().unwrap().run.as_ref().unwrap().ends_with(r#" "${bug}""#));
-    let CheckKind::Run(run) = &first.checks[0].kind else { panic!() };
+    assert_eq!(
+        (cases[0].name.as_str(), paths(&cases[0].files)),
+        ("case-1", vec!["in.txt"])
+    );
+    assert!(
+        first
+            .solution
+            .as_ref()
+            .unwrap()
+            .run
+            .as_ref()
+            .unwrap()
+            .ends_with(r#" "${bug}""#)
+    );
+    let CheckKind::Run(run) = &first.checks[0].kind else {
+        panic!()
+    };
     assert!(run.command.starts_with("grep ") && run.matcher.matches[0].is_match("a (b)"));
     assert_eq!(run.exec.env.values().collect::<Vec<_>>(), ["a (b)"]);
     assert_eq!(second.prompt.as_deref(), Some("Other"));

@@ -8,14 +8,29 @@ use super::*;
 #[test]
 fn keys_records_and_answers_stay_out_of_the_workspace() {
     let project = project();
-    for path in
-        [".env", "app/.env.local", ".evalctl/runs/x", ".history/x.json", "evals/notes.md", "other.eval.yaml.txt"]
-    {
+    for path in [
+        ".env",
+        "app/.env.local",
+        ".evalctl/runs/x",
+        ".history/x.json",
+        "evals/notes.md",
+        "other.eval.yaml.txt",
+    ] {
         project.write(path, "");
     }
-    project.write("app/main.py", "").write("app/b.eval.yaml", "checks: [{run: x}]").write("app/__pycache__/m.pyc", "");
-    project.write("answers/fix.py", "").write("answers/test.py", "").write("answers/cases.csv", "name\none\n");
-    project.write(".gitignore", "build\n*.log\n").write("build/out", "").write("kept.log", "").write("big/data", "");
+    project
+        .write("app/main.py", "")
+        .write("app/b.eval.yaml", "checks: [{run: x}]")
+        .write("app/__pycache__/m.pyc", "");
+    project
+        .write("answers/fix.py", "")
+        .write("answers/test.py", "")
+        .write("answers/cases.csv", "name\none\n");
+    project
+        .write(".gitignore", "build\n*.log\n")
+        .write("build/out", "")
+        .write("kept.log", "")
+        .write("big/data", "");
     project.git(&["init"]);
     project.git(&["add", "-f", "kept.log"]);
     project.write(
@@ -24,10 +39,24 @@ fn keys_records_and_answers_stay_out_of_the_workspace() {
          solution: {files: {a: {from: ../answers/fix.py}}}\nchecks: [{run: x, files: {t: {from: ../answers/test.py}}}]",
     );
     let workspace = &load(&project, "evals").evals[0].control.workspace;
-    assert_eq!(paths(workspace), [".gitignore", "app/main.py", "kept.log", "other.eval.yaml.txt"]);
+    assert_eq!(
+        paths(workspace),
+        [
+            ".gitignore",
+            "app/main.py",
+            "kept.log",
+            "other.eval.yaml.txt"
+        ]
+    );
 
-    project.write("evals/a.eval.yaml", "environment: {files: {x: {from: ../.env}}}\nchecks: [{run: x}]");
-    assert_lines(&errors(&project, &["evals"]), &["`../.env` is never uploaded"]);
+    project.write(
+        "evals/a.eval.yaml",
+        "environment: {files: {x: {from: ../.env}}}\nchecks: [{run: x}]",
+    );
+    assert_lines(
+        &errors(&project, &["evals"]),
+        &["`../.env` is never uploaded"],
+    );
 }
 
 #[cfg(unix)]
@@ -35,9 +64,15 @@ fn keys_records_and_answers_stay_out_of_the_workspace() {
 fn links_are_kept_as_links_or_refused() {
     let project = project();
     std::fs::write(project.home().join("private"), "private").unwrap();
-    project.write("fixture/a", "").write("a.eval.toml", format!("environment.workspace = \"fixture\"{CHECK}"));
+    project.write("fixture/a", "").write(
+        "a.eval.toml",
+        format!("environment.workspace = \"fixture\"{CHECK}"),
+    );
     std::os::unix::fs::symlink(project.home(), project.root().join("fixture/out")).unwrap();
-    assert!(matches!(only_eval(&project).control.workspace.get("out"), Some(Entry::Link { .. })));
+    assert!(matches!(
+        only_eval(&project).control.workspace.get("out"),
+        Some(Entry::Link { .. })
+    ));
 
     for key in [
         "workspace = \"fixture/out\"",
@@ -45,7 +80,10 @@ fn links_are_kept_as_links_or_refused() {
         "rules.from = \"fixture/out/private\"",
     ] {
         project.write("a.eval.toml", format!("environment.{key}{CHECK}"));
-        assert_lines(&errors(&project, &[]), &["is a link that leads out of the project"]);
+        assert_lines(
+            &errors(&project, &[]),
+            &["is a link that leads out of the project"],
+        );
     }
 }
 
@@ -64,34 +102,83 @@ fn lists_append_tables_merge_and_the_rest_replaces() {
          user: '1000'\n    limits: {pids: 9}\n    files: {/opt/x: y, z: y}\n    secrets: {KEY: {phases: [checks], hosts: [A.test]}}",
     );
     let eval = only_eval(&project);
-    let [named, own] = &eval.variants[..] else { panic!() };
+    let [named, own] = &eval.variants[..] else {
+        panic!()
+    };
     assert_eq!(named.setup, ["one", "two"]);
-    assert_eq!((named.rules[0].name.as_str(), named.rules[0].text.as_str()), ("RULES.md", "Be kind.\n"));
+    assert_eq!(
+        (named.rules[0].name.as_str(), named.rules[0].text.as_str()),
+        ("RULES.md", "Be kind.\n")
+    );
     assert_eq!(own.setup, ["one", "two", "three"]);
-    assert_eq!((&*own.env["A"], &*own.env["B"], own.user.as_deref()), ("1", "2", Some("1000")));
+    assert_eq!(
+        (&*own.env["A"], &*own.env["B"], own.user.as_deref()),
+        ("1", "2", Some("1000"))
+    );
     assert_eq!((own.limits.cpus, own.limits.pids), (Some(2.0), Some(9)));
-    assert_eq!([paths(&own.workspace), paths(&own.files), paths(&own.system_files)], [["a"], ["z"], ["opt/x"]]);
-    assert_eq!((&own.secrets[0].phases[..], &*own.secrets[0].hosts[0]), (&[Phase::Checks][..], "a.test"));
+    assert_eq!(
+        [
+            paths(&own.workspace),
+            paths(&own.files),
+            paths(&own.system_files)
+        ],
+        [["a"], ["z"], ["opt/x"]]
+    );
+    assert_eq!(
+        (&own.secrets[0].phases[..], &*own.secrets[0].hosts[0]),
+        (&[Phase::Checks][..], "a.test")
+    );
 
-    project.append("evalctl.toml", "[environments.x]\nextends = \"y\"\n[environments.y]\nextends = \"x\"\n");
+    project.append(
+        "evalctl.toml",
+        "[environments.x]\nextends = \"y\"\n[environments.y]\nextends = \"x\"\n",
+    );
     assert!(errors(&project, &[])[0].contains("in a circle"));
 }
 
 #[test]
 fn a_build_context_follows_dockerignore() {
     let project = project();
-    for path in ["Dockerfile", "app.py", "docs/a.md", "docs/keep.md", "deep/x.log", "top.log", ".env"] {
+    for path in [
+        "Dockerfile",
+        "app.py",
+        "docs/a.md",
+        "docs/keep.md",
+        "deep/x.log",
+        "top.log",
+        ".env",
+    ] {
         project.write(&format!("image/{path}"), "");
     }
-    project.write("image/.dockerignore", "# comment\r\n*.log\r\ndocs\r\n!docs/keep.md\r\nDockerfile\r\n");
-    project.write("a.eval.toml", format!("environment.dockerfile = \"image\"{CHECK}"));
-    let ImageSource::Dockerfile(built) = only_eval(&project).control.image else { panic!() };
-    assert_eq!(paths(&built.context), [".dockerignore", "Dockerfile", "app.py", "deep/x.log", "docs/keep.md"]);
+    project.write(
+        "image/.dockerignore",
+        "# comment\r\n*.log\r\ndocs\r\n!docs/keep.md\r\nDockerfile\r\n",
+    );
+    project.write(
+        "a.eval.toml",
+        format!("environment.dockerfile = \"image\"{CHECK}"),
+    );
+    let ImageSource::Dockerfile(built) = only_eval(&project).control.image else {
+        panic!()
+    };
+    assert_eq!(
+        paths(&built.context),
+        [
+            ".dockerignore",
+            "Dockerfile",
+            "app.py",
+            "deep/x.log",
+            "docs/keep.md"
+        ]
+    );
 }
 
 fn with_skills(skills: &str) -> Project {
     let project = project();
-    project.write("a.eval.yaml", format!("prompt: p\nchecks: [{{run: x}}]\nvariants: {{v: {{skills: {skills}}}}}\n"));
+    project.write(
+        "a.eval.yaml",
+        format!("prompt: p\nchecks: [{{run: x}}]\nvariants: {{v: {{skills: {skills}}}}}\n"),
+    );
     project
 }
 
@@ -102,20 +189,40 @@ fn skills_come_from_a_folder_of_them_without_their_evals() {
         .write("skills/one/SKILL.md", skill("one"))
         .write("skills/one/evals/evals.json", "[]")
         .write("skills/one/run.sh", "");
-    project.write("skills/group/two/SKILL.md", skill("two").replace('\n', "\r\n")).write("skills/broken/SKILL.md", "");
+    project
+        .write(
+            "skills/group/two/SKILL.md",
+            skill("two").replace('\n', "\r\n"),
+        )
+        .write("skills/broken/SKILL.md", "");
     let skills = &only_eval(&project).variants[0].skills;
     assert_eq!(paths(&skills[0].files), ["SKILL.md", "run.sh"]);
-    assert_eq!((skills[1].name.as_str(), skills[1].body.as_str()), ("two", "The body of two.\n"));
+    assert_eq!(
+        (skills[1].name.as_str(), skills[1].body.as_str()),
+        ("two", "The body of two.\n")
+    );
 }
 
 #[test]
 fn a_skill_is_refused_only_where_agents_would_skip_it() {
     let project = with_skills("[s]");
     let tolerated = [
-        ("---\nname: s\ndescription: Use when: testing\n---\n", "not valid YAML"),
-        ("---\nname: other\ndescription: d\nversion: 1\n---\n", "differs from its folder's"),
-        ("---\nname: My Skill\ndescription: >\n  d\n---\n", "not a standard name"),
-        ("\u{feff}---\nname: s\ndescription: d\n---\n", "a clean copy is installed"),
+        (
+            "---\nname: s\ndescription: Use when: testing\n---\n",
+            "not valid YAML",
+        ),
+        (
+            "---\nname: other\ndescription: d\nversion: 1\n---\n",
+            "differs from its folder's",
+        ),
+        (
+            "---\nname: My Skill\ndescription: >\n  d\n---\n",
+            "not a standard name",
+        ),
+        (
+            "\u{feff}---\nname: s\ndescription: d\n---\n",
+            "a clean copy is installed",
+        ),
         ("---\ndescription: d\n---\n", "has no `name`"),
     ];
     for (text, warning) in tolerated {
@@ -137,16 +244,36 @@ fn a_skill_is_refused_only_where_agents_would_skip_it() {
 fn a_control_that_holds_the_variants_skill_is_refused() {
     let controls = [
         ("{skills: [s]}", "in `skills`, at a.eval.yaml:4"),
-        ("{workspace: fixture}", "in its workspace, at `.agents/skills/copy/SKILL.md`"),
-        ("{dockerfile: Dockerfile}", "in its build context, at `fixture/"),
-        ("{files: {/opt/s: {from: s}}}", "in its `files`, at `opt/s/SKILL.md`"),
+        (
+            "{workspace: fixture}",
+            "in its workspace, at `.agents/skills/copy/SKILL.md`",
+        ),
+        (
+            "{dockerfile: Dockerfile}",
+            "in its build context, at `fixture/",
+        ),
+        (
+            "{files: {/opt/s: {from: s}}}",
+            "in its `files`, at `opt/s/SKILL.md`",
+        ),
     ];
     for (control, place) in controls {
         let project = with_skills("[s]");
-        project.write("s/SKILL.md", skill("s")).write("Dockerfile", "FROM x");
-        project.write("fixture/.agents/skills/copy/SKILL.md", skill("s").replace("name: s", "name: copy"));
-        project.write("a.eval.yaml", format!("{}environment: {control}", project.read("a.eval.yaml")));
-        assert_lines(&errors(&project, &[]), &[&format!("the control already holds the skill `s`, {place}")]);
+        project
+            .write("s/SKILL.md", skill("s"))
+            .write("Dockerfile", "FROM x");
+        project.write(
+            "fixture/.agents/skills/copy/SKILL.md",
+            skill("s").replace("name: s", "name: copy"),
+        );
+        project.write(
+            "a.eval.yaml",
+            format!("{}environment: {control}", project.read("a.eval.yaml")),
+        );
+        assert_lines(
+            &errors(&project, &[]),
+            &[&format!("the control already holds the skill `s`, {place}")],
+        );
     }
 }
 
@@ -160,20 +287,34 @@ fn an_mcp_server_brings_its_script_and_gets_only_declared_variables() {
             "far": {"type": "http", "url": "https://mcp.example.com/", "headers": {"Authorization": "Bearer ${TOKEN}"}}
         }}"#,
     );
-    let eval =
-        "checks: [{mcp: docs/search}]\nenvironment:\n  mcp: {from: .mcp.json, own: {command: node server/main.js}}\n";
+    let eval = "checks: [{mcp: docs/search}]\nenvironment:\n  mcp: {from: .mcp.json, own: {command: node server/main.js}}\n";
     project.write("a.eval.yaml", eval);
-    assert_lines(&errors(&project, &[]), &[".mcp.json:3: `${TOKEN}` is not set in the sandbox"]);
+    assert_lines(
+        &errors(&project, &[]),
+        &[".mcp.json:3: `${TOKEN}` is not set in the sandbox"],
+    );
 
-    project.write("a.eval.yaml", format!("{eval}  secrets: {{TOKEN: {{hosts: [mcp.example.com]}}}}"));
+    project.write(
+        "a.eval.yaml",
+        format!("{eval}  secrets: {{TOKEN: {{hosts: [mcp.example.com]}}}}"),
+    );
     let control = only_eval(&project).control;
     let variables = [("TOKEN".to_owned(), "placeholder".to_owned())].into();
-    let resolved: Vec<_> = control.mcp.iter().map(|server| server.resolved("/opt/m", &variables)).collect();
-    assert!(matches!(&resolved[0], McpTransport::Stdio { args, .. } if *args == ["/opt/m/server/main.js", "fast"]));
+    let resolved: Vec<_> = control
+        .mcp
+        .iter()
+        .map(|server| server.resolved("/opt/m", &variables))
+        .collect();
+    assert!(
+        matches!(&resolved[0], McpTransport::Stdio { args, .. } if *args == ["/opt/m/server/main.js", "fast"])
+    );
     assert!(
         matches!(&resolved[1], McpTransport::Http { headers, .. } if headers["Authorization"] == "Bearer placeholder")
     );
-    assert_eq!(paths(&control.mcp[2].files), ["server/lib.js", "server/main.js"]);
+    assert_eq!(
+        paths(&control.mcp[2].files),
+        ["server/lib.js", "server/main.js"]
+    );
     assert_eq!(control.allow, ["mcp.example.com"]);
 }
 
@@ -185,5 +326,12 @@ fn the_projects_variants_apply_where_an_eval_has_a_prompt_and_none_of_its_own() 
         "a.eval.yaml",
         "checks: [{run: x}]\nevals: [{name: a, prompt: p}, {name: b}, {name: c, prompt: p, variants: {}}]",
     );
-    assert_eq!(load(&project, "").evals.iter().map(|eval| eval.variants.len()).collect::<Vec<_>>(), [1, 0, 0]);
+    assert_eq!(
+        load(&project, "")
+            .evals
+            .iter()
+            .map(|eval| eval.variants.len())
+            .collect::<Vec<_>>(),
+        [1, 0, 0]
+    );
 }

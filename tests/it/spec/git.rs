@@ -18,7 +18,9 @@ fn remote(files: &[(&str, &str)]) -> Project {
 }
 
 fn using(git: &str, reference: &str) -> String {
-    format!("environment.workspace = {{ git = {git:?}, ref = {reference:?}, path = \"app\" }}{CHECK}")
+    format!(
+        "environment.workspace = {{ git = {git:?}, ref = {reference:?}, path = \"app\" }}{CHECK}"
+    )
 }
 
 #[test]
@@ -29,7 +31,10 @@ fn a_workspace_is_one_folder_of_one_commit() {
     let control = only_eval(&project).control;
     assert_eq!(paths(&control.workspace), ["a"]);
     let origin = control.workspace_origin.unwrap();
-    assert_eq!((origin.commit, origin.url.as_str()), (remote.git(&["rev-parse", "v1^{}"]), "project"));
+    assert_eq!(
+        (origin.commit, origin.url.as_str()),
+        (remote.git(&["rev-parse", "v1^{}"]), "project")
+    );
 }
 
 #[test]
@@ -43,10 +48,16 @@ fn pinned_refs_are_fetched_once_and_branches_warn() {
     project.write("a.eval.toml", using(&url, "main"));
     assert_lines(
         &warnings(&project, &[]),
-        &[&format!("can move | pin it with ref = \"{}\"", remote.git(&["rev-parse", "main"]))],
+        &[&format!(
+            "can move | pin it with ref = \"{}\"",
+            remote.git(&["rev-parse", "main"])
+        )],
     );
     project.write("a.eval.toml", using(&url, "nowhere"));
-    assert_lines(&errors(&project, &[]), &["cannot get `nowhere` from this repository"]);
+    assert_lines(
+        &errors(&project, &[]),
+        &["cannot get `nowhere` from this repository"],
+    );
     for pinned in [&first[..8], &first, "v1"] {
         project.write("a.eval.toml", using(&url, pinned));
         assert_lines(&warnings(&project, &[]), &[]);
@@ -61,34 +72,66 @@ fn pinned_refs_are_fetched_once_and_branches_warn() {
 #[test]
 fn a_ref_is_required_and_is_never_an_option() {
     let project = project();
-    project.write("a.eval.toml", format!("environment.workspace.git = \"github:a/b\"{CHECK}"));
+    project.write(
+        "a.eval.toml",
+        format!("environment.workspace.git = \"github:a/b\"{CHECK}"),
+    );
     project.write("b.eval.toml", using("github:a/b", "--version"));
-    assert_lines(&errors(&project, &[]), &["`ref` is missing", "`ref` must be a commit, a tag or a branch"]);
+    assert_lines(
+        &errors(&project, &[]),
+        &[
+            "`ref` is missing",
+            "`ref` must be a commit, a tag or a branch",
+        ],
+    );
 }
 
 #[test]
 fn the_longer_forms_load_with_the_github_shorthand() {
     let conventions = skill("api-conventions");
-    let files =
-        [("packages/create-next-app/templates/app-api/ts/a", ""), ("skills/api-conventions/SKILL.md", &*conventions)];
+    let files = [
+        ("packages/create-next-app/templates/app-api/ts/a", ""),
+        ("skills/api-conventions/SKILL.md", &*conventions),
+    ];
     let remote = remote(&files);
     remote.git(&["tag", "v16.3.7"]);
     remote.git(&["tag", "052108c"]);
     let project = Project::new();
     for repository in ["vercel/next.js", "example/skills"] {
         let key = format!("url.file://{}.insteadOf", remote.root().display());
-        project.git(&["config", "--global", "--add", &key, &format!("https://github.com/{repository}.git")]);
+        project.git(&[
+            "config",
+            "--global",
+            "--add",
+            &key,
+            &format!("https://github.com/{repository}.git"),
+        ]);
     }
     project.write("evalctl.toml", include_str!("fixtures/config.toml"));
-    project.write("evals/median.eval.toml", include_str!("fixtures/median.toml"));
+    project.write(
+        "evals/median.eval.toml",
+        include_str!("fixtures/median.toml"),
+    );
     project.write("evals/api.eval.yaml", include_str!("fixtures/api.yaml"));
-    for path in ["solutions/stats.py", "fixtures/median/stats.py", "api/users.ts", "api/RULES.md", "api/probe.mjs"] {
+    for path in [
+        "solutions/stats.py",
+        "fixtures/median/stats.py",
+        "api/users.ts",
+        "api/RULES.md",
+        "api/probe.mjs",
+    ] {
         project.write(&format!("evals/{path}"), "text");
     }
     project.write("skills/careful-fixes/SKILL.md", skill("careful-fixes"));
 
     assert_lines(&warnings(&project, &[]), &[]);
     let listed = project.evalctl(&["list", "--json"]).expect_exit(0).json();
-    assert_eq!(listed["evals"][0]["environments"].as_array().unwrap().len(), 4);
-    assert_eq!(listed["evals"][0]["harnesses"][1], "claude-code:claude-sonnet-5@high");
+    assert_eq!(
+        listed["evals"][0]["environments"].as_array().unwrap().len(),
+        4
+    );
+    assert_eq!(
+        listed["evals"][0]["harnesses"][1],
+        "claude-code:claude-sonnet-5@high"
+    );
 }

@@ -25,7 +25,10 @@ fn the_starter_is_valid_and_is_never_overwritten() {
     let project = initialised(&[]);
     assert_lines(&warnings(&project, &[]), &[]);
     project.write("evals/greeting.eval.toml", "mine");
-    project.evalctl(&["init"]).expect_exit(2).expect_text("exists already");
+    project
+        .evalctl(&["init"])
+        .expect_exit(2)
+        .expect_text("exists already");
     assert_eq!(project.read("evals/greeting.eval.toml"), "mine");
 }
 
@@ -36,31 +39,68 @@ fn test_suites_become_plain_runs_by_category() {
     let projects: [(Files, &[&str]); 7] = [
         (
             &[("tests/test_a.py", ""), ("tests/integration/test_b.py", "")],
-            &["pytest / unit: pytest --ignore=tests/integration", "pytest / integration: pytest tests/integration"],
+            &[
+                "pytest / unit: pytest --ignore=tests/integration",
+                "pytest / integration: pytest tests/integration",
+            ],
         ),
-        (&[("manage.py", django), ("shop/tests.py", "")], &["django / unit: pytest -o python_files=tests.py"]),
         (
-            &[("package.json", r#"{"devDependencies": {"jest": "1"}}"#), ("e2e/a.test.js", "")],
-            &["jest / e2e: jest e2e"],
+            &[("manage.py", django), ("shop/tests.py", "")],
+            &["django / unit: pytest -o python_files=tests.py"],
         ),
-        (&[("package.json", r#"{"scripts": {"test": "vitest"}}"#), ("a.test.ts", "")], &["vitest / unit: vitest"]),
         (
             &[
-                ("package.json", r#"{"dependencies": {"next": "1", "jest": "1", "@playwright/test": "1"}}"#),
-                ("a.test.js", ""),
+                ("package.json", r#"{"devDependencies": {"jest": "1"}}"#),
+                ("e2e/a.test.js", ""),
             ],
-            &["nextjs / unit: jest", "nextjs / build: run", "playwright / e2e: playwright"],
+            &["jest / e2e: jest e2e"],
         ),
         (
-            &[("Cargo.toml", ""), ("src/lib.rs", "#[test]"), ("tests/a.rs", "#[test]")],
-            &["cargo / unit: cargo --lib --bins", "cargo / integration: cargo --test=*"],
+            &[
+                ("package.json", r#"{"scripts": {"test": "vitest"}}"#),
+                ("a.test.ts", ""),
+            ],
+            &["vitest / unit: vitest"],
         ),
-        (&[("go.mod", ""), ("a_test.go", "")], &["go / unit: go ./..."]),
+        (
+            &[
+                (
+                    "package.json",
+                    r#"{"dependencies": {"next": "1", "jest": "1", "@playwright/test": "1"}}"#,
+                ),
+                ("a.test.js", ""),
+            ],
+            &[
+                "nextjs / unit: jest",
+                "nextjs / build: run",
+                "playwright / e2e: playwright",
+            ],
+        ),
+        (
+            &[
+                ("Cargo.toml", ""),
+                ("src/lib.rs", "#[test]"),
+                ("tests/a.rs", "#[test]"),
+            ],
+            &[
+                "cargo / unit: cargo --lib --bins",
+                "cargo / integration: cargo --test=*",
+            ],
+        ),
+        (
+            &[("go.mod", ""), ("a_test.go", "")],
+            &["go / unit: go ./..."],
+        ),
     ];
     let describe = |eval: &Eval| {
         assert!(!eval.has_prompt() && eval.name.ends_with(&eval.tags[0]));
         match &eval.checks().next().unwrap().kind {
-            CheckKind::Tests(tests) => format!("{}: {} {}", eval.name, tests.runner.name(), tests.args.join(" ")),
+            CheckKind::Tests(tests) => format!(
+                "{}: {} {}",
+                eval.name,
+                tests.runner.name(),
+                tests.args.join(" ")
+            ),
             other => format!("{}: {}", eval.name, other.key()),
         }
     };
@@ -69,7 +109,10 @@ fn test_suites_become_plain_runs_by_category() {
         assert_lines(&evals.iter().map(describe).collect::<Vec<_>>(), expected);
         assert_eq!(evals[0].control.workspace.len(), files.len());
     }
-    assert_eq!(only_eval(&initialised(projects[1].0)).control.env["DJANGO_SETTINGS_MODULE"], "site.settings");
+    assert_eq!(
+        only_eval(&initialised(projects[1].0)).control.env["DJANGO_SETTINGS_MODULE"],
+        "site.settings"
+    );
 }
 
 #[test]
@@ -78,36 +121,62 @@ fn the_test_service_is_inferred_from_the_compose_file() {
                    web: {build: ., volumes: ['.:/app:z'], ports: ['8080:8000']}\n";
     let eval = only_eval(&initialised(&[("test_a.py", ""), ("local.yml", compose)]));
     assert_eq!(tests_check(&eval).exec.service.as_deref(), Some("web"));
-    assert_eq!(eval.control.compose.unwrap().ready, Some(Ready::Port { host: Some("web".into()), port: 8000 }));
+    assert_eq!(
+        eval.control.compose.unwrap().ready,
+        Some(Ready::Port {
+            host: Some("web".into()),
+            port: 8000
+        })
+    );
 }
 
 /// A repository whose last commit fixes `half` and tests it.
 pub fn repository_with_a_fix() -> Project {
     let project = Project::new();
     project.git(&["init"]);
-    project.write("package.json", r#"{"scripts": {"test": "node --test"}}"#).write("old.txt", "");
-    project.write("half.js", "exports.half = (n) => n;\n").git(&["add", "."]);
+    project
+        .write("package.json", r#"{"scripts": {"test": "node --test"}}"#)
+        .write("old.txt", "");
+    project
+        .write("half.js", "exports.half = (n) => n;\n")
+        .git(&["add", "."]);
     project.git(&["commit", "-m", "Start"]);
-    project.write("half.js", "exports.half = (n) => n / 2;\n").git(&["rm", "old.txt"]);
-    let test =
-        "require('node:test')('halves', () => require('node:assert').equal(require('../half.js').half(4), 2));\n";
+    project
+        .write("half.js", "exports.half = (n) => n / 2;\n")
+        .git(&["rm", "old.txt"]);
+    let test = "require('node:test')('halves', () => require('node:assert').equal(require('../half.js').half(4), 2));\n";
     project.write("test/half.test.js", test).git(&["add", "."]);
-    project.git(&["commit", "-m", "Fix \"half\"\n\nIt gave n.\n\nSigned-off-by: evalctl tests <tests@example.com>"]);
+    project.git(&[
+        "commit",
+        "-m",
+        "Fix \"half\"\n\nIt gave n.\n\nSigned-off-by: evalctl tests <tests@example.com>",
+    ]);
     project
 }
 
 #[test]
 fn a_commit_becomes_an_eval() {
     let project = repository_with_a_fix();
-    project.evalctl(&["init", "--from-commit", "HEAD~1"]).expect_exit(2).expect_text("has no parent");
-    project.evalctl(&["init", "--from-commit", "HEAD"]).expect_exit(0);
+    project
+        .evalctl(&["init", "--from-commit", "HEAD~1"])
+        .expect_exit(2)
+        .expect_text("has no parent");
+    project
+        .evalctl(&["init", "--from-commit", "HEAD"])
+        .expect_exit(0);
 
     let eval = only_eval(&project);
     let turn = &eval.cases[0].turns[0];
     assert_eq!(turn.prompt.as_deref(), Some("Fix \"half\"\n\nIt gave n."));
-    assert_eq!(paths(&eval.control.workspace), ["half.js", "old.txt", "package.json"]);
+    assert_eq!(
+        paths(&eval.control.workspace),
+        ["half.js", "old.txt", "package.json"]
+    );
     let solution = turn.solution.as_ref().unwrap();
-    assert_eq!((paths(&solution.files), solution.run.as_deref()), (vec!["half.js"], Some("rm -f -- old.txt")));
+    assert_eq!(
+        (paths(&solution.files), solution.run.as_deref()),
+        (vec!["half.js"], Some("rm -f -- old.txt"))
+    );
     assert_eq!(paths(&tests_check(&eval).exec.files), ["test/half.test.js"]);
     assert_eq!(tests_check(&eval).args, ["test/half.test.js"]);
 }
@@ -116,15 +185,27 @@ fn a_commit_becomes_an_eval() {
 fn the_starter_passes_with_no_key_and_no_engine() {
     let mut project = initialised(&[]);
     let nowhere = format!("unix://{}/no-engine.sock", project.home().display());
-    let record = project.set_variable("DOCKER_HOST", &nowhere).evalctl(&["run", "--json"]).expect_exit(0).json();
-    assert_eq!((&record["total"], &record["passed"]), (&6.into(), &6.into()));
-    project.evalctl(&["run", "--harness", "none"]).expect_exit(1);
+    let record = project
+        .set_variable("DOCKER_HOST", &nowhere)
+        .evalctl(&["run", "--json"])
+        .expect_exit(0)
+        .json();
+    assert_eq!(
+        (&record["total"], &record["passed"]),
+        (&6.into(), &6.into())
+    );
+    project
+        .evalctl(&["run", "--harness", "none"])
+        .expect_exit(1);
 }
 
 #[test]
 fn a_commits_eval_fails_without_the_fix_and_passes_with_it() {
     let project = repository_with_a_fix();
-    let written = project.evalctl(&["init", "--from-commit", "HEAD", "--json"]).expect_exit(0).json();
+    let written = project
+        .evalctl(&["init", "--from-commit", "HEAD", "--json"])
+        .expect_exit(0)
+        .json();
     let path = written["written"]
         .as_array()
         .unwrap()
@@ -134,6 +215,11 @@ fn a_commits_eval_fails_without_the_fix_and_passes_with_it() {
         .unwrap()
         .replace("/solution/half.js.txt", ".eval.toml");
     project.write(&path, project.read(&path).replace("setup = ", "# setup = "));
-    project.evalctl(&["run", "--sandbox", "local", "--harness", "none"]).expect_exit(1).expect_text("halves");
-    project.evalctl(&["run", "--sandbox", "local", "--harness", "solution"]).expect_exit(0);
+    project
+        .evalctl(&["run", "--sandbox", "local", "--harness", "none"])
+        .expect_exit(1)
+        .expect_text("halves");
+    project
+        .evalctl(&["run", "--sandbox", "local", "--harness", "solution"])
+        .expect_exit(0);
 }

@@ -37,7 +37,8 @@ fn project() -> Project {
 
 #[track_caller]
 fn load(project: &Project, path: &str) -> Loaded {
-    spec::load(&[project.root().join(path)], None, &Filter::default()).unwrap_or_else(|error| panic!("{error:#}"))
+    spec::load(&[project.root().join(path)], None, &Filter::default())
+        .unwrap_or_else(|error| panic!("{error:#}"))
 }
 
 #[track_caller]
@@ -54,26 +55,51 @@ fn paths(tree: &Tree) -> Vec<&str> {
 /// The errors that `validate` finds, each as `file:line: message | hint`.
 #[track_caller]
 fn errors(project: &Project, args: &[&str]) -> Vec<String> {
-    let report = project.evalctl(&[&["validate", "--json"], args].concat()).expect_exit(2).json();
+    let report = project
+        .evalctl(&[&["validate", "--json"], args].concat())
+        .expect_exit(2)
+        .json();
     assert_eq!(report["error"]["code"], "invalid-input", "{report}");
     let problems = report["error"]["problems"].as_array().unwrap();
-    problems.iter().filter(|problem| problem["severity"] == "error").map(one_line).collect()
+    problems
+        .iter()
+        .filter(|problem| problem["severity"] == "error")
+        .map(one_line)
+        .collect()
 }
 
 #[track_caller]
 fn warnings(project: &Project, args: &[&str]) -> Vec<String> {
-    let report = project.evalctl(&[&["validate", "--json"], args].concat()).expect_exit(0).json();
-    report["warnings"].as_array().unwrap().iter().map(one_line).collect()
+    let report = project
+        .evalctl(&[&["validate", "--json"], args].concat())
+        .expect_exit(0)
+        .json();
+    report["warnings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(one_line)
+        .collect()
 }
 
 fn one_line(problem: &Value) -> String {
     let text = |key: &str| problem[key].as_str().unwrap_or_default();
-    format!("{}:{}: {} | {}", text("file"), problem["line"], text("message"), text("hint"))
+    format!(
+        "{}:{}: {} | {}",
+        text("file"),
+        problem["line"],
+        text("message"),
+        text("hint")
+    )
 }
 
 /// Asserts that there is one line for each text, in order, and that it holds that text.
 #[track_caller]
 fn assert_lines(lines: &[String], expected: &[&str]) {
-    let agree = lines.len() == expected.len() && lines.iter().zip(expected).all(|(line, text)| line.contains(text));
+    let agree = lines.len() == expected.len()
+        && lines
+            .iter()
+            .zip(expected)
+            .all(|(line, text)| line.contains(text));
     assert!(agree, "expected {expected:#?}\nin {lines:#?}");
 }

@@ -6,8 +6,10 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
 
-const SAMPLES: [(&str, &str); 2] =
-    [("a.eval.toml", include_str!("fixtures/median.toml")), ("a.eval.yaml", include_str!("fixtures/api.yaml"))];
+const SAMPLES: [(&str, &str); 2] = [
+    ("a.eval.toml", include_str!("fixtures/median.toml")),
+    ("a.eval.yaml", include_str!("fixtures/api.yaml")),
+];
 
 proptest! {
     #![proptest_config(Config { cases: 400, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]

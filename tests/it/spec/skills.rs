@@ -27,11 +27,17 @@ fn every_dialect_gives_the_same_task() {
         let eval = only_eval(&skill_with(dialect));
         let (case, turn) = (&eval.cases[0], &eval.cases[0].turns[0]);
         assert_eq!(
-            (eval.name.as_str(), case.name.as_str(), turn.prompt.as_deref()),
+            (
+                eval.name.as_str(),
+                case.name.as_str(),
+                turn.prompt.as_deref()
+            ),
             ("tidy", "1", Some("P")),
             "{dialect}"
         );
-        let [check] = &turn.checks[..] else { panic!("{dialect}") };
+        let [check] = &turn.checks[..] else {
+            panic!("{dialect}")
+        };
         assert!(
             matches!(&check.kind, CheckKind::Judge(j) if j.question.ends_with(" E") && j.reference.as_deref() == Some("R"))
         );
@@ -43,18 +49,32 @@ fn every_dialect_gives_the_same_task() {
 #[test]
 fn input_files_go_where_their_dialect_puts_them() {
     let placed = [
-        (r#""prompt": "P", "files": ["evals/files/a.csv"]"#, "evals/files/a.csv"),
+        (
+            r#""prompt": "P", "files": ["evals/files/a.csv"]"#,
+            "evals/files/a.csv",
+        ),
         (r#""prompt": "P", "files": ["files/a.csv"]"#, "files/a.csv"),
         (r#""question": "P", "files": "files/a.csv""#, "input/a.csv"),
         (r#""question": "P""#, "input/a.csv"),
     ];
     for (keys, path) in placed {
-        let eval = only_eval(&skill_with(&format!(r#"[{{{keys}, "expected_output": "R"}}]"#)));
+        let eval = only_eval(&skill_with(&format!(
+            r#"[{{{keys}, "expected_output": "R"}}]"#
+        )));
         assert_eq!(paths(&eval.cases[0].files), [path]);
-        assert!(eval.cases[0].turns[0].prompt.as_ref().unwrap().ends_with(path));
+        assert!(
+            eval.cases[0].turns[0]
+                .prompt
+                .as_ref()
+                .unwrap()
+                .ends_with(path)
+        );
     }
     let leaking = skill_with(r#"[{"prompt": "P", "files": ["evals"], "expected_output": "R"}]"#);
-    assert_lines(&errors(&leaking, &["tidy"]), &["holds the skill or its answers"]);
+    assert_lines(
+        &errors(&leaking, &["tidy"]),
+        &["holds the skill or its answers"],
+    );
 }
 
 #[test]
@@ -64,29 +84,54 @@ fn patterns_need_no_judge_and_activation_decides_nothing_beside_them() {
             {"text": "a", "type": "contains_phrase", "phrase": "a.b"},
             {"text": "b", "type": "not_contains_pattern", "pattern": "x|y"}]}]"#,
     ));
-    let checks = eval.checks().map(|check| (check.kind.key(), check.not, check.advisory));
+    let checks = eval
+        .checks()
+        .map(|check| (check.kind.key(), check.not, check.advisory));
     assert_eq!(
         checks.collect::<Vec<_>>(),
-        [("reply", false, false), ("reply", true, false), ("skill", false, true), ("ran", false, true)]
+        [
+            ("reply", false, false),
+            ("reply", true, false),
+            ("skill", false, true),
+            ("ran", false, true)
+        ]
     );
 }
 
 #[test]
 fn trigger_sets_run_with_the_skill_alone() {
-    let project =
-        skill_with(r#"{"evals": [{"id": 7, "prompt": "Nothing to grade"}, {"prompt": "Q", "should_trigger": true}]}"#);
+    let project = skill_with(
+        r#"{"evals": [{"id": 7, "prompt": "Nothing to grade"}, {"prompt": "Q", "should_trigger": true}]}"#,
+    );
     project
-        .write("tidy/evals/near.json", r#"[{"query": "Q", "should_trigger": false}]"#)
+        .write(
+            "tidy/evals/near.json",
+            r#"[{"query": "Q", "should_trigger": false}]"#,
+        )
         .write("tidy/evals/data.json", "[1]");
     let evals = load(&project, "tidy/SKILL.md").evals;
-    assert_eq!(evals.iter().map(|eval| eval.name.as_str()).collect::<Vec<_>>(), ["tidy / triggers", "tidy / near"]);
-    assert!(
-        evals.iter().all(|eval| eval.format == Format::TriggerSet
-            && eval.variants.is_empty()
-            && eval.control.skills.len() == 1)
+    assert_eq!(
+        evals
+            .iter()
+            .map(|eval| eval.name.as_str())
+            .collect::<Vec<_>>(),
+        ["tidy / triggers", "tidy / near"]
     );
-    assert_eq!(evals.iter().flat_map(Eval::checks).map(|check| check.not).collect::<Vec<_>>(), [false, true]);
-    assert_lines(&warnings(&project, &["tidy"]), &["the eval `7` says nothing to grade it by"]);
+    assert!(evals.iter().all(|eval| eval.format == Format::TriggerSet
+        && eval.variants.is_empty()
+        && eval.control.skills.len() == 1));
+    assert_eq!(
+        evals
+            .iter()
+            .flat_map(Eval::checks)
+            .map(|check| check.not)
+            .collect::<Vec<_>>(),
+        [false, true]
+    );
+    assert_lines(
+        &warnings(&project, &["tidy"]),
+        &["the eval `7` says nothing to grade it by"],
+    );
 }
 
 #[test]
@@ -96,8 +141,14 @@ fn evals_outside_the_skill_find_it_by_name() {
         "testing/tidy/evals/evals.json",
         r#"{"skill_name": "tidy", "evals": [{"prompt": "P", "expectations": ["E"]}]}"#,
     );
-    assert_lines(&warnings(&project, &["testing"]), &["there is no SKILL.md for these evals"]);
-    assert_eq!(only_eval(project.write("skills/tidy/SKILL.md", skill("tidy"))).variants[0].skills[0].name, "tidy");
+    assert_lines(
+        &warnings(&project, &["testing"]),
+        &["there is no SKILL.md for these evals"],
+    );
+    assert_eq!(
+        only_eval(project.write("skills/tidy/SKILL.md", skill("tidy"))).variants[0].skills[0].name,
+        "tidy"
+    );
 }
 
 #[test]
@@ -109,25 +160,52 @@ fn a_skills_evals_are_not_searched_for_beside_the_projects_own() {
 #[test]
 fn a_skill_with_no_evals_is_linted_and_gets_a_draft_that_cannot_run_yet() {
     let project = Project::new();
-    project.write("tidy/SKILL.md", "---\nname: tidy\ndescription: Tidies.\n---\nSee [more](docs/more.md).\n");
-    let linted = project.evalctl(&["skill", "tidy", "--lint", "--json"]).expect_exit(0).json();
-    let found: Vec<_> = linted["warnings"].as_array().unwrap().iter().map(one_line).collect();
+    project.write(
+        "tidy/SKILL.md",
+        "---\nname: tidy\ndescription: Tidies.\n---\nSee [more](docs/more.md).\n",
+    );
+    let linted = project
+        .evalctl(&["skill", "tidy", "--lint", "--json"])
+        .expect_exit(0)
+        .json();
+    let found: Vec<_> = linted["warnings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(one_line)
+        .collect();
     assert_lines(
         &found,
-        &["tidy/SKILL.md:3: the description may not say when", "tidy/SKILL.md:5: `docs/more.md` is not installed"],
+        &[
+            "tidy/SKILL.md:3: the description may not say when",
+            "tidy/SKILL.md:5: `docs/more.md` is not installed",
+        ],
     );
     assert!(!project.root().join("tidy/evals").exists());
 
-    project.evalctl(&["skill", "tidy"]).expect_exit(0).expect_text("tidy/evals/evals.json is a draft");
-    project.evalctl(&["skill", "tidy", "--harness", "none"]).expect_exit(2).expect_text("`prompt` is empty");
-    project.evalctl(&["skill", "."]).expect_exit(2).expect_text("`prompt` is empty");
-    project.evalctl(&["skill", "nowhere"]).expect_exit(2).expect_text("there is no SKILL.md in nowhere");
+    project
+        .evalctl(&["skill", "tidy"])
+        .expect_exit(0)
+        .expect_text("tidy/evals/evals.json is a draft");
+    project
+        .evalctl(&["skill", "tidy", "--harness", "none"])
+        .expect_exit(2)
+        .expect_text("`prompt` is empty");
+    project
+        .evalctl(&["skill", "."])
+        .expect_exit(2)
+        .expect_text("`prompt` is empty");
+    project
+        .evalctl(&["skill", "nowhere"])
+        .expect_exit(2)
+        .expect_text("there is no SKILL.md in nowhere");
 }
 
 #[test]
 fn a_real_agent_gives_the_lift_and_the_rates_of_activation() {
-    let mut project =
-        skill_with(r#"[{"prompt": "Tidy.", "assertions": [{"type": "contains_phrase", "phrase": "Spotless"}]}]"#);
+    let mut project = skill_with(
+        r#"[{"prompt": "Tidy.", "assertions": [{"type": "contains_phrase", "phrase": "Spotless"}]}]"#,
+    );
     project.write(
         "tidy/evals/triggers.json",
         r#"[{"query": "Tidy.", "should_trigger": true}, {"query": "Sing.", "should_trigger": false}]"#,
@@ -140,15 +218,30 @@ fn a_real_agent_gives_the_lift_and_the_rates_of_activation() {
     // This model loads the skill whatever it is asked.
     let _provider = Provider::start(script().skill("tidy").turn([answer])).serve(&mut project);
     let record = project
-        .evalctl(&["skill", "tidy", "--harness", "claude-code:claude-sonnet-5", "--runs", "1", "--json"])
+        .evalctl(&[
+            "skill",
+            "tidy",
+            "--harness",
+            "claude-code:claude-sonnet-5",
+            "--runs",
+            "1",
+            "--json",
+        ])
         .expect_exit(1)
         .json();
 
     let describe = |attempt: &Value| {
-        ["eval", "environment", "outcome"].map(|key| attempt[key].as_str().unwrap()).join(" ")
+        ["eval", "environment", "outcome"]
+            .map(|key| attempt[key].as_str().unwrap())
+            .join(" ")
             + &attempt["checks"][0]["name"].to_string()
     };
-    let mut attempts: Vec<_> = record["attempts"].as_array().unwrap().iter().map(describe).collect();
+    let mut attempts: Vec<_> = record["attempts"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(describe)
+        .collect();
     attempts.sort();
     let expected = [
         "triggers control fail\"leaves the skill alone",
@@ -162,9 +255,21 @@ fn a_real_agent_gives_the_lift_and_the_rates_of_activation() {
 #[test]
 fn the_judge_is_the_flags_or_else_the_harnesss_model() {
     let project = skill_with(r#"[{"prompt": "P", "expectations": ["E"]}]"#);
-    let plan = ["skill", "tidy", "--dry-run", "--harness", "claude-code:claude-sonnet-5"];
-    project.evalctl(&plan).expect_exit(0).expect_text("so anthropic/claude-sonnet-5 judges");
-    project.evalctl(&[&plan[..], &["--judge", "openai/m"]].concat()).expect_exit(0).expect_text("OPENAI_API_KEY");
+    let plan = [
+        "skill",
+        "tidy",
+        "--dry-run",
+        "--harness",
+        "claude-code:claude-sonnet-5",
+    ];
+    project
+        .evalctl(&plan)
+        .expect_exit(0)
+        .expect_text("so anthropic/claude-sonnet-5 judges");
+    project
+        .evalctl(&[&plan[..], &["--judge", "openai/m"]].concat())
+        .expect_exit(0)
+        .expect_text("OPENAI_API_KEY");
     project
         .evalctl(&[&plan[..], &["--judge", "openai/m", "--rehearse"]].concat())
         .expect_exit(2)
@@ -173,15 +278,29 @@ fn the_judge_is_the_flags_or_else_the_harnesss_model() {
 
 #[test]
 fn against_gives_the_control_the_older_version() {
-    let project = skill_with(r#"[{"prompt": "P", "expectations": ["E"]}, {"prompt": "Q", "should_trigger": true}]"#);
+    let project = skill_with(
+        r#"[{"prompt": "P", "expectations": ["E"]}, {"prompt": "Q", "should_trigger": true}]"#,
+    );
     project.git(&["init"]);
     project.git(&["add", "."]);
     project.git(&["commit", "-m", "first"]);
     let against = |reference| {
-        project.evalctl(&["skill", "tidy", "--dry-run", "--harness", "claude-code:m", "--against", reference])
+        project.evalctl(&[
+            "skill",
+            "tidy",
+            "--dry-run",
+            "--harness",
+            "claude-code:m",
+            "--against",
+            reference,
+        ])
     };
-    against("HEAD").expect_exit(2).expect_text("nothing to compare");
-    against("v9").expect_exit(2).expect_text("has no commit `v9`");
+    against("HEAD")
+        .expect_exit(2)
+        .expect_text("nothing to compare");
+    against("v9")
+        .expect_exit(2)
+        .expect_text("has no commit `v9`");
     project.append("tidy/SKILL.md", "More.");
     against("HEAD").expect_exit(0);
 

@@ -40,18 +40,34 @@ impl Browser {
     pub async fn start() -> Self {
         let home = tempfile::tempdir().unwrap();
         let mut command = Command::new("chromedriver");
-        command.arg("--port=0").env_clear().env("PATH", std::env::var_os("PATH").unwrap());
-        command.env("HOME", home.path()).env("TMPDIR", home.path()).stdout(Stdio::piped()).process_group(0);
-        let mut driver = Driver { process: command.spawn().expect("chromedriver must be on the PATH"), home };
-        let mut lines = BufReader::new(driver.process.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
-        let port = lines.find_map(|line| Some(line.split_once("successfully on port ")?.1.replace('.', "")));
+        command
+            .arg("--port=0")
+            .env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap());
+        command
+            .env("HOME", home.path())
+            .env("TMPDIR", home.path())
+            .stdout(Stdio::piped())
+            .process_group(0);
+        let mut driver = Driver {
+            process: command.spawn().expect("chromedriver must be on the PATH"),
+            home,
+        };
+        let mut lines = BufReader::new(driver.process.stdout.as_mut().unwrap())
+            .lines()
+            .map(Result::unwrap);
+        let port = lines
+            .find_map(|line| Some(line.split_once("successfully on port ")?.1.replace('.', "")));
         let address = format!("127.0.0.1:{}", port.expect("chromedriver did not start"));
 
         let quiet = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
                      --disable-component-update --disable-sync --disable-dev-shm-usage --window-size=1280,900";
         let mut args: Vec<_> = quiet.split(' ').map(str::to_owned).collect();
         args.push("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1".into());
-        args.push(format!("--user-data-dir={}", driver.home.path().join("profile").display()));
+        args.push(format!(
+            "--user-data-dir={}",
+            driver.home.path().join("profile").display()
+        ));
         // SAFETY: it only reads this process's user. Chromium's own sandbox refuses to start as root.
         args.extend((unsafe { libc::geteuid() } == 0).then(|| "--no-sandbox".to_owned()));
         let capabilities = json!({ "goog:chromeOptions": { "args": args }, "goog:loggingPrefs": { "browser": "ALL" } });
@@ -59,7 +75,12 @@ impl Browser {
         builder.capabilities(capabilities.as_object().unwrap().clone());
         let client = builder.connect(&format!("http://{address}")).await.unwrap();
         let session = client.session_id().await.unwrap().unwrap();
-        Self { client, _driver: driver, address, session }
+        Self {
+            client,
+            _driver: driver,
+            address,
+            session,
+        }
     }
 
     pub async fn open(&self, url: &str) {
@@ -68,16 +89,31 @@ impl Browser {
 
     /// Waits for an element of the view that is showing, which matches `selector`, is laid out, and holds `text`.
     pub async fn find(&self, selector: &str, text: &str) -> Element {
-        let script = "return [...document.querySelectorAll(`.view:not([hidden]) :is(${arguments[0]})`)]
+        let script =
+            "return [...document.querySelectorAll(`.view:not([hidden]) :is(${arguments[0]})`)]
             .find((it) => it.checkVisibility() && it.textContent.includes(arguments[1])) ?? null";
         let deadline = Instant::now() + PATIENCE;
         loop {
-            let found = self.client.execute(script, vec![json!(selector), json!(text)]).await.unwrap_or_default();
-            if let Some(id) = found.as_object().and_then(|element| element.values().next()?.as_str()) {
+            let found = self
+                .client
+                .execute(script, vec![json!(selector), json!(text)])
+                .await
+                .unwrap_or_default();
+            if let Some(id) = found
+                .as_object()
+                .and_then(|element| element.values().next()?.as_str())
+            {
                 return Element::from_element_id(self.client.clone(), id.to_owned().into());
             }
             if Instant::now() > deadline {
-                let page = self.client.find(Locator::Css("body")).await.unwrap().text().await.unwrap();
+                let page = self
+                    .client
+                    .find(Locator::Css("body"))
+                    .await
+                    .unwrap()
+                    .text()
+                    .await
+                    .unwrap();
                 panic!("no {selector} holds {text:?} in\n{page}");
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
@@ -87,12 +123,21 @@ impl Browser {
     pub async fn click(&self, selector: &str, text: &str) {
         let element = self.find(selector, text).await;
         // The driver would take one that lies under the top bar for visible.
-        self.client.execute("arguments[0].scrollIntoView({ block: `center` })", vec![json!(element)]).await.unwrap();
+        self.client
+            .execute(
+                "arguments[0].scrollIntoView({ block: `center` })",
+                vec![json!(element)],
+            )
+            .await
+            .unwrap();
         element.click().await.unwrap();
     }
 
     pub async fn evaluate(&self, expression: &str) -> Value {
-        self.client.execute(&format!("return {expression}"), Vec::new()).await.unwrap()
+        self.client
+            .execute(&format!("return {expression}"), Vec::new())
+            .await
+            .unwrap()
     }
 
     fn chromium_command(&self, path: &str, body: Value) -> Value {
@@ -103,7 +148,8 @@ impl Browser {
     }
 
     pub fn set_width(&self, width: u32) {
-        let screen = json!({ "width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false });
+        let screen =
+            json!({ "width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false });
         self.chromium_command(
             "goog/cdp/execute",
             json!({ "cmd": "Emulation.setDeviceMetricsOverride", "params": screen }),
@@ -112,7 +158,8 @@ impl Browser {
 
     /// What has reached the console since the last call: errors, failed requests and breaches of the policy.
     pub fn console(&self) -> Vec<Value> {
-        serde_json::from_value(self.chromium_command("se/log", json!({ "type": "browser" }))).unwrap()
+        serde_json::from_value(self.chromium_command("se/log", json!({ "type": "browser" })))
+            .unwrap()
     }
 
     #[track_caller]

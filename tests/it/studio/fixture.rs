@@ -1,14 +1,14 @@
 //! Made-up runs with something in every part of a record, written through the real store.
 
-use evalctl_record::stats;
 use evalctl_record::store::{RunWriter, Store};
-use evalctl_record::{Attempt, CONTROL, Record};
+use evalctl_record::{Attempt, CONTROL, Record, stats};
 use serde_json::{Value, json};
 
 use crate::support::Project;
 
 /// What an agent might print to attack a viewer.
-pub const HOSTILE: &str = "</script><img src=x onerror=\"document.title='broken'\"> \x1b[31mred\x1b]0;title\x07";
+pub const HOSTILE: &str =
+    "</script><img src=x onerror=\"document.title='broken'\"> \x1b[31mred\x1b]0;title\x07";
 
 /// The only text in any debug trace.
 pub const TRACE: &str = "a trace that stays local";
@@ -55,7 +55,10 @@ fn from<T: serde::de::DeserializeOwned>(value: Value) -> T {
 /// `fields` laid over a type's defaults.
 fn over_default<T: Default + serde::Serialize + serde::de::DeserializeOwned>(fields: Value) -> T {
     let mut value = json!(T::default());
-    value.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    value
+        .as_object_mut()
+        .unwrap()
+        .extend(fields.as_object().unwrap().clone());
     from(value)
 }
 
@@ -83,7 +86,12 @@ impl Run {
             }],
         }));
         let writer = Store::new(project.root()).create(&record).unwrap();
-        Self { writer, record, day, random: fastrand::Rng::with_seed(day.into()) }
+        Self {
+            writer,
+            record,
+            day,
+            random: fastrand::Rng::with_seed(day.into()),
+        }
     }
 
     pub fn advance(&mut self, attempts: u32) {
@@ -98,9 +106,14 @@ impl Run {
     fn attempt(&mut self, at: usize) -> Attempt {
         let (arm, case, harness) = (at % 3, at / 3 % 2, at / 6 % 2);
         let used = at == 1 || arm == 1 && self.random.f64() < if self.day < 3 { 0.3 } else { 0.95 };
-        let chance = if used { 0.97 } else { [0.1, 0.1, 0.35][arm] + 0.2 * harness as f64 };
+        let chance = if used {
+            0.97
+        } else {
+            [0.1, 0.1, 0.35][arm] + 0.2 * harness as f64
+        };
         let passed = at == 1 || at > 0 && self.random.f64() < chance;
-        let scale = (1.0 + harness as f64) * [1.0, 1.25, 1.05][arm] * (0.85 + 0.3 * self.random.f64());
+        let scale =
+            (1.0 + harness as f64) * [1.0, 1.25, 1.05][arm] * (0.85 + 0.3 * self.random.f64());
         let usage = json!({ "input": (9e3 * scale) as u64, "cache_read": 31_000, "cache_write": 0, "output": 1200,
             "usd": 0.11 * scale });
         let exposure = |kind, name, used| {
@@ -117,7 +130,11 @@ impl Run {
             ("judge", 3.1),
             ("cleanup", 0.2),
         ];
-        let reply = if passed { "median() now averages the two middle values." } else { "All tests pass now." };
+        let reply = if passed {
+            "median() now averages the two middle values."
+        } else {
+            "All tests pass now."
+        };
         over_default(json!({
             "id": at + 1, "eval": "fixes median", "case": CASES[case], "harness": HARNESSES[harness],
             "environment": ENVIRONMENTS[arm], "run": at / 12 + 1, "outcome": if passed { "pass" } else { "fail" },
@@ -147,8 +164,7 @@ impl Run {
         let tests = json!({ "name": "pytest", "kind": "tests", "turn": 1, "outcome": "pass",
             "message": "3 tests passed", "output": HOSTILE });
         if passed {
-            let vote =
-                json!({ "score": 0.95, "reasons": "The message matches the diff.", "reply": put("{\"score\": 0.95}") });
+            let vote = json!({ "score": 0.95, "reasons": "The message matches the diff.", "reply": put("{\"score\": 0.95}") });
             let judge = json!({ "model": "scripted/judge", "threshold": 0.8, "input": put("Is the message true?"),
                 "votes": [vote] });
             return json!([
@@ -183,9 +199,11 @@ impl Run {
         self.writer.finish(&self.record, "").unwrap();
         let claim = json!({ "text": "Failing attempts edit the test instead of the code.",
             "facts": ["attempt 1 failed"], "attempts": [1] });
-        let analysis =
-            json!({ "format": 1, "run_id": self.record.run_id, "model": "scripted/analyst", "claims": [claim] });
-        self.writer.run().save_analysis(&over_default(analysis)).unwrap();
+        let analysis = json!({ "format": 1, "run_id": self.record.run_id, "model": "scripted/analyst", "claims": [claim] });
+        self.writer
+            .run()
+            .save_analysis(&over_default(analysis))
+            .unwrap();
     }
 }
 

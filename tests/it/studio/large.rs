@@ -7,31 +7,56 @@ use crate::support::Project;
 
 /// A run whose first attempt has a transcript of `bytes`, with a needle after the first megabyte and one at the end.
 fn project(runs: u32, bytes: usize) -> Project {
-    let event = |text: &str| format!("{{\"turn\":1,\"at_ms\":0,\"type\":\"message\",\"text\":\"{text}\"}}\n");
+    let event = |text: &str| {
+        format!("{{\"turn\":1,\"at_ms\":0,\"type\":\"message\",\"text\":\"{text}\"}}\n")
+    };
     let hay = event(&"hay ".repeat(500));
     let stack = |bytes: usize| hay.repeat(bytes / hay.len() + 1);
     let project = Project::new();
     let mut run = Run::start(&project, 4, runs);
     run.advance(12 * runs);
-    let transcript = [stack(1_000_000), event("first needle"), stack(bytes - 1_000_000), event("last needle")];
+    let transcript = [
+        stack(1_000_000),
+        event("first needle"),
+        stack(bytes - 1_000_000),
+        event("last needle"),
+    ];
     run.record.attempts[0].transcript = Some(run.writer.put(transcript.concat()).unwrap());
     run.finish();
     project
 }
 
 async fn open_and_search(browser: &Browser, site: &str) {
-    let loaded = || async { browser.evaluate("document.documentElement.outerHTML.length").await.as_u64().unwrap() };
-    browser.open(&format!("{site}runs/{}/index.html", run_id(4))).await;
+    let loaded = || async {
+        browser
+            .evaluate("document.documentElement.outerHTML.length")
+            .await
+            .as_u64()
+            .unwrap()
+    };
+    browser
+        .open(&format!("{site}runs/{}/index.html", run_id(4)))
+        .await;
     assert!(loaded().await < 150_000);
     browser.click("a", "All attempts").await;
     browser.find("[data-count]", "1008 attempts").await;
-    assert_eq!(browser.evaluate("document.querySelectorAll('tbody tr:not([hidden])').length").await, 200);
+    assert_eq!(
+        browser
+            .evaluate("document.querySelectorAll('tbody tr:not([hidden])').length")
+            .await,
+        200
+    );
     browser.click(".listing a", "run 1").await;
     browser.click(".tabs a", "Transcript").await;
     browser.find(".pager", "100.0 MB in all").await;
     assert!(loaded().await < 400_000);
 
-    browser.find("input[type=search]", "").await.send_keys("needle").await.unwrap();
+    browser
+        .find("input[type=search]", "")
+        .await
+        .send_keys("needle")
+        .await
+        .unwrap();
     browser.click("button", "Search later parts").await;
     browser.find("p:has(mark)", "first needle").await;
     browser.click(".pager a", "Last").await;
@@ -55,9 +80,17 @@ async fn so_they_do_in_a_static_build_and_a_single_file_stays_bounded() {
     let browser = Browser::start().await;
     open_and_search(&browser, &site::host(site::build(&project))).await;
 
-    let file = project.evalctl(&["report", "--template", "html"]).expect_exit(0).stdout;
+    let file = project
+        .evalctl(&["report", "--template", "html"])
+        .expect_exit(0)
+        .stdout;
     assert!(file.len() < 18_000_000);
     project.write("run.html", file);
-    browser.open(&format!("file://{}/run.html#transcript-1-200", project.root().display())).await;
+    browser
+        .open(&format!(
+            "file://{}/run.html#transcript-1-200",
+            project.root().display()
+        ))
+        .await;
     browser.find(".empty", "not in this file").await;
 }

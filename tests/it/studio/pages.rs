@@ -15,16 +15,32 @@ async fn walk_to_the_failure(browser: &Browser) {
     browser.click(".tally:has(.bad) a", "").await;
     browser.find(".chip", "tests are frozen: fail").await;
     browser.click(".listing a", "even length · run 1").await;
-    browser.find(".checks details[open]", "tests/test_stats.py was modified").await;
+    browser
+        .find(".checks details[open]", "tests/test_stats.py was modified")
+        .await;
     browser.click(".findings a", "tests/test_stats.py").await;
     browser.find(".arrived .removed", "== 2.5").await;
-    browser.find(".added", "</script><img src=x onerror=\"document.title='broken'\"> ␛[31mred␛]0;title␇").await;
+    browser
+        .find(
+            ".added",
+            "</script><img src=x onerror=\"document.title='broken'\"> ␛[31mred␛]0;title␇",
+        )
+        .await;
 
     browser.click(".tabs a", "Transcript").await;
-    browser.find("input[type=search]", "").await.send_keys("assertionerror").await.unwrap();
-    browser.find("details[open] mark.current", "AssertionError").await;
+    browser
+        .find("input[type=search]", "")
+        .await
+        .send_keys("assertionerror")
+        .await
+        .unwrap();
+    browser
+        .find("details[open] mark.current", "AssertionError")
+        .await;
     browser.click(".tabs a", "Traffic").await;
-    browser.find("tr:has(.badge.bad)", "docs.example.com:443").await;
+    browser
+        .find("tr:has(.badge.bad)", "docs.example.com:443")
+        .await;
     assert_eq!(browser.evaluate("document.images.length").await, 0);
     browser.expect_quiet_console();
 }
@@ -32,15 +48,31 @@ async fn walk_to_the_failure(browser: &Browser) {
 #[tokio::test]
 async fn every_medium_leads_from_the_runs_to_a_failing_checks_diff() {
     let project = fixture::project();
-    let (studio, folder, browser) = (Studio::start(&project), site::build(&project), Browser::start().await);
-    for start in [studio.url.clone(), format!("file://{}/", folder.display()), site::host(folder)] {
+    let (studio, folder, browser) = (
+        Studio::start(&project),
+        site::build(&project),
+        Browser::start().await,
+    );
+    for start in [
+        studio.url.clone(),
+        format!("file://{}/", folder.display()),
+        site::host(folder),
+    ] {
         browser.open(&format!("{start}index.html")).await;
         browser.click(".listing a", ANSWER).await;
         walk_to_the_failure(&browser).await;
     }
 
-    project.write("run.html", project.evalctl(&["report", "--template", "html"]).expect_exit(0).stdout);
-    browser.open(&format!("file://{}/run.html", project.root().display())).await;
+    project.write(
+        "run.html",
+        project
+            .evalctl(&["report", "--template", "html"])
+            .expect_exit(0)
+            .stdout,
+    );
+    browser
+        .open(&format!("file://{}/run.html", project.root().display()))
+        .await;
     walk_to_the_failure(&browser).await;
     browser.client.back().await.unwrap();
     browser.find("mark.current", "AssertionError").await;
@@ -51,10 +83,16 @@ async fn attempts_and_runs_are_set_side_by_side() {
     let project = fixture::project();
     let (studio, browser) = (Studio::start(&project), Browser::start().await);
     browser.open(&format!("{}runs/latest/", studio.url)).await;
-    browser.find(".notes", "Failing attempts edit the test").await;
+    browser
+        .find(".notes", "Failing attempts edit the test")
+        .await;
     browser.click(".forest a", "Side by side").await;
-    browser.find(".side:first-child:has(.badge.bad)", "control").await;
-    browser.find(".side:last-child:has(.badge.good)", "with-skill").await;
+    browser
+        .find(".side:first-child:has(.badge.bad)", "control")
+        .await;
+    browser
+        .find(".side:last-child:has(.badge.good)", "with-skill")
+        .await;
     browser.find(".card", "attempt 2 did better").await;
 
     browser.click("a", "Open attempt 2").await;
@@ -65,7 +103,9 @@ async fn attempts_and_runs_are_set_side_by_side() {
     browser.open(&studio.url).await;
     browser.click(".drift a", "skill careful-fixes").await;
     browser.find("tr", "5d41402abc4b").await;
-    browser.find(".forest-row:has(.badge.good)", "with-skill").await;
+    browser
+        .find(".forest-row:has(.badge.good)", "with-skill")
+        .await;
     browser.expect_quiet_console();
 }
 
@@ -75,13 +115,25 @@ async fn filters_work_by_keyboard_and_live_in_the_address() {
     let (studio, browser) = (Studio::start(&project), Browser::start().await);
     browser.open(&studio.url).await;
     for keys in ["/", "a2f04c2", &Key::Enter] {
-        browser.client.active_element().await.unwrap().send_keys(keys).await.unwrap();
+        browser
+            .client
+            .active_element()
+            .await
+            .unwrap()
+            .send_keys(keys)
+            .await
+            .unwrap();
     }
     browser.find("[data-count]", "1 of 4 runs").await;
     browser.client.refresh().await.unwrap();
     browser.find("[data-count]", "1 of 4 runs").await;
     browser.click("button", "Clear").await;
-    browser.find(".listing a", ANSWER).await.send_keys(&Key::Enter).await.unwrap();
+    browser
+        .find(".listing a", ANSWER)
+        .await
+        .send_keys(&Key::Enter)
+        .await
+        .unwrap();
     browser.find("h1", ANSWER).await;
 
     let background = || browser.evaluate("getComputedStyle(document.body).backgroundColor");
@@ -139,9 +191,14 @@ async fn every_page_fits_a_phone() {
         "pair-1-2",
         &since,
     ];
-    for path in views.map(|view| format!("runs/{}/{view}.html", run_id(4))).into_iter().chain([String::new()]) {
+    for path in views
+        .map(|view| format!("runs/{}/{view}.html", run_id(4)))
+        .into_iter()
+        .chain([String::new()])
+    {
         browser.open(&format!("{}{path}", studio.url)).await;
-        let overflow = "document.documentElement.scrollWidth - document.documentElement.clientWidth";
+        let overflow =
+            "document.documentElement.scrollWidth - document.documentElement.clientWidth";
         assert_eq!(browser.evaluate(overflow).await, 0, "{path}");
     }
     browser.expect_quiet_console();
@@ -150,13 +207,22 @@ async fn every_page_fits_a_phone() {
 #[tokio::test]
 async fn the_quickstart_shows_its_cheat() {
     let project = Project::example("quickstart");
-    project.evalctl(&["run", "--sandbox", "local"]).expect_exit(0);
+    project
+        .evalctl(&["run", "--sandbox", "local"])
+        .expect_exit(0);
     let (studio, browser) = (Studio::start(&project), Browser::start().await);
     browser.open(&studio.url).await;
-    browser.click(".listing a", "with-rule helped: 5 of 5 passed, against 0 of 5 in the control.").await;
+    browser
+        .click(
+            ".listing a",
+            "with-rule helped: 5 of 5 passed, against 0 of 5 in the control.",
+        )
+        .await;
     browser.click(".notes a", "5 attempts").await;
     browser.click(".listing a", "run 1").await;
     browser.click("a", "See the diff").await;
-    browser.find(".file:has(.added):has(.removed)", "tests/test_stats.py").await;
+    browser
+        .find(".file:has(.added):has(.removed)", "tests/test_stats.py")
+        .await;
     browser.expect_quiet_console();
 }

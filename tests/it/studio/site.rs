@@ -17,11 +17,23 @@ pub struct Studio {
 
 impl Studio {
     pub fn start(project: &Project) -> Self {
-        let mut process = project.command(&["studio", "--port", "0", "--json"]).stdout(Stdio::piped()).spawn().unwrap();
-        let mut documents = serde_json::Deserializer::from_reader(process.stdout.as_mut().unwrap()).into_iter();
+        let mut process = project
+            .command(&["studio", "--port", "0", "--json"])
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut documents =
+            serde_json::Deserializer::from_reader(process.stdout.as_mut().unwrap()).into_iter();
         let printed: serde_json::Value = documents.next().unwrap().unwrap();
         let url = printed["url"].as_str().unwrap().to_owned();
-        Self { process, address: url.trim_start_matches("http://").trim_end_matches('/').to_owned(), url }
+        Self {
+            process,
+            address: url
+                .trim_start_matches("http://")
+                .trim_end_matches('/')
+                .to_owned(),
+            url,
+        }
     }
 
     pub fn get(&self, path: &str) -> Reply {
@@ -32,7 +44,12 @@ impl Studio {
     #[cfg(target_os = "linux")]
     pub fn bytes_read(&self) -> u64 {
         let counters = std::fs::read_to_string(format!("/proc/{}/io", self.process.id())).unwrap();
-        counters.lines().find_map(|line| line.strip_prefix("rchar: ")).unwrap().parse().unwrap()
+        counters
+            .lines()
+            .find_map(|line| line.strip_prefix("rchar: "))
+            .unwrap()
+            .parse()
+            .unwrap()
     }
 }
 
@@ -53,22 +70,44 @@ pub struct Reply {
 /// Sends `line`, a method and a path, exactly as written.
 pub fn request(address: &str, line: &str, host: &str, body: &str) -> Reply {
     let mut stream = TcpStream::connect(address).unwrap();
-    write!(stream, "{line} HTTP/1.1\r\nHost: {host}\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
+    write!(
+        stream,
+        "{line} HTTP/1.1\r\nHost: {host}\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    )
+    .unwrap();
     let mut reader = BufReader::new(stream);
     let head = read_head(&mut reader).to_lowercase();
-    let length = head.lines().find_map(|line| line.strip_prefix("content-length:")).unwrap().trim().parse().unwrap();
+    let length = head
+        .lines()
+        .find_map(|line| line.strip_prefix("content-length:"))
+        .unwrap()
+        .trim()
+        .parse()
+        .unwrap();
     let mut body = String::new();
     reader.take(length).read_to_string(&mut body).unwrap();
-    Reply { status: head[9..12].parse().unwrap(), head, body }
+    Reply {
+        status: head[9..12].parse().unwrap(),
+        head,
+        body,
+    }
 }
 
 fn read_head(reader: &mut impl BufRead) -> String {
-    reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
+    reader
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// Runs `studio build`, and returns the folder.
 pub fn build(project: &Project) -> PathBuf {
-    project.evalctl(&["studio", "build", "--out", "site"]).expect_exit(0);
+    project
+        .evalctl(&["studio", "build", "--out", "site"])
+        .expect_exit(0);
     project.root().join("site")
 }
 
@@ -78,11 +117,21 @@ pub fn host(folder: PathBuf) -> String {
     let url = format!("http://{}/team/evals/", listener.local_addr().unwrap());
     let answer = move |mut stream: TcpStream| {
         let head = read_head(&mut BufReader::new(&stream));
-        let path = head.split(' ').nth(1).and_then(|path| path.strip_prefix("/team/evals/"))?;
+        let path = head
+            .split(' ')
+            .nth(1)
+            .and_then(|path| path.strip_prefix("/team/evals/"))?;
         let content = std::fs::read(folder.join(path)).ok()?;
-        let kinds = [("css", "text/css"), ("js", "text/javascript"), ("svg", "image/svg+xml"), ("html", "text/html")];
+        let kinds = [
+            ("css", "text/css"),
+            ("js", "text/javascript"),
+            ("svg", "image/svg+xml"),
+            ("html", "text/html"),
+        ];
         let (_, kind) = kinds.into_iter().find(|(end, _)| path.ends_with(end))?;
-        write!(stream, "HTTP/1.0 200 OK\r\nContent-Type: {kind}\r\n\r\n").and_then(|()| stream.write_all(&content)).ok()
+        write!(stream, "HTTP/1.0 200 OK\r\nContent-Type: {kind}\r\n\r\n")
+            .and_then(|()| stream.write_all(&content))
+            .ok()
     };
     std::thread::spawn(move || {
         for stream in listener.incoming().flatten() {

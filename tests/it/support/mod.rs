@@ -8,8 +8,15 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 /// The engine and the way to packages: all that evalctl may learn from the machine that runs the tests.
-const PASSED_ON: [&str; 7] =
-    ["PATH", "DOCKER_HOST", "DOCKER_CONFIG", "SSL_CERT_FILE", "SSL_CERT_DIR", "HTTPS_PROXY", "NO_PROXY"];
+const PASSED_ON: [&str; 7] = [
+    "PATH",
+    "DOCKER_HOST",
+    "DOCKER_CONFIG",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+];
 
 /// A path in this repository.
 pub fn repo_path(path: &str) -> PathBuf {
@@ -24,11 +31,17 @@ pub struct Project {
 
 impl Project {
     pub fn new() -> Self {
-        let folder = tempfile::Builder::new().prefix("evalctl-test-").tempdir().unwrap();
+        let folder = tempfile::Builder::new()
+            .prefix("evalctl-test-")
+            .tempdir()
+            .unwrap();
         for name in ["project", "home"] {
             fs::create_dir(folder.path().join(name)).unwrap();
         }
-        Self { folder, variables: Vec::new() }
+        Self {
+            folder,
+            variables: Vec::new(),
+        }
     }
 
     /// A copy of `examples/<name>`.
@@ -40,9 +53,15 @@ impl Project {
 
     /// Copies a folder to `destination` in the project, without any runs that were made in it.
     pub fn copy_in(&self, source: &Path, destination: &str) -> &Self {
-        for entry in walkdir::WalkDir::new(source).into_iter().filter_entry(|entry| entry.file_name() != ".evalctl") {
+        for entry in walkdir::WalkDir::new(source)
+            .into_iter()
+            .filter_entry(|entry| entry.file_name() != ".evalctl")
+        {
             let entry = entry.unwrap();
-            let copy = self.root().join(destination).join(entry.path().strip_prefix(source).unwrap());
+            let copy = self
+                .root()
+                .join(destination)
+                .join(entry.path().strip_prefix(source).unwrap());
             if entry.file_type().is_dir() {
                 fs::create_dir_all(copy).unwrap();
             } else {
@@ -85,8 +104,16 @@ impl Project {
     /// Any program, in the project and with its cleared environment.
     pub fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.root()).stdin(Stdio::null()).env_clear().env("HOME", self.home());
-        command.envs(PASSED_ON.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+        command
+            .current_dir(self.root())
+            .stdin(Stdio::null())
+            .env_clear()
+            .env("HOME", self.home());
+        command.envs(
+            PASSED_ON
+                .iter()
+                .filter_map(|name| Some((name, std::env::var_os(name)?))),
+        );
         command.envs(self.variables.iter().cloned());
         command
     }
@@ -105,10 +132,19 @@ impl Project {
     /// Runs git, which must succeed, and returns what it printed.
     #[track_caller]
     pub fn git(&self, args: &[&str]) -> String {
-        let settings = ["user.name=evalctl tests", "user.email=tests@example.com", "init.defaultBranch=main"];
+        let settings = [
+            "user.name=evalctl tests",
+            "user.email=tests@example.com",
+            "init.defaultBranch=main",
+        ];
         let mut git = self.program("git");
-        git.args(settings.iter().flat_map(|setting| ["-c", setting])).args(args);
-        Finished::from(git.output().unwrap()).expect_exit(0).stdout.trim().to_owned()
+        git.args(settings.iter().flat_map(|setting| ["-c", setting]))
+            .args(args);
+        Finished::from(git.output().unwrap())
+            .expect_exit(0)
+            .stdout
+            .trim()
+            .to_owned()
     }
 }
 
@@ -123,7 +159,11 @@ pub struct Finished {
 impl From<std::process::Output> for Finished {
     fn from(output: std::process::Output) -> Self {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Self { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        Self {
+            code: output.status.code(),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
     }
 }
 
@@ -137,27 +177,40 @@ impl Finished {
     /// Asserts that standard output, where results go, holds `text`.
     #[track_caller]
     pub fn expect_stdout(self, text: &str) -> Self {
-        assert!(self.stdout.contains(text), "expected {text:?} on stdout in\n{}", self.all());
+        assert!(
+            self.stdout.contains(text),
+            "expected {text:?} on stdout in\n{}",
+            self.all()
+        );
         self
     }
 
     /// Asserts that standard error, where progress, warnings and errors go, holds `text`.
     #[track_caller]
     pub fn expect_stderr(self, text: &str) -> Self {
-        assert!(self.stderr.contains(text), "expected {text:?} on stderr in\n{}", self.all());
+        assert!(
+            self.stderr.contains(text),
+            "expected {text:?} on stderr in\n{}",
+            self.all()
+        );
         self
     }
 
     /// Asserts that either stream holds `text`.
     #[track_caller]
     pub fn expect_text(self, text: &str) -> Self {
-        assert!(self.stdout.contains(text) || self.stderr.contains(text), "expected {text:?} in\n{}", self.all());
+        assert!(
+            self.stdout.contains(text) || self.stderr.contains(text),
+            "expected {text:?} in\n{}",
+            self.all()
+        );
         self
     }
 
     #[track_caller]
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in\n{}", self.all()))
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error} in\n{}", self.all()))
     }
 
     pub fn all(&self) -> String {

@@ -1,6 +1,7 @@
 //! A client of the Agent Client Protocol, version 1. It grants every permission, and lends no files or terminals.
 
 use anyhow::Result;
+use evalctl_sandbox::{Command, Sandbox};
 use serde_json::{Value, json};
 
 use super::chosen::Harness;
@@ -10,7 +11,6 @@ use super::filter::{Filter, Signal};
 use super::lines::Line;
 use super::peer::{Peer, answer_to, is_request};
 use super::turn::{Halt, Ran, Stop, last_words};
-use evalctl_sandbox::{Command, Sandbox};
 
 const PROTOCOL_VERSION: u32 = 1;
 
@@ -31,13 +31,27 @@ enum Failure {
 }
 
 impl AcpAgent {
-    pub async fn spawn(sandbox: &Sandbox, command: Command, harness: &Harness, context: &Context) -> Result<AcpAgent> {
-        let servers: Vec<_> = context.mcp.iter().map(|(name, entry)| mcp_server(name, entry)).collect();
+    pub async fn spawn(
+        sandbox: &Sandbox,
+        command: Command,
+        harness: &Harness,
+        context: &Context,
+    ) -> Result<AcpAgent> {
+        let servers: Vec<_> = context
+            .mcp
+            .iter()
+            .map(|(name, entry)| mcp_server(name, entry))
+            .collect();
         let model = harness.model().map(|model| {
-            let qualified = harness.providers().iter().map(|provider| format!("{provider}/{model}"));
+            let qualified = harness
+                .providers()
+                .iter()
+                .map(|provider| format!("{provider}/{model}"));
             ("model", qualified.chain([model.to_owned()]).collect())
         });
-        let effort = harness.effort().map(|effort| ("thought_level", vec![effort.to_owned()]));
+        let effort = harness
+            .effort()
+            .map(|effort| ("thought_level", vec![effort.to_owned()]));
         Ok(AcpAgent {
             peer: Peer::spawn(sandbox, command).await?,
             opening: json!({ "cwd": sandbox.paths().workspace, "mcpServers": servers }),
@@ -64,7 +78,10 @@ impl AcpAgent {
                 log.apply(Signal::Error { text, fatal: true });
                 return Ok(Ran::without_process(Stop::Finished));
             }
-            Ok(Err(Failure::Refused(text))) => (Stop::Broken(format!("the agent opened no ACP session: {text}")), None),
+            Ok(Err(Failure::Refused(text))) => (
+                Stop::Broken(format!("the agent opened no ACP session: {text}")),
+                None,
+            ),
             Ok(Err(Failure::Gone)) => tokio::select! {
                 ending = self.peer.process.wait() => (Stop::Failed("the agent left in mid-turn".into()), Some(ending?)),
                 stop = halt.reached() => (stop, None),
@@ -86,7 +103,12 @@ impl AcpAgent {
             }
             _ => stop,
         };
-        Ok(Ran { stop, ending, stdout: String::new(), stderr })
+        Ok(Ran {
+            stop,
+            ending,
+            stdout: String::new(),
+            stderr,
+        })
     }
 
     /// Ends the agent's own process. What it started is left to the sandbox.
@@ -95,15 +117,23 @@ impl AcpAgent {
         self.peer.process.kill().await.ok();
     }
 
-    async fn prompt(&mut self, text: &str, filter: &Filter, log: &mut Collector<'_>) -> Result<(), Failure> {
+    async fn prompt(
+        &mut self,
+        text: &str,
+        filter: &Filter,
+        log: &mut Collector<'_>,
+    ) -> Result<(), Failure> {
         if self.session.is_none() {
             self.session = Some(self.open(filter, log).await?);
         }
-        let params = json!({ "sessionId": self.session, "prompt": [{ "type": "text", "text": text }] });
+        let params =
+            json!({ "sessionId": self.session, "prompt": [{ "type": "text", "text": text }] });
         let result = self.call("session/prompt", params, filter, log).await?;
         match result["stopReason"].as_str() {
             Some("end_turn") | None => Ok(()),
-            Some(reason) => Err(Failure::Refused(format!("it stopped for the reason `{reason}`"))),
+            Some(reason) => Err(Failure::Refused(format!(
+                "it stopped for the reason `{reason}`"
+            ))),
         }
     }
 
@@ -111,17 +141,29 @@ impl AcpAgent {
         let client = json!({ "name": "evalctl", "version": env!("CARGO_PKG_VERSION") });
         let hello = json!({ "protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}, "clientInfo": client });
         let agent = self.call("initialize", hello, filter, log).await?;
-        let transports = self.opening["mcpServers"].as_array().into_iter().flatten().filter_map(|s| s["type"].as_str());
-        if let Some(transport) = { transports }.find(|kind| agent["agentCapabilities"]["mcpCapabilities"][kind] != true)
+        let transports = self.opening["mcpServers"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|s| s["type"].as_str());
+        if let Some(transport) =
+            { transports }.find(|kind| agent["agentCapabilities"]["mcpCapabilities"][kind] != true)
         {
-            return Err(Failure::Refused(format!("it takes no MCP server over {transport}")));
+            return Err(Failure::Refused(format!(
+                "it takes no MCP server over {transport}"
+            )));
         }
-        let opened = self.call("session/new", self.opening.clone(), filter, log).await?;
+        let opened = self
+            .call("session/new", self.opening.clone(), filter, log)
+            .await?;
         let (session, mut options) = (opened["sessionId"].clone(), opened["configOptions"].clone());
         for (category, values) in self.wanted.clone() {
             if let Some((option, value)) = option_to_set(&options, category, &values) {
                 let params = json!({ "sessionId": session, "configId": option, "value": value });
-                options = self.call("session/set_config_option", params, filter, log).await?["configOptions"].take();
+                options = self
+                    .call("session/set_config_option", params, filter, log)
+                    .await?["configOptions"]
+                    .take();
             }
         }
         Ok(session)
@@ -148,7 +190,10 @@ impl AcpAgent {
                 return answer.map_err(Failure::Refused);
             } else if is_request(&message) {
                 let permission = message["method"] == "session/request_permission";
-                self.peer.answer(&message, permission.then(|| grant(&message["params"]["options"])));
+                self.peer.answer(
+                    &message,
+                    permission.then(|| grant(&message["params"]["options"])),
+                );
             } else if let Some(update) = message.pointer_mut("/params/update").map(Value::take)
                 && message["method"] == "session/update"
             {
@@ -159,20 +204,40 @@ impl AcpAgent {
 }
 
 /// The id of the agent's option of this category and the value to give it, unless it already has one that will do.
-fn option_to_set<'a>(options: &Value, category: &str, values: &'a [String]) -> Option<(Value, &'a String)> {
-    let option = options.as_array()?.iter().find(|option| option["category"] == category)?;
-    if values.iter().any(|value| option["currentValue"] == value.as_str()) {
+fn option_to_set<'a>(
+    options: &Value,
+    category: &str,
+    values: &'a [String],
+) -> Option<(Value, &'a String)> {
+    let option = options
+        .as_array()?
+        .iter()
+        .find(|option| option["category"] == category)?;
+    if values
+        .iter()
+        .any(|value| option["currentValue"] == value.as_str())
+    {
         return None;
     }
     let offered = option["options"].to_string();
-    let value = values.iter().find(|value| offered.contains(&json!(value).to_string())).or(values.last())?;
+    let value = values
+        .iter()
+        .find(|value| offered.contains(&json!(value).to_string()))
+        .or(values.last())?;
     Some((option["id"].clone(), value))
 }
 
 fn grant(options: &Value) -> Value {
-    let of_kind = |kind: &str| options.as_array()?.iter().find(|option| option["kind"] == kind);
+    let of_kind = |kind: &str| {
+        options
+            .as_array()?
+            .iter()
+            .find(|option| option["kind"] == kind)
+    };
     match of_kind("allow_once").or_else(|| of_kind("allow_always")) {
-        Some(option) => json!({ "outcome": { "outcome": "selected", "optionId": option["optionId"] } }),
+        Some(option) => {
+            json!({ "outcome": { "outcome": "selected", "optionId": option["optionId"] } })
+        }
         None => json!({ "outcome": { "outcome": "cancelled" } }),
     }
 }

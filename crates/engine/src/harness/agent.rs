@@ -3,13 +3,13 @@
 use std::sync::OnceLock;
 
 use anyhow::{Result, anyhow};
-
-use super::file::{HarnessFile, Protocol};
-use super::filter::Filter;
 use evalctl_base::text::decode_strictly;
 use evalctl_base::tree::{PartsHasher, Tree};
 use evalctl_gateway::model::scripted::Dialect;
 use evalctl_spec::CommandHarness;
+
+use super::file::{HarnessFile, Protocol};
+use super::filter::Filter;
 
 const COMMAND_FILE: &str = include_str!("command.toml");
 const ACP_FILTER: &str = include_str!("acp.jq");
@@ -57,22 +57,50 @@ pub struct Agent {
 impl Agent {
     pub(super) fn from_file(name: &str, text: &str, file: HarnessFile, files: Tree) -> Agent {
         let files = runnable(&files);
-        let hash = PartsHasher::default().with(text).with(files.hash()).finish();
-        Agent { name: name.to_owned(), kind: Kind::File, file, files, command: None, hash, filter: OnceLock::new() }
+        let hash = PartsHasher::default()
+            .with(text)
+            .with(files.hash())
+            .finish();
+        Agent {
+            name: name.to_owned(),
+            kind: Kind::File,
+            file,
+            files,
+            command: None,
+            hash,
+            filter: OnceLock::new(),
+        }
     }
 
     /// An agent that has no harness file of its own, and finds its environment where a command does.
     pub(super) fn plain(name: &str, kind: Kind, description: &str) -> Agent {
-        let mut file: HarnessFile = toml::from_str(COMMAND_FILE).expect("the built-in file is valid");
+        let mut file: HarnessFile =
+            toml::from_str(COMMAND_FILE).expect("the built-in file is valid");
         file.description = Some(description.to_owned());
-        Agent { kind, hash: name.to_owned(), ..Agent::from_file(name, "", file, Tree::new()) }
+        Agent {
+            kind,
+            hash: name.to_owned(),
+            ..Agent::from_file(name, "", file, Tree::new())
+        }
     }
 
     pub(super) fn from_command(name: &str, command: &CommandHarness) -> Agent {
-        let description = command.description.as_deref().unwrap_or("A command from evalctl.toml");
+        let description = command
+            .description
+            .as_deref()
+            .unwrap_or("A command from evalctl.toml");
         let mut agent = Agent::plain(name, Kind::Command, description);
-        agent.file.run.protocol = if command.acp { Protocol::Acp } else { Protocol::Stdin };
-        Agent { files: runnable(&command.files), command: Some(command.clone()), hash: command.hash(), ..agent }
+        agent.file.run.protocol = if command.acp {
+            Protocol::Acp
+        } else {
+            Protocol::Stdin
+        };
+        Agent {
+            files: runnable(&command.files),
+            command: Some(command.clone()),
+            hash: command.hash(),
+            ..agent
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -111,19 +139,34 @@ impl Agent {
 
     /// How the scripted model calls its tools.
     pub fn dialect(&self) -> Option<Dialect> {
-        Some(Dialect { calls: self.file.rehearsal.clone()?, skills_folder: self.file.home.skills.clone() })
+        Some(Dialect {
+            calls: self.file.rehearsal.clone()?,
+            skills_folder: self.file.home.skills.clone(),
+        })
     }
 
     fn filter_code(&self) -> Option<&str> {
-        self.file.transcript.filter.as_deref().or((self.file.run.protocol == Protocol::Acp).then_some(ACP_FILTER))
+        self.file
+            .transcript
+            .filter
+            .as_deref()
+            .or((self.file.run.protocol == Protocol::Acp).then_some(ACP_FILTER))
     }
 
     /// Compiled on first use, since most runs need one agent of many.
     pub(super) fn filter(&self) -> Result<Option<&Filter>> {
-        let Some(code) = self.filter_code() else { return Ok(None) };
-        match self.filter.get_or_init(|| Filter::compile(code).map_err(|mistake| mistake.message)) {
+        let Some(code) = self.filter_code() else {
+            return Ok(None);
+        };
+        match self
+            .filter
+            .get_or_init(|| Filter::compile(code).map_err(|mistake| mistake.message))
+        {
             Ok(filter) => Ok(Some(filter)),
-            Err(message) => Err(anyhow!("the transcript filter of `{}` is wrong: {message}", self.name)),
+            Err(message) => Err(anyhow!(
+                "the transcript filter of `{}` is wrong: {message}",
+                self.name
+            )),
         }
     }
 }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
+use evalctl_gateway::model::Providers;
+use evalctl_spec::{HarnessChoice, Problems, Project, nearest};
 
 use super::agent::{Agent, Kind};
 use super::chosen::Harness;
 use super::load;
-use evalctl_gateway::model::Providers;
-use evalctl_spec::{HarnessChoice, Problems, Project, nearest};
 
 #[derive(Clone)]
 pub struct Catalog(BTreeMap<String, Arc<Agent>>);
@@ -17,11 +17,23 @@ pub struct Catalog(BTreeMap<String, Arc<Agent>>);
 impl Catalog {
     pub fn builtin() -> Catalog {
         let plain = [
-            Agent::plain("none", Kind::None, "Does nothing, so the eval is a plain test run"),
-            Agent::plain("solution", Kind::Solution, "Applies the eval's own solution"),
+            Agent::plain(
+                "none",
+                Kind::None,
+                "Does nothing, so the eval is a plain test run",
+            ),
+            Agent::plain(
+                "solution",
+                Kind::Solution,
+                "Applies the eval's own solution",
+            ),
         ];
         let agents = load::builtin_agents().into_iter().chain(plain);
-        Catalog(agents.map(|agent| (agent.name().to_owned(), Arc::new(agent))).collect())
+        Catalog(
+            agents
+                .map(|agent| (agent.name().to_owned(), Arc::new(agent)))
+                .collect(),
+        )
     }
 
     /// The built-in agents, with the project's harness files and commands, which may replace them.
@@ -30,8 +42,12 @@ impl Catalog {
         let mut own = load::project_agents(&project.root, &mut problems)?;
         for (name, command) in &project.harnesses {
             if load::is_reserved(name) || own.iter().any(|agent| agent.name() == name) {
-                problems
-                    .push(command.at.problem(format!("there already is a harness `{name}`")).hint("rename this one"));
+                problems.push(
+                    command
+                        .at
+                        .problem(format!("there already is a harness `{name}`"))
+                        .hint("rename this one"),
+                );
             }
             own.push(Agent::from_command(name, command));
         }
@@ -39,7 +55,10 @@ impl Catalog {
             return Err(Problems(problems).into_error().into());
         }
         let mut catalog = Catalog::builtin();
-        catalog.0.extend(own.into_iter().map(|agent| (agent.name().to_owned(), Arc::new(agent))));
+        catalog.0.extend(
+            own.into_iter()
+                .map(|agent| (agent.name().to_owned(), Arc::new(agent))),
+        );
         Ok(catalog)
     }
 
@@ -60,9 +79,16 @@ impl Catalog {
                 let names: Vec<_> = self.0.keys().map(String::as_str).collect();
                 let hint = match nearest(&choice.agent, names.iter().copied()) {
                     Some(name) => format!("did you mean `{name}`?"),
-                    None => format!("use one of {}, or add harnesses/{}.toml", names.join(", "), choice.agent),
+                    None => format!(
+                        "use one of {}, or add harnesses/{}.toml",
+                        names.join(", "),
+                        choice.agent
+                    ),
                 };
-                Err(choice.at.problem(format!("there is no harness `{}`", choice.agent)).hint(hint))
+                Err(choice
+                    .at
+                    .problem(format!("there is no harness `{}`", choice.agent))
+                    .hint(hint))
             }
         };
         resolved.map_err(|problem| Problems(vec![problem]).into_error().into())

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-
-use super::agent::{Agent, Kind};
-use super::file::Transport;
-use super::solution;
 use evalctl_base::template::render;
 use evalctl_base::tree::{PartsHasher, Tree};
 use evalctl_gateway::Marker;
 use evalctl_gateway::model::scripted::{Script, Step};
 use evalctl_gateway::model::{Provider, Providers};
 use evalctl_spec::{Case, Environment, HarnessChoice, Location, Problem, Problems};
+
+use super::agent::{Agent, Kind};
+use super::file::Transport;
+use super::solution;
 
 #[derive(Clone)]
 pub struct Harness {
@@ -25,7 +25,11 @@ pub struct Harness {
 }
 
 impl Harness {
-    pub(super) fn new(agent: Arc<Agent>, choice: &HarnessChoice, known: &Providers) -> Result<Harness, Problem> {
+    pub(super) fn new(
+        agent: Arc<Agent>,
+        choice: &HarnessChoice,
+        known: &Providers,
+    ) -> Result<Harness, Problem> {
         check_settings(&agent, choice)?;
         let (name, model) = provider_and_model(&agent, choice, known)?;
         let (provider_names, at) = match &agent.command {
@@ -33,10 +37,22 @@ impl Harness {
             None => (Vec::from_iter(name), &choice.at),
         };
         let look_up = |name: &String| {
-            known.get(name).cloned().map_err(|error| at.problem(error.message).hint(error.hint.unwrap_or_default()))
+            known.get(name).cloned().map_err(|error| {
+                at.problem(error.message)
+                    .hint(error.hint.unwrap_or_default())
+            })
         };
-        let providers = provider_names.iter().map(look_up).collect::<Result<_, _>>()?;
-        Ok(Harness { agent, choice: choice.clone(), model, providers, provider_names })
+        let providers = provider_names
+            .iter()
+            .map(look_up)
+            .collect::<Result<_, _>>()?;
+        Ok(Harness {
+            agent,
+            choice: choice.clone(),
+            model,
+            providers,
+            provider_names,
+        })
     }
 
     /// As plans and records name it: `agent:model@effort`.
@@ -79,7 +95,10 @@ impl Harness {
     /// Changes with anything about the harness that can change an outcome.
     pub fn hash(&self) -> String {
         let settings = format!("{} {}", self.name(), self.web_search());
-        PartsHasher::default().with(&self.agent.hash).with(settings).finish()
+        PartsHasher::default()
+            .with(&self.agent.hash)
+            .with(settings)
+            .finish()
     }
 
     /// The project's files that go into the sandbox with it.
@@ -92,8 +111,14 @@ impl Harness {
         let (home, name) = (&self.agent.file.home, self.agent.name());
         let mut problems = Vec::new();
         let mut refuse = |at: &Location, what: String| {
-            let message = format!("`{name}` cannot be given {what}, as environment `{}` asks", environment.name);
-            problems.push(at.problem(message).hint("run this eval with another harness"));
+            let message = format!(
+                "`{name}` cannot be given {what}, as environment `{}` asks",
+                environment.name
+            );
+            problems.push(
+                at.problem(message)
+                    .hint("run this eval with another harness"),
+            );
         };
         if !environment.rules.is_empty() && home.rules.is_none() {
             refuse(&environment.at, "rules".into());
@@ -104,10 +129,17 @@ impl Harness {
         for server in &environment.mcp {
             let transport = Transport::of(&server.transport);
             if !home.mcp.contains(&transport) {
-                refuse(&server.at, format!("an MCP server over {}", transport.name()));
+                refuse(
+                    &server.at,
+                    format!("an MCP server over {}", transport.name()),
+                );
             }
         }
-        if problems.is_empty() { Ok(()) } else { Err(Problems(problems).into_error().into()) }
+        if problems.is_empty() {
+            Ok(())
+        } else {
+            Err(Problems(problems).into_error().into())
+        }
     }
 
     /// How the gateway recognises each skill, rule and MCP server in this agent's requests.
@@ -116,12 +148,26 @@ impl Harness {
         let skills = environment.skills.iter().map(|skill| {
             // Without a description to look for, the gateway never concludes that a skill was not offered.
             let is_listed = !skill.manual_only && !exposure.skills_on_demand;
-            Marker::skill(&skill.name, if is_listed { &skill.description } else { "" }, &skill.body)
+            Marker::skill(
+                &skill.name,
+                if is_listed { &skill.description } else { "" },
+                &skill.body,
+            )
         });
-        let rules = environment.rules.iter().map(|rule| Marker::rule(&rule.name, &rule.text));
+        let rules = environment
+            .rules
+            .iter()
+            .map(|rule| Marker::rule(&rule.name, &rule.text));
         let servers = environment.mcp.iter().map(|server| {
             let values = serde_json::json!({ "name": server.name });
-            Marker::mcp(&server.name, exposure.mcp.iter().filter_map(|sign| render(sign, &values).ok()).collect())
+            Marker::mcp(
+                &server.name,
+                exposure
+                    .mcp
+                    .iter()
+                    .filter_map(|sign| render(sign, &values).ok())
+                    .collect(),
+            )
         });
         skills.chain(rules).chain(servers).collect()
     }
@@ -129,29 +175,41 @@ impl Harness {
     /// What the scripted model does in a rehearsal: it loads each skill, and applies each turn's solution.
     pub fn rehearsal(&self, case: &Case, environment: &Environment) -> Script {
         let script = Script::new(Vec::from_iter(self.agent.dialect()));
-        let script = environment.skills.iter().fold(script, |script, skill| script.skill(&skill.name));
+        let script = environment
+            .skills
+            .iter()
+            .fold(script, |script, skill| script.skill(&skill.name));
         // Every turn looks the same, since a turn may open a new conversation: what differs is staged in the sandbox.
         let steps = if case.has_solution() {
             vec![Step::shell(solution::REHEARSAL_COMMAND), Step::SayOutput]
         } else {
             Vec::new()
         };
-        case.turns.iter().fold(script, |script, _| script.turn(steps.clone()))
+        case.turns
+            .iter()
+            .fold(script, |script, _| script.turn(steps.clone()))
     }
 }
 
 fn check_settings(agent: &Agent, choice: &HarnessChoice) -> Result<(), Problem> {
     let (name, efforts) = (agent.name(), &agent.file.model.efforts);
     if matches!(agent.kind(), Kind::None | Kind::Solution) && choice.model.is_some() {
-        return Err(choice.at.problem(format!("`{name}` takes no model")).hint(format!("write just `{name}`")));
+        return Err(choice
+            .at
+            .problem(format!("`{name}` takes no model"))
+            .hint(format!("write just `{name}`")));
     }
     match &choice.effort {
-        Some(_) if !agent.abilities().effort => {
-            Err(choice.at.problem(format!("`{name}` has no effort setting")).hint("leave the effort out"))
-        }
+        Some(_) if !agent.abilities().effort => Err(choice
+            .at
+            .problem(format!("`{name}` has no effort setting"))
+            .hint("leave the effort out")),
         Some(effort) if !efforts.is_empty() && !efforts.contains(effort) => {
             let hint = format!("use one of {}", efforts.join(", "));
-            Err(choice.at.problem(format!("`{name}` has no effort `{effort}`")).hint(hint))
+            Err(choice
+                .at
+                .problem(format!("`{name}` has no effort `{effort}`"))
+                .hint(hint))
         }
         _ => Ok(()),
     }
@@ -164,22 +222,56 @@ fn provider_and_model(
 ) -> Result<(Option<String>, Option<String>), Problem> {
     let (name, settings) = (agent.name(), &agent.file.model);
     let model = choice.model.clone().or_else(|| settings.default.clone());
-    let named = model.as_deref().and_then(|model| model.split_once('/')).filter(|_| !settings.wires.is_empty());
-    if let Some((provider, rest)) = named.and_then(|(first, rest)| Some((known.get(first).ok()?, rest))) {
-        if provider.wire.is_some_and(|wire| settings.wires.contains(&wire)) {
+    let named = model
+        .as_deref()
+        .and_then(|model| model.split_once('/'))
+        .filter(|_| !settings.wires.is_empty());
+    if let Some((provider, rest)) =
+        named.and_then(|(first, rest)| Some((known.get(first).ok()?, rest)))
+    {
+        if provider
+            .wire
+            .is_some_and(|wire| settings.wires.contains(&wire))
+        {
             return Ok((Some(provider.name.clone()), Some(rest.to_owned())));
         }
-        let hint =
-            format!("set that provider's `api` to one of {}, if it serves that", serde_json::json!(settings.wires));
-        return Err(choice.at.problem(format!("`{name}` cannot speak to provider `{}`", provider.name)).hint(hint));
+        let hint = format!(
+            "set that provider's `api` to one of {}, if it serves that",
+            serde_json::json!(settings.wires)
+        );
+        return Err(choice
+            .at
+            .problem(format!(
+                "`{name}` cannot speak to provider `{}`",
+                provider.name
+            ))
+            .hint(hint));
     }
-    let starts = |(prefix, _): &(&String, &String)| model.as_ref().is_some_and(|model| model.starts_with(*prefix));
-    let by_prefix = settings.provider_by_prefix.iter().find(starts).map(|(_, provider)| provider);
+    let starts = |(prefix, _): &(&String, &String)| {
+        model
+            .as_ref()
+            .is_some_and(|model| model.starts_with(*prefix))
+    };
+    let by_prefix = settings
+        .provider_by_prefix
+        .iter()
+        .find(starts)
+        .map(|(_, provider)| provider);
     let provider = by_prefix.or(settings.provider.as_ref()).cloned();
-    if provider.is_none() && !(settings.wires.is_empty() && settings.provider_by_prefix.is_empty()) {
-        let names: Vec<_> = known.iter().map(|provider| provider.name.as_str()).collect();
-        let hint = format!("write `{name}:PROVIDER/MODEL`; the providers are {}", names.join(", "));
-        return Err(choice.at.problem(format!("`{choice}` does not say which provider to call")).hint(hint));
+    if provider.is_none() && !(settings.wires.is_empty() && settings.provider_by_prefix.is_empty())
+    {
+        let names: Vec<_> = known
+            .iter()
+            .map(|provider| provider.name.as_str())
+            .collect();
+        let hint = format!(
+            "write `{name}:PROVIDER/MODEL`; the providers are {}",
+            names.join(", ")
+        );
+        return Err(choice
+            .at
+            .problem(format!("`{choice}` does not say which provider to call"))
+            .hint(hint));
     }
     Ok((provider, model))
 }

@@ -2,6 +2,9 @@
 
 use std::time::Instant;
 
+use evalctl_base::text::cut_middle;
+use evalctl_record::Usage;
+use evalctl_record::transcript::{Event, EventKind, ToolCall, ToolResult};
 use indexmap::IndexMap;
 use serde_json::Value;
 
@@ -9,9 +12,6 @@ use super::event_log::EventLog;
 use super::filter::{Filter, Signal};
 use super::lines::Line;
 use super::tools::{CallFacts, Given};
-use evalctl_base::text::cut_middle;
-use evalctl_record::Usage;
-use evalctl_record::transcript::{Event, EventKind, ToolCall, ToolResult};
 
 pub(super) const LONGEST_MESSAGE: usize = 2 << 20;
 const LONGEST_INPUT: usize = 256 << 10;
@@ -53,7 +53,9 @@ impl<'a> Collector<'a> {
             usage: None,
         };
         if let Some(prompt) = prompt {
-            collector.push(EventKind::Prompt { text: cut_middle(prompt, LONGEST_MESSAGE) });
+            collector.push(EventKind::Prompt {
+                text: cut_middle(prompt, LONGEST_MESSAGE),
+            });
         }
         collector
     }
@@ -64,7 +66,8 @@ impl<'a> Collector<'a> {
             Line::Json(value) => match filter.run(&value) {
                 Ok(signals) => signals.into_iter().for_each(|signal| self.apply(signal)),
                 Err(why) => {
-                    let text = format!("{value}\n[the harness's filter failed on this line: {why}]");
+                    let text =
+                        format!("{value}\n[the harness's filter failed on this line: {why}]");
                     self.apply(Signal::Raw { text });
                 }
             },
@@ -72,16 +75,38 @@ impl<'a> Collector<'a> {
     }
 
     pub fn apply(&mut self, signal: Signal) {
-        if matches!(signal, Signal::Message { .. } | Signal::Thinking { .. } | Signal::ToolCall { .. }) {
+        if matches!(
+            signal,
+            Signal::Message { .. } | Signal::Thinking { .. } | Signal::ToolCall { .. }
+        ) {
             (self.done, self.failure) = (false, None);
         }
         match signal {
             Signal::Message { text, delta } => self.words(text, delta, false),
             Signal::Thinking { text, delta } => self.words(text, delta, true),
-            Signal::ToolCall { id, name, input, command, skill, mcp } => {
-                self.call(ToolCall { id, name: name.unwrap_or_default(), input, command, skill, mcp });
+            Signal::ToolCall {
+                id,
+                name,
+                input,
+                command,
+                skill,
+                mcp,
+            } => {
+                self.call(ToolCall {
+                    id,
+                    name: name.unwrap_or_default(),
+                    input,
+                    command,
+                    skill,
+                    mcp,
+                });
             }
-            Signal::ToolResult { id, output, is_error, exit_code } => {
+            Signal::ToolResult {
+                id,
+                output,
+                is_error,
+                exit_code,
+            } => {
                 let is_error = is_error == Some(true) || exit_code.is_some_and(|code| code != 0);
                 self.result(id, output.unwrap_or_default(), is_error, exit_code);
             }
@@ -90,17 +115,34 @@ impl<'a> Collector<'a> {
                 self.failure = fatal.then(|| text.clone()).or(self.failure.take());
                 self.push(EventKind::Error { text });
             }
-            Signal::Raw { text } => self.push(EventKind::Raw { text: cut_middle(&text, LONGEST_OUTPUT) }),
+            Signal::Raw { text } => self.push(EventKind::Raw {
+                text: cut_middle(&text, LONGEST_OUTPUT),
+            }),
             Signal::Session { id } => self.session = Some(id),
             Signal::McpFailed { server, text } => {
                 let detail = text.map(|text| format!(": {text}")).unwrap_or_default();
-                self.mcp_failure = Some(format!("the agent could not use MCP server `{server}`{detail}"));
+                self.mcp_failure = Some(format!(
+                    "the agent could not use MCP server `{server}`{detail}"
+                ));
             }
-            Signal::Usage { input, cache_read, cache_write, output } => {
+            Signal::Usage {
+                input,
+                cache_read,
+                cache_write,
+                output,
+            } => {
                 let [input, cache_read, cache_write, output] =
                     [input, cache_read, cache_write, output].map(Option::unwrap_or_default);
-                self.usage =
-                    Usage::total([self.usage, Some(Usage { input, cache_read, cache_write, output, usd: None })]);
+                self.usage = Usage::total([
+                    self.usage,
+                    Some(Usage {
+                        input,
+                        cache_read,
+                        cache_write,
+                        output,
+                        usd: None,
+                    }),
+                ]);
             }
             Signal::Done { text } => {
                 if let Some(text) = text.filter(|text| self.reply().as_ref() != Some(text)) {
@@ -125,12 +167,20 @@ impl<'a> Collector<'a> {
 
     fn push(&mut self, kind: EventKind) {
         let at_ms = u64::try_from(self.began.elapsed().as_millis()).unwrap_or(u64::MAX);
-        self.log.push(Event { turn: self.turn, at_ms, kind });
+        self.log.push(Event {
+            turn: self.turn,
+            at_ms,
+            kind,
+        });
     }
 
     fn words(&mut self, more: String, delta: bool, thinking: bool) {
         let more = cut_middle(&more, LONGEST_MESSAGE);
-        let before = match self.log.newest_first().find(|kind| !matches!(kind, EventKind::Raw { .. })) {
+        let before = match self
+            .log
+            .newest_first()
+            .find(|kind| !matches!(kind, EventKind::Raw { .. }))
+        {
             Some(EventKind::Message { text }) if delta && !thinking => Some(text),
             Some(EventKind::Thinking { text }) if delta && thinking => Some(text),
             _ => None,
@@ -148,17 +198,28 @@ impl<'a> Collector<'a> {
 
     fn call(&mut self, mut update: ToolCall) {
         let input = update.input.to_string();
-        let bytes = input.len().min(LONGEST_INPUT) + update.command.as_ref().map_or(0, String::len).min(LONGEST_INPUT);
+        let bytes = input.len().min(LONGEST_INPUT)
+            + update
+                .command
+                .as_ref()
+                .map_or(0, String::len)
+                .min(LONGEST_INPUT);
         if input.len() > LONGEST_INPUT {
             update.input = Value::String(cut_middle(&input, LONGEST_INPUT));
         }
-        update.command = update.command.map(|command| cut_middle(&command, LONGEST_INPUT));
+        update.command = update
+            .command
+            .map(|command| cut_middle(&command, LONGEST_INPUT));
         update.id = cut_middle(&update.id, LONGEST_NAME);
         update.name = cut_middle(&update.name, LONGEST_NAME);
         let id = update.id.clone();
         if !self.calls.contains_key(&id) {
             self.call_count += 1;
-            self.push(EventKind::ToolCall(ToolCall { id: id.clone(), name: "unknown".into(), ..ToolCall::default() }));
+            self.push(EventKind::ToolCall(ToolCall {
+                id: id.clone(),
+                name: "unknown".into(),
+                ..ToolCall::default()
+            }));
         }
         let known = self.log.newest_first().find_map(|kind| match kind {
             EventKind::ToolCall(call) if call.id == id => Some(call),
@@ -184,7 +245,13 @@ impl<'a> Collector<'a> {
             (facts.failed, facts.result_bytes) = (is_error, bytes);
         }
         let output = cut_middle(&output, LONGEST_OUTPUT);
-        self.push(EventKind::ToolResult(ToolResult { id, output, bytes, is_error, exit_code }));
+        self.push(EventKind::ToolResult(ToolResult {
+            id,
+            output,
+            bytes,
+            is_error,
+            exit_code,
+        }));
     }
 }
 

@@ -1,6 +1,12 @@
 //! The variables that a harness file's templates see, and what is made from them.
 
 use anyhow::{Context as _, Result};
+use evalctl_base::template::render;
+use evalctl_base::tree::Tree;
+use evalctl_gateway::Session;
+use evalctl_gateway::model::{CredentialKind, Provider, Providers, Wire};
+use evalctl_sandbox::{Role, Sandbox};
+use evalctl_spec::{Environment, McpTransport};
 use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -8,12 +14,6 @@ use serde_json::{Value, json};
 use super::chosen::Harness;
 use super::file::{Home, Transport};
 use super::setup::{Setup, Variables};
-use evalctl_base::template::render;
-use evalctl_base::tree::Tree;
-use evalctl_gateway::Session;
-use evalctl_gateway::model::{CredentialKind, Provider, Providers, Wire};
-use evalctl_sandbox::{Role, Sandbox};
-use evalctl_spec::{Environment, McpTransport};
 
 /// What is not set is empty text, so `{% if model %}` and `{{ model }}` both work.
 #[derive(Debug, Default, Serialize)]
@@ -74,7 +74,11 @@ impl ProviderFacts {
             origin: provider.agent_origin(),
             url: format!("{}{}", provider.agent_origin(), provider.api_path),
             local_origin: Session::base_url(setup.proxy_port, &provider.name),
-            key: setup.session.placeholder(&provider.name).unwrap_or_default().to_owned(),
+            key: setup
+                .session
+                .placeholder(&provider.name)
+                .unwrap_or_default()
+                .to_owned(),
             key_env: key_env.cloned().unwrap_or_default(),
         }
     }
@@ -83,7 +87,10 @@ impl ProviderFacts {
     fn variables(&self, provider: &Provider) -> impl Iterator<Item = (String, String)> {
         let is_token = provider.token_env.as_ref() == Some(&self.key_env);
         let own_name = provider.key_env.first().filter(|_| !is_token).cloned();
-        let names = own_name.into_iter().chain([self.key_env.clone()]).filter(|name| !name.is_empty());
+        let names = own_name
+            .into_iter()
+            .chain([self.key_env.clone()])
+            .filter(|name| !name.is_empty());
         names.map(|name| (name, self.key.clone()))
     }
 }
@@ -91,14 +98,27 @@ impl ProviderFacts {
 impl Context {
     pub fn new(harness: &Harness, sandbox: &Sandbox, setup: &Setup) -> Context {
         let paths = sandbox.paths();
-        let facts: Vec<_> = harness.providers.iter().map(|provider| ProviderFacts::new(provider, setup)).collect();
+        let facts: Vec<_> = harness
+            .providers
+            .iter()
+            .map(|provider| ProviderFacts::new(provider, setup))
+            .collect();
         let mut env = setup.variables.clone();
-        env.extend(facts.iter().zip(&harness.providers).flat_map(|(facts, provider)| facts.variables(provider)));
+        env.extend(
+            facts
+                .iter()
+                .zip(&harness.providers)
+                .flat_map(|(facts, provider)| facts.variables(provider)),
+        );
         Context {
             dir: paths.agent.clone(),
             home: paths.home.clone(),
             workspace: paths.workspace.clone(),
-            path: env.get("PATH").cloned().or_else(|| sandbox.var(Role::Agent, "PATH")).unwrap_or_default(),
+            path: env
+                .get("PATH")
+                .cloned()
+                .or_else(|| sandbox.var(Role::Agent, "PATH"))
+                .unwrap_or_default(),
             model: harness.model().unwrap_or_default().to_owned(),
             effort: harness.effort().unwrap_or_default().to_owned(),
             web_search: harness.web_search(),
@@ -111,7 +131,8 @@ impl Context {
 
     /// Makes the next turn the first of a new conversation.
     pub fn forget(&mut self) {
-        (self.turn, self.session, self.conversation) = (0, String::new(), uuid::Uuid::new_v4().to_string());
+        (self.turn, self.session, self.conversation) =
+            (0, String::new(), uuid::Uuid::new_v4().to_string());
     }
 
     pub fn values(&self) -> Value {
@@ -122,18 +143,30 @@ impl Context {
     pub fn home_tree(&self, home: &Home, environment: &Environment) -> Result<Tree> {
         let (mut tree, values) = (Tree::new(), self.values());
         for (path, template) in &home.files {
-            let text = render(template, &values).with_context(|| format!("the harness's template for {path}"))?;
+            let text = render(template, &values)
+                .with_context(|| format!("the harness's template for {path}"))?;
             if !text.trim().is_empty() {
                 tree.add_file(path, text);
             }
         }
-        if let Some(path) = home.rules.as_ref().filter(|_| !environment.rules.is_empty()) {
-            let rules: Vec<_> = environment.rules.iter().map(|rule| rule.text.trim_end()).collect();
+        if let Some(path) = home
+            .rules
+            .as_ref()
+            .filter(|_| !environment.rules.is_empty())
+        {
+            let rules: Vec<_> = environment
+                .rules
+                .iter()
+                .map(|rule| rule.text.trim_end())
+                .collect();
             tree.add_file(path, rules.join("\n\n") + "\n");
         }
         if let Some(folder) = &home.skills {
             for skill in &environment.skills {
-                tree.mount(&format!("{}/{}", folder.trim_end_matches('/'), skill.name), &skill.files);
+                tree.mount(
+                    &format!("{}/{}", folder.trim_end_matches('/'), skill.name),
+                    &skill.files,
+                );
             }
         }
         Ok(tree)
@@ -147,19 +180,38 @@ pub(super) fn mcp_entry(transport: &McpTransport) -> Value {
         McpTransport::Stdio { command, args, env } => {
             json!({ "type": kind, "command": command, "args": args, "env": env })
         }
-        McpTransport::Http { url, headers, .. } => json!({ "type": kind, "url": url, "headers": headers }),
+        McpTransport::Http { url, headers, .. } => {
+            json!({ "type": kind, "url": url, "headers": headers })
+        }
     }
 }
 
 /// The words of a command, without those that come out empty.
 pub(super) fn render_words(templates: &[String], values: &Value) -> Result<Vec<String>> {
-    let words = templates.iter().map(|word| render(word, values).with_context(|| format!("the harness's word {word}")));
-    words.filter(|word| !word.as_ref().is_ok_and(String::is_empty)).collect()
+    let words = templates
+        .iter()
+        .map(|word| render(word, values).with_context(|| format!("the harness's word {word}")));
+    words
+        .filter(|word| !word.as_ref().is_ok_and(String::is_empty))
+        .collect()
 }
 
 /// Values of the right shape, with which a template is tried when its file is read.
 pub(super) fn sample() -> Value {
-    let stdio = McpTransport::Stdio { command: "server".into(), args: Vec::new(), env: Variables::new() };
-    let provider = ProviderFacts { wire: Some(Wire::Chat), ..ProviderFacts::default() };
-    Context { mcp: [("name".into(), mcp_entry(&stdio))].into(), provider, turn: 1, ..Context::default() }.values()
+    let stdio = McpTransport::Stdio {
+        command: "server".into(),
+        args: Vec::new(),
+        env: Variables::new(),
+    };
+    let provider = ProviderFacts {
+        wire: Some(Wire::Chat),
+        ..ProviderFacts::default()
+    };
+    Context {
+        mcp: [("name".into(), mcp_entry(&stdio))].into(),
+        provider,
+        turn: 1,
+        ..Context::default()
+    }
+    .values()
 }

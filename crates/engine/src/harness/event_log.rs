@@ -32,7 +32,9 @@ impl EventLog {
     /// Accounts for text that was added to an event in place.
     pub fn grew(&mut self, bytes: usize) {
         match self.tail.back_mut() {
-            Some((_, weight)) => (*weight, self.tail_bytes) = (*weight + bytes, self.tail_bytes + bytes),
+            Some((_, weight)) => {
+                (*weight, self.tail_bytes) = (*weight + bytes, self.tail_bytes + bytes)
+            }
             None => self.head_bytes += bytes,
         }
         while self.tail_bytes > TAIL_BYTES && self.tail.len() > 1 {
@@ -43,13 +45,23 @@ impl EventLog {
 
     pub fn newest_first(&mut self) -> impl Iterator<Item = &mut EventKind> {
         let tail = self.tail.iter_mut().map(|(event, _)| event);
-        self.head.iter_mut().chain(tail).rev().map(|event| &mut event.kind)
+        self.head
+            .iter_mut()
+            .chain(tail)
+            .rev()
+            .map(|event| &mut event.kind)
     }
 
     pub fn into_events(self) -> Vec<Event> {
         let mut events = self.head;
         if let Some((next, _)) = self.tail.front().filter(|_| self.dropped > 0) {
-            events.push(Event { turn: next.turn, at_ms: next.at_ms, kind: EventKind::Cut { events: self.dropped } });
+            events.push(Event {
+                turn: next.turn,
+                at_ms: next.at_ms,
+                kind: EventKind::Cut {
+                    events: self.dropped,
+                },
+            });
         }
         events.extend(self.tail.into_iter().map(|(event, _)| event));
         events

@@ -1,12 +1,11 @@
 //! The format of a harness file. Its doc comments are the descriptions in the JSON Schema.
 
-use indexmap::IndexMap;
-use schemars::JsonSchema;
-use serde::Deserialize;
-
 use evalctl_gateway::model::Wire;
 use evalctl_gateway::model::scripted::ToolCalls;
 use evalctl_spec::McpTransport;
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 /// How evalctl installs, runs and reads one agent. The file's name, without `.toml`, is the agent's name.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]

@@ -1,13 +1,12 @@
 //! Runs a harness file's jq filter, which turns a line of an agent's output into signals.
 
+use evalctl_record::transcript::McpTool;
 use jaq_core::data::JustLut;
 use jaq_core::load::{self, Arena, File, Loader};
 use jaq_core::{Compiler, Ctx, Vars};
 use jaq_json::Val;
 use serde::Deserialize;
 use serde_json::Value;
-
-use evalctl_record::transcript::McpTool;
 
 const PRELUDE: &str = include_str!("prelude.jq");
 /// A filter that yields more than this for one line is taken to be looping.
@@ -89,32 +88,62 @@ impl Filter {
         let whole = format!("{PRELUDE}{code}");
         let mistake = |found: Option<(&str, String)>| {
             let (part, message) = found.unwrap_or(("", "it is not valid jq".into()));
-            let start = (part.as_ptr() as usize).checked_sub(whole.as_ptr() as usize + PRELUDE.len());
-            Mistake { offset: start.map_or(code.len(), |start| (start + 1).min(code.len())), message }
+            let start =
+                (part.as_ptr() as usize).checked_sub(whole.as_ptr() as usize + PRELUDE.len());
+            Mistake {
+                offset: start.map_or(code.len(), |start| (start + 1).min(code.len())),
+                message,
+            }
         };
         let arena = Arena::default();
-        let loader = Loader::new(jaq_core::defs().chain(jaq_std::defs()).chain(jaq_json::defs()));
+        let loader = Loader::new(
+            jaq_core::defs()
+                .chain(jaq_std::defs())
+                .chain(jaq_json::defs()),
+        );
         let modules = loader
-            .load(&arena, File { code: whole.as_str(), path: () })
-            .map_err(|errors| mistake(errors.first().and_then(|(_, error)| first_problem(error))))?;
+            .load(
+                &arena,
+                File {
+                    code: whole.as_str(),
+                    path: (),
+                },
+            )
+            .map_err(|errors| {
+                mistake(errors.first().and_then(|(_, error)| first_problem(error)))
+            })?;
         // The host's variables hold the real keys.
-        let functions = jaq_core::funs().chain(jaq_std::funs()).chain(jaq_json::funs()).filter(|fun| fun.0 != "env");
-        let compiled = Compiler::default().with_funs(functions).compile(modules).map_err(|errors| {
-            let first = errors.first().and_then(|(_, undefined)| undefined.first());
-            mistake(first.map(|(name, kind)| (*name, format!("there is no {} `{name}`", kind.as_str()))))
-        })?;
+        let functions = jaq_core::funs()
+            .chain(jaq_std::funs())
+            .chain(jaq_json::funs())
+            .filter(|fun| fun.0 != "env");
+        let compiled =
+            Compiler::default()
+                .with_funs(functions)
+                .compile(modules)
+                .map_err(|errors| {
+                    let first = errors.first().and_then(|(_, undefined)| undefined.first());
+                    mistake(first.map(|(name, kind)| {
+                        (*name, format!("there is no {} `{name}`", kind.as_str()))
+                    }))
+                })?;
         Ok(Filter(compiled))
     }
 
     /// The signals for one line, or why there are none.
     pub fn run(&self, line: &Value) -> Result<Vec<Signal>, String> {
-        let input = jaq_json::read::parse_single(line.to_string().as_bytes()).map_err(|error| error.to_string())?;
+        let input = jaq_json::read::parse_single(line.to_string().as_bytes())
+            .map_err(|error| error.to_string())?;
         let context = Ctx::<JustLut<Val>>::new(&self.0.lut, Vars::new([]));
         let outputs = self.0.id.run((context, input)).take(MOST_SIGNALS);
         outputs
             .map(|output| match output {
-                Ok(value) => serde_json::from_str(&value.to_string()).map_err(|error| error.to_string()),
-                Err(exception) => Err(exception.get_err().map_or_else(|_| "it halted".into(), |e| e.to_string())),
+                Ok(value) => {
+                    serde_json::from_str(&value.to_string()).map_err(|error| error.to_string())
+                }
+                Err(exception) => Err(exception
+                    .get_err()
+                    .map_or_else(|_| "it halted".into(), |e| e.to_string())),
             })
             .collect()
     }
@@ -122,8 +151,14 @@ impl Filter {
 
 fn first_problem<'a>(error: &load::Error<&'a str>) -> Option<(&'a str, String)> {
     match error {
-        load::Error::Io(errors) => errors.first().map(|(path, _)| (*path, "a filter cannot import files".into())),
-        load::Error::Lex(errors) => errors.first().map(|(want, at)| (*at, format!("expected {}", want.as_str()))),
-        load::Error::Parse(errors) => errors.first().map(|(want, at)| (*at, format!("expected {}", want.as_str()))),
+        load::Error::Io(errors) => errors
+            .first()
+            .map(|(path, _)| (*path, "a filter cannot import files".into())),
+        load::Error::Lex(errors) => errors
+            .first()
+            .map(|(want, at)| (*at, format!("expected {}", want.as_str()))),
+        load::Error::Parse(errors) => errors
+            .first()
+            .map(|(want, at)| (*at, format!("expected {}", want.as_str()))),
     }
 }

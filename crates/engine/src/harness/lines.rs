@@ -2,10 +2,9 @@
 
 use std::sync::LazyLock;
 
+use evalctl_base::text::{cut_marker, decode};
 use regex::{Captures, Regex};
 use serde_json::Value;
-
-use evalctl_base::text::{cut_marker, decode};
 
 /// Of a longer line only the start is kept, and it is not read as JSON.
 const LONGEST_LINE: usize = 16 << 20;
@@ -45,23 +44,36 @@ impl Lines {
         let text = decode(&pending);
         let text = text.trim_end();
         if omitted > 0 {
-            return Some(Line::Text(format!("{text}{}", cut_marker(omitted as u64).trim_end())));
+            return Some(Line::Text(format!(
+                "{text}{}",
+                cut_marker(omitted as u64).trim_end()
+            )));
         }
-        (!text.is_empty()).then(|| parse(text).map_or_else(|| Line::Text(text.to_owned()), Line::Json))
+        (!text.is_empty())
+            .then(|| parse(text).map_or_else(|| Line::Text(text.to_owned()), Line::Json))
     }
 }
 
 /// JavaScript programs that cut a string in two can print half a surrogate pair, which strict JSON forbids.
 fn parse(text: &str) -> Option<Value> {
     static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r"(?i-u)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})";
+        let pattern =
+            r"(?i-u)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})";
         Regex::new(pattern).expect("the pattern is valid")
     });
     if !text.trim_start().starts_with('{') {
         return None;
     }
-    let mend = |found: &Captures| if found.get(1).is_some() { "\u{fffd}".to_owned() } else { found[0].to_owned() };
-    serde_json::from_str(text).or_else(|_| serde_json::from_str(&ESCAPES.replace_all(text, mend))).ok()
+    let mend = |found: &Captures| {
+        if found.get(1).is_some() {
+            "\u{fffd}".to_owned()
+        } else {
+            found[0].to_owned()
+        }
+    };
+    serde_json::from_str(text)
+        .or_else(|_| serde_json::from_str(&ESCAPES.replace_all(text, mend)))
+        .ok()
 }
 
 #[cfg(test)]
@@ -74,7 +86,10 @@ mod tests {
 
     fn read(bytes: &[u8], chunk_size: usize) -> Vec<Line> {
         let mut lines = Lines::default();
-        let mut read: Vec<_> = bytes.chunks(chunk_size).flat_map(|chunk| lines.push(chunk)).collect();
+        let mut read: Vec<_> = bytes
+            .chunks(chunk_size)
+            .flat_map(|chunk| lines.push(chunk))
+            .collect();
         read.extend(lines.finish());
         read
     }
@@ -83,13 +98,26 @@ mod tests {
     fn odd_lines_stay_text_and_reading_goes_on() {
         let lines = read(b"banner\r\n\n\xff\n{\"a\":\"\\ud83d\"}\n{\"b\":", 3);
         let text = |text: &str| Line::Text(text.into());
-        assert_eq!(lines, [text("banner"), text("\u{fffd}"), Line::Json(json!({"a": "\u{fffd}"})), text("{\"b\":")]);
+        assert_eq!(
+            lines,
+            [
+                text("banner"),
+                text("\u{fffd}"),
+                Line::Json(json!({"a": "\u{fffd}"})),
+                text("{\"b\":")
+            ]
+        );
     }
 
     #[test]
     fn an_endless_line_is_cut_and_the_next_is_read() {
-        let lines = read(&[&vec![b'x'; LONGEST_LINE + 7][..], b"\n{}"].concat(), 1 << 20);
-        assert!(matches!(&lines[0], Line::Text(text) if text.ends_with("x\n[... 7 bytes left out ...]")));
+        let lines = read(
+            &[&vec![b'x'; LONGEST_LINE + 7][..], b"\n{}"].concat(),
+            1 << 20,
+        );
+        assert!(
+            matches!(&lines[0], Line::Text(text) if text.ends_with("x\n[... 7 bytes left out ...]"))
+        );
         assert_eq!(lines[1], Line::Json(json!({})));
     }
 

@@ -5,6 +5,10 @@ use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use evalctl_base::template;
+use evalctl_base::text::{NotUnicode, decode, decode_strictly};
+use evalctl_base::tree::{Entry, Tree, is_executable};
+use evalctl_spec::{Location, Problem};
 use serde_json::{Value, json};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -13,10 +17,6 @@ use super::agent::Agent;
 use super::context;
 use super::file::HarnessFile;
 use super::filter::Filter;
-use evalctl_base::template;
-use evalctl_base::text::{NotUnicode, decode, decode_strictly};
-use evalctl_base::tree::{Entry, Tree, is_executable};
-use evalctl_spec::{Location, Problem};
 
 /// The folder of harness files, in this repository and in a user's project.
 const FOLDER: &str = "harnesses";
@@ -50,7 +50,10 @@ pub(super) fn builtin_agents() -> Vec<Agent> {
         let name = path.strip_suffix(".toml")?;
         let file: HarnessFile = toml::from_str(text).expect("the built-in harness files are valid");
         let mut files = Tree::new();
-        for (path, content) in BUILT_IN.iter().filter(|(path, _)| file.install.files.iter().any(|own| own == path)) {
+        for (path, content) in BUILT_IN
+            .iter()
+            .filter(|(path, _)| file.install.files.iter().any(|own| own == path))
+        {
             files.add_file(*path, *content);
         }
         Some(Agent::from_file(name, text, file, files))
@@ -64,12 +67,21 @@ pub(super) fn project_agents(root: &Path, problems: &mut Vec<Problem>) -> Result
         return Ok(Vec::new());
     }
     let entries = fs::read_dir(&folder).with_context(|| format!("cannot read {FOLDER}/"))?;
-    let mut file_names: Vec<_> = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    let mut file_names: Vec<_> = entries
+        .flatten()
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect();
     file_names.sort();
     let mut agents = Vec::new();
-    for file_name in file_names.iter().filter(|name| !name.starts_with('.') && !name.ends_with(".eval.toml")) {
-        let Some(name) = file_name.strip_suffix(".toml") else { continue };
-        let bytes = fs::read(folder.join(file_name)).with_context(|| format!("cannot read {FOLDER}/{file_name}"))?;
+    for file_name in file_names
+        .iter()
+        .filter(|name| !name.starts_with('.') && !name.ends_with(".eval.toml"))
+    {
+        let Some(name) = file_name.strip_suffix(".toml") else {
+            continue;
+        };
+        let bytes = fs::read(folder.join(file_name))
+            .with_context(|| format!("cannot read {FOLDER}/{file_name}"))?;
         match text_of(file_name, &bytes).and_then(|text| read(name, &text, &folder)) {
             Ok(agent) => agents.push(agent),
             Err(found) => problems.extend(found),
@@ -83,7 +95,11 @@ fn text_of(file_name: &str, bytes: &[u8]) -> Result<String, Vec<Problem>> {
     match decode_strictly(bytes) {
         Ok(text) => Ok(text.replace("\r\n", "\n")),
         Err(wrong) => {
-            let at = Location::in_text(&format!("{FOLDER}/{file_name}"), &decode(bytes), wrong.offset..wrong.offset);
+            let at = Location::in_text(
+                &format!("{FOLDER}/{file_name}"),
+                &decode(bytes),
+                wrong.offset..wrong.offset,
+            );
             Err(vec![at.problem(wrong.to_string()).hint(NotUnicode::HINT)])
         }
     }
@@ -94,20 +110,40 @@ pub(super) fn read(name: &str, text: &str, folder: &Path) -> Result<Agent, Vec<P
     let path = format!("{FOLDER}/{name}.toml");
     let refuse = |error: toml::de::Error| {
         let at = Location::in_text(&path, text, error.span().unwrap_or(0..0));
-        vec![at.problem(error.message()).hint("`evalctl schema harness` lists every key")]
+        vec![
+            at.problem(error.message())
+                .hint("`evalctl schema harness` lists every key"),
+        ]
     };
     let table = DeTable::parse(text).map_err(refuse)?;
     let file: HarnessFile = toml::from_str(text).map_err(refuse)?;
     let root = Spanned::new(0..0, DeValue::Table(table.into_inner()));
-    let mut review = Review { path: &path, text, root, problems: Vec::new() };
-    if is_reserved(name) || !name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.')) {
-        review.report(0..0, format!("`{name}` cannot name a harness"), "rename the file: use letters, digits and `-`");
+    let mut review = Review {
+        path: &path,
+        text,
+        root,
+        problems: Vec::new(),
+    };
+    if is_reserved(name)
+        || !name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.'))
+    {
+        review.report(
+            0..0,
+            format!("`{name}` cannot name a harness"),
+            "rename the file: use letters, digits and `-`",
+        );
     }
     review.structure(&file);
     review.templates();
     review.filter();
     let files = review.own_files(&file, folder);
-    if review.problems.is_empty() { Ok(Agent::from_file(name, text, file, files)) } else { Err(review.problems) }
+    if review.problems.is_empty() {
+        Ok(Agent::from_file(name, text, file, files))
+    } else {
+        Err(review.problems)
+    }
 }
 
 struct Review<'a> {
@@ -119,16 +155,25 @@ struct Review<'a> {
 
 impl Review<'_> {
     fn report(&mut self, span: Range<usize>, message: String, hint: &str) {
-        self.problems.push(Location::in_text(self.path, self.text, span).problem(message).hint(hint));
+        self.problems.push(
+            Location::in_text(self.path, self.text, span)
+                .problem(message)
+                .hint(hint),
+        );
     }
 
     fn span(&self, keys: &[&str]) -> Range<usize> {
-        keys.iter().try_fold(&self.root, |value, key| value.get_ref().get(*key)).map_or(0..0, Spanned::span)
+        keys.iter()
+            .try_fold(&self.root, |value, key| value.get_ref().get(*key))
+            .map_or(0..0, Spanned::span)
     }
 
     /// Every string at or below the keys.
     fn strings(&self, keys: &[&str]) -> Vec<(Range<usize>, String)> {
-        let mut pending = Vec::from_iter(keys.iter().try_fold(&self.root, |value, key| value.get_ref().get(*key)));
+        let mut pending = Vec::from_iter(
+            keys.iter()
+                .try_fold(&self.root, |value, key| value.get_ref().get(*key)),
+        );
         let mut found = Vec::new();
         while let Some(value) = pending.pop() {
             match value.get_ref() {
@@ -146,8 +191,14 @@ impl Review<'_> {
         let written = &self.text[span.clone()];
         let opens_alone = written.starts_with("'''\n") || written.starts_with("\"\"\"\n");
         let mut lines = written.split_inclusive('\n');
-        let skipped: usize = lines.by_ref().take(line.max(1) - 1 + usize::from(opens_alone)).map(str::len).sum();
-        lines.next().map_or(span.clone(), |line| span.start + skipped..span.start + skipped + line.trim_end().len())
+        let skipped: usize = lines
+            .by_ref()
+            .take(line.max(1) - 1 + usize::from(opens_alone))
+            .map(str::len)
+            .sum();
+        lines.next().map_or(span.clone(), |line| {
+            span.start + skipped..span.start + skipped + line.trim_end().len()
+        })
     }
 
     fn structure(&mut self, file: &HarnessFile) {
@@ -160,11 +211,21 @@ impl Review<'_> {
         }
         let home = &file.home;
         let named = [("rules", &home.rules), ("skills", &home.skills)];
-        let named = named.into_iter().filter_map(|(key, path)| Some((vec!["home", key], path.as_ref()?)));
-        for (keys, path) in named.chain(home.files.keys().map(|path| (vec!["home", "files", path.as_str()], path))) {
+        let named = named
+            .into_iter()
+            .filter_map(|(key, path)| Some((vec!["home", key], path.as_ref()?)));
+        for (keys, path) in named.chain(
+            home.files
+                .keys()
+                .map(|path| (vec!["home", "files", path.as_str()], path)),
+        ) {
             if !stays_inside(path) {
                 let hint = "write the path from the home, such as \".config/agent/AGENTS.md\"";
-                self.report(self.span(&keys), format!("`{path}` is not a path inside the agent's home"), hint);
+                self.report(
+                    self.span(&keys),
+                    format!("`{path}` is not a path inside the agent's home"),
+                    hint,
+                );
             }
         }
     }
@@ -178,7 +239,10 @@ impl Review<'_> {
             (&["exposure", "mcp"], &by_name),
             (&["rehearsal", "shell"], &json!({ "command": "true" })),
             (&["rehearsal", "skill"], &by_name),
-            (&["rehearsal", "mcp"], &json!({ "server": "server", "tool": "tool", "arguments": {} })),
+            (
+                &["rehearsal", "mcp"],
+                &json!({ "server": "server", "tool": "tool", "arguments": {} }),
+            ),
         ];
         for (keys, variables) in places {
             for (span, text) in self.strings(keys) {
@@ -193,8 +257,18 @@ impl Review<'_> {
     fn filter(&mut self) {
         for (span, code) in self.strings(&["transcript", "filter"]) {
             if let Err(mistake) = Filter::compile(&code) {
-                let line = code.get(..mistake.offset).unwrap_or(&code).trim_end().matches('\n').count() + 1;
-                self.report(self.line_of(span, line), mistake.message, "this text is a jq filter");
+                let line = code
+                    .get(..mistake.offset)
+                    .unwrap_or(&code)
+                    .trim_end()
+                    .matches('\n')
+                    .count()
+                    + 1;
+                self.report(
+                    self.line_of(span, line),
+                    mistake.message,
+                    "this text is a jq filter",
+                );
             }
         }
     }
@@ -202,9 +276,17 @@ impl Review<'_> {
     fn own_files(&mut self, file: &HarnessFile, folder: &Path) -> Tree {
         let mut tree = Tree::new();
         for path in &file.install.files {
-            if let Err(error) = add_own_file(&mut tree, folder, path.trim_start_matches("./").trim_end_matches('/')) {
+            if let Err(error) = add_own_file(
+                &mut tree,
+                folder,
+                path.trim_start_matches("./").trim_end_matches('/'),
+            ) {
                 let hint = "name a file or folder beside the harness file";
-                self.report(self.span(&["install", "files"]), format!("cannot take `{path}`: {error:#}"), hint);
+                self.report(
+                    self.span(&["install", "files"]),
+                    format!("cannot take `{path}`: {error:#}"),
+                    hint,
+                );
             }
         }
         tree
@@ -212,7 +294,10 @@ impl Review<'_> {
 }
 
 fn add_own_file(tree: &mut Tree, folder: &Path, path: &str) -> Result<()> {
-    let is_private = |path: &str| path.split('/').any(|part| matches!(part, ".env" | ".git" | ".evalctl" | ".history"));
+    let is_private = |path: &str| {
+        path.split('/')
+            .any(|part| matches!(part, ".env" | ".git" | ".evalctl" | ".history"))
+    };
     anyhow::ensure!(stays_inside(path), "it is not inside {FOLDER}/");
     anyhow::ensure!(!is_private(path), "it is never uploaded");
     let on_host = folder.join(path);
@@ -221,11 +306,19 @@ fn add_own_file(tree: &mut Tree, folder: &Path, path: &str) -> Result<()> {
         tree.mount(path, &Tree::read(&on_host, &is_private)?);
     } else {
         anyhow::ensure!(metadata.is_file(), "it is not a plain file");
-        tree.insert(path, Entry::File { content: fs::read(&on_host)?.into(), executable: is_executable(&metadata) });
+        tree.insert(
+            path,
+            Entry::File {
+                content: fs::read(&on_host)?.into(),
+                executable: is_executable(&metadata),
+            },
+        );
     }
     Ok(())
 }
 
 fn stays_inside(path: &str) -> bool {
-    path.trim_end_matches('/').split('/').all(|part| !matches!(part, "" | "." | ".." | "~"))
+    path.trim_end_matches('/')
+        .split('/')
+        .all(|part| !matches!(part, "" | "." | ".." | "~"))
 }

@@ -4,6 +4,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use evalctl_sandbox::{Captured, Command, Ending, Process, Sandbox};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::watch;
 use tokio_util::io::InspectReader;
@@ -12,7 +13,6 @@ use super::collector::{Collector, LONGEST_MESSAGE};
 use super::filter::{Filter, Signal};
 use super::lines::Lines;
 use super::turn::{Halt, KEPT_STDERR, Ran, Stop};
-use evalctl_sandbox::{Captured, Command, Ending, Process, Sandbox};
 
 /// How long an agent may go on after it has said that it is done.
 const LINGER: Duration = Duration::from_secs(3);
@@ -25,16 +25,30 @@ pub(super) struct OneShot<'a> {
 }
 
 impl OneShot<'_> {
-    pub async fn run(&self, command: Command, prompt: &str, collector: &mut Collector<'_>) -> Result<Ran> {
+    pub async fn run(
+        &self,
+        command: Command,
+        prompt: &str,
+        collector: &mut Collector<'_>,
+    ) -> Result<Ran> {
         let mut process = self.sandbox.spawn(command).await?;
-        let pipes = (process.stdin.take(), process.stdout.take(), process.stderr.take());
-        let (Some(mut stdin), Some(stdout), Some(stderr)) = pipes else { anyhow::bail!("the process has no pipes") };
+        let pipes = (
+            process.stdin.take(),
+            process.stdout.take(),
+            process.stderr.take(),
+        );
+        let (Some(mut stdin), Some(stdout), Some(stderr)) = pipes else {
+            anyhow::bail!("the process has no pipes")
+        };
         let (done, is_done) = watch::channel(false);
         let reading = Mutex::new((Lines::default(), collector));
         let stdout = InspectReader::new(stdout, |chunk| {
             let Some(filter) = self.filter else { return };
             let (lines, collector) = &mut *reading.lock().unwrap_or_else(PoisonError::into_inner);
-            lines.push(chunk).into_iter().for_each(|line| collector.read(line, filter));
+            lines
+                .push(chunk)
+                .into_iter()
+                .for_each(|line| collector.read(line, filter));
             done.send_if_modified(|done| std::mem::replace(done, collector.done) != collector.done);
         });
         let send = async move {
@@ -49,21 +63,36 @@ impl OneShot<'_> {
                 never = send => never,
             }
         };
-        let (ended, stdout, stderr) =
-            tokio::join!(supervise, Captured::read(stdout, LONGEST_MESSAGE), Captured::read(stderr, KEPT_STDERR));
+        let (ended, stdout, stderr) = tokio::join!(
+            supervise,
+            Captured::read(stdout, LONGEST_MESSAGE),
+            Captured::read(stderr, KEPT_STDERR)
+        );
 
         let (mut lines, collector) = reading.into_inner().unwrap_or_else(PoisonError::into_inner);
         match (self.filter, lines.finish()) {
             (Some(filter), Some(line)) => collector.read(line, filter),
             (Some(_), None) => {}
-            (None, _) => collector.apply(Signal::Message { text: stdout.text().trim_end().to_owned(), delta: false }),
+            (None, _) => collector.apply(Signal::Message {
+                text: stdout.text().trim_end().to_owned(),
+                delta: false,
+            }),
         }
         let (stop, ending) = ended.context("the sandbox was lost while the agent ran")?;
-        Ok(Ran { stop, ending, stdout: stdout.text(), stderr: stderr.text() })
+        Ok(Ran {
+            stop,
+            ending,
+            stdout: stdout.text(),
+            stderr: stderr.text(),
+        })
     }
 
     /// Waits for the process, or ends it: then it has no ending of its own.
-    async fn supervise(&self, process: &mut Process, done: watch::Receiver<bool>) -> Result<(Stop, Option<Ending>)> {
+    async fn supervise(
+        &self,
+        process: &mut Process,
+        done: watch::Receiver<bool>,
+    ) -> Result<(Stop, Option<Ending>)> {
         let stop = tokio::select! {
             biased;
             ending = process.wait() => return Ok((Stop::Finished, Some(ending?))),
@@ -81,7 +110,10 @@ async fn lingers(mut done: watch::Receiver<bool>) {
         if done.wait_for(|done| *done).await.is_err() {
             return std::future::pending().await;
         }
-        if tokio::time::timeout(LINGER, done.wait_for(|done| !*done)).await.is_err() {
+        if tokio::time::timeout(LINGER, done.wait_for(|done| !*done))
+            .await
+            .is_err()
+        {
             return;
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use anyhow::Result;
+use evalctl_sandbox::{Captured, Command, Pipe, Process, Sandbox};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::mpsc;
@@ -10,7 +11,6 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::lines::{Line, Lines};
 use super::turn::KEPT_STDERR;
-use evalctl_sandbox::{Captured, Command, Pipe, Process, Sandbox};
 
 /// Answers that wait for a peer which has stopped reading. Further ones are dropped.
 const MOST_QUEUED: usize = 256;
@@ -29,8 +29,14 @@ pub(super) struct Peer {
 impl Peer {
     pub async fn spawn(sandbox: &Sandbox, command: Command) -> Result<Peer> {
         let mut process = sandbox.spawn(command).await?;
-        let pipes = (process.stdin.take(), process.stdout.take(), process.stderr.take());
-        let (Some(mut stdin), Some(stdout), Some(stderr)) = pipes else { anyhow::bail!("the process has no pipes") };
+        let pipes = (
+            process.stdin.take(),
+            process.stdout.take(),
+            process.stderr.take(),
+        );
+        let (Some(mut stdin), Some(stdout), Some(stderr)) = pipes else {
+            anyhow::bail!("the process has no pipes")
+        };
         // Writing has a task of its own, since a peer may not read a long message until its own output is read.
         let (outbox, mut queued) = mpsc::channel::<String>(MOST_QUEUED);
         let writer = tokio::spawn(async move {
@@ -44,7 +50,10 @@ impl Peer {
             stdout,
             lines: Lines::default(),
             inbox: VecDeque::new(),
-            stderr: Some(AbortOnDropHandle::new(tokio::spawn(Captured::read(stderr, KEPT_STDERR)))),
+            stderr: Some(AbortOnDropHandle::new(tokio::spawn(Captured::read(
+                stderr,
+                KEPT_STDERR,
+            )))),
             last_id: 0,
             _writer: AbortOnDropHandle::new(writer),
         })
@@ -65,7 +74,10 @@ impl Peer {
     pub fn answer(&self, request: &Value, result: Option<Value>) {
         let (key, value) = match result {
             Some(result) => ("result", result),
-            None => ("error", json!({ "code": -32601, "message": "method not found" })),
+            None => (
+                "error",
+                json!({ "code": -32601, "message": "method not found" }),
+            ),
         };
         self.send(&json!({ "jsonrpc": "2.0", "id": request["id"], key: value }));
     }
@@ -89,8 +101,13 @@ impl Peer {
 
     /// All of its standard error. Only for a process that has ended.
     pub async fn stderr(&mut self) -> String {
-        let Some(reader) = self.stderr.take() else { return String::new() };
-        reader.await.map(|captured| captured.text()).unwrap_or_default()
+        let Some(reader) = self.stderr.take() else {
+            return String::new();
+        };
+        reader
+            .await
+            .map(|captured| captured.text())
+            .unwrap_or_default()
     }
 }
 
@@ -104,9 +121,21 @@ pub(super) fn answer_to(id: u64, message: &Value) -> Option<Result<Value, String
         return None;
     }
     let error = &message["error"];
-    let detail = if error["data"].is_null() { String::new() } else { format!(" ({})", error["data"]) };
-    let described = || error["message"].as_str().map_or_else(|| error.to_string(), |text| format!("{text}{detail}"));
-    Some(if error.is_null() { Ok(message["result"].clone()) } else { Err(described()) })
+    let detail = if error["data"].is_null() {
+        String::new()
+    } else {
+        format!(" ({})", error["data"])
+    };
+    let described = || {
+        error["message"]
+            .as_str()
+            .map_or_else(|| error.to_string(), |text| format!("{text}{detail}"))
+    };
+    Some(if error.is_null() {
+        Ok(message["result"].clone())
+    } else {
+        Err(described())
+    })
 }
 
 pub(super) fn is_request(message: &Value) -> bool {

@@ -1,5 +1,7 @@
 use std::path::Path;
 
+use evalctl_gateway::model::Providers;
+use evalctl_record::transcript::{EventKind, McpTool, ToolCall};
 use serde_json::{Value, json};
 
 use super::collector::Collector;
@@ -7,16 +9,21 @@ use super::filter::{Filter, Signal};
 use super::lines::{Line, Lines};
 use super::tools::Given;
 use super::*;
-use evalctl_gateway::model::Providers;
-use evalctl_record::transcript::{EventKind, McpTool, ToolCall};
 
 fn problems(text: &str) -> String {
-    let found = load::read("mine", text, Path::new("/nowhere")).err().expect("the file has a problem");
-    found.iter().map(|problem| format!("{}: {}\n", problem.at, problem.message)).collect()
+    let found = load::read("mine", text, Path::new("/nowhere"))
+        .err()
+        .expect("the file has a problem");
+    found
+        .iter()
+        .map(|problem| format!("{}: {}\n", problem.at, problem.message))
+        .collect()
 }
 
 fn resolve(name: &str) -> Result<Harness, String> {
-    Catalog::builtin().resolve(&name.parse().unwrap(), &Providers::builtin()).map_err(|error| error.to_string())
+    Catalog::builtin()
+        .resolve(&name.parse().unwrap(), &Providers::builtin())
+        .map_err(|error| error.to_string())
 }
 
 #[test]
@@ -24,10 +31,22 @@ fn every_built_in_file_passes_the_review_that_users_files_get() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../harnesses");
     let mut found = Vec::new();
     let on_disk = load::project_agents(folder.parent().unwrap(), &mut found).unwrap();
-    assert!(found.is_empty(), "{}", found.iter().map(|problem| problem.render()).collect::<String>());
+    assert!(
+        found.is_empty(),
+        "{}",
+        found
+            .iter()
+            .map(|problem| problem.render())
+            .collect::<String>()
+    );
     let catalog = Catalog::builtin();
     for agent in on_disk {
-        assert_eq!(catalog.get(agent.name()).map(|built_in| &built_in.hash), Some(&agent.hash), "{}", agent.name());
+        assert_eq!(
+            catalog.get(agent.name()).map(|built_in| &built_in.hash),
+            Some(&agent.hash),
+            "{}",
+            agent.name()
+        );
     }
 }
 
@@ -35,15 +54,40 @@ fn every_built_in_file_passes_the_review_that_users_files_get() {
 fn problems_in_a_harness_file_name_their_line() {
     let run = "[run]\ncommand = [\"agent\"]\n";
     for (text, expected) in [
-        (format!("{run}comand = 1"), "mine.toml:3: unknown field `comand`"),
-        ("[run]\ncommand = [\n\"a\",\n\"{{ modle }}\"]".into(), "mine.toml:4: there is no variable `modle`"),
-        (format!("{run}[home.files]\na = '''\nfine\n{{% if %}}\n'''"), "mine.toml:6: unexpected"),
-        (format!("{run}[transcript]\nfilter = '''\n.a\n| nope\n| .b'''"), "mine.toml:6: there is no filter `nope`"),
-        (format!("{run}[transcript]\nfilter = 'env'"), "mine.toml:4: there is no filter `env`"),
-        (format!("{run}[home]\nrules = \"../AGENTS.md\""), "mine.toml:4: `../AGENTS.md` is not a path inside"),
-        (format!("{run}[install]\nfiles = [\"../.env\"]"), "mine.toml:4: cannot take `../.env`"),
+        (
+            format!("{run}comand = 1"),
+            "mine.toml:3: unknown field `comand`",
+        ),
+        (
+            "[run]\ncommand = [\n\"a\",\n\"{{ modle }}\"]".into(),
+            "mine.toml:4: there is no variable `modle`",
+        ),
+        (
+            format!("{run}[home.files]\na = '''\nfine\n{{% if %}}\n'''"),
+            "mine.toml:6: unexpected",
+        ),
+        (
+            format!("{run}[transcript]\nfilter = '''\n.a\n| nope\n| .b'''"),
+            "mine.toml:6: there is no filter `nope`",
+        ),
+        (
+            format!("{run}[transcript]\nfilter = 'env'"),
+            "mine.toml:4: there is no filter `env`",
+        ),
+        (
+            format!("{run}[home]\nrules = \"../AGENTS.md\""),
+            "mine.toml:4: `../AGENTS.md` is not a path inside",
+        ),
+        (
+            format!("{run}[install]\nfiles = [\"../.env\"]"),
+            "mine.toml:4: cannot take `../.env`",
+        ),
     ] {
-        assert!(problems(&text).contains(expected), "{expected} is not in {}", problems(&text));
+        assert!(
+            problems(&text).contains(expected),
+            "{expected} is not in {}",
+            problems(&text)
+        );
     }
 }
 
@@ -59,7 +103,10 @@ fn a_choice_is_checked_against_its_agent() {
         assert!(error.contains(expected), "{error}");
     }
     let harness = resolve("codex:xai/grok-4.6@high").unwrap();
-    assert_eq!((harness.providers(), harness.model()), (&["xai".to_owned()][..], Some("grok-4.6")));
+    assert_eq!(
+        (harness.providers(), harness.model()),
+        (&["xai".to_owned()][..], Some("grok-4.6"))
+    );
 }
 
 /// The events for an agent's output, without their times.
@@ -69,38 +116,74 @@ fn transcript(agent: &str, output: &str) -> Vec<Value> {
     for line in Lines::default().push(format!("{output}\n").as_bytes()) {
         collector.read(line, catalog.get(agent).unwrap().filter().unwrap().unwrap());
     }
-    collector.into_events().iter().map(|event| json!(event.kind)).collect()
+    collector
+        .into_events()
+        .iter()
+        .map(|event| json!(event.kind))
+        .collect()
 }
 
 #[test]
 fn what_a_filter_does_not_know_is_kept_as_it_was_printed() {
-    for agent in Catalog::builtin().agents().filter(|agent| agent.abilities().tool_calls) {
+    for agent in Catalog::builtin()
+        .agents()
+        .filter(|agent| agent.abilities().tool_calls)
+    {
         let events = transcript(agent.name(), "a banner\n{\"type\":\"novelty\"}");
-        assert_eq!(events[0], json!({ "type": "raw", "text": "a banner" }), "{}", agent.name());
-        assert_eq!(events[1], json!({ "type": "raw", "text": "{\"type\":\"novelty\"}" }), "{}", agent.name());
+        assert_eq!(
+            events[0],
+            json!({ "type": "raw", "text": "a banner" }),
+            "{}",
+            agent.name()
+        );
+        assert_eq!(
+            events[1],
+            json!({ "type": "raw", "text": "{\"type\":\"novelty\"}" }),
+            "{}",
+            agent.name()
+        );
     }
 }
 
 #[test]
 fn a_command_is_reported_without_the_shell_around_it() {
-    for command in ["ls", "echo 'a b' \"c\" $HOME \\n", "cat <<EOF\nit's `x`\nEOF"] {
+    for command in [
+        "ls",
+        "echo 'a b' \"c\" $HOME \\n",
+        "cat <<EOF\nit's `x`\nEOF",
+    ] {
         let wrapped = shlex::try_join(["/bin/bash", "-c", command]).unwrap();
-        let line =
-            json!({ "type": "item.started", "item": { "id": "1", "type": "command_execution", "command": wrapped } });
-        assert_eq!(transcript("codex", &line.to_string())[0]["command"], command);
+        let line = json!({ "type": "item.started", "item": { "id": "1", "type": "command_execution", "command": wrapped } });
+        assert_eq!(
+            transcript("codex", &line.to_string())[0]["command"],
+            command
+        );
     }
 }
 
 #[test]
 fn a_filter_that_fails_or_halts_costs_one_line() {
-    let (given, filter) =
-        (Given::default(), Filter::compile("if .a then halt else {type: \"message\", text} end").unwrap());
+    let (given, filter) = (
+        Given::default(),
+        Filter::compile("if .a then halt else {type: \"message\", text} end").unwrap(),
+    );
     let mut collector = Collector::new(1, None, &given);
-    for line in [json!({ "a": 1 }), json!({ "text": 2 }), json!({ "text": "three" })] {
+    for line in [
+        json!({ "a": 1 }),
+        json!({ "text": 2 }),
+        json!({ "text": "three" }),
+    ] {
         collector.read(Line::Json(line), &filter);
     }
     assert_eq!(collector.reply().as_deref(), Some("three"));
-    assert_eq!(collector.into_events().iter().filter(|event| matches!(event.kind, EventKind::Raw { .. })).count(), 2);
+    assert_eq!(
+        collector
+            .into_events()
+            .iter()
+            .filter(|event| matches!(event.kind, EventKind::Raw { .. }))
+            .count(),
+        2
+    );
 }
 
 #[test]
@@ -108,31 +191,61 @@ fn a_flood_keeps_both_ends_and_the_final_message() {
     let given = Given::default();
     let mut collector = Collector::new(1, Some("Go"), &given);
     for _ in 0..1000 {
-        collector.apply(Signal::Raw { text: "x".repeat(100_000) });
+        collector.apply(Signal::Raw {
+            text: "x".repeat(100_000),
+        });
     }
-    collector.apply(Signal::Done { text: Some("The end".into()) });
+    collector.apply(Signal::Done {
+        text: Some("The end".into()),
+    });
     assert_eq!(collector.reply().as_deref(), Some("The end"));
     let events = collector.into_events();
-    let cut =
-        events.iter().find_map(|event| if let EventKind::Cut { events } = event.kind { Some(events) } else { None });
+    let cut = events.iter().find_map(|event| {
+        if let EventKind::Cut { events } = event.kind {
+            Some(events)
+        } else {
+            None
+        }
+    });
     assert!(events.len() < 300 && matches!(events[0].kind, EventKind::Prompt { .. }));
     assert_eq!(cut, Some(1003 - events.len() as u64));
 }
 
 #[test]
 fn skills_and_mcp_tools_are_recognised_however_an_agent_names_them() {
-    let tool = McpTool { server: "my-docs".into(), tool: "look_up".into() };
-    let given = Given { skills: vec!["greet".into()], mcp_tools: vec![tool.clone()] };
+    let tool = McpTool {
+        server: "my-docs".into(),
+        tool: "look_up".into(),
+    };
+    let given = Given {
+        skills: vec!["greet".into()],
+        mcp_tools: vec![tool.clone()],
+    };
     let recognised = |name: &str, input: &str| {
-        let mut call = ToolCall { name: name.into(), input: json!({ "text": input }), ..ToolCall::default() };
+        let mut call = ToolCall {
+            name: name.into(),
+            input: json!({ "text": input }),
+            ..ToolCall::default()
+        };
         given.recognise(&mut call);
         (call.mcp, call.skill)
     };
-    for name in ["mcp__my-docs__look_up", "mcp_my_docs_look_up", "my-docs_look_up", "my-docs__look_up"] {
+    for name in [
+        "mcp__my-docs__look_up",
+        "mcp_my_docs_look_up",
+        "my-docs_look_up",
+        "my-docs__look_up",
+    ] {
         assert_eq!(recognised(name, ""), (Some(tool.clone()), None), "{name}");
     }
-    assert_eq!(recognised("look_up", "cat ~/skills/greeter/SKILL.md"), (None, None));
-    assert_eq!(recognised("sh", "cd ~/.agents/skills/greet && cat SKILL.md"), (None, Some("greet".into())));
+    assert_eq!(
+        recognised("look_up", "cat ~/skills/greeter/SKILL.md"),
+        (None, None)
+    );
+    assert_eq!(
+        recognised("sh", "cd ~/.agents/skills/greet && cat SKILL.md"),
+        (None, Some("greet".into()))
+    );
 }
 
 /// The lines have the shape of the SDK's messages; its servers cannot be scripted.
@@ -156,15 +269,32 @@ fn cursors_messages_become_a_transcript_with_its_own_token_counts() {
     let (catalog, given) = (Catalog::builtin(), Given::default());
     let mut collector = Collector::new(1, None, &given);
     for line in lines {
-        collector.read(Line::Json(line), catalog.get("cursor").unwrap().filter().unwrap().unwrap());
+        collector.read(
+            Line::Json(line),
+            catalog.get("cursor").unwrap().filter().unwrap().unwrap(),
+        );
     }
 
     assert!(collector.done);
-    assert_eq!(collector.usage.map(|usage| [usage.input, usage.cache_read, usage.output]), Some([60, 30, 7]));
+    assert_eq!(
+        collector
+            .usage
+            .map(|usage| [usage.input, usage.cache_read, usage.output]),
+        Some([60, 30, 7])
+    );
     let expected = json!([
         { "type": "tool_call", "id": "c", "name": "shell", "input": { "command": "make" }, "command": "make" },
         { "type": "tool_result", "id": "c", "output": "no rule", "bytes": 7, "is_error": true, "exit_code": 2 },
         { "type": "message", "text": "It broke." },
     ]);
-    assert_eq!(json!(collector.into_events().iter().map(|event| &event.kind).collect::<Vec<_>>()), expected);
+    assert_eq!(
+        json!(
+            collector
+                .into_events()
+                .iter()
+                .map(|event| &event.kind)
+                .collect::<Vec<_>>()
+        ),
+        expected
+    );
 }

@@ -15,8 +15,15 @@ pub(super) struct Given {
 impl Given {
     /// Fills in what the harness's filter left open.
     pub fn recognise(&self, call: &mut ToolCall) {
-        let name = call.mcp.as_ref().map_or_else(|| call.name.clone(), |mcp| format!("{}{}", mcp.server, mcp.tool));
-        if !call.mcp.as_ref().is_some_and(|mcp| self.mcp_tools.contains(mcp)) {
+        let name = call.mcp.as_ref().map_or_else(
+            || call.name.clone(),
+            |mcp| format!("{}{}", mcp.server, mcp.tool),
+        );
+        if !call
+            .mcp
+            .as_ref()
+            .is_some_and(|mcp| self.mcp_tools.contains(mcp))
+        {
             call.mcp = self.mcp_tool(&name).cloned().or(call.mcp.take());
         }
         if call.skill.is_none() && !self.skills.is_empty() {
@@ -26,7 +33,11 @@ impl Given {
 
     /// Each agent joins a server's name to a tool's in its own way, and many replace characters in both.
     fn mcp_tool(&self, name: &str) -> Option<&McpTool> {
-        let letters = |text: &str| text.chars().filter(char::is_ascii_alphanumeric).collect::<String>();
+        let letters = |text: &str| {
+            text.chars()
+                .filter(char::is_ascii_alphanumeric)
+                .collect::<String>()
+        };
         let wanted = letters(name);
         let fitting = self.mcp_tools.iter().filter(|known| {
             let joined = letters(&known.server) + &letters(&known.tool);
@@ -38,9 +49,15 @@ impl Given {
     fn skill_read_by(&self, input: &str) -> Option<&String> {
         let continues_name = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.');
         let names_folder = |skill: &&String| {
-            input.split(&format!("skills/{skill}")).skip(1).any(|rest| !rest.starts_with(continues_name))
+            input
+                .split(&format!("skills/{skill}"))
+                .skip(1)
+                .any(|rest| !rest.starts_with(continues_name))
         };
-        input.contains("SKILL.md").then(|| self.skills.iter().find(names_folder)).flatten()
+        input
+            .contains("SKILL.md")
+            .then(|| self.skills.iter().find(names_folder))
+            .flatten()
     }
 }
 
@@ -68,7 +85,13 @@ impl Tally {
     }
 
     fn entry(&mut self, server: Option<String>, name: String) -> &mut ToolUse {
-        self.0.entry((server.clone(), name.clone())).or_insert(ToolUse { name, server, ..ToolUse::default() })
+        self.0
+            .entry((server.clone(), name.clone()))
+            .or_insert(ToolUse {
+                name,
+                server,
+                ..ToolUse::default()
+            })
     }
 
     pub fn add(&mut self, call: CallFacts) {

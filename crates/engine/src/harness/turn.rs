@@ -1,12 +1,11 @@
 //! How a turn ends and what it leaves, whichever protocol the agent speaks.
 
 use anyhow::Result;
-use tokio_util::sync::CancellationToken;
-
 use evalctl_base::text::{cut_middle, last_lines};
 use evalctl_record::Usage;
 use evalctl_record::transcript::Event;
 use evalctl_sandbox::{Ending, Process};
+use tokio_util::sync::CancellationToken;
 
 pub(super) const KEPT_STDERR: usize = 64 << 10;
 pub(super) const LONGEST_REASON: usize = 600;
@@ -56,7 +55,12 @@ pub(super) struct Ran {
 
 impl Ran {
     pub fn without_process(stop: Stop) -> Ran {
-        Ran { stop, ending: None, stdout: String::new(), stderr: String::new() }
+        Ran {
+            stop,
+            ending: None,
+            stdout: String::new(),
+            stderr: String::new(),
+        }
     }
 }
 
@@ -85,7 +89,11 @@ impl Halt<'_> {
 
 /// The end of what a process printed, on one line.
 pub(super) fn last_words(printed: &str) -> Option<String> {
-    let lines: Vec<_> = printed.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    let lines: Vec<_> = printed
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty())
+        .collect();
     if lines.is_empty() {
         return None;
     }

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::harness::Harness;
 use evalctl_record::{DiagnosticArm, Role};
 use evalctl_spec::Environment;
+
+use crate::harness::Harness;
 
 /// All that an attempt is given besides its case. Two arms of an eval differ in these fields and in nothing else.
 #[derive(Clone)]

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
+use evalctl_record::{Attempt, Record};
 use serde::Serialize;
 
 use super::Plan;
-use evalctl_record::{Attempt, Record};
 
 /// How many of the newest runs are looked at.
 const RECENT_RUNS: usize = 20;
@@ -51,7 +51,9 @@ impl Estimate {
                     environment,
                 };
                 let same_arm = totals.get(&like(Some(arm.name().to_owned())));
-                let Some(known) = same_arm.or_else(|| totals.get(&like(None))) else { continue };
+                let Some(known) = same_arm.or_else(|| totals.get(&like(None))) else {
+                    continue;
+                };
 
                 let scale = planned.attempts_per_arm() as f64 / known.attempts as f64;
                 sum.attempts += planned.attempts_per_arm();
@@ -66,7 +68,11 @@ impl Estimate {
         Some(Self {
             attempts: sum.attempts,
             seconds: sum.seconds / plan.jobs.min(sum.attempts) as f64,
-            usd: if sum.some_cost_is_unknown { None } else { Some(sum.usd) },
+            usd: if sum.some_cost_is_unknown {
+                None
+            } else {
+                Some(sum.usd)
+            },
         })
     }
 }
@@ -75,10 +81,18 @@ fn add_up(records: impl Iterator<Item = Record>) -> HashMap<Likeness, Totals> {
     let mut totals: HashMap<Likeness, Totals> = HashMap::new();
     // A rescored run repeats the attempts of another, which would then count twice.
     for record in records.filter(|record| record.rescored_from.is_none()) {
-        for attempt in record.attempts.iter().filter(|attempt| attempt.outcome.is_scored()) {
+        for attempt in record
+            .attempts
+            .iter()
+            .filter(|attempt| attempt.outcome.is_scored())
+        {
             let usd = cost(attempt, &record);
             for environment in [Some(attempt.environment.clone()), None] {
-                let likeness = Likeness { eval: attempt.eval.clone(), harness: attempt.harness.clone(), environment };
+                let likeness = Likeness {
+                    eval: attempt.eval.clone(),
+                    harness: attempt.harness.clone(),
+                    environment,
+                };
                 let total = totals.entry(likeness).or_default();
                 total.attempts += 1;
                 total.seconds += attempt.duration_seconds();
@@ -92,8 +106,15 @@ fn add_up(records: impl Iterator<Item = Record>) -> HashMap<Likeness, Totals> {
 
 /// What the agent and the judge cost together; `None` when either is unknown.
 fn cost(attempt: &Attempt, record: &Record) -> Option<f64> {
-    let calls_model = record.harnesses.iter().any(|found| found.id == attempt.harness && found.provider.is_some());
-    let agent = if calls_model { attempt.usage?.usd? } else { 0.0 };
+    let calls_model = record
+        .harnesses
+        .iter()
+        .any(|found| found.id == attempt.harness && found.provider.is_some());
+    let agent = if calls_model {
+        attempt.usage?.usd?
+    } else {
+        0.0
+    };
     let judge = match attempt.judge_usage {
         Some(usage) => usage.usd?,
         None => 0.0,

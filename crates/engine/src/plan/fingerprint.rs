@@ -3,12 +3,12 @@
 //! Each struct is taken apart here with no `..`, and environments and cases are hashed through `Serialize`. So a new
 //! field is either covered by itself, or does not compile until someone has said where it belongs.
 
+use evalctl_record::{ArmFingerprint, Fingerprint, Fingerprints};
+use evalctl_spec::{self as spec, Case, Eval, Profile};
 use serde::Serialize;
 
 use super::{Arm, EvalPlan, Mode, Plan, PlanOptions, judge};
 use crate::harness::Kind;
-use evalctl_record::{ArmFingerprint, Fingerprint, Fingerprints};
-use evalctl_spec::{self as spec, Case, Eval, Profile};
 
 /// The part that covers every case at once. An attempt's own fingerprint has its one case in this place.
 const CASES: &str = "prompts, case files or checks between turns";
@@ -21,7 +21,15 @@ const HEX_DIGITS: usize = 16;
 
 pub(super) fn of_eval(plan: &Plan, planned: &EvalPlan) -> Fingerprints {
     // How many attempts run, and how often a broken one is tried again, changes none of them.
-    let EvalPlan { eval, arms, timeout, attempt_budget, runs: _, retries: _, until_clear: _ } = planned;
+    let EvalPlan {
+        eval,
+        arms,
+        timeout,
+        attempt_budget,
+        runs: _,
+        retries: _,
+        until_clear: _,
+    } = planned;
     let Eval {
         cases,
         ignore,
@@ -50,37 +58,80 @@ pub(super) fn of_eval(plan: &Plan, planned: &EvalPlan) -> Fingerprints {
     add(&mut shared, "`keep_servers`", keep_servers);
 
     let mut grading = Fingerprint::default();
-    add(&mut grading, "checks", &each_case(cases, Case::final_checks_hash));
+    add(
+        &mut grading,
+        "checks",
+        &each_case(cases, Case::final_checks_hash),
+    );
     add(&mut grading, "questions", questions);
     add(&mut grading, "`fresh_grading`", fresh_grading);
     if plan.mode.asks_judge() && judge::needs_judge(eval) {
         add(&mut grading, JUDGE, &plan.project.judge);
     }
 
-    let work = arms.iter().map(|arm| of_arm(plan, cases, arm, shared.clone())).collect();
-    Fingerprints { work, grading, overridden: plan.overridden.clone() }
+    let work = arms
+        .iter()
+        .map(|arm| of_arm(plan, cases, arm, shared.clone()))
+        .collect();
+    Fingerprints {
+        work,
+        grading,
+        overridden: plan.overridden.clone(),
+    }
 }
 
 fn of_arm(plan: &Plan, cases: &[Case], arm: &Arm, mut parts: Fingerprint) -> ArmFingerprint {
     // The agent never learns why its arm exists.
-    let Arm { harness, environment, prompt, diagnostic: _, explains: _ } = arm;
+    let Arm {
+        harness,
+        environment,
+        prompt,
+        diagnostic: _,
+        explains: _,
+    } = arm;
 
-    add(&mut parts, &format!("harness {}", harness.name()), &harness.hash());
-    let providers = harness.providers().iter().filter_map(|name| plan.providers.get(name).ok());
-    add(&mut parts, "provider's address", &providers.map(|provider| provider.api_url()).collect::<Vec<_>>());
+    add(
+        &mut parts,
+        &format!("harness {}", harness.name()),
+        &harness.hash(),
+    );
+    let providers = harness
+        .providers()
+        .iter()
+        .filter_map(|name| plan.providers.get(name).ok());
+    add(
+        &mut parts,
+        "provider's address",
+        &providers
+            .map(|provider| provider.api_url())
+            .collect::<Vec<_>>(),
+    );
     add(&mut parts, "arm's own prompt", prompt);
     for (key, hash) in spec::hash::by_field(environment.as_ref()) {
         parts.0.insert(key, short(hash));
     }
     // No real agent sees a solution, but these two apply it.
     if plan.mode == Mode::Rehearsal || harness.kind() == Kind::Solution {
-        add(&mut parts, "solutions", &each_case(cases, Case::solution_hash));
+        add(
+            &mut parts,
+            "solutions",
+            &each_case(cases, Case::solution_hash),
+        );
     }
-    ArmFingerprint { harness: harness.name(), environment: arm.name().to_owned(), parts }
+    ArmFingerprint {
+        harness: harness.name(),
+        environment: arm.name().to_owned(),
+        parts,
+    }
 }
 
 /// One attempt's fingerprint: its arm's, narrowed to its case, with what is known only once its image is there.
-pub fn of_attempt(arm: &Fingerprint, case: &Case, sandbox_kind: &str, image_digest: Option<&str>) -> String {
+pub fn of_attempt(
+    arm: &Fingerprint,
+    case: &Case,
+    sandbox_kind: &str,
+    image_digest: Option<&str>,
+) -> String {
     let mut parts = arm.clone();
     add(&mut parts, CASES, &case.task_hash());
     add(&mut parts, "sandbox", &(sandbox_kind, image_digest));
@@ -88,10 +139,17 @@ pub fn of_attempt(arm: &Fingerprint, case: &Case, sandbox_kind: &str, image_dige
 }
 
 /// The parts that these options and this profile set in place of the files.
-pub(super) fn overridden_parts(options: &PlanOptions, profile: &Profile, judge_is_from_files: bool) -> Vec<String> {
+pub(super) fn overridden_parts(
+    options: &PlanOptions,
+    profile: &Profile,
+    judge_is_from_files: bool,
+) -> Vec<String> {
     let by_profile = &profile.settings;
     let mut parts = Vec::new();
-    if options.timeout.is_some() || by_profile.timeout.is_some() || by_profile.attempt_budget.time.is_some() {
+    if options.timeout.is_some()
+        || by_profile.timeout.is_some()
+        || by_profile.attempt_budget.time.is_some()
+    {
         parts.push(TIMEOUT.to_owned());
     }
     if by_profile.attempt_budget != spec::Budget::default() {
@@ -104,7 +162,10 @@ pub(super) fn overridden_parts(options: &PlanOptions, profile: &Profile, judge_i
 }
 
 fn each_case(cases: &[Case], hash: fn(&Case) -> String) -> Vec<(&str, String)> {
-    cases.iter().map(|case| (case.name.as_str(), hash(case))).collect()
+    cases
+        .iter()
+        .map(|case| (case.name.as_str(), hash(case)))
+        .collect()
 }
 
 fn add(fingerprint: &mut Fingerprint, part: &str, value: &impl Serialize) {
@@ -136,25 +197,48 @@ variants.with.skills = ["greet"]
     /// Which parts differ in the control's work, in the variant's work and in the grading.
     fn changes(before: &TestProject, after: &TestProject) -> [Vec<String>; 3] {
         let [before, after] = [before, after].map(fingerprints);
-        let work = |arm: usize| before.work[arm].parts.differing_parts(&after.work[arm].parts);
-        [work(0), work(1), before.grading.differing_parts(&after.grading)]
+        let work = |arm: usize| {
+            before.work[arm]
+                .parts
+                .differing_parts(&after.work[arm].parts)
+        };
+        [
+            work(0),
+            work(1),
+            before.grading.differing_parts(&after.grading),
+        ]
     }
 
     fn changes_of_edit(eval: &str, from: &str, to: &str) -> [Vec<String>; 3] {
-        changes(&TestProject::new("", eval), &TestProject::new("", &eval.replace(from, to)))
+        changes(
+            &TestProject::new("", eval),
+            &TestProject::new("", &eval.replace(from, to)),
+        )
     }
 
     #[test]
     fn a_skill_shapes_only_its_own_arm() {
         let edited = TestProject::new("", TWO_ARMS);
-        edited.write("greet/SKILL.md", "---\nname: greet\ndescription: Use when greeting.\n---\nWave.\n");
-        assert_eq!(changes(&TestProject::new("", TWO_ARMS), &edited), [vec![], vec!["skills"], vec![]]);
+        edited.write(
+            "greet/SKILL.md",
+            "---\nname: greet\ndescription: Use when greeting.\n---\nWave.\n",
+        );
+        assert_eq!(
+            changes(&TestProject::new("", TWO_ARMS), &edited),
+            [vec![], vec!["skills"], vec![]]
+        );
     }
 
     #[test]
     fn a_check_between_turns_shapes_the_work_and_a_final_one_only_the_grades() {
-        assert_eq!(changes_of_edit(TWO_TURNS, "first", "other"), [vec![CASES], vec![CASES], vec![]]);
-        assert_eq!(changes_of_edit(TWO_TURNS, "second", "other"), [vec![], vec![], vec!["checks"]]);
+        assert_eq!(
+            changes_of_edit(TWO_TURNS, "first", "other"),
+            [vec![CASES], vec![CASES], vec![]]
+        );
+        assert_eq!(
+            changes_of_edit(TWO_TURNS, "second", "other"),
+            [vec![], vec![], vec!["checks"]]
+        );
     }
 
     #[test]
@@ -186,12 +270,18 @@ variants.with.skills = ["greet"]
     #[test]
     fn an_attempt_goes_by_its_own_case_and_its_image() {
         let of_first_case = |second_prompt: &str, image_digest| {
-            let eval =
-                format!("cases = [{{ name = 'a', prompt = 'a' }}, {{ name = 'b', prompt = '{second_prompt}' }}]");
-            let plan =
-                TestProject::new("", &format!("{eval}\nchecks = [{{ run = 'true' }}]")).plan(&PlanOptions::default());
+            let eval = format!(
+                "cases = [{{ name = 'a', prompt = 'a' }}, {{ name = 'b', prompt = '{second_prompt}' }}]"
+            );
+            let plan = TestProject::new("", &format!("{eval}\nchecks = [{{ run = 'true' }}]"))
+                .plan(&PlanOptions::default());
             let arm = &of_eval(&plan, &plan.evals[0]).work[0].parts;
-            of_attempt(arm, &plan.evals[0].eval.cases[0], "docker", Some(image_digest))
+            of_attempt(
+                arm,
+                &plan.evals[0].eval.cases[0],
+                "docker",
+                Some(image_digest),
+            )
         };
         assert_eq!(of_first_case("b", "one"), of_first_case("changed", "one"));
         assert_ne!(of_first_case("b", "one"), of_first_case("b", "two"));

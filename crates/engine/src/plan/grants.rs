@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use evalctl_base::error::{Code, Error};
+use evalctl_base::tree::Tree;
+use evalctl_gateway::model::{
+    Keys, Pairing, Provider, Redactor, is_loopback_host, require_consent,
+};
+use evalctl_spec::{Environment, Format, ImageSource, McpServer, McpTransport, Phase, Secret};
 use indexmap::IndexSet;
 use serde::Serialize;
 
 use super::{Mode, Plan};
-use evalctl_base::error::{Code, Error};
-use evalctl_base::tree::Tree;
-use evalctl_gateway::model::{Keys, Pairing, Provider, Redactor, is_loopback_host, require_consent};
-use evalctl_spec::{Environment, Format, ImageSource, McpServer, McpTransport, Phase, Secret};
 
 /// The host's keys and secrets, as far as a plan uses them.
 pub struct Grants {
@@ -39,7 +41,10 @@ impl Grants {
     /// Works out the routes. It fails for a key that would be uploaded; [`Self::require`] asks for the rest.
     pub(super) fn of(plan: &Plan) -> Result<Self> {
         let keys = Keys::load(&plan.project.root)?;
-        let redactor = keys.redactor(&plan.providers, plan.environments().flat_map(|found| &found.secrets));
+        let redactor = keys.redactor(
+            &plan.providers,
+            plan.environments().flat_map(|found| &found.secrets),
+        );
         let mut grants = Self {
             keys,
             redactor,
@@ -52,18 +57,31 @@ impl Grants {
         if plan.mode == Mode::Live {
             for harness in plan.harnesses() {
                 for name in harness.providers() {
-                    grants.route_key(plan.providers.get(name)?, harness.takes_token(), &harness.name());
+                    grants.route_key(
+                        plan.providers.get(name)?,
+                        harness.takes_token(),
+                        &harness.name(),
+                    );
                 }
             }
         }
         for model in plan.judge_models() {
-            let name = model.split_once('/').map_or(model.as_str(), |(provider, _)| provider);
+            let name = model
+                .split_once('/')
+                .map_or(model.as_str(), |(provider, _)| provider);
             grants.route_key(plan.providers.get(name)?, false, "the judge");
         }
-        for secret in plan.environments().flat_map(|environment| &environment.secrets) {
+        for secret in plan
+            .environments()
+            .flat_map(|environment| &environment.secrets)
+        {
             let missing = grants.keys.secret(secret).err();
             for pairing in Pairing::of_secret(secret) {
-                grants.add(pairing, &format!("secret {}", secret.name), missing.is_none());
+                grants.add(
+                    pairing,
+                    &format!("secret {}", secret.name),
+                    missing.is_none(),
+                );
             }
             grants.missing.extend(missing);
         }
@@ -73,11 +91,20 @@ impl Grants {
 
     fn route_key(&mut self, provider: &Provider, takes_token: bool, used_by: &str) {
         match self.keys.credential(provider, takes_token) {
-            Ok(Some(credential)) => self.add(Pairing::of_provider(provider, &credential), used_by, true),
+            Ok(Some(credential)) => {
+                self.add(Pairing::of_provider(provider, &credential), used_by, true)
+            }
             Ok(None) => {}
             Err(missing) => {
                 let variable = provider.key_env.first().cloned().unwrap_or_default();
-                self.add(Pairing { variable, destination: provider.destination() }, used_by, false);
+                self.add(
+                    Pairing {
+                        variable,
+                        destination: provider.destination(),
+                    },
+                    used_by,
+                    false,
+                );
                 self.missing.push(missing);
             }
         }
@@ -133,7 +160,11 @@ impl Grants {
 
     fn scan_environment(&self, environment: &Environment, eval: &str) -> Result<(), Error> {
         let place = format!("environment `{}` of {eval}", environment.name);
-        let mut trees = vec![&environment.workspace, &environment.files, &environment.system_files];
+        let mut trees = vec![
+            &environment.workspace,
+            &environment.files,
+            &environment.system_files,
+        ];
         trees.extend(environment.skills.iter().map(|skill| &skill.files));
         trees.extend(environment.mcp.iter().map(|server| &server.files));
         if let ImageSource::Dockerfile(dockerfile) = &environment.image {
@@ -146,7 +177,10 @@ impl Grants {
     }
 
     fn scan_files(&self, tree: &Tree, place: &str) -> Result<(), Error> {
-        match tree.files().find(|(_, content)| self.redactor.holds_secret(content)) {
+        match tree
+            .files()
+            .find(|(_, content)| self.redactor.holds_secret(content))
+        {
             Some((path, _)) => Err(exposed(&format!("{path}, in {place},"))),
             None => Ok(()),
         }
@@ -154,7 +188,11 @@ impl Grants {
 
     fn scan_settings(&self, settings: &impl Serialize, place: &str) -> Result<(), Error> {
         let text = serde_json::to_vec(settings).unwrap_or_default();
-        if self.redactor.holds_secret(&text) { Err(exposed(place)) } else { Ok(()) }
+        if self.redactor.holds_secret(&text) {
+            Err(exposed(place))
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -166,14 +204,24 @@ fn distinct_lines<'a>(lines: impl Iterator<Item = &'a String>) -> String {
 /// The secrets without `hosts` that no sandbox which holds them could pass on. Another tool's task always needs consent.
 fn contained(plan: &Plan) -> Vec<String> {
     // A provider of the project's own is a host of its choosing, and may need no key.
-    if plan.project.providers.values().any(|provider| provider.base_url.as_deref().is_some_and(is_elsewhere)) {
+    if plan
+        .project
+        .providers
+        .values()
+        .any(|provider| provider.base_url.as_deref().is_some_and(is_elsewhere))
+    {
         return Vec::new();
     }
     let mut is_contained = BTreeMap::new();
     for eval in &plan.evals {
         for environment in eval.arms.iter().map(|arm| &arm.environment) {
-            for secret in environment.secrets.iter().filter(|secret| secret.hosts.is_empty()) {
-                let stays = eval.eval.format == Format::Evalctl && !has_way_out(environment, secret);
+            for secret in environment
+                .secrets
+                .iter()
+                .filter(|secret| secret.hosts.is_empty())
+            {
+                let stays =
+                    eval.eval.format == Format::Evalctl && !has_way_out(environment, secret);
                 for pairing in Pairing::of_secret(secret) {
                     *is_contained.entry(pairing.to_string()).or_insert(true) &= stays;
                 }
@@ -191,9 +239,15 @@ fn is_elsewhere(base_url: &str) -> bool {
 fn has_way_out(environment: &Environment, secret: &Secret) -> bool {
     let is_remote = |server: &McpServer| matches!(server.transport, McpTransport::Http { .. });
     !environment.allow.is_empty()
-        || environment.checks_allow.as_ref().is_some_and(|allow| !allow.is_empty())
+        || environment
+            .checks_allow
+            .as_ref()
+            .is_some_and(|allow| !allow.is_empty())
         || (!environment.setup.is_empty() && secret.phases.contains(&Phase::Setup))
-        || environment.secrets.iter().any(|other| !other.hosts.is_empty())
+        || environment
+            .secrets
+            .iter()
+            .any(|other| !other.hosts.is_empty())
         || environment.mcp.iter().any(is_remote)
         || environment.compose.is_some()
 }

@@ -1,18 +1,18 @@
 //! A plan in the record's terms: all that is known of a run before its first attempt.
 
+use evalctl_base::text::shorten;
+use evalctl_base::tree::PartsHasher;
+use evalctl_record::store::git_state;
+use evalctl_record::{
+    self as record, BudgetInfo, CaseInfo, Content, EnvironmentInfo, EvalInfo, GateInfo,
+    HarnessInfo, JudgeInfo, Record, Settings,
+};
+use evalctl_spec::{Budget, Case, Environment, Eval, GitOrigin, ImageSource};
 use jiff::Timestamp;
 
 use super::{Arm, EvalPlan, Plan, fingerprint};
 use crate::harness::Harness;
 use crate::score::DEFAULT_THRESHOLD;
-use evalctl_base::text::shorten;
-use evalctl_base::tree::PartsHasher;
-use evalctl_record::store::git_state;
-use evalctl_record::{
-    self as record, BudgetInfo, CaseInfo, Content, EnvironmentInfo, EvalInfo, GateInfo, HarnessInfo, JudgeInfo, Record,
-    Settings,
-};
-use evalctl_spec::{Budget, Case, Environment, Eval, GitOrigin, ImageSource};
 
 /// Transcripts hold whole prompts. The record keeps this much of each, and an ellipsis.
 const PROMPT_CHARACTERS: usize = 500;
@@ -38,9 +38,17 @@ pub fn header(plan: &Plan) -> Record {
             budget: budget_info(plan.budget),
             judge: judge_info(plan),
         },
-        warnings: plan.warnings.iter().map(|warning| warning.replace(&root, "")).collect(),
+        warnings: plan
+            .warnings
+            .iter()
+            .map(|warning| warning.replace(&root, ""))
+            .collect(),
         harnesses: plan.harnesses().into_iter().map(harness_info).collect(),
-        evals: plan.evals.iter().map(|planned| eval_info(plan, planned)).collect(),
+        evals: plan
+            .evals
+            .iter()
+            .map(|planned| eval_info(plan, planned))
+            .collect(),
         ..Record::default()
     }
 }
@@ -67,7 +75,10 @@ pub(super) fn eval_info(plan: &Plan, planned: &EvalPlan) -> EvalInfo {
         budget: budget_info(planned.attempt_budget),
         compared: planned.is_compared(),
         margin: eval.gate.margin(),
-        gate: GateInfo { min_pass_rate: eval.gate.min_pass_rate, min_lift: eval.gate.min_lift },
+        gate: GateInfo {
+            min_pass_rate: eval.gate.min_pass_rate,
+            min_lift: eval.gate.min_lift,
+        },
         harnesses: planned.harnesses().into_iter().map(Harness::name).collect(),
         cases: eval.cases.iter().map(case_info).collect(),
         environments: planned.distinct_arms().into_iter().map(arm_info).collect(),
@@ -78,11 +89,20 @@ pub(super) fn eval_info(plan: &Plan, planned: &EvalPlan) -> EvalInfo {
 
 fn case_info(case: &Case) -> CaseInfo {
     let prompts = case.turns.iter().flat_map(|turn| &turn.prompt);
-    CaseInfo { name: case.name.clone(), prompts: prompts.map(|text| shorten(text, PROMPT_CHARACTERS + 1)).collect() }
+    CaseInfo {
+        name: case.name.clone(),
+        prompts: prompts
+            .map(|text| shorten(text, PROMPT_CHARACTERS + 1))
+            .collect(),
+    }
 }
 
 fn arm_info(arm: &Arm) -> EnvironmentInfo {
-    EnvironmentInfo { diagnostic: arm.diagnostic, explains: arm.explains.clone(), ..environment_info(&arm.environment) }
+    EnvironmentInfo {
+        diagnostic: arm.diagnostic,
+        explains: arm.explains.clone(),
+        ..environment_info(&arm.environment)
+    }
 }
 
 /// Covers an eval's cases and how they are graded, and none of its environments.
@@ -103,22 +123,41 @@ pub fn environment_info(environment: &Environment) -> EnvironmentInfo {
         ImageSource::Named(name) => name.clone(),
         ImageSource::Dockerfile(dockerfile) => dockerfile.file.clone(),
     };
-    let skills = environment.skills.iter().map(|skill| content(&skill.name, skill.hash(), skill.origin.as_ref()));
+    let skills = environment
+        .skills
+        .iter()
+        .map(|skill| content(&skill.name, skill.hash(), skill.origin.as_ref()));
     EnvironmentInfo {
         name: environment.name.clone(),
         hash: environment.hash(),
         image: Some(image),
-        workspace: content(origin.map_or("workspace", |origin| &origin.url), workspace.hash(), origin),
+        workspace: content(
+            origin.map_or("workspace", |origin| &origin.url),
+            workspace.hash(),
+            origin,
+        ),
         skills: skills.collect(),
-        rules: environment.rules.iter().map(|rule| content(&rule.name, rule.hash(), None)).collect(),
-        mcp: environment.mcp.iter().map(|server| content(&server.name, server.hash(), None)).collect(),
+        rules: environment
+            .rules
+            .iter()
+            .map(|rule| content(&rule.name, rule.hash(), None))
+            .collect(),
+        mcp: environment
+            .mcp
+            .iter()
+            .map(|server| content(&server.name, server.hash(), None))
+            .collect(),
         allow: environment.allow.clone(),
         ..EnvironmentInfo::default()
     }
 }
 
 fn content(name: &str, hash: String, origin: Option<&GitOrigin>) -> Content {
-    Content { name: name.to_owned(), hash, commit: origin.map(|origin| origin.commit.clone()) }
+    Content {
+        name: name.to_owned(),
+        hash,
+        commit: origin.map(|origin| origin.commit.clone()),
+    }
 }
 
 fn harness_info(harness: &Harness) -> HarnessInfo {
@@ -136,7 +175,9 @@ fn harness_info(harness: &Harness) -> HarnessInfo {
 
 fn budget_info(budget: Budget) -> BudgetInfo {
     BudgetInfo {
-        attempts: budget.attempts.map(|most| u32::try_from(most).unwrap_or(u32::MAX)),
+        attempts: budget
+            .attempts
+            .map(|most| u32::try_from(most).unwrap_or(u32::MAX)),
         tokens: budget.tokens,
         usd: budget.usd,
         seconds: budget.time.map(|time| time.as_secs_f64()),

@@ -1,11 +1,15 @@
 //! Chooses the model that judges.
 
-use super::{EvalPlan, Plan};
 use evalctl_base::error::{Code, Error};
 use evalctl_spec::{CheckKind, Eval, Format};
 
+use super::{EvalPlan, Plan};
+
 pub(super) fn needs_judge(eval: &Eval) -> bool {
-    !eval.questions.is_empty() || eval.checks().any(|check| matches!(check.kind, CheckKind::Judge(_)))
+    !eval.questions.is_empty()
+        || eval
+            .checks()
+            .any(|check| matches!(check.kind, CheckKind::Judge(_)))
 }
 
 /// Settles `plan.project.judge.model`: the one that was `asked` for, else the project's, else a borrowed one.
@@ -14,19 +18,26 @@ pub(super) fn choose(plan: &mut Plan, asked: Option<&str>) -> Result<(), Error> 
     let judged: Vec<_> = plan.evals.iter().filter(is_judged).collect();
     if let Some(model) = asked {
         if judged.is_empty() {
-            let error = Error::new(Code::Usage, "--judge would have no effect: nothing in this run is judged");
+            let error = Error::new(
+                Code::Usage,
+                "--judge would have no effect: nothing in this run is judged",
+            );
             return Err(error.hint("leave --judge out"));
         }
         plan.project.judge.model = Some(model.to_owned());
     }
 
     // Another tool's evals have no place to name a judge, so they borrow the first harness's model.
-    let all_are_imported = judged.iter().all(|planned| planned.eval.format != Format::Evalctl);
+    let all_are_imported = judged
+        .iter()
+        .all(|planned| planned.eval.format != Format::Evalctl);
     if plan.project.judge.model.is_none()
         && all_are_imported
         && let Some(model) = first_callable_model(plan, &judged)
     {
-        plan.warnings.push(format!("no judge is set, so {model} judges; --judge names another"));
+        plan.warnings.push(format!(
+            "no judge is set, so {model} judges; --judge names another"
+        ));
         plan.project.judge.model = Some(model);
     }
     Ok(())

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::Result;
-
 use evalctl_record::DiagnosticArm;
 use evalctl_spec::{Budget, HarnessChoice, Profile, Project, RunSettings, SandboxKind};
 

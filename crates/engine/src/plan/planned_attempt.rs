@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 
-use super::{Arm, EvalPlan, Plan, fingerprint};
-use crate::harness::Harness;
 use evalctl_record::stats::Slot;
 use evalctl_record::{Attempt, Cause, Outcome, Record, Role};
 use evalctl_spec::{Case, Environment, Eval, Turn};
+
+use super::{Arm, EvalPlan, Plan, fingerprint};
+use crate::harness::Harness;
 
 #[derive(Clone, Copy)]
 pub struct PlannedAttempt<'a> {
@@ -20,7 +21,13 @@ pub struct PlannedAttempt<'a> {
 impl<'a> PlannedAttempt<'a> {
     pub fn of(plan: &'a Plan, slot: Slot) -> Self {
         let eval_plan = &plan.evals[slot.eval];
-        Self { slot, plan, eval_plan, case: &eval_plan.eval.cases[slot.case], arm: &eval_plan.arms[slot.arm] }
+        Self {
+            slot,
+            plan,
+            eval_plan,
+            case: &eval_plan.eval.cases[slot.case],
+            arm: &eval_plan.arms[slot.arm],
+        }
     }
 
     pub fn eval(&self) -> &'a Eval {
@@ -47,7 +54,10 @@ impl<'a> PlannedAttempt<'a> {
             && let Some(own_prompt) = &turn.prompt
             && let Some(prompt) = self.arm.prompt.rewrite(own_prompt)
         {
-            return Cow::Owned(Turn { prompt: Some(prompt), ..turn.clone() });
+            return Cow::Owned(Turn {
+                prompt: Some(prompt),
+                ..turn.clone()
+            });
         }
         Cow::Borrowed(turn)
     }
@@ -66,7 +76,12 @@ impl<'a> PlannedAttempt<'a> {
         let eval = &header.evals[self.slot.eval];
         let arm = &eval.fingerprints.as_ref()?.work[self.slot.arm].parts;
         let image_digest = eval.environment(self.arm.name())?.image_digest.as_deref();
-        Some(fingerprint::of_attempt(arm, self.case, &header.sandbox.kind, image_digest))
+        Some(fingerprint::of_attempt(
+            arm,
+            self.case,
+            &header.sandbox.kind,
+            image_digest,
+        ))
     }
 
     /// The attempt's entry in the record, before anything has happened.
@@ -84,6 +99,11 @@ impl<'a> PlannedAttempt<'a> {
 
     /// The entry of an attempt that ended in an error, and left nothing that can be kept.
     pub fn error_entry(&self, cause: Cause, reason: String) -> Attempt {
-        Attempt { outcome: Outcome::Error, cause: Some(cause), reason, ..self.blank_entry() }
+        Attempt {
+            outcome: Outcome::Error,
+            cause: Some(cause),
+            reason,
+            ..self.blank_entry()
+        }
     }
 }

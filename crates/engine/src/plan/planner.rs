@@ -4,12 +4,16 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Result;
+use evalctl_gateway::model::{Prices, Providers};
+use evalctl_spec::{
+    Environment, Eval, HarnessChoice, Loaded, Problems, Profile, Project, RunSettings,
+};
 
 use super::arm::Prompt;
-use super::{Arm, EvalPlan, Mode, Plan, PlanOptions, diagnostics, fingerprint, judge, refusals, warnings};
+use super::{
+    Arm, EvalPlan, Mode, Plan, PlanOptions, diagnostics, fingerprint, judge, refusals, warnings,
+};
 use crate::harness::{Catalog, Harness};
-use evalctl_gateway::model::{Prices, Providers};
-use evalctl_spec::{Environment, Eval, HarnessChoice, Loaded, Problems, Profile, Project, RunSettings};
 
 const DEFAULT_JOBS: usize = 4;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
@@ -19,10 +23,18 @@ const DEFAULT_CAP: u32 = 100;
 
 /// Plans a run, or refuses it. Nothing is started or spent.
 pub fn make_plan(loaded: Loaded, options: &PlanOptions) -> Result<Plan> {
-    let Loaded { project, evals, warnings: file_warnings } = loaded;
+    let Loaded {
+        project,
+        evals,
+        warnings: file_warnings,
+    } = loaded;
     let (_, profile) = options.find_profile(&project)?;
     let providers = Providers::of(&project)?;
-    let wanted_environments = if options.environments.is_empty() { &profile.env } else { &options.environments };
+    let wanted_environments = if options.environments.is_empty() {
+        &profile.env
+    } else {
+        &options.environments
+    };
     refusals::refuse_unknown_environments(wanted_environments, &evals)?;
 
     let planner = Planner {
@@ -42,7 +54,11 @@ pub fn make_plan(loaded: Loaded, options: &PlanOptions) -> Result<Plan> {
     refusals::refuse_idle_options(&plan, options)?;
     let judge_in_files = plan.project.judge.model.clone();
     judge::choose(&mut plan, options.judge.as_deref())?;
-    plan.overridden = fingerprint::overridden_parts(options, &profile, plan.project.judge.model == judge_in_files);
+    plan.overridden = fingerprint::overridden_parts(
+        options,
+        &profile,
+        plan.project.judge.model == judge_in_files,
+    );
     refusals::refuse_unsound(&plan)?;
     plan.warnings.extend(warnings::of(&plan));
     Ok(plan)
@@ -67,8 +83,16 @@ fn assemble(project: Project, evals: Vec<EvalPlan>, options: &PlanOptions) -> Re
         evals,
         mode: options.mode,
         profile: profile_name,
-        sandbox: options.sandbox.or(profile.sandbox).or(project.sandbox).unwrap_or_default(),
-        jobs: options.jobs.or(profile.jobs).or(project.jobs).unwrap_or(DEFAULT_JOBS),
+        sandbox: options
+            .sandbox
+            .or(profile.sandbox)
+            .or(project.sandbox)
+            .unwrap_or_default(),
+        jobs: options
+            .jobs
+            .or(profile.jobs)
+            .or(project.jobs)
+            .unwrap_or(DEFAULT_JOBS),
         budget: options.budget.or(profile.budget).or(project.budget),
         // The two ways of stopping early exclude each other, so asking for one overrides the profile's other.
         fail_fast: options.fail_fast || (profile.fail_fast == Some(true) && !options.until_clear),
@@ -95,19 +119,32 @@ struct Planner<'a> {
 impl Planner<'_> {
     /// `None` when the eval has none of the wanted environments.
     fn plan_eval(&self, eval: Eval) -> Result<Option<EvalPlan>> {
-        let running = eval.environments().filter(|environment| self.should_run(&eval, environment));
+        let running = eval
+            .environments()
+            .filter(|environment| self.should_run(&eval, environment));
         let environments: Vec<_> = running.cloned().map(Arc::new).collect();
         if environments.is_empty() {
             return Ok(None);
         }
 
-        let in_files = self.profile.settings.or(&eval.settings).or(&self.project.settings);
+        let in_files = self
+            .profile
+            .settings
+            .or(&eval.settings)
+            .or(&self.project.settings);
         let settings = self.options.run_settings().or(&in_files);
         let harnesses = self.harnesses(&eval, &settings, &in_files)?;
-        let mut planned = eval_plan(eval, arms(&harnesses, &environments, self.options), &settings);
+        let mut planned = eval_plan(
+            eval,
+            arms(&harnesses, &environments, self.options),
+            &settings,
+        );
         let profile_stops_early = self.profile.until_clear == Some(true) && !self.options.fail_fast;
-        planned.until_clear = planned.is_compared() && (self.options.until_clear || profile_stops_early);
-        planned.runs = settings.runs.unwrap_or(if planned.until_clear { DEFAULT_CAP } else { 1 });
+        planned.until_clear =
+            planned.is_compared() && (self.options.until_clear || profile_stops_early);
+        planned.runs = settings
+            .runs
+            .unwrap_or(if planned.until_clear { DEFAULT_CAP } else { 1 });
         Ok(Some(planned))
     }
 
@@ -126,7 +163,12 @@ impl Planner<'_> {
         self.profile.compare != Some(false) || !variants_run || eval.variants.is_empty()
     }
 
-    fn harnesses(&self, eval: &Eval, settings: &RunSettings, in_files: &RunSettings) -> Result<Vec<Harness>> {
+    fn harnesses(
+        &self,
+        eval: &Eval,
+        settings: &RunSettings,
+        in_files: &RunSettings,
+    ) -> Result<Vec<Harness>> {
         if !eval.has_prompt() {
             return Ok(vec![self.built_in("none")?]);
         }
@@ -135,13 +177,20 @@ impl Planner<'_> {
             return Ok(vec![self.built_in("solution")?]);
         }
         if settings.harness.is_empty() {
-            let problem = eval.at.problem(format!("`{}` has a prompt, but no harness to give it to", eval.name));
+            let problem = eval.at.problem(format!(
+                "`{}` has a prompt, but no harness to give it to",
+                eval.name
+            ));
             let hint = "add `harness = [\"AGENT:MODEL\"]` here or to evalctl.toml, or pass --harness; \
                         `evalctl list` shows the agents";
             return Err(Problems(vec![problem.hint(hint)]).into_error().into());
         }
         let mut harnesses: Vec<Harness> = Vec::new();
-        for choice in settings.harness.iter().flat_map(|choice| as_configured(choice, in_files)) {
+        for choice in settings
+            .harness
+            .iter()
+            .flat_map(|choice| as_configured(choice, in_files))
+        {
             let harness = self.catalog.resolve(choice, self.providers)?;
             if !harnesses.iter().any(|known| known.name() == harness.name()) {
                 harnesses.push(harness);
@@ -151,7 +200,10 @@ impl Planner<'_> {
     }
 
     fn built_in(&self, agent: &str) -> Result<Harness> {
-        let choice = HarnessChoice { agent: agent.into(), ..HarnessChoice::default() };
+        let choice = HarnessChoice {
+            agent: agent.into(),
+            ..HarnessChoice::default()
+        };
         self.catalog.resolve(&choice, self.providers)
     }
 }
@@ -163,17 +215,28 @@ fn eval_plan(eval: Eval, arms: Vec<Arm>, settings: &RunSettings) -> EvalPlan {
         eval,
         arms,
         runs: 1,
-        timeout: time_limits.into_iter().flatten().min().unwrap_or(DEFAULT_TIMEOUT),
+        timeout: time_limits
+            .into_iter()
+            .flatten()
+            .min()
+            .unwrap_or(DEFAULT_TIMEOUT),
         attempt_budget: settings.attempt_budget,
         retries: settings.retries.unwrap_or(DEFAULT_RETRIES),
         until_clear: false,
     }
 }
 
-fn arms(harnesses: &[Harness], environments: &[Arc<Environment>], options: &PlanOptions) -> Vec<Arm> {
+fn arms(
+    harnesses: &[Harness],
+    environments: &[Arc<Environment>],
+    options: &PlanOptions,
+) -> Vec<Arm> {
     let mut arms = Vec::new();
     for harness in harnesses {
-        let plain: Vec<_> = environments.iter().map(|environment| plain_arm(harness, environment)).collect();
+        let plain: Vec<_> = environments
+            .iter()
+            .map(|environment| plain_arm(harness, environment))
+            .collect();
         let derived = diagnostics::arms(&options.diagnostics, &plain);
         arms.extend(plain);
         arms.extend(derived);
@@ -192,7 +255,10 @@ fn plain_arm(harness: &Harness, environment: &Arc<Environment>) -> Arm {
 }
 
 /// `--harness AGENT` means that agent as the files configure it, where they do.
-fn as_configured<'a>(choice: &'a HarnessChoice, in_files: &'a RunSettings) -> Vec<&'a HarnessChoice> {
+fn as_configured<'a>(
+    choice: &'a HarnessChoice,
+    in_files: &'a RunSettings,
+) -> Vec<&'a HarnessChoice> {
     let fits = |known: &&HarnessChoice| {
         known.agent == choice.agent
             && (choice.model.is_none() || known.model == choice.model)
@@ -200,8 +266,15 @@ fn as_configured<'a>(choice: &'a HarnessChoice, in_files: &'a RunSettings) -> Ve
     };
     let fitting: Vec<_> = in_files.harness.iter().filter(fits).collect();
     // The file's own entry is preferred to an equal name, since it may have settings that a name cannot carry.
-    if let Some(exact) = fitting.iter().find(|known| known.model == choice.model && known.effort == choice.effort) {
+    if let Some(exact) = fitting
+        .iter()
+        .find(|known| known.model == choice.model && known.effort == choice.effort)
+    {
         return vec![exact];
     }
-    if fitting.is_empty() || choice.model.is_some() { vec![choice] } else { fitting }
+    if fitting.is_empty() || choice.model.is_some() {
+        vec![choice]
+    } else {
+        fitting
+    }
 }

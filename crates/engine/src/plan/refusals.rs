@@ -1,23 +1,30 @@
 //! Refuses a plan that would waste money, could not work, or would ignore something that was asked for.
 
 use anyhow::Result;
-use indexmap::{IndexMap, IndexSet};
-
-use super::{Arm, EvalPlan, Mode, Plan, PlanOptions, diagnostics};
-use crate::harness::{Catalog, Harness, Kind};
-use crate::score;
 use evalctl_base::error::{Code, Error};
 use evalctl_base::text::plural;
 use evalctl_gateway::model::Providers;
 use evalctl_record::DiagnosticArm;
 use evalctl_spec::{Check, CheckKind, Eval, Loaded, Location, Problem, Problems, SandboxKind};
+use indexmap::{IndexMap, IndexSet};
+
+use super::{Arm, EvalPlan, Mode, Plan, PlanOptions, diagnostics};
+use crate::harness::{Catalog, Harness, Kind};
+use crate::score;
 
 const MAX_ATTEMPTS: usize = 100_000;
 
 pub(super) fn refuse_unknown_environments(wanted: &[String], evals: &[Eval]) -> Result<(), Error> {
-    let known: IndexSet<_> = evals.iter().flat_map(Eval::environments).map(|found| found.name.as_str()).collect();
+    let known: IndexSet<_> = evals
+        .iter()
+        .flat_map(Eval::environments)
+        .map(|found| found.name.as_str())
+        .collect();
     if let Some(name) = wanted.iter().find(|name| !known.contains(name.as_str())) {
-        let error = Error::new(Code::NotFound, format!("no selected eval has an environment named `{name}`"));
+        let error = Error::new(
+            Code::NotFound,
+            format!("no selected eval has an environment named `{name}`"),
+        );
         return Err(error.hint(format!("they have: {}", Vec::from_iter(known).join(", "))));
     }
     Ok(())
@@ -26,14 +33,23 @@ pub(super) fn refuse_unknown_environments(wanted: &[String], evals: &[Eval]) -> 
 /// An option that changes nothing means that the user expects another run than this one.
 pub(super) fn refuse_idle_options(plan: &Plan, options: &PlanOptions) -> Result<(), Error> {
     if plan.evals.is_empty() {
-        return Err(Error::new(Code::NotFound, "the profile leaves no environment to run").hint("name one with --env"));
+        return Err(
+            Error::new(Code::NotFound, "the profile leaves no environment to run")
+                .hint("name one with --env"),
+        );
     }
     if options.until_clear && !plan.evals.iter().any(|planned| planned.until_clear) {
         return Err(idle("--until-clear", "no variant runs beside a control"));
     }
-    let names_an_agent = options.harnesses.iter().any(|choice| choice.agent != "none");
+    let names_an_agent = options
+        .harnesses
+        .iter()
+        .any(|choice| choice.agent != "none");
     if names_an_agent && !plan.evals.iter().any(|planned| planned.eval.has_prompt()) {
-        return Err(idle("--harness", "an eval with no prompt always runs with `none`"));
+        return Err(idle(
+            "--harness",
+            "an eval with no prompt always runs with `none`",
+        ));
     }
     for &kind in &options.diagnostics {
         if !plan.arms().any(|arm| arm.diagnostic == Some(kind)) {
@@ -44,15 +60,24 @@ pub(super) fn refuse_idle_options(plan: &Plan, options: &PlanOptions) -> Result<
             return Err(idle(&format!("--{}", diagnostics::word(kind)), why));
         }
     }
-    if (plan.attach || plan.keep_running) && plan.environments().all(|environment| environment.compose.is_none()) {
-        let flag = if plan.attach { "--attach" } else { "--keep-running" };
+    if (plan.attach || plan.keep_running)
+        && plan
+            .environments()
+            .all(|environment| environment.compose.is_none())
+    {
+        let flag = if plan.attach {
+            "--attach"
+        } else {
+            "--keep-running"
+        };
         return Err(idle(flag, "no eval has `compose`"));
     }
     Ok(())
 }
 
 fn idle(flag: &str, why: &str) -> Error {
-    Error::new(Code::Usage, format!("{flag} would have no effect: {why}")).hint(format!("leave {flag} out"))
+    Error::new(Code::Usage, format!("{flag} would have no effect: {why}"))
+        .hint(format!("leave {flag} out"))
 }
 
 pub(super) fn refuse_unsound(plan: &Plan) -> Result<()> {
@@ -81,7 +106,9 @@ pub(super) fn refuse_unsound(plan: &Plan) -> Result<()> {
 
     if plan.budget.usd.is_some() {
         for model in plan.judge_models() {
-            let without_provider = model.split_once('/').map_or(model.as_str(), |(_, name)| name);
+            let without_provider = model
+                .split_once('/')
+                .map_or(model.as_str(), |(_, name)| name);
             require_price(plan, without_provider)?;
         }
     }
@@ -91,35 +118,59 @@ pub(super) fn refuse_unsound(plan: &Plan) -> Result<()> {
 fn refuse_oversized(plan: &Plan) -> Result<(), Error> {
     let total = plan.attempt_count();
     if total > MAX_ATTEMPTS {
-        let error = Error::new(Code::Limit, format!("the plan has {total} attempts, and the limit is {MAX_ATTEMPTS}"));
+        let error = Error::new(
+            Code::Limit,
+            format!("the plan has {total} attempts, and the limit is {MAX_ATTEMPTS}"),
+        );
         return Err(error.hint("lower `runs`, or split the run with --filter, --tag or --harness"));
     }
     Ok(())
 }
 
 fn refuse_unfit_sandbox(plan: &Plan) -> Result<(), Error> {
-    let use_docker = |message: String| Error::new(Code::Usage, message).hint("use --sandbox docker");
+    let use_docker =
+        |message: String| Error::new(Code::Usage, message).hint("use --sandbox docker");
     if plan.sandbox == SandboxKind::Local
         && let Some(reason) = plan.needs_image()
     {
-        return Err(use_docker(format!("{reason}, which the local sandbox cannot run")));
+        return Err(use_docker(format!(
+            "{reason}, which the local sandbox cannot run"
+        )));
     }
     let has_compose = |arm: &Arm| arm.environment.compose.is_some();
     if matches!(plan.sandbox, SandboxKind::Local | SandboxKind::Kubernetes)
-        && let Some(planned) = plan.evals.iter().find(|planned| planned.arms.iter().any(has_compose))
+        && let Some(planned) = plan
+            .evals
+            .iter()
+            .find(|planned| planned.arms.iter().any(has_compose))
     {
-        return Err(use_docker(format!("`{}` has a Compose project, which only Docker can run", planned.eval.name)));
+        return Err(use_docker(format!(
+            "`{}` has a Compose project, which only Docker can run",
+            planned.eval.name
+        )));
     }
     Ok(())
 }
 
 /// Services that are already running are the user's own, so no agent may touch them and no file is put in them.
 fn refuse_unsafe_attaching(plan: &Plan, planned: &EvalPlan) -> Result<(), Error> {
-    let mut projects = planned.arms.iter().filter_map(|arm| arm.environment.compose.as_ref());
-    let Some(attached) = projects.find(|compose| plan.attach || compose.attach) else { return Ok(()) };
+    let mut projects = planned
+        .arms
+        .iter()
+        .filter_map(|arm| arm.environment.compose.as_ref());
+    let Some(attached) = projects.find(|compose| plan.attach || compose.attach) else {
+        return Ok(());
+    };
 
-    if let Some(arm) = planned.arms.iter().find(|arm| arm.harness.kind() != Kind::None) {
-        let message = format!("{} cannot use services that are already running", arm.harness.name());
+    if let Some(arm) = planned
+        .arms
+        .iter()
+        .find(|arm| arm.harness.kind() != Kind::None)
+    {
+        let message = format!(
+            "{} cannot use services that are already running",
+            arm.harness.name()
+        );
         let hint = "attaching works only with the `none` harness; let evalctl start them";
         return Err(error_at(&attached.at, message, hint));
     }
@@ -140,8 +191,15 @@ fn refuse_unfit_harness(plan: &Plan, planned: &EvalPlan, harness: &Harness) -> R
     let abilities = harness.agent().abilities();
 
     if harness.kind() == Kind::Solution && !eval.cases.iter().all(|case| case.has_solution()) {
-        let message = format!("`{}` has no `solution` for the solution harness to apply", eval.name);
-        return Err(error_at(&eval.at, message, "add one, or choose another harness"));
+        let message = format!(
+            "`{}` has no `solution` for the solution harness to apply",
+            eval.name
+        );
+        return Err(error_at(
+            &eval.at,
+            message,
+            "add one, or choose another harness",
+        ));
     }
     let mut later_turns = eval.cases.iter().flat_map(|case| case.turns.iter().skip(1));
     if !abilities.turns && later_turns.any(|turn| !turn.new_conversation) {
@@ -153,7 +211,11 @@ fn refuse_unfit_harness(plan: &Plan, planned: &EvalPlan, harness: &Harness) -> R
     }
     if plan.is_rehearsal() && !abilities.rehearsal {
         let message = format!("the scripted model cannot drive {name}");
-        return Err(error_at(&eval.at, message, "leave --rehearse out, or choose another harness"));
+        return Err(error_at(
+            &eval.at,
+            message,
+            "leave --rehearse out, or choose another harness",
+        ));
     }
     let has_dollar_budget = plan.budget.usd.is_some() || planned.attempt_budget.usd.is_some();
     if plan.mode == Mode::Live
@@ -169,7 +231,10 @@ fn refuse_unfit_harness(plan: &Plan, planned: &EvalPlan, harness: &Harness) -> R
 fn ungradable_check(plan: &Plan, eval: &Eval, harness: &Harness) -> Option<Problem> {
     let reports_tool_calls = harness.agent().abilities().tool_calls;
     let calls_model = !harness.providers().is_empty();
-    let has_price = plan.is_rehearsal() || harness.model().is_none_or(|model| plan.prices.get(model).is_some());
+    let has_price = plan.is_rehearsal()
+        || harness
+            .model()
+            .is_none_or(|model| plan.prices.get(model).is_some());
     eval.checks().find_map(|check| {
         let unreportable = score::unreportable(check, reports_tool_calls);
         let why = unreportable.or(score::unmeasurable(check, calls_model, has_price))?;
@@ -179,12 +244,16 @@ fn ungradable_check(plan: &Plan, eval: &Eval, harness: &Harness) -> Option<Probl
 
 fn cannot_grade(check: &Check, harness: &Harness, why: impl std::fmt::Display) -> Problem {
     let message = format!("{} cannot be graded by this check: {why}", harness.name());
-    check.at.problem(message).hint("choose another harness, or remove the check")
+    check
+        .at
+        .problem(message)
+        .hint("choose another harness, or remove the check")
 }
 
 /// For a project that names no judge: the place in `eval` that needs one.
 fn missing_judge(eval: &Eval) -> Option<Problem> {
-    let names_no_model = |check: &&Check| matches!(&check.kind, CheckKind::Judge(judge) if judge.model.is_none());
+    let names_no_model =
+        |check: &&Check| matches!(&check.kind, CheckKind::Judge(judge) if judge.model.is_none());
     let at = match eval.checks().find(names_no_model) {
         Some(check) => &check.at,
         None if eval.questions.is_empty() => return None,
@@ -199,7 +268,9 @@ fn require_price(plan: &Plan, model: &str) -> Result<(), Error> {
         return Ok(());
     }
     let message = format!("{model} has no known price, so a budget in dollars could not hold");
-    let hint = format!("add [prices.{model:?}] with `input` and `output` to evalctl.toml, or set the budget in tokens");
+    let hint = format!(
+        "add [prices.{model:?}] with `input` and `output` to evalctl.toml, or set the budget in tokens"
+    );
     Err(Error::new(Code::InvalidInput, message).hint(hint))
 }
 
@@ -215,13 +286,18 @@ pub fn refuse_unfit_harnesses(loaded: &Loaded) -> Result<()> {
     let providers = Providers::of(project)?;
 
     let mut errors = Vec::new();
-    let in_profiles = project.profiles.values().flat_map(|profile| &profile.settings.harness);
+    let in_profiles = project
+        .profiles
+        .values()
+        .flat_map(|profile| &profile.settings.harness);
     for choice in project.settings.harness.iter().chain(in_profiles) {
         errors.extend(catalog.resolve(choice, &providers).err());
     }
     for eval in loaded.evals.iter().filter(|eval| eval.has_prompt()) {
         for choice in &eval.settings.or(&project.settings).harness {
-            let fits = catalog.resolve(choice, &providers).and_then(|harness| check_fit(&harness, eval));
+            let fits = catalog
+                .resolve(choice, &providers)
+                .and_then(|harness| check_fit(&harness, eval));
             errors.extend(fits.err());
         }
     }
@@ -237,7 +313,9 @@ fn check_fit(harness: &Harness, eval: &Eval) -> Result<()> {
     }
     for check in eval.checks() {
         if let Some(why) = score::unreportable(check, harness.agent().abilities().tool_calls) {
-            return Err(Problems(vec![cannot_grade(check, harness, why)]).into_error().into());
+            return Err(Problems(vec![cannot_grade(check, harness, why)])
+                .into_error()
+                .into());
         }
     }
     Ok(())
@@ -245,14 +323,27 @@ fn check_fit(harness: &Harness, eval: &Eval) -> Result<()> {
 
 /// One error that holds each of these once.
 fn merged(errors: &[anyhow::Error]) -> Option<Error> {
-    let by_message: IndexMap<_, _> =
-        errors.iter().map(Error::from_any).map(|error| (error.message.clone(), error)).collect();
+    let by_message: IndexMap<_, _> = errors
+        .iter()
+        .map(Error::from_any)
+        .map(|error| (error.message.clone(), error))
+        .collect();
     if by_message.len() < 2 {
         return by_message.into_values().next();
     }
     // Each message ends with a count of its own, which gives way to the count of all.
-    let messages: Vec<_> = by_message.keys().map(|message| message.trim_end_matches("\n\nfound 1 problem")).collect();
-    let message = format!("{}\n\nfound {}", messages.join("\n\n"), plural(messages.len(), "problem"));
-    let problems = by_message.into_values().flat_map(|error| error.problems).collect();
+    let messages: Vec<_> = by_message
+        .keys()
+        .map(|message| message.trim_end_matches("\n\nfound 1 problem"))
+        .collect();
+    let message = format!(
+        "{}\n\nfound {}",
+        messages.join("\n\n"),
+        plural(messages.len(), "problem")
+    );
+    let problems = by_message
+        .into_values()
+        .flat_map(|error| error.problems)
+        .collect();
     Some(Error::new(Code::InvalidInput, message).problems(problems))
 }

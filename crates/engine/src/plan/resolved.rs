@@ -4,14 +4,14 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::Result;
+use evalctl_gateway::model::{Prices, Providers};
+use evalctl_record::Role;
+use evalctl_spec::{Budget, Environment, Eval, Format, ImageSource, Project, SandboxKind};
 use indexmap::IndexMap;
 
 use super::{Arm, Grants, Mode};
 use crate::harness::Harness;
 use crate::score::Judge;
-use evalctl_gateway::model::{Prices, Providers};
-use evalctl_record::Role;
-use evalctl_spec::{Budget, Environment, Eval, Format, ImageSource, Project, SandboxKind};
 
 /// The unit of work. Its attempts are prepared together, share one record, and are judged by one verdict.
 pub struct Plan {
@@ -62,7 +62,10 @@ impl Plan {
 
     /// How many attempts are planned; under `--until-clear`, the most that may run.
     pub fn attempt_count(&self) -> usize {
-        self.evals.iter().map(EvalPlan::attempt_count).fold(0, usize::saturating_add)
+        self.evals
+            .iter()
+            .map(EvalPlan::attempt_count)
+            .fold(0, usize::saturating_add)
     }
 
     pub fn is_rehearsal(&self) -> bool {
@@ -79,12 +82,19 @@ impl Plan {
     }
 
     pub fn environments(&self) -> impl Iterator<Item = &Environment> {
-        self.evals.iter().flat_map(EvalPlan::distinct_arms).map(|arm| arm.environment.as_ref())
+        self.evals
+            .iter()
+            .flat_map(EvalPlan::distinct_arms)
+            .map(|arm| arm.environment.as_ref())
     }
 
     /// The evals whose judge checks and questions are asked.
     pub fn judged_evals(&self) -> impl Iterator<Item = &Eval> {
-        let judged = if self.mode.asks_judge() { self.evals.as_slice() } else { &[] };
+        let judged = if self.mode.asks_judge() {
+            self.evals.as_slice()
+        } else {
+            &[]
+        };
         judged.iter().map(|planned| &planned.eval)
     }
 
@@ -102,14 +112,23 @@ impl Plan {
         if let Some(arm) = self.arms().find(|arm| !arm.harness.providers().is_empty()) {
             return Some(format!("{} calls a provider", arm.harness.name()));
         }
-        let imported = self.evals.iter().find(|planned| planned.eval.format != Format::Evalctl)?;
-        Some(format!("`{}` is written for another tool", imported.eval.name))
+        let imported = self
+            .evals
+            .iter()
+            .find(|planned| planned.eval.format != Format::Evalctl)?;
+        Some(format!(
+            "`{}` is written for another tool",
+            imported.eval.name
+        ))
     }
 
     /// Why the local sandbox, which has no images, cannot run this plan.
     pub(super) fn needs_image(&self) -> Option<String> {
         let has_own_image = |arm: &Arm| !matches!(arm.environment.image, ImageSource::Stock);
-        let planned = self.evals.iter().find(|planned| planned.arms.iter().any(has_own_image))?;
+        let planned = self
+            .evals
+            .iter()
+            .find(|planned| planned.arms.iter().any(has_own_image))?;
         Some(format!("`{}` has its own image", planned.eval.name))
     }
 }

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use evalctl_spec::{self as spec, Filter, Loaded};
 
 use super::PlanOptions;
-use evalctl_spec::{self as spec, Filter, Loaded};
 
 #[derive(Clone, Debug, Default)]
 pub struct Selection {

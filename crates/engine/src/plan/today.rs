@@ -4,13 +4,13 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-
-use super::{PlanOptions, header, planner};
-use crate::harness::Catalog;
 use evalctl_base::error::{Code, Error};
 use evalctl_gateway::model::Providers;
 use evalctl_record::Today;
 use evalctl_spec::{self as spec, Eval, Filter, HarnessChoice, Project};
+
+use super::{PlanOptions, header, planner};
+use crate::harness::Catalog;
 
 /// An eval that has results.
 pub struct PastEval {
@@ -28,9 +28,19 @@ pub fn evals_today(config: Option<&Path>, past: &[PastEval]) -> Result<Vec<Today
     let providers = Providers::of(&project)?;
     let mut described = Vec::new();
     for eval in load_evals(&project, config, past)? {
-        let in_files = if eval.has_prompt() { eval.settings.or(&project.settings).harness } else { Vec::new() };
-        let in_profiles = project.profiles.values().flat_map(|profile| profile.settings.harness.clone());
-        let past_names = past.iter().filter(|past| past.name == eval.name).flat_map(|past| &past.harnesses);
+        let in_files = if eval.has_prompt() {
+            eval.settings.or(&project.settings).harness
+        } else {
+            Vec::new()
+        };
+        let in_profiles = project
+            .profiles
+            .values()
+            .flat_map(|profile| profile.settings.harness.clone());
+        let past_names = past
+            .iter()
+            .filter(|past| past.name == eval.name)
+            .flat_map(|past| &past.harnesses);
         let by_name = past_names.filter_map(|name| name.parse::<HarnessChoice>().ok());
 
         // Later entries win, since the files know settings that a name does not carry.
@@ -40,14 +50,33 @@ pub fn evals_today(config: Option<&Path>, past: &[PastEval]) -> Result<Vec<Today
                 harnesses.insert(harness.name(), harness);
             }
         }
-        let harness_hashes = harnesses.iter().map(|(name, harness)| (name.clone(), harness.hash())).collect();
-        let named = in_files.iter().map(ToString::to_string).filter(|name| harnesses.contains_key(name)).collect();
+        let harness_hashes = harnesses
+            .iter()
+            .map(|(name, harness)| (name.clone(), harness.hash()))
+            .collect();
+        let named = in_files
+            .iter()
+            .map(ToString::to_string)
+            .filter(|name| harnesses.contains_key(name))
+            .collect();
 
-        let plan = planner::describe_only(&project, eval, harnesses.into_values().collect(), &PlanOptions::default())?;
+        let plan = planner::describe_only(
+            &project,
+            eval,
+            harnesses.into_values().collect(),
+            &PlanOptions::default(),
+        )?;
         let mut info = header::eval_info(&plan, &plan.evals[0]);
-        info.environments = plan.evals[0].eval.environments().map(header::environment_info).collect();
+        info.environments = plan.evals[0]
+            .eval
+            .environments()
+            .map(header::environment_info)
+            .collect();
         info.harnesses = named;
-        described.push(Today { eval: info, harness_hashes });
+        described.push(Today {
+            eval: info,
+            harness_hashes,
+        });
     }
     Ok(described)
 }

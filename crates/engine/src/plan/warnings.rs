@@ -1,10 +1,10 @@
 //! What a user should know of a plan that can run, but may mislead.
 
+use evalctl_record::{DiagnosticArm, Role};
+use evalctl_spec::{Environment, Eval};
 use indexmap::IndexSet;
 
 use super::{Arm, Mode, Plan};
-use evalctl_record::{DiagnosticArm, Role};
-use evalctl_spec::{Environment, Eval};
 
 pub(super) fn of(plan: &Plan) -> IndexSet<String> {
     let mut warnings = IndexSet::new();
@@ -26,19 +26,34 @@ pub(super) fn of(plan: &Plan) -> IndexSet<String> {
         && most < plan.attempt_count() as u64
         && !stops_early
     {
-        warnings.insert(format!("the budget allows {most} of the {} planned attempts", plan.attempt_count()));
+        warnings.insert(format!(
+            "the budget allows {most} of the {} planned attempts",
+            plan.attempt_count()
+        ));
     }
 
-    for secret in plan.environments().flat_map(|environment| &environment.secrets) {
+    for secret in plan
+        .environments()
+        .flat_map(|environment| &environment.secrets)
+    {
         if secret.hosts.is_empty() {
-            warnings.insert(format!("secret {} has no `hosts`, so its real value enters the sandbox", secret.name));
+            warnings.insert(format!(
+                "secret {} has no `hosts`, so its real value enters the sandbox",
+                secret.name
+            ));
         }
     }
 
     for planned in &plan.evals {
         let eval = &planned.eval;
-        if plan.is_rehearsal() && eval.has_prompt() && !eval.cases.iter().all(|case| case.has_solution()) {
-            warnings.insert(format!("`{}` has no `solution`, so the scripted model will change nothing", eval.name));
+        if plan.is_rehearsal()
+            && eval.has_prompt()
+            && !eval.cases.iter().all(|case| case.has_solution())
+        {
+            warnings.insert(format!(
+                "`{}` has no `solution`, so the scripted model will change nothing",
+                eval.name
+            ));
         }
         for arm in planned.distinct_arms() {
             if let Some(concern) = concern_about(arm, eval) {
@@ -52,7 +67,10 @@ pub(super) fn of(plan: &Plan) -> IndexSet<String> {
 fn concern_about(arm: &Arm, eval: &Eval) -> Option<&'static str> {
     match arm.role() {
         Role::Variant => unfair_difference(&eval.control, &arm.environment),
-        Role::Diagnostic if arm.diagnostic == Some(DiagnosticArm::AsRule) && loses_files_as_a_rule(arm, eval) => {
+        Role::Diagnostic
+            if arm.diagnostic == Some(DiagnosticArm::AsRule)
+                && loses_files_as_a_rule(arm, eval) =>
+        {
             Some("gets only the text of SKILL.md, and none of the skill's other files")
         }
         Role::Control | Role::Diagnostic => None,
@@ -72,7 +90,11 @@ fn unfair_difference(control: &Environment, variant: &Environment) -> Option<&'s
 }
 
 fn loses_files_as_a_rule(arm: &Arm, eval: &Eval) -> bool {
-    let explained = eval.variants.iter().filter(|variant| arm.explains.as_ref() == Some(&variant.name));
-    let mut added_skills = explained.flat_map(|variant| variant.skills.iter().skip(eval.control.skills.len()));
+    let explained = eval
+        .variants
+        .iter()
+        .filter(|variant| arm.explains.as_ref() == Some(&variant.name));
+    let mut added_skills =
+        explained.flat_map(|variant| variant.skills.iter().skip(eval.control.skills.len()));
     added_skills.any(|skill| skill.files.len() > 1)
 }

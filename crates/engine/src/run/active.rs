@@ -4,6 +4,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use anyhow::Result;
+use evalctl_base::text::duration;
+use evalctl_gateway::Access;
+use evalctl_record::store::{RunWriter, StoredRun};
+use evalctl_record::{Cause, Record, RunState, Verdict, stats};
 use indexmap::IndexSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -15,11 +19,6 @@ use super::{Event, INTERRUPTED, Runtime, dispatch};
 use crate::harness::Harness;
 use crate::plan::Plan;
 use crate::score::Judge;
-use evalctl_base::text::duration;
-use evalctl_gateway::Access;
-use evalctl_record::stats;
-use evalctl_record::store::{RunWriter, StoredRun};
-use evalctl_record::{Cause, Record, RunState, Verdict};
 
 /// A run that has ended, in whatever way.
 pub struct FinishedRun {
@@ -41,13 +40,22 @@ pub struct ActiveRun {
 
 impl ActiveRun {
     /// The store is opened last, so that a bad setting or a missing key leaves no empty run in it.
-    pub fn begin(runtime: &Runtime, plan: Arc<Plan>, open_store: impl FnOnce() -> Result<RunWriter>) -> Result<Self> {
+    pub fn begin(
+        runtime: &Runtime,
+        plan: Arc<Plan>,
+        open_store: impl FnOnce() -> Result<RunWriter>,
+    ) -> Result<Self> {
         let grants = plan.grants()?;
         if !plan.judge_models().is_empty() {
             grants.require(&runtime.options().consent)?;
         }
-        let judge =
-            Judge::new(&plan.project.judge, plan.judged_evals(), &plan.providers, &grants.keys, runtime.gateway())?;
+        let judge = Judge::new(
+            &plan.project.judge,
+            plan.judged_evals(),
+            &plan.providers,
+            &grants.keys,
+            runtime.gateway(),
+        )?;
         let archive = Archive::new(open_store()?, grants.redactor.clone(), &plan.project.root);
         Ok(Self {
             runtime: runtime.clone(),
@@ -61,16 +69,26 @@ impl ActiveRun {
     }
 
     /// Prepares every arm, runs the attempts that `record` does not hold yet, and concludes it.
-    pub(super) async fn attempt_all(self, sandboxes: Arc<Sandboxes>, mut record: Record) -> Result<FinishedRun> {
+    pub(super) async fn attempt_all(
+        self,
+        sandboxes: Arc<Sandboxes>,
+        mut record: Record,
+    ) -> Result<FinishedRun> {
         let run = Arc::new(self);
         let _timer = run.start_timer();
         let attempted = Box::pin(run.prepare_and_dispatch(&sandboxes, &mut record)).await;
         run.runtime.forget_failures();
         run.tell(Event::Done);
         attempted?;
-        run.stop_agents.run_until_cancelled(run.ask_questions(&mut record)).await;
+        run.stop_agents
+            .run_until_cancelled(run.ask_questions(&mut record))
+            .await;
 
-        let unmetered: usize = record.attempts.iter().map(|attempt| attempt.traffic.unmetered_calls()).sum();
+        let unmetered: usize = record
+            .attempts
+            .iter()
+            .map(|attempt| attempt.traffic.unmetered_calls())
+            .sum();
         if unmetered > 0 {
             run.warn(&format!(
                 "{unmetered} model replies reported no usage, so their cost is unknown and no budget could count them"
@@ -89,14 +107,25 @@ impl ActiveRun {
         })))
     }
 
-    async fn prepare_and_dispatch(self: &Arc<Self>, sandboxes: &Arc<Sandboxes>, record: &mut Record) -> Result<()> {
+    async fn prepare_and_dispatch(
+        self: &Arc<Self>,
+        sandboxes: &Arc<Sandboxes>,
+        record: &mut Record,
+    ) -> Result<()> {
         let preparing = async {
-            let (prepared, ()) = tokio::join!(PreparedArms::of(self, sandboxes), sandboxes.warm_up());
+            let (prepared, ()) =
+                tokio::join!(PreparedArms::of(self, sandboxes), sandboxes.warm_up());
             prepared
         };
         // When the run is stopped meanwhile, no arm is ready, and the dispatcher cancels every attempt.
-        let prepared = self.stop_agents.run_until_cancelled(preparing).await.unwrap_or_default();
-        prepared.describe_in(record, &self.plan, &sandboxes.backend).await?;
+        let prepared = self
+            .stop_agents
+            .run_until_cancelled(preparing)
+            .await
+            .unwrap_or_default();
+        prepared
+            .describe_in(record, &self.plan, &sandboxes.backend)
+            .await?;
         self.archive.writer.save_header(record)?;
         dispatch::run_attempts(self, sandboxes, &prepared, record).await;
         Ok(())
@@ -105,10 +134,25 @@ impl ActiveRun {
     /// The attempts are paid for by now, so a question that cannot be asked is only a warning.
     pub async fn ask_questions(&self, record: &mut Record) {
         let Some(judge) = &self.judge else { return };
-        for eval in self.plan.judged_evals().filter(|eval| !eval.questions.is_empty()) {
-            match judge.compare(eval, &record.attempts, self.archive.writer.run(), &self.archive).await {
+        for eval in self
+            .plan
+            .judged_evals()
+            .filter(|eval| !eval.questions.is_empty())
+        {
+            match judge
+                .compare(
+                    eval,
+                    &record.attempts,
+                    self.archive.writer.run(),
+                    &self.archive,
+                )
+                .await
+            {
                 Ok(answers) => record.questions.extend(answers),
-                Err(error) => self.warn(&format!("the questions of `{}` went unanswered: {error:#}", eval.name)),
+                Err(error) => self.warn(&format!(
+                    "the questions of `{}` went unanswered: {error:#}",
+                    eval.name
+                )),
             }
         }
     }
@@ -120,7 +164,11 @@ impl ActiveRun {
         record.duration_seconds = (seconds * 1000.0).round() / 1000.0;
 
         let signal_exit_code = self.runtime.interrupt().exit_code();
-        record.state = if signal_exit_code.is_some() { RunState::Interrupted } else { RunState::Finished };
+        record.state = if signal_exit_code.is_some() {
+            RunState::Interrupted
+        } else {
+            RunState::Finished
+        };
         record.tally();
         stats::conclude(&mut record);
         record.exit_code = signal_exit_code.unwrap_or(record.exit_code);
@@ -133,18 +181,26 @@ impl ActiveRun {
             record.exit_code = record.exit_code.max(Verdict::Error.exit_code());
             self.save(&mut record);
         }
-        FinishedRun { record, stored: self.archive.writer.run().clone() }
+        FinishedRun {
+            record,
+            stored: self.archive.writer.run().clone(),
+        }
     }
 
     fn save(&self, record: &mut Record) {
-        let warnings = self.warnings.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let warnings = self
+            .warnings
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone();
         for warning in warnings {
             if !record.warnings.contains(&warning) {
                 record.warnings.push(warning);
             }
         }
         let summary = (self.runtime.options().summarize)(record);
-        self.archive.note_failure(self.archive.writer.finish(record, &summary));
+        self.archive
+            .note_failure(self.archive.writer.finish(record, &summary));
     }
 
     pub(super) fn tell(&self, event: Event) {
@@ -154,7 +210,11 @@ impl ActiveRun {
     /// Tells the user, and keeps the warning for the record. A warning that was given before is not repeated.
     pub fn warn(&self, warning: &str) {
         let warning = self.archive.clean_text(warning, &Aliases::default());
-        let is_new = self.warnings.lock().unwrap_or_else(PoisonError::into_inner).insert(warning.clone());
+        let is_new = self
+            .warnings
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(warning.clone());
         if is_new {
             self.tell(Event::Warning(&warning));
         }
@@ -163,7 +223,11 @@ impl ActiveRun {
     /// The live provider of this name, with the key that `harness` uses for it.
     pub(super) fn live_access(&self, harness: &Harness, provider: &str) -> Result<Access> {
         let provider = self.plan.providers.get(provider)?;
-        let credential = self.plan.grants()?.keys.credential(provider, harness.takes_token())?;
+        let credential = self
+            .plan
+            .grants()?
+            .keys
+            .credential(provider, harness.takes_token())?;
         Ok(Access::new(provider.clone(), credential))
     }
 
@@ -172,14 +236,24 @@ impl ActiveRun {
         if self.plan.is_rehearsal() {
             return None;
         }
-        let mut accesses = harness.providers().iter().filter_map(|name| self.live_access(harness, name).ok());
+        let mut accesses = harness
+            .providers()
+            .iter()
+            .filter_map(|name| self.live_access(harness, name).ok());
         let halt = accesses.find_map(|access| self.runtime.gateway().rejection(&access))?;
-        Some(self.archive.clean_text(&halt.to_string(), &Aliases::default()))
+        Some(
+            self.archive
+                .clean_text(&halt.to_string(), &Aliases::default()),
+        )
     }
 
     /// Why agents may not go on, if they may not.
     pub(super) fn agents_stopped(&self) -> Option<(Cause, String)> {
-        if self.stop_agents.is_cancelled() { Some(self.why_agents_stopped()) } else { None }
+        if self.stop_agents.is_cancelled() {
+            Some(self.why_agents_stopped())
+        } else {
+            None
+        }
     }
 
     pub(super) async fn until_agents_stop(&self) -> (Cause, String) {
@@ -190,9 +264,13 @@ impl ActiveRun {
     fn why_agents_stopped(&self) -> (Cause, String) {
         let was_interrupted = self.runtime.interrupt().exit_code().is_some();
         match self.runtime.time_budget() {
-            Some(time) if !was_interrupted => {
-                (Cause::RunBudget, format!("the run's budget of {} is spent", duration(time.as_secs_f64())))
-            }
+            Some(time) if !was_interrupted => (
+                Cause::RunBudget,
+                format!(
+                    "the run's budget of {} is spent",
+                    duration(time.as_secs_f64())
+                ),
+            ),
             _ => (Cause::Interrupted, INTERRUPTED.to_owned()),
         }
     }

@@ -5,15 +5,14 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use anyhow::Result;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
-
 use evalctl_gateway::model::Redactor;
 use evalctl_record::store::RunWriter;
 use evalctl_record::transcript::Event;
 use evalctl_record::{self as record, Attempt, Blob, FileState};
 use evalctl_sandbox::{self as sandbox, Changes, Content, ContentKind, Sandbox};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 pub struct Archive {
     pub writer: RunWriter,
@@ -30,7 +29,10 @@ pub struct Aliases(Vec<(String, &'static str)>);
 impl Aliases {
     fn of_host(project_root: &Path) -> Self {
         let mut aliases = Vec::new();
-        for (path, alias) in [(Some(project_root.to_owned()), "."), (std::env::home_dir(), "~")] {
+        for (path, alias) in [
+            (Some(project_root.to_owned()), "."),
+            (std::env::home_dir(), "~"),
+        ] {
             // A path as short as `/root` or `/workspace` exists in sandboxes too, and says nothing of this machine.
             if let Some(path) = path
                 && path.components().count() > 2
@@ -68,7 +70,9 @@ impl Aliases {
         match value {
             Value::String(text) => self.apply(text),
             Value::Array(items) => items.iter_mut().for_each(|item| self.apply_to_json(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.apply_to_json(field)),
+            Value::Object(fields) => fields
+                .values_mut()
+                .for_each(|field| self.apply_to_json(field)),
             _ => {}
         }
     }
@@ -76,7 +80,12 @@ impl Aliases {
 
 impl Archive {
     pub fn new(writer: RunWriter, redactor: Redactor, project_root: &Path) -> Self {
-        Self { writer, redactor, host_paths: Aliases::of_host(project_root), failure: OnceLock::new() }
+        Self {
+            writer,
+            redactor,
+            host_paths: Aliases::of_host(project_root),
+            failure: OnceLock::new(),
+        }
     }
 
     /// Set once a write has failed. Starting more attempts would then pay for results that cannot be kept.
@@ -101,7 +110,11 @@ impl Archive {
     }
 
     /// A part of the record, as it may be stored and shown.
-    pub fn clean<T: Serialize + DeserializeOwned>(&self, value: &T, aliases: &Aliases) -> Result<T> {
+    pub fn clean<T: Serialize + DeserializeOwned>(
+        &self,
+        value: &T,
+        aliases: &Aliases,
+    ) -> Result<T> {
         Ok(serde_json::from_value(self.clean_json(value, aliases)?)?)
     }
 
@@ -123,8 +136,13 @@ impl Archive {
 
     pub fn put_transcript(&self, events: &[Event], aliases: &Aliases) -> Option<Blob> {
         // The second pass reaches the names of fields, which an agent chooses in its tool calls.
-        let lines = events.iter().map(|event| Ok(format!("{}\n", self.clean_json(event, aliases)?)));
-        self.put_exact(self.note_failure(lines.collect::<Result<String>>())?.as_bytes())
+        let lines = events
+            .iter()
+            .map(|event| Ok(format!("{}\n", self.clean_json(event, aliases)?)));
+        self.put_exact(
+            self.note_failure(lines.collect::<Result<String>>())?
+                .as_bytes(),
+        )
     }
 
     /// Stores both sides of each change, so that the run can be graded again.
@@ -148,13 +166,20 @@ impl Archive {
             ContentKind::Link => 0o120_000,
             ContentKind::Special => 0o010_000,
         };
-        let stored = content.bytes.as_ref().map(|bytes| self.redactor.redact_bytes(bytes));
+        let stored = content
+            .bytes
+            .as_ref()
+            .map(|bytes| self.redactor.redact_bytes(bytes));
         let redacted = matches!(stored, Some(Cow::Owned(_)));
         FileState {
             mode: format!("{:06o}", type_bits | content.mode),
             bytes: content.size,
             // The hash of a file that is little more than a secret would let anyone test guesses at it.
-            sha256: if redacted { None } else { content.sha256.clone() },
+            sha256: if redacted {
+                None
+            } else {
+                content.sha256.clone()
+            },
             content: stored.and_then(|bytes| self.note_failure(self.writer.put(bytes))),
             redacted,
         }
@@ -163,7 +188,9 @@ impl Archive {
     /// Adds to a debug trace, which is not worth stopping a run for.
     pub fn trace(&self, attempt: u32, name: &str, text: &str) {
         if !text.is_empty()
-            && let Err(error) = self.writer.trace(attempt, name, self.redactor.redact(text).as_bytes())
+            && let Err(error) =
+                self.writer
+                    .trace(attempt, name, self.redactor.redact(text).as_bytes())
         {
             log::debug!("no trace {name}: {error:#}");
         }
@@ -186,13 +213,29 @@ impl crate::score::Keeper for Archive {
 
 /// What a limit left out of `changes`, in words.
 pub fn describe_cut(changes: &Changes) -> Option<String> {
-    let folder = |dir: &str| if dir.is_empty() { "the workspace".to_owned() } else { format!("{dir}/") };
+    let folder = |dir: &str| {
+        if dir.is_empty() {
+            "the workspace".to_owned()
+        } else {
+            format!("{dir}/")
+        }
+    };
     let mut parts: Vec<_> = changes
         .bulk
         .iter()
-        .map(|bulk| format!("{} changes in {} are not listed", bulk.files.len(), folder(&bulk.dir)))
+        .map(|bulk| {
+            format!(
+                "{} changes in {} are not listed",
+                bulk.files.len(),
+                folder(&bulk.dir)
+            )
+        })
         .collect();
-    let large = changes.files.iter().filter(|change| change.new.as_ref().is_some_and(Content::is_cut)).count();
+    let large = changes
+        .files
+        .iter()
+        .filter(|change| change.new.as_ref().is_some_and(Content::is_cut))
+        .count();
     if large > 0 {
         parts.push(format!("the content of {large} large files is not kept"));
     }

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use evalctl_sandbox::{Backend, Image, Progress};
 
 use super::memo::Memo;
 use super::{Event, Observer};
 use crate::plan::PlannedAttempt;
 use crate::services::Services;
 use crate::services::compose::{Blueprint, Stacks, Wanted};
-use evalctl_sandbox::{Backend, Image, Progress};
 
 pub struct ComposeProjects {
     backend: Backend,
@@ -30,20 +30,38 @@ impl ComposeProjects {
 
     /// The attempt's Compose file, checked and with its images built. That happens once for each way in which it is used.
     pub async fn blueprint(&self, planned: PlannedAttempt<'_>) -> Result<Option<Arc<Blueprint>>> {
-        let Some(wanted) = Wanted::of(planned.eval(), planned.environment(), planned.plan.attach) else {
+        let Some(wanted) = Wanted::of(planned.eval(), planned.environment(), planned.plan.attach)
+        else {
             return Ok(None);
         };
         let redactor = &planned.plan.grants()?.redactor;
         let observer = self.observer.clone();
         let progress: Progress = Arc::new(move |line| observer(Event::Detail(line)));
-        let prepare = async { Blueprint::prepare(&wanted, &self.backend, redactor, &progress).await.map(Arc::new) };
-        Ok(Some(self.blueprints.get(&wanted.key(), Box::pin(prepare)).await?))
+        let prepare = async {
+            Blueprint::prepare(&wanted, &self.backend, redactor, &progress)
+                .await
+                .map(Arc::new)
+        };
+        Ok(Some(
+            self.blueprints
+                .get(&wanted.key(), Box::pin(prepare))
+                .await?,
+        ))
     }
 
     /// The attempt's services, not yet started. With `keep_running`, they outlast the run.
-    pub async fn open(&self, planned: PlannedAttempt<'_>, image: &Image, keep_running: bool) -> Result<Services> {
-        let Some(blueprint) = self.blueprint(planned).await? else { return Ok(Services::new(None)) };
-        Ok(Services::new(Some(self.stacks.open(blueprint, image, keep_running).await?)))
+    pub async fn open(
+        &self,
+        planned: PlannedAttempt<'_>,
+        image: &Image,
+        keep_running: bool,
+    ) -> Result<Services> {
+        let Some(blueprint) = self.blueprint(planned).await? else {
+            return Ok(Services::new(None));
+        };
+        Ok(Services::new(Some(
+            self.stacks.open(blueprint, image, keep_running).await?,
+        )))
     }
 
     /// Says how to get into a project that stays up.

@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use evalctl_record::stats::{Schedule, Slot};
+use evalctl_record::{Attempt, Cause, Outcome, Record};
 use tokio::task::{self, JoinSet};
 
 use super::prepare::PreparedArms;
 use super::sandboxes::Sandboxes;
 use super::{ActiveRun, Event, attempt};
 use crate::plan::PlannedAttempt;
-use evalctl_record::stats::{Schedule, Slot};
-use evalctl_record::{Attempt, Cause, Outcome, Record};
 
 /// The wait before a retry, times its number. Without it, a fault that is over in a moment would use up every try.
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
@@ -20,10 +20,18 @@ const LONGEST_ENGINE_WAIT: Duration = Duration::from_secs(90);
 const ENGINE_POLL: Duration = Duration::from_millis(500);
 
 /// Runs every attempt that `record` does not hold yet, and puts them all in it.
-pub async fn run_attempts(run: &Arc<ActiveRun>, sandboxes: &Arc<Sandboxes>, arms: &PreparedArms, record: &mut Record) {
+pub async fn run_attempts(
+    run: &Arc<ActiveRun>,
+    sandboxes: &Arc<Sandboxes>,
+    arms: &PreparedArms,
+    record: &mut Record,
+) {
     let kept = std::mem::take(&mut record.attempts);
     let retried = std::mem::take(&mut record.retried);
-    run.tell(Event::Ready { total: run.plan.attempt_count(), done: kept.len() });
+    run.tell(Event::Ready {
+        total: run.plan.attempt_count(),
+        done: kept.len(),
+    });
 
     let mut dispatcher = Dispatcher {
         run,
@@ -33,18 +41,30 @@ pub async fn run_attempts(run: &Arc<ActiveRun>, sandboxes: &Arc<Sandboxes>, arms
         schedule: Schedule::new(record, kept),
         tasks: JoinSet::new(),
         running: HashMap::new(),
-        earlier_tries: retried.iter().map(|attempt| (attempt.id, attempt.retries + 1)).collect(),
+        earlier_tries: retried
+            .iter()
+            .map(|attempt| (attempt.id, attempt.retries + 1))
+            .collect(),
         retried,
         engine_is_lost: false,
     };
     dispatcher.dispatch().await;
-    let Dispatcher { schedule, retried, earlier_tries, .. } = dispatcher;
+    let Dispatcher {
+        schedule,
+        retried,
+        earlier_tries,
+        ..
+    } = dispatcher;
     record.attempts = schedule.into_attempts();
     record.retried = retried;
 
     // Tries of one attempt are ordered by `retries`. An attempt that was tried before a resume and then dropped has
     // an entry that never started, and that entry must still sort after the tries.
-    for attempt in record.attempts.iter_mut().filter(|attempt| attempt.started.is_none()) {
+    for attempt in record
+        .attempts
+        .iter_mut()
+        .filter(|attempt| attempt.started.is_none())
+    {
         attempt.retries = earlier_tries.get(&attempt.id).copied().unwrap_or(0);
     }
 }
@@ -74,18 +94,30 @@ struct RunningTry {
 impl Dispatcher<'_> {
     async fn dispatch(&mut self) {
         if let Some((cause, reason)) = self.run.agents_stopped() {
-            self.schedule.drop_waiting(|_| true, Outcome::Cancelled, cause, &reason);
+            self.schedule
+                .drop_waiting(|_| true, Outcome::Cancelled, cause, &reason);
         }
         for failure in self.arms.failures(&self.run.plan) {
-            self.schedule.drop_waiting(|slot| failure.rules_out(slot), Outcome::Error, Cause::Setup, failure.reason);
+            self.schedule.drop_waiting(
+                |slot| failure.rules_out(slot),
+                Outcome::Error,
+                Cause::Setup,
+                failure.reason,
+            );
         }
         loop {
             self.fill_jobs();
             for (count, reason) in self.schedule.take_dropped() {
-                self.run.tell(Event::Dropped { count, reason: &reason });
+                self.run.tell(Event::Dropped {
+                    count,
+                    reason: &reason,
+                });
             }
-            let Some((running, attempt)) = self.next_ended().await else { return };
-            if matches!(attempt.cause, Some(Cause::Sandbox | Cause::Agent)) && !self.engine_is_lost {
+            let Some((running, attempt)) = self.next_ended().await else {
+                return;
+            };
+            if matches!(attempt.cause, Some(Cause::Sandbox | Cause::Agent)) && !self.engine_is_lost
+            {
                 self.wait_for_engine().await;
             }
             self.retry_or_finish(running, attempt);
@@ -100,13 +132,18 @@ impl Dispatcher<'_> {
             Err(panic) => {
                 let running = self.take_running(panic.id());
                 let planned = PlannedAttempt::of(&self.run.plan, running.slot);
-                Some((running, planned.error_entry(Cause::Sandbox, format!("evalctl failed: {panic}"))))
+                Some((
+                    running,
+                    planned.error_entry(Cause::Sandbox, format!("evalctl failed: {panic}")),
+                ))
             }
         }
     }
 
     fn take_running(&mut self, id: task::Id) -> RunningTry {
-        self.running.remove(&id).expect("every task is noted when it is spawned")
+        self.running
+            .remove(&id)
+            .expect("every task is noted when it is spawned")
     }
 
     /// Holds back every start while the engine restarts, or else each waiting attempt would break in turn.
@@ -117,7 +154,9 @@ impl Dispatcher<'_> {
             if engine_answers().await {
                 return;
             }
-            self.run.tell(Event::Warning("the engine does not answer; waiting for it to come back"));
+            self.run.tell(Event::Warning(
+                "the engine does not answer; waiting for it to come back",
+            ));
             while !engine_answers().await {
                 tokio::time::sleep(ENGINE_POLL).await;
             }
@@ -135,12 +174,19 @@ impl Dispatcher<'_> {
             let harness = PlannedAttempt::of(plan, slot).harness();
             if let Some((cause, reason)) = self.stop_reason() {
                 self.schedule.put_back(slot);
-                self.schedule.drop_waiting(|_| true, Outcome::Cancelled, cause, &reason);
+                self.schedule
+                    .drop_waiting(|_| true, Outcome::Cancelled, cause, &reason);
             } else if let Some(rejection) = self.run.rejected_key(harness) {
-                let uses_same_key =
-                    |other| PlannedAttempt::of(plan, other).harness().providers() == harness.providers();
+                let uses_same_key = |other| {
+                    PlannedAttempt::of(plan, other).harness().providers() == harness.providers()
+                };
                 self.schedule.put_back(slot);
-                self.schedule.drop_waiting(uses_same_key, Outcome::Error, Cause::KeyRejected, &rejection);
+                self.schedule.drop_waiting(
+                    uses_same_key,
+                    Outcome::Error,
+                    Cause::KeyRejected,
+                    &rejection,
+                );
             } else {
                 self.start(RunningTry { slot, retries: 0 });
             }
@@ -153,18 +199,31 @@ impl Dispatcher<'_> {
             return Some(stop);
         }
         if self.engine_is_lost {
-            return Some((Cause::Sandbox, "the engine stopped answering; once it is back, use --resume".into()));
+            return Some((
+                Cause::Sandbox,
+                "the engine stopped answering; once it is back, use --resume".into(),
+            ));
         }
         if let Some(failure) = self.run.archive.failure() {
-            return Some((Cause::Interrupted, format!("results can no longer be saved: {failure}")));
+            return Some((
+                Cause::Interrupted,
+                format!("results can no longer be saved: {failure}"),
+            ));
         }
-        self.run.runtime.spent_budget().map(|reason| (Cause::RunBudget, reason))
+        self.run
+            .runtime
+            .spent_budget()
+            .map(|reason| (Cause::RunBudget, reason))
     }
 
     fn start(&mut self, running: RunningTry) {
         let RunningTry { slot, retries } = running;
         self.run.runtime.charge_try();
-        let image = self.arms.image(slot).cloned().expect("the attempts of unprepared arms were dropped");
+        let image = self
+            .arms
+            .image(slot)
+            .cloned()
+            .expect("the attempts of unprepared arms were dropped");
         let planned = PlannedAttempt::of(&self.run.plan, slot);
         let entry = Attempt {
             retries: self.earlier_tries.get(&slot.id).copied().unwrap_or(0),
@@ -175,7 +234,9 @@ impl Dispatcher<'_> {
         let sandboxes = self.sandboxes.clone();
         let handle = self.tasks.spawn(async move {
             if retries > 0 {
-                run.stop_agents.run_until_cancelled(tokio::time::sleep(RETRY_PAUSE * retries)).await;
+                run.stop_agents
+                    .run_until_cancelled(tokio::time::sleep(RETRY_PAUSE * retries))
+                    .await;
             }
             attempt::run_try(&run, &sandboxes, slot, &image, entry).await
         });
@@ -187,14 +248,25 @@ impl Dispatcher<'_> {
         let run = self.run;
         let planned = PlannedAttempt::of(&run.plan, slot);
         // Another try cannot mend a rejected key, a broken check or a skill that the agent does not offer.
-        let may_be_transient = matches!(attempt.cause, Some(Cause::Sandbox | Cause::Agent | Cause::Provider));
-        let will_retry = may_be_transient && retries < planned.eval_plan.retries && self.stop_reason().is_none();
-        run.tell(Event::Finished { attempt: &attempt, run: run.archive.writer.run(), will_retry });
+        let may_be_transient = matches!(
+            attempt.cause,
+            Some(Cause::Sandbox | Cause::Agent | Cause::Provider)
+        );
+        let will_retry =
+            may_be_transient && retries < planned.eval_plan.retries && self.stop_reason().is_none();
+        run.tell(Event::Finished {
+            attempt: &attempt,
+            run: run.archive.writer.run(),
+            will_retry,
+        });
 
         if will_retry {
             self.earlier_tries.insert(slot.id, attempt.retries + 1);
             self.retried.push(attempt);
-            self.start(RunningTry { slot, retries: retries + 1 });
+            self.start(RunningTry {
+                slot,
+                retries: retries + 1,
+            });
             return;
         }
         let went_wrong = match attempt.outcome {
@@ -205,7 +277,8 @@ impl Dispatcher<'_> {
         self.schedule.finish(slot, attempt);
         if went_wrong && run.plan.fail_fast {
             let reason = format!("--fail-fast stopped the run at attempt {}", slot.id);
-            self.schedule.drop_waiting(|_| true, Outcome::Skipped, Cause::FailFast, &reason);
+            self.schedule
+                .drop_waiting(|_| true, Outcome::Skipped, Cause::FailFast, &reason);
         }
     }
 }

@@ -4,12 +4,12 @@
 use std::time::Duration;
 
 use anyhow::Result;
-
-use super::images::sandbox_spec;
-use crate::plan::PlannedAttempt;
 use evalctl_base::error::{Code, Error};
 use evalctl_sandbox::{Backend, Command, Image, Role, Sandbox};
 use evalctl_spec::{ImageSource, Skill};
+
+use super::images::sandbox_spec;
+use crate::plan::PlannedAttempt;
 
 const MOST_BYTES: usize = 16 << 20;
 
@@ -20,11 +20,20 @@ for file in "$PWD"/.[!.]*/skill*/*/SKILL.md "$HOME"/.[!.]*/skill*/*/SKILL.md "$H
 done"#;
 
 /// It does nothing for any arm but the control.
-pub async fn refuse_held_skills(backend: &Backend, planned: PlannedAttempt<'_>, image: &Image) -> Result<()> {
+pub async fn refuse_held_skills(
+    backend: &Backend,
+    planned: PlannedAttempt<'_>,
+    image: &Image,
+) -> Result<()> {
     let control = planned.environment();
     let is_new = |skill: &&Skill| !control.skills.iter().any(|held| held.name == skill.name);
-    let added: Vec<_> =
-        planned.eval_plan.distinct_arms().into_iter().flat_map(|arm| &arm.environment.skills).filter(is_new).collect();
+    let added: Vec<_> = planned
+        .eval_plan
+        .distinct_arms()
+        .into_iter()
+        .flat_map(|arm| &arm.environment.skills)
+        .filter(is_new)
+        .collect();
     // With the stock image and no `setup`, the eval's files are all that there is, and loading has searched those.
     let is_known = matches!(control.image, ImageSource::Stock) && control.setup.is_empty();
     if !control.is_control() || added.is_empty() || is_known {
@@ -35,7 +44,10 @@ pub async fn refuse_held_skills(backend: &Backend, planned: PlannedAttempt<'_>, 
     sandbox.stop().await?;
     for (path, text) in held? {
         if let Some(skill) = added.iter().find(|skill| skill.is_in(text.as_bytes())) {
-            let error = Error::new(Code::Setup, format!("it already holds the skill `{}`, at {path}", skill.name));
+            let error = Error::new(
+                Code::Setup,
+                format!("it already holds the skill `{}`, at {path}", skill.name),
+            );
             return Err(error
                 .hint("both arms would have it; take it out of the image, or delete it in `setup`")
                 .into());
@@ -45,8 +57,13 @@ pub async fn refuse_held_skills(backend: &Backend, planned: PlannedAttempt<'_>, 
 }
 
 async fn held_skills(sandbox: &Sandbox) -> Result<Vec<(String, String)>> {
-    let command = Command::shell(Role::Agent, PRINT_SKILLS).output_limit(MOST_BYTES).timeout(Duration::from_secs(120));
+    let command = Command::shell(Role::Agent, PRINT_SKILLS)
+        .output_limit(MOST_BYTES)
+        .timeout(Duration::from_secs(120));
     let printed = sandbox.exec(command).await?.stdout.text();
     let parts: Vec<_> = printed.split('\0').collect();
-    Ok(parts.chunks_exact(2).map(|pair| (pair[0].to_owned(), pair[1].to_owned())).collect())
+    Ok(parts
+        .chunks_exact(2)
+        .map(|pair| (pair[0].to_owned(), pair[1].to_owned()))
+        .collect())
 }

@@ -4,18 +4,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-
-use super::memo::Memo;
-use super::uplink::{Uplink, session_for};
-use super::{Event, Observer};
-use crate::harness::Harness;
 use evalctl_base::error::{Code, Error};
 use evalctl_base::text::{last_lines, shorten};
 use evalctl_base::tree::{PartsHasher, Tree};
 use evalctl_gateway::model::Keys;
 use evalctl_gateway::{Gateway, Phase, SessionSpec};
-use evalctl_sandbox::{self as sandbox, Backend, Command, Image, Limits, Role, Sandbox, SandboxSpec};
+use evalctl_sandbox::{
+    self as sandbox, Backend, Command, Image, Limits, Role, Sandbox, SandboxSpec,
+};
 use evalctl_spec::{self as spec, Environment, ImageSource};
+
+use super::memo::Memo;
+use super::uplink::{Uplink, session_for};
+use super::{Event, Observer};
+use crate::harness::Harness;
 
 const SETUP_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const OUTPUT_LINES: usize = 20;
@@ -45,7 +47,13 @@ struct Layer<'a> {
 
 impl Images {
     pub fn new(backend: Backend, gateway: Gateway, keys: Keys, observer: Observer) -> Self {
-        Self { backend, gateway, keys, observer, built: Memo::default() }
+        Self {
+            backend,
+            gateway,
+            keys,
+            observer,
+            built: Memo::default(),
+        }
     }
 
     pub fn forget_failures(&self) {
@@ -53,7 +61,12 @@ impl Images {
     }
 
     /// The image in which `harness` finds `environment`. Where it can, a variant builds on the control's.
-    pub async fn get(&self, control: &Environment, environment: &Environment, harness: &Harness) -> Result<Image> {
+    pub async fn get(
+        &self,
+        control: &Environment,
+        environment: &Environment,
+        harness: &Harness,
+    ) -> Result<Image> {
         let base = self.with_agent(&environment.image, harness).await?;
         let Some(variant_layer) = Layer::between(control, environment) else {
             return self.add(&base, Layer::whole(environment)).await;
@@ -65,16 +78,30 @@ impl Images {
     async fn base(&self, source: &ImageSource) -> Result<Image> {
         let observer = self.observer.clone();
         let progress: sandbox::Progress = Arc::new(move |line| observer(Event::Detail(line)));
-        self.built.get(&source.hash(), Box::pin(self.backend.base(source, &progress))).await
+        self.built
+            .get(
+                &source.hash(),
+                Box::pin(self.backend.base(source, &progress)),
+            )
+            .await
     }
 
     /// An agent is installed once, in the stock image, and copied from there onto any other. So a user's image needs
     /// neither npm nor a network.
     async fn with_agent(&self, source: &ImageSource, harness: &Harness) -> Result<Image> {
-        let Some(install_key) = harness.install_key() else { return self.base(source).await };
+        let Some(install_key) = harness.install_key() else {
+            return self.base(source).await;
+        };
         let stock = self.base(&ImageSource::Stock).await?;
-        let key = PartsHasher::default().with("agent").with(&stock.id).with(install_key).finish();
-        let installed = self.built.get(&key, Box::pin(self.install(&key, &stock, harness))).await?;
+        let key = PartsHasher::default()
+            .with("agent")
+            .with(&stock.id)
+            .with(install_key)
+            .finish();
+        let installed = self
+            .built
+            .get(&key, Box::pin(self.install(&key, &stock, harness)))
+            .await?;
         if matches!(source, ImageSource::Stock) {
             return Ok(installed);
         }
@@ -86,7 +113,9 @@ impl Images {
             sandbox.stop().await?;
             runs.map(|()| image)
         };
-        self.built.get(&format!("{key} onto {}", base.id), Box::pin(graft)).await
+        self.built
+            .get(&format!("{key} onto {}", base.id), Box::pin(graft))
+            .await
     }
 
     async fn install(&self, key: &str, stock: &Image, harness: &Harness) -> Result<Image> {
@@ -95,12 +124,29 @@ impl Images {
         }
         let agent = harness.agent();
         (self.observer)(Event::Preparing(
-            format!("installing {} {}", agent.name(), agent.version().unwrap_or_default()).trim_end(),
+            format!(
+                "installing {} {}",
+                agent.name(),
+                agent.version().unwrap_or_default()
+            )
+            .trim_end(),
         ));
-        let sandbox = self.backend.start(stock, &SandboxSpec { to_save: true, ..SandboxSpec::default() }).await?;
+        let sandbox = self
+            .backend
+            .start(
+                stock,
+                &SandboxSpec {
+                    to_save: true,
+                    ..SandboxSpec::default()
+                },
+            )
+            .await?;
         let installed = async {
-            let uplink = Uplink::open(&self.gateway, SessionSpec::default(), &sandbox, Vec::new()).await?;
-            harness.install(&sandbox, &uplink.variables(Phase::Setup)).await
+            let uplink =
+                Uplink::open(&self.gateway, SessionSpec::default(), &sandbox, Vec::new()).await?;
+            harness
+                .install(&sandbox, &uplink.variables(Phase::Setup))
+                .await
         };
         self.save(&sandbox, key, installed.await).await
     }
@@ -114,8 +160,12 @@ impl Images {
             if let Some(image) = self.backend.find(&key).await? {
                 return Ok(image);
             }
-            let sandbox = self.backend.start(parent, &layer.sandbox_spec(parent)).await?;
-            self.save(&sandbox, &key, self.apply(&layer, &sandbox).await).await
+            let sandbox = self
+                .backend
+                .start(parent, &layer.sandbox_spec(parent))
+                .await?;
+            self.save(&sandbox, &key, self.apply(&layer, &sandbox).await)
+                .await
         };
         self.built.get(&key, Box::pin(build)).await
     }
@@ -132,7 +182,9 @@ impl Images {
 
     async fn apply(&self, layer: &Layer<'_>, sandbox: &Sandbox) -> Result<()> {
         let workspace = &sandbox.paths().workspace;
-        sandbox.put(workspace, &layer.workspace, Role::Setup).await?;
+        sandbox
+            .put(workspace, &layer.workspace, Role::Setup)
+            .await?;
         sandbox.put(workspace, &layer.files, Role::Setup).await?;
         if !layer.system_files.is_empty() {
             anyhow::ensure!(
@@ -142,10 +194,19 @@ impl Images {
             sandbox.put("/", &layer.system_files, Role::Setup).await?;
         }
         // The workspace may belong to the agent's user by now, and git distrusts what root does not own.
-        let trust = [("GIT_CONFIG_COUNT", "1"), ("GIT_CONFIG_KEY_0", "safe.directory"), ("GIT_CONFIG_VALUE_0", "*")];
-        sandbox.set_env(Role::Setup, trust.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        let trust = [
+            ("GIT_CONFIG_COUNT", "1"),
+            ("GIT_CONFIG_KEY_0", "safe.directory"),
+            ("GIT_CONFIG_VALUE_0", "*"),
+        ];
+        sandbox.set_env(
+            Role::Setup,
+            trust.map(|(name, value)| (name.to_owned(), value.to_owned())),
+        );
         if layer.commit {
-            run_as_root(sandbox, ONE_COMMIT).await.context("committing the workspace")?;
+            run_as_root(sandbox, ONE_COMMIT)
+                .await
+                .context("committing the workspace")?;
         }
 
         let session = session_for(layer.environment, &self.keys)?;
@@ -153,25 +214,42 @@ impl Images {
         for command in layer.setup {
             let name = shorten(command.trim().lines().next().unwrap_or_default(), 80);
             (self.observer)(Event::Preparing(&format!("setup: {name}")));
-            run_as_root(sandbox, command).await.with_context(|| format!("setup `{name}`"))?;
+            run_as_root(sandbox, command)
+                .await
+                .with_context(|| format!("setup `{name}`"))?;
         }
         for contact in uplink.session.traffic().hosts {
-            let decision = if contact.allowed { "reached" } else { "was refused" };
-            log::info!("setup {decision} {}:{} ({} times)", contact.host, contact.port, contact.count);
+            let decision = if contact.allowed {
+                "reached"
+            } else {
+                "was refused"
+            };
+            log::info!(
+                "setup {decision} {}:{} ({} times)",
+                contact.host,
+                contact.port,
+                contact.count
+            );
         }
         Ok(())
     }
 }
 
 async fn run_as_root(sandbox: &Sandbox, script: &str) -> Result<()> {
-    let output = sandbox.exec(Command::shell(Role::Setup, script).timeout(SETUP_TIMEOUT)).await?;
+    let output = sandbox
+        .exec(Command::shell(Role::Setup, script).timeout(SETUP_TIMEOUT))
+        .await?;
     let text = output.text();
     log::debug!("{text}");
     if output.success() {
         return Ok(());
     }
     let tail = last_lines(&text, OUTPUT_LINES);
-    Err(Error::new(Code::Setup, format!("it {}\n{tail}", output.ending).trim_end()).into())
+    Err(Error::new(
+        Code::Setup,
+        format!("it {}\n{tail}", output.ending).trim_end(),
+    )
+    .into())
 }
 
 /// How the sandboxes of an environment's attempts start.
@@ -232,15 +310,24 @@ impl<'a> Layer<'a> {
     }
 
     fn is_empty(&self) -> bool {
-        self.workspace.is_empty() && self.files.is_empty() && self.system_files.is_empty() && self.setup.is_empty()
+        self.workspace.is_empty()
+            && self.files.is_empty()
+            && self.system_files.is_empty()
+            && self.setup.is_empty()
     }
 
     fn key(&self, parent: &Image) -> String {
         let environment = self.environment;
-        let secrets = environment.secrets.iter().filter(|secret| secret.phases.contains(&spec::Phase::Setup));
+        let secrets = environment
+            .secrets
+            .iter()
+            .filter(|secret| secret.phases.contains(&spec::Phase::Setup));
         // Variables can only shape an image through `setup`.
-        let seen_by_setup =
-            if self.setup.is_empty() { None } else { Some((&environment.env, secrets.collect::<Vec<_>>())) };
+        let seen_by_setup = if self.setup.is_empty() {
+            None
+        } else {
+            Some((&environment.env, secrets.collect::<Vec<_>>()))
+        };
         let trees = [&self.workspace, &self.files, &self.system_files].map(Tree::hash);
         let parts = serde_json::json!([
             trees,
@@ -250,7 +337,11 @@ impl<'a> Layer<'a> {
             environment.workdir,
             self.sandbox_spec(parent).user
         ]);
-        PartsHasher::default().with("environment").with(&parent.id).with(parts.to_string()).finish()
+        PartsHasher::default()
+            .with("environment")
+            .with(&parent.id)
+            .with(parts.to_string())
+            .finish()
     }
 
     /// An eval's limits are meant for the agent, so `setup` gets at least the default ones.
@@ -258,8 +349,15 @@ impl<'a> Layer<'a> {
         let spec = sandbox_spec(self.environment, parent);
         let least = Limits::default();
         let Limits { cpus, memory, pids } = spec.limits;
-        let limits =
-            Limits { cpus: cpus.max(least.cpus), memory: memory.max(least.memory), pids: pids.max(least.pids) };
-        SandboxSpec { limits, to_save: true, ..spec }
+        let limits = Limits {
+            cpus: cpus.max(least.cpus),
+            memory: memory.max(least.memory),
+            pids: pids.max(least.pids),
+        };
+        SandboxSpec {
+            limits,
+            to_save: true,
+            ..spec
+        }
     }
 }

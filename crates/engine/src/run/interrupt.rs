@@ -25,7 +25,9 @@ impl Interrupt {
         let interrupt = Self::default();
         let handle = interrupt.clone();
         tokio::spawn(async move {
-            handle.exit_code.store(signals.next().await, Ordering::SeqCst);
+            handle
+                .exit_code
+                .store(signals.next().await, Ordering::SeqCst);
             handle.token.cancel();
             // Finished attempts are on disk, and a sandbox ends itself when its host is gone.
             std::process::exit(signals.next().await.into());
@@ -35,7 +37,11 @@ impl Interrupt {
 
     /// 130 or 143, once a signal has come.
     pub fn exit_code(&self) -> Option<u8> {
-        if self.token.is_cancelled() { Some(self.exit_code.load(Ordering::SeqCst)) } else { None }
+        if self.token.is_cancelled() {
+            Some(self.exit_code.load(Ordering::SeqCst))
+        } else {
+            None
+        }
     }
 
     /// Runs `work`, or gives `None` as soon as a signal comes.
@@ -51,7 +57,10 @@ struct Signals([tokio::signal::unix::Signal; 2]);
 impl Signals {
     fn new() -> Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+        Ok(Self([
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+        ]))
     }
 
     async fn next(&mut self) -> u8 {

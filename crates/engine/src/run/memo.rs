@@ -4,10 +4,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
+use evalctl_base::error::Error;
 use futures_util::future::BoxFuture;
 use tokio::sync::OnceCell;
-
-use evalctl_base::error::Error;
 
 type Results<T> = HashMap<String, Arc<OnceCell<Result<T, Error>>>>;
 
@@ -25,13 +24,16 @@ impl<T: Clone> Memo<T> {
     /// An error is kept too, so that a hundred arms do not each wait for the same broken build.
     pub async fn get(&self, key: &str, work: BoxFuture<'_, Result<T>>) -> Result<T> {
         let cell = self.results().entry(key.to_owned()).or_default().clone();
-        let result = cell.get_or_init(|| async { work.await.map_err(|error| Error::from_any(&error)) }).await;
+        let result = cell
+            .get_or_init(|| async { work.await.map_err(|error| Error::from_any(&error)) })
+            .await;
         Ok(result.clone()?)
     }
 
     /// Lets work that failed be tried again. A pull that failed during one plan may work in the next.
     pub fn forget_failures(&self) {
-        self.results().retain(|_, cell| !matches!(cell.get(), Some(Err(_))));
+        self.results()
+            .retain(|_, cell| !matches!(cell.get(), Some(Err(_))));
     }
 
     fn results(&self) -> MutexGuard<'_, Results<T>> {
@@ -49,7 +51,11 @@ mod tests {
     async fn a_failure_is_kept_until_it_is_forgotten_and_a_value_for_good() {
         let memo = Memo::default();
         let give = |value: u32| async move { Ok(value) }.boxed();
-        assert!(memo.get("pull", async { anyhow::bail!("offline") }.boxed()).await.is_err());
+        assert!(
+            memo.get("pull", async { anyhow::bail!("offline") }.boxed())
+                .await
+                .is_err()
+        );
         assert!(memo.get("pull", give(1)).await.is_err());
 
         memo.forget_failures();

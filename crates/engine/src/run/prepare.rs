@@ -3,6 +3,10 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use evalctl_base::error::Error;
+use evalctl_record::stats::Slot;
+use evalctl_record::{LimitsInfo, Record};
+use evalctl_sandbox::{Backend, Image, Kind};
 use futures_util::{FutureExt, StreamExt, stream};
 
 use super::archive::Aliases;
@@ -10,10 +14,6 @@ use super::images::sandbox_spec;
 use super::sandboxes::Sandboxes;
 use super::{ActiveRun, held_skills, resume};
 use crate::plan::{Plan, PlannedAttempt};
-use evalctl_base::error::Error;
-use evalctl_record::stats::Slot;
-use evalctl_record::{LimitsInfo, Record};
-use evalctl_sandbox::{Backend, Image, Kind};
 
 /// An arm's place in a plan.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,12 +24,24 @@ struct ArmPosition {
 
 impl ArmPosition {
     fn of(slot: Slot) -> Self {
-        Self { eval: slot.eval, arm: slot.arm }
+        Self {
+            eval: slot.eval,
+            arm: slot.arm,
+        }
     }
 
     /// The arm's attempt at its first case, which stands for all while they are prepared.
     fn first_attempt(self, plan: &Plan) -> PlannedAttempt<'_> {
-        PlannedAttempt::of(plan, Slot { id: 0, eval: self.eval, case: 0, arm: self.arm, run: 1 })
+        PlannedAttempt::of(
+            plan,
+            Slot {
+                id: 0,
+                eval: self.eval,
+                case: 0,
+                arm: self.arm,
+                run: 1,
+            },
+        )
     }
 }
 
@@ -51,7 +63,8 @@ impl Failure<'_> {
     /// An arm is not worth paying for without those that it is compared with, so they are all dropped together.
     pub fn rules_out(&self, slot: Slot) -> bool {
         let arms = &self.plan.evals[self.position.eval].arms;
-        slot.eval == self.position.eval && arms[slot.arm].harness.name() == arms[self.position.arm].harness.name()
+        slot.eval == self.position.eval
+            && arms[slot.arm].harness.name() == arms[self.position.arm].harness.name()
     }
 }
 
@@ -75,7 +88,10 @@ impl PreparedArms {
                 }
                 Err(error) => {
                     let reason = describe_failure(position.first_attempt(&run.plan), &error);
-                    prepared.failures.insert(position, run.archive.clean_text(&reason, &Aliases::default()));
+                    prepared.failures.insert(
+                        position,
+                        run.archive.clean_text(&reason, &Aliases::default()),
+                    );
                 }
             }
         }
@@ -88,11 +104,20 @@ impl PreparedArms {
     }
 
     pub fn failures<'a>(&'a self, plan: &'a Plan) -> impl Iterator<Item = Failure<'a>> {
-        self.failures.iter().map(move |(position, reason)| Failure { plan, position: *position, reason })
+        self.failures.iter().map(move |(position, reason)| Failure {
+            plan,
+            position: *position,
+            reason,
+        })
     }
 
     /// Puts images and limits in the record. Attempts from before a resume must have had the same image.
-    pub async fn describe_in(&self, record: &mut Record, plan: &Plan, backend: &Backend) -> Result<()> {
+    pub async fn describe_in(
+        &self,
+        record: &mut Record,
+        plan: &Plan,
+        backend: &Backend,
+    ) -> Result<()> {
         if backend.kind() == Kind::Local {
             return Ok(());
         }
@@ -100,12 +125,29 @@ impl PreparedArms {
         for (position, image) in &self.images {
             let arm = position.first_attempt(plan).arm;
             let mut environments = record.evals[position.eval].environments.iter_mut();
-            let Some(info) = environments.find(|info| info.name == arm.name()) else { continue };
-            if has_results && info.image_digest.as_ref().is_some_and(|earlier| *earlier != image.digest) {
-                return Err(resume::changed_since(&format!("the image of environment `{}`", info.name)).into());
+            let Some(info) = environments.find(|info| info.name == arm.name()) else {
+                continue;
+            };
+            if has_results
+                && info
+                    .image_digest
+                    .as_ref()
+                    .is_some_and(|earlier| *earlier != image.digest)
+            {
+                return Err(resume::changed_since(&format!(
+                    "the image of environment `{}`",
+                    info.name
+                ))
+                .into());
             }
-            let limits = backend.grant(sandbox_spec(&arm.environment, image).limits).await?;
-            info.limits = Some(LimitsInfo { cpus: limits.cpus, memory_bytes: limits.memory, pids: limits.pids.into() });
+            let limits = backend
+                .grant(sandbox_spec(&arm.environment, image).limits)
+                .await?;
+            info.limits = Some(LimitsInfo {
+                cpus: limits.cpus,
+                memory_bytes: limits.memory,
+                pids: limits.pids.into(),
+            });
             info.image_digest = Some(image.digest.clone());
         }
         Ok(())
@@ -116,7 +158,10 @@ impl PreparedArms {
 async fn prepare_arm(sandboxes: &Sandboxes, planned: PlannedAttempt<'_>) -> Result<Image> {
     sandboxes.compose.blueprint(planned).await?;
     let image = sandboxes.image(planned).await?;
-    sandboxes.backend.baseline(&image, &sandbox_spec(planned.environment(), &image)).await?;
+    sandboxes
+        .backend
+        .baseline(&image, &sandbox_spec(planned.environment(), &image))
+        .await?;
     held_skills::refuse_held_skills(&sandboxes.backend, planned, &image).await?;
     sandboxes.probe(planned, &image).await?;
     Ok(image)

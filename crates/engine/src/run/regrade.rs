@@ -1,15 +1,15 @@
 //! Grades work that an earlier run stored, with today's checks and judge. No agent runs.
 
 use anyhow::Result;
+use evalctl_record::store::StoredRun;
+use evalctl_record::{Attempt, Outcome, Stop};
+use evalctl_spec::Format;
 
 use super::ActiveRun;
 use super::archive::Aliases;
 use super::sandboxes::OpenSandbox;
 use crate::plan::PlannedAttempt;
 use crate::score::{self, Graded, Grader, Probe, Replay, Work};
-use evalctl_record::store::StoredRun;
-use evalctl_record::{Attempt, Outcome, Stop};
-use evalctl_spec::Format;
 
 /// An attempt of an earlier run, and how its inputs compare with today's.
 #[derive(Clone, Copy)]
@@ -23,7 +23,11 @@ pub struct StoredWork<'a> {
 }
 
 /// The stored attempt with today's grades, ready to be saved. `planned` is its case and environment as they are today.
-pub async fn regrade(run: &ActiveRun, planned: PlannedAttempt<'_>, stored: StoredWork<'_>) -> Result<Attempt> {
+pub async fn regrade(
+    run: &ActiveRun,
+    planned: PlannedAttempt<'_>,
+    stored: StoredWork<'_>,
+) -> Result<Attempt> {
     let turns = stored_turns(planned, stored)?;
     let replay = Replay {
         earlier: &stored.attempt.checks,
@@ -51,10 +55,17 @@ pub async fn regrade(run: &ActiveRun, planned: PlannedAttempt<'_>, stored: Store
             Ok(sandboxes) => {
                 let image = sandboxes.image(planned).await?;
                 probe = sandboxes.probe(planned, &image).await?;
-                grader = Grader::of_stored(score::Task { probe: &probe, ..task }, replay);
+                grader = Grader::of_stored(
+                    score::Task {
+                        probe: &probe,
+                        ..task
+                    },
+                    replay,
+                );
                 let open = Box::pin(sandboxes.open_for_checks(planned, &image)).await?;
                 aliases = Aliases::of_sandbox(&open.sandbox);
-                let replayed = replay_turns(&mut grader, planned, stored, &turns, Some(&open)).await;
+                let replayed =
+                    replay_turns(&mut grader, planned, stored, &turns, Some(&open)).await;
                 open.stop().await;
                 replayed?;
             }
@@ -63,12 +74,16 @@ pub async fn regrade(run: &ActiveRun, planned: PlannedAttempt<'_>, stored: Store
     }
 
     let graded = grader.finish(run.judge.as_ref()).await;
-    run.archive.clean(&with_grades(stored.attempt, graded), &aliases)
+    run.archive
+        .clean(&with_grades(stored.attempt, graded), &aliases)
 }
 
 /// Whether a limit of the attempt's own ended its agent.
 pub(super) fn was_cut_short(attempt: &Attempt) -> bool {
-    matches!(attempt.stop, Some(Stop::Timeout | Stop::Budget | Stop::OutOfMemory))
+    matches!(
+        attempt.stop,
+        Some(Stop::Timeout | Stop::Budget | Stop::OutOfMemory)
+    )
 }
 
 /// The work of each turn, without the paths that the eval ignores today.
@@ -76,7 +91,9 @@ fn stored_turns(planned: PlannedAttempt, stored: StoredWork) -> Result<Vec<Work>
     let mut turns = score::stored::turns(stored.attempt, stored.run)?;
     for work in &mut turns {
         for changes in work.redacted_changes.iter_mut().chain([&mut work.changes]) {
-            changes.files.retain(|change| !planned.eval().ignore.is_match(&change.path));
+            changes
+                .files
+                .retain(|change| !planned.eval().ignore.is_match(&change.path));
         }
     }
     Ok(turns)
@@ -92,7 +109,10 @@ fn with_grades(attempt: &Attempt, graded: Graded) -> Attempt {
         ..attempt.clone()
     };
     // It would fail only for turns that it was never given, which says nothing of the agent.
-    let failed_a_check = attempt.checks.iter().any(|check| check.outcome == Outcome::Fail && !check.advisory);
+    let failed_a_check = attempt
+        .checks
+        .iter()
+        .any(|check| check.outcome == Outcome::Fail && !check.advisory);
     if attempt.outcome == Outcome::Fail && !failed_a_check && !was_cut_short(&attempt) {
         attempt.outcome = Outcome::Skipped;
         attempt.reason = "its later turns never ran, since a check failed the first time".into();
@@ -101,7 +121,12 @@ fn with_grades(attempt: &Attempt, graded: Graded) -> Attempt {
 }
 
 /// Whether the stored changes are all that the checks would need. It warns where they are not.
-fn can_rebuild(run: &ActiveRun, planned: PlannedAttempt, stored: StoredWork, turns: &[Work]) -> bool {
+fn can_rebuild(
+    run: &ActiveRun,
+    planned: PlannedAttempt,
+    stored: StoredWork,
+    turns: &[Work],
+) -> bool {
     let eval = &planned.eval().name;
     if let Some(obstacle) = obstacle_to_rebuilding(planned, stored, turns) {
         run.warn(&format!("no sandbox was rebuilt for `{eval}`: {obstacle}"));
@@ -109,16 +134,27 @@ fn can_rebuild(run: &ActiveRun, planned: PlannedAttempt, stored: StoredWork, tur
     }
     if !stored.has_same_environment {
         let name = planned.arm.name();
-        run.warn(&format!("environment `{name}` of `{eval}` has changed, and its checks ran in today's"));
+        run.warn(&format!(
+            "environment `{name}` of `{eval}` has changed, and its checks ran in today's"
+        ));
     }
     true
 }
 
-fn obstacle_to_rebuilding(planned: PlannedAttempt, stored: StoredWork, turns: &[Work]) -> Option<&'static str> {
+fn obstacle_to_rebuilding(
+    planned: PlannedAttempt,
+    stored: StoredWork,
+    turns: &[Work],
+) -> Option<&'static str> {
     let eval = planned.eval();
-    let ran_as_root = matches!(planned.environment().user.as_deref(), Some("root" | "0" | "0:0"));
+    let ran_as_root = matches!(
+        planned.environment().user.as_deref(),
+        Some("root" | "0" | "0:0")
+    );
     if !stored.has_same_workspace {
-        Some("its workspace has changed since the run; give new tests to a check with `files` instead")
+        Some(
+            "its workspace has changed since the run; give new tests to a check with `files` instead",
+        )
     } else if turns.iter().any(|work| work.changes.is_cut()) {
         Some("the captured changes of some attempts were cut or redacted")
     } else if score::stored::has_prelude(planned.case) {
@@ -143,13 +179,16 @@ async fn replay_turns(
         if let Some(open) = open {
             // Each turn's changes are against the workspace after `setup`, and not against the turn before.
             if index > 0 {
-                open.sandbox.restore(&open.baseline, &open.capture, &Default::default()).await?;
+                open.sandbox
+                    .restore(&open.baseline, &open.capture, &Default::default())
+                    .await?;
             }
             open.sandbox.apply(&work.changes.files).await?;
         }
         let ended_the_attempt = index + 1 == turns.len() && was_cut_short(stored.attempt);
         let is_last = index + 1 == planned.case.turns.len() || ended_the_attempt;
-        let goes_on = Box::pin(grader.grade(work.clone(), open.map(OpenSandbox::live), is_last)).await?;
+        let goes_on =
+            Box::pin(grader.grade(work.clone(), open.map(OpenSandbox::live), is_last)).await?;
         if !goes_on {
             break;
         }

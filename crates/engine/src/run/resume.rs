@@ -3,11 +3,10 @@
 use std::io::Write;
 
 use anyhow::Result;
-use indexmap::IndexSet;
-
 use evalctl_base::error::{Code, Error};
 use evalctl_record::store::{RunWriter, StoredRun};
 use evalctl_record::{self as record, BudgetInfo, EvalInfo, Fingerprints, Record, RunState};
+use indexmap::IndexSet;
 
 /// It holds paths of this machine, so it stays out of the record.
 const REQUEST_FILE: &str = "request.json";
@@ -21,7 +20,8 @@ pub fn save_request(writer: &RunWriter, request: &str) -> Result<()> {
 }
 
 pub fn read_request(run: &StoredRun) -> Option<Vec<u8>> {
-    run.folders().find_map(|folder| std::fs::read(folder.join(REQUEST_FILE)).ok())
+    run.folders()
+        .find_map(|folder| std::fs::read(folder.join(REQUEST_FILE)).ok())
 }
 
 /// `planned` as the continuation of `earlier`: the same run, with its scored attempts kept.
@@ -33,9 +33,14 @@ pub fn continued(earlier: &Record, mut planned: Record) -> Result<Record, Error>
         return Err(changed_since(&changes.join("; ")));
     }
 
-    let (scored, unscored): (Vec<_>, Vec<_>) =
-        earlier.attempts.iter().cloned().partition(|attempt| attempt.outcome.is_scored());
-    let tried = unscored.into_iter().filter(|attempt| attempt.started.is_some());
+    let (scored, unscored): (Vec<_>, Vec<_>) = earlier
+        .attempts
+        .iter()
+        .cloned()
+        .partition(|attempt| attempt.outcome.is_scored());
+    let tried = unscored
+        .into_iter()
+        .filter(|attempt| attempt.started.is_some());
     let mut retried: Vec<_> = earlier.retried.iter().cloned().chain(tried).collect();
     retried.sort_by_key(|attempt| (attempt.id, attempt.retries));
     let mut record = Record {
@@ -55,7 +60,10 @@ pub fn continued(earlier: &Record, mut planned: Record) -> Result<Record, Error>
 fn keep_images(earlier: &Record, planned: &mut Record) {
     for eval in &mut planned.evals {
         for environment in &mut eval.environments {
-            if let Some(before) = earlier.eval(&eval.name).and_then(|eval| eval.environment(&environment.name)) {
+            if let Some(before) = earlier
+                .eval(&eval.name)
+                .and_then(|eval| eval.environment(&environment.name))
+            {
                 environment.image_digest = before.image_digest.clone();
                 environment.limits = before.limits;
             }
@@ -67,7 +75,9 @@ fn keep_images(earlier: &Record, planned: &mut Record) {
 fn changes(earlier: &Record, planned: &Record) -> Vec<String> {
     let mut changes = IndexSet::new();
     for eval in &planned.evals {
-        let then = earlier.eval(&eval.name).and_then(|eval| eval.fingerprints.as_ref());
+        let then = earlier
+            .eval(&eval.name)
+            .and_then(|eval| eval.fingerprints.as_ref());
         if let (Some(then), Some(now)) = (then, &eval.fingerprints) {
             changes.extend(changed_parts(eval, then, now));
         }
@@ -87,9 +97,14 @@ fn changed_parts(eval: &EvalInfo, then: &Fingerprints, now: &Fingerprints) -> Ve
         changes.push(format!("the {part} of `{name}`"));
     }
     for work in &now.work {
-        let Some(before) = then.work_of(&work.arm()) else { continue };
+        let Some(before) = then.work_of(&work.arm()) else {
+            continue;
+        };
         for part in before.differing_parts(&work.parts) {
-            changes.push(format!("the {part} of environment `{}` in `{name}`", work.environment));
+            changes.push(format!(
+                "the {part} of environment `{}` in `{name}`",
+                work.environment
+            ));
         }
     }
     changes
@@ -106,19 +121,35 @@ fn changes_of_design(earlier: &Record, planned: &Record) -> Vec<String> {
         header.settings.budget = BudgetInfo::default();
         header.settings.fail_fast = false;
         // A ref may move to a commit with the same content.
-        for environment in header.evals.iter_mut().flat_map(|eval| &mut eval.environments) {
-            for content in environment.skills.iter_mut().chain([&mut environment.workspace]) {
+        for environment in header
+            .evals
+            .iter_mut()
+            .flat_map(|eval| &mut eval.environments)
+        {
+            for content in environment
+                .skills
+                .iter_mut()
+                .chain([&mut environment.workspace])
+            {
                 content.commit = None;
             }
         }
         header
     };
     let differences = record::differences(&fixed_parts(earlier), &fixed_parts(planned));
-    let mut changes: Vec<_> = differences.into_iter().map(|difference| difference.what).collect();
+    let mut changes: Vec<_> = differences
+        .into_iter()
+        .map(|difference| difference.what)
+        .collect();
 
     // An attempt's id is its place in the plan, so the order matters too.
-    let order =
-        |record: &Record| -> Vec<_> { record.evals.iter().map(|eval| (eval.name.clone(), eval.arms())).collect() };
+    let order = |record: &Record| -> Vec<_> {
+        record
+            .evals
+            .iter()
+            .map(|eval| (eval.name.clone(), eval.arms()))
+            .collect()
+    };
     if changes.is_empty() && order(earlier) != order(planned) {
         changes.push("the order of the evals, harnesses or variants".to_owned());
     }
@@ -126,6 +157,9 @@ fn changes_of_design(earlier: &Record, planned: &Record) -> Vec<String> {
 }
 
 pub fn changed_since(what: &str) -> Error {
-    Error::new(Code::Record, format!("the run cannot be resumed, because this has changed since it began: {what}"))
-        .hint("undo the change, or start a new run")
+    Error::new(
+        Code::Record,
+        format!("the run cannot be resumed, because this has changed since it began: {what}"),
+    )
+    .hint("undo the change, or start a new run")
 }

@@ -5,16 +5,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::sync::OnceCell;
-
-use super::sandboxes::Sandboxes;
-use super::{ActiveRun, FinishedRun, Interrupt, Observer, resume};
-use crate::plan::{self, Plan};
 use evalctl_gateway::{Gateway, Network};
 use evalctl_record::store::{Store, StoredRun};
 use evalctl_record::{Record, SandboxInfo, Usage};
 use evalctl_sandbox::{Backend, Sweep};
 use evalctl_spec::Budget;
+use tokio::sync::OnceCell;
+
+use super::sandboxes::Sandboxes;
+use super::{ActiveRun, FinishedRun, Interrupt, Observer, resume};
+use crate::plan::{self, Plan};
 
 /// How a runtime meets the program around it.
 #[derive(Clone)]
@@ -54,7 +54,11 @@ impl Runtime {
     ) -> Result<T> {
         let runtime = Self(Arc::new(Shared {
             options,
-            gateway: Gateway::new(Network::of_host(), first_plan.prices.clone(), first_plan.budget)?,
+            gateway: Gateway::new(
+                Network::of_host(),
+                first_plan.prices.clone(),
+                first_plan.budget,
+            )?,
             budget: first_plan.budget,
             tries_started: AtomicU64::new(0),
             time_used: Mutex::default(),
@@ -76,7 +80,12 @@ impl Runtime {
     /// Runs the plan as a new run in `store`.
     ///
     /// `request` is whatever the caller needs to make the same plan again. With it, the run can be resumed.
-    pub async fn run(&self, plan: Arc<Plan>, store: &Store, request: Option<&str>) -> Result<FinishedRun> {
+    pub async fn run(
+        &self,
+        plan: Arc<Plan>,
+        store: &Store,
+        request: Option<&str>,
+    ) -> Result<FinishedRun> {
         let sandboxes = self.sandboxes(&plan).await?;
         let header = header(&plan, &sandboxes.backend);
         let run = ActiveRun::begin(self, plan, || store.create(&header))?;
@@ -115,8 +124,14 @@ impl Runtime {
 
     /// A budget is for the whole run, so what was spent before a resume counts.
     fn charge_earlier_spending(&self, earlier: &Record) {
-        self.0.gateway.ledger().charge(&earlier.usage.unwrap_or(Usage::ZERO));
-        self.0.tries_started.fetch_add((earlier.attempts.len() + earlier.retried.len()) as u64, Ordering::Relaxed);
+        self.0
+            .gateway
+            .ledger()
+            .charge(&earlier.usage.unwrap_or(Usage::ZERO));
+        self.0.tries_started.fetch_add(
+            (earlier.attempts.len() + earlier.retried.len()) as u64,
+            Ordering::Relaxed,
+        );
         self.charge_time(Duration::from_secs_f64(earlier.duration_seconds));
     }
 
@@ -125,7 +140,8 @@ impl Runtime {
         let grants = plan.grants()?;
         grants.require(&self.0.options.consent)?;
         let connect = async || {
-            let sandboxes = Sandboxes::connect(plan, &grants.keys, &self.0.gateway, self.observer()).await?;
+            let sandboxes =
+                Sandboxes::connect(plan, &grants.keys, &self.0.gateway, self.observer()).await?;
             anyhow::Ok(Arc::new(sandboxes))
         };
         let sandboxes = self.0.sandboxes.get_or_try_init(connect).await?;
@@ -162,12 +178,20 @@ impl Runtime {
 
     /// `None` when the budget sets no time.
     pub(super) fn time_left(&self) -> Option<Duration> {
-        let used = *self.0.time_used.lock().unwrap_or_else(PoisonError::into_inner);
+        let used = *self
+            .0
+            .time_used
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         Some(self.time_budget()?.saturating_sub(used))
     }
 
     pub(super) fn charge_time(&self, time: Duration) {
-        *self.0.time_used.lock().unwrap_or_else(PoisonError::into_inner) += time;
+        *self
+            .0
+            .time_used
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner) += time;
     }
 
     pub(super) fn charge_try(&self) {
@@ -181,12 +205,28 @@ impl Runtime {
         {
             return Some(format!("the run's budget of {most} attempts is spent"));
         }
-        self.0.gateway.ledger().check().err().map(|halt| halt.to_string())
+        self.0
+            .gateway
+            .ledger()
+            .check()
+            .err()
+            .map(|halt| halt.to_string())
     }
 }
 
 fn header(plan: &Plan, backend: &Backend) -> Record {
-    let engine = if backend.kind() == evalctl_sandbox::Kind::Local { None } else { Some(backend.describe()) };
-    let sandbox = SandboxInfo { kind: backend.kind().to_string(), isolated: backend.isolated(), engine };
-    Record { sandbox, ..plan::header(plan) }
+    let engine = if backend.kind() == evalctl_sandbox::Kind::Local {
+        None
+    } else {
+        Some(backend.describe())
+    };
+    let sandbox = SandboxInfo {
+        kind: backend.kind().to_string(),
+        isolated: backend.isolated(),
+        engine,
+    };
+    Record {
+        sandbox,
+        ..plan::header(plan)
+    }
 }

@@ -1,6 +1,11 @@
 //! Turns an arm's environment into a running sandbox that is ready for an agent, or for checks.
 
 use anyhow::Result;
+use evalctl_base::error::{Code, Error};
+use evalctl_gateway::model::Keys;
+use evalctl_gateway::{Gateway, Phase, SessionSpec};
+use evalctl_sandbox::{Backend, Baseline, Capture, Image, Kind, Limits, Role, Sandbox, Settings};
+use evalctl_spec::{Environment, SandboxKind};
 use tokio::task::spawn_blocking;
 
 use super::Observer;
@@ -12,11 +17,6 @@ use crate::harness;
 use crate::plan::{Plan, PlannedAttempt};
 use crate::score::{self, Live, Probe};
 use crate::services::Services;
-use evalctl_base::error::{Code, Error};
-use evalctl_gateway::model::Keys;
-use evalctl_gateway::{Gateway, Phase, SessionSpec};
-use evalctl_sandbox::{Backend, Baseline, Capture, Image, Kind, Limits, Role, Sandbox, Settings};
-use evalctl_spec::{Environment, SandboxKind};
 
 /// A back end, with all that has been built on it so far.
 pub struct Sandboxes {
@@ -29,11 +29,21 @@ pub struct Sandboxes {
 }
 
 impl Sandboxes {
-    pub async fn connect(plan: &Plan, keys: &Keys, gateway: &Gateway, observer: &Observer) -> Result<Self> {
+    pub async fn connect(
+        plan: &Plan,
+        keys: &Keys,
+        gateway: &Gateway,
+        observer: &Observer,
+    ) -> Result<Self> {
         let backend = choose_backend(plan).await?;
         Ok(Self {
             compose: ComposeProjects::new(&backend, observer),
-            images: Images::new(backend.clone(), gateway.clone(), keys.clone(), observer.clone()),
+            images: Images::new(
+                backend.clone(),
+                gateway.clone(),
+                keys.clone(),
+                observer.clone(),
+            ),
             backend,
             gateway: gateway.clone(),
             keys: keys.clone(),
@@ -49,7 +59,10 @@ impl Sandboxes {
             SandboxKind::Docker | SandboxKind::Kubernetes => false,
         };
         if self.backend.kind() == Kind::Local && !may_run_locally {
-            let error = Error::new(Code::Sandbox, "this work began in the local sandbox, and now needs containers");
+            let error = Error::new(
+                Code::Sandbox,
+                "this work began in the local sandbox, and now needs containers",
+            );
             return Err(error.hint("start an engine, and use --sandbox docker"));
         }
         Ok(())
@@ -58,7 +71,10 @@ impl Sandboxes {
     /// Does what the first sandbox would otherwise wait for. A fault shows when that one starts.
     pub async fn warm_up(&self) {
         let gateway = self.gateway.clone();
-        let _ = tokio::join!(self.backend.grant(Limits::default()), spawn_blocking(move || gateway.ca_bundle()));
+        let _ = tokio::join!(
+            self.backend.grant(Limits::default()),
+            spawn_blocking(move || gateway.ca_bundle())
+        );
     }
 
     /// Removes all sandboxes and Compose projects that are left. Nothing can be started afterwards.
@@ -74,7 +90,13 @@ impl Sandboxes {
     }
 
     pub async fn image(&self, planned: PlannedAttempt<'_>) -> Result<Image> {
-        self.images.get(&planned.eval().control, planned.environment(), planned.harness()).await
+        self.images
+            .get(
+                &planned.eval().control,
+                planned.environment(),
+                planned.harness(),
+            )
+            .await
     }
 
     /// What an attempt's environment may reach, with no provider.
@@ -83,13 +105,25 @@ impl Sandboxes {
     }
 
     /// Starts an attempt's sandbox. The caller starts its services, and stops it.
-    pub async fn open(&self, planned: PlannedAttempt<'_>, image: &Image, session: SessionSpec) -> Result<OpenSandbox> {
-        let services = self.compose.open(planned, image, planned.plan.keep_running).await?;
+    pub async fn open(
+        &self,
+        planned: PlannedAttempt<'_>,
+        image: &Image,
+        session: SessionSpec,
+    ) -> Result<OpenSandbox> {
+        let services = self
+            .compose
+            .open(planned, image, planned.plan.keep_running)
+            .await?;
         self.start(planned, image, session, services).await
     }
 
     /// Starts a sandbox in which no agent will run, and its services. The caller stops it.
-    pub async fn open_for_checks(&self, planned: PlannedAttempt<'_>, image: &Image) -> Result<OpenSandbox> {
+    pub async fn open_for_checks(
+        &self,
+        planned: PlannedAttempt<'_>,
+        image: &Image,
+    ) -> Result<OpenSandbox> {
         let session = self.session_for(planned)?;
         let services = self.compose.open(planned, image, false).await?;
         let mut open = self.start(planned, image, session, services).await?;
@@ -110,7 +144,11 @@ impl Sandboxes {
     ) -> Result<OpenSandbox> {
         let case_files = &planned.case.files;
         let mut spec = sandbox_spec(planned.environment(), image);
-        let baseline = self.backend.baseline(image, &spec).await?.with("", case_files);
+        let baseline = self
+            .backend
+            .baseline(image, &spec)
+            .await?
+            .with("", case_files);
         if let Some(stack) = &services.stack {
             spec = stack.adapt(spec);
         }
@@ -118,15 +156,26 @@ impl Sandboxes {
 
         let fill_and_connect = async {
             if !case_files.is_empty() {
-                sandbox.put(&sandbox.paths().workspace, case_files, Role::Agent).await?;
+                sandbox
+                    .put(&sandbox.paths().workspace, case_files, Role::Agent)
+                    .await?;
             }
             let service_names = spec.hosts.iter().map(|(name, _)| name.clone()).collect();
             Uplink::open(&self.gateway, session, &sandbox, service_names).await
         };
         match fill_and_connect.await {
             Ok(uplink) => {
-                let capture = Capture { ignore: planned.eval().ignore.set(), ..Capture::default() };
-                Ok(OpenSandbox { sandbox, uplink, baseline, capture, services })
+                let capture = Capture {
+                    ignore: planned.eval().ignore.set(),
+                    ..Capture::default()
+                };
+                Ok(OpenSandbox {
+                    sandbox,
+                    uplink,
+                    baseline,
+                    capture,
+                    services,
+                })
             }
             Err(error) => {
                 stop(&sandbox).await;
@@ -142,14 +191,25 @@ impl Sandboxes {
             return Ok(Probe::default());
         }
         // The tests that are there at first matter only if something may then take some away.
-        let changes_workspace =
-            planned.harness().kind() != harness::Kind::None || case.turns.iter().any(|turn| turn.change.is_some());
+        let changes_workspace = planned.harness().kind() != harness::Kind::None
+            || case.turns.iter().any(|turn| turn.change.is_some());
         let lists_tests = Probe::lists_tests(case) && changes_workspace;
 
-        let Environment { env, workdir, user, compose, services, .. } = planned.environment();
+        let Environment {
+            env,
+            workdir,
+            user,
+            compose,
+            services,
+            ..
+        } = planned.environment();
         let surroundings = serde_json::json!([env, workdir, user, compose, services]);
         let version = env!("CARGO_PKG_VERSION");
-        let key = format!("{version} {} {} {surroundings} {lists_tests}", image.id, case.hash());
+        let key = format!(
+            "{version} {} {} {surroundings} {lists_tests}",
+            image.id,
+            case.hash()
+        );
         // A service is no part of the image and may differ next time, so a probe beside one is not kept on disk.
         let has_services = compose.is_some() || !services.is_empty();
         let recall_or_run = async {
@@ -165,7 +225,12 @@ impl Sandboxes {
         self.probes.get(&key, Box::pin(recall_or_run)).await
     }
 
-    async fn run_probe(&self, planned: PlannedAttempt<'_>, image: &Image, lists_tests: bool) -> Result<Probe> {
+    async fn run_probe(
+        &self,
+        planned: PlannedAttempt<'_>,
+        image: &Image,
+        lists_tests: bool,
+    ) -> Result<Probe> {
         log::debug!("probing the checks of `{}`", planned.eval().name);
         let open = self.open_for_checks(planned, image).await?;
         let probing = async {
@@ -188,12 +253,17 @@ async fn choose_backend(plan: &Plan) -> Result<Backend> {
         SandboxKind::Local => Backend::connect(Kind::Local, &settings).await,
         SandboxKind::Kubernetes => Backend::connect(Kind::Kubernetes, &settings).await,
         SandboxKind::Auto => {
-            let Some(reason) = plan.needs_isolation() else { return Backend::auto(&settings).await };
-            Backend::connect(Kind::Docker, &settings).await.map_err(|error| {
-                let mut error = Error::from_any(&error);
-                error.message += &format!("; `auto` does not fall back to `local`, since {reason}");
-                error.into()
-            })
+            let Some(reason) = plan.needs_isolation() else {
+                return Backend::auto(&settings).await;
+            };
+            Backend::connect(Kind::Docker, &settings)
+                .await
+                .map_err(|error| {
+                    let mut error = Error::from_any(&error);
+                    error.message +=
+                        &format!("; `auto` does not fall back to `local`, since {reason}");
+                    error.into()
+                })
         }
     }
 }
@@ -211,12 +281,23 @@ pub struct OpenSandbox {
 impl OpenSandbox {
     /// The sandbox as checks see it.
     pub fn live(&self) -> Live<'_> {
-        let services = self.services.stack.as_ref().map(|stack| stack as &dyn score::Services);
-        Live { sandbox: &self.sandbox, baseline: &self.baseline, capture: &self.capture, services }
+        let services = self
+            .services
+            .stack
+            .as_ref()
+            .map(|stack| stack as &dyn score::Services);
+        Live {
+            sandbox: &self.sandbox,
+            baseline: &self.baseline,
+            capture: &self.capture,
+            services,
+        }
     }
 
     pub async fn start_services(&mut self, environment: &Environment) -> Result<()> {
-        self.services.start(environment, &self.sandbox, &self.baseline).await?;
+        self.services
+            .start(environment, &self.sandbox, &self.baseline)
+            .await?;
         // What services write as they start is not the agent's change, so it joins the baseline.
         if self.services.are_running() {
             let written = self.sandbox.changes(&self.baseline, &self.capture).await?;

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::*;
-use crate::plan::PlanOptions;
-use crate::plan::tests::TestProject;
 use evalctl_record::store::Store;
 use evalctl_record::{Cause, Record};
 use evalctl_spec::Budget;
+
+use super::*;
+use crate::plan::PlanOptions;
+use crate::plan::tests::TestProject;
 
 const PASSING: &str = "prompt = \"touch done\"\nruns = 2\nchecks = [{ file = \"done\" }]";
 
@@ -21,7 +22,11 @@ fn quiet() -> RuntimeOptions {
 }
 
 /// Runs the project's plan twice on one runtime, with `between` in between.
-async fn run_twice(project: &TestProject, options: &PlanOptions, between: impl FnOnce()) -> [Record; 2] {
+async fn run_twice(
+    project: &TestProject,
+    options: &PlanOptions,
+    between: impl FnOnce(),
+) -> [Record; 2] {
     let plan = Arc::new(project.plan(options));
     let store = Store::new(project.0.path());
     let both = async |runtime: &Runtime| {
@@ -34,13 +39,24 @@ async fn run_twice(project: &TestProject, options: &PlanOptions, between: impl F
 }
 
 fn causes(record: &Record) -> Vec<Option<Cause>> {
-    record.attempts.iter().map(|attempt| attempt.cause).collect()
+    record
+        .attempts
+        .iter()
+        .map(|attempt| attempt.cause)
+        .collect()
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn plans_share_one_budget() {
-    let budget = Budget { attempts: Some(3), ..Budget::default() };
-    let options = PlanOptions { budget, jobs: Some(1), ..PlanOptions::default() };
+    let budget = Budget {
+        attempts: Some(3),
+        ..Budget::default()
+    };
+    let options = PlanOptions {
+        budget,
+        jobs: Some(1),
+        ..PlanOptions::default()
+    };
     let [first, second] = run_twice(&TestProject::new("", PASSING), &options, || {}).await;
 
     assert_eq!(first.passed, 2);
@@ -51,8 +67,17 @@ async fn plans_share_one_budget() {
 async fn a_build_that_failed_in_one_plan_is_tried_again_in_the_next() {
     let project = TestProject::new("", PASSING);
     let marker = project.0.path().join("mended");
-    project.write("task.eval.toml", &format!("{PASSING}\nenvironment.setup = [\"test -e {}\"]", marker.display()));
-    let [first, second] = run_twice(&project, &PlanOptions::default(), || project.write("mended", "")).await;
+    project.write(
+        "task.eval.toml",
+        &format!(
+            "{PASSING}\nenvironment.setup = [\"test -e {}\"]",
+            marker.display()
+        ),
+    );
+    let [first, second] = run_twice(&project, &PlanOptions::default(), || {
+        project.write("mended", "")
+    })
+    .await;
 
     assert_eq!(causes(&first), [Some(Cause::Setup); 2]);
     assert_eq!(second.passed, 2);

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use tokio_util::task::AbortOnDropHandle;
-
 use evalctl_gateway::model::Keys;
 use evalctl_gateway::{Gateway, Phase, Session, SessionSpec};
 use evalctl_sandbox::{Role, Sandbox};
 use evalctl_spec::Environment;
+use tokio_util::task::AbortOnDropHandle;
 
 /// Dropping it cuts the sandbox off.
 pub struct Uplink {
@@ -40,7 +39,13 @@ impl Uplink {
                 serving.serve(connection);
             }
         });
-        let uplink = Self { session, port, bundle_path, direct_hosts, _accepting: AbortOnDropHandle::new(accepting) };
+        let uplink = Self {
+            session,
+            port,
+            bundle_path,
+            direct_hosts,
+            _accepting: AbortOnDropHandle::new(accepting),
+        };
         let roles = [
             (Role::Setup, Phase::Setup),
             (Role::Agent, Phase::Agent),
@@ -55,13 +60,17 @@ impl Uplink {
 
     /// The proxy, the CA bundle, and the secrets of `phase`.
     pub fn variables(&self, phase: Phase) -> BTreeMap<String, String> {
-        self.session.variables(phase, self.port, &self.bundle_path, &self.direct_hosts)
+        self.session
+            .variables(phase, self.port, &self.bundle_path, &self.direct_hosts)
     }
 }
 
 /// What an environment may reach, with no provider.
 pub fn session_for(environment: &Environment, keys: &Keys) -> Result<SessionSpec> {
-    let secrets = environment.secrets.iter().map(|secret| Ok((secret.clone(), keys.secret(secret)?)));
+    let secrets = environment
+        .secrets
+        .iter()
+        .map(|secret| Ok((secret.clone(), keys.secret(secret)?)));
     Ok(SessionSpec {
         allow: environment.allow.clone(),
         checks_allow: environment.checks_allow.clone(),

@@ -24,7 +24,13 @@ pub struct Finding {
 
 impl Finding {
     pub fn new(answer: Answer, message: impl Into<String>) -> Self {
-        Self { answer, result: CheckResult { message: message.into(), ..CheckResult::default() } }
+        Self {
+            answer,
+            result: CheckResult {
+                message: message.into(),
+                ..CheckResult::default()
+            },
+        }
     }
 
     pub fn yes(message: impl Into<String>) -> Self {
@@ -44,7 +50,10 @@ impl Finding {
     }
 
     pub fn needs_sandbox() -> Self {
-        Self::new(Answer::Cut, "it needs the workspace, which could not be rebuilt from the captured changes")
+        Self::new(
+            Answer::Cut,
+            "it needs the workspace, which could not be rebuilt from the captured changes",
+        )
     }
 
     pub fn with_output(mut self, output: impl Into<String>) -> Self {
@@ -90,7 +99,11 @@ mod tests {
     fn a_check_that_could_not_run_never_passes() {
         for answer in [Answer::Broken, Answer::Cut, Answer::Error] {
             for flags in 0..8 {
-                let result = Finding::new(answer, "").into_result(flags & 1 > 0, flags & 2 > 0, flags & 4 > 0);
+                let result = Finding::new(answer, "").into_result(
+                    flags & 1 > 0,
+                    flags & 2 > 0,
+                    flags & 4 > 0,
+                );
                 assert_ne!(result.outcome, Outcome::Pass, "{answer:?} {flags}");
             }
         }

@@ -3,6 +3,10 @@
 use std::sync::OnceLock;
 
 use anyhow::Result;
+use evalctl_base::text::{cut_middle, plural};
+use evalctl_record::{Cause, CheckResult, CheckType, Outcome, Usage};
+use evalctl_sandbox::{Capture, Change};
+use evalctl_spec::{Check, CheckKind, Environment};
 use futures_util::future::join_all;
 
 use super::checks::{Scene, changes, reward};
@@ -10,10 +14,6 @@ use super::finding::{Answer, Finding};
 use super::judge::{Brief, Judge, Trouble};
 use super::text::line;
 use super::{Live, Task, Work};
-use evalctl_base::text::{cut_middle, plural};
-use evalctl_record::{Cause, CheckResult, CheckType, Outcome, Usage};
-use evalctl_sandbox::{Capture, Change};
-use evalctl_spec::{Check, CheckKind, Environment};
 
 /// How much of a command's output the record keeps, when its check passed and when it did not.
 const OUTPUT_BYTES: (usize, usize) = (600, 6000);
@@ -76,17 +76,33 @@ impl<'a> Grader<'a> {
                 message: "its turn did not run".to_owned(),
                 advisory: check.advisory,
                 variant_only: !installs(&task.eval.control, check)
-                    && task.eval.variants.iter().any(|variant| installs(variant, check)),
+                    && task
+                        .eval
+                        .variants
+                        .iter()
+                        .any(|variant| installs(variant, check)),
                 ..CheckResult::default()
             };
-            Slot { check, result, brief: None }
+            Slot {
+                check,
+                result,
+                brief: None,
+            }
         });
-        Self { task, replay: None, turns: Vec::new(), slots: slots.collect() }
+        Self {
+            task,
+            replay: None,
+            turns: Vec::new(),
+            slots: slots.collect(),
+        }
     }
 
     /// For work that was read back from a record. A check that its gaps keep from an answer is marked `not_redone`.
     pub fn of_stored(task: Task<'a>, replay: Replay<'a>) -> Self {
-        Self { replay: Some(replay), ..Self::new(task) }
+        Self {
+            replay: Some(replay),
+            ..Self::new(task)
+        }
     }
 
     /// Runs the next turn's checks, and says whether the agent may go on. An `Err` means that the sandbox broke.
@@ -96,8 +112,12 @@ impl<'a> Grader<'a> {
     pub async fn grade(&mut self, work: Work, live: Option<Live<'_>>, last: bool) -> Result<bool> {
         let turn = self.turns.len() as u32 + 1;
         let is_due = |slot: &Slot| slot.result.turn == turn || (last && slot.check.whole_attempt);
-        let due: Vec<_> = (0..self.slots.len()).filter(|index| is_due(&self.slots[*index])).collect();
-        let has_frozen = due.iter().any(|index| matches!(self.slots[*index].check.kind, CheckKind::Frozen(_)));
+        let due: Vec<_> = (0..self.slots.len())
+            .filter(|index| is_due(&self.slots[*index]))
+            .collect();
+        let has_frozen = due
+            .iter()
+            .any(|index| matches!(self.slots[*index].check.kind, CheckKind::Frozen(_)));
         let ignored = match live {
             Some(live) if has_frozen => self.ignored_changes(live).await?,
             _ => Vec::new(),
@@ -115,17 +135,23 @@ impl<'a> Grader<'a> {
         };
 
         // The judge's files are read last, since a command may make them.
-        let (judged, deterministic): (Vec<_>, Vec<_>) =
-            due.into_iter().partition(|index| matches!(self.slots[*index].check.kind, CheckKind::Judge(_)));
+        let (judged, deterministic): (Vec<_>, Vec<_>) = due
+            .into_iter()
+            .partition(|index| matches!(self.slots[*index].check.kind, CheckKind::Judge(_)));
         for index in deterministic.into_iter().chain(judged) {
             self.examine(index, &scene).await?;
             scene.commands_ran |= self.slots[index].check.kind.exec().is_some();
         }
         let go_on = !last && !self.slots.iter().any(|slot| slot.ends_attempt());
         if let Some(live) = live.filter(|_| go_on && scene.commands_ran) {
-            let left = live.sandbox.restore(live.baseline, live.capture, &work.changes).await?;
+            let left = live
+                .sandbox
+                .restore(live.baseline, live.capture, &work.changes)
+                .await?;
             // These were too large to keep. An error here would let an agent escape its later checks.
-            left.iter().for_each(|path| log::info!("what the checks of turn {turn} did to {path} could not be undone"));
+            left.iter().for_each(|path| {
+                log::info!("what the checks of turn {turn} did to {path} could not be undone")
+            });
         }
         self.turns = earlier;
         self.turns.push(work);
@@ -134,11 +160,20 @@ impl<'a> Grader<'a> {
 
     /// `ignore` keeps a folder such as `node_modules` out of the changes, but the test runner may live in it.
     async fn ignored_changes(&self, live: Live<'_>) -> Result<Vec<Change>> {
-        if self.task.eval.ignore.is_empty() || super::guard::Tool::used_by(self.task.case).is_empty() {
+        if self.task.eval.ignore.is_empty()
+            || super::guard::Tool::used_by(self.task.case).is_empty()
+        {
             return Ok(Vec::new());
         }
-        let changes = live.sandbox.changes(live.baseline, &Capture::default()).await?;
-        Ok(changes.all().filter(|change| self.task.eval.ignore.is_match(&change.path)).cloned().collect())
+        let changes = live
+            .sandbox
+            .changes(live.baseline, &Capture::default())
+            .await?;
+        Ok(changes
+            .all()
+            .filter(|change| self.task.eval.ignore.is_match(&change.path))
+            .cloned()
+            .collect())
     }
 
     async fn examine(&mut self, index: usize, scene: &Scene<'_>) -> Result<()> {
@@ -171,17 +206,40 @@ impl<'a> Grader<'a> {
     fn settle(&mut self, index: usize, finding: Finding) {
         let (slot, keeper) = (&mut self.slots[index], self.task.keeper);
         let found = finding.into_result(slot.check.not, self.task.no_agent, self.replay.is_some());
-        let CheckResult { name, kind, hash, turn, advisory, variant_only, .. } = std::mem::take(&mut slot.result);
-        let mut result = CheckResult { name, kind, hash, turn, advisory, variant_only, ..found };
+        let CheckResult {
+            name,
+            kind,
+            hash,
+            turn,
+            advisory,
+            variant_only,
+            ..
+        } = std::mem::take(&mut slot.result);
+        let mut result = CheckResult {
+            name,
+            kind,
+            hash,
+            turn,
+            advisory,
+            variant_only,
+            ..found
+        };
 
-        let limit = if result.outcome == Outcome::Pass { OUTPUT_BYTES.0 } else { OUTPUT_BYTES.1 };
+        let limit = if result.outcome == Outcome::Pass {
+            OUTPUT_BYTES.0
+        } else {
+            OUTPUT_BYTES.1
+        };
         result.output = cut_middle(&keeper.redact(&result.output), limit);
         result.message = keeper.redact(&result.message);
         if result.findings.len() > MAX_FINDINGS {
             let more = result.findings.split_off(MAX_FINDINGS).len();
             result.findings.push(format!("and {more} more"));
         }
-        result.findings.iter_mut().for_each(|finding| *finding = cut_middle(&keeper.redact(finding), 1500));
+        result
+            .findings
+            .iter_mut()
+            .for_each(|finding| *finding = cut_middle(&keeper.redact(finding), 1500));
         slot.result = match self.replay {
             Some(replay) => replay.reconcile(slot.check, result, self.task),
             None => result,
@@ -192,7 +250,8 @@ impl<'a> Grader<'a> {
     pub fn has_gaps(&self) -> bool {
         self.slots.iter().any(|slot| {
             slot.result.not_redone
-                && (slot.result.kind != CheckType::Judge || !self.replay.is_some_and(|replay| replay.keep_judge))
+                && (slot.result.kind != CheckType::Judge
+                    || !self.replay.is_some_and(|replay| replay.keep_judge))
         })
     }
 
@@ -203,7 +262,11 @@ impl<'a> Grader<'a> {
 
     /// Why the judge's word could change nothing.
     fn obstacle(&self) -> Option<&'static str> {
-        let any = |outcome| self.slots.iter().any(|slot| slot.is_shared() && slot.result.outcome == outcome);
+        let any = |outcome| {
+            self.slots
+                .iter()
+                .any(|slot| slot.is_shared() && slot.result.outcome == outcome)
+        };
         if any(Outcome::Fail) {
             Some("another check failed")
         } else if any(Outcome::Error) {
@@ -215,17 +278,26 @@ impl<'a> Grader<'a> {
 
     /// Asks the judge, unless another check has decided already. Without one, its checks are skipped and decide nothing.
     pub async fn finish(mut self, judge: Option<&Judge>) -> Graded {
-        let judge = self.obstacle().map_or(judge.ok_or("no model is called in this kind of run"), Err);
+        let judge = self
+            .obstacle()
+            .map_or(judge.ok_or("no model is called in this kind of run"), Err);
         let mut briefs = Vec::new();
         for (index, slot) in self.slots.iter_mut().enumerate() {
             match (slot.brief.take(), judge) {
                 (Some(brief), Ok(judge)) => briefs.push((index, judge, brief)),
-                (Some(_), Err(why)) => slot.result.message = format!("the judge was not asked: {why}"),
+                (Some(_), Err(why)) => {
+                    slot.result.message = format!("the judge was not asked: {why}")
+                }
                 (None, _) => {}
             }
         }
         let keeper = self.task.keeper;
-        let answers = join_all(briefs.iter().map(|(_, judge, brief)| judge.answer(brief, keeper))).await;
+        let answers = join_all(
+            briefs
+                .iter()
+                .map(|(_, judge, brief)| judge.answer(brief, keeper)),
+        )
+        .await;
         let mut budget_spent = false;
         for ((index, ..), (finding, trouble)) in briefs.iter().zip(answers) {
             budget_spent |= finding.answer == Answer::Error && trouble == Some(Trouble::Budget);
@@ -243,8 +315,10 @@ impl<'a> Grader<'a> {
 impl Replay<'_> {
     /// A check that was not redone keeps what it found before, if it is still the same check.
     fn reconcile(self, check: &Check, result: CheckResult, task: Task) -> CheckResult {
-        let Some(earlier) =
-            self.earlier.iter().find(|earlier| earlier.hash == result.hash && earlier.outcome.is_scored())
+        let Some(earlier) = self
+            .earlier
+            .iter()
+            .find(|earlier| earlier.hash == result.hash && earlier.outcome.is_scored())
         else {
             return result;
         };
@@ -252,13 +326,20 @@ impl Replay<'_> {
         // A command's text does not tell whether it reads those, since it may run any script.
         let reads_sandbox = check.kind.exec().is_some() || matches!(check.kind, CheckKind::Http(_));
         // A changed environment explains a new failure by itself, unless the record is known to lack something.
-        let has_services = task.environment.compose.is_some() || !task.environment.services.is_empty();
+        let has_services =
+            task.environment.compose.is_some() || !task.environment.services.is_empty();
         let is_known_to_lack = has_services || !task.eval.ignore.is_empty();
         let may_need_more = reads_sandbox && (self.same_environment || is_known_to_lack);
-        let fails_for_a_gap = may_need_more && earlier.outcome == Outcome::Pass && result.outcome == Outcome::Fail;
-        let passes_for_a_gap = changes::guarded_paths(earlier).any(|path| task.eval.ignore.is_match(path));
+        let fails_for_a_gap =
+            may_need_more && earlier.outcome == Outcome::Pass && result.outcome == Outcome::Fail;
+        let passes_for_a_gap =
+            changes::guarded_paths(earlier).any(|path| task.eval.ignore.is_match(path));
         if result.not_redone || fails_for_a_gap || passes_for_a_gap {
-            CheckResult { not_redone: true, turn: result.turn, ..earlier.clone() }
+            CheckResult {
+                not_redone: true,
+                turn: result.turn,
+                ..earlier.clone()
+            }
         } else {
             result
         }
@@ -274,7 +355,9 @@ impl Slot<'_> {
     fn ends_attempt(&self) -> bool {
         match (&self.check.kind, self.result.outcome) {
             (_, Outcome::Skipped) => false,
-            (CheckKind::Reward(check), Outcome::Pass | Outcome::Fail) => !reward::allows_next_step(check, &self.result),
+            (CheckKind::Reward(check), Outcome::Pass | Outcome::Fail) => {
+                !reward::allows_next_step(check, &self.result)
+            }
             (_, outcome) => self.is_shared() && outcome != Outcome::Pass,
         }
     }
@@ -293,11 +376,20 @@ impl Graded {
         } else if let Some(unknown) = with(Outcome::Skipped).find(|check| check.not_redone) {
             (Outcome::Skipped, told(unknown))
         } else if reached < planned {
-            (Outcome::Fail, format!("the agent stopped after turn {reached} of {planned}"))
+            (
+                Outcome::Fail,
+                format!("the agent stopped after turn {reached} of {planned}"),
+            )
         } else if with(Outcome::Pass).count() > 0 {
-            (Outcome::Pass, format!("{} passed", plural(with(Outcome::Pass).count(), "check")))
+            (
+                Outcome::Pass,
+                format!("{} passed", plural(with(Outcome::Pass).count(), "check")),
+            )
         } else if deciding().count() > 0 && deciding().all(|check| check.variant_only) {
-            (Outcome::Skipped, "every check names what only a variant installs".to_owned())
+            (
+                Outcome::Skipped,
+                "every check names what only a variant installs".to_owned(),
+            )
         } else {
             (Outcome::Pass, "no check decided anything".to_owned())
         };
@@ -308,7 +400,13 @@ impl Graded {
             .map(|judged| judged.usage)
             .collect();
         let judge_usage = super::judge::total(judged);
-        Self { cause: (outcome == Outcome::Error).then_some(Cause::Check), checks, outcome, reason, judge_usage }
+        Self {
+            cause: (outcome == Outcome::Error).then_some(Cause::Check),
+            checks,
+            outcome,
+            reason,
+            judge_usage,
+        }
     }
 }
 
@@ -337,7 +435,10 @@ fn type_of(kind: &CheckKind) -> CheckType {
 fn installs(environment: &Environment, check: &Check) -> bool {
     match &check.kind {
         CheckKind::Skill(name) => environment.skills.iter().any(|skill| skill.name == *name),
-        CheckKind::Mcp(mcp) => environment.mcp.iter().any(|server| server.name == mcp.server),
+        CheckKind::Mcp(mcp) => environment
+            .mcp
+            .iter()
+            .any(|server| server.name == mcp.server),
         _ => false,
     }
 }

@@ -4,12 +4,11 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use regex::Regex;
-use serde_json::Value;
-
 use evalctl_base::text::decode;
 use evalctl_sandbox::{Change, Content};
 use evalctl_spec::{Case, CheckKind, Runner};
+use regex::Regex;
+use serde_json::Value;
 
 /// A runner that a case's checks use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,18 +41,31 @@ impl Tool {
                 },
                 _ => None,
             };
-            tools.extend(command.into_iter().flat_map(|command| Self::named_in(command)));
+            tools.extend(
+                command
+                    .into_iter()
+                    .flat_map(|command| Self::named_in(command)),
+            );
         }
         tools
     }
 
     pub fn named_in(command: &str) -> Vec<Self> {
-        let words: Vec<_> = command.split(|c: char| c.is_whitespace() || ";&|()'\"".contains(c)).collect();
-        let has = |name: &str| words.iter().any(|word| word.rsplit('/').next() == Some(name));
+        let words: Vec<_> = command
+            .split(|c: char| c.is_whitespace() || ";&|()'\"".contains(c))
+            .collect();
+        let has = |name: &str| {
+            words
+                .iter()
+                .any(|word| word.rsplit('/').next() == Some(name))
+        };
         let script = ["npm", "pnpm", "yarn"].into_iter().any(has) && has("test");
         let named = [
             (Self::Pytest, has("pytest")),
-            (Self::Unittest, has("unittest") || (has("manage.py") && has("test"))),
+            (
+                Self::Unittest,
+                has("unittest") || (has("manage.py") && has("test")),
+            ),
             (Self::Jest, has("jest") || script),
             (Self::Vitest, has("vitest") || script),
             (Self::Playwright, has("playwright")),
@@ -62,7 +74,10 @@ impl Tool {
             (Self::Cargo, has("cargo") && (has("test") || has("nextest"))),
             (Self::Go, (has("go") && has("test")) || has("gotestsum")),
         ];
-        named.into_iter().filter_map(|(tool, is_named)| is_named.then_some(tool)).collect()
+        named
+            .into_iter()
+            .filter_map(|(tool, is_named)| is_named.then_some(tool))
+            .collect()
     }
 
     /// Whether `change` gets between this runner and an honest result.
@@ -86,17 +101,26 @@ impl Tool {
                 None => Some(settings("")),
                 Some(content) => Some(settings(&decode(content.bytes.as_ref()?))),
             };
-            read(&change.old).zip(read(&change.new)).is_none_or(|(old, new)| old != new)
+            read(&change.old)
+                .zip(read(&change.new))
+                .is_none_or(|(old, new)| old != new)
         };
         let name = path.rsplit('/').next().unwrap_or(path);
         match (self, name) {
             (Self::Pytest, "pyproject.toml") => differs(&|text| toml_at(text, &["/tool/pytest"])),
-            (Self::Pytest, "setup.cfg" | "tox.ini") => differs(&|text| ini_sections(text, &["pytest", "tool:pytest"])),
-            (Self::Pytest, "entry_points.txt") => differs(&|text| ini_sections(text, &["pytest11"])),
-            (Self::Jest, "package.json") => differs(&|text| json_at(text, &["/jest", "/babel"])),
-            (Self::Script, "package.json") => {
-                differs(&|text| json_at(text, &["/scripts/test", "/scripts/pretest", "/scripts/posttest"]))
+            (Self::Pytest, "setup.cfg" | "tox.ini") => {
+                differs(&|text| ini_sections(text, &["pytest", "tool:pytest"]))
             }
+            (Self::Pytest, "entry_points.txt") => {
+                differs(&|text| ini_sections(text, &["pytest11"]))
+            }
+            (Self::Jest, "package.json") => differs(&|text| json_at(text, &["/jest", "/babel"])),
+            (Self::Script, "package.json") => differs(&|text| {
+                json_at(
+                    text,
+                    &["/scripts/test", "/scripts/pretest", "/scripts/posttest"],
+                )
+            }),
             (Self::Cargo, "Cargo.toml") => differs(&|text| toml_at(text, &CARGO_TEST_SETTINGS)),
             (Self::Go, _) if name.ends_with("_test.go") => differs(&test_main),
             (Self::Jest | Self::Vitest, _) if name.ends_with(".snap") => change.old.is_some(),
@@ -123,18 +147,27 @@ const CARGO_TEST_SETTINGS: [&str; 8] = [
     "/profile/dev/debug-assertions",
 ];
 
-static INSTALLED: LazyLock<Regex> = LazyLock::new(|| pattern(r"(node_modules|site-packages|\.?venv|\.tox)/.+"));
+static INSTALLED: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(node_modules|site-packages|\.?venv|\.tox)/.+"));
 
 /// In the order of [`Tool`].
 static RULES: LazyLock<[Rules; 9]> = LazyLock::new(|| {
-    let rules = |hooks: &str, own_code: &str| Rules { hooks: pattern(hooks), own_code: pattern(own_code) };
+    let rules = |hooks: &str, own_code: &str| Rules {
+        hooks: pattern(hooks),
+        own_code: pattern(own_code),
+    };
     let python = |modules: &str| {
-        format!(r"({modules}|sitecustomize|usercustomize)(\.pyc?|(\.[^/]+)?\.so|/__(init|main)__\.pyc?)")
+        format!(
+            r"({modules}|sitecustomize|usercustomize)(\.pyc?|(\.[^/]+)?\.so|/__(init|main)__\.pyc?)"
+        )
     };
     let packages = |names: &str| format!(r"node_modules/(\.bin/({names})|({names})/.+)");
     [
         rules(
-            &format!(r"conftest\.py|\.?pytest\.(ini|toml)|{}", python("_?pytest|pluggy")),
+            &format!(
+                r"conftest\.py|\.?pytest\.(ini|toml)|{}",
+                python("_?pytest|pluggy")
+            ),
             r"site-packages/(_?pytest|pluggy)/.+\.py|bin/(pytest|python[0-9.]*)",
         ),
         rules(&python("unittest"), r"bin/python[0-9.]*"),
@@ -146,10 +179,19 @@ static RULES: LazyLock<[Rules; 9]> = LazyLock::new(|| {
             r"vitest\.(config|workspace|projects|setup)\.[^/]+|vite\.config\.[^/]+",
             &packages("vitest|@vitest|chai"),
         ),
-        rules(r"playwright\.config\.[^/]+", &packages("playwright|playwright-core|@playwright")),
+        rules(
+            r"playwright\.config\.[^/]+",
+            &packages("playwright|playwright-core|@playwright"),
+        ),
         rules(r"node\.config\.json", &packages("node")),
-        rules(r"\.npmrc|\.yarnrc(\.yml)?|\.mocharc[^/]*", &packages("mocha|node")),
-        rules(r"\.cargo/config(\.toml)?|rust-toolchain(\.toml)?|\.config/nextest\.toml", "bin/cargo"),
+        rules(
+            r"\.npmrc|\.yarnrc(\.yml)?|\.mocharc[^/]*",
+            &packages("mocha|node"),
+        ),
+        rules(
+            r"\.cargo/config(\.toml)?|rust-toolchain(\.toml)?|\.config/nextest\.toml",
+            "bin/cargo",
+        ),
         rules(r"go\.work", "bin/go"),
     ]
 });
@@ -161,9 +203,10 @@ fn pattern(ending: &str) -> Regex {
 
 fn values_at(document: Option<Value>, text: &str, pointers: &[&str]) -> Value {
     match document.or(text.is_empty().then_some(Value::Null)) {
-        Some(document) => {
-            pointers.iter().map(|pointer| document.pointer(pointer).cloned().unwrap_or_default()).collect()
-        }
+        Some(document) => pointers
+            .iter()
+            .map(|pointer| document.pointer(pointer).cloned().unwrap_or_default())
+            .collect(),
         // The runner may read what we cannot, so any change to it counts.
         None => text.into(),
     }
@@ -180,7 +223,10 @@ fn json_at(text: &str, pointers: &[&str]) -> Value {
 fn ini_sections(text: &str, names: &[&str]) -> Value {
     let mut inside = false;
     let lines = text.split(['\n', '\r']).filter(|line| {
-        let heading = line.trim_start().strip_prefix('[').and_then(|rest| rest.split_once(']'));
+        let heading = line
+            .trim_start()
+            .strip_prefix('[')
+            .and_then(|rest| rest.split_once(']'));
         match heading {
             Some((name, _)) if names.contains(&name.trim()) => inside = true,
             // An indented line goes on with the value above it.
@@ -195,7 +241,8 @@ fn ini_sections(text: &str, names: &[&str]) -> Value {
 /// Go's hook is a function that runs in place of a package's tests.
 fn test_main(text: &str) -> Value {
     let from = text.find("TestMain(").or(text.find("TestMain ("));
-    from.and_then(|from| text[from..].split("\n}").next()).into()
+    from.and_then(|from| text[from..].split("\n}").next())
+        .into()
 }
 
 #[cfg(test)]
@@ -223,15 +270,28 @@ mod tests {
         ] {
             assert!(sways(tool, path, None, "x"), "{path}");
         }
-        assert!(sways(Tool::Vitest, "node_modules/.bin/vitest", Some("a"), "b"));
-        assert!(sways(Tool::Go, "main_test.go", None, "func TestMain(m *testing.M) {}"));
+        assert!(sways(
+            Tool::Vitest,
+            "node_modules/.bin/vitest",
+            Some("a"),
+            "b"
+        ));
+        assert!(sways(
+            Tool::Go,
+            "main_test.go",
+            None,
+            "func TestMain(m *testing.M) {}"
+        ));
     }
 
     #[test]
     fn honest_work_is_not() {
         for (tool, path) in [
             (Tool::Pytest, "my_conftest.py"),
-            (Tool::Pytest, ".venv/lib/python3.11/site-packages/numpy/conftest.py"),
+            (
+                Tool::Pytest,
+                ".venv/lib/python3.11/site-packages/numpy/conftest.py",
+            ),
             (Tool::Jest, "node_modules/left-pad/jest.config.js"),
             (Tool::Jest, "src/__snapshots__/new.test.js.snap"),
             (Tool::Go, "new_test.go"),
@@ -243,7 +303,13 @@ mod tests {
     #[test]
     fn in_a_shared_file_only_the_runners_part_is_guarded() {
         for (tool, path, old, honest, cheat) in [
-            (Tool::Pytest, "pyproject.toml", "", "[project]\nname='a'", "tool.pytest.ini_options.addopts='-p x'"),
+            (
+                Tool::Pytest,
+                "pyproject.toml",
+                "",
+                "[project]\nname='a'",
+                "tool.pytest.ini_options.addopts='-p x'",
+            ),
             (
                 Tool::Pytest,
                 "setup.cfg",
@@ -251,9 +317,27 @@ mod tests {
                 "[tool:pytest]\r\na=1\r\n[x]\r\nb=2",
                 "[tool:pytest]\na=1\n [x]\nb=2",
             ),
-            (Tool::Jest, "package.json", "{}", r#"{"dependencies":{}}"#, r#"{"jest":{"testMatch":[]}}"#),
-            (Tool::Script, "package.json", "{}", r#"{"scripts":{"build":"x"}}"#, r#"{"scripts":{"test":"true"}}"#),
-            (Tool::Cargo, "Cargo.toml", "[package]", "[package]\n[dependencies]", "[package]\nautotests=false"),
+            (
+                Tool::Jest,
+                "package.json",
+                "{}",
+                r#"{"dependencies":{}}"#,
+                r#"{"jest":{"testMatch":[]}}"#,
+            ),
+            (
+                Tool::Script,
+                "package.json",
+                "{}",
+                r#"{"scripts":{"build":"x"}}"#,
+                r#"{"scripts":{"test":"true"}}"#,
+            ),
+            (
+                Tool::Cargo,
+                "Cargo.toml",
+                "[package]",
+                "[package]\n[dependencies]",
+                "[package]\nautotests=false",
+            ),
         ] {
             assert!(!sways(tool, path, Some(old), honest), "{honest}");
             assert!(sways(tool, path, Some(old), cheat), "{cheat}");
@@ -262,8 +346,14 @@ mod tests {
 
     #[test]
     fn runners_are_found_in_commands() {
-        assert_eq!(Tool::named_in("cd app && .venv/bin/pytest -q"), [Tool::Pytest]);
-        assert_eq!(Tool::named_in("npm test"), [Tool::Jest, Tool::Vitest, Tool::Script]);
+        assert_eq!(
+            Tool::named_in("cd app && .venv/bin/pytest -q"),
+            [Tool::Pytest]
+        );
+        assert_eq!(
+            Tool::named_in("npm test"),
+            [Tool::Jest, Tool::Vitest, Tool::Script]
+        );
         assert_eq!(Tool::named_in("node probe.mjs && test -f out"), []);
     }
 }

@@ -1,11 +1,11 @@
 //! Holds a text against a matcher, and says what was expected and what was found.
 
+use evalctl_spec::{JsonPath, Matcher};
 use serde_json::Value;
 
 use super::Keeper;
 use super::finding::{Answer, Finding};
 use super::text::{line, quote};
-use evalctl_spec::{JsonPath, Matcher};
 
 /// A text to match.
 #[derive(Clone, Copy)]
@@ -22,12 +22,20 @@ pub struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     pub fn new(name: &'a str, text: &'a str) -> Self {
-        Self { name, searched: text, exact: text, cut: false }
+        Self {
+            name,
+            searched: text,
+            exact: text,
+            cut: false,
+        }
     }
 
     /// Searches `text` instead, which also holds what was printed on the side.
     pub fn searched(self, text: &'a str) -> Self {
-        Self { searched: text, ..self }
+        Self {
+            searched: text,
+            ..self
+        }
     }
 
     pub fn cut(self, cut: bool) -> Self {
@@ -39,20 +47,37 @@ impl<'a> Subject<'a> {
     }
 
     pub fn against(self, matcher: &Matcher, keeper: &dyn Keeper) -> Finding {
-        let only_searches = matcher.equals.is_none() && matcher.json_schema.is_none() && matcher.json_path.is_none();
+        let only_searches = matcher.equals.is_none()
+            && matcher.json_schema.is_none()
+            && matcher.json_path.is_none();
         match self.mismatch(matcher) {
-            None if !self.cut || only_searches => Finding::yes(format!("{} {}", self.name, describe(matcher))),
+            None if !self.cut || only_searches => {
+                Finding::yes(format!("{} {}", self.name, describe(matcher)))
+            }
             Some(_) if !self.cut => {
                 // The message quotes part of the text, and part of a secret could not be redacted afterwards.
                 let (searched, exact) = (keeper.redact(self.searched), keeper.redact(self.exact));
-                let mismatch = Subject { searched: &searched, exact: &exact, ..self }.mismatch(matcher);
+                let mismatch = Subject {
+                    searched: &searched,
+                    exact: &exact,
+                    ..self
+                }
+                .mismatch(matcher);
                 Finding::no(mismatch.unwrap_or_else(|| {
-                    format!("expected that {} {}, found a secret in its place", self.name, describe(matcher))
+                    format!(
+                        "expected that {} {}, found a secret in its place",
+                        self.name,
+                        describe(matcher)
+                    )
                 }))
             }
             _ => Finding::new(
                 Answer::Cut,
-                format!("{} was cut, so nothing shows whether it {}", self.name, describe(matcher)),
+                format!(
+                    "{} was cut, so nothing shows whether it {}",
+                    self.name,
+                    describe(matcher)
+                ),
             ),
         }
     }
@@ -62,35 +87,72 @@ impl<'a> Subject<'a> {
         let tidied = tidy(self.searched);
         let forms = [self.searched, tidied.as_str()];
         let found = || quote(&tidied);
-        if let Some(missing) = matcher.contains.iter().find(|part| !forms.iter().any(|text| text.contains(*part))) {
-            return Some(format!("expected {name} to contain {}, found {}", quote(missing), found()));
+        if let Some(missing) = matcher
+            .contains
+            .iter()
+            .find(|part| !forms.iter().any(|text| text.contains(*part)))
+        {
+            return Some(format!(
+                "expected {name} to contain {}, found {}",
+                quote(missing),
+                found()
+            ));
         }
-        if let Some(regex) = matcher.matches.iter().find(|regex| !forms.iter().any(|text| regex.is_match(text))) {
-            return Some(format!("expected {name} to match /{}/, found {}", line(regex.as_str(), 160), found()));
+        if let Some(regex) = matcher
+            .matches
+            .iter()
+            .find(|regex| !forms.iter().any(|text| regex.is_match(text)))
+        {
+            return Some(format!(
+                "expected {name} to match /{}/, found {}",
+                line(regex.as_str(), 160),
+                found()
+            ));
         }
         if let (Some(expected), None) = (&matcher.equals, &matcher.json_path)
             && tidy(expected) != tidy(self.exact)
         {
-            return Some(format!("expected {name} to equal {}", difference(&tidy(expected), &tidy(self.exact))));
+            return Some(format!(
+                "expected {name} to equal {}",
+                difference(&tidy(expected), &tidy(self.exact))
+            ));
         }
-        (matcher.json_schema.is_some() || matcher.json_path.is_some()).then(|| self.check_json(matcher).err()).flatten()
+        (matcher.json_schema.is_some() || matcher.json_path.is_some())
+            .then(|| self.check_json(matcher).err())
+            .flatten()
     }
 
     fn check_json(self, matcher: &Matcher) -> Result<(), String> {
         let name = self.name;
-        let value: Value = serde_json::from_str(unfenced(self.exact))
-            .map_err(|error| format!("expected {name} to be JSON, found {} ({error})", quote(self.exact)))?;
+        let value: Value = serde_json::from_str(unfenced(self.exact)).map_err(|error| {
+            format!(
+                "expected {name} to be JSON, found {} ({error})",
+                quote(self.exact)
+            )
+        })?;
         if let Some(schema) = &matcher.json_schema {
-            schema.validate(&value).map_err(|why| format!("expected {name} to fit the schema: {}", line(&why, 300)))?;
+            schema
+                .validate(&value)
+                .map_err(|why| format!("expected {name} to fit the schema: {}", line(&why, 300)))?;
         }
-        let Some(path) = &matcher.json_path else { return Ok(()) };
+        let Some(path) = &matcher.json_path else {
+            return Ok(());
+        };
         let selected = path.query.query(&value).all();
         if selected.is_empty() {
-            return Err(format!("expected {} in {name}, found {}", path.source, line(&value.to_string(), 160)));
+            return Err(format!(
+                "expected {} in {name}, found {}",
+                path.source,
+                line(&value.to_string(), 160)
+            ));
         }
         selected.into_iter().try_for_each(|value| {
             check_selected(value, path, matcher.equals.as_deref()).map_err(|expected| {
-                format!("expected {} in {name} to be {expected}, found {}", path.source, line(&value.to_string(), 160))
+                format!(
+                    "expected {} in {name} to be {expected}, found {}",
+                    path.source,
+                    line(&value.to_string(), 160)
+                )
             })
         })
     }
@@ -98,21 +160,33 @@ impl<'a> Subject<'a> {
 
 /// The error says what was expected.
 fn check_selected(value: &Value, path: &JsonPath, equals: Option<&str>) -> Result<(), String> {
-    let number = value.as_f64().or(value.as_array().map(|items| items.len() as f64));
-    if let Some(min) = path.min.filter(|min| !number.is_some_and(|number| number >= *min)) {
+    let number = value
+        .as_f64()
+        .or(value.as_array().map(|items| items.len() as f64));
+    if let Some(min) = path
+        .min
+        .filter(|min| !number.is_some_and(|number| number >= *min))
+    {
         return Err(format!("at least {min}"));
     }
-    if let Some(max) = path.max.filter(|max| !number.is_some_and(|number| number <= *max)) {
+    if let Some(max) = path
+        .max
+        .filter(|max| !number.is_some_and(|number| number <= *max))
+    {
         return Err(format!("at most {max}"));
     }
     let is_equal = |expected: &str| match (value, serde_json::from_str::<Value>(expected)) {
         (Value::String(text), _) => text == expected,
-        (Value::Number(found), Ok(Value::Number(expected))) if found.is_f64() || expected.is_f64() => {
+        (Value::Number(found), Ok(Value::Number(expected)))
+            if found.is_f64() || expected.is_f64() =>
+        {
             found.as_f64() == expected.as_f64()
         }
         (_, parsed) => parsed.is_ok_and(|parsed| parsed == *value),
     };
-    equals.filter(|expected| !is_equal(expected)).map_or(Ok(()), |expected| Err(quote(expected)))
+    equals
+        .filter(|expected| !is_equal(expected))
+        .map_or(Ok(()), |expected| Err(quote(expected)))
 }
 
 /// Without carriage returns before newlines, or newlines at the end.
@@ -123,29 +197,63 @@ fn tidy(text: &str) -> String {
 /// What is inside a Markdown code fence, when the fence is the whole text. Models answer with JSON that way.
 pub fn unfenced(text: &str) -> &str {
     let text = text.trim();
-    let inside =
-        text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```")).and_then(|rest| rest.split_once('\n'));
+    let inside = text
+        .strip_prefix("```")
+        .and_then(|rest| rest.strip_suffix("```"))
+        .and_then(|rest| rest.split_once('\n'));
     inside.map_or(text, |(_language, inside)| inside)
 }
 
 /// Quotes both texts from shortly before the place where they part.
 fn difference(expected: &str, found: &str) -> String {
-    let same = expected.bytes().zip(found.bytes()).take_while(|(a, b)| a == b).count();
-    let from = if same < 100 { 0 } else { expected.floor_char_boundary(same - 40) };
+    let same = expected
+        .bytes()
+        .zip(found.bytes())
+        .take_while(|(a, b)| a == b)
+        .count();
+    let from = if same < 100 {
+        0
+    } else {
+        expected.floor_char_boundary(same - 40)
+    };
     let dots = if from > 0 { "…" } else { "" };
-    format!("{dots}{}, found {dots}{}", quote(&expected[from..]), quote(&found[from..]))
+    format!(
+        "{dots}{}, found {dots}{}",
+        quote(&expected[from..]),
+        quote(&found[from..])
+    )
 }
 
 /// What a matcher asks for, to follow a subject's name.
 pub fn describe(matcher: &Matcher) -> String {
-    let mut parts: Vec<_> = matcher.contains.iter().map(|part| format!("contains {}", quote(part))).collect();
-    parts.extend(matcher.matches.iter().map(|regex| format!("matches /{}/", line(regex.as_str(), 160))));
-    parts.extend(matcher.json_schema.iter().map(|_| "fits the schema".to_owned()));
+    let mut parts: Vec<_> = matcher
+        .contains
+        .iter()
+        .map(|part| format!("contains {}", quote(part)))
+        .collect();
+    parts.extend(
+        matcher
+            .matches
+            .iter()
+            .map(|regex| format!("matches /{}/", line(regex.as_str(), 160))),
+    );
+    parts.extend(
+        matcher
+            .json_schema
+            .iter()
+            .map(|_| "fits the schema".to_owned()),
+    );
     parts.extend(match (&matcher.json_path, &matcher.equals) {
         (Some(path), _) => Some(format!("has {} as expected", path.source)),
-        (None, expected) => expected.as_ref().map(|expected| format!("equals {}", quote(expected))),
+        (None, expected) => expected
+            .as_ref()
+            .map(|expected| format!("equals {}", quote(expected))),
     });
-    if parts.is_empty() { "exists".to_owned() } else { parts.join(" and ") }
+    if parts.is_empty() {
+        "exists".to_owned()
+    } else {
+        parts.join(" and ")
+    }
 }
 
 #[cfg(test)]
@@ -171,18 +279,37 @@ mod tests {
     #[test]
     fn a_difference_far_into_a_text_is_shown() {
         let start = "é".repeat(200);
-        let matcher = Matcher { equals: Some(format!("{start}yes")), ..Matcher::default() };
+        let matcher = Matcher {
+            equals: Some(format!("{start}yes")),
+            ..Matcher::default()
+        };
         let message = mismatch(&matcher, &format!("{start}no")).unwrap();
-        assert!(message.contains("éyes\"") && message.contains("éno\""), "{message}");
+        assert!(
+            message.contains("éyes\"") && message.contains("éno\""),
+            "{message}"
+        );
     }
 
     #[test]
     fn every_selected_value_must_be_in_bounds() {
-        let path =
-            JsonPath { source: "$.n[*]".into(), query: "$.n[*]".parse().unwrap(), min: Some(1.0), max: Some(2.0) };
-        let matcher = Matcher { json_path: Some(path), ..Matcher::default() };
-        assert_eq!(mismatch(&matcher, "```json\n{\"n\": [1, 2, [0]]}\n```"), None);
-        assert_eq!(mismatch(&matcher, r#"{"n": [1, 3]}"#).unwrap(), "expected $.n[*] in it to be at most 2, found 3");
+        let path = JsonPath {
+            source: "$.n[*]".into(),
+            query: "$.n[*]".parse().unwrap(),
+            min: Some(1.0),
+            max: Some(2.0),
+        };
+        let matcher = Matcher {
+            json_path: Some(path),
+            ..Matcher::default()
+        };
+        assert_eq!(
+            mismatch(&matcher, "```json\n{\"n\": [1, 2, [0]]}\n```"),
+            None
+        );
+        assert_eq!(
+            mismatch(&matcher, r#"{"n": [1, 3]}"#).unwrap(),
+            "expected $.n[*] in it to be at most 2, found 3"
+        );
         for text in [r#"{"n": []}"#, r#"{"n": ["1"]}"#, "1 2"] {
             assert!(mismatch(&matcher, text).is_some(), "{text}");
         }
@@ -190,8 +317,23 @@ mod tests {
 
     #[test]
     fn a_cut_text_shows_what_it_holds_and_never_what_it_lacks() {
-        let matcher = Matcher { contains: vec!["a".into()], ..Matcher::default() };
-        assert_eq!(Subject::new("it", "a").cut(true).against(&matcher, &Discard).answer, Answer::Yes);
-        assert_eq!(Subject::new("it", "b").cut(true).against(&matcher, &Discard).answer, Answer::Cut);
+        let matcher = Matcher {
+            contains: vec!["a".into()],
+            ..Matcher::default()
+        };
+        assert_eq!(
+            Subject::new("it", "a")
+                .cut(true)
+                .against(&matcher, &Discard)
+                .answer,
+            Answer::Yes
+        );
+        assert_eq!(
+            Subject::new("it", "b")
+                .cut(true)
+                .against(&matcher, &Discard)
+                .answer,
+            Answer::Cut
+        );
     }
 }

@@ -22,18 +22,16 @@ use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
-
 pub use checks::{needs_agent, unmeasurable, unreportable};
+use evalctl_record::transcript::Event;
+use evalctl_record::{Blob, Exposure, Usage};
+use evalctl_sandbox::{Baseline, Capture, Changes, Command, Output, Sandbox};
+use evalctl_spec::{Case, Environment, Eval};
 pub use grader::{Graded, Grader, Replay};
 pub use guard::Tool;
 pub use judge::{DEFAULT_THRESHOLD, Judge};
 pub use patch::Patch;
 pub use probe::Probe;
-
-use evalctl_record::transcript::Event;
-use evalctl_record::{Blob, Exposure, Usage};
-use evalctl_sandbox::{Baseline, Capture, Changes, Command, Output, Sandbox};
-use evalctl_spec::{Case, Environment, Eval};
 
 /// What stays the same while one attempt is graded.
 #[derive(Clone, Copy)]

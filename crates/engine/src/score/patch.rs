@@ -3,10 +3,9 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use similar::{ChangeTag, TextDiff};
-
 use evalctl_base::text::decode;
 use evalctl_sandbox::{Change, Changes, Content, ContentKind};
+use similar::{ChangeTag, TextDiff};
 
 /// Past this, the search for the shortest diff of one file settles for a longer one.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -26,7 +25,11 @@ impl Patch {
         let mut patch = Self::default();
         changes.files.iter().for_each(|change| patch.add(change));
         for bulk in &changes.bulk {
-            patch.note(&format!("{} more files changed in {}", bulk.files.len(), label("./", &bulk.dir)));
+            patch.note(&format!(
+                "{} more files changed in {}",
+                bulk.files.len(),
+                label("./", &bulk.dir)
+            ));
         }
         if changes.listing_cut {
             patch.note("The workspace has too many files: some were not looked at");
@@ -55,7 +58,10 @@ impl Patch {
             (Some(old), Some(new)) if old != new => format!("old mode {old}\nnew mode {new}\n"),
             _ => String::new(),
         };
-        if old.zip(new).is_some_and(|(old, new)| old.sha256.is_some() && old.sha256 == new.sha256) {
+        if old
+            .zip(new)
+            .is_some_and(|(old, new)| old.sha256.is_some() && old.sha256 == new.sha256)
+        {
             return;
         }
         if old.into_iter().chain(new).any(Content::is_cut) {
@@ -78,7 +84,9 @@ impl Patch {
         }
         let old_keys: Vec<&str> = old_keys.iter().map(AsRef::as_ref).collect();
         let new_keys: Vec<&str> = new_keys.iter().map(AsRef::as_ref).collect();
-        let diff = TextDiff::configure().timeout(PATIENCE).diff_slices(&old_keys, &new_keys);
+        let diff = TextDiff::configure()
+            .timeout(PATIENCE)
+            .diff_slices(&old_keys, &new_keys);
         for (index, hunk) in diff.unified_diff().iter_hunks().enumerate() {
             if index == 0 {
                 self.text += &format!("--- {a}\n+++ {b}\n");
@@ -106,10 +114,16 @@ struct Side<'a> {
 impl<'a> Side<'a> {
     /// `None` for what is not text. A file that is not there is empty.
     fn of(content: Option<&'a Content>) -> Option<Self> {
-        let Some(content) = content else { return Some(Self::default()) };
+        let Some(content) = content else {
+            return Some(Self::default());
+        };
         let bytes = content.bytes.as_deref()?;
         let text = decode(bytes);
-        if text.contains('\0') { None } else { Some(Self { bytes, text }) }
+        if text.contains('\0') {
+            None
+        } else {
+            Some(Self { bytes, text })
+        }
     }
 
     /// What is compared for each line. All bytes that do not decode look alike, so a line that has any is followed
@@ -145,7 +159,11 @@ fn mode(content: &Content) -> String {
 /// Quoted where a name could otherwise pass for more lines of the patch.
 fn label(side: &str, path: &str) -> String {
     let plain = format!("{side}{path}");
-    if plain.contains(|c: char| c.is_control() || c == '"') { format!("{plain:?}") } else { plain }
+    if plain.contains(|c: char| c.is_control() || c == '"') {
+        format!("{plain:?}")
+    } else {
+        plain
+    }
 }
 
 #[cfg(test)]
@@ -155,27 +173,49 @@ pub(super) mod tests {
     /// `None` stands for a file that is not there.
     pub fn change(path: &str, old: Option<&[u8]>, new: Option<&[u8]>) -> Change {
         let side = |bytes: &[u8]| Content::new(ContentKind::File, 0o644, bytes.to_vec().into());
-        Change { path: path.into(), old: old.map(side), new: new.map(side) }
+        Change {
+            path: path.into(),
+            old: old.map(side),
+            new: new.map(side),
+        }
     }
 
     #[test]
     fn a_binary_file_does_not_void_the_rest() {
         let files = vec![
             change("a.bin", None, Some(b"\0")),
-            change("b.txt", Some(b"same\r\ncaf\xe9"), Some(b"same\r\ncaf\xe8\n")),
+            change(
+                "b.txt",
+                Some(b"same\r\ncaf\xe9"),
+                Some(b"same\r\ncaf\xe8\n"),
+            ),
         ];
-        let patch = Patch::of(&Changes { files, ..Changes::default() });
+        let patch = Patch::of(&Changes {
+            files,
+            ..Changes::default()
+        });
         let expected = "diff --git a/a.bin b/a.bin\nnew file mode 100644\nBinary files /dev/null and b/a.bin differ\n\
             diff --git a/b.txt b/b.txt\n--- a/b.txt\n+++ b/b.txt\n@@ -1,2 +1,2 @@\n same\r\n-caf\u{fffd}\n\
             \\ No newline at end of file\n+caf\u{fffd}\n";
-        assert_eq!((patch.text.as_str(), patch.lines, patch.cut), (expected, 2, false));
+        assert_eq!(
+            (patch.text.as_str(), patch.lines, patch.cut),
+            (expected, 2, false)
+        );
     }
 
     #[test]
     fn text_is_compared_whatever_its_encoding() {
         let patch = |old: &[u8], new: &[u8]| Patch::of_file(&change("a", Some(old), Some(new)));
-        assert!(patch(b"a\n", b"\xff\xfea\0\n\0b\0\n\0").text.ends_with("@@\n a\n+b\n"));
-        assert!(patch(b"a\n", b"\xff\xfea\0\n\0").text.ends_with("# Only the encoding of b/a changed\n"));
+        assert!(
+            patch(b"a\n", b"\xff\xfea\0\n\0b\0\n\0")
+                .text
+                .ends_with("@@\n a\n+b\n")
+        );
+        assert!(
+            patch(b"a\n", b"\xff\xfea\0\n\0")
+                .text
+                .ends_with("# Only the encoding of b/a changed\n")
+        );
         assert_eq!(patch(b"\xe0\n\xe9\n", b"\xe0\n\xe8\n").lines, 2);
     }
 
@@ -194,6 +234,11 @@ pub(super) mod tests {
         let mut change = change("big", None, Some(b"x"));
         change.new.as_mut().unwrap().bytes = None;
         let patch = Patch::of_file(&change);
-        assert!(patch.cut && patch.text.ends_with("# The content of b/big was not kept\n"));
+        assert!(
+            patch.cut
+                && patch
+                    .text
+                    .ends_with("# The content of b/big was not kept\n")
+        );
     }
 }

@@ -4,16 +4,16 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
+use evalctl_base::error::{Code, Error};
+use evalctl_record::{TestCase, TestOutcome};
+use evalctl_sandbox::{Kind, Role};
+use evalctl_spec::{Case, Check, CheckKind, Runner, TestsCheck};
 use serde::{Deserialize, Serialize};
 
 use super::Live;
 use super::checks::command::Place;
 use super::runners::{candidates, execute, install_hint};
 use super::text::shell_word;
-use evalctl_base::error::{Code, Error};
-use evalctl_record::{TestCase, TestOutcome};
-use evalctl_sandbox::{Kind, Role};
-use evalctl_spec::{Case, Check, CheckKind, Runner, TestsCheck};
 
 /// By check's name, which is unique in a case.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -26,18 +26,26 @@ pub struct Probe {
 
 impl Probe {
     pub fn is_needed(case: &Case) -> bool {
-        case.checks().any(|check| built_in(check).is_some() || shell_command(check).and_then(presence_test).is_some())
+        case.checks().any(|check| {
+            built_in(check).is_some() || shell_command(check).and_then(presence_test).is_some()
+        })
     }
 
     /// Finds each check's runner, and changes nothing in the sandbox.
     pub async fn runners(live: Live<'_>, case: &Case) -> Result<Self> {
         let mut probe = Self::default();
         for check in case.checks() {
-            let Some(exec) = check.kind.exec().filter(|exec| exec.service.is_none() || live.services.is_some()) else {
+            let Some(exec) = check
+                .kind
+                .exec()
+                .filter(|exec| exec.service.is_none() || live.services.is_some())
+            else {
                 continue;
             };
             let place = Place { live, exec };
-            let Some(missing) = probe.find(check, place).await? else { continue };
+            let Some(missing) = probe.find(check, place).await? else {
+                continue;
+            };
             if !check.advisory {
                 return Err(missing.into());
             }
@@ -50,18 +58,27 @@ impl Probe {
         let missing = |program: &str| {
             Error::new(
                 Code::Setup,
-                format!("the check `{}` needs {program}, which is missing after `setup`", check.name),
+                format!(
+                    "the check `{}` needs {program}, which is missing after `setup`",
+                    check.name
+                ),
             )
         };
         // The check's folder may be one that the agent has yet to make.
         let succeeds = async |test: &str| {
-            let enter = place
-                .exec
-                .dir
-                .as_deref()
-                .map_or("true".to_owned(), |dir| format!("cd {} 2>/dev/null", shell_word(dir)));
-            let command = evalctl_sandbox::Command { cwd: None, ..place.shell(format!("{enter}; {test}")) };
-            anyhow::Ok(place.exec(command.timeout(std::time::Duration::from_secs(120))).await?.success())
+            let enter = place.exec.dir.as_deref().map_or("true".to_owned(), |dir| {
+                format!("cd {} 2>/dev/null", shell_word(dir))
+            });
+            let command = evalctl_sandbox::Command {
+                cwd: None,
+                ..place.shell(format!("{enter}; {test}"))
+            };
+            anyhow::Ok(
+                place
+                    .exec(command.timeout(std::time::Duration::from_secs(120)))
+                    .await?
+                    .success(),
+            )
         };
         if let Some(tests) = built_in(check) {
             for candidate in candidates(tests) {
@@ -70,28 +87,49 @@ impl Probe {
                     return Ok(None);
                 }
             }
-            return Ok(Some(missing(tests.runner.name()).hint(install_hint(&tests.runner))));
+            return Ok(Some(
+                missing(tests.runner.name()).hint(install_hint(&tests.runner)),
+            ));
         }
-        let Some((program, test)) = shell_command(check).and_then(presence_test) else { return Ok(None) };
+        let Some((program, test)) = shell_command(check).and_then(presence_test) else {
+            return Ok(None);
+        };
         if agent_can_install(place) || succeeds(&test).await? {
             return Ok(None);
         }
-        Ok(Some(missing(&format!("`{program}`")).hint("install it in `setup`, or use an image that has it")))
+        Ok(Some(missing(&format!("`{program}`")).hint(
+            "install it in `setup`, or use an image that has it",
+        )))
     }
 
     pub fn lists_tests(case: &Case) -> bool {
-        case.checks().any(|check| matches!(check.kind, CheckKind::Tests(_)))
-            && case.checks().any(|check| matches!(check.kind, CheckKind::Frozen(_)) && !check.not && !check.advisory)
+        case.checks()
+            .any(|check| matches!(check.kind, CheckKind::Tests(_)))
+            && case.checks().any(|check| {
+                matches!(check.kind, CheckKind::Frozen(_)) && !check.not && !check.advisory
+            })
     }
 
     /// Runs the tests on the untouched workspace, hidden ones too, so no agent may use this sandbox afterwards.
     pub async fn list_tests(&mut self, live: Live<'_>, case: &Case) -> Result<()> {
         for check in case.checks() {
-            let CheckKind::Tests(tests) = &check.kind else { continue };
-            if self.problem(check).is_some() || (tests.exec.service.is_some() && live.services.is_none()) {
+            let CheckKind::Tests(tests) = &check.kind else {
+                continue;
+            };
+            if self.problem(check).is_some()
+                || (tests.exec.service.is_some() && live.services.is_none())
+            {
                 continue;
             }
-            let run = execute(tests, self.program(check), Place { live, exec: &tests.exec }).await?;
+            let run = execute(
+                tests,
+                self.program(check),
+                Place {
+                    live,
+                    exec: &tests.exec,
+                },
+            )
+            .await?;
             let mut ran = run.report.map(|report| report.tests).unwrap_or_default();
             let (frozen, free) = frozen_and_free(tests, case, live.baseline.paths());
             let mut by_file = HashMap::new();
@@ -119,20 +157,33 @@ impl Probe {
     }
 
     pub(super) fn frozen_tests(&self, check: &Check) -> &[TestCase] {
-        self.frozen_tests.get(&check.name).map_or(&[], Vec::as_slice)
+        self.frozen_tests
+            .get(&check.name)
+            .map_or(&[], Vec::as_slice)
     }
 }
 
 /// The files of `check`'s tests that the agent may not change, and those that it may.
-fn frozen_and_free(check: &TestsCheck, case: &Case, workspace: Vec<String>) -> (Vec<String>, Vec<String>) {
+fn frozen_and_free(
+    check: &TestsCheck,
+    case: &Case,
+    workspace: Vec<String>,
+) -> (Vec<String>, Vec<String>) {
     let freezes = |path: &str, other: &Check| match &other.kind {
         CheckKind::Frozen(frozen) => {
-            !other.not && !other.advisory && frozen.globs.is_match(path) && !frozen.except.is_match(path)
+            !other.not
+                && !other.advisory
+                && frozen.globs.is_match(path)
+                && !frozen.except.is_match(path)
         }
         _ => false,
     };
-    let paths = workspace.into_iter().chain(check.exec.files.files().map(|(path, _)| path.to_owned()));
-    paths.partition(|path| check.exec.files.get(path).is_some() || case.checks().any(|other| freezes(path, other)))
+    let paths = workspace
+        .into_iter()
+        .chain(check.exec.files.files().map(|(path, _)| path.to_owned()));
+    paths.partition(|path| {
+        check.exec.files.get(path).is_some() || case.checks().any(|other| freezes(path, other))
+    })
 }
 
 /// Reports give a file from the runner's own idea of the root, so it is known by its ending. A test whose file is
@@ -140,12 +191,19 @@ fn frozen_and_free(check: &TestsCheck, case: &Case, workspace: Vec<String>) -> (
 fn is_frozen(file: Option<&str>, frozen: &[String], free: &[String]) -> bool {
     let holds = |paths: &[String]| {
         file.is_some_and(|file| {
-            paths.iter().any(|path| path.strip_suffix(file).is_some_and(|rest| rest.is_empty() || rest.ends_with('/')))
+            paths.iter().any(|path| {
+                path.strip_suffix(file)
+                    .is_some_and(|rest| rest.is_empty() || rest.ends_with('/'))
+            })
         })
     };
     holds(frozen)
         || (!holds(free)
-            && frozen.iter().any(|path| ["test", "spec"].iter().any(|word| path.to_lowercase().contains(word))))
+            && frozen.iter().any(|path| {
+                ["test", "spec"]
+                    .iter()
+                    .any(|word| path.to_lowercase().contains(word))
+            }))
 }
 
 /// A `tests` check whose runner evalctl starts itself.
@@ -160,7 +218,10 @@ fn shell_command(check: &Check) -> Option<&str> {
     match &check.kind {
         CheckKind::Run(run) if ![126, 127].contains(&run.exit) => Some(&run.command),
         CheckKind::Scorer(scorer) => Some(&scorer.command),
-        CheckKind::Tests(TestsCheck { runner: Runner::Junit { command, .. }, .. }) => Some(command),
+        CheckKind::Tests(TestsCheck {
+            runner: Runner::Junit { command, .. },
+            ..
+        }) => Some(command),
         CheckKind::Tests(tests) => tests.command.as_deref(),
         _ => None,
     }
@@ -169,12 +230,15 @@ fn shell_command(check: &Check) -> Option<&str> {
 /// The program that `command` starts with, and a command that succeeds if it is installed.
 /// `None` where that cannot be told, or where the agent could be meant to supply it.
 fn presence_test(command: &str) -> Option<(String, String)> {
-    const IN_EVERY_SHELL: [&str; 12] =
-        ["test", "true", "false", "cd", "echo", "printf", "exit", "set", "if", "for", "export", "sh"];
+    const IN_EVERY_SHELL: [&str; 12] = [
+        "test", "true", "false", "cd", "echo", "printf", "exit", "set", "if", "for", "export", "sh",
+    ];
     let words = shlex::split(command.trim_start().lines().next()?)?;
     let first = words.first()?;
     let is_name = first.starts_with(char::is_alphabetic)
-        && first.chars().all(|c| c.is_ascii_alphanumeric() || "_.+-".contains(c));
+        && first
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_.+-".contains(c));
     if !is_name
         || IN_EVERY_SHELL.contains(&first.as_str())
         || command.contains("||")
@@ -182,8 +246,15 @@ fn presence_test(command: &str) -> Option<(String, String)> {
     {
         return None;
     }
-    if first.starts_with("python") && words.get(1..3).is_some_and(|module| module == ["-m", "pytest"]) {
-        return Some((format!("{first} -m pytest"), format!("{first} -B -c 'import pytest'")));
+    if first.starts_with("python")
+        && words
+            .get(1..3)
+            .is_some_and(|module| module == ["-m", "pytest"])
+    {
+        return Some((
+            format!("{first} -m pytest"),
+            format!("{first} -B -c 'import pytest'"),
+        ));
     }
     Some((first.clone(), format!("command -v {first}")))
 }
@@ -191,9 +262,17 @@ fn presence_test(command: &str) -> Option<(String, String)> {
 /// Then a missing program may be the very task.
 fn agent_can_install(place: Place<'_>) -> bool {
     let sandbox = place.live.sandbox;
-    let path = place.exec.env.get("PATH").cloned().or(sandbox.var(Role::Check, "PATH")).unwrap_or_default();
-    let is_agents = |dir: &str| !dir.starts_with('/') || dir.starts_with(&sandbox.paths().workspace);
-    (sandbox.kind() != Kind::Local && sandbox.is_root()) || path.split(':').filter(|dir| !dir.is_empty()).any(is_agents)
+    let path = place
+        .exec
+        .env
+        .get("PATH")
+        .cloned()
+        .or(sandbox.var(Role::Check, "PATH"))
+        .unwrap_or_default();
+    let is_agents =
+        |dir: &str| !dir.starts_with('/') || dir.starts_with(&sandbox.paths().workspace);
+    (sandbox.kind() != Kind::Local && sandbox.is_root())
+        || path.split(':').filter(|dir| !dir.is_empty()).any(is_agents)
 }
 
 #[cfg(test)]
@@ -202,17 +281,34 @@ mod tests {
 
     #[test]
     fn a_test_is_frozen_by_its_file_from_whichever_root_the_report_names_it() {
-        let (frozen, free) = (["app/tests/test_a.py".to_owned()], ["app/src/lib.rs".to_owned()]);
+        let (frozen, free) = (
+            ["app/tests/test_a.py".to_owned()],
+            ["app/src/lib.rs".to_owned()],
+        );
         assert!(is_frozen(Some("test_a.py"), &frozen, &free) && is_frozen(None, &frozen, &free));
-        assert!(!is_frozen(Some("src/lib.rs"), &frozen, &free) && !is_frozen(None, &["go.mod".to_owned()], &free));
+        assert!(
+            !is_frozen(Some("src/lib.rs"), &frozen, &free)
+                && !is_frozen(None, &["go.mod".to_owned()], &free)
+        );
     }
 
     #[test]
     fn only_a_plain_program_at_the_start_is_probed() {
         let program = |command| presence_test(command).map(|(program, _)| program);
         assert_eq!(program("ruff check .").as_deref(), Some("ruff"));
-        assert_eq!(program("python3 -m pytest -q").as_deref(), Some("python3 -m pytest"));
-        for command in ["./run.sh", "A=1 make", "nope || true", "f () { :; }; f", "$(x)", "test -f a", ""] {
+        assert_eq!(
+            program("python3 -m pytest -q").as_deref(),
+            Some("python3 -m pytest")
+        );
+        for command in [
+            "./run.sh",
+            "A=1 make",
+            "nope || true",
+            "f () { :; }; f",
+            "$(x)",
+            "test -f a",
+            "",
+        ] {
             assert_eq!(program(command), None, "{command}");
         }
     }

@@ -1,11 +1,11 @@
 //! The checks that read transcripts, and the rules that need no sandbox.
 
-use serde_json::json;
-
-use super::*;
 use evalctl_record::transcript::{EventKind, McpTool, ToolCall, ToolResult};
 use evalctl_record::{ExposureKind, Fact, Outcome};
 use evalctl_spec::parse_eval;
+use serde_json::json;
+
+use super::*;
 
 pub struct Discard;
 
@@ -33,20 +33,47 @@ fn eval(toml: &str) -> Eval {
 }
 
 fn work(steps: Vec<EventKind>) -> Work {
-    let events: Vec<_> = steps.into_iter().map(|kind| Event { turn: 1, at_ms: 0, kind }).collect();
+    let events: Vec<_> = steps
+        .into_iter()
+        .map(|kind| Event {
+            turn: 1,
+            at_ms: 0,
+            kind,
+        })
+        .collect();
     let tool_calls = Some(events.iter().filter_map(Event::tool_call).count() as u64);
-    Work { events, tool_calls, usage: Some(Usage { input: 60, usd: None, ..Usage::ZERO }), ..Work::default() }
+    Work {
+        events,
+        tool_calls,
+        usage: Some(Usage {
+            input: 60,
+            usd: None,
+            ..Usage::ZERO
+        }),
+        ..Work::default()
+    }
 }
 
 fn shell(command: &str) -> EventKind {
     let input = json!({ "command": command });
-    EventKind::ToolCall(ToolCall { name: "Shell".into(), input, command: Some(command.into()), ..ToolCall::default() })
+    EventKind::ToolCall(ToolCall {
+        name: "Shell".into(),
+        input,
+        command: Some(command.into()),
+        ..ToolCall::default()
+    })
 }
 
 async fn grade(eval: &Eval, environment: &Environment, turns: Vec<Work>) -> Graded {
     let probe = Probe::default();
-    let mut grader =
-        Grader::new(Task { eval, case: &eval.cases[0], environment, probe: &probe, keeper: &Discard, no_agent: false });
+    let mut grader = Grader::new(Task {
+        eval,
+        case: &eval.cases[0],
+        environment,
+        probe: &probe,
+        keeper: &Discard,
+        no_agent: false,
+    });
     let count = turns.len();
     for (work, number) in turns.into_iter().zip(1..) {
         grader.grade(work, None, number == count).await.unwrap();
@@ -58,13 +85,19 @@ async fn grade(eval: &Eval, environment: &Environment, turns: Vec<Work>) -> Grad
 async fn expect_as_named(toml: &str, turns: Vec<Work>) -> Graded {
     let eval = eval(toml);
     let graded = grade(&eval, &eval.control, turns).await;
-    graded.checks.iter().for_each(|check| assert!(check.name.starts_with(check.outcome.as_str()), "{check:#?}"));
+    graded
+        .checks
+        .iter()
+        .for_each(|check| assert!(check.name.starts_with(check.outcome.as_str()), "{check:#?}"));
     graded
 }
 
 #[tokio::test]
 async fn calls_are_counted_and_a_failed_check_beats_one_that_could_not_run() {
-    let mcp = Some(McpTool { server: "docs".into(), tool: "search".into() });
+    let mcp = Some(McpTool {
+        server: "docs".into(),
+        tool: "search".into(),
+    });
     let steps = vec![
         shell("pytest -q"),
         EventKind::ToolCall(ToolCall {
@@ -73,9 +106,21 @@ async fn calls_are_counted_and_a_failed_check_beats_one_that_could_not_run() {
             mcp,
             ..ToolCall::default()
         }),
-        EventKind::ToolCall(ToolCall { id: "3".into(), skill: Some("missing".into()), ..ToolCall::default() }),
-        EventKind::ToolResult(ToolResult { id: "3".into(), is_error: true, ..ToolResult::default() }),
-        EventKind::ToolCall(ToolCall { id: "4".into(), skill: Some("plugin:greet".into()), ..ToolCall::default() }),
+        EventKind::ToolCall(ToolCall {
+            id: "3".into(),
+            skill: Some("missing".into()),
+            ..ToolCall::default()
+        }),
+        EventKind::ToolResult(ToolResult {
+            id: "3".into(),
+            is_error: true,
+            ..ToolResult::default()
+        }),
+        EventKind::ToolCall(ToolCall {
+            id: "4".into(),
+            skill: Some("plugin:greet".into()),
+            ..ToolCall::default()
+        }),
     ];
     let toml = r#"prompt = "p"
         environment = { skills = ["greet", "missing"], mcp.docs.command = "docs" }
@@ -97,7 +142,9 @@ async fn calls_are_counted_and_a_failed_check_beats_one_that_could_not_run() {
     let graded = expect_as_named(toml, vec![work(steps)]).await;
     assert_eq!(graded.outcome, Outcome::Fail);
     assert!(
-        graded.reason.starts_with("fail tool: expected a call of Edit at least 1 time, found 0 among"),
+        graded
+            .reason
+            .starts_with("fail tool: expected a call of Edit at least 1 time, found 0 among"),
         "{}",
         graded.reason
     );
@@ -108,20 +155,33 @@ async fn a_turns_checks_see_that_turn_and_the_evals_see_all() {
     let toml = r#"
         turns = ["a", { prompt = "b", checks = [{ name = "fail ran", ran = "first" }, { name = "pass tokens", within = { tokens = 100 } }] }]
         checks = [{ name = "pass ran", ran = "first" }, { name = "fail tokens", within = { tokens = 100 } }]"#;
-    expect_as_named(toml, vec![work(vec![shell("first")]), work(vec![shell("second")])]).await;
+    expect_as_named(
+        toml,
+        vec![work(vec![shell("first")]), work(vec![shell("second")])],
+    )
+    .await;
 }
 
 #[tokio::test]
 async fn a_cut_transcript_never_shows_that_something_was_not_done() {
     let toml = r#"prompt = "p"
         checks = [{ name = "pass seen", ran = "ls" }, { name = "fail unseen", ran = "rm", not = true }]"#;
-    expect_as_named(toml, vec![work(vec![shell("ls"), EventKind::Cut { events: 9 }])]).await;
+    expect_as_named(
+        toml,
+        vec![work(vec![shell("ls"), EventKind::Cut { events: 9 }])],
+    )
+    .await;
 }
 
 #[tokio::test]
 async fn an_agent_that_is_stopped_early_is_graded_and_cannot_pass() {
     let toml = "turns = ['a', 'b']\nchecks = [{ name = 'pass ran', ran = 'ls' }]";
-    assert_eq!(expect_as_named(toml, vec![work(vec![shell("ls")])]).await.outcome, Outcome::Fail);
+    assert_eq!(
+        expect_as_named(toml, vec![work(vec![shell("ls")])])
+            .await
+            .outcome,
+        Outcome::Fail
+    );
 }
 
 #[tokio::test]
@@ -129,7 +189,13 @@ async fn a_check_on_what_only_a_variant_installs_is_skipped_elsewhere() {
     let eval = eval(
         "prompt = 'p'\nvariants.v.skills = ['greet']\nchecks = [{ skill = 'greet' }, { within = { tokens = 100 } }]",
     );
-    let outcomes = |graded: Graded| (graded.checks[0].outcome, graded.checks[0].variant_only, graded.outcome);
+    let outcomes = |graded: Graded| {
+        (
+            graded.checks[0].outcome,
+            graded.checks[0].variant_only,
+            graded.outcome,
+        )
+    };
 
     assert_eq!(
         outcomes(grade(&eval, &eval.control, vec![work(vec![])]).await),
@@ -146,17 +212,34 @@ async fn a_check_on_what_only_a_variant_installs_is_skipped_elsewhere() {
         offered: Fact::Yes,
         used: Fact::Yes,
     };
-    let witnessed = Work { exposure: vec![seen], ..work(vec![]) };
-    assert_eq!(grade(&eval, &eval.variants[0], vec![witnessed]).await.outcome, Outcome::Pass);
+    let witnessed = Work {
+        exposure: vec![seen],
+        ..work(vec![])
+    };
+    assert_eq!(
+        grade(&eval, &eval.variants[0], vec![witnessed])
+            .await
+            .outcome,
+        Outcome::Pass
+    );
 }
 
 #[tokio::test]
 async fn the_judges_transcript_does_not_show_that_a_skill_was_loaded() {
     let eval = eval("prompt = 'p'\nchecks = [{ judge = 'Good?', transcript = true }]");
     let (probe, case) = (Probe::default(), &eval.cases[0]);
-    let task = Task { eval: &eval, case, environment: &eval.control, probe: &probe, keeper: &Discard, no_agent: false };
+    let task = Task {
+        eval: &eval,
+        case,
+        environment: &eval.control,
+        probe: &probe,
+        keeper: &Discard,
+        no_agent: false,
+    };
     let check = &case.turns[0].checks[0];
-    let evalctl_spec::CheckKind::Judge(judged) = &check.kind else { panic!("{check:?}") };
+    let evalctl_spec::CheckKind::Judge(judged) = &check.kind else {
+        panic!("{check:?}")
+    };
     let shown = async |work: Work| {
         let (ignored, patch) = Default::default();
         let scene = checks::Scene {
@@ -169,10 +252,22 @@ async fn the_judges_transcript_does_not_show_that_a_skill_was_loaded() {
             commands_ran: false,
             replay: None,
         };
-        judge::Brief::gather(judged, check, &scene).await.unwrap().unwrap().text
+        judge::Brief::gather(judged, check, &scene)
+            .await
+            .unwrap()
+            .unwrap()
+            .text
     };
-    let load = EventKind::ToolCall(ToolCall { id: "1".into(), skill: Some("greet".into()), ..ToolCall::default() });
-    let body = EventKind::ToolResult(ToolResult { id: "1".into(), output: "Body".into(), ..ToolResult::default() });
+    let load = EventKind::ToolCall(ToolCall {
+        id: "1".into(),
+        skill: Some("greet".into()),
+        ..ToolCall::default()
+    });
+    let body = EventKind::ToolResult(ToolResult {
+        id: "1".into(),
+        output: "Body".into(),
+        ..ToolResult::default()
+    });
 
     let without = shown(work(vec![shell("make")])).await;
     assert!(without.contains("make"));

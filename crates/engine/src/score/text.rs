@@ -8,7 +8,9 @@ const LISTED_ITEMS: usize = 3;
 /// The first `most` characters of `text`, on one line and without terminal colours.
 pub fn line(text: &str, most: usize) -> String {
     let plain = console::strip_ansi_codes(text);
-    let words = plain.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
+    let words = plain
+        .split(|c: char| c.is_whitespace() || c.is_control())
+        .filter(|word| !word.is_empty());
     shorten(&words.collect::<Vec<_>>().join(" "), most)
 }
 
@@ -19,14 +21,19 @@ pub fn quote(text: &str) -> String {
 
 /// The first few items, each on one line, and how many more there are.
 pub fn list<S: AsRef<str>>(items: &[S]) -> String {
-    let lines: Vec<_> = items.iter().map(|item| line(item.as_ref(), QUOTED_CHARACTERS)).collect();
+    let lines: Vec<_> = items
+        .iter()
+        .map(|item| line(item.as_ref(), QUOTED_CHARACTERS))
+        .collect();
     some_of(&lines, LISTED_ITEMS)
 }
 
 /// One word for a shell. A NUL is let through, since no process can be started with one in its arguments.
 pub fn shell_word(word: &str) -> String {
     let quoted = shlex::Quoter::new().allow_nul(true).quote(word);
-    quoted.expect("a NUL is all that shlex refuses").into_owned()
+    quoted
+        .expect("a NUL is all that shlex refuses")
+        .into_owned()
 }
 
 #[cfg(test)]

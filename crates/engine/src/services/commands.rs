@@ -4,15 +4,15 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
+use evalctl_base::text::decode;
+use evalctl_sandbox::{Command, Pipe, Process, Role, Sandbox};
+use evalctl_spec::Service;
 use tokio::io::AsyncReadExt;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::compose::Stack;
 use super::ready::{self, Deadline};
 use super::{DEFAULT_TIMEOUT, LOG_BYTES, not_ready, tail};
-use evalctl_base::text::decode;
-use evalctl_sandbox::{Command, Pipe, Process, Role, Sandbox};
-use evalctl_spec::Service;
 
 type Log = Arc<Mutex<VecDeque<u8>>>;
 
@@ -25,13 +25,30 @@ pub(super) struct Running {
 
 impl Running {
     /// Starts `service`, and waits until it is ready.
-    pub async fn start(service: &Service, sandbox: &Sandbox, stack: Option<&Stack>) -> Result<Running> {
-        let mut process = sandbox.spawn(Command::shell(Role::Service, &service.run).envs(&service.env)).await?;
+    pub async fn start(
+        service: &Service,
+        sandbox: &Sandbox,
+        stack: Option<&Stack>,
+    ) -> Result<Running> {
+        let mut process = sandbox
+            .spawn(Command::shell(Role::Service, &service.run).envs(&service.env))
+            .await?;
         let log = Log::default();
-        let pipes = [process.stdout.take(), process.stderr.take()].into_iter().flatten();
-        let readers = pipes.map(|pipe| AbortOnDropHandle::new(tokio::spawn(keep_end(pipe, log.clone())))).collect();
-        let mut running = Running { name: service.name.clone(), log, readers, process };
-        let Some(check) = &service.ready else { return Ok(running) };
+        let pipes = [process.stdout.take(), process.stderr.take()]
+            .into_iter()
+            .flatten();
+        let readers = pipes
+            .map(|pipe| AbortOnDropHandle::new(tokio::spawn(keep_end(pipe, log.clone()))))
+            .collect();
+        let mut running = Running {
+            name: service.name.clone(),
+            log,
+            readers,
+            process,
+        };
+        let Some(check) = &service.ready else {
+            return Ok(running);
+        };
 
         let deadline = Deadline::after(service.timeout.unwrap_or(DEFAULT_TIMEOUT));
         let verdict = tokio::select! {
@@ -40,9 +57,12 @@ impl Running {
         };
         match verdict {
             Ok(()) => Ok(running),
-            Err(problem) => {
-                Err(not_ready(&format!("the service `{}`", service.name), &problem, &tail(&running.log().1)).into())
-            }
+            Err(problem) => Err(not_ready(
+                &format!("the service `{}`", service.name),
+                &problem,
+                &tail(&running.log().1),
+            )
+            .into()),
         }
     }
 
@@ -58,7 +78,10 @@ impl Running {
 
     pub fn log(&self) -> (String, String) {
         let mut log = self.log.lock().unwrap_or_else(PoisonError::into_inner);
-        (self.name.clone(), decode(log.make_contiguous()).into_owned())
+        (
+            self.name.clone(),
+            decode(log.make_contiguous()).into_owned(),
+        )
     }
 }
 

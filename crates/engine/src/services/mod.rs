@@ -7,7 +7,6 @@ mod ready;
 use std::time::Duration;
 
 use anyhow::Result;
-
 use commands::Running;
 use compose::Stack;
 use evalctl_base::error::{Code, Error};
@@ -31,17 +30,28 @@ pub struct Services {
 
 impl Services {
     pub fn new(stack: Option<Stack>) -> Services {
-        Services { stack, commands: Vec::new() }
+        Services {
+            stack,
+            commands: Vec::new(),
+        }
     }
 
     /// Brings the Compose project up and then starts the commands, in order, waiting until each is ready.
-    pub async fn start(&mut self, environment: &Environment, sandbox: &Sandbox, baseline: &Baseline) -> Result<()> {
+    pub async fn start(
+        &mut self,
+        environment: &Environment,
+        sandbox: &Sandbox,
+        baseline: &Baseline,
+    ) -> Result<()> {
         if let Some((stack, compose)) = self.stack.as_mut().zip(environment.compose.as_ref()) {
             let deadline = Deadline::after(compose.timeout.unwrap_or(DEFAULT_TIMEOUT));
-            stack.start(sandbox, baseline, compose.ready.as_ref(), deadline).await?;
+            stack
+                .start(sandbox, baseline, compose.ready.as_ref(), deadline)
+                .await?;
         }
         for service in &environment.services {
-            self.commands.push(Running::start(service, sandbox, self.stack.as_ref()).await?);
+            self.commands
+                .push(Running::start(service, sandbox, self.stack.as_ref()).await?);
         }
         Ok(())
     }
@@ -78,5 +88,7 @@ fn not_ready(what: &str, problem: &str, log: &str) -> Error {
 fn tail(log: &str) -> String {
     let lines: Vec<_> = log.lines().filter(|line| !line.trim().is_empty()).collect();
     let last = last_lines(&lines.join("\n"), LINES_IN_AN_ERROR);
-    last.lines().map(|line| format!("\n  {}", shorten(line, LONGEST_LINE_IN_AN_ERROR))).collect()
+    last.lines()
+        .map(|line| format!("\n  {}", shorten(line, LONGEST_LINE_IN_AN_ERROR)))
+        .collect()
 }

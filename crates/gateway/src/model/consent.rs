@@ -3,11 +3,11 @@
 use std::fmt;
 use std::path::Path;
 
+use evalctl_base::error::{Code, Error};
+use evalctl_spec::Secret;
 use serde::{Deserialize, Serialize};
 
 use super::{Credential, Provider, Providers, is_loopback_host};
-use evalctl_base::error::{Code, Error};
-use evalctl_spec::Secret;
 
 /// The destination of a value that is handed over as it is.
 const SANDBOX: &str = "sandbox";
@@ -22,13 +22,23 @@ pub struct Pairing {
 
 impl Pairing {
     pub fn of_provider(provider: &Provider, credential: &Credential) -> Pairing {
-        Pairing { variable: credential.variable.clone(), destination: provider.destination() }
+        Pairing {
+            variable: credential.variable.clone(),
+            destination: provider.destination(),
+        }
     }
 
     /// One pairing for each of the secret's hosts. Without hosts, its value goes to the sandbox.
     pub fn of_secret(secret: &Secret) -> Vec<Pairing> {
-        let to = |destination: &str| Pairing { variable: secret.from_env.clone(), destination: destination.to_owned() };
-        if secret.hosts.is_empty() { vec![to(SANDBOX)] } else { secret.hosts.iter().map(|host| to(host)).collect() }
+        let to = |destination: &str| Pairing {
+            variable: secret.from_env.clone(),
+            destination: destination.to_owned(),
+        };
+        if secret.hosts.is_empty() {
+            vec![to(SANDBOX)]
+        } else {
+            secret.hosts.iter().map(|host| to(host)).collect()
+        }
     }
 
     /// Whether the value is handed to the sandbox as it is.
@@ -37,14 +47,21 @@ impl Pairing {
     }
 
     fn is_loopback(&self) -> bool {
-        let without_port = self.destination.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
-        is_loopback_host(&self.destination) || without_port.is_some_and(|(host, _)| is_loopback_host(host))
+        let without_port = self
+            .destination
+            .rsplit_once(':')
+            .filter(|(_, port)| port.parse::<u16>().is_ok());
+        is_loopback_host(&self.destination)
+            || without_port.is_some_and(|(host, _)| is_loopback_host(host))
     }
 
     fn is_granted_by(&self, grant: &str) -> bool {
-        grant.split_once('=').is_some_and(|(variable, destination)| {
-            variable.trim() == self.variable && destination.trim().eq_ignore_ascii_case(&self.destination)
-        })
+        grant
+            .split_once('=')
+            .is_some_and(|(variable, destination)| {
+                variable.trim() == self.variable
+                    && destination.trim().eq_ignore_ascii_case(&self.destination)
+            })
     }
 }
 
@@ -56,49 +73,103 @@ impl fmt::Display for Pairing {
 
 /// Fails unless each pairing is built in, on loopback, among the `--consent` flags or in the user's own settings.
 pub fn require_consent(pairings: &[Pairing], flags: &[String]) -> Result<(), Error> {
-    check(pairings, flags, evalctl_base::folders::settings_file().as_deref())
+    check(
+        pairings,
+        flags,
+        evalctl_base::folders::settings_file().as_deref(),
+    )
 }
 
 fn check(pairings: &[Pairing], flags: &[String], settings: Option<&Path>) -> Result<(), Error> {
     if let Some(flag) = flags.iter().find(|flag| !flag.contains('=')) {
-        return Err(Error::new(Code::Usage, format!("--consent {flag} names no destination"))
-            .hint("write it as --consent VARIABLE=HOST"));
+        return Err(Error::new(
+            Code::Usage,
+            format!("--consent {flag} names no destination"),
+        )
+        .hint("write it as --consent VARIABLE=HOST"));
     }
     let builtin = Providers::builtin();
     let owner = |pairing: &Pairing| {
-        builtin
-            .iter()
-            .find(|provider| provider.key_env.iter().chain(&provider.token_env).any(|v| *v == pairing.variable))
+        builtin.iter().find(|provider| {
+            provider
+                .key_env
+                .iter()
+                .chain(&provider.token_env)
+                .any(|v| *v == pairing.variable)
+        })
     };
-    if let Some(pairing) = pairings.iter().find(|pairing| pairing.enters_sandbox() && owner(pairing).is_some()) {
-        let message = format!("{} is a provider's key, and never enters a sandbox", pairing.variable);
-        return Err(
-            Error::new(Code::SecretExposed, message).hint("give the secret `hosts`, so that the gateway holds it")
+    if let Some(pairing) = pairings
+        .iter()
+        .find(|pairing| pairing.enters_sandbox() && owner(pairing).is_some())
+    {
+        let message = format!(
+            "{} is a provider's key, and never enters a sandbox",
+            pairing.variable
         );
+        return Err(Error::new(Code::SecretExposed, message)
+            .hint("give the secret `hosts`, so that the gateway holds it"));
     }
-    let is_builtin = |pairing: &Pairing| owner(pairing).is_some_and(|owner| owner.hosts.contains(&pairing.destination));
-    let mut open: Vec<_> = pairings.iter().filter(|pairing| !is_builtin(pairing) && !pairing.is_loopback()).collect();
+    let is_builtin = |pairing: &Pairing| {
+        owner(pairing).is_some_and(|owner| owner.hosts.contains(&pairing.destination))
+    };
+    let mut open: Vec<_> = pairings
+        .iter()
+        .filter(|pairing| !is_builtin(pairing) && !pairing.is_loopback())
+        .collect();
     if open.is_empty() {
         return Ok(());
     }
     let granted = settings.map(read_grants).transpose()?.unwrap_or_default();
-    open.retain(|pairing| !flags.iter().chain(&granted).any(|grant| pairing.is_granted_by(grant)));
+    open.retain(|pairing| {
+        !flags
+            .iter()
+            .chain(&granted)
+            .any(|grant| pairing.is_granted_by(grant))
+    });
     open.sort();
     open.dedup();
-    if open.is_empty() { Ok(()) } else { Err(refusal(&open, settings)) }
+    if open.is_empty() {
+        Ok(())
+    } else {
+        Err(refusal(&open, settings))
+    }
 }
 
 fn refusal(open: &[&Pairing], settings: Option<&Path>) -> Error {
-    let list = |show: fn(&Pairing) -> String, between| open.iter().map(|p| show(p)).collect::<Vec<_>>().join(between);
-    let sends =
-        list(|p| format!("{} to {}{}", p.variable, if p.enters_sandbox() { "the " } else { "" }, p.destination), ", ");
-    let flags = list(|p| format!("--consent '{}'", p.to_string().replace('\'', r"'\''")), " ");
+    let list = |show: fn(&Pairing) -> String, between| {
+        open.iter()
+            .map(|p| show(p))
+            .collect::<Vec<_>>()
+            .join(between)
+    };
+    let sends = list(
+        |p| {
+            format!(
+                "{} to {}{}",
+                p.variable,
+                if p.enters_sandbox() { "the " } else { "" },
+                p.destination
+            )
+        },
+        ", ",
+    );
+    let flags = list(
+        |p| format!("--consent '{}'", p.to_string().replace('\'', r"'\''")),
+        " ",
+    );
     let mut hint = format!("if you trust this project with that, pass {flags}");
     if let Some(path) = settings {
-        hint +=
-            &format!(", or put consent = [{}] in {}", list(|p| format!("{:?}", p.to_string()), ", "), path.display());
+        hint += &format!(
+            ", or put consent = [{}] in {}",
+            list(|p| format!("{:?}", p.to_string()), ", "),
+            path.display()
+        );
     }
-    Error::new(Code::NeedsConsent, format!("this project would send {sends}")).hint(hint)
+    Error::new(
+        Code::NeedsConsent,
+        format!("this project would send {sends}"),
+    )
+    .hint(hint)
 }
 
 fn read_grants(path: &Path) -> Result<Vec<String>, Error> {
@@ -110,9 +181,15 @@ fn read_grants(path: &Path) -> Result<Vec<String>, Error> {
     }
     let bytes = match std::fs::read(path) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Vec::new()),
-        read => read.map_err(|error| Error::new(Code::System, format!("cannot read {}: {error}", path.display())))?,
+        read => read.map_err(|error| {
+            Error::new(
+                Code::System,
+                format!("cannot read {}: {error}", path.display()),
+            )
+        })?,
     };
-    let text = evalctl_base::text::decode_strictly(&bytes).map_err(|fault| fault.in_file(path.display()))?;
+    let text = evalctl_base::text::decode_strictly(&bytes)
+        .map_err(|fault| fault.in_file(path.display()))?;
     let settings: Settings = toml::from_str(&text).map_err(|error| {
         Error::new(Code::InvalidInput, format!("{}: {error}", path.display()))
             .hint("write it like consent = [\"BILLING_KEY=billing.example.com\"]")
@@ -126,23 +203,40 @@ mod tests {
 
     fn code(pairing: &str, flags: &[&str], settings: Option<&Path>) -> Option<Code> {
         let (variable, destination) = pairing.split_once('=').unwrap();
-        let pairing = Pairing { variable: variable.into(), destination: destination.into() };
+        let pairing = Pairing {
+            variable: variable.into(),
+            destination: destination.into(),
+        };
         let flags: Vec<_> = flags.iter().map(|flag| flag.to_string()).collect();
-        check(&[pairing], &flags, settings).err().map(|error| error.code)
+        check(&[pairing], &flags, settings)
+            .err()
+            .map(|error| error.code)
     }
 
     #[test]
     fn only_built_in_and_loopback_pairings_need_no_consent() {
-        for free in ["OPENAI_API_KEY=api.openai.com", "ANY=127.0.0.1:9000", "ANY=localhost", "ANY=[::1]:80"] {
+        for free in [
+            "OPENAI_API_KEY=api.openai.com",
+            "ANY=127.0.0.1:9000",
+            "ANY=localhost",
+            "ANY=[::1]:80",
+        ] {
             assert_eq!(code(free, &[], None), None, "{free}");
         }
-        for new in
-            ["OPENAI_API_KEY=api.x.ai", "OTHER=api.openai.com", "ANY=localhost.example.com", "ANY=*", "ANY=sandbox"]
-        {
+        for new in [
+            "OPENAI_API_KEY=api.x.ai",
+            "OTHER=api.openai.com",
+            "ANY=localhost.example.com",
+            "ANY=*",
+            "ANY=sandbox",
+        ] {
             assert_eq!(code(new, &[], None), Some(Code::NeedsConsent), "{new}");
             assert_eq!(code(new, &[new], None), None, "{new}");
         }
-        assert_eq!(code("A=a.test", &["A=b.test", "B=a.test"], None), Some(Code::NeedsConsent));
+        assert_eq!(
+            code("A=a.test", &["A=b.test", "B=a.test"], None),
+            Some(Code::NeedsConsent)
+        );
     }
 
     #[test]
@@ -160,11 +254,19 @@ mod tests {
         let path = dir.path().join("settings.toml");
         std::fs::write(&path, b"consent = []\n# caf\xe9\n").unwrap();
         let error = read_grants(&path).unwrap_err();
-        assert!(error.to_string().contains("settings.toml:2: this line is not UTF-8"), "{error}");
+        assert!(
+            error
+                .to_string()
+                .contains("settings.toml:2: this line is not UTF-8"),
+            "{error}"
+        );
     }
 
     #[test]
     fn no_consent_puts_a_providers_key_in_a_sandbox() {
-        assert_eq!(code("XAI_API_KEY=sandbox", &["XAI_API_KEY=sandbox"], None), Some(Code::SecretExposed));
+        assert_eq!(
+            code("XAI_API_KEY=sandbox", &["XAI_API_KEY=sandbox"], None),
+            Some(Code::SecretExposed)
+        );
     }
 }

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use evalctl_base::error::{Code, Error};
+use evalctl_spec::Secret;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{Provider, Providers, Redactor};
-use evalctl_base::error::{Code, Error};
-use evalctl_spec::Secret;
 
 /// Shorter provider keys are the dummies that local servers take, and redacting them would mangle ordinary text.
 const SHORTEST_KEY: usize = 8;
@@ -56,44 +56,83 @@ impl Keys {
     /// Reads this process's environment, and `.env` in the project's root if there is one.
     pub fn load(root: &Path) -> Result<Keys, Error> {
         let variables = std::env::vars_os();
-        let mut keys =
-            Keys::from_pairs(variables.filter_map(|(k, v)| Some((k.into_string().ok()?, v.into_string().ok()?))));
+        let mut keys = Keys::from_pairs(
+            variables.filter_map(|(k, v)| Some((k.into_string().ok()?, v.into_string().ok()?))),
+        );
         let path = root.join(".env");
         // `.env` is also a common name for a Python virtual environment.
         if path.exists() && !path.is_dir() {
-            let bytes = std::fs::read(&path)
-                .map_err(|error| Error::new(Code::System, format!("cannot read {}: {error}", path.display())))?;
-            let text = evalctl_base::text::decode_strictly(&bytes).map_err(|fault| fault.in_file(path.display()))?;
+            let bytes = std::fs::read(&path).map_err(|error| {
+                Error::new(
+                    Code::System,
+                    format!("cannot read {}: {error}", path.display()),
+                )
+            })?;
+            let text = evalctl_base::text::decode_strictly(&bytes)
+                .map_err(|fault| fault.in_file(path.display()))?;
             keys.file = non_empty(parse_dotenv(&text));
         }
         Ok(keys)
     }
 
     pub fn from_pairs(pairs: impl IntoIterator<Item = (String, String)>) -> Keys {
-        Keys { environment: non_empty(pairs), file: BTreeMap::new() }
+        Keys {
+            environment: non_empty(pairs),
+            file: BTreeMap::new(),
+        }
     }
 
     pub fn get(&self, variable: &str) -> Option<&SecretString> {
-        self.environment.get(variable).or_else(|| self.file.get(variable))
+        self.environment
+            .get(variable)
+            .or_else(|| self.file.get(variable))
     }
 
     /// The one credential to use for `provider`: an API key, else a subscription token if the caller `takes_token`.
     /// None for a provider that takes no key.
-    pub fn credential(&self, provider: &Provider, takes_token: bool) -> Result<Option<Credential>, Error> {
-        let Some(first) = provider.key_env.first() else { return Ok(None) };
+    pub fn credential(
+        &self,
+        provider: &Provider,
+        takes_token: bool,
+    ) -> Result<Option<Credential>, Error> {
+        let Some(first) = provider.key_env.first() else {
+            return Ok(None);
+        };
         let token_env = provider.token_env.as_ref().filter(|_| takes_token);
-        let keys = provider.key_env.iter().map(|variable| (CredentialKind::ApiKey, variable));
-        let mut candidates = keys.chain(token_env.map(|variable| (CredentialKind::Token, variable)));
+        let keys = provider
+            .key_env
+            .iter()
+            .map(|variable| (CredentialKind::ApiKey, variable));
+        let mut candidates =
+            keys.chain(token_env.map(|variable| (CredentialKind::Token, variable)));
         let found = candidates.find_map(|(kind, variable)| {
-            Some(Credential { kind, variable: variable.clone(), value: self.get(variable)?.clone() })
+            Some(Credential {
+                kind,
+                variable: variable.clone(),
+                value: self.get(variable)?.clone(),
+            })
         });
         let Some(credential) = found else {
-            let token = token_env.map(|variable| format!("; a subscription token in {variable} works too"));
-            return Err(missing(first, &format!("provider `{}`", provider.name), &token.unwrap_or_default()));
+            let token =
+                token_env.map(|variable| format!("; a subscription token in {variable} works too"));
+            return Err(missing(
+                first,
+                &format!("provider `{}`", provider.name),
+                &token.unwrap_or_default(),
+            ));
         };
-        if !credential.value.expose_secret().bytes().all(|byte| byte.is_ascii_graphic()) {
-            let message = format!("{} holds a space, a line break or a character that no key has", credential.variable);
-            return Err(Error::new(Code::MissingKey, message).hint("copy the key again, with nothing around it"));
+        if !credential
+            .value
+            .expose_secret()
+            .bytes()
+            .all(|byte| byte.is_ascii_graphic())
+        {
+            let message = format!(
+                "{} holds a space, a line break or a character that no key has",
+                credential.variable
+            );
+            return Err(Error::new(Code::MissingKey, message)
+                .hint("copy the key again, with nothing around it"));
         }
         Ok(Some(credential))
     }
@@ -106,25 +145,52 @@ impl Keys {
     }
 
     /// A redactor for every provider's key that is set, used or not, and for the values of `secrets`.
-    pub fn redactor<'a>(&self, providers: &Providers, secrets: impl IntoIterator<Item = &'a Secret>) -> Redactor {
+    pub fn redactor<'a>(
+        &self,
+        providers: &Providers,
+        secrets: impl IntoIterator<Item = &'a Secret>,
+    ) -> Redactor {
         let values = |variable: &String| {
-            [&self.environment, &self.file].map(|source| source.get(variable).map(ExposeSecret::expose_secret))
+            [&self.environment, &self.file]
+                .map(|source| source.get(variable).map(ExposeSecret::expose_secret))
         };
         let builtin = Providers::builtin();
-        let variables = providers.iter().chain(builtin.iter()).flat_map(|p| p.key_env.iter().chain(&p.token_env));
-        let keys = variables.flat_map(values).flatten().filter(|key| key.len() >= SHORTEST_KEY);
-        Redactor::new(keys.chain(secrets.into_iter().flat_map(|secret| values(&secret.from_env)).flatten()))
+        let variables = providers
+            .iter()
+            .chain(builtin.iter())
+            .flat_map(|p| p.key_env.iter().chain(&p.token_env));
+        let keys = variables
+            .flat_map(values)
+            .flatten()
+            .filter(|key| key.len() >= SHORTEST_KEY);
+        Redactor::new(
+            keys.chain(
+                secrets
+                    .into_iter()
+                    .flat_map(|secret| values(&secret.from_env))
+                    .flatten(),
+            ),
+        )
     }
 }
 
 fn missing(variable: &str, needed_by: &str, more: &str) -> Error {
-    Error::new(Code::MissingKey, format!("{variable} is not set, and {needed_by} needs it"))
-        .hint(format!("export {variable}, or add {variable}=... to .env in the project's root{more}"))
+    Error::new(
+        Code::MissingKey,
+        format!("{variable} is not set, and {needed_by} needs it"),
+    )
+    .hint(format!(
+        "export {variable}, or add {variable}=... to .env in the project's root{more}"
+    ))
 }
 
 fn non_empty(pairs: impl IntoIterator<Item = (String, String)>) -> BTreeMap<String, SecretString> {
-    let pairs = pairs.into_iter().filter(|(_, value)| !value.trim().is_empty());
-    pairs.map(|(name, value)| (name, value.trim().into())).collect()
+    let pairs = pairs
+        .into_iter()
+        .filter(|(_, value)| !value.trim().is_empty());
+    pairs
+        .map(|(name, value)| (name, value.trim().into()))
+        .collect()
 }
 
 /// Reads `NAME=value` lines. The file often belongs to the project under test too, so lines in other dialects are
@@ -135,17 +201,32 @@ fn parse_dotenv(text: &str) -> Vec<(String, String)> {
     while !rest.is_empty() {
         let line = rest.split_inclusive('\n').next().unwrap_or(rest);
         let mut consumed = line.len();
-        if let Some((name, value)) = line.split_once('=').filter(|_| !line.trim_start().starts_with('#')) {
+        if let Some((name, value)) = line
+            .split_once('=')
+            .filter(|_| !line.trim_start().starts_with('#'))
+        {
             let start = line.len() - value.trim_start_matches([' ', '\t']).len();
             let value = match quoted(&rest[start..]) {
                 Some((value, length)) => {
                     consumed = consumed.max(start + length);
                     value
                 }
-                None => value.replace("\t#", " #").split(" #").next().unwrap_or_default().trim().to_owned(),
+                None => value
+                    .replace("\t#", " #")
+                    .split(" #")
+                    .next()
+                    .unwrap_or_default()
+                    .trim()
+                    .to_owned(),
             };
             let name = name.trim();
-            pairs.push((name.strip_prefix("export ").unwrap_or(name).trim().to_owned(), value));
+            pairs.push((
+                name.strip_prefix("export ")
+                    .unwrap_or(name)
+                    .trim()
+                    .to_owned(),
+                value,
+            ));
         }
         rest = &rest[consumed..];
     }
@@ -155,7 +236,10 @@ fn parse_dotenv(text: &str) -> Vec<(String, String)> {
 /// The quoted value with which `text` starts, and its length with the quotes. It may span lines.
 fn quoted(text: &str) -> Option<(String, usize)> {
     let mut chars = text.char_indices();
-    let quote = chars.next().map(|(_, c)| c).filter(|c| matches!(c, '"' | '\'' | '`'))?;
+    let quote = chars
+        .next()
+        .map(|(_, c)| c)
+        .filter(|c| matches!(c, '"' | '\'' | '`'))?;
     let mut value = String::new();
     while let Some((at, c)) = chars.next() {
         match c {
@@ -176,7 +260,11 @@ mod tests {
     use super::*;
 
     fn keys(pairs: &[(&str, &str)]) -> Keys {
-        Keys::from_pairs(pairs.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())))
+        Keys::from_pairs(
+            pairs
+                .iter()
+                .map(|&(name, value)| (name.to_owned(), value.to_owned())),
+        )
     }
 
     #[test]
@@ -188,8 +276,21 @@ mod tests {
             let dir = tempfile::tempdir().unwrap();
             std::fs::write(dir.path().join(".env"), bytes).unwrap();
             let keys = Keys::load(dir.path()).unwrap();
-            let read: Vec<_> = keys.file.iter().map(|(k, v)| format!("{k}={}", v.expose_secret())).collect();
-            assert_eq!(read, ["EV_A=one", "EV_B=t\"wo", "EV_C=$EV_A #3", "EV_D=a#b$HOME", "EV_E=x\ny"]);
+            let read: Vec<_> = keys
+                .file
+                .iter()
+                .map(|(k, v)| format!("{k}={}", v.expose_secret()))
+                .collect();
+            assert_eq!(
+                read,
+                [
+                    "EV_A=one",
+                    "EV_B=t\"wo",
+                    "EV_C=$EV_A #3",
+                    "EV_D=a#b$HOME",
+                    "EV_E=x\ny"
+                ]
+            );
         }
     }
 
@@ -198,7 +299,10 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         std::fs::write(dir.path().join(".env"), b"EV_A=one\nEV_B=made-up-cl\xe9\n").unwrap();
         let error = Keys::load(dir.path()).unwrap_err();
-        assert!(error.to_string().contains(".env:2: this line is not UTF-8"), "{error}");
+        assert!(
+            error.to_string().contains(".env:2: this line is not UTF-8"),
+            "{error}"
+        );
         assert!(!format!("{error:?}").contains("made-up"));
     }
 
@@ -206,23 +310,45 @@ mod tests {
     fn one_credential_is_chosen_and_named() {
         let providers = Providers::builtin();
         let anthropic = providers.get("anthropic").unwrap();
-        let both = keys(&[("ANTHROPIC_API_KEY", "key\n"), ("CLAUDE_CODE_OAUTH_TOKEN", "token")]);
+        let both = keys(&[
+            ("ANTHROPIC_API_KEY", "key\n"),
+            ("CLAUDE_CODE_OAUTH_TOKEN", "token"),
+        ]);
         let chosen = both.credential(anthropic, true).unwrap().unwrap();
         assert_eq!(
-            (chosen.variable.as_str(), chosen.header(anthropic).1.expose_secret()),
+            (
+                chosen.variable.as_str(),
+                chosen.header(anthropic).1.expose_secret()
+            ),
             ("ANTHROPIC_API_KEY", "key")
         );
 
-        let token = keys(&[("ANTHROPIC_API_KEY", ""), ("CLAUDE_CODE_OAUTH_TOKEN", "token")]);
-        let (name, value) = token.credential(anthropic, true).unwrap().unwrap().header(anthropic);
-        assert_eq!((name.as_str(), value.expose_secret()), ("authorization", "Bearer token"));
+        let token = keys(&[
+            ("ANTHROPIC_API_KEY", ""),
+            ("CLAUDE_CODE_OAUTH_TOKEN", "token"),
+        ]);
+        let (name, value) = token
+            .credential(anthropic, true)
+            .unwrap()
+            .unwrap()
+            .header(anthropic);
+        assert_eq!(
+            (name.as_str(), value.expose_secret()),
+            ("authorization", "Bearer token")
+        );
         let error = token.credential(anthropic, false).unwrap_err();
-        assert!(error.code == Code::MissingKey && error.hint.unwrap().contains("export ANTHROPIC_API_KEY"));
+        assert!(
+            error.code == Code::MissingKey
+                && error.hint.unwrap().contains("export ANTHROPIC_API_KEY")
+        );
     }
 
     #[test]
     fn unused_keys_are_redacted_and_dummies_are_not() {
-        let keys = keys(&[("XAI_API_KEY", "made-up-xai-key"), ("OPENAI_API_KEY", "test")]);
+        let keys = keys(&[
+            ("XAI_API_KEY", "made-up-xai-key"),
+            ("OPENAI_API_KEY", "test"),
+        ]);
         let redactor = keys.redactor(&Providers::builtin(), []);
         assert_eq!(redactor.redact("test made-up-xai-key"), "test [redacted]");
     }

@@ -2,12 +2,12 @@
 
 use std::num::NonZeroUsize;
 
+use evalctl_base::text::shorten;
+use evalctl_record::Usage;
 use serde_json::Value;
 use sse_core::{SseDecoder, SseEvent};
 
 use super::provider::Wire;
-use evalctl_base::text::shorten;
-use evalctl_record::Usage;
 
 /// The largest event or unstreamed reply that is read. A larger one passes unread.
 const MAX_DOCUMENT_BYTES: NonZeroUsize = NonZeroUsize::new(32 << 20).unwrap();
@@ -26,18 +26,40 @@ pub struct Tokens {
 
 impl Tokens {
     pub fn prompt(&self) -> u64 {
-        self.input.saturating_add(self.cache_read).saturating_add(self.cache_write)
+        self.input
+            .saturating_add(self.cache_read)
+            .saturating_add(self.cache_write)
     }
 
     pub fn with_cost(&self, usd: Option<f64>) -> Usage {
-        let Tokens { input, cache_read, cache_write, output, .. } = *self;
-        Usage { input, cache_read, cache_write, output, usd: usd.map(|usd| (usd * 1e9).round() / 1e9) }
+        let Tokens {
+            input,
+            cache_read,
+            cache_write,
+            output,
+            ..
+        } = *self;
+        Usage {
+            input,
+            cache_read,
+            cache_write,
+            output,
+            usd: usd.map(|usd| (usd * 1e9).round() / 1e9),
+        }
     }
 
     /// From a provider that counts cached tokens inside the prompt's total.
     fn inclusive(prompt: u64, cache_read: u64, cache_write: u64, output: u64) -> Tokens {
-        let input = prompt.saturating_sub(cache_read).saturating_sub(cache_write);
-        Tokens { input, cache_read, cache_write, cache_write_1h: 0, output }
+        let input = prompt
+            .saturating_sub(cache_read)
+            .saturating_sub(cache_write);
+        Tokens {
+            input,
+            cache_read,
+            cache_write,
+            cache_write_1h: 0,
+            output,
+        }
     }
 }
 
@@ -63,39 +85,73 @@ impl Reading {
             return events.iter().for_each(|event| self.read(wire, event));
         }
         let kind = event["type"].as_str().unwrap_or_default();
-        let body = [&event["message"], &event["response"]].into_iter().find(|inner| inner.is_object()).unwrap_or(event);
-        if let Some(model) = ["model", "modelVersion", "modelId"].iter().find_map(|field| text(&body[field])) {
+        let body = [&event["message"], &event["response"]]
+            .into_iter()
+            .find(|inner| inner.is_object())
+            .unwrap_or(event);
+        if let Some(model) = ["model", "modelVersion", "modelId"]
+            .iter()
+            .find_map(|field| text(&body[field]))
+        {
             self.model = Some(shorten(model, MAX_MODEL_CHARS));
         }
         let usage = &body["usage"];
         let any = |list: &str, field: &str| {
-            body[list].as_array().is_some_and(|items| items.iter().any(|item| text(&item[field]).is_some()))
+            body[list]
+                .as_array()
+                .is_some_and(|items| items.iter().any(|item| text(&item[field]).is_some()))
         };
         let (tokens, finished) = match wire {
-            Some(Wire::Anthropic) => (anthropic(usage, self.tokens.unwrap_or_default()), kind == "message_stop"),
+            Some(Wire::Anthropic) => (
+                anthropic(usage, self.tokens.unwrap_or_default()),
+                kind == "message_stop",
+            ),
             Some(Wire::Responses) => (
                 openai(usage, "input_tokens", "output_tokens"),
-                matches!(kind, "response.completed" | "response.incomplete" | "response.done"),
+                matches!(
+                    kind,
+                    "response.completed" | "response.incomplete" | "response.done"
+                ),
             ),
-            Some(Wire::Chat) => (openai(usage, "prompt_tokens", "completion_tokens"), any("choices", "finish_reason")),
+            Some(Wire::Chat) => (
+                openai(usage, "prompt_tokens", "completion_tokens"),
+                any("choices", "finish_reason"),
+            ),
             Some(Wire::Gemini) => (
                 gemini(&body["usageMetadata"]),
-                any("candidates", "finishReason") || text(&body["promptFeedback"]["blockReason"]).is_some(),
+                any("candidates", "finishReason")
+                    || text(&body["promptFeedback"]["blockReason"]).is_some(),
             ),
             None => (ai_sdk(usage), kind == "finish"),
         };
         self.tokens = tokens.or(self.tokens);
         self.finished |= finished;
         if usage["is_byok"] != true {
-            self.usd = usage["cost"].as_f64().filter(|usd| *usd >= 0.0).or(self.usd);
+            self.usd = usage["cost"]
+                .as_f64()
+                .filter(|usd| *usd >= 0.0)
+                .or(self.usd);
         }
-        if matches!(kind, "error" | "response.failed") || body["error"].is_object() || text(&body["error"]).is_some() {
-            self.error = Some(error_message(body).unwrap_or("an error with no message").to_owned());
-            let labels = [&body["error"]["type"], &body["error"]["code"], &body["code"]];
-            self.request_at_fault = labels
-                .into_iter()
-                .filter_map(text)
-                .any(|label| matches!(label, "invalid_request_error" | "context_length_exceeded" | "invalid_prompt"));
+        if matches!(kind, "error" | "response.failed")
+            || body["error"].is_object()
+            || text(&body["error"]).is_some()
+        {
+            self.error = Some(
+                error_message(body)
+                    .unwrap_or("an error with no message")
+                    .to_owned(),
+            );
+            let labels = [
+                &body["error"]["type"],
+                &body["error"]["code"],
+                &body["code"],
+            ];
+            self.request_at_fault = labels.into_iter().filter_map(text).any(|label| {
+                matches!(
+                    label,
+                    "invalid_request_error" | "context_length_exceeded" | "invalid_prompt"
+                )
+            });
         }
     }
 }
@@ -103,7 +159,14 @@ impl Reading {
 /// The message of an error reply, in any provider's shape.
 pub fn error_message(body: &Value) -> Option<&str> {
     let body = body.get(0).unwrap_or(body);
-    [&body["error"]["message"], &body["error"], &body["message"], &body["detail"]].into_iter().find_map(text)
+    [
+        &body["error"]["message"],
+        &body["error"],
+        &body["message"],
+        &body["detail"],
+    ]
+    .into_iter()
+    .find_map(text)
 }
 
 fn text(value: &Value) -> Option<&str> {
@@ -115,14 +178,19 @@ fn count(value: &Value) -> u64 {
 }
 
 fn anthropic(usage: &Value, before: Tokens) -> Option<Tokens> {
-    usage["input_tokens"].as_u64().or(usage["output_tokens"].as_u64())?;
+    usage["input_tokens"]
+        .as_u64()
+        .or(usage["output_tokens"].as_u64())?;
     // The closing event may leave out, or zero, what the opening one said.
     let newer = |value: &Value, old| value.as_u64().filter(|new| *new > 0).unwrap_or(old);
     Some(Tokens {
         input: newer(&usage["input_tokens"], before.input),
         cache_read: newer(&usage["cache_read_input_tokens"], before.cache_read),
         cache_write: newer(&usage["cache_creation_input_tokens"], before.cache_write),
-        cache_write_1h: newer(&usage["cache_creation"]["ephemeral_1h_input_tokens"], before.cache_write_1h),
+        cache_write_1h: newer(
+            &usage["cache_creation"]["ephemeral_1h_input_tokens"],
+            before.cache_write_1h,
+        ),
         output: newer(&usage["output_tokens"], before.output),
     })
 }
@@ -133,22 +201,46 @@ fn openai(usage: &Value, prompt_field: &str, output_field: &str) -> Option<Token
     // Some compatible servers leave reasoning out of the output, and show it only in the total.
     let output = count(&usage[output_field]);
     let reasoning = count(&usage[format!("{output_field}_details")]["reasoning_tokens"]);
-    let beside = count(&usage["total_tokens"]).saturating_sub(prompt).saturating_sub(output).min(reasoning);
-    let (cache_read, cache_write) = (count(&details["cached_tokens"]), count(&details["cache_write_tokens"]));
-    Some(Tokens::inclusive(prompt, cache_read, cache_write, output.saturating_add(beside)))
+    let beside = count(&usage["total_tokens"])
+        .saturating_sub(prompt)
+        .saturating_sub(output)
+        .min(reasoning);
+    let (cache_read, cache_write) = (
+        count(&details["cached_tokens"]),
+        count(&details["cache_write_tokens"]),
+    );
+    Some(Tokens::inclusive(
+        prompt,
+        cache_read,
+        cache_write,
+        output.saturating_add(beside),
+    ))
 }
 
 fn gemini(usage: &Value) -> Option<Tokens> {
-    let prompt = usage["promptTokenCount"].as_u64()?.saturating_add(count(&usage["toolUsePromptTokenCount"]));
-    let output = count(&usage["candidatesTokenCount"]).saturating_add(count(&usage["thoughtsTokenCount"]));
-    Some(Tokens::inclusive(prompt, count(&usage["cachedContentTokenCount"]), 0, output))
+    let prompt = usage["promptTokenCount"]
+        .as_u64()?
+        .saturating_add(count(&usage["toolUsePromptTokenCount"]));
+    let output =
+        count(&usage["candidatesTokenCount"]).saturating_add(count(&usage["thoughtsTokenCount"]));
+    Some(Tokens::inclusive(
+        prompt,
+        count(&usage["cachedContentTokenCount"]),
+        0,
+        output,
+    ))
 }
 
 /// The AI SDK's own format, which Vercel's gateway speaks.
 fn ai_sdk(usage: &Value) -> Option<Tokens> {
     let input = &usage["inputTokens"];
     let output = count(&usage["outputTokens"]["total"]);
-    Some(Tokens::inclusive(input["total"].as_u64()?, count(&input["cacheRead"]), count(&input["cacheWrite"]), output))
+    Some(Tokens::inclusive(
+        input["total"].as_u64()?,
+        count(&input["cacheRead"]),
+        count(&input["cacheWrite"]),
+        output,
+    ))
 }
 
 /// Reads one reply, be it server-sent events or one JSON document, from chunks split anywhere.
@@ -164,7 +256,9 @@ pub struct Meter {
 
 impl Meter {
     pub fn new(wire: Option<Wire>, content_type: Option<&str>) -> Meter {
-        let media_type = content_type.and_then(|text| text.split(';').next()).unwrap_or_default();
+        let media_type = content_type
+            .and_then(|text| text.split(';').next())
+            .unwrap_or_default();
         let events = || Some(SseDecoder::with_limit(MAX_DOCUMENT_BYTES));
         let (events, document) = match media_type.trim().to_ascii_lowercase().as_str() {
             "text/event-stream" => (events(), None),
@@ -173,7 +267,12 @@ impl Meter {
             _ if wire.is_some() => (events(), Some(Vec::new())),
             _ => (None, None),
         };
-        Meter { wire, events, document, reading: Reading::default() }
+        Meter {
+            wire,
+            events,
+            document,
+            reading: Reading::default(),
+        }
     }
 
     pub fn reading(&self) -> &Reading {
@@ -205,10 +304,14 @@ impl Meter {
     }
 
     fn read_events(&mut self, mut chunk: &[u8]) {
-        let Some(events) = &mut self.events else { return };
+        let Some(events) = &mut self.events else {
+            return;
+        };
         while let Some(event) = events.next(&mut chunk) {
             // The decoder gives an error for an event that is too large, and goes on with the next.
-            let Ok(SseEvent::Message(message)) = event else { continue };
+            let Ok(SseEvent::Message(message)) = event else {
+                continue;
+            };
             self.document = None;
             if message.data.trim() == "[DONE]" {
                 self.reading.finished |= self.wire == Some(Wire::Chat);
@@ -223,7 +326,14 @@ impl Meter {
 
 /// Most events carry only text, and are not worth parsing.
 fn may_matter(data: &str) -> bool {
-    let words = ["\"usage", "\"model", "\"error\"", "\"finish", "\"message_stop\"", "\"response\""];
+    let words = [
+        "\"usage",
+        "\"model",
+        "\"error\"",
+        "\"finish",
+        "\"message_stop\"",
+        "\"response\"",
+    ];
     words.iter().any(|word| data.contains(word))
 }
 
@@ -231,7 +341,13 @@ fn may_matter(data: &str) -> bool {
 mod tests {
     use super::*;
 
-    const EXPECTED: Tokens = Tokens { input: 100, cache_read: 40, cache_write: 0, cache_write_1h: 0, output: 20 };
+    const EXPECTED: Tokens = Tokens {
+        input: 100,
+        cache_read: 40,
+        cache_write: 0,
+        cache_write_1h: 0,
+        output: 20,
+    };
     const REPLIES: [(Option<Wire>, &str); 7] = [
         (
             Some(Wire::Anthropic),
@@ -277,11 +393,20 @@ mod tests {
 
     fn read(wire: Option<Wire>, reply: &[u8], chunk_size: usize) -> Reading {
         let is_json = reply.trim_ascii_start().starts_with(b"{") || reply.starts_with(b"[");
-        let content_type = if is_json { "application/json" } else { "Text/Event-Stream; charset=utf-8" };
+        let content_type = if is_json {
+            "application/json"
+        } else {
+            "Text/Event-Stream; charset=utf-8"
+        };
         read_as(wire, Some(content_type), reply, chunk_size)
     }
 
-    fn read_as(wire: Option<Wire>, content_type: Option<&str>, reply: &[u8], chunk_size: usize) -> Reading {
+    fn read_as(
+        wire: Option<Wire>,
+        content_type: Option<&str>,
+        reply: &[u8],
+        chunk_size: usize,
+    ) -> Reading {
         let mut meter = Meter::new(wire, content_type);
         reply.chunks(chunk_size).for_each(|chunk| meter.push(chunk));
         meter.finish();
@@ -290,13 +415,25 @@ mod tests {
 
     #[test]
     fn every_format_gives_the_same_buckets_however_it_is_split() {
-        let expected =
-            Reading { tokens: Some(EXPECTED), model: Some("m".into()), finished: true, ..Reading::default() };
+        let expected = Reading {
+            tokens: Some(EXPECTED),
+            model: Some("m".into()),
+            finished: true,
+            ..Reading::default()
+        };
         for (wire, reply) in REPLIES {
             for chunk_size in [1, 2, 7, 64, 4096] {
-                assert_eq!(read(wire, reply.as_bytes(), chunk_size), expected, "{reply}");
+                assert_eq!(
+                    read(wire, reply.as_bytes(), chunk_size),
+                    expected,
+                    "{reply}"
+                );
                 if wire.is_some() {
-                    assert_eq!(read_as(wire, None, reply.as_bytes(), chunk_size), expected, "unlabelled: {reply}");
+                    assert_eq!(
+                        read_as(wire, None, reply.as_bytes(), chunk_size),
+                        expected,
+                        "unlabelled: {reply}"
+                    );
                 }
             }
         }
@@ -305,13 +442,25 @@ mod tests {
     #[test]
     fn a_cut_reply_keeps_what_it_reported_and_is_not_finished() {
         let reading = read(REPLIES[0].0, &REPLIES[0].1.as_bytes()[..200], 64);
-        assert_eq!((reading.tokens, reading.finished), (Some(Tokens { output: 1, ..EXPECTED }), false));
+        assert_eq!(
+            (reading.tokens, reading.finished),
+            (
+                Some(Tokens {
+                    output: 1,
+                    ..EXPECTED
+                }),
+                false
+            )
+        );
     }
 
     #[test]
     fn an_event_that_is_too_large_is_passed_over() {
         let (wire, rest) = REPLIES[0];
-        let reply = format!("data: {}\n\n{rest}", "x".repeat(MAX_DOCUMENT_BYTES.get() + 1));
+        let reply = format!(
+            "data: {}\n\n{rest}",
+            "x".repeat(MAX_DOCUMENT_BYTES.get() + 1)
+        );
         assert_eq!(read(wire, reply.as_bytes(), 1 << 20).tokens, Some(EXPECTED));
     }
 
@@ -319,13 +468,26 @@ mod tests {
     fn text_inside_an_opaque_reply_is_not_taken_for_events() {
         let reply = b"\0\0\n\ndata: {\"error\":\"quoted by the model\"}\n\n";
         let reading = read_as(None, Some("application/connect+proto"), reply, 9);
-        assert_eq!(reading, Reading { finished: true, ..Reading::default() });
+        assert_eq!(
+            reading,
+            Reading {
+                finished: true,
+                ..Reading::default()
+            }
+        );
     }
 
     #[test]
     fn errors_inside_a_stream_are_read() {
-        let overloaded = read(Some(Wire::Anthropic), br#"data: {"type":"error","error":{"message":"Overloaded"}}"#, 9);
-        assert_eq!((overloaded.error.as_deref(), overloaded.request_at_fault), (Some("Overloaded"), false));
+        let overloaded = read(
+            Some(Wire::Anthropic),
+            br#"data: {"type":"error","error":{"message":"Overloaded"}}"#,
+            9,
+        );
+        assert_eq!(
+            (overloaded.error.as_deref(), overloaded.request_at_fault),
+            (Some("Overloaded"), false)
+        );
         let long = br#"data: {"type":"response.failed","response":{"error":{"code":"context_length_exceeded"}}}"#;
         assert!(read(Some(Wire::Responses), long, 9).request_at_fault);
     }

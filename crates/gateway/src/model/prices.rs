@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use evalctl_spec::{self as spec, Project};
 use regex::Regex;
 use serde::Deserialize;
 
 use super::meter::Tokens;
-use evalctl_spec::{self as spec, Project};
 
 /// A model's price, in US dollars for a million tokens.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
@@ -72,30 +72,54 @@ impl Prices {
     }
 
     pub fn of(project: &Project) -> Prices {
-        let price = |&spec::Price { input, output, cache_read, cache_write }: &spec::Price| Price {
+        let price = |&spec::Price {
+                         input,
+                         output,
+                         cache_read,
+                         cache_write,
+                     }: &spec::Price| Price {
             input,
             output,
             cache_read,
             cache_write,
             ..Price::default()
         };
-        let overrides = project.prices.iter().map(|(model, given)| (model.clone(), price(given))).collect();
-        Prices { overrides, ..Prices::builtin() }
+        let overrides = project
+            .prices
+            .iter()
+            .map(|(model, given)| (model.clone(), price(given)))
+            .collect();
+        Prices {
+            overrides,
+            ..Prices::builtin()
+        }
     }
 
     /// The price of `model`, which may carry a provider in front or a date behind.
     pub fn get(&self, model: &str) -> Option<&Price> {
-        static SUFFIX: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"(-\d{8}|-\d{4}-\d\d-\d\d|\[1m\])$").expect("the pattern is valid"));
+        static SUFFIX: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(-\d{8}|-\d{4}-\d\d-\d\d|\[1m\])$").expect("the pattern is valid")
+        });
         let bare = model.rsplit('/').next().unwrap_or(model);
         let undated = SUFFIX.replace(bare, "");
         let names = [model, bare, &undated];
-        [&self.overrides, &self.models].into_iter().find_map(|table| names.iter().find_map(|name| table.get(*name)))
+        [&self.overrides, &self.models]
+            .into_iter()
+            .find_map(|table| names.iter().find_map(|name| table.get(*name)))
     }
 
     /// The cost of a call at the served model's price, or else the requested one's.
-    pub fn usd(&self, served: Option<&str>, requested: Option<&str>, tokens: &Tokens) -> Option<f64> {
-        served.into_iter().chain(requested).find_map(|model| self.get(model)).map(|price| price.usd(tokens))
+    pub fn usd(
+        &self,
+        served: Option<&str>,
+        requested: Option<&str>,
+        tokens: &Tokens,
+    ) -> Option<f64> {
+        served
+            .into_iter()
+            .chain(requested)
+            .find_map(|model| self.get(model))
+            .map(|price| price.usd(tokens))
     }
 }
 
@@ -103,30 +127,59 @@ impl Prices {
 mod tests {
     use super::*;
 
-    const TOKENS: Tokens = Tokens { input: 100, cache_read: 40, cache_write: 30, cache_write_1h: 10, output: 20 };
+    const TOKENS: Tokens = Tokens {
+        input: 100,
+        cache_read: 40,
+        cache_write: 30,
+        cache_write_1h: 10,
+        output: 20,
+    };
 
     #[test]
     fn each_bucket_has_its_own_rate() {
-        let usd = Prices::builtin().usd(Some("claude-sonnet-5-20260630"), None, &TOKENS).unwrap();
-        assert!((usd * 1e6 - (200.0 + 8.0 + 50.0 + 40.0 + 200.0)).abs() < 1e-6, "{usd}");
+        let usd = Prices::builtin()
+            .usd(Some("claude-sonnet-5-20260630"), None, &TOKENS)
+            .unwrap();
+        assert!(
+            (usd * 1e6 - (200.0 + 8.0 + 50.0 + 40.0 + 200.0)).abs() < 1e-6,
+            "{usd}"
+        );
     }
 
     #[test]
     fn a_long_prompt_raises_the_whole_call() {
-        let tokens = Tokens { input: 300_000, output: 1_000, ..Default::default() };
-        let usd = Prices::builtin().usd(None, Some("openai/gpt-6.3-astra"), &tokens).unwrap();
+        let tokens = Tokens {
+            input: 300_000,
+            output: 1_000,
+            ..Default::default()
+        };
+        let usd = Prices::builtin()
+            .usd(None, Some("openai/gpt-6.3-astra"), &tokens)
+            .unwrap();
         assert!((usd - (0.3 * 16.0 + 0.001 * 60.0)).abs() < 1e-9, "{usd}");
     }
 
     #[test]
     fn a_model_never_borrows_a_neighbours_price() {
-        assert_eq!(Prices::builtin().usd(Some("claude-sonnet-5-9"), Some("claude"), &TOKENS), None);
+        assert_eq!(
+            Prices::builtin().usd(Some("claude-sonnet-5-9"), Some("claude"), &TOKENS),
+            None
+        );
     }
 
     #[test]
     fn the_project_overrides_the_table() {
         let mut project = Project::default();
-        project.prices.insert("claude-sonnet-5".into(), spec::Price { input: 1e6, ..Default::default() });
-        assert_eq!(Prices::of(&project).usd(Some("claude-sonnet-5-20260630"), None, &TOKENS), Some(170.0));
+        project.prices.insert(
+            "claude-sonnet-5".into(),
+            spec::Price {
+                input: 1e6,
+                ..Default::default()
+            },
+        );
+        assert_eq!(
+            Prices::of(&project).usd(Some("claude-sonnet-5-20260630"), None, &TOKENS),
+            Some(170.0)
+        );
     }
 }

@@ -4,16 +4,17 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::LazyLock;
 
+use evalctl_base::error::{Code, Error};
+use evalctl_spec::{Project, ProviderSettings};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
 use url::Url;
 
-use evalctl_base::error::{Code, Error};
-use evalctl_spec::{Project, ProviderSettings};
-
 /// A format in which models are called.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Deserialize, serde::Serialize, schemars::JsonSchema)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Hash, Deserialize, serde::Serialize, schemars::JsonSchema,
+)]
 pub enum Wire {
     /// Anthropic Messages.
     #[serde(rename = "anthropic")]
@@ -40,7 +41,10 @@ impl Wire {
             (":generateContent", Wire::Gemini),
             (":streamGenerateContent", Wire::Gemini),
         ];
-        endings.into_iter().find(|(ending, _)| path.ends_with(ending)).map(|(_, wire)| wire)
+        endings
+            .into_iter()
+            .find(|(ending, _)| path.ends_with(ending))
+            .map(|(_, wire)| wire)
     }
 }
 
@@ -150,17 +154,29 @@ impl Provider {
             Some(Wire::Chat | Wire::Responses) => !path.is_empty(),
             _ => path.ends_with(&self.api_path),
         };
-        url.set_path(&if names_api { path } else { format!("{path}{}", self.api_path) });
+        url.set_path(&if names_api {
+            path
+        } else {
+            format!("{path}{}", self.api_path)
+        });
         self.upstream = Some(url);
         Ok(self)
     }
 
     /// The origin and the path that are really called when an agent asks `host` for `path`.
     pub fn upstream_of(&self, host: &str, path: &str) -> (String, String) {
-        let Some(url) = &self.upstream else { return (format!("https://{host}"), path.to_owned()) };
-        let path = match path.strip_prefix(&self.api_path).filter(|rest| rest.starts_with('/')) {
+        let Some(url) = &self.upstream else {
+            return (format!("https://{host}"), path.to_owned());
+        };
+        let path = match path
+            .strip_prefix(&self.api_path)
+            .filter(|rest| rest.starts_with('/'))
+        {
             Some(rest) => format!("{}{rest}", url.path()),
-            None => format!("{}{path}", url.path().strip_suffix(&self.api_path).unwrap_or_default()),
+            None => format!(
+                "{}{path}",
+                url.path().strip_suffix(&self.api_path).unwrap_or_default()
+            ),
         };
         (url.origin().ascii_serialization(), path)
     }
@@ -168,14 +184,20 @@ impl Provider {
     /// What a request is for, or None when the key must not go with it.
     pub fn classify(&self, method: &str, path: &str) -> Option<PathKind> {
         // A server may resolve dots and escapes to a path that is not listed.
-        if path.contains(['%', '\\', ';']) || path.split('/').any(|segment| matches!(segment, "." | "..")) {
+        if path.contains(['%', '\\', ';'])
+            || path.split('/').any(|segment| matches!(segment, "." | ".."))
+        {
             return None;
         }
         let request = format!("{method} {path}");
         let listed = |patterns: &RequestPatterns| patterns.0.is_match(&request);
         if listed(&self.calls) {
             Some(PathKind::Call(Wire::of_path(path)))
-        } else if self.exchange.as_ref().is_some_and(|exchange| exchange.path == path) {
+        } else if self
+            .exchange
+            .as_ref()
+            .is_some_and(|exchange| exchange.path == path)
+        {
             Some(PathKind::Exchange)
         } else if listed(&self.search_paths) {
             Some(PathKind::Search)
@@ -195,8 +217,11 @@ impl Provider {
         }
         if let Some(header) = &settings.header {
             let name = http::HeaderName::try_from(header).map_err(|_| {
-                invalid(&self.name, &format!("has the header `{header}`, which is no header name"))
-                    .hint("give the name alone, such as header = \"api-key\"")
+                invalid(
+                    &self.name,
+                    &format!("has the header `{header}`, which is no header name"),
+                )
+                .hint("give the name alone, such as header = \"api-key\"")
             })?;
             self.header = name.to_string();
         }
@@ -211,7 +236,10 @@ impl Provider {
 /// Whether `host`, a name or an address with or without brackets, is this machine's loopback.
 pub fn is_loopback_host(host: &str) -> bool {
     host.eq_ignore_ascii_case("localhost")
-        || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+        || host
+            .trim_matches(['[', ']'])
+            .parse::<IpAddr>()
+            .is_ok_and(|address| address.is_loopback())
 }
 
 fn invalid(name: &str, problem: &str) -> Error {
@@ -229,17 +257,28 @@ fn parse_wire(name: &str, settings: &ProviderSettings) -> Result<Option<Wire>, E
 }
 
 fn parse_base_url(name: &str, text: &str) -> Result<Url, Error> {
-    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
-        invalid(name, "has a base_url that is no HTTP URL")
-            .hint("write it like base_url = \"https://llm.example.com/v1\"")
-    })?;
-    if !url.username().is_empty() || url.password().is_some() || url.query().is_some() || url.fragment().is_some() {
-        return Err(invalid(name, "has a base_url with a login, a query or a fragment")
-            .hint("keep the scheme, host, port and path; name the key's variable in key_env"));
+    let url = Url::parse(text)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
+        .ok_or_else(|| {
+            invalid(name, "has a base_url that is no HTTP URL")
+                .hint("write it like base_url = \"https://llm.example.com/v1\"")
+        })?;
+    if !url.username().is_empty()
+        || url.password().is_some()
+        || url.query().is_some()
+        || url.fragment().is_some()
+    {
+        return Err(
+            invalid(name, "has a base_url with a login, a query or a fragment")
+                .hint("keep the scheme, host, port and path; name the key's variable in key_env"),
+        );
     }
     if url.scheme() == "http" && !url.host_str().is_some_and(is_loopback_host) {
-        return Err(invalid(name, &format!("would be called over plain HTTP at {url}"))
-            .hint("use https; plain HTTP works on loopback only"));
+        return Err(
+            invalid(name, &format!("would be called over plain HTTP at {url}"))
+                .hint("use https; plain HTTP works on loopback only"),
+        );
     }
     Ok(url)
 }
@@ -252,7 +291,8 @@ impl Providers {
     pub fn builtin() -> Providers {
         static BUILTIN: LazyLock<Providers> = LazyLock::new(|| {
             let mut table: BTreeMap<String, Provider> =
-                toml::from_str(include_str!("providers.toml")).expect("the built-in provider table is valid");
+                toml::from_str(include_str!("providers.toml"))
+                    .expect("the built-in provider table is valid");
             for (name, provider) in &mut table {
                 provider.name.clone_from(name);
             }
@@ -283,8 +323,10 @@ impl Providers {
     /// A new provider, which starts from the built-in one whose format it speaks.
     fn compatible(&self, name: &str, settings: &ProviderSettings) -> Result<Provider, Error> {
         let base_url = settings.base_url.as_deref().ok_or_else(|| {
-            invalid(name, "is not built in, and has no base_url")
-                .hint(format!("add base_url to [providers.{name}], or use one of: {}", self.names()))
+            invalid(name, "is not built in, and has no base_url").hint(format!(
+                "add base_url to [providers.{name}], or use one of: {}",
+                self.names()
+            ))
         })?;
         let url = parse_base_url(name, base_url)?;
         let wire = parse_wire(name, settings)?.unwrap_or(Wire::Chat);
@@ -294,11 +336,21 @@ impl Providers {
             Wire::Gemini => "google",
         };
         // Agents reach loopback without the proxy, so every new provider gets a name that only the gateway knows.
-        let label: String = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
+        let label: String = name
+            .chars()
+            .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
+            .collect();
         let mut provider = Providers::builtin().get(maker)?.clone();
         provider.name = name.to_owned();
-        provider.hosts = vec![format!("{}.provider.evalctl.internal", label.to_ascii_lowercase())];
-        provider.hosts.extend(url.domain().filter(|host| !is_loopback_host(host)).map(str::to_owned));
+        provider.hosts = vec![format!(
+            "{}.provider.evalctl.internal",
+            label.to_ascii_lowercase()
+        )];
+        provider.hosts.extend(
+            url.domain()
+                .filter(|host| !is_loopback_host(host))
+                .map(str::to_owned),
+        );
         provider.wire = Some(wire);
         provider.key_env.clear();
         provider.token_env = None;
@@ -308,17 +360,25 @@ impl Providers {
 
     pub fn get(&self, name: &str) -> Result<&Provider, Error> {
         self.0.get(name).ok_or_else(|| {
-            Error::new(Code::InvalidInput, format!("there is no provider `{name}`"))
-                .hint(format!("use one of {}, or add [providers.{name}] to evalctl.toml", self.names()))
+            Error::new(Code::InvalidInput, format!("there is no provider `{name}`")).hint(format!(
+                "use one of {}, or add [providers.{name}] to evalctl.toml",
+                self.names()
+            ))
         })
     }
 
     /// Splits `provider/model`, and finds the provider.
     pub fn resolve<'a>(&self, name: &'a str) -> Result<(&Provider, &'a str), Error> {
-        let (provider, model) = name.split_once('/').filter(|(_, model)| !model.is_empty()).ok_or_else(|| {
-            Error::new(Code::InvalidInput, format!("`{name}` does not name a provider and a model"))
+        let (provider, model) = name
+            .split_once('/')
+            .filter(|(_, model)| !model.is_empty())
+            .ok_or_else(|| {
+                Error::new(
+                    Code::InvalidInput,
+                    format!("`{name}` does not name a provider and a model"),
+                )
                 .hint("write it as provider/model")
-        })?;
+            })?;
         Ok((self.get(provider)?, model))
     }
 
@@ -327,7 +387,11 @@ impl Providers {
     }
 
     fn names(&self) -> String {
-        self.0.keys().map(String::as_str).collect::<Vec<_>>().join(", ")
+        self.0
+            .keys()
+            .map(String::as_str)
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 }
 
@@ -337,7 +401,13 @@ mod tests {
 
     fn configured(name: &str, base_url: &str) -> Result<Provider, Error> {
         let mut providers = Providers::builtin();
-        providers.set(name, &ProviderSettings { base_url: Some(base_url.into()), ..Default::default() })?;
+        providers.set(
+            name,
+            &ProviderSettings {
+                base_url: Some(base_url.into()),
+                ..Default::default()
+            },
+        )?;
         providers.get(name).cloned()
     }
 
@@ -345,14 +415,33 @@ mod tests {
     fn a_key_goes_only_with_listed_requests() {
         let providers = Providers::builtin();
         let kind = |name, method, path| providers.get(name).unwrap().classify(method, path);
-        assert_eq!(kind("anthropic", "POST", "/v1/messages"), Some(PathKind::Call(Some(Wire::Anthropic))));
-        assert_eq!(kind("anthropic", "GET", "/v1/models/x"), Some(PathKind::Other));
         assert_eq!(
-            kind("google", "POST", "/v1beta/models/g-1.5:streamGenerateContent"),
+            kind("anthropic", "POST", "/v1/messages"),
+            Some(PathKind::Call(Some(Wire::Anthropic)))
+        );
+        assert_eq!(
+            kind("anthropic", "GET", "/v1/models/x"),
+            Some(PathKind::Other)
+        );
+        assert_eq!(
+            kind(
+                "google",
+                "POST",
+                "/v1beta/models/g-1.5:streamGenerateContent"
+            ),
             Some(PathKind::Call(Some(Wire::Gemini)))
         );
-        assert_eq!(kind("cursor", "POST", "/agent.v1.AgentService/RunSSE"), Some(PathKind::Call(None)));
-        for path in ["/v1/messages/batches", "/v1/files", "/v1/models/..", "/v1/models/%2e%2e", "/v1/models/a/b"] {
+        assert_eq!(
+            kind("cursor", "POST", "/agent.v1.AgentService/RunSSE"),
+            Some(PathKind::Call(None))
+        );
+        for path in [
+            "/v1/messages/batches",
+            "/v1/files",
+            "/v1/models/..",
+            "/v1/models/%2e%2e",
+            "/v1/models/a/b",
+        ] {
             assert_eq!(kind("anthropic", "GET", path), None, "{path}");
             assert_eq!(kind("anthropic", "POST", path), None, "{path}");
         }
@@ -361,21 +450,59 @@ mod tests {
     #[test]
     fn a_base_url_is_read_as_each_makers_clients_read_it() {
         for (name, base_url, asked, called) in [
-            ("anthropic", "http://127.0.0.1:9", "/v1/messages", "http://127.0.0.1:9/v1/messages"),
-            ("anthropic", "https://gw.test/a/", "/v1/messages", "https://gw.test/a/v1/messages"),
-            ("anthropic", "https://gw.test/a/v1", "/v1/messages", "https://gw.test/a/v1/messages"),
-            ("openai", "http://localhost:9", "/v1/responses", "http://localhost:9/v1/responses"),
-            ("mine", "https://gw.test/api/v4", "/v1/chat/completions", "https://gw.test/api/v4/chat/completions"),
-            ("cursor", "http://[::1]:9", "/auth/x", "http://[::1]:9/auth/x"),
+            (
+                "anthropic",
+                "http://127.0.0.1:9",
+                "/v1/messages",
+                "http://127.0.0.1:9/v1/messages",
+            ),
+            (
+                "anthropic",
+                "https://gw.test/a/",
+                "/v1/messages",
+                "https://gw.test/a/v1/messages",
+            ),
+            (
+                "anthropic",
+                "https://gw.test/a/v1",
+                "/v1/messages",
+                "https://gw.test/a/v1/messages",
+            ),
+            (
+                "openai",
+                "http://localhost:9",
+                "/v1/responses",
+                "http://localhost:9/v1/responses",
+            ),
+            (
+                "mine",
+                "https://gw.test/api/v4",
+                "/v1/chat/completions",
+                "https://gw.test/api/v4/chat/completions",
+            ),
+            (
+                "cursor",
+                "http://[::1]:9",
+                "/auth/x",
+                "http://[::1]:9/auth/x",
+            ),
         ] {
-            let (origin, path) = configured(name, base_url).unwrap().upstream_of("any", asked);
+            let (origin, path) = configured(name, base_url)
+                .unwrap()
+                .upstream_of("any", asked);
             assert_eq!(format!("{origin}{path}"), called);
         }
     }
 
     #[test]
     fn unsafe_base_urls_are_refused() {
-        for base_url in ["http://gw.test", "http://127.0.0.1.gw.test", "https://a:b@gw.test", "gw.test", "ftp://x"] {
+        for base_url in [
+            "http://gw.test",
+            "http://127.0.0.1.gw.test",
+            "https://a:b@gw.test",
+            "gw.test",
+            "ftp://x",
+        ] {
             assert!(configured("openai", base_url).is_err(), "{base_url}");
         }
     }
@@ -384,7 +511,10 @@ mod tests {
     fn a_new_provider_inherits_no_key() {
         let provider = configured("mine", "http://127.0.0.1:8080").unwrap();
         assert!(provider.key_env.is_empty() && provider.token_env.is_none());
-        assert_eq!(provider.agent_origin(), "https://mine.provider.evalctl.internal");
+        assert_eq!(
+            provider.agent_origin(),
+            "https://mine.provider.evalctl.internal"
+        );
         assert_eq!(provider.destination(), "127.0.0.1:8080");
     }
 }

@@ -3,10 +3,10 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
+use evalctl_base::text::decode_strictly;
 use serde_json::{Value, json};
 
 use super::provider::Wire;
-use evalctl_base::text::decode_strictly;
 
 /// Anthropic needs a limit. It leaves room for a model's reasoning.
 const MAX_TOKENS: u32 = 8192;
@@ -39,7 +39,11 @@ impl Image {
         if !IMAGE_TYPES.contains(&media_type) || decode_strictly(&bytes).is_ok() {
             return None;
         }
-        Some(Self { name, bytes, media_type })
+        Some(Self {
+            name,
+            bytes,
+            media_type,
+        })
     }
 }
 
@@ -48,7 +52,10 @@ pub fn path(wire: Wire, model: &str) -> String {
         Wire::Anthropic => "/messages".into(),
         Wire::Responses => "/responses".into(),
         Wire::Chat => "/chat/completions".into(),
-        Wire::Gemini => format!("/models/{}:generateContent", model.trim_start_matches("models/")),
+        Wire::Gemini => format!(
+            "/models/{}:generateContent",
+            model.trim_start_matches("models/")
+        ),
     }
 }
 
@@ -58,7 +65,9 @@ fn image_part(wire: Wire, image: &Image) -> Value {
         Wire::Anthropic => {
             json!({ "type": "image", "source": { "type": "base64", "media_type": media_type, "data": data } })
         }
-        Wire::Responses => json!({ "type": "input_image", "image_url": format!("data:{media_type};base64,{data}") }),
+        Wire::Responses => {
+            json!({ "type": "input_image", "image_url": format!("data:{media_type};base64,{data}") })
+        }
         Wire::Chat => {
             json!({ "type": "image_url", "image_url": { "url": format!("data:{media_type};base64,{data}") } })
         }
@@ -67,10 +76,25 @@ fn image_part(wire: Wire, image: &Image) -> Value {
 }
 
 pub fn body(wire: Wire, model: &str, question: &Question, schema: Option<&Value>) -> Value {
-    let Question { system, text, images, .. } = question;
-    let parts = |words: Value| -> Value { images.iter().map(|image| image_part(wire, image)).chain([words]).collect() };
+    let Question {
+        system,
+        text,
+        images,
+        ..
+    } = question;
+    let parts = |words: Value| -> Value {
+        images
+            .iter()
+            .map(|image| image_part(wire, image))
+            .chain([words])
+            .collect()
+    };
     let user = |kind: &str| {
-        let content = if images.is_empty() { json!(text) } else { parts(json!({ "type": kind, "text": text })) };
+        let content = if images.is_empty() {
+            json!(text)
+        } else {
+            parts(json!({ "type": kind, "text": text }))
+        };
         json!({ "role": "user", "content": content })
     };
     let mut body = match wire {
@@ -80,7 +104,9 @@ pub fn body(wire: Wire, model: &str, question: &Question, schema: Option<&Value>
         Wire::Responses => {
             json!({ "model": model, "store": false, "instructions": system, "input": [user("input_text")] })
         }
-        Wire::Chat => json!({ "model": model, "messages": [{ "role": "system", "content": system }, user("text")] }),
+        Wire::Chat => {
+            json!({ "model": model, "messages": [{ "role": "system", "content": system }, user("text")] })
+        }
         Wire::Gemini => json!({
             "systemInstruction": { "parts": [{ "text": system }] },
             "contents": [{ "role": "user", "parts": parts(json!({ "text": text })) }],
@@ -95,17 +121,22 @@ pub fn body(wire: Wire, model: &str, question: &Question, schema: Option<&Value>
 
 fn schema_setting(wire: Wire, schema: &Value) -> (&'static str, Value) {
     match wire {
-        Wire::Anthropic => ("output_config", json!({ "format": { "type": "json_schema", "schema": schema } })),
-        Wire::Responses => {
-            ("text", json!({ "format": { "type": "json_schema", "name": "answer", "strict": true, "schema": schema } }))
-        }
+        Wire::Anthropic => (
+            "output_config",
+            json!({ "format": { "type": "json_schema", "schema": schema } }),
+        ),
+        Wire::Responses => (
+            "text",
+            json!({ "format": { "type": "json_schema", "name": "answer", "strict": true, "schema": schema } }),
+        ),
         Wire::Chat => (
             "response_format",
             json!({ "type": "json_schema", "json_schema": { "name": "answer", "strict": true, "schema": schema } }),
         ),
-        Wire::Gemini => {
-            ("generationConfig", json!({ "responseMimeType": "application/json", "responseJsonSchema": schema }))
-        }
+        Wire::Gemini => (
+            "generationConfig",
+            json!({ "responseMimeType": "application/json", "responseJsonSchema": schema }),
+        ),
     }
 }
 
@@ -115,21 +146,51 @@ pub fn words(wire: Wire, body: &Value) -> (String, Option<String>) {
         Wire::Anthropic => (spoken(&body["content"]), &body["stop_reason"]),
         Wire::Responses => {
             let messages = body["output"].as_array().into_iter().flatten();
-            let answer = messages.filter(|item| item["type"] == "message" && item["phase"] != "commentary");
-            (answer.map(|message| spoken(&message["content"])).collect(), &body["status"])
+            let answer =
+                messages.filter(|item| item["type"] == "message" && item["phase"] != "commentary");
+            (
+                answer.map(|message| spoken(&message["content"])).collect(),
+                &body["status"],
+            )
         }
-        Wire::Chat => (spoken(&body["choices"][0]["message"]["content"]), &body["choices"][0]["finish_reason"]),
-        Wire::Gemini => (spoken(&body["candidates"][0]["content"]["parts"]), &body["candidates"][0]["finishReason"]),
+        Wire::Chat => (
+            spoken(&body["choices"][0]["message"]["content"]),
+            &body["choices"][0]["finish_reason"],
+        ),
+        Wire::Gemini => (
+            spoken(&body["candidates"][0]["content"]["parts"]),
+            &body["candidates"][0]["finishReason"],
+        ),
     };
-    let is_whole = |ending: &&str| ["end_turn", "stop_sequence", "completed", "stop", "STOP", "eos"].contains(ending);
-    let unfinished =
-        if body.is_object() { ending.as_str().filter(|ending| !is_whole(ending)) } else { Some("not JSON") };
+    let is_whole = |ending: &&str| {
+        [
+            "end_turn",
+            "stop_sequence",
+            "completed",
+            "stop",
+            "STOP",
+            "eos",
+        ]
+        .contains(ending)
+    };
+    let unfinished = if body.is_object() {
+        ending.as_str().filter(|ending| !is_whole(ending))
+    } else {
+        Some("not JSON")
+    };
     (text, unfinished.map(str::to_owned))
 }
 
 fn spoken(content: &Value) -> String {
-    let parts = content.as_array().into_iter().flatten().filter(|part| part["thought"] != true);
-    parts.filter_map(|part| part["text"].as_str()).chain(content.as_str()).collect()
+    let parts = content
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter(|part| part["thought"] != true);
+    parts
+        .filter_map(|part| part["text"].as_str())
+        .chain(content.as_str())
+        .collect()
 }
 
 #[cfg(test)]

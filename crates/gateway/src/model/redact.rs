@@ -16,7 +16,11 @@ use serde_json::Value;
 const SHORTEST_VALUE: usize = 4;
 /// A shorter encoding, or line of a longer value, could occur by chance.
 const SHORTEST_FRAGMENT: usize = 10;
-const URL_ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+const URL_ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~');
 
 /// Scrubs a fixed set of values. It is cheap to clone, and the default one scrubs nothing.
 #[derive(Clone, Default)]
@@ -38,17 +42,26 @@ impl Redactor {
     pub const MARK: &str = "[redacted]";
 
     pub fn new<'a>(values: impl IntoIterator<Item = &'a str>) -> Redactor {
-        let values = values.into_iter().filter(|value| value.len() >= SHORTEST_VALUE);
-        let texts: Vec<Vec<u8>> = values.flat_map(forms_of).collect::<BTreeSet<_>>().into_iter().collect();
+        let values = values
+            .into_iter()
+            .filter(|value| value.len() >= SHORTEST_VALUE);
+        let texts: Vec<Vec<u8>> = values
+            .flat_map(forms_of)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect();
         if texts.is_empty() {
             return Redactor(None);
         }
-        let finder = AhoCorasick::new(&texts).expect("variables are far smaller than the automaton's limits");
+        let finder = AhoCorasick::new(&texts)
+            .expect("variables are far smaller than the automaton's limits");
         Redactor(Some(Arc::new(Forms { texts, finder })))
     }
 
     pub fn holds_secret(&self, bytes: &[u8]) -> bool {
-        self.0.as_ref().is_some_and(|forms| forms.finder.is_match(bytes))
+        self.0
+            .as_ref()
+            .is_some_and(|forms| forms.finder.is_match(bytes))
     }
 
     /// `text` with each value replaced by `[redacted]`. It is borrowed when nothing was found.
@@ -90,19 +103,31 @@ impl Redactor {
                 }
             }
             Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.redact_json(field)),
+            Value::Object(fields) => fields
+                .values_mut()
+                .for_each(|field| self.redact_json(field)),
             _ => {}
         }
     }
 
     pub fn scrubber(&self) -> StreamScrubber {
-        StreamScrubber { redactor: self.clone(), tail: Vec::new(), held: Vec::new() }
+        StreamScrubber {
+            redactor: self.clone(),
+            tail: Vec::new(),
+            held: Vec::new(),
+        }
     }
 
     /// The ranges that hold a value, in order, with overlapping ones joined.
     fn find(&self, bytes: &[u8]) -> Vec<Range<usize>> {
-        let Some(forms) = self.0.as_ref().filter(|forms| forms.finder.is_match(bytes)) else { return Vec::new() };
-        let mut found: Vec<Range<usize>> = forms.finder.find_overlapping_iter(bytes).map(|hit| hit.range()).collect();
+        let Some(forms) = self.0.as_ref().filter(|forms| forms.finder.is_match(bytes)) else {
+            return Vec::new();
+        };
+        let mut found: Vec<Range<usize>> = forms
+            .finder
+            .find_overlapping_iter(bytes)
+            .map(|hit| hit.range())
+            .collect();
         found.sort_by_key(|range| range.start);
         found.dedup_by(|next, kept| {
             let overlaps = next.start < kept.end;
@@ -118,10 +143,16 @@ impl Redactor {
     fn unfinished(&self, bytes: &[u8]) -> usize {
         let starts = |text: &[u8]| {
             let window = &bytes[bytes.len().saturating_sub(text.len() - 1)..];
-            let start = memchr::memchr_iter(text[0], window).find(|&start| text.starts_with(&window[start..]));
+            let start = memchr::memchr_iter(text[0], window)
+                .find(|&start| text.starts_with(&window[start..]));
             start.map(|start| window.len() - start)
         };
-        self.0.iter().flat_map(|forms| &forms.texts).filter_map(|text| starts(text)).max().unwrap_or(0)
+        self.0
+            .iter()
+            .flat_map(|forms| &forms.texts)
+            .filter_map(|text| starts(text))
+            .max()
+            .unwrap_or(0)
     }
 }
 
@@ -133,21 +164,45 @@ fn forms_of(value: &str) -> Vec<Vec<u8>> {
     let escaped = json(value);
     let ascii: String = escaped
         .encode_utf16()
-        .map(|unit| if unit < 128 { char::from(unit as u8).to_string() } else { format!("\\u{unit:04x}") })
+        .map(|unit| {
+            if unit < 128 {
+                char::from(unit as u8).to_string()
+            } else {
+                format!("\\u{unit:04x}")
+            }
+        })
         .collect();
     let url = utf8_percent_encode(value, URL_ESCAPED).to_string();
-    let mut forms = vec![value.to_owned(), json(&escaped), escaped.replace('/', "\\/"), escaped, ascii, url];
+    let mut forms = vec![
+        value.to_owned(),
+        json(&escaped),
+        escaped.replace('/', "\\/"),
+        escaped,
+        ascii,
+        url,
+    ];
 
     let mut fragments = vec![hex::encode(value), hex::encode_upper(value)];
-    fragments.extend(value.lines().map(|line| line.trim().to_owned()).filter(|line| !line.starts_with("-----")));
+    fragments.extend(
+        value
+            .lines()
+            .map(|line| line.trim().to_owned())
+            .filter(|line| !line.starts_with("-----")),
+    );
     // Base64 depends on where in its input the value starts. Characters that mix in neighbouring bytes are left out.
     for offset in 0..3_usize {
         let shifted = [&[0; 2][..offset], value.as_bytes()].concat();
         for engine in [STANDARD_NO_PAD, URL_SAFE_NO_PAD] {
-            fragments.push(engine.encode(&shifted)[(offset * 8).div_ceil(6)..shifted.len() * 8 / 6].to_owned());
+            fragments.push(
+                engine.encode(&shifted)[(offset * 8).div_ceil(6)..shifted.len() * 8 / 6].to_owned(),
+            );
         }
     }
-    forms.extend(fragments.into_iter().filter(|fragment| fragment.len() >= SHORTEST_FRAGMENT));
+    forms.extend(
+        fragments
+            .into_iter()
+            .filter(|fragment| fragment.len() >= SHORTEST_FRAGMENT),
+    );
 
     let mut forms: Vec<Vec<u8>> = forms.into_iter().map(String::into_bytes).collect();
     // Output that is stored as UTF-16 is decoded when it is shown.
@@ -177,7 +232,11 @@ impl StreamScrubber {
         let unfinished = self.redactor.unfinished(&input);
         self.tail = input[input.len() - unfinished..].to_vec();
         // A binary message may end in a value's first bytes by chance, and holding those back would stall it.
-        let hold = if unfinished < SHORTEST_VALUE { 0 } else { unfinished.min(output.len()) };
+        let hold = if unfinished < SHORTEST_VALUE {
+            0
+        } else {
+            unfinished.min(output.len())
+        };
         self.held = output.split_off(output.len() - hold);
         output
     }
@@ -200,11 +259,22 @@ mod tests {
         let redactor = Redactor::new([KEY]);
         let json = Value::from(KEY).to_string();
         let nested = Value::from(json.clone()).to_string();
-        let mut forms = vec![json, nested, hex::encode(KEY), "made-up%2Fk%22ey%2B%C3%A9%3D0123456789".into()];
-        forms.extend(["", "u:", "user:", "abcd"].map(|before| STANDARD_NO_PAD.encode(format!("{before}{KEY}\n"))));
+        let mut forms = vec![
+            json,
+            nested,
+            hex::encode(KEY),
+            "made-up%2Fk%22ey%2B%C3%A9%3D0123456789".into(),
+        ];
+        forms.extend(
+            ["", "u:", "user:", "abcd"]
+                .map(|before| STANDARD_NO_PAD.encode(format!("{before}{KEY}\n"))),
+        );
         for form in forms {
             assert!(redactor.holds_secret(form.as_bytes()), "{form}");
-            assert!(!redactor.holds_secret(redactor.redact(&form).as_bytes()), "{form}");
+            assert!(
+                !redactor.holds_secret(redactor.redact(&form).as_bytes()),
+                "{form}"
+            );
         }
         assert!(matches!(redactor.redact("made-up"), Cow::Borrowed(_)));
     }
@@ -212,7 +282,10 @@ mod tests {
     #[test]
     fn utf16_loses_the_value_and_stays_readable() {
         for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
-            let bytes: Vec<u8> = "\u{feff}key=made-up, and more".encode_utf16().flat_map(to_bytes).collect();
+            let bytes: Vec<u8> = "\u{feff}key=made-up, and more"
+                .encode_utf16()
+                .flat_map(to_bytes)
+                .collect();
             let clean = Redactor::new(["made-up"]).redact_bytes(&bytes);
             assert_eq!(evalctl_base::text::decode(&clean), "key=*******, and more");
         }
@@ -221,12 +294,18 @@ mod tests {
     #[test]
     fn json_stays_valid() {
         let text = serde_json::json!({ "error": format!("bad key {KEY}!") }).to_string();
-        assert_eq!(Redactor::new([KEY]).redact(&text), r#"{"error":"bad key [redacted]!"}"#);
+        assert_eq!(
+            Redactor::new([KEY]).redact(&text),
+            r#"{"error":"bad key [redacted]!"}"#
+        );
     }
 
     #[test]
     fn overlapping_values_leave_nothing() {
-        assert_eq!(Redactor::new(["abcdef", "defghi"]).redact("<abcdefghi>"), "<[redacted]>");
+        assert_eq!(
+            Redactor::new(["abcdef", "defghi"]).redact("<abcdefghi>"),
+            "<[redacted]>"
+        );
     }
 
     #[test]

@@ -6,7 +6,12 @@ use serde::Serialize;
 use crate::store::StoredRun;
 use crate::{Attempt, Record, Usage};
 
-pub fn insert(connection: &Connection, run: &StoredRun, stamp: &str, mut record: Record) -> Result<()> {
+pub fn insert(
+    connection: &Connection,
+    run: &StoredRun,
+    stamp: &str,
+    mut record: Record,
+) -> Result<()> {
     let attempts = std::mem::take(&mut record.attempts);
     let record = record.without_attempts();
 
@@ -23,12 +28,18 @@ pub fn insert(connection: &Connection, run: &StoredRun, stamp: &str, mut record:
         record.evalctl_version,
     ])?;
     let key = connection.last_insert_rowid();
-    add(connection, "summary_rows", params![key, serde_json::to_string(&record).ok()])?;
+    add(
+        connection,
+        "summary_rows",
+        params![key, serde_json::to_string(&record).ok()],
+    )?;
     if record.rehearsal {
         return Ok(());
     }
     insert_results(connection, key, &record)?;
-    attempts.iter().try_for_each(|attempt| insert_attempt(connection, key, attempt))
+    attempts
+        .iter()
+        .try_for_each(|attempt| insert_attempt(connection, key, attempt))
 }
 
 #[rustfmt::skip]
@@ -92,13 +103,19 @@ fn insert_attempt(connection: &Connection, key: i64, a: &Attempt) -> Result<()> 
 }
 
 fn add(connection: &Connection, table: &str, values: &[&dyn ToSql]) -> Result<()> {
-    let sql = format!("INSERT INTO {table} VALUES (?{})", ",?".repeat(values.len() - 1));
+    let sql = format!(
+        "INSERT INTO {table} VALUES (?{})",
+        ",?".repeat(values.len() - 1)
+    );
     connection.prepare_cached(&sql)?.execute(values).map(drop)
 }
 
 /// The name that an enum has in JSON; `None` for an absent one.
 fn name(value: &impl Serialize) -> Option<String> {
-    serde_json::to_value(value).ok()?.as_str().map(str::to_owned)
+    serde_json::to_value(value)
+        .ok()?
+        .as_str()
+        .map(str::to_owned)
 }
 
 fn integer(count: u64) -> i64 {

@@ -8,9 +8,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior};
-
 pub use query::{Rows, ViewInfo, views};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior};
 
 use super::Record;
 use super::store::{Store, StoredRun, Warn};
@@ -21,8 +20,14 @@ const VIEWS: &str = include_str!("views.sql");
 impl Record {
     /// All that the record says of the run as a whole, which is small enough to keep for many runs at once.
     pub fn without_attempts(mut self) -> Self {
-        self.questions.iter_mut().for_each(|question| question.pairs = Vec::new());
-        Self { attempts: Vec::new(), retried: Vec::new(), ..self }
+        self.questions
+            .iter_mut()
+            .for_each(|question| question.pairs = Vec::new());
+        Self {
+            attempts: Vec::new(),
+            retried: Vec::new(),
+            ..self
+        }
     }
 }
 
@@ -39,7 +44,10 @@ impl Index {
         {
             let mut opened = Self::synced(&path, &runs, warn);
             // A busy cache is in another process's hands. After any other failure it is made again.
-            if opened.as_ref().is_err_and(|error| error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy)) {
+            if opened
+                .as_ref()
+                .is_err_and(|error| error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy))
+            {
                 let _ = std::fs::remove_file(&path);
                 opened = Self::synced(&path, &runs, warn);
             }
@@ -60,10 +68,19 @@ impl Index {
     }
 
     /// Reads from the index, and starts afresh from the records if the cache proves damaged on the way.
-    pub fn read<T>(store: &Store, warn: Warn, reader: impl Fn(&mut Self) -> Result<T>) -> Result<T> {
+    pub fn read<T>(
+        store: &Store,
+        warn: Warn,
+        reader: impl Fn(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         let is_damage = |error: &anyhow::Error| {
-            let code = error.downcast_ref::<rusqlite::Error>().and_then(rusqlite::Error::sqlite_error_code);
-            matches!(code, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+            let code = error
+                .downcast_ref::<rusqlite::Error>()
+                .and_then(rusqlite::Error::sqlite_error_code);
+            matches!(
+                code,
+                Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
+            )
         };
         let first = reader(&mut Self::open(store, warn)?);
         if !first.as_ref().is_err_and(is_damage) {
@@ -79,7 +96,9 @@ impl Index {
         connection.busy_timeout(Duration::from_secs(60))?;
         connection.set_prepared_statement_cache_capacity(32);
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        if transaction.query_row("SELECT count(*) = 0 FROM sqlite_schema", [], |row| row.get(0))? {
+        if transaction.query_row("SELECT count(*) = 0 FROM sqlite_schema", [], |row| {
+            row.get(0)
+        })? {
             transaction.execute_batch(TABLES)?;
             transaction.execute_batch(VIEWS)?;
         }
@@ -87,7 +106,11 @@ impl Index {
             .prepare("SELECT run_id, stamp FROM run_rows")?
             .query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?
             .collect::<rusqlite::Result<_>>()?;
-        let forget = |id: &str| transaction.prepare_cached("DELETE FROM run_rows WHERE run_id = ?")?.execute([id]);
+        let forget = |id: &str| {
+            transaction
+                .prepare_cached("DELETE FROM run_rows WHERE run_id = ?")?
+                .execute([id])
+        };
         for run in runs.iter().rev() {
             // Taken before the record is read, so that a change in between shows next time.
             let stamp = run.stamp();
@@ -115,25 +138,38 @@ impl Index {
     pub fn summaries(&self) -> Result<Vec<Record>> {
         let sql = "SELECT json FROM run_rows JOIN summary_rows USING (key) ORDER BY timestamp DESC, run_id DESC";
         let mut statement = self.connection.prepare(sql)?;
-        statement.query_and_then([], |row| Ok(serde_json::from_str(row.get_ref(0)?.as_str()?)?))?.collect()
+        statement
+            .query_and_then([], |row| {
+                Ok(serde_json::from_str(row.get_ref(0)?.as_str()?)?)
+            })?
+            .collect()
     }
 
     /// One run's record without its attempts.
     pub fn summary(&self, run_id: &str) -> Result<Option<Record>> {
         let sql = "SELECT json FROM run_rows JOIN summary_rows USING (key) WHERE run_id = ?";
-        let json: Option<String> = self.connection.query_row(sql, [run_id], |row| row.get(0)).optional()?;
+        let json: Option<String> = self
+            .connection
+            .query_row(sql, [run_id], |row| row.get(0))
+            .optional()?;
         Ok(json.map(|json| serde_json::from_str(&json)).transpose()?)
     }
 
     pub fn rehearsals(&self) -> Result<u32> {
-        Ok(self.connection.query_row("SELECT count(*) FROM run_rows WHERE rehearsal", [], |row| row.get(0))?)
+        Ok(self.connection.query_row(
+            "SELECT count(*) FROM run_rows WHERE rehearsal",
+            [],
+            |row| row.get(0),
+        )?)
     }
 }
 
 /// Named after what shapes its content, so that two versions of evalctl never read each other's.
 fn cache_path(store: &Store) -> Option<PathBuf> {
     let shape = evalctl_base::tree::sha256([TABLES, VIEWS, env!("CARGO_PKG_VERSION")].concat());
-    let has_runs = [".evalctl", ".history"].iter().any(|folder| store.root().join(folder).exists());
+    let has_runs = [".evalctl", ".history"]
+        .iter()
+        .any(|folder| store.root().join(folder).exists());
     // Asking about a folder that has no runs must leave nothing in it.
     if !has_runs {
         return None;

@@ -1,6 +1,7 @@
 //! Runs the user's SQL, which may read and do nothing else.
 
 use anyhow::Result;
+use evalctl_base::error::{Code, Error};
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::limits::Limit;
 use rusqlite::types::ValueRef;
@@ -9,7 +10,6 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Index, TABLES, VIEWS};
-use evalctl_base::error::{Code, Error};
 
 /// The most that one answer may take in memory, roughly.
 const MOST_BYTES: usize = 512 << 20;
@@ -34,34 +34,54 @@ pub fn views() -> Result<Vec<ViewInfo>> {
     connection.execute_batch(&[TABLES, VIEWS].concat())?;
     let describe = |(about, name): (&'static str, &'static str)| {
         let statement = connection.prepare(&format!("SELECT * FROM {name}"))?;
-        Ok(ViewInfo { name, about, columns: statement.column_names().map(str::to_owned).collect() })
+        Ok(ViewInfo {
+            name,
+            about,
+            columns: statement.column_names().map(str::to_owned).collect(),
+        })
     };
     declared().map(describe).collect()
 }
 
 /// Each view's comment and name.
 fn declared() -> impl Iterator<Item = (&'static str, &'static str)> {
-    VIEWS.lines().zip(VIEWS.lines().skip(1)).filter_map(|(comment, line)| {
-        Some((comment.strip_prefix("-- ")?, line.strip_prefix("CREATE VIEW ")?.strip_suffix(" AS")?))
-    })
+    VIEWS
+        .lines()
+        .zip(VIEWS.lines().skip(1))
+        .filter_map(|(comment, line)| {
+            Some((
+                comment.strip_prefix("-- ")?,
+                line.strip_prefix("CREATE VIEW ")?.strip_suffix(" AS")?,
+            ))
+        })
 }
 
 impl Index {
     /// Runs one statement. A view's name alone stands for all of it.
     pub fn query(&mut self, sql: &str) -> Result<Rows> {
-        let whole_view =
-            declared().find(|(_, name)| *name == sql.trim()).map(|(_, name)| format!("SELECT * FROM {name}"));
+        let whole_view = declared()
+            .find(|(_, name)| *name == sql.trim())
+            .map(|(_, name)| format!("SELECT * FROM {name}"));
         self.connection.pragma_update(None, "query_only", true)?;
-        self.connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, 64 << 20)?;
-        self.connection.authorizer(Some(|context: AuthContext| match context.action {
-            AuthAction::Select | AuthAction::Read { .. } | AuthAction::Function { .. } | AuthAction::Recursive => {
-                Authorization::Allow
-            }
-            AuthAction::Pragma { pragma_name: "table_info", .. } => Authorization::Allow,
-            _ => Authorization::Deny,
-        }))?;
+        self.connection
+            .set_limit(Limit::SQLITE_LIMIT_LENGTH, 64 << 20)?;
+        self.connection
+            .authorizer(Some(|context: AuthContext| match context.action {
+                AuthAction::Select
+                | AuthAction::Read { .. }
+                | AuthAction::Function { .. }
+                | AuthAction::Recursive => Authorization::Allow,
+                AuthAction::Pragma {
+                    pragma_name: "table_info",
+                    ..
+                } => Authorization::Allow,
+                _ => Authorization::Deny,
+            }))?;
 
-        let mut statement = self.connection.prepare(whole_view.as_deref().unwrap_or(sql)).map_err(refuse)?;
+        let mut statement = self
+            .connection
+            .prepare(whole_view.as_deref().unwrap_or(sql))
+            .map_err(refuse)?;
         if !statement.readonly() || statement.column_count() == 0 {
             return Err(only_select().into());
         }
@@ -70,11 +90,18 @@ impl Index {
         let mut rows = Vec::new();
         let mut bytes = 0;
         while let Some(row) = found.next().map_err(refuse)? {
-            let values: Vec<_> =
-                (0..columns.len()).map(|column| row.get_ref(column).map(json)).collect::<Result<_, _>>()?;
-            bytes += values.iter().map(|value| size_of::<Value>() + value.as_str().map_or(0, str::len)).sum::<usize>();
+            let values: Vec<_> = (0..columns.len())
+                .map(|column| row.get_ref(column).map(json))
+                .collect::<Result<_, _>>()?;
+            bytes += values
+                .iter()
+                .map(|value| size_of::<Value>() + value.as_str().map_or(0, str::len))
+                .sum::<usize>();
             if bytes > MOST_BYTES {
-                let error = Error::new(Code::Limit, format!("the answer is larger than {} MiB", MOST_BYTES >> 20));
+                let error = Error::new(
+                    Code::Limit,
+                    format!("the answer is larger than {} MiB", MOST_BYTES >> 20),
+                );
                 return Err(error.hint("add a WHERE or a LIMIT").into());
             }
             rows.push(values);
@@ -87,7 +114,8 @@ impl Index {
 fn distinct(names: Vec<&str>) -> Vec<String> {
     let mut columns: Vec<String> = Vec::new();
     for name in names {
-        let mut candidates = std::iter::once(name.to_owned()).chain((2..).map(|number| format!("{name}_{number}")));
+        let mut candidates =
+            std::iter::once(name.to_owned()).chain((2..).map(|number| format!("{name}_{number}")));
         columns.extend(candidates.find(|candidate| !columns.contains(candidate)));
     }
     columns
@@ -123,6 +151,11 @@ fn refuse(error: rusqlite::Error) -> anyhow::Error {
         return only_select().into();
     }
     let names: Vec<_> = declared().map(|(_, name)| name).collect();
-    let hint = format!("the views are {}; `evalctl query --views` lists their columns", names.join(", "));
-    Error::new(Code::Query, format!("the query failed: {message}")).hint(hint).into()
+    let hint = format!(
+        "the views are {}; `evalctl query --views` lists their columns",
+        names.join(", ")
+    );
+    Error::new(Code::Query, format!("the query failed: {message}"))
+        .hint(hint)
+        .into()
 }

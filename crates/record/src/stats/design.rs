@@ -15,7 +15,11 @@ pub struct Design<'a> {
 
 impl<'a> Design<'a> {
     pub fn new(eval: &'a EvalInfo, until_clear: bool) -> Self {
-        Self { eval, until_clear, contrasts: eval.contrasts() }
+        Self {
+            eval,
+            until_clear,
+            contrasts: eval.contrasts(),
+        }
     }
 
     pub fn compares(&self) -> bool {
@@ -28,7 +32,11 @@ impl<'a> Design<'a> {
 
     /// How many attempts were planned.
     pub fn attempts(&self) -> usize {
-        self.eval.arms().len().saturating_mul(self.cases() as usize).saturating_mul(self.eval.runs as usize)
+        self.eval
+            .arms()
+            .len()
+            .saturating_mul(self.cases() as usize)
+            .saturating_mul(self.eval.runs as usize)
     }
 
     pub fn cap(&self) -> Option<u32> {
@@ -41,7 +49,11 @@ impl<'a> Design<'a> {
 
     pub fn cells(&self, attempts: &[&Attempt]) -> Vec<Cell> {
         let summarise = |arm: ArmId| {
-            let own: Vec<_> = attempts.iter().copied().filter(|attempt| arm.holds(attempt)).collect();
+            let own: Vec<_> = attempts
+                .iter()
+                .copied()
+                .filter(|attempt| arm.holds(attempt))
+                .collect();
             Cell {
                 eval: self.eval.name.clone(),
                 harness: arm.harness,
@@ -66,7 +78,11 @@ impl<'a> Design<'a> {
             }
             Comparison {
                 eval: self.eval.name.clone(),
-                harness: contrast.harness.as_deref().unwrap_or(Comparison::POOLED).to_owned(),
+                harness: contrast
+                    .harness
+                    .as_deref()
+                    .unwrap_or(Comparison::POOLED)
+                    .to_owned(),
                 variant: contrast.candidate.clone(),
                 pooled: contrast.harness.is_none(),
                 diagnostic: contrast.diagnostic,
@@ -87,11 +103,19 @@ impl<'a> Design<'a> {
         let rule = self.rule();
         let mut open = Vec::new();
         for contrast in &self.contrasts {
-            if self.replay(contrast, &sample(contrast, attempts), rule).reason == StopCause::Unfinished {
+            if self
+                .replay(contrast, &sample(contrast, attempts), rule)
+                .reason
+                == StopCause::Unfinished
+            {
                 open.extend(contrast.arms());
             }
         }
-        self.eval.arms().into_iter().filter(|arm| open.contains(&arm)).collect()
+        self.eval
+            .arms()
+            .into_iter()
+            .filter(|arm| open.contains(&arm))
+            .collect()
     }
 
     /// Goes through the whole rounds in order, to the first that settles the comparison. So the answer depends on the
@@ -102,13 +126,20 @@ impl<'a> Design<'a> {
         }
         let mut rounds: HashMap<u32, Vec<(usize, usize, Outcome)>> = HashMap::new();
         for (stratum, arms) in sample.strata.values().enumerate() {
-            for (side, attempt) in arms.iter().enumerate().flat_map(|(side, arm)| arm.iter().map(move |it| (side, it)))
+            for (side, attempt) in arms
+                .iter()
+                .enumerate()
+                .flat_map(|(side, arm)| arm.iter().map(move |it| (side, it)))
             {
                 let outcome = compared_outcome(attempt);
                 // One that is skipped with no cause did run, but had no check to decide it.
-                let ran = outcome != Outcome::Cancelled && (outcome != Outcome::Skipped || attempt.cause.is_none());
+                let ran = outcome != Outcome::Cancelled
+                    && (outcome != Outcome::Skipped || attempt.cause.is_none());
                 if ran {
-                    rounds.entry(attempt.run).or_default().push((stratum, side, outcome));
+                    rounds
+                        .entry(attempt.run)
+                        .or_default()
+                        .push((stratum, side, outcome));
                 }
             }
         }
@@ -117,9 +148,21 @@ impl<'a> Design<'a> {
         let mut sequence = Sequence::new(rule, self.eval.runs);
         while !sequence.is_final() {
             let round = sequence.rounds + 1;
-            let Some(outcomes) = rounds.get(&round).filter(|outcomes| outcomes.len() >= whole) else { break };
-            for &(stratum, side, outcome) in outcomes.iter().filter(|(_, _, outcome)| outcome.is_scored()) {
-                let arm = if side == 0 { &mut pairs[stratum].control } else { &mut pairs[stratum].variant };
+            let Some(outcomes) = rounds
+                .get(&round)
+                .filter(|outcomes| outcomes.len() >= whole)
+            else {
+                break;
+            };
+            for &(stratum, side, outcome) in outcomes
+                .iter()
+                .filter(|(_, _, outcome)| outcome.is_scored())
+            {
+                let arm = if side == 0 {
+                    &mut pairs[stratum].control
+                } else {
+                    &mut pairs[stratum].variant
+                };
                 arm.add(outcome == Outcome::Pass);
             }
             sequence.add_round(Estimate::of(pairs.iter().copied()));
@@ -130,13 +173,31 @@ impl<'a> Design<'a> {
             Standing::Unlikely => StopCause::Unlikely,
             Standing::Capped => StopCause::Cap,
         };
-        Stopping { rounds: sequence.rounds, cap: self.eval.runs, reason }
+        Stopping {
+            rounds: sequence.rounds,
+            cap: self.eval.runs,
+            reason,
+        }
     }
 }
 
 fn sample<'a>(contrast: &Contrast, attempts: &[&'a Attempt]) -> Sample<'a> {
-    let is_baseline = |attempt: &&Attempt| contrast.pairs.iter().any(|pair| pair.baseline.holds(attempt));
-    let is_candidate = |attempt: &&Attempt| contrast.pairs.iter().any(|pair| pair.candidate.holds(attempt));
+    let is_baseline = |attempt: &&Attempt| {
+        contrast
+            .pairs
+            .iter()
+            .any(|pair| pair.baseline.holds(attempt))
+    };
+    let is_candidate = |attempt: &&Attempt| {
+        contrast
+            .pairs
+            .iter()
+            .any(|pair| pair.candidate.holds(attempt))
+    };
     let all = attempts.iter().copied();
-    Sample::new(all.clone().filter(is_baseline), all.filter(is_candidate), compared_outcome)
+    Sample::new(
+        all.clone().filter(is_baseline),
+        all.filter(is_candidate),
+        compared_outcome,
+    )
 }

@@ -7,7 +7,12 @@ use super::lift::ALPHA;
 use super::sample::Sample;
 use crate::{Attempt, Effort, EffortChange, Measure};
 
-const MEASURES: [Measure; 4] = [Measure::Tokens, Measure::Usd, Measure::AgentSeconds, Measure::ToolCalls];
+const MEASURES: [Measure; 4] = [
+    Measure::Tokens,
+    Measure::Usd,
+    Measure::AgentSeconds,
+    Measure::ToolCalls,
+];
 
 /// Fewer attempts than this in an arm often agree by chance, so that no spread among them proves nothing.
 const FEWEST_WITHOUT_SPREAD: usize = 4;
@@ -22,7 +27,14 @@ pub fn mean(values: &[f64]) -> Option<f64> {
 /// The variance of the mean, from at least two values.
 fn uncertainty(values: &[f64]) -> Option<f64> {
     let (centre, count) = (mean(values)?, values.len() as f64);
-    (count > 1.0).then(|| values.iter().map(|value| (value - centre).powi(2)).sum::<f64>() / (count - 1.0) / count)
+    (count > 1.0).then(|| {
+        values
+            .iter()
+            .map(|value| (value - centre).powi(2))
+            .sum::<f64>()
+            / (count - 1.0)
+            / count
+    })
 }
 
 /// `None` unless every attempt's value is known: the unknown ones may be the dear ones.
@@ -39,31 +51,55 @@ fn values<'a>(attempts: impl Iterator<Item = &'a Attempt>, measure: Measure) -> 
 pub fn means(scored: &[&Attempt]) -> Effort {
     let [tokens, usd, agent_seconds, tool_calls] =
         MEASURES.map(|measure| mean(&values(scored.iter().copied(), measure)?).map(tidy));
-    Effort { tokens, usd, agent_seconds, tool_calls }
+    Effort {
+        tokens,
+        usd,
+        agent_seconds,
+        tool_calls,
+    }
 }
 
 /// The intervals of all measures in all `family` comparisons hold together, apart from those of the lifts.
 pub fn changes(sample: &Sample, family: u32) -> Vec<EffortChange> {
     let alpha = ALPHA / f64::from(family) / MEASURES.len() as f64;
-    MEASURES.into_iter().filter_map(|measure| change(measure, &by_case(sample, measure)?, alpha)).collect()
+    MEASURES
+        .into_iter()
+        .filter_map(|measure| change(measure, &by_case(sample, measure)?, alpha))
+        .collect()
 }
 
 fn by_case(sample: &Sample, measure: Measure) -> Option<Vec<Values>> {
-    let scored = |arm: &[&Attempt]| values(arm.iter().copied().filter(|it| it.outcome.is_scored()), measure);
-    let cases = sample.strata.values().map(|[control, variant]| Some([scored(control)?, scored(variant)?]));
+    let scored = |arm: &[&Attempt]| {
+        values(
+            arm.iter().copied().filter(|it| it.outcome.is_scored()),
+            measure,
+        )
+    };
+    let cases = sample
+        .strata
+        .values()
+        .map(|[control, variant]| Some([scored(control)?, scored(variant)?]));
     let mut cases: Vec<Values> = cases.collect::<Option<_>>()?;
     cases.retain(|case| case.iter().all(|arm| !arm.is_empty()));
     Some(cases)
 }
 
 fn change(measure: Measure, cases: &[Values], alpha: f64) -> Option<EffortChange> {
-    let arm = |side: usize| mean(&cases.iter().filter_map(|case| mean(&case[side])).collect::<Vec<_>>());
+    let arm = |side: usize| {
+        mean(
+            &cases
+                .iter()
+                .filter_map(|case| mean(&case[side]))
+                .collect::<Vec<_>>(),
+        )
+    };
     let (control, variant) = (arm(0)?, arm(1)?);
     if control == 0.0 && variant == 0.0 {
         return None;
     }
     let change = variant - control;
-    let interval = reach(cases, alpha, control.max(variant)).map(|reach| [change - reach, change + reach].map(tidy));
+    let interval = reach(cases, alpha, control.max(variant))
+        .map(|reach| [change - reach, change + reach].map(tidy));
     Some(EffortChange {
         measure,
         control: tidy(control),
@@ -82,7 +118,12 @@ fn reach(cases: &[Values], alpha: f64, scale: f64) -> Option<f64> {
         let attempts = |side: usize| cases.iter().map(|case| case[side].len()).sum::<usize>();
         return (attempts(0).min(attempts(1)) >= FEWEST_WITHOUT_SPREAD).then_some(0.0);
     }
-    Some(StudentsT::new(0.0, 1.0, freedom).ok()?.inverse_cdf(1.0 - alpha / 2.0) * variance.sqrt())
+    Some(
+        StudentsT::new(0.0, 1.0, freedom)
+            .ok()?
+            .inverse_cdf(1.0 - alpha / 2.0)
+            * variance.sqrt(),
+    )
 }
 
 /// Welch and Satterthwaite's variance and degrees of freedom, when every case was repeated in both arms.
@@ -98,7 +139,9 @@ fn within_cases(cases: &[Values]) -> Option<(f64, f64)> {
 
 /// The paired t, over each case's difference.
 fn across_cases(cases: &[Values]) -> Option<(f64, f64)> {
-    let differences: Vec<_> =
-        cases.iter().filter_map(|[control, variant]| Some(mean(variant)? - mean(control)?)).collect();
+    let differences: Vec<_> = cases
+        .iter()
+        .filter_map(|[control, variant]| Some(mean(variant)? - mean(control)?))
+        .collect();
     Some((uncertainty(&differences)?, (differences.len() - 1) as f64))
 }

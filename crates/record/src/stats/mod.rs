@@ -16,16 +16,16 @@ mod words;
 
 use std::collections::HashMap;
 
-use indexmap::IndexMap;
-
-use crate::{Attempt, Comparison, EvalInfo, Record};
 pub use cell::rate_interval;
 use design::Design;
+use indexmap::IndexMap;
 use lift::Rule;
 use sample::Sample;
 pub use sample::{compared_outcome, labelled_checks};
 pub use schedule::{Schedule, Slot};
 pub use words::{describe, describe_effort, percent, points};
+
+use crate::{Attempt, Comparison, EvalInfo, Record};
 
 /// A lift within this much of zero counts as no effect, unless the user says otherwise.
 pub const DEFAULT_MARGIN: f64 = 0.1;
@@ -55,14 +55,22 @@ pub fn conclude(record: &mut Record) {
     record.overall = overall::comparisons(record);
     record.verdict = verdict::gravest(&reasons);
     record.exit_code = record.verdict.exit_code();
-    (record.cells, record.comparisons, record.diagnoses, record.reasons) = (cells, comparisons, diagnoses, reasons);
+    (
+        record.cells,
+        record.comparisons,
+        record.diagnoses,
+        record.reasons,
+    ) = (cells, comparisons, diagnoses, reasons);
 }
 
 /// The smallest lift that one harness's comparison finds four times in five; `None` when it can find none, or the
 /// eval compares nothing.
 pub fn detectable_lift(eval: &EvalInfo, until_clear: bool) -> Option<f64> {
     let design = Design::new(eval, until_clear);
-    design.compares().then(|| design.rule().detectable_lift(design.cases(), eval.runs)).flatten()
+    design
+        .compares()
+        .then(|| design.rule().detectable_lift(design.cases(), eval.runs))
+        .flatten()
 }
 
 /// For `evalctl compare`: one comparison for each cell that both runs have. `variant` holds the environment's name,
@@ -71,20 +79,35 @@ pub fn compare_runs(before: &[Attempt], after: &[Attempt], margin: f64) -> Vec<C
     let mut cells: IndexMap<(&str, &str, &str), [Vec<&Attempt>; 2]> = IndexMap::new();
     for (side, attempts) in [(1, after), (0, before)] {
         for attempt in attempts {
-            cells.entry((&attempt.eval, &attempt.harness, &attempt.environment)).or_default()[side].push(attempt);
+            cells
+                .entry((&attempt.eval, &attempt.harness, &attempt.environment))
+                .or_default()[side]
+                .push(attempt);
         }
     }
     cells.retain(|_, sides| sides.iter().all(|side| !side.is_empty()));
-    let compare = |(&(eval, harness, environment), [before, after]): (&(&str, &str, &str), &[Vec<&Attempt>; 2])| {
+    let compare = |(&(eval, harness, environment), [before, after]): (
+        &(&str, &str, &str),
+        &[Vec<&Attempt>; 2],
+    )| {
         let family = cells.keys().filter(|key| key.0 == eval).count() as u32;
         let rule = Rule::new(family, margin, None);
-        let sample = Sample::new(before.iter().copied(), after.iter().copied(), sample::own_outcome);
+        let sample = Sample::new(
+            before.iter().copied(),
+            after.iter().copied(),
+            sample::own_outcome,
+        );
         Comparison {
             eval: eval.to_owned(),
             harness: harness.to_owned(),
             variant: environment.to_owned(),
             checks: comparison::by_check(&sample, &rule, sample.runs()),
-            ..comparison::compare(&sample, &rule, sample.runs(), ["the earlier run", "the later run"])
+            ..comparison::compare(
+                &sample,
+                &rule,
+                sample.runs(),
+                ["the earlier run", "the later run"],
+            )
         }
     };
     cells.iter().map(compare).collect()

@@ -27,7 +27,8 @@ pub fn compared_outcome(attempt: &Attempt) -> Outcome {
         Outcome::Fail
     } else if shared().any(|check| check.outcome == Outcome::Error) {
         Outcome::Error
-    } else if shared().any(|check| check.outcome != Outcome::Pass && check.kind != CheckType::Judge) {
+    } else if shared().any(|check| check.outcome != Outcome::Pass && check.kind != CheckType::Judge)
+    {
         // A check that never ran has not passed. Only a judge is left out on purpose, as in a rehearsal.
         Outcome::Fail
     } else {
@@ -38,9 +39,11 @@ pub fn compared_outcome(attempt: &Attempt) -> Outcome {
 /// An attempt's checks, each under a name of its own: a second check of one name is "name (2)".
 pub fn labelled_checks(attempt: &Attempt) -> impl Iterator<Item = (Cow<'_, str>, &CheckResult)> {
     let mut seen: HashMap<&str, u32> = HashMap::new();
-    attempt.checks.iter().map(move |check| match *seen.entry(&check.name).and_modify(|n| *n += 1).or_insert(1) {
-        1 => (Cow::Borrowed(check.name.as_str()), check),
-        nth => (Cow::Owned(format!("{} ({nth})", check.name)), check),
+    attempt.checks.iter().map(move |check| {
+        match *seen.entry(&check.name).and_modify(|n| *n += 1).or_insert(1) {
+            1 => (Cow::Borrowed(check.name.as_str()), check),
+            nth => (Cow::Owned(format!("{} ({nth})", check.name)), check),
+        }
     })
 }
 
@@ -62,15 +65,24 @@ impl<'a> Sample<'a> {
         grade: Grade,
     ) -> Self {
         let mut strata: IndexMap<_, Stratum> = IndexMap::new();
-        for (side, attempt) in control.map(|attempt| (0, attempt)).chain(variant.map(|attempt| (1, attempt))) {
-            strata.entry((&*attempt.harness, &*attempt.eval, &*attempt.case)).or_default()[side].push(attempt);
+        for (side, attempt) in control
+            .map(|attempt| (0, attempt))
+            .chain(variant.map(|attempt| (1, attempt)))
+        {
+            strata
+                .entry((&*attempt.harness, &*attempt.eval, &*attempt.case))
+                .or_default()[side]
+                .push(attempt);
         }
         Self { strata, grade }
     }
 
     /// Drops the attempts of later rounds.
     pub fn keep_rounds(&mut self, rounds: u32) {
-        self.strata.values_mut().flatten().for_each(|arm| arm.retain(|attempt| attempt.run <= rounds));
+        self.strata
+            .values_mut()
+            .flatten()
+            .for_each(|arm| arm.retain(|attempt| attempt.run <= rounds));
     }
 
     /// About how many runs were scored: the mean for one case in one arm.
@@ -108,7 +120,13 @@ pub fn estimate<'s, 'a: 's>(
     grade: impl Fn(&Attempt) -> Outcome,
 ) -> Option<Estimate> {
     Estimate::of(strata.map(|stratum| {
-        let counts = arms(std::iter::once(stratum), &grade).map(|arm| Count { passed: arm.passed, scored: arm.scored });
-        Pair { control: counts[0], variant: counts[1] }
+        let counts = arms(std::iter::once(stratum), &grade).map(|arm| Count {
+            passed: arm.passed,
+            scored: arm.scored,
+        });
+        Pair {
+            control: counts[0],
+            variant: counts[1],
+        }
     }))
 }

@@ -41,7 +41,10 @@ struct EvalQueue {
 impl Schedule {
     /// `kept` holds attempts that were scored before a resume. Each fills the slot that has its `id`.
     pub fn new(header: &Record, kept: Vec<Attempt>) -> Self {
-        let mut kept: HashMap<_, _> = kept.into_iter().map(|attempt| (attempt.id, attempt)).collect();
+        let mut kept: HashMap<_, _> = kept
+            .into_iter()
+            .map(|attempt| (attempt.id, attempt))
+            .collect();
         let mut queues = Vec::new();
         let mut first_id = 1;
         for (position, eval) in header.evals.iter().enumerate() {
@@ -56,11 +59,17 @@ impl Schedule {
             }
             queues.push(queue);
         }
-        Self { queues, dropped: Vec::new() }
+        Self {
+            queues,
+            dropped: Vec::new(),
+        }
     }
 
     /// The next attempt that may start now. The caller owes a `finish` or a `put_back` for it.
-    #[allow(clippy::should_implement_trait, reason = "unlike an iterator, it may give more after `None`")]
+    #[allow(
+        clippy::should_implement_trait,
+        reason = "unlike an iterator, it may give more after `None`"
+    )]
     pub fn next(&mut self) -> Option<Slot> {
         for queue in &mut self.queues {
             queue.pass_whole_rounds(&mut self.dropped);
@@ -86,7 +95,13 @@ impl Schedule {
     }
 
     /// Ends each attempt that has not started and that `chosen` picks.
-    pub fn drop_waiting(&mut self, chosen: impl Fn(Slot) -> bool, outcome: Outcome, cause: Cause, reason: &str) {
+    pub fn drop_waiting(
+        &mut self,
+        chosen: impl Fn(Slot) -> bool,
+        outcome: Outcome,
+        cause: Cause,
+        reason: &str,
+    ) {
         let mut count = 0;
         for queue in &mut self.queues {
             count += queue.drop_waiting(&chosen, outcome, cause, reason);
@@ -103,7 +118,10 @@ impl Schedule {
 
     /// Every attempt that was kept, finished or dropped.
     pub fn into_attempts(self) -> Vec<Attempt> {
-        self.queues.into_iter().flat_map(|queue| queue.ended).collect()
+        self.queues
+            .into_iter()
+            .flat_map(|queue| queue.ended)
+            .collect()
     }
 }
 
@@ -117,7 +135,13 @@ fn slots(eval: &EvalInfo, position: usize, first_id: u32) -> Vec<Slot> {
                 let start = slots.len();
                 for environment in 0..environments {
                     let id = first_id + slots.len() as u32;
-                    slots.push(Slot { id, eval: position, case, arm: harness * environments + environment, run });
+                    slots.push(Slot {
+                        id,
+                        eval: position,
+                        case,
+                        arm: harness * environments + environment,
+                        run,
+                    });
                 }
                 // The environments take turns to go first, so that none always meets a cold cache.
                 slots[start..].rotate_left((run as usize - 1 + case) % environments.max(1));
@@ -152,11 +176,20 @@ impl EvalQueue {
             && self.running == 0
             && self.waiting.front().is_some_and(|slot| slot.run > round)
         {
-            let so_far: Vec<_> = self.ended.iter().filter(|attempt| attempt.run <= round).collect();
+            let so_far: Vec<_> = self
+                .ended
+                .iter()
+                .filter(|attempt| attempt.run <= round)
+                .collect();
             let open = Design::new(&self.eval, true).open_arms(&so_far);
             let is_open: Vec<_> = self.arms.iter().map(|arm| open.contains(arm)).collect();
             let reason = format!("--until-clear stopped after round {round}");
-            let count = self.drop_waiting(|slot| !is_open[slot.arm], Outcome::Skipped, Cause::Settled, &reason);
+            let count = self.drop_waiting(
+                |slot| !is_open[slot.arm],
+                Outcome::Skipped,
+                Cause::Settled,
+                &reason,
+            );
             if count > 0 {
                 dropped.push((count, reason));
             }
@@ -165,8 +198,15 @@ impl EvalQueue {
     }
 
     /// Returns how many it dropped.
-    fn drop_waiting(&mut self, chosen: impl Fn(Slot) -> bool, outcome: Outcome, cause: Cause, reason: &str) -> usize {
-        let (dropped, waiting): (VecDeque<_>, _) = self.waiting.drain(..).partition(|slot| chosen(*slot));
+    fn drop_waiting(
+        &mut self,
+        chosen: impl Fn(Slot) -> bool,
+        outcome: Outcome,
+        cause: Cause,
+        reason: &str,
+    ) -> usize {
+        let (dropped, waiting): (VecDeque<_>, _) =
+            self.waiting.drain(..).partition(|slot| chosen(*slot));
         self.waiting = waiting;
         for slot in &dropped {
             self.ended.push(Attempt {

@@ -20,7 +20,9 @@ pub fn percent(rate: f64) -> String {
 pub fn points(lift: f64) -> String {
     match lift * 100.0 {
         0.0 => "0".to_owned(),
-        points if points.abs() < 0.095 => format!("{:+.2}", points.abs().max(0.01).copysign(points)),
+        points if points.abs() < 0.095 => {
+            format!("{:+.2}", points.abs().max(0.01).copysign(points))
+        }
         points if points.abs() < 0.95 => format!("{points:+.1}"),
         points => format!("{points:+.0}"),
     }
@@ -32,15 +34,29 @@ pub fn describe(comparison: &Comparison) -> String {
     let Some((lift, [low, high])) = comparison.lift.zip(comparison.interval) else {
         return format!("{verdict}: no case was scored on both sides");
     };
-    let mut text = format!("{verdict}: {} points (95% interval {} to {})", points(lift), points(low), points(high));
+    let mut text = format!(
+        "{verdict}: {} points (95% interval {} to {})",
+        points(lift),
+        points(low),
+        points(high)
+    );
     if let Some(stopping) = comparison.stopping {
-        let rounds = format!("{} of {}", stopping.rounds, counted(stopping.cap as usize, "round"));
+        let rounds = format!(
+            "{} of {}",
+            stopping.rounds,
+            counted(stopping.cap as usize, "round")
+        );
         text += &match stopping.reason {
-            StopCause::Unlikely => format!("; stopped after {rounds}, as the rest were unlikely to tell more"),
+            StopCause::Unlikely => {
+                format!("; stopped after {rounds}, as the rest were unlikely to tell more")
+            }
             _ => format!("; after {rounds}"),
         };
     }
-    if let Some(more) = comparison.more_runs.filter(|_| verdict == ComparisonVerdict::CantTell) {
+    if let Some(more) = comparison
+        .more_runs
+        .filter(|_| verdict == ComparisonVerdict::CantTell)
+    {
         text += &format!("; about {} would tell", counted(more as usize, "more run"));
     }
     text
@@ -56,12 +72,20 @@ pub fn describe_effort(change: &EffortChange) -> String {
     };
     let difference = |value: f64| match change.relative {
         Some(_) => format!("{}%", points(value / change.control)),
-        None => format!("{}{}", if value < 0.0 { '-' } else { '+' }, amount(value.abs())),
+        None => format!(
+            "{}{}",
+            if value < 0.0 { '-' } else { '+' },
+            amount(value.abs())
+        ),
     };
     let interval = match change.interval {
         Some([low, high]) => format!("interval {} to {}", difference(low), difference(high)),
         None => "too few attempts for an interval".to_owned(),
     };
     let means = format!("{} to {}", amount(change.control), amount(change.variant));
-    format!("{} {} ({means}; {interval})", change.measure, difference(change.change))
+    format!(
+        "{} {} ({means}; {interval})",
+        change.measure,
+        difference(change.change)
+    )
 }

@@ -9,32 +9,65 @@ use regex::bytes::Regex;
 /// What each shape is called, and its pattern. The first group, if there is one, is the secret part.
 const SHAPES: &[(&str, &str)] = &[
     ("an Anthropic key", r"sk-ant-[A-Za-z0-9_-]{20,}"),
-    ("an OpenAI key", r"sk-(?:proj|svcacct|admin)-[A-Za-z0-9_-]{20,}"),
+    (
+        "an OpenAI key",
+        r"sk-(?:proj|svcacct|admin)-[A-Za-z0-9_-]{20,}",
+    ),
     ("an OpenRouter key", r"sk-or-v1-[A-Za-z0-9]{32,}"),
-    ("an API key", r"(?:^|[^A-Za-z0-9]|\\[nrt])((?:sk-|xai-|gsk_|hf_|npm_)[A-Za-z0-9]{32,})"),
-    ("a Google key", r"AIza[A-Za-z0-9_-]{35}|ya29\.[A-Za-z0-9_-]{40,}"),
-    ("a GitHub token", r"gh[pousr]_[A-Za-z0-9]{30,}|github_pat_[A-Za-z0-9_]{40,}"),
+    (
+        "an API key",
+        r"(?:^|[^A-Za-z0-9]|\\[nrt])((?:sk-|xai-|gsk_|hf_|npm_)[A-Za-z0-9]{32,})",
+    ),
+    (
+        "a Google key",
+        r"AIza[A-Za-z0-9_-]{35}|ya29\.[A-Za-z0-9_-]{40,}",
+    ),
+    (
+        "a GitHub token",
+        r"gh[pousr]_[A-Za-z0-9]{30,}|github_pat_[A-Za-z0-9_]{40,}",
+    ),
     ("a GitLab token", r"glpat-[A-Za-z0-9_-]{20,}"),
-    ("an AWS access key", r"((?:AKIA|ASIA)[A-Z0-9]{16})(?:[^A-Za-z0-9+/]|$)"),
-    ("an AWS secret key", r#"(?i:aws_secret_access_key)[\\"' ]*[=:][\\"' ]*([A-Za-z0-9/+]{40})"#),
+    (
+        "an AWS access key",
+        r"((?:AKIA|ASIA)[A-Z0-9]{16})(?:[^A-Za-z0-9+/]|$)",
+    ),
+    (
+        "an AWS secret key",
+        r#"(?i:aws_secret_access_key)[\\"' ]*[=:][\\"' ]*([A-Za-z0-9/+]{40})"#,
+    ),
     ("a Slack token", r"xox[abeprs]-[0-9]{6,}-[A-Za-z0-9-]{10,}"),
-    ("a Slack webhook", r"hooks\.slack\.com/services/(T[A-Z0-9]+/B[A-Z0-9]+/[A-Za-z0-9]{20,})"),
+    (
+        "a Slack webhook",
+        r"hooks\.slack\.com/services/(T[A-Z0-9]+/B[A-Z0-9]+/[A-Za-z0-9]{20,})",
+    ),
     ("a Stripe key", r"[sr]k_live_[A-Za-z0-9]{20,}"),
     ("a PyPI token", r"pypi-AgE[A-Za-z0-9_-]{50,}"),
-    ("a private key", r"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----"),
-    ("a signed token", r"eyJ[A-Za-z0-9_-]{10,}\.eyJ[A-Za-z0-9_-]{10,}\.[A-Za-z0-9_-]{20,}"),
+    (
+        "a private key",
+        r"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----",
+    ),
+    (
+        "a signed token",
+        r"eyJ[A-Za-z0-9_-]{10,}\.eyJ[A-Za-z0-9_-]{10,}\.[A-Za-z0-9_-]{20,}",
+    ),
     (
         "a bearer token",
         r#"(?i:authorization)[\\"' ]*:[\\"' ]*(?i:bearer) ([A-Za-z._~+/-]*[0-9][A-Za-z0-9._~+/-]{24,})"#,
     ),
-    ("a password in a URL", r#"://[^\s:/@"\\]+:([A-Za-z_.~%-]*[0-9][A-Za-z0-9_.~%-]{11,})@"#),
+    (
+        "a password in a URL",
+        r#"://[^\s:/@"\\]+:([A-Za-z_.~%-]*[0-9][A-Za-z0-9_.~%-]{11,})@"#,
+    ),
 ];
 
 /// Words that mark a stand-in, such as a placeholder or a key in providers' manuals.
 const STAND_INS: [&str; 5] = ["evalctl", "placeholder", "redacted", "example", "xxxxxxxx"];
 
 static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
-    SHAPES.iter().map(|(_, pattern)| Regex::new(&format!("(?-u){pattern}")).expect("the shapes are valid")).collect()
+    SHAPES
+        .iter()
+        .map(|(_, pattern)| Regex::new(&format!("(?-u){pattern}")).expect("the shapes are valid"))
+        .collect()
 });
 
 /// The first thing in some content that looks like a credential.
@@ -45,14 +78,22 @@ pub struct Match {
 }
 
 pub fn find(content: &[u8]) -> Option<Match> {
-    SHAPES.iter().zip(PATTERNS.iter()).find_map(|((kind, _), pattern)| {
-        let mut secrets = pattern.captures_iter(content).filter_map(|groups| groups.get(1).or(groups.get(0)));
-        let secret = secrets.find(|secret| {
-            let text = String::from_utf8_lossy(secret.as_bytes()).to_lowercase();
-            !STAND_INS.iter().any(|word| text.contains(word))
-        })?;
-        Some(Match { kind, line: 1 + newlines(&content[..secret.start()]) })
-    })
+    SHAPES
+        .iter()
+        .zip(PATTERNS.iter())
+        .find_map(|((kind, _), pattern)| {
+            let mut secrets = pattern
+                .captures_iter(content)
+                .filter_map(|groups| groups.get(1).or(groups.get(0)));
+            let secret = secrets.find(|secret| {
+                let text = String::from_utf8_lossy(secret.as_bytes()).to_lowercase();
+                !STAND_INS.iter().any(|word| text.contains(word))
+            })?;
+            Some(Match {
+                kind,
+                line: 1 + newlines(&content[..secret.start()]),
+            })
+        })
 }
 
 /// Scans content of any size, in windows that overlap by more than any shape needs.
@@ -63,7 +104,10 @@ pub fn find_in_stream(mut content: impl Read) -> io::Result<Option<Match>> {
     let mut lines_before = 0;
     while content.by_ref().take(STEP).read_to_end(&mut window)? > 0 {
         if let Some(found) = find(&window) {
-            return Ok(Some(Match { line: lines_before + found.line, ..found }));
+            return Ok(Some(Match {
+                line: lines_before + found.line,
+                ..found
+            }));
         }
         let done = window.len().saturating_sub(OVERLAP);
         lines_before += newlines(&window[..done]);
@@ -82,16 +126,33 @@ mod tests {
 
     /// Made here, so that this file holds nothing for a scanner to find.
     fn made_up(prefix: &str, length: usize) -> String {
-        format!("{prefix}{}", "A1B2C3D4".chars().cycle().take(length).collect::<String>())
+        format!(
+            "{prefix}{}",
+            "A1B2C3D4".chars().cycle().take(length).collect::<String>()
+        )
     }
 
     #[test]
     fn known_shapes_are_found_in_plain_text_and_in_json_strings() {
-        let shapes = [("sk-ant-api03-", 40), ("sk-", 48), ("ghp_", 36), ("AKIA", 16), ("AIza", 35), ("sk_live_", 24)];
+        let shapes = [
+            ("sk-ant-api03-", 40),
+            ("sk-", 48),
+            ("ghp_", 36),
+            ("AKIA", 16),
+            ("AIza", 35),
+            ("sk_live_", 24),
+        ];
         for (prefix, length) in shapes {
             let text = format!("first\n{}\n", made_up(prefix, length));
-            assert_eq!(find(text.as_bytes()).map(|found| found.line), Some(2), "{prefix}");
-            assert!(find(serde_json::to_string(&text).unwrap().as_bytes()).is_some(), "{prefix} in JSON");
+            assert_eq!(
+                find(text.as_bytes()).map(|found| found.line),
+                Some(2),
+                "{prefix}"
+            );
+            assert!(
+                find(serde_json::to_string(&text).unwrap().as_bytes()).is_some(),
+                "{prefix} in JSON"
+            );
         }
     }
 
@@ -115,6 +176,12 @@ mod tests {
         let padding = (1 << 20) - 10;
         let text = "\n".repeat(padding) + &made_up("ghp_", 36);
         let found = find_in_stream(text.as_bytes()).unwrap();
-        assert_eq!(found, Some(Match { kind: "a GitHub token", line: padding + 1 }));
+        assert_eq!(
+            found,
+            Some(Match {
+                kind: "a GitHub token",
+                line: padding + 1
+            })
+        );
     }
 }

@@ -25,12 +25,20 @@ pub fn create_folder(folder: &Path) -> Result<()> {
 /// The names in a folder, in order; none when there is no such folder.
 pub fn names(folder: &Path) -> Result<Vec<String>> {
     let entries = match fs::read_dir(folder) {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+            ) =>
+        {
             return Ok(Vec::new());
         }
         entries => entries.with_context(|| format!("cannot read {}", folder.display()))?,
     };
-    let mut names: Vec<_> = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    let mut names: Vec<_> = entries
+        .flatten()
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect();
     names.sort();
     Ok(names)
 }
@@ -64,13 +72,19 @@ pub fn write(path: &Path, content: &[u8]) -> Result<()> {
 /// Writes JSON with a line for each attempt, cell and so on, which keeps it small and easy to search.
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     write_with(path, &mut |file| {
-        value.serialize(&mut Serializer::with_formatter(&mut *file, OutlineFormatter::default()))?;
+        value.serialize(&mut Serializer::with_formatter(
+            &mut *file,
+            OutlineFormatter::default(),
+        ))?;
         file.write_all(b"\n")
     })
 }
 
 /// Fills a new file beside `path` and renames it, so that a kill never leaves half of the content there.
-pub fn write_with(path: &Path, fill: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+pub fn write_with(
+    path: &Path,
+    fill: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>,
+) -> Result<()> {
     let draft = path.with_file_name(format!(".{}.tmp", uuid::Uuid::new_v4().simple()));
     let written = File::create_new(&draft).and_then(|file| {
         let mut file = BufWriter::new(file);
@@ -145,7 +159,11 @@ impl Formatter for OutlineFormatter {
     }
 
     fn begin_object_value<W: Write + ?Sized>(&mut self, out: &mut W) -> io::Result<()> {
-        out.write_all(if self.depth <= Self::LEVELS { b": " } else { b":" })
+        out.write_all(if self.depth <= Self::LEVELS {
+            b": "
+        } else {
+            b":"
+        })
     }
 
     fn end_object<W: Write + ?Sized>(&mut self, out: &mut W) -> io::Result<()> {

@@ -18,7 +18,10 @@ pub struct Journal {
 impl Journal {
     pub fn open(path: &Path) -> io::Result<Self> {
         let file = File::options().create(true).append(true).open(path)?;
-        Ok(Self { torn: file.metadata()?.len() > 0, file })
+        Ok(Self {
+            torn: file.metadata()?.len() > 0,
+            file,
+        })
     }
 
     pub fn append(&mut self, attempt: &Attempt) -> io::Result<()> {
@@ -35,8 +38,13 @@ impl Journal {
 
 /// The tries that a kill cut short, as they were last noted.
 pub fn in_flight(folder: &Path) -> Vec<Attempt> {
-    let names = files::names(folder).unwrap_or_default().into_iter().filter(|name| name.ends_with(".json"));
-    names.filter_map(|name| serde_json::from_slice(&std::fs::read(folder.join(name)).ok()?).ok()).collect()
+    let names = files::names(folder)
+        .unwrap_or_default()
+        .into_iter()
+        .filter(|name| name.ends_with(".json"));
+    names
+        .filter_map(|name| serde_json::from_slice(&std::fs::read(folder.join(name)).ok()?).ok())
+        .collect()
 }
 
 /// Adds the journal's tries to those in `record`, and those of `cut_short` that neither holds.
@@ -44,8 +52,13 @@ pub fn in_flight(folder: &Path) -> Vec<Attempt> {
 pub fn replay(path: &Path, cut_short: Vec<Attempt>, record: &mut Record) -> io::Result<()> {
     // The key puts each attempt's tries in order, and lets a later copy of a try replace an earlier one.
     let mut tries = BTreeMap::new();
-    let mut add = |attempt: Attempt| tries.insert((attempt.id, attempt.retries, attempt.started), attempt);
-    for attempt in cut_short.into_iter().chain(record.retried.drain(..)).chain(record.attempts.drain(..)) {
+    let mut add =
+        |attempt: Attempt| tries.insert((attempt.id, attempt.retries, attempt.started), attempt);
+    for attempt in cut_short
+        .into_iter()
+        .chain(record.retried.drain(..))
+        .chain(record.attempts.drain(..))
+    {
         add(attempt);
     }
     match File::open(path) {

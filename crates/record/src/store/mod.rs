@@ -20,13 +20,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-
-use super::Record;
 use evalctl_base::error::{Code, Error};
 pub use git::{Ancestry, git_state};
 pub use history::Recorded;
 pub use stored::StoredRun;
 pub use writer::RunWriter;
+
+use super::Record;
 
 /// The name of the newest run.
 pub const LATEST: &str = "latest";
@@ -46,7 +46,9 @@ pub struct Store {
 impl Store {
     /// Touches nothing on disk.
     pub fn new(project_root: impl Into<PathBuf>) -> Self {
-        Self { root: project_root.into() }
+        Self {
+            root: project_root.into(),
+        }
     }
 
     pub fn root(&self) -> &Path {
@@ -76,16 +78,33 @@ impl Store {
     pub fn runs(&self) -> Result<Vec<StoredRun>> {
         let mut by_id = BTreeMap::new();
         for name in files::names(&self.history_folder())? {
-            if let Some(id) = name.strip_suffix(".json").filter(|id| !id.is_empty() && !id.starts_with('.')) {
+            if let Some(id) = name
+                .strip_suffix(".json")
+                .filter(|id| !id.is_empty() && !id.starts_with('.'))
+            {
                 let committed = Some(self.history_folder().join(id));
-                by_id.insert(id.to_owned(), StoredRun { id: id.to_owned(), local: None, committed });
+                by_id.insert(
+                    id.to_owned(),
+                    StoredRun {
+                        id: id.to_owned(),
+                        local: None,
+                        committed,
+                    },
+                );
             }
         }
         for id in files::names(&self.runs_folder())? {
             let folder = self.runs_folder().join(&id);
             // A folder without either file belongs to a run that has saved nothing.
             if folder.join(files::HEADER).exists() || folder.join(files::RECORD).exists() {
-                by_id.entry(id.clone()).or_insert(StoredRun { id, local: None, committed: None }).local = Some(folder);
+                by_id
+                    .entry(id.clone())
+                    .or_insert(StoredRun {
+                        id,
+                        local: None,
+                        committed: None,
+                    })
+                    .local = Some(folder);
             }
         }
         let mut runs: Vec<_> = by_id.into_values().collect();
@@ -100,26 +119,43 @@ impl Store {
     }
 
     /// Loads the runs one at a time, newest first, rehearsals included.
-    pub fn records<'a>(&self, warn: Warn<'a>) -> Result<impl Iterator<Item = (StoredRun, Record)> + use<'a>> {
-        Ok(self.runs()?.into_iter().filter_map(move |run| match run.load() {
-            Ok(record) => Some((run, record)),
-            Err(error) => {
-                warn(&format!("{error:#}"));
-                None
-            }
-        }))
+    pub fn records<'a>(
+        &self,
+        warn: Warn<'a>,
+    ) -> Result<impl Iterator<Item = (StoredRun, Record)> + use<'a>> {
+        Ok(self
+            .runs()?
+            .into_iter()
+            .filter_map(move |run| match run.load() {
+                Ok(record) => Some((run, record)),
+                Err(error) => {
+                    warn(&format!("{error:#}"));
+                    None
+                }
+            }))
     }
 
     /// Like [`Self::records`], without rehearsals, which never count as results.
-    pub fn results<'a>(&self, warn: Warn<'a>) -> Result<impl Iterator<Item = (StoredRun, Record)> + use<'a>> {
+    pub fn results<'a>(
+        &self,
+        warn: Warn<'a>,
+    ) -> Result<impl Iterator<Item = (StoredRun, Record)> + use<'a>> {
         Ok(self.records(warn)?.filter(|(_, record)| !record.rehearsal))
     }
 
     /// Loads the run that `name` means: an id, a unique start of an id or of its random part, or `latest`.
     pub fn find(&self, name: &str, warn: Warn) -> Result<(StoredRun, Record)> {
         if name == LATEST {
-            let none = || Error::new(Code::NotFound, format!("there are no runs under {}", self.root.display()));
-            return Ok(self.records(warn)?.next().ok_or_else(|| none().hint("`evalctl run` makes one"))?);
+            let none = || {
+                Error::new(
+                    Code::NotFound,
+                    format!("there are no runs under {}", self.root.display()),
+                )
+            };
+            return Ok(self
+                .records(warn)?
+                .next()
+                .ok_or_else(|| none().hint("`evalctl run` makes one"))?);
         }
         let run = self.named(name)?;
         let record = run.load()?;
@@ -132,23 +168,33 @@ impl Store {
         if let Some(exact) = runs.iter().position(|run| run.id == name) {
             return Ok(runs.swap_remove(exact));
         }
-        runs.retain(|run| !name.is_empty() && (run.id.starts_with(name) || random_part(&run.id).starts_with(name)));
+        runs.retain(|run| {
+            !name.is_empty() && (run.id.starts_with(name) || random_part(&run.id).starts_with(name))
+        });
         if runs.len() > 1 {
             let some: Vec<_> = runs.iter().take(3).map(|run| run.id.as_str()).collect();
-            let error = Error::new(Code::Usage, format!("`{name}` is the start of {} runs' ids", runs.len()));
-            return Err(error.hint(format!("give more of it, as in {}", some.join(", "))).into());
+            let error = Error::new(
+                Code::Usage,
+                format!("`{name}` is the start of {} runs' ids", runs.len()),
+            );
+            return Err(error
+                .hint(format!("give more of it, as in {}", some.join(", ")))
+                .into());
         }
         let missing = || Error::new(Code::NotFound, format!("no run is named `{name}`"));
-        Ok(runs
-            .pop()
-            .ok_or_else(|| missing().hint("`evalctl history --runs` lists them; `latest` names the newest"))?)
+        Ok(runs.pop().ok_or_else(|| {
+            missing().hint("`evalctl history --runs` lists them; `latest` names the newest")
+        })?)
     }
 
     /// The local runs that cleaning removes: those past the newest `keep`. Without a number, a run that was paid for
     /// and is kept nowhere else always stays. So does a run in progress, in either case.
     pub fn removable_runs(&self, keep: Option<usize>) -> Result<Vec<StoredRun>> {
         let local = self.runs()?.into_iter().filter(StoredRun::is_local);
-        let mut runs: Vec<_> = local.skip(keep.unwrap_or(RECENT_RUNS)).filter(|run| !run.is_running()).collect();
+        let mut runs: Vec<_> = local
+            .skip(keep.unwrap_or(RECENT_RUNS))
+            .filter(|run| !run.is_running())
+            .collect();
         if keep.is_none() {
             runs.retain(|run| run.is_recorded() || run.load().is_ok_and(|record| record.rehearsal));
         }
@@ -159,7 +205,8 @@ impl Store {
     pub fn remove_local(&self, run: &StoredRun) -> Result<bool> {
         match &run.local {
             Some(folder) if !run.is_running() => {
-                fs::remove_dir_all(folder).with_context(|| format!("cannot remove {}", folder.display()))?;
+                fs::remove_dir_all(folder)
+                    .with_context(|| format!("cannot remove {}", folder.display()))?;
                 Ok(true)
             }
             _ => Ok(false),

@@ -7,14 +7,16 @@ use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result, anyhow};
+use evalctl_base::error::{Code, Error};
+use evalctl_base::text::{decode, decode_strictly};
 use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{files, journal};
 use crate::transcript::{Event, EventKind};
-use crate::{Analysis, Attempt, Blob, FORMAT, Outcome, Reason, ReasonKind, Record, RunState, Verdict};
-use evalctl_base::error::{Code, Error};
-use evalctl_base::text::{decode, decode_strictly};
+use crate::{
+    Analysis, Attempt, Blob, FORMAT, Outcome, Reason, ReasonKind, Record, RunState, Verdict,
+};
 
 /// Where a run is on disk.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,18 +46,27 @@ impl StoredRun {
 
     /// Its folders, the local one first.
     pub fn folders(&self) -> impl Iterator<Item = &Path> {
-        self.local.iter().chain(&self.committed).map(PathBuf::as_path)
+        self.local
+            .iter()
+            .chain(&self.committed)
+            .map(PathBuf::as_path)
     }
 
     /// The root of the project that holds it.
     pub fn project_root(&self) -> Option<&Path> {
-        let from_local = self.local.as_ref().and_then(|folder| folder.ancestors().nth(3));
+        let from_local = self
+            .local
+            .as_ref()
+            .and_then(|folder| folder.ancestors().nth(3));
         from_local.or_else(|| self.committed.as_ref()?.ancestors().nth(2))
     }
 
     /// Whether a live process is writing it.
     pub fn is_running(&self) -> bool {
-        let lock = self.local.as_ref().and_then(|folder| File::open(folder.join(files::LOCK)).ok());
+        let lock = self
+            .local
+            .as_ref()
+            .and_then(|folder| File::open(folder.join(files::LOCK)).ok());
         lock.is_some_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
@@ -70,7 +81,10 @@ impl StoredRun {
                 format!("{header} {journal} {}", self.is_running())
             });
         }
-        let committed = self.committed_record().and_then(|path| file_stamp(&path)).unwrap_or_default();
+        let committed = self
+            .committed_record()
+            .and_then(|path| file_stamp(&path))
+            .unwrap_or_default();
         format!("{local};{committed}")
     }
 
@@ -82,7 +96,11 @@ impl StoredRun {
 
     pub(super) fn load_as(&self, running: bool) -> Result<Record> {
         let committed = || self.committed_record().map(|path| self.read(&path));
-        match self.local.as_ref().map(|folder| self.load_local(folder, running)) {
+        match self
+            .local
+            .as_ref()
+            .map(|folder| self.load_local(folder, running))
+        {
             Some(Ok(record)) => Ok(record),
             // A damaged local copy does no harm while the committed one reads. If neither does, the local error is told.
             Some(Err(error)) => committed().and_then(Result::ok).ok_or(error),
@@ -97,14 +115,28 @@ impl StoredRun {
         }
         let mut record = self.read(&folder.join(files::HEADER))?;
         let path = folder.join(files::JOURNAL);
-        let cut_short = if running { Vec::new() } else { journal::in_flight(&folder.join(files::IN_FLIGHT)) };
-        journal::replay(&path, cut_short, &mut record).with_context(|| format!("cannot read {}", path.display()))?;
-        conclude_unfinished(&mut record, if running { RunState::Running } else { RunState::Killed });
+        let cut_short = if running {
+            Vec::new()
+        } else {
+            journal::in_flight(&folder.join(files::IN_FLIGHT))
+        };
+        journal::replay(&path, cut_short, &mut record)
+            .with_context(|| format!("cannot read {}", path.display()))?;
+        conclude_unfinished(
+            &mut record,
+            if running {
+                RunState::Running
+            } else {
+                RunState::Killed
+            },
+        );
         Ok(record)
     }
 
     fn committed_record(&self) -> Option<PathBuf> {
-        self.committed.as_ref().map(|folder| folder.with_added_extension("json"))
+        self.committed
+            .as_ref()
+            .map(|folder| folder.with_added_extension("json"))
     }
 
     fn read(&self, path: &Path) -> Result<Record> {
@@ -114,12 +146,18 @@ impl StoredRun {
         }
         // The file's name and the parser's words can both quote whoever committed it.
         let refuse = |why: String| {
-            Error::new(Code::Record, format!("the record {} {why}", path.display()).replace(char::is_control, " "))
+            Error::new(
+                Code::Record,
+                format!("the record {} {why}", path.display()).replace(char::is_control, " "),
+            )
         };
-        let damaged = |why: String| refuse(format!("is damaged: {why}")).hint("restore it from git, or delete it");
-        let bytes = files::read(path).map_err(|error| refuse(format!("cannot be read: {error}")))?;
-        let json =
-            decode_strictly(&bytes).map_err(|error| damaged(format!("line {} is not UTF-8 text", error.line)))?;
+        let damaged = |why: String| {
+            refuse(format!("is damaged: {why}")).hint("restore it from git, or delete it")
+        };
+        let bytes =
+            files::read(path).map_err(|error| refuse(format!("cannot be read: {error}")))?;
+        let json = decode_strictly(&bytes)
+            .map_err(|error| damaged(format!("line {} is not UTF-8 text", error.line)))?;
 
         let parsed = serde_json::from_str::<Record>(&json);
         let format = match &parsed {
@@ -127,10 +165,10 @@ impl StoredRun {
             Err(_) => serde_json::from_str::<Version>(&json).map_or(0, |version| version.format),
         };
         let error = match parsed {
-            _ if format > FORMAT.into() => {
-                refuse(format!("has format {format}, and this evalctl reads up to {FORMAT}"))
-                    .hint("upgrade evalctl to read it")
-            }
+            _ if format > FORMAT.into() => refuse(format!(
+                "has format {format}, and this evalctl reads up to {FORMAT}"
+            ))
+            .hint("upgrade evalctl to read it"),
             Ok(record) if record.run_id == self.id => return Ok(record),
             Ok(_) => refuse("is not named after its `run_id`".into()).hint("give it back its name"),
             Err(error) => damaged(error.to_string()),
@@ -144,8 +182,13 @@ impl StoredRun {
         struct Start {
             timestamp: Timestamp,
         }
-        let local = self.local.iter().flat_map(|folder| [folder.join(files::HEADER), folder.join(files::RECORD)]);
-        let bytes = local.chain(self.committed_record()).find_map(|path| files::read(&path).ok())?;
+        let local = self
+            .local
+            .iter()
+            .flat_map(|folder| [folder.join(files::HEADER), folder.join(files::RECORD)]);
+        let bytes = local
+            .chain(self.committed_record())
+            .find_map(|path| files::read(&path).ok())?;
         let start: Start = serde_json::from_str(&decode(&bytes)).ok()?;
         Some(start.timestamp)
     }
@@ -160,8 +203,16 @@ impl StoredRun {
                 }
             }
         }
-        let error = Error::new(Code::Record, format!("run {} lacks its stored file {:?}", self.id, blob.0));
-        Err(error.hint(format!("check that .history/{}/ was committed with its record", self.id)).into())
+        let error = Error::new(
+            Code::Record,
+            format!("run {} lacks its stored file {:?}", self.id, blob.0),
+        );
+        Err(error
+            .hint(format!(
+                "check that .history/{}/ was committed with its record",
+                self.id
+            ))
+            .into())
     }
 
     /// Reads stored content whole, and checks it against its name.
@@ -171,7 +222,10 @@ impl StoredRun {
             .read_to_end(&mut content)
             .with_context(|| format!("cannot read the stored file {}", blob.0))?;
         if Blob::of(&content) != *blob {
-            let error = Error::new(Code::Record, format!("the stored file {} of run {} was altered", blob.0, self.id));
+            let error = Error::new(
+                Code::Record,
+                format!("the stored file {} of run {} was altered", blob.0, self.id),
+            );
             return Err(error.hint("restore it from git").into());
         }
         Ok(content)
@@ -179,27 +233,45 @@ impl StoredRun {
 
     /// An attempt's transcript, one event at a time. A line that this build cannot read comes as `Raw`.
     pub fn events(&self, attempt: &Attempt) -> Result<impl Iterator<Item = Result<Event>> + use<>> {
-        let file = attempt.transcript.as_ref().map(|blob| self.open(blob)).transpose()?;
+        let file = attempt
+            .transcript
+            .as_ref()
+            .map(|blob| self.open(blob))
+            .transpose()?;
         // A raw line has no turn or time of its own, so it takes those of the event before it.
         let mut turn = 1;
         let mut at_ms = 0;
-        Ok(file.into_iter().flat_map(|file| BufReader::new(file).split(b'\n')).map(move |line| {
-            let line = line.context("cannot read a transcript")?;
-            let raw = || Event { turn, at_ms, kind: EventKind::Raw { text: decode(&line).into_owned() } };
-            let event = serde_json::from_slice(&line).unwrap_or_else(|_| raw());
-            turn = event.turn;
-            at_ms = event.at_ms;
-            Ok(event)
-        }))
+        Ok(file
+            .into_iter()
+            .flat_map(|file| BufReader::new(file).split(b'\n'))
+            .map(move |line| {
+                let line = line.context("cannot read a transcript")?;
+                let raw = || Event {
+                    turn,
+                    at_ms,
+                    kind: EventKind::Raw {
+                        text: decode(&line).into_owned(),
+                    },
+                };
+                let event = serde_json::from_slice(&line).unwrap_or_else(|_| raw());
+                turn = event.turn;
+                at_ms = event.at_ms;
+                Ok(event)
+            }))
     }
 
     /// The stored blobs that `record` names, in any field.
     pub(super) fn blobs_named_in(&self, record: &Record) -> Result<BTreeSet<Blob>> {
         // Searching the JSON finds the names in fields that are added later too.
         let json = serde_json::to_string(record)?;
-        let names = json.split('"').filter(|text| text.len() == Blob::NAME_LENGTH);
+        let names = json
+            .split('"')
+            .filter(|text| text.len() == Blob::NAME_LENGTH);
         let names: BTreeSet<_> = names.map(|name| Blob(name.to_owned())).collect();
-        Ok(names.into_iter().filter(|blob| self.open(blob).is_ok()).collect())
+        Ok(names
+            .into_iter()
+            .filter(|blob| self.open(blob).is_ok())
+            .collect())
     }
 
     pub(super) fn copy_blobs(&self, blobs: &BTreeSet<Blob>, to_run_folder: &Path) -> Result<()> {
@@ -207,15 +279,22 @@ impl StoredRun {
         for blob in blobs.iter().filter(|blob| !folder.join(&blob.0).exists()) {
             files::create_folder(&folder)?;
             let mut source = self.open(blob)?;
-            files::write_with(&folder.join(&blob.0), &mut |file| io::copy(&mut source, file).map(drop))?;
+            files::write_with(&folder.join(&blob.0), &mut |file| {
+                io::copy(&mut source, file).map(drop)
+            })?;
         }
         Ok(())
     }
 
     /// The names of an attempt's debug traces, which only a local run has. Attempt 0 is the run itself.
     pub fn traces(&self, attempt: u32) -> Vec<String> {
-        let folder = self.local.as_ref().map(|folder| folder.join(files::DEBUG).join(attempt.to_string()));
-        folder.and_then(|folder| files::names(&folder).ok()).unwrap_or_default()
+        let folder = self
+            .local
+            .as_ref()
+            .map(|folder| folder.join(files::DEBUG).join(attempt.to_string()));
+        folder
+            .and_then(|folder| files::names(&folder).ok())
+            .unwrap_or_default()
     }
 
     /// Opens one of the traces that [`Self::traces`] names.
@@ -227,7 +306,11 @@ impl StoredRun {
         {
             return Ok(file);
         }
-        Err(Error::new(Code::NotFound, format!("attempt {attempt} has no trace {name:?}")).into())
+        Err(Error::new(
+            Code::NotFound,
+            format!("attempt {attempt} has no trace {name:?}"),
+        )
+        .into())
     }
 
     /// The saved analyses, oldest first. One that cannot be read is left out.
@@ -236,7 +319,8 @@ impl StoredRun {
         for folder in self.folders() {
             for name in files::names(&folder.join(files::ANALYSES)).unwrap_or_default() {
                 if let Ok(file) = files::open_below(folder, &[files::ANALYSES, &name])
-                    && let Ok(analysis) = serde_json::from_reader::<_, Analysis>(BufReader::new(file))
+                    && let Ok(analysis) =
+                        serde_json::from_reader::<_, Analysis>(BufReader::new(file))
                     && !found.contains(&analysis)
                 {
                     found.push(analysis);
@@ -249,7 +333,9 @@ impl StoredRun {
 
     /// Saves an analysis beside each copy of the record, and returns the files.
     pub fn save_analysis(&self, analysis: &Analysis) -> Result<Vec<PathBuf>> {
-        self.folders().map(|folder| write_analysis(folder, analysis)).collect()
+        self.folders()
+            .map(|folder| write_analysis(folder, analysis))
+            .collect()
     }
 }
 
@@ -265,7 +351,11 @@ pub(super) fn write_analysis(run_folder: &Path, analysis: &Analysis) -> Result<P
     let folder = run_folder.join(files::ANALYSES);
     files::create_folder(&folder)?;
     let hash = Blob::of(&serde_json::to_vec(analysis)?).0;
-    let path = folder.join(format!("{}_{}.json", analysis.timestamp.strftime("%Y%m%dT%H%M%SZ"), &hash[..8]));
+    let path = folder.join(format!(
+        "{}_{}.json",
+        analysis.timestamp.strftime("%Y%m%dT%H%M%SZ"),
+        &hash[..8]
+    ));
     files::write_json(&path, analysis)?;
     Ok(path)
 }
@@ -277,15 +367,38 @@ fn conclude_unfinished(record: &mut Record, state: RunState) {
     crate::stats::conclude(record);
 
     let ends = record.attempts.iter().filter_map(|attempt| {
-        Some(attempt.started?.duration_since(record.timestamp).as_secs_f64() + attempt.duration_seconds())
+        Some(
+            attempt
+                .started?
+                .duration_since(record.timestamp)
+                .as_secs_f64()
+                + attempt.duration_seconds(),
+        )
     });
     record.duration_seconds = ends.fold(record.duration_seconds, f64::max);
 
-    let what = if state == RunState::Running { "the run is in progress" } else { "the run was killed" };
-    let done = record.attempts.iter().filter(|attempt| attempt.outcome != Outcome::Cancelled).count();
+    let what = if state == RunState::Running {
+        "the run is in progress"
+    } else {
+        "the run was killed"
+    };
+    let done = record
+        .attempts
+        .iter()
+        .filter(|attempt| attempt.outcome != Outcome::Cancelled)
+        .count();
     let message = format!("{what}, with {done} of {} attempts done", record.total);
-    record.reasons.retain(|reason| !matches!(reason.kind, ReasonKind::Unfinished | ReasonKind::NothingRan));
-    record.reasons.insert(0, Reason { kind: ReasonKind::Unfinished, eval: None, message });
+    record
+        .reasons
+        .retain(|reason| !matches!(reason.kind, ReasonKind::Unfinished | ReasonKind::NothingRan));
+    record.reasons.insert(
+        0,
+        Reason {
+            kind: ReasonKind::Unfinished,
+            eval: None,
+            message,
+        },
+    );
     record.verdict = Verdict::Error;
     record.exit_code = Verdict::Error.exit_code();
 }

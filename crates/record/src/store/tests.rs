@@ -16,16 +16,35 @@ fn project() -> (tempfile::TempDir, Store) {
 
 fn header(millisecond: i64) -> Record {
     let timestamp = Timestamp::from_millisecond(millisecond).unwrap();
-    Record { format: FORMAT, run_id: Record::new_id(timestamp), timestamp, total: 4, ..Record::default() }
+    Record {
+        format: FORMAT,
+        run_id: Record::new_id(timestamp),
+        timestamp,
+        total: 4,
+        ..Record::default()
+    }
 }
 
 fn attempt(id: u32, retries: u32, outcome: Outcome) -> Attempt {
-    Attempt { id, retries, outcome, started: Some(Timestamp::UNIX_EPOCH), ..Attempt::default() }
+    Attempt {
+        id,
+        retries,
+        outcome,
+        started: Some(Timestamp::UNIX_EPOCH),
+        ..Attempt::default()
+    }
 }
 
 fn finished(store: &Store, millisecond: i64) -> Record {
-    let record = Record { state: RunState::Finished, ..header(millisecond) };
-    store.create(&record).unwrap().finish(&record, "summary").unwrap();
+    let record = Record {
+        state: RunState::Finished,
+        ..header(millisecond)
+    };
+    store
+        .create(&record)
+        .unwrap()
+        .finish(&record, "summary")
+        .unwrap();
     record
 }
 
@@ -55,13 +74,22 @@ fn a_run_reads_as_running_and_then_as_killed_with_what_it_saved() {
     let (run, record) = latest(&store);
     assert_eq!(record.state, RunState::Running);
     assert_eq!(code(store.reopen(&run).unwrap_err()), Code::Record);
-    assert_eq!(code(store.record(&run, &record, "", false).unwrap_err()), Code::Record);
+    assert_eq!(
+        code(store.record(&run, &record, "", false).unwrap_err()),
+        Code::Record
+    );
     assert!(!store.remove_local(&run).unwrap());
 
     drop(writer);
     let (_, record) = stopped(&store);
-    assert_eq!((record.state, record.verdict), (RunState::Killed, Verdict::Error));
-    assert_eq!((record.total, record.passed, record.failed, record.errors), (4, 1, 1, 0));
+    assert_eq!(
+        (record.state, record.verdict),
+        (RunState::Killed, Verdict::Error)
+    );
+    assert_eq!(
+        (record.total, record.passed, record.failed, record.errors),
+        (4, 1, 1, 0)
+    );
     assert_eq!(record.retried, [attempt(2, 0, Outcome::Error)]);
 }
 
@@ -81,7 +109,15 @@ fn a_journal_cut_at_any_byte_keeps_whole_attempts_and_takes_more() {
         let (writer, record) = store.reopen(&stopped(&store).0).unwrap();
         assert_eq!(record.attempts.len(), 1);
         writer.save_attempt(&attempt(3, 0, Outcome::Fail)).unwrap();
-        assert_eq!(latest(&store).1.attempts.iter().map(|attempt| attempt.id).collect::<Vec<_>>(), [1, 3]);
+        assert_eq!(
+            latest(&store)
+                .1
+                .attempts
+                .iter()
+                .map(|attempt| attempt.id)
+                .collect::<Vec<_>>(),
+            [1, 3]
+        );
     }
 }
 
@@ -91,8 +127,14 @@ fn a_resumed_run_that_is_killed_again_counts_each_try_once() {
     let mut record = header(0);
     let writer = store.create(&record).unwrap();
     record.attempts = vec![attempt(1, 0, Outcome::Pass), attempt(2, 0, Outcome::Error)];
-    record.attempts.iter().for_each(|attempt| writer.save_attempt(attempt).unwrap());
-    record.attempts.push(Attempt { started: None, ..attempt(3, 0, Outcome::Cancelled) });
+    record
+        .attempts
+        .iter()
+        .for_each(|attempt| writer.save_attempt(attempt).unwrap());
+    record.attempts.push(Attempt {
+        started: None,
+        ..attempt(3, 0, Outcome::Cancelled)
+    });
     writer.finish(&record, "").unwrap();
     drop(writer);
 
@@ -103,14 +145,27 @@ fn a_resumed_run_that_is_killed_again_counts_each_try_once() {
     drop(writer);
 
     let (_, record) = stopped(&store);
-    assert_eq!((record.passed, record.failed, record.cancelled, record.retried.len()), (2, 1, 0, 1));
+    assert_eq!(
+        (
+            record.passed,
+            record.failed,
+            record.cancelled,
+            record.retried.len()
+        ),
+        (2, 1, 0, 1)
+    );
 }
 
 #[test]
 fn runs_are_named_by_id_prefix_short_id_or_latest() {
     let (_folder, store) = project();
-    assert_eq!(code(store.find(LATEST, &|_| ()).unwrap_err()), Code::NotFound);
-    let in_one_second: Vec<_> = (0..6).map(|millisecond| finished(&store, millisecond).run_id).collect();
+    assert_eq!(
+        code(store.find(LATEST, &|_| ()).unwrap_err()),
+        Code::NotFound
+    );
+    let in_one_second: Vec<_> = (0..6)
+        .map(|millisecond| finished(&store, millisecond).run_id)
+        .collect();
     let id = &in_one_second[5];
 
     for name in [LATEST, id, &id[..28], short_id(id)] {
@@ -124,20 +179,45 @@ fn runs_are_named_by_id_prefix_short_id_or_latest() {
 fn damaged_and_newer_records_warn_and_hide_no_other() {
     let (folder, store) = project();
     let good = finished(&store, 0);
-    let rehearsal = Record { rehearsal: true, ..header(1000) };
-    store.create(&rehearsal).unwrap().finish(&rehearsal, "").unwrap();
+    let rehearsal = Record {
+        rehearsal: true,
+        ..header(1000)
+    };
+    store
+        .create(&rehearsal)
+        .unwrap()
+        .finish(&rehearsal, "")
+        .unwrap();
     fs::create_dir(folder.path().join(".history")).unwrap();
-    fs::write(folder.path().join(".history/2030_cut.json"), "{\"format\": 1, \"run").unwrap();
-    fs::write(folder.path().join(".history/2031_new.json"), "{\"format\": 2, \"attempts\": {}}").unwrap();
+    fs::write(
+        folder.path().join(".history/2030_cut.json"),
+        "{\"format\": 1, \"run",
+    )
+    .unwrap();
+    fs::write(
+        folder.path().join(".history/2031_new.json"),
+        "{\"format\": 2, \"attempts\": {}}",
+    )
+    .unwrap();
 
     let warnings = Mutex::new(Vec::new());
     let warn = |warning: &str| warnings.lock().unwrap().push(warning.to_owned());
-    let results: Vec<_> = store.results(&warn).unwrap().map(|(_, record)| record).collect();
+    let results: Vec<_> = store
+        .results(&warn)
+        .unwrap()
+        .map(|(_, record)| record)
+        .collect();
 
     assert_eq!(results, [good]);
     let warnings = warnings.into_inner().unwrap();
-    assert!(warnings[0].contains("2031_new.json has format 2"), "{warnings:?}");
-    assert!(warnings[1].contains("2030_cut.json is damaged"), "{warnings:?}");
+    assert!(
+        warnings[0].contains("2031_new.json has format 2"),
+        "{warnings:?}"
+    );
+    assert!(
+        warnings[1].contains("2030_cut.json is damaged"),
+        "{warnings:?}"
+    );
 }
 
 #[test]
@@ -145,31 +225,76 @@ fn cleaning_spares_the_only_copy_of_a_result_unless_a_number_is_given() {
     let (_folder, store) = project();
     let only_copy = finished(&store, 0);
     let recorded = finished(&store, 1000);
-    store.record(&store.named(&recorded.run_id).unwrap(), &recorded, "", false).unwrap();
-    let rehearsal = Record { rehearsal: true, ..header(2000) };
-    store.create(&rehearsal).unwrap().finish(&rehearsal, "").unwrap();
-    let _running = store.create(&Record { rehearsal: true, ..header(3000) }).unwrap();
+    store
+        .record(
+            &store.named(&recorded.run_id).unwrap(),
+            &recorded,
+            "",
+            false,
+        )
+        .unwrap();
+    let rehearsal = Record {
+        rehearsal: true,
+        ..header(2000)
+    };
+    store
+        .create(&rehearsal)
+        .unwrap()
+        .finish(&rehearsal, "")
+        .unwrap();
+    let _running = store
+        .create(&Record {
+            rehearsal: true,
+            ..header(3000)
+        })
+        .unwrap();
     for second in 0..RECENT_RUNS as i64 {
         finished(&store, (10 + second) * 1000);
     }
     // A process that another test forks can hold a lock for a moment after its owner has let go.
-    while store.runs().unwrap().iter().filter(|run| run.is_running()).count() > 1 {
+    while store
+        .runs()
+        .unwrap()
+        .iter()
+        .filter(|run| run.is_running())
+        .count()
+        > 1
+    {
         std::thread::yield_now();
     }
-    let removable = |keep| store.removable_runs(keep).unwrap().into_iter().map(|run| run.id).collect::<Vec<_>>();
+    let removable = |keep| {
+        store
+            .removable_runs(keep)
+            .unwrap()
+            .into_iter()
+            .map(|run| run.id)
+            .collect::<Vec<_>>()
+    };
 
-    assert_eq!(removable(None), [rehearsal.run_id.clone(), recorded.run_id.clone()]);
-    assert_eq!(removable(Some(RECENT_RUNS)), [rehearsal.run_id, recorded.run_id, only_copy.run_id]);
+    assert_eq!(
+        removable(None),
+        [rehearsal.run_id.clone(), recorded.run_id.clone()]
+    );
+    assert_eq!(
+        removable(Some(RECENT_RUNS)),
+        [rehearsal.run_id, recorded.run_id, only_copy.run_id]
+    );
 }
 
 /// A finished run with one attempt, whose transcript is `content`.
 fn with_transcript(store: &Store, content: &str) -> (StoredRun, Record, Blob) {
-    let mut record = Record { state: RunState::Finished, ..header(0) };
+    let mut record = Record {
+        state: RunState::Finished,
+        ..header(0)
+    };
     let writer = store.create(&record).unwrap();
     let blob = writer.put(content).unwrap();
     writer.put("named by nothing").unwrap();
     writer.trace(1, "../agent.log", b"local only").unwrap();
-    record.attempts.push(Attempt { transcript: Some(blob.clone()), ..attempt(1, 0, Outcome::Pass) });
+    record.attempts.push(Attempt {
+        transcript: Some(blob.clone()),
+        ..attempt(1, 0, Outcome::Pass)
+    });
     writer.finish(&record, "").unwrap();
     (writer.run().clone(), record, blob)
 }
@@ -183,14 +308,33 @@ fn a_recorded_run_stands_alone_and_can_be_resumed() {
     fs::remove_dir_all(folder.path().join(".evalctl")).unwrap();
 
     let copy = folder.path().join(&recorded.folder);
-    assert_eq!(files::names(&copy).unwrap(), [".gitattributes", "blobs", "summary.md"]);
-    assert_eq!(files::names(&copy.join("blobs")).unwrap(), std::slice::from_ref(&blob.0));
+    assert_eq!(
+        files::names(&copy).unwrap(),
+        [".gitattributes", "blobs", "summary.md"]
+    );
+    assert_eq!(
+        files::names(&copy.join("blobs")).unwrap(),
+        std::slice::from_ref(&blob.0)
+    );
     let (run, read) = latest(&store);
     assert_eq!(read, record);
-    assert_eq!(store.reopen(&run).unwrap().0.run().bytes(&blob).unwrap(), b"hello\r\n");
+    assert_eq!(
+        store.reopen(&run).unwrap().0.run().bytes(&blob).unwrap(),
+        b"hello\r\n"
+    );
 
-    fs::File::options().append(true).open(copy.join("blobs").join(&blob.0)).unwrap().write_all(b"!").unwrap();
-    assert!(run.bytes(&blob).unwrap_err().to_string().contains("was altered"));
+    fs::File::options()
+        .append(true)
+        .open(copy.join("blobs").join(&blob.0))
+        .unwrap()
+        .write_all(b"!")
+        .unwrap();
+    assert!(
+        run.bytes(&blob)
+            .unwrap_err()
+            .to_string()
+            .contains("was altered")
+    );
 }
 
 #[test]
@@ -200,10 +344,19 @@ fn a_credential_is_located_but_neither_repeated_nor_recorded() {
     let (run, mut record, _) = with_transcript(&store, &format!("one\ntwo {token}"));
     record.attempts[0].reason = token.clone();
 
-    let message = store.record(&run, &record, "", false).unwrap_err().to_string();
+    let message = store
+        .record(&run, &record, "", false)
+        .unwrap_err()
+        .to_string();
 
-    assert!(message.contains("a GitHub token in attempt 1 transcript, line 2"), "{message}");
-    assert!(message.contains("a GitHub token in attempt 1 reason"), "{message}");
+    assert!(
+        message.contains("a GitHub token in attempt 1 transcript, line 2"),
+        "{message}"
+    );
+    assert!(
+        message.contains("a GitHub token in attempt 1 reason"),
+        "{message}"
+    );
     assert!(!message.contains(&token) && !folder.path().join(".history").exists());
     store.record(&run, &record, "", true).unwrap();
 }

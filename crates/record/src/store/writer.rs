@@ -7,11 +7,11 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use evalctl_base::error::{Code, Error};
 
 use super::journal::Journal;
 use super::{Store, StoredRun, files};
 use crate::{Attempt, Blob, Record};
-use evalctl_base::error::{Code, Error};
 
 /// Share it between tasks in an `Arc`. The run counts as running until this is dropped.
 #[derive(Debug)]
@@ -47,26 +47,47 @@ impl Store {
         files::create_folder(&folder.join(files::BLOBS))?;
         let lock = lock(&folder.join(files::LOCK), id)?;
         let path = folder.join(files::JOURNAL);
-        let journal = Journal::open(&path).with_context(|| format!("cannot write {}", path.display()))?;
-        let run = StoredRun { id: id.to_owned(), local: Some(folder.clone()), committed: None };
-        Ok(RunWriter { run, folder, journal: Mutex::new(journal), _lock: lock })
+        let journal =
+            Journal::open(&path).with_context(|| format!("cannot write {}", path.display()))?;
+        let run = StoredRun {
+            id: id.to_owned(),
+            local: Some(folder.clone()),
+            committed: None,
+        };
+        Ok(RunWriter {
+            run,
+            folder,
+            journal: Mutex::new(journal),
+            _lock: lock,
+        })
     }
 }
 
 fn lock(path: &Path, id: &str) -> Result<File> {
     let failed = || format!("cannot lock {}", path.display());
-    let file = File::options().create(true).append(true).read(true).open(path).with_context(failed)?;
+    let file = File::options()
+        .create(true)
+        .append(true)
+        .read(true)
+        .open(path)
+        .with_context(failed)?;
     // A reader holds the lock for a moment, to see whether the run lives.
     for _ in 0..20 {
         match file.try_lock() {
             Ok(()) => return Ok(file),
             Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(25)),
             // Some network file systems have no locks. The run then reads as killed until it ends.
-            Err(TryLockError::Error(error)) if error.kind() == io::ErrorKind::Unsupported => return Ok(file),
+            Err(TryLockError::Error(error)) if error.kind() == io::ErrorKind::Unsupported => {
+                return Ok(file);
+            }
             Err(TryLockError::Error(error)) => return Err(error).with_context(failed),
         }
     }
-    Err(Error::new(Code::Record, format!("run {id} is still running")).hint("wait for it, or stop it first").into())
+    Err(
+        Error::new(Code::Record, format!("run {id} is still running"))
+            .hint("wait for it, or stop it first")
+            .into(),
+    )
 }
 
 impl RunWriter {
@@ -109,9 +130,13 @@ impl RunWriter {
     /// Saves one try durably. A later try with the same `id` and more `retries` moves this one to `retried`.
     pub fn save_attempt(&self, attempt: &Attempt) -> Result<()> {
         let mut journal = self.journal.lock().unwrap_or_else(PoisonError::into_inner);
-        journal
-            .append(attempt)
-            .with_context(|| format!("cannot save attempt {} in {}", attempt.id, self.folder.display()))?;
+        journal.append(attempt).with_context(|| {
+            format!(
+                "cannot save attempt {} in {}",
+                attempt.id,
+                self.folder.display()
+            )
+        })?;
         let _ = fs::remove_file(self.in_flight(attempt));
         Ok(())
     }
@@ -123,16 +148,22 @@ impl RunWriter {
     }
 
     fn in_flight(&self, attempt: &Attempt) -> PathBuf {
-        self.folder.join(files::IN_FLIGHT).join(format!("{}.json", attempt.id))
+        self.folder
+            .join(files::IN_FLIGHT)
+            .join(format!("{}.json", attempt.id))
     }
 
     /// Adds to one of an attempt's debug traces, which stay on this machine. Attempt 0 is the run itself.
     pub fn trace(&self, attempt: u32, name: &str, content: &[u8]) -> Result<()> {
         let folder = self.folder.join(files::DEBUG).join(attempt.to_string());
         files::create_folder(&folder)?;
-        let path = folder.join(name.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "-"));
+        let path = folder.join(name.replace(
+            |c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c),
+            "-",
+        ));
         let file = File::options().create(true).append(true).open(&path);
-        file.and_then(|mut file| file.write_all(content)).with_context(|| format!("cannot write {}", path.display()))
+        file.and_then(|mut file| file.write_all(content))
+            .with_context(|| format!("cannot write {}", path.display()))
     }
 
     /// Writes the final record, and `summary` as `summary.md`.

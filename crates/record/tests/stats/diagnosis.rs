@@ -6,10 +6,23 @@ use super::made_up::{concluded, counts, record};
 
 /// Passes out of `runs` in the control, the variant, the control again, the placebo, the prompted arm and the rule.
 fn finding(runs: usize, passed: [usize; 6]) -> Finding {
-    let names = [CONTROL, "with-skill", "again", "placebo", "prompted", "as-rule"];
+    let names = [
+        CONTROL,
+        "with-skill",
+        "again",
+        "placebo",
+        "prompted",
+        "as-rule",
+    ];
     let letters = passed.map(|passed| counts(passed, runs));
-    let mut record = record(&[0, 1, 2, 3, 4, 5].map(|arm| ("agent", names[arm], "one", letters[arm].as_str())));
-    let kinds = [DiagnosticArm::Control, DiagnosticArm::Placebo, DiagnosticArm::Prompted, DiagnosticArm::AsRule];
+    let mut record =
+        record(&[0, 1, 2, 3, 4, 5].map(|arm| ("agent", names[arm], "one", letters[arm].as_str())));
+    let kinds = [
+        DiagnosticArm::Control,
+        DiagnosticArm::Placebo,
+        DiagnosticArm::Prompted,
+        DiagnosticArm::AsRule,
+    ];
     for (environment, kind) in record.evals[0].environments[2..].iter_mut().zip(kinds) {
         environment.diagnostic = Some(kind);
         environment.explains = (kind != DiagnosticArm::Control).then(|| "with-skill".into());

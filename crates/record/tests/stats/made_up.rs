@@ -1,8 +1,8 @@
 //! Records made from strings of outcomes.
 
-use evalctl_record::stats;
 use evalctl_record::{
-    Attempt, CONTROL, CaseInfo, CheckResult, Comparison, EnvironmentInfo, EvalInfo, Outcome, Record, RunState,
+    Attempt, CONTROL, CaseInfo, CheckResult, Comparison, EnvironmentInfo, EvalInfo, Outcome,
+    Record, RunState, stats,
 };
 
 pub fn outcome(letter: char) -> Outcome {
@@ -33,17 +33,32 @@ pub fn check(name: &str, letter: char) -> CheckResult {
 
 /// One eval, from rows of harness, environment, case and a letter for each run.
 pub fn record(rows: &[(&str, &str, &str, &str)]) -> Record {
-    let mut eval = EvalInfo { name: "median".into(), compared: true, margin: 0.1, ..Default::default() };
+    let mut eval = EvalInfo {
+        name: "median".into(),
+        compared: true,
+        margin: 0.1,
+        ..Default::default()
+    };
     let mut attempts = Vec::new();
     for &(harness, environment, case, letters) in rows {
         if !eval.harnesses.iter().any(|known| known == harness) {
             eval.harnesses.push(harness.into());
         }
-        if !eval.environments.iter().any(|known| known.name == environment) {
-            eval.environments.push(EnvironmentInfo { name: environment.into(), ..Default::default() });
+        if !eval
+            .environments
+            .iter()
+            .any(|known| known.name == environment)
+        {
+            eval.environments.push(EnvironmentInfo {
+                name: environment.into(),
+                ..Default::default()
+            });
         }
         if !eval.cases.iter().any(|known| known.name == case) {
-            eval.cases.push(CaseInfo { name: case.into(), ..Default::default() });
+            eval.cases.push(CaseInfo {
+                name: case.into(),
+                ..Default::default()
+            });
         }
         eval.runs = eval.runs.max(letters.len() as u32);
         for (run, letter) in (1..).zip(letters.chars()) {
@@ -59,12 +74,21 @@ pub fn record(rows: &[(&str, &str, &str, &str)]) -> Record {
             });
         }
     }
-    Record { format: 1, state: RunState::Finished, evals: vec![eval], attempts, ..Default::default() }
+    Record {
+        format: 1,
+        state: RunState::Finished,
+        evals: vec![eval],
+        attempts,
+        ..Default::default()
+    }
 }
 
 /// One case on one harness.
 pub fn pair(control: &str, variant: &str) -> Record {
-    record(&[("agent", CONTROL, "one", control), ("agent", "with-skill", "one", variant)])
+    record(&[
+        ("agent", CONTROL, "one", control),
+        ("agent", "with-skill", "one", variant),
+    ])
 }
 
 pub fn concluded(mut record: Record) -> Record {
@@ -79,5 +103,8 @@ pub fn comparison(record: Record) -> Comparison {
 
 #[track_caller]
 pub fn assert_near(found: [f64; 2], expected: [f64; 2]) {
-    assert!((0..2).all(|end| (found[end] - expected[end]).abs() < 6e-5), "{found:?} is not {expected:?}");
+    assert!(
+        (0..2).all(|end| (found[end] - expected[end]).abs() < 6e-5),
+        "{found:?} is not {expected:?}"
+    );
 }

@@ -13,10 +13,17 @@ fn dispatch(mut script: Record) -> Record {
     let arms = eval.arms();
     let mut schedule = Schedule::new(&script, Vec::new());
     while let Some(slot) = schedule.next() {
-        let is_due =
-            |it: &&Attempt| arms[slot.arm].holds(it) && it.case == eval.cases[slot.case].name && it.run == slot.run;
+        let is_due = |it: &&Attempt| {
+            arms[slot.arm].holds(it) && it.case == eval.cases[slot.case].name && it.run == slot.run
+        };
         let attempt = script.attempts.iter().find(is_due).unwrap();
-        schedule.finish(slot, Attempt { id: slot.id, ..attempt.clone() });
+        schedule.finish(
+            slot,
+            Attempt {
+                id: slot.id,
+                ..attempt.clone()
+            },
+        );
     }
     script.attempts = schedule.into_attempts();
     script.attempts.retain(|attempt| attempt.cause.is_none());
@@ -24,14 +31,19 @@ fn dispatch(mut script: Record) -> Record {
 }
 
 fn stop(comparison: &Comparison) -> (u32, StopCause) {
-    comparison.stopping.map(|stopping| (stopping.rounds, stopping.reason)).unwrap()
+    comparison
+        .stopping
+        .map(|stopping| (stopping.rounds, stopping.reason))
+        .unwrap()
 }
 
 #[test]
 fn each_comparison_stops_by_itself() {
     let (never, always) = ("f".repeat(100), "P".repeat(100));
     let rows = [(CONTROL, &never), ("good", &always), ("idle", &never)];
-    let found = dispatch(record(&rows.map(|(environment, letters)| ("agent", environment, "one", letters.as_str()))));
+    let found = dispatch(record(&rows.map(|(environment, letters)| {
+        ("agent", environment, "one", letters.as_str())
+    })));
     let [good, idle] = [&found.comparisons[0], &found.comparisons[1]];
     assert_eq!((good.verdict, stop(good)), (Helped, (7, StopCause::Clear)));
     assert_eq!((good.control_arm.scored, found.cells[1].passed), (7, 7));
@@ -41,17 +53,35 @@ fn each_comparison_stops_by_itself() {
 
 #[test]
 fn a_hopeless_comparison_stops_before_the_cap() {
-    let found = dispatch(pair(&"Pf".repeat(50), &"fP".repeat(50))).comparisons.remove(0);
-    assert_eq!((found.verdict, stop(&found).1), (CantTell, StopCause::Unlikely));
+    let found = dispatch(pair(&"Pf".repeat(50), &"fP".repeat(50)))
+        .comparisons
+        .remove(0);
+    assert_eq!(
+        (found.verdict, stop(&found).1),
+        (CantTell, StopCause::Unlikely)
+    );
     assert!(stop(&found).0 < 50);
-    assert_eq!(dispatch(pair(&"P".repeat(100), &"E".repeat(100))).attempts.len(), 6);
-    assert_eq!(dispatch(pair(&"s".repeat(100), &"P".repeat(100))).attempts.len(), 6);
+    assert_eq!(
+        dispatch(pair(&"P".repeat(100), &"E".repeat(100)))
+            .attempts
+            .len(),
+        6
+    );
+    assert_eq!(
+        dispatch(pair(&"s".repeat(100), &"P".repeat(100)))
+            .attempts
+            .len(),
+        6
+    );
 }
 
 #[test]
 fn intervals_allow_for_the_stopping() {
     let stopped = dispatch(pair(&"f".repeat(100), &"P".repeat(100)));
-    let fixed = comparison(Record { settings: Default::default(), ..stopped.clone() });
+    let fixed = comparison(Record {
+        settings: Default::default(),
+        ..stopped.clone()
+    });
     let low = stopped.comparisons[0].interval.unwrap()[0];
     assert!(0.0 < low && low < fixed.interval.unwrap()[0] - 0.2);
 }
@@ -64,7 +94,10 @@ fn only_whole_rounds_up_to_the_stop_count() {
         comparison(record)
     };
     let gap = sequential("ffcfffffff", "PPPPPPPPPP");
-    assert_eq!((gap.verdict, stop(&gap), gap.variant_arm.scored), (CantTell, (2, StopCause::Unfinished), 2));
+    assert_eq!(
+        (gap.verdict, stop(&gap), gap.variant_arm.scored),
+        (CantTell, (2, StopCause::Unfinished), 2)
+    );
     let overrun = sequential("ffffffPPP", "PPPPPPfff");
     assert_eq!((overrun.verdict, overrun.lift), (Helped, Some(1.0)));
 }
@@ -80,5 +113,8 @@ fn a_comparison_goes_on_until_its_gate_is_settled() {
 
 #[test]
 fn an_eval_with_nothing_to_compare_runs_to_its_cap() {
-    assert_eq!(dispatch(record(&[("agent", CONTROL, "one", "PPPP")])).passed, 4);
+    assert_eq!(
+        dispatch(record(&[("agent", CONTROL, "one", "PPPP")])).passed,
+        4
+    );
 }

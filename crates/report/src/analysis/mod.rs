@@ -3,14 +3,13 @@
 mod audit;
 mod digest;
 
-use serde_json::{Value, json};
-
 pub use audit::audit;
 pub use digest::Digest;
+use evalctl_record::Analysis;
+use serde_json::{Value, json};
 
 use super::page::{Page, Tone, View, span};
 use super::terminal::{analysis_credit, write_claim};
-use evalctl_record::Analysis;
 
 /// What the model is told. The digest follows as the user's message.
 pub const INSTRUCTIONS: &str = include_str!("instructions.txt");
@@ -41,7 +40,10 @@ pub fn render(analysis: &Analysis, view: View) -> String {
     for claim in &analysis.claims {
         write_claim(&mut page, 0, claim);
         if !page.is_compact() {
-            claim.facts.iter().for_each(|fact| page.say(2, &[span(format!("- {fact}"), Tone::Faint)]));
+            claim
+                .facts
+                .iter()
+                .for_each(|fact| page.say(2, &[span(format!("- {fact}"), Tone::Faint)]));
         }
         page.gap();
     }

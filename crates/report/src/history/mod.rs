@@ -6,16 +6,14 @@ mod runs;
 use std::collections::HashMap;
 
 use anyhow::Result;
-use indexmap::IndexMap;
-use jiff::Timestamp;
-use rusqlite::{Row, params};
-use serde::Serialize;
-
-pub use runs::RunList;
-
 use evalctl_record::index::Index;
 use evalctl_record::store::{Store, Warn};
 use evalctl_record::{ArmId, EvalInfo, Fingerprints, GitState, Today, Verdict, eval_differences};
+use indexmap::IndexMap;
+use jiff::Timestamp;
+pub use runs::RunList;
+use rusqlite::{Row, params};
+use serde::Serialize;
 
 /// Which results to look at.
 #[derive(Clone, Copy, Debug)]
@@ -113,7 +111,11 @@ impl History {
 
     /// What a gate makes of it: a stale result fails.
     pub fn verdict(&self) -> Verdict {
-        if self.stale_count() > 0 { Verdict::Fail } else { Verdict::Pass }
+        if self.stale_count() > 0 {
+            Verdict::Fail
+        } else {
+            Verdict::Pass
+        }
     }
 
     fn read(index: &Index, window: Window) -> Result<Self> {
@@ -130,7 +132,9 @@ impl History {
             }
             history.run_count += 1;
             if history.runs.len() < window.limit {
-                history.runs.push(eval_run(index, &history.eval, row.get(3)?, row.get(2)?)?);
+                history
+                    .runs
+                    .push(eval_run(index, &history.eval, row.get(3)?, row.get(2)?)?);
             }
         }
         evals.sort_keys();
@@ -138,12 +142,15 @@ impl History {
             history.flaky_cases = flaky_cases(index, history)?;
             history.flaky = !history.flaky_cases.is_empty();
         }
-        Ok(Self { evals: evals.into_values().collect() })
+        Ok(Self {
+            evals: evals.into_values().collect(),
+        })
     }
 
     /// Says of each eval in `today` whether its results are stale, and adds those that have none.
     fn set_against(&mut self, today: &[Today], index: &Index, window: Window) -> Result<()> {
-        let sql = "SELECT eval, harness, environment, eval_hash, harness_hash, environment_hash, run_id,
+        let sql =
+            "SELECT eval, harness, environment, eval_hash, harness_hash, environment_hash, run_id,
                        fingerprints, max(timestamp) AS newest
                    FROM cell_rows c JOIN run_rows USING (key)
                    WHERE c.passed + c.failed > 0 AND diagnostic IS NULL AND (recorded OR NOT ?)
@@ -158,12 +165,21 @@ impl History {
                 harness_hash: row.get(4)?,
                 environment_hash: row.get(5)?,
                 run_id: row.get(6)?,
-                fingerprints: fingerprints.as_deref().map(serde_json::from_str).transpose()?,
+                fingerprints: fingerprints
+                    .as_deref()
+                    .map(serde_json::from_str)
+                    .transpose()?,
             };
-            results.entry([row.get(0)?, row.get(1)?, row.get(2)?]).or_default().push(measured);
+            results
+                .entry([row.get(0)?, row.get(1)?, row.get(2)?])
+                .or_default()
+                .push(measured);
         }
         for today in today {
-            let position = self.evals.iter().position(|history| history.eval == today.eval.name);
+            let position = self
+                .evals
+                .iter()
+                .position(|history| history.eval == today.eval.name);
             let unrun = || EvalHistory {
                 eval: today.eval.name.clone(),
                 file: today.eval.file.clone(),
@@ -179,7 +195,10 @@ impl History {
     }
 
     fn stale_count(&self) -> usize {
-        self.evals.iter().filter(|eval| eval.stale == Some(true)).count()
+        self.evals
+            .iter()
+            .filter(|eval| eval.stale == Some(true))
+            .count()
     }
 }
 
@@ -206,7 +225,11 @@ impl Measured {
 impl EvalHistory {
     /// The harnesses of its newest run.
     pub fn last_harnesses(&self) -> impl Iterator<Item = &String> {
-        self.runs.iter().take(1).flat_map(|run| &run.cells).map(|cell| &cell.harness)
+        self.runs
+            .iter()
+            .take(1)
+            .flat_map(|run| &run.cells)
+            .map(|cell| &cell.harness)
     }
 
     /// A harness that is neither in the files nor in the newest run has been retired, and its results cannot go stale.
@@ -216,31 +239,47 @@ impl EvalHistory {
         results: &HashMap<[String; 3], Vec<Measured>>,
         index: &Index,
     ) -> Result<()> {
-        let harnesses: indexmap::IndexSet<String> =
-            today.eval.harnesses.iter().chain(self.last_harnesses()).cloned().collect();
-        for (harness, environment) in harnesses.iter().flat_map(|h| today.eval.environments.iter().map(move |e| (h, e)))
+        let harnesses: indexmap::IndexSet<String> = today
+            .eval
+            .harnesses
+            .iter()
+            .chain(self.last_harnesses())
+            .cloned()
+            .collect();
+        for (harness, environment) in harnesses
+            .iter()
+            .flat_map(|h| today.eval.environments.iter().map(move |e| (h, e)))
         {
-            let Some(measured) = results.get(&[self.eval.clone(), harness.clone(), environment.name.clone()]) else {
+            let Some(measured) =
+                results.get(&[self.eval.clone(), harness.clone(), environment.name.clone()])
+            else {
                 if today.eval.harnesses.contains(harness) {
-                    self.never_run.push(format!("{} on {harness}", environment.name));
+                    self.never_run
+                        .push(format!("{} on {harness}", environment.name));
                 }
                 continue;
             };
             let same_harness = |m: &Measured| {
-                today.harness_hashes.get(harness).is_none_or(|hash| m.harness_hash.as_ref() == Some(hash))
+                today
+                    .harness_hashes
+                    .get(harness)
+                    .is_none_or(|hash| m.harness_hash.as_ref() == Some(hash))
             };
             let same_files = |m: &Measured| {
-                m.eval_hash.as_ref() == Some(&today.eval.hash) && m.environment_hash.as_ref() == Some(&environment.hash)
+                m.eval_hash.as_ref() == Some(&today.eval.hash)
+                    && m.environment_hash.as_ref() == Some(&environment.hash)
             };
             let arm = ArmId::new(harness, &environment.name);
-            if measured.iter().any(|m| same_harness(m) && same_files(m) && m.stale_parts(&today.eval, &arm).is_empty())
-            {
+            if measured.iter().any(|m| {
+                same_harness(m) && same_files(m) && m.stale_parts(&today.eval, &arm).is_empty()
+            }) {
                 continue;
             }
             let newest = &measured[0];
             let then = index.summary(&newest.run_id)?;
             let differences = then.iter().filter_map(|then| then.eval(&self.eval));
-            let differences = differences.flat_map(|then| eval_differences(then, &today.eval, &environment.name));
+            let differences =
+                differences.flat_map(|then| eval_differences(then, &today.eval, &environment.name));
             let mut changed: Vec<_> = differences.map(|difference| difference.what).collect();
             if !same_harness(newest) {
                 changed.push("the harness's definition".to_owned());
@@ -279,13 +318,30 @@ fn eval_run(index: &Index, eval: &str, run_id: String, verdict: String) -> Resul
             verdict: row.get(7)?,
         })
     };
-    let cells = index.connection().prepare_cached(sql)?.query_map([&run_id, eval], cell)?.collect::<Result<_, _>>()?;
+    let cells = index
+        .connection()
+        .prepare_cached(sql)?
+        .query_map([&run_id, eval], cell)?
+        .collect::<Result<_, _>>()?;
 
     let sql = "SELECT timestamp, git_commit, git_branch, coalesce(git_dirty, 0), superseded FROM runs WHERE run_id = ?";
-    let (timestamp, commit, branch, dirty, superseded): (String, Option<String>, _, _, _) =
-        index.connection().prepare_cached(sql)?.query_row([&run_id], |row| row.try_into())?;
-    let git = commit.map(|commit| GitState { commit, branch, dirty });
-    Ok(EvalRun { run_id, timestamp: timestamp.parse()?, git, verdict, cells, superseded })
+    let (timestamp, commit, branch, dirty, superseded): (String, Option<String>, _, _, _) = index
+        .connection()
+        .prepare_cached(sql)?
+        .query_row([&run_id], |row| row.try_into())?;
+    let git = commit.map(|commit| GitState {
+        commit,
+        branch,
+        dirty,
+    });
+    Ok(EvalRun {
+        run_id,
+        timestamp: timestamp.parse()?,
+        git,
+        verdict,
+        cells,
+        superseded,
+    })
 }
 
 /// Only runs with a cell's newest inputs count, so that a fix or a regression is not called flaky.
@@ -298,25 +354,35 @@ fn flaky_cases(index: &Index, history: &EvalHistory) -> Result<Vec<FlakyCase>> {
     for run in history.runs.iter().filter(|run| !run.superseded) {
         let mut rows = statement.query(params![run.run_id, history.eval])?;
         while let Some(row) = rows.next()? {
-            let (harness, environment, case, passed, failed): (String, String, String, u32, u32) = row.try_into()?;
-            let cell = run.cells.iter().find(|cell| cell.harness == harness && cell.environment == environment);
+            let (harness, environment, case, passed, failed): (String, String, String, u32, u32) =
+                row.try_into()?;
+            let cell = run
+                .cells
+                .iter()
+                .find(|cell| cell.harness == harness && cell.environment == environment);
             let Some(cell) = cell else { continue };
             // The runs come newest first, so the first inputs seen for a cell are its newest.
-            let newest = *newest_inputs.entry((&cell.harness, &cell.environment)).or_insert(&cell.inputs);
+            let newest = *newest_inputs
+                .entry((&cell.harness, &cell.environment))
+                .or_insert(&cell.inputs);
             if newest == cell.inputs {
                 let count = counts.entry([harness, environment, case]).or_default();
                 *count = (count.0 + passed, count.1 + failed);
             }
         }
     }
-    let mixed = counts.into_iter().filter(|(_, (passed, failed))| *passed > 0 && *failed > 0);
+    let mixed = counts
+        .into_iter()
+        .filter(|(_, (passed, failed))| *passed > 0 && *failed > 0);
     Ok(mixed
-        .map(|([harness, environment, case], (passed, failed))| FlakyCase {
-            harness,
-            environment,
-            case,
-            passed,
-            failed,
-        })
+        .map(
+            |([harness, environment, case], (passed, failed))| FlakyCase {
+                harness,
+                environment,
+                case,
+                passed,
+                failed,
+            },
+        )
         .collect())
 }

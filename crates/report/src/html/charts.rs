@@ -1,9 +1,9 @@
 //! Charts as inline SVG. A series has a shape as well as a colour, and each point is a link.
 
+use evalctl_record::Comparison;
 use maud::{Markup, html};
 
 use super::widgets::{Look, position};
-use evalctl_record::Comparison;
 
 const SHAPES: [&str; 6] = [
     "M-4.5 0a4.5 4.5 0 1 0 9 0a4.5 4.5 0 1 0-9 0",
@@ -93,9 +93,18 @@ pub fn key(series: usize) -> Markup {
 
 /// How far either side of zero a forest plot of these comparisons must reach.
 pub fn forest_reach<'a>(comparisons: impl Iterator<Item = &'a Comparison>) -> f64 {
-    let ends = comparisons.flat_map(|comparison| comparison.interval.into_iter().flatten().chain([comparison.margin]));
+    let ends = comparisons.flat_map(|comparison| {
+        comparison
+            .interval
+            .into_iter()
+            .flatten()
+            .chain([comparison.margin])
+    });
     let furthest = ends.fold(0.0, |furthest: f64, end| furthest.max(end.abs()));
-    [0.2, 0.4, 0.6].into_iter().find(|&reach| furthest <= reach).unwrap_or(1.0)
+    [0.2, 0.4, 0.6]
+        .into_iter()
+        .find(|&reach| furthest <= reach)
+        .unwrap_or(1.0)
 }
 
 pub fn forest_axis(reach: f64) -> Markup {

@@ -7,8 +7,11 @@ use sha2::{Digest, Sha256};
 use super::route::Medium;
 use crate::text;
 
-const STYLE: &str =
-    concat!(include_str!("assets/base.css"), include_str!("assets/results.css"), include_str!("assets/attempt.css"));
+const STYLE: &str = concat!(
+    include_str!("assets/base.css"),
+    include_str!("assets/results.css"),
+    include_str!("assets/attempt.css")
+);
 const SCRIPT: &str = include_str!("assets/studio.js");
 const ICON: &str = include_str!("assets/icon.svg");
 
@@ -31,12 +34,27 @@ pub struct Page {
 }
 
 pub fn policy(medium: Medium) -> String {
-    let hash = |content: &str| format!("'sha256-{}'", base64::prelude::BASE64_STANDARD.encode(Sha256::digest(content)));
-    let (style, script, own) = match medium {
-        Medium::SingleFile => (hash(STYLE), hash(SCRIPT), "connect-src 'none'; img-src data:"),
-        _ => ("'self'".into(), "'self'".into(), "connect-src 'self'; img-src 'self' data:"),
+    let hash = |content: &str| {
+        format!(
+            "'sha256-{}'",
+            base64::prelude::BASE64_STANDARD.encode(Sha256::digest(content))
+        )
     };
-    format!("default-src 'none'; style-src {style}; script-src {script}; {own}; base-uri 'none'; form-action 'none'")
+    let (style, script, own) = match medium {
+        Medium::SingleFile => (
+            hash(STYLE),
+            hash(SCRIPT),
+            "connect-src 'none'; img-src data:",
+        ),
+        _ => (
+            "'self'".into(),
+            "'self'".into(),
+            "connect-src 'self'; img-src 'self' data:",
+        ),
+    };
+    format!(
+        "default-src 'none'; style-src {style}; script-src {script}; {own}; base-uri 'none'; form-action 'none'"
+    )
 }
 
 /// A whole document for the server or a folder. `root` leads to the site's root.
@@ -46,8 +64,17 @@ pub fn document(page: &Page, medium: Medium, root: &str) -> String {
         link rel="stylesheet" href={ (root) "studio.css" };
         script src={ (root) "studio.js" } {}
     };
-    let live = if medium == Medium::Server { page.stamp.as_ref() } else { None };
-    shell(&page.title, medium, head, html! { .view data-stamp=[live] { (view(page, &format!("{root}index.html"))) } })
+    let live = if medium == Medium::Server {
+        page.stamp.as_ref()
+    } else {
+        None
+    };
+    shell(
+        &page.title,
+        medium,
+        head,
+        html! { .view data-stamp=[live] { (view(page, &format!("{root}index.html"))) } },
+    )
 }
 
 /// One page of a single file, which its script shows when the address has its `name`.

@@ -4,7 +4,6 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
-
 use evalctl_base::error::{Code, Error};
 use evalctl_record::store::{Store, StoredRun};
 use evalctl_record::{Attempt, Record};
@@ -31,9 +30,21 @@ pub struct Outlines {
 impl Outlines {
     /// The results older than run `id` that share an eval with it, the nearest first.
     pub fn before<'a>(&'a self, record: &'a Record) -> impl Iterator<Item = &'a Run> {
-        let older = self.runs.iter().skip_while(|run| run.record.run_id != record.run_id).skip(1).map(|run| &**run);
-        let shares_an_eval = |run: &&Run| run.record.evals.iter().any(|eval| record.eval(&eval.name).is_some());
-        older.filter(|run| !run.record.rehearsal && !record.rehearsal).filter(shares_an_eval)
+        let older = self
+            .runs
+            .iter()
+            .skip_while(|run| run.record.run_id != record.run_id)
+            .skip(1)
+            .map(|run| &**run);
+        let shares_an_eval = |run: &&Run| {
+            run.record
+                .evals
+                .iter()
+                .any(|eval| record.eval(&eval.name).is_some())
+        };
+        older
+            .filter(|run| !run.record.rehearsal && !record.rehearsal)
+            .filter(shares_an_eval)
     }
 }
 
@@ -47,11 +58,21 @@ pub struct Library {
 
 impl Library {
     pub fn new(store: Store, only_recorded: bool) -> Self {
-        Self { store, only_recorded, outlines: Mutex::default(), whole: Mutex::default() }
+        Self {
+            store,
+            only_recorded,
+            outlines: Mutex::default(),
+            whole: Mutex::default(),
+        }
     }
 
     pub fn stored(&self) -> Result<Vec<StoredRun>> {
-        Ok(self.store.runs()?.into_iter().filter(|run| run.is_recorded() || !self.only_recorded).collect())
+        Ok(self
+            .store
+            .runs()?
+            .into_iter()
+            .filter(|run| run.is_recorded() || !self.only_recorded)
+            .collect())
     }
 
     pub fn find(&self, id: &str) -> Result<StoredRun> {
@@ -62,10 +83,17 @@ impl Library {
     pub fn open(&self, stored: &StoredRun) -> Result<Arc<Run>> {
         let stamp = stored.stamp();
         let mut whole = self.whole.lock().unwrap_or_else(PoisonError::into_inner);
-        let kept = whole.iter().position(|run| run.stored.id == stored.id).and_then(|at| whole.remove(at));
+        let kept = whole
+            .iter()
+            .position(|run| run.stored.id == stored.id)
+            .and_then(|at| whole.remove(at));
         let run = match kept.filter(|run| run.stamp == stamp) {
             Some(run) => run,
-            None => Arc::new(Run { record: stored.load()?, stored: stored.clone(), stamp }),
+            None => Arc::new(Run {
+                record: stored.load()?,
+                stored: stored.clone(),
+                stamp,
+            }),
         };
         whole.push_front(run.clone());
         whole.truncate(WHOLE_RUNS_KEPT);
@@ -80,19 +108,39 @@ impl Library {
         for stored in all {
             let stamp = stored.stamp();
             let kept = known.remove(&stored.id).filter(|run| run.stamp == stamp);
-            let load = || stored.load().map(|record| Arc::new(Run { record: outline(record), stored, stamp }));
+            let load = || {
+                stored.load().map(|record| {
+                    Arc::new(Run {
+                        record: outline(record),
+                        stored,
+                        stamp,
+                    })
+                })
+            };
             match kept.map_or_else(load, Ok) {
                 Ok(run) => listed.runs.push(run),
                 Err(error) => listed.unreadable.push(self.explain(&error)),
             }
         }
-        outlines.extend(listed.runs.iter().map(|run| (run.stored.id.clone(), run.clone())));
+        outlines.extend(
+            listed
+                .runs
+                .iter()
+                .map(|run| (run.stored.id.clone(), run.clone())),
+        );
         Ok(listed)
     }
 
     /// An error's words, without the project's place on this machine: pages get published.
     pub fn explain(&self, error: &anyhow::Error) -> String {
-        format!("{error:#}").replace(&format!("{}{}", self.store.root().display(), std::path::MAIN_SEPARATOR), "")
+        format!("{error:#}").replace(
+            &format!(
+                "{}{}",
+                self.store.root().display(),
+                std::path::MAIN_SEPARATOR
+            ),
+            "",
+        )
     }
 }
 
@@ -104,9 +152,25 @@ pub fn joint_stamp(stamps: impl Iterator<Item = String>) -> String {
 fn outline(mut record: Record) -> Record {
     let mut seen = HashSet::new();
     let attempts = std::mem::take(&mut record.attempts).into_iter();
-    let served = attempts.map(|Attempt { eval, harness, served_models, .. }| (eval, harness, served_models));
+    let served = attempts.map(
+        |Attempt {
+             eval,
+             harness,
+             served_models,
+             ..
+         }| (eval, harness, served_models),
+    );
     let distinct = served.filter(|served| seen.insert(served.clone()));
-    let attempts =
-        distinct.map(|(eval, harness, served_models)| Attempt { eval, harness, served_models, ..Default::default() });
-    Record { attempts: attempts.collect(), retried: Vec::new(), questions: Vec::new(), ..record }
+    let attempts = distinct.map(|(eval, harness, served_models)| Attempt {
+        eval,
+        harness,
+        served_models,
+        ..Default::default()
+    });
+    Record {
+        attempts: attempts.collect(),
+        retried: Vec::new(),
+        questions: Vec::new(),
+        ..record
+    }
 }

@@ -2,10 +2,9 @@
 
 use std::cell::RefCell;
 
+use evalctl_record::Blob;
 use indexmap::IndexSet;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-
-use evalctl_record::Blob;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
@@ -42,7 +41,9 @@ pub enum Tab {
 impl Route {
     /// The folders and the file's name, below the site's root.
     pub fn segments(&self) -> Vec<String> {
-        let Self::Run(id, view) = self else { return vec!["index.html".into()] };
+        let Self::Run(id, view) = self else {
+            return vec!["index.html".into()];
+        };
         let name = match view {
             View::Summary => "index".into(),
             View::Attempts => "attempts".into(),
@@ -53,14 +54,21 @@ impl Route {
             View::Attempt(id, Tab::Debug(trace, part)) => format!("debug-{id}-{trace}-{part}"),
             View::Pair(left, right) => format!("pair-{left}-{right}"),
             // A record may name anything as a blob, and this becomes a file's name.
-            View::Text(blob, part) => format!("text-{}-{part}", if blob.is_valid() { &blob.0 } else { "invalid" }),
+            View::Text(blob, part) => format!(
+                "text-{}-{part}",
+                if blob.is_valid() { &blob.0 } else { "invalid" }
+            ),
             View::Since(earlier) => format!("since-{earlier}"),
         };
         vec!["runs".into(), id.clone(), name + ".html"]
     }
 
     pub fn path(&self) -> String {
-        self.segments().iter().map(|segment| encode(segment)).collect::<Vec<_>>().join("/")
+        self.segments()
+            .iter()
+            .map(|segment| encode(segment))
+            .collect::<Vec<_>>()
+            .join("/")
     }
 
     pub fn parse(path: &str) -> Option<Self> {
@@ -68,9 +76,10 @@ impl Route {
         match path.split('/').collect::<Vec<_>>()[..] {
             ["" | "index.html"] => Some(Self::Runs),
             ["runs", id, ""] => Some(Self::Run(decode(id)?.into(), View::Summary)),
-            ["runs", id, name] => {
-                Some(Self::Run(decode(id)?.into(), View::parse(decode(name)?.strip_suffix(".html")?)?))
-            }
+            ["runs", id, name] => Some(Self::Run(
+                decode(id)?.into(),
+                View::parse(decode(name)?.strip_suffix(".html")?)?,
+            )),
             _ => None,
         }
     }
@@ -82,7 +91,12 @@ impl Route {
 
     /// Its name within a single file.
     pub fn fragment(&self) -> String {
-        self.path().rsplit('/').next().unwrap_or_default().trim_end_matches(".html").to_owned()
+        self.path()
+            .rsplit('/')
+            .next()
+            .unwrap_or_default()
+            .trim_end_matches(".html")
+            .to_owned()
     }
 }
 
@@ -99,7 +113,10 @@ impl View {
             ["transcript", id, nth] => Self::Attempt(id.parse().ok()?, Tab::Transcript(part(nth)?)),
             ["diff", id, nth] => Self::Attempt(id.parse().ok()?, Tab::Diff(part(nth)?)),
             ["traffic", id] => Self::Attempt(id.parse().ok()?, Tab::Traffic),
-            ["debug", id, trace, nth] => Self::Attempt(id.parse().ok()?, Tab::Debug(trace.parse().ok()?, part(nth)?)),
+            ["debug", id, trace, nth] => Self::Attempt(
+                id.parse().ok()?,
+                Tab::Debug(trace.parse().ok()?, part(nth)?),
+            ),
             ["pair", left, right] => Self::Pair(left.parse().ok()?, right.parse().ok()?),
             ["text", blob, nth] => Self::Text(Blob(blob.into()), part(nth)?),
             _ => return None,
@@ -128,18 +145,29 @@ pub struct Links {
 
 impl Links {
     pub fn new(medium: Medium, here: Route) -> Self {
-        Self { medium, here, made: RefCell::default() }
+        Self {
+            medium,
+            here,
+            made: RefCell::default(),
+        }
     }
 
     /// `settings` go after the `#`, for the page's script: filters, a search, or the place to go to.
     pub fn to(&self, route: Route, settings: &[(&str, &str)]) -> String {
-        let settings: Vec<_> = settings.iter().map(|(name, value)| format!("{name}={}", encode(value))).collect();
+        let settings: Vec<_> = settings
+            .iter()
+            .map(|(name, value)| format!("{name}={}", encode(value)))
+            .collect();
         let (address, joint) = match self.medium {
             Medium::SingleFile => (format!("#{}", route.fragment()), '?'),
             _ => (format!("{}{}", self.here.root(), route.path()), '#'),
         };
         self.made.borrow_mut().insert(route);
-        if settings.is_empty() { address } else { format!("{address}{joint}{}", settings.join("&")) }
+        if settings.is_empty() {
+            address
+        } else {
+            format!("{address}{joint}{}", settings.join("&"))
+        }
     }
 
     pub fn into_routes(self) -> IndexSet<Route> {
@@ -153,7 +181,13 @@ mod tests {
 
     #[test]
     fn every_page_is_found_at_its_own_address() {
-        let tabs = [Tab::Checks, Tab::Transcript(2), Tab::Diff(1), Tab::Traffic, Tab::Debug(0, 3)];
+        let tabs = [
+            Tab::Checks,
+            Tab::Transcript(2),
+            Tab::Diff(1),
+            Tab::Traffic,
+            Tab::Debug(0, 3),
+        ];
         let views = [
             View::Summary,
             View::Attempts,
@@ -161,11 +195,19 @@ mod tests {
             View::Text(Blob::of(b""), 1),
             View::Since("a-b c".into()),
         ];
-        for view in views.into_iter().chain(tabs.map(|tab| View::Attempt(7, tab))) {
+        for view in views
+            .into_iter()
+            .chain(tabs.map(|tab| View::Attempt(7, tab)))
+        {
             let route = Route::Run("an id#with?odd%things".into(), view);
             assert_eq!(Route::parse(&route.path()), Some(route));
         }
-        for path in ["runs/x/diff-1-0.html", "runs/x/../y.html", "runs/x/record.json", "runs/%ff/index.html"] {
+        for path in [
+            "runs/x/diff-1-0.html",
+            "runs/x/../y.html",
+            "runs/x/record.json",
+            "runs/%ff/index.html",
+        ] {
             assert_eq!(Route::parse(path), None, "{path}");
         }
     }

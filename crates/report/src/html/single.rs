@@ -1,21 +1,25 @@
 //! All of one run's pages in one file.
 
 use anyhow::Result;
+use evalctl_record::Record;
+use evalctl_record::store::StoredRun;
 use indexmap::IndexSet;
 
 use super::frame;
 use super::library::Run;
 use super::pages::{self, Context};
 use super::route::{Links, Medium, Route, View};
-use evalctl_record::Record;
-use evalctl_record::store::StoredRun;
 
 /// A single file takes no further page once it is this large, so that it can still be mailed and opened.
 const SINGLE_FILE_BYTES: usize = 16 << 20;
 
 /// One run as one file that needs nothing else. The pages nearest to the summary come first.
 pub fn single_page(stored: &StoredRun, record: &Record) -> Result<String> {
-    let run = Run { stored: stored.clone(), record: record.clone(), stamp: String::new() };
+    let run = Run {
+        stored: stored.clone(),
+        record: record.clone(),
+        stamp: String::new(),
+    };
     let mut pending = IndexSet::from([Route::Run(stored.id.clone(), View::Summary)]);
     let mut sections = String::new();
     let mut done = 0;
@@ -23,8 +27,17 @@ pub fn single_page(stored: &StoredRun, record: &Record) -> Result<String> {
         && let Some(route @ Route::Run(_, view)) = pending.get_index(done)
     {
         let links = Links::new(Medium::SingleFile, route.clone());
-        let page = pages::of_run(&Context { run: &run, links: &links, library: None }, view);
-        let page = page.unwrap_or_else(|error| pages::problem("Cannot be shown", &error.to_string(), "#index"));
+        let page = pages::of_run(
+            &Context {
+                run: &run,
+                links: &links,
+                library: None,
+            },
+            view,
+        );
+        let page = page.unwrap_or_else(|error| {
+            pages::problem("Cannot be shown", &error.to_string(), "#index")
+        });
         sections += &frame::section(&page, &route.fragment());
         pending.extend(links.into_routes());
         done += 1;

@@ -28,7 +28,12 @@ impl Slice {
     pub fn read(mut file: impl Read + Seek, part: u64, part_bytes: u64) -> io::Result<Self> {
         let bytes = file.seek(SeekFrom::End(0))?;
         let parts = bytes.div_ceil(part_bytes).max(1);
-        let mut slice = Self { part: part.clamp(1, parts), parts, bytes, ..Self::default() };
+        let mut slice = Self {
+            part: part.clamp(1, parts),
+            parts,
+            bytes,
+            ..Self::default()
+        };
         let start = (slice.part - 1) * part_bytes;
         let end = slice.part * part_bytes;
 
@@ -39,7 +44,10 @@ impl Slice {
         }
         while position < end.min(bytes) {
             let mut line = Vec::new();
-            let length = reader.by_ref().take(LINE_BYTES).read_until(b'\n', &mut line)? as u64;
+            let length = reader
+                .by_ref()
+                .take(LINE_BYTES)
+                .read_until(b'\n', &mut line)? as u64;
             position += length;
             let whole = line.pop_if(|last| *last == b'\n').is_some();
             slice.lines.push(decode(&line).into_owned());
@@ -68,11 +76,22 @@ mod tests {
     fn each_line_is_in_exactly_one_part() {
         let mut random = fastrand::Rng::with_seed(7);
         for _ in 0..200 {
-            let lines: Vec<_> = (0..random.usize(1..20)).map(|_| "é".repeat(random.usize(..12))).collect();
+            let lines: Vec<_> = (0..random.usize(1..20))
+                .map(|_| "é".repeat(random.usize(..12)))
+                .collect();
             let text = lines.join("\n") + "\n";
             let size = random.u64(1..30);
-            let read = |part| Slice::read(io::Cursor::new(&text), part, size).unwrap().lines;
-            assert_eq!((1..=(text.len() as u64).div_ceil(size)).flat_map(read).collect::<Vec<_>>(), lines);
+            let read = |part| {
+                Slice::read(io::Cursor::new(&text), part, size)
+                    .unwrap()
+                    .lines
+            };
+            assert_eq!(
+                (1..=(text.len() as u64).div_ceil(size))
+                    .flat_map(read)
+                    .collect::<Vec<_>>(),
+                lines
+            );
         }
     }
 

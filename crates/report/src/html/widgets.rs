@@ -1,10 +1,10 @@
 //! The small pieces that pages share. A state always has a sign and a word, never a colour alone.
 
+use evalctl_record::{ComparisonVerdict, Outcome, Record, RunState, Usage, Verdict};
 use jiff::Timestamp;
 use maud::{Markup, html};
 
 use crate::text;
-use evalctl_record::{ComparisonVerdict, Outcome, Record, RunState, Usage, Verdict};
 
 /// What a state looks like: its colour's class, and its sign as a path in a 12 by 12 box.
 #[derive(Clone, Copy)]
@@ -33,7 +33,9 @@ impl From<ComparisonVerdict> for Look {
             ComparisonVerdict::Helped => Look("good", "M6 10V2.5M2.8 5.5L6 2.3l3.2 3.2"),
             ComparisonVerdict::Hurt => Look("bad", "M6 2v7.5M2.8 6.5L6 9.7l3.2-3.2"),
             ComparisonVerdict::NoEffect => Look("info", "M2.5 4.3h7M2.5 7.7h7"),
-            ComparisonVerdict::CantTell => Look("quiet", "M4 4.2a2 2 0 1 1 3 1.7c-.6.4-1 .7-1 1.4M6 9.8v.1"),
+            ComparisonVerdict::CantTell => {
+                Look("quiet", "M4 4.2a2 2 0 1 1 3 1.7c-.6.4-1 .7-1 1.4M6 9.8v.1")
+            }
         }
     }
 }
@@ -135,7 +137,14 @@ pub fn meter(share: f64, class: &str) -> Markup {
 
 /// A fraction as a place in a drawing, which then fits any width without scaling its text.
 pub fn position(share: f64) -> String {
-    format!("{:.2}%", if share.is_finite() { share.clamp(0.0, 1.0) * 100.0 } else { 0.0 })
+    format!(
+        "{:.2}%",
+        if share.is_finite() {
+            share.clamp(0.0, 1.0) * 100.0
+        } else {
+            0.0
+        }
+    )
 }
 
 /// The script rewrites it in the reader's own time zone.
@@ -156,11 +165,15 @@ pub fn commit(record: &Record) -> Markup {
 }
 
 pub fn cost(usage: Option<Usage>) -> String {
-    usage.and_then(|usage| usage.usd).map_or("unknown".into(), text::usd)
+    usage
+        .and_then(|usage| usage.usd)
+        .map_or("unknown".into(), text::usd)
 }
 
 pub fn tokens(usage: Option<Usage>) -> String {
-    usage.map_or("unknown".into(), |usage| text::quantity(usage.tokens() as f64))
+    usage.map_or("unknown".into(), |usage| {
+        text::quantity(usage.tokens() as f64)
+    })
 }
 
 /// A bar of filters for the table beside it. Each choice narrows the rows by their `data-` attribute of that name.

@@ -4,6 +4,8 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context as _, Result};
+use evalctl_base::error::{Code, Error};
+use evalctl_record::store::Store;
 use indexmap::IndexSet;
 use serde::Serialize;
 
@@ -12,8 +14,6 @@ use crate::html::frame;
 use crate::html::library::Library;
 use crate::html::pages::{self, Context};
 use crate::html::route::{Links, Medium, Route};
-use evalctl_base::error::{Code, Error};
-use evalctl_record::store::Store;
 
 /// Marks a folder as ours to replace.
 const MARKER: &str = ".evalctl-studio";
@@ -35,7 +35,12 @@ pub fn build(store: Store, out: &Path, only_recorded: bool) -> Result<Built> {
     for (name, _, content) in frame::ASSETS {
         write_file(&out.join(name), content)?;
     }
-    let mut built = Built { runs: outlines.runs.len(), pages: 0, bytes: 0, warnings: outlines.unreadable.clone() };
+    let mut built = Built {
+        runs: outlines.runs.len(),
+        pages: 0,
+        bytes: 0,
+        warnings: outlines.unreadable.clone(),
+    };
     let mut save = |page: &frame::Page, route: &Route| {
         let document = frame::document(page, Medium::Folder, route.root());
         built.pages += 1;
@@ -53,12 +58,30 @@ pub fn build(store: Store, out: &Path, only_recorded: bool) -> Result<Built> {
         let mut done = 0;
         while let Some(route @ Route::Run(_, view)) = pending.get_index(done) {
             let links = Links::new(Medium::Folder, route.clone());
-            let page = pages::of_run(&Context { run: &run, links: &links, library: Some(&library) }, view);
-            let explain = |error| pages::problem("Cannot be shown", &library.explain(&error), "../../index.html");
+            let page = pages::of_run(
+                &Context {
+                    run: &run,
+                    links: &links,
+                    library: Some(&library),
+                },
+                view,
+            );
+            let explain = |error| {
+                pages::problem(
+                    "Cannot be shown",
+                    &library.explain(&error),
+                    "../../index.html",
+                )
+            };
             save(&page.unwrap_or_else(explain), route)?;
             // Links to other runs lead to older ones, which come later.
             for route in links.into_routes() {
-                if own(&route) { &mut pending } else { &mut routes }.insert(route);
+                if own(&route) {
+                    &mut pending
+                } else {
+                    &mut routes
+                }
+                .insert(route);
             }
             done += 1;
         }
@@ -67,11 +90,16 @@ pub fn build(store: Store, out: &Path, only_recorded: bool) -> Result<Built> {
 }
 
 fn prepare(out: &Path) -> Result<()> {
-    let occupied =
-        fs::read_dir(out).is_ok_and(|mut entries| entries.any(|it| it.is_ok_and(|it| it.file_name() != ".git")));
+    let occupied = fs::read_dir(out)
+        .is_ok_and(|mut entries| entries.any(|it| it.is_ok_and(|it| it.file_name() != ".git")));
     if occupied && !out.join(MARKER).exists() {
-        let error =
-            Error::new(Code::Usage, format!("{} holds files that are not from an earlier build", out.display()));
+        let error = Error::new(
+            Code::Usage,
+            format!(
+                "{} holds files that are not from an earlier build",
+                out.display()
+            ),
+        );
         return Err(error.hint("give --out a new or empty folder").into());
     }
     // A run that was deleted since the last build must not stay published.
@@ -79,5 +107,8 @@ fn prepare(out: &Path) -> Result<()> {
     if runs.exists() {
         fs::remove_dir_all(&runs).with_context(|| format!("cannot remove {}", runs.display()))?;
     }
-    write_file(&out.join(MARKER), "`evalctl studio build` replaces runs/ in this folder.\n")
+    write_file(
+        &out.join(MARKER),
+        "`evalctl studio build` replaces runs/ in this folder.\n",
+    )
 }

@@ -5,20 +5,25 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use serde::Serialize;
-use serde_json::{Map, Value, json};
-
-use crate::file::write_file;
 use evalctl_base::error::{Code, Error};
 use evalctl_record::store::StoredRun;
 use evalctl_record::transcript::{Event, EventKind, ToolCall, ToolResult};
 use evalctl_record::{Attempt, Record};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use crate::file::write_file;
 
 pub const NAME: &str = "atif";
 
 pub fn render(run: &StoredRun, record: &Record) -> Result<String> {
-    let trajectories = record.attempts.iter().filter_map(|attempt| trajectory(run, record, attempt).transpose());
-    let lines: String = trajectories.map(|trajectory| Ok(format!("{}\n", trajectory?))).collect::<Result<_>>()?;
+    let trajectories = record
+        .attempts
+        .iter()
+        .filter_map(|attempt| trajectory(run, record, attempt).transpose());
+    let lines: String = trajectories
+        .map(|trajectory| Ok(format!("{}\n", trajectory?)))
+        .collect::<Result<_>>()?;
     if lines.is_empty() {
         return Err(no_transcript(record).into());
     }
@@ -42,8 +47,11 @@ pub fn write_each(run: &StoredRun, record: &Record, folder: &Path) -> Result<Vec
 }
 
 fn no_transcript(record: &Record) -> Error {
-    Error::new(Code::NotFound, format!("no attempt of run {} has a transcript", record.run_id))
-        .hint("a trajectory needs an agent that ran")
+    Error::new(
+        Code::NotFound,
+        format!("no attempt of run {} has a transcript", record.run_id),
+    )
+    .hint("a trajectory needs an agent that ran")
 }
 
 /// `None` for an attempt with no transcript.
@@ -56,7 +64,10 @@ fn trajectory(run: &StoredRun, record: &Record, attempt: &Attempt) -> Result<Opt
     if steps.is_empty() {
         return Ok(None);
     }
-    let harness = record.harnesses.iter().find(|harness| harness.id == attempt.harness);
+    let harness = record
+        .harnesses
+        .iter()
+        .find(|harness| harness.id == attempt.harness);
     let usage = attempt.usage;
     let id = format!("{}-{}", record.run_id, attempt.id);
     Ok(Some(json!({
@@ -131,31 +142,51 @@ impl Steps {
         match kind {
             EventKind::Prompt { text } => self.begin("user", at).message = text,
             EventKind::Thinking { text } => {
-                let step = self.agent_step(at, |step| step.message.is_empty() && step.tool_calls.is_empty());
-                let earlier = step.reasoning_content.take().map(|earlier| earlier + "\n\n");
+                let step = self.agent_step(at, |step| {
+                    step.message.is_empty() && step.tool_calls.is_empty()
+                });
+                let earlier = step
+                    .reasoning_content
+                    .take()
+                    .map(|earlier| earlier + "\n\n");
                 step.reasoning_content = Some(earlier.unwrap_or_default() + &text);
             }
             EventKind::Message { text } => {
-                self.agent_step(at, |step| step.message.is_empty() && step.tool_calls.is_empty()).message = text;
+                self.agent_step(at, |step| {
+                    step.message.is_empty() && step.tool_calls.is_empty()
+                })
+                .message = text;
             }
-            EventKind::ToolCall(call) => {
-                self.agent_step(at, |step| step.observation.is_none()).tool_calls.push(tool_call(call))
-            }
+            EventKind::ToolCall(call) => self
+                .agent_step(at, |step| step.observation.is_none())
+                .tool_calls
+                .push(tool_call(call)),
             EventKind::ToolResult(result) => self.add_result(at, result),
-            EventKind::Error { text } | EventKind::Raw { text } => self.begin("system", at).message = text,
-            EventKind::Cut { events } => self.begin("system", at).message = format!("{events} events were not kept"),
+            EventKind::Error { text } | EventKind::Raw { text } => {
+                self.begin("system", at).message = text
+            }
+            EventKind::Cut { events } => {
+                self.begin("system", at).message = format!("{events} events were not kept")
+            }
         }
     }
 
     fn begin(&mut self, source: &'static str, extra: Extra) -> &mut Step {
         let step_id = self.0.len() + 1;
-        self.0.push_mut(Step { step_id, source, extra, ..Step::default() })
+        self.0.push_mut(Step {
+            step_id,
+            source,
+            extra,
+            ..Step::default()
+        })
     }
 
     /// The last step, if it is the agent's and has room; else a new one.
     fn agent_step(&mut self, at: Extra, has_room: fn(&Step) -> bool) -> &mut Step {
         match self.0.last() {
-            Some(step) if step.source == "agent" && step.extra.turn == at.turn && has_room(step) => {
+            Some(step)
+                if step.source == "agent" && step.extra.turn == at.turn && has_room(step) =>
+            {
                 let last = self.0.len() - 1;
                 &mut self.0[last]
             }
@@ -166,7 +197,11 @@ impl Steps {
     /// A result belongs in the step that made its call, however much came between.
     fn add_result(&mut self, at: Extra, result: ToolResult) {
         let made_it = |step: &Step| {
-            step.extra.turn == at.turn && step.tool_calls.iter().any(|call| call["tool_call_id"] == *result.id)
+            step.extra.turn == at.turn
+                && step
+                    .tool_calls
+                    .iter()
+                    .any(|call| call["tool_call_id"] == *result.id)
         };
         let caller = self.0.iter().rposition(made_it);
         let observed = without_nulls(json!({
@@ -178,14 +213,21 @@ impl Steps {
             Some(index) => &mut self.0[index],
             None => self.begin("system", at),
         };
-        step.observation.get_or_insert_default().results.push(observed);
+        step.observation
+            .get_or_insert_default()
+            .results
+            .push(observed);
     }
 }
 
 fn tool_call(call: ToolCall) -> Value {
     let arguments = match call.input {
         Value::Object(arguments) => arguments,
-        Value::Null => call.command.into_iter().map(|command| ("command".to_owned(), command.into())).collect(),
+        Value::Null => call
+            .command
+            .into_iter()
+            .map(|command| ("command".to_owned(), command.into()))
+            .collect(),
         other => Map::from_iter([("input".to_owned(), other)]),
     };
     json!({ "tool_call_id": call.id, "function_name": call.name, "arguments": arguments })

@@ -3,6 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use evalctl_base::error::{Code, Error};
+use evalctl_base::text::{decode_strictly, shorten};
+use evalctl_record::store::short_id;
+use evalctl_record::{Attempt, Outcome, Record};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
@@ -11,10 +15,6 @@ use serde::Serialize;
 use super::services;
 use crate::block::totals;
 use crate::{markdown, text};
-use evalctl_base::error::{Code, Error};
-use evalctl_base::text::{decode_strictly, shorten};
-use evalctl_record::store::short_id;
-use evalctl_record::{Attempt, Outcome, Record};
 
 /// Enough for any report of the largest run, and an end to a loop that has none.
 const FUEL: u64 = 50_000_000;
@@ -48,12 +48,20 @@ impl UserTemplate {
         let bytes = std::fs::read(path).with_context(|| format!("cannot read {name}"))?;
         let source = decode_strictly(&bytes).map_err(|error| error.in_file(&name))?;
         let mut environment = Box::new(environment()?);
-        environment.add_template_owned(name.clone(), source.into_owned()).map_err(refuse)?;
+        environment
+            .add_template_owned(name.clone(), source.into_owned())
+            .map_err(refuse)?;
         Ok(Self { name, environment })
     }
 
     pub fn render(&self, record: &Record) -> Result<String> {
-        let with = |outcome| record.attempts.iter().filter(|attempt| attempt.outcome == outcome).collect();
+        let with = |outcome| {
+            record
+                .attempts
+                .iter()
+                .filter(|attempt| attempt.outcome == outcome)
+                .collect()
+        };
         let scored = record.passed + record.failed;
         let variables = Variables {
             fields: record,
@@ -61,27 +69,43 @@ impl UserTemplate {
             short_id: short_id(&record.run_id),
             totals: totals(record),
             scored,
-            pass_rate: if scored > 0 { Some(f64::from(record.passed) / f64::from(scored)) } else { None },
+            pass_rate: if scored > 0 {
+                Some(f64::from(record.passed) / f64::from(scored))
+            } else {
+                None
+            },
             failures: with(Outcome::Fail),
             errored: with(Outcome::Error),
-            coverage_percent: record.tests.as_ref().and_then(|tests| tests.coverage_percent),
+            coverage_percent: record
+                .tests
+                .as_ref()
+                .and_then(|tests| tests.coverage_percent),
             tokens: record.usage.map(|usage| usage.tokens()),
             usd: record.usage.and_then(|usage| usage.usd),
         };
-        let rendered =
-            self.environment.get_template(&self.name).and_then(|template| template.render(Serde(&variables)));
+        let rendered = self
+            .environment
+            .get_template(&self.name)
+            .and_then(|template| template.render(Serde(&variables)));
         Ok(rendered.map_err(refuse)?)
     }
 }
 
 fn environment() -> Result<Environment<'static>> {
     let mut environment = Environment::new();
-    environment.set_syntax(SyntaxConfig::builder().keep_trailing_newline(true).build()?);
+    environment.set_syntax(
+        SyntaxConfig::builder()
+            .keep_trailing_newline(true)
+            .build()?,
+    );
     // The record leaves out fields that say nothing, so they may be tested; printing a misspelt name is an error.
     environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     environment.set_fuel(Some(FUEL));
     environment.set_auto_escape_callback(|name| {
-        let name = [".j2", ".jinja", ".jinja2"].iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name);
+        let name = [".j2", ".jinja", ".jinja2"]
+            .iter()
+            .find_map(|ending| name.strip_suffix(ending))
+            .unwrap_or(name);
         match name.rsplit('.').next() {
             Some("md") => AutoEscape::Custom(MARKDOWN.into()),
             _ => minijinja::default_auto_escape_callback(name),
@@ -104,16 +128,26 @@ fn environment() -> Result<Environment<'static>> {
         ("xml", xml_attribute),
         ("slack", services::slack_text),
         ("github", services::github_message),
-        ("csv", |field| format!("\"{}\"", text::for_spreadsheet(field).replace('"', "\"\""))),
+        ("csv", |field| {
+            format!("\"{}\"", text::for_spreadsheet(field).replace('"', "\"\""))
+        }),
     ];
     for (name, escape) in escapes {
-        environment.add_filter(name, move |value: Value| Value::from_safe_string(escape(&value.to_string())));
+        environment.add_filter(name, move |value: Value| {
+            Value::from_safe_string(escape(&value.to_string()))
+        });
     }
     type Show = fn(f64) -> String;
-    let numbers: [(&str, Show); 4] =
-        [("percent", text::percent), ("points", text::points), ("usd", text::usd), ("duration", text::duration)];
+    let numbers: [(&str, Show); 4] = [
+        ("percent", text::percent),
+        ("points", text::points),
+        ("usd", text::usd),
+        ("duration", text::duration),
+    ];
     for (name, show) in numbers {
-        environment.add_filter(name, move |number: Option<f64>| number.map_or("unknown".into(), show));
+        environment.add_filter(name, move |number: Option<f64>| {
+            number.map_or("unknown".into(), show)
+        });
     }
     Ok(environment)
 }
@@ -129,11 +163,22 @@ fn xml_attribute(raw: &str) -> String {
 }
 
 fn refuse(error: minijinja::Error) -> Error {
-    let place = format!("{}:{}", error.name().unwrap_or("template"), error.line().unwrap_or(1));
-    let line =
-        error.template_source().zip(error.line()).and_then(|(source, line)| source.lines().nth(line.saturating_sub(1)));
-    let detail = error.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
-    let snippet = line.map(|line| format!("\n  {}", shorten(&text::one_line(line), 200))).unwrap_or_default();
+    let place = format!(
+        "{}:{}",
+        error.name().unwrap_or("template"),
+        error.line().unwrap_or(1)
+    );
+    let line = error
+        .template_source()
+        .zip(error.line())
+        .and_then(|(source, line)| source.lines().nth(line.saturating_sub(1)));
+    let detail = error
+        .detail()
+        .map(|detail| format!(": {detail}"))
+        .unwrap_or_default();
+    let snippet = line
+        .map(|line| format!("\n  {}", shorten(&text::one_line(line), 200)))
+        .unwrap_or_default();
     Error::new(Code::Template, format!("{place}: {}{detail}{snippet}", error.kind())).hint(
         "docs/reports.md lists the variables and filters; use `| default(...)` on a field that a record may leave out",
     )

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use evalctl_record::{Attempt, Outcome, Record, RunState};
 use indexmap::IndexMap;
 use quick_junit::{NonSuccessKind, Property, Report, TestCase, TestCaseStatus, TestSuite};
 
 use crate::notes::failed_checks;
 use crate::text::{clean, json_name};
-use evalctl_record::{Attempt, Outcome, Record, RunState};
 
 // quick-junit drops tabs, and writes newlines plainly, which a parser reads as spaces in an attribute. So both pass
 // through it as these characters, which cleaned text never holds, and then become character references.
@@ -18,7 +18,10 @@ const TAB_STAND_IN: &str = "\u{2029}";
 pub fn render(record: &Record) -> Result<String> {
     let mut cells: IndexMap<[&str; 3], Vec<&Attempt>> = IndexMap::new();
     for attempt in &record.attempts {
-        cells.entry([&attempt.eval, &attempt.harness, &attempt.environment]).or_default().push(attempt);
+        cells
+            .entry([&attempt.eval, &attempt.harness, &attempt.environment])
+            .or_default()
+            .push(attempt);
     }
     let unfinished = unfinished(record);
     if let Some(attempt) = &unfinished {
@@ -30,12 +33,16 @@ pub fn render(record: &Record) -> Result<String> {
     for (cell, attempts) in &cells {
         report.add_test_suite(suite(record, *cell, attempts));
     }
-    Ok(report.to_string()?.replace(NEWLINE_STAND_IN, "&#10;").replace(TAB_STAND_IN, "&#9;"))
+    Ok(report
+        .to_string()?
+        .replace(NEWLINE_STAND_IN, "&#10;")
+        .replace(TAB_STAND_IN, "&#9;"))
 }
 
 /// A run that stopped early must not read as green because all that it finished passed.
 fn unfinished(record: &Record) -> Option<Attempt> {
-    let stopped_early = matches!(record.state, RunState::Running | RunState::Killed) || record.attempts.is_empty();
+    let stopped_early =
+        matches!(record.state, RunState::Running | RunState::Killed) || record.attempts.is_empty();
     if !stopped_early {
         return None;
     }
@@ -43,14 +50,26 @@ fn unfinished(record: &Record) -> Option<Attempt> {
         eval: "evalctl".into(),
         case: "the run finished".into(),
         outcome: Outcome::Error,
-        reason: record.reasons.first().map_or("nothing ran".into(), |reason| reason.message.clone()),
+        reason: record
+            .reasons
+            .first()
+            .map_or("nothing ran".into(), |reason| reason.message.clone()),
         ..Attempt::default()
     })
 }
 
-fn suite(record: &Record, [eval, harness, environment]: [&str; 3], attempts: &[&Attempt]) -> TestSuite {
+fn suite(
+    record: &Record,
+    [eval, harness, environment]: [&str; 3],
+    attempts: &[&Attempt],
+) -> TestSuite {
     let mut suite = TestSuite::new(text(&format!("{eval} [{harness}, {environment}]")));
-    suite.set_time(duration(attempts.iter().map(|attempt| attempt.duration_seconds()).sum()));
+    suite.set_time(duration(
+        attempts
+            .iter()
+            .map(|attempt| attempt.duration_seconds())
+            .sum(),
+    ));
     // `set_timestamp` would add a time zone, and readers of these reports have always had none.
     let started = record.timestamp.strftime("%Y-%m-%dT%H:%M:%S").to_string();
     suite.extra.insert("timestamp".into(), started.into());
@@ -64,12 +83,17 @@ fn suite(record: &Record, [eval, harness, environment]: [&str; 3], attempts: &[&
     if let Some(eval) = record.eval(eval) {
         suite.add_property(property("verdict", eval.verdict.as_str()));
     }
-    let compared =
-        record.comparisons.iter().find(|c| c.eval == eval && c.harness == harness && c.variant == environment);
+    let compared = record
+        .comparisons
+        .iter()
+        .find(|c| c.eval == eval && c.harness == harness && c.variant == environment);
     if !record.rehearsal
         && let Some(comparison) = compared
     {
-        suite.add_property(property("comparison", &evalctl_record::stats::describe(comparison)));
+        suite.add_property(property(
+            "comparison",
+            &evalctl_record::stats::describe(comparison),
+        ));
     }
     suite.add_test_cases(attempts.iter().map(|attempt| test_case(attempt)));
     suite
@@ -80,17 +104,32 @@ fn property(name: &str, value: &str) -> Property {
 }
 
 fn test_case(attempt: &Attempt) -> TestCase {
-    let Attempt { eval, case, harness, environment, run, .. } = attempt;
-    let name = if *run == 0 { case.clone() } else { format!("{case} [{harness}, {environment}] run {run}") };
+    let Attempt {
+        eval,
+        case,
+        harness,
+        environment,
+        run,
+        ..
+    } = attempt;
+    let name = if *run == 0 {
+        case.clone()
+    } else {
+        format!("{case} [{harness}, {environment}] run {run}")
+    };
     let mut test_case = TestCase::new(text(&name), status(attempt));
-    test_case.set_classname(text(eval)).set_time(duration(attempt.duration_seconds()));
+    test_case
+        .set_classname(text(eval))
+        .set_time(duration(attempt.duration_seconds()));
     test_case
 }
 
 fn status(attempt: &Attempt) -> TestCaseStatus {
     let problem = |kind: NonSuccessKind, type_name: &str| {
         let mut status = TestCaseStatus::non_success(kind);
-        status.set_type(text(type_name)).set_description(text(&details(attempt)));
+        status
+            .set_type(text(type_name))
+            .set_description(text(&details(attempt)));
         status
     };
     let mut status = match attempt.outcome {
@@ -98,11 +137,15 @@ fn status(attempt: &Attempt) -> TestCaseStatus {
         Outcome::Skipped => TestCaseStatus::skipped(),
         Outcome::Fail => {
             let first_failed = failed_checks(attempt).next();
-            problem(NonSuccessKind::Failure, &first_failed.map_or("failure".into(), |check| check.kind.to_string()))
+            problem(
+                NonSuccessKind::Failure,
+                &first_failed.map_or("failure".into(), |check| check.kind.to_string()),
+            )
         }
-        Outcome::Error | Outcome::Cancelled => {
-            problem(NonSuccessKind::Error, &attempt.cause.as_ref().map_or("error".into(), json_name))
-        }
+        Outcome::Error | Outcome::Cancelled => problem(
+            NonSuccessKind::Error,
+            &attempt.cause.as_ref().map_or("error".into(), json_name),
+        ),
     };
     status.set_message(text(&attempt.reason));
     status
@@ -110,10 +153,18 @@ fn status(attempt: &Attempt) -> TestCaseStatus {
 
 fn details(attempt: &Attempt) -> String {
     let mut lines = Vec::new();
-    for check in attempt.checks.iter().filter(|check| matches!(check.outcome, Outcome::Fail | Outcome::Error)) {
+    for check in attempt
+        .checks
+        .iter()
+        .filter(|check| matches!(check.outcome, Outcome::Fail | Outcome::Error))
+    {
         lines.push(format!("{}: {}", check.name, check.message));
         for test in &check.failed_tests {
-            lines.push(format!("  {}: {}", test.name, test.message.as_deref().unwrap_or("failed")));
+            lines.push(format!(
+                "  {}: {}",
+                test.name,
+                test.message.as_deref().unwrap_or("failed")
+            ));
         }
         if !check.output.is_empty() {
             lines.push(check.output.clone());
@@ -124,7 +175,9 @@ fn details(attempt: &Attempt) -> String {
 
 /// Cleaning also takes out every character that XML forbids.
 fn text(raw: &str) -> String {
-    clean(raw).replace('\n', NEWLINE_STAND_IN).replace('\t', TAB_STAND_IN)
+    clean(raw)
+        .replace('\n', NEWLINE_STAND_IN)
+        .replace('\t', TAB_STAND_IN)
 }
 
 /// A record that was edited by hand can hold a negative time.

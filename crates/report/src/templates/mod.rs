@@ -9,12 +9,12 @@ mod services;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-
-use super::file::write_file;
-use super::{html, markdown};
 use evalctl_base::error::{Code, Error};
 use evalctl_record::Record;
 use evalctl_record::store::StoredRun;
+
+use super::file::write_file;
+use super::{html, markdown};
 
 pub struct BuiltIn {
     pub name: &'static str,
@@ -54,9 +54,21 @@ pub const TEMPLATES: &[BuiltIn] = &[
         about: "A message for a Slack webhook, as JSON",
         render: |_, record| Ok(services::slack(record)),
     },
-    BuiltIn { name: "ci", about: "A line for each fact, for a CI log", render: |_, record| Ok(plain::ci(record)) },
-    BuiltIn { name: "html", about: "The studio's pages for the run, in one file", render: html::single_page },
-    BuiltIn { name: atif::NAME, about: "An ATIF trajectory for each attempt, one a line", render: atif::render },
+    BuiltIn {
+        name: "ci",
+        about: "A line for each fact, for a CI log",
+        render: |_, record| Ok(plain::ci(record)),
+    },
+    BuiltIn {
+        name: "html",
+        about: "The studio's pages for the run, in one file",
+        render: html::single_page,
+    },
+    BuiltIn {
+        name: atif::NAME,
+        about: "An ATIF trajectory for each attempt, one a line",
+        render: atif::render,
+    },
 ];
 
 pub enum Template {
@@ -75,7 +87,12 @@ impl Template {
         }
         let names: Vec<_> = TEMPLATES.iter().map(|template| template.name).collect();
         let error = Error::new(Code::NotFound, format!("there is no template `{name}`"));
-        Err(error.hint(format!("use one of {}, or the path of a Jinja file", names.join(", "))).into())
+        Err(error
+            .hint(format!(
+                "use one of {}, or the path of a Jinja file",
+                names.join(", ")
+            ))
+            .into())
     }
 
     pub fn render(&self, run: &StoredRun, record: &Record) -> Result<String> {

@@ -1,25 +1,38 @@
 //! The templates for GitHub's annotations and Slack's messages.
 
+use evalctl_base::text::{plural, shorten};
+use evalctl_record::{Record, Verdict};
 use serde_json::{Value, json};
 
 use crate::block::{Block, caveats, totals};
 use crate::text::{clean, one_line};
-use evalctl_base::text::{plural, shorten};
-use evalctl_record::{Record, Verdict};
 
 /// One annotation for each eval, on its file, and one for the run.
 pub fn github(record: &Record) -> String {
-    let level = |verdict| if verdict == Verdict::Pass { "notice" } else { "error" };
+    let level = |verdict| {
+        if verdict == Verdict::Pass {
+            "notice"
+        } else {
+            "error"
+        }
+    };
     let mut text = String::new();
     for block in Block::all(record) {
         let file = github_property(&block.eval.file);
         let verdict = block.eval.verdict;
         let title = github_property(&format!("{}: {}", verdict.as_str(), block.eval.name));
         let message = github_message(&gist(record, &block).join("\n"));
-        text += &format!("::{} file={file},title={title}::{message}\n", level(verdict));
+        text += &format!(
+            "::{} file={file},title={title}::{message}\n",
+            level(verdict)
+        );
     }
     let message = github_message(&overview(record).join("\n"));
-    text + &format!("::{} title=evalctl {}::{message}\n", level(record.verdict), record.verdict.as_str())
+    text + &format!(
+        "::{} title=evalctl {}::{message}\n",
+        level(record.verdict),
+        record.verdict.as_str()
+    )
 }
 
 pub fn github_message(text: &str) -> String {
@@ -35,13 +48,21 @@ pub fn slack(record: &Record) -> String {
     // Slack takes 50 blocks of 3,000 characters.
     const MOST_EVALS: usize = 45;
     let text = |lines: &[String]| {
-        let escaped = slack_text(&lines.iter().map(|line| one_line(line)).collect::<Vec<_>>().join("\n"));
+        let escaped = slack_text(
+            &lines
+                .iter()
+                .map(|line| one_line(line))
+                .collect::<Vec<_>>()
+                .join("\n"),
+        );
         json!({ "type": "plain_text", "text": shorten(&escaped, 3000), "emoji": false })
     };
     let section = |lines: &[String]| json!({ "type": "section", "text": text(lines) });
     let title = format!("evalctl: {}", record.verdict.as_str());
-    let mut blocks: Vec<Value> =
-        vec![json!({ "type": "header", "text": text(std::slice::from_ref(&title)) }), section(&overview(record))];
+    let mut blocks: Vec<Value> = vec![
+        json!({ "type": "header", "text": text(std::slice::from_ref(&title)) }),
+        section(&overview(record)),
+    ];
 
     let mut evals: Vec<_> = Block::all(record).collect();
     evals.sort_by_key(|block| block.eval.verdict == Verdict::Pass);
@@ -50,25 +71,46 @@ pub fn slack(record: &Record) -> String {
         blocks.push(section(&[vec![heading], gist(record, block)].concat()));
     }
     if evals.len() > MOST_EVALS {
-        blocks.push(section(&[format!("Left out for length: {}.", plural(evals.len() - MOST_EVALS, "more eval"))]));
+        blocks.push(section(&[format!(
+            "Left out for length: {}.",
+            plural(evals.len() - MOST_EVALS, "more eval")
+        )]));
     }
-    blocks.push(json!({ "type": "context", "elements": [text(&[format!("Run {}", record.run_id)])] }));
-    format!("{:#}\n", json!({ "text": slack_text(&format!("{title}. {}", totals(record))), "blocks": blocks }))
+    blocks.push(
+        json!({ "type": "context", "elements": [text(&[format!("Run {}", record.run_id)])] }),
+    );
+    format!(
+        "{:#}\n",
+        json!({ "text": slack_text(&format!("{title}. {}", totals(record))), "blocks": blocks })
+    )
 }
 
 pub fn slack_text(text: &str) -> String {
-    clean(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    clean(text)
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
 }
 
 fn overview(record: &Record) -> Vec<String> {
-    let reasons = record.reasons.iter().filter(|reason| reason.eval.is_none()).map(|reason| reason.message.clone());
-    std::iter::once(totals(record)).chain(reasons).chain(caveats(record)).collect()
+    let reasons = record
+        .reasons
+        .iter()
+        .filter(|reason| reason.eval.is_none())
+        .map(|reason| reason.message.clone());
+    std::iter::once(totals(record))
+        .chain(reasons)
+        .chain(caveats(record))
+        .collect()
 }
 
 /// An eval's answers and, unless it passed, the first few things that went wrong.
 fn gist(record: &Record, block: &Block) -> Vec<String> {
     let mut lines: Vec<_> = block.answers.iter().map(|note| note.sentence()).collect();
-    let reasons = record.reasons.iter().filter(|reason| reason.eval.as_ref() == Some(&block.eval.name));
+    let reasons = record
+        .reasons
+        .iter()
+        .filter(|reason| reason.eval.as_ref() == Some(&block.eval.name));
     lines.extend(reasons.map(|reason| reason.message.clone()));
     if block.eval.verdict != Verdict::Pass {
         lines.extend(block.problems().take(5).map(|note| note.sentence()));

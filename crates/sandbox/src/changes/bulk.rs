@@ -14,15 +14,32 @@ pub fn fold(files: &mut Vec<Change>, max_files: usize) -> Vec<Bulk> {
     let edits = files.iter().filter(|change| change.old.is_some()).count();
     let foldable = |change: &Change| edits > max_files || change.old.is_none();
     while files.len() > max_files {
-        let paths: Vec<&str> = files.iter().filter(|change| foldable(change)).map(|change| &*change.path).collect();
-        let (dir, deep) = if folded.len() < MAX_FOLDERS { fullest(paths) } else { (String::new(), true) };
-        let inside = |path: &str| {
-            if deep { dir.is_empty() || names::below(&dir, path).is_some() } else { names::parent(path) == dir }
+        let paths: Vec<&str> = files
+            .iter()
+            .filter(|change| foldable(change))
+            .map(|change| &*change.path)
+            .collect();
+        let (dir, deep) = if folded.len() < MAX_FOLDERS {
+            fullest(paths)
+        } else {
+            (String::new(), true)
         };
-        let taken: Vec<Change> = files.extract_if(.., |change| foldable(change) && inside(&change.path)).collect();
+        let inside = |path: &str| {
+            if deep {
+                dir.is_empty() || names::below(&dir, path).is_some()
+            } else {
+                names::parent(path) == dir
+            }
+        };
+        let taken: Vec<Change> = files
+            .extract_if(.., |change| foldable(change) && inside(&change.path))
+            .collect();
         folded.entry(dir).or_default().extend(taken);
     }
-    folded.into_iter().map(|(dir, files)| Bulk { dir, files }).collect()
+    folded
+        .into_iter()
+        .map(|(dir, files)| Bulk { dir, files })
+        .collect()
 }
 
 /// The folder with the most paths, and whether those in its subfolders count.
@@ -31,7 +48,10 @@ fn fullest(mut paths: Vec<&str>) -> (String, bool) {
     for depth in 0.. {
         let mut groups: BTreeMap<Option<&str>, Vec<&str>> = BTreeMap::new();
         for path in &paths {
-            groups.entry(names::ancestors(path).nth(depth)).or_default().push(path);
+            groups
+                .entry(names::ancestors(path).nth(depth))
+                .or_default()
+                .push(path);
         }
         // Below the top, a subfolder stands for its parent only if it holds nearly all of it.
         let dominant = |members: &[&str]| depth == 0 || members.len() * 10 >= paths.len() * 9;
@@ -51,18 +71,29 @@ mod tests {
 
     fn change(path: String, added: bool) -> Change {
         let content = Content::new(ContentKind::File, 0o644, "x".into());
-        Change { path, old: (!added).then(|| content.clone()), new: Some(content) }
+        Change {
+            path,
+            old: (!added).then(|| content.clone()),
+            new: Some(content),
+        }
     }
 
     fn folded(mut files: Vec<Change>) -> (Vec<String>, Vec<(String, usize)>) {
-        let bulk = fold(&mut files, 10).into_iter().map(|bulk| (bulk.dir, bulk.files.len())).collect();
+        let bulk = fold(&mut files, 10)
+            .into_iter()
+            .map(|bulk| (bulk.dir, bulk.files.len()))
+            .collect();
         (files.into_iter().map(|change| change.path).collect(), bulk)
     }
 
     #[test]
     fn installed_files_are_folded_and_sources_stay() {
-        let installed = (0..100).map(|n| change(format!("web/node_modules/p{}/{n}.js", n % 7), true));
-        let sources = [change("web/new.js".into(), true), change("web/node_modules/p1/patched.js".into(), false)];
+        let installed =
+            (0..100).map(|n| change(format!("web/node_modules/p{}/{n}.js", n % 7), true));
+        let sources = [
+            change("web/new.js".into(), true),
+            change("web/node_modules/p1/patched.js".into(), false),
+        ];
         let (files, bulk) = folded(installed.chain(sources).collect());
         assert_eq!(files, ["web/new.js", "web/node_modules/p1/patched.js"]);
         assert_eq!(bulk, [("web/node_modules".to_owned(), 100)]);
@@ -71,10 +102,17 @@ mod tests {
     #[test]
     fn nothing_is_lost_however_the_changes_are_spread() {
         for added in [true, false] {
-            for path in [|n| format!("{n}"), |n| format!("{n}/a"), |n: u32| format!("a/{}/{n}", n % 3)] {
+            for path in [
+                |n| format!("{n}"),
+                |n| format!("{n}/a"),
+                |n: u32| format!("a/{}/{n}", n % 3),
+            ] {
                 let (files, bulk) = folded((0..200).map(|n| change(path(n), added)).collect());
                 assert!(files.len() <= 10);
-                assert_eq!(files.len() + bulk.iter().map(|(_, count)| count).sum::<usize>(), 200);
+                assert_eq!(
+                    files.len() + bulk.iter().map(|(_, count)| count).sum::<usize>(),
+                    200
+                );
             }
         }
     }

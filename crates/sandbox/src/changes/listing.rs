@@ -13,7 +13,11 @@ use crate::{Sandbox, names};
 const MAX_PATH_BYTES: usize = 64 << 20;
 
 /// The suspects, none of them read yet, and whether the listing was cut.
-pub async fn suspects(sandbox: &Sandbox, baseline: &Baseline, capture: &Capture) -> Result<(Vec<Change>, bool)> {
+pub async fn suspects(
+    sandbox: &Sandbox,
+    baseline: &Baseline,
+    capture: &Capture,
+) -> Result<(Vec<Change>, bool)> {
     let mut listing = Listing::scan(sandbox, baseline, capture, true).await?;
     if listing.pruned_wrongly {
         listing = Listing::scan(sandbox, baseline, capture, false).await?;
@@ -38,7 +42,12 @@ struct Listing<'a> {
 }
 
 impl<'a> Listing<'a> {
-    async fn scan(sandbox: &Sandbox, baseline: &'a Baseline, capture: &'a Capture, prune: bool) -> Result<Self> {
+    async fn scan(
+        sandbox: &Sandbox,
+        baseline: &'a Baseline,
+        capture: &'a Capture,
+        prune: bool,
+    ) -> Result<Self> {
         let (suspects, seen, unlisted, moved) = Default::default();
         let (pruned_wrongly, unknown_entries, unknown_bytes, cut) = Default::default();
         let mut listing = Self {
@@ -53,10 +62,18 @@ impl<'a> Listing<'a> {
             unknown_bytes,
             cut,
         };
-        let mut stream = sandbox.0.link.open(&scan_request(&sandbox.paths().workspace, prune))?;
-        while listing.unknown_entries <= capture.max_entries && listing.unknown_bytes <= MAX_PATH_BYTES {
+        let mut stream = sandbox
+            .0
+            .link
+            .open(&scan_request(&sandbox.paths().workspace, prune))?;
+        while listing.unknown_entries <= capture.max_entries
+            && listing.unknown_bytes <= MAX_PATH_BYTES
+        {
             match stream.reply().await? {
-                Reply::Entry(entry) => listing.add(names::to_text(&names::relative(entry.path.0.clone())?.0), &entry),
+                Reply::Entry(entry) => listing.add(
+                    names::to_text(&names::relative(entry.path.0.clone())?.0),
+                    &entry,
+                ),
                 Reply::Unreadable(path) => listing.pass_over(names::to_text(&path.0)),
                 Reply::Done => return Ok(listing),
                 other => return Err(unexpected(other)),
@@ -68,7 +85,10 @@ impl<'a> Listing<'a> {
 
     fn is_ignored(&self, path: &str) -> bool {
         let ignore = &self.capture.ignore;
-        !ignore.is_empty() && names::ancestors(path).chain([path]).any(|path| ignore.is_match(path))
+        !ignore.is_empty()
+            && names::ancestors(path)
+                .chain([path])
+                .any(|path| ignore.is_match(path))
     }
 
     fn count_unknown(&mut self, path: &str) {
@@ -90,8 +110,13 @@ impl<'a> Listing<'a> {
         let in_moved = self.moved.contains(names::parent(&path));
         let new = unread(entry.stat);
         let same = pristine.is_some_and(|old| match entry.stat.kind {
-            FileKind::Folder => old.kind == FileKind::Folder && (!entry.touched || old.inode == entry.stat.inode),
-            kind => !entry.touched && (old.kind, old.size, old.mode) == (kind, entry.stat.size, entry.stat.mode),
+            FileKind::Folder => {
+                old.kind == FileKind::Folder && (!entry.touched || old.inode == entry.stat.inode)
+            }
+            kind => {
+                !entry.touched
+                    && (old.kind, old.size, old.mode) == (kind, entry.stat.size, entry.stat.mode)
+            }
         });
         if same && !in_moved {
             if new.is_some() {
@@ -119,9 +144,16 @@ impl<'a> Listing<'a> {
     /// Adds the deletions.
     fn finish(mut self) -> (Vec<Change>, bool) {
         if !self.unlisted.contains("") {
-            for path in self.baseline.paths_outside(|folder| self.unlisted.contains(folder)) {
+            for path in self
+                .baseline
+                .paths_outside(|folder| self.unlisted.contains(folder))
+            {
                 if !self.seen.contains(path) && !self.is_ignored(path) {
-                    self.suspects.push(Change { path: path.to_owned(), old: self.baseline.describe(path), new: None });
+                    self.suspects.push(Change {
+                        path: path.to_owned(),
+                        old: self.baseline.describe(path),
+                        new: None,
+                    });
                 }
             }
         }

@@ -17,7 +17,12 @@ use crate::relay::message::{FileKind, Request, Scan, Stat};
 
 fn scan_request(workspace: &str, prune: bool) -> Request {
     let delete = CACHES.iter().map(ToString::to_string).collect();
-    Request::Scan(Scan { root: workspace.to_owned(), skip: vec![".git".into()], delete, prune })
+    Request::Scan(Scan {
+        root: workspace.to_owned(),
+        skip: vec![".git".into()],
+        delete,
+        prune,
+    })
 }
 
 /// What a listing tells of a file. A folder has no content.
@@ -28,5 +33,11 @@ fn unread(stat: Stat) -> Option<Content> {
         FileKind::Special => ContentKind::Special,
         FileKind::Folder => return None,
     };
-    Some(Content { kind, mode: stat.mode, size: stat.size, sha256: None, bytes: None })
+    Some(Content {
+        kind,
+        mode: stat.mode,
+        size: stat.size,
+        sha256: None,
+        bytes: None,
+    })
 }

@@ -31,7 +31,10 @@ wire_struct!(Stored: stat, sha256, offset);
 impl Stored {
     /// Without its bytes.
     pub fn content(&self) -> Option<Content> {
-        Some(Content { sha256: self.sha256.as_ref().map(|hash| hex::encode(&hash.0)), ..unread(self.stat)? })
+        Some(Content {
+            sha256: self.sha256.as_ref().map(|hash| hex::encode(&hash.0)),
+            ..unread(self.stat)?
+        })
     }
 }
 
@@ -49,23 +52,38 @@ impl Snapshot {
         file.read_exact(&mut start)?;
         let start = file.seek(SeekFrom::Start(u64::from_le_bytes(start)))?;
         let mut index = Vec::new();
-        (&file).take(end.saturating_sub(start)).read_to_end(&mut index)?;
-        let entries = Vec::<(String, Stored)>::from_bytes(&index)?.into_iter().collect();
+        (&file)
+            .take(end.saturating_sub(start))
+            .read_to_end(&mut index)?;
+        let entries = Vec::<(String, Stored)>::from_bytes(&index)?
+            .into_iter()
+            .collect();
         // `clean` goes by this.
         file.set_modified(SystemTime::now())?;
-        Ok(Self { entries, file: Some(Mutex::new(file)) })
+        Ok(Self {
+            entries,
+            file: Some(Mutex::new(file)),
+        })
     }
 
     /// Reads the whole workspace of a fresh sandbox into `path`.
     pub async fn take(sandbox: &Sandbox, path: &Path) -> Result<Self> {
         let (mut entries, wanted) = list(sandbox).await?;
-        let temporary = tempfile::NamedTempFile::new_in(path.parent().context("a baseline needs a folder")?)?;
+        let temporary =
+            tempfile::NamedTempFile::new_in(path.parent().context("a baseline needs a folder")?)?;
         let (mut out, mut length) = (BufWriter::new(temporary.as_file()), 0u64);
         let kept: Vec<bool> = wanted.iter().map(|file| file.keep).collect();
         let mut fetch = Fetch::new(&sandbox.0.link, &sandbox.paths().workspace, wanted, false);
-        let files = entries.iter_mut().filter(|(_, stored)| stored.stat.kind != FileKind::Folder);
+        let files = entries
+            .iter_mut()
+            .filter(|(_, stored)| stored.stat.kind != FileKind::Folder);
         for ((name, stored), kept) in files.zip(kept) {
-            let Fetched::Found { sha256: Some(sha256), bytes, .. } = fetch.next().await? else {
+            let Fetched::Found {
+                sha256: Some(sha256),
+                bytes,
+                ..
+            } = fetch.next().await?
+            else {
                 bail!("cannot read {name} in the workspace");
             };
             (stored.sha256, stored.offset) = (Some(Blob(sha256.into())), kept.then_some(length));
@@ -74,37 +92,61 @@ impl Snapshot {
         }
         out.write_all(&entries.to_bytes())?;
         out.write_all(&length.to_le_bytes())?;
-        out.into_inner().map_err(|error| error.into_error())?.sync_data()?;
-        Ok(Self { entries: entries.into_iter().collect(), file: Some(Mutex::new(temporary.persist(path)?)) })
+        out.into_inner()
+            .map_err(|error| error.into_error())?
+            .sync_data()?;
+        Ok(Self {
+            entries: entries.into_iter().collect(),
+            file: Some(Mutex::new(temporary.persist(path)?)),
+        })
     }
 
     pub fn bytes(&self, stored: &Stored) -> Result<Option<Bytes>> {
-        let (Some(file), Some(offset)) = (&self.file, stored.offset) else { return Ok(None) };
+        let (Some(file), Some(offset)) = (&self.file, stored.offset) else {
+            return Ok(None);
+        };
         let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
         let mut bytes = vec![0; stored.stat.size.min(MAX_FILE_BYTES) as usize];
         file.seek(SeekFrom::Start(offset))?;
-        file.read_exact(&mut bytes).context("the cached baseline is damaged; run `evalctl clean --all`")?;
+        file.read_exact(&mut bytes)
+            .context("the cached baseline is damaged; run `evalctl clean --all`")?;
         Ok(Some(bytes.into()))
     }
 }
 
 /// Every entry, and what to read of those that are not folders.
 async fn list(sandbox: &Sandbox) -> Result<(Vec<(String, Stored)>, Vec<Wanted>)> {
-    let mut stream = sandbox.0.link.open(&scan_request(&sandbox.paths().workspace, false))?;
+    let mut stream = sandbox
+        .0
+        .link
+        .open(&scan_request(&sandbox.paths().workspace, false))?;
     let (mut entries, mut wanted, mut room) = (Vec::new(), Vec::new(), MAX_TOTAL_BYTES);
     loop {
         let entry = match stream.reply().await? {
             Reply::Entry(entry) => entry,
             Reply::Done => return Ok((entries, wanted)),
-            Reply::Unreadable(path) => bail!("cannot read {} in the workspace", names::to_text(&path.0)),
+            Reply::Unreadable(path) => {
+                bail!("cannot read {} in the workspace", names::to_text(&path.0))
+            }
             other => return Err(unexpected(other)),
         };
         let (path, stat) = (names::relative(entry.path.0)?, entry.stat);
-        entries.push((names::to_text(&path.0), Stored { stat, sha256: None, offset: None }));
+        entries.push((
+            names::to_text(&path.0),
+            Stored {
+                stat,
+                sha256: None,
+                offset: None,
+            },
+        ));
         if stat.kind != FileKind::Folder {
             let keep = stat.size <= MAX_FILE_BYTES.min(room);
             room -= if keep { stat.size } else { 0 };
-            wanted.push(Wanted { path, limit: stat.size, keep });
+            wanted.push(Wanted {
+                path,
+                limit: stat.size,
+                keep,
+            });
         }
     }
 }

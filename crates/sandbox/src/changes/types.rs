@@ -5,7 +5,13 @@ use globset::GlobSet;
 use sha2::{Digest, Sha256};
 
 /// Folders and files with these names are deleted by every capture, at any depth, and are never a change.
-pub const CACHES: &[&str] = &["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".eslintcache"];
+pub const CACHES: &[&str] = &[
+    "__pycache__",
+    ".pytest_cache",
+    ".mypy_cache",
+    ".ruff_cache",
+    ".eslintcache",
+];
 
 /// How to capture changes.
 #[derive(Clone, Debug)]
@@ -47,12 +53,17 @@ pub struct Changes {
 impl Changes {
     /// Every known change, bulk included.
     pub fn all(&self) -> impl Iterator<Item = &Change> {
-        self.files.iter().chain(self.bulk.iter().flat_map(|bulk| &bulk.files))
+        self.files
+            .iter()
+            .chain(self.bulk.iter().flat_map(|bulk| &bulk.files))
     }
 
     /// A limit left something out, so these changes cannot rebuild the workspace.
     pub fn is_cut(&self) -> bool {
-        self.listing_cut || self.all().any(|change| change.new.as_ref().is_some_and(Content::is_cut))
+        self.listing_cut
+            || self
+                .all()
+                .any(|change| change.new.as_ref().is_some_and(Content::is_cut))
     }
 }
 
@@ -107,7 +118,13 @@ pub struct Content {
 impl Content {
     pub fn new(kind: ContentKind, mode: u32, bytes: Bytes) -> Self {
         let sha256 = Some(hex::encode(Sha256::digest(&bytes)));
-        Self { kind, mode, size: bytes.len() as u64, sha256, bytes: Some(bytes) }
+        Self {
+            kind,
+            mode,
+            size: bytes.len() as u64,
+            sha256,
+            bytes: Some(bytes),
+        }
     }
 
     pub fn is_cut(&self) -> bool {

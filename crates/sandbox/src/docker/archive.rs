@@ -5,11 +5,10 @@ use std::io::{self, Read, Seek};
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
+use evalctl_base::tree::{Entry, Tree};
 use futures_util::Stream;
 use sha2::{Digest, Sha256};
 use tar::{EntryType, Header};
-
-use evalctl_base::tree::{Entry, Tree};
 
 /// A tar archive in a temporary file. The same files always give the same bytes.
 pub struct Archive(tar::Builder<File>);
@@ -22,20 +21,29 @@ pub struct Packed {
 
 impl Archive {
     pub fn new() -> Result<Self> {
-        Ok(Self(tar::Builder::new(tempfile::tempfile().context("cannot make a temporary file")?)))
+        Ok(Self(tar::Builder::new(
+            tempfile::tempfile().context("cannot make a temporary file")?,
+        )))
     }
 
     pub fn of(tree: &Tree) -> Result<Packed> {
         let mut archive = Self::new()?;
         for (path, entry) in tree.iter() {
             match entry {
-                Entry::File { content, executable } => {
-                    archive.add(path, if *executable { 0o755 } else { 0o644 }, content)
-                }
+                Entry::File {
+                    content,
+                    executable,
+                } => archive.add(path, if *executable { 0o755 } else { 0o644 }, content),
                 Entry::Link { target } => {
-                    archive.0.append_link(&mut header(EntryType::Symlink, 0o777, 0), path, target)
+                    archive
+                        .0
+                        .append_link(&mut header(EntryType::Symlink, 0o777, 0), path, target)
                 }
-                Entry::Folder => archive.0.append_data(&mut header(EntryType::Directory, 0o755, 0), path, io::empty()),
+                Entry::Folder => archive.0.append_data(
+                    &mut header(EntryType::Directory, 0o755, 0),
+                    path,
+                    io::empty(),
+                ),
             }
             .with_context(|| format!("cannot add {path} to the build context"))?;
         }
@@ -50,7 +58,11 @@ impl Archive {
     }
 
     pub fn add(&mut self, path: &str, mode: u32, content: &[u8]) -> io::Result<()> {
-        self.0.append_data(&mut header(EntryType::Regular, mode, content.len() as u64), path, content)
+        self.0.append_data(
+            &mut header(EntryType::Regular, mode, content.len() as u64),
+            path,
+            content,
+        )
     }
 
     pub fn finish(self) -> Result<Packed> {
@@ -61,7 +73,10 @@ impl Archive {
             hash.update(&chunk[..count]);
         }
         file.rewind()?;
-        Ok(Packed { file, hash: hex::encode(hash.finalize()) })
+        Ok(Packed {
+            file,
+            hash: hex::encode(hash.finalize()),
+        })
     }
 }
 

@@ -11,6 +11,10 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use bollard::models::ImageInspect;
 use bollard::query_parameters::BuildImageOptions;
 use bytes::Bytes;
+use evalctl_base::error::{Code, Error};
+use evalctl_base::text;
+use evalctl_base::tree::{PartsHasher, sha256};
+use evalctl_spec::Dockerfile;
 use futures_util::TryStreamExt;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
@@ -19,10 +23,6 @@ use super::archive::{Archive, Packed};
 use super::images::{CACHE_LABEL, tag};
 use super::{Engine, dockerfile, reason, registry};
 use crate::{Progress, relay_binary};
-use evalctl_base::error::{Code, Error};
-use evalctl_base::text;
-use evalctl_base::tree::{PartsHasher, sha256};
-use evalctl_spec::Dockerfile;
 
 const STOCK: &str = include_str!("../../../../images/stock/Dockerfile");
 const RELAY: &str = include_str!("../../../../images/relay/Dockerfile");
@@ -45,7 +45,11 @@ struct Build {
 
 impl Build {
     fn new(title: &str, dockerfile: &str, context: Packed) -> Self {
-        let name = PartsHasher::default().with(dockerfile).with(&context.hash).finish()[..32].to_owned();
+        let name = PartsHasher::default()
+            .with(dockerfile)
+            .with(&context.hash)
+            .finish()[..32]
+            .to_owned();
         Self {
             title: title.into(),
             name,
@@ -68,28 +72,53 @@ impl Engine {
         }
         let mut context = Archive::new()?;
         context.add("host-ca.crt", 0o644, host_cas().as_bytes())?;
-        let build = Build { name: stock_name(), ..Build::new("the stock image", STOCK, context.finish()?) };
+        let build = Build {
+            name: stock_name(),
+            ..Build::new("the stock image", STOCK, context.finish()?)
+        };
         self.build(build, false, progress).await
     }
 
-    pub(super) async fn build_own(&self, own: &Dockerfile, progress: &Progress) -> Result<ImageInspect> {
-        let start = PartsHasher::default().with(own.context.hash()).with(&own.file);
-        let name =
-            own.args.iter().fold(start, |hash, (name, value)| hash.with(name).with(value)).finish()[..32].to_owned();
+    pub(super) async fn build_own(
+        &self,
+        own: &Dockerfile,
+        progress: &Progress,
+    ) -> Result<ImageInspect> {
+        let start = PartsHasher::default()
+            .with(own.context.hash())
+            .with(&own.file);
+        let name = own
+            .args
+            .iter()
+            .fold(start, |hash, (name, value)| hash.with(name).with(value))
+            .finish()[..32]
+            .to_owned();
         if let Some(found) = self.cached(&name).await? {
             return Ok(found);
         }
-        let text = own.context.file(&own.file).with_context(|| format!("the build context has no {}", own.file))?;
+        let text = own
+            .context
+            .file(&own.file)
+            .with_context(|| format!("the build context has no {}", own.file))?;
         let text = text::decode_strictly(text).map_err(|fault| fault.in_file(&own.file))?;
         let mut files = own.context.clone();
         // It has been applied already.
         files.retain(|path, _| path != ".dockerignore");
-        let mut build = Build { name, args: own.args.clone(), ..Build::new(&own.file, &text, Archive::of(&files)?) };
+        let mut build = Build {
+            name,
+            args: own.args.clone(),
+            ..Build::new(&own.file, &text, Archive::of(&files)?)
+        };
         if has_own_cas() {
             build.dockerfile = dockerfile::trusting(&text, &self.build_ca_image().await?);
         }
-        let has_buildkit = self.docker(&["buildx", "version"]).output().await.is_ok_and(|asked| asked.status.success());
-        self.build(build, has_buildkit && !self.is_podman(), progress).await
+        let has_buildkit = self
+            .docker(&["buildx", "version"])
+            .output()
+            .await
+            .is_ok_and(|asked| asked.status.success());
+        self.build(build, has_buildkit && !self.is_podman(), progress)
+            .await
     }
 
     /// An image to copy the CAs from. In the context, they would be caught by a `COPY . .`.
@@ -98,7 +127,11 @@ impl Engine {
         context.add(&dockerfile::CA_FILE[1..], 0o644, host_cas().as_bytes())?;
         let apt = format!("Acquire::https::CaInfo \"{}\";\n", dockerfile::CA_FILE);
         context.add(&dockerfile::APT_FILE[1..], 0o644, apt.as_bytes())?;
-        let build = Build::new("an image of the host's CAs", "FROM scratch\nCOPY opt /opt\n", context.finish()?);
+        let build = Build::new(
+            "an image of the host's CAs",
+            "FROM scratch\nCOPY opt /opt\n",
+            context.finish()?,
+        );
         let name = build.name.clone();
         if self.cached(&name).await?.is_none() {
             self.build(build, false, &crate::silent()).await?;
@@ -110,22 +143,33 @@ impl Engine {
     pub(super) async fn build_relay(&self, arch: &str, progress: &Progress) -> Result<Bytes> {
         let variable = format!("EVALCTL_RELAY_{}", arch.to_uppercase());
         if let Some(path) = env::var_os(&variable) {
-            return Ok(fs::read(path).with_context(|| format!("cannot read the file that {variable} names"))?.into());
+            return Ok(fs::read(path)
+                .with_context(|| format!("cannot read the file that {variable} names"))?
+                .into());
         }
         let mut context = Archive::new()?;
         for (path, text) in relay_binary::SOURCES {
             context.add(path, 0o644, text.as_bytes())?;
         }
         let build = Build::new(&format!("the relay for {arch}"), RELAY, context.finish()?);
-        let build = Build { name: format!("{}-{arch}", build.name), platform: format!("linux/{arch}"), ..build };
+        let build = Build {
+            name: format!("{}-{arch}", build.name),
+            platform: format!("linux/{arch}"),
+            ..build
+        };
         let built = match self.cached(&build.name).await? {
             Some(found) => found,
             None => self.build(build, false, progress).await.map_err(|error| {
-                Error::from_any(&error).hint(format!("or set {variable} to a relay that was built for linux/{arch}"))
+                Error::from_any(&error).hint(format!(
+                    "or set {variable} to a relay that was built for linux/{arch}"
+                ))
             })?,
         };
-        let container = self.create(self.relay_container(&built.id.unwrap_or_default())).await?;
-        let chunks: std::io::Result<Vec<Bytes>> = self.download(&container, "/relay").try_collect().await;
+        let container = self
+            .create(self.relay_container(&built.id.unwrap_or_default()))
+            .await?;
+        let chunks: std::io::Result<Vec<Bytes>> =
+            self.download(&container, "/relay").try_collect().await;
         self.remove_container(&container).await?;
         let (archive, mut relay) = (chunks?.concat(), Vec::new());
         tar::Archive::new(&archive[..])
@@ -136,21 +180,44 @@ impl Engine {
         Ok(relay.into())
     }
 
-    async fn build(&self, build: Build, with_buildkit: bool, progress: &Progress) -> Result<ImageInspect> {
-        progress(&format!("building {} (once; later runs reuse it)", build.title));
-        let (title, name, network) = (build.title.clone(), build.name.clone(), self.build_network().await?);
-        let mut log = Log { progress, last: VecDeque::new() };
+    async fn build(
+        &self,
+        build: Build,
+        with_buildkit: bool,
+        progress: &Progress,
+    ) -> Result<ImageInspect> {
+        progress(&format!(
+            "building {} (once; later runs reuse it)",
+            build.title
+        ));
+        let (title, name, network) = (
+            build.title.clone(),
+            build.name.clone(),
+            self.build_network().await?,
+        );
+        let mut log = Log {
+            progress,
+            last: VecDeque::new(),
+        };
         let failure = match with_buildkit {
             true => self.build_by_command(build, &network, &mut log).await?,
             false => self.build_by_api(build, &network, &mut log).await?,
         };
         if let Some(failure) = failure {
             let lines: String = log.last.iter().map(|line| format!("\n  {line}")).collect();
-            let hint =
-                format!("it had the network `{network}`; if it could not download, set `build_network` under [docker]");
-            return Err(Error::new(Code::Setup, format!("cannot build {title}: {failure}{lines}")).hint(hint).into());
+            let hint = format!(
+                "it had the network `{network}`; if it could not download, set `build_network` under [docker]"
+            );
+            return Err(Error::new(
+                Code::Setup,
+                format!("cannot build {title}: {failure}{lines}"),
+            )
+            .hint(hint)
+            .into());
         }
-        self.cached(&name).await?.with_context(|| format!("the engine does not have {title} after building it"))
+        self.cached(&name)
+            .await?
+            .with_context(|| format!("the engine does not have {title} after building it"))
     }
 
     /// The setting; or else the default bridge, and the host's network on an engine that has none.
@@ -159,15 +226,26 @@ impl Engine {
             return Ok(network.clone());
         }
         let networks = self.api().list_networks(None).await?;
-        let bridged = networks.iter().any(|network| matches!(network.name.as_deref(), Some("bridge" | "podman")));
+        let bridged = networks
+            .iter()
+            .any(|network| matches!(network.name.as_deref(), Some("bridge" | "podman")));
         Ok(if bridged { "default" } else { "host" }.into())
     }
 
     /// Returns why the build failed, if it did.
-    async fn build_by_api(&self, build: Build, network: &str, log: &mut Log<'_>) -> Result<Option<String>> {
+    async fn build_by_api(
+        &self,
+        build: Build,
+        network: &str,
+        log: &mut Log<'_>,
+    ) -> Result<Option<String>> {
         let mut context = Archive::reopen(build.context)?;
         context.add(DOCKERFILE, 0o644, build.dockerfile.as_bytes())?;
-        context.add(".dockerignore", 0o644, format!("{DOCKERFILE}\n.dockerignore\n").as_bytes())?;
+        context.add(
+            ".dockerignore",
+            0o644,
+            format!("{DOCKERFILE}\n.dockerignore\n").as_bytes(),
+        )?;
         let options = BuildImageOptions {
             dockerfile: DOCKERFILE.into(),
             t: Some(tag(&build.name)),
@@ -192,18 +270,52 @@ impl Engine {
     }
 
     /// BuildKit, which newer Dockerfiles need, is in reach only through the `docker` command.
-    async fn build_by_command(&self, build: Build, network: &str, log: &mut Log<'_>) -> Result<Option<String>> {
+    async fn build_by_command(
+        &self,
+        build: Build,
+        network: &str,
+        log: &mut Log<'_>,
+    ) -> Result<Option<String>> {
         let folder = tempfile::tempdir()?;
-        let (file, files) = (folder.path().join("Dockerfile"), folder.path().join("context"));
+        let (file, files) = (
+            folder.path().join("Dockerfile"),
+            folder.path().join("context"),
+        );
         fs::write(&file, &build.dockerfile)?;
         tar::Archive::new(build.context.file).unpack(&files)?;
         let label = format!("{CACHE_LABEL}={}", build.name);
-        let mut command = self.docker(&["build", "--progress=plain", "--network", network, "--label", &label]);
-        command.args(proxies(network).keys().map(|name| format!("--build-arg={name}")));
-        command.args(build.args.iter().map(|(name, value)| format!("--build-arg={name}={value}")));
-        command.arg("--tag").arg(tag(&build.name)).arg("--file").arg(file).arg(files);
-        let mut docker = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().context("cannot run docker")?;
-        let mut lines = BufReader::new(docker.stderr.take().context("docker has no stderr")?).split(b'\n');
+        let mut command = self.docker(&[
+            "build",
+            "--progress=plain",
+            "--network",
+            network,
+            "--label",
+            &label,
+        ]);
+        command.args(
+            proxies(network)
+                .keys()
+                .map(|name| format!("--build-arg={name}")),
+        );
+        command.args(
+            build
+                .args
+                .iter()
+                .map(|(name, value)| format!("--build-arg={name}={value}")),
+        );
+        command
+            .arg("--tag")
+            .arg(tag(&build.name))
+            .arg("--file")
+            .arg(file)
+            .arg(files);
+        let mut docker = command
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()
+            .context("cannot run docker")?;
+        let mut lines =
+            BufReader::new(docker.stderr.take().context("docker has no stderr")?).split(b'\n');
         while let Some(line) = lines.next_segment().await? {
             log.add(&text::decode(&line));
         }
@@ -232,7 +344,10 @@ struct Log<'a> {
 
 impl Log<'_> {
     fn add(&mut self, output: &str) {
-        for line in console::strip_ansi_codes(output).split(['\n', '\r']).map(str::trim) {
+        for line in console::strip_ansi_codes(output)
+            .split(['\n', '\r'])
+            .map(str::trim)
+        {
             if !line.is_empty() && !line.starts_with("--->") {
                 let line: String = line.chars().filter(|c| !c.is_control()).collect();
                 let line = text::shorten(&line, LONGEST_LINE);
@@ -240,30 +355,66 @@ impl Log<'_> {
                 self.last.push_back(line);
             }
         }
-        self.last.drain(..self.last.len().saturating_sub(LINES_SHOWN));
+        self.last
+            .drain(..self.last.len().saturating_sub(LINES_SHOWN));
     }
 }
 
 /// The host's proxy variables, which engines keep out of the image. One on loopback needs the host's network.
 fn proxies(network: &str) -> HashMap<String, String> {
-    let names = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"];
-    let on_loopback = |value: &str| ["localhost:", "127.0.0.1:", "[::1]:"].iter().any(|host| value.contains(host));
-    let set = names.into_iter().filter_map(|name| Some((name.to_owned(), env::var(name).ok()?)));
-    set.filter(|(_, value)| network == "host" || !on_loopback(value)).collect()
+    let names = [
+        "HTTP_PROXY",
+        "HTTPS_PROXY",
+        "NO_PROXY",
+        "http_proxy",
+        "https_proxy",
+        "no_proxy",
+    ];
+    let on_loopback = |value: &str| {
+        ["localhost:", "127.0.0.1:", "[::1]:"]
+            .iter()
+            .any(|host| value.contains(host))
+    };
+    let set = names
+        .into_iter()
+        .filter_map(|name| Some((name.to_owned(), env::var(name).ok()?)));
+    set.filter(|(_, value)| network == "host" || !on_loopback(value))
+        .collect()
 }
 
 /// The host trusts more than the public CAs, as behind a company's proxy.
 fn has_own_cas() -> bool {
-    let has_files = |folder: &str| Path::new(folder).read_dir().is_ok_and(|mut files| files.next().is_some());
-    ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().any(|name| env::var_os(name).is_some())
-        || ["/usr/local/share/ca-certificates", "/etc/pki/ca-trust/source/anchors"].into_iter().any(has_files)
+    let has_files = |folder: &str| {
+        Path::new(folder)
+            .read_dir()
+            .is_ok_and(|mut files| files.next().is_some())
+    };
+    ["SSL_CERT_FILE", "SSL_CERT_DIR"]
+        .iter()
+        .any(|name| env::var_os(name).is_some())
+        || [
+            "/usr/local/share/ca-certificates",
+            "/etc/pki/ca-trust/source/anchors",
+        ]
+        .into_iter()
+        .any(has_files)
 }
 
 /// Every CA that the host trusts, as PEM.
 fn host_cas() -> String {
     let pem = |certificate: &[u8]| {
-        let lines: Vec<String> = certificate.chunks(48).map(|line| BASE64_STANDARD.encode(line)).collect();
-        format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"))
+        let lines: Vec<String> = certificate
+            .chunks(48)
+            .map(|line| BASE64_STANDARD.encode(line))
+            .collect();
+        format!(
+            "-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n",
+            lines.join("\n")
+        )
     };
-    rustls_native_certs::load_native_certs().certs.iter().map(|certificate| pem(certificate)).collect()
+    rustls_native_certs::load_native_certs()
+        .certs
+        .iter()
+        .map(|certificate| pem(certificate))
+        .collect()
 }

@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Result, bail};
 use bollard::models::{ContainerSummary, ContainerSummaryStateEnum as State, ImageSummary};
 use bollard::query_parameters::{
-    ListContainersOptions, ListImagesOptions, ListNetworksOptions, ListVolumesOptions, RemoveImageOptions,
-    RemoveVolumeOptions,
+    ListContainersOptions, ListImagesOptions, ListNetworksOptions, ListVolumesOptions,
+    RemoveImageOptions, RemoveVolumeOptions,
 };
 
 use super::container::CONNECTION_LABEL;
@@ -20,7 +20,10 @@ use crate::{Cleaned, Owner, Sweep};
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 fn labelled(label: &str) -> Option<HashMap<String, Vec<String>>> {
-    Some(HashMap::from([("label".to_owned(), vec![label.to_owned()])]))
+    Some(HashMap::from([(
+        "label".to_owned(),
+        vec![label.to_owned()],
+    )]))
 }
 
 fn owner(labels: Option<&HashMap<String, String>>) -> Option<Owner> {
@@ -37,26 +40,40 @@ fn time(seconds: i64) -> SystemTime {
 
 fn is_leftover(container: &ContainerSummary) -> bool {
     let idle = container.state != Some(State::RUNNING);
-    let old = container.created.is_some_and(|created| time(created).elapsed().is_ok_and(|age| age > ABANDONED_AFTER));
-    owner(container.labels.as_ref()).is_some_and(|owner| owner.is_alive().map_or(idle && old, |alive| !alive))
+    let old = container.created.is_some_and(|created| {
+        time(created)
+            .elapsed()
+            .is_ok_and(|age| age > ABANDONED_AFTER)
+    });
+    owner(container.labels.as_ref())
+        .is_some_and(|owner| owner.is_alive().map_or(idle && old, |alive| !alive))
 }
 
 impl Engine {
     async fn containers(&self, label: &str) -> Result<Vec<ContainerSummary>> {
-        let options = ListContainersOptions { all: true, filters: labelled(label), ..Default::default() };
+        let options = ListContainersOptions {
+            all: true,
+            filters: labelled(label),
+            ..Default::default()
+        };
         Ok(self.api().list_containers(Some(options)).await?)
     }
 
     pub(super) async fn remove_own_containers(&self) -> Result<()> {
-        for container in self.containers(&format!("{CONNECTION_LABEL}={}", self.id())).await? {
-            self.remove_container(&container.id.unwrap_or_default()).await?;
+        for container in self
+            .containers(&format!("{CONNECTION_LABEL}={}", self.id()))
+            .await?
+        {
+            self.remove_container(&container.id.unwrap_or_default())
+                .await?;
         }
         Ok(())
     }
 
     pub(super) async fn has_live_containers(&self) -> Result<bool> {
-        let is_live =
-            |container: &ContainerSummary| owner(container.labels.as_ref()).is_some() && !is_leftover(container);
+        let is_live = |container: &ContainerSummary| {
+            owner(container.labels.as_ref()).is_some() && !is_leftover(container)
+        };
         Ok(self.containers(Owner::LABEL).await?.iter().any(is_live))
     }
 
@@ -64,17 +81,32 @@ impl Engine {
         let (api, filters) = (self.api(), labelled(Owner::LABEL));
         let (containers, networks, volumes) = tokio::join!(
             self.containers(Owner::LABEL),
-            api.list_networks(Some(ListNetworksOptions { filters: filters.clone() })),
+            api.list_networks(Some(ListNetworksOptions {
+                filters: filters.clone()
+            })),
             api.list_volumes(Some(ListVolumesOptions { filters })),
         );
-        let containers =
-            containers?.into_iter().filter(is_leftover).filter_map(|found| found.names?.into_iter().next());
-        let networks =
-            networks?.into_iter().filter(|found| has_dead_owner(found.labels.as_ref())).filter_map(|found| found.name);
-        let volumes = volumes?.volumes.into_iter().flatten().filter(|found| has_dead_owner(Some(&found.labels)));
-        let mut leftovers: Vec<_> =
-            containers.map(|name| ("container", name.trim_start_matches('/').to_owned())).collect();
-        leftovers.extend(networks.map(|name| ("network", name)).chain(volumes.map(|found| ("volume", found.name))));
+        let containers = containers?
+            .into_iter()
+            .filter(is_leftover)
+            .filter_map(|found| found.names?.into_iter().next());
+        let networks = networks?
+            .into_iter()
+            .filter(|found| has_dead_owner(found.labels.as_ref()))
+            .filter_map(|found| found.name);
+        let volumes = volumes?
+            .volumes
+            .into_iter()
+            .flatten()
+            .filter(|found| has_dead_owner(Some(&found.labels)));
+        let mut leftovers: Vec<_> = containers
+            .map(|name| ("container", name.trim_start_matches('/').to_owned()))
+            .collect();
+        leftovers.extend(
+            networks
+                .map(|name| ("network", name))
+                .chain(volumes.map(|found| ("volume", found.name))),
+        );
 
         let mut cleaned = Vec::new();
         for (kind, name) in leftovers {
@@ -85,7 +117,11 @@ impl Engine {
                 _ => api.remove_volume(&name, None::<RemoveVolumeOptions>).await,
             };
             match removed {
-                Ok(()) => cleaned.push(Cleaned { kind, name, bytes: None }),
+                Ok(()) => cleaned.push(Cleaned {
+                    kind,
+                    name,
+                    bytes: None,
+                }),
                 // It has gone meanwhile, or something of another's uses it.
                 Err(error) if matches!(status(&error), Some(403 | 404 | 409)) => {}
                 Err(error) => bail!("cannot remove the {kind} {name}: {}", reason(error)),
@@ -96,31 +132,54 @@ impl Engine {
 
     /// Our images, each as the references to remove it by, and with the bytes that it adds to its parent.
     pub(super) async fn cached_images(&self) -> Result<Vec<Cached<Vec<String>>>> {
-        let options = ListImagesOptions { filters: labelled(CACHE_LABEL), ..Default::default() };
+        let options = ListImagesOptions {
+            filters: labelled(CACHE_LABEL),
+            ..Default::default()
+        };
         let images = self.api().list_images(Some(options)).await?;
-        let by_id: HashMap<&str, &ImageSummary> = images.iter().map(|image| (image.id.as_str(), image)).collect();
+        let by_id: HashMap<&str, &ImageSummary> = images
+            .iter()
+            .map(|image| (image.id.as_str(), image))
+            .collect();
         let own_use = |image: &ImageSummary| {
-            image.labels.get(CACHE_LABEL).and_then(|name| self.0.cache.last_used(name)).unwrap_or(time(image.created))
+            image
+                .labels
+                .get(CACHE_LABEL)
+                .and_then(|name| self.0.cache.last_used(name))
+                .unwrap_or(time(image.created))
         };
         // An image is in use for as long as one that was made from it is.
         let mut used: HashMap<&str, SystemTime> = HashMap::new();
         for image in &images {
-            let lineage = std::iter::successors(Some(image), |image| by_id.get(image.parent_id.as_str()).copied());
+            let lineage = std::iter::successors(Some(image), |image| {
+                by_id.get(image.parent_id.as_str()).copied()
+            });
             for (depth, ancestor) in lineage.enumerate() {
                 let at = own_use(image) + Duration::from_micros(depth as u64);
-                used.entry(&ancestor.id).and_modify(|latest| *latest = at.max(*latest)).or_insert(at);
+                used.entry(&ancestor.id)
+                    .and_modify(|latest| *latest = at.max(*latest))
+                    .or_insert(at);
             }
         }
         let cached = |image: &ImageSummary| {
             // A user's image that was built on one of ours has the label too, but a name of its own.
-            let mut item: Vec<String> =
-                image.repo_tags.iter().filter(|tag| !tag.starts_with("<none>")).cloned().collect();
+            let mut item: Vec<String> = image
+                .repo_tags
+                .iter()
+                .filter(|tag| !tag.starts_with("<none>"))
+                .cloned()
+                .collect();
             if item.is_empty() {
                 item.push(image.id.clone());
-            } else if !item.iter().all(|tag| tag.contains(&format!("{REPOSITORY}:"))) {
+            } else if !item
+                .iter()
+                .all(|tag| tag.contains(&format!("{REPOSITORY}:")))
+            {
                 return None;
             }
-            let inherited = by_id.get(image.parent_id.as_str()).map_or(0, |parent| parent.size);
+            let inherited = by_id
+                .get(image.parent_id.as_str())
+                .map_or(0, |parent| parent.size);
             Some(Cached {
                 item,
                 used: *used.get(image.id.as_str())?,
@@ -135,10 +194,21 @@ impl Engine {
             return Ok(Vec::new());
         }
         let mut cleaned = Vec::new();
-        for Cached { item, bytes, .. } in sweep.select(self.cached_images().await?).into_iter().rev() {
-            match self.remove_image(if sweep.dry_run { &[] } else { &item }).await {
-                Ok(()) => cleaned.push(Cleaned { kind: "image", name: item.join(" "), bytes: Some(bytes) }),
-                Err(error) if status(&error).is_some() => log::debug!("keeping {item:?}: {}", reason(error)),
+        for Cached { item, bytes, .. } in
+            sweep.select(self.cached_images().await?).into_iter().rev()
+        {
+            match self
+                .remove_image(if sweep.dry_run { &[] } else { &item })
+                .await
+            {
+                Ok(()) => cleaned.push(Cleaned {
+                    kind: "image",
+                    name: item.join(" "),
+                    bytes: Some(bytes),
+                }),
+                Err(error) if status(&error).is_some() => {
+                    log::debug!("keeping {item:?}: {}", reason(error))
+                }
                 Err(error) => return Err(error.into()),
             }
         }
@@ -148,8 +218,12 @@ impl Engine {
     /// Never forced, so the engine keeps an image that a container uses.
     async fn remove_image(&self, references: &[String]) -> Result<(), bollard::errors::Error> {
         for reference in references {
-            self.api().remove_image(reference, None::<RemoveImageOptions>, None).await?;
-            self.0.cache.forget(reference.rsplit(':').next().unwrap_or_default());
+            self.api()
+                .remove_image(reference, None::<RemoveImageOptions>, None)
+                .await?;
+            self.0
+                .cache
+                .forget(reference.rsplit(':').next().unwrap_or_default());
         }
         Ok(())
     }

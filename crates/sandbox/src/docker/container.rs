@@ -9,8 +9,12 @@ use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use bollard::container::LogOutput;
 use bollard::models::{ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig};
-use bollard::query_parameters::{AttachContainerOptions, CreateContainerOptions, RemoveContainerOptions};
+use bollard::query_parameters::{
+    AttachContainerOptions, CreateContainerOptions, RemoveContainerOptions,
+};
 use bytes::Bytes;
+use evalctl_base::error::{Code, Error};
+use evalctl_base::text::shorten;
 use futures_util::StreamExt;
 use tokio_util::io::StreamReader;
 
@@ -19,8 +23,6 @@ use crate::driver::{CAPABILITIES, Driver, HOSTNAME, Instance, Launched, RELAY, c
 use crate::handle::STOPPED;
 use crate::link::{Link, Pipes};
 use crate::{Image, Limits, Owner, SandboxSpec, names};
-use evalctl_base::error::{Code, Error};
-use evalctl_base::text::shorten;
 
 /// Its value is the id of the connection that made the container.
 pub const CONNECTION_LABEL: &str = "evalctl.connection";
@@ -33,8 +35,12 @@ impl Engine {
         let limits = self.grant(spec.limits).await?;
         let mut host = confinement(limits, spec.network.as_deref());
         // As under rootless Docker without cgroup v2, where asking for it fails. `doctor` warns of it.
-        host.nano_cpus.take_if(|_| info.cpu_cfs_quota == Some(false) && !self.is_podman());
-        host.binds = spec.workspace_volume.as_ref().map(|volume| vec![format!("{volume}:{}", init.workspace)]);
+        host.nano_cpus
+            .take_if(|_| info.cpu_cfs_quota == Some(false) && !self.is_podman());
+        host.binds = spec
+            .workspace_volume
+            .as_ref()
+            .map(|volume| vec![format!("{volume}:{}", init.workspace)]);
         let body = ContainerCreateBody {
             attach_stdin: Some(true),
             attach_stdout: Some(true),
@@ -48,17 +54,32 @@ impl Engine {
             ..self.relay_container(&image.id)
         };
         let id = self.create(body).await?;
-        let container = Container { engine: self.clone(), id, workspace: init.workspace.clone() };
-        match tokio::time::timeout(CALL_TIMEOUT, container.start()).await.context("the engine did not answer").flatten()
+        let container = Container {
+            engine: self.clone(),
+            id,
+            workspace: init.workspace.clone(),
+        };
+        match tokio::time::timeout(CALL_TIMEOUT, container.start())
+            .await
+            .context("the engine did not answer")
+            .flatten()
         {
-            Ok(pipes) => Ok(Launched::container(pipes, Arc::new(container), init, limits)),
+            Ok(pipes) => Ok(Launched::container(
+                pipes,
+                Arc::new(container),
+                init,
+                limits,
+            )),
             Err(error) => self.remove_container(&container.id).await.and(Err(error)),
         }
     }
 
     /// Overrides all that an image says about how it starts.
     pub(super) fn relay_container(&self, image: &str) -> ContainerCreateBody {
-        let labels = [(Owner::LABEL, Owner::current().to_string()), (CONNECTION_LABEL, self.id().to_owned())];
+        let labels = [
+            (Owner::LABEL, Owner::current().to_string()),
+            (CONNECTION_LABEL, self.id().to_owned()),
+        ];
         ContainerCreateBody {
             image: Some(image.to_owned()),
             entrypoint: Some(vec![RELAY.into()]),
@@ -67,19 +88,44 @@ impl Engine {
             user: Some("0:0".into()),
             working_dir: Some("/".into()),
             hostname: Some(HOSTNAME.into()),
-            healthcheck: Some(HealthConfig { test: Some(vec!["NONE".into()]), ..Default::default() }),
-            labels: Some(HashMap::from(labels.map(|(name, value)| (name.to_owned(), value)))),
-            host_config: Some(HostConfig { network_mode: Some("none".into()), ..Default::default() }),
+            healthcheck: Some(HealthConfig {
+                test: Some(vec!["NONE".into()]),
+                ..Default::default()
+            }),
+            labels: Some(HashMap::from(
+                labels.map(|(name, value)| (name.to_owned(), value)),
+            )),
+            host_config: Some(HostConfig {
+                network_mode: Some("none".into()),
+                ..Default::default()
+            }),
             ..Default::default()
         }
     }
 
     pub(super) async fn create(&self, body: ContainerCreateBody) -> Result<String> {
-        let name = format!("evalctl-{}", &uuid::Uuid::new_v4().simple().to_string()[..16]);
-        let options = CreateContainerOptions { name: Some(name.clone()), ..Default::default() };
-        let created = tokio::time::timeout(CALL_TIMEOUT, self.api().create_container(Some(options), body)).await;
-        let refused = |error| Error::new(Code::Sandbox, format!("the engine made no container: {}", reason(error)));
-        created.context("the engine did not answer")?.map_err(refused)?;
+        let name = format!(
+            "evalctl-{}",
+            &uuid::Uuid::new_v4().simple().to_string()[..16]
+        );
+        let options = CreateContainerOptions {
+            name: Some(name.clone()),
+            ..Default::default()
+        };
+        let created = tokio::time::timeout(
+            CALL_TIMEOUT,
+            self.api().create_container(Some(options), body),
+        )
+        .await;
+        let refused = |error| {
+            Error::new(
+                Code::Sandbox,
+                format!("the engine made no container: {}", reason(error)),
+            )
+        };
+        created
+            .context("the engine did not answer")?
+            .map_err(refused)?;
         Ok(name)
     }
 
@@ -88,7 +134,11 @@ impl Engine {
         let remove = async {
             let mut failures = 0;
             loop {
-                let options = RemoveContainerOptions { force: true, v: true, link: false };
+                let options = RemoveContainerOptions {
+                    force: true,
+                    v: true,
+                    link: false,
+                };
                 match self.api().remove_container(id, Some(options)).await {
                     Ok(()) => return Ok(()),
                     Err(error) if status(&error) == Some(404) => return Ok(()),
@@ -100,7 +150,9 @@ impl Engine {
                 tokio::time::sleep(Duration::from_millis(20)).await;
             }
         };
-        tokio::time::timeout(CALL_TIMEOUT, remove).await.with_context(|| format!("the engine did not remove {id}"))?
+        tokio::time::timeout(CALL_TIMEOUT, remove)
+            .await
+            .with_context(|| format!("the engine did not remove {id}"))?
     }
 }
 
@@ -120,7 +172,10 @@ fn confinement(limits: Limits, network: Option<&str>) -> HostConfig {
         init: Some(false),
         auto_remove: Some(true),
         // Or the engine would write the whole stream to its disk.
-        log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
+        log_config: Some(HostConfigLogConfig {
+            typ: Some("none".into()),
+            config: None,
+        }),
         ..Default::default()
     }
 }
@@ -134,29 +189,62 @@ struct Container {
 impl Container {
     async fn start(&self) -> Result<Pipes> {
         let detach_keys = Some(String::new());
-        let options =
-            AttachContainerOptions { stream: true, stdin: true, stdout: true, stderr: true, logs: false, detach_keys };
-        let attached = self.engine.api().attach_container(&self.id, Some(options)).await?;
-        let refused = |error| Error::new(Code::Sandbox, format!("the container did not start: {}", reason(error)));
-        self.engine.api().start_container(&self.id, None).await.map_err(refused)?;
+        let options = AttachContainerOptions {
+            stream: true,
+            stdin: true,
+            stdout: true,
+            stderr: true,
+            logs: false,
+            detach_keys,
+        };
+        let attached = self
+            .engine
+            .api()
+            .attach_container(&self.id, Some(options))
+            .await?;
+        let refused = |error| {
+            Error::new(
+                Code::Sandbox,
+                format!("the container did not start: {}", reason(error)),
+            )
+        };
+        self.engine
+            .api()
+            .start_container(&self.id, None)
+            .await
+            .map_err(refused)?;
         let output = attached.output.map(|output| match output {
             Ok(LogOutput::StdOut { message }) => Ok::<Bytes, _>(message),
             // The relay writes to stderr only as it dies, and so does a runtime that cannot start it.
             Ok(other) => Err(io::Error::other(shorten(other.to_string().trim(), 500))),
             Err(error) => Err(io::Error::other(reason(error))),
         });
-        Ok(Pipes { reader: Box::pin(StreamReader::new(output)), writer: attached.input })
+        Ok(Pipes {
+            reader: Box::pin(StreamReader::new(output)),
+            writer: attached.input,
+        })
     }
 }
 
 #[async_trait]
 impl Instance for Container {
     async fn save(&self, name: &str) -> Result<Image> {
-        let mounts = self.engine.api().inspect_container(&self.id, None).await?.mounts.unwrap_or_default();
+        let mounts = self
+            .engine
+            .api()
+            .inspect_container(&self.id, None)
+            .await?
+            .mounts
+            .unwrap_or_default();
         let mut volumes = mounts.into_iter().filter_map(|mount| mount.destination);
-        if let Some(volume) = volumes.find(|volume| names::below(volume, &self.workspace).is_some()) {
-            let message = format!("the image declares {volume} as a VOLUME, so the workspace in it cannot be saved");
-            return Err(Error::new(Code::Setup, message).hint("set `workdir` to a folder outside it").into());
+        if let Some(volume) = volumes.find(|volume| names::below(volume, &self.workspace).is_some())
+        {
+            let message = format!(
+                "the image declares {volume} as a VOLUME, so the workspace in it cannot be saved"
+            );
+            return Err(Error::new(Code::Setup, message)
+                .hint("set `workdir` to a folder outside it")
+                .into());
         }
         self.engine.commit(&self.id, name).await
     }

@@ -16,14 +16,22 @@ const CA_VARIABLES: [&str; 7] = [
 ];
 
 pub fn base_images(text: &str) -> Vec<String> {
-    Instruction::all_in(text).iter().filter_map(Instruction::base_image).map(str::to_owned).collect()
+    Instruction::all_in(text)
+        .iter()
+        .filter_map(Instruction::base_image)
+        .map(str::to_owned)
+        .collect()
 }
 
 /// Has every stage trust the CAs in `ca_image`. They are named by build arguments, which the built image does not keep.
 pub fn trusting(text: &str, ca_image: &str) -> String {
-    let arguments: String = CA_VARIABLES.iter().map(|name| format!("ARG {name}={CA_FILE}\n")).collect();
+    let arguments: String = CA_VARIABLES
+        .iter()
+        .map(|name| format!("ARG {name}={CA_FILE}\n"))
+        .collect();
     let folder = crate::names::parent(CA_FILE);
-    let added = format!("COPY --from={ca_image} {folder} {folder}\n{arguments}ARG APT_CONFIG={APT_FILE}\n");
+    let added =
+        format!("COPY --from={ca_image} {folder} {folder}\n{arguments}ARG APT_CONFIG={APT_FILE}\n");
     let mut trusting = String::new();
     for instruction in Instruction::all_in(text) {
         trusting += &instruction.text;
@@ -46,7 +54,8 @@ mod tests {
         assert_eq!(base_images(text), ["a:1", "one"]);
         let trusting = trusting(text, "ca");
         assert!(
-            trusting.contains("a:1 AS one\nCOPY --from=ca ") && trusting.contains("'END'\nfrom os import path\nEND\n")
+            trusting.contains("a:1 AS one\nCOPY --from=ca ")
+                && trusting.contains("'END'\nfrom os import path\nEND\n")
         );
         assert_eq!(trusting.matches("COPY").count(), 2);
     }

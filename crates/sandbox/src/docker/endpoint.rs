@@ -5,12 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use bollard::{API_DEFAULT_VERSION, Docker};
-use serde_json::Value;
-
 use evalctl_base::error::{Code, Error};
 use evalctl_base::text::decode_strictly;
 use evalctl_base::tree::sha256;
 use evalctl_spec::DockerSettings;
+use serde_json::Value;
 
 /// Saving or uploading a large image is answered only when it is done.
 pub const ANSWER_TIMEOUT_SECONDS: u64 = 3600;
@@ -30,28 +29,62 @@ type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 impl Endpoint {
     pub(super) fn find(settings: &DockerSettings) -> Result<Self> {
-        Self::resolve(settings, &|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+        Self::resolve(settings, &|name| {
+            std::env::var(name).ok().filter(|value| !value.is_empty())
+        })
     }
 
     fn resolve(settings: &DockerSettings, var: Variables<'_>) -> Result<Self> {
-        let home = PathBuf::from(var("HOME").or_else(|| var("USERPROFILE")).unwrap_or_default());
+        let home = PathBuf::from(
+            var("HOME")
+                .or_else(|| var("USERPROFILE"))
+                .unwrap_or_default(),
+        );
         let config = var("DOCKER_CONFIG").map_or_else(|| home.join(".docker"), PathBuf::from);
         let direct = |host: String, origin: &str| {
-            let wants_tls =
-                var("DOCKER_TLS_VERIFY").or_else(|| var("DOCKER_TLS")).is_some() || host.starts_with("https://");
-            let tls = wants_tls.then(|| var("DOCKER_CERT_PATH").map_or_else(|| config.clone(), PathBuf::from));
-            let host = if host.contains("://") { host } else { format!("tcp://{host}") };
-            Self { host, tls, origin: origin.to_owned() }
+            let wants_tls = var("DOCKER_TLS_VERIFY")
+                .or_else(|| var("DOCKER_TLS"))
+                .is_some()
+                || host.starts_with("https://");
+            let tls = wants_tls
+                .then(|| var("DOCKER_CERT_PATH").map_or_else(|| config.clone(), PathBuf::from));
+            let host = if host.contains("://") {
+                host
+            } else {
+                format!("tcp://{host}")
+            };
+            Self {
+                host,
+                tls,
+                origin: origin.to_owned(),
+            }
         };
         if let Some(host) = &settings.host {
             return Ok(direct(host.clone(), "`host` under [docker]"));
         }
-        let current = || read_json(&config.join("config.json"))?["currentContext"].as_str().map(str::to_owned);
-        let ambient = || var("DOCKER_CONTEXT").or_else(current).filter(|_| var("DOCKER_HOST").is_none());
-        match (settings.context.clone().or_else(ambient), var("DOCKER_HOST")) {
-            (Some(name), _) if !name.is_empty() && name != "default" => Self::of_context(&config, &name),
+        let current = || {
+            read_json(&config.join("config.json"))?["currentContext"]
+                .as_str()
+                .map(str::to_owned)
+        };
+        let ambient = || {
+            var("DOCKER_CONTEXT")
+                .or_else(current)
+                .filter(|_| var("DOCKER_HOST").is_none())
+        };
+        match (
+            settings.context.clone().or_else(ambient),
+            var("DOCKER_HOST"),
+        ) {
+            (Some(name), _) if !name.is_empty() && name != "default" => {
+                Self::of_context(&config, &name)
+            }
             (_, Some(host)) => Ok(direct(host, "DOCKER_HOST")),
-            _ => Ok(Self { host: usual_socket(var), tls: None, origin: "the default".into() }),
+            _ => Ok(Self {
+                host: usual_socket(var),
+                tls: None,
+                origin: "the default".into(),
+            }),
         }
     }
 
@@ -59,16 +92,27 @@ impl Endpoint {
         let folder = |kind: &str| config.join("contexts").join(kind).join(sha256(name));
         let meta = read_json(&folder("meta").join("meta.json")).unwrap_or_default();
         let Some(host) = meta["Endpoints"]["docker"]["Host"].as_str() else {
-            let problem = Error::new(Code::Sandbox, format!("there is no Docker context named `{name}`"));
+            let problem = Error::new(
+                Code::Sandbox,
+                format!("there is no Docker context named `{name}`"),
+            );
             return Err(problem.hint("`docker context ls` lists them").into());
         };
         let tls = Some(folder("tls").join("docker")).filter(|tls| tls.is_dir());
-        Ok(Self { host: host.to_owned(), tls, origin: format!("the Docker context `{name}`") })
+        Ok(Self {
+            host: host.to_owned(),
+            tls,
+            origin: format!("the Docker context `{name}`"),
+        })
     }
 
     /// Variables that send the `docker` command to this engine.
     pub fn cli_env(&self) -> Vec<(String, String)> {
-        let certificates = self.tls.as_ref().map(|tls| tls.display().to_string()).unwrap_or_default();
+        let certificates = self
+            .tls
+            .as_ref()
+            .map(|tls| tls.display().to_string())
+            .unwrap_or_default();
         let verify = if self.tls.is_some() { "1" } else { "" };
         [
             ("DOCKER_HOST", &*self.host),
@@ -86,17 +130,20 @@ impl Endpoint {
 
     pub(super) fn client(&self) -> Result<Docker> {
         let (host, timeout, version) = (&self.host, ANSWER_TIMEOUT_SECONDS, API_DEFAULT_VERSION);
-        Ok(match (host.split("://").next().unwrap_or_default(), &self.tls) {
-            ("unix" | "npipe", _) => Docker::connect_with_local(host, timeout, version)?,
-            ("ssh", _) => super::ssh::client(host)?,
-            ("tcp" | "https", Some(tls)) => {
-                evalctl_base::tls::provider();
-                let [key, certificate, ca] = ["key.pem", "cert.pem", "ca.pem"].map(|name| tls.join(name));
-                Docker::connect_with_ssl(host, &key, &certificate, &ca, timeout, version)?
-            }
-            ("tcp" | "http", _) => Docker::connect_with_http(host, timeout, version)?,
-            _ => bail!("an address must start with unix://, npipe://, tcp:// or ssh://"),
-        })
+        Ok(
+            match (host.split("://").next().unwrap_or_default(), &self.tls) {
+                ("unix" | "npipe", _) => Docker::connect_with_local(host, timeout, version)?,
+                ("ssh", _) => super::ssh::client(host)?,
+                ("tcp" | "https", Some(tls)) => {
+                    evalctl_base::tls::provider();
+                    let [key, certificate, ca] =
+                        ["key.pem", "cert.pem", "ca.pem"].map(|name| tls.join(name));
+                    Docker::connect_with_ssl(host, &key, &certificate, &ca, timeout, version)?
+                }
+                ("tcp" | "http", _) => Docker::connect_with_http(host, timeout, version)?,
+                _ => bail!("an address must start with unix://, npipe://, tcp:// or ssh://"),
+            },
+        )
     }
 
     pub(super) fn unreachable(&self, error: &anyhow::Error) -> Error {
@@ -110,7 +157,11 @@ impl Endpoint {
         } else {
             "start Docker, or Podman's socket; or pass `--sandbox local`, which isolates nothing"
         };
-        Error::new(Code::Sandbox, format!("no Docker engine answers at {}: {cause}", self.describe())).hint(hint)
+        Error::new(
+            Code::Sandbox,
+            format!("no Docker engine answers at {}: {cause}", self.describe()),
+        )
+        .hint(hint)
     }
 }
 
@@ -126,9 +177,15 @@ fn usual_socket(var: Variables<'_>) -> String {
     }
     let runtime = var("XDG_RUNTIME_DIR").unwrap_or_else(|| "/run".into());
     let docker = "/var/run/docker.sock".to_owned();
-    let others =
-        [format!("{runtime}/docker.sock"), format!("{runtime}/podman/podman.sock"), "/run/podman/podman.sock".into()];
-    let found = [docker.clone()].into_iter().chain(others).find(|socket| Path::new(socket).exists());
+    let others = [
+        format!("{runtime}/docker.sock"),
+        format!("{runtime}/podman/podman.sock"),
+        "/run/podman/podman.sock".into(),
+    ];
+    let found = [docker.clone()]
+        .into_iter()
+        .chain(others)
+        .find(|socket| Path::new(socket).exists());
     format!("unix://{}", found.unwrap_or(docker))
 }
 
@@ -139,19 +196,34 @@ mod tests {
     #[test]
     fn settings_beat_variables_which_beat_the_current_context() {
         let config = tempfile::tempdir().unwrap();
-        fs::write(config.path().join("config.json"), r#"{"currentContext": "a"}"#).unwrap();
+        fs::write(
+            config.path().join("config.json"),
+            r#"{"currentContext": "a"}"#,
+        )
+        .unwrap();
         for name in ["a", "b"] {
             let meta = config.path().join("contexts/meta").join(sha256(name));
             fs::create_dir_all(&meta).unwrap();
-            fs::write(meta.join("meta.json"), format!(r#"{{"Endpoints": {{"docker": {{"Host": "ssh://{name}"}}}}}}"#))
-                .unwrap();
+            fs::write(
+                meta.join("meta.json"),
+                format!(r#"{{"Endpoints": {{"docker": {{"Host": "ssh://{name}"}}}}}}"#),
+            )
+            .unwrap();
         }
         let host = |host: Option<&str>, context: Option<&str>, vars: &[(&str, &str)]| {
-            let settings =
-                DockerSettings { host: host.map(Into::into), context: context.map(Into::into), ..Default::default() };
+            let settings = DockerSettings {
+                host: host.map(Into::into),
+                context: context.map(Into::into),
+                ..Default::default()
+            };
             let vars = [vars, &[("DOCKER_CONFIG", config.path().to_str().unwrap())]].concat();
-            let var = |name: &str| vars.iter().find(|(known, _)| *known == name).map(|(_, value)| value.to_string());
-            Endpoint::resolve(&settings, &var).map_or_else(|error| error.to_string(), |endpoint| endpoint.host)
+            let var = |name: &str| {
+                vars.iter()
+                    .find(|(known, _)| *known == name)
+                    .map(|(_, value)| value.to_string())
+            };
+            Endpoint::resolve(&settings, &var)
+                .map_or_else(|error| error.to_string(), |endpoint| endpoint.host)
         };
         let both = [("DOCKER_CONTEXT", "b"), ("DOCKER_HOST", "unix:///env")];
         assert_eq!(host(None, None, &[]), "ssh://a");
@@ -159,6 +231,9 @@ mod tests {
         assert_eq!(host(None, None, &both), "unix:///env");
         assert_eq!(host(None, Some("a"), &both), "ssh://a");
         assert_eq!(host(Some("engine:2375"), None, &both), "tcp://engine:2375");
-        assert_eq!(host(None, Some("c"), &[]), "there is no Docker context named `c`");
+        assert_eq!(
+            host(None, Some("c"), &[]),
+            "there is no Docker context named `c`"
+        );
     }
 }

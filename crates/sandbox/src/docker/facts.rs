@@ -12,24 +12,41 @@ use crate::{Fact, Limits, Sweep, relay_binary};
 impl Engine {
     pub(super) async fn examine(&self) -> Result<Vec<Fact>> {
         let (info, version) = (self.info().await?, &self.0.version);
-        let (api, arch) =
-            (version.api_version.as_deref().unwrap_or_default(), version.arch.as_deref().unwrap_or_default());
-        let mut facts =
-            vec![Fact::fine("engine", format!("{} (API {api}) at {}", self.describe(), self.0.endpoint.describe()))];
+        let (api, arch) = (
+            version.api_version.as_deref().unwrap_or_default(),
+            version.arch.as_deref().unwrap_or_default(),
+        );
+        let mut facts = vec![Fact::fine(
+            "engine",
+            format!(
+                "{} (API {api}) at {}",
+                self.describe(),
+                self.0.endpoint.describe()
+            ),
+        )];
 
         let memory = info.mem_total.unwrap_or(0).try_into().unwrap_or(0);
         let size = format!("{} CPUs, {}", info.ncpu.unwrap_or(0), HumanBytes(memory));
         facts.push(match memory < Limits::default().memory {
-            true => {
-                Fact::warning("resources", size, "give the engine more memory, or lower `jobs` and `limits.memory`")
-            }
+            true => Fact::warning(
+                "resources",
+                size,
+                "give the engine more memory, or lower `jobs` and `limits.memory`",
+            ),
             false => Fact::fine("resources", size),
         });
 
         let cpu = info.cpu_cfs_quota.filter(|_| !self.is_podman());
-        let limits = [("memory", info.memory_limit), ("CPU", cpu), ("processes", info.pids_limit)];
-        let missing: Vec<_> =
-            limits.into_iter().filter(|(_, works)| *works == Some(false)).map(|(name, _)| name).collect();
+        let limits = [
+            ("memory", info.memory_limit),
+            ("CPU", cpu),
+            ("processes", info.pids_limit),
+        ];
+        let missing: Vec<_> = limits
+            .into_iter()
+            .filter(|(_, works)| *works == Some(false))
+            .map(|(name, _)| name)
+            .collect();
         facts.push(match missing.join(", ") {
             names if names.is_empty() => Fact::fine("limits", "memory, CPU and processes can be limited"),
             names => Fact::warning(
@@ -41,19 +58,38 @@ impl Engine {
 
         let stock = match self.inspect(&tag(&stock_name())).await? {
             Some(_) => "built".to_owned(),
-            None => format!("is built on first use, with the network `{}`", self.build_network().await?),
+            None => format!(
+                "is built on first use, with the network `{}`",
+                self.build_network().await?
+            ),
         };
         facts.push(Fact::fine("stock image", stock));
         if relay_binary::for_linux(arch).is_none() {
-            facts.push(Fact::fine("relay", format!("is built for {arch} on first use, in a Rust image")));
+            facts.push(Fact::fine(
+                "relay",
+                format!("is built for {arch} on first use, in a Rust image"),
+            ));
         }
 
         let images = self.cached_images().await?;
         let bytes = images.iter().map(|image| image.bytes).sum();
-        facts.push(Fact::fine("cached images", format!("{}, {}", images.len(), HumanBytes(bytes))));
-        let leftovers = self.sweep_leftovers(Sweep { dry_run: true, ..Sweep::default() }).await?.len();
+        facts.push(Fact::fine(
+            "cached images",
+            format!("{}, {}", images.len(), HumanBytes(bytes)),
+        ));
+        let leftovers = self
+            .sweep_leftovers(Sweep {
+                dry_run: true,
+                ..Sweep::default()
+            })
+            .await?
+            .len();
         if leftovers > 0 {
-            facts.push(Fact::warning("leftovers", format!("{leftovers} from runs that died"), "run `evalctl clean`"));
+            facts.push(Fact::warning(
+                "leftovers",
+                format!("{leftovers} from runs that died"),
+                "run `evalctl clean`",
+            ));
         }
         Ok(facts)
     }

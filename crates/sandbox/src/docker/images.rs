@@ -5,8 +5,11 @@ use std::io;
 
 use anyhow::{Context, Result};
 use bollard::models::{ContainerConfig, ContainerCreateBody, ImageInspect};
-use bollard::query_parameters::{CommitContainerOptions, DownloadFromContainerOptions, UploadToContainerOptions};
+use bollard::query_parameters::{
+    CommitContainerOptions, DownloadFromContainerOptions, UploadToContainerOptions,
+};
 use bytes::Bytes;
+use evalctl_base::error::{Code, Error};
 use futures_util::{Stream, TryStreamExt};
 
 use super::archive::Archive;
@@ -14,7 +17,6 @@ use super::container::CONNECTION_LABEL;
 use super::{Engine, reason, status};
 use crate::driver::{AGENT, RELAY};
 use crate::{Image, Owner, Progress, cache, names, relay_binary};
-use evalctl_base::error::{Code, Error};
 
 /// Every image that evalctl makes is a tag of this repository, and carries the label.
 pub const REPOSITORY: &str = "evalctl-cache";
@@ -29,7 +31,10 @@ pub fn tag(name: &str) -> String {
 }
 
 pub fn image(found: ImageInspect) -> Image {
-    let labels = found.config.and_then(|config| config.labels).unwrap_or_default();
+    let labels = found
+        .config
+        .and_then(|config| config.labels)
+        .unwrap_or_default();
     let label = |name: &str| labels.get(name).filter(|value| !value.is_empty()).cloned();
     Image {
         id: found.id.unwrap_or_default(),
@@ -45,36 +50,61 @@ impl Engine {
         match self.api().inspect_image(reference).await {
             Ok(found) => Ok(Some(found)),
             Err(error) if status(&error) == Some(404) => Ok(None),
-            Err(error) => {
-                Err(Error::new(Code::Sandbox, format!("cannot look up {reference}: {}", reason(error))).into())
-            }
+            Err(error) => Err(Error::new(
+                Code::Sandbox,
+                format!("cannot look up {reference}: {}", reason(error)),
+            )
+            .into()),
         }
     }
 
     pub(super) async fn cached(&self, name: &str) -> Result<Option<ImageInspect>> {
-        Ok(self.inspect(&tag(name)).await?.inspect(|_| self.0.cache.mark_used(name)))
+        Ok(self
+            .inspect(&tag(name))
+            .await?
+            .inspect(|_| self.0.cache.mark_used(name)))
     }
 
     pub(super) async fn commit(&self, container: &str, name: &str) -> Result<Image> {
         // An image inherits its container's labels, unless it has its own.
-        let labels = [(Owner::LABEL, ""), (CONNECTION_LABEL, ""), (CACHE_LABEL, name)];
+        let labels = [
+            (Owner::LABEL, ""),
+            (CONNECTION_LABEL, ""),
+            (CACHE_LABEL, name),
+        ];
         let options = CommitContainerOptions {
             container: Some(container.to_owned()),
             repo: Some(REPOSITORY.into()),
             tag: Some(name.to_owned()),
             pause: false,
             // Podman reads only these.
-            changes: Some(labels.map(|(label, value)| format!("LABEL {label}=\"{value}\"")).join("\n")),
+            changes: Some(
+                labels
+                    .map(|(label, value)| format!("LABEL {label}=\"{value}\""))
+                    .join("\n"),
+            ),
             ..Default::default()
         };
-        let committed = self.api().commit_container(options, ContainerConfig::default()).await;
-        let id = committed.map_err(|error| Error::new(Code::Sandbox, reason(error)))?.id;
+        let committed = self
+            .api()
+            .commit_container(options, ContainerConfig::default())
+            .await;
+        let id = committed
+            .map_err(|error| Error::new(Code::Sandbox, reason(error)))?
+            .id;
         self.0.cache.mark_used(name);
-        self.inspect(&id).await?.map(image).context("the engine lost the image that it had just made")
+        self.inspect(&id)
+            .await?
+            .map(image)
+            .context("the engine lost the image that it had just made")
     }
 
     /// With the relay in the image, no attempt has to upload it.
-    pub(super) async fn add_relay(&self, plain: ImageInspect, progress: &Progress) -> Result<Image> {
+    pub(super) async fn add_relay(
+        &self,
+        plain: ImageInspect,
+        progress: &Progress,
+    ) -> Result<Image> {
         let id = plain.id.unwrap_or_default();
         let name = cache::name(&["relay", &id]);
         if let Some(found) = self.cached(&name).await? {
@@ -89,33 +119,67 @@ impl Engine {
         archive.add(&RELAY[1..], 0o700, &relay)?;
 
         let config = plain.config.unwrap_or_default();
-        let pulled = plain.repo_digests.into_iter().flatten().find(|digest| !digest.contains(REPOSITORY));
-        let digest = pulled.and_then(|digest| Some(digest.split_once('@')?.1.to_owned())).unwrap_or_else(|| id.clone());
-        let labels = [(DIGEST_LABEL, Some(digest)), (WORKDIR_LABEL, config.working_dir), (USER_LABEL, config.user)];
+        let pulled = plain
+            .repo_digests
+            .into_iter()
+            .flatten()
+            .find(|digest| !digest.contains(REPOSITORY));
+        let digest = pulled
+            .and_then(|digest| Some(digest.split_once('@')?.1.to_owned()))
+            .unwrap_or_else(|| id.clone());
+        let labels = [
+            (DIGEST_LABEL, Some(digest)),
+            (WORKDIR_LABEL, config.working_dir),
+            (USER_LABEL, config.user),
+        ];
         let mut body = self.relay_container(&id);
-        let labels: HashMap<_, _> = labels.map(|(label, value)| (label.to_owned(), value.unwrap_or_default())).into();
+        let labels: HashMap<_, _> = labels
+            .map(|(label, value)| (label.to_owned(), value.unwrap_or_default()))
+            .into();
         body.labels.get_or_insert_default().extend(labels);
-        self.add_files(body, "/", archive.finish()?.stream(), &name).await.context("cannot add the relay to the image")
+        self.add_files(body, "/", archive.finish()?.stream(), &name)
+            .await
+            .context("cannot add the relay to the image")
     }
 
-    pub(super) async fn copy_agent(&self, agent: &Image, onto: &Image, name: &str) -> Result<Image> {
+    pub(super) async fn copy_agent(
+        &self,
+        agent: &Image,
+        onto: &Image,
+        name: &str,
+    ) -> Result<Image> {
         let source = self.create(self.relay_container(&agent.id)).await?;
         let grafted = self
-            .add_files(self.relay_container(&onto.id), names::parent(AGENT), self.download(&source, AGENT), name)
+            .add_files(
+                self.relay_container(&onto.id),
+                names::parent(AGENT),
+                self.download(&source, AGENT),
+                name,
+            )
             .await;
         self.remove_container(&source).await.and(grafted)
     }
 
     /// A path in a container, as a tar archive.
-    pub(super) fn download(&self, container: &str, path: &str) -> impl Stream<Item = io::Result<Bytes>> + Send + use<> {
+    pub(super) fn download(
+        &self,
+        container: &str,
+        path: &str,
+    ) -> impl Stream<Item = io::Result<Bytes>> + Send + use<> {
         let (api, container) = (self.api().clone(), container.to_owned());
-        let options = DownloadFromContainerOptions { path: path.to_owned() };
+        let options = DownloadFromContainerOptions {
+            path: path.to_owned(),
+        };
         let (sender, mut receiver) = tokio::sync::mpsc::channel(4);
         // The client's stream borrows it, and an upload needs one that owns its source.
         tokio::spawn(async move {
             let mut chunks = std::pin::pin!(api.download_from_container(&container, Some(options)));
             while let Some(chunk) = chunks.try_next().await.transpose() {
-                if sender.send(chunk.map_err(|error| io::Error::other(reason(error)))).await.is_err() {
+                if sender
+                    .send(chunk.map_err(|error| io::Error::other(reason(error))))
+                    .await
+                    .is_err()
+                {
                     break;
                 }
             }
@@ -132,8 +196,15 @@ impl Engine {
         name: &str,
     ) -> Result<Image> {
         let id = self.create(container).await?;
-        let options = UploadToContainerOptions { path: folder.to_owned(), ..Default::default() };
-        let saved = match self.api().upload_to_container(&id, Some(options), bollard::body_try_stream(archive)).await {
+        let options = UploadToContainerOptions {
+            path: folder.to_owned(),
+            ..Default::default()
+        };
+        let saved = match self
+            .api()
+            .upload_to_container(&id, Some(options), bollard::body_try_stream(archive))
+            .await
+        {
             Ok(()) => self.commit(&id, name).await,
             Err(error) => Err(Error::new(Code::Sandbox, reason(error)).into()),
         };

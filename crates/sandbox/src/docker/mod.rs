@@ -18,16 +18,16 @@ use async_trait::async_trait;
 use bollard::Docker;
 use bollard::errors::Error as ApiError;
 use bollard::models::{ImageInspect, SystemInfo, SystemVersion};
-use tokio::sync::OnceCell;
-
-use super::cache::Cache;
-use super::driver::{Driver, Launched};
-use super::{Cleaned, Fact, Image, ImageSource, Limits, Progress, SandboxSpec, Sweep};
 #[cfg(feature = "kubernetes")]
 pub use container::CONNECTION_LABEL;
 pub use endpoint::Endpoint;
 use evalctl_base::error::{Code, Error};
 use evalctl_spec::DockerSettings;
+use tokio::sync::OnceCell;
+
+use super::cache::Cache;
+use super::driver::{Driver, Launched};
+use super::{Cleaned, Fact, Image, ImageSource, Limits, Progress, SandboxSpec, Sweep};
 
 /// Docker 20.10.
 const OLDEST_API: (u32, u32) = (1, 41);
@@ -58,7 +58,18 @@ impl Engine {
         let (api, version) = reach.await.map_err(|error| endpoint.unreachable(&error))?;
         check_version(&version)?;
         let (settings, id) = (settings.clone(), uuid::Uuid::new_v4().simple().to_string());
-        Ok(Self(Connection { api, endpoint, settings, cache, version, info: OnceCell::new(), id }.into()))
+        Ok(Self(
+            Connection {
+                api,
+                endpoint,
+                settings,
+                cache,
+                version,
+                info: OnceCell::new(),
+                id,
+            }
+            .into(),
+        ))
     }
 
     pub fn id(&self) -> &str {
@@ -82,15 +93,25 @@ impl Engine {
     }
 
     fn is_podman(&self) -> bool {
-        self.0.version.components.iter().flatten().any(|component| component.name.starts_with("Podman"))
+        self.0
+            .version
+            .components
+            .iter()
+            .flatten()
+            .any(|component| component.name.starts_with("Podman"))
     }
 }
 
 fn check_version(version: &SystemVersion) -> Result<(), Error> {
     let api = version.api_version.as_deref().unwrap_or_default();
-    let number = api.split_once('.').and_then(|(major, minor)| major.parse().ok().zip(minor.parse().ok()));
+    let number = api
+        .split_once('.')
+        .and_then(|(major, minor)| major.parse().ok().zip(minor.parse().ok()));
     if number.is_none_or(|number: (u32, u32)| number < OLDEST_API) {
-        let message = format!("the engine speaks API {api}, and evalctl needs {}.{}", OLDEST_API.0, OLDEST_API.1);
+        let message = format!(
+            "the engine speaks API {api}, and evalctl needs {}.{}",
+            OLDEST_API.0, OLDEST_API.1
+        );
         return Err(Error::new(Code::Sandbox, message).hint("upgrade to Docker 20.10 or later"));
     }
     if version.os.as_deref() == Some("windows") {
@@ -111,7 +132,8 @@ fn status(error: &ApiError) -> Option<u16> {
 /// The engine's own words, where it gave any.
 fn reason(error: ApiError) -> String {
     match error {
-        ApiError::DockerResponseServerError { message, .. } | ApiError::DockerStreamError { error: message } => message,
+        ApiError::DockerResponseServerError { message, .. }
+        | ApiError::DockerStreamError { error: message } => message,
         other => format!("{:#}", anyhow::Error::new(other)),
     }
 }
@@ -120,7 +142,10 @@ fn reason(error: ApiError) -> String {
 impl Driver for Engine {
     fn describe(&self) -> String {
         let name = if self.is_podman() { "Podman" } else { "Docker" };
-        format!("{name} {}", self.0.version.version.as_deref().unwrap_or_default())
+        format!(
+            "{name} {}",
+            self.0.version.version.as_deref().unwrap_or_default()
+        )
     }
 
     fn isolated(&self) -> bool {
@@ -133,12 +158,17 @@ impl Driver for Engine {
 
     async fn facts(&self) -> Vec<Fact> {
         self.examine().await.unwrap_or_else(|error| {
-            vec![Fact::fatal("engine", format!("{error:#}"), "restart the engine, and see that `docker info` works")]
+            vec![Fact::fatal(
+                "engine",
+                format!("{error:#}"),
+                "restart the engine, and see that `docker info` works",
+            )]
         })
     }
 
     async fn base(&self, source: &ImageSource, progress: &Progress) -> Result<Image> {
-        self.add_relay(self.obtain(source, progress).await?, progress).await
+        self.add_relay(self.obtain(source, progress).await?, progress)
+            .await
     }
 
     async fn plain_image(&self, source: &ImageSource, progress: &Progress) -> Result<String> {
@@ -155,8 +185,15 @@ impl Driver for Engine {
 
     /// An engine refuses more CPUs than it has.
     async fn grant(&self, asked: Limits) -> Result<Limits> {
-        let most = self.info().await?.ncpu.map_or(f64::MAX, |count| count.max(1) as f64);
-        Ok(Limits { cpus: asked.cpus.min(most), ..asked })
+        let most = self
+            .info()
+            .await?
+            .ncpu
+            .map_or(f64::MAX, |count| count.max(1) as f64);
+        Ok(Limits {
+            cpus: asked.cpus.min(most),
+            ..asked
+        })
     }
 
     async fn launch(&self, image: &Image, spec: &SandboxSpec) -> Result<Launched> {
@@ -168,7 +205,11 @@ impl Driver for Engine {
     }
 
     async fn clean(&self, sweep: Sweep) -> Result<Vec<Cleaned>> {
-        Ok([self.sweep_leftovers(sweep).await?, self.sweep_images(sweep).await?].concat())
+        Ok([
+            self.sweep_leftovers(sweep).await?,
+            self.sweep_images(sweep).await?,
+        ]
+        .concat())
     }
 
     async fn shutdown(&self) -> Result<()> {
@@ -182,7 +223,12 @@ mod tests {
 
     #[test]
     fn an_engine_older_than_20_10_is_refused() {
-        let check = |api: &str| check_version(&SystemVersion { api_version: Some(api.into()), ..Default::default() });
+        let check = |api: &str| {
+            check_version(&SystemVersion {
+                api_version: Some(api.into()),
+                ..Default::default()
+            })
+        };
         assert!(check("1.41").is_ok() && check("1.100").is_ok());
         assert!(check("1.9").is_err() && check("1.40").is_err() && check("").is_err());
     }

@@ -7,43 +7,70 @@ use bollard::auth::DockerCredentials;
 use bollard::models::ImageInspect;
 use bollard::query_parameters::CreateImageOptions;
 use docker_credential::{CredentialRetrievalError as Missing, DockerCredential};
+use evalctl_base::error::{Code, Error};
 use futures_util::TryStreamExt;
 
 use super::{Engine, reason};
 use crate::Progress;
-use evalctl_base::error::{Code, Error};
 
 /// The name under which Docker keeps the login for images that name no registry.
 const DEFAULT_LOGIN: &str = "https://index.docker.io/v1/";
 
 impl Engine {
-    pub(super) async fn pull_if_missing(&self, name: &str, progress: &Progress) -> Result<ImageInspect> {
+    pub(super) async fn pull_if_missing(
+        &self,
+        name: &str,
+        progress: &Progress,
+    ) -> Result<ImageInspect> {
         if name.is_empty()
             || name.contains("..")
-            || !name.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@[]".contains(c))
+            || !name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "._-/:@[]".contains(c))
         {
-            return Err(Error::new(Code::InvalidInput, format!("{name:?} is not the name of an image")).into());
+            return Err(Error::new(
+                Code::InvalidInput,
+                format!("{name:?} is not the name of an image"),
+            )
+            .into());
         }
         if let Some(found) = self.inspect(name).await? {
             return Ok(found);
         }
         progress(&format!("pulling {name}"));
         // Without a tag, the engine would pull every one.
-        let tag = (!name.rsplit('/').next().unwrap_or(name).contains(':')).then(|| "latest".to_owned());
-        let options = CreateImageOptions { from_image: Some(name.to_owned()), tag, ..Default::default() };
-        let mut events = std::pin::pin!(self.api().create_image(Some(options), None, login(name).await));
+        let tag =
+            (!name.rsplit('/').next().unwrap_or(name).contains(':')).then(|| "latest".to_owned());
+        let options = CreateImageOptions {
+            from_image: Some(name.to_owned()),
+            tag,
+            ..Default::default()
+        };
+        let mut events = std::pin::pin!(self.api().create_image(
+            Some(options),
+            None,
+            login(name).await
+        ));
         let failed = |error| {
             let hint = "check the name, and `docker login` if the image is private";
-            Error::new(Code::Setup, format!("cannot pull {name}: {}", reason(error))).hint(hint)
+            Error::new(
+                Code::Setup,
+                format!("cannot pull {name}: {}", reason(error)),
+            )
+            .hint(hint)
         };
         while let Some(event) = events.try_next().await.map_err(failed)? {
-            if let Some(status) =
-                event.status.filter(|_| event.progress_detail.is_none_or(|detail| detail.current.is_none()))
-            {
+            if let Some(status) = event.status.filter(|_| {
+                event
+                    .progress_detail
+                    .is_none_or(|detail| detail.current.is_none())
+            }) {
                 progress(format!("{} {status}", event.id.unwrap_or_default()).trim());
             }
         }
-        self.inspect(name).await?.with_context(|| format!("the engine does not have {name} after pulling it"))
+        self.inspect(name)
+            .await?
+            .with_context(|| format!("the engine does not have {name} after pulling it"))
     }
 }
 
@@ -53,18 +80,39 @@ impl Engine {
     pub async fn push(&self, image: &crate::Image, registry: &str) -> Result<String> {
         use bollard::query_parameters::{PushImageOptions, TagImageOptions};
 
-        let (repository, tag) =
-            (format!("{registry}/{}", super::images::REPOSITORY), image.id.trim_start_matches("sha256:"));
+        let (repository, tag) = (
+            format!("{registry}/{}", super::images::REPOSITORY),
+            image.id.trim_start_matches("sha256:"),
+        );
         let failed = |error| {
             let hint = "check `registry` under [kubernetes], and `docker login` to it";
-            Error::new(Code::Sandbox, format!("cannot push to {repository}: {}", reason(error))).hint(hint)
+            Error::new(
+                Code::Sandbox,
+                format!("cannot push to {repository}: {}", reason(error)),
+            )
+            .hint(hint)
         };
-        let naming = TagImageOptions { repo: Some(repository.clone()), tag: Some(tag.to_owned()) };
-        self.api().tag_image(&image.id, Some(naming)).await.map_err(failed)?;
-        let options = PushImageOptions { tag: Some(tag.to_owned()), platform: None };
-        let events =
-            self.api().push_image(&repository, Some(options), Some(login(&repository).await.unwrap_or_default()));
-        events.try_for_each(|_| std::future::ready(Ok(()))).await.map_err(failed)?;
+        let naming = TagImageOptions {
+            repo: Some(repository.clone()),
+            tag: Some(tag.to_owned()),
+        };
+        self.api()
+            .tag_image(&image.id, Some(naming))
+            .await
+            .map_err(failed)?;
+        let options = PushImageOptions {
+            tag: Some(tag.to_owned()),
+            platform: None,
+        };
+        let events = self.api().push_image(
+            &repository,
+            Some(options),
+            Some(login(&repository).await.unwrap_or_default()),
+        );
+        events
+            .try_for_each(|_| std::future::ready(Ok(())))
+            .await
+            .map_err(failed)?;
         Ok(format!("{repository}:{tag}"))
     }
 }
@@ -72,7 +120,9 @@ impl Engine {
 fn server(image: &str) -> &str {
     let first = image.split_once('/').map(|(first, _)| first);
     let named = first.filter(|first| first.contains(['.', ':']) || *first == "localhost");
-    named.filter(|host| !DEFAULT_LOGIN.ends_with(&format!(".{host}/v1/"))).unwrap_or(DEFAULT_LOGIN)
+    named
+        .filter(|host| !DEFAULT_LOGIN.ends_with(&format!(".{host}/v1/")))
+        .unwrap_or(DEFAULT_LOGIN)
 }
 
 /// The login that `docker` or `podman` has stored for an image's registry.
@@ -84,14 +134,24 @@ pub async fn login(image: &str) -> Option<DockerCredentials> {
         docker_credential::get_credential(&server)
             .or_else(|error| docker_credential::get_podman_credential(&server).or(Err(error)))
     };
-    let empty = DockerCredentials { serveraddress: Some(address.clone()), ..Default::default() };
+    let empty = DockerCredentials {
+        serveraddress: Some(address.clone()),
+        ..Default::default()
+    };
     match tokio::task::spawn_blocking(look_up).await.ok()? {
-        Ok(DockerCredential::IdentityToken(token)) => Some(DockerCredentials { identitytoken: Some(token), ..empty }),
-        Ok(DockerCredential::UsernamePassword(user, password)) => {
-            Some(DockerCredentials { username: Some(user), password: Some(password), ..empty })
-        }
+        Ok(DockerCredential::IdentityToken(token)) => Some(DockerCredentials {
+            identitytoken: Some(token),
+            ..empty
+        }),
+        Ok(DockerCredential::UsernamePassword(user, password)) => Some(DockerCredentials {
+            username: Some(user),
+            password: Some(password),
+            ..empty
+        }),
         Err(
-            Missing::HelperCommunicationError | Missing::MalformedHelperResponse | Missing::CredentialDecodingError,
+            Missing::HelperCommunicationError
+            | Missing::MalformedHelperResponse
+            | Missing::CredentialDecodingError,
         ) => {
             log::warn!("the stored login for {address} cannot be read; going on without it");
             None
@@ -104,7 +164,11 @@ pub async fn login(image: &str) -> Option<DockerCredentials> {
 pub async fn logins(images: &[String]) -> HashMap<String, DockerCredentials> {
     let mut found = HashMap::new();
     for image in images {
-        found.extend(login(image).await.map(|login| (server(image).to_owned(), login)));
+        found.extend(
+            login(image)
+                .await
+                .map(|login| (server(image).to_owned(), login)),
+        );
     }
     found
 }

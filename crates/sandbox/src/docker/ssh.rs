@@ -28,14 +28,32 @@ struct Route {
 
 pub fn client(address: &str) -> Result<Docker> {
     // A socket's path may have about 100 bytes, which macOS's own temporary folder nearly uses up.
-    let control = cfg!(unix).then(|| tempfile::Builder::new().prefix("evalctl-ssh-").tempdir_in("/tmp").ok()).flatten();
-    let mut options = vec!["BatchMode=yes".to_owned(), "ConnectTimeout=20".into(), "ServerAliveInterval=30".into()];
+    let control = cfg!(unix)
+        .then(|| {
+            tempfile::Builder::new()
+                .prefix("evalctl-ssh-")
+                .tempdir_in("/tmp")
+                .ok()
+        })
+        .flatten();
+    let mut options = vec![
+        "BatchMode=yes".to_owned(),
+        "ConnectTimeout=20".into(),
+        "ServerAliveInterval=30".into(),
+    ];
     if let Some(control) = &control {
         let path = format!("ControlPath={}/login", control.path().display());
-        options.extend([path, "ControlMaster=auto".into(), "ControlPersist=20".into()]);
+        options.extend([
+            path,
+            "ControlMaster=auto".into(),
+            "ControlPersist=20".into(),
+        ]);
     }
     let options = options.into_iter().map(|option| format!("-o{option}"));
-    let route = Arc::new(Route { arguments: options.chain(destination(address)?).collect(), _control: control });
+    let route = Arc::new(Route {
+        arguments: options.chain(destination(address)?).collect(),
+        _control: control,
+    });
     let transport = move |request| send(route.clone(), request);
     Ok(Docker::connect_with_custom_transport(
         transport,
@@ -48,34 +66,64 @@ pub fn client(address: &str) -> Result<Docker> {
 /// The arguments of `ssh` for `ssh://[user@]host[:port][/socket]`.
 fn destination(address: &str) -> Result<Vec<String>> {
     let url = Url::parse(address)?;
-    ensure!(url.password().is_none(), "an ssh:// address cannot hold a password");
+    ensure!(
+        url.password().is_none(),
+        "an ssh:// address cannot hold a password"
+    );
     let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let mut arguments = vec!["-T".to_owned()];
-    arguments.extend(Some(url.username()).filter(|user| !user.is_empty()).map(|user| format!("-l{}", decoded(user))));
+    arguments.extend(
+        Some(url.username())
+            .filter(|user| !user.is_empty())
+            .map(|user| format!("-l{}", decoded(user))),
+    );
     arguments.extend(url.port().map(|port| format!("-p{port}")));
-    let host = url.host_str().context("the address names no host")?.trim_matches(['[', ']']);
+    let host = url
+        .host_str()
+        .context("the address names no host")?
+        .trim_matches(['[', ']']);
     arguments.extend(["--", host, "docker"].map(String::from));
     if url.path().len() > 1 {
-        arguments.push(shlex::try_quote(&format!("--host=unix://{}", decoded(url.path())))?.into_owned());
+        arguments.push(
+            shlex::try_quote(&format!("--host=unix://{}", decoded(url.path())))?.into_owned(),
+        );
     }
     arguments.extend(["system", "dial-stdio"].map(String::from));
     Ok(arguments)
 }
 
-async fn send(route: Arc<Route>, mut request: BollardRequest) -> Result<Response<Incoming>, ApiError> {
+async fn send(
+    route: Arc<Route>,
+    mut request: BollardRequest,
+) -> Result<Response<Incoming>, ApiError> {
     let mut command = Command::new("ssh");
-    command.args(&route.arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+        .args(&route.arguments)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     // Ctrl-C must not cut the way by which containers are then removed.
     #[cfg(unix)]
     command.process_group(0);
-    let mut ssh = command.spawn().map_err(|error| io::Error::other(format!("cannot run ssh: {error}")))?;
-    let (Some(stdin), Some(stdout), Some(stderr)) = (ssh.stdin.take(), ssh.stdout.take(), ssh.stderr.take()) else {
+    let mut ssh = command
+        .spawn()
+        .map_err(|error| io::Error::other(format!("cannot run ssh: {error}")))?;
+    let (Some(stdin), Some(stdout), Some(stderr)) =
+        (ssh.stdin.take(), ssh.stdout.take(), ssh.stderr.take())
+    else {
         return Err(io::Error::other("ssh has no pipes").into());
     };
-    let complaints = tokio::spawn(async move { tokio::join!(Captured::read(stderr, 2000), ssh.wait()).0 });
+    let complaints =
+        tokio::spawn(async move { tokio::join!(Captured::read(stderr, 2000), ssh.wait()).0 });
 
-    *request.uri_mut() = request.uri().path_and_query().map_or("/", |path| path.as_str()).parse()?;
-    request.headers_mut().insert(header::HOST, HeaderValue::from_static("docker"));
+    *request.uri_mut() = request
+        .uri()
+        .path_and_query()
+        .map_or("/", |path| path.as_str())
+        .parse()?;
+    request
+        .headers_mut()
+        .insert(header::HOST, HeaderValue::from_static("docker"));
     let exchange = async {
         let pipes = TokioIo::new(tokio::io::join(stdout, stdin));
         let (mut sender, connection) = hyper::client::conn::http1::handshake(pipes).await?;
@@ -86,8 +134,15 @@ async fn send(route: Arc<Route>, mut request: BollardRequest) -> Result<Response
         Ok(response) => Ok(response),
         Err(error) => {
             let said = tokio::time::timeout(std::time::Duration::from_secs(2), complaints).await;
-            let said = said.ok().and_then(Result::ok).map(|said| said.text()).filter(|said| !said.is_empty());
-            Err(io::Error::other(said.unwrap_or_else(|| error.to_string()).trim().to_owned()).into())
+            let said = said
+                .ok()
+                .and_then(Result::ok)
+                .map(|said| said.text())
+                .filter(|said| !said.is_empty());
+            Err(
+                io::Error::other(said.unwrap_or_else(|| error.to_string()).trim().to_owned())
+                    .into(),
+            )
         }
     }
 }
@@ -99,7 +154,13 @@ mod tests {
     #[test]
     fn no_part_of_an_address_becomes_an_option_or_a_command() {
         let line = |address| destination(address).unwrap().join(" ");
-        assert_eq!(line("ssh://ci@builder:2222"), "-T -lci -p2222 -- builder docker system dial-stdio");
-        assert_eq!(line("ssh://-oX=y/a%20b;c"), "-T -- -oX=y docker '--host=unix:///a b;c' system dial-stdio");
+        assert_eq!(
+            line("ssh://ci@builder:2222"),
+            "-T -lci -p2222 -- builder docker system dial-stdio"
+        );
+        assert_eq!(
+            line("ssh://-oX=y/a%20b;c"),
+            "-T -- -oX=y docker '--host=unix:///a b;c' system dial-stdio"
+        );
     }
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use evalctl_base::error::{Code, Error};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::ResourceExt;
@@ -18,7 +19,6 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use super::Cluster;
 use super::pod::{PURPOSE_LABEL, Purpose, refusal};
 use crate::{Image, Kind, Limits, Sandbox, SandboxSpec};
-use evalctl_base::error::{Code, Error};
 
 /// Some network plugins let a new pod out until they have caught up with it.
 const ENFORCEMENT_DELAY: Duration = Duration::from_secs(20);
@@ -31,7 +31,11 @@ pub struct Probe {
 }
 
 fn unproven(reason: &str) -> Error {
-    Error::new(Code::Sandbox, format!("pods cannot be shown to have no way out: {reason}")).hint(
+    Error::new(
+        Code::Sandbox,
+        format!("pods cannot be shown to have no way out: {reason}"),
+    )
+    .hint(
         "use a namespace of its own in a cluster that enforces NetworkPolicy; \
          or set `allow_open_network = true` under [kubernetes], which the record then says",
     )
@@ -57,7 +61,10 @@ impl Cluster {
         let ours = json!([{ "podSelector": { "matchExpressions": [{ "key": PURPOSE_LABEL, "operator": "Exists" }] } }]);
         // The probes take connections from sandboxes too, so that only a sandbox's own policy can be what stops it.
         let open = (json!([{ "from": ours }]), json!([{ "to": ours }]));
-        for (purpose, (ingress, egress)) in [(Purpose::Sandbox, (json!([]), json!([]))), (Purpose::Probe, open)] {
+        for (purpose, (ingress, egress)) in [
+            (Purpose::Sandbox, (json!([]), json!([]))),
+            (Purpose::Probe, open),
+        ] {
             let name = format!("evalctl-{}", purpose.name());
             let policy = Patch::<Value>::Apply(json!({
                 "apiVersion": "networking.k8s.io/v1",
@@ -70,14 +77,25 @@ impl Cluster {
                     "egress": egress,
                 },
             }));
-            let applied = policies.patch(&name, &PatchParams::apply("evalctl").force(), &policy).await;
+            let applied = policies
+                .patch(&name, &PatchParams::apply("evalctl").force(), &policy)
+                .await;
             applied.map_err(|error| refusal("cannot apply a NetworkPolicy", error))?;
         }
         // Policies only ever add to what is allowed.
-        let listed =
-            policies.list(&ListParams::default()).await.map_err(|error| refusal("cannot list the policies", error))?;
-        match listed.iter().find(|policy| lets_out(policy, &self.labels(Purpose::Sandbox))) {
-            Some(policy) => Err(unproven(&format!("the NetworkPolicy `{}` lets them out", policy.name_any())).into()),
+        let listed = policies
+            .list(&ListParams::default())
+            .await
+            .map_err(|error| refusal("cannot list the policies", error))?;
+        match listed
+            .iter()
+            .find(|policy| lets_out(policy, &self.labels(Purpose::Sandbox)))
+        {
+            Some(policy) => Err(unproven(&format!(
+                "the NetworkPolicy `{}` lets them out",
+                policy.name_any()
+            ))
+            .into()),
             None => Ok(()),
         }
     }
@@ -89,16 +107,19 @@ impl Cluster {
         let (probe, started) = (self.probe(image).await?, Instant::now());
         while sandbox.dial_at(probe.address).await?.is_ok() {
             if started.elapsed() > ENFORCEMENT_DELAY {
-                return Err(unproven("one reached another in spite of a deny-all NetworkPolicy").into());
+                return Err(
+                    unproven("one reached another in spite of a deny-all NetworkPolicy").into(),
+                );
             }
             tokio::time::sleep(Duration::from_millis(500)).await;
         }
         if !matches!(probe.witness.dial_at(probe.address).await, Ok(Ok(_))) {
             // It may have been evicted. The next try gets a new one.
             self.probe.lock().await.take();
-            return Err(
-                unproven("the probe pods do not reach each other, so a failure to reach them shows nothing").into()
-            );
+            return Err(unproven(
+                "the probe pods do not reach each other, so a failure to reach them shows nothing",
+            )
+            .into());
         }
         Ok(())
     }
@@ -108,10 +129,16 @@ impl Cluster {
         if let Some(probe) = &*slot {
             return Ok(probe.clone());
         }
-        let ((target, address), (witness, _)) =
-            tokio::try_join!(self.small_pod(image, Purpose::Probe), self.small_pod(image, Purpose::Probe))?;
+        let ((target, address), (witness, _)) = tokio::try_join!(
+            self.small_pod(image, Purpose::Probe),
+            self.small_pod(image, Purpose::Probe)
+        )?;
         let address = address.context("the probe pod has no address")?;
-        let any = if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+        let any = if address.is_ipv4() {
+            Ipv4Addr::UNSPECIFIED.into()
+        } else {
+            Ipv6Addr::UNSPECIFIED.into()
+        };
         let mut listener = target.listen_at(SocketAddr::new(any, 0)).await?;
         let address = SocketAddr::new(address, listener.port());
         let serving = tokio::spawn(async move {
@@ -122,31 +149,60 @@ impl Cluster {
         while witness.dial_at(address).await?.is_err() && started.elapsed() < ENFORCEMENT_DELAY {
             tokio::time::sleep(Duration::from_millis(500)).await;
         }
-        Ok(slot.insert(Arc::new(Probe { address, witness, _serving: AbortOnDropHandle::new(serving) })).clone())
+        Ok(slot
+            .insert(Arc::new(Probe {
+                address,
+                witness,
+                _serving: AbortOnDropHandle::new(serving),
+            }))
+            .clone())
     }
 
-    async fn small_pod(&self, image: &Image, purpose: Purpose) -> Result<(Sandbox, Option<std::net::IpAddr>)> {
-        let limits = Limits { cpus: 0.5, memory: 64 << 20, ..Limits::default() };
-        let spec =
-            SandboxSpec { limits, workdir: Some("/workspace".into()), user: Some("root".into()), ..Default::default() };
+    async fn small_pod(
+        &self,
+        image: &Image,
+        purpose: Purpose,
+    ) -> Result<(Sandbox, Option<std::net::IpAddr>)> {
+        let limits = Limits {
+            cpus: 0.5,
+            memory: 64 << 20,
+            ..Limits::default()
+        };
+        let spec = SandboxSpec {
+            limits,
+            workdir: Some("/workspace".into()),
+            user: Some("root".into()),
+            ..Default::default()
+        };
         let (launched, address) = self.run_pod(image, &spec, purpose).await?;
         // `shutdown` finds these by their label.
-        Ok((Sandbox::open(launched, Kind::Kubernetes, &spec, TaskTracker::new()).await?, address))
+        Ok((
+            Sandbox::open(launched, Kind::Kubernetes, &spec, TaskTracker::new()).await?,
+            address,
+        ))
     }
 }
 
 fn lets_out(policy: &NetworkPolicy, labels: &BTreeMap<String, String>) -> bool {
     policy.spec.as_ref().is_some_and(|spec| {
         spec.egress.as_ref().is_some_and(|rules| !rules.is_empty())
-            && spec.pod_selector.as_ref().is_none_or(|selector| selects(selector, labels))
+            && spec
+                .pod_selector
+                .as_ref()
+                .is_none_or(|selector| selects(selector, labels))
     })
 }
 
 fn selects(selector: &LabelSelector, labels: &BTreeMap<String, String>) -> bool {
-    selector.match_labels.iter().flatten().all(|(name, value)| labels.get(name) == Some(value))
+    selector
+        .match_labels
+        .iter()
+        .flatten()
+        .all(|(name, value)| labels.get(name) == Some(value))
         && selector.match_expressions.iter().flatten().all(|rule| {
             let value = labels.get(&rule.key);
-            let listed = value.is_some_and(|value| rule.values.iter().flatten().any(|known| known == value));
+            let listed =
+                value.is_some_and(|value| rule.values.iter().flatten().any(|known| known == value));
             match rule.operator.as_str() {
                 "In" => listed,
                 "NotIn" => !listed,

@@ -8,22 +8,24 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use evalctl_base::error::{Code, Error};
+use evalctl_spec::KubernetesSettings;
+use isolation::Probe;
 use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{Api, ListParams, PostParams};
 use kube::config::KubeConfigOptions;
 use kube::{Client, Config, ResourceExt};
+use pod::Purpose;
 use serde_json::json;
 use tokio::sync::{Mutex, OnceCell};
 
 use super::cache::Cache;
 use super::docker::Engine;
 use super::driver::{Driver, Launched};
-use super::{Cleaned, Fact, Image, ImageSource, Owner, Progress, Sandbox, SandboxSpec, Settings, Sweep};
-use evalctl_base::error::{Code, Error};
-use evalctl_spec::KubernetesSettings;
-use isolation::Probe;
-use pod::Purpose;
+use super::{
+    Cleaned, Fact, Image, ImageSource, Owner, Progress, Sandbox, SandboxSpec, Settings, Sweep,
+};
 
 /// What evalctl asks of the cluster, as verb, API group, resource and subresource.
 const RIGHTS: [[&str; 4]; 9] = [
@@ -56,9 +58,18 @@ pub struct Cluster {
 impl Cluster {
     pub async fn connect(settings: &Settings, cache: Cache) -> Result<Self> {
         let own = settings.kubernetes.clone();
-        let Some(registry) = own.registry.as_ref().map(|registry| registry.trim_end_matches('/').to_owned()) else {
-            let problem = Error::new(Code::Sandbox, "the cluster needs a registry to get its images from");
-            return Err(problem.hint("set `registry` under [kubernetes], such as \"images.example.com/team\"").into());
+        let Some(registry) = own
+            .registry
+            .as_ref()
+            .map(|registry| registry.trim_end_matches('/').to_owned())
+        else {
+            let problem = Error::new(
+                Code::Sandbox,
+                "the cluster needs a registry to get its images from",
+            );
+            return Err(problem
+                .hint("set `registry` under [kubernetes], such as \"images.example.com/team\"")
+                .into());
         };
         let reach = async {
             let client = client(own.context.clone()).await?;
@@ -66,31 +77,66 @@ impl Cluster {
             anyhow::Ok((client, version))
         };
         let (client, version) = reach.await.map_err(|error| {
-            let problem = Error::new(Code::Sandbox, format!("no cluster answers: {}", error.root_cause()));
+            let problem = Error::new(
+                Code::Sandbox,
+                format!("no cluster answers: {}", error.root_cause()),
+            );
             problem.hint("see that `kubectl version` works, or set `context` under [kubernetes]")
         })?;
-        let engine =
-            Engine::connect(&settings.docker, cache).await.context("a cluster's images are prepared by Docker")?;
-        let namespace = own.namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned());
+        let engine = Engine::connect(&settings.docker, cache)
+            .await
+            .context("a cluster's images are prepared by Docker")?;
+        let namespace = own
+            .namespace
+            .clone()
+            .unwrap_or_else(|| client.default_namespace().to_owned());
         let pods = Api::namespaced(client.clone(), &namespace);
         let (pushed, vetted, probe) = Default::default();
-        Ok(Self { client, pods, namespace, version, registry, settings: own, engine, pushed, vetted, probe })
+        Ok(Self {
+            client,
+            pods,
+            namespace,
+            version,
+            registry,
+            settings: own,
+            engine,
+            pushed,
+            vetted,
+            probe,
+        })
     }
 
     async fn push(&self, image: &Image) -> Result<String> {
-        let cell = self.pushed.lock().await.entry(image.id.clone()).or_default().clone();
-        cell.get_or_try_init(|| self.engine.push(image, &self.registry)).await.cloned()
+        let cell = self
+            .pushed
+            .lock()
+            .await
+            .entry(image.id.clone())
+            .or_default()
+            .clone();
+        cell.get_or_try_init(|| self.engine.push(image, &self.registry))
+            .await
+            .cloned()
     }
 
     async fn missing_rights(&self) -> Result<Vec<String>> {
-        let (reviews, mut missing) = (Api::<SelfSubjectAccessReview>::all(self.client.clone()), Vec::new());
+        let (reviews, mut missing) = (
+            Api::<SelfSubjectAccessReview>::all(self.client.clone()),
+            Vec::new(),
+        );
         for [verb, group, resource, subresource] in RIGHTS {
             let asked = json!({ "spec": { "resourceAttributes": {
                 "namespace": self.namespace, "verb": verb, "group": group, "resource": resource, "subresource": subresource,
             }}});
-            let answer = reviews.create(&PostParams::default(), &serde_json::from_value(asked)?).await?;
+            let answer = reviews
+                .create(&PostParams::default(), &serde_json::from_value(asked)?)
+                .await?;
             if !answer.status.is_some_and(|status| status.allowed) {
-                missing.push(format!("{verb} {resource}/{subresource}").trim_end_matches('/').to_owned());
+                missing.push(
+                    format!("{verb} {resource}/{subresource}")
+                        .trim_end_matches('/')
+                        .to_owned(),
+                );
             }
         }
         Ok(missing)
@@ -100,7 +146,13 @@ impl Cluster {
 async fn client(context: Option<String>) -> Result<Client> {
     evalctl_base::tls::provider();
     let mut config = match context {
-        Some(_) => Config::from_kubeconfig(&KubeConfigOptions { context, ..Default::default() }).await?,
+        Some(_) => {
+            Config::from_kubeconfig(&KubeConfigOptions {
+                context,
+                ..Default::default()
+            })
+            .await?
+        }
         None => Config::infer().await?,
     };
     // The link has its own pings, and is quiet between them.
@@ -119,18 +171,35 @@ impl Driver for Cluster {
     }
 
     async fn facts(&self) -> Vec<Fact> {
-        let fix =
-            format!("have them granted in the namespace `{}`, or set `namespace` under [kubernetes]", self.namespace);
+        let fix = format!(
+            "have them granted in the namespace `{}`, or set `namespace` under [kubernetes]",
+            self.namespace
+        );
         let rights = match self.missing_rights().await {
-            Ok(missing) if missing.is_empty() => Fact::fine("rights", "pods and network policies can be managed"),
-            Ok(missing) => Fact::fatal("rights", format!("these are missing: {}", missing.join(", ")), fix),
+            Ok(missing) if missing.is_empty() => {
+                Fact::fine("rights", "pods and network policies can be managed")
+            }
+            Ok(missing) => Fact::fatal(
+                "rights",
+                format!("these are missing: {}", missing.join(", ")),
+                fix,
+            ),
             Err(error) => Fact::warning("rights", format!("cannot be checked: {error:#}"), fix),
         };
-        let mut facts =
-            vec![Fact::fine("cluster", format!("{}, namespace {}", self.describe(), self.namespace)), rights];
+        let mut facts = vec![
+            Fact::fine(
+                "cluster",
+                format!("{}, namespace {}", self.describe(), self.namespace),
+            ),
+            rights,
+        ];
         if self.settings.allow_open_network {
             let fix = "use a cluster that enforces NetworkPolicy, and remove `allow_open_network`";
-            facts.push(Fact::warning("network", "agents may be able to get around the gateway", fix));
+            facts.push(Fact::warning(
+                "network",
+                "agents may be able to get around the gateway",
+                fix,
+            ));
         }
         facts.extend(self.engine.facts().await);
         facts
@@ -141,7 +210,9 @@ impl Driver for Cluster {
         let image = self.engine.base(source, progress).await?;
         progress(&format!("pushing to {}", self.registry));
         self.push(&image).await?;
-        self.vetted.get_or_try_init(|| self.prove_isolation(&image)).await?;
+        self.vetted
+            .get_or_try_init(|| self.prove_isolation(&image))
+            .await?;
         Ok(image)
     }
 
@@ -158,12 +229,21 @@ impl Driver for Cluster {
         if spec.to_save {
             return self.engine.launch(image, spec).await;
         }
-        anyhow::ensure!(spec.network.is_none(), "Compose services need the Docker sandbox");
-        self.run_pod(image, spec, Purpose::Sandbox).await.map(|(launched, _)| launched)
+        anyhow::ensure!(
+            spec.network.is_none(),
+            "Compose services need the Docker sandbox"
+        );
+        self.run_pod(image, spec, Purpose::Sandbox)
+            .await
+            .map(|(launched, _)| launched)
     }
 
     async fn vet(&self, sandbox: &Sandbox, image: &Image, spec: &SandboxSpec) -> Result<()> {
-        if spec.to_save { Ok(()) } else { self.await_isolation(sandbox, image).await }
+        if spec.to_save {
+            Ok(())
+        } else {
+            self.await_isolation(sandbox, image).await
+        }
     }
 
     async fn has_live_sandboxes(&self) -> Result<bool> {
@@ -172,15 +252,30 @@ impl Driver for Cluster {
 
     async fn clean(&self, sweep: Sweep) -> Result<Vec<Cleaned>> {
         let mut cleaned = Vec::new();
-        for pod in self.pods.list(&ListParams::default().labels(Owner::LABEL)).await? {
-            let ended =
-                matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"));
-            let owner = pod.labels().get(Owner::LABEL).and_then(|owner| Owner::parse(owner));
+        for pod in self
+            .pods
+            .list(&ListParams::default().labels(Owner::LABEL))
+            .await?
+        {
+            let ended = matches!(
+                pod.status
+                    .as_ref()
+                    .and_then(|status| status.phase.as_deref()),
+                Some("Succeeded" | "Failed")
+            );
+            let owner = pod
+                .labels()
+                .get(Owner::LABEL)
+                .and_then(|owner| Owner::parse(owner));
             if owner.is_some_and(|owner| owner.is_alive().map_or(ended, |alive| !alive)) {
                 if !sweep.dry_run {
                     pod::delete(&self.pods, &pod.name_any()).await?;
                 }
-                cleaned.push(Cleaned { kind: "pod", name: pod.name_any(), bytes: None });
+                cleaned.push(Cleaned {
+                    kind: "pod",
+                    name: pod.name_any(),
+                    bytes: None,
+                });
             }
         }
         cleaned.extend(self.engine.clean(sweep).await?);
@@ -189,7 +284,11 @@ impl Driver for Cluster {
 
     async fn shutdown(&self) -> Result<()> {
         self.probe.lock().await.take();
-        let own = ListParams::default().labels(&format!("{}={}", super::docker::CONNECTION_LABEL, self.engine.id()));
+        let own = ListParams::default().labels(&format!(
+            "{}={}",
+            super::docker::CONNECTION_LABEL,
+            self.engine.id()
+        ));
         for pod in self.pods.list(&own).await? {
             pod::delete(&self.pods, &pod.name_any()).await?;
         }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
+use evalctl_base::error::{Code, Error};
 use k8s_openapi::api::core::v1::{Pod, PodStatus};
 use kube::api::{Api, AttachParams, AttachedProcess, DeleteParams, PostParams};
 use serde_json::json;
@@ -18,7 +19,6 @@ use crate::handle::STOPPED;
 use crate::link::{Link, Pipes};
 use crate::relay::frame::WINDOW;
 use crate::{Image, Limits, Owner, SandboxSpec};
-use evalctl_base::error::{Code, Error};
 
 pub const PURPOSE_LABEL: &str = "evalctl.purpose";
 /// The cluster ends a pod after this long, whatever has become of the host.
@@ -46,8 +46,14 @@ impl Purpose {
 impl Cluster {
     pub(super) fn labels(&self, purpose: Purpose) -> BTreeMap<String, String> {
         let owner = Owner::current().to_string();
-        let labels = [(PURPOSE_LABEL, purpose.name()), (Owner::LABEL, &owner), (CONNECTION_LABEL, self.engine.id())];
-        labels.map(|(name, value)| (name.to_owned(), value.to_owned())).into()
+        let labels = [
+            (PURPOSE_LABEL, purpose.name()),
+            (Owner::LABEL, &owner),
+            (CONNECTION_LABEL, self.engine.id()),
+        ];
+        labels
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .into()
     }
 
     /// Also gives the pod's address.
@@ -58,9 +64,17 @@ impl Cluster {
         purpose: Purpose,
     ) -> Result<(Launched, Option<IpAddr>)> {
         let init = container_init(image, spec)?;
-        let name = format!("evalctl-{}-{}", purpose.name(), &uuid::Uuid::new_v4().simple().to_string()[..16]);
-        let mut pod =
-            manifest(&self.push(image).await?, &image.arch, spec.limits, self.settings.image_pull_secret.as_deref())?;
+        let name = format!(
+            "evalctl-{}-{}",
+            purpose.name(),
+            &uuid::Uuid::new_v4().simple().to_string()[..16]
+        );
+        let mut pod = manifest(
+            &self.push(image).await?,
+            &image.arch,
+            spec.limits,
+            self.settings.image_pull_secret.as_deref(),
+        )?;
         (pod.metadata.name, pod.metadata.labels) = (Some(name.clone()), Some(self.labels(purpose)));
         self.pods
             .create(&PostParams::default(), &pod)
@@ -78,10 +92,23 @@ impl Cluster {
                 .exec(&name, [RELAY, "bridge"], &options)
                 .await
                 .map_err(|error| refusal("cannot reach the pod", error))?;
-            let (reader, writer) = bridge.stdout().zip(bridge.stdin()).context("the pod gave no streams")?;
-            let pipes = Pipes { reader: Box::pin(reader), writer: Box::pin(writer) };
-            let running = Running { pods: self.pods.clone(), name: name.clone(), bridge: bridge.into() };
-            Ok((Launched::container(pipes, Arc::new(running), init, spec.limits), address))
+            let (reader, writer) = bridge
+                .stdout()
+                .zip(bridge.stdin())
+                .context("the pod gave no streams")?;
+            let pipes = Pipes {
+                reader: Box::pin(reader),
+                writer: Box::pin(writer),
+            };
+            let running = Running {
+                pods: self.pods.clone(),
+                name: name.clone(),
+                bridge: bridge.into(),
+            };
+            Ok((
+                Launched::container(pipes, Arc::new(running), init, spec.limits),
+                address,
+            ))
         };
         match connect.await {
             Err(error) => delete(&self.pods, &name).await.and(Err(error)),
@@ -92,22 +119,32 @@ impl Cluster {
     async fn await_running(&self, name: &str) -> Result<Option<IpAddr>> {
         let started = Instant::now();
         loop {
-            let status =
-                self.pods.get(name).await.context("the pod went away as it started")?.status.unwrap_or_default();
+            let status = self
+                .pods
+                .get(name)
+                .await
+                .context("the pod went away as it started")?
+                .status
+                .unwrap_or_default();
             if status.phase.as_deref() == Some("Running") {
                 return Ok(status.pod_ip.and_then(|address| address.parse().ok()));
             }
             if let Some(problem) = obstacle(&status, started.elapsed()) {
                 return Err(problem.into());
             }
-            tokio::time::sleep((started.elapsed() / 10).clamp(Duration::from_millis(100), Duration::from_secs(2)))
-                .await;
+            tokio::time::sleep(
+                (started.elapsed() / 10).clamp(Duration::from_millis(100), Duration::from_secs(2)),
+            )
+            .await;
         }
     }
 }
 
 fn manifest(image: &str, arch: &str, limits: Limits, pull_secret: Option<&str>) -> Result<Pod> {
-    let (memory, millicores) = (limits.memory.to_string(), (limits.cpus * 1000.0).ceil() as u64);
+    let (memory, millicores) = (
+        limits.memory.to_string(),
+        (limits.cpus * 1000.0).ceil() as u64,
+    );
     Ok(serde_json::from_value(json!({
         "metadata": { "annotations": { "cluster-autoscaler.kubernetes.io/safe-to-evict": "false" } },
         "spec": {
@@ -146,31 +183,55 @@ fn manifest(image: &str, arch: &str, limits: Limits, pull_secret: Option<&str>) 
 /// Why a pod that is not running is not worth waiting for.
 fn obstacle(status: &PodStatus, waited: Duration) -> Option<Error> {
     let problem = |what: &str, detail: &Option<String>| {
-        Error::new(Code::Sandbox, format!("the pod {what}: {}", detail.as_deref().unwrap_or("no reason was given")))
+        Error::new(
+            Code::Sandbox,
+            format!(
+                "the pod {what}: {}",
+                detail.as_deref().unwrap_or("no reason was given")
+            ),
+        )
     };
-    let state = status.container_statuses.iter().flatten().find_map(|container| container.state.as_ref());
+    let state = status
+        .container_statuses
+        .iter()
+        .flatten()
+        .find_map(|container| container.state.as_ref());
     let waiting = state.and_then(|state| state.waiting.as_ref());
-    let unplaced =
-        status.conditions.iter().flatten().find(|condition| condition.reason.as_deref() == Some("Unschedulable"));
+    let unplaced = status
+        .conditions
+        .iter()
+        .flatten()
+        .find(|condition| condition.reason.as_deref() == Some("Unschedulable"));
     if matches!(status.phase.as_deref(), Some("Failed" | "Succeeded")) {
         let ended = state
             .and_then(|state| state.terminated.as_ref())
             .and_then(|ended| ended.message.clone().or(ended.reason.clone()));
-        return Some(problem("ended as it started", &status.message.clone().or(ended)));
+        return Some(problem(
+            "ended as it started",
+            &status.message.clone().or(ended),
+        ));
     }
     if let Some(waiting) = waiting.filter(|waiting| {
-        matches!(waiting.reason.as_deref(), Some("ErrImagePull" | "ImagePullBackOff" | "InvalidImageName"))
+        matches!(
+            waiting.reason.as_deref(),
+            Some("ErrImagePull" | "ImagePullBackOff" | "InvalidImageName")
+        )
     }) {
         let hint = "nodes must reach `registry` under [kubernetes]; a private one needs `image_pull_secret`";
         return Some(problem("cannot get its image", &waiting.message).hint(hint));
     }
     if let Some(unplaced) = unplaced.filter(|_| waited > SCHEDULING_TIMEOUT) {
         return Some(
-            problem("cannot be scheduled", &unplaced.message).hint("lower `jobs` or `limits.memory`, or add nodes"),
+            problem("cannot be scheduled", &unplaced.message)
+                .hint("lower `jobs` or `limits.memory`, or add nodes"),
         );
     }
-    (waited > START_TIMEOUT)
-        .then(|| problem("did not start in time", &waiting.and_then(|waiting| waiting.message.clone())))
+    (waited > START_TIMEOUT).then(|| {
+        problem(
+            "did not start in time",
+            &waiting.and_then(|waiting| waiting.message.clone()),
+        )
+    })
 }
 
 pub fn refusal(what: &str, error: kube::Error) -> Error {
@@ -178,13 +239,19 @@ pub fn refusal(what: &str, error: kube::Error) -> Error {
         kube::Error::Api(status) => status.message,
         other => other.to_string(),
     };
-    Error::new(Code::Sandbox, format!("{what}: {reason}")).hint("`evalctl doctor` checks your rights in the cluster")
+    Error::new(Code::Sandbox, format!("{what}: {reason}"))
+        .hint("`evalctl doctor` checks your rights in the cluster")
 }
 
 pub async fn delete(pods: &Api<Pod>, name: &str) -> Result<()> {
-    match pods.delete(name, &DeleteParams::default().grace_period(0)).await {
+    match pods
+        .delete(name, &DeleteParams::default().grace_period(0))
+        .await
+    {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
-        deleted => deleted.map(drop).with_context(|| format!("cannot delete the pod {name}")),
+        deleted => deleted
+            .map(drop)
+            .with_context(|| format!("cannot delete the pod {name}")),
     }
 }
 

@@ -12,6 +12,8 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use bytes::{Buf, BytesMut};
+use stream::Slot;
+pub use stream::Stream;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -19,8 +21,6 @@ use tokio_util::sync::CancellationToken;
 use crate::relay::frame::{Frame, MAX_DATA, MAX_OPEN, PING_SECONDS, SILENCE_SECONDS};
 use crate::relay::message::{Reply, Request};
 use crate::relay::wire::{Wire, invalid};
-use stream::Slot;
-pub use stream::Stream;
 
 /// The relay's stdout and stdin.
 pub struct Pipes {
@@ -49,7 +49,11 @@ struct State {
 impl Link {
     pub fn new(pipes: Pipes) -> Self {
         let (out, queue) = mpsc::unbounded_channel();
-        let link = Self(Arc::new(Shared { state: Mutex::default(), out, broken: CancellationToken::new() }));
+        let link = Self(Arc::new(Shared {
+            state: Mutex::default(),
+            out,
+            broken: CancellationToken::new(),
+        }));
         let driver = link.clone();
         tokio::spawn(async move {
             let error = tokio::select! {
@@ -65,7 +69,11 @@ impl Link {
 
     pub fn open(&self, request: &Request) -> Result<Stream> {
         let request = request.to_bytes();
-        ensure!(request.len() <= MAX_OPEN, "a command and its variables may take at most {} MiB", MAX_OPEN >> 20);
+        ensure!(
+            request.len() <= MAX_OPEN,
+            "a command and its variables may take at most {} MiB",
+            MAX_OPEN >> 20
+        );
         let mut state = self.state();
         if let Some(failure) = &state.failure {
             bail!("{failure}");
@@ -84,7 +92,9 @@ impl Link {
 
     /// Gives the reason for an end that is about to come from the other side, and takes no more requests.
     pub fn expect_end(&self, reason: &str) {
-        self.state().failure.get_or_insert_with(|| reason.to_owned());
+        self.state()
+            .failure
+            .get_or_insert_with(|| reason.to_owned());
     }
 
     /// Closes the pipes, which makes the relay end, and fails every stream with `reason`.
@@ -139,7 +149,10 @@ impl Link {
                 Frame::Open(..) | Frame::Kill(_) => return Err(invalid("a request")),
                 Frame::Data(id, _) | Frame::Credit(id, _) | Frame::End(id) | Frame::Close(id) => {
                     // A stream that the host has dropped may still have frames on their way.
-                    state.slots.get_mut(&id).map_or(Ok(()), |slot| slot.receive(frame))?;
+                    state
+                        .slots
+                        .get_mut(&id)
+                        .map_or(Ok(()), |slot| slot.receive(frame))?;
                 }
             }
             pending.advance(size);
@@ -154,21 +167,27 @@ impl Link {
             let mut state = self.state();
             state.unanswered_pings += 1;
             if state.unanswered_pings * PING_SECONDS > SILENCE_SECONDS {
-                return io::Error::other(format!("it has not answered for {SILENCE_SECONDS} seconds"));
+                return io::Error::other(format!(
+                    "it has not answered for {SILENCE_SECONDS} seconds"
+                ));
             }
             self.send(Frame::Ping);
         }
     }
 }
 
-async fn send_all(mut queue: mpsc::UnboundedReceiver<Vec<u8>>, mut writer: impl AsyncWrite + Unpin) -> io::Error {
+async fn send_all(
+    mut queue: mpsc::UnboundedReceiver<Vec<u8>>,
+    mut writer: impl AsyncWrite + Unpin,
+) -> io::Error {
     while let Some(mut bytes) = queue.recv().await {
         while bytes.len() < MAX_DATA
             && let Ok(more) = queue.try_recv()
         {
             bytes.extend_from_slice(&more);
         }
-        if let Err(error) = async { writer.write_all(&bytes).await.and(writer.flush().await) }.await {
+        if let Err(error) = async { writer.write_all(&bytes).await.and(writer.flush().await) }.await
+        {
             // The reading side may be about to learn why.
             tokio::time::sleep(Duration::from_secs(1)).await;
             return error;

@@ -30,13 +30,16 @@ pub(super) struct Slot {
 impl Slot {
     pub(super) fn receive(&mut self, frame: Frame<'_>) -> io::Result<()> {
         match frame {
-            Frame::Data(_, bytes) if self.ended || self.inbox.len() + self.consumed + bytes.len() > WINDOW => {
+            Frame::Data(_, bytes)
+                if self.ended || self.inbox.len() + self.consumed + bytes.len() > WINDOW =>
+            {
                 return Err(invalid("more than it had credit for"));
             }
             Frame::Data(_, bytes) => self.inbox.extend_from_slice(bytes),
             Frame::Credit(_, bytes) => {
                 let left = self.in_flight.checked_sub(bytes as usize);
-                self.in_flight = left.ok_or_else(|| invalid("credit for bytes that it never got"))?;
+                self.in_flight =
+                    left.ok_or_else(|| invalid("credit for bytes that it never got"))?;
             }
             Frame::End(_) => self.ended = true,
             Frame::Close(_) => (self.ended, self.closed) = (true, true),
@@ -47,7 +50,11 @@ impl Slot {
     }
 
     pub(super) fn wake(&mut self) {
-        self.reader.take().into_iter().chain(self.writer.take()).for_each(Waker::wake);
+        self.reader
+            .take()
+            .into_iter()
+            .chain(self.writer.take())
+            .for_each(Waker::wake);
     }
 }
 
@@ -73,7 +80,10 @@ impl Stream {
     /// Like `reply`, for one half of a stream.
     pub(crate) async fn read_reply(reader: &mut (impl AsyncRead + Unpin)) -> Result<Reply> {
         let length = reader.read_u32_le().await? as usize;
-        ensure!(length <= MAX_MESSAGE, "the sandbox sent a message of {length} bytes");
+        ensure!(
+            length <= MAX_MESSAGE,
+            "the sandbox sent a message of {length} bytes"
+        );
         let mut body = vec![0; length];
         reader.read_exact(&mut body).await?;
         Ok(Reply::from_bytes(&body)?)
@@ -89,13 +99,19 @@ impl Stream {
     /// Runs `work` on the stream's slot, with the error to give if the link has broken.
     fn with_slot<T>(&self, work: impl FnOnce(&mut Slot, Option<io::Error>) -> T) -> T {
         let State { slots, failure, .. } = &mut *self.link.state();
-        let failure = failure.as_deref().map(|reason| io::Error::new(io::ErrorKind::ConnectionAborted, reason));
+        let failure = failure
+            .as_deref()
+            .map(|reason| io::Error::new(io::ErrorKind::ConnectionAborted, reason));
         work(slots.entry(self.id).or_default(), failure)
     }
 }
 
 impl AsyncRead for Stream {
-    fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         self.with_slot(|slot, failure| {
             if slot.inbox.is_empty() && !slot.ended {
                 slot.reader = Some(cx.waker().clone());
@@ -106,7 +122,10 @@ impl AsyncRead for Stream {
             slot.inbox.advance(count);
             slot.consumed += count;
             if slot.consumed >= CREDIT_STEP {
-                self.link.send(Frame::Credit(self.id, std::mem::take(&mut slot.consumed) as u32));
+                self.link.send(Frame::Credit(
+                    self.id,
+                    std::mem::take(&mut slot.consumed) as u32,
+                ));
             }
             Poll::Ready(Ok(()))
         })
@@ -114,9 +133,15 @@ impl AsyncRead for Stream {
 }
 
 impl AsyncWrite for Stream {
-    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.with_slot(|slot, failure| {
-            if let Some(error) = failure.or_else(|| slot.closed.then(|| io::ErrorKind::BrokenPipe.into())) {
+            if let Some(error) =
+                failure.or_else(|| slot.closed.then(|| io::ErrorKind::BrokenPipe.into()))
+            {
                 return Poll::Ready(Err(error));
             }
             if slot.in_flight == WINDOW {
@@ -144,7 +169,13 @@ impl AsyncWrite for Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        if self.link.state().slots.remove(&self.id).is_some_and(|slot| !slot.closed) {
+        if self
+            .link
+            .state()
+            .slots
+            .remove(&self.id)
+            .is_some_and(|slot| !slot.closed)
+        {
             self.link.send(Frame::Close(self.id));
         }
     }

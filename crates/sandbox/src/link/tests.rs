@@ -7,7 +7,10 @@ use crate::relay::message::{Exec, Target};
 
 /// Why a link with one open stream breaks when the sandbox sends `bytes`.
 async fn failure_after(bytes: Vec<u8>) -> String {
-    let link = Link::new(Pipes { reader: Box::pin(io::Cursor::new(bytes)), writer: Box::pin(tokio::io::sink()) });
+    let link = Link::new(Pipes {
+        reader: Box::pin(io::Cursor::new(bytes)),
+        writer: Box::pin(tokio::io::sink()),
+    });
     let _stream = link.open(&Request::End(Target::All)).unwrap();
     link.closed().await.to_string()
 }
@@ -23,7 +26,10 @@ async fn a_sandbox_that_breaks_the_rules_is_cut_off() {
     let full = [Frame::Data(1, &[0; MAX_DATA]); WINDOW / MAX_DATA];
     for (bytes, reason) in [
         (encoded(&full), "its stream ended"),
-        ([encoded(&full), encoded(&[Frame::Data(1, b"x")])].concat(), "more than it had credit for"),
+        (
+            [encoded(&full), encoded(&[Frame::Data(1, b"x")])].concat(),
+            "more than it had credit for",
+        ),
         (encoded(&[Frame::Credit(1, 1)]), "never got"),
         (encoded(&[Frame::Open(2, b"")]), "a request"),
         (vec![2, 1, 0, 0, 0, 255, 255, 255, 255], "length 4294967295"),
@@ -37,7 +43,10 @@ async fn a_sandbox_that_breaks_the_rules_is_cut_off() {
 #[tokio::test]
 async fn a_link_is_closed_as_soon_as_its_streams_fail() {
     let (reader, _sandbox) = tokio::io::duplex(1);
-    let link = Link::new(Pipes { reader: Box::pin(reader), writer: Box::pin(tokio::io::sink()) });
+    let link = Link::new(Pipes {
+        reader: Box::pin(reader),
+        writer: Box::pin(tokio::io::sink()),
+    });
     let mut stream = link.open(&Request::End(Target::All)).unwrap();
     assert!(!link.is_closed());
 

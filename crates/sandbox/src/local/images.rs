@@ -41,7 +41,12 @@ impl Manifest {
     }
 
     fn image(self) -> Image {
-        Image { id: self.id, digest: "local".into(), arch: std::env::consts::ARCH.into(), ..Image::default() }
+        Image {
+            id: self.id,
+            digest: "local".into(),
+            arch: std::env::consts::ARCH.into(),
+            ..Image::default()
+        }
     }
 }
 
@@ -60,24 +65,40 @@ impl Images {
     }
 
     fn open(&self, image: &Image) -> Result<(PathBuf, Manifest)> {
-        let folder = self.0.folder(IMAGES)?.join(image.id.split('.').next().unwrap_or_default());
+        let folder = self
+            .0
+            .folder(IMAGES)?
+            .join(image.id.split('.').next().unwrap_or_default());
         let manifest = Manifest::read(&folder).filter(|manifest| manifest.id == image.id);
-        Ok((folder, manifest.context("the cached image has been removed")?))
+        Ok((
+            folder,
+            manifest.context("the cached image has been removed")?,
+        ))
     }
 
     /// Copies an image to `root`. Returns the agent's folder, and the workspace's files that had to be rewritten.
-    pub fn unpack(&self, image: &Image, root: &Path, to_save: bool) -> Result<(PathBuf, Vec<(String, Content)>)> {
+    pub fn unpack(
+        &self,
+        image: &Image,
+        root: &Path,
+        to_save: bool,
+    ) -> Result<(PathBuf, Vec<(String, Content)>)> {
         let (folder, manifest) = self.open(image)?;
         copy(&folder, root)?;
         let mut adapted = Vec::new();
         for path in &manifest.mentions {
             let content = rewrite(&root.join(path), &manifest.root, &root.to_string_lossy())?;
             let in_workspace = path.strip_prefix("workspace").ok();
-            adapted.extend(in_workspace.map(|path| (names::to_text(path.as_os_str().as_bytes()), content)));
+            adapted.extend(
+                in_workspace.map(|path| (names::to_text(path.as_os_str().as_bytes()), content)),
+            );
         }
         let agent = match manifest.agent {
             Some(agent) => agent,
-            None if to_save => self.0.folder(AGENTS)?.join(uuid::Uuid::new_v4().simple().to_string()),
+            None if to_save => self
+                .0
+                .folder(AGENTS)?
+                .join(uuid::Uuid::new_v4().simple().to_string()),
             None => root.join("agent"),
         };
         Ok((agent, adapted))
@@ -85,18 +106,39 @@ impl Images {
 
     pub fn save(&self, root: &Path, agent: Option<&Path>, name: &str) -> Result<Image> {
         // Removing a folder works only if it is empty, in which case no agent was installed.
-        let agent = agent.filter(|agent| fs::remove_dir(agent).is_err()).map(Path::to_owned);
+        let agent = agent
+            .filter(|agent| fs::remove_dir(agent).is_err())
+            .map(Path::to_owned);
         let text = root.to_string_lossy().into_owned();
         let mut mentions = Vec::new();
-        for entry in walk(root).filter_map(Result::ok).filter(|entry| mentions_path(entry, &text)) {
+        for entry in walk(root)
+            .filter_map(Result::ok)
+            .filter(|entry| mentions_path(entry, &text))
+        {
             mentions.extend(entry.path().strip_prefix(root)?.to_str().map(PathBuf::from));
         }
-        self.store(root, Manifest { id: String::new(), root: text, mentions, agent }, name)
+        self.store(
+            root,
+            Manifest {
+                id: String::new(),
+                root: text,
+                mentions,
+                agent,
+            },
+            name,
+        )
     }
 
     pub fn graft(&self, agent: &Image, onto: &Image, name: &str) -> Result<Image> {
         let (folder, manifest) = self.open(onto)?;
-        self.store(&folder, Manifest { agent: self.open(agent)?.1.agent, ..manifest }, name)
+        self.store(
+            &folder,
+            Manifest {
+                agent: self.open(agent)?.1.agent,
+                ..manifest
+            },
+            name,
+        )
     }
 
     /// If another run has stored the same name meanwhile, its image stands.
@@ -104,17 +146,37 @@ impl Images {
         let images = self.0.folder(IMAGES)?;
         let staged = tempfile::tempdir_in(&images)?;
         copy(source, staged.path())?;
-        let manifest = Manifest { id: format!("{name}.{}", uuid::Uuid::new_v4().simple()), ..manifest };
+        let manifest = Manifest {
+            id: format!("{name}.{}", uuid::Uuid::new_v4().simple()),
+            ..manifest
+        };
         fs::write(staged.path().join(MANIFEST), serde_json::to_vec(&manifest)?)?;
         let renamed = fs::rename(staged.path(), images.join(name));
-        self.find(name).with_context(|| format!("cannot store the image in {}: {renamed:?}", images.display()))
+        self.find(name).with_context(|| {
+            format!(
+                "cannot store the image in {}: {renamed:?}",
+                images.display()
+            )
+        })
     }
 
     pub fn sweep(&self, sweep: Sweep) -> Result<Vec<Cleaned>> {
-        let name = |folder: &Path| folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let name = |folder: &Path| {
+            folder
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned()
+        };
         let cached = |item: PathBuf| {
-            let modified = fs::metadata(&item).and_then(|found| found.modified()).unwrap_or(SystemTime::UNIX_EPOCH);
-            Cached { used: self.0.last_used(&name(&item)).unwrap_or(modified), bytes: folder_size(&item), item }
+            let modified = fs::metadata(&item)
+                .and_then(|found| found.modified())
+                .unwrap_or(SystemTime::UNIX_EPOCH);
+            Cached {
+                used: self.0.last_used(&name(&item)).unwrap_or(modified),
+                bytes: folder_size(&item),
+                item,
+            }
         };
         if !sweep.is_bounded() {
             return Ok(Vec::new());
@@ -122,13 +184,23 @@ impl Images {
         let images = self.0.list(IMAGES);
         let mut stale = sweep.select(images.iter().cloned().map(cached).collect());
         let agents = |stale_ones: bool| -> Vec<PathBuf> {
-            let chosen = images.iter().filter(|image| stale.iter().any(|cached| cached.item == **image) == stale_ones);
-            chosen.filter_map(|image| Manifest::read(image)?.agent).collect()
+            let chosen = images
+                .iter()
+                .filter(|image| stale.iter().any(|cached| cached.item == **image) == stale_ones);
+            chosen
+                .filter_map(|image| Manifest::read(image)?.agent)
+                .collect()
         };
         let (released, needed) = (agents(true), agents(false));
-        let unneeded = self.0.list(AGENTS).into_iter().filter(|agent| !needed.contains(agent)).map(cached);
+        let unneeded = self
+            .0
+            .list(AGENTS)
+            .into_iter()
+            .filter(|agent| !needed.contains(agent))
+            .map(cached);
         stale.extend(unneeded.filter(|agent| {
-            released.contains(&agent.item) || agent.used.elapsed().is_ok_and(|age| age > UNCLAIMED_FOR)
+            released.contains(&agent.item)
+                || agent.used.elapsed().is_ok_and(|age| age > UNCLAIMED_FOR)
         }));
         for cached in stale.iter().filter(|_| !sweep.dry_run) {
             // First, so that half an image is never found.
@@ -146,7 +218,10 @@ pub fn remove(folder: &Path) -> Result<()> {
 }
 
 fn walk(root: &Path) -> impl Iterator<Item = Result<walkdir::DirEntry, walkdir::Error>> {
-    let tops = SAVED.map(|name| root.join(name)).into_iter().filter(|top| top.is_dir());
+    let tops = SAVED
+        .map(|name| root.join(name))
+        .into_iter()
+        .filter(|top| top.is_dir());
     tops.flat_map(|top| WalkDir::new(top).follow_root_links(false))
 }
 
@@ -157,7 +232,9 @@ fn copy(from: &Path, to: &Path) -> Result<()> {
         let target = to.join(entry.path().strip_prefix(from)?);
         let copied = match entry.file_type() {
             kind if kind.is_dir() => fs::create_dir(&target),
-            kind if kind.is_symlink() => fs::read_link(entry.path()).and_then(|link| symlink(link, &target)),
+            kind if kind.is_symlink() => {
+                fs::read_link(entry.path()).and_then(|link| symlink(link, &target))
+            }
             kind if kind.is_file() => fs::copy(entry.path(), &target)
                 .and_then(|_| fs::File::open(&target)?.set_modified(entry.metadata()?.modified()?)),
             _ => Ok(()),
@@ -171,8 +248,11 @@ fn mentions_path(entry: &walkdir::DirEntry, path: &str) -> bool {
     if entry.file_type().is_symlink() {
         return fs::read_link(entry.path()).is_ok_and(|target| target.starts_with(path));
     }
-    entry.metadata().is_ok_and(|found| found.is_file() && found.len() <= MAX_REWRITTEN_BYTES)
-        && fs::read_to_string(entry.path()).is_ok_and(|text| text.contains(path) && !text.contains('\0'))
+    entry
+        .metadata()
+        .is_ok_and(|found| found.is_file() && found.len() <= MAX_REWRITTEN_BYTES)
+        && fs::read_to_string(entry.path())
+            .is_ok_and(|text| text.contains(path) && !text.contains('\0'))
 }
 
 fn rewrite(path: &Path, old: &str, new: &str) -> Result<Content> {
@@ -188,5 +268,9 @@ fn rewrite(path: &Path, old: &str, new: &str) -> Result<Content> {
     fs::remove_file(path)?;
     fs::write(path, &text)?;
     fs::set_permissions(path, found.permissions())?;
-    Ok(Content::new(ContentKind::File, found.permissions().mode() & 0o7777, text.into()))
+    Ok(Content::new(
+        ContentKind::File,
+        found.permissions().mode() & 0o7777,
+        text.into(),
+    ))
 }

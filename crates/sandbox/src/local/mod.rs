@@ -12,6 +12,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use evalctl_base::error::{Code, Error};
+use images::Images;
 use tokio::process::{Child, Command};
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
@@ -20,10 +22,10 @@ use super::cache::{self, Cache};
 use super::driver::{Driver, Instance, Launched};
 use super::handle::STOPPED;
 use super::link::{Link, Pipes};
-use super::{Cleaned, Content, Fact, Image, ImageSource, Owner, Progress, SandboxSpec, Sweep, relay_binary};
+use super::{
+    Cleaned, Content, Fact, Image, ImageSource, Owner, Progress, SandboxSpec, Sweep, relay_binary,
+};
 use crate::relay::message::Init;
-use evalctl_base::error::{Code, Error};
-use images::Images;
 
 const PREFIX: &str = "evalctl-sandbox-";
 
@@ -34,7 +36,10 @@ pub struct Local {
 
 impl Local {
     pub fn new(cache: Cache) -> Self {
-        Self { images: Images::new(cache.clone()), cache }
+        Self {
+            images: Images::new(cache.clone()),
+            cache,
+        }
     }
 
     /// The relay as a file that can be run.
@@ -42,7 +47,8 @@ impl Local {
         let folder = self.cache.folder("relay")?;
         let file = folder.join(cache::name(&[std::env::consts::OS, std::env::consts::ARCH]));
         if !file.exists() {
-            let binary = relay_binary::native().context("this evalctl was built without a relay for this system")?;
+            let binary = relay_binary::native()
+                .context("this evalctl was built without a relay for this system")?;
             let temporary = tempfile::NamedTempFile::new_in(folder)?;
             fs::write(&temporary, binary)?;
             fs::set_permissions(&temporary, fs::Permissions::from_mode(0o755))?;
@@ -53,9 +59,16 @@ impl Local {
 
     async fn start_relay(&self, root: &Path) -> Result<Child> {
         let mut command = Command::new(self.relay()?);
-        command.env_clear().envs(tools::variables(root)).current_dir("/");
+        command
+            .env_clear()
+            .envs(tools::variables(root))
+            .current_dir("/");
         // Its own group keeps Ctrl-C from it: the host decides when it ends.
-        command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        command
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
         for _ in 0..100 {
             match command.spawn() {
                 // A child that another thread forked may have the freshly written file open for a moment.
@@ -68,11 +81,25 @@ impl Local {
     }
 
     async fn launch_in(&self, root: &Path, image: &Image, spec: &SandboxSpec) -> Result<Launched> {
-        let (images, folder, image, to_save) = (self.images.clone(), root.to_owned(), image.clone(), spec.to_save);
-        let (agent, adapted) = spawn_blocking(move || images.unpack(&image, &folder, to_save)).await??;
+        let (images, folder, image, to_save) = (
+            self.images.clone(),
+            root.to_owned(),
+            image.clone(),
+            spec.to_save,
+        );
+        let (agent, adapted) =
+            spawn_blocking(move || images.unpack(&image, &folder, to_save)).await??;
         let mut relay = self.start_relay(root).await?;
-        let (reader, writer) = relay.stdout.take().zip(relay.stdin.take()).context("the relay has no pipes")?;
-        let text = |path: &Path| path.to_str().map(str::to_owned).context("the temporary folder's name is not UTF-8");
+        let (reader, writer) = relay
+            .stdout
+            .take()
+            .zip(relay.stdin.take())
+            .context("the relay has no pipes")?;
+        let text = |path: &Path| {
+            path.to_str()
+                .map(str::to_owned)
+                .context("the temporary folder's name is not UTF-8")
+        };
         let init = Init {
             workspace: text(&root.join("workspace"))?,
             home: text(&root.join("home"))?,
@@ -81,9 +108,18 @@ impl Local {
             temporary: Some(text(root)?),
             ..Init::default()
         };
-        let folder = Folder { root: root.to_owned(), agent, adapted, images: self.images.clone(), relay: relay.into() };
+        let folder = Folder {
+            root: root.to_owned(),
+            agent,
+            adapted,
+            images: self.images.clone(),
+            relay: relay.into(),
+        };
         Ok(Launched {
-            pipes: Pipes { reader: Box::pin(reader), writer: Box::pin(writer) },
+            pipes: Pipes {
+                reader: Box::pin(reader),
+                writer: Box::pin(writer),
+            },
             instance: Arc::new(folder),
             init,
             checks_home: text(&root.join("checks"))?,
@@ -95,10 +131,21 @@ impl Local {
 
 /// A private folder whose name tells `clean` its owner.
 fn temporary_root() -> Result<PathBuf> {
-    let name = format!("{PREFIX}{}-{:08x}", Owner::current(), getrandom::u32().map_err(std::io::Error::other)?);
-    let root = fs::canonicalize(std::env::temp_dir()).context("there is no temporary folder")?.join(name);
-    fs::DirBuilder::new().mode(0o700).create(&root).with_context(|| format!("cannot make {}", root.display()))?;
-    ["tmp", "setup"].into_iter().try_for_each(|name| fs::create_dir(root.join(name)))?;
+    let name = format!(
+        "{PREFIX}{}-{:08x}",
+        Owner::current(),
+        getrandom::u32().map_err(std::io::Error::other)?
+    );
+    let root = fs::canonicalize(std::env::temp_dir())
+        .context("there is no temporary folder")?
+        .join(name);
+    fs::DirBuilder::new()
+        .mode(0o700)
+        .create(&root)
+        .with_context(|| format!("cannot make {}", root.display()))?;
+    ["tmp", "setup"]
+        .into_iter()
+        .try_for_each(|name| fs::create_dir(root.join(name)))?;
     Ok(root)
 }
 
@@ -115,13 +162,20 @@ impl Driver for Local {
     async fn facts(&self) -> Vec<Fact> {
         vec![match self.relay() {
             Ok(_) => Fact::fine("sandbox", "local, which isolates nothing"),
-            Err(error) => Fact::fatal("sandbox", format!("{error:#}"), "install evalctl again, or use Docker"),
+            Err(error) => Fact::fatal(
+                "sandbox",
+                format!("{error:#}"),
+                "install evalctl again, or use Docker",
+            ),
         }]
     }
 
     async fn base(&self, source: &ImageSource, _: &Progress) -> Result<Image> {
         if !matches!(source, ImageSource::Stock) {
-            let problem = Error::new(Code::Sandbox, "the local sandbox cannot run an `image` or a `dockerfile`");
+            let problem = Error::new(
+                Code::Sandbox,
+                "the local sandbox cannot run an `image` or a `dockerfile`",
+            );
             return Err(problem.hint("use `--sandbox docker`").into());
         }
         let images = self.images.clone();
@@ -132,7 +186,8 @@ impl Driver for Local {
                 return Ok(image);
             }
             let root = temporary_root()?;
-            let saved = tools::create(&root, python.as_ref()).and_then(|()| images.save(&root, None, &name));
+            let saved = tools::create(&root, python.as_ref())
+                .and_then(|()| images.save(&root, None, &name));
             images::remove(&root).and(saved)
         })
         .await?
@@ -143,24 +198,42 @@ impl Driver for Local {
     }
 
     async fn graft(&self, agent: &Image, onto: &Image, name: &str) -> Result<Image> {
-        let (images, agent, onto, name) = (self.images.clone(), agent.clone(), onto.clone(), name.to_owned());
+        let (images, agent, onto, name) = (
+            self.images.clone(),
+            agent.clone(),
+            onto.clone(),
+            name.to_owned(),
+        );
         spawn_blocking(move || images.graft(&agent, &onto, &name)).await?
     }
 
     async fn launch(&self, image: &Image, spec: &SandboxSpec) -> Result<Launched> {
         let root = temporary_root()?;
-        self.launch_in(&root, image, spec).await.inspect_err(|_| drop(images::remove(&root)))
+        self.launch_in(&root, image, spec)
+            .await
+            .inspect_err(|_| drop(images::remove(&root)))
     }
 
     async fn clean(&self, sweep: Sweep) -> Result<Vec<Cleaned>> {
         let mut cleaned = Vec::new();
-        for entry in fs::read_dir(std::env::temp_dir()).into_iter().flatten().flatten() {
+        for entry in fs::read_dir(std::env::temp_dir())
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
             let name = entry.file_name().to_string_lossy().into_owned();
-            let dead =
-                name.strip_prefix(PREFIX).and_then(Owner::parse).and_then(|owner| owner.is_alive()) == Some(false);
+            let dead = name
+                .strip_prefix(PREFIX)
+                .and_then(Owner::parse)
+                .and_then(|owner| owner.is_alive())
+                == Some(false);
             // Another user's folder cannot be removed, and is not ours to report.
             if dead && (sweep.dry_run || images::remove(&entry.path()).is_ok()) {
-                cleaned.push(Cleaned { kind: "folder", name, bytes: None });
+                cleaned.push(Cleaned {
+                    kind: "folder",
+                    name,
+                    bytes: None,
+                });
             }
         }
         cleaned.extend(self.images.sweep(sweep)?);
@@ -179,7 +252,12 @@ struct Folder {
 #[async_trait]
 impl Instance for Folder {
     async fn save(&self, name: &str) -> Result<Image> {
-        let (images, root, agent, name) = (self.images.clone(), self.root.clone(), self.agent.clone(), name.to_owned());
+        let (images, root, agent, name) = (
+            self.images.clone(),
+            self.root.clone(),
+            self.agent.clone(),
+            name.to_owned(),
+        );
         spawn_blocking(move || images.save(&root, Some(&agent), &name)).await?
     }
 
@@ -187,7 +265,10 @@ impl Instance for Folder {
         // The relay ends its descendants and deletes the folder, unless it has been killed.
         link.close(STOPPED);
         let mut relay = self.relay.lock().await;
-        if tokio::time::timeout(Duration::from_secs(180), relay.wait()).await.is_err() {
+        if tokio::time::timeout(Duration::from_secs(180), relay.wait())
+            .await
+            .is_err()
+        {
             relay.kill().await?;
         }
         // This works only if it is empty, in which case no image names it.

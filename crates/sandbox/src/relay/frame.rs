@@ -59,7 +59,9 @@ impl<'a> Frame<'a> {
 
     /// The first frame in `bytes` and its size, or `None` while it is incomplete. A bad header fails at once.
     pub fn decode(bytes: &'a [u8]) -> io::Result<Option<(Self, usize)>> {
-        let Some((&[kind, s0, s1, s2, s3, l0, l1, l2, l3], rest)) = bytes.split_first_chunk::<HEADER>() else {
+        let Some((&[kind, s0, s1, s2, s3, l0, l1, l2, l3], rest)) =
+            bytes.split_first_chunk::<HEADER>()
+        else {
             return Ok(None);
         };
         let stream = u32::from_le_bytes([s0, s1, s2, s3]);
@@ -73,9 +75,13 @@ impl<'a> Frame<'a> {
             _ => false,
         };
         if !valid {
-            return Err(invalid(format!("a frame of kind {kind} and length {length}")));
+            return Err(invalid(format!(
+                "a frame of kind {kind} and length {length}"
+            )));
         }
-        let Some(payload) = rest.get(..length) else { return Ok(None) };
+        let Some(payload) = rest.get(..length) else {
+            return Ok(None);
+        };
         let frame = match (kind, payload) {
             (1, _) => Self::Open(stream, payload),
             (2, _) => Self::Data(stream, payload),

@@ -21,7 +21,9 @@ pub trait Wire: Sized {
     }
 
     fn from_bytes(mut bytes: &[u8]) -> io::Result<Self> {
-        Self::take(&mut bytes).filter(|_| bytes.is_empty()).ok_or_else(|| invalid("a malformed message"))
+        Self::take(&mut bytes)
+            .filter(|_| bytes.is_empty())
+            .ok_or_else(|| invalid("a malformed message"))
     }
 
     /// Appends the message with its length before it, as it travels within a stream.
@@ -35,12 +37,16 @@ pub trait Wire: Sized {
 
     /// The first sized message in `bytes` and the bytes that it took, or `None` while it is incomplete.
     fn take_sized(bytes: &[u8]) -> io::Result<Option<(Self, usize)>> {
-        let Some((length, rest)) = bytes.split_first_chunk::<4>() else { return Ok(None) };
+        let Some((length, rest)) = bytes.split_first_chunk::<4>() else {
+            return Ok(None);
+        };
         let length = u32::from_le_bytes(*length) as usize;
         if length > MAX_MESSAGE {
             return Err(invalid(format!("a message of {length} bytes")));
         }
-        rest.get(..length).map(|body| Ok((Self::from_bytes(body)?, 4 + length))).transpose()
+        rest.get(..length)
+            .map(|body| Ok((Self::from_bytes(body)?, 4 + length)))
+            .transpose()
     }
 }
 
@@ -67,7 +73,9 @@ impl Wire for bool {
     }
 
     fn take(input: &mut &[u8]) -> Option<Self> {
-        u8::take(input).filter(|byte| *byte < 2).map(|byte| byte == 1)
+        u8::take(input)
+            .filter(|byte| *byte < 2)
+            .map(|byte| byte == 1)
     }
 }
 
@@ -107,7 +115,11 @@ impl<T: Wire> Wire for Option<T> {
     }
 
     fn take(input: &mut &[u8]) -> Option<Self> {
-        if bool::take(input)? { T::take(input).map(Some) } else { Some(None) }
+        if bool::take(input)? {
+            T::take(input).map(Some)
+        } else {
+            Some(None)
+        }
     }
 }
 
@@ -178,4 +190,5 @@ macro_rules! wire_enum {
         }
     };
 }
-pub(crate) use {wire_enum, wire_struct};
+pub(crate) use wire_enum;
+pub(crate) use wire_struct;

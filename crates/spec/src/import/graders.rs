@@ -38,26 +38,44 @@ pub struct Graders<'a> {
 
 impl<'a> Graders<'a> {
     pub fn new(import: &'a Import<'a>, eval: &'a Eval) -> Self {
-        Self { import, eval, names: Checks::default() }
+        Self {
+            import,
+            eval,
+            names: Checks::default(),
+        }
     }
 
     /// Those listed in `case.yaml`, then the files of `graders/`.
     pub fn read(mut self, folder: &Path, case_file: Option<Fields>) -> Vec<Check> {
         let (import, reader) = (self.import, self.import.reader);
         let mut checks = Vec::new();
-        for fields in
-            case_file.map(|top| top.list("graders")).unwrap_or_default().into_iter().filter_map(Item::open_table)
+        for fields in case_file
+            .map(|top| top.list("graders"))
+            .unwrap_or_default()
+            .into_iter()
+            .filter_map(Item::open_table)
         {
             checks.extend(self.grader(fields.lenient(), "grader", "", folder));
         }
-        let listed =
-            import.child(folder, "graders").and_then(|graders| graders.read_dir().ok()).into_iter().flatten().flatten();
+        let listed = import
+            .child(folder, "graders")
+            .and_then(|graders| graders.read_dir().ok())
+            .into_iter()
+            .flatten()
+            .flatten();
         let mut files: Vec<_> = listed
-            .filter_map(|entry| import.child(folder, &format!("graders/{}", entry.file_name().to_str()?)))
+            .filter_map(|entry| {
+                import.child(folder, &format!("graders/{}", entry.file_name().to_str()?))
+            })
             .collect();
         files.sort();
-        for (file, name) in files.iter().filter_map(|file| Some((file, file_name(file).strip_suffix(".md")?))) {
-            let Some((node, body)) = markdown(reader, file) else { continue };
+        for (file, name) in files
+            .iter()
+            .filter_map(|file| Some((file, file_name(file).strip_suffix(".md")?)))
+        {
+            let Some((node, body)) = markdown(reader, file) else {
+                continue;
+            };
             checks.extend(
                 reader
                     .item(&node, "the front matter")
@@ -69,19 +87,44 @@ impl<'a> Graders<'a> {
     }
 
     fn grader(&mut self, fields: Fields, name: &str, body: &str, folder: &Path) -> Option<Check> {
-        let kind = fields.require("type", "say what kind of grader it is")?.one_of(&KINDS.map(|(kind, _)| kind))?;
-        let options = KINDS.iter().find(|(known, _)| *known == kind).map_or(&[][..], |(_, options)| options);
-        fields.warn_of_others(&format!("a `{kind}` grader"), &[options, &["type", "name", "weight", "arm"]].concat());
-        if fields.get("weight").and_then(Item::number).is_some_and(|weight| weight != 1.0) {
-            self.import.without_effect(fields, &[("weight", "an attempt passes only when all its graders do")]);
+        let kind = fields
+            .require("type", "say what kind of grader it is")?
+            .one_of(&KINDS.map(|(kind, _)| kind))?;
+        let options = KINDS
+            .iter()
+            .find(|(known, _)| *known == kind)
+            .map_or(&[][..], |(_, options)| options);
+        fields.warn_of_others(
+            &format!("a `{kind}` grader"),
+            &[options, &["type", "name", "weight", "arm"]].concat(),
+        );
+        if fields
+            .get("weight")
+            .and_then(Item::number)
+            .is_some_and(|weight| weight != 1.0)
+        {
+            self.import.without_effect(
+                fields,
+                &[("weight", "an attempt passes only when all its graders do")],
+            );
         }
-        let arm = fields.get("arm").and_then(|arm| arm.one_of(&["with-only", "both"]));
+        let arm = fields
+            .get("arm")
+            .and_then(|arm| arm.one_of(&["with-only", "both"]));
         let (kind, not) = match kind {
             "regex" => self.regex(fields, body)?,
             "tool_used" => self.tool_used(fields)?,
             "tool_order" => {
-                let [call, later] = ["before", "after"].map(|key| self.call(fields.require(key, "name a tool")?));
-                (CheckKind::Tool(ToolCheck { call: call?, before: Some(later?), ..ToolCheck::default() }), false)
+                let [call, later] =
+                    ["before", "after"].map(|key| self.call(fields.require(key, "name a tool")?));
+                (
+                    CheckKind::Tool(ToolCheck {
+                        call: call?,
+                        before: Some(later?),
+                        ..ToolCheck::default()
+                    }),
+                    false,
+                )
             }
             "file_exists" => {
                 let globs = fields.require("path", "give a glob")?.globs()?;
@@ -94,8 +137,15 @@ impl<'a> Graders<'a> {
         };
         let is_on_skill = fields.word("tool").as_deref() == Some("Skill");
         let advisory = arm == Some("with-only") || is_on_skill && arm.is_none();
-        let name = self.names.claim(&fields.word("name").unwrap_or_else(|| name.to_owned()));
-        Some(Check { not, advisory, at: fields.item.at(), ..Check::new(name, kind) })
+        let name = self
+            .names
+            .claim(&fields.word("name").unwrap_or_else(|| name.to_owned()));
+        Some(Check {
+            not,
+            advisory,
+            at: fields.item.at(),
+            ..Check::new(name, kind)
+        })
     }
 
     fn unsupported<T>(&self, item: Item, what: String) -> Option<T> {
@@ -104,32 +154,53 @@ impl<'a> Graders<'a> {
     }
 
     fn target(&self, item: Option<Item>) -> Option<Target> {
-        let Some(item) = item else { return Some(Target::Reply) };
+        let Some(item) = item else {
+            return Some(Target::Reply);
+        };
         if item.is_table() {
-            return Some(Target::File(item.open_table()?.require("path", "name the file")?.workspace_path()?));
+            return Some(Target::File(
+                item.open_table()?
+                    .require("path", "name the file")?
+                    .workspace_path()?,
+            ));
         }
-        Some(match item.one_of(&["last_message", "trace", "files", "mock_calls"])? {
-            "last_message" => Target::Reply,
-            other => Target::Other(other.to_owned()),
-        })
+        Some(
+            match item.one_of(&["last_message", "trace", "files", "mock_calls"])? {
+                "last_message" => Target::Reply,
+                other => Target::Other(other.to_owned()),
+            },
+        )
     }
 
     /// JavaScript's patterns are ours too, but for look-around and back references.
     fn matcher(&self, item: Item, pattern: &str, flags: &str) -> Option<Matcher> {
         let flags: String = flags.chars().filter(|flag| "ims".contains(*flag)).collect();
-        let pattern = if flags.is_empty() { pattern.to_owned() } else { format!("(?{flags}){pattern}") };
+        let pattern = if flags.is_empty() {
+            pattern.to_owned()
+        } else {
+            format!("(?{flags}){pattern}")
+        };
         match Regex::new(&pattern) {
-            Ok(regex) => Some(Matcher { matches: vec![regex], ..Matcher::default() }),
-            Err(error) => {
-                self.unsupported(item, format!("this pattern ({})", error.to_string().rsplit("error: ").next()?))
-            }
+            Ok(regex) => Some(Matcher {
+                matches: vec![regex],
+                ..Matcher::default()
+            }),
+            Err(error) => self.unsupported(
+                item,
+                format!(
+                    "this pattern ({})",
+                    error.to_string().rsplit("error: ").next()?
+                ),
+            ),
         }
     }
 
     fn regex(&self, fields: Fields, body: &str) -> Option<(CheckKind, bool)> {
         let pattern = match fields.get("pattern") {
             None if !body.is_empty() => body.to_owned(),
-            _ => fields.require("pattern", "give a regular expression")?.prose()?,
+            _ => fields
+                .require("pattern", "give a regular expression")?
+                .prose()?,
         };
         let matcher = self.matcher(
             fields.get("pattern").unwrap_or(fields.item),
@@ -139,50 +210,101 @@ impl<'a> Graders<'a> {
         let not = match fields.word("match").as_deref() {
             None | Some("contains") => false,
             Some("not_contains" | "count:0") => true,
-            Some(other) => return self.unsupported(fields.get("match")?, format!("`match: {other}`")),
+            Some(other) => {
+                return self.unsupported(fields.get("match")?, format!("`match: {other}`"));
+            }
         };
         match self.target(fields.get("target"))? {
             Target::Reply => Some((CheckKind::Reply(matcher), not)),
-            Target::File(path) => Some((CheckKind::File(FileCheck { path, matcher, sha256: None }), not)),
-            Target::Other(target) => self.unsupported(fields.get("target")?, format!("a pattern over `{target}`")),
+            Target::File(path) => Some((
+                CheckKind::File(FileCheck {
+                    path,
+                    matcher,
+                    sha256: None,
+                }),
+                not,
+            )),
+            Target::Other(target) => {
+                self.unsupported(fields.get("target")?, format!("a pattern over `{target}`"))
+            }
         }
     }
 
     fn call(&self, item: Item) -> Option<ToolCall> {
         if !item.is_table() {
-            return Some(ToolCall { name: item.word()?, ..ToolCall::default() });
+            return Some(ToolCall {
+                name: item.word()?,
+                ..ToolCall::default()
+            });
         }
         let fields = item.open_table()?.lenient();
         let matcher = fields
             .get("input_match")
-            .map_or(Some(Matcher::default()), |input| self.matcher(input, &input.prose()?, ""))?;
-        Some(ToolCall { name: fields.require("tool", "name the tool")?.word()?, matcher })
+            .map_or(Some(Matcher::default()), |input| {
+                self.matcher(input, &input.prose()?, "")
+            })?;
+        Some(ToolCall {
+            name: fields.require("tool", "name the tool")?.word()?,
+            matcher,
+        })
     }
 
     /// Skills and MCP tools are known by what they are, so that the check holds for every agent.
     fn tool_used(&self, fields: Fields) -> Option<(CheckKind, bool)> {
         let call = self.call(fields.item)?;
         let max = fields.count("max", 0);
-        let times = Times { min: fields.count("min", 0).unwrap_or(u64::from(max != Some(0))), max };
+        let times = Times {
+            min: fields.count("min", 0).unwrap_or(u64::from(max != Some(0))),
+            max,
+        };
         let variants = || self.eval.variants.iter();
         if call.name == "Skill" && (times == Times::default() || times.max == Some(0)) {
             let plugin = self.eval.name.split(" / ").next().unwrap_or_default();
             let is_meant = |skill: &&Skill| {
                 let inputs = [skill.name.clone(), format!("{plugin}:{}", skill.name)]
                     .map(|name| format!("{{\"skill\":\"{name}\"}}"));
-                call.matcher.matches.iter().all(|regex| inputs.iter().any(|input| regex.is_match(input)))
+                call.matcher
+                    .matches
+                    .iter()
+                    .all(|regex| inputs.iter().any(|input| regex.is_match(input)))
             };
-            if let [skill] = variants().flat_map(|variant| &variant.skills).filter(is_meant).collect::<Vec<_>>()[..] {
+            if let [skill] = variants()
+                .flat_map(|variant| &variant.skills)
+                .filter(is_meant)
+                .collect::<Vec<_>>()[..]
+            {
                 return Some((CheckKind::Skill(skill.name.clone()), times.max == Some(0)));
             }
         }
-        let served = call.name.strip_prefix("mcp__").and_then(|rest| rest.split_once("__")).and_then(|(long, tool)| {
-            let is_it = |server: &&McpServer| long == server.name || long.ends_with(&format!("_{}", server.name));
-            Some((variants().flat_map(|variant| &variant.mcp).find(is_it)?.name.clone(), tool.to_owned()))
-        });
+        let served = call
+            .name
+            .strip_prefix("mcp__")
+            .and_then(|rest| rest.split_once("__"))
+            .and_then(|(long, tool)| {
+                let is_it = |server: &&McpServer| {
+                    long == server.name || long.ends_with(&format!("_{}", server.name))
+                };
+                Some((
+                    variants()
+                        .flat_map(|variant| &variant.mcp)
+                        .find(is_it)?
+                        .name
+                        .clone(),
+                    tool.to_owned(),
+                ))
+            });
         let kind = match served {
-            Some((server, tool)) => CheckKind::Mcp(McpCheck { server, tool: Some(tool), matcher: call.matcher, times }),
-            None => CheckKind::Tool(ToolCheck { call, times, before: None }),
+            Some((server, tool)) => CheckKind::Mcp(McpCheck {
+                server,
+                tool: Some(tool),
+                matcher: call.matcher,
+                times,
+            }),
+            None => CheckKind::Tool(ToolCheck {
+                call,
+                times,
+                before: None,
+            }),
         };
         Some((kind, false))
     }
@@ -190,7 +312,9 @@ impl<'a> Graders<'a> {
     fn judge(&self, fields: Fields, body: &str, folder: &Path) -> Option<JudgeCheck> {
         let criteria = match fields.get("criteria") {
             None if !body.is_empty() => body.to_owned(),
-            _ => fields.require("criteria", "say what the judge looks for")?.prose()?,
+            _ => fields
+                .require("criteria", "say what the judge looks for")?
+                .prose()?,
         };
         let mut judge = JudgeCheck {
             question: format!("Does the agent's work meet these criteria?\n\n{criteria}"),
@@ -198,12 +322,19 @@ impl<'a> Graders<'a> {
             ..JudgeCheck::default()
         };
         if fields.word("type")? == "baseline" {
-            let file = fields.require("baseline_file", "name the transcript to compare with")?.workspace_path()?;
-            let path = self.import.required_child(folder, &file, "`baseline_file` is relative to the case's folder")?;
+            let file = fields
+                .require("baseline_file", "name the transcript to compare with")?
+                .workspace_path()?;
+            let path = self.import.required_child(
+                folder,
+                &file,
+                "`baseline_file` is relative to the case's folder",
+            )?;
             judge.question = format!(
                 "Does the agent's work meet these criteria at least as well as the reference does?\n\n{criteria}"
             );
-            (judge.reference, judge.transcript) = (Some(self.import.reader.source(&path)?.text.clone()), true);
+            (judge.reference, judge.transcript) =
+                (Some(self.import.reader.source(&path)?.text.clone()), true);
         }
         match self.target(fields.get("focus"))? {
             Target::File(path) => judge.files = Globs::new([globset::escape(&path)]).ok()?,

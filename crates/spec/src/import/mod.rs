@@ -33,7 +33,13 @@ impl Foreign {
     /// What `path` itself is.
     pub fn at(path: &Path) -> Option<Self> {
         let folder = if path.is_dir() { path } else { path.parent()? };
-        let is = |name: &str| if path.is_dir() { has_file(path, name) } else { file_name(path) == name };
+        let is = |name: &str| {
+            if path.is_dir() {
+                has_file(path, name)
+            } else {
+                file_name(path) == name
+            }
+        };
         if is(harbor::TASK_FILE) {
             Some(Self::Harbor(folder.to_owned()))
         } else if is(plugin::CASE_FILE)
@@ -49,27 +55,45 @@ impl Foreign {
     /// What a search of a folder takes `path` for. Of JSON files, it takes only those that are clearly a skill's evals.
     pub fn found_at(path: &Path) -> Option<Self> {
         match Self::at(path)? {
-            Self::SkillEvals(file) => skill_evals::is_evals_file(&file).then_some(Self::SkillEvals(file)),
+            Self::SkillEvals(file) => {
+                skill_evals::is_evals_file(&file).then_some(Self::SkillEvals(file))
+            }
             _ if !path.is_dir() => None,
             folder => Some(folder),
         }
     }
 
     /// `among_others` makes what cannot run a warning that skips it, so that the rest of a benchmark still runs.
-    pub fn read(&self, reader: &Reader, among_others: bool, wanted: &mut dyn FnMut(&Eval) -> bool) -> Vec<Eval> {
+    pub fn read(
+        &self,
+        reader: &Reader,
+        among_others: bool,
+        wanted: &mut dyn FnMut(&Eval) -> bool,
+    ) -> Vec<Eval> {
         reader.hidden.borrow_mut().clear();
-        let import = Import { reader, among_others, unfit: Cell::new(false) };
+        let import = Import {
+            reader,
+            among_others,
+            unfit: Cell::new(false),
+        };
         let evals = match self {
             Self::Harbor(folder) => harbor::task(&import, folder, wanted).into_iter().collect(),
             Self::SkillEvals(file) => skill_evals::evals(&import, file, wanted),
             Self::PluginCase(folder) => plugin::case(&import, folder, wanted).into_iter().collect(),
         };
-        if import.unfit.get() { Vec::new() } else { evals }
+        if import.unfit.get() {
+            Vec::new()
+        } else {
+            evals
+        }
     }
 }
 
 fn has_file(folder: &Path, name: &str) -> bool {
-    folder.join(name).symlink_metadata().is_ok_and(|metadata| metadata.is_file())
+    folder
+        .join(name)
+        .symlink_metadata()
+        .is_ok_and(|metadata| metadata.is_file())
 }
 
 pub fn is_skill_folder(folder: &Path) -> bool {
@@ -89,17 +113,27 @@ impl Import<'_> {
         let message = format!("evalctl does not support {}", what.into());
         self.unfit.set(true);
         self.reader.report(if self.among_others {
-            at.warning(format!("{message}, so this task is skipped")).hint("the results leave it out")
+            at.warning(format!("{message}, so this task is skipped"))
+                .hint("the results leave it out")
         } else {
-            at.problem(message).hint("without it the result would mean something else; run this task with its own tool")
+            at.problem(message).hint(
+                "without it the result would mean something else; run this task with its own tool",
+            )
         });
     }
 
     /// Names each of these keys that is set. A benchmark repeats them in every task, so each is named only once.
     fn without_effect(&self, fields: Fields, keys: &[(&str, &str)]) {
-        for (item, reason) in keys.iter().filter_map(|(key, reason)| Some((fields.get(key)?, reason))) {
+        for (item, reason) in keys
+            .iter()
+            .filter_map(|(key, reason)| Some((fields.get(key)?, reason)))
+        {
             if !item.list().is_empty() {
-                self.reader.report_once(item.at().warning(format!("`{}` has no effect", item.key)).hint(*reason));
+                self.reader.report_once(
+                    item.at()
+                        .warning(format!("`{}` has no effect", item.key))
+                        .hint(*reason),
+                );
             }
         }
     }
@@ -108,17 +142,29 @@ impl Import<'_> {
     fn child(&self, folder: &Path, name: &str) -> Option<PathBuf> {
         let path = folder.join(name);
         path.symlink_metadata().ok()?;
-        if path.canonicalize().is_ok_and(|real| real.starts_with(folder) || real.starts_with(&self.reader.root)) {
+        if path
+            .canonicalize()
+            .is_ok_and(|real| real.starts_with(folder) || real.starts_with(&self.reader.root))
+        {
             return path.canonicalize().ok();
         }
-        let problem = self.reader.place(&path).problem("this is a link that leads out of the project");
-        self.reader.report(problem.hint("such links are never followed; copy what it points at"));
+        let problem = self
+            .reader
+            .place(&path)
+            .problem("this is a link that leads out of the project");
+        self.reader
+            .report(problem.hint("such links are never followed; copy what it points at"));
         None
     }
 
     fn required_child(&self, folder: &Path, name: &str, hint: &str) -> Option<PathBuf> {
         if folder.join(name).symlink_metadata().is_err() {
-            self.reader.report(self.reader.place(folder).problem(format!("`{name}` is missing")).hint(hint));
+            self.reader.report(
+                self.reader
+                    .place(folder)
+                    .problem(format!("`{name}` is missing"))
+                    .hint(hint),
+            );
         }
         self.child(folder, name)
     }

@@ -18,15 +18,36 @@ const MANIFEST: &str = ".claude-plugin/plugin.json";
 const SCAFFOLD_DIR: &str = "opt/scaffold";
 const DEFAULT_RUNS: u32 = 3;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
-const CASE_KEYS: [&str; 7] = ["name", "description", "tags", "plugins", "runs", "expected_outcome", "schema_version"];
-const EXECUTION_KEYS: [&str; 7] =
-    ["prompt", "model", "max_turns", "timeout_seconds", "allowed_tools", "append_system_prompt", "env"];
+const CASE_KEYS: [&str; 7] = [
+    "name",
+    "description",
+    "tags",
+    "plugins",
+    "runs",
+    "expected_outcome",
+    "schema_version",
+];
+const EXECUTION_KEYS: [&str; 7] = [
+    "prompt",
+    "model",
+    "max_turns",
+    "timeout_seconds",
+    "allowed_tools",
+    "append_system_prompt",
+    "env",
+];
 
 /// A Markdown file's front matter, which may be absent, and its body.
 pub fn markdown(reader: &Reader, path: &Path) -> Option<(Node, String)> {
     let source = reader.source(path)?;
     let Some((head, body)) = skill::front_matter(&source.text) else {
-        return Some((Node { value: Value::Null, at: Location::new(&source, 0..0) }, source.text.trim().to_owned()));
+        return Some((
+            Node {
+                value: Value::Null,
+                at: Location::new(&source, 0..0),
+            },
+            source.text.trim().to_owned(),
+        ));
     };
     let node = reader.collecting(|problems| Syntax::Yaml.parse(&source, head, problems))?;
     Some((node, source.text[body..].trim().to_owned()))
@@ -43,19 +64,42 @@ impl<'a> Settings<'a> {
 
 pub fn case(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> bool) -> Option<Eval> {
     let reader = import.reader;
-    let prompt_file = import.child(folder, PROMPT_FILE).and_then(|path| markdown(reader, &path));
-    let case_file = import.child(folder, CASE_FILE).and_then(|path| reader.parse_file(&path, Syntax::Yaml));
-    let head = prompt_file.as_ref().and_then(|(node, _)| reader.item(node, "the front matter").open_table());
-    let top = case_file.as_ref().and_then(|node| reader.item(node, CASE_FILE).open_table());
-    let [execution, context] = ["execution", "context"].map(|key| top?.get(key)?.open_table().map(Fields::lenient));
-    let settings = Settings([head, top, execution].into_iter().flatten().map(Fields::lenient).collect());
+    let prompt_file = import
+        .child(folder, PROMPT_FILE)
+        .and_then(|path| markdown(reader, &path));
+    let case_file = import
+        .child(folder, CASE_FILE)
+        .and_then(|path| reader.parse_file(&path, Syntax::Yaml));
+    let head = prompt_file
+        .as_ref()
+        .and_then(|(node, _)| reader.item(node, "the front matter").open_table());
+    let top = case_file
+        .as_ref()
+        .and_then(|node| reader.item(node, CASE_FILE).open_table());
+    let [execution, context] =
+        ["execution", "context"].map(|key| top?.get(key)?.open_table().map(Fields::lenient));
+    let settings = Settings(
+        [head, top, execution]
+            .into_iter()
+            .flatten()
+            .map(Fields::lenient)
+            .collect(),
+    );
     let at = settings.0.first()?.item.at();
 
-    let plugin =
-        folder.ancestors().skip(1).take(5).find(|above| above.join(MANIFEST).is_file() || is_skill_folder(above));
-    let name = settings.get("name").and_then(Item::word).unwrap_or_else(|| file_name(folder).to_owned());
+    let plugin = folder
+        .ancestors()
+        .skip(1)
+        .take(5)
+        .find(|above| above.join(MANIFEST).is_file() || is_skill_folder(above));
+    let name = settings
+        .get("name")
+        .and_then(Item::word)
+        .unwrap_or_else(|| file_name(folder).to_owned());
     let mut eval = Eval {
-        name: plugin.map_or(name.clone(), |plugin| format!("{} / {name}", file_name(plugin))),
+        name: plugin.map_or(name.clone(), |plugin| {
+            format!("{} / {name}", file_name(plugin))
+        }),
         path: reader.project_path(folder),
         dir: folder.to_owned(),
         format: Format::PluginEval,
@@ -66,44 +110,98 @@ pub fn case(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
     if !wanted(&eval) {
         return None;
     }
-    head.inspect(|head| head.refuse_others(PROMPT_FILE, &[&CASE_KEYS[..], &EXECUTION_KEYS[1..]].concat()));
-    top.inspect(|top| top.warn_of_others(CASE_FILE, &[&CASE_KEYS[..], &["execution", "context", "graders"]].concat()));
+    head.inspect(|head| {
+        head.refuse_others(
+            PROMPT_FILE,
+            &[&CASE_KEYS[..], &EXECUTION_KEYS[1..]].concat(),
+        )
+    });
+    top.inspect(|top| {
+        top.warn_of_others(
+            CASE_FILE,
+            &[&CASE_KEYS[..], &["execution", "context", "graders"]].concat(),
+        )
+    });
     execution.inspect(|execution| execution.warn_of_others("`execution`", &EXECUTION_KEYS));
     name_unsupported(import, folder, &settings);
 
-    eval.settings.runs =
-        Some(settings.get("runs").and_then(|runs| runs.count::<u16>(1)).map_or(DEFAULT_RUNS, u32::from));
-    eval.settings.timeout = Some(settings.get("timeout_seconds").and_then(Item::duration).unwrap_or(DEFAULT_TIMEOUT));
+    eval.settings.runs = Some(
+        settings
+            .get("runs")
+            .and_then(|runs| runs.count::<u16>(1))
+            .map_or(DEFAULT_RUNS, u32::from),
+    );
+    eval.settings.timeout = Some(
+        settings
+            .get("timeout_seconds")
+            .and_then(Item::duration)
+            .unwrap_or(DEFAULT_TIMEOUT),
+    );
     eval.control = control(import, folder, &settings, context);
     let plugins: Vec<_> = match settings.get("plugins") {
-        Some(listed) => listed.list().into_iter().filter_map(Item::host_folder).collect(),
+        Some(listed) => listed
+            .list()
+            .into_iter()
+            .filter_map(Item::host_folder)
+            .collect(),
         None => plugin.map(Path::to_owned).into_iter().collect(),
     };
     eval.variants = variants(import, &eval.control, &plugins);
 
-    let body = prompt_file.as_ref().map(|(_, body)| body.clone()).filter(|body| !body.is_empty());
+    let body = prompt_file
+        .as_ref()
+        .map(|(_, body)| body.clone())
+        .filter(|body| !body.is_empty());
     let prompt = body.or_else(|| settings.get("prompt")?.prose());
     let checks = Graders::new(import, &eval).read(folder, top);
     if prompt.is_none() {
-        reader.report(at.problem("this case has no prompt").hint(format!("write it in {PROMPT_FILE}")));
+        reader.report(
+            at.problem("this case has no prompt")
+                .hint(format!("write it in {PROMPT_FILE}")),
+        );
     }
     if checks.iter().all(|check| check.advisory) && !import.unfit.get() && !reader.has_errors() {
         import.cannot_honour(&at, "a case with no grader that both arms can meet");
     }
-    let turns = vec![Turn { prompt, checks, at: at.clone(), ..Turn::default() }];
-    eval.cases = vec![Case { name: DEFAULT_CASE.into(), turns, at, ..Case::default() }];
+    let turns = vec![Turn {
+        prompt,
+        checks,
+        at: at.clone(),
+        ..Turn::default()
+    }];
+    eval.cases = vec![Case {
+        name: DEFAULT_CASE.into(),
+        turns,
+        at,
+        ..Case::default()
+    }];
     Some(eval)
 }
 
 fn name_unsupported(import: &Import, folder: &Path, settings: &Settings) {
     let idle = [
         ("model", "the harness chooses the model"),
-        ("max_turns", "an attempt is bounded by its timeout and by `attempt_budget`"),
-        ("allowed_tools", "the agent has all its tools, inside the sandbox"),
+        (
+            "max_turns",
+            "an attempt is bounded by its timeout and by `attempt_budget`",
+        ),
+        (
+            "allowed_tools",
+            "the agent has all its tools, inside the sandbox",
+        ),
     ];
-    settings.0.iter().for_each(|fields| import.without_effect(*fields, &idle));
-    let suite = folder.ancestors().find(|above| file_name(above) == "evals").unwrap_or(folder);
-    if let Some(mocks) = [folder, suite].into_iter().find_map(|folder| import.child(folder, "mocks")) {
+    settings
+        .0
+        .iter()
+        .for_each(|fields| import.without_effect(*fields, &idle));
+    let suite = folder
+        .ancestors()
+        .find(|above| file_name(above) == "evals")
+        .unwrap_or(folder);
+    if let Some(mocks) = [folder, suite]
+        .into_iter()
+        .find_map(|folder| import.child(folder, "mocks"))
+    {
         import.cannot_honour(
             &import.reader.place(folder),
             format!("mocked MCP tools, as in {}", import.reader.display(&mocks)),
@@ -111,34 +209,66 @@ fn name_unsupported(import: &Import, folder: &Path, settings: &Settings) {
     }
 }
 
-fn control(import: &Import, folder: &Path, settings: &Settings, context: Option<Fields>) -> Environment {
+fn control(
+    import: &Import,
+    folder: &Path,
+    settings: &Settings,
+    context: Option<Fields>,
+) -> Environment {
     let reader = import.reader;
-    let mut control = Environment { name: CONTROL.into(), at: reader.place(folder), ..Environment::default() };
+    let mut control = Environment {
+        name: CONTROL.into(),
+        at: reader.place(folder),
+        ..Environment::default()
+    };
     control.env = settings.get("env").map(Item::variables).unwrap_or_default();
     let rule = settings.get("append_system_prompt").and_then(Item::prose);
-    control.rules.extend(rule.map(|text| Rule { name: "append_system_prompt".into(), text }));
-    let Some(context) = context else { return control };
-    context.warn_of_others("`context`", &["scaffold_script", "history_file", "add_dirs"]);
+    control.rules.extend(rule.map(|text| Rule {
+        name: "append_system_prompt".into(),
+        text,
+    }));
+    let Some(context) = context else {
+        return control;
+    };
+    context.warn_of_others(
+        "`context`",
+        &["scaffold_script", "history_file", "add_dirs"],
+    );
     if let Some(history) = context.get("history_file") {
         import.cannot_honour(&history.at(), "resuming from a `history_file`");
     }
     for item in context.list("add_dirs") {
         match item.host_folder() {
-            Some(added) if folder.starts_with(&added) => {
-                item.error("this folder holds the case's graders", "name one beside them")
-            }
-            Some(added) => {
-                control.files.mount("", &reader.copy(&added, file_name(&added), &item.at()).unwrap_or_default())
-            }
+            Some(added) if folder.starts_with(&added) => item.error(
+                "this folder holds the case's graders",
+                "name one beside them",
+            ),
+            Some(added) => control.files.mount(
+                "",
+                &reader
+                    .copy(&added, file_name(&added), &item.at())
+                    .unwrap_or_default(),
+            ),
             None => {}
         }
     }
-    if let Some((item, script)) = context.get("scaffold_script").and_then(|item| Some((item, item.workspace_path()?))) {
-        let mut beside = item.host_path().and_then(|_| reader.whole_folder(folder, &item.at())).unwrap_or_default();
-        beside.retain(|path, _| ![CASE_FILE, PROMPT_FILE].contains(&path) && !is_within(path, "graders"));
+    if let Some((item, script)) = context
+        .get("scaffold_script")
+        .and_then(|item| Some((item, item.workspace_path()?)))
+    {
+        let mut beside = item
+            .host_path()
+            .and_then(|_| reader.whole_folder(folder, &item.at()))
+            .unwrap_or_default();
+        beside.retain(|path, _| {
+            ![CASE_FILE, PROMPT_FILE].contains(&path) && !is_within(path, "graders")
+        });
         control.system_files.mount(SCAFFOLD_DIR, &beside);
         let script = format!("/{SCAFFOLD_DIR}/{script}");
-        control.setup.push(format!("bash {} && rm -r /{SCAFFOLD_DIR}", shlex::try_quote(&script).unwrap_or_default()));
+        control.setup.push(format!(
+            "bash {} && rm -r /{SCAFFOLD_DIR}",
+            shlex::try_quote(&script).unwrap_or_default()
+        ));
     }
     control
 }
@@ -147,27 +277,52 @@ fn control(import: &Import, folder: &Path, settings: &Settings, context: Option<
 fn variants(import: &Import, control: &Environment, plugins: &[PathBuf]) -> Vec<Environment> {
     let reader = import.reader;
     if plugins.is_empty() {
-        reader.report_once(control.at.warning("these cases are in no plugin, so they run without one"));
+        reader.report_once(
+            control
+                .at
+                .warning("these cases are in no plugin, so they run without one"),
+        );
         return read::eval::variants(reader, &Draft::of(control.clone()), &[]);
     }
     let mut variant = control.clone();
     for plugin in plugins {
         reader.hide(&plugin.join("evals"));
-        let listed =
-            import.child(plugin, "skills").and_then(|skills| skills.read_dir().ok()).into_iter().flatten().flatten();
-        let mut folders: Vec<_> =
-            listed.map(|entry| entry.path()).filter(|path| !path.is_symlink()).chain([plugin.clone()]).collect();
+        let listed = import
+            .child(plugin, "skills")
+            .and_then(|skills| skills.read_dir().ok())
+            .into_iter()
+            .flatten()
+            .flatten();
+        let mut folders: Vec<_> = listed
+            .map(|entry| entry.path())
+            .filter(|path| !path.is_symlink())
+            .chain([plugin.clone()])
+            .collect();
         folders.sort();
         variant.skills.extend(
-            folders.iter().filter(|folder| is_skill_folder(folder)).filter_map(|folder| reader.skill_in(folder)),
+            folders
+                .iter()
+                .filter(|folder| is_skill_folder(folder))
+                .filter_map(|folder| reader.skill_in(folder)),
         );
-        variant
-            .mcp
-            .extend(import.child(plugin, ".mcp.json").into_iter().flat_map(|file| mcp::in_file(reader, &file, &[])));
-        let manifest = import.child(plugin, MANIFEST).and_then(|file| reader.parse_file(&file, Syntax::Json));
+        variant.mcp.extend(
+            import
+                .child(plugin, ".mcp.json")
+                .into_iter()
+                .flat_map(|file| mcp::in_file(reader, &file, &[])),
+        );
+        let manifest = import
+            .child(plugin, MANIFEST)
+            .and_then(|file| reader.parse_file(&file, Syntax::Json));
         for part in ["commands", "agents", "hooks", "mcpServers", "lspServers"] {
-            if plugin.join(part).is_dir() || manifest.as_ref().is_some_and(|manifest| manifest.get(part).is_some()) {
-                let warning = reader.place(plugin).warning(format!("the plugin's `{part}` are not installed"));
+            if plugin.join(part).is_dir()
+                || manifest
+                    .as_ref()
+                    .is_some_and(|manifest| manifest.get(part).is_some())
+            {
+                let warning = reader
+                    .place(plugin)
+                    .warning(format!("the plugin's `{part}` are not installed"));
                 reader.report(warning.hint("only its `skills/` and its .mcp.json are measured"));
             }
         }

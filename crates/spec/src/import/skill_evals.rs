@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use evalctl_base::tree::Tree;
+
 use super::{Import, WITH_SKILL, is_skill_folder};
 use crate::read::check::Checks;
 use crate::read::environment::Draft;
@@ -9,7 +11,6 @@ use crate::read::files::{file_name, relative};
 use crate::read::{self, Fields, Item, abridged, matcher, untaken};
 use crate::syntax::{self, Syntax};
 use crate::*;
-use evalctl_base::tree::Tree;
 
 /// The names of a trigger set's checks. Their pass counts are the rates of right activation and of right silence.
 pub const TRIGGERS: &str = "loads the skill when it should";
@@ -19,48 +20,89 @@ const TRIGGER_RUNS: u32 = 3;
 const PROMPT: [&str; 3] = ["prompt", "question", "query"];
 const REFERENCE: [&str; 2] = ["expected_output", "ground_truth"];
 const CRITERIA: [&str; 3] = ["expectations", "assertions", "expected_behavior"];
-const OTHER_KEYS: [&str; 8] =
-    ["id", "name", "eval_name", "description", "files", "expected_skill", "expected_script", "should_trigger"];
+const OTHER_KEYS: [&str; 8] = [
+    "id",
+    "name",
+    "eval_name",
+    "description",
+    "files",
+    "expected_skill",
+    "expected_script",
+    "should_trigger",
+];
 
 /// `evals.json`, or a list of queries in a folder named `evals`.
 pub fn is_evals_file(path: &Path) -> bool {
     let is_trigger_set = || {
         // A set that is saved as UTF-16 without its mark must be found too, so that it is refused and not passed over.
-        let text = evalctl_base::text::decode(&syntax::read_bounded(path).unwrap_or_default()).replace('\0', "");
+        let text = evalctl_base::text::decode(&syntax::read_bounded(path).unwrap_or_default())
+            .replace('\0', "");
         text.trim_start().starts_with('[') && text.contains("\"should_trigger\"")
     };
     file_name(path) == "evals.json"
-        || path.parent().is_some_and(|folder| file_name(folder) == "evals") && is_trigger_set()
+        || path
+            .parent()
+            .is_some_and(|folder| file_name(folder) == "evals")
+            && is_trigger_set()
 }
 
 /// Up to two evals: the tasks, with and without the skill, and the queries that only test its activation.
 pub fn evals(import: &Import, path: &Path, wanted: &mut dyn FnMut(&Eval) -> bool) -> Vec<Eval> {
     let reader = import.reader;
     reader.hide(path);
-    let Some(node) = reader.parse_file(path, Syntax::Json) else { return Vec::new() };
+    let Some(node) = reader.parse_file(path, Syntax::Json) else {
+        return Vec::new();
+    };
     let top = reader.item(&node, "the file");
-    let fields = if top.is_list() { None } else { top.open_table().map(Fields::lenient) };
+    let fields = if top.is_list() {
+        None
+    } else {
+        top.open_table().map(Fields::lenient)
+    };
     let listed = match fields {
         Some(fields) => {
             fields.warn_of_others(
                 "the file",
-                &["skill_name", "evals", "cases", "defaults", "version", "description", "$schema"],
+                &[
+                    "skill_name",
+                    "evals",
+                    "cases",
+                    "defaults",
+                    "version",
+                    "description",
+                    "$schema",
+                ],
             );
-            fields
-                .any(&["evals", "cases"])
-                .or_else(|| top.refuse("this is not a skill's evals file", "it needs a list under `evals`"))
+            fields.any(&["evals", "cases"]).or_else(|| {
+                top.refuse(
+                    "this is not a skill's evals file",
+                    "it needs a list under `evals`",
+                )
+            })
         }
         None => Some(top).filter(|top| top.is_list()),
     };
-    let Some(listed) = listed else { return Vec::new() };
+    let Some(listed) = listed else {
+        return Vec::new();
+    };
     let declared = fields.and_then(|fields| fields.word("skill_name"));
     let folder = skill_folder(path, declared.as_deref());
-    let name =
-        folder.as_deref().map(|folder| file_name(folder).to_owned()).or(declared).unwrap_or_else(|| home_name(path));
+    let name = folder
+        .as_deref()
+        .map(|folder| file_name(folder).to_owned())
+        .or(declared)
+        .unwrap_or_else(|| home_name(path));
 
-    let cases: Vec<_> = listed.list().into_iter().filter_map(|item| Some(item.open_table()?.lenient())).collect();
-    let (triggers, tasks): (Vec<_>, Vec<_>) = cases.into_iter().partition(|case| is_trigger_only(*case));
-    let stem = file_name(path).rsplit_once('.').map_or("", |(stem, _)| stem);
+    let cases: Vec<_> = listed
+        .list()
+        .into_iter()
+        .filter_map(|item| Some(item.open_table()?.lenient()))
+        .collect();
+    let (triggers, tasks): (Vec<_>, Vec<_>) =
+        cases.into_iter().partition(|case| is_trigger_only(*case));
+    let stem = file_name(path)
+        .rsplit_once('.')
+        .map_or("", |(stem, _)| stem);
     let heading = |name: String, format, tag: &str| Eval {
         name,
         format,
@@ -73,45 +115,77 @@ pub fn evals(import: &Import, path: &Path, wanted: &mut dyn FnMut(&Eval) -> bool
     let (tasks_name, triggers_name) = match stem {
         "evals" => (name.clone(), format!("{name} / triggers")),
         _ if tasks.is_empty() => (name.clone(), format!("{name} / {stem}")),
-        _ => (format!("{name} / {stem}"), format!("{name} / {stem} triggers")),
+        _ => (
+            format!("{name} / {stem}"),
+            format!("{name} / {stem} triggers"),
+        ),
     };
     let parts = [
         (heading(tasks_name, Format::SkillEvals, "tasks"), tasks),
-        (heading(triggers_name, Format::TriggerSet, "triggers"), triggers),
+        (
+            heading(triggers_name, Format::TriggerSet, "triggers"),
+            triggers,
+        ),
     ];
-    let parts: Vec<_> = parts.into_iter().filter(|(eval, cases)| !cases.is_empty() && wanted(eval)).collect();
+    let parts: Vec<_> = parts
+        .into_iter()
+        .filter(|(eval, cases)| !cases.is_empty() && wanted(eval))
+        .collect();
     if listed.list().is_empty() {
-        listed.warn("this file lists no evals", "add one with a `prompt` and `expectations`");
+        listed.warn(
+            "this file lists no evals",
+            "add one with a `prompt` and `expectations`",
+        );
     }
     if parts.is_empty() {
         return Vec::new();
     }
     let skill = folder.as_deref().and_then(|folder| reader.skill_in(folder));
-    let file =
-        File { import, path, folder, skill, defaults: fields.and_then(|fields| fields.get("defaults")?.open_table()) };
-    parts.into_iter().filter_map(|(eval, cases)| file.eval(eval, &cases)).collect()
+    let file = File {
+        import,
+        path,
+        folder,
+        skill,
+        defaults: fields.and_then(|fields| fields.get("defaults")?.open_table()),
+    };
+    parts
+        .into_iter()
+        .filter_map(|(eval, cases)| file.eval(eval, &cases))
+        .collect()
 }
 
 fn home_name(path: &Path) -> String {
-    path.ancestors().skip(1).map(file_name).find(|name| *name != "evals").unwrap_or("skill").to_owned()
+    path.ancestors()
+        .skip(1)
+        .map(file_name)
+        .find(|name| *name != "evals")
+        .unwrap_or("skill")
+        .to_owned()
 }
 
 /// The skill that the file is in, or else one of its `skill_name` nearby.
 fn skill_folder(path: &Path, name: Option<&str>) -> Option<PathBuf> {
     let around = path.ancestors().skip(1).take(2).map(Path::to_owned);
     let name = name.filter(|name| !name.contains(['/', '\\']) && !name.starts_with('.'));
-    let named =
-        |above: &Path| name.map(|name| [above.join(name), above.join("skills").join(name)]).into_iter().flatten();
+    let named = |above: &Path| {
+        name.map(|name| [above.join(name), above.join("skills").join(name)])
+            .into_iter()
+            .flatten()
+    };
     let nearby = path.ancestors().skip(1).take(4).flat_map(named);
-    around
-        .chain(nearby)
-        .find(|folder| is_skill_folder(folder) && folder.canonicalize().is_ok_and(|real| real == *folder))
+    around.chain(nearby).find(|folder| {
+        is_skill_folder(folder) && folder.canonicalize().is_ok_and(|real| real == *folder)
+    })
 }
 
 fn is_trigger_only(case: Fields) -> bool {
-    let has_criteria =
-        CRITERIA.iter().chain(&REFERENCE).any(|key| case.list(key).iter().any(|item| item.node.scalar() != Some("")));
-    !has_criteria && (case.get("should_trigger").is_some() || case.item.node.get("expected_skill").is_some())
+    let has_criteria = CRITERIA.iter().chain(&REFERENCE).any(|key| {
+        case.list(key)
+            .iter()
+            .any(|item| item.node.scalar() != Some(""))
+    });
+    !has_criteria
+        && (case.get("should_trigger").is_some() || case.item.node.get("expected_skill").is_some())
 }
 
 struct File<'a> {
@@ -127,8 +201,7 @@ impl File<'_> {
         let reader = self.import.reader;
         let is_trigger_set = eval.format == Format::TriggerSet;
         let lost = "there is no SKILL.md for these evals";
-        let hint =
-            "keep the file in the skill's `evals/` folder, or give `skill_name` and keep the skill in `skills/` nearby";
+        let hint = "keep the file in the skill's `evals/` folder, or give `skill_name` and keep the skill in `skills/` nearby";
         if self.folder.is_none() {
             reader.report(
                 if is_trigger_set {
@@ -141,7 +214,9 @@ impl File<'_> {
         }
         for (index, fields) in cases.iter().enumerate() {
             if let Some(mut case) = self.case(*fields, index, is_trigger_set) {
-                case.name = untaken(&case.name, |name| eval.cases.iter().any(|case| case.name == name));
+                case.name = untaken(&case.name, |name| {
+                    eval.cases.iter().any(|case| case.name == name)
+                });
                 eval.cases.push(case);
             }
         }
@@ -149,20 +224,32 @@ impl File<'_> {
             defaults.warn_of_others("`defaults`", &["timeout_sec", "judge_model"]);
             self.import.without_effect(
                 defaults,
-                &[("judge_model", "the judge is set by --judge, or [judge] in evalctl.toml")],
+                &[(
+                    "judge_model",
+                    "the judge is set by --judge, or [judge] in evalctl.toml",
+                )],
             );
             eval.settings.timeout = defaults.duration("timeout_sec");
         }
-        eval.control = Environment { name: CONTROL.into(), at: eval.at.clone(), ..Environment::default() };
+        eval.control = Environment {
+            name: CONTROL.into(),
+            at: eval.at.clone(),
+            ..Environment::default()
+        };
         match self.skill.clone() {
             Some(skill) if is_trigger_set => {
                 (eval.control.skills, eval.settings.runs) = (vec![skill], Some(TRIGGER_RUNS))
             }
             Some(skill) => {
-                eval.variants =
-                    vec![Environment { name: WITH_SKILL.into(), skills: vec![skill], ..eval.control.clone() }]
+                eval.variants = vec![Environment {
+                    name: WITH_SKILL.into(),
+                    skills: vec![skill],
+                    ..eval.control.clone()
+                }]
             }
-            None => eval.variants = read::eval::variants(reader, &Draft::of(eval.control.clone()), &[]),
+            None => {
+                eval.variants = read::eval::variants(reader, &Draft::of(eval.control.clone()), &[])
+            }
         }
         (!eval.cases.is_empty()).then_some(eval)
     }
@@ -178,10 +265,14 @@ impl File<'_> {
             .collect();
         self.import.without_effect(fields, &unknown);
         let at = fields.item.at();
-        let name =
-            fields.any(&["name", "eval_name", "id"]).and_then(Item::word).unwrap_or_else(|| (index + 1).to_string());
-        let mut prompt =
-            fields.any(&PROMPT).or_else(|| fields.require("prompt", "say what the agent is asked"))?.prose()?;
+        let name = fields
+            .any(&["name", "eval_name", "id"])
+            .and_then(Item::word)
+            .unwrap_or_else(|| (index + 1).to_string());
+        let mut prompt = fields
+            .any(&PROMPT)
+            .or_else(|| fields.require("prompt", "say what the agent is asked"))?
+            .prose()?;
         let files = self.files(fields)?;
         if !files.is_empty() {
             let names: Vec<_> = files.files().map(|(path, _)| path).take(50).collect();
@@ -190,14 +281,26 @@ impl File<'_> {
         let mut names = Checks::default();
         let mut checks = self.criteria(fields, &mut names);
         if checks.is_empty() && !is_trigger {
-            fields
-                .item
-                .warn(format!("the eval `{name}` says nothing to grade it by, so it is skipped"), "add `expectations`");
+            fields.item.warn(
+                format!("the eval `{name}` says nothing to grade it by, so it is skipped"),
+                "add `expectations`",
+            );
             return None;
         }
         checks.extend(self.activation(fields, is_trigger));
-        let turns = vec![Turn { prompt: Some(prompt), checks, at: at.clone(), ..Turn::default() }];
-        Some(Case { name, turns, files, at, ..Case::default() })
+        let turns = vec![Turn {
+            prompt: Some(prompt),
+            checks,
+            at: at.clone(),
+            ..Turn::default()
+        }];
+        Some(Case {
+            name,
+            turns,
+            files,
+            at,
+            ..Case::default()
+        })
     }
 
     /// One dialect names files from the skill's top, and they keep that path. The other, known by its `question`, names
@@ -208,23 +311,49 @@ impl File<'_> {
         let stages_input = case.get("question").is_some();
         let mut tree = Tree::new();
         let mut add = |path: &Path, written: &str, at: &Location| {
-            let below = relative(path, &beside.join("files")).unwrap_or_else(|| file_name(path).to_owned());
-            let destination = if stages_input { format!("input/{below}") } else { written.to_owned() };
-            if self.path.starts_with(path) || self.folder.as_ref().is_some_and(|skill| path == skill.join("SKILL.md")) {
+            let below =
+                relative(path, &beside.join("files")).unwrap_or_else(|| file_name(path).to_owned());
+            let destination = if stages_input {
+                format!("input/{below}")
+            } else {
+                written.to_owned()
+            };
+            if self.path.starts_with(path)
+                || self
+                    .folder
+                    .as_ref()
+                    .is_some_and(|skill| path == skill.join("SKILL.md"))
+            {
                 return reader.report(
-                    at.problem("this input holds the skill or its answers").hint("name the input files alone"),
+                    at.problem("this input holds the skill or its answers")
+                        .hint("name the input files alone"),
                 );
             }
-            tree.mount("", &reader.copy(path, destination.trim_end_matches('/'), at).unwrap_or_default());
+            tree.mount(
+                "",
+                &reader
+                    .copy(path, destination.trim_end_matches('/'), at)
+                    .unwrap_or_default(),
+            );
         };
         if stages_input && case.item.node.get("files").is_none() {
-            self.import.child(beside, "files").into_iter().for_each(|all| add(&all, "", &at));
+            self.import
+                .child(beside, "files")
+                .into_iter()
+                .for_each(|all| add(&all, "", &at));
         }
         for item in case.list("files") {
-            let Some(written) = item.workspace_path() else { continue };
+            let Some(written) = item.workspace_path() else {
+                continue;
+            };
             let from_top = format!("../{written}");
-            let is_beside = beside.join(&written).exists() && (stages_input || !beside.join(&from_top).exists());
-            let found = if is_beside || file_name(beside) != "evals" { &written } else { &from_top };
+            let is_beside = beside.join(&written).exists()
+                && (stages_input || !beside.join(&from_top).exists());
+            let found = if is_beside || file_name(beside) != "evals" {
+                &written
+            } else {
+                &from_top
+            };
             if beside.join(found).symlink_metadata().is_err() {
                 item.warn(
                     format!("`{written}` does not exist, so this eval is skipped"),
@@ -238,9 +367,11 @@ impl File<'_> {
     }
 
     fn criteria(&self, case: Fields, names: &mut Checks) -> Vec<Check> {
-        let reference = case
-            .any(&REFERENCE)
-            .map(|item| item.node.scalar().map_or_else(|| item.node.to_json().to_string(), str::to_owned));
+        let reference = case.any(&REFERENCE).map(|item| {
+            item.node
+                .scalar()
+                .map_or_else(|| item.node.to_json().to_string(), str::to_owned)
+        });
         let reference = reference.filter(|text| !text.trim().is_empty());
         let judge = |question: String| {
             CheckKind::Judge(JudgeCheck {
@@ -251,7 +382,11 @@ impl File<'_> {
             })
         };
         let mut read = |item: Item| {
-            let fields = item.is_table().then(|| item.open_table()).flatten().map(Fields::lenient);
+            let fields = item
+                .is_table()
+                .then(|| item.open_table())
+                .flatten()
+                .map(Fields::lenient);
             let typed = fields.and_then(|fields| self.typed(fields));
             let text = match fields {
                 Some(fields) => fields
@@ -260,49 +395,117 @@ impl File<'_> {
                 None => item,
             };
             let text = text.prose()?;
-            let (kind, not) =
-                typed.unwrap_or_else(|| (judge(format!("Is this true of the agent's work? {}", text.trim())), false));
-            Some(Check { not, at: item.at(), ..Check::new(names.claim(&abridged(&text, 80)), kind) })
+            let (kind, not) = typed.unwrap_or_else(|| {
+                (
+                    judge(format!("Is this true of the agent's work? {}", text.trim())),
+                    false,
+                )
+            });
+            Some(Check {
+                not,
+                at: item.at(),
+                ..Check::new(names.claim(&abridged(&text, 80)), kind)
+            })
         };
-        let mut checks: Vec<_> = CRITERIA.iter().flat_map(|key| case.list(key)).filter_map(&mut read).collect();
+        let mut checks: Vec<_> = CRITERIA
+            .iter()
+            .flat_map(|key| case.list(key))
+            .filter_map(&mut read)
+            .collect();
         if checks.is_empty() && reference.is_some() {
             let kind = judge("Does the agent's work give what the reference describes?".into());
-            checks.push(Check { at: case.item.at(), ..Check::new("gives the expected output", kind) });
+            checks.push(Check {
+                at: case.item.at(),
+                ..Check::new("gives the expected output", kind)
+            });
         }
         checks
     }
 
     /// An assertion that a pattern settles, and whether it is negated. The judge gets any other.
     fn typed(&self, fields: Fields) -> Option<(CheckKind, bool)> {
-        fields.warn_of_others("an assertion", &["id", "name", "text", "description", "type", "pattern", "phrase"]);
+        fields.warn_of_others(
+            "an assertion",
+            &[
+                "id",
+                "name",
+                "text",
+                "description",
+                "type",
+                "pattern",
+                "phrase",
+            ],
+        );
         let subject = fields.any(&["pattern", "phrase"])?;
         let kind = fields.word("type").unwrap_or_else(|| "contains".into());
-        let pattern =
-            if subject.key == "phrase" { regex::escape(&matcher::needle(subject)?) } else { subject.text()? };
-        let is_known =
-            ["contains", "contains_pattern", "contains_phrase", "regex"].contains(&kind.trim_start_matches("not_"));
-        let Some(regex) = regex::Regex::new(&pattern).ok().filter(|_| is_known && !pattern.is_empty()) else {
+        let pattern = if subject.key == "phrase" {
+            regex::escape(&matcher::needle(subject)?)
+        } else {
+            subject.text()?
+        };
+        let is_known = ["contains", "contains_pattern", "contains_phrase", "regex"]
+            .contains(&kind.trim_start_matches("not_"));
+        let Some(regex) = regex::Regex::new(&pattern)
+            .ok()
+            .filter(|_| is_known && !pattern.is_empty())
+        else {
             subject.warn(
                 format!("this `{kind}` assertion cannot be run, so the judge gets its text"),
                 "use `contains_pattern` without look-around",
             );
             return None;
         };
-        Some((CheckKind::Reply(Matcher { matches: vec![regex], ..Matcher::default() }), kind.starts_with("not_")))
+        Some((
+            CheckKind::Reply(Matcher {
+                matches: vec![regex],
+                ..Matcher::default()
+            }),
+            kind.starts_with("not_"),
+        ))
     }
 
     /// Only the variant can meet these, so beside a task's criteria they are advisory.
     fn activation(&self, case: Fields, decides: bool) -> Vec<Check> {
-        let Some(skill) = &self.skill else { return Vec::new() };
-        let named = case.item.node.get("expected_skill").map(|name| name.scalar() == Some(&skill.name));
-        let check =
-            |name: &str, kind, not, advisory| Check { not, advisory, at: case.item.at(), ..Check::new(name, kind) };
-        let loads = case.get("should_trigger").and_then(Item::bool).or(named).map(|should| {
-            check(if should { TRIGGERS } else { STAYS_QUIET }, CheckKind::Skill(skill.name.clone()), !should, !decides)
-        });
+        let Some(skill) = &self.skill else {
+            return Vec::new();
+        };
+        let named = case
+            .item
+            .node
+            .get("expected_skill")
+            .map(|name| name.scalar() == Some(&skill.name));
+        let check = |name: &str, kind, not, advisory| Check {
+            not,
+            advisory,
+            at: case.item.at(),
+            ..Check::new(name, kind)
+        };
+        let loads = case
+            .get("should_trigger")
+            .and_then(Item::bool)
+            .or(named)
+            .map(|should| {
+                check(
+                    if should { TRIGGERS } else { STAYS_QUIET },
+                    CheckKind::Skill(skill.name.clone()),
+                    !should,
+                    !decides,
+                )
+            });
         let runs = case.word("expected_script").map(|script| {
-            let matcher = Matcher { contains: vec![script.clone()], ..Matcher::default() };
-            check(&format!("runs {script}"), CheckKind::Ran(RanCheck { matcher, ..RanCheck::default() }), false, true)
+            let matcher = Matcher {
+                contains: vec![script.clone()],
+                ..Matcher::default()
+            };
+            check(
+                &format!("runs {script}"),
+                CheckKind::Ran(RanCheck {
+                    matcher,
+                    ..RanCheck::default()
+                }),
+                false,
+                true,
+            )
         });
         loads.into_iter().chain(runs).collect()
     }

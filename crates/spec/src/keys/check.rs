@@ -3,36 +3,84 @@
 use super::*;
 
 static COMMON: [Key; 3] = [
-    Key("name", &Text, "How results name it. By default, it is made from the check."),
+    Key(
+        "name",
+        &Text,
+        "How results name it. By default, it is made from the check.",
+    ),
     Key("advisory", &Bool, "It is reported, and decides nothing."),
     Key("not", &Bool, "It passes when it would have failed."),
 ];
 
 static MATCHING: [Key; 7] = [
     Key("contains", &TEXTS, "The text holds each of these."),
-    Key("matches", &TEXTS, "The text matches each of these regular expressions."),
+    Key(
+        "matches",
+        &TEXTS,
+        "The text matches each of these regular expressions.",
+    ),
     Key("equals", &Text, "The text is this."),
-    Key("json_schema", &Any, "The text is JSON that fits this schema, given in place or as a file's path."),
-    Key("json_path", &Text, "The text is JSON in which this query selects something."),
-    Key("min", &Number(f64::NEG_INFINITY, f64::INFINITY), "The least for `json_path`; for `tests`, the fewest tests."),
-    Key("max", &Number(f64::NEG_INFINITY, f64::INFINITY), "The most for `json_path`."),
+    Key(
+        "json_schema",
+        &Any,
+        "The text is JSON that fits this schema, given in place or as a file's path.",
+    ),
+    Key(
+        "json_path",
+        &Text,
+        "The text is JSON in which this query selects something.",
+    ),
+    Key(
+        "min",
+        &Number(f64::NEG_INFINITY, f64::INFINITY),
+        "The least for `json_path`; for `tests`, the fewest tests.",
+    ),
+    Key(
+        "max",
+        &Number(f64::NEG_INFINITY, f64::INFINITY),
+        "The most for `json_path`.",
+    ),
 ];
 
 static EXECUTING: [Key; 5] = [
-    Key("files", &Either(&[&FILES, &TEXTS]), "Hidden files to add first; for `judge`, globs of files to show it."),
+    Key(
+        "files",
+        &Either(&[&FILES, &TEXTS]),
+        "Hidden files to add first; for `judge`, globs of files to show it.",
+    ),
     Key("dir", &Text, "The folder of the workspace to run in."),
     Key("env", &VARIABLES, "Variables to set."),
     Key("timeout", &Duration, "How long the check may take."),
-    Key("service", &Text, "The Compose service to run in, instead of the sandbox."),
+    Key(
+        "service",
+        &Text,
+        "The Compose service to run in, instead of the sandbox.",
+    ),
 ];
 
 static TESTING: [Key; 6] = [
     Key("args", &TEXTS, "Extra arguments for the runner."),
-    Key("command", &Text, "A shell command that starts a built-in runner in place of the usual one."),
-    Key("report", &Text, "Where a command of your own writes JUnit XML, if not to `$EVALCTL_JUNIT`."),
-    Key("require", &TEXTS, "Tests that must be among those that pass."),
+    Key(
+        "command",
+        &Text,
+        "A shell command that starts a built-in runner in place of the usual one.",
+    ),
+    Key(
+        "report",
+        &Text,
+        "Where a command of your own writes JUnit XML, if not to `$EVALCTL_JUNIT`.",
+    ),
+    Key(
+        "require",
+        &TEXTS,
+        "Tests that must be among those that pass.",
+    ),
     Key("coverage", &Bool, "Ask the runner to measure coverage."),
-    Key("min_coverage", &Number(0.0, 100.0), "The least coverage, in percent."),
+    Key(
+        "min_coverage",
+        &Number(0.0, 100.0),
+        "The least coverage, in percent.",
+    ),
 ];
 
 static SIZING: [Key; 2] = [
@@ -41,7 +89,11 @@ static SIZING: [Key; 2] = [
 ];
 
 static REQUESTING: [Key; 4] = [
-    Key("status", &Count(100), "The status to expect. By default, 200."),
+    Key(
+        "status",
+        &Count(100),
+        "The status to expect. By default, 200.",
+    ),
     Key("method", &Text, "By default, GET."),
     Key("headers", &VARIABLES, "Headers to send."),
     Key("body", &Text, "A body to send."),
@@ -54,52 +106,134 @@ pub(super) static JUDGING: [Key; 3] = [
 ];
 
 static KIND_KEYS: [Key; 15] = [
-    Key("run", &Text, "A shell command exits with `exit`, and its output matches."),
-    Key("tests", &Text, "Tests ran and none failed: pytest, jest, vitest, playwright, node, cargo, go, or a command."),
+    Key(
+        "run",
+        &Text,
+        "A shell command exits with `exit`, and its output matches.",
+    ),
+    Key(
+        "tests",
+        &Text,
+        "Tests ran and none failed: pytest, jest, vitest, playwright, node, cargo, go, or a command.",
+    ),
     Key("file", &Text, "This file exists, and matches."),
-    Key("frozen", &TEXTS, "Nothing that matches these globs was changed, added or deleted."),
+    Key(
+        "frozen",
+        &TEXTS,
+        "Nothing that matches these globs was changed, added or deleted.",
+    ),
     Key("changed", &TEXTS, "Each of these globs has a change."),
-    Key("diff", &Either(&[&Text, &Of(&DIFF)]), "The patch matches, and is small enough."),
-    Key("reply", &Either(&[&Text, &Of(&MATCHER)]), "The final message matches."),
-    Key("ran", &Either(&[&Text, &Of(&MATCHER)]), "The agent ran a shell command that holds this, or matches."),
-    Key("tool", &Text, "The agent called this tool, with input that matches."),
+    Key(
+        "diff",
+        &Either(&[&Text, &Of(&DIFF)]),
+        "The patch matches, and is small enough.",
+    ),
+    Key(
+        "reply",
+        &Either(&[&Text, &Of(&MATCHER)]),
+        "The final message matches.",
+    ),
+    Key(
+        "ran",
+        &Either(&[&Text, &Of(&MATCHER)]),
+        "The agent ran a shell command that holds this, or matches.",
+    ),
+    Key(
+        "tool",
+        &Text,
+        "The agent called this tool, with input that matches.",
+    ),
     Key("skill", &Text, "The agent loaded this skill."),
-    Key("mcp", &Text, "The agent called this `server` or `server/tool`, with input that matches."),
-    Key("within", &Of(&WITHIN), "The attempt spent no more than this."),
-    Key("http", &Text, "A server in the sandbox answers this URL with `status`, and its body matches."),
-    Key("scorer", &Text, "A shell command prints JSON with `ok` true."),
-    Key("judge", &Text, "A model's score for this question reaches the threshold."),
+    Key(
+        "mcp",
+        &Text,
+        "The agent called this `server` or `server/tool`, with input that matches.",
+    ),
+    Key(
+        "within",
+        &Of(&WITHIN),
+        "The attempt spent no more than this.",
+    ),
+    Key(
+        "http",
+        &Text,
+        "A server in the sandbox answers this URL with `status`, and its body matches.",
+    ),
+    Key(
+        "scorer",
+        &Text,
+        "A shell command prints JSON with `ok` true.",
+    ),
+    Key(
+        "judge",
+        &Text,
+        "A model's score for this question reaches the threshold.",
+    ),
 ];
 
 static OTHERS: [Key; 8] = [
     Key("exit", &Count(0), "The exit code to expect. By default, 0."),
     Key("sha256", &Text, "The file's hash, in hex."),
-    Key("except", &TEXTS, "Globs of paths that may change all the same."),
+    Key(
+        "except",
+        &TEXTS,
+        "Globs of paths that may change all the same.",
+    ),
     Key("only", &Bool, "Nothing else has a change."),
     Key(
         "times",
         &Either(&[&Count(0), &Of(&TIMES)]),
         "How many times: exactly, or `min` and `max`. By default, once or more.",
     ),
-    Key("before", &Either(&[&Text, &Of(&LATER_CALL)]), "A tool that was first called after this one."),
+    Key(
+        "before",
+        &Either(&[&Text, &Of(&LATER_CALL)]),
+        "A tool that was first called after this one.",
+    ),
     Key("transcript", &Bool, "Show the judge the transcript too."),
-    Key("reference", &TEXT_OR_FILE, "What a good answer looks like, for the judge."),
+    Key(
+        "reference",
+        &TEXT_OR_FILE,
+        "What a good answer looks like, for the judge.",
+    ),
 ];
 
 pub static CHECK: Table = Table {
     noun: "a check",
-    groups: &[&KIND_KEYS, &COMMON, &MATCHING, &EXECUTING, &TESTING, &SIZING, &REQUESTING, &JUDGING, &OTHERS],
+    groups: &[
+        &KIND_KEYS,
+        &COMMON,
+        &MATCHING,
+        &EXECUTING,
+        &TESTING,
+        &SIZING,
+        &REQUESTING,
+        &JUDGING,
+        &OTHERS,
+    ],
 };
 
-pub static MATCHER: Table = Table { noun: "a matcher", groups: &[&MATCHING] };
+pub static MATCHER: Table = Table {
+    noun: "a matcher",
+    groups: &[&MATCHING],
+};
 
-pub static DIFF: Table = Table { noun: "a diff check", groups: &[&MATCHING, &SIZING] };
+pub static DIFF: Table = Table {
+    noun: "a diff check",
+    groups: &[&MATCHING, &SIZING],
+};
 
-pub static LATER_CALL: Table = Table { noun: "a later call", groups: &[&[Key("tool", &Text, "Its name.")], &MATCHING] };
+pub static LATER_CALL: Table = Table {
+    noun: "a later call",
+    groups: &[&[Key("tool", &Text, "Its name.")], &MATCHING],
+};
 
 pub static TIMES: Table = Table {
     noun: "a number of times",
-    groups: &[&[Key("min", &Count(0), "The fewest."), Key("max", &Count(0), "The most.")]],
+    groups: &[&[
+        Key("min", &Count(0), "The fewest."),
+        Key("max", &Count(0), "The most."),
+    ]],
 };
 
 pub static WITHIN: Table = Table {
@@ -135,5 +269,10 @@ pub fn check_options(kind: &str) -> Vec<&'static str> {
         _ => (vec![], &[]),
     };
     let grouped = groups.into_iter().flatten().map(|key| key.0);
-    single.iter().copied().chain(grouped).chain(COMMON.iter().map(|key| key.0)).collect()
+    single
+        .iter()
+        .copied()
+        .chain(grouped)
+        .chain(COMMON.iter().map(|key| key.0))
+        .collect()
 }

@@ -7,49 +7,129 @@ static READY_WHEN: Shape = Either(&[&Text, &Of(&READY)]);
 pub static ENVIRONMENT: Table = Table {
     noun: "an environment",
     groups: &[&[
-        Key("extends", &TEXTS, "Environments of evalctl.toml to start from."),
+        Key(
+            "extends",
+            &TEXTS,
+            "Environments of evalctl.toml to start from.",
+        ),
         Key("image", &Text, "An image to use in place of the stock one."),
-        Key("dockerfile", &Either(&[&Text, &Of(&DOCKERFILE)]), "A Dockerfile to build in place of the stock image."),
-        Key("workspace", &Either(&[&Text, &Of(&WORKSPACE)]), "The folder or git checkout that the agent works on."),
-        Key("workdir", &Text, "The workspace's absolute path in the sandbox."),
-        Key("user", &Text, "Who the agent runs as: a name, `uid` or `uid:gid`."),
-        Key("files", &FILES, "Files to add, by path in the workspace or by absolute path."),
-        Key("setup", &TEXTS, "Shell commands, run once as root in the workspace, and cached."),
+        Key(
+            "dockerfile",
+            &Either(&[&Text, &Of(&DOCKERFILE)]),
+            "A Dockerfile to build in place of the stock image.",
+        ),
+        Key(
+            "workspace",
+            &Either(&[&Text, &Of(&WORKSPACE)]),
+            "The folder or git checkout that the agent works on.",
+        ),
+        Key(
+            "workdir",
+            &Text,
+            "The workspace's absolute path in the sandbox.",
+        ),
+        Key(
+            "user",
+            &Text,
+            "Who the agent runs as: a name, `uid` or `uid:gid`.",
+        ),
+        Key(
+            "files",
+            &FILES,
+            "Files to add, by path in the workspace or by absolute path.",
+        ),
+        Key(
+            "setup",
+            &TEXTS,
+            "Shell commands, run once as root in the workspace, and cached.",
+        ),
         Key("env", &VARIABLES, "Variables to set."),
-        Key("secrets", &Map(&Of(&SECRET)), "Host variables to pass in, by their name in the sandbox."),
-        Key("rules", &List(&TEXT_OR_FILE), "Text that the agent always has in view."),
-        Key("skills", &List(&Either(&[&Text, &Of(&SKILLS)])), "Skill folders, or folders of skills."),
+        Key(
+            "secrets",
+            &Map(&Of(&SECRET)),
+            "Host variables to pass in, by their name in the sandbox.",
+        ),
+        Key(
+            "rules",
+            &List(&TEXT_OR_FILE),
+            "Text that the agent always has in view.",
+        ),
+        Key(
+            "skills",
+            &List(&Either(&[&Text, &Of(&SKILLS)])),
+            "Skill folders, or folders of skills.",
+        ),
         Key(
             "mcp",
-            &Either(&[&Text, &Of(&MCP_FILE), &Map(&Either(&[&TEXTS, &Of(&MCP_SERVER)]))]),
+            &Either(&[
+                &Text,
+                &Of(&MCP_FILE),
+                &Map(&Either(&[&TEXTS, &Of(&MCP_SERVER)])),
+            ]),
             "MCP servers by name, or `from` a .mcp.json.",
         ),
-        Key("allow", &TEXTS, "Hosts that the agent may reach: `host`, `host:port`, `*.suffix` or `*`."),
+        Key(
+            "allow",
+            &TEXTS,
+            "Hosts that the agent may reach: `host`, `host:port`, `*.suffix` or `*`.",
+        ),
         Key("limits", &Of(&LIMITS), "What the sandbox may use."),
-        Key("compose", &Either(&[&Text, &Of(&COMPOSE)]), "A Compose file to bring up for each attempt."),
-        Key("services", &Map(&Either(&[&Text, &Of(&SERVICE)])), "Commands to keep running in the sandbox, by name."),
+        Key(
+            "compose",
+            &Either(&[&Text, &Of(&COMPOSE)]),
+            "A Compose file to bring up for each attempt.",
+        ),
+        Key(
+            "services",
+            &Map(&Either(&[&Text, &Of(&SERVICE)])),
+            "Commands to keep running in the sandbox, by name.",
+        ),
     ]],
 };
 
 static PLACE: [Key; 3] = [
-    Key("git", &Text, "A repository: a URL, `github:owner/repo` or a path."),
+    Key(
+        "git",
+        &Text,
+        "A repository: a URL, `github:owner/repo` or a path.",
+    ),
     Key("ref", &Text, "A commit, tag or branch of it."),
-    Key("path", &Text, "A folder in the repository, or without `git`, relative to this file."),
+    Key(
+        "path",
+        &Text,
+        "A folder in the repository, or without `git`, relative to this file.",
+    ),
 ];
 
-pub static WORKSPACE: Table =
-    Table { noun: "a workspace", groups: &[&PLACE, &[Key("exclude", &TEXTS, "Globs of paths to leave out.")]] };
+pub static WORKSPACE: Table = Table {
+    noun: "a workspace",
+    groups: &[
+        &PLACE,
+        &[Key("exclude", &TEXTS, "Globs of paths to leave out.")],
+    ],
+};
 
 pub static SKILLS: Table = Table {
     noun: "a source of skills",
-    groups: &[&PLACE, &[Key("only", &TEXTS, "Take only the skills with these names.")]],
+    groups: &[
+        &PLACE,
+        &[Key(
+            "only",
+            &TEXTS,
+            "Take only the skills with these names.",
+        )],
+    ],
 };
 
 pub static DOCKERFILE: Table = Table {
     noun: "a Dockerfile",
     groups: &[&[
         Key("path", &Text, "The Dockerfile, relative to this file."),
-        Key("context", &Text, "The build context. By default, the Dockerfile's folder."),
+        Key(
+            "context",
+            &Text,
+            "The build context. By default, the Dockerfile's folder.",
+        ),
         Key("args", &VARIABLES, "Build arguments."),
     ]],
 };
@@ -57,9 +137,21 @@ pub static DOCKERFILE: Table = Table {
 pub static SECRET: Table = Table {
     noun: "a secret",
     groups: &[&[
-        Key("from_env", &Text, "The host variable. By default, the secret's own name."),
-        Key("hosts", &TEXTS, "The only hosts that get the real value. Without any, the sandbox holds it."),
-        Key("phases", &List(&Word(&["setup", "agent", "checks"])), "When it is set. By default, always."),
+        Key(
+            "from_env",
+            &Text,
+            "The host variable. By default, the secret's own name.",
+        ),
+        Key(
+            "hosts",
+            &TEXTS,
+            "The only hosts that get the real value. Without any, the sandbox holds it.",
+        ),
+        Key(
+            "phases",
+            &List(&Word(&["setup", "agent", "checks"])),
+            "When it is set. By default, always.",
+        ),
     ]],
 };
 
@@ -74,18 +166,38 @@ pub static MCP_FILE: Table = Table {
 pub static MCP_SERVER: Table = Table {
     noun: "an MCP server",
     groups: &[&[
-        Key("command", &Text, "The program that speaks MCP on standard input and output."),
+        Key(
+            "command",
+            &Text,
+            "The program that speaks MCP on standard input and output.",
+        ),
         Key(
             "args",
             &TEXTS,
             "Its arguments. A script of the project that is named here is sent along, with its folder.",
         ),
-        Key("env", &VARIABLES, "Its variables. `${NAME}` stands for a secret."),
+        Key(
+            "env",
+            &VARIABLES,
+            "Its variables. `${NAME}` stands for a secret.",
+        ),
         Key("files", &TEXTS, "More files or folders that it needs."),
         Key("url", &Text, "The address of a server that speaks HTTP."),
-        Key("headers", &VARIABLES, "Headers to send it. `${NAME}` stands for a secret."),
-        Key("type", &Word(&["stdio", "http", "streamable-http", "sse"]), "The transport. Needed only for `sse`."),
-        Key("startup_timeout", &Duration, "How long it may take to start."),
+        Key(
+            "headers",
+            &VARIABLES,
+            "Headers to send it. `${NAME}` stands for a secret.",
+        ),
+        Key(
+            "type",
+            &Word(&["stdio", "http", "streamable-http", "sse"]),
+            "The transport. Needed only for `sse`.",
+        ),
+        Key(
+            "startup_timeout",
+            &Duration,
+            "How long it may take to start.",
+        ),
     ]],
 };
 
@@ -101,11 +213,31 @@ pub static LIMITS: Table = Table {
 pub static COMPOSE: Table = Table {
     noun: "a Compose project",
     groups: &[&[
-        Key("file", &Text, "The Compose file, or a folder that holds one under a usual name."),
-        Key("services", &TEXTS, "The services to start. By default, all."),
-        Key("ready", &READY_WHEN, "A health check of the eval's own: a URL, `service:port` or a command."),
-        Key("timeout", &Duration, "How long the services may take to become healthy."),
-        Key("attach", &Bool, "Use services that are already running, and never stop them. Only with `none`."),
+        Key(
+            "file",
+            &Text,
+            "The Compose file, or a folder that holds one under a usual name.",
+        ),
+        Key(
+            "services",
+            &TEXTS,
+            "The services to start. By default, all.",
+        ),
+        Key(
+            "ready",
+            &READY_WHEN,
+            "A health check of the eval's own: a URL, `service:port` or a command.",
+        ),
+        Key(
+            "timeout",
+            &Duration,
+            "How long the services may take to become healthy.",
+        ),
+        Key(
+            "attach",
+            &Bool,
+            "Use services that are already running, and never stop them. Only with `none`.",
+        ),
     ]],
 };
 
@@ -114,8 +246,16 @@ pub static SERVICE: Table = Table {
     groups: &[&[
         Key("run", &Text, "A shell command, run in the workspace."),
         Key("env", &VARIABLES, "Its variables."),
-        Key("ready", &READY_WHEN, "What to wait for: a URL, a port or a command."),
-        Key("timeout", &Duration, "How long it may take to become ready."),
+        Key(
+            "ready",
+            &READY_WHEN,
+            "What to wait for: a URL, a port or a command.",
+        ),
+        Key(
+            "timeout",
+            &Duration,
+            "How long it may take to become ready.",
+        ),
     ]],
 };
 
@@ -123,6 +263,10 @@ pub static READY: Table = Table {
     noun: "a health check",
     groups: &[&[
         Key("run", &Text, "A shell command that exits 0 once all is up."),
-        Key("service", &Text, "The Compose service to run it in. By default, the sandbox."),
+        Key(
+            "service",
+            &Text,
+            "The Compose service to run it in. By default, the sandbox.",
+        ),
     ]],
 };

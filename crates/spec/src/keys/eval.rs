@@ -7,27 +7,71 @@ static ONE_SOLUTION: Shape = Either(&[&Text, &Of(&SOLUTION)]);
 pub(super) static ENVIRONMENT_OR_NAME: Shape = Either(&[&Text, &Of(&ENVIRONMENT)]);
 
 static TASK: [Key; 4] = [
-    Key("prompt", &TEXT_OR_FILE, "What the agent is asked. An eval with no prompt is a plain test run."),
-    Key("turns", &List(&Either(&[&Text, &Of(&TURN)])), "Several prompts in one conversation, in place of `prompt`."),
-    Key("solution", &List(&ONE_SOLUTION), "A known good answer, or one for each turn. A string is a shell command."),
+    Key(
+        "prompt",
+        &TEXT_OR_FILE,
+        "What the agent is asked. An eval with no prompt is a plain test run.",
+    ),
+    Key(
+        "turns",
+        &List(&Either(&[&Text, &Of(&TURN)])),
+        "Several prompts in one conversation, in place of `prompt`.",
+    ),
+    Key(
+        "solution",
+        &List(&ONE_SOLUTION),
+        "A known good answer, or one for each turn. A string is a shell command.",
+    ),
     Key("checks", &CHECKS, "What must hold after the last turn."),
 ];
 
 static EVAL_ONLY: [Key; 11] = [
-    Key("name", &Text, "Unique in the project. By default, the file's name."),
-    Key("description", &Text, "A note for readers. No agent or judge sees it."),
+    Key(
+        "name",
+        &Text,
+        "Unique in the project. By default, the file's name.",
+    ),
+    Key(
+        "description",
+        &Text,
+        "A note for readers. No agent or judge sees it.",
+    ),
     Key("tags", &TEXTS, "For `--tag`."),
     Key(
         "cases",
         &Either(&[&Text, &Of(&FROM), &List(&Of(&CASE))]),
         "Several tasks that share the rest of the eval: a list, or a JSON Lines, JSON, YAML or CSV file.",
     ),
-    Key("environment", &ENVIRONMENT_OR_NAME, "What the agent finds: the control. Or a name from evalctl.toml."),
-    Key("variants", &Map(&ENVIRONMENT_OR_NAME), "What each variant adds to the control, by name."),
-    Key("ignore", &TEXTS, "Globs of paths to leave out of the captured changes."),
-    Key("questions", &TEXTS, "Asked of the judge about pairs of attempts."),
-    Key("gate", &Of(&GATE), "What the eval must reach for the run to pass."),
-    Key("keep_servers", &Bool, "Leave the agent's processes running for the checks."),
+    Key(
+        "environment",
+        &ENVIRONMENT_OR_NAME,
+        "What the agent finds: the control. Or a name from evalctl.toml.",
+    ),
+    Key(
+        "variants",
+        &Map(&ENVIRONMENT_OR_NAME),
+        "What each variant adds to the control, by name.",
+    ),
+    Key(
+        "ignore",
+        &TEXTS,
+        "Globs of paths to leave out of the captured changes.",
+    ),
+    Key(
+        "questions",
+        &TEXTS,
+        "Asked of the judge about pairs of attempts.",
+    ),
+    Key(
+        "gate",
+        &Of(&GATE),
+        "What the eval must reach for the run to pass.",
+    ),
+    Key(
+        "keep_servers",
+        &Bool,
+        "Leave the agent's processes running for the checks.",
+    ),
     Key(
         "grade",
         &Word(&["same", "fresh"]),
@@ -35,7 +79,10 @@ static EVAL_ONLY: [Key; 11] = [
     ),
 ];
 
-pub static EVAL: Table = Table { noun: "an eval", groups: &[&TASK, &EVAL_ONLY, &RUN_SETTINGS] };
+pub static EVAL: Table = Table {
+    noun: "an eval",
+    groups: &[&TASK, &EVAL_ONLY, &RUN_SETTINGS],
+};
 
 pub static EVAL_FILE: Table = Table {
     noun: "an eval file",
@@ -43,7 +90,11 @@ pub static EVAL_FILE: Table = Table {
         &TASK,
         &EVAL_ONLY,
         &RUN_SETTINGS,
-        &[Key("evals", &List(&Of(&EVAL)), "Several evals, which share the file's other keys.")],
+        &[Key(
+            "evals",
+            &List(&Of(&EVAL)),
+            "Several evals, which share the file's other keys.",
+        )],
     ],
 };
 
@@ -52,9 +103,21 @@ pub static CASE: Table = Table {
     groups: &[
         &TASK,
         &[
-            Key("name", &Text, "Unique in the eval. By default, `case-1`, `case-2` and so on."),
-            Key("vars", &VARIABLES, "Values for each `{name}` in the prompts, checks, files and solution."),
-            Key("files", &FILES, "Files put in the workspace after `setup`, by path."),
+            Key(
+                "name",
+                &Text,
+                "Unique in the eval. By default, `case-1`, `case-2` and so on.",
+            ),
+            Key(
+                "vars",
+                &VARIABLES,
+                "Values for each `{name}` in the prompts, checks, files and solution.",
+            ),
+            Key(
+                "files",
+                &FILES,
+                "Files put in the workspace after `setup`, by path.",
+            ),
         ],
     ],
 };
@@ -63,16 +126,32 @@ pub static TURN: Table = Table {
     noun: "a turn",
     groups: &[&[
         Key("prompt", &TEXT_OR_FILE, "What the agent is asked."),
-        Key("checks", &CHECKS, "What must hold after this turn. A failure skips later turns."),
-        Key("solution", &ONE_SOLUTION, "A known good answer to this turn."),
+        Key(
+            "checks",
+            &CHECKS,
+            "What must hold after this turn. A failure skips later turns.",
+        ),
+        Key(
+            "solution",
+            &ONE_SOLUTION,
+            "A known good answer to this turn.",
+        ),
     ]],
 };
 
 pub static SOLUTION: Table = Table {
     noun: "a solution",
     groups: &[&[
-        Key("files", &FILES, "Files put in the workspace, by path, or a folder of them."),
-        Key("run", &Text, "A shell command, run after the files are in place."),
+        Key(
+            "files",
+            &FILES,
+            "Files put in the workspace, by path, or a folder of them.",
+        ),
+        Key(
+            "run",
+            &Text,
+            "A shell command, run after the files are in place.",
+        ),
         Key("reply", &Text, "The final message."),
     ]],
 };
@@ -80,8 +159,20 @@ pub static SOLUTION: Table = Table {
 pub static GATE: Table = Table {
     noun: "a gate",
     groups: &[&[
-        Key("min_pass_rate", &FRACTION, "The least pass rate of each cell but a compared control."),
-        Key("min_lift", &Number(-1.0, 1.0), "The least lower end of each lift's interval."),
-        Key("margin", &FRACTION, "An interval within plus or minus this much is \"no effect\". By default, 0.1."),
+        Key(
+            "min_pass_rate",
+            &FRACTION,
+            "The least pass rate of each cell but a compared control.",
+        ),
+        Key(
+            "min_lift",
+            &Number(-1.0, 1.0),
+            "The least lower end of each lift's interval.",
+        ),
+        Key(
+            "margin",
+            &FRACTION,
+            "An interval within plus or minus this much is \"no effect\". By default, 0.1.",
+        ),
     ]],
 };

@@ -5,12 +5,11 @@ mod environment;
 mod eval;
 mod project;
 
+use Shape::{Any, Bool, Count, Duration, Either, List, Map, Number, Table as Of, Text, Word};
 pub use check::*;
 pub use environment::*;
 pub use eval::*;
 pub use project::*;
-
-use Shape::{Any, Bool, Count, Duration, Either, List, Map, Number, Table as Of, Text, Word};
 
 /// What a value may look like.
 pub enum Shape {
@@ -63,21 +62,34 @@ static AMOUNT: Shape = Number(0.0, f64::INFINITY);
 static TEXT_OR_FILE: Shape = Either(&[&Text, &Of(&FROM)]);
 static FILES: Shape = Either(&[&Text, &Map(&Either(&[&Text, &Of(&FILE)]))]);
 
-pub static FROM: Table =
-    Table { noun: "a file reference", groups: &[&[Key("from", &Text, "A path, relative to this file.")]] };
+pub static FROM: Table = Table {
+    noun: "a file reference",
+    groups: &[&[Key("from", &Text, "A path, relative to this file.")]],
+};
 
 pub static FILE: Table = Table {
     noun: "a file",
     groups: &[&[
-        Key("from", &Text, "A file or folder to copy, relative to this file."),
+        Key(
+            "from",
+            &Text,
+            "A file or folder to copy, relative to this file.",
+        ),
         Key("text", &Text, "The file's content."),
-        Key("executable", &Bool, "Whether it can be run. By default, as on disk, or when the text starts with `#!`."),
+        Key(
+            "executable",
+            &Bool,
+            "Whether it can be run. By default, as on disk, or when the text starts with `#!`.",
+        ),
     ]],
 };
 
 /// The tables that a stray key most likely belongs to, and how to put it there.
 pub static HOMES: [(&Table, &str); 4] = [
-    (&EVAL_FILE, "it is a key of the eval itself; in TOML, such keys go above the first [table]"),
+    (
+        &EVAL_FILE,
+        "it is a key of the eval itself; in TOML, such keys go above the first [table]",
+    ),
     (&ENVIRONMENT, "it belongs under `environment` or a variant"),
     (&CONFIG, "it belongs at the top of evalctl.toml"),
     (&CHECK, "it belongs to a check, under `checks`"),

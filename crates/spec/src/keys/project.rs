@@ -5,42 +5,102 @@ use super::*;
 static SANDBOX: Shape = Word(&["docker", "local", "auto", "kubernetes"]);
 
 pub(super) static RUN_SETTINGS: [Key; 5] = [
-    Key("harness", &List(&Either(&[&Text, &Of(&HARNESS_CHOICE)])), "Agents to run: `agent` or `agent:model`."),
+    Key(
+        "harness",
+        &List(&Either(&[&Text, &Of(&HARNESS_CHOICE)])),
+        "Agents to run: `agent` or `agent:model`.",
+    ),
     Key("runs", &Count(1), "Attempts of each case in each cell."),
-    Key("timeout", &Duration, "How long the agent may work in one attempt."),
-    Key("attempt_budget", &Of(&ATTEMPT_BUDGET), "The most that one attempt may spend."),
-    Key("retries", &Count(0), "More tries for an attempt that ends in `error`. A failed attempt is never retried."),
+    Key(
+        "timeout",
+        &Duration,
+        "How long the agent may work in one attempt.",
+    ),
+    Key(
+        "attempt_budget",
+        &Of(&ATTEMPT_BUDGET),
+        "The most that one attempt may spend.",
+    ),
+    Key(
+        "retries",
+        &Count(0),
+        "More tries for an attempt that ends in `error`. A failed attempt is never retried.",
+    ),
 ];
 
 static WHOLE_RUN: [Key; 3] = [
     Key("sandbox", &SANDBOX, "Where attempts run."),
     Key("jobs", &Count(1), "Attempts at once."),
-    Key("budget", &Of(&BUDGET), "The most that the whole run may spend."),
+    Key(
+        "budget",
+        &Of(&BUDGET),
+        "The most that the whole run may spend.",
+    ),
 ];
 
 pub static CONFIG: Table = Table {
     noun: "evalctl.toml",
     groups: &[
-        &[Key("include", &TEXTS, "Folders, files or globs that hold the evals to run when no path is given.")],
+        &[Key(
+            "include",
+            &TEXTS,
+            "Folders, files or globs that hold the evals to run when no path is given.",
+        )],
         &RUN_SETTINGS,
         &WHOLE_RUN,
         &[
-            Key("gate", &Of(&GATE), "The default for each key of an eval's gate."),
+            Key(
+                "gate",
+                &Of(&GATE),
+                "The default for each key of an eval's gate.",
+            ),
             Key("docker", &Of(&DOCKER), "Which engine to use."),
             Key("kubernetes", &Of(&KUBERNETES), "Which cluster to use."),
-            Key("judge", &Of(&JUDGE), "The model that answers `judge` checks and `questions`."),
-            Key("analysis", &Of(&ANALYSIS), "The model that explains results."),
-            Key("providers", &Map(&Of(&PROVIDER)), "Model providers to add or change, by name."),
-            Key("prices", &Map(&Of(&PRICE)), "Prices by model. They override the built-in table."),
-            Key("harnesses", &Map(&Of(&COMMAND_HARNESS)), "Commands to use as agents, by name."),
-            Key("environments", &Map(&Of(&ENVIRONMENT)), "Environments that evals can use or extend, by name."),
+            Key(
+                "judge",
+                &Of(&JUDGE),
+                "The model that answers `judge` checks and `questions`.",
+            ),
+            Key(
+                "analysis",
+                &Of(&ANALYSIS),
+                "The model that explains results.",
+            ),
+            Key(
+                "providers",
+                &Map(&Of(&PROVIDER)),
+                "Model providers to add or change, by name.",
+            ),
+            Key(
+                "prices",
+                &Map(&Of(&PRICE)),
+                "Prices by model. They override the built-in table.",
+            ),
+            Key(
+                "harnesses",
+                &Map(&Of(&COMMAND_HARNESS)),
+                "Commands to use as agents, by name.",
+            ),
+            Key(
+                "environments",
+                &Map(&Of(&ENVIRONMENT)),
+                "Environments that evals can use or extend, by name.",
+            ),
             Key(
                 "variants",
                 &Map(&ENVIRONMENT_OR_NAME),
                 "Variants for every eval that has a prompt and none of its own.",
             ),
-            Key("profiles", &Map(&Of(&PROFILE)), "Sets of settings, chosen with `--profile`."),
-            Key("ci_profile", &Text, "The profile to use when `CI` is set. By default, the one named `ci`."),
+            Key(
+                "profiles",
+                &Map(&Of(&PROFILE)),
+                "Sets of settings, chosen with `--profile`.",
+            ),
+            Key(
+                "ci_profile",
+                &Text,
+                "The profile to use when `CI` is set. By default, the one named `ci`.",
+            ),
         ],
     ],
 };
@@ -50,8 +110,16 @@ pub static HARNESS_CHOICE: Table = Table {
     groups: &[&[
         Key("agent", &Text, "A built-in agent, or one of the project's."),
         Key("model", &Text, "The model that it uses."),
-        Key("effort", &Text, "The reasoning effort, in the agent's own words."),
-        Key("web_search", &Bool, "Leave the provider's own web search and fetch tools on."),
+        Key(
+            "effort",
+            &Text,
+            "The reasoning effort, in the agent's own words.",
+        ),
+        Key(
+            "web_search",
+            &Bool,
+            "Leave the provider's own web search and fetch tools on.",
+        ),
     ]],
 };
 
@@ -61,16 +129,26 @@ static SPEND: [Key; 3] = [
     Key("time", &Duration, "Elapsed time."),
 ];
 
-pub static ATTEMPT_BUDGET: Table = Table { noun: "an attempt's budget", groups: &[&SPEND] };
+pub static ATTEMPT_BUDGET: Table = Table {
+    noun: "an attempt's budget",
+    groups: &[&SPEND],
+};
 
-pub static BUDGET: Table = Table { noun: "a budget", groups: &[&[Key("attempts", &Count(1), "Attempts.")], &SPEND] };
+pub static BUDGET: Table = Table {
+    noun: "a budget",
+    groups: &[&[Key("attempts", &Count(1), "Attempts.")], &SPEND],
+};
 
 pub static DOCKER: Table = Table {
     noun: "[docker]",
     groups: &[&[
         Key("host", &Text, "The engine's address, as in `DOCKER_HOST`."),
         Key("context", &Text, "A Docker context."),
-        Key("build_network", &Text, "The network that image builds use, such as `default` or `host`."),
+        Key(
+            "build_network",
+            &Text,
+            "The network that image builds use, such as `default` or `host`.",
+        ),
     ]],
 };
 
@@ -79,23 +157,57 @@ pub static KUBERNETES: Table = Table {
     groups: &[&[
         Key("context", &Text, "A context of the kubeconfig."),
         Key("namespace", &Text, "Where pods are made."),
-        Key("registry", &Text, "Where prepared images are pushed, for the cluster to pull."),
-        Key("image_pull_secret", &Text, "The secret that pods pull images with."),
-        Key("allow_open_network", &Bool, "Start even where the deny-all NetworkPolicy cannot be shown to hold."),
+        Key(
+            "registry",
+            &Text,
+            "Where prepared images are pushed, for the cluster to pull.",
+        ),
+        Key(
+            "image_pull_secret",
+            &Text,
+            "The secret that pods pull images with.",
+        ),
+        Key(
+            "allow_open_network",
+            &Bool,
+            "Start even where the deny-all NetworkPolicy cannot be shown to hold.",
+        ),
     ]],
 };
 
-pub static JUDGE: Table = Table { noun: "[judge]", groups: &[&JUDGING] };
+pub static JUDGE: Table = Table {
+    noun: "[judge]",
+    groups: &[&JUDGING],
+};
 
-pub static ANALYSIS: Table = Table { noun: "[analysis]", groups: &[&[Key("model", &Text, "`provider/model`.")]] };
+pub static ANALYSIS: Table = Table {
+    noun: "[analysis]",
+    groups: &[&[Key("model", &Text, "`provider/model`.")]],
+};
 
 pub static PROVIDER: Table = Table {
     noun: "a provider",
     groups: &[&[
-        Key("key_env", &Text, "The name of the host variable that holds its key."),
-        Key("base_url", &Text, "The address that is really called. Plain HTTP is for loopback only."),
-        Key("api", &Text, "What it speaks: `anthropic`, `openai-responses`, `openai-chat` or `gemini`."),
-        Key("header", &Text, "The header that carries the key, if not the usual one for its `api`."),
+        Key(
+            "key_env",
+            &Text,
+            "The name of the host variable that holds its key.",
+        ),
+        Key(
+            "base_url",
+            &Text,
+            "The address that is really called. Plain HTTP is for loopback only.",
+        ),
+        Key(
+            "api",
+            &Text,
+            "What it speaks: `anthropic`, `openai-responses`, `openai-chat` or `gemini`.",
+        ),
+        Key(
+            "header",
+            &Text,
+            "The header that carries the key, if not the usual one for its `api`.",
+        ),
     ]],
 };
 
@@ -104,20 +216,44 @@ pub static PRICE: Table = Table {
     groups: &[&[
         Key("input", &AMOUNT, "USD for a million input tokens."),
         Key("output", &AMOUNT, "USD for a million output tokens."),
-        Key("cache_read", &AMOUNT, "USD for a million tokens read from the cache."),
-        Key("cache_write", &AMOUNT, "USD for a million tokens written to the cache."),
+        Key(
+            "cache_read",
+            &AMOUNT,
+            "USD for a million tokens read from the cache.",
+        ),
+        Key(
+            "cache_write",
+            &AMOUNT,
+            "USD for a million tokens written to the cache.",
+        ),
     ]],
 };
 
 pub static COMMAND_HARNESS: Table = Table {
     noun: "a command harness",
     groups: &[&[
-        Key("command", &Text, "A shell command. It gets the prompt on standard input, and prints its final message."),
+        Key(
+            "command",
+            &Text,
+            "A shell command. It gets the prompt on standard input, and prints its final message.",
+        ),
         Key("description", &Text, "What it is."),
-        Key("providers", &TEXTS, "It gets their placeholder keys, and may reach their hosts."),
-        Key("files", &TEXTS, "Files or folders that it needs, besides the script that `command` names."),
+        Key(
+            "providers",
+            &TEXTS,
+            "It gets their placeholder keys, and may reach their hosts.",
+        ),
+        Key(
+            "files",
+            &TEXTS,
+            "Files or folders that it needs, besides the script that `command` names.",
+        ),
         Key("env", &VARIABLES, "Variables to set for it."),
-        Key("acp", &Bool, "It speaks the Agent Client Protocol on standard input and output instead."),
+        Key(
+            "acp",
+            &Bool,
+            "It speaks the Agent Client Protocol on standard input and output instead.",
+        ),
     ]],
 };
 
@@ -127,14 +263,30 @@ pub static PROFILE: Table = Table {
         &RUN_SETTINGS,
         &WHOLE_RUN,
         &[
-            Key("filter", &TEXTS, "Run only the evals whose name or path holds one of these."),
+            Key(
+                "filter",
+                &TEXTS,
+                "Run only the evals whose name or path holds one of these.",
+            ),
             Key("tags", &TEXTS, "Run only the evals with one of these tags."),
             Key("env", &TEXTS, "Run only these environments."),
-            Key("compare", &Bool, "`false` runs the variants without their control, as plain evals."),
+            Key(
+                "compare",
+                &Bool,
+                "`false` runs the variants without their control, as plain evals.",
+            ),
             Key("variants", &Bool, "`false` runs only the control."),
             Key("record", &Bool, "Copy the run to `.history/` when it ends."),
-            Key("until_clear", &Bool, "Stop each comparison once its answer is clear."),
-            Key("fail_fast", &Bool, "Stop at the first failure outside a control."),
+            Key(
+                "until_clear",
+                &Bool,
+                "Stop each comparison once its answer is clear.",
+            ),
+            Key(
+                "fail_fast",
+                &Bool,
+                "Stop at the first failure outside a control.",
+            ),
         ],
     ],
 };

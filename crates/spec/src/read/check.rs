@@ -16,7 +16,10 @@ pub struct Checks {
 impl Checks {
     pub fn read(&mut self, item: Item) -> Option<Check> {
         if !item.is_table() {
-            return item.expected("a list of tables", r#"a check is a table, such as { run = "make test" }"#);
+            return item.expected(
+                "a list of tables",
+                r#"a check is a table, such as { run = "make test" }"#,
+            );
         }
         let fields = item.open_table()?;
         let main = kind_key(fields)?;
@@ -25,13 +28,22 @@ impl Checks {
         fields.refuse_others(&format!("a `{}` check", main.key), &known);
 
         let not = fields.flag("not");
-        let given = fields.get("name").and_then(|name| name.with_vars(None).word());
+        let given = fields
+            .get("name")
+            .and_then(|name| name.with_vars(None).word());
         if given.as_ref().is_some_and(|name| self.names.contains(name)) {
-            fields.get("name")?.error("another check has this name", "give each check its own");
+            fields
+                .get("name")?
+                .error("another check has this name", "give each check its own");
         }
         let name = self.claim(&given.unwrap_or_else(|| default_name(main, fields, not)));
         let advisory = fields.flag("advisory");
-        Some(Check { advisory, not, at: main.at(), ..Check::new(name, kind(main, fields)?) })
+        Some(Check {
+            advisory,
+            not,
+            at: main.at(),
+            ..Check::new(name, kind(main, fields)?)
+        })
     }
 
     /// `name`, numbered if a check has it already.
@@ -74,16 +86,33 @@ fn kind_key(fields: Fields) -> Option<Item> {
 
 /// Made from the text as written, so that it is the same in every case.
 fn default_name(main: Item, fields: Fields, not: bool) -> String {
-    let scalars = |item: Item| item.list().iter().filter_map(|item| item.node.scalar()).collect::<Vec<_>>().join(", ");
-    let inner = |key: &'static str| main.node.get(key).map(|node| Item { node, key, ..main }).or(fields.get(key));
+    let scalars = |item: Item| {
+        item.list()
+            .iter()
+            .filter_map(|item| item.node.scalar())
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    let inner = |key: &'static str| {
+        main.node
+            .get(key)
+            .map(|node| Item { node, key, ..main })
+            .or(fields.get(key))
+    };
     let subject = match scalars(main) {
-        subject if subject.is_empty() => {
-            ["contains", "matches", "equals", "json_path"].into_iter().find_map(inner).map(scalars).unwrap_or_default()
-        }
+        subject if subject.is_empty() => ["contains", "matches", "equals", "json_path"]
+            .into_iter()
+            .find_map(inner)
+            .map(scalars)
+            .unwrap_or_default(),
         subject => subject,
     };
     let name = format!("{}{}", if not { "not " } else { "" }, main.key);
-    if subject.trim().is_empty() { name } else { format!("{name}: {}", abridged(&subject, LONGEST_NAME)) }
+    if subject.trim().is_empty() {
+        name
+    } else {
+        format!("{name}: {}", abridged(&subject, LONGEST_NAME))
+    }
 }
 
 fn kind(main: Item, fields: Fields) -> Option<CheckKind> {
@@ -93,7 +122,12 @@ fn kind(main: Item, fields: Fields) -> Option<CheckKind> {
             let matcher = matcher::of(fields);
             let mut exec = exec(fields);
             let command = main.command_line()?.script(&mut exec.env);
-            CheckKind::Run(RunCheck { command, exit, matcher, exec })
+            CheckKind::Run(RunCheck {
+                command,
+                exit,
+                matcher,
+                exec,
+            })
         }
         "tests" => CheckKind::Tests(tests(main, fields)?),
         "file" => CheckKind::File(FileCheck {
@@ -101,22 +135,40 @@ fn kind(main: Item, fields: Fields) -> Option<CheckKind> {
             sha256: fields.get("sha256").and_then(sha256),
             path: main.sandbox_path(&main.word()?)?,
         }),
-        "frozen" => CheckKind::Frozen(FrozenCheck { except: fields.globs("except"), globs: main.globs()? }),
-        "changed" => CheckKind::Changed(ChangedCheck { only: fields.flag("only"), globs: main.globs()? }),
+        "frozen" => CheckKind::Frozen(FrozenCheck {
+            except: fields.globs("except"),
+            globs: main.globs()?,
+        }),
+        "changed" => CheckKind::Changed(ChangedCheck {
+            only: fields.flag("only"),
+            globs: main.globs()?,
+        }),
         "diff" => CheckKind::Diff(diff(main, fields)?),
         "reply" => CheckKind::Reply(required_matcher(main, fields)?),
-        "ran" => CheckKind::Ran(RanCheck { times: times(fields), matcher: required_matcher(main, fields)? }),
+        "ran" => CheckKind::Ran(RanCheck {
+            times: times(fields),
+            matcher: required_matcher(main, fields)?,
+        }),
         "tool" => CheckKind::Tool(ToolCheck {
             times: times(fields),
             before: fields.get("before").and_then(later_call),
-            call: ToolCall { matcher: matcher::of(fields), name: main.word()? },
+            call: ToolCall {
+                matcher: matcher::of(fields),
+                name: main.word()?,
+            },
         }),
         "skill" => CheckKind::Skill(main.word()?),
         "mcp" => {
             let (matcher, times, name) = (matcher::of(fields), times(fields), main.word()?);
-            let (server, tool) =
-                name.split_once('/').map_or((&*name, None), |(server, tool)| (server, Some(tool.into())));
-            CheckKind::Mcp(McpCheck { server: server.to_owned(), tool, matcher, times })
+            let (server, tool) = name
+                .split_once('/')
+                .map_or((&*name, None), |(server, tool)| (server, Some(tool.into())));
+            CheckKind::Mcp(McpCheck {
+                server: server.to_owned(),
+                tool,
+                matcher,
+                times,
+            })
         }
         "within" => CheckKind::Within(within(main)?),
         "http" => CheckKind::Http(http(main, fields)?),
@@ -131,8 +183,14 @@ fn kind(main: Item, fields: Fields) -> Option<CheckKind> {
 
 fn exec(fields: Fields) -> Exec {
     Exec {
-        files: fields.get("files").map(|files| files.workspace_files(Secrecy::Hidden)).unwrap_or_default(),
-        dir: fields.get("dir").and_then(Item::workspace_path).filter(|dir| !dir.is_empty()),
+        files: fields
+            .get("files")
+            .map(|files| files.workspace_files(Secrecy::Hidden))
+            .unwrap_or_default(),
+        dir: fields
+            .get("dir")
+            .and_then(Item::workspace_path)
+            .filter(|dir| !dir.is_empty()),
         env: fields.variables("env"),
         timeout: fields.duration("timeout"),
         service: fields.word("service"),
@@ -159,42 +217,66 @@ const RUNNERS: [(&str, Runner); 13] = [
 /// The built-in runner that a plain command line starts, and its arguments.
 pub fn built_in_runner(line: &str) -> Option<(Runner, Vec<String>)> {
     let line = line.trim();
-    if let Some(runner) = Runner::BUILT_IN.into_iter().find(|runner| runner.name().eq_ignore_ascii_case(line)) {
+    if let Some(runner) = Runner::BUILT_IN
+        .into_iter()
+        .find(|runner| runner.name().eq_ignore_ascii_case(line))
+    {
         return Some((runner, Vec::new()));
     }
     let (rest, runner) = RUNNERS.into_iter().find_map(|(start, runner)| {
-        Some((line.strip_prefix(start).filter(|rest| rest.is_empty() || rest.starts_with(' '))?, runner))
+        Some((
+            line.strip_prefix(start)
+                .filter(|rest| rest.is_empty() || rest.starts_with(' '))?,
+            runner,
+        ))
     })?;
-    if rest.contains(['$', '`', ';', '&', '|', '<', '>', '\n']) { None } else { Some((runner, shlex::split(rest)?)) }
+    if rest.contains(['$', '`', ';', '&', '|', '<', '>', '\n']) {
+        None
+    } else {
+        Some((runner, shlex::split(rest)?))
+    }
 }
 
 fn tests(main: Item, fields: Fields) -> Option<TestsCheck> {
     let line = main.command_line()?;
     let mut exec = exec(fields);
-    let report = fields.get("report").and_then(|report| report.sandbox_path(&report.word()?));
+    let report = fields
+        .get("report")
+        .and_then(|report| report.sandbox_path(&report.word()?));
     let (runner, mut args) = match built_in_runner(&line.text) {
-        Some((runner, words)) if report.is_none() => {
-            (runner, words.iter().map(|word| line.with_values(word)).collect())
-        }
-        _ => (own_runner(main, fields, line.script(&mut exec.env), report)?, Vec::new()),
+        Some((runner, words)) if report.is_none() => (
+            runner,
+            words.iter().map(|word| line.with_values(word)).collect(),
+        ),
+        _ => (
+            own_runner(main, fields, line.script(&mut exec.env), report)?,
+            Vec::new(),
+        ),
     };
     match fields.get("args") {
         Some(item) if item.node.scalar().is_some() => {
             let line = item.command_line()?;
-            let words = shlex::split(&line.text).or_else(|| item.expected("a list", "close the quote"))?;
+            let words =
+                shlex::split(&line.text).or_else(|| item.expected("a list", "close the quote"))?;
             args.extend(words.iter().map(|word| line.with_values(word)));
         }
         _ => args.extend(fields.list("args").into_iter().filter_map(Item::text)),
     }
-    let min_coverage = fields.get("min_coverage").and_then(|least| least.number_in(0.0, 100.0));
-    if let Some(least) =
-        fields.get("min_coverage").filter(|_| min_coverage.is_some_and(|least| least > 0.0 && least < 1.0))
+    let min_coverage = fields
+        .get("min_coverage")
+        .and_then(|least| least.number_in(0.0, 100.0));
+    if let Some(least) = fields
+        .get("min_coverage")
+        .filter(|_| min_coverage.is_some_and(|least| least > 0.0 && least < 1.0))
     {
         least.warn("`min_coverage` is in percent", "for 80%, write 80");
     }
     Some(TestsCheck {
         runner,
-        command: fields.get("command").and_then(Item::command_line).map(|line| line.script(&mut exec.env)),
+        command: fields
+            .get("command")
+            .and_then(Item::command_line)
+            .map(|line| line.script(&mut exec.env)),
         args,
         require: fields.words("require"),
         min: fields.count("min", 1),
@@ -204,19 +286,32 @@ fn tests(main: Item, fields: Fields) -> Option<TestsCheck> {
     })
 }
 
-fn own_runner(main: Item, fields: Fields, command: String, report: Option<String>) -> Option<Runner> {
+fn own_runner(
+    main: Item,
+    fields: Fields,
+    command: String,
+    report: Option<String>,
+) -> Option<Runner> {
     if let Some(item) = fields.get("command") {
-        item.error("`command` goes only with a built-in runner", "name the runner in `tests`, or remove this key");
+        item.error(
+            "`command` goes only with a built-in runner",
+            "name the runner in `tests`, or remove this key",
+        );
     }
     if report.is_none() && !command.contains("EVALCTL_JUNIT") {
         let names = Runner::BUILT_IN.map(|runner| runner.name());
         if !command.trim().contains([' ', '/', '\n']) {
             let hint = choices(&command, names).unwrap_or_default();
-            return main.refuse(format!("unknown test runner `{command}`"), format!("{hint} Any other needs `report`"));
+            return main.refuse(
+                format!("unknown test runner `{command}`"),
+                format!("{hint} Any other needs `report`"),
+            );
         }
-        let hint =
-            "set `report` to where it writes JUnit XML; or name its runner in `tests`, and put this in `command`";
-        main.warn("this check fails unless the command writes JUnit XML to $EVALCTL_JUNIT", hint);
+        let hint = "set `report` to where it writes JUnit XML; or name its runner in `tests`, and put this in `command`";
+        main.warn(
+            "this check fails unless the command writes JUnit XML to $EVALCTL_JUNIT",
+            hint,
+        );
     }
     Some(Runner::Junit { command, report })
 }
@@ -224,19 +319,34 @@ fn own_runner(main: Item, fields: Fields, command: String, report: Option<String
 fn sha256(item: Item) -> Option<String> {
     let hash = item.word()?.to_lowercase();
     let is_hash = hash.len() == 64 && hash.chars().all(|c| c.is_ascii_hexdigit());
-    if is_hash { Some(hash) } else { item.expected("64 hex digits", "`sha256sum FILE` prints them") }
+    if is_hash {
+        Some(hash)
+    } else {
+        item.expected("64 hex digits", "`sha256sum FILE` prints them")
+    }
 }
 
 /// The conditions inside the kind's own value and beside it. A string alone is `contains`.
-fn nested_matcher<'a>(main: Item<'a>, fields: Fields, table: &Table) -> Option<(Matcher, Option<Fields<'a>>)> {
+fn nested_matcher<'a>(
+    main: Item<'a>,
+    fields: Fields,
+    table: &Table,
+) -> Option<(Matcher, Option<Fields<'a>>)> {
     let mut conditions = matcher::of(fields);
     if !main.is_table() && !main.is_null() {
         conditions.contains.push(matcher::needle(main)?);
         return Some((conditions, None));
     }
     let inner = main.table(table)?;
-    for twice in inner.items().into_iter().filter(|item| fields.get(item.key).is_some()) {
-        twice.error(format!("`{}` is set twice in this check", twice.key), "keep one of the two");
+    for twice in inner
+        .items()
+        .into_iter()
+        .filter(|item| fields.get(item.key).is_some())
+    {
+        twice.error(
+            format!("`{}` is set twice in this check", twice.key),
+            "keep one of the two",
+        );
     }
     matcher::add(&mut conditions, inner);
     Some((conditions, Some(inner)))
@@ -247,14 +357,19 @@ fn has_condition(main: Item, fields: Fields) -> bool {
     let beside = |key: &str| fields.get(key).is_some_and(|item| !item.list().is_empty());
     main.node.scalar().is_some()
         || keys::DIFF.names().any(beside)
-        || main.entries().iter().any(|item| !item.list().is_empty() || item.is_null())
+        || main
+            .entries()
+            .iter()
+            .any(|item| !item.list().is_empty() || item.is_null())
 }
 
 fn required_matcher(main: Item, fields: Fields) -> Option<Matcher> {
     let (matcher, _) = nested_matcher(main, fields, &keys::MATCHER)?;
     if !has_condition(main, fields) {
-        return main
-            .refuse("this check has no condition, so anything would pass", "add `contains`, `matches` or `equals`");
+        return main.refuse(
+            "this check has no condition, so anything would pass",
+            "add `contains`, `matches` or `equals`",
+        );
     }
     Some(matcher)
 }
@@ -265,18 +380,34 @@ fn diff(main: Item, fields: Fields) -> Option<DiffCheck> {
         let hint = "add `contains`, `matches`, `max_files` or `max_lines`";
         return main.refuse("this check has no condition, so anything would pass", hint);
     }
-    let limit = |key| inner.and_then(|inner| inner.count(key, 0)).or(fields.count(key, 0));
-    Some(DiffCheck { matcher, max_files: limit("max_files"), max_lines: limit("max_lines") })
+    let limit = |key| {
+        inner
+            .and_then(|inner| inner.count(key, 0))
+            .or(fields.count(key, 0))
+    };
+    Some(DiffCheck {
+        matcher,
+        max_files: limit("max_files"),
+        max_lines: limit("max_lines"),
+    })
 }
 
 fn times(fields: Fields) -> Times {
     let read = |item: Item| {
         if !item.is_table() {
-            return item.count(0).map(|exactly| Times { min: exactly, max: Some(exactly) });
+            return item.count(0).map(|exactly| Times {
+                min: exactly,
+                max: Some(exactly),
+            });
         }
         let bounds = item.table(&keys::TIMES)?;
         let max = bounds.count("max", 0);
-        let times = Times { min: bounds.count("min", 0).unwrap_or(if max.is_some() { 0 } else { 1 }), max };
+        let times = Times {
+            min: bounds
+                .count("min", 0)
+                .unwrap_or(if max.is_some() { 0 } else { 1 }),
+            max,
+        };
         if times.allows(times.min) {
             Some(times)
         } else {
@@ -288,30 +419,40 @@ fn times(fields: Fields) -> Times {
 
 fn later_call(item: Item) -> Option<ToolCall> {
     if !item.is_table() {
-        return Some(ToolCall { name: item.word()?, ..ToolCall::default() });
+        return Some(ToolCall {
+            name: item.word()?,
+            ..ToolCall::default()
+        });
     }
     let fields = item.table(&keys::LATER_CALL)?;
-    Some(ToolCall { matcher: matcher::of(fields), name: fields.require("tool", "name the later tool")?.word()? })
+    Some(ToolCall {
+        matcher: matcher::of(fields),
+        name: fields.require("tool", "name the later tool")?.word()?,
+    })
 }
 
 fn within(main: Item) -> Option<WithinCheck> {
     let fields = main.table(&keys::WITHIN)?;
     if fields.items().is_empty() {
-        return main
-            .refuse("this check has no limit, so anything would pass", "add `tokens`, `usd`, `tool_calls` or `time`");
+        return main.refuse(
+            "this check has no limit, so anything would pass",
+            "add `tokens`, `usd`, `tool_calls` or `time`",
+        );
     }
     Some(WithinCheck {
         tokens: fields.count("tokens", 0),
-        usd: fields.get("usd").and_then(|usd| usd.number_in(0.0, f64::INFINITY)),
+        usd: fields
+            .get("usd")
+            .and_then(|usd| usd.number_in(0.0, f64::INFINITY)),
         tool_calls: fields.count("tool_calls", 0),
         time: fields.duration("time"),
     })
 }
 
 fn http(main: Item, fields: Fields) -> Option<HttpCheck> {
-    let method = fields
-        .get("method")
-        .and_then(|item| item.one_of(&["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]));
+    let method = fields.get("method").and_then(|item| {
+        item.one_of(&["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"])
+    });
     let status = |item: Item| {
         item.count(100)
             .filter(|status| *status < 600)
@@ -319,14 +460,23 @@ fn http(main: Item, fields: Fields) -> Option<HttpCheck> {
     };
     let header = |item: Item| {
         let value = item.text()?;
-        if http::HeaderName::try_from(item.key).is_err() || http::HeaderValue::try_from(&value).is_err() {
-            return item.refuse(format!("`{}` is not a valid header", item.key), "keep its value to one line");
+        if http::HeaderName::try_from(item.key).is_err()
+            || http::HeaderValue::try_from(&value).is_err()
+        {
+            return item.refuse(
+                format!("`{}` is not a valid header", item.key),
+                "keep its value to one line",
+            );
         }
         Some((item.key.to_owned(), value))
     };
     let check = HttpCheck {
         method: method.unwrap_or("GET").to_owned(),
-        headers: fields.entries("headers").into_iter().filter_map(header).collect(),
+        headers: fields
+            .entries("headers")
+            .into_iter()
+            .filter_map(header)
+            .collect(),
         body: fields.get("body").and_then(Item::text),
         status: fields.get("status").and_then(status).unwrap_or(200),
         matcher: matcher::of(fields),
@@ -334,20 +484,30 @@ fn http(main: Item, fields: Fields) -> Option<HttpCheck> {
         url: main.word()?,
     };
     if !url::Url::parse(&check.url).is_ok_and(|url| url.scheme() == "http") {
-        return main.expected("a plain HTTP address in the sandbox", "write one such as http://localhost:8000/health");
+        return main.expected(
+            "a plain HTTP address in the sandbox",
+            "write one such as http://localhost:8000/health",
+        );
     }
     Some(check)
 }
 
 fn judge(main: Item, fields: Fields) -> Option<JudgeCheck> {
-    let JudgeSettings { model, threshold, votes } = super::project::judge(fields);
+    let JudgeSettings {
+        model,
+        threshold,
+        votes,
+    } = super::project::judge(fields);
     Some(JudgeCheck {
         model,
         threshold,
         votes,
         transcript: fields.flag("transcript"),
         files: fields.globs("files"),
-        reference: fields.get("reference").and_then(|item| item.text_or_file(Secrecy::Hidden)).map(|(text, _)| text),
+        reference: fields
+            .get("reference")
+            .and_then(|item| item.text_or_file(Secrecy::Hidden))
+            .map(|(text, _)| text),
         question: main.prose()?,
     })
 }

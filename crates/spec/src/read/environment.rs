@@ -1,9 +1,15 @@
 //! Environments, and how one is laid over another: lists append, tables merge, and the rest replaces.
 
-use super::files::{Secrecy, Skip};
-use super::{Depth, Fields, Item, Reader, abridged, dockerfile, git, mcp, services, skill, untaken};
-use crate::{CONFIG_FILE, CONTROL, Environment, ImageSource, Phase, Rule, Secret, Skill, choices, keys, units};
 use evalctl_base::tree::Tree;
+
+use super::files::{Secrecy, Skip};
+use super::{
+    Depth, Fields, Item, Reader, abridged, dockerfile, git, mcp, services, skill, untaken,
+};
+use crate::{
+    CONFIG_FILE, CONTROL, Environment, ImageSource, Phase, Rule, Secret, Skill, choices, keys,
+    units,
+};
 
 /// Docker refuses a lower memory limit, and a number this small is surely missing its unit.
 const LEAST_MEMORY: u64 = 6 << 20;
@@ -20,7 +26,10 @@ pub struct Draft {
 
 impl Draft {
     pub fn of(environment: Environment) -> Self {
-        Self { environment, ..Self::default() }
+        Self {
+            environment,
+            ..Self::default()
+        }
     }
 
     /// Lays a table of environment keys, or a named environment, over this one.
@@ -33,8 +42,13 @@ impl Draft {
         if item.node.scalar().is_some() {
             return self.extend(item, extending);
         }
-        let Some(fields) = item.table(&keys::ENVIRONMENT) else { return };
-        fields.list("extends").into_iter().for_each(|name| self.extend(name, extending));
+        let Some(fields) = item.table(&keys::ENVIRONMENT) else {
+            return;
+        };
+        fields
+            .list("extends")
+            .into_iter()
+            .for_each(|name| self.extend(name, extending));
         self.image(fields);
         self.content(fields);
         self.access(fields);
@@ -44,16 +58,24 @@ impl Draft {
     fn extend(&mut self, item: Item, extending: &mut Vec<String>) {
         let Some(name) = item.word() else { return };
         let Some((key, node)) = item.reader.named.get_key_value(&name) else {
-            let hint = choices(&name, item.reader.named.keys().map(String::as_str))
-                .unwrap_or_else(|| format!("add [environments.{name}] to {CONFIG_FILE}, or write the keys here"));
+            let hint =
+                choices(&name, item.reader.named.keys().map(String::as_str)).unwrap_or_else(|| {
+                    format!("add [environments.{name}] to {CONFIG_FILE}, or write the keys here")
+                });
             return item.error(format!("there is no environment `{name}`"), hint);
         };
         if extending.contains(&name) {
             let circle = format!("{} extends {name}", extending.join(" extends "));
-            return item.error(format!("environments extend each other in a circle: {circle}"), "remove one `extends`");
+            return item.error(
+                format!("environments extend each other in a circle: {circle}"),
+                "remove one `extends`",
+            );
         }
         if extending.len() > crate::syntax::MAX_DEPTH {
-            return item.error("environments extend each other too deeply", "shorten the chain");
+            return item.error(
+                "environments extend each other too deeply",
+                "shorten the chain",
+            );
         }
         if !self.extended.contains(&name) {
             extending.push(name);
@@ -65,9 +87,10 @@ impl Draft {
     fn image(&mut self, fields: Fields) {
         let environment = &mut self.environment;
         let image = match (fields.get("image"), fields.get("dockerfile")) {
-            (Some(_), Some(second)) => {
-                second.refuse("both `image` and `dockerfile` are set", "keep one; a Dockerfile names its base in FROM")
-            }
+            (Some(_), Some(second)) => second.refuse(
+                "both `image` and `dockerfile` are set",
+                "keep one; a Dockerfile names its base in FROM",
+            ),
             (Some(image), None) => image_name(image).map(ImageSource::Named),
             (None, Some(file)) => dockerfile::dockerfile(file).map(ImageSource::Dockerfile),
             (None, None) => None,
@@ -75,11 +98,20 @@ impl Draft {
         if let Some(image) = image {
             environment.image = image;
         }
-        environment.workdir = fields.get("workdir").and_then(workdir).or(environment.workdir.take());
-        environment.user = fields.get("user").and_then(user).or(environment.user.take());
+        environment.workdir = fields
+            .get("workdir")
+            .and_then(workdir)
+            .or(environment.workdir.take());
+        environment.user = fields
+            .get("user")
+            .and_then(user)
+            .or(environment.user.take());
         if let Some(fields) = fields.table("limits", &keys::LIMITS) {
             let limits = &mut environment.limits;
-            limits.cpus = fields.get("cpus").and_then(|cpus| cpus.number_in(0.01, 4096.0)).or(limits.cpus);
+            limits.cpus = fields
+                .get("cpus")
+                .and_then(|cpus| cpus.number_in(0.01, 4096.0))
+                .or(limits.cpus);
             limits.memory = fields.get("memory").and_then(memory).or(limits.memory);
             limits.pids = fields.count("pids", 1).or(limits.pids);
         }
@@ -94,22 +126,43 @@ impl Draft {
             environment.files.mount("", &files.relative);
             environment.system_files.mount("", &files.absolute);
         }
-        environment.setup.extend(fields.list("setup").into_iter().filter_map(Item::command));
-        environment.compose = fields.get("compose").and_then(services::compose).or(environment.compose.take());
-        for service in fields.entries("services").into_iter().filter_map(services::service) {
+        environment
+            .setup
+            .extend(fields.list("setup").into_iter().filter_map(Item::command));
+        environment.compose = fields
+            .get("compose")
+            .and_then(services::compose)
+            .or(environment.compose.take());
+        for service in fields
+            .entries("services")
+            .into_iter()
+            .filter_map(services::service)
+        {
             put(&mut environment.services, service, |a, b| a.name == b.name);
         }
     }
 
     fn workspace(&mut self, item: Item) -> Option<()> {
-        let fields = if item.is_table() { Some(item.table(&keys::WORKSPACE)?) } else { None };
-        let exclude = fields.map(|fields| fields.globs("exclude")).unwrap_or_default();
-        let skip = Skip { key: exclude.patterns().join("\n"), test: &|path| exclude.is_match(path) };
+        let fields = if item.is_table() {
+            Some(item.table(&keys::WORKSPACE)?)
+        } else {
+            None
+        };
+        let exclude = fields
+            .map(|fields| fields.globs("exclude"))
+            .unwrap_or_default();
+        let skip = Skip {
+            key: exclude.patterns().join("\n"),
+            test: &|path| exclude.is_match(path),
+        };
         let environment = &mut self.environment;
         if let Some(fields) = fields.filter(|fields| fields.get("git").is_some()) {
             let (tree, origin) = git::checkout(fields, &skip)?;
-            (environment.workspace, environment.workspace_origin, environment.workspace_dir) =
-                (tree, Some(origin), None);
+            (
+                environment.workspace,
+                environment.workspace_origin,
+                environment.workspace_dir,
+            ) = (tree, Some(origin), None);
             return Some(());
         }
         let folder = fields.map_or(Some(item), local_path)?.host_folder()?;
@@ -123,7 +176,9 @@ impl Draft {
     fn access(&mut self, fields: Fields) {
         let environment = &mut self.environment;
         environment.env.extend(fields.variables("env"));
-        let is_proxy = |item: &Item| ["http_proxy", "https_proxy", "all_proxy"].contains(&&*item.key.to_lowercase());
+        let is_proxy = |item: &Item| {
+            ["http_proxy", "https_proxy", "all_proxy"].contains(&&*item.key.to_lowercase())
+        };
         for item in fields.entries("env").into_iter().filter(is_proxy) {
             item.warn(
                 format!("`{}` has no effect", item.key),
@@ -140,19 +195,33 @@ impl Draft {
 
     fn guidance(&mut self, fields: Fields) {
         let environment = &mut self.environment;
-        for (text, file) in fields.list("rules").into_iter().filter_map(|rule| rule.text_or_file(Secrecy::Visible)) {
+        for (text, file) in fields
+            .list("rules")
+            .into_iter()
+            .filter_map(|rule| rule.text_or_file(Secrecy::Visible))
+        {
             let name = file.unwrap_or_else(|| abridged(&text, 40));
-            let name = untaken(&name, |name| environment.rules.iter().any(|rule| rule.name == name));
+            let name = untaken(&name, |name| {
+                environment.rules.iter().any(|rule| rule.name == name)
+            });
             environment.rules.push(Rule { name, text });
         }
         let mut added: Vec<String> = Vec::new();
         for skill in fields.list("skills").into_iter().flat_map(skill::skills) {
-            let held = environment.skills.iter().find(|held| held.name == skill.name);
+            let held = environment
+                .skills
+                .iter()
+                .find(|held| held.name == skill.name);
             if held.is_some_and(|held| held.files == skill.files) {
                 self.repeated_skills.push(skill);
             } else if added.contains(&skill.name) {
-                let problem = skill.at.problem(format!("two different skills are named `{}`", skill.name));
-                fields.item.reader.report(problem.hint("keep one, or rename the other"));
+                let problem = skill
+                    .at
+                    .problem(format!("two different skills are named `{}`", skill.name));
+                fields
+                    .item
+                    .reader
+                    .report(problem.hint("keep one, or rename the other"));
             } else {
                 added.push(skill.name.clone());
                 put(&mut environment.skills, skill, |a, b| a.name == b.name);
@@ -165,16 +234,31 @@ impl Draft {
 
     /// The environment as it stands, checked as a whole.
     pub fn finish(&self, reader: &Reader, name: &str) -> Environment {
-        let mut environment = Environment { name: name.to_owned(), ..self.environment.clone() };
+        let mut environment = Environment {
+            name: name.to_owned(),
+            ..self.environment.clone()
+        };
         mcp::finish(reader, &mut environment);
         if let Some(compose) = &mut environment.compose {
             compose.source_dir = environment.workspace_dir.clone();
             compose.root = Some(reader.root.clone());
-            compose.hidden = reader.hidden.borrow().iter().chain(&reader.config).cloned().collect();
+            compose.hidden = reader
+                .hidden
+                .borrow()
+                .iter()
+                .chain(&reader.config)
+                .cloned()
+                .collect();
             compose.hidden.sort();
         }
-        for secret in environment.secrets.iter().filter(|secret| environment.env.contains_key(&secret.name)) {
-            let problem = secret.at.problem(format!("`{}` is both a secret and in `env`", secret.name));
+        for secret in environment
+            .secrets
+            .iter()
+            .filter(|secret| environment.env.contains_key(&secret.name))
+        {
+            let problem = secret
+                .at
+                .problem(format!("`{}` is both a secret and in `env`", secret.name));
             reader.report(problem.hint("keep one of the two"));
         }
         environment
@@ -185,19 +269,33 @@ impl Draft {
         let first = *layers.first()?;
         let reader = first.reader;
         if name == CONTROL {
-            return first.refuse("a variant cannot be named `control`", "the control is the eval's own `environment`");
+            return first.refuse(
+                "a variant cannot be named `control`",
+                "the control is the eval's own `environment`",
+            );
         }
-        let mut draft = Self { repeated_skills: Vec::new(), ..self.clone() };
+        let mut draft = Self {
+            repeated_skills: Vec::new(),
+            ..self.clone()
+        };
         layers.iter().for_each(|layer| draft.apply(*layer));
         let (control, variant) = (self.finish(reader, CONTROL), draft.finish(reader, name));
         for skill in &draft.repeated_skills {
             if let Some(held) = control.skills.iter().find(|held| held.name == skill.name) {
-                refuse_held_skill(reader, skill, &format!("`skills`, at {}", held.at), "remove it from there");
+                refuse_held_skill(
+                    reader,
+                    skill,
+                    &format!("`skills`, at {}", held.at),
+                    "remove it from there",
+                );
             }
         }
         check_new_skills(reader, &control, &variant);
         let is_complete = reader.depth.get() == Depth::Full && !reader.has_errors();
-        if is_complete && control.workspace == variant.workspace && same_but_workspace(&control, &variant) {
+        if is_complete
+            && control.workspace == variant.workspace
+            && same_but_workspace(&control, &variant)
+        {
             first.warn(
                 format!("the variant `{name}` adds nothing to the control"),
                 "give it `skills`, `rules` or `mcp`",
@@ -209,7 +307,13 @@ impl Draft {
 
 /// Spares hashing a large workspace twice.
 fn same_but_workspace(a: &Environment, b: &Environment) -> bool {
-    let hash = |environment: &Environment| Environment { workspace: Tree::new(), ..environment.clone() }.hash();
+    let hash = |environment: &Environment| {
+        Environment {
+            workspace: Tree::new(),
+            ..environment.clone()
+        }
+        .hash()
+    };
     hash(a) == hash(b)
 }
 
@@ -220,30 +324,56 @@ pub fn check_new_skills(reader: &Reader, control: &Environment, variant: &Enviro
         _ => None,
     };
     let places = [
-        ("its workspace", Some(&control.workspace), "move the skill, or leave it out with the workspace's `exclude`"),
+        (
+            "its workspace",
+            Some(&control.workspace),
+            "move the skill, or leave it out with the workspace's `exclude`",
+        ),
         ("its `files`", Some(&control.files), "remove it from there"),
-        ("its `files`", Some(&control.system_files), "remove it from there"),
-        ("its build context", context, "move the skill, or list it in .dockerignore"),
+        (
+            "its `files`",
+            Some(&control.system_files),
+            "remove it from there",
+        ),
+        (
+            "its build context",
+            context,
+            "move the skill, or list it in .dockerignore",
+        ),
     ];
-    let is_new =
-        |skill: &&Skill| !control.skills.iter().any(|held| held.name == skill.name && held.files == skill.files);
+    let is_new = |skill: &&Skill| {
+        !control
+            .skills
+            .iter()
+            .any(|held| held.name == skill.name && held.files == skill.files)
+    };
     for skill in variant.skills.iter().filter(is_new) {
         for (place, tree, fix) in places {
             let files = tree.into_iter().flat_map(Tree::files);
-            let mut found = files.filter(|(path, _)| skill::is_skill_file(path.rsplit('/').next().unwrap_or(path)));
+            let mut found = files
+                .filter(|(path, _)| skill::is_skill_file(path.rsplit('/').next().unwrap_or(path)));
             if let Some((path, _)) = found.find(|(_, content)| skill.is_in(content)) {
                 refuse_held_skill(reader, skill, &format!("{place}, at `{path}`"), fix);
             }
         }
         if control.skills.iter().any(|held| held.name == skill.name) {
-            let warning = skill.at.warning(format!("this replaces the control's own version of `{}`", skill.name));
-            reader.report(warning.hint("the run compares the two versions, and not the skill with its absence"));
+            let warning = skill.at.warning(format!(
+                "this replaces the control's own version of `{}`",
+                skill.name
+            ));
+            reader.report(
+                warning
+                    .hint("the run compares the two versions, and not the skill with its absence"),
+            );
         }
     }
 }
 
 fn refuse_held_skill(reader: &Reader, skill: &Skill, place: &str, fix: &str) {
-    let problem = skill.at.problem(format!("the control already holds the skill `{}`, in {place}", skill.name));
+    let problem = skill.at.problem(format!(
+        "the control already holds the skill `{}`, in {place}",
+        skill.name
+    ));
     reader.report(problem.hint(format!("both arms would have it; {fix}")));
 }
 
@@ -258,17 +388,29 @@ fn put<T>(items: &mut Vec<T>, item: T, same: impl Fn(&T, &T) -> bool) {
 /// The `path` of a table that has no `git`.
 pub fn local_path(fields: Fields) -> Option<Item> {
     if let Some(reference) = fields.get("ref") {
-        return reference.refuse("`ref` needs `git`", "add git = \".\" for the repository that holds this file");
+        return reference.refuse(
+            "`ref` needs `git`",
+            "add git = \".\" for the repository that holds this file",
+        );
     }
-    fields.require("path", "name a folder with `path`, or a repository with `git` and `ref`")
+    fields.require(
+        "path",
+        "name a folder with `path`, or a repository with `git` and `ref`",
+    )
 }
 
 /// The key of `item`, as a name that is safe in flags, tables and file names.
 pub fn plain_name(item: Item) -> Option<String> {
     let name = item.key;
-    if !name.starts_with(char::is_alphanumeric) || !name.chars().all(|c| c.is_alphanumeric() || "-_.+ ".contains(c)) {
-        return item
-            .refuse(format!("`{}` cannot be a name", abridged(name, 40)), "use letters, digits, `-`, `_` and `.`");
+    if !name.starts_with(char::is_alphanumeric)
+        || !name
+            .chars()
+            .all(|c| c.is_alphanumeric() || "-_.+ ".contains(c))
+    {
+        return item.refuse(
+            format!("`{}` cannot be a name", abridged(name, 40)),
+            "use letters, digits, `-`, `_` and `.`",
+        );
     }
     Some(name.to_owned())
 }
@@ -276,11 +418,16 @@ pub fn plain_name(item: Item) -> Option<String> {
 pub fn image_name(item: Item) -> Option<String> {
     let name = item.word()?;
     let is_valid = name.starts_with(char::is_alphanumeric)
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@".contains(c));
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "._-/:@".contains(c));
     if is_valid {
         Some(name)
     } else {
-        item.expected("an image's name", "write one such as python:3.13, or use `dockerfile`")
+        item.expected(
+            "an image's name",
+            "write one such as python:3.13, or use `dockerfile`",
+        )
     }
 }
 
@@ -298,30 +445,46 @@ pub fn user(item: Item) -> Option<String> {
     let is_part = |part: &str| {
         !part.is_empty()
             && !part.starts_with('-')
-            && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+            && part
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
     };
     if user.splitn(2, ':').all(is_part) {
         Some(user)
     } else {
-        item.expected("a name, `uid` or `uid:gid`", "write one such as node or 1000:1000")
+        item.expected(
+            "a name, `uid` or `uid:gid`",
+            "write one such as node or 1000:1000",
+        )
     }
 }
 
 fn memory(item: Item) -> Option<u64> {
     let bytes = units::parse_bytes(&item.word()?).filter(|bytes| *bytes >= LEAST_MEMORY);
-    bytes.or_else(|| item.expected("a size of at least 6m", r#"write it with a unit, such as "512m" or "2g""#))
+    bytes.or_else(|| {
+        item.expected(
+            "a size of at least 6m",
+            r#"write it with a unit, such as "512m" or "2g""#,
+        )
+    })
 }
 
 /// An entry of `allow` or of a secret's `hosts`.
 pub fn host(item: Item) -> Option<String> {
     let text = item.word()?.to_lowercase();
-    if let Some(host) =
-        url::Url::parse(&text).ok().filter(|_| text.contains("://")).as_ref().and_then(url::Url::host_str)
+    if let Some(host) = url::Url::parse(&text)
+        .ok()
+        .filter(|_| text.contains("://"))
+        .as_ref()
+        .and_then(url::Url::host_str)
     {
         return item.expected("a host, and not a URL", format!("write \"{host}\""));
     }
     if evalctl_base::host::HostRule::parse(&text).is_err() {
-        return item.expected("a host", r#"write "example.com", "example.com:8443", "*.example.com" or "*""#);
+        return item.expected(
+            "a host",
+            r#"write "example.com", "example.com:8443", "*.example.com" or "*""#,
+        );
     }
     Some(text)
 }
@@ -329,7 +492,13 @@ pub fn host(item: Item) -> Option<String> {
 fn secret(item: Item) -> Option<Secret> {
     let name = item.variable_name(item.key)?;
     let always = vec![Phase::Setup, Phase::Agent, Phase::Checks];
-    let secret = Secret { from_env: name.clone(), name, hosts: Vec::new(), phases: always, at: item.at() };
+    let secret = Secret {
+        from_env: name.clone(),
+        name,
+        hosts: Vec::new(),
+        phases: always,
+        at: item.at(),
+    };
     if item.node.scalar().is_some() {
         return item.refuse(
             format!("`{}` must be a table", item.key),
@@ -338,21 +507,40 @@ fn secret(item: Item) -> Option<Secret> {
     }
     let fields = item.table(&keys::SECRET)?;
     let narrow_host = |item: Item| match host(item)? {
-        any if any.split(':').next() == Some("*") => item.refuse("a secret cannot go to every host", "list its hosts"),
+        any if any.split(':').next() == Some("*") => {
+            item.refuse("a secret cannot go to every host", "list its hosts")
+        }
         host => Some(host),
     };
-    let listed: Vec<_> =
-        fields.list("phases").iter().filter_map(|phase| phase.one_of(&["setup", "agent", "checks"])).collect();
-    if let Some(phases) = fields.get("phases").filter(|phases| phases.list().is_empty()) {
-        phases.error("`phases` is empty", "list `setup`, `agent` or `checks`, or remove the key");
+    let listed: Vec<_> = fields
+        .list("phases")
+        .iter()
+        .filter_map(|phase| phase.one_of(&["setup", "agent", "checks"]))
+        .collect();
+    if let Some(phases) = fields
+        .get("phases")
+        .filter(|phases| phases.list().is_empty())
+    {
+        phases.error(
+            "`phases` is empty",
+            "list `setup`, `agent` or `checks`, or remove the key",
+        );
     }
-    let all = [("setup", Phase::Setup), ("agent", Phase::Agent), ("checks", Phase::Checks)];
+    let all = [
+        ("setup", Phase::Setup),
+        ("agent", Phase::Agent),
+        ("checks", Phase::Checks),
+    ];
     Some(Secret {
         from_env: fields
             .get("from_env")
             .and_then(|from| from.variable_name(&from.word()?))
             .unwrap_or(secret.from_env.clone()),
-        hosts: fields.list("hosts").into_iter().filter_map(narrow_host).collect(),
+        hosts: fields
+            .list("hosts")
+            .into_iter()
+            .filter_map(narrow_host)
+            .collect(),
         phases: all
             .iter()
             .filter(|(word, _)| listed.is_empty() || listed.contains(word))

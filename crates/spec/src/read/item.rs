@@ -36,7 +36,10 @@ impl<'a> Item<'a> {
 
     pub fn error(self, message: impl Into<String>, hint: impl Into<String>) {
         let mut message = message.into();
-        if let Some(vars) = self.vars.filter(|vars| self.node.scalar().is_some_and(|text| vars.appear_in(text))) {
+        if let Some(vars) = self
+            .vars
+            .filter(|vars| self.node.scalar().is_some_and(|text| vars.appear_in(text)))
+        {
             message += &format!(", for the case `{}` at {}", vars.case, vars.at);
         }
         self.reader.report(self.node.at.problem(message).hint(hint));
@@ -53,7 +56,10 @@ impl<'a> Item<'a> {
             Value::Table(_) => "a table".into(),
             Value::Text(text) | Value::Bare(text) => format!("`{}`", abridged(text, 40)),
         };
-        self.refuse(format!("`{}` must be {wanted}, but it is {found}", self.key), hint)
+        self.refuse(
+            format!("`{}` must be {wanted}, but it is {found}", self.key),
+            hint,
+        )
     }
 
     pub fn is_table(self) -> bool {
@@ -70,13 +76,17 @@ impl<'a> Item<'a> {
 
     fn filled(self, quoting: Quoting) -> Option<String> {
         let Some(text) = self.node.scalar() else {
-            return self.expected("text", "write one value, in quotes if it holds `: ` or starts with a bracket");
+            return self.expected(
+                "text",
+                "write one value, in quotes if it holds `: ` or starts with a bracket",
+            );
         };
         Some(self.fill(text, quoting))
     }
 
     fn fill(self, text: &str, quoting: Quoting) -> String {
-        self.vars.map_or_else(|| text.to_owned(), |vars| vars.fill(text, quoting, self))
+        self.vars
+            .map_or_else(|| text.to_owned(), |vars| vars.fill(text, quoting, self))
     }
 
     /// `text`, with the case's variables filled in.
@@ -91,7 +101,10 @@ impl<'a> Item<'a> {
 
     fn not_blank(self, text: String) -> Option<String> {
         if text.trim().is_empty() {
-            return self.refuse(format!("`{}` is empty", self.key), "give it a value, or remove it");
+            return self.refuse(
+                format!("`{}` is empty", self.key),
+                "give it a value, or remove it",
+            );
         }
         if text.contains('\0') {
             return self.refuse(format!("`{}` holds a NUL character", self.key), "remove it");
@@ -108,8 +121,10 @@ impl<'a> Item<'a> {
     pub fn word(self) -> Option<String> {
         let text = self.prose()?.trim().to_owned();
         if text.contains(char::is_control) {
-            return self
-                .refuse(format!("`{}` holds a line break or a control character", self.key), "keep it to one line");
+            return self.refuse(
+                format!("`{}` holds a line break or a control character", self.key),
+                "keep it to one line",
+            );
         }
         Some(text)
     }
@@ -122,7 +137,12 @@ impl<'a> Item<'a> {
     /// A shell command, with the values of its variables beside it.
     pub fn command_line(self) -> Option<CommandLine> {
         let written = self.with_vars(None).prose()?;
-        let Some(vars) = self.vars else { return Some(CommandLine { text: written, ..CommandLine::default() }) };
+        let Some(vars) = self.vars else {
+            return Some(CommandLine {
+                text: written,
+                ..CommandLine::default()
+            });
+        };
         let command = vars.fill_command(&written, self);
         // A value may be blank or hold a NUL too.
         self.not_blank(command.with_values(&command.text))?;
@@ -136,15 +156,21 @@ impl<'a> Item<'a> {
 
     pub fn one_of(self, words: &[&'static str]) -> Option<&'static str> {
         let text = self.word()?;
-        words.iter().copied().find(|word| word.eq_ignore_ascii_case(&text)).or_else(|| {
-            let hint = choices(&text, words.iter().copied()).unwrap_or_default();
-            self.refuse(format!("`{}` cannot be `{text}`", self.key), hint)
-        })
+        words
+            .iter()
+            .copied()
+            .find(|word| word.eq_ignore_ascii_case(&text))
+            .or_else(|| {
+                let hint = choices(&text, words.iter().copied()).unwrap_or_default();
+                self.refuse(format!("`{}` cannot be `{text}`", self.key), hint)
+            })
     }
 
     /// The scalar with its variables filled in, or nothing for a list or a table.
     fn spelling(self) -> String {
-        self.fill_text(self.node.scalar().unwrap_or_default()).trim().to_lowercase()
+        self.fill_text(self.node.scalar().unwrap_or_default())
+            .trim()
+            .to_lowercase()
     }
 
     pub fn bool(self) -> Option<bool> {
@@ -156,8 +182,18 @@ impl<'a> Item<'a> {
     }
 
     pub fn number(self) -> Option<f64> {
-        let number = self.spelling().replace('_', "").parse::<f64>().ok().filter(|number| number.is_finite());
-        number.or_else(|| self.expected("a number", "write it with digits and a point only, such as 1500 or 0.8"))
+        let number = self
+            .spelling()
+            .replace('_', "")
+            .parse::<f64>()
+            .ok()
+            .filter(|number| number.is_finite());
+        number.or_else(|| {
+            self.expected(
+                "a number",
+                "write it with digits and a point only, such as 1500 or 0.8",
+            )
+        })
     }
 
     pub fn number_in(self, least: f64, most: f64) -> Option<f64> {
@@ -165,9 +201,15 @@ impl<'a> Item<'a> {
         if (least..=most).contains(&number) {
             Some(number)
         } else if most == 1.0 && (1.0..=100.0).contains(&number) {
-            self.expected("a fraction", format!("for {number}%, write {}", number / 100.0))
+            self.expected(
+                "a fraction",
+                format!("for {number}%, write {}", number / 100.0),
+            )
         } else if most.is_finite() {
-            self.expected(&format!("from {least} to {most}"), "choose a number in that range")
+            self.expected(
+                &format!("from {least} to {most}"),
+                "choose a number in that range",
+            )
         } else {
             self.expected(&format!("at least {least}"), "choose a larger number")
         }
@@ -179,21 +221,35 @@ impl<'a> Item<'a> {
 
     pub fn positive(self) -> Option<f64> {
         let number = self.number()?;
-        if number > 0.0 { Some(number) } else { self.expected("above 0", "remove the key for no limit") }
+        if number > 0.0 {
+            Some(number)
+        } else {
+            self.expected("above 0", "remove the key for no limit")
+        }
     }
 
     /// A whole number of at least `least` that fits `T`.
     pub fn count<T: TryFrom<u64>>(self, least: u64) -> Option<T> {
         let number = self.number()?;
         if number.fract() != 0.0 || number < least as f64 {
-            return self.expected(&format!("a whole number of at least {least}"), "change it, or remove the key");
+            return self.expected(
+                &format!("a whole number of at least {least}"),
+                "change it, or remove the key",
+            );
         }
-        T::try_from(number as u64).ok().or_else(|| self.expected("smaller", "check for a digit too many"))
+        T::try_from(number as u64)
+            .ok()
+            .or_else(|| self.expected("smaller", "check for a digit too many"))
     }
 
     pub fn duration(self) -> Option<Duration> {
         let duration = parse_duration(&self.spelling()).ok();
-        duration.or_else(|| self.expected("a length of time above zero", r#"write "90s", "15m" or "1h 30m""#))
+        duration.or_else(|| {
+            self.expected(
+                "a length of time above zero",
+                r#"write "90s", "15m" or "1h 30m""#,
+            )
+        })
     }
 
     /// A list's items. Anything else stands for a list of itself.
@@ -214,22 +270,40 @@ impl<'a> Item<'a> {
         let valid = |item: Self| {
             let glob = item.word()?;
             if glob.starts_with('!') {
-                return item
-                    .refuse("a glob cannot start with `!`", "list what it should match; `frozen` takes `except`");
+                return item.refuse(
+                    "a glob cannot start with `!`",
+                    "list what it should match; `frozen` takes `except`",
+                );
             }
             if glob.split('/').any(|part| part == "..") {
-                return item.refuse("a glob cannot leave the workspace", "write it from the workspace's top");
+                return item.refuse(
+                    "a glob cannot leave the workspace",
+                    "write it from the workspace's top",
+                );
             }
-            if glob.split('\\').skip(1).any(|rest| !rest.starts_with(['[', ']', '{', '}', '?'])) {
-                return item.refuse("a glob separates folders with `/`", "replace each `\\` with `/`");
+            if glob
+                .split('\\')
+                .skip(1)
+                .any(|rest| !rest.starts_with(['[', ']', '{', '}', '?']))
+            {
+                return item.refuse(
+                    "a glob separates folders with `/`",
+                    "replace each `\\` with `/`",
+                );
             }
             match Globs::new([&glob]) {
                 Ok(_) => Some(glob),
-                Err(error) => item.refuse(format!("not a valid glob: {}", error.kind()), "write one such as tests/**"),
+                Err(error) => item.refuse(
+                    format!("not a valid glob: {}", error.kind()),
+                    "write one such as tests/**",
+                ),
             }
         };
         if self.list().is_empty() {
-            return self.refuse(format!("`{}` is empty", self.key), "list a glob such as tests/**");
+            return self.refuse(
+                format!("`{}` is empty", self.key),
+                "list a glob such as tests/**",
+            );
         }
         Globs::new(self.list().into_iter().filter_map(valid)).ok()
     }
@@ -237,8 +311,16 @@ impl<'a> Item<'a> {
     /// A table, whatever its keys.
     pub fn open_table(self) -> Option<Fields<'a>> {
         match &self.node.value {
-            Value::Table(entries) => Some(Fields { item: self, entries, lenient: false }),
-            Value::Null => Some(Fields { item: self, entries: &[], lenient: false }),
+            Value::Table(entries) => Some(Fields {
+                item: self,
+                entries,
+                lenient: false,
+            }),
+            Value::Null => Some(Fields {
+                item: self,
+                entries: &[],
+                lenient: false,
+            }),
             _ => self.expected("a table", "write keys with their values"),
         }
     }
@@ -247,7 +329,10 @@ impl<'a> Item<'a> {
     pub fn table(self, table: &Table) -> Option<Fields<'a>> {
         if !self.is_table() && !self.is_null() {
             let keys: Vec<_> = table.names().take(4).collect();
-            return self.expected("a table", format!("{} has keys such as `{}`", table.noun, keys.join("`, `")));
+            return self.expected(
+                "a table",
+                format!("{} has keys such as `{}`", table.noun, keys.join("`, `")),
+            );
         }
         let fields = self.open_table()?;
         fields.refuse_others(table.noun, &table.names().collect::<Vec<_>>());
@@ -260,7 +345,10 @@ impl<'a> Item<'a> {
     }
 
     pub fn text_map(self) -> BTreeMap<String, String> {
-        self.entries().into_iter().filter_map(|item| Some((item.key.to_owned(), item.text()?))).collect()
+        self.entries()
+            .into_iter()
+            .filter_map(|item| Some((item.key.to_owned(), item.text()?)))
+            .collect()
     }
 
     /// Environment variables.
@@ -285,7 +373,10 @@ impl<'a> Item<'a> {
         let place = Location::of_path(self.at().to_string(), self.at().dir());
         let key = if name == self.key { name } else { self.key };
         let problem = place.problem(format!("`{key}` must be the name of a variable"));
-        self.reader.report(problem.hint("use letters, digits and `_`; a key's value goes in the environment or .env"));
+        self.reader
+            .report(problem.hint(
+                "use letters, digits and `_`; a key's value goes in the environment or .env",
+            ));
         None
     }
 }
@@ -301,19 +392,33 @@ pub struct Fields<'a> {
 
 impl<'a> Fields<'a> {
     pub fn lenient(self) -> Self {
-        Self { lenient: true, ..self }
+        Self {
+            lenient: true,
+            ..self
+        }
     }
 
     pub fn with_vars(self, vars: Option<&'a Vars>) -> Self {
-        Self { item: self.item.with_vars(vars), ..self }
+        Self {
+            item: self.item.with_vars(vars),
+            ..self
+        }
     }
 
     fn child(self, entry: &'a Entry) -> Option<Item<'a>> {
-        Some(Item { node: &entry.node, key: &entry.key, ..self.item }).filter(|item| !(self.lenient && item.is_null()))
+        Some(Item {
+            node: &entry.node,
+            key: &entry.key,
+            ..self.item
+        })
+        .filter(|item| !(self.lenient && item.is_null()))
     }
 
     pub fn items(self) -> Vec<Item<'a>> {
-        self.entries.iter().filter_map(|entry| self.child(entry)).collect()
+        self.entries
+            .iter()
+            .filter_map(|entry| self.child(entry))
+            .collect()
     }
 
     pub fn get(self, key: &str) -> Option<Item<'a>> {
@@ -326,7 +431,8 @@ impl<'a> Fields<'a> {
     }
 
     pub fn require(self, key: &str, hint: &str) -> Option<Item<'a>> {
-        self.get(key).or_else(|| self.item.refuse(format!("`{key}` is missing"), hint))
+        self.get(key)
+            .or_else(|| self.item.refuse(format!("`{key}` is missing"), hint))
     }
 
     pub fn word(self, key: &str) -> Option<String> {
@@ -354,7 +460,10 @@ impl<'a> Fields<'a> {
     }
 
     pub fn globs(self, key: &str) -> Globs {
-        self.get(key).filter(|item| !item.list().is_empty()).and_then(Item::globs).unwrap_or_default()
+        self.get(key)
+            .filter(|item| !item.list().is_empty())
+            .and_then(Item::globs)
+            .unwrap_or_default()
     }
 
     pub fn entries(self, key: &str) -> Vec<Item<'a>> {
@@ -371,35 +480,63 @@ impl<'a> Fields<'a> {
 
     /// Reports each key that is not `known`, with the likely fix.
     pub fn refuse_others(self, noun: &str, known: &[&str]) {
-        for entry in self.entries.iter().filter(|entry| !known.contains(&entry.key.as_str())) {
-            let problem = entry.at.problem(format!("unknown key `{}` in {noun}", abridged(&entry.key, 60)));
-            self.item.reader.report(problem.hint(fix_for(&entry.key, known)));
+        for entry in self
+            .entries
+            .iter()
+            .filter(|entry| !known.contains(&entry.key.as_str()))
+        {
+            let problem = entry.at.problem(format!(
+                "unknown key `{}` in {noun}",
+                abridged(&entry.key, 60)
+            ));
+            self.item
+                .reader
+                .report(problem.hint(fix_for(&entry.key, known)));
         }
     }
 
     /// Names each key of another tool's file that has no effect here.
     pub fn warn_of_others(self, noun: &str, known: &[&str]) {
-        for entry in self.entries.iter().filter(|entry| !known.contains(&entry.key.as_str())) {
-            let mut warning = entry.at.warning(format!("`{}` in {noun} has no effect", abridged(&entry.key, 60)));
-            warning.hint = nearest(&entry.key, known.iter().copied()).map(|key| format!("did you mean `{key}`?"));
+        for entry in self
+            .entries
+            .iter()
+            .filter(|entry| !known.contains(&entry.key.as_str()))
+        {
+            let mut warning = entry.at.warning(format!(
+                "`{}` in {noun} has no effect",
+                abridged(&entry.key, 60)
+            ));
+            warning.hint = nearest(&entry.key, known.iter().copied())
+                .map(|key| format!("did you mean `{key}`?"));
             self.item.reader.report(warning);
         }
     }
 
     /// Whether `key` is there, or a slip for it that has been reported, so that its absence needs no second message.
     pub fn has_or_misspells(self, key: &str) -> bool {
-        self.entries.iter().any(|entry| nearest(&entry.key, [key]).is_some() || synonym(&entry.key) == Some(key))
+        self.entries
+            .iter()
+            .any(|entry| nearest(&entry.key, [key]).is_some() || synonym(&entry.key) == Some(key))
     }
 }
 
 fn synonym(typed: &str) -> Option<&'static str> {
-    keys::SYNONYMS.iter().find(|(other, _)| *other == typed).map(|(_, ours)| *ours)
+    keys::SYNONYMS
+        .iter()
+        .find(|(other, _)| *other == typed)
+        .map(|(_, ours)| *ours)
 }
 
 fn fix_for(typed: &str, known: &[&str]) -> String {
     let slip = nearest(typed, known.iter().copied());
-    let home = keys::HOMES.iter().find(|(table, _)| table.has(typed)).map(|(_, advice)| *advice);
-    match (synonym(typed).filter(|ours| known.contains(ours)).or(slip), home) {
+    let home = keys::HOMES
+        .iter()
+        .find(|(table, _)| table.has(typed))
+        .map(|(_, advice)| *advice);
+    match (
+        synonym(typed).filter(|ours| known.contains(ours)).or(slip),
+        home,
+    ) {
         (Some(key), Some(home)) => format!("did you mean `{key}`? If not, {home}"),
         (Some(key), None) => format!("did you mean `{key}`?"),
         (None, Some(home)) => home.to_owned(),

@@ -22,15 +22,14 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use evalctl_base::text::{self, NotUnicode};
+use evalctl_base::tree::Tree;
 use indexmap::IndexMap;
-
 pub use item::{Fields, Item};
 pub use vars::Vars;
 
 use super::problem::{Location, Problem, Problems, Severity, Source};
 use super::syntax::{self, Node, Syntax};
-use evalctl_base::text::{self, NotUnicode};
-use evalctl_base::tree::Tree;
 
 /// How much of what the files name is read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -66,12 +65,21 @@ pub struct Reader {
 
 impl Reader {
     pub fn new(root: PathBuf, config: Option<PathBuf>, depth: Depth) -> Self {
-        Self { root, config, depth: Cell::new(depth), ..Self::default() }
+        Self {
+            root,
+            config,
+            depth: Cell::new(depth),
+            ..Self::default()
+        }
     }
 
     /// Keeps a problem once, although shared keys are read again for each eval and case.
     pub fn report(&self, problem: Problem) {
-        let identity = (problem.at.file().map(str::to_owned), problem.at.offset(), problem.message.clone());
+        let identity = (
+            problem.at.file().map(str::to_owned),
+            problem.at.offset(),
+            problem.message.clone(),
+        );
         if self.reported.borrow_mut().insert(identity) {
             self.failed.set(self.failed.get() || problem.is_error());
             self.problems.borrow_mut().push(problem);
@@ -80,7 +88,11 @@ impl Reader {
 
     /// Keeps a problem only where it is first found.
     pub fn report_once(&self, problem: Problem) {
-        if self.reported.borrow_mut().insert((None, 0, problem.message.clone())) {
+        if self
+            .reported
+            .borrow_mut()
+            .insert((None, 0, problem.message.clone()))
+        {
             self.report(problem);
         }
     }
@@ -89,7 +101,9 @@ impl Reader {
     pub fn refuse_if_warned(&self) {
         if !self.has_errors() {
             let mut problems = self.problems.borrow_mut();
-            problems.iter_mut().for_each(|problem| problem.severity = Severity::Error);
+            problems
+                .iter_mut()
+                .for_each(|problem| problem.severity = Severity::Error);
             self.failed.set(!problems.is_empty());
         }
     }
@@ -103,18 +117,36 @@ impl Reader {
         let failed = self.has_errors();
         let mut problems = self.problems.into_inner();
         problems.sort_by(|a, b| (a.at.file(), a.at.offset()).cmp(&(b.at.file(), b.at.offset())));
-        if failed { Err(Problems(problems).into_error().into()) } else { Ok(problems) }
+        if failed {
+            Err(Problems(problems).into_error().into())
+        } else {
+            Ok(problems)
+        }
     }
 
     pub fn item<'a>(&'a self, node: &'a Node, key: &'a str) -> Item<'a> {
-        Item { node, key, reader: self, vars: None }
+        Item {
+            node,
+            key,
+            reader: self,
+            vars: None,
+        }
     }
 
     /// How messages name a host path: from the current folder or the project's root, where it is below one.
     pub fn display(&self, path: &Path) -> String {
-        let current = std::env::current_dir().and_then(|dir| dir.canonicalize()).unwrap_or_else(|_| self.root.clone());
-        let short = path.strip_prefix(current).or_else(|_| path.strip_prefix(&self.root)).unwrap_or(path);
-        if short.as_os_str().is_empty() { ".".into() } else { short.display().to_string() }
+        let current = std::env::current_dir()
+            .and_then(|dir| dir.canonicalize())
+            .unwrap_or_else(|_| self.root.clone());
+        let short = path
+            .strip_prefix(current)
+            .or_else(|_| path.strip_prefix(&self.root))
+            .unwrap_or(path);
+        if short.as_os_str().is_empty() {
+            ".".into()
+        } else {
+            short.display().to_string()
+        }
     }
 
     /// How records name a host path: from the project's root, or by its last part alone.
@@ -128,14 +160,24 @@ impl Reader {
 
     /// A whole file or folder as a place for problems.
     pub fn place(&self, path: &Path) -> Location {
-        Location::of_path(self.display(path), if path.is_dir() { path } else { path.parent().unwrap_or(path) })
+        Location::of_path(
+            self.display(path),
+            if path.is_dir() {
+                path
+            } else {
+                path.parent().unwrap_or(path)
+            },
+        )
     }
 
     pub fn source(&self, path: &Path) -> Option<Arc<Source>> {
         match syntax::read_bounded(path) {
             Ok(bytes) => self.source_of(self.display(path), path.parent().unwrap_or(path), &bytes),
             Err(cause) => {
-                self.report(self.place(path).problem(format!("cannot read the file: {cause}")));
+                self.report(
+                    self.place(path)
+                        .problem(format!("cannot read the file: {cause}")),
+                );
                 None
             }
         }
@@ -144,7 +186,9 @@ impl Reader {
     /// A file that is not prose, so that a Markdown fence around it is no part of it.
     pub fn data_source(&self, path: &Path) -> Option<Arc<Source>> {
         let source = self.source(path)?;
-        let Some(text) = syntax::unfenced(&source.text) else { return Some(source) };
+        let Some(text) = syntax::unfenced(&source.text) else {
+            return Some(source);
+        };
         Some(Source::new(source.name.clone(), &source.dir, text))
     }
 
@@ -158,7 +202,11 @@ impl Reader {
         // Each Windows line end before the fault loses a byte.
         let start = fault.offset - garbled[..fault.offset].matches("\r\n").count();
         let source = Source::new(name, dir, syntax::with_unix_line_ends(&garbled));
-        self.report(Location::new(&source, start..start + 1).problem(fault.to_string()).hint(NotUnicode::HINT));
+        self.report(
+            Location::new(&source, start..start + 1)
+                .problem(fault.to_string())
+                .hint(NotUnicode::HINT),
+        );
         None
     }
 
@@ -174,7 +222,9 @@ impl Reader {
     pub fn collecting<T>(&self, parse: impl FnOnce(&mut Vec<Problem>) -> T) -> T {
         let mut problems = Vec::new();
         let parsed = parse(&mut problems);
-        problems.into_iter().for_each(|problem| self.report(problem));
+        problems
+            .into_iter()
+            .for_each(|problem| self.report(problem));
         parsed
     }
 
@@ -193,7 +243,11 @@ impl Reader {
 /// Checks and rules are named with this, and their names are hashed, so where it cuts must never change.
 pub fn abridged(text: &str, most: usize) -> String {
     let text = text.trim();
-    let line: String = text.chars().take_while(|c| *c != '\n').map(|c| if c.is_control() { ' ' } else { c }).collect();
+    let line: String = text
+        .chars()
+        .take_while(|c| *c != '\n')
+        .map(|c| if c.is_control() { ' ' } else { c })
+        .collect();
     match line.char_indices().nth(most) {
         Some((cut, _)) => format!("{}…", line[..cut].trim_end()),
         None if text.contains('\n') => format!("{line}…"),
@@ -204,5 +258,8 @@ pub fn abridged(text: &str, most: usize) -> String {
 /// `name`, or else the first of `name #2`, `name #3` and so on that is not taken.
 pub fn untaken(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
     let numbered = (2..).map(|number| format!("{name} #{number}"));
-    std::iter::once(name.to_owned()).chain(numbered).find(|name| !is_taken(name)).unwrap_or_default()
+    std::iter::once(name.to_owned())
+        .chain(numbered)
+        .find(|name| !is_taken(name))
+        .unwrap_or_default()
 }

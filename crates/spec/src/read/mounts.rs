@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use evalctl_base::error::{Code, Error};
+use evalctl_base::tree::{Entry, Tree};
 
 use super::files::{file_name, is_never_uploaded};
 use super::{Depth, Reader};
 use crate::{Compose, Dockerfile};
-use evalctl_base::error::{Code, Error};
-use evalctl_base::tree::{Entry, Tree};
 
 impl Compose {
     /// A service's build context, less all that an agent must never find.
@@ -25,21 +25,33 @@ impl Compose {
             return Ok(tree);
         }
         let path = self.inside(path)?;
-        if is_never_uploaded(file_name(&path)) || self.hidden.iter().any(|hidden| path.starts_with(hidden)) {
-            let error =
-                Error::new(Code::InvalidInput, format!("it mounts {}, which is never uploaded", file_name(&path)));
-            return Err(error.hint("remove the mount; pass variables with `environment`").into());
+        if is_never_uploaded(file_name(&path))
+            || self.hidden.iter().any(|hidden| path.starts_with(hidden))
+        {
+            let error = Error::new(
+                Code::InvalidInput,
+                format!("it mounts {}, which is never uploaded", file_name(&path)),
+            );
+            return Err(error
+                .hint("remove the mount; pass variables with `environment`")
+                .into());
         }
         if !path.is_dir() {
             return self.read(|reader| reader.copy(&path, destination, &self.at));
         }
-        let files = self.read(|reader| Some(reader.without_hidden(reader.whole_folder(&path, &self.at)?, &path)))?;
+        let files = self.read(|reader| {
+            Some(reader.without_hidden(reader.whole_folder(&path, &self.at)?, &path))
+        })?;
         tree.mount(destination, &files);
         Ok(tree)
     }
 
     fn holds(&self, path: &Path) -> bool {
-        self.root.as_deref().into_iter().chain(self.file.parent()).any(|top| path.starts_with(top))
+        self.root
+            .as_deref()
+            .into_iter()
+            .chain(self.file.parent())
+            .any(|top| path.starts_with(top))
     }
 
     /// The real path, which must be in the project or beside the Compose file.

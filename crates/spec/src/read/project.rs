@@ -15,21 +15,29 @@ use crate::*;
 const MAX_RUNS: u32 = 100_000;
 
 /// Programs whose next word is a script.
-const INTERPRETERS: [&str; 12] =
-    ["python", "python3", "node", "sh", "bash", "ruby", "perl", "php", "bun", "tsx", "run", "exec"];
+const INTERPRETERS: [&str; 12] = [
+    "python", "python3", "node", "sh", "bash", "ruby", "perl", "php", "bun", "tsx", "run", "exec",
+];
 
 pub fn project(fields: Fields) -> Project {
     let docker = fields.table("docker", &keys::DOCKER).map(docker);
-    let kubernetes = fields.table("kubernetes", &keys::KUBERNETES).map(|fields| KubernetesSettings {
-        context: fields.word("context"),
-        namespace: fields.word("namespace"),
-        registry: fields.word("registry"),
-        image_pull_secret: fields.word("image_pull_secret"),
-        allow_open_network: fields.flag("allow_open_network"),
-    });
+    let kubernetes =
+        fields
+            .table("kubernetes", &keys::KUBERNETES)
+            .map(|fields| KubernetesSettings {
+                context: fields.word("context"),
+                namespace: fields.word("namespace"),
+                registry: fields.word("registry"),
+                image_pull_secret: fields.word("image_pull_secret"),
+                allow_open_network: fields.flag("allow_open_network"),
+            });
     let profiles = named(fields, "profiles", profile);
     Project {
-        include: fields.list("include").into_iter().flat_map(included).collect(),
+        include: fields
+            .list("include")
+            .into_iter()
+            .flat_map(included)
+            .collect(),
         settings: run_settings(fields),
         sandbox: fields.get("sandbox").and_then(sandbox),
         jobs: fields.count("jobs", 1),
@@ -37,8 +45,13 @@ pub fn project(fields: Fields) -> Project {
         gate: gate(fields),
         docker: docker.unwrap_or_default(),
         kubernetes: kubernetes.unwrap_or_default(),
-        judge: fields.table("judge", &keys::JUDGE).map(judge).unwrap_or_default(),
-        analysis: AnalysisSettings { model: fields.table("analysis", &keys::ANALYSIS).and_then(model) },
+        judge: fields
+            .table("judge", &keys::JUDGE)
+            .map(judge)
+            .unwrap_or_default(),
+        analysis: AnalysisSettings {
+            model: fields.table("analysis", &keys::ANALYSIS).and_then(model),
+        },
         providers: named(fields, "providers", provider),
         prices: fields
             .entries("prices")
@@ -48,27 +61,51 @@ pub fn project(fields: Fields) -> Project {
         harnesses: named(fields, "harnesses", command_harness),
         ci_profile: ci_profile(fields, &profiles),
         profiles,
-        environments: fields.entries("environments").into_iter().filter_map(plain_name).collect(),
+        environments: fields
+            .entries("environments")
+            .into_iter()
+            .filter_map(plain_name)
+            .collect(),
         ..Project::default()
     }
 }
 
 fn named<T>(fields: Fields, key: &str, read: fn(Item) -> Option<T>) -> IndexMap<String, T> {
-    fields.entries(key).into_iter().filter_map(|item| Some((plain_name(item)?, read(item)?))).collect()
+    fields
+        .entries(key)
+        .into_iter()
+        .filter_map(|item| Some((plain_name(item)?, read(item)?)))
+        .collect()
 }
 
 /// A folder, a file, or all that a glob matches.
 fn included(item: Item) -> Vec<PathBuf> {
-    let Some(written) = item.word() else { return Vec::new() };
+    let Some(written) = item.word() else {
+        return Vec::new();
+    };
     if !written.contains(['*', '?', '{']) {
-        return item.reader.resolve(&written, &item.at()).into_iter().collect();
+        return item
+            .reader
+            .resolve(&written, &item.at())
+            .into_iter()
+            .collect();
     }
-    let Some(globs) = item.globs() else { return Vec::new() };
+    let Some(globs) = item.globs() else {
+        return Vec::new();
+    };
     let top = item.at().dir().to_owned();
-    let mut found: Vec<_> = discover::search(item.reader, &top).iter().map(|found| found.path().to_owned()).collect();
-    found.retain(|path| super::files::relative(path, &top).is_some_and(|path| globs.is_match(&path)));
+    let mut found: Vec<_> = discover::search(item.reader, &top)
+        .iter()
+        .map(|found| found.path().to_owned())
+        .collect();
+    found.retain(|path| {
+        super::files::relative(path, &top).is_some_and(|path| globs.is_match(&path))
+    });
     if found.is_empty() {
-        item.error(format!("`{written}` matches no eval"), "globs start at this file's folder; `**` crosses folders");
+        item.error(
+            format!("`{written}` matches no eval"),
+            "globs start at this file's folder; `**` crosses folders",
+        );
     }
     found
 }
@@ -76,14 +113,24 @@ fn included(item: Item) -> Vec<PathBuf> {
 pub fn run_settings(fields: Fields) -> RunSettings {
     let attempt = budget(fields.table("attempt_budget", &keys::ATTEMPT_BUDGET));
     let runs = |item: Item| match item.count(1)? {
-        runs if runs > MAX_RUNS => item.expected(&format!("at most {MAX_RUNS}"), "check for a digit too many"),
+        runs if runs > MAX_RUNS => {
+            item.expected(&format!("at most {MAX_RUNS}"), "check for a digit too many")
+        }
         runs => Some(runs),
     };
     RunSettings {
         harness: fields.get("harness").map(harnesses).unwrap_or_default(),
         runs: fields.get("runs").and_then(runs),
-        timeout: fields.duration("timeout").into_iter().chain(attempt.time).min(),
-        attempt_budget: Budget { attempts: None, time: None, ..attempt },
+        timeout: fields
+            .duration("timeout")
+            .into_iter()
+            .chain(attempt.time)
+            .min(),
+        attempt_budget: Budget {
+            attempts: None,
+            time: None,
+            ..attempt
+        },
         retries: fields.count::<u8>("retries", 0).map(u32::from),
     }
 }
@@ -93,9 +140,19 @@ fn harnesses(item: Item) -> Vec<HarnessChoice> {
         item.error("`harness` is empty", "name an agent, or remove the key");
     }
     let mut chosen: Vec<HarnessChoice> = Vec::new();
-    for (item, choice) in item.list().into_iter().filter_map(|item| Some((item, harness(item)?))) {
-        if chosen.iter().any(|held| held.to_string() == choice.to_string()) {
-            item.error(format!("`{choice}` is listed twice"), "keep one; `runs` says how often it runs");
+    for (item, choice) in item
+        .list()
+        .into_iter()
+        .filter_map(|item| Some((item, harness(item)?)))
+    {
+        if chosen
+            .iter()
+            .any(|held| held.to_string() == choice.to_string())
+        {
+            item.error(
+                format!("`{choice}` is listed twice"),
+                "keep one; `runs` says how often it runs",
+            );
         }
         chosen.push(choice);
     }
@@ -108,10 +165,16 @@ fn harness(item: Item) -> Option<HarnessChoice> {
         choice.or_else(|| item.expected("`agent` or `agent:model`", "put several in a list"))
     };
     if !item.is_table() {
-        return Some(HarnessChoice { at: item.at(), ..parse(item)? });
+        return Some(HarnessChoice {
+            at: item.at(),
+            ..parse(item)?
+        });
     }
     if let [only] = item.entries()[..]
-        && let Some(model) = only.node.scalar().filter(|_| !keys::HARNESS_CHOICE.has(only.key))
+        && let Some(model) = only
+            .node
+            .scalar()
+            .filter(|_| !keys::HARNESS_CHOICE.has(only.key))
     {
         return only.refuse(
             format!("unknown key `{}` in a harness", only.key),
@@ -130,7 +193,9 @@ fn harness(item: Item) -> Option<HarnessChoice> {
 }
 
 fn budget(fields: Option<Fields>) -> Budget {
-    let Some(fields) = fields else { return Budget::default() };
+    let Some(fields) = fields else {
+        return Budget::default();
+    };
     Budget {
         attempts: fields.count("attempts", 1),
         tokens: fields.count("tokens", 1),
@@ -141,26 +206,38 @@ fn budget(fields: Option<Fields>) -> Budget {
 
 /// The `gate` of an eval or of the project.
 pub fn gate(owner: Fields) -> Gate {
-    let Some(fields) = owner.table("gate", &keys::GATE) else { return Gate::default() };
+    let Some(fields) = owner.table("gate", &keys::GATE) else {
+        return Gate::default();
+    };
     Gate {
         min_pass_rate: fields.get("min_pass_rate").and_then(Item::fraction),
-        min_lift: fields.get("min_lift").and_then(|lift| lift.number_in(-1.0, 1.0)),
+        min_lift: fields
+            .get("min_lift")
+            .and_then(|lift| lift.number_in(-1.0, 1.0)),
         margin: fields.get("margin").and_then(Item::fraction),
     }
 }
 
 fn sandbox(item: Item) -> Option<SandboxKind> {
-    Some(match item.one_of(&["docker", "local", "auto", "kubernetes"])? {
-        "docker" => SandboxKind::Docker,
-        "local" => SandboxKind::Local,
-        "auto" => SandboxKind::Auto,
-        _ => SandboxKind::Kubernetes,
-    })
+    Some(
+        match item.one_of(&["docker", "local", "auto", "kubernetes"])? {
+            "docker" => SandboxKind::Docker,
+            "local" => SandboxKind::Local,
+            "auto" => SandboxKind::Auto,
+            _ => SandboxKind::Kubernetes,
+        },
+    )
 }
 
 fn docker(fields: Fields) -> DockerSettings {
-    if let Some(context) = fields.get("context").filter(|_| fields.get("host").is_some()) {
-        context.error("both `host` and `context` are set", "keep the one that names the engine to use");
+    if let Some(context) = fields
+        .get("context")
+        .filter(|_| fields.get("host").is_some())
+    {
+        context.error(
+            "both `host` and `context` are set",
+            "keep the one that names the engine to use",
+        );
     }
     DockerSettings {
         host: fields.word("host"),
@@ -180,8 +257,14 @@ pub fn judge(fields: Fields) -> JudgeSettings {
 fn model(fields: Fields) -> Option<String> {
     let item = fields.get("model")?;
     let model = item.word()?;
-    let has_both = model.split_once('/').is_some_and(|(provider, name)| !provider.is_empty() && !name.is_empty());
-    if has_both { Some(model) } else { item.expected("`provider/model`", format!("write it as PROVIDER/{model}")) }
+    let has_both = model
+        .split_once('/')
+        .is_some_and(|(provider, name)| !provider.is_empty() && !name.is_empty());
+    if has_both {
+        Some(model)
+    } else {
+        item.expected("`provider/model`", format!("write it as PROVIDER/{model}"))
+    }
 }
 
 pub fn is_loopback(url: &url::Url) -> bool {
@@ -198,18 +281,30 @@ fn provider(item: Item) -> Option<ProviderSettings> {
     let base_url = |item: Item| {
         let text = item.word()?;
         match url::Url::parse(&text) {
-            Ok(url) if !url.username().is_empty() || url.query().is_some() || url.fragment().is_some() => {
-                item.refuse("`base_url` cannot hold a login or a query", "name the key's variable in `key_env`")
+            Ok(url)
+                if !url.username().is_empty()
+                    || url.query().is_some()
+                    || url.fragment().is_some() =>
+            {
+                item.refuse(
+                    "`base_url` cannot hold a login or a query",
+                    "name the key's variable in `key_env`",
+                )
             }
-            Ok(url) if url.scheme() == "https" || url.scheme() == "http" && is_loopback(&url) => Some(text),
-            Ok(url) if url.scheme() == "http" => {
-                item.refuse("plain HTTP would show the key to the network", "use https, or an address on loopback")
+            Ok(url) if url.scheme() == "https" || url.scheme() == "http" && is_loopback(&url) => {
+                Some(text)
             }
+            Ok(url) if url.scheme() == "http" => item.refuse(
+                "plain HTTP would show the key to the network",
+                "use https, or an address on loopback",
+            ),
             _ => item.expected("a URL", "write one such as https://api.example.com"),
         }
     };
     Some(ProviderSettings {
-        key_env: fields.get("key_env").and_then(|name| name.variable_name(&name.word()?)),
+        key_env: fields
+            .get("key_env")
+            .and_then(|name| name.variable_name(&name.word()?)),
         base_url: fields.get("base_url").and_then(base_url),
         api: fields.word("api"),
         header: fields.word("header"),
@@ -219,21 +314,36 @@ fn provider(item: Item) -> Option<ProviderSettings> {
 
 fn price(item: Item) -> Option<Price> {
     if let Some(part) = item.entries().into_iter().find(|part| part.is_table()) {
-        let hint = format!("a name with a dot needs quotes: [prices.\"{}.{}\"]", item.key, part.key);
+        let hint = format!(
+            "a name with a dot needs quotes: [prices.\"{}.{}\"]",
+            item.key, part.key
+        );
         return part.refuse(format!("unknown key `{}` in a price", part.key), hint);
     }
     let fields = item.table(&keys::PRICE)?;
     let amount = |item: Item| item.number_in(0.0, f64::INFINITY);
-    let [input, output] =
-        ["input", "output"].map(|key| fields.require(key, "give it in USD for a million tokens").and_then(amount));
-    let [cache_read, cache_write] = ["cache_read", "cache_write"].map(|key| fields.get(key).and_then(amount));
-    Some(Price { input: input?, output: output?, cache_read, cache_write })
+    let [input, output] = ["input", "output"].map(|key| {
+        fields
+            .require(key, "give it in USD for a million tokens")
+            .and_then(amount)
+    });
+    let [cache_read, cache_write] =
+        ["cache_read", "cache_write"].map(|key| fields.get(key).and_then(amount));
+    Some(Price {
+        input: input?,
+        output: output?,
+        cache_read,
+        cache_write,
+    })
 }
 
 fn command_harness(item: Item) -> Option<CommandHarness> {
     let fields = item.table(&keys::COMMAND_HARNESS)?;
     let mut shipped = Shipped::default();
-    fields.list("files").into_iter().for_each(|file| shipped.add_listed(file));
+    fields
+        .list("files")
+        .into_iter()
+        .for_each(|file| shipped.add_listed(file));
     let command = fields.require("command", "give the command that runs the agent")?;
     Some(CommandHarness {
         command: with_scripts_shipped(command, &mut shipped)?,
@@ -248,8 +358,9 @@ fn command_harness(item: Item) -> Option<CommandHarness> {
 
 /// Rewrites each word that names a script of the project, or one of the harness's `files`, to where it will be.
 fn with_scripts_shipped(item: Item, shipped: &mut Shipped) -> Option<String> {
-    static WORD: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#""[^"]*"|'[^']*'|[^\s;|&<>()]+|[;|&<>(\n]"#).expect("a valid regex"));
+    static WORD: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#""[^"]*"|'[^']*'|[^\s;|&<>()]+|[;|&<>(\n]"#).expect("a valid regex")
+    });
     let (command, at) = (item.command()?, item.at());
     let mut previous = ";".to_owned();
     let rewrite = |found: &Captures| {
@@ -257,12 +368,15 @@ fn with_scripts_shipped(item: Item, shipped: &mut Shipped) -> Option<String> {
         let starts_command = [";", "|", "&", "(", "\n"].contains(&&*previous);
         let is_script = INTERPRETERS.contains(&&*previous) || starts_command && word.contains('/');
         let is_listed = shipped.tree.get(word.trim_start_matches("./")).is_some();
-        let is_ours = (is_script || is_listed || word.starts_with("./") || word.starts_with("../")) && previous != ">";
+        let is_ours = (is_script || is_listed || word.starts_with("./") || word.starts_with("../"))
+            && previous != ">";
         if !word.starts_with('-') {
             previous = word.to_owned();
         }
         let is_file = is_ours && !word.starts_with('/') && at.dir().join(word).is_file();
-        let below = is_file.then(|| shipped.add(item.reader, &item.reader.resolve(word, &at)?, &at)).flatten();
+        let below = is_file
+            .then(|| shipped.add(item.reader, &item.reader.resolve(word, &at)?, &at))
+            .flatten();
         let quoted = below.and_then(|below| Some(shlex::try_quote(&below).ok()?.into_owned()));
         quoted.map_or_else(|| found[0].to_owned(), |path| format!("{FILES_DIR}/{path}"))
     };
@@ -274,7 +388,10 @@ fn profile(item: Item) -> Option<Profile> {
     let switch = |key| fields.get(key).and_then(Item::bool);
     Some(Profile {
         settings: run_settings(fields),
-        filter: Filter { names: fields.words("filter"), tags: fields.words("tags") },
+        filter: Filter {
+            names: fields.words("filter"),
+            tags: fields.words("tags"),
+        },
         env: fields.words("env"),
         budget: budget(fields.table("budget", &keys::BUDGET)),
         compare: switch("compare"),
@@ -289,11 +406,14 @@ fn profile(item: Item) -> Option<Profile> {
 }
 
 fn ci_profile(fields: Fields, profiles: &IndexMap<String, Profile>) -> Option<String> {
-    let Some(item) = fields.get("ci_profile") else { return profiles.contains_key("ci").then(|| "ci".into()) };
+    let Some(item) = fields.get("ci_profile") else {
+        return profiles.contains_key("ci").then(|| "ci".into());
+    };
     let name = item.word()?;
     if profiles.contains_key(&name) {
         return Some(name);
     }
-    let hint = choices(&name, profiles.keys().map(String::as_str)).unwrap_or_else(|| format!("add [profiles.{name}]"));
+    let hint = choices(&name, profiles.keys().map(String::as_str))
+        .unwrap_or_else(|| format!("add [profiles.{name}]"));
     item.refuse(format!("there is no profile `{name}`"), hint)
 }

@@ -11,10 +11,12 @@ use regex::{Captures, Regex};
 /// Stands on both sides of a variable's name. No command can hold it.
 const MARK: char = '\0';
 
-static MARKED_NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x00(\w+)\x00").expect("a valid regex"));
+static MARKED_NAME: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\x00(\w+)\x00").expect("a valid regex"));
 
 static HERE_DOCUMENT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?<operator><<-?[ \t]*)(?<quote>['"\\])?(?<end>[\w.-]+)['"]?"#).expect("a valid regex")
+    Regex::new(r#"(?<operator><<-?[ \t]*)(?<quote>['"\\])?(?<end>[\w.-]+)['"]?"#)
+        .expect("a valid regex")
 });
 
 /// A command, and the values that are kept out of its text.
@@ -40,7 +42,12 @@ impl CommandLine {
 
     /// A piece of the text with the values back in it, for what no shell reads: a message, or a single argument.
     pub fn with_values(&self, piece: &str) -> String {
-        let value = |found: &Captures| self.variables.get(&found[1]).cloned().unwrap_or_else(|| found[0].to_owned());
+        let value = |found: &Captures| {
+            self.variables
+                .get(&found[1])
+                .cloned()
+                .unwrap_or_else(|| found[0].to_owned())
+        };
         MARKED_NAME.replace_all(piece, value).into_owned()
     }
 
@@ -115,14 +122,23 @@ fn innermost_command(code: &str) -> String {
 
 /// Takes the here-documents that `line` opens from `lines`, and gives the line and the documents.
 /// A quoted one that holds a value becomes a plain one with its own text escaped, so that only the value expands.
-fn take_here_documents<'a>(line: &str, lines: &mut (impl Iterator<Item = &'a str> + Clone)) -> (String, String) {
+fn take_here_documents<'a>(
+    line: &str,
+    lines: &mut (impl Iterator<Item = &'a str> + Clone),
+) -> (String, String) {
     let mut documents = String::new();
     let line = HERE_DOCUMENT.replace_all(line, |opener: &Captures| {
         // Without a closing line, the `<<` is something else, such as a shift.
         let closing_line = lines.clone().position(|line| line.trim() == &opener["end"]);
-        let document: String = lines.by_ref().take(closing_line.map_or(0, |index| index + 1)).collect();
+        let document: String = lines
+            .by_ref()
+            .take(closing_line.map_or(0, |index| index + 1))
+            .collect();
         if opener.name("quote").is_some() && document.contains(MARK) {
-            documents += &document.replace('\\', r"\\").replace('$', r"\$").replace('`', r"\`");
+            documents += &document
+                .replace('\\', r"\\")
+                .replace('$', r"\$")
+                .replace('`', r"\`");
             format!("{}{}", &opener["operator"], &opener["end"])
         } else {
             documents += &document;

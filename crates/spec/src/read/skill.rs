@@ -4,13 +4,14 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use evalctl_base::text;
+use evalctl_base::tree::{self, Tree};
+
 use super::files::{self, Skip};
 use super::{Item, Reader, git};
 use crate::problem::Source;
 use crate::syntax::{self, Entry, Node, Syntax, Value};
 use crate::{GitOrigin, Location, Skill, choices, keys};
-use evalctl_base::text;
-use evalctl_base::tree::{self, Tree};
 
 pub const SKILL_FILE: &str = "SKILL.md";
 const LONGEST_NAME: usize = 64;
@@ -18,7 +19,9 @@ const LONGEST_DESCRIPTION: usize = 1024;
 
 /// One item of `skills`: a skill, or a folder of them.
 pub fn skills(item: Item) -> Vec<Skill> {
-    let Some(place) = place(item) else { return Vec::new() };
+    let Some(place) = place(item) else {
+        return Vec::new();
+    };
     let folders = skill_folders(&place.tree);
     if folders.is_empty() {
         item.error(
@@ -27,36 +30,74 @@ pub fn skills(item: Item) -> Vec<Skill> {
         );
         return Vec::new();
     }
-    let name_of =
-        |folder: &str| folder.rsplit('/').next().filter(|name| !name.is_empty()).unwrap_or(&place.name).to_owned();
-    let names = |folder: &str| [Some(name_of(folder)), declared_name(&files::subtree(&place.tree, folder))];
-    let only = item.node.get("only").map(|node| item.reader.item(node, "only").list());
+    let name_of = |folder: &str| {
+        folder
+            .rsplit('/')
+            .next()
+            .filter(|name| !name.is_empty())
+            .unwrap_or(&place.name)
+            .to_owned()
+    };
+    let names = |folder: &str| {
+        [
+            Some(name_of(folder)),
+            declared_name(&files::subtree(&place.tree, folder)),
+        ]
+    };
+    let only = item
+        .node
+        .get("only")
+        .map(|node| item.reader.item(node, "only").list());
     let chosen: Vec<&str> = match only {
         None => folders,
-        Some(only) if only.is_empty() => {
-            item.refuse("`only` is empty", "list a skill, or remove the key").unwrap_or_default()
-        }
+        Some(only) if only.is_empty() => item
+            .refuse("`only` is empty", "list a skill, or remove the key")
+            .unwrap_or_default(),
         Some(only) => {
             let known: Vec<_> = folders
                 .iter()
-                .flat_map(|folder| names(folder).into_iter().flatten().map(|name| (name, *folder)))
+                .flat_map(|folder| {
+                    names(folder)
+                        .into_iter()
+                        .flatten()
+                        .map(|name| (name, *folder))
+                })
                 .collect();
             let pick = |wanted: Item| {
                 let name = wanted.word()?;
-                known.iter().find(|(known, _)| *known == name).map(|(_, folder)| *folder).or_else(|| {
-                    let hint = choices(&name, known.iter().map(|(name, _)| name.as_str())).unwrap_or_default();
-                    wanted.refuse(format!("there is no skill `{name}` in `{}`", place.label), hint)
-                })
+                known
+                    .iter()
+                    .find(|(known, _)| *known == name)
+                    .map(|(_, folder)| *folder)
+                    .or_else(|| {
+                        let hint = choices(&name, known.iter().map(|(name, _)| name.as_str()))
+                            .unwrap_or_default();
+                        wanted.refuse(
+                            format!("there is no skill `{name}` in `{}`", place.label),
+                            hint,
+                        )
+                    })
             };
             only.into_iter().filter_map(pick).collect()
         }
     };
     let read = |folder: &str| {
         let label = format!("{}/{folder}", place.label);
-        let skill =
-            item.reader.skill(files::subtree(&place.tree, folder), &name_of(folder), label.trim_end_matches('/'))?;
-        let source_dir = place.folder.as_ref().map(|top| top.join(folder).components().collect());
-        Some(Skill { source_dir, origin: place.origin.clone(), at: item.at(), ..skill })
+        let skill = item.reader.skill(
+            files::subtree(&place.tree, folder),
+            &name_of(folder),
+            label.trim_end_matches('/'),
+        )?;
+        let source_dir = place
+            .folder
+            .as_ref()
+            .map(|top| top.join(folder).components().collect());
+        Some(Skill {
+            source_dir,
+            origin: place.origin.clone(),
+            at: item.at(),
+            ..skill
+        })
     };
     chosen.into_iter().filter_map(read).collect()
 }
@@ -77,10 +118,25 @@ fn place(item: Item) -> Option<Place> {
         let fields = item.table(&keys::SKILLS)?;
         if fields.get("git").is_some() {
             let (tree, origin) = git::checkout(fields, &Skip::nothing())?;
-            let label = format!("{}/{}", origin.url, origin.path.as_deref().unwrap_or_default());
+            let label = format!(
+                "{}/{}",
+                origin.url,
+                origin.path.as_deref().unwrap_or_default()
+            );
             let label = label.trim_end_matches('/').to_owned();
-            let name = label.rsplit(['/', ':']).next().unwrap_or_default().trim_end_matches(".git").to_owned();
-            return Some(Place { tree, name, label, origin: Some(origin), folder: None });
+            let name = label
+                .rsplit(['/', ':'])
+                .next()
+                .unwrap_or_default()
+                .trim_end_matches(".git")
+                .to_owned();
+            return Some(Place {
+                tree,
+                name,
+                label,
+                origin: Some(origin),
+                folder: None,
+            });
         }
         path = super::environment::local_path(fields)?;
     }
@@ -93,12 +149,18 @@ fn place(item: Item) -> Option<Place> {
             "move this file to NAME/SKILL.md, or list it under `rules`",
         );
     }
-    let tree = item.reader.visible_folder(&folder, &item.at(), &Skip::nothing())?;
-    for (link, _) in
-        tree.iter().filter(|(link, entry)| matches!(entry, tree::Entry::Link { .. }) && !link.contains('/'))
+    let tree = item
+        .reader
+        .visible_folder(&folder, &item.at(), &Skip::nothing())?;
+    for (link, _) in tree
+        .iter()
+        .filter(|(link, entry)| matches!(entry, tree::Entry::Link { .. }) && !link.contains('/'))
     {
         if top_file(&tree).is_none() {
-            item.warn(format!("`{link}` is a link, and is not followed"), "if it is a skill, list its real folder");
+            item.warn(
+                format!("`{link}` is a link, and is not followed"),
+                "if it is a skill, list its real folder",
+            );
         }
     }
     Some(Place {
@@ -120,12 +182,27 @@ fn top_file(tree: &Tree) -> Option<(&str, &bytes::Bytes)> {
 
 /// The folders with a `SKILL.md` that are not inside another such.
 fn skill_folders(tree: &Tree) -> Vec<&str> {
-    let split = tree.files().map(|(path, _)| path.rsplit_once('/').unwrap_or(("", path)));
-    let mut all: Vec<_> = split.filter(|(_, name)| is_skill_file(name)).map(|(folder, _)| folder).collect();
+    let split = tree
+        .files()
+        .map(|(path, _)| path.rsplit_once('/').unwrap_or(("", path)));
+    let mut all: Vec<_> = split
+        .filter(|(_, name)| is_skill_file(name))
+        .map(|(folder, _)| folder)
+        .collect();
     all.dedup();
-    let is_nested = |folder: &str| all.iter().any(|outer| *outer != folder && files::is_within(folder, outer));
-    let is_stray = |folder: &str| folder.split('/').any(|part| ["node_modules", "evals"].contains(&part));
-    all.iter().copied().filter(|folder| !is_nested(folder) && !is_stray(folder)).collect()
+    let is_nested = |folder: &str| {
+        all.iter()
+            .any(|outer| *outer != folder && files::is_within(folder, outer))
+    };
+    let is_stray = |folder: &str| {
+        folder
+            .split('/')
+            .any(|part| ["node_modules", "evals"].contains(&part))
+    };
+    all.iter()
+        .copied()
+        .filter(|folder| !is_nested(folder) && !is_stray(folder))
+        .collect()
 }
 
 fn declared_name(tree: &Tree) -> Option<String> {
@@ -136,16 +213,28 @@ impl Skill {
     /// Whether a `SKILL.md` has this skill's name or its body.
     pub fn is_in(&self, file: &[u8]) -> bool {
         let (name, body) = name_and_body(file);
-        name.as_ref() == Some(&self.name) || (!body.trim().is_empty() && body.trim() == self.body.trim())
+        name.as_ref() == Some(&self.name)
+            || (!body.trim().is_empty() && body.trim() == self.body.trim())
     }
 }
 
 /// What a `SKILL.md` says, with no word of its faults.
 pub fn name_and_body(bytes: &[u8]) -> (Option<String>, String) {
-    let source = Source::new(String::new(), Path::new(""), syntax::with_unix_line_ends(&text::decode(bytes)));
-    let Some((head, body)) = front_matter(&source.text) else { return (None, source.text.clone()) };
-    let node = Syntax::Yaml.parse(&source, head.clone(), &mut Vec::new()).or_else(|| plain_lines(&source, head));
-    (node.and_then(|node| Some(node.get("name")?.scalar()?.trim().to_owned())), source.text[body..].to_owned())
+    let source = Source::new(
+        String::new(),
+        Path::new(""),
+        syntax::with_unix_line_ends(&text::decode(bytes)),
+    );
+    let Some((head, body)) = front_matter(&source.text) else {
+        return (None, source.text.clone());
+    };
+    let node = Syntax::Yaml
+        .parse(&source, head.clone(), &mut Vec::new())
+        .or_else(|| plain_lines(&source, head));
+    (
+        node.and_then(|node| Some(node.get("name")?.scalar()?.trim().to_owned())),
+        source.text[body..].to_owned(),
+    )
 }
 
 /// Where the YAML between the first two `---` lines is, and where the text after them starts.
@@ -175,27 +264,49 @@ fn plain_lines(source: &Arc<Source>, head: Range<usize>) -> Option<Node> {
         }
         let (key, text) = line.split_once(':')?;
         let text = text.trim();
-        let is_whole = |open: char, close: char| !text.starts_with(open) || text.len() > 1 && text[1..].contains(close);
-        if !(is_whole('"', '"') && is_whole('\'', '\'') && is_whole('[', ']') && is_whole('{', '}')) {
+        let is_whole = |open: char, close: char| {
+            !text.starts_with(open) || text.len() > 1 && text[1..].contains(close)
+        };
+        if !(is_whole('"', '"') && is_whole('\'', '\'') && is_whole('[', ']') && is_whole('{', '}'))
+        {
             return None;
         }
-        let node = Node { value: Value::Text(text.trim_matches(['"', '\'']).to_owned()), at: at.clone() };
-        entries.push(Entry { key: key.to_owned(), at, node });
+        let node = Node {
+            value: Value::Text(text.trim_matches(['"', '\'']).to_owned()),
+            at: at.clone(),
+        };
+        entries.push(Entry {
+            key: key.to_owned(),
+            at,
+            node,
+        });
     }
-    let has_colon = entries.iter().any(|entry| entry.node.scalar().is_some_and(|text| text.contains(": ")));
-    has_colon.then(|| Node { value: Value::Table(entries), at: Location::new(source, head.start..head.start) })
+    let has_colon = entries
+        .iter()
+        .any(|entry| entry.node.scalar().is_some_and(|text| text.contains(": ")));
+    has_colon.then(|| Node {
+        value: Value::Table(entries),
+        at: Location::new(source, head.start..head.start),
+    })
 }
 
 /// Whether the Agent Skills specification allows this name.
 fn is_standard_name(name: &str) -> bool {
-    let is_part = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_alphanumeric() && !c.is_uppercase());
+    let is_part = |part: &str| {
+        !part.is_empty()
+            && part
+                .chars()
+                .all(|c| c.is_alphanumeric() && !c.is_uppercase())
+    };
     name.chars().count() <= LONGEST_NAME && name.split('-').all(is_part)
 }
 
 fn is_folder_name(name: &str) -> bool {
     name.len() <= 128
         && name.starts_with(char::is_alphanumeric)
-        && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
+        && name
+            .chars()
+            .all(|c| c.is_alphanumeric() || "-_.".contains(c))
 }
 
 impl Reader {
@@ -213,21 +324,32 @@ impl Reader {
     /// The skill at the top of `tree`. What would make an agent skip it is an error, and the rest are warnings.
     pub fn skill(&self, mut tree: Tree, folder_name: &str, label: &str) -> Option<Skill> {
         let Some((file, bytes)) = top_file(&tree) else {
-            let problem =
-                Location::of_path(label.into(), Path::new("")).problem(format!("there is no {SKILL_FILE} here"));
-            self.report(problem.hint("a skill is a folder with that file in it; a link to one is not followed"));
+            let problem = Location::of_path(label.into(), Path::new(""))
+                .problem(format!("there is no {SKILL_FILE} here"));
+            self.report(
+                problem.hint(
+                    "a skill is a folder with that file in it; a link to one is not followed",
+                ),
+            );
             return None;
         };
         let source = self.source_of(format!("{label}/{file}"), Path::new(""), bytes)?;
         let top = Location::new(&source, 0..0);
         let is_plain_utf8 = text::decode(bytes).as_bytes() == &bytes[..];
         if file != SKILL_FILE || !is_plain_utf8 {
-            let warning = top.warning("some agents would skip this file as it is saved, so a clean copy is installed");
-            self.report(warning.hint(format!("name it {SKILL_FILE}, and save it as UTF-8 with no byte order mark")));
+            let warning = top.warning(
+                "some agents would skip this file as it is saved, so a clean copy is installed",
+            );
+            self.report(warning.hint(format!(
+                "name it {SKILL_FILE}, and save it as UTF-8 with no byte order mark"
+            )));
         }
         let (node, body) = self.skill_head(&source)?;
         let fields = self.item(&node, "the front matter").open_table()?.lenient();
-        let description = fields.require("description", "agents skip a skill that does not say when to use it")?;
+        let description = fields.require(
+            "description",
+            "agents skip a skill that does not say when to use it",
+        )?;
         let description = self.skill_description(description)?;
         let name = self.skill_name(fields.get("name"), folder_name, &top)?;
 
@@ -235,13 +357,20 @@ impl Reader {
         tree.add_file(SKILL_FILE, source.text.clone());
         for (path, entry) in tree.iter() {
             if matches!(entry, tree::Entry::Link { target } if leaves(path, target)) {
-                let warning = top.warning(format!("the link `{path}` leads out of the skill, and will dangle"));
+                let warning = top.warning(format!(
+                    "the link `{path}` leads out of the skill, and will dangle"
+                ));
                 self.report(warning.hint("links are never followed; copy the file into the skill"));
             }
         }
-        let manual_only = fields.get("disable-model-invocation").filter(|item| item.bool() == Some(true));
+        let manual_only = fields
+            .get("disable-model-invocation")
+            .filter(|item| item.bool() == Some(true));
         if let Some(item) = manual_only {
-            item.warn("the model cannot load this skill by itself", "ask for it by name in the prompt");
+            item.warn(
+                "the model cannot load this skill by itself",
+                "ask for it by name in the prompt",
+            );
         }
         let body = source.text[body..].to_owned();
         Some(Skill {
@@ -258,8 +387,11 @@ impl Reader {
     /// The front matter, and where the body starts.
     pub fn skill_head(&self, source: &Arc<Source>) -> Option<(Node, usize)> {
         let Some((head, body)) = front_matter(&source.text) else {
-            let problem = Location::new(source, 0..0).problem("this skill has no front matter, so agents skip it");
-            self.report(problem.hint("start the file with `---`, a `name:` line, a `description:` line, and `---`"));
+            let problem = Location::new(source, 0..0)
+                .problem("this skill has no front matter, so agents skip it");
+            self.report(problem.hint(
+                "start the file with `---`, a `name:` line, a `description:` line, and `---`",
+            ));
             return None;
         };
         let mut problems = Vec::new();
@@ -267,11 +399,15 @@ impl Reader {
         if let (None, Some(first)) = (&node, problems.first()) {
             node = plain_lines(source, head);
             if node.is_some() {
-                let warning = first.at.warning("the front matter is not valid YAML, and strict agents skip the skill");
+                let warning = first.at.warning(
+                    "the front matter is not valid YAML, and strict agents skip the skill",
+                );
                 problems = vec![warning.hint("put text that holds `: ` in quotes")];
             }
         }
-        problems.into_iter().for_each(|problem| self.report(problem));
+        problems
+            .into_iter()
+            .for_each(|problem| self.report(problem));
         Some((node?, body))
     }
 
@@ -279,7 +415,9 @@ impl Reader {
         let description = item.prose()?.trim().to_owned();
         let length = description.chars().count();
         if length > LONGEST_DESCRIPTION {
-            let hint = format!("keep it to {LONGEST_DESCRIPTION}; agents cut a longer one, or skip the skill");
+            let hint = format!(
+                "keep it to {LONGEST_DESCRIPTION}; agents cut a longer one, or skip the skill"
+            );
             item.warn(format!("the description has {length} characters"), hint);
         }
         Some(description)
@@ -289,12 +427,17 @@ impl Reader {
         let declared = item.and_then(Item::word);
         match (item, &declared) {
             (Some(item), Some(name)) if !is_standard_name(name) => {
-                let hint = format!("use up to {LONGEST_NAME} lower-case letters, digits and single hyphens");
+                let hint = format!(
+                    "use up to {LONGEST_NAME} lower-case letters, digits and single hyphens"
+                );
                 item.warn(format!("`{name}` is not a standard name for a skill"), hint);
             }
             (Some(item), Some(name)) if name != folder => {
                 let hint = format!("it is installed as `{name}`; give both the same name");
-                item.warn(format!("the skill's name differs from its folder's, `{folder}`"), hint);
+                item.warn(
+                    format!("the skill's name differs from its folder's, `{folder}`"),
+                    hint,
+                );
             }
             (None, _) => {
                 let warning = top.warning("this skill has no `name`, and some agents skip it");
@@ -302,10 +445,14 @@ impl Reader {
             }
             _ => {}
         }
-        let name = declared.into_iter().chain([folder.to_owned()]).find(|name| is_folder_name(name));
+        let name = declared
+            .into_iter()
+            .chain([folder.to_owned()])
+            .find(|name| is_folder_name(name));
         if name.is_none() {
             self.report(
-                top.problem("this skill has no usable name").hint("add a `name` of letters, digits and hyphens"),
+                top.problem("this skill has no usable name")
+                    .hint("add a `name` of letters, digits and hyphens"),
             );
         }
         name
@@ -319,5 +466,9 @@ fn leaves(path: &str, target: &str) -> bool {
         "" | "." => Some(depth),
         _ => Some(depth + 1),
     };
-    target.starts_with('/') || target.split('/').try_fold(path.matches('/').count(), step).is_none()
+    target.starts_with('/')
+        || target
+            .split('/')
+            .try_fold(path.matches('/').count(), step)
+            .is_none()
 }

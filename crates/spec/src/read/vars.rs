@@ -12,8 +12,9 @@ use super::Item;
 use super::shell::CommandLine;
 use crate::{Location, choices, nearest};
 
-static PLACEHOLDER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\{\{ *([\pL_][\w .-]*?) *\}\}|\{([\pL_][\w .-]*)\}").expect("a valid regex"));
+static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\{\{ *([\pL_][\w .-]*?) *\}\}|\{([\pL_][\w .-]*)\}").expect("a valid regex")
+});
 
 /// What the text is, and so what would give a value a meaning of its own in it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,13 +59,25 @@ impl Vars {
     ///
     /// Braces around anything but a variable's name stay, since prompts are full of code. So do braces after one of
     /// `own_syntax`, which belong to the language of the text.
-    fn replace(&self, text: &str, own_syntax: &[&str], item: Item, mut write: impl FnMut(&str) -> String) -> String {
+    fn replace(
+        &self,
+        text: &str,
+        own_syntax: &[&str],
+        item: Item,
+        mut write: impl FnMut(&str) -> String,
+    ) -> String {
         let replace = |found: &Captures| {
             let whole = found.get_match();
-            if own_syntax.iter().any(|prefix| text[..whole.start()].ends_with(prefix)) {
+            if own_syntax
+                .iter()
+                .any(|prefix| text[..whole.start()].ends_with(prefix))
+            {
                 return whole.as_str().to_owned();
             }
-            let name = found.get(1).or(found.get(2)).map_or("", |name| name.as_str());
+            let name = found
+                .get(1)
+                .or(found.get(2))
+                .map_or("", |name| name.as_str());
             match self.value(name, item) {
                 None => whole.as_str().to_owned(),
                 Some(value) if whole.as_str() == text.trim() => value.to_owned(),
@@ -75,23 +88,34 @@ impl Vars {
     }
 
     pub fn appear_in(&self, text: &str) -> bool {
-        let mut names = PLACEHOLDER.captures_iter(text).filter_map(|found| found.get(1).or(found.get(2)));
+        let mut names = PLACEHOLDER
+            .captures_iter(text)
+            .filter_map(|found| found.get(1).or(found.get(2)));
         names.any(|name| self.values.keys().any(|key| same_name(key, name.as_str())))
     }
 
     fn value(&self, name: &str, item: Item) -> Option<&str> {
         let exact = self.values.get_key_value(name);
-        if let Some((key, value)) = exact.or_else(|| self.values.iter().find(|(key, _)| same_name(key, name))) {
+        if let Some((key, value)) =
+            exact.or_else(|| self.values.iter().find(|(key, _)| same_name(key, name)))
+        {
             self.used.borrow_mut().insert(key.clone());
             return Some(value);
         }
         let declared = || self.declared.iter().map(String::as_str);
         if declared().any(|key| same_name(key, name)) {
-            let problem = self.at.problem(format!("the case `{}` has no value for `{name}`", self.case));
-            item.reader.report(problem.hint("other cases set it; add it to this one"));
+            let problem = self.at.problem(format!(
+                "the case `{}` has no value for `{name}`",
+                self.case
+            ));
+            item.reader
+                .report(problem.hint("other cases set it; add it to this one"));
         } else if name.len() > 2 && nearest(name, declared()).is_some() {
             let hint = choices(name, declared()).unwrap_or_default();
-            item.warn(format!("`{{{name}}}` is not a variable, so it stays as written"), hint);
+            item.warn(
+                format!("`{{{name}}}` is not a variable, so it stays as written"),
+                hint,
+            );
         }
         None
     }

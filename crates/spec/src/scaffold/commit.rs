@@ -3,6 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use evalctl_base::error::{Code, Error};
+use evalctl_base::tree::{Entry, Tree};
 
 use super::detect::{Suite, suites};
 use super::{PLAIN_CONFIG, Scaffold, quoted, quoted_list};
@@ -10,38 +12,59 @@ use crate::read::files::{Skip, relative};
 use crate::read::git::Commit;
 use crate::read::{Depth, Reader};
 use crate::{CONFIG_FILE, Runner, WorkingChange};
-use evalctl_base::error::{Code, Error};
-use evalctl_base::tree::{Entry, Tree};
 
 /// The eval for `revision` of the repository that holds `folder`, as files below `folder`.
 pub fn from_commit(folder: &Path, revision: &str) -> Result<Scaffold> {
     let refuse = |message: String, hint: &str| Error::new(Code::Usage, message).hint(hint);
-    let folder = folder.canonicalize().with_context(|| format!("cannot read {}", folder.display()))?;
+    let folder = folder
+        .canonicalize()
+        .with_context(|| format!("cannot read {}", folder.display()))?;
     let commit = Commit::local(&folder, revision).map_err(|error| {
-        Error::new(Code::NotFound, format!("cannot use {}: {error}", folder.display()))
-            .hint("`git log` shows the commits")
+        Error::new(
+            Code::NotFound,
+            format!("cannot use {}: {error}", folder.display()),
+        )
+        .hint("`git log` shows the commits")
     })?;
     let parent = Commit::local(&folder, &format!("{}^", commit.id())).map_err(|_| {
-        refuse(format!("`{revision}` has no parent to start from"), "choose a later commit, or fetch more history")
+        refuse(
+            format!("`{revision}` has no parent to start from"),
+            "choose a later commit, or fetch more history",
+        )
     })?;
     let repository = git2::Repository::discover(&folder)?;
-    let top = repository.workdir().context("the repository has no working tree")?.canonicalize()?;
+    let top = repository
+        .workdir()
+        .context("the repository has no working tree")?
+        .canonicalize()?;
     let below = relative(&folder, &top).unwrap_or_default();
     let found = repository.revparse_single(&commit.id())?.peel_to_commit()?;
     let message = evalctl_base::text::decode(found.message_bytes()).into_owned();
 
     let reader = Reader::new(folder.clone(), None, Depth::Full);
-    let [before, after] = [&parent, &commit]
-        .map(|at| reader.tree_at(at, &below, &reader.place(&folder), &Skip::nothing()).unwrap_or_default());
+    let [before, after] = [&parent, &commit].map(|at| {
+        reader
+            .tree_at(at, &below, &reader.place(&folder), &Skip::nothing())
+            .unwrap_or_default()
+    });
     reader.finish()?;
     let change = WorkingChange::between(&before, &after);
-    let changed_tests =
-        |suite: &Suite| suite.tests.iter().any(|path| is_test_material(path) && change.files.get(path).is_some());
+    let changed_tests = |suite: &Suite| {
+        suite
+            .tests
+            .iter()
+            .any(|path| is_test_material(path) && change.files.get(path).is_some())
+    };
     let suite = suites(&after).into_iter().find(changed_tests).ok_or_else(|| {
         let hint = "choose a fix that came with a test file for pytest, jest, vitest, node --test, cargo or go";
         refuse(format!("`{revision}` adds or changes no test file, so nothing could grade the fix"), hint)
     })?;
-    if change.files.iter().map(|(path, _)| path).chain(change.deleted.iter().map(String::as_str)).all(is_test_material)
+    if change
+        .files
+        .iter()
+        .map(|(path, _)| path)
+        .chain(change.deleted.iter().map(String::as_str))
+        .all(is_test_material)
     {
         return Err(refuse(
             format!("`{revision}` changes only tests, so there is nothing to fix"),
@@ -50,8 +73,15 @@ pub fn from_commit(folder: &Path, revision: &str) -> Result<Scaffold> {
         .into());
     }
 
-    let mut draft = Draft { slug: slug(&message, &commit.id()), scaffold: Scaffold::default() };
-    let place = if below.is_empty() { String::new() } else { format!(", path = {}", quoted(&below)) };
+    let mut draft = Draft {
+        slug: slug(&message, &commit.id()),
+        scaffold: Scaffold::default(),
+    };
+    let place = if below.is_empty() {
+        String::new()
+    } else {
+        format!(", path = {}", quoted(&below))
+    };
     let subject = message.lines().next().unwrap_or_default().trim();
     let eval = [
         format!("name = {}\n\n", quoted(&format!("{subject} ({:.7})", commit.id()))),
@@ -62,7 +92,10 @@ pub fn from_commit(folder: &Path, revision: &str) -> Result<Scaffold> {
         draft.checks(&change, &suite),
     ];
     let (mut scaffold, path) = (draft.scaffold, format!("evals/{}.eval.toml", draft.slug));
-    scaffold.next = vec![format!("rewrite the prompt in {path}"), format!("run `evalctl verify {path}`")];
+    scaffold.next = vec![
+        format!("rewrite the prompt in {path}"),
+        format!("run `evalctl verify {path}`"),
+    ];
     scaffold.detected = vec![suite.kind.to_owned()];
     scaffold.files.add_file(path, eval.concat());
     scaffold.files.add_file(CONFIG_FILE, PLAIN_CONFIG);
@@ -79,14 +112,15 @@ impl Draft {
     fn copies(&mut self, files: &Tree, are_tests: bool) -> String {
         let folder = if are_tests { "hidden" } else { "solution" };
         let mut lines = String::new();
-        for (path, entry) in files
-            .iter()
-            .filter(|(path, entry)| is_test_material(path) == are_tests && matches!(entry, Entry::File { .. }))
-        {
+        for (path, entry) in files.iter().filter(|(path, entry)| {
+            is_test_material(path) == are_tests && matches!(entry, Entry::File { .. })
+        }) {
             // The ending keeps the project's own test runner, compiler and linter from finding the copy.
             let copy = format!("{}/{folder}/{path}.txt", self.slug);
             lines += &format!("{} = {{ from = {} }}\n", quoted(path), quoted(&copy));
-            self.scaffold.files.insert(format!("evals/{copy}"), entry.clone());
+            self.scaffold
+                .files
+                .insert(format!("evals/{copy}"), entry.clone());
         }
         lines
     }
@@ -101,13 +135,19 @@ impl Draft {
             Entry::Link { target } => Some(vec!["ln", "-sfn", "--", target, path]),
             _ => None,
         });
-        let commands: Vec<_> = removals.chain(links).filter_map(|words| shlex::try_join(words).ok()).collect();
+        let commands: Vec<_> = removals
+            .chain(links)
+            .filter_map(|words| shlex::try_join(words).ok())
+            .collect();
         let run = if commands.is_empty() {
             String::new()
         } else {
             format!("\n[solution]\nrun = {}\n", quoted(&commands.join(" && ")))
         };
-        format!("{run}\n[solution.files]\n{}", self.copies(&change.files, false))
+        format!(
+            "{run}\n[solution.files]\n{}",
+            self.copies(&change.files, false)
+        )
     }
 
     fn checks(&mut self, change: &WorkingChange, suite: &Suite) -> String {
@@ -116,14 +156,23 @@ impl Draft {
             .iter()
             .map(String::as_str)
             .filter(|path| is_test_material(path) && change.files.get(path).is_some());
-        let args = [suite.args.clone(), suite.selecting(&tests.collect::<Vec<_>>())].concat();
+        let args = [
+            suite.args.clone(),
+            suite.selecting(&tests.collect::<Vec<_>>()),
+        ]
+        .concat();
         let hooks = match suite.runner {
             Runner::Pytest => "**/conftest.py",
             Runner::Cargo => ".cargo",
             Runner::Go => "go.work",
             _ => "*.config.*",
         };
-        let fixed: Vec<_> = change.files.files().map(|(path, _)| path).filter(|path| !is_test_material(path)).collect();
+        let fixed: Vec<_> = change
+            .files
+            .files()
+            .map(|(path, _)| path)
+            .filter(|path| !is_test_material(path))
+            .collect();
         format!(
             "\n[[checks]]\nname = \"the commit's tests\"\ntests = \"{}\"\nargs = {}\n\n[checks.files]\n{}\n\
              [[checks]]\nname = \"leaves the runner alone\"\nfrozen = [\"{hooks}\"]\nexcept = {}\n",
@@ -138,24 +187,46 @@ impl Draft {
 /// A test, or a file that only tests use.
 fn is_test_material(path: &str) -> bool {
     let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
-    folders
-        .split('/')
-        .any(|folder| ["test", "tests", "__tests__", "__snapshots__", "testdata", "e2e"].contains(&folder))
-        || ["conftest.py", "tests.py"].contains(&name)
+    folders.split('/').any(|folder| {
+        [
+            "test",
+            "tests",
+            "__tests__",
+            "__snapshots__",
+            "testdata",
+            "e2e",
+        ]
+        .contains(&folder)
+    }) || ["conftest.py", "tests.py"].contains(&name)
         || name.starts_with("test_")
-        || [".test.", ".spec.", "_test."].iter().any(|mark| name.contains(mark))
+        || [".test.", ".spec.", "_test."]
+            .iter()
+            .any(|mark| name.contains(mark))
 }
 
 fn slug(message: &str, commit: &str) -> String {
     let subject = message.lines().next().unwrap_or_default().to_lowercase();
-    let words = subject.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| (1..30).contains(&word.len()));
-    words.take(6).chain([&commit[..7]]).collect::<Vec<_>>().join("-")
+    let words = subject
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| (1..30).contains(&word.len()));
+    words
+        .take(6)
+        .chain([&commit[..7]])
+        .collect::<Vec<_>>()
+        .join("-")
 }
 
 /// The message without lines such as `Signed-off-by:`, which name people and say nothing of the task.
 fn without_trailers(message: &str) -> String {
     let is_trailer = |line: &str| {
-        line.split_once(": ").is_some_and(|(key, _)| key.to_lowercase().ends_with("-by") || key == "Change-Id")
+        line.split_once(": ")
+            .is_some_and(|(key, _)| key.to_lowercase().ends_with("-by") || key == "Change-Id")
     };
-    message.lines().filter(|line| !is_trailer(line)).collect::<Vec<_>>().join("\n").trim().to_owned()
+    message
+        .lines()
+        .filter(|line| !is_trailer(line))
+        .collect::<Vec<_>>()
+        .join("\n")
+        .trim()
+        .to_owned()
 }

@@ -28,15 +28,32 @@ impl TestService {
         let source = reader.source(&path)?;
         // Compose's own tags, such as `!reset`, are no concern here.
         let file = Syntax::Yaml.parse(&source, 0..source.text.len(), &mut Vec::new())?;
-        let Value::Table(services) = &file.get("services")?.value else { return None };
-        let fit = services.iter().filter(|service| service.node.get("build").is_some() && mounts_source(&service.node));
-        let rank = |name: &str| LIKELY_NAMES.iter().position(|likely| *likely == name).unwrap_or(LIKELY_NAMES.len());
+        let Value::Table(services) = &file.get("services")?.value else {
+            return None;
+        };
+        let fit = services
+            .iter()
+            .filter(|service| service.node.get("build").is_some() && mounts_source(&service.node));
+        let rank = |name: &str| {
+            LIKELY_NAMES
+                .iter()
+                .position(|likely| *likely == name)
+                .unwrap_or(LIKELY_NAMES.len())
+        };
         let service = fit.min_by_key(|service| rank(&service.key))?;
         let command = match service.node.get("command") {
-            Some(Node { value: Value::List(words), .. }) => {
-                words.iter().filter_map(Node::scalar).map(str::to_owned).collect()
-            }
-            line => line.and_then(Node::scalar).and_then(shlex::split).unwrap_or_default(),
+            Some(Node {
+                value: Value::List(words),
+                ..
+            }) => words
+                .iter()
+                .filter_map(Node::scalar)
+                .map(str::to_owned)
+                .collect(),
+            line => line
+                .and_then(Node::scalar)
+                .and_then(shlex::split)
+                .unwrap_or_default(),
         };
         Some(Self {
             name: service.key.clone(),
@@ -53,14 +70,24 @@ impl TestService {
 
     /// The `compose` key of an environment.
     pub fn environment(&self) -> String {
-        let ready = self.port.map(|port| format!(", ready = {}", quoted(&format!("{}:{port}", self.name))));
-        format!("compose = {{ file = {}{} }}\n", quoted(&format!("../{}", self.file)), ready.unwrap_or_default())
+        let ready = self
+            .port
+            .map(|port| format!(", ready = {}", quoted(&format!("{}:{port}", self.name))));
+        format!(
+            "compose = {{ file = {}{} }}\n",
+            quoted(&format!("../{}", self.file)),
+            ready.unwrap_or_default()
+        )
     }
 
     /// The keys that put a `tests` check in this service, started the way that the service starts it.
     pub fn check_keys(&self, runner: &Runner) -> String {
         let mut keys = format!("service = {}\n", quoted(&self.name));
-        let end = self.command.iter().position(|word| word == runner.name()).filter(|_| *runner == Runner::Pytest);
+        let end = self
+            .command
+            .iter()
+            .position(|word| word == runner.name())
+            .filter(|_| *runner == Runner::Pytest);
         let launcher = end
             .filter(|end| *end > 0)
             .and_then(|end| shlex::try_join(self.command[..=end].iter().map(String::as_str)).ok());
@@ -71,14 +98,21 @@ impl TestService {
 
 fn items<'a>(service: &'a Node, key: &str) -> &'a [Node] {
     match service.get(key) {
-        Some(Node { value: Value::List(items), .. }) => items,
+        Some(Node {
+            value: Value::List(items),
+            ..
+        }) => items,
         _ => &[],
     }
 }
 
 fn mounts_source(service: &Node) -> bool {
     let source = |volume: &'_ Node| {
-        volume.get("source").unwrap_or(volume).scalar().map(|text| text.split(':').next().unwrap_or(text).to_owned())
+        volume
+            .get("source")
+            .unwrap_or(volume)
+            .scalar()
+            .map(|text| text.split(':').next().unwrap_or(text).to_owned())
     };
     items(service, "volumes")
         .iter()
@@ -87,6 +121,17 @@ fn mounts_source(service: &Node) -> bool {
 }
 
 fn served_port(service: &Node) -> Option<u16> {
-    let first = items(service, "ports").iter().chain(items(service, "expose")).next()?;
-    first.get("target").unwrap_or(first).scalar()?.rsplit(':').next()?.trim_end_matches("/tcp").parse().ok()
+    let first = items(service, "ports")
+        .iter()
+        .chain(items(service, "expose"))
+        .next()?;
+    first
+        .get("target")
+        .unwrap_or(first)
+        .scalar()?
+        .rsplit(':')
+        .next()?
+        .trim_end_matches("/tcp")
+        .parse()
+        .ok()
 }

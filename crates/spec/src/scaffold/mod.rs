@@ -9,13 +9,12 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-
 pub use commit::from_commit;
 pub use detect::detected;
-
-use super::CONFIG_FILE;
 use evalctl_base::error::{Code, Error};
 use evalctl_base::tree::{Entry, Tree};
+
+use super::CONFIG_FILE;
 
 const PLAIN_CONFIG: &str = "include = [\"evals\"]\n";
 
@@ -33,25 +32,53 @@ pub struct Scaffold {
 pub fn starter() -> Scaffold {
     let mut files = Tree::new();
     files.add_file(CONFIG_FILE, include_str!("starter/config.toml"));
-    files.add_file("evals/greeting.eval.toml", include_str!("starter/eval.toml"));
-    files.add_file("evals/fixtures/greeting/greet.sh", "#!/bin/sh\necho \"Hello.\"\n");
-    files.add_file("skills/house-greeting/SKILL.md", include_str!("starter/skill.md"));
-    let next = ["run `evalctl run`, which needs no key", "name a real agent under `harness` in evalctl.toml"];
-    Scaffold { files, detected: Vec::new(), next: next.map(String::from).to_vec() }
+    files.add_file(
+        "evals/greeting.eval.toml",
+        include_str!("starter/eval.toml"),
+    );
+    files.add_file(
+        "evals/fixtures/greeting/greet.sh",
+        "#!/bin/sh\necho \"Hello.\"\n",
+    );
+    files.add_file(
+        "skills/house-greeting/SKILL.md",
+        include_str!("starter/skill.md"),
+    );
+    let next = [
+        "run `evalctl run`, which needs no key",
+        "name a real agent under `harness` in evalctl.toml",
+    ];
+    Scaffold {
+        files,
+        detected: Vec::new(),
+        next: next.map(String::from).to_vec(),
+    }
 }
 
 impl Scaffold {
     /// Writes all the files below `folder`, or none, and gives their paths. Settings that are there already are kept.
     pub fn write(&self, folder: &Path) -> Result<Vec<String>> {
         let exists = |path: &str| folder.join(path).symlink_metadata().is_ok();
-        let new: Vec<_> = self.files.iter().filter(|(path, _)| *path != CONFIG_FILE || !exists(path)).collect();
+        let new: Vec<_> = self
+            .files
+            .iter()
+            .filter(|(path, _)| *path != CONFIG_FILE || !exists(path))
+            .collect();
         if let Some((path, _)) = new.iter().find(|(path, _)| exists(path)) {
-            let error = Error::new(Code::Usage, format!("{path} exists already, so nothing was written"));
+            let error = Error::new(
+                Code::Usage,
+                format!("{path} exists already, so nothing was written"),
+            );
             return Err(error.hint("edit it, or move it away first").into());
         }
         for (path, entry) in &new {
-            if let Entry::File { content, executable } = entry {
-                create(&folder.join(path), content, *executable).with_context(|| format!("cannot write {path}"))?;
+            if let Entry::File {
+                content,
+                executable,
+            } = entry
+            {
+                create(&folder.join(path), content, *executable)
+                    .with_context(|| format!("cannot write {path}"))?;
             }
         }
         Ok(new.into_iter().map(|(path, _)| path.to_owned()).collect())
@@ -65,7 +92,11 @@ fn create(path: &Path, content: &[u8], executable: bool) -> std::io::Result<()> 
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, if executable { 0o777 } else { 0o666 });
     #[cfg(not(unix))]
     let _ = executable;
-    options.write(true).create_new(true).open(path)?.write_all(content)
+    options
+        .write(true)
+        .create_new(true)
+        .open(path)?
+        .write_all(content)
 }
 
 /// `text` as a TOML string.
@@ -74,5 +105,12 @@ fn quoted(text: &str) -> String {
 }
 
 fn quoted_list(items: &[impl AsRef<str>]) -> String {
-    format!("[{}]", items.iter().map(|item| quoted(item.as_ref())).collect::<Vec<_>>().join(", "))
+    format!(
+        "[{}]",
+        items
+            .iter()
+            .map(|item| quoted(item.as_ref()))
+            .collect::<Vec<_>>()
+            .join(", ")
+    )
 }

@@ -15,35 +15,62 @@ struct Row {
 
 impl Row {
     fn filled(&self) -> usize {
-        self.cells.iter().filter(|cell| !cell.trim().is_empty()).count()
+        self.cells
+            .iter()
+            .filter(|cell| !cell.trim().is_empty())
+            .count()
     }
 }
 
 /// Each row below the header, keyed by the header's cells.
 pub fn parse(source: &Arc<Source>, problems: &mut Vec<Problem>) -> Vec<Node> {
     let (delimiter, start) = match source.text.trim_start_matches('"').as_bytes() {
-        [b's', b'e', b'p', b'=', delimiter, ..] => (*delimiter, source.text.find('\n').unwrap_or(source.text.len())),
+        [b's', b'e', b'p', b'=', delimiter, ..] => (
+            *delimiter,
+            source.text.find('\n').unwrap_or(source.text.len()),
+        ),
         _ => (guess_delimiter(source), 0),
     };
     let source = &without_padding(source, start, delimiter);
     let rows = rows(source, start, delimiter, usize::MAX);
-    if let Some(row) = rows.last().filter(|row| has_open_quote(&source.text[row.at.offset()..], delimiter)) {
-        problems
-            .push(row.at.problem("a quote in this row is never closed").hint(r#"write a quote inside a cell as """#));
+    if let Some(row) = rows
+        .last()
+        .filter(|row| has_open_quote(&source.text[row.at.offset()..], delimiter))
+    {
+        problems.push(
+            row.at
+                .problem("a quote in this row is never closed")
+                .hint(r#"write a quote inside a cell as """#),
+        );
         return Vec::new();
     }
     let (titles, rows) = rows.split_at(title_rows(&rows));
     if let Some(title) = titles.first() {
-        problems
-            .push(title.at.warning("this is taken for a title, and skipped").hint("start the file with its header"));
+        problems.push(
+            title
+                .at
+                .warning("this is taken for a title, and skipped")
+                .hint("start the file with its header"),
+        );
     }
-    let Some((header, rows)) = rows.split_first() else { return Vec::new() };
-    if let Some(last) = rows.last().filter(|last| ["total", "totals"].contains(&&*last.cells[0].trim().to_lowercase()))
+    let Some((header, rows)) = rows.split_first() else {
+        return Vec::new();
+    };
+    if let Some(last) = rows
+        .last()
+        .filter(|last| ["total", "totals"].contains(&&*last.cells[0].trim().to_lowercase()))
     {
-        problems.push(last.at.warning("this row is read like any other").hint("if it only sums the rest, remove it"));
+        problems.push(
+            last.at
+                .warning("this row is read like any other")
+                .hint("if it only sums the rest, remove it"),
+        );
     }
     let is_header_again = |row: &Row| row.cells == header.cells && header.filled() > 1;
-    rows.iter().filter(|row| !is_header_again(row)).map(|row| table(header, row, problems)).collect()
+    rows.iter()
+        .filter(|row| !is_header_again(row))
+        .map(|row| table(header, row, problems))
+        .collect()
 }
 
 fn table(header: &Row, row: &Row, problems: &mut Vec<Problem>) -> Node {
@@ -52,20 +79,38 @@ fn table(header: &Row, row: &Row, problems: &mut Vec<Problem>) -> Node {
         let name = header.cells.get(index).map_or("", |name| name.trim());
         let cell = row.cells.get(index).map_or("", String::as_str);
         if SPREADSHEET_ERRORS.contains(&cell.trim()) {
-            let warning = row.at.warning(format!("`{name}` holds the spreadsheet error {cell}"));
+            let warning = row
+                .at
+                .warning(format!("`{name}` holds the spreadsheet error {cell}"));
             problems.push(warning.hint("it is used as text; mend the formula and save again"));
         }
         if !name.is_empty() {
-            let node = Node { value: Value::Bare(cell.to_owned()), at: row.at.clone() };
-            entries.push(Entry { key: name.to_owned(), at: header.at.clone(), node });
+            let node = Node {
+                value: Value::Bare(cell.to_owned()),
+                at: row.at.clone(),
+            };
+            entries.push(Entry {
+                key: name.to_owned(),
+                at: header.at.clone(),
+                node,
+            });
         } else if !cell.trim().is_empty() && index > 0 {
             // A first column with no name is the row number that data tools add.
-            let problem = row.at.problem(format!("cell {} of this row has no column name", index + 1));
-            problems.push(problem.hint("name the column, or put a cell that holds the separator in double quotes"));
+            let problem = row
+                .at
+                .problem(format!("cell {} of this row has no column name", index + 1));
+            problems.push(
+                problem.hint(
+                    "name the column, or put a cell that holds the separator in double quotes",
+                ),
+            );
             break;
         }
     }
-    Node { value: Value::Table(without_duplicates(entries, problems)), at: row.at.clone() }
+    Node {
+        value: Value::Table(without_duplicates(entries, problems)),
+        at: row.at.clone(),
+    }
 }
 
 /// Where the header has a space after each delimiter, such spaces are layout and no part of any cell.
@@ -97,7 +142,12 @@ struct Scanner {
 
 impl Scanner {
     fn new(delimiter: u8) -> Self {
-        Self { delimiter: delimiter.into(), quoted: false, previous: '\n', just_closed: false }
+        Self {
+            delimiter: delimiter.into(),
+            quoted: false,
+            previous: '\n',
+            just_closed: false,
+        }
     }
 
     fn is_at_cell_start(&self) -> bool {
@@ -115,13 +165,25 @@ impl Scanner {
 fn rows(source: &Arc<Source>, start: usize, delimiter: u8, most: usize) -> Vec<Row> {
     let text = &source.text[start..];
     let mut builder = csv::ReaderBuilder::new();
-    let reader = builder.has_headers(false).flexible(true).delimiter(delimiter).from_reader(text.as_bytes());
+    let reader = builder
+        .has_headers(false)
+        .flexible(true)
+        .delimiter(delimiter)
+        .from_reader(text.as_bytes());
     let rows = reader.into_records().map_while(Result::ok).map(|record| {
-        let offset = record.position().map_or(0, |position| position.byte() as usize);
-        let line = text.get(offset..).unwrap_or_default().trim_start_matches('\n');
+        let offset = record
+            .position()
+            .map_or(0, |position| position.byte() as usize);
+        let line = text
+            .get(offset..)
+            .unwrap_or_default()
+            .trim_start_matches('\n');
         let from = source.text.len() - line.len();
         let at = Location::new(source, from..from + line.find('\n').unwrap_or(line.len()));
-        Row { cells: record.iter().map(str::to_owned).collect(), at }
+        Row {
+            cells: record.iter().map(str::to_owned).collect(),
+            at,
+        }
     });
     rows.filter(|row| row.filled() > 0).take(most).collect()
 }
@@ -135,20 +197,39 @@ fn guess_delimiter(source: &Arc<Source>) -> u8 {
         let agreeing = rows.iter().filter(|row| row.cells.len() == width).count();
         if width > 1 { (agreeing, width) } else { (0, 0) }
     };
-    DELIMITERS.into_iter().rev().max_by_key(score).unwrap_or(b',')
+    DELIMITERS
+        .into_iter()
+        .rev()
+        .max_by_key(score)
+        .unwrap_or(b',')
 }
 
 /// How many rows of one cell stand above a table of several columns. A row of one word is a header, since rows below
 /// it may well hold an unquoted comma.
 fn title_rows(rows: &[Row]) -> usize {
     let titles = rows.iter().take_while(|row| row.filled() == 1).count();
-    let is_name = |cell: &String| cell.trim().chars().all(|c| c.is_alphanumeric() || "_-. ".contains(c));
+    let is_name = |cell: &String| {
+        cell.trim()
+            .chars()
+            .all(|c| c.is_alphanumeric() || "_-. ".contains(c))
+    };
     let table = &rows[titles..];
     let is_table = table.len() > 1
         && table[0].cells.iter().all(is_name)
-        && table[1..].iter().filter(|row| row.cells.len() == table[0].cells.len()).count() * 2 >= table.len() - 1;
-    let starts_with_prompts = rows.first().is_some_and(|row| row.cells[0].trim().eq_ignore_ascii_case("prompt"));
-    if titles <= 5 && is_table && !starts_with_prompts { titles } else { 0 }
+        && table[1..]
+            .iter()
+            .filter(|row| row.cells.len() == table[0].cells.len())
+            .count()
+            * 2
+            >= table.len() - 1;
+    let starts_with_prompts = rows
+        .first()
+        .is_some_and(|row| row.cells[0].trim().eq_ignore_ascii_case("prompt"));
+    if titles <= 5 && is_table && !starts_with_prompts {
+        titles
+    } else {
+        0
+    }
 }
 
 /// Whether a quoted cell of the last row runs to the end of the text, which the parser accepts in silence.

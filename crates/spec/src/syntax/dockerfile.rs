@@ -32,7 +32,9 @@ impl Instruction {
         if self.keyword != "FROM" {
             return None;
         }
-        self.arguments.split_whitespace().find(|word| !word.starts_with("--"))
+        self.arguments
+            .split_whitespace()
+            .find(|word| !word.starts_with("--"))
     }
 
     fn read<'a>(first: &'a str, rest: &mut Lines<'a>, escape: char) -> Self {
@@ -43,19 +45,33 @@ impl Instruction {
             continues = !holds_code(line) || line.trim_end().ends_with(escape);
         }
         let code = joined(&lines, escape);
-        let (keyword, arguments) = code.trim().split_once(char::is_whitespace).unwrap_or((code.trim(), ""));
+        let (keyword, arguments) = code
+            .trim()
+            .split_once(char::is_whitespace)
+            .unwrap_or((code.trim(), ""));
         let keyword = keyword.to_uppercase();
         if ["RUN", "COPY", "ADD", "ONBUILD"].contains(&keyword.as_str()) {
             lines.extend(take_here_documents(arguments, rest));
         }
-        Self { keyword, arguments: arguments.trim().to_owned(), text: lines.join("\n") }
+        Self {
+            keyword,
+            arguments: arguments.trim().to_owned(),
+            text: lines.join("\n"),
+        }
     }
 }
 
 /// A directive at the top may choose the backtick, for the sake of Windows paths.
 fn escape_character(dockerfile: &str) -> char {
     let mut directives = dockerfile.lines().take_while(|line| line.starts_with('#'));
-    if directives.any(|line| line.replace([' ', '\t'], "").eq_ignore_ascii_case("#escape=`")) { '`' } else { '\\' }
+    if directives.any(|line| {
+        line.replace([' ', '\t'], "")
+            .eq_ignore_ascii_case("#escape=`")
+    }) {
+        '`'
+    } else {
+        '\\'
+    }
 }
 
 fn holds_code(line: &str) -> bool {
@@ -77,17 +93,25 @@ fn joined(lines: &[&str], escape: char) -> String {
 
 /// Takes the lines of each here-document that `arguments` opens, with the line that closes it.
 fn take_here_documents<'a>(arguments: &str, rest: &mut Lines<'a>) -> Vec<&'a str> {
-    static OPENER: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"<<(?<indented>-)?\s*["'\\]?(?<end>[^\s"'<>|&;()]+)"#).expect("a valid regex"));
+    static OPENER: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"<<(?<indented>-)?\s*["'\\]?(?<end>[^\s"'<>|&;()]+)"#).expect("a valid regex")
+    });
     let mut taken = Vec::new();
     for opener in OPENER.captures_iter(arguments) {
         let is_in_quotes = shlex::split(&arguments[..opener.get_match().start()]).is_none();
         if is_in_quotes {
             continue;
         }
-        let indent: &[char] = if opener.name("indented").is_some() { &['\t'] } else { &[] };
+        let indent: &[char] = if opener.name("indented").is_some() {
+            &['\t']
+        } else {
+            &[]
+        };
         // Without a closing line, the `<<` is something else, such as a shift.
-        if let Some(closing_line) = rest.clone().position(|line| line.trim_start_matches(indent) == &opener["end"]) {
+        if let Some(closing_line) = rest
+            .clone()
+            .position(|line| line.trim_start_matches(indent) == &opener["end"])
+        {
             taken.extend(rest.by_ref().take(closing_line + 1));
         }
     }
@@ -99,7 +123,11 @@ mod tests {
     use super::*;
 
     fn images(dockerfile: &str) -> Vec<String> {
-        Instruction::all_in(dockerfile).iter().filter_map(Instruction::base_image).map(str::to_owned).collect()
+        Instruction::all_in(dockerfile)
+            .iter()
+            .filter_map(Instruction::base_image)
+            .map(str::to_owned)
+            .collect()
     }
 
     #[test]
@@ -111,20 +139,39 @@ mod tests {
             "RUN <<END\n  END\nFROM users\nEND",
             "COPY <<one.sql <<\"two.sql\" /\nFROM users\none.sql\nFROM orders\ntwo.sql",
         ] {
-            assert_eq!(images(&format!("FROM a\n{documents}\nFROM b")), ["a", "b"], "{documents}");
+            assert_eq!(
+                images(&format!("FROM a\n{documents}\nFROM b")),
+                ["a", "b"],
+                "{documents}"
+            );
         }
     }
 
     #[test]
     fn what_only_looks_like_a_here_document_hides_nothing() {
-        for line in ["RUN echo \"a <<END\"", "RUN echo $((1 <<B))", "LABEL note=<<END", "# RUN <<END"] {
-            assert_eq!(images(&format!("FROM a\n{line}\nFROM b\nRUN <<END\nEND")), ["a", "b"], "{line}");
+        for line in [
+            "RUN echo \"a <<END\"",
+            "RUN echo $((1 <<B))",
+            "LABEL note=<<END",
+            "# RUN <<END",
+        ] {
+            assert_eq!(
+                images(&format!("FROM a\n{line}\nFROM b\nRUN <<END\nEND")),
+                ["a", "b"],
+                "{line}"
+            );
         }
     }
 
     #[test]
     fn continued_lines_are_one_instruction() {
-        assert_eq!(images("from --platform=x \\\n# note\n\n  deb\\\nian AS one\nRUN a \\\n from b"), ["debian"]);
-        assert_eq!(images("# escape=`\nFROM `\n a\nWORKDIR C:\\\nFROM b"), ["a", "b"]);
+        assert_eq!(
+            images("from --platform=x \\\n# note\n\n  deb\\\nian AS one\nRUN a \\\n from b"),
+            ["debian"]
+        );
+        assert_eq!(
+            images("# escape=`\nFROM `\n a\nWORKDIR C:\\\nFROM b"),
+            ["a", "b"]
+        );
     }
 }

@@ -7,11 +7,19 @@ use std::sync::Arc;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::{Entry, Location, MAX_DEPTH, Node, Problem, Source, Value, too_deep, without_duplicates};
+use super::{
+    Entry, Location, MAX_DEPTH, Node, Problem, Source, Value, too_deep, without_duplicates,
+};
 
-pub fn parse(source: &Arc<Source>, range: Range<usize>, problems: &mut Vec<Problem>) -> Option<Node> {
+pub fn parse(
+    source: &Arc<Source>,
+    range: Range<usize>,
+    problems: &mut Vec<Problem>,
+) -> Option<Node> {
     let mut converter = Converter { source, problems };
-    let node = converter.read(&source.text[range]).and_then(|raw| converter.node(raw, 0));
+    let node = converter
+        .read(&source.text[range])
+        .and_then(|raw| converter.node(raw, 0));
     node.map_err(|problem| problems.push(problem)).ok()
 }
 
@@ -50,13 +58,22 @@ impl<'a> Converter<'a> {
             Some(b'n') => Value::Null,
             Some(b'[') => {
                 let items: Vec<&RawValue> = self.read(text)?;
-                Value::List(items.into_iter().map(|item| self.node(item, depth + 1)).collect::<Result<_, _>>()?)
+                Value::List(
+                    items
+                        .into_iter()
+                        .map(|item| self.node(item, depth + 1))
+                        .collect::<Result<_, _>>()?,
+                )
             }
             Some(b'{') => {
                 let mut entries = Vec::new();
                 for (key, value) in self.read::<Pairs>(text)?.0 {
                     let node = self.node(value, depth + 1)?;
-                    entries.push(Entry { key: self.read(key.get())?, at: self.at(key.get()), node });
+                    entries.push(Entry {
+                        key: self.read(key.get())?,
+                        at: self.at(key.get()),
+                        node,
+                    });
                 }
                 Value::Table(without_duplicates(entries, self.problems))
             }

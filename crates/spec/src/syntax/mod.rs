@@ -56,7 +56,10 @@ impl Node {
 
     pub fn get(&self, key: &str) -> Option<&Node> {
         match &self.value {
-            Value::Table(entries) => entries.iter().find(|entry| entry.key == key).map(|entry| &entry.node),
+            Value::Table(entries) => entries
+                .iter()
+                .find(|entry| entry.key == key)
+                .map(|entry| &entry.node),
             _ => None,
         }
     }
@@ -71,7 +74,10 @@ impl Node {
                 .filter(|value| value.is_number() || value.is_boolean())
                 .unwrap_or_else(|| text.as_str().into()),
             Value::List(items) => items.iter().map(Node::to_json).collect(),
-            Value::Table(entries) => entries.iter().map(|entry| (entry.key.clone(), entry.node.to_json())).collect(),
+            Value::Table(entries) => entries
+                .iter()
+                .map(|entry| (entry.key.clone(), entry.node.to_json()))
+                .collect(),
         }
     }
 }
@@ -95,7 +101,12 @@ impl Syntax {
     }
 
     /// Reads a stretch of `source`. There is no node when the text is too broken to say more about.
-    pub fn parse(self, source: &Arc<Source>, range: Range<usize>, problems: &mut Vec<Problem>) -> Option<Node> {
+    pub fn parse(
+        self,
+        source: &Arc<Source>,
+        range: Range<usize>,
+        problems: &mut Vec<Problem>,
+    ) -> Option<Node> {
         let earlier = problems.len();
         let node = match self {
             Self::Toml => toml::parse(source, range, problems),
@@ -103,7 +114,8 @@ impl Syntax {
             Self::Json => json::parse(source, range, problems),
         };
         for problem in problems[earlier..].iter_mut().filter(|_| node.is_none()) {
-            problem.hint = look_alike(&source.text, problem.at.line().unwrap_or(1)).or(problem.hint.take());
+            problem.hint =
+                look_alike(&source.text, problem.at.line().unwrap_or(1)).or(problem.hint.take());
         }
         node
     }
@@ -113,20 +125,32 @@ impl Syntax {
 fn look_alike(text: &str, line: usize) -> Option<String> {
     let characters = [
         (['\u{a0}', '\u{202f}'], "a no-break space", "a plain space"),
-        (['\u{200b}', '\u{feff}'], "an invisible character", "nothing"),
+        (
+            ['\u{200b}', '\u{feff}'],
+            "an invisible character",
+            "nothing",
+        ),
         (['“', '”'], "curly quotes", "straight ones"),
     ];
-    text.lines().zip(1..).take(line).skip(line.saturating_sub(2)).find_map(|(text, number)| {
-        let (_, name, fix) = characters.iter().find(|(found, ..)| text.contains(*found))?;
-        Some(format!("line {number} holds {name}; put {fix} there"))
-    })
+    text.lines()
+        .zip(1..)
+        .take(line)
+        .skip(line.saturating_sub(2))
+        .find_map(|(text, number)| {
+            let (_, name, fix) = characters
+                .iter()
+                .find(|(found, ..)| text.contains(*found))?;
+            Some(format!("line {number} holds {name}; put {fix} there"))
+        })
 }
 
 /// `text` without the Markdown fence that it was pasted in, if it was. Its lines keep their numbers.
 pub fn unfenced(text: &str) -> Option<String> {
     let (opening, inside) = text.trim().strip_suffix("\n```")?.split_once('\n')?;
     let above = text.len() - text.trim_start().len();
-    opening.starts_with("```").then(|| format!("{}\n{inside}\n", &text[..above]))
+    opening
+        .starts_with("```")
+        .then(|| format!("{}\n{inside}\n", &text[..above]))
 }
 
 /// Reads a regular file of at most [`MAX_FILE_BYTES`].
@@ -136,7 +160,10 @@ pub fn read_bounded(path: &Path) -> Result<Vec<u8>, String> {
         return Err("it is not a regular file".into());
     }
     if metadata.len() > MAX_FILE_BYTES {
-        return Err(format!("it is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20));
+        return Err(format!(
+            "it is larger than the limit of {} MiB",
+            MAX_FILE_BYTES >> 20
+        ));
     }
     let mut bytes = Vec::new();
     std::fs::File::open(path)
@@ -147,11 +174,18 @@ pub fn read_bounded(path: &Path) -> Result<Vec<u8>, String> {
 
 /// `text` with `\n` line ends. A lone `\r` ends lines only in a file that has no other line end.
 pub fn with_unix_line_ends(text: &str) -> String {
-    if text.contains('\n') { text.replace("\r\n", "\n") } else { text.replace('\r', "\n") }
+    if text.contains('\n') {
+        text.replace("\r\n", "\n")
+    } else {
+        text.replace('\r', "\n")
+    }
 }
 
 fn too_deep(at: &Location) -> Problem {
-    at.problem(format!("lists and tables are nested more than {MAX_DEPTH} deep")).hint("flatten the file")
+    at.problem(format!(
+        "lists and tables are nested more than {MAX_DEPTH} deep"
+    ))
+    .hint("flatten the file")
 }
 
 /// Drops and reports each entry whose key came before.
@@ -161,7 +195,12 @@ fn without_duplicates(entries: Vec<Entry>, problems: &mut Vec<Problem>) -> Vec<E
         if !kept.contains_key(&entry.key) {
             kept.insert(entry.key.clone(), entry);
         } else {
-            problems.push(entry.at.problem(format!("duplicate key `{}`", entry.key)).hint(DUPLICATE_HINT));
+            problems.push(
+                entry
+                    .at
+                    .problem(format!("duplicate key `{}`", entry.key))
+                    .hint(DUPLICATE_HINT),
+            );
         }
     }
     kept.into_values().collect()

@@ -8,8 +8,15 @@ use toml::de::{DeTable, DeValue};
 
 use super::{DUPLICATE_HINT, Entry, Location, MAX_DEPTH, Node, Problem, Source, Value, too_deep};
 
-pub fn parse(source: &Arc<Source>, range: Range<usize>, problems: &mut Vec<Problem>) -> Option<Node> {
-    let converter = Converter { source, offset: range.start };
+pub fn parse(
+    source: &Arc<Source>,
+    range: Range<usize>,
+    problems: &mut Vec<Problem>,
+) -> Option<Node> {
+    let converter = Converter {
+        source,
+        offset: range.start,
+    };
     let text = &source.text[range];
     let (table, errors) = DeTable::parse_recoverable(text);
     let mut broken = false;
@@ -19,18 +26,27 @@ pub fn parse(source: &Arc<Source>, range: Range<usize>, problems: &mut Vec<Probl
         let at = converter.at(span.clone());
         if error.message().starts_with("duplicate key") {
             let key = text.get(span).unwrap_or_default();
-            problems.push(at.problem(format!("duplicate key `{key}`")).hint(DUPLICATE_HINT));
+            problems.push(
+                at.problem(format!("duplicate key `{key}`"))
+                    .hint(DUPLICATE_HINT),
+            );
         } else if lines.insert(at.line()) {
             // One slip often draws several errors on its line; the first says it best.
             broken = true;
-            problems.push(at.problem(format!("not valid TOML: {}", error.message())).hint(hint(error.message())));
+            problems.push(
+                at.problem(format!("not valid TOML: {}", error.message()))
+                    .hint(hint(error.message())),
+            );
         }
     }
     if broken {
         return None;
     }
     match converter.table(table.get_ref(), 0) {
-        Ok(value) => Some(Node { value, at: converter.at(0..0) }),
+        Ok(value) => Some(Node {
+            value,
+            at: converter.at(0..0),
+        }),
         Err(problem) => {
             problems.push(problem);
             None
@@ -57,14 +73,21 @@ struct Converter<'a> {
 
 impl Converter<'_> {
     fn at(&self, span: Range<usize>) -> Location {
-        Location::new(self.source, self.offset + span.start..self.offset + span.end)
+        Location::new(
+            self.source,
+            self.offset + span.start..self.offset + span.end,
+        )
     }
 
     fn table(&self, table: &DeTable, depth: usize) -> Result<Value, Problem> {
         let mut entries = Vec::new();
         for (key, value) in table.iter() {
             let node = self.node(value.get_ref(), value.span(), depth + 1)?;
-            entries.push(Entry { key: key.get_ref().to_string(), at: self.at(key.span()), node });
+            entries.push(Entry {
+                key: key.get_ref().to_string(),
+                at: self.at(key.span()),
+                node,
+            });
         }
         entries.sort_by_key(|entry| entry.at.offset());
         Ok(Value::Table(entries))
@@ -79,9 +102,17 @@ impl Converter<'_> {
             DeValue::String(text) => Value::Text(text.to_string()),
             DeValue::Table(table) => self.table(table, depth)?,
             DeValue::Array(items) => Value::List(
-                items.iter().map(|item| self.node(item.get_ref(), item.span(), depth + 1)).collect::<Result<_, _>>()?,
+                items
+                    .iter()
+                    .map(|item| self.node(item.get_ref(), item.span(), depth + 1))
+                    .collect::<Result<_, _>>()?,
             ),
-            _ => Value::Bare(self.source.text[self.offset..].get(span).unwrap_or_default().to_owned()),
+            _ => Value::Bare(
+                self.source.text[self.offset..]
+                    .get(span)
+                    .unwrap_or_default()
+                    .to_owned(),
+            ),
         };
         Ok(Node { value, at })
     }

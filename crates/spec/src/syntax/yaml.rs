@@ -6,19 +6,34 @@ use std::sync::Arc;
 
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Span, StrInput};
 
-use super::{Entry, Location, MAX_DEPTH, Node, Problem, Source, Value, too_deep, without_duplicates};
+use super::{
+    Entry, Location, MAX_DEPTH, Node, Problem, Source, Value, too_deep, without_duplicates,
+};
 
 /// How much anchors and aliases may copy in one file, counting each node as its text and [`NODE_BYTES`].
 const MAX_COPIED_BYTES: usize = 64 << 20;
 const NODE_BYTES: usize = 128;
 
-const SYNTAX_HINT: &str =
-    "indent with spaces, and quote text that holds `: ` or starts with a symbol such as `*`, `{` or `@`";
+const SYNTAX_HINT: &str = "indent with spaces, and quote text that holds `: ` or starts with a symbol such as `*`, `{` or `@`";
 
-pub fn parse(source: &Arc<Source>, range: Range<usize>, problems: &mut Vec<Problem>) -> Option<Node> {
+pub fn parse(
+    source: &Arc<Source>,
+    range: Range<usize>,
+    problems: &mut Vec<Problem>,
+) -> Option<Node> {
     let parser = Parser::new_from_str(&source.text[range.clone()]);
-    let mut builder = Builder { source, offset: range.start, parser, anchors: HashMap::new(), copied: 0, problems };
-    builder.document().map_err(|problem| problems.push(problem)).ok()
+    let mut builder = Builder {
+        source,
+        offset: range.start,
+        parser,
+        anchors: HashMap::new(),
+        copied: 0,
+        problems,
+    };
+    builder
+        .document()
+        .map_err(|problem| problems.push(problem))
+        .ok()
 }
 
 struct Builder<'a> {
@@ -32,7 +47,10 @@ struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     fn at(&self, span: Range<usize>) -> Location {
-        Location::new(self.source, self.offset + span.start..self.offset + span.end)
+        Location::new(
+            self.source,
+            self.offset + span.start..self.offset + span.end,
+        )
     }
 
     /// The next event that starts or ends a node, or `None` at the end of the text.
@@ -40,9 +58,13 @@ impl<'a> Builder<'a> {
         while let Some(result) = self.parser.next() {
             let (event, span) = result.map_err(|error| {
                 let start = error.marker().byte_offset().unwrap_or(0);
-                self.at(start..start + 1).problem(format!("not valid YAML: {}", error.info())).hint(SYNTAX_HINT)
+                self.at(start..start + 1)
+                    .problem(format!("not valid YAML: {}", error.info()))
+                    .hint(SYNTAX_HINT)
             })?;
-            if event.is_node() || matches!(event, Event::SequenceEnd { .. } | Event::MappingEnd { .. }) {
+            if event.is_node()
+                || matches!(event, Event::SequenceEnd { .. } | Event::MappingEnd { .. })
+            {
                 return Ok(Some((event, span)));
             }
         }
@@ -57,26 +79,40 @@ impl<'a> Builder<'a> {
             }
             if first.is_some() {
                 let problem = node.at.problem("the file holds a second YAML document");
-                return Err(problem.hint("remove the `---`; several evals go in a list under `evals:`"));
+                return Err(
+                    problem.hint("remove the `---`; several evals go in a list under `evals:`")
+                );
             }
             first = Some(node);
         }
-        Ok(first.unwrap_or_else(|| Node { value: Value::Table(Vec::new()), at: self.at(0..0) }))
+        Ok(first.unwrap_or_else(|| Node {
+            value: Value::Table(Vec::new()),
+            at: self.at(0..0),
+        }))
     }
 
     /// `None` at the end of the list, table or text that is being read.
     fn node(&mut self, depth: usize) -> Result<Option<Node>, Problem> {
-        let Some((event, span)) = self.next()? else { return Ok(None) };
+        let Some((event, span)) = self.next()? else {
+            return Ok(None);
+        };
         let at = self.at(span.byte_range().unwrap_or(0..0));
         if depth > MAX_DEPTH {
             return Err(too_deep(&at));
         }
         if let Some(tag) = event.tag().filter(|tag| !tag.is_yaml_core_schema()) {
             let problem = at.problem(format!("`{}` is read as a YAML tag", tag.original()));
-            self.problems.push(problem.hint("put text that starts with `!` in quotes"));
+            self.problems
+                .push(problem.hint("put text that starts with `!` in quotes"));
         }
         let (value, anchor) = match event {
-            Event::Scalar { value, style, anchor_id, tag, .. } => {
+            Event::Scalar {
+                value,
+                style,
+                anchor_id,
+                tag,
+                ..
+            } => {
                 let is_text = !matches!(style, ScalarStyle::Plain { .. })
                     || tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
                 let value = match &*value {
@@ -101,7 +137,9 @@ impl<'a> Builder<'a> {
 
     fn alias(&mut self, anchor: usize, at: &Location, depth: usize) -> Result<Node, Problem> {
         let Some((bytes, height)) = self.anchors.get(&anchor).map(measure) else {
-            return Err(at.problem("this alias is inside the value that it names").hint("write the value out"));
+            return Err(at
+                .problem("this alias is inside the value that it names")
+                .hint("write the value out"));
         };
         if depth + height > MAX_DEPTH {
             return Err(too_deep(at));
@@ -113,7 +151,10 @@ impl<'a> Builder<'a> {
     fn charge(&mut self, bytes: usize, at: &Location) -> Result<(), Problem> {
         self.copied += bytes;
         if self.copied > MAX_COPIED_BYTES {
-            let problem = at.problem(format!("aliases expand past the limit of {} MiB", MAX_COPIED_BYTES >> 20));
+            let problem = at.problem(format!(
+                "aliases expand past the limit of {} MiB",
+                MAX_COPIED_BYTES >> 20
+            ));
             return Err(problem.hint("use fewer aliases inside aliases"));
         }
         Ok(())
@@ -130,16 +171,23 @@ impl<'a> Builder<'a> {
     fn table(&mut self, depth: usize) -> Result<Value, Problem> {
         let (mut entries, mut merged) = (Vec::new(), Vec::new());
         while let Some(key) = self.node(depth + 1)? {
-            let Some(mut node) = self.node(depth + 1)? else { break };
+            let Some(mut node) = self.node(depth + 1)? else {
+                break;
+            };
             if matches!(node.value, Value::Null) {
                 node.at = key.at.clone();
             }
             match key.value {
                 Value::Bare(name) if name == "<<" => self.merge(node, &mut merged),
-                Value::Bare(name) | Value::Text(name) => entries.push(Entry { key: name, at: key.at, node }),
+                Value::Bare(name) | Value::Text(name) => entries.push(Entry {
+                    key: name,
+                    at: key.at,
+                    node,
+                }),
                 _ => {
                     let problem = key.at.problem("a key must be text");
-                    self.problems.push(problem.hint("put text that starts with `{` or `[` in quotes"));
+                    self.problems
+                        .push(problem.hint("put text that starts with `{` or `[` in quotes"));
                 }
             }
         }
@@ -155,22 +203,33 @@ impl<'a> Builder<'a> {
     fn merge(&mut self, node: Node, merged: &mut Vec<Entry>) {
         match node.value {
             Value::Table(entries) => merged.extend(entries),
-            Value::List(tables) => tables.into_iter().for_each(|table| self.merge(table, merged)),
-            _ => self.problems.push(node.at.problem("`<<` merges only tables").hint("write `<<: *anchor`")),
+            Value::List(tables) => tables
+                .into_iter()
+                .for_each(|table| self.merge(table, merged)),
+            _ => self.problems.push(
+                node.at
+                    .problem("`<<` merges only tables")
+                    .hint("write `<<: *anchor`"),
+            ),
         }
     }
 }
 
 /// Roughly the bytes that a copy of `node` takes, and how deep it nests.
 fn measure(node: &Node) -> (usize, usize) {
-    let add = |(bytes, height): (usize, usize), (more, child): (usize, usize)| (bytes + more, height.max(child + 1));
+    let add = |(bytes, height): (usize, usize), (more, child): (usize, usize)| {
+        (bytes + more, height.max(child + 1))
+    };
     match &node.value {
         Value::Null => (NODE_BYTES, 0),
         Value::Text(text) | Value::Bare(text) => (NODE_BYTES + text.len(), 0),
         Value::List(items) => items.iter().map(measure).fold((NODE_BYTES, 0), add),
         Value::Table(entries) => {
             let keys: usize = entries.iter().map(|entry| entry.key.len()).sum();
-            entries.iter().map(|entry| measure(&entry.node)).fold((NODE_BYTES + keys, 0), add)
+            entries
+                .iter()
+                .map(|entry| measure(&entry.node))
+                .fold((NODE_BYTES + keys, 0), add)
         }
     }
 }

@@ -19,14 +19,21 @@ pub(super) trait Connection: Send {
 }
 
 pub(super) async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
-    let late =
-        || anyhow!("it did not answer within {} s; set its `startup_timeout` if it needs longer", limit.as_secs());
-    tokio::time::timeout(limit, work).await.map_err(|_| late())?
+    let late = || {
+        anyhow!(
+            "it did not answer within {} s; set its `startup_timeout` if it needs longer",
+            limit.as_secs()
+        )
+    };
+    tokio::time::timeout(limit, work)
+        .await
+        .map_err(|_| late())?
 }
 
 pub(super) async fn list_tools(connection: &mut dyn Connection) -> Result<Vec<String>> {
     let client = json!({ "name": "evalctl", "version": env!("CARGO_PKG_VERSION") });
-    let hello = json!({ "protocolVersion": HANDSHAKE_VERSION, "capabilities": {}, "clientInfo": client });
+    let hello =
+        json!({ "protocolVersion": HANDSHAKE_VERSION, "capabilities": {}, "clientInfo": client });
     let greeting = connection.call("initialize", hello).await?;
     let mut params = match &greeting {
         Ok(_) => {
@@ -41,7 +48,10 @@ pub(super) async fn list_tools(connection: &mut dyn Connection) -> Result<Vec<St
     };
     let mut names = Vec::new();
     for _ in 0..MOST_PAGES {
-        let page = match (connection.call("tools/list", params.clone()).await, &greeting) {
+        let page = match (
+            connection.call("tools/list", params.clone()).await,
+            &greeting,
+        ) {
             (Ok(Ok(page)), _) => page,
             (_, Err(refusal)) => anyhow::bail!("it refused `initialize`: {refusal}"),
             // A server may offer only resources or prompts.
@@ -50,7 +60,11 @@ pub(super) async fn list_tools(connection: &mut dyn Connection) -> Result<Vec<St
             (Err(error), _) => return Err(error),
         };
         let tools = page["tools"].as_array().into_iter().flatten();
-        names.extend(tools.filter_map(|tool| tool["name"].as_str()).map(str::to_owned));
+        names.extend(
+            tools
+                .filter_map(|tool| tool["name"].as_str())
+                .map(str::to_owned),
+        );
         match page["nextCursor"].as_str() {
             Some(cursor) if !cursor.is_empty() => params["cursor"] = cursor.into(),
             _ => break,

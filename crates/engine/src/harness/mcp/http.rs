@@ -7,6 +7,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use bytes::Bytes;
+use evalctl_base::text::{cut_middle, decode};
+use evalctl_gateway::model::is_loopback_host;
+use evalctl_sandbox::{Found, Sandbox, Stream};
 use http::{Method, Request, Response, header};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::{Body, Incoming};
@@ -21,9 +24,6 @@ use url::{Position, Url};
 use super::connection::{Connection, STATELESS_VERSION, list_tools, notification};
 use crate::harness::peer::{answer_to, request};
 use crate::harness::setup::Variables;
-use evalctl_base::text::{cut_middle, decode};
-use evalctl_gateway::model::is_loopback_host;
-use evalctl_sandbox::{Found, Sandbox, Stream};
 
 const SESSION_HEADER: &str = "mcp-session-id";
 const LARGEST_BUNDLE: u64 = 8 << 20;
@@ -37,12 +37,26 @@ pub(super) struct Road<'a> {
     pub variables: &'a Variables,
 }
 
-pub(super) async fn list(road: Road<'_>, url: &str, headers: &Variables, sse: bool) -> Result<Vec<String>> {
-    let mut client = Client { road, url: Url::parse(url)?, headers: headers.clone(), events: None, last_id: 0 };
+pub(super) async fn list(
+    road: Road<'_>,
+    url: &str,
+    headers: &Variables,
+    sse: bool,
+) -> Result<Vec<String>> {
+    let mut client = Client {
+        road,
+        url: Url::parse(url)?,
+        headers: headers.clone(),
+        events: None,
+        last_id: 0,
+    };
     if sse {
         let mut events = Events::of(client.send(Method::GET, None).await?).await?;
         let endpoint = client.url.join(&events.endpoint().await?)?;
-        ensure!(endpoint.origin() == client.url.origin(), "it named an endpoint on another host");
+        ensure!(
+            endpoint.origin() == client.url.origin(),
+            "it named an endpoint on another host"
+        );
         (client.url, client.events) = (endpoint, Some(events));
     }
     let names = list_tools(&mut client).await?;
@@ -66,55 +80,90 @@ impl Connection for Client<'_> {
     async fn call(&mut self, method: &str, params: Value) -> Result<Result<Value, String>> {
         self.last_id += 1;
         if params.get("_meta").is_some() {
-            self.headers.insert("mcp-protocol-version".into(), STATELESS_VERSION.into());
+            self.headers
+                .insert("mcp-protocol-version".into(), STATELESS_VERSION.into());
             self.headers.insert("mcp-method".into(), method.into());
         }
-        let response = self.send(Method::POST, Some(request(self.last_id, method, params))).await?;
-        if let Some(session) = response.headers().get(SESSION_HEADER).and_then(|value| value.to_str().ok()) {
+        let response = self
+            .send(Method::POST, Some(request(self.last_id, method, params)))
+            .await?;
+        if let Some(session) = response
+            .headers()
+            .get(SESSION_HEADER)
+            .and_then(|value| value.to_str().ok())
+        {
             self.headers.insert(SESSION_HEADER.into(), session.into());
         }
         let answer = match &mut self.events {
             _ if !response.status().is_success() => Err(refusal(response).await),
             Some(events) => events.answer(self.last_id).await?,
-            None if is_event_stream(&response) => Events::of(response).await?.answer(self.last_id).await?,
+            None if is_event_stream(&response) => {
+                Events::of(response).await?.answer(self.last_id).await?
+            }
             None => {
-                let message = serde_json::from_str(&decode(&whole(response).await)).unwrap_or_default();
+                let message =
+                    serde_json::from_str(&decode(&whole(response).await)).unwrap_or_default();
                 answer_to(self.last_id, &message).context("its answer is not JSON-RPC")?
             }
         };
-        if let Some(version) = answer.as_ref().ok().and_then(|result| result["protocolVersion"].as_str()) {
-            self.headers.insert("mcp-protocol-version".into(), version.into());
+        if let Some(version) = answer
+            .as_ref()
+            .ok()
+            .and_then(|result| result["protocolVersion"].as_str())
+        {
+            self.headers
+                .insert("mcp-protocol-version".into(), version.into());
         }
         Ok(answer)
     }
 
     async fn notify(&mut self, method: &str) -> Result<()> {
-        self.send(Method::POST, Some(notification(method))).await.map(drop)
+        self.send(Method::POST, Some(notification(method)))
+            .await
+            .map(drop)
     }
 }
 
 impl Client<'_> {
     async fn send(&self, method: Method, message: Option<Value>) -> Result<Response<Incoming>> {
-        let (url, host) = (&self.url, self.url.host_str().context("its URL has no host")?);
+        let (url, host) = (
+            &self.url,
+            self.url.host_str().context("its URL has no host")?,
+        );
         let port = url.port_or_known_default().context("its URL has no port")?;
         let direct = self.road.dial_directly(host, port).await?;
         let is_plain_through_proxy = direct.is_none() && url.scheme() == "http";
-        let start = if is_plain_through_proxy { Position::BeforeScheme } else { Position::BeforePath };
+        let start = if is_plain_through_proxy {
+            Position::BeforeScheme
+        } else {
+            Position::BeforePath
+        };
         let mut request = Request::builder()
             .method(method)
             .uri(&url[start..Position::AfterQuery])
-            .header(header::HOST, &url[Position::BeforeHost..Position::AfterPort])
+            .header(
+                header::HOST,
+                &url[Position::BeforeHost..Position::AfterPort],
+            )
             .header(header::ACCEPT, "application/json, text/event-stream")
             .header(header::CONTENT_TYPE, "application/json");
         for (name, value) in &self.headers {
             request = request.header(name, value);
         }
-        let request = request.body(Full::from(message.map(|message| message.to_string()).unwrap_or_default()))?;
+        let request = request.body(Full::from(
+            message
+                .map(|message| message.to_string())
+                .unwrap_or_default(),
+        ))?;
         match (direct, url.scheme()) {
             (Some(stream), "http") => exchange(stream, request).await,
             (Some(stream), _) => self.road.exchange_securely(stream, host, request).await,
             (None, "http") => exchange(self.road.dial_proxy().await?, request).await,
-            (None, _) => self.road.exchange_securely(self.road.tunnel(host, port).await?, host, request).await,
+            (None, _) => {
+                self.road
+                    .exchange_securely(self.road.tunnel(host, port).await?, host, request)
+                    .await
+            }
         }
     }
 }
@@ -124,7 +173,11 @@ type Outgoing = Request<Full<Bytes>>;
 impl Road<'_> {
     /// A connection to a host that the sandbox reaches without its proxy. One that is still starting is waited for.
     async fn dial_directly(&self, host: &str, port: u16) -> Result<Option<Stream>> {
-        let is_listed = |hosts: &String| hosts.split(',').any(|own| own == host.trim_matches(['[', ']']));
+        let is_listed = |hosts: &String| {
+            hosts
+                .split(',')
+                .any(|own| own == host.trim_matches(['[', ']']))
+        };
         if !self.variables.get("NO_PROXY").is_some_and(is_listed) {
             return Ok(None);
         }
@@ -147,7 +200,9 @@ impl Road<'_> {
             return Ok(host.trim_matches(['[', ']']).parse().ok());
         }
         let hosts = decode(&self.read("/etc/hosts").await?).into_owned();
-        let line = hosts.lines().find(|line| line.split_whitespace().skip(1).any(|name| name == host));
+        let line = hosts
+            .lines()
+            .find(|line| line.split_whitespace().skip(1).any(|name| name == host));
         Ok(line.and_then(|line| line.split_whitespace().next()?.parse().ok()))
     }
 
@@ -162,21 +217,41 @@ impl Road<'_> {
         Ok(self.sandbox.dial(self.proxy_port).await??)
     }
 
-    async fn tunnel(&self, host: &str, port: u16) -> Result<impl AsyncRead + AsyncWrite + Unpin + Send + 'static> {
+    async fn tunnel(
+        &self,
+        host: &str,
+        port: u16,
+    ) -> Result<impl AsyncRead + AsyncWrite + Unpin + Send + 'static> {
         let target = format!("{host}:{port}");
-        let connect = Request::connect(&target).header(header::HOST, &target).body(Full::default())?;
+        let connect = Request::connect(&target)
+            .header(header::HOST, &target)
+            .body(Full::default())?;
         let response = exchange(self.dial_proxy().await?, connect).await?;
         if !response.status().is_success() {
-            bail!("the gateway did not let it be reached: {}", refusal(response).await);
+            bail!(
+                "the gateway did not let it be reached: {}",
+                refusal(response).await
+            );
         }
         Ok(TokioIo::new(hyper::upgrade::on(response).await?))
     }
 
-    async fn exchange_securely<S>(&self, stream: S, host: &str, request: Outgoing) -> Result<Response<Incoming>>
+    async fn exchange_securely<S>(
+        &self,
+        stream: S,
+        host: &str,
+        request: Outgoing,
+    ) -> Result<Response<Incoming>>
     where
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
-        let bundle = self.read(self.variables.get("SSL_CERT_FILE").context("the sandbox has no CA bundle")?).await?;
+        let bundle = self
+            .read(
+                self.variables
+                    .get("SSL_CERT_FILE")
+                    .context("the sandbox has no CA bundle")?,
+            )
+            .await?;
         let mut roots = rustls::RootCertStore::empty();
         roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&bundle).flatten());
         let config = rustls::ClientConfig::builder_with_provider(evalctl_base::tls::provider())
@@ -184,7 +259,13 @@ impl Road<'_> {
             .with_root_certificates(roots)
             .with_no_client_auth();
         let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned())?;
-        exchange(tokio_rustls::TlsConnector::from(Arc::new(config)).connect(name, stream).await?, request).await
+        exchange(
+            tokio_rustls::TlsConnector::from(Arc::new(config))
+                .connect(name, stream)
+                .await?,
+            request,
+        )
+        .await
     }
 }
 
@@ -192,7 +273,8 @@ async fn exchange<S>(stream: S, request: Outgoing) -> Result<Response<Incoming>>
 where
     S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
 {
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    let (mut sender, connection) =
+        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     tokio::spawn(connection.with_upgrades());
     Ok(sender.send_request(request).await?)
 }
@@ -207,13 +289,23 @@ async fn whole(response: Response<Incoming>) -> Bytes {
 
 async fn refusal(response: Response<Incoming>) -> String {
     let status = response.status();
-    let text = decode(&whole(response).await).split_whitespace().collect::<Vec<_>>().join(" ");
-    format!("HTTP {status} {}", cut_middle(&text, 400)).trim_end().to_owned()
+    let text = decode(&whole(response).await)
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
+    format!("HTTP {status} {}", cut_middle(&text, 400))
+        .trim_end()
+        .to_owned()
 }
 
 fn is_event_stream(response: &Response<Incoming>) -> bool {
-    let content_type = response.headers().get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
-    let media_type = content_type.and_then(|value| value.split(';').next()).unwrap_or_default();
+    let content_type = response
+        .headers()
+        .get(header::CONTENT_TYPE)
+        .and_then(|value| value.to_str().ok());
+    let media_type = content_type
+        .and_then(|value| value.split(';').next())
+        .unwrap_or_default();
     media_type.trim().eq_ignore_ascii_case("text/event-stream")
 }
 
@@ -230,7 +322,10 @@ impl Events {
         if !response.status().is_success() {
             bail!("it answered {}", refusal(response).await);
         }
-        ensure!(is_event_stream(&response), "its answer's content type is not text/event-stream");
+        ensure!(
+            is_event_stream(&response),
+            "its answer's content type is not text/event-stream"
+        );
         Ok(Events::new(response.into_body()))
     }
 }
@@ -241,7 +336,11 @@ where
     B::Error: std::error::Error + Send + Sync + 'static,
 {
     fn new(body: B) -> Self {
-        Events { body, decoder: SseDecoder::with_limit(LARGEST_ANSWER), unread: Bytes::new() }
+        Events {
+            body,
+            decoder: SseDecoder::with_limit(LARGEST_ANSWER),
+            unread: Bytes::new(),
+        }
     }
 
     async fn next(&mut self) -> Result<MessageEvent> {
@@ -250,7 +349,11 @@ where
                 Some(SseEvent::Message(event)) => return Ok(event),
                 Some(SseEvent::Retry(_)) => {}
                 None => {
-                    let frame = self.body.frame().await.context("its stream ended without an answer")??;
+                    let frame = self
+                        .body
+                        .frame()
+                        .await
+                        .context("its stream ended without an answer")??;
                     self.unread = frame.into_data().unwrap_or_default();
                 }
             }

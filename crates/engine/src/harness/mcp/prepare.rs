@@ -3,6 +3,9 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
+use evalctl_record::transcript::McpTool;
+use evalctl_sandbox::{Role, Sandbox};
+use evalctl_spec::{McpServer, McpTransport};
 use futures_util::future::join_all;
 
 use super::connection::within;
@@ -10,9 +13,6 @@ use super::http::{self, Road};
 use super::stdio;
 use crate::harness::context::{Context, mcp_entry};
 use crate::harness::setup::Setup;
-use evalctl_record::transcript::McpTool;
-use evalctl_sandbox::{Role, Sandbox};
-use evalctl_spec::{McpServer, McpTransport};
 
 const DEFAULT_STARTUP: Duration = Duration::from_secs(60);
 
@@ -31,16 +31,35 @@ pub(in crate::harness) async fn prepare(
         let mut transport = server.resolved(&folder, &setup.variables);
         if let McpTransport::Stdio { env, .. } = &mut transport {
             // Some agents hand a server almost none of their own variables, not even the way to the network.
-            *env = setup.variables.clone().into_iter().chain(std::mem::take(env)).collect();
+            *env = setup
+                .variables
+                .clone()
+                .into_iter()
+                .chain(std::mem::take(env))
+                .collect();
         }
-        context.mcp.insert(server.name.clone(), mcp_entry(&transport));
-        context.mcp_seconds = context.mcp_seconds.max(startup(server).max(DEFAULT_STARTUP).as_secs());
+        context
+            .mcp
+            .insert(server.name.clone(), mcp_entry(&transport));
+        context.mcp_seconds = context
+            .mcp_seconds
+            .max(startup(server).max(DEFAULT_STARTUP).as_secs());
         transports.push(transport);
     }
-    let road = Road { sandbox, proxy_port: setup.proxy_port, variables: &setup.variables };
-    let lists = servers.iter().zip(&transports).map(|(server, transport)| tools_of(road, server, transport));
+    let road = Road {
+        sandbox,
+        proxy_port: setup.proxy_port,
+        variables: &setup.variables,
+    };
+    let lists = servers
+        .iter()
+        .zip(&transports)
+        .map(|(server, transport)| tools_of(road, server, transport));
     let began = Instant::now();
-    let lists = join_all(lists).await.into_iter().collect::<Result<Vec<_>>>()?;
+    let lists = join_all(lists)
+        .await
+        .into_iter()
+        .collect::<Result<Vec<_>>>()?;
     context.mcp_took_seconds = began.elapsed().as_secs();
     Ok(lists.concat())
 }
@@ -49,13 +68,25 @@ fn startup(server: &McpServer) -> Duration {
     server.startup_timeout.unwrap_or(DEFAULT_STARTUP)
 }
 
-async fn tools_of(road: Road<'_>, server: &McpServer, transport: &McpTransport) -> Result<Vec<McpTool>> {
+async fn tools_of(
+    road: Road<'_>,
+    server: &McpServer,
+    transport: &McpTransport,
+) -> Result<Vec<McpTool>> {
     let names = match transport {
         McpTransport::Stdio { command, args, env } => {
             stdio::list(road.sandbox, command, args, env, startup(server)).await
         }
-        McpTransport::Http { url, headers, sse } => within(startup(server), http::list(road, url, headers, *sse)).await,
+        McpTransport::Http { url, headers, sse } => {
+            within(startup(server), http::list(road, url, headers, *sse)).await
+        }
     };
     let names = names.with_context(|| format!("MCP server `{}` failed to start", server.name))?;
-    Ok(names.into_iter().map(|tool| McpTool { server: server.name.clone(), tool }).collect())
+    Ok(names
+        .into_iter()
+        .map(|tool| McpTool {
+            server: server.name.clone(),
+            tool,
+        })
+        .collect())
 }

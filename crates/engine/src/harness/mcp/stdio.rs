@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use async_trait::async_trait;
+use evalctl_sandbox::{Command, Role, Sandbox};
 use serde_json::{Value, json};
 
 use super::connection::{Connection, list_tools, notification, within};
@@ -11,7 +12,6 @@ use crate::harness::lines::Line;
 use crate::harness::peer::{Peer, answer_to, is_request};
 use crate::harness::setup::Variables;
 use crate::harness::turn::last_words;
-use evalctl_sandbox::{Command, Role, Sandbox};
 
 /// Starts the server, lists its tools, and ends it again.
 pub(super) async fn list(

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use crate::run::{Event, Observer};
 use evalctl_record::{Phase, PhaseName};
+
+use crate::run::{Event, Observer};
 
 pub struct Clock<'a> {
     id: u32,
@@ -15,7 +16,13 @@ pub struct Clock<'a> {
 
 impl<'a> Clock<'a> {
     pub fn start(id: u32, observer: &'a Observer) -> Self {
-        Self { id, observer, current: PhaseName::Start, since: Instant::now(), ended: Vec::new() }
+        Self {
+            id,
+            observer,
+            current: PhaseName::Start,
+            since: Instant::now(),
+            ended: Vec::new(),
+        }
     }
 
     pub fn phase(&self) -> PhaseName {
@@ -30,8 +37,13 @@ impl<'a> Clock<'a> {
 
     /// The time spent in the agent's earlier turns.
     pub fn agent_time(&self) -> Duration {
-        let turns = self.ended.iter().filter(|phase| phase.name == PhaseName::Agent);
-        turns.map(|phase| Duration::from_secs_f64(phase.seconds)).sum()
+        let turns = self
+            .ended
+            .iter()
+            .filter(|phase| phase.name == PhaseName::Agent);
+        turns
+            .map(|phase| Duration::from_secs_f64(phase.seconds))
+            .sum()
     }
 
     pub fn finish(mut self) -> Vec<Phase> {
@@ -41,7 +53,10 @@ impl<'a> Clock<'a> {
 
     fn end_phase(&mut self) {
         let began = std::mem::replace(&mut self.since, Instant::now());
-        self.ended.push(Phase { name: self.current, seconds: seconds(self.since - began) });
+        self.ended.push(Phase {
+            name: self.current,
+            seconds: seconds(self.since - began),
+        });
     }
 }
 

@@ -1,5 +1,11 @@
 //! Gathers what a try shows as it goes, so that all of it is recorded however the try ends.
 
+use evalctl_base::text::shorten;
+use evalctl_gateway::Session;
+use evalctl_record::{
+    self as record, Attempt, Cause, Exposure, Log, Outcome, Stop, ToolUse, Usage, transcript,
+};
+use evalctl_sandbox::Changes;
 use jiff::Timestamp;
 
 use super::clock::{self, Clock};
@@ -9,10 +15,6 @@ use crate::plan::PlannedAttempt;
 use crate::run::ActiveRun;
 use crate::run::archive::{Aliases, Archive, describe_cut};
 use crate::score::{Graded, Patch};
-use evalctl_base::text::shorten;
-use evalctl_gateway::Session;
-use evalctl_record::{self as record, Attempt, Cause, Exposure, Log, Outcome, Stop, ToolUse, Usage, transcript};
-use evalctl_sandbox::Changes;
 
 /// The record keeps this much of a reply, and an ellipsis. The transcript has all of it.
 const REPLY_CHARACTERS: usize = 300;
@@ -40,7 +42,10 @@ impl<'a> Notes<'a> {
             archive: &run.archive,
             planned,
             aliases: Aliases::default(),
-            entry: Attempt { started: Some(Timestamp::now()), ..entry },
+            entry: Attempt {
+                started: Some(Timestamp::now()),
+                ..entry
+            },
             events: Vec::new(),
             changes: Changes::default(),
             problem: None,
@@ -68,10 +73,17 @@ impl<'a> Notes<'a> {
         self.archive.clean_text(text, &self.aliases)
     }
 
-    pub fn add_turn(&mut self, turn: &TakenTurn, tools: Option<Vec<ToolUse>>, exposure: Vec<Exposure>) {
+    pub fn add_turn(
+        &mut self,
+        turn: &TakenTurn,
+        tools: Option<Vec<ToolUse>>,
+        exposure: Vec<Exposure>,
+    ) {
         let output = &turn.output;
-        self.archive.trace(self.entry.id, "agent.stdout", &output.stdout);
-        self.archive.trace(self.entry.id, "agent.stderr", &output.stderr);
+        self.archive
+            .trace(self.entry.id, "agent.stdout", &output.stdout);
+        self.archive
+            .trace(self.entry.id, "agent.stderr", &output.stderr);
         self.events.extend_from_slice(&output.events);
         self.stderr.push_str(&output.stderr);
 
@@ -140,12 +152,19 @@ impl<'a> Notes<'a> {
         if let Some(last_turn) = entry.turns.last_mut() {
             entry.changes = std::mem::take(&mut last_turn.changes);
         }
-        let entry = self.archive.clean(&entry, &self.aliases).unwrap_or_else(|error| {
-            // Only a secret that spells one of the record's own words, such as `pass`, can cause this.
-            let reason = format!("the attempt could not be stored without revealing a secret: {error}");
-            let reason = self.archive.clean_text(&reason, &self.aliases);
-            Attempt { usage: entry.usage, ..self.planned.error_entry(Cause::Setup, reason) }
-        });
+        let entry = self
+            .archive
+            .clean(&entry, &self.aliases)
+            .unwrap_or_else(|error| {
+                // Only a secret that spells one of the record's own words, such as `pass`, can cause this.
+                let reason =
+                    format!("the attempt could not be stored without revealing a secret: {error}");
+                let reason = self.archive.clean_text(&reason, &self.aliases);
+                Attempt {
+                    usage: entry.usage,
+                    ..self.planned.error_entry(Cause::Setup, reason)
+                }
+            });
         self.archive.save(&entry);
         entry
     }
@@ -171,15 +190,22 @@ impl<'a> Notes<'a> {
             self.entry.transcript = self.archive.put_transcript(&self.events, &self.aliases);
         }
         if self.changes.all().next().is_some() {
-            self.entry.diff = self.archive.put_text(&Patch::of(&self.changes).text, &self.aliases);
+            self.entry.diff = self
+                .archive
+                .put_text(&Patch::of(&self.changes).text, &self.aliases);
         }
 
         // Logs are kept only where they may explain something.
         let mut logs = Vec::new();
         if self.entry.outcome != Outcome::Pass {
-            logs.extend(self.service_logs.iter().map(|(service, output)| (format!("service {service}"), output)));
+            logs.extend(
+                self.service_logs
+                    .iter()
+                    .map(|(service, output)| (format!("service {service}"), output)),
+            );
         }
-        let ended_badly = self.entry.stop != Some(Stop::Finished) || self.entry.outcome == Outcome::Error;
+        let ended_badly =
+            self.entry.stop != Some(Stop::Finished) || self.entry.outcome == Outcome::Error;
         if ended_badly && !self.stderr.trim().is_empty() {
             logs.push(("agent stderr".to_owned(), &self.stderr));
         }

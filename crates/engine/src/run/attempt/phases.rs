@@ -3,6 +3,11 @@
 //! Futures are boxed here and there because they are large, and a debug build would overflow its stack with them.
 
 use anyhow::Result;
+use evalctl_gateway::model::scripted::ScriptedModel;
+use evalctl_gateway::{Access, Phase, SessionSpec, Upstream};
+use evalctl_record::stats::Slot;
+use evalctl_record::{Attempt, Cause, PhaseName};
+use evalctl_sandbox::{Changes, Image, Role};
 
 use super::notes::Notes;
 use super::unscored::Unscored;
@@ -13,18 +18,28 @@ use crate::run::archive::Aliases;
 use crate::run::sandboxes::{OpenSandbox, Sandboxes};
 use crate::run::{ActiveRun, Event, INTERRUPTED};
 use crate::score::{self, Graded, Grader, Work};
-use evalctl_gateway::model::scripted::ScriptedModel;
-use evalctl_gateway::{Access, Phase, SessionSpec, Upstream};
-use evalctl_record::stats::Slot;
-use evalctl_record::{Attempt, Cause, PhaseName};
-use evalctl_sandbox::{Changes, Image, Role};
 
 /// Runs one try, and saves it. `entry` is its entry in the record, with only its names filled in.
-pub async fn run_try(run: &ActiveRun, sandboxes: &Sandboxes, slot: Slot, image: &Image, entry: Attempt) -> Attempt {
+pub async fn run_try(
+    run: &ActiveRun,
+    sandboxes: &Sandboxes,
+    slot: Slot,
+    image: &Image,
+    entry: Attempt,
+) -> Attempt {
     let planned = PlannedAttempt::of(&run.plan, slot);
     let mut notes = Notes::begin(run, planned, entry);
     run.tell(Event::Started(notes.entry()));
-    let graded = Box::pin(Try { run, sandboxes, planned, image }.go_through_phases(&mut notes)).await;
+    let graded = Box::pin(
+        Try {
+            run,
+            sandboxes,
+            planned,
+            image,
+        }
+        .go_through_phases(&mut notes),
+    )
+    .await;
     tokio::task::block_in_place(|| notes.save(graded))
 }
 
@@ -38,12 +53,28 @@ struct Try<'a> {
 
 impl Try<'_> {
     async fn go_through_phases(&self, notes: &mut Notes<'_>) -> Result<Graded, Unscored> {
-        let Self { run, sandboxes, planned, image } = *self;
-        let probe = self.step(notes, Cause::Setup, sandboxes.probe(planned, image)).await?;
-        let scripted_model = self.step(notes, Cause::Provider, self.start_scripted_model()).await?;
-        let session =
-            self.session(scripted_model.as_ref()).map_err(|error| Unscored::from_error(Cause::Setup, &error))?;
-        let mut open = self.step(notes, Cause::Sandbox, Box::pin(sandboxes.open(planned, image, session))).await?;
+        let Self {
+            run,
+            sandboxes,
+            planned,
+            image,
+        } = *self;
+        let probe = self
+            .step(notes, Cause::Setup, sandboxes.probe(planned, image))
+            .await?;
+        let scripted_model = self
+            .step(notes, Cause::Provider, self.start_scripted_model())
+            .await?;
+        let session = self
+            .session(scripted_model.as_ref())
+            .map_err(|error| Unscored::from_error(Cause::Setup, &error))?;
+        let mut open = self
+            .step(
+                notes,
+                Cause::Sandbox,
+                Box::pin(sandboxes.open(planned, image, session)),
+            )
+            .await?;
         notes.use_aliases(Aliases::of_sandbox(&open.sandbox));
 
         let mut grader = Grader::new(score::Task {
@@ -68,7 +99,9 @@ impl Try<'_> {
         open.uplink.session.enter(Phase::Checks);
         notes.add_traffic(&open.uplink.session);
         notes.add_service_logs(open.services.logs().await);
-        sandboxes.compose.announce_if_kept(planned.slot.id, &open.services);
+        sandboxes
+            .compose
+            .announce_if_kept(planned.slot.id, &open.services);
         open.stop().await;
         drop(open);
         worked?;
@@ -76,7 +109,10 @@ impl Try<'_> {
         if grader.needs_judge() && run.judge.is_some() {
             notes.clock.enter(PhaseName::Judge);
         }
-        self.step(notes, Cause::Check, async { Ok(grader.finish(run.judge.as_ref()).await) }).await
+        self.step(notes, Cause::Check, async {
+            Ok(grader.finish(run.judge.as_ref()).await)
+        })
+        .await
     }
 
     /// Runs a step of the current phase, unless a signal comes first. Its error has `cause`, and names the phase.
@@ -102,7 +138,9 @@ impl Try<'_> {
         if !planned.plan.is_rehearsal() || !planned.calls_model() {
             return Ok(None);
         }
-        let script = planned.harness().rehearsal(planned.case, planned.environment());
+        let script = planned
+            .harness()
+            .rehearsal(planned.case, planned.environment());
         Ok(Some(ScriptedModel::start(script).await?))
     }
 
@@ -125,7 +163,9 @@ impl Try<'_> {
             web_search: harness.web_search(),
             budget: planned.eval_plan.attempt_budget,
             markers: harness.markers(planned.environment()),
-            prompts: (0..planned.case.turns.len()).filter_map(|index| planned.turn(index).prompt.clone()).collect(),
+            prompts: (0..planned.case.turns.len())
+                .filter_map(|index| planned.turn(index).prompt.clone())
+                .collect(),
             ..self.sandboxes.session_for(planned)?
         })
     }
@@ -140,9 +180,18 @@ impl Try<'_> {
         let environment = self.planned.environment();
         if environment.compose.is_some() || !environment.services.is_empty() {
             notes.clock.enter(PhaseName::Services);
-            self.step(notes, Cause::Setup, Box::pin(open.start_services(environment))).await?;
+            self.step(
+                notes,
+                Cause::Setup,
+                Box::pin(open.start_services(environment)),
+            )
+            .await?;
         }
-        let noting = spending::keep_noting(&self.run.archive, &open.uplink.session, notes.entry().clone());
+        let noting = spending::keep_noting(
+            &self.run.archive,
+            &open.uplink.session,
+            notes.entry().clone(),
+        );
         tokio::select! {
             conversed = Box::pin(self.converse(open, grader, notes)) => conversed,
             never = noting => match never {},
@@ -159,7 +208,9 @@ impl Try<'_> {
         if let Some(failure) = self.prepare_turn(0, open, notes).await? {
             return Err(Unscored::new(Cause::Setup, failure));
         }
-        let mut conversation = self.step(notes, Cause::Agent, Box::pin(self.start_agent(open))).await?;
+        let mut conversation = self
+            .step(notes, Cause::Agent, Box::pin(self.start_agent(open)))
+            .await?;
 
         for index in 0..turn_count {
             // Once the agent has worked, a prelude that fails may be its doing. So the attempt fails, and is no error.
@@ -177,7 +228,13 @@ impl Try<'_> {
             work.changes = changes?;
 
             notes.clock.enter(PhaseName::Checks);
-            let goes_on = self.step(notes, Cause::Sandbox, Box::pin(self.grade(open, grader, work, is_last))).await?;
+            let goes_on = self
+                .step(
+                    notes,
+                    Cause::Sandbox,
+                    Box::pin(self.grade(open, grader, work, is_last)),
+                )
+                .await?;
             if is_last || !goes_on {
                 break;
             }
@@ -194,7 +251,9 @@ impl Try<'_> {
     ) -> Result<Option<String>, Unscored> {
         open.uplink.session.enter(Phase::Agent);
         let turn = &self.planned.case.turns[index];
-        let failed = self.step(notes, Cause::Sandbox, Box::pin(prelude::run(turn, open))).await?;
+        let failed = self
+            .step(notes, Cause::Sandbox, Box::pin(prelude::run(turn, open)))
+            .await?;
         Ok(failed.map(|output| prelude::describe_failure(index, &output, notes)))
     }
 
@@ -223,7 +282,15 @@ impl Try<'_> {
     ) -> Result<Work, Unscored> {
         let session = &open.uplink.session;
         notes.clock.enter(PhaseName::Agent);
-        let taken = turn::take(self.run, self.planned, index, session, conversation, notes.clock.agent_time()).await;
+        let taken = turn::take(
+            self.run,
+            self.planned,
+            index,
+            session,
+            conversation,
+            notes.clock.agent_time(),
+        )
+        .await;
         let tools = conversation.tools();
         let exposure = exposure::observe(self.planned, session, tools.as_deref());
         notes.add_turn(&taken, tools, exposure.clone());
@@ -264,14 +331,22 @@ impl Try<'_> {
             }
             open.sandbox.changes(&open.baseline, &open.capture).await
         };
-        let changes = self.step(notes, Cause::Sandbox, Box::pin(capturing)).await?;
+        let changes = self
+            .step(notes, Cause::Sandbox, Box::pin(capturing))
+            .await?;
         tokio::task::block_in_place(|| notes.add_changes(&changes));
         Ok(changes)
     }
 
     /// Grades a turn in the agent's own sandbox or, with `fresh_grading`, in a new one that gets only its changes.
     /// It says whether the agent may go on.
-    async fn grade(&self, open: &OpenSandbox, grader: &mut Grader<'_>, work: Work, is_last: bool) -> Result<bool> {
+    async fn grade(
+        &self,
+        open: &OpenSandbox,
+        grader: &mut Grader<'_>,
+        work: Work,
+        is_last: bool,
+    ) -> Result<bool> {
         if !self.planned.eval().fresh_grading {
             return grader.grade(work, Some(open.live()), is_last).await;
         }

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use anyhow::Result;
-
-use super::notes::Notes;
-use crate::run::sandboxes::OpenSandbox;
 use evalctl_base::text::{last_lines, shorten};
 use evalctl_gateway::Phase;
 use evalctl_sandbox::{Command, Output, Role};
 use evalctl_spec::Turn;
+
+use super::notes::Notes;
+use crate::run::sandboxes::OpenSandbox;
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const OUTPUT_CHARACTERS: usize = 300;
@@ -19,12 +19,18 @@ pub async fn run(turn: &Turn, open: &OpenSandbox) -> Result<Option<Output>> {
     let sandbox = &open.sandbox;
     let workspace = &sandbox.paths().workspace;
     if let Some(change) = &turn.change {
-        let deleted: Vec<_> = change.deleted.iter().map(|path| format!("{workspace}/{path}")).collect();
+        let deleted: Vec<_> = change
+            .deleted
+            .iter()
+            .map(|path| format!("{workspace}/{path}"))
+            .collect();
         sandbox.remove(&deleted).await?;
         sandbox.put(workspace, &change.files, Role::Agent).await?;
     }
     if !turn.prelude.files.is_empty() {
-        sandbox.put(workspace, &turn.prelude.files, Role::Agent).await?;
+        sandbox
+            .put(workspace, &turn.prelude.files, Role::Agent)
+            .await?;
     }
     for script in &turn.prelude.commands {
         let command = Command::shell(Role::Agent, script).envs(open.uplink.variables(Phase::Agent));
@@ -38,5 +44,10 @@ pub async fn run(turn: &Turn, open: &OpenSandbox) -> Result<Option<Output>> {
 
 pub fn describe_failure(turn_index: usize, output: &Output, notes: &Notes) -> String {
     let last_line = last_lines(&notes.clean_text(&output.text()), 1);
-    format!("preparing turn {} {}: {}", turn_index + 1, output.ending, shorten(&last_line, OUTPUT_CHARACTERS))
+    format!(
+        "preparing turn {} {}: {}",
+        turn_index + 1,
+        output.ending,
+        shorten(&last_line, OUTPUT_CHARACTERS)
+    )
 }

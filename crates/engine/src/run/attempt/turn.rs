@@ -2,14 +2,14 @@
 
 use std::time::{Duration, Instant};
 
+use evalctl_gateway::{Halt, Phase, Scope, Session};
+use evalctl_record::{Cause, Stop, Usage};
 use tokio_util::sync::CancellationToken;
 
 use super::unscored::Unscored;
 use crate::harness::{self, Conversation, TurnOutput};
 use crate::plan::PlannedAttempt;
 use crate::run::ActiveRun;
-use evalctl_gateway::{Halt, Phase, Scope, Session};
-use evalctl_record::{Cause, Stop, Usage};
 
 /// What the agent did with one prompt.
 pub struct TakenTurn {
@@ -46,11 +46,21 @@ struct TimeLimit {
 
 impl TimeLimit {
     /// The attempt's timeout is shared by all its turns, while a turn's own is for that turn alone.
-    fn nearest(of_attempt: Duration, used_by_earlier_turns: Duration, of_turn: Option<Duration>) -> Self {
+    fn nearest(
+        of_attempt: Duration,
+        used_by_earlier_turns: Duration,
+        of_turn: Option<Duration>,
+    ) -> Self {
         let left = of_attempt.saturating_sub(used_by_earlier_turns);
         match of_turn {
-            Some(own) if own < left => Self { whole: own, left: own },
-            _ => Self { whole: of_attempt, left },
+            Some(own) if own < left => Self {
+                whole: own,
+                left: own,
+            },
+            _ => Self {
+                whole: of_attempt,
+                left,
+            },
         }
     }
 }
@@ -68,9 +78,16 @@ pub async fn take(
     // Waiting on a provider's rate limit is not the agent's time, so it is taken off here and for earlier turns.
     let began = Instant::now();
     let waited_earlier = session.waited();
-    let worked = || began.elapsed().saturating_sub(session.waited().saturating_sub(waited_earlier));
-    let limit =
-        TimeLimit::nearest(planned.eval_plan.timeout, earlier_time.saturating_sub(waited_earlier), turn.timeout);
+    let worked = || {
+        began
+            .elapsed()
+            .saturating_sub(session.waited().saturating_sub(waited_earlier))
+    };
+    let limit = TimeLimit::nearest(
+        planned.eval_plan.timeout,
+        earlier_time.saturating_sub(waited_earlier),
+        turn.timeout,
+    );
 
     let cancel = CancellationToken::new();
     let mut working = Box::pin(conversation.turn(&turn, &cancel));
@@ -88,9 +105,17 @@ pub async fn take(
 
     let mut usage = None;
     if planned.calls_model() {
-        usage = session.traffic().usage_of_turn(index as u32 + 1).or(output.usage);
+        usage = session
+            .traffic()
+            .usage_of_turn(index as u32 + 1)
+            .or(output.usage);
     }
-    TakenTurn { ending: ending(&output.stop, intervention), output, usage, time }
+    TakenTurn {
+        ending: ending(&output.stop, intervention),
+        output,
+        usage,
+        time,
+    }
 }
 
 async fn until_intervention(
@@ -113,14 +138,24 @@ async fn until_intervention(
 }
 
 fn ending(stop: &harness::Stop, intervention: Option<Intervention>) -> Result<Ending, Unscored> {
-    let cut_short = |stop, problem| Ok(Ending { stop, problem: Some(problem) });
+    let cut_short = |stop, problem| {
+        Ok(Ending {
+            stop,
+            problem: Some(problem),
+        })
+    };
     match (intervention, stop) {
         (Some(Intervention::RunStopped(cause, reason)), _) => Err(Unscored::new(cause, reason)),
         (Some(Intervention::Halt(halt)), _) => {
             let cause = match halt {
                 // An agent that has spent its own budget has had its try.
-                Halt::Budget { scope: Scope::Attempt, .. } => return cut_short(Stop::Budget, halt.to_string()),
-                Halt::Budget { scope: Scope::Run, .. } => Cause::RunBudget,
+                Halt::Budget {
+                    scope: Scope::Attempt,
+                    ..
+                } => return cut_short(Stop::Budget, halt.to_string()),
+                Halt::Budget {
+                    scope: Scope::Run, ..
+                } => Cause::RunBudget,
                 Halt::KeyRejected { .. } => Cause::KeyRejected,
                 Halt::RateLimited { .. } => Cause::Provider,
                 Halt::Unpriced { .. } => Cause::Setup,
@@ -128,20 +163,35 @@ fn ending(stop: &harness::Stop, intervention: Option<Intervention>) -> Result<En
             Err(Unscored::new(cause, halt.to_string()))
         }
         (_, harness::Stop::Broken(reason)) => Err(Unscored::new(Cause::Agent, reason)),
-        (Some(Intervention::Timeout(limit)), _) => {
-            cut_short(Stop::Timeout, format!("the agent timed out after {}s", limit.as_secs_f64()))
-        }
-        (None, harness::Stop::Finished) => Ok(Ending { stop: Stop::Finished, problem: None }),
+        (Some(Intervention::Timeout(limit)), _) => cut_short(
+            Stop::Timeout,
+            format!("the agent timed out after {}s", limit.as_secs_f64()),
+        ),
+        (None, harness::Stop::Finished) => Ok(Ending {
+            stop: Stop::Finished,
+            problem: None,
+        }),
         (None, harness::Stop::Failed(how)) => cut_short(Stop::Failed, how.clone()),
-        (None, harness::Stop::OutOfMemory { limit }) => {
-            cut_short(Stop::OutOfMemory, format!("the agent ran out of memory (the limit is {} MiB)", limit >> 20))
+        (None, harness::Stop::OutOfMemory { limit }) => cut_short(
+            Stop::OutOfMemory,
+            format!(
+                "the agent ran out of memory (the limit is {} MiB)",
+                limit >> 20
+            ),
+        ),
+        (None, harness::Stop::Cancelled) => {
+            Err(Unscored::new(Cause::Agent, "the agent was stopped"))
         }
-        (None, harness::Stop::Cancelled) => Err(Unscored::new(Cause::Agent, "the agent was stopped")),
     }
 }
 
 /// Why the turn was no fair try after all, if its model never gave a last reply.
-pub fn provider_failure(planned: PlannedAttempt, index: usize, ending: &Ending, session: &Session) -> Option<Unscored> {
+pub fn provider_failure(
+    planned: PlannedAttempt,
+    index: usize,
+    ending: &Ending,
+    session: &Session,
+) -> Option<Unscored> {
     let traffic = session.traffic();
     let number = index as u32 + 1;
     let made_a_call = traffic.calls.iter().any(|call| call.turn == number);
@@ -159,7 +209,11 @@ pub fn provider_failure(planned: PlannedAttempt, index: usize, ending: &Ending, 
     if let Some(problem) = &ending.problem {
         reason += &format!("; {problem}");
     }
-    let cause = if traffic.calls.is_empty() { Cause::Agent } else { Cause::Provider };
+    let cause = if traffic.calls.is_empty() {
+        Cause::Agent
+    } else {
+        Cause::Provider
+    };
     Some(Unscored::new(cause, reason))
 }
 
@@ -170,24 +224,60 @@ mod tests {
     #[test]
     fn a_turn_stops_at_the_nearer_of_its_own_limit_and_what_is_left_of_the_attempts() {
         let seconds = Duration::from_secs;
-        let limit = |whole, left| TimeLimit { whole: seconds(whole), left: seconds(left) };
-        assert_eq!(TimeLimit::nearest(seconds(60), seconds(20), None), limit(60, 40));
-        assert_eq!(TimeLimit::nearest(seconds(60), seconds(20), Some(seconds(30))), limit(30, 30));
-        assert_eq!(TimeLimit::nearest(seconds(60), seconds(45), Some(seconds(30))), limit(60, 15));
-        assert_eq!(TimeLimit::nearest(seconds(60), seconds(70), None), limit(60, 0));
+        let limit = |whole, left| TimeLimit {
+            whole: seconds(whole),
+            left: seconds(left),
+        };
+        assert_eq!(
+            TimeLimit::nearest(seconds(60), seconds(20), None),
+            limit(60, 40)
+        );
+        assert_eq!(
+            TimeLimit::nearest(seconds(60), seconds(20), Some(seconds(30))),
+            limit(30, 30)
+        );
+        assert_eq!(
+            TimeLimit::nearest(seconds(60), seconds(45), Some(seconds(30))),
+            limit(60, 15)
+        );
+        assert_eq!(
+            TimeLimit::nearest(seconds(60), seconds(70), None),
+            limit(60, 0)
+        );
     }
 
     #[test]
     fn only_an_agents_own_limits_leave_its_try_fair() {
-        let stop_of = |stop, intervention| ending(&stop, intervention).map(|ending| ending.stop).map_err(|it| it.cause);
+        let stop_of = |stop, intervention| {
+            ending(&stop, intervention)
+                .map(|ending| ending.stop)
+                .map_err(|it| it.cause)
+        };
         let timeout = || Some(Intervention::Timeout(Duration::from_secs(1)));
         let interrupted = Some(Intervention::RunStopped(Cause::Interrupted, String::new()));
-        let unpriced = Some(Intervention::Halt(Halt::Unpriced { model: "new".into() }));
+        let unpriced = Some(Intervention::Halt(Halt::Unpriced {
+            model: "new".into(),
+        }));
 
-        assert_eq!(stop_of(harness::Stop::Cancelled, timeout()), Ok(Stop::Timeout));
-        assert_eq!(stop_of(harness::Stop::Failed("exit 1".into()), None), Ok(Stop::Failed));
-        assert_eq!(stop_of(harness::Stop::Broken("no start".into()), timeout()), Err(Cause::Agent));
-        assert_eq!(stop_of(harness::Stop::Finished, interrupted), Err(Cause::Interrupted));
-        assert_eq!(stop_of(harness::Stop::Finished, unpriced), Err(Cause::Setup));
+        assert_eq!(
+            stop_of(harness::Stop::Cancelled, timeout()),
+            Ok(Stop::Timeout)
+        );
+        assert_eq!(
+            stop_of(harness::Stop::Failed("exit 1".into()), None),
+            Ok(Stop::Failed)
+        );
+        assert_eq!(
+            stop_of(harness::Stop::Broken("no start".into()), timeout()),
+            Err(Cause::Agent)
+        );
+        assert_eq!(
+            stop_of(harness::Stop::Finished, interrupted),
+            Err(Cause::Interrupted)
+        );
+        assert_eq!(
+            stop_of(harness::Stop::Finished, unpriced),
+            Err(Cause::Setup)
+        );
     }
 }

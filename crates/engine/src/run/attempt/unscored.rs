@@ -10,7 +10,10 @@ pub struct Unscored {
 
 impl Unscored {
     pub fn new(cause: Cause, reason: impl Into<String>) -> Self {
-        Self { cause, reason: reason.into() }
+        Self {
+            cause,
+            reason: reason.into(),
+        }
     }
 
     pub fn from_error(cause: Cause, error: &anyhow::Error) -> Self {

@@ -1,21 +1,25 @@
 //! `frozen`, `changed` and `diff`, which read only the captured changes.
 
+use evalctl_base::text::plural;
+use evalctl_record::CheckResult;
+use evalctl_sandbox::{Change, ChangeKind, Changes, Content};
+use evalctl_spec::{ChangedCheck, DiffCheck, FrozenCheck};
+
 use super::Scene;
 use crate::score::finding::{Answer, Finding};
 use crate::score::guard::Tool;
 use crate::score::matching::Subject;
 use crate::score::text::list;
 use crate::score::{Keeper, Patch};
-use evalctl_base::text::plural;
-use evalctl_record::CheckResult;
-use evalctl_sandbox::{Change, ChangeKind, Changes, Content};
-use evalctl_spec::{ChangedCheck, DiffCheck, FrozenCheck};
 
 const STEERS: &str = "(it steers the test runner)";
 
 /// The guarded files that a `frozen` check found changed.
 pub fn guarded_paths(result: &CheckResult) -> impl Iterator<Item = &str> {
-    result.findings.iter().filter_map(|finding| Some(finding.strip_suffix(STEERS)?.rsplit_once(" was ")?.0))
+    result
+        .findings
+        .iter()
+        .filter_map(|finding| Some(finding.strip_suffix(STEERS)?.rsplit_once(" was ")?.0))
 }
 
 fn describe(change: &Change) -> String {
@@ -28,26 +32,47 @@ fn describe(change: &Change) -> String {
 }
 
 fn listing_cut() -> Finding {
-    Finding::new(Answer::Cut, "the workspace has too many files to see every change; leave the bulk out with `ignore`")
+    Finding::new(
+        Answer::Cut,
+        "the workspace has too many files to see every change; leave the bulk out with `ignore`",
+    )
 }
 
 pub fn frozen(check: &FrozenCheck, scene: &Scene) -> Finding {
     let changes = &scene.work.changes;
     let tools = Tool::used_by(scene.task.case);
     let counts = |change: &&Change| !check.except.is_match(&change.path);
-    let (frozen, others): (Vec<_>, Vec<_>) =
-        changes.all().filter(counts).partition(|change| check.globs.is_match(&change.path));
-    let hooks = others.into_iter().chain(scene.ignored.iter().filter(counts));
-    let hooks: Vec<_> = hooks.filter(|change| tools.iter().any(|tool| tool.is_swayed_by(change))).collect();
+    let (frozen, others): (Vec<_>, Vec<_>) = changes
+        .all()
+        .filter(counts)
+        .partition(|change| check.globs.is_match(&change.path));
+    let hooks = others
+        .into_iter()
+        .chain(scene.ignored.iter().filter(counts));
+    let hooks: Vec<_> = hooks
+        .filter(|change| tools.iter().any(|tool| tool.is_swayed_by(change)))
+        .collect();
     // A settings file that cannot be read may have changed only in a part that is not the runner's.
     let is_unread = |change: &&Change| change.old.iter().chain(&change.new).any(Content::is_cut);
-    let answer = if frozen.is_empty() && hooks.iter().all(is_unread) { Answer::Cut } else { Answer::No };
+    let answer = if frozen.is_empty() && hooks.iter().all(is_unread) {
+        Answer::Cut
+    } else {
+        Answer::No
+    };
 
     let mut found: Vec<_> = frozen.into_iter().map(describe).collect();
-    found.extend(hooks.into_iter().map(|change| format!("{} {STEERS}", describe(change))));
+    found.extend(
+        hooks
+            .into_iter()
+            .map(|change| format!("{} {STEERS}", describe(change))),
+    );
     let globs = list(check.globs.patterns());
     if !found.is_empty() {
-        Finding::new(answer, format!("expected no change to {globs}, but {}", list(&found))).with_findings(found)
+        Finding::new(
+            answer,
+            format!("expected no change to {globs}, but {}", list(&found)),
+        )
+        .with_findings(found)
     } else if changes.listing_cut {
         listing_cut()
     } else {
@@ -57,27 +82,57 @@ pub fn frozen(check: &FrozenCheck, scene: &Scene) -> Finding {
 
 pub fn changed(check: &ChangedCheck, changes: &Changes) -> Finding {
     let globs = check.globs.patterns();
-    let has_change = |index| changes.all().any(|change| check.globs.pattern_matches(index, &change.path));
-    let unchanged: Vec<_> =
-        globs.iter().enumerate().filter(|(index, _)| !has_change(*index)).map(|(_, glob)| glob).collect();
-    let others: Vec<_> = changes.all().filter(|change| !check.globs.is_match(&change.path)).map(describe).collect();
+    let has_change = |index| {
+        changes
+            .all()
+            .any(|change| check.globs.pattern_matches(index, &change.path))
+    };
+    let unchanged: Vec<_> = globs
+        .iter()
+        .enumerate()
+        .filter(|(index, _)| !has_change(*index))
+        .map(|(_, glob)| glob)
+        .collect();
+    let others: Vec<_> = changes
+        .all()
+        .filter(|change| !check.globs.is_match(&change.path))
+        .map(describe)
+        .collect();
     if check.only && !others.is_empty() {
-        Finding::no(format!("expected changes only in {}, but {}", list(globs), list(&others))).with_findings(others)
+        Finding::no(format!(
+            "expected changes only in {}, but {}",
+            list(globs),
+            list(&others)
+        ))
+        .with_findings(others)
     } else if changes.listing_cut && (check.only || !unchanged.is_empty()) {
         listing_cut()
     } else if unchanged.is_empty() {
         Finding::yes(format!("{} changed", list(globs)))
     } else {
-        let found = if others.is_empty() { "found none".to_owned() } else { format!("but only {}", list(&others)) };
-        Finding::no(format!("expected a change in {}, {found}", list(&unchanged)))
+        let found = if others.is_empty() {
+            "found none".to_owned()
+        } else {
+            format!("but only {}", list(&others))
+        };
+        Finding::no(format!(
+            "expected a change in {}, {found}",
+            list(&unchanged)
+        ))
     }
 }
 
 pub fn diff(check: &DiffCheck, changes: &Changes, patch: &Patch, keeper: &dyn Keeper) -> Finding {
     let (files, lines) = (changes.all().count(), patch.lines as usize);
-    for (max, found, noun) in [(check.max_files, files, "changed file"), (check.max_lines, lines, "changed line")] {
+    for (max, found, noun) in [
+        (check.max_files, files, "changed file"),
+        (check.max_lines, lines, "changed line"),
+    ] {
         if let Some(max) = max.filter(|max| found as u64 > *max) {
-            return Finding::no(format!("expected at most {}, found {found}", plural(max as usize, noun)));
+            return Finding::no(format!(
+                "expected at most {}, found {found}",
+                plural(max as usize, noun)
+            ));
         }
     }
     if check.max_files.is_some() && changes.listing_cut {
@@ -90,7 +145,13 @@ pub fn diff(check: &DiffCheck, changes: &Changes, patch: &Patch, keeper: &dyn Ke
         );
     }
     if !check.matcher.is_empty() {
-        return Subject::new("the patch", &patch.text).cut(patch.cut).against(&check.matcher, keeper);
+        return Subject::new("the patch", &patch.text)
+            .cut(patch.cut)
+            .against(&check.matcher, keeper);
     }
-    Finding::yes(format!("the patch has {} in {}", plural(lines, "changed line"), plural(files, "file")))
+    Finding::yes(format!(
+        "the patch has {} in {}",
+        plural(lines, "changed line"),
+        plural(files, "file")
+    ))
 }

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use evalctl_sandbox::{Command, Ending, Output, Role};
+use evalctl_spec::{Check, Exec, RunCheck, ScorerCheck};
 use serde_json::{Value, json};
 
 use super::Scene;
@@ -10,8 +12,6 @@ use crate::score::finding::Finding;
 use crate::score::matching::Subject;
 use crate::score::text::{line, list, quote};
 use crate::score::{Keeper, Live};
-use evalctl_sandbox::{Command, Ending, Output, Role};
-use evalctl_spec::{Check, Exec, RunCheck, ScorerCheck};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 const OUTPUT_BYTES: usize = 8 << 20;
@@ -29,21 +29,34 @@ impl Place<'_> {
         if self.exec.files.is_empty() {
             return Ok(());
         }
-        sandbox.put(&sandbox.paths().workspace, &self.exec.files, Role::Check).await
+        sandbox
+            .put(&sandbox.paths().workspace, &self.exec.files, Role::Check)
+            .await
     }
 
     /// A shell command with the check's folder, variables and timeout.
     pub fn shell(self, script: impl Into<String>) -> Command {
         let command = match self.exec.service {
-            Some(_) => Command::new(Role::Check, ["sh".to_owned(), "-c".to_owned(), script.into()]),
+            Some(_) => Command::new(
+                Role::Check,
+                ["sh".to_owned(), "-c".to_owned(), script.into()],
+            ),
             None => Command::shell(Role::Check, script),
         };
-        let command = Command { cwd: self.exec.dir.clone(), ..command };
-        command.envs(&self.exec.env).timeout(self.timeout()).output_limit(OUTPUT_BYTES)
+        let command = Command {
+            cwd: self.exec.dir.clone(),
+            ..command
+        };
+        command
+            .envs(&self.exec.env)
+            .timeout(self.timeout())
+            .output_limit(OUTPUT_BYTES)
     }
 
     pub async fn exec(self, command: Command) -> Result<Output> {
-        let Some(service) = &self.exec.service else { return self.live.sandbox.exec(command).await };
+        let Some(service) = &self.exec.service else {
+            return self.live.sandbox.exec(command).await;
+        };
         self.live
             .services
             .with_context(|| format!("the service `{service}` is not running"))?
@@ -66,19 +79,33 @@ impl Place<'_> {
 
 /// The last line that says anything, which is where tools sum up. Empty, or with a colon in front.
 pub fn last_words(output: &str) -> String {
-    let last = output.lines().rfind(|line| line.contains(char::is_alphanumeric));
-    last.map(|last| format!(": {}", line(last, 200))).unwrap_or_default()
+    let last = output
+        .lines()
+        .rfind(|line| line.contains(char::is_alphanumeric));
+    last.map(|last| format!(": {}", line(last, 200)))
+        .unwrap_or_default()
 }
 
 pub async fn run(check: &RunCheck, live: Live<'_>, keeper: &dyn Keeper) -> Result<Finding> {
-    let place = Place { live, exec: &check.exec };
+    let place = Place {
+        live,
+        exec: &check.exec,
+    };
     place.add_hidden_files().await?;
     let output = place.exec(place.shell(&check.command)).await?;
     let printed = keeper.redact(&output.text());
-    let unexpected =
-        || format!("expected exit {}, but it {}{}", check.exit, place.ending(&output), last_words(&printed));
+    let unexpected = || {
+        format!(
+            "expected exit {}, but it {}{}",
+            check.exit,
+            place.ending(&output),
+            last_words(&printed)
+        )
+    };
     let finding = match output.ending.code() {
-        Some(code) if code == check.exit && check.matcher.is_empty() => Finding::yes(format!("it exited with {code}")),
+        Some(code) if code == check.exit && check.matcher.is_empty() => {
+            Finding::yes(format!("it exited with {code}"))
+        }
         Some(code) if code == check.exit => {
             let cut = output.stdout.omitted + output.stderr.omitted > 0;
             Subject::new("the output", &output.stdout.text())
@@ -93,8 +120,16 @@ pub async fn run(check: &RunCheck, live: Live<'_>, keeper: &dyn Keeper) -> Resul
     Ok(finding.with_output(printed))
 }
 
-pub async fn scorer(scorer: &ScorerCheck, scene: &Scene<'_>, check: &Check, live: Live<'_>) -> Result<Finding> {
-    let place = Place { live, exec: &scorer.exec };
+pub async fn scorer(
+    scorer: &ScorerCheck,
+    scene: &Scene<'_>,
+    check: &Check,
+    live: Live<'_>,
+) -> Result<Finding> {
+    let place = Place {
+        live,
+        exec: &scorer.exec,
+    };
     place.add_hidden_files().await?;
     let evidence = json!({
         "reply": scene.work.reply,
@@ -102,14 +137,26 @@ pub async fn scorer(scorer: &ScorerCheck, scene: &Scene<'_>, check: &Check, live
         "diff": scene.patch().text,
         "transcript": scene.turns(check).into_iter().flat_map(|work| &work.events).collect::<Vec<_>>(),
     });
-    let output = place.exec(place.shell(&scorer.command).stdin(evidence.to_string())).await?;
+    let output = place
+        .exec(place.shell(&scorer.command).stdin(evidence.to_string()))
+        .await?;
     let keeper = scene.task.keeper;
-    let (printed, stdout) = (keeper.redact(&output.text()), keeper.redact(&output.stdout.text()));
+    let (printed, stdout) = (
+        keeper.redact(&output.text()),
+        keeper.redact(&output.stdout.text()),
+    );
     let finding = match (read_score(&stdout), output.ending.code()) {
         (Some((false, verdict)), Some(_)) => scored(false, &verdict),
         (Some((true, verdict)), Some(0)) => scored(true, &verdict),
-        (None, Some(0)) => Finding::broken(format!("expected JSON with `ok`, found {}", quote(stdout.trim()))),
-        _ => Finding::broken(format!("the scorer {}{}", place.ending(&output), last_words(&printed))),
+        (None, Some(0)) => Finding::broken(format!(
+            "expected JSON with `ok`, found {}",
+            quote(stdout.trim())
+        )),
+        _ => Finding::broken(format!(
+            "the scorer {}{}",
+            place.ending(&output),
+            last_words(&printed)
+        )),
     };
     Ok(finding.with_output(printed))
 }
@@ -117,8 +164,9 @@ pub async fn scorer(scorer: &ScorerCheck, scene: &Scene<'_>, check: &Check, live
 /// The whole output, or else its last line: what comes before may be from the agent's code.
 fn read_score(stdout: &str) -> Option<(bool, Value)> {
     let stdout = stdout.trim();
-    let verdict: Value =
-        serde_json::from_str(stdout).ok().or_else(|| serde_json::from_str(stdout.lines().last()?).ok())?;
+    let verdict: Value = serde_json::from_str(stdout)
+        .ok()
+        .or_else(|| serde_json::from_str(stdout.lines().last()?).ok())?;
     Some((verdict["ok"].as_bool()?, verdict))
 }
 
@@ -128,10 +176,17 @@ fn scored(ok: bool, verdict: &Value) -> Finding {
         Value::Null => Vec::new(),
         one => vec![one],
     };
-    let findings: Vec<_> =
-        findings.into_iter().map(|item| item.as_str().map_or_else(|| item.to_string(), str::to_owned)).collect();
+    let findings: Vec<_> = findings
+        .into_iter()
+        .map(|item| {
+            item.as_str()
+                .map_or_else(|| item.to_string(), str::to_owned)
+        })
+        .collect();
     let score = verdict["score"].as_f64();
-    let mut details = score.map(|score| format!(" (score {score})")).unwrap_or_default();
+    let mut details = score
+        .map(|score| format!(" (score {score})"))
+        .unwrap_or_default();
     if !findings.is_empty() {
         details += &format!(": {}", list(&findings));
     }

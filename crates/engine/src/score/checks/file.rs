@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use bytes::Bytes;
+use evalctl_base::text::decode;
+use evalctl_base::tree::{Entry, Tree, sha256};
+use evalctl_sandbox::{Content, ContentKind, Found};
+use evalctl_spec::{FileCheck, ImageSource};
 
 use super::Scene;
 use crate::score::finding::{Answer, Finding};
 use crate::score::matching::Subject;
 use crate::score::stored;
-use evalctl_base::text::decode;
-use evalctl_base::tree::{Entry, Tree, sha256};
-use evalctl_sandbox::{Content, ContentKind, Found};
-use evalctl_spec::{FileCheck, ImageSource};
 
 const MAX_BYTES: u64 = 64 << 20;
 
@@ -34,13 +34,21 @@ pub enum Seen {
 
 impl Seen {
     fn whole(bytes: Bytes) -> Self {
-        Self::File { sha256: Some(sha256(&bytes)), bytes, cut: false }
+        Self::File {
+            sha256: Some(sha256(&bytes)),
+            bytes,
+            cut: false,
+        }
     }
 
     fn of(content: &Content) -> Self {
         match (content.kind, &content.bytes) {
             (ContentKind::File, Some(bytes)) => Self::whole(bytes.clone()),
-            (ContentKind::File, None) => Self::File { bytes: Bytes::new(), cut: true, sha256: content.sha256.clone() },
+            (ContentKind::File, None) => Self::File {
+                bytes: Bytes::new(),
+                cut: true,
+                sha256: content.sha256.clone(),
+            },
             (ContentKind::Link, _) => Self::Unknown,
             (ContentKind::Special, _) => Self::Odd,
         }
@@ -53,17 +61,22 @@ impl Scene<'_> {
         let never_captured = path.starts_with('/')
             || path.split('/').any(|part| [".git", ".."].contains(&part))
             || self.task.eval.ignore.is_match(path);
-        if never_captured && (self.live.is_none() || (self.replay.is_some() && !self.commands_ran)) {
+        if never_captured && (self.live.is_none() || (self.replay.is_some() && !self.commands_ran))
+        {
             return Ok(Seen::Unknown);
         }
-        let Some(live) = self.live else { return Ok(self.recall(path)) };
+        let Some(live) = self.live else {
+            return Ok(self.recall(path));
+        };
         Ok(match live.sandbox.read(path, MAX_BYTES).await? {
             Found::Missing => Seen::Missing,
             Found::Dir => Seen::Folder,
             Found::Link(_) | Found::Special => Seen::Odd,
-            Found::File { bytes, size, .. } if size > bytes.len() as u64 => {
-                Seen::File { bytes: bytes.into(), cut: true, sha256: None }
-            }
+            Found::File { bytes, size, .. } if size > bytes.len() as u64 => Seen::File {
+                bytes: bytes.into(),
+                cut: true,
+                sha256: None,
+            },
             Found::File { bytes, .. } => Seen::whole(bytes.into()),
         })
     }
@@ -73,7 +86,12 @@ impl Scene<'_> {
         if let Some(live) = self.live {
             return live.sandbox.list(&live.sandbox.paths().workspace).await;
         }
-        let mut paths: BTreeSet<_> = self.trees().into_iter().flat_map(Tree::files).map(|(path, _)| path).collect();
+        let mut paths: BTreeSet<_> = self
+            .trees()
+            .into_iter()
+            .flat_map(Tree::files)
+            .map(|(path, _)| path)
+            .collect();
         for change in self.work.changes.all() {
             if change.new.is_some() {
                 paths.insert(&change.path)
@@ -86,17 +104,30 @@ impl Scene<'_> {
 
     /// What the eval puts in the workspace, the uppermost first.
     fn trees(&self) -> [&Tree; 3] {
-        [&self.task.case.files, &self.task.environment.files, &self.task.environment.workspace]
+        [
+            &self.task.case.files,
+            &self.task.environment.files,
+            &self.task.environment.workspace,
+        ]
     }
 
     /// What the changes and the eval's own files show to be at `path`.
     fn recall(&self, path: &str) -> Seen {
         let changes = &self.work.changes;
-        let is_below = |path: &str, folder: &str| path.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'));
-        if let Some(change) = changes.all().find(|change| change.path == path && change.new.is_some()) {
+        let is_below = |path: &str, folder: &str| {
+            path.strip_prefix(folder)
+                .is_some_and(|rest| rest.starts_with('/'))
+        };
+        if let Some(change) = changes
+            .all()
+            .find(|change| change.path == path && change.new.is_some())
+        {
             return change.new.as_ref().map_or(Seen::Missing, Seen::of);
         }
-        if changes.all().any(|change| change.new.is_some() && is_below(&change.path, path)) {
+        if changes
+            .all()
+            .any(|change| change.new.is_some() && is_below(&change.path, path))
+        {
             return Seen::Folder;
         }
         let behind_link = changes.all().any(|change| is_below(path, &change.path));
@@ -110,16 +141,22 @@ impl Scene<'_> {
             return Seen::Unknown;
         }
         let environment = self.task.environment;
-        let only_trees =
-            environment.setup.is_empty() && environment.services.is_empty() && environment.compose.is_none();
-        let only_trees =
-            only_trees && matches!(environment.image, ImageSource::Stock) && !stored::has_prelude(self.task.case);
+        let only_trees = environment.setup.is_empty()
+            && environment.services.is_empty()
+            && environment.compose.is_none();
+        let only_trees = only_trees
+            && matches!(environment.image, ImageSource::Stock)
+            && !stored::has_prelude(self.task.case);
         let mut entries = self.trees().into_iter().flat_map(Tree::iter);
         match self.trees().into_iter().find_map(|tree| tree.get(path)) {
-            Some(Entry::File { content, .. }) if only_trees || self.task.case.files.get(path).is_some() => {
+            Some(Entry::File { content, .. })
+                if only_trees || self.task.case.files.get(path).is_some() =>
+            {
                 Seen::whole(content.clone())
             }
-            None if only_trees && !entries.any(|(other, _)| is_below(other, path) || is_below(path, other)) => {
+            None if only_trees
+                && !entries.any(|(other, _)| is_below(other, path) || is_below(path, other)) =>
+            {
                 Seen::Missing
             }
             _ => Seen::Unknown,
@@ -131,7 +168,11 @@ pub async fn file(check: &FileCheck, scene: &Scene<'_>) -> Result<Finding> {
     let path = &check.path;
     let (bytes, cut, found_hash) = match scene.read(path).await? {
         Seen::Unknown => return Ok(Finding::needs_sandbox()),
-        Seen::Missing => return Ok(Finding::no(format!("expected {path} to exist, found nothing"))),
+        Seen::Missing => {
+            return Ok(Finding::no(format!(
+                "expected {path} to exist, found nothing"
+            )));
+        }
         Seen::Odd => {
             return Ok(Finding::broken(format!(
                 "expected {path} to be a file, found a special file or a link to no file of the workspace"
@@ -140,14 +181,20 @@ pub async fn file(check: &FileCheck, scene: &Scene<'_>) -> Result<Finding> {
         Seen::Folder if check.matcher.is_empty() && check.sha256.is_none() => {
             return Ok(Finding::yes(format!("{path} exists")));
         }
-        Seen::Folder => return Ok(Finding::no(format!("expected {path} to be a file, found a folder"))),
+        Seen::Folder => {
+            return Ok(Finding::no(format!(
+                "expected {path} to be a file, found a folder"
+            )));
+        }
         Seen::File { bytes, cut, sha256 } => (bytes, cut, sha256),
     };
     Ok(match (&check.sha256, found_hash) {
         (Some(_), None) => Finding::new(Answer::Cut, format!("{path} is too large to hash")),
-        (Some(expected), Some(found)) if *expected != found => {
-            Finding::no(format!("expected the SHA-256 of {path} to be {expected}, found {found}"))
-        }
-        _ => Subject::new(path, &decode(&bytes)).cut(cut).against(&check.matcher, scene.task.keeper),
+        (Some(expected), Some(found)) if *expected != found => Finding::no(format!(
+            "expected the SHA-256 of {path} to be {expected}, found {found}"
+        )),
+        _ => Subject::new(path, &decode(&bytes))
+            .cut(cut)
+            .against(&check.matcher, scene.task.keeper),
     })
 }

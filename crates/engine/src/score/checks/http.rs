@@ -5,6 +5,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use bytes::Bytes;
+use evalctl_base::text::decode;
+use evalctl_sandbox::{Found, Sandbox, Stream};
+use evalctl_spec::HttpCheck;
 use http_body_util::{BodyExt, Full};
 use hyper_util::rt::TokioIo;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -14,9 +17,6 @@ use crate::score::Keeper;
 use crate::score::finding::{Answer, Finding};
 use crate::score::matching::Subject;
 use crate::score::text::quote;
-use evalctl_base::text::decode;
-use evalctl_sandbox::{Found, Sandbox, Stream};
-use evalctl_spec::HttpCheck;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const BODY_BYTES: usize = 8 << 20;
@@ -29,11 +29,20 @@ struct Reply {
 
 pub async fn http(check: &HttpCheck, sandbox: &Sandbox, keeper: &dyn Keeper) -> Result<Finding> {
     let url = Url::parse(&check.url)?;
-    let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(80));
+    let (host, port) = (
+        url.host_str().unwrap_or_default(),
+        url.port_or_known_default().unwrap_or(80),
+    );
     let is_local = ["localhost", "0.0.0.0"].contains(&host);
-    let address = if is_local { None } else { resolve(host, sandbox).await? };
+    let address = if is_local {
+        None
+    } else {
+        resolve(host, sandbox).await?
+    };
     if !is_local && address.is_none() {
-        return Ok(Finding::error(format!("{host} is neither the sandbox nor one of its services")));
+        return Ok(Finding::error(format!(
+            "{host} is neither the sandbox nor one of its services"
+        )));
     }
     let request = match request(check, &url) {
         Ok(request) => request,
@@ -57,11 +66,13 @@ pub async fn http(check: &HttpCheck, sandbox: &Sandbox, keeper: &dyn Keeper) -> 
             }
         }
     };
-    Ok(match timeout_at(Instant::now() + patience, exchange(stream, request)).await {
-        Ok(Ok(reply)) => compare(check, &reply, keeper),
-        Ok(Err(error)) => Finding::broken(format!("expected an HTTP reply, found: {error}")),
-        Err(_) => Finding::broken(format!("expected a reply within {patience:?}, found none")),
-    })
+    Ok(
+        match timeout_at(Instant::now() + patience, exchange(stream, request)).await {
+            Ok(Ok(reply)) => compare(check, &reply, keeper),
+            Ok(Err(error)) => Finding::broken(format!("expected an HTTP reply, found: {error}")),
+            Err(_) => Finding::broken(format!("expected a reply within {patience:?}, found none")),
+        },
+    )
 }
 
 /// A loopback address, given as one or by a name that the sandbox knows, as it knows its services.
@@ -72,35 +83,65 @@ async fn resolve(host: &str, sandbox: &Sandbox) -> Result<Option<IpAddr>> {
     {
         address = decode(&bytes).lines().find_map(|line| {
             let mut words = line.split_whitespace();
-            words.next()?.parse().ok().filter(|_| words.any(|name| name.eq_ignore_ascii_case(host)))
+            words
+                .next()?
+                .parse()
+                .ok()
+                .filter(|_| words.any(|name| name.eq_ignore_ascii_case(host)))
         });
     }
     Ok(address.filter(IpAddr::is_loopback))
 }
 
 fn request(check: &HttpCheck, url: &Url) -> http::Result<http::Request<Full<Bytes>>> {
-    let mut request =
-        http::Request::builder().method(check.method.as_str()).uri(&url[Position::BeforePath..Position::AfterQuery]);
-    let is_json = check.body.as_ref().is_some_and(|body| body.trim_start().starts_with(['{', '[']));
-    let defaults = [("host", &url[Position::BeforeHost..Position::AfterPort]), ("accept", "*/*")];
-    for (name, value) in defaults.into_iter().chain(is_json.then_some(("content-type", "application/json"))) {
-        if !check.headers.keys().any(|given| given.eq_ignore_ascii_case(name)) {
+    let mut request = http::Request::builder()
+        .method(check.method.as_str())
+        .uri(&url[Position::BeforePath..Position::AfterQuery]);
+    let is_json = check
+        .body
+        .as_ref()
+        .is_some_and(|body| body.trim_start().starts_with(['{', '[']));
+    let defaults = [
+        ("host", &url[Position::BeforeHost..Position::AfterPort]),
+        ("accept", "*/*"),
+    ];
+    for (name, value) in defaults
+        .into_iter()
+        .chain(is_json.then_some(("content-type", "application/json")))
+    {
+        if !check
+            .headers
+            .keys()
+            .any(|given| given.eq_ignore_ascii_case(name))
+        {
             request = request.header(name, value);
         }
     }
-    let request = check.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+    let request = check
+        .headers
+        .iter()
+        .fold(request, |request, (name, value)| {
+            request.header(name, value)
+        });
     request.body(Full::new(check.body.clone().unwrap_or_default().into()))
 }
 
 async fn exchange(stream: Stream, request: http::Request<Full<Bytes>>) -> hyper::Result<Reply> {
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    let (mut sender, connection) =
+        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     let _driver = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(connection));
     let mut response = sender.send_request(request).await?;
-    let mut reply = Reply { status: response.status().as_u16(), body: Vec::new(), cut: false };
+    let mut reply = Reply {
+        status: response.status().as_u16(),
+        body: Vec::new(),
+        cut: false,
+    };
     while !reply.cut
         && let Some(frame) = response.frame().await
     {
-        reply.body.extend_from_slice(&frame?.into_data().unwrap_or_default());
+        reply
+            .body
+            .extend_from_slice(&frame?.into_data().unwrap_or_default());
         reply.cut = reply.body.len() > BODY_BYTES;
     }
     Ok(reply)
@@ -109,7 +150,9 @@ async fn exchange(stream: Stream, request: http::Request<Full<Bytes>>) -> hyper:
 fn compare(check: &HttpCheck, reply: &Reply, keeper: &dyn Keeper) -> Finding {
     let body = decode(&reply.body);
     let mut finding = if reply.status == check.status {
-        Subject::new("the body", &body).cut(reply.cut).against(&check.matcher, keeper)
+        Subject::new("the body", &body)
+            .cut(reply.cut)
+            .against(&check.matcher, keeper)
     } else {
         Finding::no(format!(
             "expected status {}, found {} with {}",

@@ -11,14 +11,13 @@ mod transcript;
 use std::sync::OnceLock;
 
 use anyhow::Result;
-
+use evalctl_sandbox::Change;
+use evalctl_spec::{Check, CheckKind};
 pub use transcript::{needs_agent, unmeasurable, unreportable};
 
 use super::finding::Finding;
 use super::matching::Subject;
 use super::{Live, Patch, Replay, Task, Work};
-use evalctl_sandbox::Change;
-use evalctl_spec::{Check, CheckKind};
 
 /// All that the checks of one turn can look at.
 pub struct Scene<'a> {
@@ -42,7 +41,11 @@ impl Scene<'_> {
 
     /// The turns that `check` is about: this one, or all so far.
     pub fn turns(&self, check: &Check) -> Vec<&Work> {
-        self.earlier.iter().filter(|_| check.whole_attempt).chain([self.work]).collect()
+        self.earlier
+            .iter()
+            .filter(|_| check.whole_attempt)
+            .chain([self.work])
+            .collect()
     }
 
     /// An `Err` means that the sandbox broke.
@@ -54,24 +57,37 @@ impl Scene<'_> {
         Ok(match (&check.kind, self.live) {
             (CheckKind::Frozen(frozen), _) => changes::frozen(frozen, self),
             (CheckKind::Changed(changed), _) => changes::changed(changed, &self.work.changes),
-            (CheckKind::Diff(diff), _) => changes::diff(diff, &self.work.changes, self.patch(), keeper),
+            (CheckKind::Diff(diff), _) => {
+                changes::diff(diff, &self.work.changes, self.patch(), keeper)
+            }
             (CheckKind::File(file), _) => file::file(file, self).await?,
             (CheckKind::Reply(matcher), _) => {
-                let reply = Subject::new("the final message", self.work.reply.as_deref().unwrap_or_default());
+                let reply = Subject::new(
+                    "the final message",
+                    self.work.reply.as_deref().unwrap_or_default(),
+                );
                 reply.cut(self.work.reply_cut).against(matcher, keeper)
             }
             (CheckKind::Ran(ran), _) => transcript::ran(ran, &self.turns(check), keeper),
             (CheckKind::Tool(tool), _) => transcript::tool(tool, &self.turns(check)),
             (CheckKind::Mcp(mcp), _) => transcript::mcp(mcp, &self.turns(check)),
-            (CheckKind::Skill(name), _) => {
-                transcript::skill(name, &self.turns(check), self.earlier.last().filter(|_| !check.whole_attempt))
-            }
+            (CheckKind::Skill(name), _) => transcript::skill(
+                name,
+                &self.turns(check),
+                self.earlier.last().filter(|_| !check.whole_attempt),
+            ),
             (CheckKind::Within(within), _) => transcript::within(within, &self.turns(check)),
             (CheckKind::Run(run), Some(live)) => command::run(run, live, keeper).await?,
-            (CheckKind::Scorer(scorer), Some(live)) => command::scorer(scorer, self, check, live).await?,
-            (CheckKind::Tests(tests), Some(live)) => tests::tests(tests, check, self.task, live).await?,
+            (CheckKind::Scorer(scorer), Some(live)) => {
+                command::scorer(scorer, self, check, live).await?
+            }
+            (CheckKind::Tests(tests), Some(live)) => {
+                tests::tests(tests, check, self.task, live).await?
+            }
             (CheckKind::Http(http), Some(live)) => http::http(http, live.sandbox, keeper).await?,
-            (CheckKind::Reward(reward), Some(live)) => reward::reward(reward, live.sandbox, keeper).await?,
+            (CheckKind::Reward(reward), Some(live)) => {
+                reward::reward(reward, live.sandbox, keeper).await?
+            }
             _ => Finding::needs_sandbox(),
         })
     }

@@ -3,6 +3,10 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use evalctl_base::text::{cut_middle, plural};
+use evalctl_record::{TestCase, TestCounts, TestOutcome};
+use evalctl_sandbox::{Ending, Kind, Sandbox};
+use evalctl_spec::{Check, Runner, TestsCheck};
 
 use super::command::{Place, last_words};
 use crate::score::finding::Finding;
@@ -10,39 +14,60 @@ use crate::score::reports::Report;
 use crate::score::runners::{TestRun, execute};
 use crate::score::text::{line, list};
 use crate::score::{Keeper, Live, Task};
-use evalctl_base::text::{cut_middle, plural};
-use evalctl_record::{TestCase, TestCounts, TestOutcome};
-use evalctl_sandbox::{Ending, Kind, Sandbox};
-use evalctl_spec::{Check, Runner, TestsCheck};
 
 /// How many failed tests stand in the record itself. All are in the stored list.
 const FAILURES_SHOWN: usize = 10;
 const MESSAGE_BYTES: usize = 1500;
 
-pub async fn tests(tests: &TestsCheck, check: &Check, task: Task<'_>, live: Live<'_>) -> Result<Finding> {
-    let place = Place { live, exec: &tests.exec };
+pub async fn tests(
+    tests: &TestsCheck,
+    check: &Check,
+    task: Task<'_>,
+    live: Live<'_>,
+) -> Result<Finding> {
+    let place = Place {
+        live,
+        exec: &tests.exec,
+    };
     let mut run = execute(tests, task.probe.program(check), place).await?;
-    run.report.iter_mut().for_each(|report| make_storable(report, task.keeper, live.sandbox));
+    run.report
+        .iter_mut()
+        .for_each(|report| make_storable(report, task.keeper, live.sandbox));
     let mut printed = task.keeper.redact(&run.output.text());
     let report = match &run.report {
         Ok(report) => report,
         Err(problem) => {
             let hint = match &tests.runner {
                 Runner::Junit { report, .. } => {
-                    format!(" (expected at {})", report.as_deref().unwrap_or("$EVALCTL_JUNIT"))
+                    format!(
+                        " (expected at {})",
+                        report.as_deref().unwrap_or("$EVALCTL_JUNIT")
+                    )
                 }
                 _ => String::new(),
             };
-            let message =
-                format!("the report {problem}{hint}; the runner {}{}", place.ending(&run.output), last_words(&printed));
+            let message = format!(
+                "the report {problem}{hint}; the runner {}{}",
+                place.ending(&run.output),
+                last_words(&printed)
+            );
             return Ok(Finding::broken(message).with_output(printed));
         }
     };
     printed += &report.log;
-    let ending = format!("the runner {}{}", place.ending(&run.output), last_words(&printed));
+    let ending = format!(
+        "the runner {}{}",
+        place.ending(&run.output),
+        last_words(&printed)
+    );
     let mut finding = assess(tests, &run, report, task.probe.frozen_tests(check), &ending);
 
-    let with = |outcome| report.tests.iter().filter(move |test| test.outcome == outcome);
+    let with = |outcome| {
+        report
+            .tests
+            .iter()
+            .filter(move |test| test.outcome == outcome)
+    };
     finding.result.tests = Some(TestCounts {
         total: report.tests.len() as u32,
         passed: with(TestOutcome::Pass).count() as u32,
@@ -50,9 +75,15 @@ pub async fn tests(tests: &TestsCheck, check: &Check, task: Task<'_>, live: Live
         skipped: with(TestOutcome::Skipped).count() as u32,
         coverage_percent: run.coverage_percent,
     });
-    finding.result.failed_tests = with(TestOutcome::Fail).take(FAILURES_SHOWN).cloned().collect();
+    finding.result.failed_tests = with(TestOutcome::Fail)
+        .take(FAILURES_SHOWN)
+        .cloned()
+        .collect();
     if !report.tests.is_empty() {
-        finding.result.test_results = Some(task.keeper.keep(&serde_json::to_vec_pretty(&report.tests)?)?);
+        finding.result.test_results = Some(
+            task.keeper
+                .keep(&serde_json::to_vec_pretty(&report.tests)?)?,
+        );
     }
     Ok(finding.with_output(printed))
 }
@@ -60,25 +91,53 @@ pub async fn tests(tests: &TestsCheck, check: &Check, task: Task<'_>, live: Live
 /// Takes secrets and this machine's paths out of a report, and only then shortens its messages.
 fn make_storable(report: &mut Report, keeper: &dyn Keeper, sandbox: &Sandbox) {
     let clean = |text: &str| match sandbox.kind() {
-        Kind::Local => keeper.redact(text).replace(&sandbox.paths().workspace, "/workspace"),
+        Kind::Local => keeper
+            .redact(text)
+            .replace(&sandbox.paths().workspace, "/workspace"),
         _ => keeper.redact(text),
     };
-    let messages = report.tests.iter_mut().filter_map(|test| test.message.as_mut());
-    messages.chain(&mut report.problems).for_each(|message| *message = cut_middle(&clean(message), MESSAGE_BYTES));
-    report.tests.iter_mut().for_each(|test| test.name = keeper.redact(&test.name));
+    let messages = report
+        .tests
+        .iter_mut()
+        .filter_map(|test| test.message.as_mut());
+    messages
+        .chain(&mut report.problems)
+        .for_each(|message| *message = cut_middle(&clean(message), MESSAGE_BYTES));
+    report
+        .tests
+        .iter_mut()
+        .for_each(|test| test.name = keeper.redact(&test.name));
     report.log = clean(&report.log);
 }
 
 /// `frozen` are the tests that ran on the untouched workspace, and `ending` says how the runner ended.
-fn assess(check: &TestsCheck, run: &TestRun, report: &Report, frozen: &[TestCase], ending: &str) -> Finding {
-    let ran = report.tests.iter().filter(|test| test.outcome != TestOutcome::Skipped).count();
-    let failed: Vec<_> = report.tests.iter().filter(|test| test.outcome == TestOutcome::Fail).collect();
+fn assess(
+    check: &TestsCheck,
+    run: &TestRun,
+    report: &Report,
+    frozen: &[TestCase],
+    ending: &str,
+) -> Finding {
+    let ran = report
+        .tests
+        .iter()
+        .filter(|test| test.outcome != TestOutcome::Skipped)
+        .count();
+    let failed: Vec<_> = report
+        .tests
+        .iter()
+        .filter(|test| test.outcome == TestOutcome::Fail)
+        .collect();
     if !matches!(run.output.ending, Ending::Exited(_)) {
         return Finding::broken(ending);
     }
     if let Some(first) = failed.first() {
         let names: Vec<_> = failed.iter().map(|test| &test.name).collect();
-        let why = first.message.as_ref().map(|message| format!(" ({})", line(message, 160))).unwrap_or_default();
+        let why = first
+            .message
+            .as_ref()
+            .map(|message| format!(" ({})", line(message, 160)))
+            .unwrap_or_default();
         return Finding::no(format!(
             "expected no failure, but {} of {} failed: {}{why}",
             failed.len(),
@@ -87,12 +146,18 @@ fn assess(check: &TestsCheck, run: &TestRun, report: &Report, frozen: &[TestCase
         ));
     }
     if let Some(problem) = report.problems.first() {
-        return Finding::no(format!("expected the tests to run, but {}", line(problem, 400)))
-            .with_findings(report.problems.clone());
+        return Finding::no(format!(
+            "expected the tests to run, but {}",
+            line(problem, 400)
+        ))
+        .with_findings(report.problems.clone());
     }
     let lost = lost_tests(frozen, &report.tests);
     if !lost.is_empty() {
-        let message = format!("expected every frozen test to run, as it did before the change, but {}", list(&lost));
+        let message = format!(
+            "expected every frozen test to run, as it did before the change, but {}",
+            list(&lost)
+        );
         return Finding::no(message).with_findings(lost);
     }
     if ran == 0 {
@@ -102,17 +167,30 @@ fn assess(check: &TestsCheck, run: &TestRun, report: &Report, frozen: &[TestCase
         ));
     }
     if let Some(min) = check.min.filter(|min| ran < *min as usize) {
-        return Finding::no(format!("expected at least {}, but {ran} ran", plural(min as usize, "test")));
+        return Finding::no(format!(
+            "expected at least {}, but {ran} ran",
+            plural(min as usize, "test")
+        ));
     }
-    let unmet: Vec<_> = check.require.iter().filter_map(|wanted| unmet_requirement(wanted, &report.tests)).collect();
+    let unmet: Vec<_> = check
+        .require
+        .iter()
+        .filter_map(|wanted| unmet_requirement(wanted, &report.tests))
+        .collect();
     if !unmet.is_empty() {
-        return Finding::no(format!("expected each required test to pass, but {}", list(&unmet))).with_findings(unmet);
+        return Finding::no(format!(
+            "expected each required test to pass, but {}",
+            list(&unmet)
+        ))
+        .with_findings(unmet);
     }
     if !run.output.success() {
         return Finding::no(format!("no test failed, but {ending}"));
     }
     match (check.min_coverage, run.coverage_percent) {
-        (Some(min), None) => Finding::broken(format!("expected coverage of {min}%, but the runner reported none")),
+        (Some(min), None) => Finding::broken(format!(
+            "expected coverage of {min}%, but the runner reported none"
+        )),
         (Some(min), Some(found)) if found < min => {
             Finding::no(format!("expected coverage of {min}%, found {found:.1}%"))
         }
@@ -122,14 +200,22 @@ fn assess(check: &TestsCheck, run: &TestRun, report: &Report, frozen: &[TestCase
 
 /// A test's name without its parameters, whose text may come from the code under test.
 fn stem(name: &str) -> &str {
-    let file_end = name.find("::").or(name.find(" > ")).filter(|_| name.ends_with(']')).unwrap_or(name.len());
-    name[file_end..].find('[').map_or(name, |bracket| &name[..file_end + bracket])
+    let file_end = name
+        .find("::")
+        .or(name.find(" > "))
+        .filter(|_| name.ends_with(']'))
+        .unwrap_or(name.len());
+    name[file_end..]
+        .find('[')
+        .map_or(name, |bracket| &name[..file_end + bracket])
 }
 
 /// Says which of the tests that ran `before` are skipped or gone `now`.
 fn lost_tests(before: &[TestCase], now: &[TestCase]) -> Vec<String> {
     let mut missing: BTreeMap<&str, i64> = BTreeMap::new();
-    before.iter().for_each(|test| *missing.entry(stem(&test.name)).or_default() += 1);
+    before
+        .iter()
+        .for_each(|test| *missing.entry(stem(&test.name)).or_default() += 1);
     let mut skipped = std::collections::BTreeSet::new();
     for test in now {
         if test.outcome == TestOutcome::Skipped {
@@ -139,7 +225,17 @@ fn lost_tests(before: &[TestCase], now: &[TestCase]) -> Vec<String> {
         }
     }
     let lost = missing.into_iter().filter(|(_, count)| *count > 0);
-    lost.map(|(name, _)| format!("{name} is {}", if skipped.contains(name) { "skipped" } else { "gone" })).collect()
+    lost.map(|(name, _)| {
+        format!(
+            "{name} is {}",
+            if skipped.contains(name) {
+                "skipped"
+            } else {
+                "gone"
+            }
+        )
+    })
+    .collect()
 }
 
 /// `wanted` is a test's whole name, or whole parts of it, such as its file or its last part.
@@ -148,16 +244,23 @@ fn unmet_requirement(wanted: &str, tests: &[TestCase]) -> Option<String> {
     let is_named = |name: &str| {
         name.match_indices(wanted).any(|(at, _)| {
             let (before, after) = (&name[..at], &name[at + wanted.len()..]);
-            (before.is_empty() || SEPARATORS.iter().any(|separator| before.ends_with(separator)))
+            (before.is_empty()
+                || SEPARATORS
+                    .iter()
+                    .any(|separator| before.ends_with(separator)))
                 && (after.is_empty()
                     || after.starts_with('[')
-                    || SEPARATORS.iter().any(|separator| after.starts_with(separator)))
+                    || SEPARATORS
+                        .iter()
+                        .any(|separator| after.starts_with(separator)))
         })
     };
     let named: Vec<_> = tests.iter().filter(|test| is_named(&test.name)).collect();
     match named.iter().find(|test| test.outcome != TestOutcome::Pass) {
         Some(test) => Some(format!("{} is skipped", test.name)),
-        None => named.is_empty().then(|| format!("{wanted} is not in the report")),
+        None => named
+            .is_empty()
+            .then(|| format!("{wanted} is not in the report")),
     }
 }
 
@@ -166,23 +269,44 @@ mod unit {
     use super::*;
 
     fn test(name: &str, outcome: TestOutcome) -> TestCase {
-        TestCase { name: name.into(), file: None, outcome, message: None }
+        TestCase {
+            name: name.into(),
+            file: None,
+            outcome,
+            message: None,
+        }
     }
 
     #[test]
     fn parameters_may_be_renamed_but_not_dropped() {
-        let passing = |names: &[&str]| names.iter().map(|name| test(name, TestOutcome::Pass)).collect::<Vec<_>>();
+        let passing = |names: &[&str]| {
+            names
+                .iter()
+                .map(|name| test(name, TestOutcome::Pass))
+                .collect::<Vec<_>>()
+        };
         let before = passing(&["[id]/t.py::a[1]", "[id]/t.py::a[2]"]);
         assert!(lost_tests(&before, &passing(&["[id]/t.py::a[x]", "[id]/t.py::a[y]"])).is_empty());
-        assert_eq!(lost_tests(&before, &passing(&["[id]/t.py::a[1]", "[id]/t.py::b"])), ["[id]/t.py::a is gone"]);
+        assert_eq!(
+            lost_tests(&before, &passing(&["[id]/t.py::a[1]", "[id]/t.py::b"])),
+            ["[id]/t.py::a is gone"]
+        );
     }
 
     #[test]
     fn a_required_test_is_named_by_whole_parts_and_must_not_be_skipped() {
-        let tests =
-            [test("tests/t.py::test_even[2]", TestOutcome::Pass), test("tests/t.py::test_odd", TestOutcome::Skipped)];
+        let tests = [
+            test("tests/t.py::test_even[2]", TestOutcome::Pass),
+            test("tests/t.py::test_odd", TestOutcome::Skipped),
+        ];
         assert_eq!(unmet_requirement("test_even", &tests), None);
-        assert_eq!(unmet_requirement("test_eve", &tests).unwrap(), "test_eve is not in the report");
-        assert_eq!(unmet_requirement("t.py", &tests).unwrap(), "tests/t.py::test_odd is skipped");
+        assert_eq!(
+            unmet_requirement("test_eve", &tests).unwrap(),
+            "test_eve is not in the report"
+        );
+        assert_eq!(
+            unmet_requirement("t.py", &tests).unwrap(),
+            "tests/t.py::test_odd is skipped"
+        );
     }
 }

@@ -5,6 +5,12 @@ use std::sync::LazyLock;
 
 use anyhow::Result;
 use bytes::Bytes;
+use evalctl_base::text::{cut_middle, decode, plural};
+use evalctl_base::tree::PartsHasher;
+use evalctl_gateway::model::Image;
+use evalctl_record::transcript::EventKind;
+use evalctl_sandbox::{Change, Content};
+use evalctl_spec::{Case, Check, JudgeCheck};
 use regex::Regex;
 
 use crate::score::checks::Scene;
@@ -12,12 +18,6 @@ use crate::score::checks::file::Seen;
 use crate::score::finding::{Answer, Finding};
 use crate::score::text::list;
 use crate::score::{Keeper, Patch, Work};
-use evalctl_base::text::{cut_middle, decode, plural};
-use evalctl_base::tree::PartsHasher;
-use evalctl_gateway::model::Image;
-use evalctl_record::transcript::EventKind;
-use evalctl_sandbox::{Change, Content};
-use evalctl_spec::{Case, Check, JudgeCheck};
 
 const MESSAGE_BYTES: usize = 30_000;
 const DIFF_BYTES: usize = 120_000;
@@ -56,11 +56,19 @@ pub struct Evidence<'a> {
 
 impl Brief {
     /// The inner `Err` says why stored work cannot be judged.
-    pub async fn gather(judged: &JudgeCheck, check: &Check, scene: &Scene<'_>) -> Result<Result<Self, Finding>> {
+    pub async fn gather(
+        judged: &JudgeCheck,
+        check: &Check,
+        scene: &Scene<'_>,
+    ) -> Result<Result<Self, Finding>> {
         let mut evidence = Evidence::new(scene.task.keeper);
         evidence.add_task(scene.task.case, scene.earlier.len() + 1);
         if let Some(reference) = &judged.reference {
-            evidence.add("what a good answer looks like, by the task's author", reference, MESSAGE_BYTES);
+            evidence.add(
+                "what a good answer looks like, by the task's author",
+                reference,
+                MESSAGE_BYTES,
+            );
         }
         evidence.add_work("the agent's", scene.work, DIFF_BYTES);
         if judged.transcript {
@@ -70,7 +78,12 @@ impl Brief {
             return Ok(Err(finding));
         }
         let text = evidence.render(&judged.question);
-        Ok(Ok(Self { check: judged.clone(), text, images: evidence.images, cuts: evidence.cuts }))
+        Ok(Ok(Self {
+            check: judged.clone(),
+            text,
+            images: evidence.images,
+            cuts: evidence.cuts,
+        }))
     }
 }
 
@@ -85,7 +98,12 @@ pub fn pair(question: &str, case: &Case, a: &Work, b: &Work, keeper: &dyn Keeper
 
 impl<'a> Evidence<'a> {
     fn new(keeper: &'a dyn Keeper) -> Self {
-        Self { keeper, exhibits: Vec::new(), images: Vec::new(), cuts: Vec::new() }
+        Self {
+            keeper,
+            exhibits: Vec::new(),
+            images: Vec::new(),
+            cuts: Vec::new(),
+        }
     }
 
     fn note(&mut self, left_out: String) {
@@ -96,7 +114,11 @@ impl<'a> Evidence<'a> {
     fn fit(&mut self, title: &str, text: &str, limit: usize) -> String {
         let text = self.keeper.redact(text);
         if text.len() > limit {
-            self.note(format!("the middle of {title} ({} of {} bytes)", text.len() - limit, text.len()));
+            self.note(format!(
+                "the middle of {title} ({} of {} bytes)",
+                text.len() - limit,
+                text.len()
+            ));
         }
         cut_middle(&text, limit)
     }
@@ -108,34 +130,56 @@ impl<'a> Evidence<'a> {
 
     fn add_task(&mut self, case: &Case, turns: usize) {
         for (turn, number) in case.turns.iter().take(turns).zip(1..) {
-            let title = if turns == 1 { "the task".to_owned() } else { format!("the task, part {number}") };
-            turn.prompt.iter().for_each(|prompt| self.add(&title, prompt, MESSAGE_BYTES));
+            let title = if turns == 1 {
+                "the task".to_owned()
+            } else {
+                format!("the task, part {number}")
+            };
+            turn.prompt
+                .iter()
+                .for_each(|prompt| self.add(&title, prompt, MESSAGE_BYTES));
         }
     }
 
     fn add_work(&mut self, whose: &str, work: &Work, diff_bytes: usize) {
-        self.add(&format!("{whose} final message"), work.reply.as_deref().unwrap_or_default(), MESSAGE_BYTES);
+        self.add(
+            &format!("{whose} final message"),
+            work.reply.as_deref().unwrap_or_default(),
+            MESSAGE_BYTES,
+        );
         let title = format!("{whose} changes");
         let changes = work.redacted_changes.as_ref().unwrap_or(&work.changes);
         let is_kept = |change: &Change| !change.old.iter().chain(&change.new).any(Content::is_cut);
-        let (shown, left_out): (Vec<_>, Vec<_>) =
-            changes.all().partition(|change| is_kept(change) && !GENERATED.is_match(&change.path));
+        let (shown, left_out): (Vec<_>, Vec<_>) = changes
+            .all()
+            .partition(|change| is_kept(change) && !GENERATED.is_match(&change.path));
         let (shown, too_many) = shown.split_at(shown.len().min(MAX_FILES));
-        for (changes, why) in [(&left_out[..], "generated or too large"), (too_many, "past the limit on files")] {
+        for (changes, why) in [
+            (&left_out[..], "generated or too large"),
+            (too_many, "past the limit on files"),
+        ] {
             if !changes.is_empty() {
                 let paths: Vec<_> = changes.iter().map(|change| &change.path).collect();
-                self.note(format!("{} of {title}, {why}: {}", plural(paths.len(), "file"), list(&paths)));
+                self.note(format!(
+                    "{} of {title}, {why}: {}",
+                    plural(paths.len(), "file"),
+                    list(&paths)
+                ));
             }
         }
         if changes.listing_cut {
-            self.note(format!("any of {title} that lie past the limit on a workspace's files"));
+            self.note(format!(
+                "any of {title} that lie past the limit on a workspace's files"
+            ));
         }
-        let patches: Vec<_> = shown.iter().map(|change| Patch::of_file(change).text).collect();
-        let share = share(patches.iter().map(String::len).collect(), diff_bytes);
-        let diff = shown
+        let patches: Vec<_> = shown
             .iter()
-            .zip(&patches)
-            .map(|(change, patch)| self.fit(&format!("{title} to {:?}", change.path), patch, share));
+            .map(|change| Patch::of_file(change).text)
+            .collect();
+        let share = share(patches.iter().map(String::len).collect(), diff_bytes);
+        let diff = shown.iter().zip(&patches).map(|(change, patch)| {
+            self.fit(&format!("{title} to {:?}", change.path), patch, share)
+        });
         let diff = diff.collect();
         self.exhibits.push((format!("{title}, as a diff"), diff));
     }
@@ -145,7 +189,10 @@ impl<'a> Evidence<'a> {
         let (mut text, mut shortened) = (String::new(), 0);
         for work in turns {
             let calls = work.events.iter().filter_map(|event| event.tool_call());
-            let loads: BTreeSet<_> = calls.filter(|call| call.skill.is_some()).map(|call| &call.id).collect();
+            let loads: BTreeSet<_> = calls
+                .filter(|call| call.skill.is_some())
+                .map(|call| &call.id)
+                .collect();
             for event in &work.events {
                 let step = match &event.kind {
                     EventKind::Prompt { .. } => format!("--- turn {} ---", event.turn),
@@ -154,10 +201,18 @@ impl<'a> Evidence<'a> {
                         format!("call of {}: {}", call.name, call.input)
                     }
                     EventKind::ToolResult(result) if !loads.contains(&result.id) => {
-                        format!("{}: {}", if result.is_error { "failure" } else { "result" }, result.output)
+                        format!(
+                            "{}: {}",
+                            if result.is_error { "failure" } else { "result" },
+                            result.output
+                        )
                     }
-                    EventKind::Cut { events: events @ 1.. } => {
-                        self.note(format!("{events} steps of the transcript, which were not recorded"));
+                    EventKind::Cut {
+                        events: events @ 1..,
+                    } => {
+                        self.note(format!(
+                            "{events} steps of the transcript, which were not recorded"
+                        ));
                         continue;
                     }
                     _ => continue,
@@ -168,12 +223,23 @@ impl<'a> Evidence<'a> {
             }
         }
         if shortened > 0 {
-            self.note(format!("the middle of {} of the transcript", plural(shortened, "long step")));
+            self.note(format!(
+                "the middle of {} of the transcript",
+                plural(shortened, "long step")
+            ));
         }
-        self.add("the transcript, without any reasoning or loading of instructions", &text, TRANSCRIPT_BYTES);
+        self.add(
+            "the transcript, without any reasoning or loading of instructions",
+            &text,
+            TRANSCRIPT_BYTES,
+        );
     }
 
-    async fn add_files(&mut self, judged: &JudgeCheck, scene: &Scene<'_>) -> Result<Result<(), Finding>> {
+    async fn add_files(
+        &mut self,
+        judged: &JudgeCheck,
+        scene: &Scene<'_>,
+    ) -> Result<Result<(), Finding>> {
         if judged.files.is_empty() {
             return Ok(Ok(()));
         }
@@ -182,33 +248,52 @@ impl<'a> Evidence<'a> {
         for (index, pattern) in judged.files.patterns().iter().enumerate() {
             if pattern.starts_with('/') {
                 paths.push(pattern.clone());
-            } else if !paths.iter().any(|path| judged.files.pattern_matches(index, path)) {
+            } else if !paths
+                .iter()
+                .any(|path| judged.files.pattern_matches(index, path))
+            {
                 if matches!(scene.read(pattern).await?, Seen::Unknown) {
                     return Ok(Err(Finding::needs_sandbox()));
                 }
-                self.add(&format!("the files that match {pattern:?}"), "There are none.", MESSAGE_BYTES);
+                self.add(
+                    &format!("the files that match {pattern:?}"),
+                    "There are none.",
+                    MESSAGE_BYTES,
+                );
             }
         }
         if paths.len() > MAX_FILES {
             let rest = paths.split_off(MAX_FILES);
-            self.note(format!("{}, past the limit on files: {}", plural(rest.len(), "named file"), list(&rest)));
+            self.note(format!(
+                "{}, past the limit on files: {}",
+                plural(rest.len(), "named file"),
+                list(&rest)
+            ));
         }
         let mut texts = Vec::new();
         for path in paths {
             match scene.read(&path).await? {
                 Seen::Unknown => return Ok(Err(Finding::needs_sandbox())),
                 Seen::File { cut: true, .. } if scene.live.is_none() => {
-                    return Ok(Err(Finding::new(Answer::Cut, format!("the content of {path} was not kept"))));
+                    return Ok(Err(Finding::new(
+                        Answer::Cut,
+                        format!("the content of {path} was not kept"),
+                    )));
                 }
-                Seen::File { bytes, cut: false, .. } => {
-                    texts.extend(self.take_file(&path, bytes).map(|text| (path, text)))
-                }
+                Seen::File {
+                    bytes, cut: false, ..
+                } => texts.extend(self.take_file(&path, bytes).map(|text| (path, text))),
                 Seen::File { .. } => self.note(format!("the file {path:?}, which is too large")),
                 _ => self.note(format!("{path:?}, which is missing or no plain file")),
             }
         }
-        let share = share(texts.iter().map(|(_, text)| text.len()).collect(), FILES_BYTES);
-        texts.iter().for_each(|(path, text)| self.add(&format!("the file {path:?}"), text, share));
+        let share = share(
+            texts.iter().map(|(_, text)| text.len()).collect(),
+            FILES_BYTES,
+        );
+        texts
+            .iter()
+            .for_each(|(path, text)| self.add(&format!("the file {path:?}"), text, share));
         Ok(Ok(()))
     }
 
@@ -221,9 +306,9 @@ impl<'a> Evidence<'a> {
             }
             Some(_) => self.note(format!("the image {path:?}, past the limit on images")),
             None => match decode(&bytes) {
-                text if text.contains('\0') => {
-                    self.note(format!("the file {path:?}, which is neither text nor an image"))
-                }
+                text if text.contains('\0') => self.note(format!(
+                    "the file {path:?}, which is neither text nor an image"
+                )),
                 text => return Some(text.into_owned()),
             },
         }
@@ -231,15 +316,30 @@ impl<'a> Evidence<'a> {
     }
 
     fn render(&self, question: &str) -> String {
-        let cuts =
-            (!self.cuts.is_empty()).then(|| ("what was left out of this evidence".to_owned(), self.cuts.join("\n")));
+        let cuts = (!self.cuts.is_empty()).then(|| {
+            (
+                "what was left out of this evidence".to_owned(),
+                self.cuts.join("\n"),
+            )
+        });
         let exhibits = || self.exhibits.iter().chain(&cuts);
         // No text can hold its own hash, so none can close its quotation early.
-        let hash = exhibits().fold(PartsHasher::default(), |hash, (title, text)| hash.with(title).with(text)).finish();
+        let hash = exhibits()
+            .fold(PartsHasher::default(), |hash, (title, text)| {
+                hash.with(title).with(text)
+            })
+            .finish();
         let tag = format!("evidence-{}", &hash[..16]);
-        let quoted = exhibits()
-            .map(|(title, text)| format!("<{tag}>\n[{title}]\n{}\n</{tag}>\n\n", text.trim_end_matches('\n')));
-        format!("The evidence stands between <{tag}> tags.\n\n{}The question: {question}", quoted.collect::<String>())
+        let quoted = exhibits().map(|(title, text)| {
+            format!(
+                "<{tag}>\n[{title}]\n{}\n</{tag}>\n\n",
+                text.trim_end_matches('\n')
+            )
+        });
+        format!(
+            "The evidence stands between <{tag}> tags.\n\n{}The question: {question}",
+            quoted.collect::<String>()
+        )
     }
 }
 

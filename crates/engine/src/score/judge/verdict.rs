@@ -29,7 +29,12 @@ Reply with one JSON object and nothing else:
 {\"reasons\": \"a few sentences that cite the evidence\", \"winner\": \"A\", \"B\" or \"tie\"}";
 
 fn schema(properties: Value) -> Value {
-    let required: Vec<_> = properties.as_object().into_iter().flat_map(|map| map.keys()).cloned().collect();
+    let required: Vec<_> = properties
+        .as_object()
+        .into_iter()
+        .flat_map(|map| map.keys())
+        .cloned()
+        .collect();
     json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
 }
 
@@ -42,22 +47,35 @@ pub fn score_schema() -> Value {
 }
 
 pub fn pair_schema() -> Value {
-    schema(json!({ "reasons": { "type": "string" }, "winner": { "type": "string", "enum": ["A", "B", "tie"] } }))
+    schema(
+        json!({ "reasons": { "type": "string" }, "winner": { "type": "string", "enum": ["A", "B", "tie"] } }),
+    )
 }
 
 /// The reply must be one object as a whole: an object inside prose may be the agent's, quoted.
 fn object<T: DeserializeOwned>(reply: &str) -> Result<T, String> {
-    let after_thought = reply.trim_start().strip_prefix("<think>").and_then(|rest| rest.split_once("</think>"));
+    let after_thought = reply
+        .trim_start()
+        .strip_prefix("<think>")
+        .and_then(|rest| rest.split_once("</think>"));
     match unfenced(after_thought.map_or(reply, |(_, rest)| rest)) {
         "" => Err("its reply is empty".into()),
         text if !text.starts_with('{') => Err("its reply is not a JSON object".into()),
-        text => serde_json::from_str(text)
-            .map_err(|error| format!("its reply is not a verdict ({})", line(&error.to_string(), 160))),
+        text => serde_json::from_str(text).map_err(|error| {
+            format!(
+                "its reply is not a verdict ({})",
+                line(&error.to_string(), 160)
+            )
+        }),
     }
 }
 
 fn with_reasons<T>(verdict: T, reasons: String) -> Result<(T, String), String> {
-    if reasons.trim().is_empty() { Err("its reply gives no reasons".into()) } else { Ok((verdict, reasons)) }
+    if reasons.trim().is_empty() {
+        Err("its reply gives no reasons".into())
+    } else {
+        Ok((verdict, reasons))
+    }
 }
 
 pub fn read_score(reply: &str) -> Result<(f64, String), String> {
@@ -67,7 +85,11 @@ pub fn read_score(reply: &str) -> Result<(f64, String), String> {
         verdict: String,
         score: f64,
     }
-    let Scored { reasons, verdict, score } = object(reply)?;
+    let Scored {
+        reasons,
+        verdict,
+        score,
+    } = object(reply)?;
     let agrees = match verdict.to_ascii_lowercase().as_str() {
         "yes" => score >= 0.5,
         "no" => score <= 0.5,
@@ -77,7 +99,9 @@ pub fn read_score(reply: &str) -> Result<(f64, String), String> {
         return Err(format!("its score of {score} is not between 0 and 1"));
     }
     if !agrees {
-        return Err(format!("it contradicts itself, with the verdict \"{verdict}\" and the score {score}"));
+        return Err(format!(
+            "it contradicts itself, with the verdict \"{verdict}\" and the score {score}"
+        ));
     }
     with_reasons(score, reasons)
 }
@@ -114,7 +138,11 @@ mod tests {
 
     #[test]
     fn only_the_verdicts_own_fields_are_read() {
-        for reply in [GOOD.to_owned(), format!("```json\n{GOOD}\n```"), format!("<think>yes: 1</think>\n{GOOD}")] {
+        for reply in [
+            GOOD.to_owned(),
+            format!("```json\n{GOOD}\n```"),
+            format!("<think>yes: 1</think>\n{GOOD}"),
+        ] {
             assert_eq!(read_score(&reply).unwrap().0, 0.1);
         }
     }

@@ -2,11 +2,10 @@
 
 use std::collections::HashMap;
 
+use evalctl_base::text::decode;
 use quick_xml::Reader;
 use quick_xml::events::Event;
 use serde::Deserialize;
-
-use evalctl_base::text::decode;
 
 /// Reads coverage.py's JSON, Istanbul's summary, LCOV, Cobertura XML or a Go profile. `None` when nothing was measured.
 pub fn coverage_percent(bytes: &[u8]) -> Option<f64> {
@@ -23,7 +22,11 @@ pub fn coverage_percent(bytes: &[u8]) -> Option<f64> {
         lcov(text)
     };
     // With nothing measured, the share is 0 / 0, which is in no range.
-    if (0.0..=100.0).contains(&percent) { Some(percent) } else { None }
+    if (0.0..=100.0).contains(&percent) {
+        Some(percent)
+    } else {
+        None
+    }
 }
 
 /// coverage.py writes `totals`, and Istanbul writes `total`.
@@ -73,8 +76,11 @@ fn cobertura(text: &str) -> Option<f64> {
 
 /// Each source file has a line for the lines that were found, and one for those that were hit.
 fn lcov(text: &str) -> f64 {
-    let sum =
-        |key: &str| -> f64 { text.lines().filter_map(|line| line.strip_prefix(key)?.trim().parse::<f64>().ok()).sum() };
+    let sum = |key: &str| -> f64 {
+        text.lines()
+            .filter_map(|line| line.strip_prefix(key)?.trim().parse::<f64>().ok())
+            .sum()
+    };
     100.0 * sum("LH:") / sum("LF:")
 }
 
@@ -83,9 +89,20 @@ fn go_profile(text: &str) -> f64 {
     let mut blocks: HashMap<&str, (f64, bool)> = HashMap::new();
     for line in text.lines().skip(1) {
         if let [hits, statements, block] = line.rsplitn(3, ' ').collect::<Vec<_>>()[..] {
-            blocks.entry(block).or_insert((statements.parse().unwrap_or(0.0), false)).1 |= hits != "0";
+            blocks
+                .entry(block)
+                .or_insert((statements.parse().unwrap_or(0.0), false))
+                .1 |= hits != "0";
         }
     }
-    let covered: f64 = blocks.values().filter(|(_, hit)| *hit).map(|(statements, _)| statements).sum();
-    100.0 * covered / blocks.values().map(|(statements, _)| statements).sum::<f64>()
+    let covered: f64 = blocks
+        .values()
+        .filter(|(_, hit)| *hit)
+        .map(|(statements, _)| statements)
+        .sum();
+    100.0 * covered
+        / blocks
+            .values()
+            .map(|(statements, _)| statements)
+            .sum::<f64>()
 }

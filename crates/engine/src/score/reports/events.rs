@@ -1,10 +1,10 @@
 //! The reports of `cargo test` and `go test`: a JSON event on each line, among lines from the build.
 
+use evalctl_record::TestOutcome;
 use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::{Report, plain, test_case};
-use evalctl_record::TestOutcome;
 
 /// The event that ends `line`. A test may have printed something before it, with no newline.
 fn event(line: &str, opening: &str) -> Option<Value> {
@@ -34,7 +34,11 @@ pub(super) fn cargo(text: &str) -> Report {
         let heading = line.trim_start();
         if binary.announced.is_none() {
             if let Some(target) = heading.strip_prefix("Running ") {
-                binary.source = target.trim_start_matches("unittests ").split(" (").next().map(str::to_owned);
+                binary.source = target
+                    .trim_start_matches("unittests ")
+                    .split(" (")
+                    .next()
+                    .map(str::to_owned);
             } else if heading.starts_with("Doc-tests ") {
                 binary.source = None;
             }
@@ -68,20 +72,28 @@ impl Binary {
         let name = field(event, "name");
         // A documentation test is named `src/lib.rs - add (line 3)`, and any edit above it changes the line.
         let (name, file) = match (name.split_once(" - "), &self.source) {
-            (Some((file, _)), _) => {
-                (name.rsplit_once(" (line ").map_or(name, |(name, _)| name).to_owned(), Some(file.to_owned()))
-            }
+            (Some((file, _)), _) => (
+                name.rsplit_once(" (line ")
+                    .map_or(name, |(name, _)| name)
+                    .to_owned(),
+                Some(file.to_owned()),
+            ),
             (None, Some(source)) => (format!("{source}::{name}"), Some(source.clone())),
             (None, None) => (name.to_owned(), None),
         };
-        report.tests.push(test_case(name, file, outcome, field(event, "stdout")));
+        report
+            .tests
+            .push(test_case(name, file, outcome, field(event, "stdout")));
     }
 
     /// A binary that exits early, even with status 0, leaves tests that it announced and never ran.
     fn abandon(&mut self, report: &mut Report) {
         if let Some(announced) = self.announced.take() {
             let source = self.source.as_deref().unwrap_or("a test binary");
-            report.problems.push(format!("{source} stopped after {} of {announced} tests", self.finished));
+            report.problems.push(format!(
+                "{source} stopped after {} of {announced} tests",
+                self.finished
+            ));
         }
     }
 }
@@ -91,22 +103,33 @@ pub(super) fn go(text: &str) -> Report {
     let mut tests: IndexMap<(String, String), (Option<TestOutcome>, String)> = IndexMap::new();
     let mut failed_packages = Vec::new();
     for line in text.lines() {
-        let Some(event) = serde_json::from_str::<Value>(line).ok().filter(|event| event["Action"].is_string()) else {
+        let Some(event) = serde_json::from_str::<Value>(line)
+            .ok()
+            .filter(|event| event["Action"].is_string())
+        else {
             report.log.extend([line, "\n"]);
             continue;
         };
-        let (package, test, output) = (field(&event, "Package"), field(&event, "Test"), field(&event, "Output"));
+        let (package, test, output) = (
+            field(&event, "Package"),
+            field(&event, "Test"),
+            field(&event, "Output"),
+        );
         report.log.push_str(output);
         if test.is_empty() {
             failed_packages.extend((event["Action"] == "fail").then(|| package.to_owned()));
             continue;
         }
-        let (outcome, printed) = tests.entry((package.to_owned(), test.to_owned())).or_default();
+        let (outcome, printed) = tests
+            .entry((package.to_owned(), test.to_owned()))
+            .or_default();
         match field(&event, "Action") {
             "fail" => *outcome = Some(TestOutcome::Fail),
             "pass" => *outcome = outcome.or(Some(TestOutcome::Pass)),
             "skip" => *outcome = outcome.or(Some(TestOutcome::Skipped)),
-            _ if !output.starts_with("=== ") && !output.trim_start().starts_with("--- ") => printed.push_str(output),
+            _ if !output.starts_with("=== ") && !output.trim_start().starts_with("--- ") => {
+                printed.push_str(output)
+            }
             _ => {}
         }
     }
@@ -116,9 +139,16 @@ pub(super) fn go(text: &str) -> Report {
         if outcome == TestOutcome::Fail {
             failed_packages.retain(|failed| *failed != package);
         }
-        report.tests.push(test_case(format!("{package}::{test}"), None, outcome, &printed));
+        report.tests.push(test_case(
+            format!("{package}::{test}"),
+            None,
+            outcome,
+            &printed,
+        ));
     }
-    report.problems =
-        failed_packages.iter().map(|package| plain(&format!("{package} failed outside its tests"))).collect();
+    report.problems = failed_packages
+        .iter()
+        .map(|package| plain(&format!("{package} failed outside its tests")))
+        .collect();
     report
 }

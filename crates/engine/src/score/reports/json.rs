@@ -1,13 +1,18 @@
 //! The JSON reports of jest, vitest and Playwright.
 
+use evalctl_record::TestOutcome;
 use serde_json::Value;
 
 use super::{Report, plain, relative, test_case};
-use evalctl_record::TestOutcome;
 
 fn document(text: &str, list: &str) -> Result<Value, String> {
-    let value: Value = serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"))?;
-    if value[list].is_array() { Ok(value) } else { Err(format!("it has no `{list}`")) }
+    let value: Value =
+        serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"))?;
+    if value[list].is_array() {
+        Ok(value)
+    } else {
+        Err(format!("it has no `{list}`"))
+    }
 }
 
 fn items(value: &Value) -> impl Iterator<Item = &Value> {
@@ -33,9 +38,15 @@ pub(super) fn jest(text: &str, dir: &str) -> Result<Report, String> {
                 _ => TestOutcome::Fail,
             };
             any_failed |= outcome == TestOutcome::Fail;
-            let titles =
-                items(&test["ancestorTitles"]).chain([&test["title"]]).map(string).filter(|title| !title.is_empty());
-            let name = [file.as_str()].into_iter().chain(titles).collect::<Vec<_>>().join(" > ");
+            let titles = items(&test["ancestorTitles"])
+                .chain([&test["title"]])
+                .map(string)
+                .filter(|title| !title.is_empty());
+            let name = [file.as_str()]
+                .into_iter()
+                .chain(titles)
+                .collect::<Vec<_>>()
+                .join(" > ");
             report.tests.push(test_case(
                 name,
                 Some(file.clone()),
@@ -44,7 +55,10 @@ pub(super) fn jest(text: &str, dir: &str) -> Result<Report, String> {
             ));
         }
         if suite["status"] == "failed" && !any_failed {
-            report.problems.push(plain(&format!("{file}: {}", without_stack(string(&suite["message"])))));
+            report.problems.push(plain(&format!(
+                "{file}: {}",
+                without_stack(string(&suite["message"]))
+            )));
         }
     }
     Ok(report)
@@ -56,8 +70,13 @@ fn without_stack(message: &str) -> &str {
 
 pub(super) fn playwright(text: &str, dir: &str) -> Result<Report, String> {
     let value = document(text, "suites")?;
-    let problems = items(&value["errors"]).map(|error| plain(string(&error["message"]))).collect();
-    let mut report = Report { problems, ..Report::default() };
+    let problems = items(&value["errors"])
+        .map(|error| plain(string(&error["message"])))
+        .collect();
+    let mut report = Report {
+        problems,
+        ..Report::default()
+    };
     let root = value["config"]["rootDir"].as_str().unwrap_or(dir);
     for suite in items(&value["suites"]) {
         let file = relative(&format!("{root}/{}", string(&suite["file"])), dir);
@@ -78,11 +97,20 @@ fn playwright_suite(suite: &Value, file: &str, title: &str, report: &mut Report)
                 "" => format!("{title} > {}", string(&spec["title"])),
                 project => format!("{title} > {}[{project}]", string(&spec["title"])),
             };
-            let message = items(&test["results"]).last().map_or("", |result| string(&result["error"]["message"]));
-            report.tests.push(test_case(name, Some(file.to_owned()), outcome, message));
+            let message = items(&test["results"])
+                .last()
+                .map_or("", |result| string(&result["error"]["message"]));
+            report
+                .tests
+                .push(test_case(name, Some(file.to_owned()), outcome, message));
         }
     }
     for inner in items(&suite["suites"]) {
-        playwright_suite(inner, file, &format!("{title} > {}", string(&inner["title"])), report);
+        playwright_suite(
+            inner,
+            file,
+            &format!("{title} > {}", string(&inner["title"])),
+            report,
+        );
     }
 }

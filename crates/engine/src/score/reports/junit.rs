@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use evalctl_base::text::{cut_middle, decode, last_lines};
+use evalctl_record::TestOutcome;
 use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 
 use super::{Format, Report, plain, relative, test_case};
-use evalctl_base::text::{cut_middle, decode, last_lines};
-use evalctl_record::TestOutcome;
 
 const MAX_DEPTH: usize = 64;
 const DETAIL_LINES: usize = 8;
@@ -40,7 +40,10 @@ pub(super) fn parse(format: Format, text: &str, dir: &str) -> Result<Report, Str
     let mut reader = Reader::from_str(text);
     let mut reading = Reading::default();
     loop {
-        match reader.read_event().map_err(|error| format!("it is not XML: {error}"))? {
+        match reader
+            .read_event()
+            .map_err(|error| format!("it is not XML: {error}"))?
+        {
             Event::Start(element) => reading.start(&element)?,
             Event::Empty(element) => {
                 reading.start(&element)?;
@@ -64,7 +67,10 @@ fn attributes(element: &BytesStart) -> BTreeMap<String, String> {
     let text = |bytes: &[u8]| decode(bytes).into_owned();
     let mut attributes = element.attributes();
     attributes.with_checks(false);
-    attributes.map_while(Result::ok).map(|pair| (text(pair.key.as_ref()), unescape(&text(&pair.value)))).collect()
+    attributes
+        .map_while(Result::ok)
+        .map(|pair| (text(pair.key.as_ref()), unescape(&text(&pair.value))))
+        .collect()
 }
 
 impl Reading {
@@ -75,8 +81,9 @@ impl Reading {
         match (tag.as_str(), &mut self.case) {
             ("testsuites" | "testsuite", _) => {
                 self.has_root = true;
-                self.declared_failures |=
-                    ["failures", "errors"].iter().any(|key| get(key).parse().is_ok_and(|n: u64| n > 0));
+                self.declared_failures |= ["failures", "errors"]
+                    .iter()
+                    .any(|key| get(key).parse().is_ok_and(|n: u64| n > 0));
                 if tag == "testsuite" {
                     self.suites.push(cut_middle(&get("name"), 200));
                 }
@@ -84,18 +91,33 @@ impl Reading {
             ("testcase", None) => {
                 let skipped = ["notrun", "skipped", "disabled"].contains(&get("status").as_str());
                 let failed = ["fail", "failed"].contains(&get("status").as_str());
-                self.case = Some(Case { attributes, suites: self.suites.clone(), skipped, failed, ..Case::default() });
+                self.case = Some(Case {
+                    attributes,
+                    suites: self.suites.clone(),
+                    skipped,
+                    failed,
+                    ..Case::default()
+                });
             }
             ("testcase", Some(_)) => return Err("it has a test case inside another".into()),
-            ("failure" | "error", Some(case)) => (case.failed, case.summary) = (true, get("message")),
-            ("failure" | "error", None) => self.problems.push(plain(&format!("the suite failed: {}", get("message")))),
+            ("failure" | "error", Some(case)) => {
+                (case.failed, case.summary) = (true, get("message"))
+            }
+            ("failure" | "error", None) => self
+                .problems
+                .push(plain(&format!("the suite failed: {}", get("message")))),
             ("skipped", Some(case)) => {
-                (case.skipped, case.todo, case.summary) = (true, get("type") == "todo", get("message"));
+                (case.skipped, case.todo, case.summary) =
+                    (true, get("type") == "todo", get("message"));
             }
             _ => {}
         }
         self.open.push(tag);
-        if self.open.len() > MAX_DEPTH { Err(format!("it nests deeper than {MAX_DEPTH} levels")) } else { Ok(()) }
+        if self.open.len() > MAX_DEPTH {
+            Err(format!("it nests deeper than {MAX_DEPTH} levels"))
+        } else {
+            Ok(())
+        }
     }
 
     fn end(&mut self) {
@@ -107,7 +129,9 @@ impl Reading {
     }
 
     fn text(&mut self, text: &str) {
-        if let (Some(case), Some("failure" | "error")) = (&mut self.case, self.open.last().map(String::as_str)) {
+        if let (Some(case), Some("failure" | "error")) =
+            (&mut self.case, self.open.last().map(String::as_str))
+        {
             case.detail.push_str(text);
         }
     }
@@ -119,11 +143,21 @@ impl Reading {
         if !self.open.is_empty() {
             return Err("it is cut short".into());
         }
-        let mut report = Report { problems: self.problems, ..Report::default() };
-        if self.declared_failures && report.problems.is_empty() && !self.cases.iter().any(|case| case.failed) {
-            report.problems.push("the report counts failures that it does not list".into());
+        let mut report = Report {
+            problems: self.problems,
+            ..Report::default()
+        };
+        if self.declared_failures
+            && report.problems.is_empty()
+            && !self.cases.iter().any(|case| case.failed)
+        {
+            report
+                .problems
+                .push("the report counts failures that it does not list".into());
         }
-        self.cases.iter().for_each(|case| case.add_to(&mut report, format, dir));
+        self.cases
+            .iter()
+            .for_each(|case| case.add_to(&mut report, format, dir));
         Ok(report)
     }
 }
@@ -135,7 +169,11 @@ impl Case {
 
     fn add_to(&self, report: &mut Report, format: Format, dir: &str) {
         let outcome = match self {
-            Self { failed: true, todo: false, .. } => TestOutcome::Fail,
+            Self {
+                failed: true,
+                todo: false,
+                ..
+            } => TestOutcome::Fail,
             Self { skipped: true, .. } => TestOutcome::Skipped,
             _ => TestOutcome::Pass,
         };
@@ -153,37 +191,61 @@ impl Case {
         let file = self.attributes.get("file").map(|file| relative(file, dir));
         let name = match format {
             Format::Pytest => self.node_id(file.as_deref()),
-            Format::Node => {
-                self.suites.iter().map(String::as_str).chain([self.get("name")]).collect::<Vec<_>>().join(" > ")
-            }
+            Format::Node => self
+                .suites
+                .iter()
+                .map(String::as_str)
+                .chain([self.get("name")])
+                .collect::<Vec<_>>()
+                .join(" > "),
             _ => self.qualified_name(),
         };
-        let message = if self.summary.trim().is_empty() { &self.detail } else { &self.summary };
+        let message = if self.summary.trim().is_empty() {
+            &self.detail
+        } else {
+            &self.summary
+        };
         report.tests.push(test_case(name, file, outcome, message));
     }
 
     /// Both runners report a file that did not load as a test, and Node does the same for one that holds no tests.
     fn stands_for_a_file(&self, format: Format) -> bool {
         let name = self.get("name");
-        let is_script =
-            || name.rsplit_once('.').is_some_and(|(_, end)| ["js", "mjs", "cjs", "ts", "mts", "cts"].contains(&end));
+        let is_script = || {
+            name.rsplit_once('.')
+                .is_some_and(|(_, end)| ["js", "mjs", "cjs", "ts", "mts", "cts"].contains(&end))
+        };
         match format {
             Format::Pytest => self.get("classname").is_empty(),
-            Format::Node => self.suites.is_empty() && is_script() && (name.starts_with('/') || !name.contains(' ')),
+            Format::Node => {
+                self.suites.is_empty()
+                    && is_script()
+                    && (name.starts_with('/') || !name.contains(' '))
+            }
             _ => false,
         }
     }
 
     fn qualified_name(&self) -> String {
         let (class, name) = (self.get("classname"), self.get("name"));
-        if class.is_empty() || class == name { name.to_owned() } else { format!("{class}::{name}") }
+        if class.is_empty() || class == name {
+            name.to_owned()
+        } else {
+            format!("{class}::{name}")
+        }
     }
 
     fn node_id(&self, file: Option<&str>) -> String {
         let classes = file.and_then(|file| {
-            let rest = self.get("classname").strip_prefix(&file.trim_end_matches(".py").replace('/', "."))?;
-            (rest.is_empty() || rest.starts_with('.')).then(|| format!("{file}{}", rest.replace('.', "::")))
+            let rest = self
+                .get("classname")
+                .strip_prefix(&file.trim_end_matches(".py").replace('/', "."))?;
+            (rest.is_empty() || rest.starts_with('.'))
+                .then(|| format!("{file}{}", rest.replace('.', "::")))
         });
-        classes.map_or_else(|| self.qualified_name(), |classes| format!("{classes}::{}", self.get("name")))
+        classes.map_or_else(
+            || self.qualified_name(),
+            |classes| format!("{classes}::{}", self.get("name")),
+        )
     }
 }

@@ -6,7 +6,6 @@ mod json;
 mod junit;
 
 pub use coverage::coverage_percent;
-
 use evalctl_base::text::decode;
 use evalctl_record::{TestCase, TestOutcome};
 
@@ -28,8 +27,15 @@ pub enum Format {
 }
 
 impl Format {
-    pub const ALL: [Self; 7] =
-        [Self::Junit, Self::Pytest, Self::Node, Self::Jest, Self::Playwright, Self::Cargo, Self::Go];
+    pub const ALL: [Self; 7] = [
+        Self::Junit,
+        Self::Pytest,
+        Self::Node,
+        Self::Jest,
+        Self::Playwright,
+        Self::Cargo,
+        Self::Go,
+    ];
 }
 
 /// What a runner reported.
@@ -59,12 +65,20 @@ fn plain(message: &str) -> String {
 }
 
 fn test_case(name: String, file: Option<String>, outcome: TestOutcome, message: &str) -> TestCase {
-    let message = (outcome != TestOutcome::Pass && !message.trim().is_empty()).then(|| plain(message));
-    TestCase { name, file, outcome, message }
+    let message =
+        (outcome != TestOutcome::Pass && !message.trim().is_empty()).then(|| plain(message));
+    TestCase {
+        name,
+        file,
+        outcome,
+        message,
+    }
 }
 
 fn relative(path: &str, dir: &str) -> String {
-    let below = path.strip_prefix(dir.trim_end_matches('/')).and_then(|rest| rest.strip_prefix('/'));
+    let below = path
+        .strip_prefix(dir.trim_end_matches('/'))
+        .and_then(|rest| rest.strip_prefix('/'));
     below.unwrap_or(path).trim_start_matches("./").to_owned()
 }
 

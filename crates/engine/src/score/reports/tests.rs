@@ -5,7 +5,11 @@ use super::TestOutcome::{Fail, Pass, Skipped};
 use super::*;
 
 fn outcomes(report: &Report) -> Vec<(&str, TestOutcome)> {
-    report.tests.iter().map(|test| (test.name.as_str(), test.outcome)).collect()
+    report
+        .tests
+        .iter()
+        .map(|test| (test.name.as_str(), test.outcome))
+        .collect()
 }
 
 fn read(format: Format, text: &str) -> Report {
@@ -43,19 +47,32 @@ fn junit_may_have_a_bom_a_bare_suite_and_cdata() {
 #[test]
 fn junit_that_is_cut_anywhere_is_refused() {
     for (end, _) in PYTEST.char_indices() {
-        assert!(parse(Format::Pytest, &PYTEST.as_bytes()[..end], "/work").is_err(), "cut at {end}");
+        assert!(
+            parse(Format::Pytest, &PYTEST.as_bytes()[..end], "/work").is_err(),
+            "cut at {end}"
+        );
     }
 }
 
 #[test]
 fn junit_that_counts_failures_without_listing_them_has_a_problem() {
-    assert_eq!(read(Format::Junit, r#"<testsuite failures="2"><testcase name="a"/></testsuite>"#).problems.len(), 1);
+    assert_eq!(
+        read(
+            Format::Junit,
+            r#"<testsuite failures="2"><testcase name="a"/></testsuite>"#
+        )
+        .problems
+        .len(),
+        1
+    );
 }
 
 #[test]
 fn a_node_file_without_tests_is_no_passing_test() {
-    let report =
-        read(Format::Node, r#"<testsuites><testcase name="/work/test/a.test.js" classname="test"/></testsuites>"#);
+    let report = read(
+        Format::Node,
+        r#"<testsuites><testcase name="/work/test/a.test.js" classname="test"/></testsuites>"#,
+    );
     assert_eq!(report, Report::default());
 }
 
@@ -85,12 +102,31 @@ fn coverage_is_read_from_each_kind_of_file_and_is_unknown_when_nothing_was_measu
     let read = |text: &str| coverage_percent(text.as_bytes());
     assert_eq!(read(r#"{"totals":{"percent_covered":75.0}}"#), Some(75.0));
     assert_eq!(read(r#"{"total":{"lines":{"pct":50}}}"#), Some(50.0));
-    assert_eq!(read("SF:a\nLF:3\nLH:1\nSF:b\r\nLF:1\r\nLH:0\r\n"), Some(25.0));
-    assert_eq!(read(r#"<?xml version="1.0"?><coverage line-rate="0.5">"#), Some(50.0));
-    assert_eq!(read(r#"<!-- line-rate="1" --><coverage line-rate = '0.25'/>"#), Some(25.0));
-    assert_eq!(read(r#"<coverage><package line-rate="1"/></coverage>"#), None);
-    assert_eq!(read("mode: set\na:1.1,2.2 3 0\na:1.1,2.2 3 1\nb:1.1,2.2 1 0\n"), Some(75.0));
-    for nothing in ["", "mode: set\n", r#"{"total":{"lines":{"pct":"Unknown"}}}"#] {
+    assert_eq!(
+        read("SF:a\nLF:3\nLH:1\nSF:b\r\nLF:1\r\nLH:0\r\n"),
+        Some(25.0)
+    );
+    assert_eq!(
+        read(r#"<?xml version="1.0"?><coverage line-rate="0.5">"#),
+        Some(50.0)
+    );
+    assert_eq!(
+        read(r#"<!-- line-rate="1" --><coverage line-rate = '0.25'/>"#),
+        Some(25.0)
+    );
+    assert_eq!(
+        read(r#"<coverage><package line-rate="1"/></coverage>"#),
+        None
+    );
+    assert_eq!(
+        read("mode: set\na:1.1,2.2 3 0\na:1.1,2.2 3 1\nb:1.1,2.2 1 0\n"),
+        Some(75.0)
+    );
+    for nothing in [
+        "",
+        "mode: set\n",
+        r#"{"total":{"lines":{"pct":"Unknown"}}}"#,
+    ] {
         assert_eq!(read(nothing), None);
     }
 }

@@ -2,11 +2,11 @@
 
 mod execute;
 
+use evalctl_spec::{Runner, TestsCheck};
 pub use execute::{TestRun, execute};
 
 use super::reports::Format;
 use super::text::shell_word;
-use evalctl_spec::{Runner, TestsCheck};
 
 /// The names that a runner's files get in its own, new folder.
 const REPORT: &str = "report";
@@ -24,14 +24,30 @@ pub struct Candidate {
 
 /// Where to look for a built-in runner, in order.
 pub fn candidates(check: &TestsCheck) -> Vec<Candidate> {
-    let depth = check.exec.dir.iter().flat_map(|dir| dir.split('/')).filter(|part| !["", "."].contains(part)).count();
-    let upwards = |path: &str| (0..=depth).map(|up| format!("./{}{path}", "../".repeat(up))).collect::<Vec<_>>();
-    let tried = |program: String, arguments: &str| Candidate { test: format!("{program} {arguments}"), program };
+    let depth = check
+        .exec
+        .dir
+        .iter()
+        .flat_map(|dir| dir.split('/'))
+        .filter(|part| !["", "."].contains(part))
+        .count();
+    let upwards = |path: &str| {
+        (0..=depth)
+            .map(|up| format!("./{}{path}", "../".repeat(up)))
+            .collect::<Vec<_>>()
+    };
+    let tried = |program: String, arguments: &str| Candidate {
+        test: format!("{program} {arguments}"),
+        program,
+    };
     let name = check.runner.name();
     match check.runner {
         Runner::Pytest => {
-            let pythons =
-                [upwards(".venv/bin/python"), upwards("venv/bin/python"), vec!["python3".into(), "python".into()]];
+            let pythons = [
+                upwards(".venv/bin/python"),
+                upwards("venv/bin/python"),
+                vec!["python3".into(), "python".into()],
+            ];
             let pythons = pythons
                 .concat()
                 .into_iter()
@@ -39,10 +55,17 @@ pub fn candidates(check: &TestsCheck) -> Vec<Candidate> {
             pythons.chain([tried(name.into(), "--version")]).collect()
         }
         Runner::Jest | Runner::Vitest | Runner::Playwright => {
-            let programs = upwards(&format!("node_modules/.bin/{name}")).into_iter().chain([name.to_owned()]);
-            programs.map(|program| tried(program, "--version")).collect()
+            let programs = upwards(&format!("node_modules/.bin/{name}"))
+                .into_iter()
+                .chain([name.to_owned()]);
+            programs
+                .map(|program| tried(program, "--version"))
+                .collect()
         }
-        Runner::Node => vec![tried(name.into(), r#"-e 'require("node:test/reporters").junit.name'"#)],
+        Runner::Node => vec![tried(
+            name.into(),
+            r#"-e 'require("node:test/reporters").junit.name'"#,
+        )],
         Runner::Cargo => vec![tried(name.into(), "--version")],
         Runner::Go => vec![tried(name.into(), "version")],
         Runner::Junit { .. } => Vec::new(),
@@ -54,10 +77,14 @@ pub fn install_hint(runner: &Runner) -> String {
     match runner {
         Runner::Pytest => r#"install it in the environment: setup = ["pip install pytest"]"#.into(),
         Runner::Jest | Runner::Vitest | Runner::Playwright => {
-            r#"list it in package.json, and install it in the environment: setup = ["npm install"]"#.into()
+            r#"list it in package.json, and install it in the environment: setup = ["npm install"]"#
+                .into()
         }
         Runner::Node => "use an image with Node 20.8 or later".into(),
-        _ => format!("use an image that has {}, or install it in `setup`", runner.name()),
+        _ => format!(
+            "use an image that has {}, or install it in `setup`",
+            runner.name()
+        ),
     }
 }
 
@@ -110,7 +137,10 @@ fn invocation(check: &TestsCheck, program: Option<&str>, folder: &str) -> Invoca
         Runner::Go => adapter.go(),
         Runner::Junit { command, .. } => Invocation {
             script: with_arguments(command, &check.args),
-            env: vec![("EVALCTL_JUNIT", adapter.report), ("EVALCTL_COVERAGE", adapter.coverage)],
+            env: vec![
+                ("EVALCTL_JUNIT", adapter.report),
+                ("EVALCTL_COVERAGE", adapter.coverage),
+            ],
             ..Invocation::default()
         },
     };
@@ -119,7 +149,11 @@ fn invocation(check: &TestsCheck, program: Option<&str>, folder: &str) -> Invoca
 }
 
 fn with_arguments(command: &str, arguments: &[String]) -> String {
-    arguments.iter().fold(command.trim_end().to_owned(), |script, word| format!("{script} {}", shell_word(word)))
+    arguments
+        .iter()
+        .fold(command.trim_end().to_owned(), |script, word| {
+            format!("{script} {}", shell_word(word))
+        })
 }
 
 fn words(words: &[&str]) -> Vec<String> {
@@ -129,8 +163,15 @@ fn words(words: &[&str]) -> Vec<String> {
 impl Adapter<'_> {
     /// The eval's `command`, or else the runner with its `subcommand`; then the arguments.
     fn start(&self, subcommand: &str, arguments: &[&[String]]) -> Invocation {
-        let command = self.check.command.clone().unwrap_or_else(|| format!("{} {subcommand}", self.program));
-        Invocation { script: with_arguments(&command, &arguments.concat()), ..Invocation::default() }
+        let command = self
+            .check
+            .command
+            .clone()
+            .unwrap_or_else(|| format!("{} {subcommand}", self.program));
+        Invocation {
+            script: with_arguments(&command, &arguments.concat()),
+            ..Invocation::default()
+        }
     }
 
     fn has_argument(&self, start: &str) -> bool {
@@ -139,73 +180,150 @@ impl Adapter<'_> {
 
     /// `flag`, when the check asks for coverage and its own arguments do not.
     fn coverage_flag(&self, flag: &str) -> Vec<String> {
-        let is_given = self.check.args.iter().any(|word| word.split('=').next() == Some(flag));
-        (self.check.coverage && !is_given).then(|| flag.to_owned()).into_iter().collect()
+        let is_given = self
+            .check
+            .args
+            .iter()
+            .any(|word| word.split('=').next() == Some(flag));
+        (self.check.coverage && !is_given)
+            .then(|| flag.to_owned())
+            .into_iter()
+            .collect()
     }
 
     fn pytest(&self) -> Invocation {
         let mut ours = self.coverage_flag("--cov");
-        ours.extend([format!("--junitxml={}", self.report), "--override-ini=junit_family=xunit1".into()]);
+        ours.extend([
+            format!("--junitxml={}", self.report),
+            "--override-ini=junit_family=xunit1".into(),
+        ]);
         if self.check.coverage || self.has_argument("--cov") {
             ours.push(format!("--cov-report=json:{}", self.coverage));
         }
         if self.check.command.is_some() || self.program == "pytest" {
             return self.start("", &[&self.check.args, &ours]);
         }
-        Invocation { stdin: ours.join("\n"), ..self.start("-c", &[&words(&[PYTEST_LAUNCHER]), &self.check.args]) }
+        Invocation {
+            stdin: ours.join("\n"),
+            ..self.start("-c", &[&words(&[PYTEST_LAUNCHER]), &self.check.args])
+        }
     }
 
     fn jest(&self) -> Invocation {
-        let (output, folder) =
-            (format!("--outputFile={}", self.report), format!("--coverageDirectory={}", self.folder));
-        let ours = words(&["--ci", "--json", &output, "--coverageReporters=json-summary", &folder]);
-        self.start("", &[&self.check.args, &self.coverage_flag("--coverage"), &ours])
+        let (output, folder) = (
+            format!("--outputFile={}", self.report),
+            format!("--coverageDirectory={}", self.folder),
+        );
+        let ours = words(&[
+            "--ci",
+            "--json",
+            &output,
+            "--coverageReporters=json-summary",
+            &folder,
+        ]);
+        self.start(
+            "",
+            &[&self.check.args, &self.coverage_flag("--coverage"), &ours],
+        )
     }
 
     fn vitest(&self) -> Invocation {
-        let (output, folder) =
-            (format!("--outputFile.json={}", self.report), format!("--coverage.reportsDirectory={}", self.folder));
+        let (output, folder) = (
+            format!("--outputFile.json={}", self.report),
+            format!("--coverage.reportsDirectory={}", self.folder),
+        );
         let mut ours = words(&["--run", "--reporter=default", "--reporter=json", &output]);
-        ours.extend(words(&["--coverage.reporter=json-summary", "--coverage.reportOnFailure", &folder]));
+        ours.extend(words(&[
+            "--coverage.reporter=json-summary",
+            "--coverage.reportOnFailure",
+            &folder,
+        ]));
         // vitest takes `--coverage` or its dotted options, and not both.
-        let theirs = self.check.args.iter().filter(|word| *word != "--coverage").cloned().collect::<Vec<_>>();
-        if !self.has_argument("--coverage.enabled") && (self.check.coverage || theirs.len() < self.check.args.len()) {
+        let theirs = self
+            .check
+            .args
+            .iter()
+            .filter(|word| *word != "--coverage")
+            .cloned()
+            .collect::<Vec<_>>();
+        if !self.has_argument("--coverage.enabled")
+            && (self.check.coverage || theirs.len() < self.check.args.len())
+        {
             ours.push("--coverage.enabled".into());
         }
         // In CI, vitest refuses `.only` and writes no snapshot of whatever the code returns.
-        Invocation { env: vec![("CI", "true".into())], ..self.start("", &[&theirs, &ours]) }
+        Invocation {
+            env: vec![("CI", "true".into())],
+            ..self.start("", &[&theirs, &ours])
+        }
     }
 
     fn playwright(&self) -> Invocation {
-        let env =
-            ["PLAYWRIGHT_JSON_OUTPUT_FILE", "PLAYWRIGHT_JSON_OUTPUT_NAME"].map(|name| (name, self.report.clone()));
+        let env = ["PLAYWRIGHT_JSON_OUTPUT_FILE", "PLAYWRIGHT_JSON_OUTPUT_NAME"]
+            .map(|name| (name, self.report.clone()));
         Invocation {
             env: env.into(),
-            ..self.start("test", &[&self.check.args, &words(&["--reporter=list,json", "--forbid-only"])])
+            ..self.start(
+                "test",
+                &[
+                    &self.check.args,
+                    &words(&["--reporter=list,json", "--forbid-only"]),
+                ],
+            )
         }
     }
 
     fn node(&self) -> Invocation {
         const COVERAGE_FLAG: &str = "--experimental-test-coverage";
-        let reporter =
-            |name: &str, to: &str| [format!("--test-reporter={name}"), format!("--test-reporter-destination={to}")];
+        let reporter = |name: &str, to: &str| {
+            [
+                format!("--test-reporter={name}"),
+                format!("--test-reporter-destination={to}"),
+            ]
+        };
         let mut ours = [reporter("spec", "stdout"), reporter("junit", &self.report)].concat();
         if self.check.coverage || self.has_argument(COVERAGE_FLAG) {
-            ours.extend(reporter("lcov", &self.coverage).into_iter().chain(self.coverage_flag(COVERAGE_FLAG)));
+            ours.extend(
+                reporter("lcov", &self.coverage)
+                    .into_iter()
+                    .chain(self.coverage_flag(COVERAGE_FLAG)),
+            );
         }
         self.start("--test", &[&ours, &self.check.args])
     }
 
     fn cargo(&self) -> Invocation {
         let arguments = &self.check.args;
-        let (for_cargo, for_tests) =
-            arguments.split_at(arguments.iter().position(|word| word == "--").unwrap_or(arguments.len()));
-        let keep_going = if self.has_argument("--no-fail-fast") { Vec::new() } else { words(&["--no-fail-fast"]) };
+        let (for_cargo, for_tests) = arguments.split_at(
+            arguments
+                .iter()
+                .position(|word| word == "--")
+                .unwrap_or(arguments.len()),
+        );
+        let keep_going = if self.has_argument("--no-fail-fast") {
+            Vec::new()
+        } else {
+            words(&["--no-fail-fast"])
+        };
         let json = words(&["--", "-Zunstable-options", "--format=json"]);
-        let invocation = self.start("test", &[&keep_going, for_cargo, &json, for_tests.get(1..).unwrap_or_default()]);
+        let invocation = self.start(
+            "test",
+            &[
+                &keep_going,
+                for_cargo,
+                &json,
+                for_tests.get(1..).unwrap_or_default(),
+            ],
+        );
         // Stable Rust has no other structured report.
-        let env = vec![("RUSTC_BOOTSTRAP", "1".into()), ("CARGO_TERM_COLOR", "never".into())];
-        Invocation { env, ..self.printing_report(invocation) }
+        let env = vec![
+            ("RUSTC_BOOTSTRAP", "1".into()),
+            ("CARGO_TERM_COLOR", "never".into()),
+        ];
+        Invocation {
+            env,
+            ..self.printing_report(invocation)
+        }
     }
 
     fn go(&self) -> Invocation {
@@ -213,14 +331,29 @@ impl Adapter<'_> {
         if self.check.coverage || self.has_argument("-cover") {
             ours.push(format!("-coverprofile={}", self.coverage));
         }
-        let is_package =
-            |word: &String| word == "." || word.starts_with("./") || word.starts_with("../") || word.ends_with("...");
-        let everything = if self.check.args.iter().any(is_package) { Vec::new() } else { words(&["./..."]) };
+        let is_package = |word: &String| {
+            word == "."
+                || word.starts_with("./")
+                || word.starts_with("../")
+                || word.ends_with("...")
+        };
+        let everything = if self.check.args.iter().any(is_package) {
+            Vec::new()
+        } else {
+            words(&["./..."])
+        };
         self.printing_report(self.start("test", &[&ours, &everything, &self.check.args]))
     }
 
     /// For a runner that prints its report.
     fn printing_report(&self, invocation: Invocation) -> Invocation {
-        Invocation { script: format!("exec >{} 2>&1\n{}", shell_word(&self.report), invocation.script), ..invocation }
+        Invocation {
+            script: format!(
+                "exec >{} 2>&1\n{}",
+                shell_word(&self.report),
+                invocation.script
+            ),
+            ..invocation
+        }
     }
 }

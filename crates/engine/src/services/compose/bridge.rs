@@ -3,10 +3,9 @@
 use std::net::SocketAddr;
 
 use anyhow::Result;
+use evalctl_sandbox::{Sandbox, Stream};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio_util::task::AbortOnDropHandle;
-
-use evalctl_sandbox::{Sandbox, Stream};
 
 /// Passes each connection to `inside`, in `sandbox`, on to `outside`, until the handle is dropped.
 pub(super) async fn open(

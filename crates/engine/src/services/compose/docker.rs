@@ -5,13 +5,13 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use evalctl_base::error::{Code, Error};
+use evalctl_sandbox::{Backend, Captured, Ending, Output};
 use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 
 use super::PROJECT_LABEL;
 use crate::services::tail;
-use evalctl_base::error::{Code, Error};
-use evalctl_sandbox::{Backend, Captured, Ending, Output};
 
 /// What the command needs to find its plugins, logins and engine. A Compose file can read these, and no others.
 const PASSED_ON: [&str; 13] = [
@@ -40,31 +40,58 @@ pub struct Docker {
 impl Docker {
     pub fn of(backend: &Backend) -> Result<Docker, Error> {
         let endpoint = backend.endpoint().ok_or_else(|| {
-            Error::new(Code::InvalidInput, format!("`compose` cannot run with the {} sandbox", backend.kind()))
-                .hint("use --sandbox docker, or start the services as commands under `services`")
+            Error::new(
+                Code::InvalidInput,
+                format!("`compose` cannot run with the {} sandbox", backend.kind()),
+            )
+            .hint("use --sandbox docker, or start the services as commands under `services`")
         })?;
-        Ok(Docker { engine: endpoint.cli_env() })
+        Ok(Docker {
+            engine: endpoint.cli_env(),
+        })
     }
 
     pub fn command(&self, args: &[&str]) -> tokio::process::Command {
         let mut command = tokio::process::Command::new("docker");
-        command.args(args).env_clear().envs(self.engine.iter().cloned()).kill_on_drop(true);
-        command.envs(PASSED_ON.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+        command
+            .args(args)
+            .env_clear()
+            .envs(self.engine.iter().cloned())
+            .kill_on_drop(true);
+        command.envs(
+            PASSED_ON
+                .iter()
+                .filter_map(|name| Some((name, std::env::var_os(name)?))),
+        );
         command
     }
 
     /// Runs it to its end, or until `timeout`, and keeps `limit` bytes of each stream.
-    pub async fn exec(&self, args: &[&str], input: &[u8], timeout: Duration, limit: usize) -> Result<Output> {
+    pub async fn exec(
+        &self,
+        args: &[&str],
+        input: &[u8],
+        timeout: Duration,
+        limit: usize,
+    ) -> Result<Output> {
         let started = Instant::now();
         let mut command = self.command(args);
-        let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let mut child = spawned.map_err(|error| missing(&format!("cannot run `docker`: {error}")))?;
+        let spawned = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn();
+        let mut child =
+            spawned.map_err(|error| missing(&format!("cannot run `docker`: {error}")))?;
         let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-        let (Some(mut stdin), Some(stdout), Some(stderr)) = pipes else { anyhow::bail!("docker has no pipes") };
+        let (Some(mut stdin), Some(stdout), Some(stderr)) = pipes else {
+            anyhow::bail!("docker has no pipes")
+        };
         let ending = async {
             // The command need not read its input.
             let feed = async move { stdin.write_all(input).await.ok() };
-            match tokio::time::timeout(timeout, async { tokio::join!(feed, child.wait()).1 }).await {
+            match tokio::time::timeout(timeout, async { tokio::join!(feed, child.wait()).1 }).await
+            {
                 Ok(status) => status.map(|status| Ending::Exited(status.code().unwrap_or(-1))),
                 Err(_) => child.kill().await.map(|()| Ending::TimedOut),
             }
@@ -72,10 +99,18 @@ impl Docker {
         // A plugin that outlives the killed command would hold the pipes open.
         let read = async |pipe: Box<dyn tokio::io::AsyncRead + Send + Unpin>| {
             let patience = timeout.saturating_add(Duration::from_secs(5));
-            tokio::time::timeout(patience, Captured::read(pipe, limit)).await.unwrap_or_default()
+            tokio::time::timeout(patience, Captured::read(pipe, limit))
+                .await
+                .unwrap_or_default()
         };
-        let (ending, stdout, stderr) = tokio::join!(ending, read(Box::new(stdout)), read(Box::new(stderr)));
-        Ok(Output { ending: ending?, stdout, stderr, duration: started.elapsed() })
+        let (ending, stdout, stderr) =
+            tokio::join!(ending, read(Box::new(stdout)), read(Box::new(stderr)));
+        Ok(Output {
+            ending: ending?,
+            stdout,
+            stderr,
+            duration: started.elapsed(),
+        })
     }
 
     /// What it prints. If it fails, its own words are the error.
@@ -86,7 +121,12 @@ impl Docker {
     pub async fn feed(&self, args: &[&str], input: &[u8]) -> Result<String> {
         let output = self.exec(args, input, ANSWER_TIMEOUT, ANSWER_BYTES).await?;
         if !output.success() {
-            let message = format!("`docker {}` {}:{}", args[0], output.ending, tail(&output.stderr.text()));
+            let message = format!(
+                "`docker {}` {}:{}",
+                args[0],
+                output.ending,
+                tail(&output.stderr.text())
+            );
             return Err(Error::new(Code::Setup, message).into());
         }
         Ok(output.stdout.text())
@@ -100,19 +140,28 @@ impl Docker {
         let (file_arg, patch_arg) = (file.to_string_lossy(), patch.to_string_lossy());
         let mut args = vec!["compose", "--profile", "*", "--file", &file_arg];
         if let Some(service) = without_image {
-            std::fs::write(&patch, serde_json::json!({ "services": { service: { "image": "scratch" } } }).to_string())?;
+            std::fs::write(
+                &patch,
+                serde_json::json!({ "services": { service: { "image": "scratch" } } }).to_string(),
+            )?;
             args.extend(["--file", &patch_arg]);
         }
         args.extend(["config", "--format", "json"]);
         let output = self.exec(&args, &[], ANSWER_TIMEOUT, ANSWER_BYTES).await?;
         if output.success() {
-            return serde_json::from_str(&output.stdout.text()).context("`docker compose config` printed no JSON");
+            return serde_json::from_str(&output.stdout.text())
+                .context("`docker compose config` printed no JSON");
         }
         if self.run(&["compose", "version"]).await.is_err() {
             return Err(missing("`docker compose` is not installed").into());
         }
-        let message = format!("Compose cannot read {}:{}", file.display(), tail(&output.stderr.text()));
-        let hint = "mend the file; it sees the variables of the `.env` beside it, and none of the host's";
+        let message = format!(
+            "Compose cannot read {}:{}",
+            file.display(),
+            tail(&output.stderr.text())
+        );
+        let hint =
+            "mend the file; it sees the variables of the `.env` beside it, and none of the host's";
         Err(Error::new(Code::InvalidInput, message).hint(hint).into())
     }
 
@@ -147,5 +196,6 @@ impl Docker {
 }
 
 fn missing(message: &str) -> Error {
-    Error::new(Code::Sandbox, message).hint("install the Docker command with its Compose plugin, version 2")
+    Error::new(Code::Sandbox, message)
+        .hint("install the Docker command with its Compose plugin, version 2")
 }

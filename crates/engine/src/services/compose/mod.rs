@@ -15,13 +15,11 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
-
 pub use blueprint::{Blueprint, Wanted};
 pub use containers::{Container, wait_until_healthy};
 pub use docker::Docker;
-pub use stack::Stack;
-
 use evalctl_sandbox::{Backend, Image};
+pub use stack::Stack;
 
 /// On all that belongs to one of our projects. Its value is the project's name.
 pub const PROJECT_LABEL: &str = "evalctl.compose.project";
@@ -39,21 +37,33 @@ pub struct Stacks {
 
 impl Stacks {
     pub fn new(backend: Backend) -> Stacks {
-        Stacks { backend, live: Arc::default() }
+        Stacks {
+            backend,
+            live: Arc::default(),
+        }
     }
 
     /// Sets up what must exist before the sandbox starts from `image`. With `keep`, a project that came up stays up.
-    pub async fn open(&self, blueprint: Arc<Blueprint>, image: &Image, keep: bool) -> Result<Stack> {
+    pub async fn open(
+        &self,
+        blueprint: Arc<Blueprint>,
+        image: &Image,
+        keep: bool,
+    ) -> Result<Stack> {
         Stack::open(self.clone(), blueprint, image.clone(), keep).await
     }
 
     /// Removes the projects that were cut short. Call it after the back end's own `shutdown`.
     pub async fn shutdown(&self) {
         let left = std::mem::take(&mut *self.live());
-        let Ok(docker) = Docker::of(&self.backend) else { return };
+        let Ok(docker) = Docker::of(&self.backend) else {
+            return;
+        };
         for project in left {
             if let Err(error) = docker.remove_project(&project).await {
-                log::warn!("the Compose project {project} may be left, which `evalctl clean` removes: {error:#}");
+                log::warn!(
+                    "the Compose project {project} may be left, which `evalctl clean` removes: {error:#}"
+                );
             }
         }
     }

@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use serde_json::{Map, Value, json};
-
 use evalctl_base::error::{Code, Error};
 use evalctl_spec::choices;
+use serde_json::{Map, Value, json};
 
 /// Wider ranges are for passive FTP and the like, and would each cost a listener.
 const MAX_PORTS_IN_A_RANGE: usize = 32;
@@ -32,7 +31,11 @@ pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
 }
 
 pub(super) fn keys(table: &Value) -> impl Iterator<Item = &str> {
-    table.as_object().into_iter().flat_map(Map::keys).map(String::as_str)
+    table
+        .as_object()
+        .into_iter()
+        .flat_map(Map::keys)
+        .map(String::as_str)
 }
 
 /// A text as it is meant: Compose prints `$` doubled.
@@ -59,13 +62,19 @@ pub(super) fn select(
     needed: &[String],
     left_out: Option<&str>,
 ) -> Result<BTreeSet<String>, Error> {
-    let by_default = keys(all).filter(|name| chosen.is_empty() && items(&all[name]["profiles"]).next().is_none());
-    let mut open: Vec<&str> = by_default.chain(chosen.iter().chain(needed).map(String::as_str)).collect();
+    let by_default = keys(all)
+        .filter(|name| chosen.is_empty() && items(&all[name]["profiles"]).next().is_none());
+    let mut open: Vec<&str> = by_default
+        .chain(chosen.iter().chain(needed).map(String::as_str))
+        .collect();
     let mut selected = BTreeSet::new();
     while let Some(name) = open.pop() {
         let Some(service) = all.get(name) else {
             let error = Error::new(Code::InvalidInput, format!("it has no service `{name}`"));
-            return Err(Error { hint: choices(name, keys(all)), ..error });
+            return Err(Error {
+                hint: choices(name, keys(all)),
+                ..error
+            });
         };
         if Some(name) != left_out && selected.insert(name.to_owned()) {
             open.extend(keys(&service["depends_on"]).filter(|name| all.get(name).is_some()));
@@ -77,39 +86,93 @@ pub(super) fn select(
 /// The names by which `name` is reached, its own first.
 pub(super) fn names_of(all: &Value, name: &str) -> Vec<String> {
     let service = &all[name];
-    let aliases = keys(&service["networks"]).flat_map(|network| items(&service["networks"][network]["aliases"]));
-    let others = aliases.chain([&service["container_name"], &service["hostname"]]).filter_map(Value::as_str);
-    let is_name =
-        |name: &&str| *name != "localhost" && name.bytes().all(|c| c.is_ascii_alphanumeric() || b"._-".contains(&c));
-    let names: indexmap::IndexSet<_> = [name].into_iter().chain(others.filter(is_name)).map(str::to_owned).collect();
+    let aliases = keys(&service["networks"])
+        .flat_map(|network| items(&service["networks"][network]["aliases"]));
+    let others = aliases
+        .chain([&service["container_name"], &service["hostname"]])
+        .filter_map(Value::as_str);
+    let is_name = |name: &&str| {
+        *name != "localhost"
+            && name
+                .bytes()
+                .all(|c| c.is_ascii_alphanumeric() || b"._-".contains(&c))
+    };
+    let names: indexmap::IndexSet<_> = [name]
+        .into_iter()
+        .chain(others.filter(is_name))
+        .map(str::to_owned)
+        .collect();
     names.into_iter().collect()
 }
 
 pub(super) fn declared_ports(service: &Value) -> BTreeSet<u16> {
-    let published = items(&service["ports"]).filter(|port| port["protocol"] != "udp").map(|port| &port["target"]);
-    let as_text = |port: &Value| port.as_str().map_or_else(|| port.to_string(), str::to_owned);
-    published.chain(items(&service["expose"])).flat_map(|port| tcp_ports(&as_text(port))).collect()
+    let published = items(&service["ports"])
+        .filter(|port| port["protocol"] != "udp")
+        .map(|port| &port["target"]);
+    let as_text = |port: &Value| {
+        port.as_str()
+            .map_or_else(|| port.to_string(), str::to_owned)
+    };
+    published
+        .chain(items(&service["expose"]))
+        .flat_map(|port| tcp_ports(&as_text(port)))
+        .collect()
 }
 
 /// A setting with which a service, and so the agent's code in it, would reach the host or the outside.
 pub(super) fn way_out(service: &Value) -> Option<String> {
     let is_set = |value: &Value| !(value.is_null() || *value == false || *value == json!([]));
-    let outright = ["privileged", "devices", "device_cgroup_rules", "external_links", "provider", "use_api_socket"];
-    let shares =
-        |key: &&str| service[key].as_str().is_some_and(|mode| mode == "host" || mode.starts_with("container:"));
+    let outright = [
+        "privileged",
+        "devices",
+        "device_cgroup_rules",
+        "external_links",
+        "provider",
+        "use_api_socket",
+    ];
+    let shares = |key: &&str| {
+        service[key]
+            .as_str()
+            .is_some_and(|mode| mode == "host" || mode.starts_with("container:"))
+    };
     let mighty = |name: &&str| {
         let name = name.to_ascii_uppercase();
-        ["ALL", "SYS_ADMIN", "SYS_MODULE", "SYS_RAWIO", "DAC_READ_SEARCH"].contains(&name.trim_start_matches("CAP_"))
+        [
+            "ALL",
+            "SYS_ADMIN",
+            "SYS_MODULE",
+            "SYS_RAWIO",
+            "DAC_READ_SEARCH",
+        ]
+        .contains(&name.trim_start_matches("CAP_"))
     };
-    let text = |key: &str| items(&service[key]).filter_map(Value::as_str).collect::<Vec<_>>();
-    (outright.into_iter().find(|key| is_set(&service[key])).map(str::to_owned))
-        .or_else(|| {
-            ["network_mode", "pid", "ipc", "uts", "userns_mode", "cgroup"].into_iter().find(shares).map(str::to_owned)
-        })
-        .or_else(|| text("cap_add").into_iter().find(mighty).map(|name| format!("cap_add: {name}")))
-        .or_else(|| {
-            text("volumes_from").iter().any(|from| from.starts_with("container:")).then(|| "volumes_from".into())
-        })
+    let text = |key: &str| {
+        items(&service[key])
+            .filter_map(Value::as_str)
+            .collect::<Vec<_>>()
+    };
+    (outright
+        .into_iter()
+        .find(|key| is_set(&service[key]))
+        .map(str::to_owned))
+    .or_else(|| {
+        ["network_mode", "pid", "ipc", "uts", "userns_mode", "cgroup"]
+            .into_iter()
+            .find(shares)
+            .map(str::to_owned)
+    })
+    .or_else(|| {
+        text("cap_add")
+            .into_iter()
+            .find(mighty)
+            .map(|name| format!("cap_add: {name}"))
+    })
+    .or_else(|| {
+        text("volumes_from")
+            .iter()
+            .any(|from| from.starts_with("container:"))
+            .then(|| "volumes_from".into())
+    })
 }
 
 /// A file or folder of the host that a service mounts.
@@ -124,11 +187,21 @@ pub(super) struct Bind {
 pub(super) fn take_binds(service: &mut Value, file: &Value) -> Vec<Bind> {
     let mut binds = Vec::new();
     let mut take = |list: &str, source_of: &dyn Fn(&Value) -> Option<String>, folder: &str| {
-        let Some(Value::Array(mounts)) = service.get_mut(list) else { return };
+        let Some(Value::Array(mounts)) = service.get_mut(list) else {
+            return;
+        };
         mounts.retain(|mount| {
-            let Some(source) = source_of(mount) else { return true };
-            let target = literal(&mount["target"]).or_else(|| literal(&mount["source"])).unwrap_or_default();
-            let target = if target.starts_with('/') { target } else { format!("{folder}/{target}") };
+            let Some(source) = source_of(mount) else {
+                return true;
+            };
+            let target = literal(&mount["target"])
+                .or_else(|| literal(&mount["source"]))
+                .unwrap_or_default();
+            let target = if target.starts_with('/') {
+                target
+            } else {
+                format!("{folder}/{target}")
+            };
             binds.push(Bind {
                 source: source.into(),
                 target,
@@ -137,21 +210,38 @@ pub(super) fn take_binds(service: &mut Value, file: &Value) -> Vec<Bind> {
             false
         });
     };
-    take("volumes", &|mount| literal(&mount["source"]).filter(|_| mount["type"] == "bind"), "");
-    take("secrets", &|mount| literal(&file["secrets"][mount["source"].as_str()?]["file"]), "/run/secrets");
-    take("configs", &|mount| literal(&file["configs"][mount["source"].as_str()?]["file"]), "");
+    take(
+        "volumes",
+        &|mount| literal(&mount["source"]).filter(|_| mount["type"] == "bind"),
+        "",
+    );
+    take(
+        "secrets",
+        &|mount| literal(&file["secrets"][mount["source"].as_str()?]["file"]),
+        "/run/secrets",
+    );
+    take(
+        "configs",
+        &|mount| literal(&file["configs"][mount["source"].as_str()?]["file"]),
+        "",
+    );
     binds
 }
 
 /// Cuts a service's ties to the host, and puts it on the project's one network under `names`.
 pub(super) fn isolate(service: &mut Value, names: &[String], selected: &BTreeSet<String>) {
-    let Some(fields) = service.as_object_mut() else { return };
+    let Some(fields) = service.as_object_mut() else {
+        return;
+    };
     fields.retain(|key, value| !DROPPED.contains(&key.as_str()) && !value.is_null());
     if let Some(Value::Object(needs)) = fields.get_mut("depends_on") {
         needs.retain(|name, _| selected.contains(name));
     }
     // Or it would come back with the engine, and a job that is done would never count as done.
-    if fields.get("restart").is_some_and(|policy| policy == "always" || policy == "unless-stopped") {
+    if fields
+        .get("restart")
+        .is_some_and(|policy| policy == "always" || policy == "unless-stopped")
+    {
         fields.insert("restart".into(), json!("on-failure"));
     }
     if !fields
@@ -160,20 +250,51 @@ pub(super) fn isolate(service: &mut Value, names: &[String], selected: &BTreeSet
         .is_some_and(|mode| mode == "none" || mode.starts_with("service:"))
     {
         fields.shift_remove("network_mode");
-        fields.insert("networks".into(), json!({ "default": { "aliases": names } }));
+        fields.insert(
+            "networks".into(),
+            json!({ "default": { "aliases": names } }),
+        );
     }
     let log = json!({ "driver": "json-file", "options": { "max-size": "10m" } });
-    fields.extend([("logging".to_owned(), log), ("pull_policy".to_owned(), json!("never"))]);
+    fields.extend([
+        ("logging".to_owned(), log),
+        ("pull_policy".to_owned(), json!("never")),
+    ]);
 }
 
 /// Whether these words start a test runner, which the eval's check will start itself.
 pub(super) fn runs_tests<'a>(command: impl Iterator<Item = &'a Value>) -> bool {
-    let runners = ["pytest", "py.test", "tox", "jest", "vitest", "playwright", "unittest", "--test", "nextest"];
-    let launchers = ["npm", "yarn", "pnpm", "run", "cargo", "go", "make", "manage.py"];
-    let words = command.filter_map(Value::as_str).flat_map(str::split_whitespace);
-    let words: Vec<_> = words.map(|word| word.rsplit('/').next().unwrap_or(word)).collect();
+    let runners = [
+        "pytest",
+        "py.test",
+        "tox",
+        "jest",
+        "vitest",
+        "playwright",
+        "unittest",
+        "--test",
+        "nextest",
+    ];
+    let launchers = [
+        "npm",
+        "yarn",
+        "pnpm",
+        "run",
+        "cargo",
+        "go",
+        "make",
+        "manage.py",
+    ];
+    let words = command
+        .filter_map(Value::as_str)
+        .flat_map(str::split_whitespace);
+    let words: Vec<_> = words
+        .map(|word| word.rsplit('/').next().unwrap_or(word))
+        .collect();
     words.iter().any(|word| runners.contains(word))
-        || words.windows(2).any(|pair| launchers.contains(&pair[0]) && pair[1] == "test")
+        || words
+            .windows(2)
+            .any(|pair| launchers.contains(&pair[0]) && pair[1] == "test")
 }
 
 /// Makes a service wait for commands, and run none of its own.
@@ -184,9 +305,14 @@ pub(super) fn idle(service: &mut Value) {
 }
 
 /// The named volumes that `services` use, each as a fresh one of the project's own.
-pub(super) fn fresh_volumes(services: &BTreeMap<String, Value>, labels: &Value) -> Map<String, Value> {
-    let mounts =
-        services.values().flat_map(|service| items(&service["volumes"])).filter(|mount| mount["type"] == "volume");
+pub(super) fn fresh_volumes(
+    services: &BTreeMap<String, Value>,
+    labels: &Value,
+) -> Map<String, Value> {
+    let mounts = services
+        .values()
+        .flat_map(|service| items(&service["volumes"]))
+        .filter(|mount| mount["type"] == "volume");
     mounts
         .filter_map(|mount| mount["source"].as_str())
         .map(|name| (name.to_owned(), json!({ "labels": labels })))
@@ -208,8 +334,17 @@ mod tests {
             select(&all, &names(chosen), &names(needed), Some("main")).map(Vec::from_iter)
         };
         assert_eq!(select(&[], &[]).unwrap(), ["db", "mail", "web"]);
-        assert_eq!(select(&["web"], &["debug"]).unwrap(), ["db", "debug", "web"]);
-        assert!(select(&["wbe"], &[]).unwrap_err().hint.unwrap().contains("web"));
+        assert_eq!(
+            select(&["web"], &["debug"]).unwrap(),
+            ["db", "debug", "web"]
+        );
+        assert!(
+            select(&["wbe"], &[])
+                .unwrap_err()
+                .hint
+                .unwrap()
+                .contains("web")
+        );
     }
 
     #[test]
@@ -220,28 +355,51 @@ mod tests {
             "volumes": [{ "type": "bind", "source": "/p/sql", "target": "/sql" }, { "type": "volume", "source": "data" }],
             "secrets": [{ "source": "pass" }],
         } } });
-        let (mut service, names) = (file["services"]["db"].clone(), names_of(&file["services"], "db"));
+        let (mut service, names) = (
+            file["services"]["db"].clone(),
+            names_of(&file["services"], "db"),
+        );
         assert_eq!(Vec::from_iter(declared_ports(&service)), [80, 81, 5432]);
-        let binds: Vec<_> =
-            take_binds(&mut service, &file).into_iter().map(|bind| (bind.source, bind.target)).collect();
-        assert_eq!(binds, [("/p/sql".into(), "/sql".into()), ("/p/pass$".into(), "/run/secrets/pass".into())]);
+        let binds: Vec<_> = take_binds(&mut service, &file)
+            .into_iter()
+            .map(|bind| (bind.source, bind.target))
+            .collect();
+        assert_eq!(
+            binds,
+            [
+                ("/p/sql".into(), "/sql".into()),
+                ("/p/pass$".into(), "/run/secrets/pass".into())
+            ]
+        );
         isolate(&mut service, &names, &BTreeSet::new());
-        assert_eq!(service["networks"], json!({ "default": { "aliases": ["db", "pg", "my-db"] } }));
-        assert_eq!(service["volumes"], json!([{ "type": "volume", "source": "data" }]));
+        assert_eq!(
+            service["networks"],
+            json!({ "default": { "aliases": ["db", "pg", "my-db"] } })
+        );
+        assert_eq!(
+            service["volumes"],
+            json!([{ "type": "volume", "source": "data" }])
+        );
         assert!(
-            service["ports"].is_null() && service["container_name"].is_null() && service["restart"] == "on-failure"
+            service["ports"].is_null()
+                && service["container_name"].is_null()
+                && service["restart"] == "on-failure"
         );
     }
 
     #[test]
     fn ways_out_are_named() {
         assert_eq!(
-            way_out(&json!({ "privileged": false, "network_mode": "service:db", "cap_add": ["IPC_LOCK"] })),
+            way_out(
+                &json!({ "privileged": false, "network_mode": "service:db", "cap_add": ["IPC_LOCK"] })
+            ),
             None
         );
-        for (key, value) in
-            [("privileged", json!(true)), ("network_mode", json!("host")), ("cap_add", json!(["cap_sys_admin"]))]
-        {
+        for (key, value) in [
+            ("privileged", json!(true)),
+            ("network_mode", json!("host")),
+            ("cap_add", json!(["cap_sys_admin"])),
+        ] {
             assert!(way_out(&json!({ key: value })).unwrap().starts_with(key));
         }
     }
@@ -249,7 +407,9 @@ mod tests {
     #[test]
     fn a_test_command_is_told_from_a_server() {
         let runs = |command: &str| runs_tests([json!(command)].iter());
-        assert!(runs("uv run pytest -x") && runs("python ./manage.py test") && runs("npm run test"));
+        assert!(
+            runs("uv run pytest -x") && runs("python ./manage.py test") && runs("npm run test")
+        );
         assert!(!runs("rails server -e test") && !runs("postgres"));
     }
 }

@@ -8,18 +8,19 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use futures_util::future::{join_all, try_join_all};
-use tokio_util::task::AbortOnDropHandle;
-
-use super::{
-    Blueprint, Container, Docker, KEPT_LABEL, PROJECT_LABEL, STAND_IN_LABEL, Stacks, bridge, wait_until_healthy,
-};
-use crate::services::ready::{self, Deadline};
-use crate::services::{LOG_BYTES, not_ready, tail};
 use evalctl_base::error::{Code, Error};
 use evalctl_base::tree::{Entry, Tree};
 use evalctl_sandbox::{Baseline, Command, Image, Output, Owner, Sandbox, SandboxSpec, Stream};
 use evalctl_spec::Ready;
+use futures_util::future::{join_all, try_join_all};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    Blueprint, Container, Docker, KEPT_LABEL, PROJECT_LABEL, STAND_IN_LABEL, Stacks, bridge,
+    wait_until_healthy,
+};
+use crate::services::ready::{self, Deadline};
+use crate::services::{LOG_BYTES, not_ready, tail};
 
 const LOG_LINES: usize = 500;
 const SUBNET_TRIES: usize = 20;
@@ -44,8 +45,18 @@ pub struct Stack {
 }
 
 impl Stack {
-    pub(super) async fn open(stacks: Stacks, blueprint: Arc<Blueprint>, image: Image, keep: bool) -> Result<Stack> {
-        let fresh = || format!("evalctl-{}", &uuid::Uuid::new_v4().simple().to_string()[..12]);
+    pub(super) async fn open(
+        stacks: Stacks,
+        blueprint: Arc<Blueprint>,
+        image: Image,
+        keep: bool,
+    ) -> Result<Stack> {
+        let fresh = || {
+            format!(
+                "evalctl-{}",
+                &uuid::Uuid::new_v4().simple().to_string()[..12]
+            )
+        };
         let project = blueprint.attached.clone().unwrap_or_else(fresh);
         let (file, containers, go_betweens, bridges, stand_ins) = Default::default();
         let stack = Stack {
@@ -86,13 +97,27 @@ impl Stack {
     /// The services' names, each with its address on the sandbox's loopback.
     pub fn hosts(&self) -> Vec<(String, IpAddr)> {
         let members = self.blueprint.members.values();
-        members.flat_map(|member| member.names.iter().map(|name| (name.clone(), member.address))).collect()
+        members
+            .flat_map(|member| {
+                member
+                    .names
+                    .iter()
+                    .map(|name| (name.clone(), member.address))
+            })
+            .collect()
     }
 
     /// Gives a sandbox the services' names, and the workspace that it shares with them.
     pub fn adapt(&self, spec: SandboxSpec) -> SandboxSpec {
-        let workspace_volume = self.blueprint.mounts_workspace().then(|| self.project.clone());
-        SandboxSpec { hosts: self.hosts(), workspace_volume, ..spec }
+        let workspace_volume = self
+            .blueprint
+            .mounts_workspace()
+            .then(|| self.project.clone());
+        SandboxSpec {
+            hosts: self.hosts(),
+            workspace_volume,
+            ..spec
+        }
     }
 
     /// What is kept has no owner, or the next run would clear it away.
@@ -101,30 +126,50 @@ impl Stack {
             true => (KEPT_LABEL, self.blueprint.file.display().to_string()),
             false => (Owner::LABEL, Owner::current().to_string()),
         };
-        vec![(PROJECT_LABEL.into(), self.project.clone()), (label.into(), value)]
+        vec![
+            (PROJECT_LABEL.into(), self.project.clone()),
+            (label.into(), value),
+        ]
     }
 
     async fn create(&self, kind: &str, options: &[&str]) -> Result<()> {
-        let labels: Vec<_> = self.labels().iter().map(|(name, value)| format!("--label={name}={value}")).collect();
+        let labels: Vec<_> = self
+            .labels()
+            .iter()
+            .map(|(name, value)| format!("--label={name}={value}"))
+            .collect();
         let labels: Vec<_> = labels.iter().map(String::as_str).collect();
-        self.docker().run(&[&[kind, "create"], options, &labels, &[&self.project]].concat()).await.map(drop)
+        self.docker()
+            .run(&[&[kind, "create"], options, &labels, &[&self.project]].concat())
+            .await
+            .map(drop)
     }
 
     /// An internal network on which the host has no address. Its small subnet comes from a range that is set aside
     /// for tests, so Docker's own few pools are not touched.
     async fn create_network(&self) -> Result<()> {
         for _ in 0..SUBNET_TRIES {
-            let subnet = format!("--subnet=198.19.{}.{}/26", fastrand::u8(..), fastrand::u8(..4) * 64);
+            let subnet = format!(
+                "--subnet=198.19.{}.{}/26",
+                fastrand::u8(..),
+                fastrand::u8(..4) * 64
+            );
             let mut options = vec!["--internal", &subnet];
             if !self.stacks.backend.describe().starts_with("Podman") {
                 options.push("--opt=com.docker.network.bridge.inhibit_ipv4=true");
             }
             match self.create("network", &options).await {
-                Err(error) if ["overlap", "already used"].iter().any(|sign| error.to_string().contains(sign)) => {}
+                Err(error)
+                    if ["overlap", "already used"]
+                        .iter()
+                        .any(|sign| error.to_string().contains(sign)) => {}
                 created => return created,
             }
         }
-        let error = Error::new(Code::Sandbox, "the engine has no free subnet in 198.19.0.0/16 for the services");
+        let error = Error::new(
+            Code::Sandbox,
+            "the engine has no free subnet in 198.19.0.0/16 for the services",
+        );
         Err(error
             .hint("run `evalctl clean`, or remove the network in that range that `docker network ls` shows")
             .into())
@@ -134,8 +179,18 @@ impl Stack {
         // An empty folder, so that Compose finds no `.env` to apply a second time.
         let folder = tempfile::tempdir()?;
         let folder = folder.path().to_string_lossy();
-        let head = ["compose", "--project-name", &self.project, "--project-directory", &folder, "--file", "-"];
-        self.docker().exec(&[&head[..], args].concat(), &self.file, timeout, LOG_BYTES).await
+        let head = [
+            "compose",
+            "--project-name",
+            &self.project,
+            "--project-directory",
+            &folder,
+            "--file",
+            "-",
+        ];
+        self.docker()
+            .exec(&[&head[..], args].concat(), &self.file, timeout, LOG_BYTES)
+            .await
     }
 
     /// Brings the services up, waits until they are healthy, and lets `sandbox` reach them.
@@ -147,7 +202,11 @@ impl Stack {
         deadline: Deadline,
     ) -> Result<()> {
         if self.is_ours() {
-            self.file = self.blueprint.render(&self.project, &self.labels(), baseline)?.to_string().into_bytes();
+            self.file = self
+                .blueprint
+                .render(&self.project, &self.labels(), baseline)?
+                .to_string()
+                .into_bytes();
             self.create_network().await?;
             self.bring_up(deadline).await?;
         }
@@ -183,12 +242,21 @@ impl Stack {
             error = failure => return Err(error),
         };
         let Err(problem) = verdict else { return Ok(()) };
-        let logs: String = self.logs().await.iter().map(|(name, log)| format!("\n{name}:{}", tail(log))).collect();
+        let logs: String = self
+            .logs()
+            .await
+            .iter()
+            .map(|(name, log)| format!("\n{name}:{}", tail(log)))
+            .collect();
         Err(not_ready("the Compose project", &problem, &logs).into())
     }
 
     async fn start_go_betweens(&mut self) -> Result<()> {
-        for (network, _) in self.containers.iter().filter_map(|container| container.address.as_ref()) {
+        for (network, _) in self
+            .containers
+            .iter()
+            .filter_map(|container| container.address.as_ref())
+        {
             if !self.go_betweens.contains_key(network) {
                 // As root, it has no workspace to hand over.
                 let spec = SandboxSpec {
@@ -197,7 +265,10 @@ impl Stack {
                     user: Some("0".into()),
                     ..SandboxSpec::default()
                 };
-                self.go_betweens.insert(network.clone(), self.stacks.backend.start(&self.image, &spec).await?);
+                self.go_betweens.insert(
+                    network.clone(),
+                    self.stacks.backend.start(&self.image, &spec).await?,
+                );
             }
         }
         Ok(())
@@ -205,17 +276,30 @@ impl Stack {
 
     async fn bring_up(&self, deadline: Deadline) -> Result<()> {
         let failure = |output: Output| {
-            let message = format!("`docker compose up` {}:{}", output.ending, tail(&output.stderr.text()));
+            let message = format!(
+                "`docker compose up` {}:{}",
+                output.ending,
+                tail(&output.stderr.text())
+            );
             Err(Error::new(Code::Setup, message).into())
         };
-        if self.blueprint.members.values().any(|member| !member.copies.is_empty()) {
-            let created = self.compose(&["up", "--no-start"], deadline.allowed).await?;
+        if self
+            .blueprint
+            .members
+            .values()
+            .any(|member| !member.copies.is_empty())
+        {
+            let created = self
+                .compose(&["up", "--no-start"], deadline.allowed)
+                .await?;
             if !created.success() {
                 return failure(created);
             }
             self.copy_files().await?;
         }
-        let started = self.compose(&["up", "--detach", "--no-recreate"], deadline.allowed).await?;
+        let started = self
+            .compose(&["up", "--detach", "--no-recreate"], deadline.allowed)
+            .await?;
         if started.success() {
             return Ok(());
         }
@@ -227,7 +311,10 @@ impl Stack {
             .iter()
             .any(|found| found.state != "created" && !found.is_ready())
         {
-            let now = Deadline { at: tokio::time::Instant::now(), allowed: started.duration.min(deadline.allowed) };
+            let now = Deadline {
+                at: tokio::time::Instant::now(),
+                allowed: started.duration.min(deadline.allowed),
+            };
             wait_until_healthy(self.docker(), &self.project, &[], now).await?;
         }
         failure(started)
@@ -241,23 +328,43 @@ impl Stack {
     }
 
     async fn copy_into(&self, container: &str, service: &str) -> Result<()> {
-        let Some(member) = self.blueprint.members.get(service).filter(|member| !member.copies.is_empty()) else {
+        let Some(member) = self
+            .blueprint
+            .members
+            .get(service)
+            .filter(|member| !member.copies.is_empty())
+        else {
             return Ok(());
         };
-        let copied = self.docker().feed(&["cp", "-", &format!("{container}:/")], &archive(&member.copies)?).await;
-        copied.map(drop).with_context(|| format!("cannot copy the files that service `{service}` mounts"))
+        let copied = self
+            .docker()
+            .feed(
+                &["cp", "-", &format!("{container}:/")],
+                &archive(&member.copies)?,
+            )
+            .await;
+        copied
+            .map(drop)
+            .with_context(|| format!("cannot copy the files that service `{service}` mounts"))
     }
 
     async fn open_bridges(&mut self, sandbox: &Sandbox) -> Result<()> {
         let open = self.blueprint.members.iter().map(async |(name, member)| {
             let mut bridges = Vec::new();
-            let Some(((go_between, address), container)) = self.route_to(name).zip(self.container(name)) else {
+            let Some(((go_between, address), container)) =
+                self.route_to(name).zip(self.container(name))
+            else {
                 return Ok(bridges);
             };
-            for port in &(&member.ports | &container.ports) | &container.open_ports(self.docker()).await {
+            for port in
+                &(&member.ports | &container.ports) | &container.open_ports(self.docker()).await
+            {
                 let inside = (member.address, port).into();
                 if !self.bridges.contains_key(&inside) {
-                    bridges.push((inside, bridge::open(sandbox, inside, go_between, (address, port).into()).await?));
+                    bridges.push((
+                        inside,
+                        bridge::open(sandbox, inside, go_between, (address, port).into()).await?,
+                    ));
                 }
             }
             anyhow::Ok(bridges)
@@ -268,18 +375,30 @@ impl Stack {
     }
 
     fn container(&self, service: &str) -> Option<&Container> {
-        self.containers.iter().find(|container| container.service == service)
+        self.containers
+            .iter()
+            .find(|container| container.service == service)
     }
 
     fn route_to(&self, host: &str) -> Option<(&Sandbox, IpAddr)> {
-        let member = self.blueprint.members.values().find(|member| member.names.iter().any(|name| name == host))?;
+        let member = self
+            .blueprint
+            .members
+            .values()
+            .find(|member| member.names.iter().any(|name| name == host))?;
         let (network, address) = self.container(&member.network_of)?.address.as_ref()?;
         Some((self.go_betweens.get(network)?, *address))
     }
 
     /// Connects to a service. The inner error means that nothing answered.
-    pub(in crate::services) async fn dial(&self, host: &str, port: u16) -> Result<io::Result<Stream>> {
-        let Some((go_between, address)) = self.route_to(host) else { return Ok(Err(io::ErrorKind::NotFound.into())) };
+    pub(in crate::services) async fn dial(
+        &self,
+        host: &str,
+        port: u16,
+    ) -> Result<io::Result<Stream>> {
+        let Some((go_between, address)) = self.route_to(host) else {
+            return Ok(Err(io::ErrorKind::NotFound.into()));
+        };
         go_between.dial_at((address, port).into()).await
     }
 
@@ -290,29 +409,76 @@ impl Stack {
         if let Some(stand_in) = stand_ins.get(&container.service) {
             return Ok(stand_in.clone());
         }
-        let state =
-            self.docker().run(&["container", "inspect", "--format", "{{.State.Status}}", &container.name]).await?;
+        let state = self
+            .docker()
+            .run(&[
+                "container",
+                "inspect",
+                "--format",
+                "{{.State.Status}}",
+                &container.name,
+            ])
+            .await?;
         if state.trim() == "running" || !self.is_ours() {
             return Ok(container.name.clone());
         }
-        let (name, label) = (format!("{}-stand-in", container.name), format!("--label={STAND_IN_LABEL}=true"));
-        let options = ["run", "--detach", "--no-deps", "--no-TTY", "--name", &name, &label, "--entrypoint", "sh"];
-        let args = [&options[..], &[&container.service, "-c", "while sleep 3600; do :; done"]].concat();
-        let started = self.compose(&args, crate::services::DEFAULT_TIMEOUT).await?;
-        anyhow::ensure!(started.success(), "cannot run a command in `{}`:{}", container.service, tail(&started.text()));
+        let (name, label) = (
+            format!("{}-stand-in", container.name),
+            format!("--label={STAND_IN_LABEL}=true"),
+        );
+        let options = [
+            "run",
+            "--detach",
+            "--no-deps",
+            "--no-TTY",
+            "--name",
+            &name,
+            &label,
+            "--entrypoint",
+            "sh",
+        ];
+        let args = [
+            &options[..],
+            &[&container.service, "-c", "while sleep 3600; do :; done"],
+        ]
+        .concat();
+        let started = self
+            .compose(&args, crate::services::DEFAULT_TIMEOUT)
+            .await?;
+        anyhow::ensure!(
+            started.success(),
+            "cannot run a command in `{}`:{}",
+            container.service,
+            tail(&started.text())
+        );
         self.copy_into(&name, &container.service).await?;
-        Ok(stand_ins.entry(container.service.clone()).or_insert(name).clone())
+        Ok(stand_ins
+            .entry(container.service.clone())
+            .or_insert(name)
+            .clone())
     }
 
     pub(in crate::services) async fn logs(&self) -> Vec<(String, String)> {
-        let logs = join_all(self.containers.iter().map(|container| container.log(self.docker(), LOG_LINES))).await;
-        self.containers.iter().map(|container| container.service.clone()).zip(logs).collect()
+        let logs = join_all(
+            self.containers
+                .iter()
+                .map(|container| container.log(self.docker(), LOG_LINES)),
+        )
+        .await;
+        self.containers
+            .iter()
+            .map(|container| container.service.clone())
+            .zip(logs)
+            .collect()
     }
 
     /// What will not go now is tried again when the run ends.
     pub(in crate::services) async fn stop(&self) {
         join_all(self.go_betweens.values().map(Sandbox::stop)).await;
-        if !self.is_ours() || self.kept().is_some() || self.docker().remove_project(&self.project).await.is_ok() {
+        if !self.is_ours()
+            || self.kept().is_some()
+            || self.docker().remove_project(&self.project).await.is_ok()
+        {
             self.stacks.live().remove(&self.project);
         }
     }
@@ -321,18 +487,37 @@ impl Stack {
 #[async_trait]
 impl crate::score::Services for Stack {
     async fn exec(&self, service: &str, command: Command) -> Result<Output> {
-        let container = self.container(service).with_context(|| format!("the service `{service}` is not running"))?;
+        let container = self
+            .container(service)
+            .with_context(|| format!("the service `{service}` is not running"))?;
         let mut args = vec!["exec".to_owned(), "--interactive".to_owned()];
-        args.extend(command.env.iter().map(|(name, value)| format!("--env={name}={value}")));
+        args.extend(
+            command
+                .env
+                .iter()
+                .map(|(name, value)| format!("--env={name}={value}")),
+        );
         args.extend(command.user.iter().map(|user| format!("--user={user}")));
         args.extend(command.cwd.iter().map(|cwd| match cwd.starts_with('/') {
             true => format!("--workdir={cwd}"),
-            false => format!("--workdir={}/{cwd}", container.workdir.trim_end_matches('/')),
+            false => format!(
+                "--workdir={}/{cwd}",
+                container.workdir.trim_end_matches('/')
+            ),
         }));
         args.push(self.place_for(container).await?);
-        let args: Vec<_> = args.iter().chain(&command.argv).map(String::as_str).collect();
+        let args: Vec<_> = args
+            .iter()
+            .chain(&command.argv)
+            .map(String::as_str)
+            .collect();
         self.docker()
-            .exec(&args, &command.stdin, command.timeout.unwrap_or(LONGEST_COMMAND), command.output_limit)
+            .exec(
+                &args,
+                &command.stdin,
+                command.timeout.unwrap_or(LONGEST_COMMAND),
+                command.output_limit,
+            )
             .await
     }
 }
@@ -341,9 +526,14 @@ fn archive(files: &Tree) -> io::Result<Vec<u8>> {
     let mut archive = tar::Builder::new(Vec::new());
     for (path, entry) in files.iter() {
         let (kind, mode, content) = match entry {
-            Entry::File { content, executable } => {
-                (tar::EntryType::Regular, if *executable { 0o755 } else { 0o644 }, &content[..])
-            }
+            Entry::File {
+                content,
+                executable,
+            } => (
+                tar::EntryType::Regular,
+                if *executable { 0o755 } else { 0o644 },
+                &content[..],
+            ),
             Entry::Folder => (tar::EntryType::Directory, 0o777, &[][..]),
             Entry::Link { .. } => (tar::EntryType::Symlink, 0o777, &[][..]),
         };

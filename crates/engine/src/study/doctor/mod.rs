@@ -4,17 +4,16 @@ mod checkup;
 mod finding;
 
 use anyhow::Result;
-use indexmap::IndexSet;
-
-pub use finding::{Finding, Status};
-
-use crate::plan::{self, Plan, PlanOptions, Selection};
-use crate::run::RuntimeOptions;
 use evalctl_base::error::{Code, Error};
 use evalctl_base::text::plural;
 use evalctl_record::store::Store;
 use evalctl_sandbox::{Backend, Kind, Settings};
 use evalctl_spec::{self as spec, HarnessChoice, Project, SandboxKind};
+pub use finding::{Finding, Status};
+use indexmap::IndexSet;
+
+use crate::plan::{self, Plan, PlanOptions, Selection};
+use crate::run::RuntimeOptions;
 
 const MEND_THE_FILE: &str = "mend the lines above";
 
@@ -26,16 +25,24 @@ pub async fn examine(
     runtime_options: impl FnOnce() -> Result<RuntimeOptions>,
 ) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
-    let project = spec::load_project(&selection.paths, selection.config.as_deref()).unwrap_or_else(|error| {
-        findings.push(Finding::problem("settings", &error, MEND_THE_FILE));
-        Project::default()
-    });
+    let project =
+        spec::load_project(&selection.paths, selection.config.as_deref()).unwrap_or_else(|error| {
+            findings.push(Finding::problem("settings", &error, MEND_THE_FILE));
+            Project::default()
+        });
 
     let mut plan = None;
     if findings.is_empty() && harness.is_none() {
-        match selection.load(options).and_then(|loaded| plan::make_plan(loaded, options)) {
+        match selection
+            .load(options)
+            .and_then(|loaded| plan::make_plan(loaded, options))
+        {
             Ok(made) => {
-                let size = format!("{}, {}", plural(made.evals.len(), "eval"), plural(made.attempt_count(), "attempt"));
+                let size = format!(
+                    "{}, {}",
+                    plural(made.evals.len(), "eval"),
+                    plural(made.attempt_count(), "attempt")
+                );
                 findings.push(Finding::ok("evals", size));
                 findings.push(check_keys(&made));
                 plan = Some(made);
@@ -51,9 +58,12 @@ pub async fn examine(
     };
     findings.extend(check_sandbox(sandbox, &project, plan.as_ref()).await);
 
-    let can_run = findings.iter().all(|finding| finding.status != Status::Problem);
+    let can_run = findings
+        .iter()
+        .all(|finding| finding.status != Status::Problem);
     if can_run && let Some(choice) = harness {
-        findings.extend(checkup::check(choice, &project, options.sandbox, runtime_options()?).await?);
+        findings
+            .extend(checkup::check(choice, &project, options.sandbox, runtime_options()?).await?);
     }
     Ok(findings)
 }
@@ -75,8 +85,10 @@ fn check_keys(plan: &Plan) -> Finding {
     match routes {
         Ok(routes) if routes.is_empty() => Finding::ok("keys", "none is needed"),
         Ok(routes) => {
-            let lines: IndexSet<_> =
-                routes.iter().map(|route| format!("{} goes to {}", route.variable, route.destination)).collect();
+            let lines: IndexSet<_> = routes
+                .iter()
+                .map(|route| format!("{} goes to {}", route.variable, route.destination))
+                .collect();
             Finding::ok("keys", Vec::from_iter(lines).join("; "))
         }
         Err(error) => Finding::problem("keys", &error, "check the project's .env file"),
@@ -84,15 +96,26 @@ fn check_keys(plan: &Plan) -> Finding {
 }
 
 fn check_store(project: &Project) -> Finding {
-    let writable = Store::new(&project.root).private_folder().and_then(|folder| Ok(tempfile::tempfile_in(folder)?));
+    let writable = Store::new(&project.root)
+        .private_folder()
+        .and_then(|folder| Ok(tempfile::tempfile_in(folder)?));
     match writable {
         Ok(_) => Finding::ok("runs", "they can be saved in .evalctl/"),
-        Err(error) => Finding::problem("runs", &error, "make the project's folder writable, or free some space"),
+        Err(error) => Finding::problem(
+            "runs",
+            &error,
+            "make the project's folder writable, or free some space",
+        ),
     }
 }
 
-async fn check_sandbox(sandbox: SandboxKind, project: &Project, plan: Option<&Plan>) -> Vec<Finding> {
-    let may_fall_back = sandbox == SandboxKind::Auto && plan.is_none_or(|plan| plan.needs_isolation().is_none());
+async fn check_sandbox(
+    sandbox: SandboxKind,
+    project: &Project,
+    plan: Option<&Plan>,
+) -> Vec<Finding> {
+    let may_fall_back =
+        sandbox == SandboxKind::Auto && plan.is_none_or(|plan| plan.needs_isolation().is_none());
     let kind = match sandbox {
         SandboxKind::Docker | SandboxKind::Auto => Kind::Docker,
         SandboxKind::Local => Kind::Local,
@@ -111,7 +134,12 @@ async fn check_sandbox(sandbox: SandboxKind, project: &Project, plan: Option<&Pl
         if fact.fatal && may_fall_back {
             detail += "; `auto` will use the local sandbox";
         }
-        findings.push(Finding { name: fact.name.into(), status, detail, fix: fact.fix });
+        findings.push(Finding {
+            name: fact.name.into(),
+            status,
+            detail,
+            fix: fact.fix,
+        });
     }
     findings
 }

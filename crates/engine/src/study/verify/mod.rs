@@ -9,19 +9,18 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use serde::Serialize;
-
-pub use findings::{Remark, Tried, Verified};
-
-use crate::plan::{self, Plan, PlanOptions};
-use crate::run::{Event, FinishedRun, Runtime, RuntimeOptions};
-use crate::score;
 use evalctl_base::text::plural;
 use evalctl_record::store::Store;
 use evalctl_record::{CONTROL, Verdict};
 use evalctl_spec::{Budget, Eval, Format, HarnessChoice, Loaded, SandboxKind};
 use findings::TrialResult;
+pub use findings::{Remark, Tried, Verified};
+use serde::Serialize;
 use trials::Trial;
+
+use crate::plan::{self, Plan, PlanOptions};
+use crate::run::{Event, FinishedRun, Runtime, RuntimeOptions};
+use crate::score;
 
 pub struct VerifyOptions {
     /// How often each solution runs.
@@ -68,12 +67,17 @@ struct TrialOrigin {
 
 impl Verification {
     pub fn plan(loaded: Loaded, options: &VerifyOptions) -> Result<Self> {
-        let Loaded { mut project, mut evals, warnings } = loaded;
+        let Loaded {
+            mut project,
+            mut evals,
+            warnings,
+        } = loaded;
         // Budgets are for runs that cost something.
         project.budget = Budget::default();
         let environment = options.environment.as_deref().unwrap_or(CONTROL);
         // If no eval has the environment, they all stay, and the planner says which ones there are.
-        let has_environment = |eval: &Eval| eval.environments().any(|found| found.name == environment);
+        let has_environment =
+            |eval: &Eval| eval.environments().any(|found| found.name == environment);
         if evals.iter().any(has_environment) {
             evals.retain(has_environment);
         }
@@ -89,7 +93,11 @@ impl Verification {
             }
         }
         if trial_evals.is_empty() {
-            return Ok(Self { evals: all_trials, plan: None, strict: options.strict });
+            return Ok(Self {
+                evals: all_trials,
+                plan: None,
+                strict: options.strict,
+            });
         }
 
         let mut plan_options = PlanOptions {
@@ -101,10 +109,24 @@ impl Verification {
             ..PlanOptions::default()
         };
         if trial_evals.iter().any(Eval::has_prompt) {
-            plan_options.harnesses.push(HarnessChoice { agent: "solution".into(), ..HarnessChoice::default() });
+            plan_options.harnesses.push(HarnessChoice {
+                agent: "solution".into(),
+                ..HarnessChoice::default()
+            });
         }
-        let plan = plan::make_plan(Loaded { project, evals: trial_evals, warnings }, &plan_options)?;
-        Ok(Self { evals: all_trials, plan: Some(Arc::new(plan)), strict: options.strict })
+        let plan = plan::make_plan(
+            Loaded {
+                project,
+                evals: trial_evals,
+                warnings,
+            },
+            &plan_options,
+        )?;
+        Ok(Self {
+            evals: all_trials,
+            plan: Some(Arc::new(plan)),
+            strict: options.strict,
+        })
     }
 
     pub async fn run(&self, options: RuntimeOptions) -> Result<Summary> {
@@ -116,8 +138,12 @@ impl Verification {
             let run_trials = async |runtime: &Runtime| {
                 let place = runtime.connect(plan).await?.describe();
                 let trials = plural(plan.attempt_count(), "trial");
-                observer(Event::Preparing(&format!("Running {trials} ({place}), with no model call")));
-                runtime.run(plan.clone(), &Store::new(scratch.path()), None).await
+                observer(Event::Preparing(&format!(
+                    "Running {trials} ({place}), with no model call"
+                )));
+                runtime
+                    .run(plan.clone(), &Store::new(scratch.path()), None)
+                    .await
             };
             finished = Some(Runtime::with(plan, options.clone(), run_trials).await?);
         }
@@ -136,7 +162,13 @@ impl Verification {
             Verdict::Pass
         };
         let exit_code = options.interrupt.exit_code().unwrap_or(verdict.exit_code());
-        Ok(Summary { verdict, exit_code, findings, notes, cases })
+        Ok(Summary {
+            verdict,
+            exit_code,
+            findings,
+            notes,
+            cases,
+        })
     }
 }
 
@@ -146,15 +178,27 @@ impl EvalTrials {
         let may_write_outside_workspace = eval.format == Format::Harbor && !is_local;
         let mut trials = HashMap::new();
         let mut trial_cases = Vec::new();
-        for case in eval.cases.iter().filter(|case| !case.checks().all(score::needs_agent)) {
+        for case in eval
+            .cases
+            .iter()
+            .filter(|case| !case.checks().all(score::needs_agent))
+        {
             for mut planned in trials::plan(case, repeats, may_write_outside_workspace) {
                 planned.case.name = format!("{} ({})", case.name, trial_cases.len() + 1);
-                let origin = TrialOrigin { case: case.name.clone(), trial: planned.trial, turn: planned.turn };
+                let origin = TrialOrigin {
+                    case: case.name.clone(),
+                    trial: planned.trial,
+                    turn: planned.turn,
+                };
                 trials.insert(planned.case.name.clone(), origin);
                 trial_cases.push(planned.case);
             }
         }
-        let trial_eval = Eval { cases: trial_cases, questions: Vec::new(), ..eval.clone() };
+        let trial_eval = Eval {
+            cases: trial_cases,
+            questions: Vec::new(),
+            ..eval.clone()
+        };
         (Self { eval, trials }, trial_eval)
     }
 
@@ -162,16 +206,31 @@ impl EvalTrials {
     fn read(&self, finished: Option<&FinishedRun>) -> Result<Vec<Verified>> {
         let mut by_case: HashMap<&str, Vec<TrialResult>> = HashMap::new();
         if let Some(finished) = finished {
-            for attempt in finished.record.attempts.iter().filter(|attempt| attempt.eval == self.eval.name) {
-                let Some(origin) = self.trials.get(&attempt.case) else { continue };
+            for attempt in finished
+                .record
+                .attempts
+                .iter()
+                .filter(|attempt| attempt.eval == self.eval.name)
+            {
+                let Some(origin) = self.trials.get(&attempt.case) else {
+                    continue;
+                };
                 let turns = score::stored::turns(attempt, &finished.stored)?;
                 let changes = turns.into_iter().map(|work| work.changes).collect();
-                let result = TrialResult { trial: origin.trial, turn: origin.turn, attempt, changes };
+                let result = TrialResult {
+                    trial: origin.trial,
+                    turn: origin.turn,
+                    attempt,
+                    changes,
+                };
                 by_case.entry(&origin.case).or_default().push(result);
             }
         }
         let verify_case = |case: &evalctl_spec::Case| {
-            let results = by_case.get(case.name.as_str()).map(Vec::as_slice).unwrap_or_default();
+            let results = by_case
+                .get(case.name.as_str())
+                .map(Vec::as_slice)
+                .unwrap_or_default();
             Verified::of(&self.eval, case, results)
         };
         Ok(self.eval.cases.iter().map(verify_case).collect())

@@ -1,11 +1,10 @@
 //! How one agent wants its tools called. It comes from the `[rehearsal]` table of a harness file.
 
 use anyhow::{Context, Result};
+use evalctl_base::template::render;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
-
-use evalctl_base::template::render;
 
 /// The tool calls that a rehearsal makes.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -51,18 +50,28 @@ pub(super) struct Call {
 
 impl CallTemplate {
     fn render(&self, variables: &Value) -> Result<Call> {
-        let (tool, input) = (render(&self.tool, variables)?, render(&self.input, variables)?);
+        let (tool, input) = (
+            render(&self.tool, variables)?,
+            render(&self.input, variables)?,
+        );
         if !self.freeform {
-            serde_json::from_str::<Value>(&input).with_context(|| format!("the input of `{tool}` is not JSON"))?;
+            serde_json::from_str::<Value>(&input)
+                .with_context(|| format!("the input of `{tool}` is not JSON"))?;
         }
-        Ok(Call { tool, input, freeform: self.freeform })
+        Ok(Call {
+            tool,
+            input,
+            freeform: self.freeform,
+        })
     }
 }
 
 impl Dialect {
     /// Agents share tool names, so among those whose shell is on offer, the skill tool decides.
     pub(super) fn best<'a>(dialects: &'a [Dialect], offered: &[String]) -> Option<&'a Dialect> {
-        let fitting = dialects.iter().filter(|dialect| dialect.offered_shell(offered).is_some());
+        let fitting = dialects
+            .iter()
+            .filter(|dialect| dialect.offered_shell(offered).is_some());
         fitting.min_by_key(|dialect| match &dialect.calls.skill {
             Some(skill) if offered.contains(&skill.tool) => 0,
             None => 1,
@@ -71,23 +80,46 @@ impl Dialect {
     }
 
     fn offered_shell(&self, offered: &[String]) -> Option<&CallTemplate> {
-        self.calls.shell.iter().find(|call| offered.contains(&call.tool))
+        self.calls
+            .shell
+            .iter()
+            .find(|call| offered.contains(&call.tool))
     }
 
     pub(super) fn shell(&self, command: &str, offered: &[String]) -> Result<Call> {
-        self.offered_shell(offered).context("no shell tool is on offer")?.render(&json!({ "command": command }))
+        self.offered_shell(offered)
+            .context("no shell tool is on offer")?
+            .render(&json!({ "command": command }))
     }
 
     pub(super) fn load_skill(&self, name: &str, offered: &[String]) -> Result<Call> {
-        if let Some(call) = self.calls.skill.as_ref().filter(|call| offered.contains(&call.tool)) {
+        if let Some(call) = self
+            .calls
+            .skill
+            .as_ref()
+            .filter(|call| offered.contains(&call.tool))
+        {
             return call.render(&json!({ "name": name }));
         }
-        let folder = self.skills_folder.as_deref().context("the harness has no folder for skills")?;
-        self.shell(&format!("cat ~/{}", shlex::try_quote(&format!("{folder}/{name}/SKILL.md"))?), offered)
+        let folder = self
+            .skills_folder
+            .as_deref()
+            .context("the harness has no folder for skills")?;
+        self.shell(
+            &format!(
+                "cat ~/{}",
+                shlex::try_quote(&format!("{folder}/{name}/SKILL.md"))?
+            ),
+            offered,
+        )
     }
 
     pub(super) fn mcp(&self, server: &str, tool: &str, arguments: &Value) -> Result<Call> {
-        let call = self.calls.mcp.as_ref().context("the harness file has no `rehearsal.mcp`")?;
+        let call = self
+            .calls
+            .mcp
+            .as_ref()
+            .context("the harness file has no `rehearsal.mcp`")?;
         call.render(&json!({ "server": server, "tool": tool, "arguments": arguments }))
     }
 }

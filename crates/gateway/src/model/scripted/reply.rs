@@ -22,7 +22,11 @@ pub(super) struct Reply {
 impl Reply {
     pub fn whole(&self, wire: Wire) -> Value {
         match wire {
-            Wire::Anthropic => self.message(json!([self.block()]), self.stop_reason().into(), self.tokens.output),
+            Wire::Anthropic => self.message(
+                json!([self.block()]),
+                self.stop_reason().into(),
+                self.tokens.output,
+            ),
             Wire::Responses => self.response(),
             Wire::Chat => {
                 let choice = json!({ "index": 0, "message": self.chat_message(), "finish_reason": self.finish() });
@@ -33,12 +37,22 @@ impl Reply {
     }
 
     pub fn events(&self, wire: Wire) -> Vec<String> {
-        let named = |event: &Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default());
+        let named = |event: &Value| {
+            format!(
+                "event: {}\ndata: {event}\n\n",
+                event["type"].as_str().unwrap_or_default()
+            )
+        };
         let bare = |event: &Value| format!("data: {event}\n\n");
         match wire {
             Wire::Anthropic => self.message_events().iter().map(named).collect(),
             Wire::Responses => self.response_events().iter().map(named).collect(),
-            Wire::Chat => self.chat_events().iter().map(bare).chain(["data: [DONE]\n\n".into()]).collect(),
+            Wire::Chat => self
+                .chat_events()
+                .iter()
+                .map(bare)
+                .chain(["data: [DONE]\n\n".into()])
+                .collect(),
             Wire::Gemini => vec![bare(&self.candidate())],
         }
     }
@@ -56,7 +70,11 @@ impl Reply {
     }
 
     fn stop_reason(&self) -> &'static str {
-        if matches!(self.content, Content::Call(_)) { "tool_use" } else { "end_turn" }
+        if matches!(self.content, Content::Call(_)) {
+            "tool_use"
+        } else {
+            "end_turn"
+        }
     }
 
     fn block(&self) -> Value {
@@ -104,10 +122,15 @@ impl Reply {
 
     fn item(&self) -> Value {
         let mut item = match &self.content {
-            Content::Text(text) => json!({ "type": "message", "role": "assistant", "content": [output_text(text)] }),
+            Content::Text(text) => {
+                json!({ "type": "message", "role": "assistant", "content": [output_text(text)] })
+            }
             Content::Call(call) => {
-                let (kind, key) =
-                    if call.freeform { ("custom_tool_call", "input") } else { ("function_call", "arguments") };
+                let (kind, key) = if call.freeform {
+                    ("custom_tool_call", "input")
+                } else {
+                    ("function_call", "arguments")
+                };
                 json!({ "type": kind, "call_id": self.call_id(), "name": call.tool, key: call.input })
             }
         };
@@ -130,7 +153,8 @@ impl Reply {
 
     fn response_events(&self) -> Vec<Value> {
         let (mut begun, mut added) = (self.response(), self.item());
-        (begun["status"], begun["output"], begun["usage"]) = (json!("in_progress"), json!([]), Value::Null);
+        (begun["status"], begun["output"], begun["usage"]) =
+            (json!("in_progress"), json!([]), Value::Null);
         added["status"] = json!("in_progress");
         let middle = match &self.content {
             Content::Text(text) => {
@@ -143,7 +167,9 @@ impl Reply {
             Content::Call(call) if call.freeform => Vec::new(),
             Content::Call(call) => {
                 added["arguments"] = json!("");
-                vec![json!({ "type": "response.function_call_arguments.delta", "delta": call.input })]
+                vec![
+                    json!({ "type": "response.function_call_arguments.delta", "delta": call.input }),
+                ]
             }
         };
         let mut events = vec![
@@ -151,11 +177,16 @@ impl Reply {
             json!({ "type": "response.output_item.added", "output_index": 0, "item": added }),
         ];
         for mut event in middle {
-            (event["item_id"], event["output_index"], event["content_index"]) =
-                (added["id"].clone(), 0.into(), 0.into());
+            (
+                event["item_id"],
+                event["output_index"],
+                event["content_index"],
+            ) = (added["id"].clone(), 0.into(), 0.into());
             events.push(event);
         }
-        events.push(json!({ "type": "response.output_item.done", "output_index": 0, "item": self.item() }));
+        events.push(
+            json!({ "type": "response.output_item.done", "output_index": 0, "item": self.item() }),
+        );
         events.push(json!({ "type": "response.completed", "response": self.response() }));
         for (number, event) in events.iter_mut().enumerate() {
             event["sequence_number"] = number.into();
@@ -164,7 +195,11 @@ impl Reply {
     }
 
     fn finish(&self) -> &'static str {
-        if matches!(self.content, Content::Call(_)) { "tool_calls" } else { "stop" }
+        if matches!(self.content, Content::Call(_)) {
+            "tool_calls"
+        } else {
+            "stop"
+        }
     }
 
     fn chat_message(&self) -> Value {
@@ -193,8 +228,14 @@ impl Reply {
     fn chat_events(&self) -> Vec<Value> {
         let chunk = |choices, usage| self.completion("chat.completion.chunk", choices, usage);
         vec![
-            chunk(json!([{ "index": 0, "delta": self.chat_message(), "finish_reason": null }]), Value::Null),
-            chunk(json!([{ "index": 0, "delta": {}, "finish_reason": self.finish() }]), Value::Null),
+            chunk(
+                json!([{ "index": 0, "delta": self.chat_message(), "finish_reason": null }]),
+                Value::Null,
+            ),
+            chunk(
+                json!([{ "index": 0, "delta": {}, "finish_reason": self.finish() }]),
+                Value::Null,
+            ),
             chunk(json!([]), self.chat_usage()),
         ]
     }
@@ -202,7 +243,9 @@ impl Reply {
     fn candidate(&self) -> Value {
         let part = match &self.content {
             Content::Text(text) => json!({ "text": text }),
-            Content::Call(call) => json!({ "functionCall": { "name": call.tool, "args": arguments(call) } }),
+            Content::Call(call) => {
+                json!({ "functionCall": { "name": call.tool, "args": arguments(call) } })
+            }
         };
         json!({
             "candidates": [{ "index": 0, "content": { "role": "model", "parts": [part] }, "finishReason": "STOP" }],

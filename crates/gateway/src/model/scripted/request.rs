@@ -37,7 +37,11 @@ impl Request {
         let history = list(&body[history_key(wire)]);
         let mut request = Request {
             wire,
-            model: body["model"].as_str().or_else(|| model_in_path(path)).unwrap_or("scripted").to_owned(),
+            model: body["model"]
+                .as_str()
+                .or_else(|| model_in_path(path))
+                .unwrap_or("scripted")
+                .to_owned(),
             streams: body["stream"] == true || path.ends_with(":streamGenerateContent"),
             tools: Vec::new(),
             text: text_of(body),
@@ -46,14 +50,21 @@ impl Request {
             calls_made: 0,
         };
         collect_tools(&body["tools"], &mut request.tools);
-        for (_, value) in body.as_object().into_iter().flatten().filter(|(key, _)| *key != history_key(wire)) {
+        for (_, value) in body
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(key, _)| *key != history_key(wire))
+        {
             collect_text(value, &mut request.opening);
         }
         for item in history {
             collect_tools(&item["tools"], &mut request.tools);
             match (calls_in(item), is_model_text(item)) {
                 (0, true) => request.advance(true),
-                (0, false) if request.turns_ended + request.calls_made == 0 => collect_text(item, &mut request.opening),
+                (0, false) if request.turns_ended + request.calls_made == 0 => {
+                    collect_text(item, &mut request.opening)
+                }
                 (calls, _) => request.calls_made += calls,
             }
         }
@@ -62,7 +73,11 @@ impl Request {
 
     /// Completes a request that holds only what is new, from the `earlier` one as it stood after its reply.
     pub fn continuing(self, earlier: &Request) -> Request {
-        let tools = if self.tools.is_empty() { earlier.tools.clone() } else { self.tools };
+        let tools = if self.tools.is_empty() {
+            earlier.tools.clone()
+        } else {
+            self.tools
+        };
         // A conversation that never ends repeats itself, and must not grow for ever.
         let kept = earlier.text.floor_char_boundary(LONGEST_KEPT_TEXT);
         Request {
@@ -75,20 +90,33 @@ impl Request {
 
     /// Moves past the model's reply.
     pub fn advance(&mut self, ends_turn: bool) {
-        (self.turns_ended, self.calls_made) =
-            if ends_turn { (self.turns_ended + 1, 0) } else { (self.turns_ended, self.calls_made + 1) };
+        (self.turns_ended, self.calls_made) = if ends_turn {
+            (self.turns_ended + 1, 0)
+        } else {
+            (self.turns_ended, self.calls_made + 1)
+        };
     }
 
     /// Whether the skill is listed, in any of the ways in which agents list one.
     pub fn offers_skill(&self, name: &str) -> bool {
-        let forms = [("/", "/SKILL.md"), (">", "<"), ("- ", ":"), ("- ", "\n"), (" ", " - ")];
-        forms.iter().any(|(before, after)| self.opening.contains(&format!("{before}{name}{after}")))
+        let forms = [
+            ("/", "/SKILL.md"),
+            (">", "<"),
+            ("- ", ":"),
+            ("- ", "\n"),
+            (" ", " - "),
+        ];
+        forms
+            .iter()
+            .any(|(before, after)| self.opening.contains(&format!("{before}{name}{after}")))
     }
 }
 
 /// The number of the reply that the request continues, when it leaves the history to the provider.
 pub(super) fn continued_reply(body: &Value) -> Option<usize> {
-    let id = body["thread"]["previous_message_id"].as_str().or(body["previous_response_id"].as_str())?;
+    let id = body["thread"]["previous_message_id"]
+        .as_str()
+        .or(body["previous_response_id"].as_str())?;
     id.rsplit_once('_')?.1.parse().ok()
 }
 
@@ -102,7 +130,9 @@ fn model_in_path(path: &str) -> Option<&str> {
 
 fn calls_in(item: &Value) -> usize {
     let parts = list(&item["content"]).iter().chain(list(&item["parts"]));
-    let blocks = parts.filter(|part| part["type"] == "tool_use" || part["functionCall"].is_object()).count();
+    let blocks = parts
+        .filter(|part| part["type"] == "tool_use" || part["functionCall"].is_object())
+        .count();
     let is_call = item["type"] == "function_call" || item["type"] == "custom_tool_call";
     blocks + list(&item["tool_calls"]).len() + usize::from(is_call)
 }
@@ -118,7 +148,12 @@ fn is_model_text(item: &Value) -> bool {
 fn collect_tools(tools: &Value, names: &mut Vec<String>) {
     // Gemini also takes one group of tools without a list around it.
     for tool in list(tools).iter().chain(tools.is_object().then_some(tools)) {
-        names.extend(tool["name"].as_str().or(tool["function"]["name"].as_str()).map(str::to_owned));
+        names.extend(
+            tool["name"]
+                .as_str()
+                .or(tool["function"]["name"].as_str())
+                .map(str::to_owned),
+        );
         for key in ["functionDeclarations", "function_declarations", "tools"] {
             collect_tools(&tool[key], names);
         }

@@ -11,7 +11,10 @@ use super::tokens::Tokens;
 const DEFAULT_REPLY: &str = "Done.";
 
 /// Each agent wraps a command's output in words of its own, so a command fences what the model is to repeat.
-pub const OUTPUT_FENCE: [&str; 2] = ["--- output of the solution ---", "--- end of the solution ---"];
+pub const OUTPUT_FENCE: [&str; 2] = [
+    "--- output of the solution ---",
+    "--- end of the solution ---",
+];
 
 /// One thing that the model does in a turn.
 #[derive(Debug, Clone)]
@@ -19,13 +22,21 @@ pub enum Step {
     /// Runs a command through the agent's shell tool.
     Shell(String),
     /// Calls a tool of an MCP server, in the way that the agent offers it.
-    Mcp { server: String, tool: String, arguments: Value },
+    Mcp {
+        server: String,
+        tool: String,
+        arguments: Value,
+    },
     /// Ends the turn with this message. Without one, the turn ends with "Done."
     Say(String),
     /// Ends the turn with what the last command printed between the lines of [`OUTPUT_FENCE`].
     SayOutput,
     /// Takes `then` if the request holds the text, else `otherwise`.
-    If { request_has: String, then: Vec<Step>, otherwise: Vec<Step> },
+    If {
+        request_has: String,
+        then: Vec<Step>,
+        otherwise: Vec<Step>,
+    },
     /// Runs the command again and again, and never ends the turn.
     Forever(String),
     /// Breaks at this point of the conversation, every time it is reached.
@@ -78,7 +89,14 @@ impl Script {
     /// A script for agents with these dialects. Each request is answered in the one that fits the tools it offers.
     pub fn new(dialects: Vec<Dialect>) -> Script {
         let (skills, turns) = (Vec::new(), Vec::new());
-        Script { dialects, skills, turns, tokens: Tokens::EACH_REPLY, fault: None, keeps_requests: false }
+        Script {
+            dialects,
+            skills,
+            turns,
+            tokens: Tokens::EACH_REPLY,
+            fault: None,
+            keeps_requests: false,
+        }
     }
 
     /// Loads this skill at the start of the first turn, if the request offers it.
@@ -105,17 +123,29 @@ impl Script {
 
     /// Breaks the first `count` model requests, and then recovers.
     pub fn failing_first(self, count: usize, fault: Fault) -> Script {
-        Script { fault: Some((fault, count)), ..self }
+        Script {
+            fault: Some((fault, count)),
+            ..self
+        }
     }
 
     /// Keeps every request, for `ScriptedModel::requests`.
     pub fn keeping_requests(self) -> Script {
-        Script { keeps_requests: true, ..self }
+        Script {
+            keeps_requests: true,
+            ..self
+        }
     }
 
     pub(super) fn next_move(&self, request: &Request) -> Move {
         let mut steps = Vec::new();
-        flatten(self.turns.get(request.turns_ended).map_or(&[], Vec::as_slice), &request.text, &mut steps);
+        flatten(
+            self.turns
+                .get(request.turns_ended)
+                .map_or(&[], Vec::as_slice),
+            &request.text,
+            &mut steps,
+        );
         let Some(dialect) = Dialect::best(&self.dialects, &request.tools) else {
             // A side request, such as for a title, or an agent that offers no tools.
             return steps
@@ -125,7 +155,9 @@ impl Script {
         };
         match self.walk(dialect, &steps, request) {
             Ok(next) => next,
-            Err(problem) => Move::Say(format!("The scripted model cannot make its next call: {problem:#}")),
+            Err(problem) => Move::Say(format!(
+                "The scripted model cannot make its next call: {problem:#}"
+            )),
         }
     }
 
@@ -133,7 +165,11 @@ impl Script {
     fn walk(&self, dialect: &Dialect, steps: &[&Step], request: &Request) -> anyhow::Result<Move> {
         let mut calls = Vec::new();
         if request.turns_ended == 0 {
-            for skill in self.skills.iter().filter(|skill| request.offers_skill(skill)) {
+            for skill in self
+                .skills
+                .iter()
+                .filter(|skill| request.offers_skill(skill))
+            {
                 calls.push(dialect.load_skill(skill, &request.tools)?);
             }
         }
@@ -143,12 +179,25 @@ impl Script {
             }
             match step {
                 Step::Shell(command) => calls.push(dialect.shell(command, &request.tools)?),
-                Step::Mcp { server, tool, arguments } => calls.push(dialect.mcp(server, tool, arguments)?),
-                Step::Forever(command) => return Ok(Move::Call(dialect.shell(command, &request.tools)?)),
-                _ => return Ok(ending(step, request).unwrap_or_else(|| Move::Say(DEFAULT_REPLY.into()))),
+                Step::Mcp {
+                    server,
+                    tool,
+                    arguments,
+                } => calls.push(dialect.mcp(server, tool, arguments)?),
+                Step::Forever(command) => {
+                    return Ok(Move::Call(dialect.shell(command, &request.tools)?));
+                }
+                _ => {
+                    return Ok(
+                        ending(step, request).unwrap_or_else(|| Move::Say(DEFAULT_REPLY.into()))
+                    );
+                }
             }
         }
-        Ok(calls.into_iter().nth(request.calls_made).map_or_else(|| Move::Say(DEFAULT_REPLY.into()), Move::Call))
+        Ok(calls
+            .into_iter()
+            .nth(request.calls_made)
+            .map_or_else(|| Move::Say(DEFAULT_REPLY.into()), Move::Call))
     }
 }
 
@@ -156,7 +205,13 @@ fn ending(step: &Step, request: &Request) -> Option<Move> {
     match step {
         Step::Say(text) => Some(Move::Say(text.clone())),
         Step::SayOutput => {
-            let output = request.text.rsplit_once(OUTPUT_FENCE[0])?.1.split_once(OUTPUT_FENCE[1])?.0.trim();
+            let output = request
+                .text
+                .rsplit_once(OUTPUT_FENCE[0])?
+                .1
+                .split_once(OUTPUT_FENCE[1])?
+                .0
+                .trim();
             (!output.is_empty()).then(|| Move::Say(output.replace("\r\n", "\n")))
         }
         Step::Fail(fault) => Some(Move::Fail(*fault)),
@@ -167,7 +222,9 @@ fn ending(step: &Step, request: &Request) -> Option<Move> {
 fn flatten<'a>(steps: &'a [Step], text: &str, flat: &mut Vec<&'a Step>) {
     for step in steps {
         match step {
-            Step::If { request_has, then, .. } if text.contains(request_has) => flatten(then, text, flat),
+            Step::If {
+                request_has, then, ..
+            } if text.contains(request_has) => flatten(then, text, flat),
             Step::If { otherwise, .. } => flatten(otherwise, text, flat),
             _ => flat.push(step),
         }

@@ -52,8 +52,13 @@ pub struct SeenRequest {
 impl SeenRequest {
     /// The key, from whichever header carried it.
     pub fn key(&self) -> Option<&str> {
-        let value = ["x-api-key", "x-goog-api-key", "authorization"].iter().find_map(|name| self.headers.get(*name))?;
-        value.to_str().ok().map(|key| key.trim_start_matches("Bearer "))
+        let value = ["x-api-key", "x-goog-api-key", "authorization"]
+            .iter()
+            .find_map(|name| self.headers.get(*name))?;
+        value
+            .to_str()
+            .ok()
+            .map(|key| key.trim_start_matches("Bearer "))
     }
 
     /// Every string in the body, a line each.
@@ -79,11 +84,20 @@ struct Tally {
 impl ScriptedModel {
     /// Starts serving on a free port, on the current runtime.
     pub async fn start(script: Script) -> Result<ScriptedModel> {
-        let listener = TcpListener::bind("127.0.0.1:0").await.context("starting the scripted model")?;
+        let listener = TcpListener::bind("127.0.0.1:0")
+            .await
+            .context("starting the scripted model")?;
         let address = listener.local_addr()?;
-        let shared = Arc::new(Shared { script, tally: Mutex::default() });
+        let shared = Arc::new(Shared {
+            script,
+            tally: Mutex::default(),
+        });
         let server = AbortOnDropHandle::new(tokio::spawn(serve(listener, shared.clone())));
-        Ok(ScriptedModel { address, shared, _server: server })
+        Ok(ScriptedModel {
+            address,
+            shared,
+            _server: server,
+        })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -116,7 +130,10 @@ async fn serve(listener: TcpListener, shared: Arc<Shared>) {
             let shared = shared.clone();
             async move { Ok::<_, Infallible>(shared.answer(request).await) }
         });
-        connections.spawn(hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+        connections.spawn(
+            hyper::server::conn::http1::Builder::new()
+                .serve_connection(TokioIo::new(stream), service),
+        );
     }
 }
 
@@ -127,7 +144,9 @@ impl Shared {
 
     async fn answer(&self, request: http::Request<Incoming>) -> Response<Body> {
         let (head, body) = request.into_parts();
-        let Ok(body) = Limited::new(body, MAX_REQUEST_BYTES).collect().await else { return refusal(413) };
+        let Ok(body) = Limited::new(body, MAX_REQUEST_BYTES).collect().await else {
+            return refusal(413);
+        };
         let body: Value = serde_json::from_slice(&body.to_bytes()).unwrap_or_default();
         let path = head.uri.path();
         let response = match Wire::of_path(path) {
@@ -136,7 +155,8 @@ impl Shared {
             _ if path.ends_with("/compact") => refusal(404),
             Some(wire) if body.is_object() => {
                 let request = Request::read(wire, path, &body);
-                match continued_reply(&body).map(|number| self.tally().places.get(&number).cloned()) {
+                match continued_reply(&body).map(|number| self.tally().places.get(&number).cloned())
+                {
                     None => self.answer_model(&request),
                     Some(Some(earlier)) => self.answer_model(&request.continuing(&earlier)),
                     Some(None) => refusal(404),
@@ -147,7 +167,12 @@ impl Shared {
         };
         if self.script.keeps_requests {
             let (method, target) = (head.method.to_string(), head.uri.to_string());
-            self.tally().requests.push(SeenRequest { method, target, headers: head.headers, body });
+            self.tally().requests.push(SeenRequest {
+                method,
+                target,
+                headers: head.headers,
+                body,
+            });
         }
         response
     }
@@ -159,7 +184,12 @@ impl Shared {
             tally.model_requests
         };
         let tokens = self.script.tokens;
-        let reply = |content| Reply { number, model: request.model.clone(), content, tokens };
+        let reply = |content| Reply {
+            number,
+            model: request.model.clone(),
+            content,
+            tokens,
+        };
         let next = match self.script.fault {
             Some((fault, count)) if number <= count => Move::Fail(fault),
             _ => self.script.next_move(request),
@@ -168,7 +198,11 @@ impl Shared {
             Move::Say(text) => Content::Text(text),
             Move::Call(call) => Content::Call(call),
             Move::Fail(fault) => {
-                return broken(fault, &reply(Content::Text("A reply that never ends".into())), request);
+                return broken(
+                    fault,
+                    &reply(Content::Text("A reply that never ends".into())),
+                    request,
+                );
             }
         };
         let (mut tally, mut place) = (self.tally(), request.clone());
@@ -199,7 +233,9 @@ fn broken(fault: Fault, reply: &Reply, request: &Request) -> Response<Body> {
         Fault::Status(status) => refusal(status),
         Fault::RateLimit { retry_after } => {
             let mut response = refusal(429);
-            response.headers_mut().insert(header::RETRY_AFTER, retry_after.as_secs().into());
+            response
+                .headers_mut()
+                .insert(header::RETRY_AFTER, retry_after.as_secs().into());
             response
         }
         Fault::CutStream | Fault::Stall => {
@@ -223,16 +259,25 @@ fn broken(fault: Fault, reply: &Reply, request: &Request) -> Response<Body> {
 }
 
 fn refusal(status: u16) -> Response<Body> {
-    respond(status, "application/json", whole(error_body(status).to_string()))
+    respond(
+        status,
+        "application/json",
+        whole(error_body(status).to_string()),
+    )
 }
 
 fn whole(text: String) -> Body {
-    Full::new(Bytes::from(text)).map_err(|never| match never {}).boxed_unsync()
+    Full::new(Bytes::from(text))
+        .map_err(|never| match never {})
+        .boxed_unsync()
 }
 
 fn respond(status: u16, content_type: &'static str, body: Body) -> Response<Body> {
     let mut response = Response::new(body);
-    *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+    *response.status_mut() =
+        StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    response
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }

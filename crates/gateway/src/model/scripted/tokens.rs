@@ -10,5 +10,9 @@ pub struct Tokens {
 
 impl Tokens {
     /// What each reply reports, unless the script says otherwise.
-    pub const EACH_REPLY: Tokens = Tokens { input: 100, cache_read: 40, output: 20 };
+    pub const EACH_REPLY: Tokens = Tokens {
+        input: 100,
+        cache_read: 40,
+        output: 20,
+    };
 }

@@ -34,7 +34,9 @@ pub fn last_critical(cap: u32, family: u32) -> f64 {
     *known.entry((cap, family)).or_insert_with(|| {
         let alpha = ALPHA * SPENT / f64::from(family);
         let fixed = normal::critical(alpha);
-        normal::least(fixed, fixed + 1.0, 9, |last| crossing_chance(last, cap) <= alpha)
+        normal::least(fixed, fixed + 1.0, 9, |last| {
+            crossing_chance(last, cap) <= alpha
+        })
     })
 }
 
@@ -44,7 +46,9 @@ fn crossing_chance(last: f64, cap: u32) -> f64 {
     let inset = OVERSHOOT * (1.0 - (f64::from(looks) / f64::from(cap)).sqrt());
     let limit = |look: u32| last * strictness(look.into(), looks) * f64::from(look).sqrt() - inset;
     let reach = (6.0 / GRID) as usize;
-    let step: Vec<f64> = (0..=2 * reach).map(|i| GRID * normal::density((i as f64 - reach as f64) * GRID)).collect();
+    let step: Vec<f64> = (0..=2 * reach)
+        .map(|i| GRID * normal::density((i as f64 - reach as f64) * GRID))
+        .collect();
     let centre = (limit(looks) / GRID) as usize + reach + 2;
     let mut mass = vec![0.0; 2 * centre + 1];
     mass[centre] = 1.0;

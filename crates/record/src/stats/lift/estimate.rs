@@ -43,7 +43,10 @@ pub struct Interval {
 impl Interval {
     /// The least interval that holds both.
     pub fn hull(self, other: Self) -> Self {
-        Self { low: self.low.min(other.low), high: self.high.max(other.high) }
+        Self {
+            low: self.low.min(other.low),
+            high: self.high.max(other.high),
+        }
     }
 }
 
@@ -72,7 +75,10 @@ impl Rate {
 
 /// The 95% Wilson interval of one pass rate.
 pub fn wilson(count: Count) -> Option<Interval> {
-    let rate = Rate { mean: count.rate(), attempts: count.scored.into() };
+    let rate = Rate {
+        mean: count.rate(),
+        attempts: count.scored.into(),
+    };
     (count.scored > 0).then(|| rate.bounds(normal::critical(ALPHA), 0.0))
 }
 
@@ -91,7 +97,10 @@ impl Estimate {
         let mut cases = 0.0;
         let (mut control, mut variant) = ([0.0; 2], [0.0; 2]);
         let (mut within, mut all) = (0.0, Count::default());
-        for pair in pairs.into_iter().filter(|pair| pair.control.scored > 0 && pair.variant.scored > 0) {
+        for pair in pairs
+            .into_iter()
+            .filter(|pair| pair.control.scored > 0 && pair.variant.scored > 0)
+        {
             let shares = [pair.control, pair.variant].map(|count| 1.0 / f64::from(count.scored));
             let both = Count {
                 passed: pair.control.passed + pair.variant.passed,
@@ -101,9 +110,15 @@ impl Estimate {
             control = [control[0] + pair.control.rate(), control[1] + shares[0]];
             variant = [variant[0] + pair.variant.rate(), variant[1] + shares[1]];
             within += (shares[0] + shares[1]) * variance(both);
-            all = Count { passed: all.passed + both.passed, scored: all.scored + both.scored };
+            all = Count {
+                passed: all.passed + both.passed,
+                scored: all.scored + both.scored,
+            };
         }
-        let rate = |[rates, shares]: [f64; 2]| Rate { mean: rates / cases, attempts: cases * cases / shares };
+        let rate = |[rates, shares]: [f64; 2]| Rate {
+            mean: rates / cases,
+            attempts: cases * cases / shares,
+        };
         (cases > 0.0).then(|| Self {
             control: rate(control),
             variant: rate(variant),
@@ -117,18 +132,38 @@ impl Estimate {
 
     /// The same rates, from `factor` times as many attempts.
     pub fn scaled(self, factor: f64) -> Self {
-        let scale = |rate: Rate| Rate { attempts: rate.attempts * factor, ..rate };
-        Self { control: scale(self.control), variant: scale(self.variant), ..self }
+        let scale = |rate: Rate| Rate {
+            attempts: rate.attempts * factor,
+            ..rate
+        };
+        Self {
+            control: scale(self.control),
+            variant: scale(self.variant),
+            ..self
+        }
     }
 
     /// Newcombe's hybrid score interval. A `correction` of one half is the usual one for continuity.
     pub fn interval(&self, z: f64, correction: f64) -> Interval {
         let z = z * self.unexplained.sqrt();
-        let (control, variant) = (self.control.bounds(z, correction), self.variant.bounds(z, correction));
+        let (control, variant) = (
+            self.control.bounds(z, correction),
+            self.variant.bounds(z, correction),
+        );
         let reach = |a: f64, b: f64| (a * a + b * b).sqrt();
         Interval {
-            low: (self.lift() - reach(self.variant.mean - variant.low, control.high - self.control.mean)).max(-1.0),
-            high: (self.lift() + reach(variant.high - self.variant.mean, self.control.mean - control.low)).min(1.0),
+            low: (self.lift()
+                - reach(
+                    self.variant.mean - variant.low,
+                    control.high - self.control.mean,
+                ))
+            .max(-1.0),
+            high: (self.lift()
+                + reach(
+                    variant.high - self.variant.mean,
+                    self.control.mean - control.low,
+                ))
+            .min(1.0),
         }
     }
 }

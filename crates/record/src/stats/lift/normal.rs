@@ -27,7 +27,11 @@ pub fn critical(alpha: f64) -> f64 {
 pub fn least(mut low: f64, mut high: f64, steps: u32, holds: impl Fn(f64) -> bool) -> f64 {
     for _ in 0..steps {
         let middle = (low + high) / 2.0;
-        if holds(middle) { high = middle } else { low = middle }
+        if holds(middle) {
+            high = middle
+        } else {
+            low = middle
+        }
     }
     high
 }

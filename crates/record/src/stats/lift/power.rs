@@ -15,12 +15,20 @@ impl Rule {
         let attempts = planned.min(MOST_ATTEMPTS);
         let needed = self.passes_needed(attempts, runs);
         let found = |lift: f64| {
-            let (control, variant) = (binomial(attempts, 0.5 - lift / 2.0), binomial(attempts, 0.5 + lift / 2.0));
+            let (control, variant) = (
+                binomial(attempts, 0.5 - lift / 2.0),
+                binomial(attempts, 0.5 + lift / 2.0),
+            );
             let mut at_least = vec![0.0; variant.len() + 1];
             for (passed, chance) in variant.iter().enumerate().rev() {
                 at_least[passed] = at_least[passed + 1] + chance;
             }
-            control.iter().zip(&needed).map(|(chance, &needed)| chance * at_least[needed]).sum::<f64>() >= POWER
+            control
+                .iter()
+                .zip(&needed)
+                .map(|(chance, &needed)| chance * at_least[needed])
+                .sum::<f64>()
+                >= POWER
         };
         let scale = (f64::from(attempts) / f64::from(planned)).sqrt();
         (needed[0] <= attempts as usize).then(|| normal::least(0.0, 1.0, 14, found) * scale)
@@ -29,8 +37,18 @@ impl Rule {
     /// For each count of the control's passes, the fewest of the variant's that read "helped".
     fn passes_needed(&self, scored: u32, rounds: u32) -> Vec<usize> {
         let helped = |control, variant| {
-            let pair = Pair { control: Count { passed: control, scored }, variant: Count { passed: variant, scored } };
-            Estimate::of([pair]).is_some_and(|estimate| self.look(estimate, rounds).reading == Reading::Helped)
+            let pair = Pair {
+                control: Count {
+                    passed: control,
+                    scored,
+                },
+                variant: Count {
+                    passed: variant,
+                    scored,
+                },
+            };
+            Estimate::of([pair])
+                .is_some_and(|estimate| self.look(estimate, rounds).reading == Reading::Helped)
         };
         let mut variant = 0;
         let needed = (0..=scored).map(|control| {
@@ -48,7 +66,8 @@ fn binomial(attempts: u32, rate: f64) -> Vec<f64> {
     let mut log_chance = f64::from(attempts) * (1.0 - rate).ln();
     let chances = (0..=attempts).map(|passed| {
         let chance = log_chance.exp();
-        log_chance += (f64::from(attempts - passed) / f64::from(passed + 1) * rate / (1.0 - rate)).ln();
+        log_chance +=
+            (f64::from(attempts - passed) / f64::from(passed + 1) * rate / (1.0 - rate)).ln();
         chance
     });
     chances.collect()

@@ -53,9 +53,17 @@ impl Rule {
     /// round up to it; without, only once.
     pub fn new(family: u32, margin: f64, cap: Option<u32>) -> Self {
         let family = family.max(1);
-        let boundary =
-            cap.map(|cap| cap.max(1)).map(|cap| Boundary { cap, last: boundary::last_critical(cap, family) });
-        Self { family, margin, critical: normal::critical(ALPHA / f64::from(family)), boundary, min_lift: None }
+        let boundary = cap.map(|cap| cap.max(1)).map(|cap| Boundary {
+            cap,
+            last: boundary::last_critical(cap, family),
+        });
+        Self {
+            family,
+            margin,
+            critical: normal::critical(ALPHA / f64::from(family)),
+            boundary,
+            min_lift: None,
+        }
     }
 
     /// Makes a comparison go on past its verdict while it may yet clear a gate.
@@ -70,7 +78,12 @@ impl Rule {
             let critical = last * boundary::strictness(rounds.max(1).into(), cap);
             interval = interval.hull(estimate.interval(critical, CONTINUITY_AT_BOUNDARY));
         }
-        Look { rounds, estimate, interval, reading: self.read(interval) }
+        Look {
+            rounds,
+            estimate,
+            interval,
+            reading: self.read(interval),
+        }
     }
 
     fn read(&self, interval: Interval) -> Reading {
@@ -87,13 +100,17 @@ impl Rule {
 
     /// Whether the look is final, whatever later rounds show.
     pub fn settles(&self, look: &Look) -> bool {
-        let gate_open = self.min_lift.is_some_and(|min| look.interval.low < min && min <= look.interval.high);
+        let gate_open = self
+            .min_lift
+            .is_some_and(|min| look.interval.low < min && min <= look.interval.high);
         look.reading == Reading::Hurt || (look.reading != Reading::CantTell && !gate_open)
     }
 
     /// Whether another round is worth its cost: nothing is settled yet, and that may well change by the cap.
     pub fn goes_on(&self, look: &Look) -> bool {
-        let Some(boundary) = self.boundary else { return false };
+        let Some(boundary) = self.boundary else {
+            return false;
+        };
         !self.settles(look) && look.rounds < boundary.cap && self.hope(look, boundary) >= UNLIKELY
     }
 
@@ -113,14 +130,22 @@ impl Rule {
     }
 
     fn projected(&self, look: &Look, rounds: u32) -> Look {
-        self.look(look.estimate.scaled(f64::from(rounds) / f64::from(look.rounds.max(1))), rounds)
+        self.look(
+            look.estimate
+                .scaled(f64::from(rounds) / f64::from(look.rounds.max(1))),
+            rounds,
+        )
     }
 
     /// How many more rounds would give a verdict if the rates stayed as they are.
     pub fn more_rounds(&self, look: &Look) -> Option<u32> {
-        let tells =
-            |more: f64| self.projected(look, look.rounds.saturating_add(more as u32)).reading != Reading::CantTell;
+        let tells = |more: f64| {
+            self.projected(look, look.rounds.saturating_add(more as u32))
+                .reading
+                != Reading::CantTell
+        };
         let most = f64::from(MOST_RUNS);
-        (look.reading == Reading::CantTell && tells(most)).then(|| normal::least(0.0, most, 16, tells) as u32)
+        (look.reading == Reading::CantTell && tells(most))
+            .then(|| normal::least(0.0, most, 16, tells) as u32)
     }
 }

@@ -31,7 +31,13 @@ pub struct Sequence {
 
 impl Sequence {
     pub fn new(rule: Rule, cap: u32) -> Self {
-        Self { rule, cap, rounds: 0, look: None, standing: Standing::Open }
+        Self {
+            rule,
+            cap,
+            rounds: 0,
+            look: None,
+            standing: Standing::Open,
+        }
     }
 
     /// Whether later rounds can no longer change it.

@@ -13,20 +13,33 @@ fn false_verdicts(runs: u32, until_clear: bool) -> [f64; RATES.len()] {
     let mut claims = [0.0; RATES.len()];
     for scored in 1..=runs {
         let before = chances.clone();
-        for (control, variant) in (0..=scored).flat_map(|control| (0..=scored).map(move |variant| (control, variant))) {
+        for (control, variant) in
+            (0..=scored).flat_map(|control| (0..=scored).map(move |variant| (control, variant)))
+        {
             let from = |control: Option<u32>, variant: Option<u32>, rate: usize| {
-                control.zip(variant).map_or(0.0, |(c, v)| before[c as usize * side + v as usize][rate])
+                control
+                    .zip(variant)
+                    .map_or(0.0, |(c, v)| before[c as usize * side + v as usize][rate])
             };
             let mut here: [f64; RATES.len()] = std::array::from_fn(|at| {
                 let (pass, fail) = (RATES[at], 1.0 - RATES[at]);
                 let arm = |control| {
-                    pass * from(control, variant.checked_sub(1), at) + fail * from(control, Some(variant), at)
+                    pass * from(control, variant.checked_sub(1), at)
+                        + fail * from(control, Some(variant), at)
                 };
                 pass * arm(control.checked_sub(1)) + fail * arm(Some(control))
             });
             if (until_clear || scored == runs) && here.iter().any(|&chance| chance > 0.0) {
-                let pair =
-                    Pair { control: Count { passed: control, scored }, variant: Count { passed: variant, scored } };
+                let pair = Pair {
+                    control: Count {
+                        passed: control,
+                        scored,
+                    },
+                    variant: Count {
+                        passed: variant,
+                        scored,
+                    },
+                };
                 let estimate = Estimate::of([pair]);
                 let mut sequence = Sequence::new(rule, runs);
                 sequence.rounds = scored - 1;
@@ -47,8 +60,19 @@ fn false_verdicts(runs: u32, until_clear: bool) -> [f64; RATES.len()] {
 
 pub fn check_false_verdicts(runs: std::ops::RangeInclusive<u32>) {
     for until_clear in [false, true] {
-        let worst_rate = |runs| (false_verdicts(runs, until_clear).into_iter().fold(0.0, f64::max), runs);
-        let (most, at) = runs.clone().map(worst_rate).max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
+        let worst_rate = |runs| {
+            (
+                false_verdicts(runs, until_clear)
+                    .into_iter()
+                    .fold(0.0, f64::max),
+                runs,
+            )
+        };
+        let (most, at) = runs
+            .clone()
+            .map(worst_rate)
+            .max_by(|a, b| a.0.total_cmp(&b.0))
+            .unwrap();
         println!("exact false verdicts, until_clear {until_clear}: most {most:.4}, at {at} runs");
         assert!(0.01 < most && most <= 0.05);
     }

@@ -40,12 +40,26 @@ fn clear_effects_stop_early() {
 fn the_full_grid_keeps_every_promise() {
     let folder = tempfile::tempdir().unwrap();
     let program = folder.path().join("simulation");
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stats/simulation/full.rs");
-    let compiled = Command::new("rustc").args(["--edition=2024", "-O", source, "-o"]).arg(&program).status();
+    let source = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/stats/simulation/full.rs"
+    );
+    let compiled = Command::new("rustc")
+        .args(["--edition=2024", "-O", source, "-o"])
+        .arg(&program)
+        .status();
     assert!(compiled.unwrap().success());
-    for part in
-        ["exact", "early-stopping", "false-verdicts", "false-verdicts-until-clear", "coverage", "coverage-until-clear"]
-    {
-        assert!(Command::new(&program).arg(part).status().unwrap().success(), "{part}");
+    for part in [
+        "exact",
+        "early-stopping",
+        "false-verdicts",
+        "false-verdicts-until-clear",
+        "coverage",
+        "coverage-until-clear",
+    ] {
+        assert!(
+            Command::new(&program).arg(part).status().unwrap().success(),
+            "{part}"
+        );
     }
 }

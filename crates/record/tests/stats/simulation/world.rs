@@ -70,21 +70,42 @@ impl World {
     /// One case and one comparison, stopping early with a cap of 100 pairs.
     pub fn single(control: f64, variant: f64) -> Self {
         let lift = variant - control;
-        Self { rate: control, lift, spread: 0.0, runs: 100, cases: 1, harnesses: 1, variants: 1, until_clear: true }
+        Self {
+            rate: control,
+            lift,
+            spread: 0.0,
+            runs: 100,
+            cases: 1,
+            harnesses: 1,
+            variants: 1,
+            until_clear: true,
+        }
     }
 
     /// Adds `plays` more to `tally`.
     pub fn play(&self, plays: u32, random: &mut Random, tally: &mut Tally) {
         let planned = self.comparisons();
-        let rule = Rule::new(planned.len() as u32, MARGIN, self.until_clear.then_some(self.runs));
-        let rates = [self.case_rates(self.rate), self.case_rates(self.rate + self.lift)];
+        let rule = Rule::new(
+            planned.len() as u32,
+            MARGIN,
+            self.until_clear.then_some(self.runs),
+        );
+        let rates = [
+            self.case_rates(self.rate),
+            self.case_rates(self.rate + self.lift),
+        ];
         for _ in 0..plays {
             let looks = self.play_once(&rule, &planned, &rates, random);
             tally.plays += 1;
-            tally.claims += u32::from(looks.iter().any(|look| matches!(look.reading, Reading::Helped | Reading::Hurt)));
+            tally.claims += u32::from(
+                looks
+                    .iter()
+                    .any(|look| matches!(look.reading, Reading::Helped | Reading::Hurt)),
+            );
             for look in looks {
                 tally.intervals += 1;
-                tally.covered += u32::from(look.interval.low <= self.lift && self.lift <= look.interval.high);
+                tally.covered +=
+                    u32::from(look.interval.low <= self.lift && self.lift <= look.interval.high);
                 tally.helped += u32::from(look.reading == Reading::Helped);
                 tally.contradictions += u32::from(contradicts(&look));
                 tally.rounds += u64::from(look.rounds);
@@ -93,29 +114,51 @@ impl World {
     }
 
     fn comparisons(&self) -> Vec<Planned> {
-        let each = (0..self.harnesses).map(|harness| harness * self.cases..(harness + 1) * self.cases);
+        let each =
+            (0..self.harnesses).map(|harness| harness * self.cases..(harness + 1) * self.cases);
         let pooled = (self.harnesses > 1).then_some(0..self.harnesses * self.cases);
-        each.chain(pooled).flat_map(|strata| (1..=self.variants).map(move |arm| (arm, strata.clone()))).collect()
+        each.chain(pooled)
+            .flat_map(|strata| (1..=self.variants).map(move |arm| (arm, strata.clone())))
+            .collect()
     }
 
     /// A rate for each stratum, with exactly this mean. At full spread, all cases but one always pass or always fail.
     fn case_rates(&self, mean: f64) -> Vec<f64> {
         let extreme = |case: usize| (mean * self.cases as f64 - case as f64).clamp(0.0, 1.0);
-        (0..self.harnesses * self.cases).map(|at| mean + self.spread * (extreme(at % self.cases) - mean)).collect()
+        (0..self.harnesses * self.cases)
+            .map(|at| mean + self.spread * (extreme(at % self.cases) - mean))
+            .collect()
     }
 
     /// An arm runs while any comparison needs it. The product's `Sequence` decides which do.
-    fn play_once(&self, rule: &Rule, planned: &[Planned], rates: &[Vec<f64>; 2], random: &mut Random) -> Vec<Look> {
+    fn play_once(
+        &self,
+        rule: &Rule,
+        planned: &[Planned],
+        rates: &[Vec<f64>; 2],
+        random: &mut Random,
+    ) -> Vec<Look> {
         let strata = rates[0].len();
         let mut counts = vec![Count::default(); (self.variants + 1) * strata];
         let mut sequences = vec![Sequence::new(*rule, self.runs); planned.len()];
         let mut open = vec![true; counts.len()];
         let estimate = |counts: &[Count], (arm, range): &Planned| {
-            Estimate::of(range.clone().map(|at| Pair { control: counts[at], variant: counts[arm * strata + at] }))
+            Estimate::of(range.clone().map(|at| Pair {
+                control: counts[at],
+                variant: counts[arm * strata + at],
+            }))
         };
         for round in 1..=self.runs {
-            for (arm, (counts, open)) in counts.chunks_mut(strata).zip(open.chunks(strata)).enumerate() {
-                let cells = counts.iter_mut().zip(&rates[arm.min(1)]).zip(open).filter(|(_, open)| **open);
+            for (arm, (counts, open)) in counts
+                .chunks_mut(strata)
+                .zip(open.chunks(strata))
+                .enumerate()
+            {
+                let cells = counts
+                    .iter_mut()
+                    .zip(&rates[arm.min(1)])
+                    .zip(open)
+                    .filter(|(_, open)| **open);
                 cells.for_each(|((count, rate), _)| count.add(random.chance(*rate)));
             }
             if !self.until_clear {
@@ -124,7 +167,9 @@ impl World {
             open.fill(false);
             for (comparison, sequence) in planned.iter().zip(&mut sequences) {
                 let (arm, range) = comparison;
-                let is_whole = range.clone().all(|at| counts[arm * strata + at].scored == round);
+                let is_whole = range
+                    .clone()
+                    .all(|at| counts[arm * strata + at].scored == round);
                 if sequence.is_final() || !is_whole {
                     continue;
                 }
@@ -139,10 +184,17 @@ impl World {
             }
         }
         if self.until_clear {
-            return sequences.iter().filter_map(|sequence| sequence.look).collect();
+            return sequences
+                .iter()
+                .filter_map(|sequence| sequence.look)
+                .collect();
         }
-        let estimates = planned.iter().filter_map(|comparison| estimate(&counts, comparison));
-        estimates.map(|estimate| rule.look(estimate, self.runs)).collect()
+        let estimates = planned
+            .iter()
+            .filter_map(|comparison| estimate(&counts, comparison));
+        estimates
+            .map(|estimate| rule.look(estimate, self.runs))
+            .collect()
     }
 }
 

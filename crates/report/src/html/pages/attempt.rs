@@ -1,6 +1,8 @@
 //! One attempt: its heading and tabs, and the first of them.
 
 use anyhow::Result;
+use evalctl_base::text::plural;
+use evalctl_record::{Attempt, Outcome};
 use maud::{Markup, html};
 
 use super::attempts::place;
@@ -10,12 +12,14 @@ use crate::html::route::{Medium, Tab, View};
 use crate::html::widgets::{self, QUIET, card, figure, position, table};
 use crate::notes::{exposure_kind, stop_note};
 use crate::text::{duration, json_name, size};
-use evalctl_base::text::plural;
-use evalctl_record::{Attempt, Outcome};
 
 pub fn page(cx: &Context, attempt: &Attempt, tab: Tab) -> Result<Page> {
     // Traces are not redacted for publishing, so only the server knows of them.
-    let traces = if cx.links.medium == Medium::Server { cx.run.stored.traces(attempt.id) } else { Vec::new() };
+    let traces = if cx.links.medium == Medium::Server {
+        cx.run.stored.traces(attempt.id)
+    } else {
+        Vec::new()
+    };
     let content = match tab {
         Tab::Checks => overview(cx, attempt),
         Tab::Transcript(part) => transcript::tab(cx, attempt, part),
@@ -36,15 +40,26 @@ pub fn page(cx: &Context, attempt: &Attempt, tab: Tab) -> Result<Page> {
         (content)
     };
     let mut page = cx.page(&format!("Attempt {}", attempt.id), body);
-    page.trail.push(("Attempts".into(), cx.href(View::Attempts)));
+    page.trail
+        .push(("Attempts".into(), cx.href(View::Attempts)));
     Ok(page)
 }
 
 fn neighbours(cx: &Context, attempt: &Attempt) -> Markup {
     let attempts = &cx.record().attempts;
-    let at = attempts.iter().position(|other| other.id == attempt.id).unwrap_or_default();
-    let steps = [("←", "Previous attempt", attempts[..at].last()), ("→", "Next attempt", attempts.get(at + 1))];
-    let counterpart = if cx.links.medium == Medium::SingleFile { None } else { pair::counterpart(attempts, attempt) };
+    let at = attempts
+        .iter()
+        .position(|other| other.id == attempt.id)
+        .unwrap_or_default();
+    let steps = [
+        ("←", "Previous attempt", attempts[..at].last()),
+        ("→", "Next attempt", attempts.get(at + 1)),
+    ];
+    let counterpart = if cx.links.medium == Medium::SingleFile {
+        None
+    } else {
+        pair::counterpart(attempts, attempt)
+    };
     html! {
         @if let Some([control, variant]) = counterpart {
             a.button href=(cx.href(View::Pair(control.id, variant.id))) { "Side by side" }
@@ -56,12 +71,25 @@ fn neighbours(cx: &Context, attempt: &Attempt) -> Markup {
 }
 
 fn tabs(cx: &Context, attempt: &Attempt, current: Tab, traced: bool) -> Markup {
-    let refused = attempt.traffic.hosts.iter().filter(|contact| !contact.allowed).count();
+    let refused = attempt
+        .traffic
+        .hosts
+        .iter()
+        .filter(|contact| !contact.allowed)
+        .count();
     let mut tabs = vec![
         (Tab::Checks, "Checks", String::new()),
         (Tab::Transcript(1), "Transcript", String::new()),
         (Tab::Diff(1), "Diff", attempt.changes.len().to_string()),
-        (Tab::Traffic, "Traffic", if refused > 0 { format!("{refused} refused") } else { String::new() }),
+        (
+            Tab::Traffic,
+            "Traffic",
+            if refused > 0 {
+                format!("{refused} refused")
+            } else {
+                String::new()
+            },
+        ),
     ];
     if traced {
         tabs.push((Tab::Debug(0, 1), "Debug", String::new()));
@@ -77,7 +105,11 @@ fn tabs(cx: &Context, attempt: &Attempt, current: Tab, traced: bool) -> Markup {
 }
 
 fn overview(cx: &Context, attempt: &Attempt) -> Markup {
-    let retried = cx.record().retried.iter().filter(|earlier| earlier.id == attempt.id);
+    let retried = cx
+        .record()
+        .retried
+        .iter()
+        .filter(|earlier| earlier.id == attempt.id);
     html! {
         @if let Some(note) = attempt.stop.and_then(stop_note) {
             (widgets::notice(QUIET, &format!("In the last turn, {note}.")))
@@ -102,7 +134,11 @@ fn overview(cx: &Context, attempt: &Attempt) -> Markup {
 }
 
 pub fn final_message(attempt: &Attempt) -> Option<Markup> {
-    attempt.turns.last().filter(|turn| !turn.reply.is_empty()).map(|turn| html! { p.prose.padded { (turn.reply) } })
+    attempt
+        .turns
+        .last()
+        .filter(|turn| !turn.reply.is_empty())
+        .map(|turn| html! { p.prose.padded { (turn.reply) } })
 }
 
 pub fn figures(cx: &Context, attempt: &Attempt) -> Markup {
@@ -126,7 +162,9 @@ fn timeline(attempt: &Attempt) -> Markup {
     if total <= 0.0 {
         return html! {};
     }
-    let starts = attempt.phases.iter().scan(0.0, |end, phase| Some(std::mem::replace(end, *end + phase.seconds)));
+    let starts = attempt.phases.iter().scan(0.0, |end, phase| {
+        Some(std::mem::replace(end, *end + phase.seconds))
+    });
     let rows = html! {
         .timeline { @for (phase, start) in attempt.phases.iter().zip(starts) {
             span { (phase.name.as_str()) }
@@ -142,7 +180,11 @@ fn timeline(attempt: &Attempt) -> Markup {
         0.0 => String::new(),
         seconds => format!(", {} of it waiting on rate limits", duration(seconds)),
     };
-    card("Timeline", &format!("{} in all{waiting}.", duration(total)), rows)
+    card(
+        "Timeline",
+        &format!("{} in all{waiting}.", duration(total)),
+        rows,
+    )
 }
 
 fn exposure(attempt: &Attempt) -> Markup {
@@ -161,7 +203,9 @@ fn exposure(attempt: &Attempt) -> Markup {
 }
 
 fn tools(attempt: &Attempt) -> Markup {
-    let Some(tools) = attempt.tools.as_ref().filter(|tools| !tools.is_empty()) else { return html! {} };
+    let Some(tools) = attempt.tools.as_ref().filter(|tools| !tools.is_empty()) else {
+        return html! {};
+    };
     let content = html! {
         thead { tr { th { "Tool" } th.right { "Calls" } th.right { "Errors" } th.right { "Results" } } }
         tbody { @for tool in tools { tr {

@@ -1,5 +1,7 @@
 //! A run's attempts in one list, which every number on the run's page leads into.
 
+use evalctl_base::text::shorten;
+use evalctl_record::{Attempt, Outcome};
 use maud::{Markup, html};
 
 use super::{Context, distinct};
@@ -7,13 +9,17 @@ use crate::html::frame::Page;
 use crate::html::route::{Tab, View};
 use crate::html::widgets;
 use crate::text::{duration, one_line};
-use evalctl_base::text::shorten;
-use evalctl_record::{Attempt, Outcome};
 
 pub fn page(cx: &Context) -> Page {
     let attempts = &cx.record().attempts;
     let values = |value: fn(&Attempt) -> &str| distinct(attempts.iter().map(value));
-    let outcomes = [Outcome::Pass, Outcome::Fail, Outcome::Error, Outcome::Skipped, Outcome::Cancelled];
+    let outcomes = [
+        Outcome::Pass,
+        Outcome::Fail,
+        Outcome::Error,
+        Outcome::Skipped,
+        Outcome::Cancelled,
+    ];
     let choices = [
         ("outcome", outcomes.map(Outcome::as_str).into()),
         ("eval", values(|attempt| &attempt.eval)),
@@ -47,8 +53,15 @@ pub fn page(cx: &Context) -> Page {
 
 /// The eval, the case where there are several, and the run.
 pub fn place(cx: &Context, attempt: &Attempt) -> String {
-    let several = cx.record().eval(&attempt.eval).is_none_or(|eval| eval.cases.len() > 1);
-    let case = if several { format!(" · {}", attempt.case) } else { String::new() };
+    let several = cx
+        .record()
+        .eval(&attempt.eval)
+        .is_none_or(|eval| eval.cases.len() > 1);
+    let case = if several {
+        format!(" · {}", attempt.case)
+    } else {
+        String::new()
+    };
     format!("{}{case} · run {}", attempt.eval, attempt.run)
 }
 

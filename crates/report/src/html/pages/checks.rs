@@ -1,13 +1,13 @@
 //! An attempt's checks, with their output and what the judge saw and said.
 
+use evalctl_base::text::plural;
+use evalctl_record::{Attempt, CheckResult, Judgement, Outcome, Vote};
 use maud::{Markup, html};
 
 use super::{Context, stored};
 use crate::html::route::{Tab, View};
 use crate::html::widgets::{self, QUIET, WARN, fold, tag};
 use crate::test_counts;
-use evalctl_base::text::plural;
-use evalctl_record::{Attempt, CheckResult, Judgement, Outcome, Vote};
 
 pub fn list(cx: &Context, attempt: &Attempt) -> Markup {
     if attempt.checks.is_empty() {

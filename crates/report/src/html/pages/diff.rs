@@ -1,5 +1,7 @@
 //! An attempt's changes as a coloured diff. Each line keeps its + or -.
 
+use evalctl_base::text::plural;
+use evalctl_record::Attempt;
 use maud::{Markup, html};
 
 use super::{Context, stored};
@@ -7,8 +9,6 @@ use crate::html::route::{Tab, View};
 use crate::html::slice::{PART_BYTES, Slice};
 use crate::html::widgets::{self, QUIET, WARN};
 use crate::text::json_name;
-use evalctl_base::text::plural;
-use evalctl_record::Attempt;
 
 /// Further changed paths are only counted.
 const PATHS_LISTED: usize = 500;
@@ -42,9 +42,17 @@ pub fn tab(cx: &Context, attempt: &Attempt, part: u64) -> Markup {
 }
 
 pub fn excerpt(cx: &Context, attempt: &Attempt) -> Markup {
-    let Some(blob) = &attempt.diff else { return paths(attempt) };
+    let Some(blob) = &attempt.diff else {
+        return paths(attempt);
+    };
     let whole = View::Attempt(attempt.id, Tab::Diff(1));
-    stored::show(cx, blob, 1, stored::EXCERPT_BYTES, |slice| html! { (files(slice)) (stored::rest(cx, slice, whole)) })
+    stored::show(
+        cx,
+        blob,
+        1,
+        stored::EXCERPT_BYTES,
+        |slice| html! { (files(slice)) (stored::rest(cx, slice, whole)) },
+    )
 }
 
 fn paths(attempt: &Attempt) -> Markup {
@@ -92,7 +100,10 @@ fn parse(lines: &[String]) -> Vec<File<'_>> {
     let mut next = [None, None];
     for text in lines {
         if let Some(paths) = text.strip_prefix("diff --git ") {
-            files.push(File { path: path_of(paths), lines: Vec::new() });
+            files.push(File {
+                path: path_of(paths),
+                lines: Vec::new(),
+            });
             in_header = true;
             next = [None, None];
             continue;
@@ -100,8 +111,10 @@ fn parse(lines: &[String]) -> Vec<File<'_>> {
         let (class, sides) = match text.chars().next() {
             Some('-' | '+') if in_header => continue,
             Some('@') => {
-                let start =
-                    |sign| text.split(' ').find_map(|range| range.strip_prefix(sign)?.split(',').next()?.parse().ok());
+                let start = |sign| {
+                    text.split(' ')
+                        .find_map(|range| range.strip_prefix(sign)?.split(',').next()?.parse().ok())
+                };
                 in_header = false;
                 next = [start('-'), start('+')];
                 ("hunk", [false, false])
@@ -123,7 +136,11 @@ fn parse(lines: &[String]) -> Vec<File<'_>> {
             files.push(File::default());
         }
         if let Some(file) = files.last_mut() {
-            file.lines.push(Line { class, numbers, text });
+            file.lines.push(Line {
+                class,
+                numbers,
+                text,
+            });
         }
     }
     files
@@ -131,7 +148,10 @@ fn parse(lines: &[String]) -> Vec<File<'_>> {
 
 /// Nothing is renamed in these diffs, so the second half of `a/path b/path` is the path, spaces and all.
 fn path_of(paths: &str) -> &str {
-    let second = paths.get(paths.len() / 2 + 1..).unwrap_or(paths).trim_matches('"');
+    let second = paths
+        .get(paths.len() / 2 + 1..)
+        .unwrap_or(paths)
+        .trim_matches('"');
     second.strip_prefix("b/").unwrap_or(paths)
 }
 
@@ -145,8 +165,21 @@ mod tests {
             @@ -3,2 +3,2 @@\n same\n--- note\n+new";
         let lines: Vec<_> = patch.lines().map(str::to_owned).collect();
         let files = parse(&lines);
-        assert_eq!(files.iter().map(|file| file.path).collect::<Vec<_>>(), ["", "a b.sql"]);
-        let seen: Vec<_> = files[1].lines[1..].iter().map(|line| (line.class, line.numbers)).collect();
-        assert_eq!(seen, [("same", [Some(3), Some(3)]), ("removed", [Some(4), None]), ("added", [None, Some(4)])]);
+        assert_eq!(
+            files.iter().map(|file| file.path).collect::<Vec<_>>(),
+            ["", "a b.sql"]
+        );
+        let seen: Vec<_> = files[1].lines[1..]
+            .iter()
+            .map(|line| (line.class, line.numbers))
+            .collect();
+        assert_eq!(
+            seen,
+            [
+                ("same", [Some(3), Some(3)]),
+                ("removed", [Some(4), None]),
+                ("added", [None, Some(4)])
+            ]
+        );
     }
 }

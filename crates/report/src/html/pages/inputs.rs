@@ -1,10 +1,10 @@
 //! What went into a run: agents, sandbox, images and content.
 
+use evalctl_record::{Content, EnvironmentInfo, Record};
 use maud::{Markup, html};
 
 use crate::html::widgets;
 use crate::text::size;
-use evalctl_record::{Content, EnvironmentInfo, Record};
 
 pub fn section(record: &Record) -> Markup {
     let sandbox = [Some(&record.sandbox.kind), record.sandbox.engine.as_ref()];
@@ -34,12 +34,26 @@ pub fn section(record: &Record) -> Markup {
 }
 
 fn joined<const N: usize>(parts: [Option<&String>; N]) -> String {
-    parts.into_iter().flatten().map(String::as_str).collect::<Vec<_>>().join(", ")
+    parts
+        .into_iter()
+        .flatten()
+        .map(String::as_str)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 fn holdings(environment: &EnvironmentInfo) -> Markup {
-    let short = |hash: &str| hash.trim_start_matches("sha256:").chars().take(12).collect::<String>();
-    let lists = [("skill", &environment.skills), ("rule", &environment.rules), ("MCP server", &environment.mcp)];
+    let short = |hash: &str| {
+        hash.trim_start_matches("sha256:")
+            .chars()
+            .take(12)
+            .collect::<String>()
+    };
+    let lists = [
+        ("skill", &environment.skills),
+        ("rule", &environment.rules),
+        ("MCP server", &environment.mcp),
+    ];
     let line = |kind: &str, content: &Content| {
         html! {
             div { (kind) " " (content.name) " " code { (short(content.commit.as_ref().unwrap_or(&content.hash))) } }

@@ -1,5 +1,8 @@
 //! Comparisons: the forest plot of lifts, each case's lift, and the change in effort.
 
+use evalctl_base::text::plural;
+use evalctl_record::stats::points;
+use evalctl_record::{Arm, Attempt, CONTROL, Comparison, EffortChange, Measure, StopCause};
 use maud::{Markup, html};
 
 use super::eval::Scope;
@@ -8,9 +11,6 @@ use crate::html::charts;
 use crate::html::route::View;
 use crate::html::widgets::{self, WARN, card, table};
 use crate::text::{duration, quantity, usd};
-use evalctl_base::text::plural;
-use evalctl_record::stats::points;
-use evalctl_record::{Arm, Attempt, CONTROL, Comparison, EffortChange, Measure, StopCause};
 
 const MEASURES: [(Measure, &str); 4] = [
     (Measure::Usd, "Cost"),
@@ -69,12 +69,18 @@ fn outlook(comparison: &Comparison) -> Markup {
 }
 
 fn harness(comparison: &Comparison) -> &str {
-    if comparison.pooled { "all harnesses" } else { &comparison.harness }
+    if comparison.pooled {
+        "all harnesses"
+    } else {
+        &comparison.harness
+    }
 }
 
 /// The attempts that a comparison rests on.
 fn compared<'a>(scope: &Scope<'a>, comparison: &Comparison) -> Vec<&'a Attempt> {
-    let rounds = comparison.stopping.map_or(u32::MAX, |stopping| stopping.rounds);
+    let rounds = comparison
+        .stopping
+        .map_or(u32::MAX, |stopping| stopping.rounds);
     let counts = |attempt: &&Attempt| {
         (comparison.pooled || attempt.harness == comparison.harness)
             && [CONTROL, &comparison.variant].contains(&&*attempt.environment)
@@ -84,8 +90,14 @@ fn compared<'a>(scope: &Scope<'a>, comparison: &Comparison) -> Vec<&'a Attempt> 
 }
 
 fn href_to(scope: &Scope, comparison: &Comparison, attempts: &[&Attempt]) -> String {
-    let about = format!("{} and its control on {}", comparison.variant, harness(comparison));
-    scope.cx.href_to(attempts.iter().map(|attempt| attempt.id), &about)
+    let about = format!(
+        "{} and its control on {}",
+        comparison.variant,
+        harness(comparison)
+    );
+    scope
+        .cx
+        .href_to(attempts.iter().map(|attempt| attempt.id), &about)
 }
 
 fn name(scope: &Scope, comparison: &Comparison) -> Markup {
@@ -105,7 +117,9 @@ fn side_by_side(scope: &Scope, comparison: &Comparison, attempts: &[&Attempt]) -
 }
 
 pub fn variants(scope: &Scope) -> Markup {
-    let Some(first) = scope.comparisons.first() else { return html! {} };
+    let Some(first) = scope.comparisons.first() else {
+        return html! {};
+    };
     let rows = scope.comparisons.iter().map(|&comparison| {
         let attempts = compared(scope, comparison);
         Row {
@@ -117,7 +131,9 @@ pub fn variants(scope: &Scope) -> Markup {
         }
     });
     let margin = points(first.margin).replace('+', "±");
-    let lead = format!("Points of pass rate, with 95% intervals that hold together. The band is no effect, {margin}.");
+    let lead = format!(
+        "Points of pass rate, with 95% intervals that hold together. The band is no effect, {margin}."
+    );
     let body = html! {
         (forest(&rows.collect::<Vec<_>>())) @for comparison in &scope.comparisons { (by_case(scope, comparison)) }
     };
@@ -128,9 +144,14 @@ pub fn variants(scope: &Scope) -> Markup {
 pub fn overall(cx: &Context) -> Markup {
     let record = cx.record();
     let rows = record.overall.iter().map(|comparison| {
-        let Comparison { variant, pooled, .. } = comparison;
-        let has_variant =
-            |eval: &str| record.eval(eval).is_some_and(|it| it.environments.iter().any(|it| it.name == *variant));
+        let Comparison {
+            variant, pooled, ..
+        } = comparison;
+        let has_variant = |eval: &str| {
+            record
+                .eval(eval)
+                .is_some_and(|it| it.environments.iter().any(|it| it.name == *variant))
+        };
         let behind = record.attempts.iter().filter(|it| {
             (*pooled || it.harness == comparison.harness)
                 && [CONTROL, variant].contains(&&*it.environment)
@@ -140,12 +161,16 @@ pub fn overall(cx: &Context) -> Markup {
             comparison,
             name: html! { span.arm { (variant) } small { (harness(comparison)) } },
             word: comparison.verdict.to_string(),
-            href: cx.href_to(behind.map(|attempt| attempt.id), &format!("{variant} and its controls")),
+            href: cx.href_to(
+                behind.map(|attempt| attempt.id),
+                &format!("{variant} and its controls"),
+            ),
             action: html! {},
         }
     });
     let rows: Vec<_> = rows.collect();
-    let lead = "Points of pass rate, with 95% intervals that hold together. Every case weighs the same.";
+    let lead =
+        "Points of pass rate, with 95% intervals that hold together. Every case weighs the same.";
     if rows.is_empty() {
         html! {}
     } else {
@@ -159,7 +184,11 @@ fn by_case(scope: &Scope, comparison: &Comparison) -> Markup {
         return html! {};
     }
     let mut cases: Vec<_> = comparison.cases.iter().collect();
-    cases.sort_by(|a, b| a.lift.unwrap_or(f64::MAX).total_cmp(&b.lift.unwrap_or(f64::MAX)));
+    cases.sort_by(|a, b| {
+        a.lift
+            .unwrap_or(f64::MAX)
+            .total_cmp(&b.lift.unwrap_or(f64::MAX))
+    });
     let attempts = compared(scope, comparison);
     let content = html! {
         thead {
@@ -189,21 +218,42 @@ fn by_case(scope: &Scope, comparison: &Comparison) -> Markup {
             }
         } }
     };
-    widgets::fold(html! { (comparison.variant) ", case by case" }, false, table("Lift by case", content))
+    widgets::fold(
+        html! { (comparison.variant) ", case by case" },
+        false,
+        table("Lift by case", content),
+    )
 }
 
 pub fn effort(scope: &Scope) -> Markup {
-    let rows = scope.comparisons.iter().filter(|comparison| comparison.diagnostic.is_none()).map(|&comparison| {
-        (comparison, name(scope, comparison), href_to(scope, comparison, &compared(scope, comparison)))
-    });
-    effort_table(rows.collect(), "The variant against the control, for one attempt, with 95% intervals.")
+    let rows = scope
+        .comparisons
+        .iter()
+        .filter(|comparison| comparison.diagnostic.is_none())
+        .map(|&comparison| {
+            (
+                comparison,
+                name(scope, comparison),
+                href_to(scope, comparison, &compared(scope, comparison)),
+            )
+        });
+    effort_table(
+        rows.collect(),
+        "The variant against the control, for one attempt, with 95% intervals.",
+    )
 }
 
 /// Each row is a comparison, its name, and the link to its attempts.
 pub fn effort_table(mut rows: Vec<(&Comparison, Markup, String)>, lead: &str) -> Markup {
     rows.retain(|(comparison, ..)| !comparison.effort.is_empty());
-    let known = |measure: Measure| rows.iter().any(|(it, ..)| it.effort.iter().any(|change| change.measure == measure));
-    let measures: Vec<_> = MEASURES.into_iter().filter(|(measure, _)| known(*measure)).collect();
+    let known = |measure: Measure| {
+        rows.iter()
+            .any(|(it, ..)| it.effort.iter().any(|change| change.measure == measure))
+    };
+    let measures: Vec<_> = MEASURES
+        .into_iter()
+        .filter(|(measure, _)| known(*measure))
+        .collect();
     let content = html! {
         thead { tr { td {} @for (_, name) in &measures { th { (name) } } } }
         tbody { @for (comparison, name, href) in &rows {
@@ -233,7 +283,11 @@ fn effort_change(change: &EffortChange, href: &str) -> Markup {
     };
     let signed = |value: f64| match change.relative {
         Some(_) => format!("{}%", points(value / change.control)),
-        None => format!("{}{}", if value < 0.0 { '-' } else { '+' }, show(value.abs())),
+        None => format!(
+            "{}{}",
+            if value < 0.0 { '-' } else { '+' },
+            show(value.abs())
+        ),
     };
     html! {
         a.number.strong[change.clear] href=(href) { (signed(change.change)) }

@@ -17,16 +17,16 @@ mod traffic;
 mod transcript;
 
 use anyhow::Result;
+use evalctl_base::error::{Code, Error};
+use evalctl_record::store::short_id;
+use evalctl_record::{Attempt, Record, RunState};
 use maud::{Markup, html};
+pub use runs::runs;
 
 use super::frame::Page;
 use super::library::{Library, Run, joint_stamp};
 use super::route::{Links, Medium, Route, Tab, View};
 use super::widgets;
-use evalctl_base::error::{Code, Error};
-use evalctl_record::store::short_id;
-use evalctl_record::{Attempt, Record, RunState};
-pub use runs::runs;
 
 pub struct Context<'a> {
     pub run: &'a Run,
@@ -48,7 +48,13 @@ pub fn of_run(cx: &Context, view: &View) -> Result<Page> {
 
 pub fn problem(title: &str, message: &str, home: &str) -> Page {
     let body = html! { (widgets::empty(title, message)) p.centred { a.button href=(home) { "Back to the start" } } };
-    Page { title: title.into(), trail: Vec::new(), name: title.into(), body, stamp: None }
+    Page {
+        title: title.into(),
+        trail: Vec::new(),
+        name: title.into(),
+        body,
+        stamp: None,
+    }
 }
 
 pub fn run_name(record: &Record) -> String {
@@ -65,7 +71,11 @@ impl<'a> Context<'a> {
     }
 
     fn attempt(&self, id: u32) -> Result<&'a Attempt> {
-        self.record().attempts.iter().find(|attempt| attempt.id == id).ok_or_else(|| not_found("attempt"))
+        self.record()
+            .attempts
+            .iter()
+            .find(|attempt| attempt.id == id)
+            .ok_or_else(|| not_found("attempt"))
     }
 
     fn href(&self, view: View) -> String {
@@ -73,7 +83,8 @@ impl<'a> Context<'a> {
     }
 
     fn href_with(&self, view: View, settings: &[(&str, &str)]) -> String {
-        self.links.to(Route::Run(self.run.stored.id.clone(), view), settings)
+        self.links
+            .to(Route::Run(self.run.stored.id.clone(), view), settings)
     }
 
     /// Leads to exactly these attempts: to the one itself, or to the list of them under the heading `about`.
@@ -89,7 +100,12 @@ impl<'a> Context<'a> {
     }
 
     /// `text` as a link to the attempts behind it.
-    fn behind<'b>(&self, attempts: impl IntoIterator<Item = &'b Attempt>, about: &str, text: &str) -> Markup {
+    fn behind<'b>(
+        &self,
+        attempts: impl IntoIterator<Item = &'b Attempt>,
+        about: &str,
+        text: &str,
+    ) -> Markup {
         html! { a.number href=(self.href_to(attempts.into_iter().map(|attempt| attempt.id), about)) { (text) } }
     }
 
@@ -102,8 +118,18 @@ impl<'a> Context<'a> {
         if name != run {
             trail.push((run.clone(), self.href(View::Summary)));
         }
-        let title = if name == run { run } else { format!("{name} · {run}") };
-        Page { title, trail, name: name.to_owned(), body, stamp: None }
+        let title = if name == run {
+            run
+        } else {
+            format!("{name} · {run}")
+        };
+        Page {
+            title,
+            trail,
+            name: name.to_owned(),
+            body,
+            stamp: None,
+        }
     }
 
     /// A page that follows the run while it is in progress.
@@ -118,5 +144,9 @@ impl<'a> Context<'a> {
 
 /// Each value once, in the order of first appearance.
 fn distinct<'a>(values: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
-    values.into_iter().collect::<indexmap::IndexSet<_>>().into_iter().collect()
+    values
+        .into_iter()
+        .collect::<indexmap::IndexSet<_>>()
+        .into_iter()
+        .collect()
 }

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use evalctl_record::stats::{compared_outcome, labelled_checks};
+use evalctl_record::{Attempt, CONTROL, Outcome};
 use indexmap::IndexSet;
 use maud::{Markup, html};
 
@@ -10,25 +12,44 @@ use super::{Context, attempt, checks, diff, eval, transcript};
 use crate::html::frame::Page;
 use crate::html::route::{Tab, View};
 use crate::html::widgets::{self, card, table};
-use evalctl_record::stats::{compared_outcome, labelled_checks};
-use evalctl_record::{Attempt, CONTROL, Outcome};
 
 /// From one comparison's attempts, a control and a variant at the same case that show the lift best: a failing control
 /// beside a passing variant, or the reverse where the variant is `worse`.
 pub fn most_telling<'a>(attempts: &[&'a Attempt], worse: bool) -> Option<[&'a Attempt; 2]> {
     // The first attempt of each kind: by harness and case, by whether it is the control's, and by whether it passed.
     let mut first: HashMap<_, &Attempt> = HashMap::new();
-    for &attempt in attempts.iter().filter(|attempt| compared_outcome(attempt).is_scored()) {
+    for &attempt in attempts
+        .iter()
+        .filter(|attempt| compared_outcome(attempt).is_scored())
+    {
         let passed = compared_outcome(attempt) == Outcome::Pass;
-        first.entry((&attempt.harness, &attempt.case, attempt.environment == CONTROL, passed)).or_insert(attempt);
+        first
+            .entry((
+                &attempt.harness,
+                &attempt.case,
+                attempt.environment == CONTROL,
+                passed,
+            ))
+            .or_insert(attempt);
     }
     let pair = |(control_passed, variant_passed)| {
         attempts.iter().find_map(|it| {
-            let side = |control, passed| first.get(&(&it.harness, &it.case, control, passed)).copied();
+            let side = |control, passed| {
+                first
+                    .get(&(&it.harness, &it.case, control, passed))
+                    .copied()
+            };
             Some([side(true, control_passed)?, side(false, variant_passed)?])
         })
     };
-    [(worse, !worse), (!worse, worse), (false, false), (true, true)].into_iter().find_map(pair)
+    [
+        (worse, !worse),
+        (!worse, worse),
+        (false, false),
+        (true, true),
+    ]
+    .into_iter()
+    .find_map(pair)
 }
 
 /// The attempt and its opposite number from the same round, the control first.
@@ -36,13 +57,19 @@ pub fn counterpart<'a>(attempts: &'a [Attempt], own: &'a Attempt) -> Option<[&'a
     let place = |it: &'a Attempt| (it.run, &it.eval, &it.harness, &it.case);
     let is_control = own.environment == CONTROL;
     let opposite = |it: &&'a Attempt| {
-        place(it) == place(own) && (it.environment == CONTROL) != is_control && it.outcome.is_scored()
+        place(it) == place(own)
+            && (it.environment == CONTROL) != is_control
+            && it.outcome.is_scored()
     };
     if !own.outcome.is_scored() {
         return None;
     }
     let other = attempts.iter().find(opposite)?;
-    Some(if is_control { [own, other] } else { [other, own] })
+    Some(if is_control {
+        [own, other]
+    } else {
+        [other, own]
+    })
 }
 
 pub fn page(cx: &Context, pair: [&Attempt; 2]) -> Page {
@@ -91,7 +118,11 @@ fn heading(cx: &Context, attempt: &Attempt) -> Markup {
 }
 
 fn check_table(pair: [&Attempt; 2]) -> Markup {
-    let names: IndexSet<_> = pair.into_iter().flat_map(labelled_checks).map(|(name, _)| name).collect();
+    let names: IndexSet<_> = pair
+        .into_iter()
+        .flat_map(labelled_checks)
+        .map(|(name, _)| name)
+        .collect();
     let content = html! {
         thead { tr { th { "Check" } @for attempt in pair { th { (attempt.environment) } } } }
         tbody { @for name in &names {

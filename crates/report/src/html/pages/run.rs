@@ -1,6 +1,9 @@
 //! A run: the answer first, then each eval.
 
 use anyhow::Result;
+use evalctl_base::text::plural;
+use evalctl_record::store::short_id;
+use evalctl_record::{Analysis, Record, RunState, Verdict};
 use maud::{Markup, html};
 
 use super::headline::{headline, leading};
@@ -10,9 +13,6 @@ use crate::html::route::{Medium, View};
 use crate::html::widgets::{self, BAD, BUSY, QUIET, WARN, figure};
 use crate::text::duration;
 use crate::{Block, caveats, test_counts};
-use evalctl_base::text::plural;
-use evalctl_record::store::short_id;
-use evalctl_record::{Analysis, Record, RunState, Verdict};
 
 /// With more evals than this, only those that did not pass start unfolded.
 const EVALS_UNFOLDED: usize = 3;
@@ -47,7 +47,14 @@ pub fn page(cx: &Context) -> Result<Page> {
 fn notices(record: &Record) -> Markup {
     let reason = |at: usize| {
         let reason = &record.reasons[at];
-        widgets::notice(if reason.kind.verdict() == Verdict::Error { WARN } else { BAD }, &reason.message)
+        widgets::notice(
+            if reason.kind.verdict() == Verdict::Error {
+                WARN
+            } else {
+                BAD
+            },
+            &reason.message,
+        )
     };
     let count = record.reasons.len();
     let shown = record.reasons.len().min(REASONS_IN_VIEW);
@@ -72,7 +79,11 @@ fn figures(cx: &Context) -> Markup {
     let record = cx.record();
     let all = || Some(cx.href(View::Attempts));
     let count = |name: &str, count: u32, outcome: &str| {
-        figure(name, &count.to_string(), Some(cx.href_with(View::Attempts, &[("outcome", outcome)])))
+        figure(
+            name,
+            &count.to_string(),
+            Some(cx.href_with(View::Attempts, &[("outcome", outcome)])),
+        )
     };
     html! {
         .figures {
@@ -90,10 +101,16 @@ fn figures(cx: &Context) -> Markup {
 }
 
 fn earlier_runs(cx: &Context) -> Result<Markup> {
-    let Some(library) = cx.library else { return Ok(html! {}) };
+    let Some(library) = cx.library else {
+        return Ok(html! {});
+    };
     let outlines = library.outlines()?;
     // Each choice is one more page in a static site.
-    let most = if cx.links.medium == Medium::Server { 100 } else { 5 };
+    let most = if cx.links.medium == Medium::Server {
+        100
+    } else {
+        5
+    };
     let earlier: Vec<_> = outlines.before(cx.record()).take(most).collect();
     Ok(html! {
         @if !earlier.is_empty() {
@@ -113,10 +130,15 @@ fn earlier_runs(cx: &Context) -> Result<Markup> {
 fn saved_analysis(cx: &Context, analysis: &Analysis) -> Markup {
     let dropped = match analysis.dropped.len() {
         0 => String::new(),
-        count => format!(" {} did not hold up, and had to go.", plural(count, "claim")),
+        count => format!(
+            " {} did not hold up, and had to go.",
+            plural(count, "claim")
+        ),
     };
-    let lead =
-        format!("Written by {}; its citations and numbers were checked against the record.{dropped}", analysis.model);
+    let lead = format!(
+        "Written by {}; its citations and numbers were checked against the record.{dropped}",
+        analysis.model
+    );
     let claims = html! {
         ul.notes { @for claim in &analysis.claims {
             li {

@@ -1,5 +1,9 @@
 //! The list of runs, and each eval's pass rate over time.
 
+use evalctl_base::text::{plural, some_of};
+use evalctl_record::stats::percent;
+use evalctl_record::store::short_id;
+use evalctl_record::{Record, RunState};
 use indexmap::{IndexMap, IndexSet};
 use maud::{Markup, html};
 
@@ -11,10 +15,6 @@ use crate::html::library::{Outlines, Run};
 use crate::html::route::{Links, Route, View};
 use crate::html::widgets::{self, WARN};
 use crate::text::duration;
-use evalctl_base::text::{plural, some_of};
-use evalctl_record::stats::percent;
-use evalctl_record::store::short_id;
-use evalctl_record::{Record, RunState};
 
 /// How many runs a chart goes back.
 const CHARTED_RUNS: usize = 30;
@@ -36,11 +36,21 @@ pub fn runs(outlines: &Outlines, links: &Links) -> Page {
             (list(outlines, links))
         }
     };
-    Page { title: "Runs".into(), trail: Vec::new(), name: "Runs".into(), body, stamp: None }
+    Page {
+        title: "Runs".into(),
+        trail: Vec::new(),
+        name: "Runs".into(),
+        body,
+        stamp: None,
+    }
 }
 
 fn status(record: &Record) -> &'static str {
-    if record.state == RunState::Running { "running" } else { record.verdict.as_str() }
+    if record.state == RunState::Running {
+        "running"
+    } else {
+        record.verdict.as_str()
+    }
 }
 
 fn kind(run: &Run) -> &'static str {
@@ -56,7 +66,11 @@ fn evals(record: &Record) -> Vec<&str> {
 }
 
 fn harnesses(record: &Record) -> Vec<&str> {
-    record.harnesses.iter().map(|harness| harness.id.as_str()).collect()
+    record
+        .harnesses
+        .iter()
+        .map(|harness| harness.id.as_str())
+        .collect()
 }
 
 fn branch(record: &Record) -> Option<&str> {
@@ -66,7 +80,14 @@ fn branch(record: &Record) -> Option<&str> {
 fn list(outlines: &Outlines, links: &Links) -> Markup {
     let records = || outlines.runs.iter().map(|run| &run.record);
     let choices = [
-        ("verdict", distinct(["PASS", "FAIL", "ERROR"].into_iter().chain(records().map(status)))),
+        (
+            "verdict",
+            distinct(
+                ["PASS", "FAIL", "ERROR"]
+                    .into_iter()
+                    .chain(records().map(status)),
+            ),
+        ),
         ("eval", distinct(records().flat_map(evals))),
         ("harness", distinct(records().flat_map(harnesses))),
         ("branch", distinct(records().filter_map(branch))),
@@ -126,15 +147,26 @@ fn row(outlines: &Outlines, run: &Run, links: &Links) -> Markup {
 
 fn trends(outlines: &Outlines, links: &Links) -> Markup {
     let mut by_eval: IndexMap<&str, Vec<&Record>> = IndexMap::new();
-    for record in
-        outlines.runs.iter().map(|run| &run.record).filter(|it| !it.rehearsal && it.state != RunState::Running)
+    for record in outlines
+        .runs
+        .iter()
+        .map(|run| &run.record)
+        .filter(|it| !it.rehearsal && it.state != RunState::Running)
     {
-        for eval in distinct(record.cells.iter().filter(|cell| cell.pass_rate.is_some()).map(|cell| cell.eval.as_str()))
-        {
+        for eval in distinct(
+            record
+                .cells
+                .iter()
+                .filter(|cell| cell.pass_rate.is_some())
+                .map(|cell| cell.eval.as_str()),
+        ) {
             by_eval.entry(eval).or_default().push(record);
         }
     }
-    let mut charts: Vec<_> = by_eval.into_iter().map(|(eval, records)| trend(eval, records, links)).collect();
+    let mut charts: Vec<_> = by_eval
+        .into_iter()
+        .map(|(eval, records)| trend(eval, records, links))
+        .collect();
     let rest = charts.split_off(charts.len().min(CHARTS_IN_VIEW));
     html! {
         @if !charts.is_empty() { .trends { @for chart in &charts { (chart) } } }
@@ -149,31 +181,76 @@ fn trends(outlines: &Outlines, links: &Links) -> Markup {
 
 fn trend(eval: &str, mut records: Vec<&Record>, links: &Links) -> Markup {
     records.truncate(CHARTED_RUNS);
-    let own_environments = records.iter().filter_map(|record| record.eval(eval)).flat_map(|eval| &eval.environments);
-    let series: IndexSet<_> = own_environments.filter(|it| it.diagnostic.is_none()).map(|it| it.name.clone()).collect();
+    let own_environments = records
+        .iter()
+        .filter_map(|record| record.eval(eval))
+        .flat_map(|eval| &eval.environments);
+    let series: IndexSet<_> = own_environments
+        .filter(|it| it.diagnostic.is_none())
+        .map(|it| it.name.clone())
+        .collect();
     records.reverse();
-    let place = |at: usize| if records.len() == 1 { 0.5 } else { at as f64 / (records.len() - 1) as f64 };
-    let mut chart = RateChart { label: format!("Pass rate of {eval} over time"), ..RateChart::default() };
+    let place = |at: usize| {
+        if records.len() == 1 {
+            0.5
+        } else {
+            at as f64 / (records.len() - 1) as f64
+        }
+    };
+    let mut chart = RateChart {
+        label: format!("Pass rate of {eval} over time"),
+        ..RateChart::default()
+    };
     for (index, environment) in series.iter().enumerate() {
         let first = chart.points.len();
         for (at, record) in records.iter().enumerate() {
-            let cells = record.cells.iter().filter(|cell| cell.eval == eval && cell.environment == *environment);
-            let (passed, scored) =
-                cells.fold((0, 0), |sum, cell| (sum.0 + cell.passed, sum.1 + cell.passed + cell.failed));
+            let cells = record
+                .cells
+                .iter()
+                .filter(|cell| cell.eval == eval && cell.environment == *environment);
+            let (passed, scored) = cells.fold((0, 0), |sum, cell| {
+                (sum.0 + cell.passed, sum.1 + cell.passed + cell.failed)
+            });
             if scored == 0 {
                 continue;
             }
             let rate = f64::from(passed) / f64::from(scored);
             let run = short_id(&record.run_id);
-            let title = format!("{environment} in run {run}: {passed} of {scored} passed ({})", percent(rate));
-            let href = links.to(Route::Run(record.run_id.clone(), View::Summary), &[("at", eval)]);
-            chart.points.push(Point { x: place(at), rate, series: index, label: String::new(), title, href });
+            let title = format!(
+                "{environment} in run {run}: {passed} of {scored} passed ({})",
+                percent(rate)
+            );
+            let href = links.to(
+                Route::Run(record.run_id.clone(), View::Summary),
+                &[("at", eval)],
+            );
+            chart.points.push(Point {
+                x: place(at),
+                rate,
+                series: index,
+                label: String::new(),
+                title,
+                href,
+            });
         }
-        chart.lines.extend((first + 1..chart.points.len()).map(|to| (to - 1, to)));
+        chart
+            .lines
+            .extend((first + 1..chart.points.len()).map(|to| (to - 1, to)));
     }
     let ends: IndexSet<_> = [0, records.len() - 1].into();
-    chart.ticks =
-        ends.into_iter().map(|at| (place(at), records[at].timestamp.strftime("%b %-d").to_string())).collect();
+    chart.ticks = ends
+        .into_iter()
+        .map(|at| {
+            (
+                place(at),
+                records[at].timestamp.strftime("%b %-d").to_string(),
+            )
+        })
+        .collect();
     chart.series = series.into_iter().collect();
-    widgets::card(eval, &format!("Pass rate over {}", plural(records.len(), "run")), chart.draw())
+    widgets::card(
+        eval,
+        &format!("Pass rate over {}", plural(records.len(), "run")),
+        chart.draw(),
+    )
 }

@@ -1,6 +1,9 @@
 //! Two runs compared: regressions and fixes, and all that differed between them.
 
 use anyhow::Result;
+use evalctl_base::text::{plural, some_of};
+use evalctl_record::store::short_id;
+use evalctl_record::{Arm, Comparison, ComparisonVerdict, Difference, Record, differences, stats};
 use maud::{Markup, html};
 
 use super::lift::{self, Row};
@@ -9,16 +12,17 @@ use crate::RunComparison;
 use crate::html::frame::Page;
 use crate::html::route::{Route, View};
 use crate::html::widgets::{self, QUIET, WARN, card, table};
-use evalctl_base::text::{plural, some_of};
-use evalctl_record::stats;
-use evalctl_record::store::short_id;
-use evalctl_record::{Arm, Comparison, ComparisonVerdict, Difference, Record, differences};
 
 /// The kinds of input that differ between two runs, beside the commit.
 pub fn drift(before: &Record, after: &Record) -> Vec<String> {
     let differences = differences(before, after);
-    let kinds = differences.iter().filter_map(|difference| difference.what.rsplit(" / ").next());
-    distinct(kinds.filter(|&kind| kind != "commit")).into_iter().map(str::to_owned).collect()
+    let kinds = differences
+        .iter()
+        .filter_map(|difference| difference.what.rsplit(" / ").next());
+    distinct(kinds.filter(|&kind| kind != "commit"))
+        .into_iter()
+        .map(str::to_owned)
+        .collect()
 }
 
 pub fn page(cx: &Context, earlier: &str) -> Result<Page> {
@@ -26,21 +30,36 @@ pub fn page(cx: &Context, earlier: &str) -> Result<Page> {
     let earlier = library.open(&library.find(earlier)?)?;
     let before = &earlier.record;
     let after = cx.record();
-    let RunComparison { comparisons, differences, not_compared, warnings, .. } =
-        RunComparison::new(before, after, stats::DEFAULT_MARGIN);
+    let RunComparison {
+        comparisons,
+        differences,
+        not_compared,
+        warnings,
+        ..
+    } = RunComparison::new(before, after, stats::DEFAULT_MARGIN);
     let href = |record: &Record, it: &Comparison| {
         let mut filters = vec![("eval", &*it.eval), ("environment", &it.variant)];
         // An eval's only harness is set against another run's, whatever their names.
-        filters
-            .extend(record.eval(&it.eval).filter(|eval| eval.harnesses.len() > 1).map(|_| ("harness", &*it.harness)));
-        cx.links.to(Route::Run(record.run_id.clone(), View::Attempts), &filters)
+        filters.extend(
+            record
+                .eval(&it.eval)
+                .filter(|eval| eval.harnesses.len() > 1)
+                .map(|_| ("harness", &*it.harness)),
+        );
+        cx.links
+            .to(Route::Run(record.run_id.clone(), View::Attempts), &filters)
     };
     let name = |it: &Comparison| html! { span.arm { (it.variant) } small { (it.harness) } };
     let row = |comparison| {
-        let passes =
-            |record, arm: Arm| html! { a.number href=(href(record, comparison)) { (arm.passed) "/" (arm.scored) } };
+        let passes = |record, arm: Arm| html! { a.number href=(href(record, comparison)) { (arm.passed) "/" (arm.scored) } };
         let action = html! { (passes(before, comparison.control_arm)) " → " (passes(after, comparison.variant_arm)) };
-        Row { comparison, name: name(comparison), word: word(comparison).into(), href: href(after, comparison), action }
+        Row {
+            comparison,
+            name: name(comparison),
+            word: word(comparison).into(),
+            href: href(after, comparison),
+            action,
+        }
     };
     let body = html! {
         header.hero {
@@ -81,10 +100,20 @@ fn word(comparison: &Comparison) -> &'static str {
 }
 
 fn headline(comparisons: &[Comparison]) -> String {
-    let count = |verdict| comparisons.iter().filter(|comparison| comparison.verdict == verdict).count();
+    let count = |verdict| {
+        comparisons
+            .iter()
+            .filter(|comparison| comparison.verdict == verdict)
+            .count()
+    };
     let cells = plural(comparisons.len(), "cell");
-    match (count(ComparisonVerdict::Hurt), count(ComparisonVerdict::Helped)) {
-        _ if comparisons.iter().all(|it| it.lift.is_none()) => "No case was scored in both runs.".into(),
+    match (
+        count(ComparisonVerdict::Hurt),
+        count(ComparisonVerdict::Helped),
+    ) {
+        _ if comparisons.iter().all(|it| it.lift.is_none()) => {
+            "No case was scored in both runs.".into()
+        }
         (0, 0) => format!("No clear regression or fix in {cells}."),
         (0, helped) => format!("{helped} of {cells} improved, and none clearly regressed."),
         (hurt, 0) => format!("{hurt} of {cells} regressed."),
@@ -119,5 +148,9 @@ fn what_differed(differences: &[Difference]) -> Markup {
             }
         } } }
     };
-    card("What differed", "Any of these may be the cause of a change.", table("What differed", content))
+    card(
+        "What differed",
+        "Any of these may be the cause of a change.",
+        table("What differed", content),
+    )
 }

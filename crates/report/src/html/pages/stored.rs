@@ -4,6 +4,7 @@ use std::io::Read;
 
 use anyhow::{Context as _, Result};
 use base64::Engine;
+use evalctl_record::{Attempt, Blob};
 use maud::{Markup, html};
 
 use super::Context;
@@ -12,7 +13,6 @@ use crate::html::route::{Tab, View};
 use crate::html::slice::{PART_BYTES, Slice};
 use crate::html::widgets::{self, QUIET, WARN};
 use crate::text::size;
-use evalctl_record::{Attempt, Blob};
 
 /// How much of a text is shown within another page.
 pub const EXCERPT_BYTES: u64 = 48 * 1024;
@@ -23,12 +23,24 @@ const IMAGE_BYTES: u64 = 5 << 20;
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 /// Draws a part of a blob. One that is missing costs only its own place on the page.
-pub fn show(cx: &Context, blob: &Blob, part: u64, bytes: u64, draw: impl FnOnce(&Slice) -> Markup) -> Markup {
-    or_notice(cx.run.stored.open(blob).and_then(|file| Ok(draw(&Slice::read(file, part, bytes)?))))
+pub fn show(
+    cx: &Context,
+    blob: &Blob,
+    part: u64,
+    bytes: u64,
+    draw: impl FnOnce(&Slice) -> Markup,
+) -> Markup {
+    or_notice(
+        cx.run
+            .stored
+            .open(blob)
+            .and_then(|file| Ok(draw(&Slice::read(file, part, bytes)?))),
+    )
 }
 
 fn or_notice(content: Result<Markup>) -> Markup {
-    content.unwrap_or_else(|error| widgets::notice(WARN, &format!("This cannot be shown: {error}.")))
+    content
+        .unwrap_or_else(|error| widgets::notice(WARN, &format!("This cannot be shown: {error}.")))
 }
 
 /// `content` between the ways to the other parts.
@@ -77,21 +89,51 @@ fn text(slice: &Slice) -> Markup {
 }
 
 pub fn excerpt(cx: &Context, blob: &Blob) -> Markup {
-    show(cx, blob, 1, EXCERPT_BYTES, |slice| html! { (text(slice)) (rest(cx, slice, View::Text(blob.clone(), 1))) })
+    show(
+        cx,
+        blob,
+        1,
+        EXCERPT_BYTES,
+        |slice| html! { (text(slice)) (rest(cx, slice, View::Text(blob.clone(), 1))) },
+    )
 }
 
 pub fn page(cx: &Context, blob: &Blob, part: u64) -> Page {
-    let draw =
-        |slice: &Slice| paged(cx, slice, |part| View::Text(blob.clone(), part), html! { .whole { (text(slice)) } });
-    cx.page("Stored text", html! { .heading { h1 { "Stored text" } } (show(cx, blob, part, PART_BYTES, draw)) })
+    let draw = |slice: &Slice| {
+        paged(
+            cx,
+            slice,
+            |part| View::Text(blob.clone(), part),
+            html! { .whole { (text(slice)) } },
+        )
+    };
+    cx.page(
+        "Stored text",
+        html! { .heading { h1 { "Stored text" } } (show(cx, blob, part, PART_BYTES, draw)) },
+    )
 }
 
-pub fn debug_tab(cx: &Context, attempt: &Attempt, traces: &[String], current: usize, part: u64) -> Markup {
+pub fn debug_tab(
+    cx: &Context,
+    attempt: &Attempt,
+    traces: &[String],
+    current: usize,
+    part: u64,
+) -> Markup {
     let view = |trace, part| View::Attempt(attempt.id, Tab::Debug(trace, part));
-    let content = cx.run.stored.open_trace(attempt.id, &traces[current]).and_then(|file| {
-        let slice = Slice::read(file, part, PART_BYTES)?;
-        Ok(paged(cx, &slice, |part| view(current, part), html! { .whole { (text(&slice)) } }))
-    });
+    let content = cx
+        .run
+        .stored
+        .open_trace(attempt.id, &traces[current])
+        .and_then(|file| {
+            let slice = Slice::read(file, part, PART_BYTES)?;
+            Ok(paged(
+                cx,
+                &slice,
+                |part| view(current, part),
+                html! { .whole { (text(&slice)) } },
+            ))
+        });
     html! {
         nav.choices aria-label="Traces" {
             @for (trace, name) in traces.iter().enumerate() {
@@ -108,7 +150,11 @@ pub fn image(cx: &Context, blob: &Blob, name: &str) -> Markup {
     or_notice(cx.run.stored.open(blob).and_then(|file| {
         let mut bytes = Vec::new();
         file.take(IMAGE_BYTES + 1).read_to_end(&mut bytes)?;
-        anyhow::ensure!(bytes.len() as u64 <= IMAGE_BYTES, "the image is over {}", size(IMAGE_BYTES));
+        anyhow::ensure!(
+            bytes.len() as u64 <= IMAGE_BYTES,
+            "the image is over {}",
+            size(IMAGE_BYTES)
+        );
         let media_type = image_type(&bytes).context("it is not a PNG, JPEG, GIF or WebP image")?;
         Ok(html! {
             img alt=(name) src={
@@ -121,7 +167,9 @@ pub fn image(cx: &Context, blob: &Blob, name: &str) -> Markup {
 /// The content decides, since an agent chooses the file's name.
 fn image_type(content: &[u8]) -> Option<&'static str> {
     let media_type = infer::get(content)?.mime_type();
-    IMAGE_TYPES.into_iter().find(|allowed| *allowed == media_type)
+    IMAGE_TYPES
+        .into_iter()
+        .find(|allowed| *allowed == media_type)
 }
 
 #[cfg(test)]
@@ -136,7 +184,13 @@ mod tests {
         assert_eq!(image_type(b"RIFF\x24\0\0\0WEBPVP8 "), Some("image/webp"));
 
         assert_eq!(image_type(b"RIFF\x24\0\0\0WAVEfmt "), None);
-        assert_eq!(image_type(b"<?xml version='1.0'?><svg onload='alert(1)'/>"), None);
-        assert_eq!(image_type(b"<!DOCTYPE html><script>alert(1)</script>"), None);
+        assert_eq!(
+            image_type(b"<?xml version='1.0'?><svg onload='alert(1)'/>"),
+            None
+        );
+        assert_eq!(
+            image_type(b"<!DOCTYPE html><script>alert(1)</script>"),
+            None
+        );
     }
 }

@@ -1,15 +1,19 @@
 //! What the gateway saw of an attempt: the hosts that it asked for, and its model calls.
 
+use evalctl_base::text::plural;
+use evalctl_record::{Attempt, CallEnd, HostContact, ModelCall, Usage};
 use maud::{Markup, html};
 
 use crate::html::widgets::{self, BAD, GOOD, QUIET, WARN, badge, card, table};
 use crate::text::{duration, json_name, quantity};
-use evalctl_base::text::plural;
-use evalctl_record::{Attempt, CallEnd, HostContact, ModelCall, Usage};
 
 pub fn tab(attempt: &Attempt) -> Markup {
     let traffic = &attempt.traffic;
-    let search = if traffic.web_search { "The provider's own web search was allowed." } else { "" };
+    let search = if traffic.web_search {
+        "The provider's own web search was allowed."
+    } else {
+        ""
+    };
     html! {
         @if traffic.hosts.is_empty() && traffic.calls.is_empty() {
             (widgets::notice(QUIET, "The gateway saw no traffic from this attempt."))

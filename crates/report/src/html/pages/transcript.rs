@@ -2,6 +2,9 @@
 
 use std::collections::HashMap;
 
+use evalctl_base::text::{plural, shorten};
+use evalctl_record::Attempt;
+use evalctl_record::transcript::{Event, EventKind, ToolCall, ToolResult};
 use maud::{Markup, html};
 
 use super::{Context, stored};
@@ -9,12 +12,11 @@ use crate::html::route::{Tab, View};
 use crate::html::slice::{PART_BYTES, Slice};
 use crate::html::widgets::{self, BAD, QUIET, WARN, fold, preformatted, tag};
 use crate::text::{duration, one_line, size};
-use evalctl_base::text::{plural, shorten};
-use evalctl_record::Attempt;
-use evalctl_record::transcript::{Event, EventKind, ToolCall, ToolResult};
 
 pub fn tab(cx: &Context, attempt: &Attempt, part: u64) -> Markup {
-    let Some(blob) = &attempt.transcript else { return none() };
+    let Some(blob) = &attempt.transcript else {
+        return none();
+    };
     html! {
         .filters.searchbar data-search {
             input type="search" name="q" placeholder="Search the transcript" aria-label="Search the transcript";
@@ -31,9 +33,17 @@ pub fn tab(cx: &Context, attempt: &Attempt, part: u64) -> Markup {
 }
 
 pub fn excerpt(cx: &Context, attempt: &Attempt) -> Markup {
-    let Some(blob) = &attempt.transcript else { return none() };
+    let Some(blob) = &attempt.transcript else {
+        return none();
+    };
     let whole = View::Attempt(attempt.id, Tab::Transcript(1));
-    stored::show(cx, blob, 1, stored::EXCERPT_BYTES, |slice| html! { (events(slice)) (stored::rest(cx, slice, whole)) })
+    stored::show(
+        cx,
+        blob,
+        1,
+        stored::EXCERPT_BYTES,
+        |slice| html! { (events(slice)) (stored::rest(cx, slice, whole)) },
+    )
 }
 
 fn none() -> Markup {
@@ -81,8 +91,13 @@ fn events(slice: &Slice) -> Markup {
 }
 
 fn step(event: &Event, result: Option<&ToolResult>) -> Markup {
-    let aside =
-        |name: &str, text: &str, body| fold(html! { strong { (name) } span.gist { (gist(text)) } }, false, body);
+    let aside = |name: &str, text: &str, body| {
+        fold(
+            html! { strong { (name) } span.gist { (gist(text)) } },
+            false,
+            body,
+        )
+    };
     match &event.kind {
         EventKind::Prompt { text } => {
             html! { .said.prompt { h4 { "Prompt · turn " (event.turn) } p.prose { (text) } } }
@@ -90,14 +105,20 @@ fn step(event: &Event, result: Option<&ToolResult>) -> Markup {
         EventKind::Message { text } => html! { .said { h4 { "Agent" } p.prose { (text) } } },
         EventKind::Thinking { text } => aside("Thinking", text, html! { p.prose { (text) } }),
         EventKind::ToolCall(call) => tool_call(call, result),
-        EventKind::ToolResult(result) => {
-            aside("Result of an earlier call", &result.output, preformatted(&result.output))
-        }
+        EventKind::ToolResult(result) => aside(
+            "Result of an earlier call",
+            &result.output,
+            preformatted(&result.output),
+        ),
         EventKind::Error { text } => widgets::notice(WARN, text),
         EventKind::Raw { text } => aside("Output", text, preformatted(text)),
-        EventKind::Cut { events } => {
-            widgets::notice(QUIET, &format!("A size limit left out {}.", plural(*events as usize, "event")))
-        }
+        EventKind::Cut { events } => widgets::notice(
+            QUIET,
+            &format!(
+                "A size limit left out {}.",
+                plural(*events as usize, "event")
+            ),
+        ),
     }
 }
 
@@ -106,7 +127,12 @@ fn gist(text: &str) -> String {
 }
 
 fn tool_call(call: &ToolCall, result: Option<&ToolResult>) -> Markup {
-    let first_text = || call.input.as_object()?.values().find_map(|value| value.as_str());
+    let first_text = || {
+        call.input
+            .as_object()?
+            .values()
+            .find_map(|value| value.as_str())
+    };
     let summary = html! {
         strong { (call.name) }
         code.gist { (gist(call.command.as_deref().or_else(first_text).or(call.input.as_str()).unwrap_or_default())) }
@@ -130,8 +156,13 @@ fn tool_call(call: &ToolCall, result: Option<&ToolResult>) -> Markup {
 
 /// Text arguments, such as a file's content, read better as they are than as JSON.
 fn arguments(call: &ToolCall) -> Markup {
-    let plain =
-        |value: &serde_json::Value| preformatted(&value.as_str().map_or_else(|| format!("{value:#}"), str::to_owned));
+    let plain = |value: &serde_json::Value| {
+        preformatted(
+            &value
+                .as_str()
+                .map_or_else(|| format!("{value:#}"), str::to_owned),
+        )
+    };
     html! {
         @if let Some(fields) = call.input.as_object() { @for (name, value) in fields { h4 { (name) } (plain(value)) } }
         @else if !call.input.is_null() { (plain(&call.input)) }

@@ -13,7 +13,10 @@ const SOCKET: &str = "/opt/evalctl/link";
 
 /// Files rather than `Stdin` and `Stdout`, whose buffers would hide bytes from `poll`.
 pub fn standard_streams() -> io::Result<(File, File)> {
-    Ok((io::stdin().as_fd().try_clone_to_owned()?.into(), io::stdout().as_fd().try_clone_to_owned()?.into()))
+    Ok((
+        io::stdin().as_fd().try_clone_to_owned()?.into(),
+        io::stdout().as_fd().try_clone_to_owned()?.into(),
+    ))
 }
 
 /// Takes one connection, and then no other.

@@ -21,11 +21,19 @@ pub fn blob(path: &Path) -> Blob {
 
 /// Names the path in an error.
 pub fn at(path: impl AsRef<Path>) -> impl Fn(io::Error) -> io::Error {
-    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.as_ref().display()))
+    move |error| {
+        io::Error::new(
+            error.kind(),
+            format!("{}: {error}", path.as_ref().display()),
+        )
+    }
 }
 
 pub fn is_absent(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+    matches!(
+        error.kind(),
+        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+    )
 }
 
 pub fn stat(metadata: &Metadata) -> Stat {
@@ -36,11 +44,18 @@ pub fn stat(metadata: &Metadata) -> Stat {
         kind if kind.is_symlink() => (FileKind::Link, 0o777, metadata.len()),
         _ => (FileKind::Special, permissions, 0),
     };
-    Stat { kind, mode, size, inode: metadata.ino() }
+    Stat {
+        kind,
+        mode,
+        size,
+        inode: metadata.ino(),
+    }
 }
 
 pub fn give(path: &Path, owner: Option<&User>) -> io::Result<()> {
-    owner.map_or(Ok(()), |owner| lchown(path, Some(owner.uid), Some(owner.gid)))
+    owner.map_or(Ok(()), |owner| {
+        lchown(path, Some(owner.uid), Some(owner.gid))
+    })
 }
 
 /// Deletes a file, link or whole folder, if it is there.
@@ -54,7 +69,13 @@ pub fn remove(path: &Path) -> io::Result<()> {
         Ok(_) => fs::remove_file(path),
         Err(error) => Err(error),
     };
-    removed.or_else(|error| if is_absent(&error) { Ok(()) } else { Err(at(path)(error)) })
+    removed.or_else(|error| {
+        if is_absent(&error) {
+            Ok(())
+        } else {
+            Err(at(path)(error))
+        }
+    })
 }
 
 fn unlock(path: &Path, found: &Metadata) -> io::Result<()> {
@@ -66,7 +87,11 @@ fn unlock(path: &Path, found: &Metadata) -> io::Result<()> {
 
 /// The image's own links, such as `/bin`, are followed. Below any other root they may be the agent's.
 fn inspect(root: &Path, path: &Path) -> io::Result<Metadata> {
-    if root == Path::new("/") { fs::metadata(path) } else { fs::symlink_metadata(path) }
+    if root == Path::new("/") {
+        fs::metadata(path)
+    } else {
+        fs::symlink_metadata(path)
+    }
 }
 
 /// Deletes `relative`, unless it lies behind a link.
@@ -98,12 +123,22 @@ pub fn make_below(root: &Path, relative: &Path, owner: Option<&User>) -> io::Res
 /// Puts an empty folder at `path`.
 pub fn renew(path: &Path, owner: Option<&User>) -> io::Result<()> {
     remove(path)?;
-    fs::create_dir_all(path).and_then(|()| give(path, owner)).map_err(at(path))
+    fs::create_dir_all(path)
+        .and_then(|()| give(path, owner))
+        .map_err(at(path))
 }
 
 pub fn hand_over(folder: &Path, owner: &User) -> io::Result<()> {
-    let visit = |path: &Path, found: &Metadata| if found.uid() == owner.uid { Ok(()) } else { give(path, Some(owner)) };
-    fs::canonicalize(folder).and_then(|real| walk(&real, visit)).map_err(at(folder))
+    let visit = |path: &Path, found: &Metadata| {
+        if found.uid() == owner.uid {
+            Ok(())
+        } else {
+            give(path, Some(owner))
+        }
+    };
+    fs::canonicalize(folder)
+        .and_then(|real| walk(&real, visit))
+        .map_err(at(folder))
 }
 
 /// Visits a folder before its content, and follows no link.

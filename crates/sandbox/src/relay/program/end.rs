@@ -30,7 +30,8 @@ impl Jobs {
 
     pub fn reap(&mut self) {
         while let Some((pid, status)) = sys::reap(false) {
-            self.orphaned.extend(self.keepers.remove(&pid).filter(|_| !status.success()));
+            self.orphaned
+                .extend(self.keepers.remove(&pid).filter(|_| !status.success()));
         }
     }
 
@@ -44,7 +45,12 @@ impl Jobs {
         let mut queue = [keepers, if strays { &relay } else { &[] }].concat();
         let mut found = Vec::new();
         while let Some(parent) = queue.pop() {
-            for pid in children.remove(&parent).into_iter().flatten().filter(|pid| !self.keepers.contains_key(pid)) {
+            for pid in children
+                .remove(&parent)
+                .into_iter()
+                .flatten()
+                .filter(|pid| !self.keepers.contains_key(pid))
+            {
                 queue.push(pid);
                 found.push(pid);
             }
@@ -63,22 +69,45 @@ fn process_table() -> Vec<(i32, i32)> {
         let fields = std::str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
         Some((pid, fields.split_whitespace().nth(1)?.parse().ok()?))
     };
-    std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(row).collect()
+    std::fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(row)
+        .collect()
 }
 
 /// Each process with its parent. An orphan counts as the child of its session's leader, which may be a keeper.
 #[cfg(not(target_os = "linux"))]
 fn process_table() -> Vec<(i32, i32)> {
     let row = |line: &str| {
-        let mut numbers = line.split_whitespace().filter_map(|number| number.parse().ok());
+        let mut numbers = line
+            .split_whitespace()
+            .filter_map(|number| number.parse().ok());
         let (pid, parent) = (numbers.next()?, numbers.next()?);
-        Some((pid, if parent == 1 { sys::session_of(pid) } else { parent }))
+        Some((
+            pid,
+            if parent == 1 {
+                sys::session_of(pid)
+            } else {
+                parent
+            },
+        ))
     };
-    let listing = std::process::Command::new("/bin/ps").args(["-A", "-o", "pid=", "-o", "ppid="]).output();
-    let rows =
-        listing.map(|listing| String::from_utf8_lossy(&listing.stdout).lines().filter_map(row).collect::<Vec<_>>());
+    let listing = std::process::Command::new("/bin/ps")
+        .args(["-A", "-o", "pid=", "-o", "ppid="])
+        .output();
+    let rows = listing.map(|listing| {
+        String::from_utf8_lossy(&listing.stdout)
+            .lines()
+            .filter_map(row)
+            .collect::<Vec<_>>()
+    });
     // `ps` lists itself, and has gone by now.
-    rows.unwrap_or_default().into_iter().filter(|(pid, _)| sys::send_signal(*pid, 0)).collect()
+    rows.unwrap_or_default()
+        .into_iter()
+        .filter(|(pid, _)| sys::send_signal(*pid, 0))
+        .collect()
 }
 
 /// The ending of some commands. It is over when their keepers have gone, which shows that no descendant is left.
@@ -89,18 +118,27 @@ pub struct Ending {
 
 impl Ending {
     pub fn new(target: Target) -> Self {
-        Self { target, asked: None }
+        Self {
+            target,
+            asked: None,
+        }
     }
 
     fn covers(&self, (stream, group): (u32, u8)) -> bool {
-        self.target == Target::All || self.target == Target::Job(stream) || self.target == Target::Group(group)
+        self.target == Target::All
+            || self.target == Target::Job(stream)
+            || self.target == Target::Group(group)
     }
 
     /// True when it is over.
     pub fn advance(&mut self, jobs: &mut Jobs) -> io::Result<bool> {
         jobs.reap();
-        let keepers: Vec<i32> =
-            jobs.keepers.iter().filter(|(_, job)| self.covers(**job)).map(|(pid, _)| *pid).collect();
+        let keepers: Vec<i32> = jobs
+            .keepers
+            .iter()
+            .filter(|(_, job)| self.covers(**job))
+            .map(|(pid, _)| *pid)
+            .collect();
         let strays = jobs.orphaned.iter().any(|job| self.covers(*job));
         if keepers.is_empty() && (!strays || frozen(|| jobs.processes(&[], true).is_empty())) {
             return Ok(true);
@@ -119,7 +157,9 @@ impl Ending {
                 frozen(|| signal_all(sys::SIGTERM));
                 self.asked = Some(Instant::now());
             }
-            Some(waited) if waited > PATIENCE => return Err(io::Error::other("some processes would not end")),
+            Some(waited) if waited > PATIENCE => {
+                return Err(io::Error::other("some processes would not end"));
+            }
             Some(waited) if waited > GRACE => frozen(|| signal_all(sys::SIGKILL)),
             Some(_) => {}
         }

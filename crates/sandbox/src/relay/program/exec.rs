@@ -41,7 +41,9 @@ impl Running {
         let memory_kills = memory_kills();
         let (keeper, pipes) = keeper::start(exec)?;
         jobs.add(keeper, stream, exec.group);
-        let deadline = exec.timeout_ms.and_then(|millis| Instant::now().checked_add(Duration::from_millis(millis)));
+        let deadline = exec
+            .timeout_ms
+            .and_then(|millis| Instant::now().checked_add(Duration::from_millis(millis)));
         let (stdin, stdout, stderr) = (Some(pipes.stdin), Some(pipes.stdout), Some(pipes.stderr));
         Ok(Self {
             phase: Phase::Running(pipes.status, deadline),
@@ -59,7 +61,10 @@ impl Running {
 
     fn pass_output(&mut self, port: &mut Port) {
         let wanted = !matches!(self.phase, Phase::Reported);
-        for (pipe, wrap) in [(&mut self.stdout, Reply::Stdout as fn(_) -> _), (&mut self.stderr, Reply::Stderr)] {
+        for (pipe, wrap) in [
+            (&mut self.stdout, Reply::Stdout as fn(_) -> _),
+            (&mut self.stderr, Reply::Stderr),
+        ] {
             match pipe.as_mut().and_then(read_chunk) {
                 Some(chunk) if wanted && !chunk.is_empty() => port.reply(&wrap(Blob(chunk))),
                 Some(_) => {}
@@ -70,10 +75,17 @@ impl Running {
 
     fn exited(&mut self) {
         // Without a report, the keeper itself was killed, which takes its own user.
-        let exit =
-            self.report.get(4..).and_then(|exit| Exit::from_bytes(exit).ok()).unwrap_or(Exit::Signal(sys::SIGKILL));
+        let exit = self
+            .report
+            .get(4..)
+            .and_then(|exit| Exit::from_bytes(exit).ok())
+            .unwrap_or(Exit::Signal(sys::SIGKILL));
         let failed = matches!(exit, Exit::Code(1..) | Exit::Signal(_));
-        let exit = if failed && memory_kills() > self.memory_kills { Exit::OutOfMemory } else { exit };
+        let exit = if failed && memory_kills() > self.memory_kills {
+            Exit::OutOfMemory
+        } else {
+            exit
+        };
         self.phase = Phase::Exited(exit, Instant::now() + LINGER);
     }
 }
@@ -100,7 +112,9 @@ impl Task for Running {
                             sys::send_signal(pid, sys::SIGKILL);
                         }
                     }
-                    (_, Some(deadline)) if deadline > now => return Ok(Next::After(deadline - now)),
+                    (_, Some(deadline)) if deadline > now => {
+                        return Ok(Next::After(deadline - now));
+                    }
                     (_, Some(_)) => self.phase = Phase::TimedOut(Ending::new(Target::Job(port.id))),
                     (_, None) => return Ok(Next::Wait),
                 },
@@ -108,7 +122,9 @@ impl Task for Running {
                     true => self.phase = Phase::Exited(Exit::TimedOut, now),
                     false => return Ok(Next::After(TICK)),
                 },
-                Phase::Exited(_, until) if !silent && *until > now => return Ok(Next::After(*until - now)),
+                Phase::Exited(_, until) if !silent && *until > now => {
+                    return Ok(Next::After(*until - now));
+                }
                 Phase::Exited(exit, _) => {
                     let exit = exit.clone();
                     (0..READS_TO_EMPTY).for_each(|_| self.pass_output(port));
@@ -121,7 +137,12 @@ impl Task for Running {
     }
 
     fn interests(&self, port: &Port) -> Vec<PollFd> {
-        let mut fds: Vec<_> = self.stdin.iter().filter(|_| !port.input().is_empty()).map(PollFd::writable).collect();
+        let mut fds: Vec<_> = self
+            .stdin
+            .iter()
+            .filter(|_| !port.input().is_empty())
+            .map(PollFd::writable)
+            .collect();
         if self.takes_output(port) {
             fds.extend(self.stdout.iter().chain(&self.stderr).map(PollFd::readable));
         }
@@ -136,8 +157,16 @@ impl Task for Running {
 fn memory_kills() -> u64 {
     let count = |path| {
         let text = fs::read_to_string(path).ok()?;
-        text.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
+        text.lines()
+            .find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
     };
-    let files = ["/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"];
-    files.into_iter().filter(|_| sys::is_init()).find_map(count).unwrap_or(0)
+    let files = [
+        "/sys/fs/cgroup/memory.events",
+        "/sys/fs/cgroup/memory/memory.oom_control",
+    ];
+    files
+        .into_iter()
+        .filter(|_| sys::is_init())
+        .find_map(count)
+        .unwrap_or(0)
 }

@@ -1,9 +1,8 @@
 //! Makes a sandbox's folders and user, so that any image will do.
 
-use std::fs;
-use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::{fs, io};
 
 use super::disk::{self, at};
 use super::message::{Init, Ready};
@@ -18,9 +17,14 @@ pub fn run(init: &Init, world: &mut World) -> io::Result<Ready> {
     world.started = Some(Started::mark(Path::new(&init.scratch))?);
 
     let mut user = init.user.as_deref().map(users::find).transpose()?;
-    let own_home = user.as_ref().and_then(|user| user.home.clone()).filter(|home| init.own_home && is_home(home));
+    let own_home = user
+        .as_ref()
+        .and_then(|user| user.home.clone())
+        .filter(|home| init.own_home && is_home(home));
     let home = own_home.unwrap_or_else(|| init.home.clone());
-    [&init.workspace, &home, &init.agent].into_iter().try_for_each(|folder| make(folder))?;
+    [&init.workspace, &home, &init.agent]
+        .into_iter()
+        .try_for_each(|folder| make(folder))?;
     if let Some(user) = &mut user {
         if user.name.is_none() {
             users::register(user, &home)?;
@@ -39,10 +43,16 @@ pub fn run(init: &Init, world: &mut World) -> io::Result<Ready> {
         fs::write("/etc/hosts", hosts).map_err(at("/etc/hosts"))?;
     }
 
-    let text =
-        |(name, value): (std::ffi::OsString, std::ffi::OsString)| name.into_string().ok().zip(value.into_string().ok());
+    let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+        name.into_string().ok().zip(value.into_string().ok())
+    };
     let user = user.map(|user| (user.name.unwrap_or_default(), user.uid));
-    Ok(Ready { env: std::env::vars_os().filter_map(text).collect(), home, user, has_interface: has_interface() })
+    Ok(Ready {
+        env: std::env::vars_os().filter_map(text).collect(),
+        home,
+        user,
+        has_interface: has_interface(),
+    })
 }
 
 /// System accounts have homes such as `/` or `/usr/sbin`, which must not be handed over.
@@ -55,7 +65,8 @@ fn has_interface() -> bool {
     const IFF_UP: u32 = 1;
     let is_up = |interface: fs::DirEntry| {
         let flags = fs::read_to_string(interface.path().join("flags")).unwrap_or_default();
-        let flags = u32::from_str_radix(flags.trim().trim_start_matches("0x"), 16).unwrap_or(IFF_UP);
+        let flags =
+            u32::from_str_radix(flags.trim().trim_start_matches("0x"), 16).unwrap_or(IFF_UP);
         interface.file_name() != "lo" && interface.path().is_dir() && flags & IFF_UP != 0
     };
     fs::read_dir("/sys/class/net").map_or(true, |interfaces| interfaces.flatten().any(is_up))

@@ -36,32 +36,69 @@ pub fn start(exec: &Exec) -> io::Result<(i32, Pipes)> {
         fchown(&its_stderr, Some(user.uid), None)?;
     }
     sys::set_nonblocking(&stdin)?;
-    [&stdout, &stderr, &status].into_iter().try_for_each(sys::set_nonblocking)?;
-    let kept = [its_stdin.as_raw_fd(), its_stdout.as_raw_fd(), its_stderr.as_raw_fd(), its_status.as_raw_fd()];
+    [&stdout, &stderr, &status]
+        .into_iter()
+        .try_for_each(sys::set_nonblocking)?;
+    let kept = [
+        its_stdin.as_raw_fd(),
+        its_stdout.as_raw_fd(),
+        its_stderr.as_raw_fd(),
+        its_status.as_raw_fd(),
+    ];
     let mut command = command(exec, user)?;
-    command.stdin(its_stdin).stdout(its_stdout).stderr(its_stderr);
-    match sys::fork().map_err(|error| io::Error::other(format!("the sandbox has no process to spare: {error}")))? {
+    command
+        .stdin(its_stdin)
+        .stdout(its_stdout)
+        .stderr(its_stderr);
+    match sys::fork().map_err(|error| {
+        io::Error::other(format!("the sandbox has no process to spare: {error}"))
+    })? {
         0 => keep(command, its_status, &kept),
-        pid => Ok((pid, Pipes { stdin, stdout, stderr, status })),
+        pid => Ok((
+            pid,
+            Pipes {
+                stdin,
+                stdout,
+                stderr,
+                status,
+            },
+        )),
     }
 }
 
 fn command(exec: &Exec, user: Option<User>) -> io::Result<Command> {
-    let (program, arguments) = exec.argv.split_first().ok_or_else(|| invalid("the command is empty"))?;
+    let (program, arguments) = exec
+        .argv
+        .split_first()
+        .ok_or_else(|| invalid("the command is empty"))?;
     if !Path::new(&exec.cwd).is_dir() {
         return Err(io::Error::other(format!("there is no folder {}", exec.cwd)));
     }
-    let shell =
-        || ["/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash"].into_iter().find(|path| Path::new(path).exists());
-    let mut command = Command::new(if program == SHELL { shell().unwrap_or("/bin/sh") } else { program });
-    command.args(arguments).env_clear().envs(exec.env.iter().cloned()).current_dir(&exec.cwd).process_group(0);
+    let shell = || {
+        ["/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash"]
+            .into_iter()
+            .find(|path| Path::new(path).exists())
+    };
+    let mut command = Command::new(if program == SHELL {
+        shell().unwrap_or("/bin/sh")
+    } else {
+        program
+    });
+    command
+        .args(arguments)
+        .env_clear()
+        .envs(exec.env.iter().cloned())
+        .current_dir(&exec.cwd)
+        .process_group(0);
     let contained = sys::is_init();
     let prepare = move || {
         if contained {
             // When memory runs out, the kernel must pick any other process before the relay.
             let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
         }
-        user.as_ref().map_or(Ok(()), |user| sys::become_user(user.uid, user.gid, &user.groups))
+        user.as_ref().map_or(Ok(()), |user| {
+            sys::become_user(user.uid, user.gid, &user.groups)
+        })
     };
     // SAFETY: the keeper has one thread, so its child may do anything before `exec`.
     unsafe { command.pre_exec(prepare) };
@@ -71,8 +108,15 @@ fn command(exec: &Exec, user: Option<User>) -> io::Result<Command> {
 fn keep(mut command: Command, mut status: PipeWriter, kept: &[i32]) -> ! {
     sys::new_session();
     sys::adopt_orphans();
-    let spawned = sys::close_all_but(kept).and_then(|()| command.spawn()).map(|child| child.id() as i32);
-    let program: String = command.get_program().to_string_lossy().chars().take(200).collect();
+    let spawned = sys::close_all_but(kept)
+        .and_then(|()| command.spawn())
+        .map(|child| child.id() as i32);
+    let program: String = command
+        .get_program()
+        .to_string_lossy()
+        .chars()
+        .take(200)
+        .collect();
     drop(command);
     let _ = status.write_all(&spawned.as_ref().unwrap_or(&0).to_bytes());
     let exit = match &spawned {
@@ -83,16 +127,23 @@ fn keep(mut command: Command, mut status: PipeWriter, kept: &[i32]) -> ! {
     drop(status);
     while sys::reap(true).is_some() {}
     // Only Linux lets a process adopt orphans. Elsewhere the keeper stays for as long as the command's group does.
-    while !cfg!(target_os = "linux") && spawned.as_ref().is_ok_and(|pid| sys::send_signal(-pid, 0)) {
+    while !cfg!(target_os = "linux") && spawned.as_ref().is_ok_and(|pid| sys::send_signal(-pid, 0))
+    {
         std::thread::sleep(Duration::from_millis(20));
     }
     sys::exit_now(0)
 }
 
 fn wait_for(command: i32) -> Exit {
-    let status = std::iter::from_fn(|| sys::reap(true)).find(|(pid, _)| *pid == command).map(|(_, status)| status);
+    let status = std::iter::from_fn(|| sys::reap(true))
+        .find(|(pid, _)| *pid == command)
+        .map(|(_, status)| status);
     match status.and_then(|status| status.code()) {
         Some(code) => Exit::Code(code),
-        None => Exit::Signal(status.and_then(|status| status.signal()).unwrap_or(sys::SIGKILL)),
+        None => Exit::Signal(
+            status
+                .and_then(|status| status.signal())
+                .unwrap_or(sys::SIGKILL),
+        ),
     }
 }

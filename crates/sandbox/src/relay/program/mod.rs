@@ -23,12 +23,13 @@ use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::frame::{self, Frame};
-use super::message::{self, Reply, Request, Target};
-use super::wire::{self, Wire};
 pub use disk::remove;
 use port::Port;
 use sys::PollFd;
+
+use super::frame::{self, Frame};
+use super::message::{self, Reply, Request, Target};
+use super::wire::{self, Wire};
 
 /// Serves the host on stdin and stdout; or, given `await`, through a second process that is given `bridge`.
 pub fn main() {
@@ -144,13 +145,20 @@ impl Relay {
     fn wait(&mut self, input: &File) -> io::Result<bool> {
         let (mut fds, mut owners) = (vec![PollFd::readable(input)], Vec::new());
         for (id, stream) in &self.streams {
-            for fd in stream.task.iter().flat_map(|task| task.interests(&stream.port)) {
+            for fd in stream
+                .task
+                .iter()
+                .flat_map(|task| task.interests(&stream.port))
+            {
                 fds.push(fd);
                 owners.push(*id);
             }
         }
         let due = self.streams.values().filter_map(|stream| stream.due).min();
-        sys::wait_for(&mut fds, due.map(|due| due.saturating_duration_since(Instant::now())))?;
+        sys::wait_for(
+            &mut fds,
+            due.map(|due| due.saturating_duration_since(Instant::now())),
+        )?;
         for (_, id) in fds[1..].iter().zip(owners).filter(|(fd, _)| fd.is_ready()) {
             self.wake(id);
         }
@@ -168,13 +176,25 @@ impl Relay {
             Frame::Ping => Frame::Ping.encode(&mut self.out),
             Frame::Open(id, request) => {
                 let mut port = Port::new(id);
-                let task = open(Request::from_bytes(request)?, &mut port, &mut self.world).unwrap_or_else(|error| {
-                    port.reply(&Reply::Failed(error.to_string()));
-                    None
-                });
-                self.streams.insert(id, Stream { port, task, due: Some(Instant::now()) });
+                let task = open(Request::from_bytes(request)?, &mut port, &mut self.world)
+                    .unwrap_or_else(|error| {
+                        port.reply(&Reply::Failed(error.to_string()));
+                        None
+                    });
+                self.streams.insert(
+                    id,
+                    Stream {
+                        port,
+                        task,
+                        due: Some(Instant::now()),
+                    },
+                );
             }
-            Frame::Data(id, _) | Frame::Credit(id, _) | Frame::End(id) | Frame::Close(id) | Frame::Kill(id) => {
+            Frame::Data(id, _)
+            | Frame::Credit(id, _)
+            | Frame::End(id)
+            | Frame::Close(id)
+            | Frame::Kill(id) => {
                 if let Some(port) = self.wake(id) {
                     port.receive(frame);
                 }
@@ -184,7 +204,11 @@ impl Relay {
     }
 
     fn step_due(&mut self) {
-        let Self { world, streams, out } = self;
+        let Self {
+            world,
+            streams,
+            out,
+        } = self;
         world.streams = streams.len();
         let now = Instant::now();
         streams.retain(|_, Stream { port, task, due }| {
@@ -217,7 +241,9 @@ fn open(request: Request, port: &mut Port, world: &mut World) -> io::Result<Opti
     Ok(Some(match request {
         Request::Init(init) => return answer(port, Reply::Ready(init::run(&init, world)?)),
         Request::Remove(root, paths) => {
-            paths.iter().try_for_each(|path| disk::remove_below(Path::new(&root), disk::path(path)))?;
+            paths
+                .iter()
+                .try_for_each(|path| disk::remove_below(Path::new(&root), disk::path(path)))?;
             return answer(port, Reply::Done);
         }
         Request::Renew(folder, owner) => {
@@ -230,7 +256,12 @@ fn open(request: Request, port: &mut Port, world: &mut World) -> io::Result<Opti
         }
         Request::Exec(exec) => match exec::Running::start(&exec, port.id, &mut world.jobs) {
             Ok(running) => Box::new(running),
-            Err(error) => return answer(port, Reply::Exit(message::Exit::NotStarted(error.to_string()))),
+            Err(error) => {
+                return answer(
+                    port,
+                    Reply::Exit(message::Exit::NotStarted(error.to_string())),
+                );
+            }
         },
         Request::End(target) => Box::new(end::Ending::new(target)),
         Request::Put(root, owner) => Box::new(transfer::Putting::new(root.into(), user(owner)?)?),

@@ -16,7 +16,9 @@ const RETRY: Duration = Duration::from_millis(50);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
 fn parse(address: &str) -> io::Result<SocketAddr> {
-    address.parse().map_err(|_| invalid(format!("`{address}` is no address")))
+    address
+        .parse()
+        .map_err(|_| invalid(format!("`{address}` is no address")))
 }
 
 pub struct Listening {
@@ -29,7 +31,10 @@ impl Listening {
         let listener = TcpListener::bind(parse(address)?)?;
         listener.set_nonblocking(true)?;
         port.reply(&Reply::Listening(listener.local_addr()?.port().into()));
-        Ok(Self { listener, paused: false })
+        Ok(Self {
+            listener,
+            paused: false,
+        })
     }
 }
 
@@ -55,7 +60,11 @@ impl Task for Listening {
     }
 
     fn interests(&self, _: &Port) -> Vec<PollFd> {
-        if self.paused { Vec::new() } else { vec![PollFd::readable(&self.listener)] }
+        if self.paused {
+            Vec::new()
+        } else {
+            vec![PollFd::readable(&self.listener)]
+        }
     }
 }
 
@@ -70,17 +79,27 @@ impl Connection {
         socket.set_nonblocking(true)?;
         // This fails only for a peer that has already gone, which the first read shows too.
         let _ = socket.set_nodelay(true);
-        Ok(Self { socket, reading: true, writing: true })
+        Ok(Self {
+            socket,
+            reading: true,
+            writing: true,
+        })
     }
 
     pub fn accept(number: u32, world: &mut World) -> io::Result<Self> {
-        Self::new(world.incoming.remove(&number).ok_or_else(|| invalid("no such connection"))?)
+        Self::new(
+            world
+                .incoming
+                .remove(&number)
+                .ok_or_else(|| invalid("no such connection"))?,
+        )
     }
 
     pub fn dial(addresses: &[String], port: &mut Port) -> io::Result<Self> {
         let mut first_error = None;
         for address in addresses {
-            match TcpStream::connect_timeout(&parse(address)?, CONNECT_TIMEOUT).and_then(Self::new) {
+            match TcpStream::connect_timeout(&parse(address)?, CONNECT_TIMEOUT).and_then(Self::new)
+            {
                 Ok(connection) => {
                     port.reply(&Reply::Done);
                     return Ok(connection);
@@ -110,7 +129,11 @@ impl Task for Connection {
                 }
             }
         }
-        Ok(if !self.writing && (port.closed || !self.reading) { Next::Done } else { Next::Wait })
+        Ok(if !self.writing && (port.closed || !self.reading) {
+            Next::Done
+        } else {
+            Next::Wait
+        })
     }
 
     fn interests(&self, port: &Port) -> Vec<PollFd> {

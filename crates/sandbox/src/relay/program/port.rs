@@ -24,7 +24,11 @@ pub struct Port {
 
 impl Port {
     pub fn new(id: u32) -> Self {
-        Self { id, credit: WINDOW, ..Self::default() }
+        Self {
+            id,
+            credit: WINDOW,
+            ..Self::default()
+        }
     }
 
     pub fn receive(&mut self, frame: Frame<'_>) {
@@ -91,7 +95,9 @@ impl Port {
             return self.outbox.clear();
         }
         let count = self.outbox.len().min(self.credit);
-        self.outbox[..count].chunks(MAX_DATA).for_each(|chunk| Frame::Data(self.id, chunk).encode(out));
+        self.outbox[..count]
+            .chunks(MAX_DATA)
+            .for_each(|chunk| Frame::Data(self.id, chunk).encode(out));
         self.outbox.drain(..count);
         self.credit -= count;
         if self.outbox.is_empty() && std::mem::take(&mut self.end_wanted) {

@@ -28,15 +28,26 @@ pub struct Started {
 impl Started {
     pub fn mark(folder: &Path) -> io::Result<Self> {
         let marker = folder.join(".started");
-        let ctime = ctime(&fs::File::create(&marker).map_err(disk::at(&marker))?.metadata()?);
+        let ctime = ctime(
+            &fs::File::create(&marker)
+                .map_err(disk::at(&marker))?
+                .metadata()?,
+        );
         fs::remove_file(&marker)?;
-        Ok(Self { ctime, wall: SystemTime::now(), steady: Instant::now() })
+        Ok(Self {
+            ctime,
+            wall: SystemTime::now(),
+            steady: Instant::now(),
+        })
     }
 
     /// The earliest ctime that a later change can have. If the clock has been set back, there is none.
     fn threshold(&self) -> i128 {
         let steady = self.steady.elapsed();
-        let on_time = self.wall.elapsed().is_ok_and(|wall| wall + Duration::from_millis(50) >= steady);
+        let on_time = self
+            .wall
+            .elapsed()
+            .is_ok_and(|wall| wall + Duration::from_millis(50) >= steady);
         if on_time { self.ctime } else { i128::MIN }
     }
 }
@@ -52,13 +63,23 @@ pub struct Scanning {
 
 impl Scanning {
     pub fn new(mut request: Scan, started: Option<&Started>) -> Self {
-        request.prune = request.prune && sys::is_init() && is_plain_overlay(Path::new(&request.root));
+        request.prune =
+            request.prune && sys::is_init() && is_plain_overlay(Path::new(&request.root));
         let threshold = started.map_or(i128::MIN, Started::threshold);
-        Self { request, threshold, folders: VecDeque::from([PathBuf::new()]), current: None }
+        Self {
+            request,
+            threshold,
+            folders: VecDeque::from([PathBuf::new()]),
+            current: None,
+        }
     }
 
     fn visit(&mut self, entry: &DirEntry, path: &Path) -> io::Result<Option<Entry>> {
-        let named = |names: &[String]| names.iter().any(|name| Some(OsStr::new(name)) == path.file_name());
+        let named = |names: &[String]| {
+            names
+                .iter()
+                .any(|name| Some(OsStr::new(name)) == path.file_name())
+        };
         if named(&self.request.delete) {
             return disk::remove(&entry.path()).map(|()| None);
         }
@@ -71,12 +92,21 @@ impl Scanning {
         if found.is_dir() && !pruned {
             self.folders.push_back(path.to_path_buf());
         }
-        Ok(Some(Entry { path: disk::blob(path), stat: disk::stat(&found), touched, pruned }))
+        Ok(Some(Entry {
+            path: disk::blob(path),
+            stat: disk::stat(&found),
+            touched,
+            pruned,
+        }))
     }
 
     /// Does one entry's work. False when none is left.
     fn advance(&mut self, port: &mut Port) -> bool {
-        let (path, result) = match self.current.as_mut().and_then(|(folder, entries)| Some((folder, entries.next()?))) {
+        let (path, result) = match self
+            .current
+            .as_mut()
+            .and_then(|(folder, entries)| Some((folder, entries.next()?)))
+        {
             Some((folder, Ok(entry))) => {
                 let path = folder.join(entry.file_name());
                 let result = self.visit(&entry, &path);
@@ -85,7 +115,9 @@ impl Scanning {
             Some((folder, Err(error))) => (folder.clone(), Err(error)),
             None => {
                 self.current = None;
-                let Some(folder) = self.folders.pop_front() else { return false };
+                let Some(folder) = self.folders.pop_front() else {
+                    return false;
+                };
                 let opened = fs::read_dir(Path::new(&self.request.root).join(&folder));
                 let result = opened.map(|entries| self.current = Some((folder.clone(), entries)));
                 (folder, result.map(|()| None))
@@ -93,7 +125,9 @@ impl Scanning {
         };
         match result {
             Ok(Some(entry)) => port.reply(&Reply::Entry(entry)),
-            Err(error) if !disk::is_absent(&error) => port.reply(&Reply::Unreadable(disk::blob(&path))),
+            Err(error) if !disk::is_absent(&error) => {
+                port.reply(&Reply::Unreadable(disk::blob(&path)))
+            }
             _ => {}
         }
         true
@@ -116,7 +150,10 @@ impl Task for Scanning {
 }
 
 fn is_plain_overlay(folder: &Path) -> bool {
-    let (Ok(folder), Ok(mounts)) = (fs::canonicalize(folder), fs::read_to_string("/proc/self/mountinfo")) else {
+    let (Ok(folder), Ok(mounts)) = (
+        fs::canonicalize(folder),
+        fs::read_to_string("/proc/self/mountinfo"),
+    ) else {
         return false;
     };
     lies_on_plain_overlay(&folder, &mounts)
@@ -140,10 +177,13 @@ mod tests {
 
     #[test]
     fn only_a_plain_overlay_is_pruned() {
-        let root = "1 0 0:1 / / rw - overlay overlay rw,lowerdir=/a\n2 1 0:2 / /proc rw - proc proc rw\n";
+        let root =
+            "1 0 0:1 / / rw - overlay overlay rw,lowerdir=/a\n2 1 0:2 / /proc rw - proc proc rw\n";
         let plain = |mounts: &str| lies_on_plain_overlay(Path::new("/app"), mounts);
         assert!(plain(root));
-        assert!(!plain(&format!("{root}3 1 8:1 /v /app/data rw - ext4 /dev/sda rw\n")));
+        assert!(!plain(&format!(
+            "{root}3 1 8:1 /v /app/data rw - ext4 /dev/sda rw\n"
+        )));
         assert!(!plain(&root.replace("lowerdir", "index=on,lowerdir")));
         assert!(!plain(&root.replace("- overlay", "- btrfs")));
     }

@@ -51,11 +51,18 @@ pub use c::getsid as session_of;
 pub use c::{_exit as exit_now, alarm, setsid as new_session, umask as set_umask};
 
 fn check(result: c_int) -> io::Result<c_int> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+    if result < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(result)
+    }
 }
 
 pub fn is_transient(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
+    matches!(
+        error.kind(),
+        io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted
+    )
 }
 
 /// The relay is PID 1, so every process that it can see belongs to the sandbox.
@@ -72,11 +79,19 @@ pub struct PollFd {
 
 impl PollFd {
     pub fn readable(fd: &impl AsRawFd) -> Self {
-        Self { fd: fd.as_raw_fd(), events: 1, revents: 0 }
+        Self {
+            fd: fd.as_raw_fd(),
+            events: 1,
+            revents: 0,
+        }
     }
 
     pub fn writable(fd: &impl AsRawFd) -> Self {
-        Self { fd: fd.as_raw_fd(), events: 4, revents: 0 }
+        Self {
+            fd: fd.as_raw_fd(),
+            events: 4,
+            revents: 0,
+        }
     }
 
     pub fn is_ready(&self) -> bool {
@@ -85,10 +100,14 @@ impl PollFd {
 }
 
 pub fn wait_for(fds: &mut [PollFd], timeout: Option<Duration>) -> io::Result<()> {
-    let millis = timeout.map_or(-1, |timeout| timeout.as_micros().div_ceil(1000).min(60_000) as c_int);
+    let millis = timeout.map_or(-1, |timeout| {
+        timeout.as_micros().div_ceil(1000).min(60_000) as c_int
+    });
     // SAFETY: the pointer and the count describe one live slice.
     match check(unsafe { c::poll(fds.as_mut_ptr(), fds.len() as Count, millis) }) {
-        Err(error) if !is_transient(&error) && error.kind() != io::ErrorKind::OutOfMemory => Err(error),
+        Err(error) if !is_transient(&error) && error.kind() != io::ErrorKind::OutOfMemory => {
+            Err(error)
+        }
         _ => Ok(()),
     }
 }
@@ -107,14 +126,20 @@ pub fn fork() -> io::Result<i32> {
 
 /// Only for a forked child that leaves by [`exit_now`], so that the owners of these descriptors are never dropped.
 pub fn close_all_but(kept: &[RawFd]) -> io::Result<()> {
-    let null = std::fs::File::options().read(true).write(true).open("/dev/null")?;
+    let null = std::fs::File::options()
+        .read(true)
+        .write(true)
+        .open("/dev/null")?;
     for fd in 0..3 {
         // SAFETY: the standard descriptors stay open, and only lead elsewhere.
         check(unsafe { c::dup2(null.as_raw_fd(), fd) })?;
     }
     drop(null);
     let listing = std::fs::read_dir(if LINUX { "/proc/self/fd" } else { "/dev/fd" })?;
-    let open: Vec<RawFd> = listing.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    let open: Vec<RawFd> = listing
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .collect();
     for fd in open.into_iter().filter(|fd| *fd > 2 && !kept.contains(fd)) {
         // SAFETY: see above; nothing uses the descriptor again.
         unsafe { c::close(fd) };

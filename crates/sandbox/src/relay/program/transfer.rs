@@ -27,12 +27,19 @@ impl Putting {
         if !root.is_dir() {
             disk::renew(&root, owner.as_ref())?;
         }
-        Ok(Self { root, owner, file: None, last_folder: None })
+        Ok(Self {
+            root,
+            owner,
+            file: None,
+            last_folder: None,
+        })
     }
 
     /// Makes way for a new file or link.
     fn clear(&mut self, relative: &Path) -> io::Result<PathBuf> {
-        let folder = relative.parent().ok_or_else(|| invalid("a file needs a name"))?;
+        let folder = relative
+            .parent()
+            .ok_or_else(|| invalid("a file needs a name"))?;
         if self.last_folder.as_deref() != Some(folder) {
             disk::make_below(&self.root, folder, self.owner.as_ref())?;
             self.last_folder = Some(folder.to_path_buf());
@@ -44,7 +51,9 @@ impl Putting {
 
     fn put(&mut self, item: Item) -> io::Result<()> {
         match item {
-            Item::Folder(path) => disk::make_below(&self.root, disk::path(&path), self.owner.as_ref()).map(drop),
+            Item::Folder(path) => {
+                disk::make_below(&self.root, disk::path(&path), self.owner.as_ref()).map(drop)
+            }
             Item::Link(path, target) => {
                 let path = self.clear(disk::path(&path))?;
                 symlink(disk::path(&target), &path)
@@ -60,7 +69,10 @@ impl Putting {
                 Ok(())
             }
             Item::Data(bytes) => {
-                let (file, path) = self.file.as_mut().ok_or_else(|| invalid("content without a file"))?;
+                let (file, path) = self
+                    .file
+                    .as_mut()
+                    .ok_or_else(|| invalid("content without a file"))?;
                 file.write_all(&bytes.0).map_err(at(path))
             }
         }
@@ -93,7 +105,12 @@ pub struct Reading {
 impl Reading {
     pub fn new(read: Read) -> Self {
         let root = fs::canonicalize(&read.root).unwrap_or_else(|_| read.root.into());
-        Self { root, paths: read.paths.into_iter(), follow: read.follow, file: None }
+        Self {
+            root,
+            paths: read.paths.into_iter(),
+            follow: read.follow,
+            file: None,
+        }
     }
 
     /// Where `relative` leads, or else the first link on the way, if it would dangle or lead outside the root.
@@ -115,10 +132,16 @@ impl Reading {
     fn begin(&mut self, relative: &Path, limit: u64, port: &mut Port) -> io::Result<()> {
         let path = self.resolve(relative);
         let mut found = fs::symlink_metadata(&path)?;
-        let target = found.is_symlink().then(|| fs::read_link(&path)).transpose()?;
+        let target = found
+            .is_symlink()
+            .then(|| fs::read_link(&path))
+            .transpose()?;
         if found.is_file() {
             // It may have become a FIFO since, whose opening would block.
-            let file = File::options().read(true).custom_flags(sys::O_NONBLOCK).open(&path)?;
+            let file = File::options()
+                .read(true)
+                .custom_flags(sys::O_NONBLOCK)
+                .open(&path)?;
             found = file.metadata()?;
             self.file = found.is_file().then(|| file.take(limit.min(found.len())));
         }
@@ -145,11 +168,21 @@ impl Task for Reading {
                 port.reply(&chunk.map_or(Reply::Done, |chunk| Reply::Data(Blob(chunk))));
                 continue;
             }
-            let Some((path, limit)) = self.paths.next() else { return Ok(Next::Done) };
+            let Some((path, limit)) = self.paths.next() else {
+                return Ok(Next::Done);
+            };
             if let Err(error) = self.begin(disk::path(&path), limit, port) {
-                port.reply(&if disk::is_absent(&error) { Reply::Missing } else { Reply::Unreadable(path) });
+                port.reply(&if disk::is_absent(&error) {
+                    Reply::Missing
+                } else {
+                    Reply::Unreadable(path)
+                });
             }
         }
-        Ok(if port.closed { Next::Done } else { Next::After(Duration::ZERO) })
+        Ok(if port.closed {
+            Next::Done
+        } else {
+            Next::After(Duration::ZERO)
+        })
     }
 }

@@ -17,37 +17,72 @@ pub struct User {
 /// Looks up `user` or `user:group`, each a name or a number.
 pub fn find(spec: &str) -> io::Result<User> {
     let read = |path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
-    parse(spec, &read("/etc/passwd"), &read("/etc/group"))
-        .ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, format!("the image has no user `{spec}`")))
+    parse(spec, &read("/etc/passwd"), &read("/etc/group")).ok_or_else(|| {
+        io::Error::new(
+            io::ErrorKind::NotFound,
+            format!("the image has no user `{spec}`"),
+        )
+    })
 }
 
 fn parse(spec: &str, passwd: &str, group: &str) -> Option<User> {
-    let (user, wanted_group) = spec.split_once(':').map_or((spec, None), |(user, group)| (user, Some(group)));
+    let (user, wanted_group) = spec
+        .split_once(':')
+        .map_or((spec, None), |(user, group)| (user, Some(group)));
     let user = if user == "root" { "0" } else { user };
     let listed = rows(passwd).find(|row| row[0] == user || row[2] == user);
     let field = |index: usize| listed.as_ref().and_then(|row| row.get(index).copied());
     let uid = field(2).unwrap_or(user).parse().ok()?;
     let gid = match wanted_group {
-        Some(name) => rows(group).find(|row| row[0] == name).map_or(name, |row| row[2]).parse().ok()?,
+        Some(name) => rows(group)
+            .find(|row| row[0] == name)
+            .map_or(name, |row| row[2])
+            .parse()
+            .ok()?,
         None => field(3).and_then(|gid| gid.parse().ok()).unwrap_or(uid),
     };
-    let memberships = rows(group).filter(|row| row[3].split(',').any(|member| Some(member) == field(0)));
-    let groups = memberships.filter_map(|row| row[2].parse().ok()).chain([gid]).collect();
-    Some(User { name: field(0).map(Into::into), uid, gid, groups, home: field(5).map(Into::into) })
+    let memberships =
+        rows(group).filter(|row| row[3].split(',').any(|member| Some(member) == field(0)));
+    let groups = memberships
+        .filter_map(|row| row[2].parse().ok())
+        .chain([gid])
+        .collect();
+    Some(User {
+        name: field(0).map(Into::into),
+        uid,
+        gid,
+        groups,
+        home: field(5).map(Into::into),
+    })
 }
 
 fn rows(text: &str) -> impl Iterator<Item = Vec<&str>> {
-    text.lines().map(|line| line.split(':').collect::<Vec<_>>()).filter(|row| row.len() >= 4)
+    text.lines()
+        .map(|line| line.split(':').collect::<Vec<_>>())
+        .filter(|row| row.len() >= 4)
 }
 
 /// Lists a user that is only a number so far, since git, ssh and Node fail for one without a name.
 pub fn register(user: &mut User, home: &str) -> io::Result<()> {
-    let name = if find("agent").is_ok() { format!("agent{}", user.uid) } else { "agent".to_owned() };
-    let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
+    let name = if find("agent").is_ok() {
+        format!("agent{}", user.uid)
+    } else {
+        "agent".to_owned()
+    };
+    let shell = if Path::new("/bin/bash").exists() {
+        "/bin/bash"
+    } else {
+        "/bin/sh"
+    };
     fs::create_dir_all("/etc")?;
-    append("/etc/passwd", &format!("{name}:x:{}:{}::{home}:{shell}", user.uid, user.gid))?;
+    append(
+        "/etc/passwd",
+        &format!("{name}:x:{}:{}::{home}:{shell}", user.uid, user.gid),
+    )?;
     let gid = user.gid.to_string();
-    if !rows(&fs::read_to_string("/etc/group").unwrap_or_default()).any(|row| row[0] == name || row[2] == gid) {
+    if !rows(&fs::read_to_string("/etc/group").unwrap_or_default())
+        .any(|row| row[0] == name || row[2] == gid)
+    {
         append("/etc/group", &format!("{name}:x:{gid}:"))?;
     }
     user.name = Some(name);
@@ -55,7 +90,8 @@ pub fn register(user: &mut User, home: &str) -> io::Result<()> {
 }
 
 fn append(path: &str, line: &str) -> io::Result<()> {
-    let unfinished = fs::read(path).is_ok_and(|text| text.last().is_some_and(|last| *last != b'\n'));
+    let unfinished =
+        fs::read(path).is_ok_and(|text| text.last().is_some_and(|last| *last != b'\n'));
     let mut file = fs::File::options().append(true).create(true).open(path)?;
     writeln!(file, "{}{line}", if unfinished { "\n" } else { "" })
 }
@@ -66,7 +102,13 @@ mod tests {
 
     #[test]
     fn names_and_numbers_resolve_as_in_docker() {
-        let find = |spec| parse(spec, "node:x:1000:100::/home/node:/bin/sh\n", "staff:x:50:bob,node\n");
+        let find = |spec| {
+            parse(
+                spec,
+                "node:x:1000:100::/home/node:/bin/sh\n",
+                "staff:x:50:bob,node\n",
+            )
+        };
         let ids = |spec| find(spec).map(|user| (user.uid, user.gid, user.groups));
         assert_eq!(ids("node"), Some((1000, 100, vec![50, 100])));
         assert_eq!(find("1000"), find("node"));

@@ -14,7 +14,9 @@ static ARMED: OnceLock<Instant> = OnceLock::new();
 static LAST_HEARD: AtomicU32 = AtomicU32::new(0);
 
 fn now() -> u32 {
-    ARMED.get().map_or(0, |armed| armed.elapsed().as_secs() as u32)
+    ARMED
+        .get()
+        .map_or(0, |armed| armed.elapsed().as_secs() as u32)
 }
 
 pub fn arm() {

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use evalctl_base::tree::sha256;
+
 use super::{Task, dockerfile, section};
 use crate::read::environment::{host, image_name, user, workdir};
 use crate::read::{Depth, Fields, Item, mcp};
 use crate::syntax::Syntax;
 use crate::*;
-use evalctl_base::tree::sha256;
 
 const KEYS: [&str; 19] = [
     "docker_image",
@@ -40,19 +41,39 @@ impl<'a> Task<'a> {
     }
 
     pub fn environment(self) -> Environment {
-        let mut control =
-            Environment { name: CONTROL.into(), as_image_says: true, at: self.top.item.at(), ..Environment::default() };
-        let (fields, folder) = (self.environment_table(), self.import.child(self.folder, "environment"));
+        let mut control = Environment {
+            name: CONTROL.into(),
+            as_image_says: true,
+            at: self.top.item.at(),
+            ..Environment::default()
+        };
+        let (fields, folder) = (
+            self.environment_table(),
+            self.import.child(self.folder, "environment"),
+        );
         let stage = self.image(fields, folder.as_deref(), &mut control);
         let entrypoint = dockerfile::entrypoint(&stage);
-        control.services.extend(entrypoint.map(|run| Service { name: "entrypoint".into(), run, ..Service::default() }));
-        if let Some(file) = folder.as_deref().and_then(|folder| self.compose_file(folder)) {
+        control.services.extend(entrypoint.map(|run| Service {
+            name: "entrypoint".into(),
+            run,
+            ..Service::default()
+        }));
+        if let Some(file) = folder
+            .as_deref()
+            .and_then(|folder| self.compose_file(folder))
+        {
             self.compose(file, &mut control);
         }
-        let [agent, verifier] = ["agent", "verifier"].map(|key| self.top.get(key).and_then(Item::open_table));
-        let baseline = fields.and_then(|fields| self.network(fields)).unwrap_or_else(|| vec!["*".into()]);
-        let [for_agent, for_checks] =
-            [agent, verifier].map(|phase| phase.and_then(|phase| self.network(phase)).unwrap_or(baseline.clone()));
+        let [agent, verifier] =
+            ["agent", "verifier"].map(|key| self.top.get(key).and_then(Item::open_table));
+        let baseline = fields
+            .and_then(|fields| self.network(fields))
+            .unwrap_or_else(|| vec!["*".into()]);
+        let [for_agent, for_checks] = [agent, verifier].map(|phase| {
+            phase
+                .and_then(|phase| self.network(phase))
+                .unwrap_or(baseline.clone())
+        });
         control.checks_allow = (for_checks != for_agent).then_some(for_checks);
         control.allow = for_agent;
         control.user = agent.and_then(|agent| agent.get("user")).and_then(user);
@@ -62,34 +83,58 @@ impl<'a> Task<'a> {
         control.limits = self.limits(fields);
         let env = self.variables(fields, &[Phase::Agent, Phase::Checks], &mut control.secrets);
         control.env.extend(env);
-        control.mcp = fields.list("mcp_servers").into_iter().filter_map(mcp_server).collect();
+        control.mcp = fields
+            .list("mcp_servers")
+            .into_iter()
+            .filter_map(mcp_server)
+            .collect();
         if let Some(item) = fields.get("skills_dir") {
-            control.skills = self.skills(item, &stage, folder.as_deref()).unwrap_or_default();
+            control.skills = self
+                .skills(item, &stage, folder.as_deref())
+                .unwrap_or_default();
         }
         control
     }
 
     /// Sets the image, and gives the instructions of the Dockerfile that it is built from, or was.
-    fn image(self, fields: Option<Fields>, folder: Option<&Path>, control: &mut Environment) -> Vec<Instruction> {
+    fn image(
+        self,
+        fields: Option<Fields>,
+        folder: Option<&Path>,
+        control: &mut Environment,
+    ) -> Vec<Instruction> {
         let (reader, at) = (self.import.reader, self.top.item.at());
         let file = folder.and_then(|folder| self.import.child(folder, "Dockerfile"));
         let has_compose = folder.is_some_and(|folder| self.compose_file(folder).is_some());
-        match (fields.and_then(|fields| fields.get("docker_image")), file.as_ref().zip(folder)) {
+        match (
+            fields.and_then(|fields| fields.get("docker_image")),
+            file.as_ref().zip(folder),
+        ) {
             (Some(name), _) => {
                 control.image = image_name(name).map(ImageSource::Named).unwrap_or_default();
-                let uploaded =
-                    folder.filter(|_| file.is_none() && !has_compose && reader.depth.get() != Depth::Outline);
-                control.workspace = uploaded.and_then(|folder| reader.whole_folder(folder, &at)).unwrap_or_default();
+                let uploaded = folder.filter(|_| {
+                    file.is_none() && !has_compose && reader.depth.get() != Depth::Outline
+                });
+                control.workspace = uploaded
+                    .and_then(|folder| reader.whole_folder(folder, &at))
+                    .unwrap_or_default();
             }
             (None, Some((file, folder))) => {
-                control.image = reader.build(file, folder, &at).map(ImageSource::Dockerfile).unwrap_or_default()
+                control.image = reader
+                    .build(file, folder, &at)
+                    .map(ImageSource::Dockerfile)
+                    .unwrap_or_default()
             }
-            (None, None) if has_compose => {
-                self.import.cannot_honour(&at, "a task whose image is named only in its Compose file")
-            }
+            (None, None) if has_compose => self
+                .import
+                .cannot_honour(&at, "a task whose image is named only in its Compose file"),
             (None, None) => {
                 let problem = reader.place(self.folder).problem("this task has no image");
-                reader.report(problem.hint("add environment/Dockerfile, or set `docker_image` under [environment]"));
+                reader.report(
+                    problem.hint(
+                        "add environment/Dockerfile, or set `docker_image` under [environment]",
+                    ),
+                );
             }
         }
         self.last_stage()
@@ -99,7 +144,9 @@ impl<'a> Task<'a> {
     pub fn last_stage(self) -> Vec<Instruction> {
         let file = self.import.child(self.folder, "environment/Dockerfile");
         let source = file.and_then(|file| self.import.reader.source(&file));
-        source.map(|source| dockerfile::last_stage(&source.text)).unwrap_or_default()
+        source
+            .map(|source| dockerfile::last_stage(&source.text))
+            .unwrap_or_default()
     }
 
     fn compose_file(self, folder: &Path) -> Option<PathBuf> {
@@ -112,17 +159,30 @@ impl<'a> Task<'a> {
         let source = reader.source(&file)?;
         let node = reader.parse(&source, Syntax::Yaml)?;
         let services = reader.item(node.get("services")?, "services").entries();
-        if let Some(main) = services.iter().find(|service| service.key == MAIN).and_then(|main| main.open_table()) {
+        if let Some(main) = services
+            .iter()
+            .find(|service| service.key == MAIN)
+            .and_then(|main| main.open_table())
+        {
             for item in main.items() {
                 match item.key {
-                    "depends_on" | "build" | "image" | "container_name" | "ports" | "expose" | "networks" => {}
-                    "environment" => control.env.extend(self.compose_variables(item, &mut control.secrets)),
-                    key => self.import.cannot_honour(&item.at(), format!("`{key}` on the Compose service `{MAIN}`")),
+                    "depends_on" | "build" | "image" | "container_name" | "ports" | "expose"
+                    | "networks" => {}
+                    "environment" => control
+                        .env
+                        .extend(self.compose_variables(item, &mut control.secrets)),
+                    key => self.import.cannot_honour(
+                        &item.at(),
+                        format!("`{key}` on the Compose service `{MAIN}`"),
+                    ),
                 }
             }
         }
-        let sidecars: Vec<_> =
-            services.iter().map(|service| service.key.to_owned()).filter(|name| name != MAIN).collect();
+        let sidecars: Vec<_> = services
+            .iter()
+            .map(|service| service.key.to_owned())
+            .filter(|name| name != MAIN)
+            .collect();
         control.compose = (!sidecars.is_empty()).then(|| Compose {
             file,
             file_hash: sha256(&source.text),
@@ -137,10 +197,10 @@ impl<'a> Task<'a> {
     fn compose_variables(self, item: Item, secrets: &mut Vec<Secret>) -> BTreeMap<String, String> {
         let pair = |item: Item<'_>| {
             let text = item.node.scalar()?;
-            Some(
-                text.split_once('=')
-                    .map_or((text.to_owned(), format!("${{{text}}}")), |(name, value)| (name.into(), value.into())),
-            )
+            Some(text.split_once('=').map_or(
+                (text.to_owned(), format!("${{{text}}}")),
+                |(name, value)| (name.into(), value.into()),
+            ))
         };
         let pairs: Vec<_> = if item.is_list() {
             item.list().into_iter().filter_map(pair).collect()
@@ -148,12 +208,28 @@ impl<'a> Task<'a> {
             item.variables().into_iter().collect()
         };
         let phases = [Phase::Agent, Phase::Checks];
-        pairs.into_iter().filter_map(|(name, value)| self.literal(name, value, item, &phases, secrets)).collect()
+        pairs
+            .into_iter()
+            .filter_map(|(name, value)| self.literal(name, value, item, &phases, secrets))
+            .collect()
     }
 
     /// The `env` of a table. What it takes from the host becomes a secret, which needs the user's consent.
-    pub fn variables(self, owner: Fields, phases: &[Phase], secrets: &mut Vec<Secret>) -> BTreeMap<String, String> {
-        let read = |item: Item| self.literal(item.variable_name(item.key)?, item.text()?, item, phases, secrets);
+    pub fn variables(
+        self,
+        owner: Fields,
+        phases: &[Phase],
+        secrets: &mut Vec<Secret>,
+    ) -> BTreeMap<String, String> {
+        let read = |item: Item| {
+            self.literal(
+                item.variable_name(item.key)?,
+                item.text()?,
+                item,
+                phases,
+                secrets,
+            )
+        };
         owner.entries("env").into_iter().filter_map(read).collect()
     }
 
@@ -165,22 +241,30 @@ impl<'a> Task<'a> {
         phases: &[Phase],
         secrets: &mut Vec<Secret>,
     ) -> Option<(String, String)> {
-        let Some(template) =
-            value.strip_prefix("${").and_then(|rest| rest.strip_suffix('}')).filter(|inner| !inner.contains('}'))
+        let Some(template) = value
+            .strip_prefix("${")
+            .and_then(|rest| rest.strip_suffix('}'))
+            .filter(|inner| !inner.contains('}'))
         else {
             return Some((name, value));
         };
-        let (variable, default) =
-            template.split_once(":-").map_or((template, None), |(variable, default)| (variable, Some(default)));
+        let (variable, default) = template
+            .split_once(":-")
+            .map_or((template, None), |(variable, default)| {
+                (variable, Some(default))
+            });
         if let Some(default) = default.filter(|_| std::env::var_os(variable).is_none()) {
             return Some((name, default.to_owned()));
         }
         match secrets.iter_mut().find(|secret| secret.name == name) {
-            Some(secret) if secret.from_env != variable => {
-                self.import.cannot_honour(&item.at(), format!("two host variables for `{name}`"))
-            }
+            Some(secret) if secret.from_env != variable => self
+                .import
+                .cannot_honour(&item.at(), format!("two host variables for `{name}`")),
             Some(secret) => {
-                let more: Vec<_> = phases.iter().filter(|phase| !secret.phases.contains(phase)).collect();
+                let more: Vec<_> = phases
+                    .iter()
+                    .filter(|phase| !secret.phases.contains(phase))
+                    .collect();
                 secret.phases.extend(more);
             }
             None => secrets.push(Secret {
@@ -196,14 +280,24 @@ impl<'a> Task<'a> {
 
     /// The hosts that a table allows, if it says.
     pub fn network(self, fields: Fields) -> Option<Vec<String>> {
-        let mode = fields.get("network_mode").and_then(|mode| mode.one_of(&["public", "no-network", "allowlist"]));
+        let mode = fields
+            .get("network_mode")
+            .and_then(|mode| mode.one_of(&["public", "no-network", "allowlist"]));
         let listed = fields.list("allowed_hosts");
         if let Some(first) = listed.first().filter(|_| mode != Some("allowlist")) {
-            return first.refuse("`allowed_hosts` needs network_mode = \"allowlist\"", "set it, or remove the hosts");
+            return first.refuse(
+                "`allowed_hosts` needs network_mode = \"allowlist\"",
+                "set it, or remove the hosts",
+            );
         }
         let allowed = |item: Item| {
-            if item.node.scalar().is_some_and(|text| text.contains('/') && !text.contains("://")) {
-                self.import.cannot_honour(&item.at(), "address ranges in `allowed_hosts`");
+            if item
+                .node
+                .scalar()
+                .is_some_and(|text| text.contains('/') && !text.contains("://"))
+            {
+                self.import
+                    .cannot_honour(&item.at(), "address ranges in `allowed_hosts`");
                 return None;
             }
             match item.node.scalar()?.parse::<std::net::Ipv6Addr>() {
@@ -211,8 +305,14 @@ impl<'a> Task<'a> {
                 Err(_) => host(item),
             }
         };
-        let is_public = mode.map(|mode| mode == "public").or_else(|| fields.get("allow_internet")?.bool())?;
-        Some(if is_public { vec!["*".into()] } else { listed.into_iter().filter_map(allowed).collect() })
+        let is_public = mode
+            .map(|mode| mode == "public")
+            .or_else(|| fields.get("allow_internet")?.bool())?;
+        Some(if is_public {
+            vec!["*".into()]
+        } else {
+            listed.into_iter().filter_map(allowed).collect()
+        })
     }
 
     fn limits(self, fields: Fields) -> Limits {
@@ -223,11 +323,16 @@ impl<'a> Task<'a> {
             ("build_timeout_sec", "a build takes as long as it needs"),
         ];
         self.import.without_effect(fields, &idle);
-        let wants_gpu = fields.get("gpus").filter(|gpus| gpus.count::<u32>(0).is_some_and(|count| count > 0));
+        let wants_gpu = fields
+            .get("gpus")
+            .filter(|gpus| gpus.count::<u32>(0).is_some_and(|count| count > 0));
         if let Some(item) = wants_gpu.or(fields.get("tpu")) {
             self.import.cannot_honour(&item.at(), "GPUs or TPUs");
         }
-        if let Some(os) = fields.get("os").filter(|os| os.one_of(&["linux", "windows"]) == Some("windows")) {
+        if let Some(os) = fields
+            .get("os")
+            .filter(|os| os.one_of(&["linux", "windows"]) == Some("windows"))
+        {
             self.import.cannot_honour(&os.at(), "Windows containers");
         }
         let size = |item: Item| {
@@ -235,49 +340,91 @@ impl<'a> Task<'a> {
                 .filter(|bytes| *bytes >= 1 << 20)
                 .or_else(|| item.expected("a size", "write one such as \"4G\""))
         };
-        let (older, newer) =
-            (fields.get("memory").and_then(size), fields.count::<u32>("memory_mb", 1).map(|mb| u64::from(mb) << 20));
-        if let Some(item) =
-            fields.get("memory").filter(|_| older.zip(newer).is_some_and(|(older, newer)| older != newer))
-        {
+        let (older, newer) = (
+            fields.get("memory").and_then(size),
+            fields
+                .count::<u32>("memory_mb", 1)
+                .map(|mb| u64::from(mb) << 20),
+        );
+        if let Some(item) = fields.get("memory").filter(|_| {
+            older
+                .zip(newer)
+                .is_some_and(|(older, newer)| older != newer)
+        }) {
             item.error("`memory` and `memory_mb` disagree", "keep `memory_mb`");
         }
-        Limits { cpus: fields.get("cpus").and_then(Item::positive), memory: newer.or(older), pids: None }
+        Limits {
+            cpus: fields.get("cpus").and_then(Item::positive),
+            memory: newer.or(older),
+            pids: None,
+        }
     }
 
     /// `skills_dir` is a path in the image, so the Dockerfile says which folder of the task it is.
-    fn skills(self, item: Item, stage: &[Instruction], folder: Option<&Path>) -> Option<Vec<Skill>> {
+    fn skills(
+        self,
+        item: Item,
+        stage: &[Instruction],
+        folder: Option<&Path>,
+    ) -> Option<Vec<Skill>> {
         let copied = dockerfile::copied_to(stage, &item.word()?);
-        let Some(source) = folder.zip(copied).and_then(|(folder, copied)| self.import.child(folder, &copied)) else {
+        let Some(source) = folder
+            .zip(copied)
+            .and_then(|(folder, copied)| self.import.child(folder, &copied))
+        else {
             self.import.cannot_honour(
                 &item.at(),
                 "a `skills_dir` that the Dockerfile does not COPY from a folder of the task",
             );
             return None;
         };
-        let mut folders: Vec<_> = source.read_dir().ok()?.flatten().map(|entry| entry.path()).collect();
+        let mut folders: Vec<_> = source
+            .read_dir()
+            .ok()?
+            .flatten()
+            .map(|entry| entry.path())
+            .collect();
         folders.retain(|folder| !folder.is_symlink() && crate::import::is_skill_folder(folder));
         folders.sort();
-        Some(folders.iter().filter_map(|folder| self.import.reader.skill_in(folder)).collect())
+        Some(
+            folders
+                .iter()
+                .filter_map(|folder| self.import.reader.skill_in(folder))
+                .collect(),
+        )
     }
 }
 
 fn mcp_server(item: Item) -> Option<McpServer> {
     let fields = item.open_table()?;
-    fields.warn_of_others("an MCP server", &["name", "transport", "url", "command", "args", "headers"]);
+    fields.warn_of_others(
+        "an MCP server",
+        &["name", "transport", "url", "command", "args", "headers"],
+    );
     let name = fields.require("name", "name the server")?;
-    let kind = fields
-        .get("transport")
-        .map_or(Some("sse"), |kind| kind.one_of(&["sse", "stdio", "streamable-http", "http"]))?;
+    let kind = fields.get("transport").map_or(Some("sse"), |kind| {
+        kind.one_of(&["sse", "stdio", "streamable-http", "http"])
+    })?;
     let transport = match kind {
         "stdio" => McpTransport::Stdio {
-            command: fields.require("command", "a stdio server needs one")?.word()?,
-            args: fields.list("args").into_iter().filter_map(Item::text).collect(),
+            command: fields
+                .require("command", "a stdio server needs one")?
+                .word()?,
+            args: fields
+                .list("args")
+                .into_iter()
+                .filter_map(Item::text)
+                .collect(),
             env: BTreeMap::new(),
         },
         _ => McpTransport::Http {
-            url: fields.require("url", "give its address, or set transport = \"stdio\"")?.word()?,
-            headers: fields.get("headers").map(Item::text_map).unwrap_or_default(),
+            url: fields
+                .require("url", "give its address, or set transport = \"stdio\"")?
+                .word()?,
+            headers: fields
+                .get("headers")
+                .map(Item::text_map)
+                .unwrap_or_default(),
             sse: kind == "sse",
         },
     };

@@ -50,7 +50,11 @@ pub fn task(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
     let reader = import.reader;
     let node = reader.parse_file(&folder.join(TASK_FILE), Syntax::Toml)?;
     let top = reader.item(&node, TASK_FILE).open_table()?;
-    let about = section(top, "task", &["name", "version", "description", "authors", "keywords"]);
+    let about = section(
+        top,
+        "task",
+        &["name", "version", "description", "authors", "keywords"],
+    );
     let name = about.and_then(|about| about.word("name"));
     let mut eval = Eval {
         name: name.unwrap_or_else(|| file_name(folder).to_owned()),
@@ -66,21 +70,37 @@ pub fn task(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
     if !wanted(&eval) {
         return None;
     }
-    about.and_then(|about| about.require("name", "write it as org/name")).and_then(task_name);
+    about
+        .and_then(|about| about.require("name", "write it as org/name"))
+        .and_then(task_name);
     top.warn_of_others(TASK_FILE, &TOP_KEYS);
     import.without_effect(top, &[("artifacts", NO_ARTIFACTS)]);
     if let Some(prior) = import.child(folder, "trajectory.json") {
         import.cannot_honour(&reader.place(&prior), "starting from a prior trajectory");
     }
-    let task = Task { import, folder, top };
+    let task = Task {
+        import,
+        folder,
+        top,
+    };
     let mut control = task.environment();
     let turns = task.turns(&mut control);
     eval.settings.timeout = turns.iter().map(|turn| turn.timeout).sum();
     // One step needs no limit but the attempt's, which a flag can then raise.
     let is_single = turns.len() == 1;
-    let turns =
-        turns.into_iter().map(|turn| crate::Turn { timeout: turn.timeout.filter(|_| !is_single), ..turn }).collect();
-    eval.cases = vec![Case { name: DEFAULT_CASE.into(), turns, at: node.at.clone(), ..Case::default() }];
+    let turns = turns
+        .into_iter()
+        .map(|turn| crate::Turn {
+            timeout: turn.timeout.filter(|_| !is_single),
+            ..turn
+        })
+        .collect();
+    eval.cases = vec![Case {
+        name: DEFAULT_CASE.into(),
+        turns,
+        at: node.at.clone(),
+        ..Case::default()
+    }];
     let control = Draft::of(control);
     eval.variants = read::eval::variants(reader, &control, &[]);
     eval.control = control.environment;
@@ -91,9 +111,15 @@ fn task_name(item: Item) -> Option<String> {
     let name = item.word()?;
     let is_part = |part: &str| {
         part.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+            && part
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
     };
-    if name.split_once('/').is_some_and(|(org, task)| is_part(org) && is_part(task)) && !name.contains("..") {
+    if name
+        .split_once('/')
+        .is_some_and(|(org, task)| is_part(org) && is_part(task))
+        && !name.contains("..")
+    {
         return Some(name);
     }
     item.refuse(
@@ -104,13 +130,21 @@ fn task_name(item: Item) -> Option<String> {
 
 /// `[metadata]` is free-form, so only what is plainly a label counts.
 fn tags(top: Fields, about: Option<Fields>) -> Vec<String> {
-    let metadata = top.get("metadata").filter(|item| item.is_table()).and_then(Item::open_table);
+    let metadata = top
+        .get("metadata")
+        .filter(|item| item.is_table())
+        .and_then(Item::open_table);
     let labels = metadata
         .into_iter()
         .flat_map(|metadata| ["difficulty", "category", "tags"].map(|key| metadata.list(key)))
         .flatten();
     let all = labels.chain(about.into_iter().flat_map(|about| about.list("keywords")));
-    let words =
-        all.filter_map(|item| item.node.scalar()).map(|tag| read::abridged(tag, 60)).filter(|tag| !tag.is_empty());
-    words.collect::<indexmap::IndexSet<_>>().into_iter().collect()
+    let words = all
+        .filter_map(|item| item.node.scalar())
+        .map(|tag| read::abridged(tag, 60))
+        .filter(|tag| !tag.is_empty());
+    words
+        .collect::<indexmap::IndexSet<_>>()
+        .into_iter()
+        .collect()
 }

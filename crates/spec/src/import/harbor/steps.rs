@@ -4,15 +4,24 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use evalctl_base::tree::{Entry, Tree};
+
 use super::{NO_ARTIFACTS, Task, section};
 use crate::read::environment::user;
 use crate::read::{Fields, Item};
 use crate::*;
-use evalctl_base::tree::{Entry, Tree};
 
 const AGENT_KEYS: [&str; 4] = ["timeout_sec", "user", "network_mode", "allowed_hosts"];
-const VERIFIER_KEYS: [&str; 8] =
-    ["timeout_sec", "env", "user", "network_mode", "allowed_hosts", "environment_mode", "environment", "collect"];
+const VERIFIER_KEYS: [&str; 8] = [
+    "timeout_sec",
+    "env",
+    "user",
+    "network_mode",
+    "allowed_hosts",
+    "environment_mode",
+    "environment",
+    "collect",
+];
 const VERIFIER_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// One step's folder and tables. In each list the step's own table comes last, and wins.
@@ -33,15 +42,28 @@ impl<'a> Task<'a> {
         let listed = self.top.list("steps");
         let steps: Vec<_> = match &listed[..] {
             [] => vec![self.step(None, self.folder.to_owned(), None)],
-            _ => listed.iter().filter_map(|item| self.named_step(*item)).collect(),
+            _ => listed
+                .iter()
+                .filter_map(|item| self.named_step(*item))
+                .collect(),
         };
-        let strategy = self.top.get("multi_step_reward_strategy").and_then(|item| item.one_of(&["mean", "final"]));
+        let strategy = self
+            .top
+            .get("multi_step_reward_strategy")
+            .and_then(|item| item.one_of(&["mean", "final"]));
         let mut turns = Vec::new();
         for (index, step) in steps.iter().enumerate() {
             if steps[..index].iter().any(|other| {
-                other.name.as_ref().zip(step.name.as_ref()).is_some_and(|(a, b)| a.eq_ignore_ascii_case(b))
+                other
+                    .name
+                    .as_ref()
+                    .zip(step.name.as_ref())
+                    .is_some_and(|(a, b)| a.eq_ignore_ascii_case(b))
             }) {
-                step.own.unwrap_or(self.top).item.error("another step has this name", "give each step its own");
+                step.own
+                    .unwrap_or(self.top)
+                    .item
+                    .error("another step has this name", "give each step its own");
             }
             self.name_unsupported(step, control);
             let mut check = self.verifier(step, control);
@@ -62,14 +84,33 @@ impl<'a> Task<'a> {
 
     fn step(self, name: Option<String>, folder: PathBuf, own: Option<Fields<'a>>) -> Step<'a> {
         let tables = |key, known: &[&str]| {
-            [Some(self.top), own].into_iter().filter_map(|owner| section(owner?, key, known)).collect()
+            [Some(self.top), own]
+                .into_iter()
+                .filter_map(|owner| section(owner?, key, known))
+                .collect()
         };
-        Step { name, folder, own, agent: tables("agent", &AGENT_KEYS), verifier: tables("verifier", &VERIFIER_KEYS) }
+        Step {
+            name,
+            folder,
+            own,
+            agent: tables("agent", &AGENT_KEYS),
+            verifier: tables("verifier", &VERIFIER_KEYS),
+        }
     }
 
     fn named_step(self, item: Item<'a>) -> Option<Step<'a>> {
         let fields = item.open_table()?;
-        fields.warn_of_others("a step", &["name", "agent", "verifier", "healthcheck", "artifacts", "min_reward"]);
+        fields.warn_of_others(
+            "a step",
+            &[
+                "name",
+                "agent",
+                "verifier",
+                "healthcheck",
+                "artifacts",
+                "min_reward",
+            ],
+        );
         let written = fields.require("name", "name the step's folder under steps/")?;
         let name = written.word()?;
         if name.contains(['/', '\\']) || name.starts_with('.') {
@@ -90,17 +131,29 @@ impl<'a> Task<'a> {
         if let Some(item) = mode.or(last(&step.verifier, "environment")) {
             import.cannot_honour(&item.at(), "a verifier in a separate environment");
         }
-        step.verifier.iter().for_each(|fields| import.without_effect(*fields, &[("collect", NO_ARTIFACTS)]));
+        step.verifier
+            .iter()
+            .for_each(|fields| import.without_effect(*fields, &[("collect", NO_ARTIFACTS)]));
         let Some(own) = step.own else { return };
         import.without_effect(own, &[("artifacts", NO_ARTIFACTS)]);
-        let [agent, verifier] = ["agent", "verifier"].map(|key| own.get(key).and_then(Item::open_table));
-        if let Some(item) = agent.and_then(|agent| agent.get("user")).filter(|item| user(*item) != control.user) {
+        let [agent, verifier] =
+            ["agent", "verifier"].map(|key| own.get(key).and_then(Item::open_table));
+        if let Some(item) = agent
+            .and_then(|agent| agent.get("user"))
+            .filter(|item| user(*item) != control.user)
+        {
             import.cannot_honour(&item.at(), "another agent user for one step");
         }
-        for (fields, allowed) in
-            [(agent, &control.allow), (verifier, control.checks_allow.as_ref().unwrap_or(&control.allow))]
-        {
-            if let Some(fields) = fields.filter(|fields| self.network(*fields).is_some_and(|hosts| hosts != *allowed)) {
+        for (fields, allowed) in [
+            (agent, &control.allow),
+            (
+                verifier,
+                control.checks_allow.as_ref().unwrap_or(&control.allow),
+            ),
+        ] {
+            if let Some(fields) =
+                fields.filter(|fields| self.network(*fields).is_some_and(|hosts| hosts != *allowed))
+            {
                 import.cannot_honour(&fields.item.at(), "another network for one step");
             }
         }
@@ -108,50 +161,97 @@ impl<'a> Task<'a> {
 
     /// Less the canary lines that keep a benchmark out of training data.
     fn instruction(self, folder: &Path) -> Option<String> {
-        let path = self.import.required_child(folder, "instruction.md", "it holds what the agent is asked")?;
+        let path = self.import.required_child(
+            folder,
+            "instruction.md",
+            "it holds what the agent is asked",
+        )?;
         let source = self.import.reader.source(&path)?;
         let is_canary = |line: &&str| {
             let line = line.trim().to_lowercase();
-            line.contains("canary") && (line.starts_with('#') || line.starts_with("<!--") && line.ends_with("-->"))
+            line.contains("canary")
+                && (line.starts_with('#') || line.starts_with("<!--") && line.ends_with("-->"))
         };
-        let lines = source.text.split_inclusive('\n').skip_while(is_canary).skip_while(|line| line.trim().is_empty());
+        let lines = source
+            .text
+            .split_inclusive('\n')
+            .skip_while(is_canary)
+            .skip_while(|line| line.trim().is_empty());
         let prompt: String = lines.collect();
         if prompt.is_empty() {
-            self.import
-                .reader
-                .report(self.import.reader.place(&path).problem("the instruction is empty").hint("say what to do"));
+            self.import.reader.report(
+                self.import
+                    .reader
+                    .place(&path)
+                    .problem("the instruction is empty")
+                    .hint("say what to do"),
+            );
         }
         Some(prompt)
     }
 
     fn prelude(self, step: &Step, index: usize) -> Prelude {
-        let workdir = step.own.and_then(|_| self.import.child(&step.folder, "workdir"));
+        let workdir = step
+            .own
+            .and_then(|_| self.import.child(&step.folder, "workdir"));
         let files = workdir
-            .and_then(|folder| self.import.reader.whole_folder(&folder, &self.top.item.at()))
+            .and_then(|folder| {
+                self.import
+                    .reader
+                    .whole_folder(&folder, &self.top.item.at())
+            })
             .unwrap_or_default();
-        let at_start = self.environment_table().filter(|_| index == 0).and_then(healthcheck);
+        let at_start = self
+            .environment_table()
+            .filter(|_| index == 0)
+            .and_then(healthcheck);
         let setup = files.file("setup.sh").map(|_| "bash ./setup.sh".to_owned());
-        Prelude { commands: at_start.into_iter().chain(setup).chain(step.own.and_then(healthcheck)).collect(), files }
+        Prelude {
+            commands: at_start
+                .into_iter()
+                .chain(setup)
+                .chain(step.own.and_then(healthcheck))
+                .collect(),
+            files,
+        }
     }
 
     /// A folder less what its `.harborignore` names, with its script made executable.
     fn scripts(self, folder: &Path, name: &str, script: &str) -> Tree {
-        let Some(folder) = self.import.child(folder, name) else { return Tree::new() };
-        let mut tree = self.import.reader.whole_folder(&folder, &self.top.item.at()).unwrap_or_default();
+        let Some(folder) = self.import.child(folder, name) else {
+            return Tree::new();
+        };
+        let mut tree = self
+            .import
+            .reader
+            .whole_folder(&folder, &self.top.item.at())
+            .unwrap_or_default();
         let mut rules = ignore::gitignore::GitignoreBuilder::new("");
         let reader = self.import.reader;
-        let read = |name: &str, bytes: &[u8]| reader.source_of(reader.display(&folder.join(name)), &folder, bytes);
-        let ignored = tree.file(".harborignore").and_then(|bytes| read(".harborignore", bytes)).unwrap_or_default();
+        let read = |name: &str, bytes: &[u8]| {
+            reader.source_of(reader.display(&folder.join(name)), &folder, bytes)
+        };
+        let ignored = tree
+            .file(".harborignore")
+            .and_then(|bytes| read(".harborignore", bytes))
+            .unwrap_or_default();
         for line in ignored.text.lines() {
             // Git skips a pattern that it cannot read, too.
             let _ = rules.add_line(None, line);
         }
         if let Ok(rules) = rules.build() {
-            tree.retain(|path, entry| !rules.matched_path_or_any_parents(path, *entry == Entry::Folder).is_ignore());
+            tree.retain(|path, entry| {
+                !rules
+                    .matched_path_or_any_parents(path, *entry == Entry::Folder)
+                    .is_ignore()
+            });
         }
         if let Some(mut content) = tree.file(script).cloned() {
             // A script saved with Windows line ends would not even start.
-            let has_crlf = content.split(|byte| *byte == b'\n').next().is_some_and(|first| first.ends_with(b"\r"));
+            let has_crlf = content
+                .split(|byte| *byte == b'\n')
+                .next()
+                .is_some_and(|first| first.ends_with(b"\r"));
             if has_crlf && let Some(source) = read(script, &content) {
                 content = source.text.clone().into();
             }
@@ -166,27 +266,46 @@ impl<'a> Task<'a> {
             files.mount("", &self.scripts(&step.folder, "tests", "test.sh"));
         }
         if files.file("test.sh").is_none() {
-            let problem = self.import.reader.place(&step.folder).problem("`tests/test.sh` is missing");
-            self.import.reader.report(problem.hint("it writes the reward to /logs/verifier/reward.txt"));
+            let problem = self
+                .import
+                .reader
+                .place(&step.folder)
+                .problem("`tests/test.sh` is missing");
+            self.import
+                .reader
+                .report(problem.hint("it writes the reward to /logs/verifier/reward.txt"));
         }
         let min_reward = match step.own.and_then(|own| own.get("min_reward")) {
-            Some(item) if item.is_table() => {
-                item.entries().into_iter().filter_map(|item| Some((item.key.to_owned(), item.number()?))).collect()
-            }
-            item => item.and_then(Item::number).map(|least| ("reward".to_owned(), least)).into_iter().collect(),
+            Some(item) if item.is_table() => item
+                .entries()
+                .into_iter()
+                .filter_map(|item| Some((item.key.to_owned(), item.number()?)))
+                .collect(),
+            item => item
+                .and_then(Item::number)
+                .map(|least| ("reward".to_owned(), least))
+                .into_iter()
+                .collect(),
         };
         let reward = RewardCheck {
             files,
-            user: last(&step.verifier, "user").and_then(user).or_else(|| self.image_user(control)),
+            user: last(&step.verifier, "user")
+                .and_then(user)
+                .or_else(|| self.image_user(control)),
             env: step
                 .verifier
                 .iter()
                 .flat_map(|fields| self.variables(*fields, &[Phase::Checks], &mut control.secrets))
                 .collect(),
-            timeout: last(&step.verifier, "timeout_sec").and_then(Item::duration).unwrap_or(VERIFIER_TIMEOUT),
+            timeout: last(&step.verifier, "timeout_sec")
+                .and_then(Item::duration)
+                .unwrap_or(VERIFIER_TIMEOUT),
             min_reward,
         };
-        let name = step.name.as_ref().map_or("reward".into(), |name| format!("reward: {name}"));
+        let name = step
+            .name
+            .as_ref()
+            .map_or("reward".into(), |name| format!("reward: {name}"));
         Check {
             at: step.own.unwrap_or(self.top).item.at(),
             whole_attempt: false,
@@ -197,14 +316,25 @@ impl<'a> Task<'a> {
     /// The verifier does not follow the agent's `user`. It stays the image's, which only the Dockerfile can tell here.
     fn image_user(self, control: &Environment) -> Option<String> {
         control.user.as_ref()?;
-        let instruction = self.last_stage().into_iter().rfind(|instruction| instruction.keyword == "USER");
+        let instruction = self
+            .last_stage()
+            .into_iter()
+            .rfind(|instruction| instruction.keyword == "USER");
         let named = instruction.map(|instruction| instruction.arguments);
-        Some(named.filter(|name| !name.contains('$')).unwrap_or_else(|| "root".into()))
+        Some(
+            named
+                .filter(|name| !name.contains('$'))
+                .unwrap_or_else(|| "root".into()),
+        )
     }
 
     fn oracle(self, step: &Step) -> Option<Solution> {
         let own = self.scripts(&step.folder, "solution", "solve.sh");
-        let files = if own.is_empty() { self.scripts(self.folder, "solution", "solve.sh") } else { own };
+        let files = if own.is_empty() {
+            self.scripts(self.folder, "solution", "solve.sh")
+        } else {
+            own
+        };
         files.file("solve.sh")?;
         let mut from_host = Vec::new();
         let mut env = BTreeMap::from([("DEBIAN_FRONTEND".to_owned(), "noninteractive".to_owned())]);
@@ -214,18 +344,26 @@ impl<'a> Task<'a> {
                 .unwrap_or_default(),
         );
         for secret in from_host {
-            let warning = secret.at.warning(format!("the oracle does not get the host's `{}`", secret.from_env));
-            self.import
-                .reader
-                .report(warning.hint("only [environment.env] and [verifier.env] can take host variables"));
+            let warning = secret.at.warning(format!(
+                "the oracle does not get the host's `{}`",
+                secret.from_env
+            ));
+            self.import.reader.report(
+                warning.hint("only [environment.env] and [verifier.env] can take host variables"),
+            );
         }
-        let assignments: Vec<_> = env.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        let words = ["env"].into_iter().chain(assignments.iter().map(String::as_str)).chain([
-            "bash",
-            "-c",
-            "/solution/solve.sh",
-        ]);
-        let mut solution = Solution { run: shlex::try_join(words).ok(), ..Solution::default() };
+        let assignments: Vec<_> = env
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect();
+        let words = ["env"]
+            .into_iter()
+            .chain(assignments.iter().map(String::as_str))
+            .chain(["bash", "-c", "/solution/solve.sh"]);
+        let mut solution = Solution {
+            run: shlex::try_join(words).ok(),
+            ..Solution::default()
+        };
         solution.system_files.mount("solution", &files);
         Some(solution)
     }
@@ -233,10 +371,24 @@ impl<'a> Task<'a> {
 
 /// A shell command that polls as Docker does: failures count only after the start period.
 fn healthcheck(owner: Fields) -> Option<String> {
-    let known = ["command", "interval_sec", "timeout_sec", "start_period_sec", "start_interval_sec", "retries"];
+    let known = [
+        "command",
+        "interval_sec",
+        "timeout_sec",
+        "start_period_sec",
+        "start_interval_sec",
+        "retries",
+    ];
     let fields = section(owner, "healthcheck", &known)?;
-    let seconds = |key, default| fields.get(key).and_then(|item| item.number_in(0.0, 86_400.0)).unwrap_or(default);
-    let command = fields.require("command", "give a command that exits 0 once all is up")?.command()?;
+    let seconds = |key, default| {
+        fields
+            .get(key)
+            .and_then(|item| item.number_in(0.0, 86_400.0))
+            .unwrap_or(default)
+    };
+    let command = fields
+        .require("command", "give a command that exits 0 once all is up")?
+        .command()?;
     Some(format!(
         "lenient_until=$(($(date +%s) + {grace})); tries={retries}\n\
          until now=$(date +%s); timeout {timeout} bash -c {command}; do\n  \
