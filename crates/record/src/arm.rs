@@ -1,5 +1,7 @@
 //! The arms of an eval, and which of them are compared.
 
+use std::collections::HashSet;
+
 use super::{Attempt, CONTROL, DiagnosticArm, EnvironmentInfo, EvalInfo};
 
 /// One harness in one environment of an eval. Each arm has a cell in the record.
@@ -52,7 +54,7 @@ pub struct Contrast {
 }
 
 /// Two arms whose attempts are compared case by case.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ArmPair {
     pub baseline: ArmId,
     pub candidate: ArmId,
@@ -77,6 +79,25 @@ impl EnvironmentInfo {
             Role::Variant
         }
     }
+
+    /// The arm in which it runs for one of the eval's harnesses.
+    pub fn arm_for(&self, harness: &str) -> ArmId {
+        match self.runs_on.get(harness) {
+            Some(replacement) => ArmId::new(replacement, &self.name),
+            None => ArmId::new(harness, &self.name),
+        }
+    }
+
+    fn is_set_against(&self, other: &Self) -> bool {
+        if other.name == self.name {
+            return false;
+        }
+        match &self.baselines {
+            // A diagnostic arm is always read against the control, whatever its variant names.
+            Some(baselines) if self.role() == Role::Variant => baselines.contains(&other.name),
+            _ => other.role() == Role::Control,
+        }
+    }
 }
 
 impl EvalInfo {
@@ -95,35 +116,42 @@ impl EvalInfo {
 
     /// The arms harness by harness, and then by environment. The ids of attempts follow this order.
     pub fn arms(&self) -> Vec<ArmId> {
-        let mut arms = Vec::new();
-        for harness in &self.harnesses {
-            for environment in &self.environments {
-                arms.push(ArmId::new(harness, &environment.name));
-            }
-        }
-        arms
+        self.arms_by_harness().into_iter().flatten().collect()
     }
 
-    /// What is compared: each other environment against the control, on each harness and then pooled over all.
+    /// The arms for each of the eval's harnesses. One that stands in for several of them is listed under the first.
+    pub(crate) fn arms_by_harness(&self) -> Vec<Vec<ArmId>> {
+        let mut listed: Vec<Vec<ArmId>> = Vec::new();
+        for harness in &self.harnesses {
+            let arms = self
+                .environments
+                .iter()
+                .map(|environment| environment.arm_for(harness));
+            let new = arms
+                .filter(|arm| !listed.iter().any(|earlier| earlier.contains(arm)))
+                .collect();
+            listed.push(new);
+        }
+        listed
+    }
+
+    /// What is compared: each environment against those of its baselines that run.
     pub fn contrasts(&self) -> Vec<Contrast> {
         let mut contrasts = Vec::new();
-        if !self.compared {
-            return contrasts;
-        }
-        let Some(control) = self.control() else {
-            return contrasts;
-        };
-        for candidate in self
-            .environments
-            .iter()
-            .filter(|environment| environment.role() != Role::Control)
-        {
-            contrasts.extend(self.contrasts_between(control, candidate));
+        for candidate in &self.environments {
+            for baseline in self
+                .environments
+                .iter()
+                .filter(|other| candidate.is_set_against(other))
+            {
+                contrasts.extend(self.contrasts_between(baseline, candidate));
+            }
         }
         contrasts
     }
 
-    fn contrasts_between(
+    /// One contrast for each harness, and then one that pools them.
+    pub(crate) fn contrasts_between(
         &self,
         baseline: &EnvironmentInfo,
         candidate: &EnvironmentInfo,
@@ -139,14 +167,19 @@ impl EvalInfo {
         let mut pairs = Vec::new();
         for harness in &self.harnesses {
             let pair = ArmPair {
-                baseline: ArmId::new(harness, &baseline.name),
-                candidate: ArmId::new(harness, &candidate.name),
+                baseline: baseline.arm_for(harness),
+                candidate: candidate.arm_for(harness),
             };
-            contrasts.push(contrast(Some(harness.clone()), vec![pair.clone()]));
-            pairs.push(pair);
+            if !pairs.contains(&pair) {
+                contrasts.push(contrast(Some(harness.clone()), vec![pair.clone()]));
+                pairs.push(pair);
+            }
         }
-        if pairs.len() > 1 {
-            contrasts.push(contrast(None, pairs));
+        let pooled = contrast(None, pairs);
+        // Pooling an arm that stands in for several harnesses would count its attempts twice.
+        let different_arms: HashSet<_> = pooled.arms().collect();
+        if pooled.pairs.len() > 1 && different_arms.len() == 2 * pooled.pairs.len() {
+            contrasts.push(pooled);
         }
         contrasts
     }

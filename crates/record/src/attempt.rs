@@ -61,7 +61,7 @@ pub enum Cause {
     Interrupted,
     /// `--fail-fast` made it needless.
     FailFast,
-    /// `--until-clear` made it needless.
+    /// `--until-clear` made it needless. Only records of format 1 hold such attempts.
     Settled,
 }
 
@@ -101,6 +101,9 @@ pub struct Attempt {
     #[serde(default, skip_serializing_if = "is_default")]
     pub retries: u32,
     pub outcome: Outcome,
+    /// The weighted share of its deciding checks that it earned, from 0 to 1; null when that is unknown.
+    #[serde(default)]
+    pub score: Option<f64>,
     /// Why it ended so, in one line.
     pub reason: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -114,6 +117,9 @@ pub struct Attempt {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub started: Option<Timestamp>,
+    /// Set when the agent's work was taken from an earlier run. Its `usage` was spent there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reused_from: Option<ReusedFrom>,
     /// The checks of all turns, in order.
     pub checks: Vec<CheckResult>,
     /// What differs from the workspace after `setup`, when the last turn ended.
@@ -180,6 +186,17 @@ impl Attempt {
             .as_ref()
             .map(|tools| tools.iter().map(|tool| tool.calls).sum())
     }
+}
+
+/// The attempt in which the agent did the work that a later run reused.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ReusedFrom {
+    pub run_id: String,
+    /// The attempt's `id` in that run.
+    pub attempt: u32,
+    /// When it started.
+    #[schemars(with = "String")]
+    pub started: Timestamp,
 }
 
 /// One prompt and the agent's work on it.

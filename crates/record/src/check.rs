@@ -27,6 +27,15 @@ pub struct CheckResult {
     /// It names what only a variant installs, so it stays out of the compared outcome.
     #[serde(default, skip_serializing_if = "is_default")]
     pub variant_only: bool,
+    /// How much it counts in the attempt's score; 1 when absent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub weight: Option<f64>,
+    /// If it fails, the attempt's score is 0.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub veto: bool,
+    /// The share of its weight that it earned, from 0 to 1. When absent, a pass earns 1 and a failure 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub credit: Option<f64>,
     /// The head and tail of what its command printed.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub output: String,
@@ -52,6 +61,23 @@ pub struct CheckResult {
     /// `rescore` could not grade it again. It keeps its earlier outcome, or is skipped if it had none.
     #[serde(default, skip_serializing_if = "is_default")]
     pub not_redone: bool,
+}
+
+impl CheckResult {
+    /// How much it counts in the attempt's score.
+    pub fn weight(&self) -> f64 {
+        self.weight.unwrap_or(1.0)
+    }
+
+    /// The share of its weight that it earned; `None` unless it passed or failed.
+    pub fn earned(&self) -> Option<f64> {
+        let by_outcome = match self.outcome {
+            Outcome::Pass => 1.0,
+            Outcome::Fail => 0.0,
+            Outcome::Error | Outcome::Skipped | Outcome::Cancelled => return None,
+        };
+        Some(self.credit.unwrap_or(by_outcome).clamp(0.0, 1.0))
+    }
 }
 
 /// The kind of a check, named by its key in an eval file. `reward` is a Harbor task's verifier.

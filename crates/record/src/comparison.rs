@@ -2,10 +2,11 @@
 
 use std::fmt;
 
+use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Verdict;
+use super::{ArmId, CONTROL, Verdict, is_default};
 
 /// What one harness did in one environment of an eval, over all cases and runs.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -29,6 +30,8 @@ pub struct Cell {
     pub pass_rate: Option<f64>,
     /// The 95% Wilson interval of the pass rate.
     pub interval: Option<[f64; 2]>,
+    /// The mean score of the attempts that have one.
+    pub score: Option<f64>,
     /// The chances over several tries at one case.
     pub tries: Vec<Tries>,
     /// The mean share of an attempt's deciding checks that passed.
@@ -80,7 +83,7 @@ pub struct Effort {
     pub tool_calls: Option<f64>,
 }
 
-/// A variant against its control.
+/// A variant against one of its baselines.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Comparison {
@@ -90,18 +93,50 @@ pub struct Comparison {
     pub harness: String,
     /// The variant's name.
     pub variant: String,
-    /// The variant's pass rate minus the control's, paired by case; null when no case was scored in both.
+    /// The name of the environment that the variant is set against.
+    #[serde(default = "control")]
+    pub baseline: String,
+    /// The harness that the variant ran on, where that is not `harness`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variant_harness: Option<String>,
+    /// The harness that the baseline ran on, where that is not `harness`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline_harness: Option<String>,
+    /// The figure that `lift`, `interval` and `verdict` are about.
+    pub measure: LiftMeasure,
+    /// The variant's figure minus the baseline's, paired by case; null when no case was scored in both.
     pub lift: Option<f64>,
     /// Where the true lift lies. All of an eval's intervals hold together with 95% confidence.
     pub interval: Option<[f64; 2]>,
     /// What the interval says.
     pub verdict: ComparisonVerdict,
+    /// The lift in the share of attempts that passed.
+    pub pass_lift: Option<Lift>,
+    /// The lift in the mean score.
+    pub score_lift: Option<Lift>,
+    /// One of the two lifts is clear, and the other shows no effect or does not point the same way.
+    pub lifts_disagree: bool,
+    /// The lift on other tasks like these, where `interval` is for these very tasks; null with only one case.
+    pub across_tasks: Option<Lift>,
+    /// The most by which the variant could be worse: 0 when the whole interval is above zero.
+    pub no_worse: Option<f64>,
+    /// Set when the verdict rests on attempts that were reused from earlier runs.
+    pub provisional: Option<Provisional>,
+    /// It says "hurt", but among this many evals that is likely chance, so it fails no run.
+    #[serde(skip_serializing_if = "is_default")]
+    pub likely_chance: bool,
+    /// It is part of a suite's comparison, which decides in its place.
+    #[serde(skip_serializing_if = "is_default")]
+    pub in_suite: bool,
+    /// The arms were chosen after the run, so the 5% holds only if their results played no part in the choice.
+    #[serde(skip_serializing_if = "is_default")]
+    pub after_the_fact: bool,
     /// Whether this comparison pools all the eval's harnesses.
     pub pooled: bool,
     /// Set when the variant is a diagnostic arm, which decides no verdict and no gate.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diagnostic: Option<DiagnosticArm>,
-    /// The control's attempts that were compared.
+    /// The baseline's attempts that were compared.
     pub control_arm: Arm,
     /// The variant's attempts that were compared.
     pub variant_arm: Arm,
@@ -109,12 +144,21 @@ pub struct Comparison {
     pub margin: f64,
     /// For `cant-tell`: about how many more runs would tell, if the rates stay as they are.
     pub more_runs: Option<u32>,
+    /// For `cant-tell`: what those runs would take.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to_tell: Option<ToTell>,
     /// Under `--until-clear`: when and why the comparison stopped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stopping: Option<Stopping>,
     /// Each case's own lift, when there are several.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub cases: Vec<CaseLift>,
+    /// The cases that cannot tell the arms apart, because every attempt in both earned full marks.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub always_pass: Vec<String>,
+    /// The cases that cannot tell the arms apart, because no attempt in either earned anything.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub always_fail: Vec<String>,
     /// Each check that was graded in both arms.
     pub checks: Vec<CheckLift>,
     /// The change in each measure that is known for both arms.
@@ -127,6 +171,92 @@ pub struct Comparison {
 impl Comparison {
     /// What `harness` holds in a pooled comparison, and `eval` in an overall one.
     pub const POOLED: &str = "all";
+
+    pub fn is_against_control(&self) -> bool {
+        self.baseline == CONTROL
+    }
+
+    /// The baseline's cell. Its harness is `all` when the comparison is pooled.
+    pub fn baseline_cell(&self) -> ArmId {
+        ArmId::new(
+            self.baseline_harness.as_ref().unwrap_or(&self.harness),
+            &self.baseline,
+        )
+    }
+
+    /// The variant's cell. Its harness is `all` when the comparison is pooled.
+    pub fn variant_cell(&self) -> ArmId {
+        ArmId::new(
+            self.variant_harness.as_ref().unwrap_or(&self.harness),
+            &self.variant,
+        )
+    }
+}
+
+/// Format 1 knew no other baseline.
+fn control() -> String {
+    CONTROL.to_owned()
+}
+
+/// The figure by which arms are compared.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum LiftMeasure {
+    /// The share of attempts that passed.
+    #[default]
+    Pass,
+    /// The mean of the attempts' scores.
+    Score,
+}
+
+/// One figure in both arms, and what its difference says. Every case weighs the same.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Lift {
+    /// The baseline's figure.
+    pub baseline: f64,
+    /// The variant's figure.
+    pub variant: f64,
+    /// The variant's figure minus the baseline's.
+    pub lift: f64,
+    /// Where the true lift lies.
+    pub interval: [f64; 2],
+    /// What the interval says.
+    pub verdict: ComparisonVerdict,
+}
+
+/// What a comparison reused. Providers drift, so its verdict needs fresh attempts to be final.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Provisional {
+    /// How many of the compared attempts were reused.
+    pub attempts: u32,
+    /// When the oldest of them ran.
+    #[schemars(with = "String")]
+    pub oldest: Timestamp,
+    /// How old that one was when this run started.
+    pub age_seconds: f64,
+    /// When the verdict is no longer to be trusted.
+    #[schemars(with = "String")]
+    pub expires: Timestamp,
+}
+
+impl Provisional {
+    /// How long an attempt may stand in for a fresh one.
+    pub const LIFETIME: SignedDuration = SignedDuration::from_hours(30 * 24);
+
+    pub fn has_expired(&self, now: Timestamp) -> bool {
+        now >= self.expires
+    }
+}
+
+/// About what it would take to get a verdict, if the figures stay as they are.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ToTell {
+    /// The value to give to `--runs`.
+    pub runs: u32,
+    /// How many further attempts that adds, over all arms of the evals concerned.
+    pub attempts: u64,
+    /// What those would cost in US dollars, the judge included; null when that is unknown.
+    pub usd: Option<f64>,
 }
 
 /// What an interval says of a lift.
@@ -145,6 +275,11 @@ pub enum ComparisonVerdict {
 }
 
 impl ComparisonVerdict {
+    /// Whether it is "helped" or "hurt".
+    pub fn has_direction(self) -> bool {
+        matches!(self, Self::Helped | Self::Hurt)
+    }
+
     /// The name in JSON and SQL.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -167,7 +302,7 @@ impl fmt::Display for ComparisonVerdict {
 }
 
 /// One side of a comparison.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Arm {
     /// Attempts that passed every check that both arms have.
@@ -176,12 +311,18 @@ pub struct Arm {
     pub scored: u32,
     /// Attempts that had no fair try.
     pub errors: u32,
+    /// The mean score of the attempts that have one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub score: Option<f64>,
 }
 
 impl Arm {
     /// Passed over scored.
     pub fn rate(self) -> Option<f64> {
-        (self.scored > 0).then(|| f64::from(self.passed) / f64::from(self.scored))
+        if self.scored == 0 {
+            return None;
+        }
+        Some(f64::from(self.passed) / f64::from(self.scored))
     }
 }
 
@@ -200,7 +341,7 @@ pub struct Stopping {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum StopCause {
-    /// It reached a verdict.
+    /// It reached a verdict, or settled `gate.max_loss`.
     Clear,
     /// A verdict by the cap had become unlikely.
     Unlikely,
@@ -215,11 +356,11 @@ pub enum StopCause {
 pub struct CaseLift {
     /// The case's name.
     pub case: String,
-    /// The control's attempts at it.
+    /// The baseline's attempts at it.
     pub control_arm: Arm,
     /// The variant's attempts at it.
     pub variant_arm: Arm,
-    /// The difference in pass rates; null unless both arms were scored.
+    /// The difference in the comparison's `measure`; null unless both arms were scored.
     pub lift: Option<f64>,
 }
 
@@ -228,7 +369,7 @@ pub struct CaseLift {
 pub struct CheckLift {
     /// The check's name.
     pub name: String,
-    /// Its outcomes in the control.
+    /// Its outcomes in the baseline.
     pub control_arm: Arm,
     /// Its outcomes in the variant.
     pub variant_arm: Arm,
@@ -270,17 +411,34 @@ impl fmt::Display for Measure {
 pub struct EffortChange {
     /// What was measured.
     pub measure: Measure,
-    /// The control's mean.
+    /// The baseline's mean.
     pub control: f64,
     /// The variant's mean.
     pub variant: f64,
-    /// The variant's mean minus the control's, in the measure's unit.
+    /// The variant's mean minus the baseline's, in the measure's unit.
     pub change: f64,
-    /// Where the true change lies; null when there are too few attempts to say.
+    /// Where the true change in the mean lies, allowing for runaway attempts that have not shown up yet; null when
+    /// there are too few attempts to say.
     pub interval: Option<[f64; 2]>,
-    /// The change as a share of the control's mean: -0.5 is half as much.
+    /// The change as a share of the baseline's mean: -0.5 is half as much.
     pub relative: Option<f64>,
     /// Whether the interval leaves out zero.
+    pub clear: bool,
+    /// How the variant's attempts compare with the baseline's one by one. It says nothing of the mean.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pairs: Option<EffortPairs>,
+}
+
+/// Each of the variant's attempts, set against one of the baseline's at the same case.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct EffortPairs {
+    /// Pairs in which the variant took less.
+    pub less: u32,
+    /// Pairs in which it took more.
+    pub more: u32,
+    /// Pairs in which both took the same.
+    pub same: u32,
+    /// Whether `less` and `more` differ by more than chance would explain.
     pub clear: bool,
 }
 
@@ -358,6 +516,8 @@ pub enum ReasonKind {
     MinPassRate,
     /// An interval reaches under `gate.min_lift`.
     MinLift,
+    /// A variant could be worse by more than `gate.max_loss`.
+    MaxLoss,
     /// A variant never passed, in an eval with no gate.
     NeverPassed,
     /// An attempt failed, in an eval with no gate and no control to compare.

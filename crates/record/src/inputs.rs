@@ -1,9 +1,11 @@
 //! What went into a run: enough to trust it, repeat it, and name what differs from another.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{DiagnosticArm, Fingerprints, Verdict, is_default};
+use super::{DiagnosticArm, Fingerprints, LiftMeasure, Verdict, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct GitState {
@@ -34,6 +36,9 @@ pub struct Settings {
     /// Comparisons could stop early, and each eval's `runs` was the cap.
     #[serde(default, skip_serializing_if = "is_default")]
     pub until_clear: bool,
+    /// The evals that share a variant gave one verdict, which is in the record's `overall`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suite: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub fail_fast: bool,
     /// The run's budget.
@@ -102,13 +107,16 @@ pub struct EvalInfo {
     /// Each attempt's own budget.
     #[serde(default, skip_serializing_if = "is_default")]
     pub budget: BudgetInfo,
-    /// Whether variants ran beside the control.
+    /// Whether any variant ran beside one of its baselines.
     pub compared: bool,
+    /// The figure that decides its comparisons.
+    #[serde(default)]
+    pub measure: LiftMeasure,
     /// An interval within this distance of 0 means "no effect".
     pub margin: f64,
     #[serde(default, skip_serializing_if = "is_default")]
     pub gate: GateInfo,
-    /// The `id` of each harness that it ran with.
+    /// The `id` of each harness that it ran with, but for those that only a variant's `runs_on` names.
     pub harnesses: Vec<String>,
     pub cases: Vec<CaseInfo>,
     /// The environments that ran, the control first.
@@ -124,6 +132,9 @@ pub struct GateInfo {
     pub min_pass_rate: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub min_lift: Option<f64>,
+    /// The most by which a variant may be worse than its baseline.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_loss: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -142,6 +153,15 @@ pub struct EnvironmentInfo {
     /// The variant that a diagnostic arm explains.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub explains: Option<String>,
+    /// The environments that it is compared with; the control when absent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub baselines: Option<Vec<String>>,
+    /// What the agent is asked, where `{prompt}` stands for the case's own prompt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<String>,
+    /// For each of the eval's harnesses that it replaces, the `id` of the one that it runs on instead.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub runs_on: BTreeMap<String, String>,
     /// A hash of all that the agent finds.
     pub hash: String,
     /// The base image's name.

@@ -13,6 +13,7 @@ mod difference;
 mod fingerprint;
 pub mod index;
 mod inputs;
+mod migration;
 mod run;
 pub mod stats;
 pub mod store;
@@ -34,7 +35,7 @@ pub use traffic::*;
 pub use usage::*;
 
 /// The version of the format that this build writes.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 /// The name of an eval's own environment.
 pub const CONTROL: &str = "control";

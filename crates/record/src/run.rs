@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Attempt, Cell, Comparison, Diagnosis, EvalInfo, GitState, HarnessInfo, Outcome, QuestionResult,
-    Reason, SandboxInfo, Settings, TestCounts, Usage, is_default,
+    Attempt, Cause, Cell, Comparison, Diagnosis, EvalInfo, GitState, HarnessInfo, Outcome,
+    QuestionResult, Reason, SandboxInfo, Settings, TestCounts, Usage, is_default,
 };
 
 /// The answer for a run, or for one eval in it. A later one beats an earlier one.
@@ -51,10 +51,18 @@ pub enum RunState {
     Killed,
 }
 
+/// Why a run started no more attempts.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct CutShort {
+    pub cause: Cause,
+    /// The cause, in one line.
+    pub reason: String,
+}
+
 /// The record of one `evalctl run`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Record {
-    /// The version of this format.
+    /// The version of the format in which it was written.
     pub format: u32,
     /// The start time and a random part, so that ids sort by time.
     pub run_id: String,
@@ -67,13 +75,20 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub reasons: Vec<Reason>,
     pub state: RunState,
+    /// Under `--until-clear`, why attempts were left unstarted. Such a run has no entries for them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cut_short: Option<CutShort>,
+    /// The label that `--note` gave it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
     /// A scripted model played the provider. Such a record never counts as a result.
     #[serde(default)]
     pub rehearsal: bool,
     /// The run whose stored work this one graded again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rescored_from: Option<String>,
-    /// How many attempts were planned. The next five counts are of attempts too.
+    /// How many attempts were planned. Once a run under `--until-clear` has ended, it counts only those that ran or
+    /// were due. The next five counts are of attempts too.
     pub total: u32,
     pub passed: u32,
     pub failed: u32,
@@ -87,7 +102,7 @@ pub struct Record {
     /// Time that attempts spent waiting on rate limits, added up.
     #[serde(default, skip_serializing_if = "is_default")]
     pub waiting_seconds: f64,
-    /// All that is known to have been spent: agents, retries and the judge. Null when nothing is known.
+    /// All that this run is known to have spent: agents, retries and the judge. Null when nothing is known.
     pub usage: Option<Usage>,
     /// The version of evalctl that wrote this.
     pub evalctl_version: String,
@@ -102,7 +117,7 @@ pub struct Record {
     pub cells: Vec<Cell>,
     pub comparisons: Vec<Comparison>,
     /// For a variant that several evals share: one comparison over all their cases, with `all` as its `eval`. It
-    /// decides no verdict and no gate.
+    /// decides the verdict and the gates only with `settings.suite`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub overall: Vec<Comparison>,
     /// What the diagnostic arms say, where any ran.
@@ -133,41 +148,63 @@ impl Record {
         self.retried
             .sort_by_key(|attempt| (attempt.id, attempt.retries));
 
-        let count = |outcome| {
-            self.attempts
-                .iter()
-                .filter(|attempt| attempt.outcome == outcome)
-                .count() as u32
-        };
-        (self.passed, self.failed, self.errors) = (
-            count(Outcome::Pass),
-            count(Outcome::Fail),
-            count(Outcome::Error),
-        );
-        (self.skipped, self.cancelled) = (count(Outcome::Skipped), count(Outcome::Cancelled));
+        self.passed = self.count(Outcome::Pass);
+        self.failed = self.count(Outcome::Fail);
+        self.errors = self.count(Outcome::Error);
+        self.skipped = self.count(Outcome::Skipped);
+        self.cancelled = self.count(Outcome::Cancelled);
         self.total = self.total.max(self.attempts.len() as u32);
 
         let checks = self.attempts.iter().flat_map(|attempt| &attempt.checks);
         self.tests = TestCounts::total(checks.filter_map(|check| check.tests.as_ref()));
+        self.usage = self.spending();
+        // An empty `sum` of floats is -0.0, which would be stored with its sign.
+        self.waiting_seconds = self
+            .fresh_tries()
+            .fold(0.0, |sum, attempt| sum + attempt.waiting_seconds);
+    }
 
-        let tries = || self.attempts.iter().chain(&self.retried);
-        let by_attempts = tries().flat_map(|attempt| [attempt.usage, attempt.judge_usage]);
-        self.usage =
-            Usage::total(by_attempts.chain(self.questions.iter().map(|question| question.usage)));
+    fn count(&self, outcome: Outcome) -> u32 {
+        self.attempts
+            .iter()
+            .filter(|attempt| attempt.outcome == outcome)
+            .count() as u32
+    }
+
+    /// The tries in which an agent worked for this run, and not for an earlier one.
+    fn fresh_tries(&self) -> impl Iterator<Item = &Attempt> {
+        self.attempts
+            .iter()
+            .chain(&self.retried)
+            .filter(|attempt| attempt.reused_from.is_none())
+    }
+
+    fn spending(&self) -> Option<Usage> {
+        let by_agents = self.fresh_tries().map(|attempt| attempt.usage);
+        // Reused work is graded again, so its judge is paid by this run.
+        let by_judge = self
+            .attempts
+            .iter()
+            .chain(&self.retried)
+            .map(|attempt| attempt.judge_usage);
+        let by_questions = self.questions.iter().map(|question| question.usage);
+        let mut usage = Usage::total(by_agents.chain(by_judge).chain(by_questions))?;
         // An agent that worked at an unknown cost makes the whole cost unknown, not smaller.
-        if let Some(usage) = &mut self.usage
-            && tries().any(|attempt| {
-                attempt.stop.is_some()
-                    && attempt.usage.is_none()
-                    && self
-                        .harnesses
-                        .iter()
-                        .any(|harness| harness.id == attempt.harness && harness.provider.is_some())
-            })
+        if self
+            .fresh_tries()
+            .any(|attempt| self.went_unmetered(attempt))
         {
             usage.usd = None;
         }
-        self.waiting_seconds = tries().fold(0.0, |sum, attempt| sum + attempt.waiting_seconds);
+        Some(usage)
+    }
+
+    fn went_unmetered(&self, attempt: &Attempt) -> bool {
+        let calls_a_model =
+            |harness: &HarnessInfo| harness.id == attempt.harness && harness.provider.is_some();
+        attempt.stop.is_some()
+            && attempt.usage.is_none()
+            && self.harnesses.iter().any(calls_a_model)
     }
 
     pub fn eval(&self, name: &str) -> Option<&EvalInfo> {

@@ -13,13 +13,13 @@ fn until_clear_stops_a_settled_comparison_and_goes_on_with_the_rest() {
         checks = [{ file = "done" }]"#,
     );
     let record = project
-        .evalctl(&["run", "--json", "--until-clear", "--runs", "30"])
+        .evalctl(&["run", "--json", "--until-clear", "--runs=30", "--jobs=1"])
         .expect_exit(0)
         .json();
     let ran = |environment: &str| {
         attempts(&record)
             .iter()
-            .filter(|a| a["environment"] == environment && a["outcome"] != "skipped")
+            .filter(|a| a["environment"] == environment)
             .count()
     };
 
@@ -37,7 +37,7 @@ fn until_clear_stops_a_settled_comparison_and_goes_on_with_the_rest() {
     assert_eq!(ran("control"), ran("good").max(ran("useless")));
     assert_eq!(
         (&record["total"], &record["errors"], &record["cancelled"]),
-        (&90.into(), &0.into(), &0.into())
+        (&attempts(&record).len().into(), &0.into(), &0.into())
     );
 }
 

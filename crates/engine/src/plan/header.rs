@@ -37,6 +37,7 @@ pub fn header(plan: &Plan) -> Record {
             fail_fast: plan.fail_fast,
             budget: budget_info(plan.budget),
             judge: judge_info(plan),
+            ..Settings::default()
         },
         warnings: plan
             .warnings
@@ -78,6 +79,7 @@ pub(super) fn eval_info(plan: &Plan, planned: &EvalPlan) -> EvalInfo {
         gate: GateInfo {
             min_pass_rate: eval.gate.min_pass_rate,
             min_lift: eval.gate.min_lift,
+            ..GateInfo::default()
         },
         harnesses: planned.harnesses().into_iter().map(Harness::name).collect(),
         cases: eval.cases.iter().map(case_info).collect(),

@@ -4,7 +4,7 @@ use rusqlite::{Connection, Result, ToSql, params};
 use serde::Serialize;
 
 use crate::store::StoredRun;
-use crate::{Attempt, Record, Usage};
+use crate::{Attempt, Comparison, Record, Usage};
 
 pub fn insert(
     connection: &Connection,
@@ -25,7 +25,7 @@ pub fn insert(
         git.map(|git| git.dirty), record.sandbox.kind, record.settings.profile, record.total, record.passed,
         record.failed, record.errors, record.skipped, record.cancelled, record.duration_seconds,
         record.usage.map(|usage| integer(usage.tokens())), record.usage.map(|usage| usage.usd), record.rescored_from,
-        record.evalctl_version,
+        record.evalctl_version, record.note, record.settings.suite,
     ])?;
     let key = connection.last_insert_rowid();
     add(
@@ -46,7 +46,9 @@ pub fn insert(
 fn insert_results(connection: &Connection, key: i64, record: &Record) -> Result<()> {
     for eval in &record.evals {
         let tags = serde_json::to_string(&eval.tags).ok();
-        add(connection, "eval_rows", params![key, eval.name, eval.file, tags, eval.verdict.as_str(), eval.hash])?;
+        add(connection, "eval_rows", params![
+            key, eval.name, eval.file, tags, eval.verdict.as_str(), eval.hash, name(&eval.measure),
+        ])?;
     }
     for cell in &record.cells {
         let eval = record.eval(&cell.eval);
@@ -59,17 +61,30 @@ fn insert_results(connection: &Connection, key: i64, record: &Record) -> Result<
             key, cell.eval, cell.harness, cell.environment, cell.passed, cell.failed, cell.errors, cell.skipped,
             cell.pass_rate, cell.mean.tokens, cell.mean.usd, cell.mean.agent_seconds, cell.mean.tool_calls,
             eval.map(|eval| &eval.hash), harness.map(|harness| &harness.hash), environment.map(|found| &found.hash),
-            environment.and_then(|found| name(&found.diagnostic)), fingerprints,
+            environment.and_then(|found| name(&found.diagnostic)), fingerprints, cell.score,
         ])?;
     }
-    for c in &record.comparisons {
-        add(connection, "comparison_rows", params![
-            key, c.eval, c.harness, c.variant, c.control_arm.passed, c.control_arm.scored, c.variant_arm.passed,
-            c.variant_arm.scored, c.lift, c.interval.map(|[low, _]| low), c.interval.map(|[_, high]| high),
-            c.verdict.as_str(), c.pooled, name(&c.diagnostic),
-        ])?;
+    for comparison in &record.comparisons {
+        insert_comparison(connection, key, comparison, false)?;
+    }
+    for comparison in &record.overall {
+        insert_comparison(connection, key, comparison, true)?;
     }
     Ok(())
+}
+
+#[rustfmt::skip]
+fn insert_comparison(connection: &Connection, key: i64, c: &Comparison, is_overall: bool) -> Result<()> {
+    let across_tasks = c.across_tasks.map(|lift| lift.interval);
+    let expires = c.provisional.map(|provisional| format!("{:.6}", provisional.expires));
+    add(connection, "comparison_rows", params![
+        key, c.eval, c.harness, c.variant, c.control_arm.passed, c.control_arm.scored, c.variant_arm.passed,
+        c.variant_arm.scored, c.lift, c.interval.map(|[low, _]| low), c.interval.map(|[_, high]| high),
+        c.verdict.as_str(), c.pooled, name(&c.diagnostic), c.baseline, c.baseline_cell().harness,
+        c.variant_cell().harness, name(&c.measure), c.pass_lift.map(|it| it.lift), c.score_lift.map(|it| it.lift),
+        across_tasks.map(|[low, _]| low), across_tasks.map(|[_, high]| high), c.no_worse, c.provisional.is_some(),
+        expires, c.likely_chance, c.in_suite, is_overall,
+    ])
 }
 
 #[rustfmt::skip]
@@ -81,12 +96,13 @@ fn insert_attempt(connection: &Connection, key: i64, a: &Attempt) -> Result<()> 
         name(&a.stop), a.retries, served, tokens(|usage| usage.input), tokens(|usage| usage.cache_read),
         tokens(|usage| usage.cache_write), tokens(|usage| usage.output), tokens(Usage::tokens),
         a.usage.map(|usage| usage.usd), a.judge_usage.map(|usage| usage.usd), a.agent_seconds(), a.duration_seconds(),
-        a.tool_calls(), integer(a.changes.len() as u64),
+        a.tool_calls(), integer(a.changes.len() as u64), a.score,
+        a.reused_from.as_ref().map(|source| &source.run_id), a.reused_from.as_ref().map(|source| source.attempt),
     ])?;
     for check in &a.checks {
         add(connection, "check_rows", params![
             key, a.id, check.name, check.kind.as_str(), check.turn, check.outcome.as_str(), check.message, check.advisory,
-            check.score,
+            check.score, check.weight(), check.veto, check.earned(),
         ])?;
     }
     for tool in a.tools.iter().flatten() {

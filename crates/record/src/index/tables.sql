@@ -3,29 +3,32 @@ CREATE TABLE run_rows (
     key INTEGER PRIMARY KEY, run_id TEXT UNIQUE, stamp TEXT, rehearsal INTEGER, timestamp TEXT, verdict TEXT,
     exit_code INTEGER, state TEXT, recorded INTEGER, git_commit TEXT, git_branch TEXT, git_dirty INTEGER, sandbox TEXT,
     profile TEXT, total INTEGER, passed INTEGER, failed INTEGER, errors INTEGER, skipped INTEGER, cancelled INTEGER,
-    duration_seconds REAL, tokens INTEGER, usd REAL, rescored_from TEXT, evalctl_version TEXT
+    duration_seconds REAL, tokens INTEGER, usd REAL, rescored_from TEXT, evalctl_version TEXT, note TEXT, suite INTEGER
 );
 CREATE TABLE summary_rows (key INTEGER PRIMARY KEY, json TEXT);
-CREATE TABLE eval_rows (key INTEGER, eval TEXT, file TEXT, tags TEXT, verdict TEXT, hash TEXT);
+CREATE TABLE eval_rows (key INTEGER, eval TEXT, file TEXT, tags TEXT, verdict TEXT, hash TEXT, measure TEXT);
 CREATE TABLE cell_rows (
     key INTEGER, eval TEXT, harness TEXT, environment TEXT, passed INTEGER, failed INTEGER, errors INTEGER,
     skipped INTEGER, pass_rate REAL, tokens REAL, usd REAL, agent_seconds REAL, tool_calls REAL, eval_hash TEXT,
-    harness_hash TEXT, environment_hash TEXT, diagnostic TEXT, fingerprints TEXT
+    harness_hash TEXT, environment_hash TEXT, diagnostic TEXT, fingerprints TEXT, score REAL
 );
 CREATE TABLE comparison_rows (
     key INTEGER, eval TEXT, harness TEXT, variant TEXT, control_passed INTEGER, control_scored INTEGER,
     variant_passed INTEGER, variant_scored INTEGER, lift REAL, low REAL, high REAL, verdict TEXT, pooled INTEGER,
-    diagnostic TEXT
+    diagnostic TEXT, baseline TEXT, baseline_harness TEXT, variant_harness TEXT, measure TEXT, pass_lift REAL,
+    score_lift REAL, across_tasks_low REAL, across_tasks_high REAL, no_worse REAL, provisional INTEGER, expires TEXT,
+    likely_chance INTEGER, in_suite INTEGER, overall INTEGER
 );
 CREATE TABLE attempt_rows (
     key INTEGER, attempt INTEGER, eval TEXT, case_name TEXT, harness TEXT, environment TEXT, run INTEGER, outcome TEXT,
     reason TEXT, cause TEXT, stop TEXT, retries INTEGER, served_model TEXT, input_tokens INTEGER,
     cache_read_tokens INTEGER, cache_write_tokens INTEGER, output_tokens INTEGER, tokens INTEGER, usd REAL,
-    judge_usd REAL, agent_seconds REAL, duration_seconds REAL, tool_calls INTEGER, files_changed INTEGER
+    judge_usd REAL, agent_seconds REAL, duration_seconds REAL, tool_calls INTEGER, files_changed INTEGER, score REAL,
+    reused_from TEXT, reused_attempt INTEGER
 );
 CREATE TABLE check_rows (
     key INTEGER, attempt INTEGER, name TEXT, kind TEXT, turn INTEGER, outcome TEXT, message TEXT, advisory INTEGER,
-    score REAL
+    score REAL, weight REAL, veto INTEGER, credit REAL
 );
 CREATE TABLE tool_rows (
     key INTEGER, attempt INTEGER, tool TEXT, server TEXT, calls INTEGER, errors INTEGER, result_bytes INTEGER

@@ -7,31 +7,39 @@ SELECT run_id, timestamp, verdict, exit_code, state, recorded, git_commit, git_b
         WHERE later.rescored_from IN (r.run_id, r.rescored_from) AND later.key != r.key AND NOT later.rehearsal
             AND (later.rescored_from = r.run_id OR later.timestamp > r.timestamp)
     ) AS superseded,
-    evalctl_version
+    evalctl_version, note, suite
 FROM run_rows r WHERE NOT rehearsal;
 
 -- A row for each eval of each run.
 CREATE VIEW evals AS
-SELECT run_id, timestamp, eval, file, tags, e.verdict, hash
+SELECT run_id, timestamp, eval, file, tags, e.verdict, hash, measure
 FROM eval_rows e JOIN run_rows USING (key);
 
 -- A row for each harness and environment of each eval of each run, with the means of its scored attempts.
 CREATE VIEW cells AS
 SELECT run_id, timestamp, eval, harness, environment, c.passed, c.failed, c.errors, c.skipped, pass_rate, c.tokens,
-    c.usd, agent_seconds, tool_calls, eval_hash, harness_hash, environment_hash, diagnostic
+    c.usd, agent_seconds, tool_calls, eval_hash, harness_hash, environment_hash, diagnostic, score
 FROM cell_rows c JOIN run_rows USING (key);
 
--- A row for each variant that a run compared with its control.
+-- A row for each variant that a run compared with a baseline.
 CREATE VIEW comparisons AS
 SELECT run_id, timestamp, eval, harness, variant, control_passed, control_scored, variant_passed, variant_scored,
-    lift, low, high, c.verdict, pooled, diagnostic
-FROM comparison_rows c JOIN run_rows USING (key);
+    lift, low, high, c.verdict, pooled, diagnostic, baseline, baseline_harness, variant_harness, measure, pass_lift,
+    score_lift, across_tasks_low, across_tasks_high, no_worse, provisional, expires, likely_chance, in_suite
+FROM comparison_rows c JOIN run_rows USING (key) WHERE NOT c.overall;
+
+-- A row for each comparison over all the evals of a run that share a variant.
+CREATE VIEW overall AS
+SELECT run_id, timestamp, suite, harness, variant, control_passed, control_scored, variant_passed, variant_scored,
+    lift, low, high, c.verdict, pooled, diagnostic, baseline, baseline_harness, variant_harness, measure, pass_lift,
+    score_lift, across_tasks_low, across_tasks_high, no_worse, provisional, expires
+FROM comparison_rows c JOIN run_rows USING (key) WHERE c.overall;
 
 -- A row for the last try of each attempt.
 CREATE VIEW attempts AS
 SELECT run_id, timestamp, attempt, eval, case_name, harness, environment, run, outcome, reason, cause, stop, retries,
     served_model, input_tokens, cache_read_tokens, cache_write_tokens, output_tokens, a.tokens, a.usd, judge_usd,
-    agent_seconds, a.duration_seconds, tool_calls, files_changed
+    agent_seconds, a.duration_seconds, tool_calls, files_changed, score, reused_from, reused_attempt
 FROM attempt_rows a JOIN run_rows USING (key);
 
 -- A row for each failed attempt and each skill that it had; `skill` is null where it had none.
@@ -49,7 +57,7 @@ WHERE a.outcome = 'fail';
 -- A row for each check of each attempt.
 CREATE VIEW checks AS
 SELECT run_id, timestamp, attempt, eval, case_name, harness, environment, name, kind, turn, c.outcome, message,
-    advisory, score
+    advisory, c.score, weight, veto, credit
 FROM check_rows c JOIN attempt_rows USING (key, attempt) JOIN run_rows USING (key);
 
 -- A row for each tool of each attempt, with its calls added up.
@@ -71,13 +79,14 @@ FROM exposure WHERE kind = 'skill';
 
 -- The newest measured lift of each variant, and how many runs have measured it.
 CREATE VIEW lift AS
-SELECT eval, harness, variant, round(lift, 3) AS lift, round(low, 3) AS low, round(high, 3) AS high, verdict, runs, run_id
+SELECT eval, harness, variant, round(lift, 3) AS lift, round(low, 3) AS low, round(high, 3) AS high, verdict, runs, run_id,
+    baseline, measure, provisional
 FROM (
     SELECT *, count(*) AS runs, max(timestamp) FROM comparisons
     WHERE lift IS NOT NULL AND diagnostic IS NULL AND run_id NOT IN (SELECT run_id FROM runs WHERE superseded)
-    GROUP BY eval, harness, variant
+    GROUP BY eval, harness, variant, baseline
 )
-ORDER BY eval, variant, harness;
+ORDER BY eval, variant, baseline, harness;
 
 -- What a scored attempt takes in each cell, on average over all runs; null unless known for all of them.
 CREATE VIEW effort AS

@@ -2,50 +2,70 @@
 
 use indexmap::IndexMap;
 
-use super::comparison::{ends, tidy};
-use super::effort::{self, mean};
-use super::lift::{Count, wilson};
-use super::sample::labelled_checks;
-use crate::{Attempt, Cell, CheckTally, Outcome, Tries};
+use super::design::ArmAt;
+use super::grade::labelled_checks;
+use super::lift::{Tally, wilson};
+use super::results::Results;
+use super::{effort, ends, tidy};
+use crate::{ArmId, Attempt, Cell, CheckTally, Outcome, Tries};
 
 /// The numbers of tries for which pass@k and pass^k are given, where every case has that many.
 const TRIES: [u32; 5] = [1, 2, 3, 5, 10];
 
 /// The 95% Wilson interval of a pass rate; `None` when nothing was scored.
 pub fn rate_interval(passed: u32, scored: u32) -> Option<[f64; 2]> {
-    wilson(Count { passed, scored }).map(ends)
+    wilson(passed, scored).map(ends)
 }
 
-/// Fills in everything but the cell's names.
-pub fn summarise(attempts: &[&Attempt]) -> Cell {
+/// A cell for each arm of each eval. It shows every attempt that ran, whether a verdict needed it or not.
+pub fn all(results: &Results) -> Vec<Cell> {
+    let mut cells = Vec::new();
+    for (eval, info) in results.design.evals.iter().enumerate() {
+        for (arm, id) in results.design.arms[eval].iter().enumerate() {
+            cells.push(summarise(&info.name, id, results.all(ArmAt { eval, arm })));
+        }
+    }
+    cells
+}
+
+fn summarise(eval: &str, arm: &ArmId, attempts: &[&Attempt]) -> Cell {
     let count = |outcome| {
         attempts
             .iter()
             .filter(|attempt| attempt.outcome == outcome)
             .count() as u32
     };
-    let (passed, failed) = (count(Outcome::Pass), count(Outcome::Fail));
+    let passed = count(Outcome::Pass);
+    let failed = count(Outcome::Fail);
     let scored: Vec<_> = attempts
         .iter()
         .copied()
         .filter(|attempt| attempt.outcome.is_scored())
         .collect();
-    let shares: Vec<_> = scored
+    let scores: Tally = scored.iter().filter_map(|attempt| attempt.score).collect();
+    let shares: Tally = scored
         .iter()
         .filter_map(|attempt| share_of_checks(attempt))
         .collect();
     Cell {
+        eval: eval.to_owned(),
+        harness: arm.harness.clone(),
+        environment: arm.environment.clone(),
         passed,
         failed,
         errors: count(Outcome::Error),
         skipped: count(Outcome::Skipped) + count(Outcome::Cancelled),
-        pass_rate: (!scored.is_empty()).then(|| f64::from(passed) / f64::from(passed + failed)),
+        pass_rate: if scored.is_empty() {
+            None
+        } else {
+            Some(f64::from(passed) / f64::from(passed + failed))
+        },
         interval: rate_interval(passed, passed + failed),
+        score: scores.mean().map(tidy),
         tries: tries(&scored),
-        checks_passed: mean(&shares).map(tidy),
+        checks_passed: shares.mean().map(tidy),
         checks: checks(attempts),
         mean: effort::means(&scored),
-        ..Cell::default()
     }
 }
 
@@ -57,38 +77,33 @@ fn share_of_checks(attempt: &Attempt) -> Option<f64> {
         .filter(|check| !check.advisory && !check.variant_only);
     let counted = deciding
         .filter(|check| attempt.outcome == Outcome::Fail || check.outcome != Outcome::Skipped);
-    mean(
-        &counted
-            .map(|check| f64::from(check.outcome == Outcome::Pass))
-            .collect::<Vec<_>>(),
-    )
+    counted
+        .map(|check| f64::from(check.outcome == Outcome::Pass))
+        .collect::<Tally>()
+        .mean()
 }
 
 fn tries(scored: &[&Attempt]) -> Vec<Tries> {
-    let mut cases: IndexMap<&str, Count> = IndexMap::new();
+    let mut cases: IndexMap<&str, Tally> = IndexMap::new();
     for attempt in scored {
         cases
             .entry(&attempt.case)
             .or_default()
-            .add(attempt.outcome == Outcome::Pass);
+            .add(f64::from(attempt.outcome == Outcome::Pass));
     }
-    let most = cases.values().map(|case| case.scored).min().unwrap_or(0);
+    let most = cases.values().map(Tally::count).min().unwrap_or(0);
     let over_cases = |k: u32| {
-        let chance = |hits: fn(&Count) -> u32| {
+        let chance_of_all = |hits: fn(&Tally) -> u32| {
             cases
                 .values()
-                .map(|case| all_among(hits(case), case.scored, k))
+                .map(|case| all_among(hits(case), case.count(), k))
                 .sum::<f64>()
                 / cases.len() as f64
         };
-        let (all_fail, all_pass) = (
-            chance(|case| case.scored - case.passed),
-            chance(|case| case.passed),
-        );
         Tries {
             k,
-            pass_at_k: tidy(1.0 - all_fail),
-            pass_all_k: tidy(all_pass),
+            pass_at_k: tidy(1.0 - chance_of_all(Tally::zeros)),
+            pass_all_k: tidy(chance_of_all(Tally::ones)),
         }
     };
     (1..=most)

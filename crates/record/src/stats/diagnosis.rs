@@ -1,88 +1,94 @@
 //! Reads the diagnostic arms: is it the skill's description that fails, or its body?
 
-use super::design::Design;
-use super::lift::{Look, Reading, Rule};
-use super::sample::{Sample, compared_outcome};
+use super::comparisons::Compared;
+use super::design::Part;
+use super::lift::{Estimate, Look, Rule};
+use super::results::Results;
+use super::sample::Sample;
 use super::words::points;
 use crate::ComparisonVerdict::{CantTell, Helped, Hurt};
-use crate::{Attempt, CONTROL, Comparison, Diagnosis, DiagnosticArm, ExposureKind, Fact, Finding};
+use crate::{Attempt, Diagnosis, DiagnosticArm, ExposureKind, Fact, Finding};
 
 /// A body is called bad only once a lift of this size is ruled out for it.
 const LARGE_LIFT: f64 = 0.35;
 
-/// One reading for each variant and harness that diagnostic arms ran beside.
-pub fn diagnose(
-    design: &Design,
-    attempts: &[&Attempt],
-    comparisons: &[Comparison],
-) -> Vec<Diagnosis> {
-    let explains = |arm: &Comparison, variant: &str| {
-        let environment = design.eval.environment(&arm.variant);
-        environment.is_some_and(|it| {
-            it.diagnostic.is_some() && it.explains.as_deref().is_none_or(|it| it == variant)
-        })
-    };
-    let read = |variant: &Comparison| {
-        let beside =
-            |arm: &&Comparison| arm.pooled == variant.pooled && arm.harness == variant.harness;
-        let arms: Vec<_> = comparisons
+/// One reading for each variant and harness that diagnostic arms ran beside. `compared` is one eval's, or a suite's.
+pub fn diagnose(results: &Results, compared: &[Compared]) -> Vec<Diagnosis> {
+    let mut diagnoses = Vec::new();
+    for variant in compared
+        .iter()
+        .filter(|it| it.planned.diagnostic.is_none() && it.comparison.is_against_control())
+    {
+        let arms: Vec<_> = compared
             .iter()
-            .filter(beside)
-            .filter(|arm| explains(arm, &variant.variant))
+            .filter(|arm| explains(results, arm, variant))
             .collect();
-        let evidence = (!arms.is_empty()).then_some(Evidence {
-            design,
-            attempts,
+        if arms.is_empty() {
+            continue;
+        }
+        let (finding, message) = Evidence {
+            results,
             variant,
             arms,
-        })?;
-        let (finding, message) = evidence.read();
-        let Comparison {
-            eval,
-            harness,
-            variant,
-            ..
-        } = variant;
-        Some(Diagnosis {
-            eval: eval.clone(),
-            harness: harness.clone(),
-            variant: variant.clone(),
+        }
+        .read();
+        let names = &variant.comparison;
+        diagnoses.push(Diagnosis {
+            eval: names.eval.clone(),
+            harness: names.harness.clone(),
+            variant: names.variant.clone(),
             finding,
             message,
-        })
-    };
-    comparisons
-        .iter()
-        .filter(|comparison| comparison.diagnostic.is_none())
-        .filter_map(read)
-        .collect()
+        });
+    }
+    diagnoses
+}
+
+fn explains(results: &Results, arm: &Compared, variant: &Compared) -> bool {
+    let planned = arm.planned;
+    if planned.diagnostic.is_none()
+        || planned.in_suite.is_some()
+        || planned.harness != variant.planned.harness
+    {
+        return false;
+    }
+    let environment = planned
+        .parts
+        .first()
+        .and_then(|part| results.design.evals[part.eval].environment(&planned.candidate));
+    // The control's twin names no variant, and speaks for all of them.
+    environment.is_some_and(|it| {
+        it.explains
+            .as_ref()
+            .is_none_or(|name| *name == variant.planned.candidate)
+    })
 }
 
 struct Evidence<'a> {
-    design: &'a Design<'a>,
-    attempts: &'a [&'a Attempt],
-    variant: &'a Comparison,
-    arms: Vec<&'a Comparison>,
+    results: &'a Results<'a>,
+    variant: &'a Compared<'a>,
+    /// The diagnostic arms, each against the control.
+    arms: Vec<&'a Compared<'a>>,
 }
 
 impl<'a> Evidence<'a> {
     fn read(&self) -> (Finding, String) {
         if self
             .arm(DiagnosticArm::Control)
-            .is_some_and(|arm| matches!(arm.verdict, Helped | Hurt))
+            .is_some_and(|arm| arm.comparison.verdict.has_direction())
         {
             let message = "The control differs from itself, by chance or because something changed during the run. \
                            Run again before you trust any verdict of this eval.";
             return (Finding::Noisy, message.to_owned());
         }
-        if self.variant.verdict == Helped {
+        if self.variant.comparison.verdict == Helped {
             return self.when_it_helps();
         }
         let forced: Vec<_> = [DiagnosticArm::Prompted, DiagnosticArm::AsRule]
             .into_iter()
             .filter_map(|arm| self.arm(arm))
             .collect();
-        match forced.iter().find(|arm| arm.verdict == Helped) {
+        match forced.iter().find(|arm| arm.comparison.verdict == Helped) {
             Some(arm) => self.when_the_body_helps(arm),
             None if forced.is_empty() => {
                 let message = "It has not been shown to help. The prompted and as-rule arms tell a bad description \
@@ -99,7 +105,7 @@ impl<'a> Evidence<'a> {
                 Finding::Works,
                 "It helps as it is, and more than a placebo of the same length.".to_owned(),
             ),
-            Some(placebo) if placebo.verdict == Helped => {
+            Some(placebo) if placebo.comparison.verdict == Helped => {
                 let message = "A placebo of the same length helps too, and is not clearly worse: the gain may not \
                                come from what the skill says.";
                 (Finding::Placebo, message.to_owned())
@@ -112,13 +118,14 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    fn when_the_body_helps(&self, forced: &Comparison) -> (Finding, String) {
-        let how = match forced.diagnostic {
+    fn when_the_body_helps(&self, forced: &Compared) -> (Finding, String) {
+        let how = match forced.planned.diagnostic {
             Some(DiagnosticArm::Prompted) => "when the prompt tells the agent to use it",
             _ => "as an always-on rule",
         };
         let (used, known) = self.uses(self.variant);
-        let falls_short = self.variant.verdict != CantTell || self.beats(forced, self.variant);
+        let falls_short =
+            self.variant.comparison.verdict != CantTell || self.beats(forced, self.variant);
         if known > 0 && 2 * used <= known {
             let message = format!(
                 "Bad description: the body helps {how}, but left alone the agent used the skill in {used} of {known} \
@@ -139,30 +146,26 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    fn when_nothing_helps(&self, forced: &[&Comparison]) -> (Finding, String) {
+    fn when_nothing_helps(&self, forced: &[&Compared]) -> (Finding, String) {
         // An arm says nothing of the body when the agent mostly did not read it, even though it was told to.
-        let was_read = |arm: &&Comparison| {
+        let was_read = |arm: &&Compared| {
             let (used, known) = self.uses(arm);
             2 * used >= known
         };
         let read: Vec<_> = forced.iter().copied().filter(was_read).collect();
-        let names: Vec<_> = read.iter().map(|arm| arm.variant.as_str()).collect();
-        let Some(look) = self.look(&[CONTROL], &names) else {
+        let Some(look) = self.against_control(&read) else {
             return (
                 Finding::Unclear,
                 "No scored attempt is known to have read the skill's body.".to_owned(),
             );
         };
-        let room = self
-            .variant
-            .control_arm
-            .rate()
-            .map_or(0.0, |rate| 1.0 - rate);
-        if room < LARGE_LIFT && look.reading != Reading::Hurt {
+        let [control, _] = look.estimate.means();
+        if 1.0 - control < LARGE_LIFT && look.verdict != Hurt {
             let message = "The control mostly passes already, which leaves the skill little to add. Try harder cases.";
             return (Finding::Unclear, message.to_owned());
         }
-        if look.interval.high < LARGE_LIFT && look.estimate.lift() <= self.variant.margin {
+        if look.interval.high < LARGE_LIFT && look.estimate.lift() <= self.variant.comparison.margin
+        {
             let message = format!(
                 "Bad body: even when the agent is made to read the skill, its lift is {} points, and at most {}. \
                  Rewrite what it says; a better description will not help.",
@@ -177,59 +180,86 @@ impl<'a> Evidence<'a> {
         )
     }
 
-    fn arm(&self, kind: DiagnosticArm) -> Option<&'a Comparison> {
+    fn arm(&self, kind: DiagnosticArm) -> Option<&'a Compared<'a>> {
         self.arms
             .iter()
             .copied()
-            .find(|arm| arm.diagnostic == Some(kind))
+            .find(|arm| arm.planned.diagnostic == Some(kind))
     }
 
-    fn beats(&self, better: &Comparison, worse: &Comparison) -> bool {
-        self.look(&[&worse.variant], &[&better.variant])
-            .is_some_and(|look| look.reading == Reading::Helped)
+    fn beats(&self, better: &Compared, worse: &Compared) -> bool {
+        let mut sample = Sample::default();
+        for part in &self.variant.planned.parts {
+            let measure = self.results.design.evals[part.eval].measure;
+            sample.add(
+                self.attempts_beside(part, worse),
+                self.attempts_beside(part, better),
+                measure,
+            );
+        }
+        self.look(&sample)
+            .is_some_and(|look| look.verdict == Helped)
     }
 
-    fn attempts_in(&self, environments: &[&str]) -> impl Iterator<Item = &'a Attempt> {
-        let on_harness =
-            |attempt: &&Attempt| self.variant.pooled || attempt.harness == self.variant.harness;
-        self.attempts
+    /// Several arms taken as one, against the control.
+    fn against_control(&self, arms: &[&Compared]) -> Option<Look> {
+        let mut sample = Sample::default();
+        for part in &self.variant.planned.parts {
+            let [control, _] = part.arms();
+            let together = arms.iter().flat_map(|arm| self.attempts_beside(part, arm));
+            sample.add(
+                self.results.needed(control),
+                together,
+                self.results.design.evals[part.eval].measure,
+            );
+        }
+        self.look(&sample)
+    }
+
+    /// The attempts of `arm` in the eval and on the harness of `part`.
+    fn attempts_beside(&self, part: &Part, arm: &Compared) -> impl Iterator<Item = &'a Attempt> {
+        let beside = arm
+            .planned
+            .parts
             .iter()
-            .copied()
-            .filter(on_harness)
-            .filter(|it| environments.contains(&it.environment.as_str()))
+            .filter(|own| own.eval == part.eval && own.baseline == part.baseline);
+        beside.flat_map(|own| self.results.needed(own.arms()[1]))
     }
 
-    /// Some environments against others, as a comparison on its own.
-    fn look(&self, base: &[&str], other: &[&str]) -> Option<Look> {
-        let sample = Sample::new(
-            self.attempts_in(base),
-            self.attempts_in(other),
-            compared_outcome,
-        );
-        let rule = Rule::new(1, self.variant.margin, self.design.cap());
-        Some(rule.look(sample.estimate(compared_outcome)?, sample.runs()))
+    /// A reading decides no verdict, so each of its comparisons stands on its own.
+    fn look(&self, sample: &Sample) -> Option<Look> {
+        let planned = self.variant.planned;
+        let rule = Rule::new(1, planned.rule.margin, planned.rule.cap());
+        Some(rule.look(Estimate::of(&sample.deciding_tallies())?, sample.runs()))
     }
 
     /// In how many attempts a skill that the control lacks was used, and in how many that is known.
-    fn uses(&self, arm: &Comparison) -> (usize, usize) {
-        let control = self.design.eval.control();
-        let shared = |name: &str| {
-            control.is_some_and(|control| control.skills.iter().any(|skill| skill.name == name))
-        };
-        let (mut used, mut known) = (0, 0);
-        for attempt in self
-            .attempts_in(&[&arm.variant])
-            .filter(|attempt| attempt.outcome.is_scored())
-        {
-            let own = attempt
-                .exposure
-                .iter()
-                .filter(|it| it.kind == ExposureKind::Skill && !shared(&it.name));
-            let facts: Vec<_> = own.map(|exposure| exposure.used).collect();
-            used += usize::from(facts.contains(&Fact::Yes));
-            known += usize::from(
-                facts.contains(&Fact::Yes) || !facts.is_empty() && !facts.contains(&Fact::Unknown),
-            );
+    fn uses(&self, arm: &Compared) -> (usize, usize) {
+        let mut used = 0;
+        let mut known = 0;
+        for part in &arm.planned.parts {
+            let control = self.results.design.evals[part.eval].control();
+            let is_shared = |name: &str| {
+                control.is_some_and(|it| it.skills.iter().any(|skill| skill.name == name))
+            };
+            let [_, candidate] = part.arms();
+            for attempt in self
+                .results
+                .needed(candidate)
+                .filter(|attempt| attempt.outcome.is_scored())
+            {
+                let own = attempt
+                    .exposure
+                    .iter()
+                    .filter(|it| it.kind == ExposureKind::Skill && !is_shared(&it.name));
+                let facts: Vec<_> = own.map(|exposure| exposure.used).collect();
+                if facts.contains(&Fact::Yes) {
+                    used += 1;
+                    known += 1;
+                } else if !facts.is_empty() && !facts.contains(&Fact::Unknown) {
+                    known += 1;
+                }
+            }
         }
         (used, known)
     }

@@ -1,114 +1,83 @@
 //! Turns attempts into cells, comparisons, stop decisions and a verdict. Pure functions, with no I/O.
 //!
+//! A record's header fixes a `Design`: which arms are compared, and by what rule. `Schedule` starts attempts by it,
+//! and `conclude` reads their results by it. `lift/` has the arithmetic, and docs/statistics.md the reasons.
+//!
 //! Every function takes attempts as they count: of one that was retried, only the last try.
 
+mod after_the_fact;
 mod cell;
-mod comparison;
+mod comparisons;
+mod conclusion;
 mod design;
 mod diagnosis;
 mod effort;
+mod grade;
 pub mod lift;
-mod overall;
+mod reader;
+mod results;
 mod sample;
 mod schedule;
+mod slots;
+mod stopping;
 mod verdict;
 mod words;
 
-use std::collections::HashMap;
-
+pub use after_the_fact::{compare_arms, compare_runs};
 pub use cell::rate_interval;
-use design::Design;
-use indexmap::IndexMap;
-use lift::Rule;
-use sample::Sample;
-pub use sample::{compared_outcome, labelled_checks};
-pub use schedule::{Schedule, Slot};
+pub use conclusion::conclude;
+use design::{Design, Planned};
+pub use grade::{compared_outcome, labelled_checks, score_of};
+use lift::{Interval, Rule};
+pub use schedule::Schedule;
+pub use slots::{Slot, Slots};
 pub use words::{describe, describe_effort, percent, points};
 
-use crate::{Attempt, Comparison, EvalInfo, Record};
+use crate::{EvalInfo, Record};
 
 /// A lift within this much of zero counts as no effect, unless the user says otherwise.
 pub const DEFAULT_MARGIN: f64 = 0.1;
 
-/// Fills in all that a record's attempts support: cells, comparisons, diagnoses, verdicts, their reasons and the
-/// exit code. It works for a run in progress too, whose verdict is `ERROR` until every planned attempt is there.
-pub fn conclude(record: &mut Record) {
-    let mut by_eval: HashMap<&str, Vec<&Attempt>> = HashMap::new();
-    for attempt in &record.attempts {
-        by_eval.entry(&attempt.eval).or_default().push(attempt);
-    }
-    let (mut cells, mut comparisons, mut diagnoses) = (Vec::new(), Vec::new(), Vec::new());
-    let mut reasons = verdict::run_reasons(record);
-    for eval in &mut record.evals {
-        let attempts = by_eval.remove(eval.name.as_str()).unwrap_or_default();
-        let design = Design::new(eval, record.settings.until_clear);
-        let own_cells = design.cells(&attempts);
-        let own_comparisons = design.comparisons(&attempts);
-        let own_reasons = verdict::eval_reasons(&design, &attempts, &own_cells, &own_comparisons);
-        diagnoses.extend(diagnosis::diagnose(&design, &attempts, &own_comparisons));
-        eval.verdict = verdict::of_eval(&own_reasons, &attempts);
-        cells.extend(own_cells);
-        comparisons.extend(own_comparisons);
-        reasons.extend(own_reasons);
-    }
-    reasons.sort_by_key(|reason| std::cmp::Reverse(reason.kind.verdict()));
-    record.overall = overall::comparisons(record);
-    record.verdict = verdict::gravest(&reasons);
-    record.exit_code = record.verdict.exit_code();
-    (
-        record.cells,
-        record.comparisons,
-        record.diagnoses,
-        record.reasons,
-    ) = (cells, comparisons, diagnoses, reasons);
-}
-
-/// The smallest lift that one harness's comparison finds four times in five; `None` when it can find none, or the
-/// eval compares nothing.
+/// The smallest lift in the pass rate that one harness's comparison finds four times in five; `None` when it can find
+/// none, or the eval compares nothing. Scores with partial credit usually show smaller lifts.
 pub fn detectable_lift(eval: &EvalInfo, until_clear: bool) -> Option<f64> {
-    let design = Design::new(eval, until_clear);
-    design
-        .compares()
-        .then(|| design.rule().detectable_lift(design.cases(), eval.runs))
-        .flatten()
+    let family = eval.contrasts().len() as u32;
+    if family == 0 {
+        return None;
+    }
+    let cap = if until_clear { Some(eval.runs) } else { None };
+    Rule::new(family, eval.margin, cap).detectable_lift(eval.cases.len().max(1) as u32, eval.runs)
 }
 
-/// For `evalctl compare`: one comparison for each cell that both runs have. `variant` holds the environment's name,
-/// `control_arm` is before and `variant_arm` after, so `Helped` is a fix and `Hurt` a regression.
-pub fn compare_runs(before: &[Attempt], after: &[Attempt], margin: f64) -> Vec<Comparison> {
-    let mut cells: IndexMap<(&str, &str, &str), [Vec<&Attempt>; 2]> = IndexMap::new();
-    for (side, attempts) in [(1, after), (0, before)] {
-        for attempt in attempts {
-            cells
-                .entry((&attempt.eval, &attempt.harness, &attempt.environment))
-                .or_default()[side]
-                .push(attempt);
-        }
-    }
-    cells.retain(|_, sides| sides.iter().all(|side| !side.is_empty()));
-    let compare = |(&(eval, harness, environment), [before, after]): (
-        &(&str, &str, &str),
-        &[Vec<&Attempt>; 2],
-    )| {
-        let family = cells.keys().filter(|key| key.0 == eval).count() as u32;
-        let rule = Rule::new(family, margin, None);
-        let sample = Sample::new(
-            before.iter().copied(),
-            after.iter().copied(),
-            sample::own_outcome,
-        );
-        Comparison {
-            eval: eval.to_owned(),
-            harness: harness.to_owned(),
-            variant: environment.to_owned(),
-            checks: comparison::by_check(&sample, &rule, sample.runs()),
-            ..comparison::compare(
-                &sample,
-                &rule,
-                sample.runs(),
-                ["the earlier run", "the later run"],
-            )
-        }
+/// The same for a suite, by its comparison with the fewest attempts; `None` too when no evals share a variant.
+pub fn detectable_suite_lift(header: &Record) -> Option<f64> {
+    let design = Design::of(header);
+    let size = |planned: &Planned| {
+        let evals = || planned.parts.iter().map(|part| &design.evals[part.eval]);
+        let cases: usize = evals().map(|eval| eval.cases.len()).sum();
+        (
+            cases.max(1) as u32,
+            evals().map(|eval| eval.runs).min().unwrap_or(1),
+        )
     };
-    cells.iter().map(compare).collect()
+    let smallest = design
+        .overall
+        .iter()
+        .filter(|planned| planned.decides())
+        .min_by_key(|planned| {
+            let (cases, runs) = size(planned);
+            cases.saturating_mul(runs)
+        })?;
+    let (cases, runs) = size(smallest);
+    smallest.rule.detectable_lift(cases, runs)
+}
+
+/// Drops the noise of binary fractions, so that 1 - 0.2 is stored as 0.8. Adding zero turns -0 into 0.
+fn tidy(value: f64) -> f64 {
+    (value * 1e12).round() / 1e12 + 0.0
+}
+
+/// An interval as it is stored.
+fn ends(interval: Interval) -> [f64; 2] {
+    [interval.low, interval.high].map(tidy)
 }

@@ -1,132 +1,154 @@
 //! Two arms' attempts, paired by harness and case.
 
-use std::borrow::Cow;
-use std::collections::HashMap;
-
 use indexmap::IndexMap;
 
-use super::lift::{Count, Estimate, Pair};
-use crate::{Arm, Attempt, CheckResult, CheckType, Outcome};
+use super::grade::{compared_outcome, pass_value, score_of};
+use super::lift::{Tally, TallyPair};
+use super::tidy;
+use crate::{Arm, Attempt, LiftMeasure, Outcome};
 
-/// Reads one outcome off an attempt.
-pub type Grade = fn(&Attempt) -> Outcome;
-
-pub fn own_outcome(attempt: &Attempt) -> Outcome {
-    attempt.outcome
-}
-
-/// An attempt's outcome without the checks that only a variant can pass.
-pub fn compared_outcome(attempt: &Attempt) -> Outcome {
-    let deciding = || attempt.checks.iter().filter(|check| !check.advisory);
-    let excused = deciding().any(|check| check.variant_only && check.outcome == Outcome::Fail);
-    if attempt.outcome != Outcome::Fail || !excused {
-        return attempt.outcome;
-    }
-    let shared = || deciding().filter(|check| !check.variant_only);
-    if shared().any(|check| check.outcome == Outcome::Fail) {
-        Outcome::Fail
-    } else if shared().any(|check| check.outcome == Outcome::Error) {
-        Outcome::Error
-    } else if shared().any(|check| check.outcome != Outcome::Pass && check.kind != CheckType::Judge)
-    {
-        // A check that never ran has not passed. Only a judge is left out on purpose, as in a rehearsal.
-        Outcome::Fail
-    } else {
-        Outcome::Pass
-    }
-}
-
-/// An attempt's checks, each under a name of its own: a second check of one name is "name (2)".
-pub fn labelled_checks(attempt: &Attempt) -> impl Iterator<Item = (Cow<'_, str>, &CheckResult)> {
-    let mut seen: HashMap<&str, u32> = HashMap::new();
-    attempt.checks.iter().map(move |check| {
-        match *seen.entry(&check.name).and_modify(|n| *n += 1).or_insert(1) {
-            1 => (Cow::Borrowed(check.name.as_str()), check),
-            nth => (Cow::Owned(format!("{} ({nth})", check.name)), check),
-        }
-    })
-}
-
-/// The attempts at one case on one harness: the control's, then the variant's.
-pub type Stratum<'a> = [Vec<&'a Attempt>; 2];
-
-/// A harness, an eval and a case.
-pub type Place<'a> = (&'a str, &'a str, &'a str);
-
+#[derive(Default)]
 pub struct Sample<'a> {
-    pub strata: IndexMap<Place<'a>, Stratum<'a>>,
-    pub grade: Grade,
+    pub cases: Vec<PairedCase<'a>>,
+}
+
+/// The attempts at one case on one harness.
+pub struct PairedCase<'a> {
+    pub eval: &'a str,
+    pub case: &'a str,
+    /// What its eval compares by.
+    pub measure: LiftMeasure,
+    pub baseline: Vec<Graded<'a>>,
+    pub candidate: Vec<Graded<'a>>,
+}
+
+/// An attempt, with the outcome and the score by which it is compared.
+#[derive(Clone, Copy)]
+pub struct Graded<'a> {
+    pub attempt: &'a Attempt,
+    pub outcome: Outcome,
+    pub score: Option<f64>,
+}
+
+impl Graded<'_> {
+    pub fn value(&self, measure: LiftMeasure) -> Option<f64> {
+        match measure {
+            LiftMeasure::Pass => pass_value(self.outcome),
+            LiftMeasure::Score => self.score,
+        }
+    }
 }
 
 impl<'a> Sample<'a> {
-    pub fn new(
-        control: impl Iterator<Item = &'a Attempt>,
-        variant: impl Iterator<Item = &'a Attempt>,
-        grade: Grade,
-    ) -> Self {
-        let mut strata: IndexMap<_, Stratum> = IndexMap::new();
-        for (side, attempt) in control
-            .map(|attempt| (0, attempt))
-            .chain(variant.map(|attempt| (1, attempt)))
-        {
-            strata
-                .entry((&*attempt.harness, &*attempt.eval, &*attempt.case))
-                .or_default()[side]
-                .push(attempt);
+    /// Adds two arms of one eval.
+    pub fn add(
+        &mut self,
+        baseline: impl Iterator<Item = &'a Attempt>,
+        candidate: impl Iterator<Item = &'a Attempt>,
+        measure: LiftMeasure,
+    ) {
+        let graded = |attempt| Graded {
+            attempt,
+            outcome: compared_outcome(attempt),
+            score: score_of(attempt),
+        };
+        let empty = |attempt: &'a Attempt| PairedCase {
+            eval: &attempt.eval,
+            case: &attempt.case,
+            measure,
+            baseline: Vec::new(),
+            candidate: Vec::new(),
+        };
+        let mut cases: IndexMap<&str, PairedCase> = IndexMap::new();
+        for attempt in baseline {
+            cases
+                .entry(&attempt.case)
+                .or_insert_with(|| empty(attempt))
+                .baseline
+                .push(graded(attempt));
         }
-        Self { strata, grade }
+        for attempt in candidate {
+            cases
+                .entry(&attempt.case)
+                .or_insert_with(|| empty(attempt))
+                .candidate
+                .push(graded(attempt));
+        }
+        self.cases.extend(cases.into_values());
     }
 
-    /// Drops the attempts of later rounds.
-    pub fn keep_rounds(&mut self, rounds: u32) {
-        self.strata
-            .values_mut()
-            .flatten()
-            .for_each(|arm| arm.retain(|attempt| attempt.run <= rounds));
+    /// Counts the checks that only a variant can pass too, for an arm that is compared with itself.
+    pub fn use_own_outcomes(&mut self) {
+        for case in &mut self.cases {
+            for graded in case.baseline.iter_mut().chain(&mut case.candidate) {
+                graded.outcome = graded.attempt.outcome;
+            }
+        }
+    }
+
+    /// The attempts of both arms.
+    pub fn attempts(&self) -> impl Iterator<Item = &Graded<'a>> {
+        self.cases
+            .iter()
+            .flat_map(|case| case.baseline.iter().chain(&case.candidate))
     }
 
     /// About how many runs were scored: the mean for one case in one arm.
     pub fn runs(&self) -> u32 {
-        let scored: u32 = self.arms(self.grade).iter().map(|arm| arm.scored).sum();
-        scored.div_ceil(2 * self.strata.len().max(1) as u32)
+        let scored = self
+            .attempts()
+            .filter(|graded| graded.outcome.is_scored())
+            .count();
+        scored.div_ceil(2 * self.cases.len().max(1)) as u32
     }
 
-    pub fn arms(&self, grade: impl Fn(&Attempt) -> Outcome) -> [Arm; 2] {
-        arms(self.strata.values(), grade)
+    /// Each case's sums of a value that is read off its attempts.
+    pub fn tallies(&self, value: impl Fn(&Graded) -> Option<f64>) -> Vec<TallyPair> {
+        self.cases.iter().map(|case| case.tally(&value)).collect()
     }
 
-    pub fn estimate(&self, grade: impl Fn(&Attempt) -> Outcome) -> Option<Estimate> {
-        estimate(self.strata.values(), grade)
+    /// Each case's sums of the value that its own eval compares by.
+    pub fn deciding_tallies(&self) -> Vec<TallyPair> {
+        self.cases.iter().map(PairedCase::deciding_tally).collect()
+    }
+
+    /// The baseline's counts, and the candidate's.
+    pub fn arms(&self) -> [Arm; 2] {
+        arms(self.cases.iter())
     }
 }
 
-pub fn arms<'s, 'a: 's>(
-    strata: impl Iterator<Item = &'s Stratum<'a>>,
-    grade: impl Fn(&Attempt) -> Outcome,
-) -> [Arm; 2] {
-    let mut arms = [Arm::default(); 2];
-    for (arm, attempts) in strata.flat_map(|stratum| stratum.iter().enumerate()) {
-        for outcome in attempts.iter().map(|attempt| grade(attempt)) {
-            arms[arm].passed += u32::from(outcome == Outcome::Pass);
-            arms[arm].scored += u32::from(outcome.is_scored());
-            arms[arm].errors += u32::from(outcome == Outcome::Error);
+impl PairedCase<'_> {
+    pub fn tally(&self, value: impl Fn(&Graded) -> Option<f64>) -> TallyPair {
+        TallyPair {
+            baseline: self.baseline.iter().filter_map(&value).collect(),
+            candidate: self.candidate.iter().filter_map(&value).collect(),
         }
     }
-    arms
+
+    pub fn deciding_tally(&self) -> TallyPair {
+        self.tally(|graded| graded.value(self.measure))
+    }
 }
 
-pub fn estimate<'s, 'a: 's>(
-    strata: impl Iterator<Item = &'s Stratum<'a>>,
-    grade: impl Fn(&Attempt) -> Outcome,
-) -> Option<Estimate> {
-    Estimate::of(strata.map(|stratum| {
-        let counts = arms(std::iter::once(stratum), &grade).map(|arm| Count {
-            passed: arm.passed,
-            scored: arm.scored,
-        });
-        Pair {
-            control: counts[0],
-            variant: counts[1],
+/// The baseline's counts over some cases, and the candidate's.
+pub fn arms<'s, 'a: 's>(cases: impl Iterator<Item = &'s PairedCase<'a>> + Clone) -> [Arm; 2] {
+    let baseline = cases.clone().flat_map(|case| &case.baseline);
+    let candidate = cases.flat_map(|case| &case.candidate);
+    [count(baseline.copied()), count(candidate.copied())]
+}
+
+pub fn count<'a>(attempts: impl Iterator<Item = Graded<'a>>) -> Arm {
+    let mut arm = Arm::default();
+    let mut scores = Tally::default();
+    for graded in attempts {
+        arm.passed += u32::from(graded.outcome == Outcome::Pass);
+        arm.scored += u32::from(graded.outcome.is_scored());
+        arm.errors += u32::from(graded.outcome == Outcome::Error);
+        if let Some(score) = graded.score {
+            scores.add(score);
         }
-    }))
+    }
+    arm.score = scores.mean().map(tidy);
+    arm
 }

@@ -1,67 +1,63 @@
 //! Which attempt starts next. It does no I/O, and knows results only through `finish`.
+//!
+//! Attempts start round by round. Under `--until-clear`, only the round that is due is known to be needed. When that
+//! leaves a job idle, an attempt of a later round runs ahead.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::sync::Arc;
 
-use super::design::Design;
-use crate::{ArmId, Attempt, Cause, EvalInfo, Outcome, Record};
+use super::design::{ArmAt, Batch, Design};
+use super::slots::{Slot, Slots};
+use super::stopping::Stopper;
+use crate::{Attempt, Cause, CutShort, Outcome, Record};
 
-/// One attempt's place in the plan.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Slot {
-    /// The attempt's `id`.
-    pub id: u32,
-    /// A position in the record's `evals`.
-    pub eval: usize,
-    /// A position in the eval's `cases`.
-    pub case: usize,
-    /// A position in `EvalInfo::arms()`.
-    pub arm: usize,
-    /// Which repeat this is, from 1.
-    pub run: u32,
-}
+/// How many attempts for each job may be past the round that is due. Without a limit, one stalled attempt would let
+/// the others spend the whole cap.
+const AHEAD_PER_JOB: usize = 4;
 
 pub struct Schedule {
-    queues: Vec<EvalQueue>,
+    jobs: usize,
+    running: usize,
+    /// One for each batch.
+    queues: Vec<Queue>,
+    /// For each eval, the position of its queue.
+    queue_of: Vec<usize>,
+    /// The positions of the queues that may still have something to start.
+    live: BTreeSet<usize>,
     /// How many attempts were dropped since the last call of `take_dropped`, and why.
     dropped: Vec<(usize, String)>,
-}
-
-/// One eval's attempts.
-struct EvalQueue {
-    eval: EvalInfo,
-    arms: Vec<ArmId>,
-    waiting: VecDeque<Slot>,
-    running: usize,
-    /// The last try of each attempt that has ended.
-    ended: Vec<Attempt>,
-    /// Under `--until-clear`, the round that may run. The next waits for all of it.
-    round: Option<u32>,
+    cut_short: Option<CutShort>,
 }
 
 impl Schedule {
-    /// `kept` holds attempts that were scored before a resume. Each fills the slot that has its `id`.
+    /// `kept` holds attempts that need not run, because they were scored before a resume or are reused. Each fills
+    /// the slot that has its `id`.
     pub fn new(header: &Record, kept: Vec<Attempt>) -> Self {
-        let mut kept: HashMap<_, _> = kept
-            .into_iter()
-            .map(|attempt| (attempt.id, attempt))
-            .collect();
+        let design = Design::of(header);
+        let slots = Arc::new(Slots::of(header));
         let mut queues = Vec::new();
-        let mut first_id = 1;
-        for (position, eval) in header.evals.iter().enumerate() {
-            let mut queue = EvalQueue::new(eval, header.settings.until_clear && eval.compared);
-            let slots = slots(eval, position, first_id);
-            first_id += slots.len() as u32;
-            for slot in slots {
-                match kept.remove(&slot.id) {
-                    Some(attempt) => queue.ended.push(attempt),
-                    None => queue.waiting.push_back(slot),
-                }
+        let mut queue_of = vec![0; header.evals.len()];
+        for batch in design.batches() {
+            for &eval in &batch.evals {
+                queue_of[eval] = queues.len();
             }
-            queues.push(queue);
+            queues.push(Queue::new(&design, batch, slots.clone()));
         }
+        for attempt in kept {
+            if let Some(slot) = slots.with_id(attempt.id) {
+                queues[queue_of[slot.eval]].end(slot, attempt);
+            }
+        }
+        let live = (0..queues.len()).collect();
+        let jobs = header.settings.jobs as usize;
         Self {
+            jobs,
+            running: 0,
             queues,
+            queue_of,
+            live,
             dropped: Vec::new(),
+            cut_short: None,
         }
     }
 
@@ -71,9 +67,41 @@ impl Schedule {
         reason = "unlike an iterator, it may give more after `None`"
     )]
     pub fn next(&mut self) -> Option<Slot> {
-        for queue in &mut self.queues {
-            queue.pass_whole_rounds(&mut self.dropped);
-            if let Some(slot) = queue.start_next() {
+        let slot = self.start_due().or_else(|| self.start_ahead())?;
+        self.running += 1;
+        Some(slot)
+    }
+
+    /// Every queue that this passes over is either done or waiting for a running attempt, so it passes over few.
+    fn start_due(&mut self) -> Option<Slot> {
+        let mut from = 0;
+        while let Some(&position) = self.live.range(from..).next() {
+            let queue = &mut self.queues[position];
+            queue.pass_ended_rounds(&mut self.dropped);
+            if let Some(slot) = queue.start(queue.last_due_round()) {
+                return Some(slot);
+            }
+            if !queue.awaits_a_look() {
+                self.live.remove(&position);
+            }
+            from = position + 1;
+        }
+        None
+    }
+
+    fn start_ahead(&mut self) -> Option<Slot> {
+        if self.running >= self.jobs {
+            return None;
+        }
+        // The nearer a round is to being due, the likelier it is to be needed.
+        let mut positions: Vec<_> = self.live.iter().copied().collect();
+        positions.sort_by_key(|&position| self.queues[position].ahead.len());
+        for position in positions {
+            let queue = &mut self.queues[position];
+            if queue.ahead.len() < AHEAD_PER_JOB * self.jobs
+                && let Some(slot) = queue.start(queue.cap)
+            {
+                queue.ahead.push(slot);
                 return Some(slot);
             }
         }
@@ -82,19 +110,27 @@ impl Schedule {
 
     /// Takes the last try of an attempt that `next` gave out.
     pub fn finish(&mut self, slot: Slot, attempt: Attempt) {
-        let queue = &mut self.queues[slot.eval];
-        queue.running -= 1;
-        queue.ended.push(attempt);
+        self.running -= 1;
+        let queue = &mut self.queues[self.queue_of[slot.eval]];
+        queue.running.retain(|running| *running != slot);
+        queue.end(slot, attempt);
     }
 
-    /// Takes back an attempt that `next` gave out, and that did not start after all.
+    /// Takes back the attempt that `next` has just given out, and that did not start after all.
     pub fn put_back(&mut self, slot: Slot) {
-        let queue = &mut self.queues[slot.eval];
-        queue.running -= 1;
+        self.running -= 1;
+        let position = self.queue_of[slot.eval];
+        self.live.insert(position);
+        let queue = &mut self.queues[position];
+        queue.running.retain(|running| *running != slot);
+        queue.ahead.retain(|ahead| *ahead != slot);
         queue.waiting.push_front(slot);
     }
 
     /// Ends each attempt that has not started and that `chosen` picks.
+    ///
+    /// Under `--until-clear`, to pick an attempt is to pick all later runs of its case in its arm. None of them gets an
+    /// entry, except that an error is entered in each round that comes due.
     pub fn drop_waiting(
         &mut self,
         chosen: impl Fn(Slot) -> bool,
@@ -102,9 +138,26 @@ impl Schedule {
         cause: Cause,
         reason: &str,
     ) {
+        let ending = Arc::new(Ending {
+            outcome,
+            cause,
+            reason: reason.to_owned(),
+        });
         let mut count = 0;
-        for queue in &mut self.queues {
-            count += queue.drop_waiting(&chosen, outcome, cause, reason);
+        for &position in &self.live {
+            let queue = &mut self.queues[position];
+            if queue.stopper.is_none() {
+                count += queue.drop_with_entries(&chosen, &ending);
+                continue;
+            }
+            let closed = queue.close(&chosen, &ending);
+            if closed > 0 && outcome != Outcome::Error && self.cut_short.is_none() {
+                self.cut_short = Some(CutShort {
+                    cause,
+                    reason: reason.to_owned(),
+                });
+            }
+            count += closed;
         }
         if count > 0 {
             self.dropped.push((count, reason.to_owned()));
@@ -116,112 +169,251 @@ impl Schedule {
         std::mem::take(&mut self.dropped)
     }
 
-    /// Every attempt that was kept, finished or dropped.
+    /// Why attempts were dropped without an entry. It belongs in the record's `cut_short`.
+    pub fn cut_short(&self) -> Option<CutShort> {
+        self.cut_short.clone()
+    }
+
+    /// Every attempt that has an entry.
     pub fn into_attempts(self) -> Vec<Attempt> {
         self.queues
             .into_iter()
-            .flat_map(|queue| queue.ended)
+            .flat_map(|queue| queue.ended.into_values())
+            .map(|attempt| *attempt)
             .collect()
     }
 }
 
-/// An eval's slots in the order in which they start: round by round, then by case and by harness.
-fn slots(eval: &EvalInfo, position: usize, first_id: u32) -> Vec<Slot> {
-    let environments = eval.environments.len();
-    let mut slots = Vec::new();
-    for run in 1..=eval.runs {
-        for case in 0..eval.cases.len() {
-            for harness in 0..eval.harnesses.len() {
-                let start = slots.len();
-                for environment in 0..environments {
-                    let id = first_id + slots.len() as u32;
-                    slots.push(Slot {
-                        id,
-                        eval: position,
-                        case,
-                        arm: harness * environments + environment,
-                        run,
-                    });
-                }
-                // The environments take turns to go first, so that none always meets a cold cache.
-                slots[start..].rotate_left((run as usize - 1 + case) % environments.max(1));
-            }
-        }
-    }
-    slots
+/// How an attempt ends that never starts.
+struct Ending {
+    outcome: Outcome,
+    cause: Cause,
+    reason: String,
 }
 
-impl EvalQueue {
-    fn new(eval: &EvalInfo, until_clear: bool) -> Self {
+/// The attempts of one batch.
+struct Queue {
+    slots: Arc<Slots>,
+    evals: Vec<usize>,
+    /// The most runs that any of its evals has.
+    cap: u32,
+    /// `None` when every round runs.
+    stopper: Option<Stopper>,
+    /// How many rounds have been put in `waiting`.
+    opened: u32,
+    /// In the order in which they start.
+    waiting: VecDeque<Slot>,
+    running: Vec<Slot>,
+    /// The attempts that have started, and whose round is not due yet.
+    ahead: Vec<Slot>,
+    /// The last try of each attempt that has ended, by its id.
+    ended: BTreeMap<u32, Box<Attempt>>,
+    /// Each arm and case that starts no more attempts, and why.
+    closed: HashMap<(ArmAt, usize), Arc<Ending>>,
+}
+
+impl Queue {
+    fn new(design: &Design, batch: Batch, slots: Arc<Slots>) -> Self {
+        let mut stopper = None;
+        if design.stops_early(batch.evals[0]) {
+            stopper = Some(Stopper::new(design, &batch));
+        }
         Self {
-            eval: eval.clone(),
-            arms: eval.arms(),
+            slots,
+            cap: batch
+                .evals
+                .iter()
+                .map(|&eval| design.evals[eval].runs)
+                .max()
+                .unwrap_or(0),
+            evals: batch.evals,
+            stopper,
+            opened: 0,
             waiting: VecDeque::new(),
-            running: 0,
-            ended: Vec::new(),
-            round: if until_clear { Some(1) } else { None },
+            running: Vec::new(),
+            ahead: Vec::new(),
+            ended: BTreeMap::new(),
+            closed: HashMap::new(),
         }
     }
 
-    fn start_next(&mut self) -> Option<Slot> {
-        let last_round = self.round.unwrap_or(self.eval.runs);
-        let slot = self.waiting.pop_front_if(|slot| slot.run <= last_round)?;
-        self.running += 1;
+    /// The last round that is known to be needed.
+    fn last_due_round(&self) -> u32 {
+        match &self.stopper {
+            Some(stopper) => stopper.due_round().min(self.cap),
+            None => self.cap,
+        }
+    }
+
+    fn awaits_a_look(&self) -> bool {
+        self.stopper.as_ref().is_some_and(Stopper::goes_on)
+    }
+
+    /// The slots of one round that have no entry yet.
+    fn unfilled(&self, run: u32) -> Vec<Slot> {
+        let slots = self
+            .evals
+            .iter()
+            .flat_map(|&eval| self.slots.round(eval, run));
+        slots
+            .filter(|slot| !self.ended.contains_key(&slot.id))
+            .collect()
+    }
+
+    fn open_round(&mut self) {
+        self.opened += 1;
+        let slots = self.unfilled(self.opened);
+        self.waiting.extend(
+            slots
+                .into_iter()
+                .filter(|slot| !self.closed.contains_key(&arm_and_case(*slot))),
+        );
+    }
+
+    /// The first waiting slot, unless it is after `last_round`.
+    fn peek(&mut self, last_round: u32) -> Option<Slot> {
+        while self.waiting.is_empty() && self.opened < last_round {
+            self.open_round();
+        }
+        self.waiting
+            .front()
+            .copied()
+            .filter(|slot| slot.run <= last_round)
+    }
+
+    fn start(&mut self, last_round: u32) -> Option<Slot> {
+        let slot = self.peek(last_round)?;
+        self.waiting.pop_front();
+        self.running.push(slot);
         Some(slot)
     }
 
-    /// Moves past each round that has ended, and drops the arms that need no more.
-    fn pass_whole_rounds(&mut self, dropped: &mut Vec<(usize, String)>) {
-        while let Some(round) = self.round
-            && self.running == 0
-            && self.waiting.front().is_some_and(|slot| slot.run > round)
-        {
-            let so_far: Vec<_> = self
-                .ended
-                .iter()
-                .filter(|attempt| attempt.run <= round)
-                .collect();
-            let open = Design::new(&self.eval, true).open_arms(&so_far);
-            let is_open: Vec<_> = self.arms.iter().map(|arm| open.contains(arm)).collect();
-            let reason = format!("--until-clear stopped after round {round}");
-            let count = self.drop_waiting(
-                |slot| !is_open[slot.arm],
-                Outcome::Skipped,
-                Cause::Settled,
-                &reason,
-            );
-            if count > 0 {
-                dropped.push((count, reason));
+    fn end(&mut self, slot: Slot, attempt: Attempt) {
+        if let Some(stopper) = &mut self.stopper {
+            stopper.add(arm_of(slot), slot.case, slot.run, &attempt);
+        }
+        self.ended.insert(slot.id, Box::new(attempt));
+    }
+
+    fn end_unstarted(&mut self, slot: Slot, ending: &Ending) {
+        let Ending {
+            outcome,
+            cause,
+            reason,
+        } = ending;
+        let blank = self.slots.blank(slot);
+        self.end(
+            slot,
+            Attempt {
+                outcome: *outcome,
+                cause: Some(*cause),
+                reason: reason.clone(),
+                ..blank
+            },
+        );
+    }
+
+    /// Lets the stopper look at each due round that has ended, and closes the arms that it needs no more.
+    fn pass_ended_rounds(&mut self, dropped: &mut Vec<(usize, String)>) {
+        while self.awaits_a_look() {
+            let round = self.last_due_round();
+            if self.peek(round).is_some()
+                || self
+                    .running
+                    .iter()
+                    .any(|slot| slot.run == round && self.needs(*slot))
+            {
+                return;
             }
-            self.round = Some(round + 1);
+            self.enter_errors(round);
+            let Some(stopper) = &mut self.stopper else {
+                return;
+            };
+            let settled = stopper.look();
+            self.ahead.retain(|slot| slot.run > round + 1);
+            if settled.is_empty() {
+                continue;
+            }
+            let reason = format!("--until-clear stopped after round {round}");
+            let ending = Arc::new(Ending {
+                outcome: Outcome::Skipped,
+                cause: Cause::Settled,
+                reason,
+            });
+            let count = self.close(|slot| settled.contains(&arm_of(slot)), &ending);
+            if count > 0 {
+                dropped.push((count, ending.reason.clone()));
+            }
         }
     }
 
-    /// Returns how many it dropped.
-    fn drop_waiting(
-        &mut self,
-        chosen: impl Fn(Slot) -> bool,
-        outcome: Outcome,
-        cause: Cause,
-        reason: &str,
-    ) -> usize {
+    fn needs(&self, slot: Slot) -> bool {
+        self.stopper
+            .as_ref()
+            .is_none_or(|stopper| stopper.needs(arm_of(slot)))
+    }
+
+    /// An arm that cannot run, as when its image is broken, has an error in each round that asks for it. So its
+    /// rounds stay whole, and the rest of a suite goes on.
+    fn enter_errors(&mut self, round: u32) {
+        if self.closed.is_empty() {
+            return;
+        }
+        for slot in self.unfilled(round) {
+            if let Some(ending) = self.closed.get(&arm_and_case(slot)).cloned()
+                && ending.outcome == Outcome::Error
+                && self.needs(slot)
+            {
+                self.end_unstarted(slot, &ending);
+            }
+        }
+    }
+
+    /// Starts no more runs of each arm and case that `chosen` picks, and returns how many that leaves out.
+    fn close(&mut self, chosen: impl Fn(Slot) -> bool, ending: &Arc<Ending>) -> usize {
+        let mut count = 0;
+        let next_round = self
+            .evals
+            .iter()
+            .flat_map(|&eval| self.slots.round(eval, self.opened + 1));
+        for slot in self.waiting.iter().copied().chain(next_round) {
+            if self.closed.contains_key(&arm_and_case(slot)) || !chosen(slot) {
+                continue;
+            }
+            self.closed.insert(arm_and_case(slot), ending.clone());
+            let later = self.slots.later_runs(slot, self.opened);
+            count += later
+                .filter(|later| !self.ended.contains_key(&later.id))
+                .count();
+        }
+        let were_waiting = self.waiting.len();
+        self.waiting
+            .retain(|slot| !self.closed.contains_key(&arm_and_case(*slot)));
+        count + were_waiting - self.waiting.len()
+    }
+
+    /// With a fixed number of runs, every planned attempt gets an entry. Returns how many it dropped.
+    fn drop_with_entries(&mut self, chosen: impl Fn(Slot) -> bool, ending: &Ending) -> usize {
+        while self.opened < self.cap {
+            self.open_round();
+        }
         let (dropped, waiting): (VecDeque<_>, _) =
             self.waiting.drain(..).partition(|slot| chosen(*slot));
         self.waiting = waiting;
-        for slot in &dropped {
-            self.ended.push(Attempt {
-                id: slot.id,
-                eval: self.eval.name.clone(),
-                case: self.eval.cases[slot.case].name.clone(),
-                harness: self.arms[slot.arm].harness.clone(),
-                environment: self.arms[slot.arm].environment.clone(),
-                run: slot.run,
-                outcome,
-                cause: Some(cause),
-                reason: reason.to_owned(),
-                ..Attempt::default()
-            });
+        for &slot in &dropped {
+            self.end_unstarted(slot, ending);
         }
         dropped.len()
     }
+}
+
+fn arm_of(slot: Slot) -> ArmAt {
+    ArmAt {
+        eval: slot.eval,
+        arm: slot.arm,
+    }
+}
+
+fn arm_and_case(slot: Slot) -> (ArmAt, usize) {
+    (arm_of(slot), slot.case)
 }

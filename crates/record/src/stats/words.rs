@@ -1,11 +1,8 @@
 //! Statistics in words, the same wherever they are shown.
 
-use crate::{Comparison, ComparisonVerdict, EffortChange, Measure, StopCause};
+use evalctl_base::text::plural;
 
-/// "1 case", "2 cases".
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
+use crate::{Comparison, ComparisonVerdict, EffortChange, Measure, StopCause};
 
 /// A rate as "80%". Only all is 100%, and only none is 0%.
 pub fn percent(rate: f64) -> String {
@@ -44,7 +41,7 @@ pub fn describe(comparison: &Comparison) -> String {
         let rounds = format!(
             "{} of {}",
             stopping.rounds,
-            counted(stopping.cap as usize, "round")
+            plural(stopping.cap as usize, "round")
         );
         text += &match stopping.reason {
             StopCause::Unlikely => {
@@ -57,7 +54,7 @@ pub fn describe(comparison: &Comparison) -> String {
         .more_runs
         .filter(|_| verdict == ComparisonVerdict::CantTell)
     {
-        text += &format!("; about {} would tell", counted(more as usize, "more run"));
+        text += &format!("; about {} would tell", plural(more as usize, "more run"));
     }
     text
 }

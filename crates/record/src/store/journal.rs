@@ -54,11 +54,7 @@ pub fn replay(path: &Path, cut_short: Vec<Attempt>, record: &mut Record) -> io::
     let mut tries = BTreeMap::new();
     let mut add =
         |attempt: Attempt| tries.insert((attempt.id, attempt.retries, attempt.started), attempt);
-    for attempt in cut_short
-        .into_iter()
-        .chain(record.retried.drain(..))
-        .chain(record.attempts.drain(..))
-    {
+    for attempt in cut_short {
         add(attempt);
     }
     match File::open(path) {
@@ -71,6 +67,10 @@ pub fn replay(path: &Path, cut_short: Vec<Attempt>, record: &mut Record) -> io::
                 }
             }
         }
+    }
+    // The header's copy of a try wins. If the run was resumed after an upgrade, only that one is in today's format.
+    for attempt in record.retried.drain(..).chain(record.attempts.drain(..)) {
+        add(attempt);
     }
     for attempt in tries.into_values() {
         if let Some(earlier) = record.attempts.pop_if(|earlier| earlier.id == attempt.id) {

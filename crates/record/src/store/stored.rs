@@ -122,6 +122,8 @@ impl StoredRun {
         };
         journal::replay(&path, cut_short, &mut record)
             .with_context(|| format!("cannot read {}", path.display()))?;
+        // The journal is in the same format as its header.
+        record.migrate();
         conclude_unfinished(
             &mut record,
             if running {
@@ -169,7 +171,10 @@ impl StoredRun {
                 "has format {format}, and this evalctl reads up to {FORMAT}"
             ))
             .hint("upgrade evalctl to read it"),
-            Ok(record) if record.run_id == self.id => return Ok(record),
+            Ok(mut record) if record.run_id == self.id => {
+                record.migrate();
+                return Ok(record);
+            }
             Ok(_) => refuse("is not named after its `run_id`".into()).hint("give it back its name"),
             Err(error) => damaged(error.to_string()),
         };

@@ -1,9 +1,10 @@
 //! Lifts and their intervals.
 
 use evalctl_record::ComparisonVerdict::{CantTell, Helped, Hurt, NoEffect};
-use evalctl_record::{CONTROL, CheckResult, Outcome, Record, stats};
+use evalctl_record::stats;
+use evalctl_record::{CONTROL, CheckResult, Outcome, Record};
 
-use super::made_up::{assert_near, check, comparison, concluded, counts, pair, record};
+use super::made_up::{assert_near, check, comparison, concluded, counts, joined, pair, record};
 
 #[test]
 fn one_comparison_matches_newcombes_corrected_interval() {
@@ -244,16 +245,7 @@ fn any_outcomes_give_a_sound_comparison_that_mirrors() {
 
 #[test]
 fn a_variant_that_evals_share_has_one_lift_over_them_all() {
-    let mut benchmark = Record::default();
-    for task in 0..8 {
-        let mut one = pair("f", "P");
-        one.evals[0].name = format!("task {task}");
-        one.attempts
-            .iter_mut()
-            .for_each(|attempt| attempt.eval = format!("task {task}"));
-        benchmark.evals.append(&mut one.evals);
-        benchmark.attempts.append(&mut one.attempts);
-    }
+    let mut benchmark = joined(vec![pair("f", "P"); 8]);
     let found = concluded(benchmark.clone());
     assert!(
         found

@@ -1,8 +1,9 @@
 //! Records made from strings of outcomes.
 
+use evalctl_record::stats::{self, Schedule, Slot, Slots};
 use evalctl_record::{
     Attempt, CONTROL, CaseInfo, CheckResult, Comparison, EnvironmentInfo, EvalInfo, Outcome,
-    Record, RunState, stats,
+    Record, RunState,
 };
 
 pub fn outcome(letter: char) -> Outcome {
@@ -24,7 +25,6 @@ pub fn counts(passed: usize, of: usize) -> String {
 pub fn check(name: &str, letter: char) -> CheckResult {
     CheckResult {
         name: name.into(),
-        kind: evalctl_record::CheckType::Run,
         turn: 1,
         outcome: outcome(letter),
         ..Default::default()
@@ -75,7 +75,6 @@ pub fn record(rows: &[(&str, &str, &str, &str)]) -> Record {
         }
     }
     Record {
-        format: 1,
         state: RunState::Finished,
         evals: vec![eval],
         attempts,
@@ -89,6 +88,60 @@ pub fn pair(control: &str, variant: &str) -> Record {
         ("agent", CONTROL, "one", control),
         ("agent", "with-skill", "one", variant),
     ])
+}
+
+/// One eval for each record, named "task 0" and so on.
+pub fn joined(records: impl IntoIterator<Item = Record>) -> Record {
+    let mut all = Record {
+        state: RunState::Finished,
+        ..Record::default()
+    };
+    for mut one in records {
+        let name = format!("task {}", all.evals.len());
+        for attempt in one.attempts {
+            all.attempts.push(Attempt {
+                id: all.attempts.len() as u32 + 1,
+                eval: name.clone(),
+                ..attempt
+            });
+        }
+        all.evals.push(EvalInfo {
+            name,
+            ..one.evals.remove(0)
+        });
+    }
+    all
+}
+
+/// The attempt that `script` has for a slot.
+pub fn scripted(script: &Record, slot: Slot) -> Attempt {
+    let blank = Slots::of(script).blank(slot);
+    let is_due = |it: &&Attempt| {
+        (&it.eval, &it.case, it.arm(), it.run) == (&blank.eval, &blank.case, blank.arm(), blank.run)
+    };
+    Attempt {
+        id: slot.id,
+        ..script.attempts.iter().find(is_due).unwrap().clone()
+    }
+}
+
+/// Runs the attempts of `script` that `--until-clear` asks for, in waves of `settings.jobs`.
+pub fn until_clear(mut script: Record) -> Record {
+    script.settings.until_clear = true;
+    let mut schedule = Schedule::new(&script, Vec::new());
+    loop {
+        let wave: Vec<_> = std::iter::from_fn(|| schedule.next())
+            .take(script.settings.jobs.max(1) as usize)
+            .collect();
+        if wave.is_empty() {
+            break;
+        }
+        for slot in wave {
+            schedule.finish(slot, scripted(&script, slot));
+        }
+    }
+    script.attempts = schedule.into_attempts();
+    concluded(script)
 }
 
 pub fn concluded(mut record: Record) -> Record {

@@ -1,10 +1,14 @@
 //! Statistics, from attempts to verdicts.
 
+mod arms;
 mod diagnosis;
 mod intervals;
-pub mod made_up;
+mod made_up;
+mod migration;
 mod schedule;
+mod scores;
 mod simulation;
 mod stopping;
+mod suites;
 mod summaries;
 mod verdicts;

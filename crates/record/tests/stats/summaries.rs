@@ -1,8 +1,11 @@
 //! What is shown beside the lift: tries, checks and effort.
 
-use evalctl_record::{CONTROL, Measure, Outcome, Record, Usage, stats};
+use evalctl_record::stats;
+use evalctl_record::{
+    CONTROL, EffortChange, EffortPairs, Measure, Outcome, Record, ReusedFrom, ToTell, Usage,
+};
 
-use super::made_up::{assert_near, check, comparison, concluded, pair, record};
+use super::made_up::{assert_near, check, comparison, concluded, counts, pair, record};
 
 fn costing(mut record: Record, costs: &[f64]) -> Record {
     for (attempt, &usd) in record.attempts.iter_mut().zip(costs) {
@@ -65,36 +68,126 @@ fn checks_that_tell_the_arms_apart_are_marked() {
     );
 }
 
-#[test]
-fn equal_passes_at_half_the_cost_are_a_finding() {
-    let costs = [0.38, 0.39, 0.40, 0.41, 0.42, 0.18, 0.19, 0.20, 0.21, 0.22];
-    let effort = comparison(costing(pair("PPPPP", "PPPPP"), &costs)).effort;
-    assert_eq!(
-        (
-            effort.len(),
-            effort[0].measure,
-            effort[0].relative,
-            effort[0].clear
-        ),
-        (1, Measure::Usd, Some(-0.5), true)
-    );
-    // The standard error is 0.01, and t is 3.206 for 8 degrees of freedom at 5% over four measures.
-    assert_near(effort[0].interval.unwrap(), [-0.23206, -0.16794]);
-    assert_eq!(
-        stats::describe_effort(&effort[0]),
-        "cost -50% ($0.4000 to $0.2000; interval -58% to -42%)"
-    );
+/// The change in cost when every attempt passes, and the variant's cost half as much.
+fn halved(runs: usize) -> EffortChange {
+    let costs: Vec<_> = [0.4, 0.2]
+        .iter()
+        .flat_map(|usual| [usual - 0.01, usual + 0.01].repeat(runs / 2))
+        .collect();
+    comparison(costing(
+        pair(&counts(runs, runs), &counts(runs, runs)),
+        &costs,
+    ))
+    .effort[0]
 }
 
 #[test]
-fn single_runs_are_paired_across_cases() {
-    let rows = [CONTROL, "with-skill"]
-        .map(|arm| ["a", "b", "c", "d"].map(|case| ("agent", arm, case, "P")));
-    let found = comparison(costing(
-        record(rows.as_flattened()),
-        &[1.0, 5.0, 9.0, 20.0, 0.5, 4.51, 8.49, 19.5],
-    ));
-    assert!(found.effort[0].clear);
+fn half_the_cost_is_clear_once_rare_runaways_are_ruled_out() {
+    // One attempt in ten at eleven times the cost would undo the saving, and ten attempts often hold none.
+    let few = halved(10);
+    assert_eq!(
+        (few.measure, few.relative, few.clear),
+        (Measure::Usd, Some(-0.5), false)
+    );
+    assert_eq!(
+        few.pairs,
+        Some(EffortPairs {
+            less: 10,
+            more: 0,
+            same: 0,
+            clear: true
+        })
+    );
+    assert!(!halved(6).pairs.unwrap().clear);
+
+    let many = halved(44);
+    assert!(many.clear && many.interval.unwrap()[1] < 0.0, "{many:?}");
+}
+
+#[test]
+fn effort_is_compared_over_the_cases_that_both_arms_have() {
+    let rows = [
+        (CONTROL, "small", "PP"),
+        (CONTROL, "large", "PP"),
+        ("v", "small", "PP"),
+        ("v", "large", "EE"),
+    ];
+    let record =
+        record(&rows.map(|(environment, case, letters)| ("agent", environment, case, letters)));
+    let change = comparison(costing(record, &[1.0, 1.0, 9.0, 9.0, 1.0, 1.0])).effort[0];
+    assert_eq!((change.control, change.variant), (1.0, 1.0));
+}
+
+#[test]
+fn cant_tell_says_what_would_tell_and_its_cost() {
+    let rows = [CONTROL, "a", "b"].map(|arm| ["one", "two"].map(|case| ("agent", arm, case, "PP")));
+    let found = comparison(costing(record(rows.as_flattened()), &[0.25; 12]));
+    let more = found.more_runs.unwrap();
+    let attempts = u64::from(6 * more);
+    assert_eq!(
+        found.to_tell,
+        Some(ToTell {
+            runs: 2 + more,
+            attempts,
+            usd: Some(0.25 * attempts as f64)
+        })
+    );
+    assert_eq!(
+        comparison(record(rows.as_flattened())).to_tell.unwrap().usd,
+        None
+    );
+    assert_eq!(comparison(pair("ffff", "PPPP")).to_tell, None);
+}
+
+#[test]
+fn cases_that_cannot_tell_the_arms_apart_are_named() {
+    let cases = [
+        ("easy", "PP", "PP"),
+        ("hard", "ff", "ff"),
+        ("telling", "ff", "PP"),
+        ("broken", "PP", "EE"),
+    ];
+    let rows = cases.map(|(case, control, variant)| {
+        [
+            ("agent", CONTROL, case, control),
+            ("agent", "v", case, variant),
+        ]
+    });
+    let found = comparison(record(rows.as_flattened()));
+    assert_eq!([found.always_pass, found.always_fail], [["easy"], ["hard"]]);
+}
+
+#[test]
+fn reuse_makes_a_verdict_provisional_and_costs_nothing() {
+    let mut record = costing(pair("ffff", "PPPP"), &[1.0; 8]);
+    assert_eq!(comparison(record.clone()).provisional, None);
+
+    record.timestamp = "2026-03-10T00:00:00Z".parse().unwrap();
+    for (attempt, started) in record
+        .attempts
+        .iter_mut()
+        .zip(["2026-03-09T00:00:00Z", "2026-03-08T00:00:00Z"])
+    {
+        attempt.reused_from = Some(ReusedFrom {
+            started: started.parse().unwrap(),
+            ..ReusedFrom::default()
+        });
+        attempt.judge_usage = Some(Usage {
+            usd: Some(0.25),
+            ..Usage::ZERO
+        });
+    }
+    let found = concluded(record);
+    let provisional = found.comparisons[0].provisional.unwrap();
+    assert_eq!(
+        (provisional.attempts, provisional.age_seconds),
+        (2, 2.0 * 86_400.0)
+    );
+    assert_eq!(provisional.expires.to_string(), "2026-04-07T00:00:00Z");
+    assert!(
+        !provisional.has_expired(found.timestamp) && provisional.has_expired(provisional.expires)
+    );
+    assert_eq!(found.usage.unwrap().usd, Some(6.5));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use evalctl_record::ReasonKind::{self, *};
 use evalctl_record::{CONTROL, Cause, DiagnosticArm, GateInfo, Record};
 
-use super::made_up::{concluded, pair, record};
+use super::made_up::{comparison, concluded, counts, pair, record};
 
 #[track_caller]
 fn assert_ends(record: Record, exit_code: u8, reasons: &[ReasonKind]) {
@@ -26,6 +26,7 @@ fn gated(mut record: Record, min_pass_rate: Option<f64>, min_lift: Option<f64>) 
     record.evals[0].gate = GateInfo {
         min_pass_rate,
         min_lift,
+        max_loss: None,
     };
     record
 }
@@ -116,6 +117,25 @@ fn min_lift_holds_for_the_lower_end() {
         1,
         &[AttemptFailed],
     );
+}
+
+#[test]
+fn max_loss_asks_for_no_worse_and_accepts_a_small_loss() {
+    let allowing = |most, mut record: Record| {
+        record.evals[0].gate.max_loss = Some(most);
+        record
+    };
+    // Twenty passes in each arm leave room for a loss of just over 20 points.
+    let equal = pair(&counts(20, 20), &counts(20, 20));
+    assert!((0.2..0.21).contains(&comparison(equal.clone()).no_worse.unwrap()));
+    assert_ends(allowing(0.21, equal.clone()), 0, &[]);
+    assert_ends(allowing(0.2, equal), 1, &[MaxLoss]);
+    assert_ends(allowing(0.2, pair("ss", "PP")), 1, &[MaxLoss]);
+
+    let a_little_worse = pair(&counts(200, 200), &counts(190, 200));
+    assert_ends(a_little_worse.clone(), 1, &[Hurt]);
+    assert_ends(allowing(0.1, a_little_worse.clone()), 0, &[]);
+    assert_ends(allowing(0.05, a_little_worse), 1, &[Hurt]);
 }
 
 #[test]

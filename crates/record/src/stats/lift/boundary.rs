@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
-use super::{ALPHA, normal};
+use super::{ALPHA, least, normal};
 
 /// How much stricter an early look is than the last. Zero would treat all looks alike.
 const STEEPNESS: f64 = 0.1;
@@ -28,13 +28,13 @@ pub fn strictness(rounds: f64, cap: u32) -> f64 {
 
 /// The critical value at the last look, for each of `family` comparisons.
 pub fn last_critical(cap: u32, family: u32) -> f64 {
-    // The dispatcher asks after every round, and the answer takes millions of steps.
+    // Every eval asks, and the answer takes millions of steps.
     static KNOWN: Mutex<BTreeMap<(u32, u32), f64>> = Mutex::new(BTreeMap::new());
     let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
     *known.entry((cap, family)).or_insert_with(|| {
         let alpha = ALPHA * SPENT / f64::from(family);
         let fixed = normal::critical(alpha);
-        normal::least(fixed, fixed + 1.0, 9, |last| {
+        least(fixed, fixed + 1.0, 9, |last| {
             crossing_chance(last, cap) <= alpha
         })
     })
@@ -45,6 +45,7 @@ fn crossing_chance(last: f64, cap: u32) -> f64 {
     let looks = cap.min(MOST_LOOKS);
     let inset = OVERSHOOT * (1.0 - (f64::from(looks) / f64::from(cap)).sqrt());
     let limit = |look: u32| last * strictness(look.into(), looks) * f64::from(look).sqrt() - inset;
+    // One step is normal, and is cut off at six standard deviations.
     let reach = (6.0 / GRID) as usize;
     let step: Vec<f64> = (0..=2 * reach)
         .map(|i| GRID * normal::density((i as f64 - reach as f64) * GRID))
@@ -55,11 +56,13 @@ fn crossing_chance(last: f64, cap: u32) -> f64 {
     for look in 1..=looks {
         let edge = limit(look) / GRID;
         let mut next = vec![0.0; mass.len()];
+        // The walk is symmetric, so one side gives both. The point at the edge keeps only its part inside.
         for offset in 0..=edge.round() as usize {
             let near = &mass[centre + offset - reach..=centre + offset + reach];
             let arrived: f64 = near.iter().zip(&step).map(|(mass, step)| mass * step).sum();
             let kept = arrived * (edge - offset as f64 + 0.5).min(1.0);
-            (next[centre + offset], next[centre - offset]) = (kept, kept);
+            next[centre + offset] = kept;
+            next[centre - offset] = kept;
         }
         mass = next;
     }

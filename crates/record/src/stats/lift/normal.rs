@@ -1,37 +1,17 @@
 //! The standard normal distribution.
 
+use statrs::distribution::{Continuous, ContinuousCDF, Normal};
+
 pub fn density(x: f64) -> f64 {
-    (-x * x / 2.0).exp() / std::f64::consts::TAU.sqrt()
+    Normal::standard().pdf(x)
 }
 
-/// The chance of a value under `x`, to about 1e-15, by the series x + x³/3 + x⁵/15 + ….
+/// The chance of a value under `x`.
 pub fn below(x: f64) -> f64 {
-    if x.abs() > 8.0 {
-        return if x > 0.0 { 1.0 } else { 0.0 };
-    }
-    let (mut sum, mut term, mut divisor) = (x, x, 1.0);
-    while term.abs() > sum.abs() * f64::EPSILON {
-        divisor += 2.0;
-        term *= x * x / divisor;
-        sum += term;
-    }
-    0.5 + sum * density(x)
+    Normal::standard().cdf(x)
 }
 
 /// The distance from zero that a value exceeds, on either side, with chance `alpha`.
 pub fn critical(alpha: f64) -> f64 {
-    least(0.0, 8.0, 40, |z| 2.0 * below(-z) <= alpha)
-}
-
-/// The least value in a range for which `holds`, by bisection. It must hold for all greater values.
-pub fn least(mut low: f64, mut high: f64, steps: u32, holds: impl Fn(f64) -> bool) -> f64 {
-    for _ in 0..steps {
-        let middle = (low + high) / 2.0;
-        if holds(middle) {
-            high = middle
-        } else {
-            low = middle
-        }
-    }
-    high
+    -Normal::standard().inverse_cdf(alpha / 2.0)
 }

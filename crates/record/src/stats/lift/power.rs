@@ -1,6 +1,7 @@
 //! The smallest lift that a design can be expected to find.
 
-use super::{Count, Estimate, Pair, Reading, Rule, normal};
+use super::{Estimate, Rule, Tally, TallyPair, least};
+use crate::ComparisonVerdict;
 
 /// "Can detect" means in this share of runs.
 const POWER: f64 = 0.8;
@@ -14,11 +15,12 @@ impl Rule {
         let planned = cases.saturating_mul(runs);
         let attempts = planned.min(MOST_ATTEMPTS);
         let needed = self.passes_needed(attempts, runs);
+        if needed[0] > attempts as usize {
+            return None;
+        }
         let found = |lift: f64| {
-            let (control, variant) = (
-                binomial(attempts, 0.5 - lift / 2.0),
-                binomial(attempts, 0.5 + lift / 2.0),
-            );
+            let control = binomial(attempts, 0.5 - lift / 2.0);
+            let variant = binomial(attempts, 0.5 + lift / 2.0);
             let mut at_least = vec![0.0; variant.len() + 1];
             for (passed, chance) in variant.iter().enumerate().rev() {
                 at_least[passed] = at_least[passed + 1] + chance;
@@ -31,24 +33,19 @@ impl Rule {
                 >= POWER
         };
         let scale = (f64::from(attempts) / f64::from(planned)).sqrt();
-        (needed[0] <= attempts as usize).then(|| normal::least(0.0, 1.0, 14, found) * scale)
+        Some(least(0.0, 1.0, 14, found) * scale)
     }
 
     /// For each count of the control's passes, the fewest of the variant's that read "helped".
     fn passes_needed(&self, scored: u32, rounds: u32) -> Vec<usize> {
         let helped = |control, variant| {
-            let pair = Pair {
-                control: Count {
-                    passed: control,
-                    scored,
-                },
-                variant: Count {
-                    passed: variant,
-                    scored,
-                },
+            let case = TallyPair {
+                baseline: Tally::of_passes(control, scored),
+                candidate: Tally::of_passes(variant, scored),
             };
-            Estimate::of([pair])
-                .is_some_and(|estimate| self.look(estimate, rounds).reading == Reading::Helped)
+            Estimate::of(&[case]).is_some_and(|estimate| {
+                self.look(estimate, rounds).verdict == ComparisonVerdict::Helped
+            })
         };
         let mut variant = 0;
         let needed = (0..=scored).map(|control| {

@@ -1,211 +1,140 @@
-//! Plays whole evals with known pass rates through the product's own rule.
+//! Plays whole runs whose truth is known, through the product's own `Schedule` and `conclude`.
 
-use super::lift::{Count, Estimate, Look, Pair, Reading, Rule, Sequence, Standing};
+use evalctl_record::stats::{self, Schedule, Slot, Slots};
+use evalctl_record::{
+    Attempt, CONTROL, CaseInfo, EnvironmentInfo, EvalInfo, LiftMeasure, Outcome, Record, RunState,
+    Settings,
+};
+use fastrand::Rng;
 
-/// SplitMix64. The full simulation is compiled without crates.
-pub struct Random(pub u64);
+use super::agent::Agent;
 
-impl Random {
-    fn chance(&mut self, rate: f64) -> bool {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mut bits = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        (((bits ^ (bits >> 31)) >> 11) as i64 as f64) < rate * (1u64 << 53) as f64
-    }
-}
-
-/// An eval whose truth is known.
 #[derive(Debug, Clone, Copy)]
 pub struct World {
-    /// The control's mean pass rate.
-    pub rate: f64,
-    /// Every variant's mean lift.
-    pub lift: f64,
-    /// How unequal the cases are: 0 is alike, and 1 as far apart as the mean allows.
-    pub spread: f64,
-    pub runs: u32,
+    pub agent: Agent,
+    pub evals: usize,
     pub cases: usize,
+    pub runs: u32,
     pub harnesses: usize,
     pub variants: usize,
+    /// Each variant is set against all those before it, beside the control.
+    pub several_baselines: bool,
+    pub suite: bool,
     pub until_clear: bool,
 }
 
-/// Sums over many plays of one world.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Tally {
-    pub plays: u32,
-    /// Plays with any "helped" or "hurt".
-    pub claims: u32,
-    pub intervals: u32,
-    pub covered: u32,
-    pub helped: u32,
-    pub contradictions: u32,
-    pub rounds: u64,
-}
-
-impl Tally {
-    pub fn claim_rate(&self) -> f64 {
-        f64::from(self.claims) / f64::from(self.plays)
-    }
-
-    pub fn coverage(&self) -> f64 {
-        f64::from(self.covered) / f64::from(self.intervals)
-    }
-
-    pub fn helped_rate(&self) -> f64 {
-        f64::from(self.helped) / f64::from(self.intervals)
-    }
-
-    pub fn mean_rounds(&self) -> f64 {
-        self.rounds as f64 / f64::from(self.intervals)
-    }
-}
-
-const MARGIN: f64 = 0.1;
-
-/// A variant, and the range of harness × case strata that it is compared over.
-type Planned = (usize, std::ops::Range<usize>);
+/// Enough jobs that most worlds run ahead under `--until-clear`.
+const JOBS: usize = 6;
 
 impl World {
-    /// One case and one comparison, stopping early with a cap of 100 pairs.
-    pub fn single(control: f64, variant: f64) -> Self {
-        let lift = variant - control;
+    /// One variant on one harness.
+    pub fn new(agent: Agent, cases: usize, runs: u32) -> Self {
         Self {
-            rate: control,
-            lift,
-            spread: 0.0,
-            runs: 100,
-            cases: 1,
+            agent,
+            evals: 1,
+            cases,
+            runs,
             harnesses: 1,
             variants: 1,
-            until_clear: true,
+            several_baselines: false,
+            suite: false,
+            until_clear: false,
         }
     }
 
-    /// Adds `plays` more to `tally`.
-    pub fn play(&self, plays: u32, random: &mut Random, tally: &mut Tally) {
-        let planned = self.comparisons();
-        let rule = Rule::new(
-            planned.len() as u32,
-            MARGIN,
-            self.until_clear.then_some(self.runs),
-        );
-        let rates = [
-            self.case_rates(self.rate),
-            self.case_rates(self.rate + self.lift),
-        ];
-        for _ in 0..plays {
-            let looks = self.play_once(&rule, &planned, &rates, random);
-            tally.plays += 1;
-            tally.claims += u32::from(
-                looks
-                    .iter()
-                    .any(|look| matches!(look.reading, Reading::Helped | Reading::Hurt)),
-            );
-            for look in looks {
-                tally.intervals += 1;
-                tally.covered +=
-                    u32::from(look.interval.low <= self.lift && self.lift <= look.interval.high);
-                tally.helped += u32::from(look.reading == Reading::Helped);
-                tally.contradictions += u32::from(contradicts(&look));
-                tally.rounds += u64::from(look.rounds);
+    fn header(&self) -> Record {
+        let mut environments = vec![EnvironmentInfo {
+            name: CONTROL.into(),
+            ..Default::default()
+        }];
+        for variant in 0..self.variants {
+            let mut environment = EnvironmentInfo {
+                name: format!("variant {variant}"),
+                ..Default::default()
+            };
+            if self.several_baselines {
+                environment.baselines = Some(
+                    environments
+                        .iter()
+                        .map(|earlier| earlier.name.clone())
+                        .collect(),
+                );
             }
+            environments.push(environment);
         }
-    }
-
-    fn comparisons(&self) -> Vec<Planned> {
-        let each =
-            (0..self.harnesses).map(|harness| harness * self.cases..(harness + 1) * self.cases);
-        let pooled = (self.harnesses > 1).then_some(0..self.harnesses * self.cases);
-        each.chain(pooled)
-            .flat_map(|strata| (1..=self.variants).map(move |arm| (arm, strata.clone())))
-            .collect()
-    }
-
-    /// A rate for each stratum, with exactly this mean. At full spread, all cases but one always pass or always fail.
-    fn case_rates(&self, mean: f64) -> Vec<f64> {
-        let extreme = |case: usize| (mean * self.cases as f64 - case as f64).clamp(0.0, 1.0);
-        (0..self.harnesses * self.cases)
-            .map(|at| mean + self.spread * (extreme(at % self.cases) - mean))
-            .collect()
-    }
-
-    /// An arm runs while any comparison needs it. The product's `Sequence` decides which do.
-    fn play_once(
-        &self,
-        rule: &Rule,
-        planned: &[Planned],
-        rates: &[Vec<f64>; 2],
-        random: &mut Random,
-    ) -> Vec<Look> {
-        let strata = rates[0].len();
-        let mut counts = vec![Count::default(); (self.variants + 1) * strata];
-        let mut sequences = vec![Sequence::new(*rule, self.runs); planned.len()];
-        let mut open = vec![true; counts.len()];
-        let estimate = |counts: &[Count], (arm, range): &Planned| {
-            Estimate::of(range.clone().map(|at| Pair {
-                control: counts[at],
-                variant: counts[arm * strata + at],
-            }))
+        let eval = |number| EvalInfo {
+            name: format!("eval {number}"),
+            runs: self.runs,
+            compared: true,
+            margin: stats::DEFAULT_MARGIN,
+            measure: if matches!(self.agent, Agent::Scores { .. } | Agent::Checks { .. }) {
+                LiftMeasure::Score
+            } else {
+                LiftMeasure::Pass
+            },
+            harnesses: (0..self.harnesses)
+                .map(|harness| format!("harness {harness}"))
+                .collect(),
+            cases: (0..self.cases)
+                .map(|case| CaseInfo {
+                    name: case.to_string(),
+                    ..Default::default()
+                })
+                .collect(),
+            environments: environments.clone(),
+            ..Default::default()
         };
-        for round in 1..=self.runs {
-            for (arm, (counts, open)) in counts
-                .chunks_mut(strata)
-                .zip(open.chunks(strata))
-                .enumerate()
-            {
-                let cells = counts
-                    .iter_mut()
-                    .zip(&rates[arm.min(1)])
-                    .zip(open)
-                    .filter(|(_, open)| **open);
-                cells.for_each(|((count, rate), _)| count.add(random.chance(*rate)));
-            }
-            if !self.until_clear {
-                continue;
-            }
-            open.fill(false);
-            for (comparison, sequence) in planned.iter().zip(&mut sequences) {
-                let (arm, range) = comparison;
-                let is_whole = range
-                    .clone()
-                    .all(|at| counts[arm * strata + at].scored == round);
-                if sequence.is_final() || !is_whole {
-                    continue;
-                }
-                sequence.add_round(estimate(&counts, comparison));
-                if sequence.standing == Standing::Open {
-                    open[range.clone()].fill(true);
-                    open[arm * strata..][range.clone()].fill(true);
-                }
-            }
-            if !open.contains(&true) {
-                break;
-            }
+        Record {
+            state: RunState::Finished,
+            settings: Settings {
+                jobs: JOBS as u32,
+                until_clear: self.until_clear,
+                suite: self.suite,
+                ..Default::default()
+            },
+            evals: (0..self.evals).map(eval).collect(),
+            ..Default::default()
         }
-        if self.until_clear {
-            return sequences
-                .iter()
-                .filter_map(|sequence| sequence.look)
-                .collect();
-        }
-        let estimates = planned
-            .iter()
-            .filter_map(|comparison| estimate(&counts, comparison));
-        estimates
-            .map(|estimate| rule.look(estimate, self.runs))
-            .collect()
     }
-}
 
-fn contradicts(look: &Look) -> bool {
-    let (low, high, lift) = (look.interval.low, look.interval.high, look.estimate.lift());
-    let (holds_zero, within) = (low <= 0.0 && 0.0 <= high, -MARGIN <= low && high <= MARGIN);
-    let agrees = match look.reading {
-        Reading::Helped => low > 0.0,
-        Reading::Hurt => high < 0.0,
-        Reading::NoEffect => holds_zero && within,
-        Reading::CantTell => holds_zero && !within,
-    };
-    !agrees || lift < low || lift > high
+    /// Failures take longer than passes, so a verdict that favoured quick attempts would show.
+    pub fn play(&self, random: &mut Rng) -> Record {
+        let mut record = self.header();
+        let tasks = self.agent.tasks(self.evals * self.cases, random);
+        let slots = Slots::of(&record);
+        let mut schedule = Schedule::new(&record, Vec::new());
+        let mut running: Vec<(f64, Slot, Box<Attempt>)> = Vec::new();
+        let mut now = 0.0;
+        loop {
+            while running.len() < JOBS
+                && let Some(slot) = schedule.next()
+            {
+                let mut attempt = Box::new(slots.blank(slot));
+                let is_variant = attempt.environment != CONTROL;
+                self.agent.work(
+                    &tasks[slot.eval * self.cases + slot.case],
+                    is_variant,
+                    random,
+                    &mut attempt,
+                );
+                let seconds = if attempt.outcome == Outcome::Pass {
+                    1.0
+                } else {
+                    3.0
+                };
+                running.push((now + seconds + random.f64(), slot, attempt));
+            }
+            let Some(first) =
+                (0..running.len()).min_by(|&a, &b| running[a].0.total_cmp(&running[b].0))
+            else {
+                break;
+            };
+            let (ends, slot, attempt) = running.swap_remove(first);
+            now = ends;
+            schedule.finish(slot, *attempt);
+        }
+        record.attempts = schedule.into_attempts();
+        stats::conclude(&mut record);
+        record
+    }
 }

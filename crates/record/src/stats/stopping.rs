@@ -1,0 +1,249 @@
+//! Decides how far a batch runs under `--until-clear`.
+//!
+//! It looks at whole rounds only, and in order. So its answer depends on the attempts alone: not on which finished
+//! first, how far the schedule ran ahead, or a resume. The schedule and the final verdict both ask it, and so agree.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::design::{ArmAt, Batch, Design, Part, Planned};
+use super::grade::compared_value;
+use super::lift::{Estimate, Sequence, TallyPair};
+use crate::{Attempt, LiftMeasure, Outcome, Stopping};
+
+pub struct Stopper {
+    /// The rounds that have been looked at.
+    rounds: u32,
+    evals: BTreeMap<usize, EvalShape>,
+    followed: Vec<Followed>,
+    /// What each attempt brought.
+    entries: HashMap<Place, Entry>,
+    /// For each arm, the last round that some comparison has asked for.
+    last_needed: BTreeMap<ArmAt, u32>,
+    /// The attempts that a comparison needed, and that are not there at all.
+    missing: HashSet<Place>,
+}
+
+/// Where a comparison is in the design.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ComparisonAt {
+    Own { eval: usize, position: usize },
+    Overall(usize),
+}
+
+#[derive(Clone, Copy)]
+struct EvalShape {
+    cases: usize,
+    runs: u32,
+    measure: LiftMeasure,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Place {
+    arm: ArmAt,
+    case: usize,
+    run: u32,
+}
+
+#[derive(Clone, Copy)]
+enum Entry {
+    Value(f64),
+    /// It had its turn, but gave no value, as after an error. That leaves no gap in its round.
+    NoValue,
+    /// It was cancelled or dropped, so its round is not whole.
+    CutOff,
+}
+
+/// One comparison, round by round.
+struct Followed {
+    at: ComparisonAt,
+    parts: Vec<Part>,
+    /// One for each case of each part.
+    tallies: Vec<TallyPair>,
+    sequence: Sequence,
+    /// A round was not whole for it, so no later one counts.
+    has_gap: bool,
+}
+
+impl Stopper {
+    pub fn new(design: &Design, batch: &Batch) -> Self {
+        let mut stopper = Self {
+            rounds: 0,
+            evals: BTreeMap::new(),
+            followed: Vec::new(),
+            entries: HashMap::new(),
+            last_needed: BTreeMap::new(),
+            missing: HashSet::new(),
+        };
+        for &eval in &batch.evals {
+            let info = &design.evals[eval];
+            stopper.evals.insert(
+                eval,
+                EvalShape {
+                    cases: info.cases.len(),
+                    runs: info.runs,
+                    measure: info.measure,
+                },
+            );
+            // Every arm runs once, even one that no comparison reads.
+            stopper
+                .last_needed
+                .extend((0..design.arms[eval].len()).map(|arm| (ArmAt { eval, arm }, 1)));
+            for (position, planned) in design.own[eval].iter().enumerate() {
+                if planned.in_suite.is_none() {
+                    stopper.follow(ComparisonAt::Own { eval, position }, planned);
+                }
+            }
+        }
+        if batch.is_suite {
+            for (position, planned) in design.overall.iter().enumerate() {
+                stopper.follow(ComparisonAt::Overall(position), planned);
+            }
+        }
+        stopper
+    }
+
+    fn follow(&mut self, at: ComparisonAt, planned: &Planned) {
+        let cases = planned
+            .parts
+            .iter()
+            .map(|part| self.evals[&part.eval].cases)
+            .sum();
+        self.followed.push(Followed {
+            at,
+            parts: planned.parts.clone(),
+            tallies: vec![TallyPair::default(); cases],
+            sequence: Sequence::new(planned.rule, planned.rule.cap().unwrap_or(1)),
+            has_gap: false,
+        });
+    }
+
+    /// Takes the last try of an attempt, of any round and in any order.
+    pub fn add(&mut self, arm: ArmAt, case: usize, run: u32, attempt: &Attempt) {
+        // One that is skipped with no cause did run, but had no check to decide it.
+        let was_dropped = attempt.outcome == Outcome::Skipped && attempt.cause.is_some();
+        let entry = match compared_value(attempt, self.evals[&arm.eval].measure) {
+            Some(value) => Entry::Value(value),
+            None if was_dropped || attempt.outcome == Outcome::Cancelled => Entry::CutOff,
+            None => Entry::NoValue,
+        };
+        self.entries.insert(Place { arm, case, run }, entry);
+    }
+
+    /// The round that is looked at next.
+    pub fn due_round(&self) -> u32 {
+        self.rounds + 1
+    }
+
+    /// Whether any comparison needs the due round.
+    pub fn goes_on(&self) -> bool {
+        self.followed.iter().any(Followed::needs_another_round)
+    }
+
+    /// Whether the arm must run in the due round.
+    pub fn needs(&self, arm: ArmAt) -> bool {
+        self.last_needed(arm) >= self.due_round()
+    }
+
+    /// The last round that has been asked of the arm. Its attempts of later rounds ran ahead, and decide nothing.
+    pub fn last_needed(&self, arm: ArmAt) -> u32 {
+        self.last_needed[&arm]
+    }
+
+    /// Looks at the due round, with whatever attempts it has by now. Returns the arms for which it was the last.
+    pub fn look(&mut self) -> HashSet<ArmAt> {
+        let round = self.due_round();
+        let mut followed = std::mem::take(&mut self.followed);
+        for comparison in followed
+            .iter_mut()
+            .filter(|it| !it.has_gap && !it.sequence.is_final())
+        {
+            // An arm that only ran ahead does not count, since that depends on timing.
+            let parts = comparison
+                .parts
+                .iter()
+                .filter(|part| self.has_round(part, round));
+            let arms_were_needed = parts.flat_map(Part::arms).all(|arm| self.needs(arm));
+            if arms_were_needed && self.add_round(comparison, round) {
+                comparison
+                    .sequence
+                    .add_round(Estimate::of(&comparison.tallies));
+            } else {
+                comparison.has_gap = true;
+            }
+        }
+        for comparison in followed.iter().filter(|it| it.needs_another_round()) {
+            for part in &comparison.parts {
+                if self.has_round(part, round + 1) {
+                    self.last_needed
+                        .extend(part.arms().map(|arm| (arm, round + 1)));
+                }
+            }
+        }
+        self.followed = followed;
+        self.rounds = round;
+        self.last_needed
+            .iter()
+            .filter(|(_, last)| **last == round)
+            .map(|(arm, _)| *arm)
+            .collect()
+    }
+
+    /// The evals of a suite may have different caps.
+    fn has_round(&self, part: &Part, round: u32) -> bool {
+        round <= self.evals[&part.eval].runs
+    }
+
+    /// Adds a round's values to the comparison's tallies, and says whether the round was whole.
+    fn add_round(&mut self, comparison: &mut Followed, run: u32) -> bool {
+        let mut is_whole = true;
+        let mut first_tally = 0;
+        for part in &comparison.parts {
+            let cases = self.evals[&part.eval].cases;
+            let tallies = &mut comparison.tallies[first_tally..first_tally + cases];
+            first_tally += cases;
+            if !self.has_round(part, run) {
+                continue;
+            }
+            for (
+                case,
+                TallyPair {
+                    baseline,
+                    candidate,
+                },
+            ) in tallies.iter_mut().enumerate()
+            {
+                for (arm, tally) in part.arms().into_iter().zip([baseline, candidate]) {
+                    let place = Place { arm, case, run };
+                    match self.entries.get(&place) {
+                        Some(Entry::Value(value)) => tally.add(*value),
+                        Some(Entry::NoValue) => {}
+                        Some(Entry::CutOff) => is_whole = false,
+                        None => {
+                            self.missing.insert(place);
+                            is_whole = false;
+                        }
+                    }
+                }
+            }
+        }
+        is_whole
+    }
+
+    /// Where each comparison stands.
+    pub fn stoppings(&self) -> impl Iterator<Item = (ComparisonAt, Stopping)> {
+        self.followed
+            .iter()
+            .map(|comparison| (comparison.at, comparison.sequence.stopping))
+    }
+
+    /// The eval of each attempt that a round lacked.
+    pub fn missing(&self) -> impl Iterator<Item = usize> {
+        self.missing.iter().map(|place| place.arm.eval)
+    }
+}
+
+impl Followed {
+    fn needs_another_round(&self) -> bool {
+        !self.has_gap && self.sequence.needs_another_round()
+    }
+}
