@@ -216,3 +216,41 @@ fn a_resume_refuses_to_mix_in_results_of_other_inputs() {
         .evalctl(&["run", "--resume", "latest", "--budget-attempts", "9"])
         .expect_exit(0);
 }
+
+#[test]
+fn what_the_files_set_can_go_stale_and_bar_a_resume_and_what_a_flag_sets_cannot() {
+    let eval = "prompt = \"touch done\"\nruns = 2\nchecks = [{ file = \"done\" }]";
+    let project = shell_project(eval);
+    project.evalctl(&["run", "--timeout", "1m"]).expect_exit(0);
+    project.evalctl(&["history", "--check"]).expect_exit(0);
+
+    let project = shell_project(eval);
+    project
+        .evalctl(&["run", "--budget-attempts", "1"])
+        .expect_exit(2);
+    project.evalctl(&["history", "--check"]).expect_exit(0);
+    project.write("task.eval.toml", format!("timeout = \"1m\"\n{eval}"));
+    project
+        .evalctl(&["history", "--check"])
+        .expect_exit(1)
+        .expect_stdout("timeout");
+    let resumed = project.evalctl(&["run", "--resume", "latest", "--budget-attempts", "9"]);
+    resumed.expect_exit(2).expect_stderr("the timeout of");
+}
+
+#[test]
+fn a_resume_refuses_another_endpoint() {
+    let mut project =
+        shell_project("prompt = \"touch done\"\nruns = 2\nchecks = [{ file = \"done\" }]");
+    let settings = project.read("evalctl.toml");
+    let _first = Provider::start(script()).serve(&mut project);
+    project
+        .evalctl(&["run", "--harness", "calling", "--budget-attempts", "1"])
+        .expect_exit(2);
+
+    project.write("evalctl.toml", settings);
+    let second = Provider::start(script()).serve(&mut project);
+    let resumed = project.evalctl(&["run", "--resume", "latest", "--budget-attempts", "9"]);
+    resumed.expect_exit(2).expect_stderr("provider's address");
+    assert!(second.requests().is_empty());
+}

@@ -9,6 +9,7 @@ mod outcomes;
 mod plan;
 mod preparation;
 mod quickstart;
+mod released;
 mod rounds;
 mod survival;
 
