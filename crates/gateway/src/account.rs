@@ -20,7 +20,8 @@ pub(super) struct Account {
 #[derive(PartialEq, Eq, Hash)]
 struct AccountName {
     provider: String,
-    /// Two plans may give one provider different endpoints, and a key that one refuses may be good at the other.
+    /// Two plans may give one provider different endpoints, and a key that one refuses may be good
+    /// at the other.
     api_url: String,
     key_variable: Option<String>,
 }

@@ -28,13 +28,13 @@ pub(super) fn unchanged(body: Incoming) -> Body {
     body.map_err(io::Error::other).boxed_unsync()
 }
 
-/// The gateway's own answer, in a shape that every provider's client can show, and that none retries in vain.
+/// The gateway's own answer, in a shape that every provider's client can show, and that none
+/// retries in vain.
 pub(super) fn refusal(status: StatusCode, message: &str) -> Response<Body> {
     let error =
         serde_json::json!({ "type": "evalctl_gateway", "message": format!("evalctl: {message}") });
-    let mut response = Response::new(full(
-        serde_json::json!({ "type": "error", "error": error }).to_string() + "\n",
-    ));
+    let body = serde_json::json!({ "type": "error", "error": error });
+    let mut response = Response::new(full(format!("{body}\n")));
     *response.status_mut() = status;
     response
         .headers_mut()
@@ -49,9 +49,9 @@ pub(super) fn refusal(status: StatusCode, message: &str) -> Response<Body> {
 
 /// A buffer that refuses to grow past the limit, however well its input was compressed.
 #[derive(Default)]
-pub(super) struct Bounded(Vec<u8>);
+pub(super) struct BoundedBuffer(Vec<u8>);
 
-impl Write for Bounded {
+impl Write for BoundedBuffer {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.0.len() + bytes.len() > MAX_BUFFERED_BYTES {
             return Err(io::Error::other(format!(
@@ -69,10 +69,10 @@ impl Write for Bounded {
 
 pub(super) enum Decoder {
     Identity,
-    Gzip(Box<MultiGzDecoder<Bounded>>),
-    Deflate(Box<ZlibDecoder<Bounded>>),
+    Gzip(Box<MultiGzDecoder<BoundedBuffer>>),
+    Deflate(Box<ZlibDecoder<BoundedBuffer>>),
     /// Decoded only at its end.
-    Zstd(Bounded),
+    Zstd(BoundedBuffer),
 }
 
 impl Decoder {
@@ -85,9 +85,11 @@ impl Decoder {
             .collect();
         let decoder = match codings.join(&b',').to_ascii_lowercase().trim_ascii() {
             b"" | b"identity" => return Ok(Decoder::Identity),
-            b"gzip" | b"x-gzip" => Decoder::Gzip(Box::new(MultiGzDecoder::new(Bounded::default()))),
-            b"deflate" => Decoder::Deflate(Box::new(ZlibDecoder::new(Bounded::default()))),
-            b"zstd" => Decoder::Zstd(Bounded::default()),
+            b"gzip" | b"x-gzip" => {
+                Decoder::Gzip(Box::new(MultiGzDecoder::new(BoundedBuffer::default())))
+            }
+            b"deflate" => Decoder::Deflate(Box::new(ZlibDecoder::new(BoundedBuffer::default()))),
+            b"zstd" => Decoder::Zstd(BoundedBuffer::default()),
             _ => {
                 return Err(io::Error::other(
                     "the body's content-encoding is none of gzip, deflate and zstd",
@@ -99,26 +101,35 @@ impl Decoder {
         Ok(decoder)
     }
 
+    /// Takes the next chunk, and returns what can be decoded so far.
     pub fn push(&mut self, chunk: Bytes) -> io::Result<Bytes> {
         let decoded = match self {
             Decoder::Identity => return Ok(chunk),
-            Decoder::Gzip(gzip) => gzip
-                .write_all(&chunk)
-                .and_then(|()| gzip.flush())
-                .map(|()| gzip.get_mut())?,
-            Decoder::Deflate(zlib) => zlib
-                .write_all(&chunk)
-                .and_then(|()| zlib.flush())
-                .map(|()| zlib.get_mut())?,
-            Decoder::Zstd(encoded) => return encoded.write_all(&chunk).map(|()| Bytes::new()),
+            Decoder::Gzip(gzip) => {
+                gzip.write_all(&chunk)?;
+                // Without a flush, the decoder would hold back the end of a streamed event.
+                gzip.flush()?;
+                gzip.get_mut()
+            }
+            Decoder::Deflate(zlib) => {
+                zlib.write_all(&chunk)?;
+                zlib.flush()?;
+                zlib.get_mut()
+            }
+            Decoder::Zstd(encoded) => {
+                encoded.write_all(&chunk)?;
+                return Ok(Bytes::new());
+            }
         };
         Ok(std::mem::take(&mut decoded.0).into())
     }
 
+    /// Returns what could not be decoded before the body's end.
     pub fn finish(&mut self) -> io::Result<Bytes> {
-        let mut decoded = Bounded::default();
+        let mut decoded = BoundedBuffer::default();
         if let Decoder::Zstd(encoded) = self {
             let mut rest = encoded.0.as_slice();
+            // A body may hold several frames, and a decoder reads only one.
             while !rest.is_empty() {
                 let mut frame = ruzstd::decoding::StreamingDecoder::new(rest.by_ref())
                     .map_err(io::Error::other)?;
@@ -131,7 +142,8 @@ impl Decoder {
 
 /// Reads and decodes a whole body.
 pub(super) async fn collect(headers: &mut HeaderMap, mut body: Incoming) -> io::Result<Bytes> {
-    let (mut decoder, mut whole) = (Decoder::take(headers)?, Bounded::default());
+    let mut decoder = Decoder::take(headers)?;
+    let mut whole = BoundedBuffer::default();
     while let Some(frame) = tokio::time::timeout(MAX_SILENCE, body.frame()).await? {
         if let Ok(chunk) = frame.map_err(io::Error::other)?.into_data() {
             whole.write_all(&decoder.push(chunk)?)?;

@@ -23,7 +23,11 @@ pub(super) struct BrokeredSecret {
 
 impl BrokeredSecret {
     pub fn new((secret, value): (Secret, SecretString)) -> Result<BrokeredSecret, Error> {
-        let placeholder = (!secret.hosts.is_empty()).then(|| token("secret"));
+        let placeholder = if secret.hosts.is_empty() {
+            None
+        } else {
+            Some(token("secret"))
+        };
         if placeholder.is_some() && HeaderValue::from_str(value.expose_secret()).is_err() {
             let message = format!(
                 "{} holds a line break or a control character, which no header can carry",
@@ -52,13 +56,8 @@ impl BrokeredSecret {
 
     /// Its name and value in the sandbox.
     pub fn variable(&self) -> (String, String) {
-        (
-            self.name.clone(),
-            self.placeholder
-                .as_deref()
-                .unwrap_or(self.value())
-                .to_owned(),
-        )
+        let value = self.placeholder.as_deref().unwrap_or(self.value());
+        (self.name.clone(), value.to_owned())
     }
 
     pub fn value(&self) -> &str {
@@ -67,35 +66,25 @@ impl BrokeredSecret {
 
     /// How far it opens `target`, if that is one of its hosts.
     pub fn reach(&self, phase: Phase, target: &Target) -> Option<Reach> {
-        self.hosts.reach(target).filter(|_| self.is_set_in(phase))
+        if !self.is_set_in(phase) {
+            return None;
+        }
+        self.hosts.reach(target)
     }
 
-    /// Puts the value where the placeholder is, also inside a Basic login. Returns whether it was anywhere.
+    /// Puts the value where the placeholder is, also inside a Basic login. Returns whether it was
+    /// anywhere.
     pub fn swap(&self, headers: &mut HeaderMap) -> bool {
         let Some(placeholder) = &self.placeholder else {
             return false;
         };
-        let replace = |text: &str| {
-            text.contains(placeholder)
-                .then(|| text.replace(placeholder, self.value()))
-        };
-        let in_login = |text: &str| {
-            let (_, login) = text
-                .split_once(' ')
-                .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
-            let login = String::from_utf8(STANDARD.decode(login.trim()).ok()?).ok()?;
-            Some(format!("Basic {}", STANDARD.encode(replace(&login)?)))
-        };
         let mut swapped = false;
-        for (_, value) in headers
-            .iter_mut()
-            .filter(|(name, _)| may_authenticate(name))
-        {
-            let text = value
-                .to_str()
-                .ok()
-                .and_then(|text| replace(text).or_else(|| in_login(text)));
-            if let Some(real) = text.and_then(|text| HeaderValue::try_from(text).ok()) {
+        for (name, value) in headers.iter_mut() {
+            if may_authenticate(name)
+                && let Ok(text) = value.to_str()
+                && let Some(text) = substitute(text, placeholder, self.value())
+                && let Ok(real) = HeaderValue::try_from(text)
+            {
                 *value = real;
                 value.set_sensitive(true);
                 swapped = true;
@@ -105,7 +94,8 @@ impl BrokeredSecret {
     }
 }
 
-/// Services name their auth header as they like. These others get stored and shown, where a secret would leak.
+/// Services name their auth header as they like, so any header may be one. The exceptions are those
+/// that servers store and show, where a secret would leak.
 fn may_authenticate(name: &HeaderName) -> bool {
     let shown = [
         "host",
@@ -119,4 +109,22 @@ fn may_authenticate(name: &HeaderName) -> bool {
         "x-goog-meta-",
     ];
     !shown.iter().any(|start| name.as_str().starts_with(start))
+}
+
+/// The header's value with `secret` in place of `placeholder`, or `None` if it does not hold that.
+fn substitute(header: &str, placeholder: &str, secret: &str) -> Option<String> {
+    if header.contains(placeholder) {
+        return Some(header.replace(placeholder, secret));
+    }
+    // In a Basic login, base64 hides the placeholder.
+    let (scheme, encoded) = header.split_once(' ')?;
+    if !scheme.eq_ignore_ascii_case("basic") {
+        return None;
+    }
+    let login = String::from_utf8(STANDARD.decode(encoded.trim()).ok()?).ok()?;
+    if !login.contains(placeholder) {
+        return None;
+    }
+    let login = login.replace(placeholder, secret);
+    Some(format!("Basic {}", STANDARD.encode(login)))
 }

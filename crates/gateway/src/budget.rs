@@ -13,8 +13,14 @@ use super::lock::lock;
 pub struct Ledger {
     scope: Scope,
     budget: Budget,
-    /// Tokens, and billionths of a dollar: whole numbers make the sum exact in any order.
-    spent: Mutex<(u64, u64)>,
+    spent: Mutex<Spent>,
+}
+
+/// Both are whole numbers, which makes a sum exact in any order.
+#[derive(Debug, Default, Clone, Copy)]
+struct Spent {
+    tokens: u64,
+    nanodollars: u64,
 }
 
 impl Ledger {
@@ -28,7 +34,10 @@ impl Ledger {
 
     /// Fails once the budget is spent.
     pub fn check(&self) -> Result<(), Halt> {
-        let (tokens, nanodollars) = *lock(&self.spent);
+        let Spent {
+            tokens,
+            nanodollars,
+        } = *lock(&self.spent);
         if let Some(most) = self.budget.usd
             && nanodollars >= to_nanodollars(most)
         {
@@ -48,7 +57,8 @@ impl Ledger {
         Ok(())
     }
 
-    /// Adds what was spent outside this gateway, such as before a resume. Its own calls are charged as they stream.
+    /// Adds what was spent outside this gateway, such as before a resume. Its own calls are charged
+    /// as they stream.
     pub fn charge(&self, usage: &Usage) {
         self.revise(&Usage::ZERO, usage);
     }
@@ -57,14 +67,10 @@ impl Ledger {
     pub(super) fn revise(&self, before: &Usage, now: &Usage) {
         let cost = |usage: &Usage| usage.usd.map_or(0, to_nanodollars);
         let mut spent = lock(&self.spent);
-        spent.0 = spent
-            .0
-            .saturating_sub(before.tokens())
-            .saturating_add(now.tokens());
-        spent.1 = spent
-            .1
-            .saturating_sub(cost(before))
-            .saturating_add(cost(now));
+        let other_tokens = spent.tokens.saturating_sub(before.tokens());
+        let other_cost = spent.nanodollars.saturating_sub(cost(before));
+        spent.tokens = other_tokens.saturating_add(now.tokens());
+        spent.nanodollars = other_cost.saturating_add(cost(now));
     }
 
     /// Whether it has a limit in dollars, which only a model with a price can be held to.
@@ -74,7 +80,10 @@ impl Ledger {
 
     /// The tokens, and the dollars, that are known to have been spent.
     pub fn spent(&self) -> (u64, f64) {
-        let (tokens, nanodollars) = *lock(&self.spent);
+        let Spent {
+            tokens,
+            nanodollars,
+        } = *lock(&self.spent);
         (tokens, nanodollars as f64 / 1e9)
     }
 }

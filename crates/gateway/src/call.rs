@@ -1,5 +1,5 @@
-//! One model call under way. The journal and the budgets follow its reply chunk by chunk, so they are right
-//! whenever the agent is stopped.
+//! One model call under way. The journal and the budgets follow its reply chunk by chunk, so they
+//! are right whenever the agent is stopped.
 
 use std::io;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use hyper::body::Incoming;
 use super::grant::Grant;
 use super::lock::lock;
 use super::message::one_line;
-use super::state::State;
+use super::state::SessionState;
 use crate::model::Wire;
 use crate::model::meter::{Meter, Tokens};
 
@@ -25,7 +25,7 @@ pub(super) struct Outgoing {
 }
 
 pub(super) struct Call {
-    state: Arc<State>,
+    state: Arc<SessionState>,
     /// Its place in the journal.
     index: usize,
     outgoing: Outgoing,
@@ -35,7 +35,7 @@ pub(super) struct Call {
 }
 
 impl Call {
-    pub fn begin(state: &Arc<State>, grant: &Grant, outgoing: Outgoing) -> Call {
+    pub fn begin(state: &Arc<SessionState>, grant: &Grant, outgoing: Outgoing) -> Call {
         let index = lock(&state.journal).begin(ModelCall {
             provider: grant.provider.name.clone(),
             requested_model: outgoing.model.clone(),
@@ -60,22 +60,22 @@ impl Call {
             .get(CONTENT_TYPE)
             .and_then(|value| value.to_str().ok());
         self.meter = Meter::new(self.outgoing.wire, content_type);
-        self.note(|call| call.status = Some(response.status().as_u16()));
+        self.update_journal(|call| call.status = Some(response.status().as_u16()));
     }
 
     pub fn read(&mut self, chunk: &[u8]) {
         self.meter.push(chunk);
-        self.account();
+        self.charge_and_record();
     }
 
     /// The reply's body has ended in good order.
     pub fn finish(mut self) {
         self.meter.finish();
-        self.account();
+        self.charge_and_record();
         self.fail_unless_ended(CallEnd::Failed, "the reply ended before its closing event");
     }
 
-    pub fn broke(self, error: &io::Error) {
+    pub fn broke_off(self, error: &io::Error) {
         let end = if error.kind() == io::ErrorKind::TimedOut {
             CallEnd::Stalled
         } else {
@@ -85,7 +85,7 @@ impl Call {
     }
 
     pub fn end(self, end: CallEnd, error: &str) {
-        self.note(|call| {
+        self.update_journal(|call| {
             call.end = end;
             call.error = Some(one_line(error));
         });
@@ -110,10 +110,12 @@ impl Call {
                 tokens,
             )
         };
+        // What the provider says that it charged beats any list price.
         reading.usd.or_else(listed)
     }
 
-    fn account(&mut self) {
+    /// Brings both budgets and the journal up to what the reply has said so far.
+    fn charge_and_record(&mut self) {
         let reading = self.meter.reading();
         let usage = reading
             .tokens
@@ -126,7 +128,7 @@ impl Call {
             }
             self.charged = Some(usage);
         }
-        self.note(|call| {
+        self.update_journal(|call| {
             call.usage = usage;
             call.served_model.clone_from(&reading.model);
             call.error = reading.error.as_deref().map(one_line);
@@ -134,12 +136,13 @@ impl Call {
                 (Some(_), _) if reading.request_at_fault => CallEnd::Refused,
                 (Some(_), _) => CallEnd::Failed,
                 (None, true) => CallEnd::Complete,
+                // This stands if the agent hangs up before the next chunk.
                 (None, false) => CallEnd::Abandoned,
             };
         });
     }
 
-    fn note(&self, change: impl FnOnce(&mut ModelCall)) {
+    fn update_journal(&self, change: impl FnOnce(&mut ModelCall)) {
         if let Some(call) = lock(&self.state.journal).heard(self.index) {
             change(call);
         }

@@ -63,10 +63,9 @@ impl Authority {
         if servers.len() >= MAX_CACHED_HOSTS {
             servers.clear();
         }
-        Ok(servers
-            .entry(host.to_owned())
-            .or_insert(Arc::new(server))
-            .clone())
+        let server = Arc::new(server);
+        servers.insert(host.to_owned(), server.clone());
+        Ok(server)
     }
 }
 
@@ -80,6 +79,7 @@ fn params(common_name: &str, hosts: Vec<String>) -> Result<CertificateParams> {
     params
         .distinguished_name
         .push(DnType::CommonName, common_name);
-    (params.not_before, params.not_after) = (day(-7), day(35));
+    params.not_before = day(-7);
+    params.not_after = day(35);
     Ok(params)
 }

@@ -1,4 +1,5 @@
-//! The host's own model calls, for the judge and `analyze`. Each is a short session with no sandbox behind it.
+//! The host's own model calls, for the judge and `analyze`. Each is a short session with no sandbox
+//! behind it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,18 +16,19 @@ use tokio_util::sync::CancellationToken;
 
 use super::body::Body;
 use super::call::Outgoing;
-use super::context::Context;
 use super::forward::{Forward, route_to};
 use super::halt::Halt;
 use super::handle::Gateway;
 use super::headers::ask_uncompressed;
 use super::lock::lock;
-use super::state::{SessionSpec, State};
+use super::phase::SessionPhase;
+use super::state::{SessionSpec, SessionState};
 use super::throttle::{WaitLimits, asked_pause, pause_after_fault};
 use super::upstream::Access;
 use crate::model::{Keys, Providers, Question, Wire, question};
 
-/// Some providers send blanks while the model thinks, so silence alone would never end such a reply.
+/// Some providers send blanks while the model thinks, so silence alone would never end such a
+/// reply.
 const MAX_REPLY_TIME: Duration = Duration::from_secs(600);
 const MAX_REPLY_BYTES: usize = 8 << 20;
 
@@ -122,12 +124,11 @@ impl Client {
                 Err(failed) => failed,
             };
             // Some compatible servers and older models take no schema.
-            if schema.is_some()
-                && matches!(
-                    failed.status,
-                    StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY
-                )
-            {
+            let is_bad_request = matches!(
+                failed.status,
+                StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY
+            );
+            if schema.is_some() && is_bad_request {
                 schema = None;
                 continue;
             }
@@ -146,9 +147,9 @@ impl Client {
             providers: vec![self.access.clone()],
             ..SessionSpec::default()
         };
-        let state = State::new(self.gateway.shared.clone(), spec)
+        let state = SessionState::new(self.gateway.shared.clone(), spec)
             .map_err(|error| self.cannot_call(&error.to_string()))?;
-        let context = Context {
+        let context = SessionPhase {
             state: Arc::new(state),
             phase: Phase::Agent,
             ended: CancellationToken::new(),
@@ -184,9 +185,10 @@ impl Client {
         }))
     }
 
-    async fn send(&self, context: &Context, body: Bytes) -> Result<Response<Body>, Failure> {
+    async fn send(&self, context: &SessionPhase, body: Bytes) -> Result<Response<Body>, Failure> {
         let grant = &context.state.grants[0];
         let provider = &grant.provider;
+        // The request starts with the placeholder, so that it gets its key as an agent's does.
         let mut request = Request::post("/")
             .header(CONTENT_TYPE, "application/json")
             .header(AUTHORIZATION, &grant.placeholder);

@@ -1,6 +1,7 @@
 //! Finds out from requests whether a skill, rule or MCP server reached the model.
 //!
-//! Agents reflow text, number its lines and nest it in JSON or XML, so passages are compared by their letters alone.
+//! Agents reflow text, number its lines and nest it in JSON or XML, so passages are compared by
+//! their letters alone.
 
 use std::sync::Mutex;
 
@@ -8,6 +9,7 @@ use aho_corasick::AhoCorasick;
 use evalctl_record::{Exposure, ExposureKind, Fact};
 use serde_json::Value;
 
+use super::json::collect_strings;
 use super::lock::lock;
 
 const PASSAGE_LETTERS: usize = 48;
@@ -29,8 +31,8 @@ pub struct Marker {
 }
 
 impl Marker {
-    /// `body` is `SKILL.md` without its front matter. A skill is offered when its description, its path or a list
-    /// entry with its name is seen.
+    /// `body` is `SKILL.md` without its front matter. A skill is offered when its description, its
+    /// path or a list entry with its name is seen.
     pub fn skill(name: &str, description: &str, body: &str) -> Marker {
         let mut signs = vec![
             format!("/{name}/SKILL.md"),
@@ -38,12 +40,9 @@ impl Marker {
             format!("\n- {name}\n"),
         ];
         // An agent with many skills cuts their descriptions short.
-        signs.extend(
-            description
-                .split_whitespace()
-                .next()
-                .map(|word| format!("\n- {name}: {word}")),
-        );
+        if let Some(word) = description.split_whitespace().next() {
+            signs.push(format!("\n- {name}: {word}"));
+        }
         Marker {
             kind: ExposureKind::Skill,
             name: name.into(),
@@ -64,8 +63,8 @@ impl Marker {
         }
     }
 
-    /// `signs` are how this agent names the server or its tools to the model, such as `mcp__docs`. Each must start
-    /// a word. With none, it stays unknown whether the server was offered.
+    /// `signs` are how this agent names the server or its tools to the model, such as `mcp__docs`.
+    /// Each must start a word. With none, it stays unknown whether the server was offered.
     pub fn mcp(name: &str, signs: Vec<String>) -> Marker {
         Marker {
             kind: ExposureKind::Mcp,
@@ -78,74 +77,88 @@ impl Marker {
 }
 
 /// What is searched for on behalf of one marker.
-struct Target {
+struct Watched {
     marker: Marker,
     /// Seeing none of its signs and passages shows that it was not offered.
-    can_miss_offer: bool,
-    can_miss_use: bool,
+    can_rule_out_offer: bool,
+    /// Seeing none of its body's passages shows that it was not used.
+    can_rule_out_use: bool,
+}
+
+/// What requests have shown of one marker.
+#[derive(Clone, Copy, Default)]
+struct Sighting {
+    offered: bool,
+    used: bool,
+}
+
+/// Where a passage was taken from.
+#[derive(Clone, Copy)]
+struct PassageSource {
+    marker: usize,
+    is_from_body: bool,
 }
 
 #[derive(Default)]
 struct Seen {
-    /// For each target, whether it was offered and whether it was used.
-    targets: Vec<(bool, bool)>,
+    /// One for each marker.
+    sightings: Vec<Sighting>,
     read_any: bool,
     missed_any: bool,
 }
 
 pub(super) struct Watcher {
-    targets: Vec<Target>,
+    watched: Vec<Watched>,
     passages: Option<AhoCorasick>,
-    /// For each passage, its target and whether it is from the body.
-    owners: Vec<(usize, bool)>,
+    /// One for each passage.
+    sources: Vec<PassageSource>,
     seen: Mutex<Seen>,
 }
 
 impl Watcher {
     pub fn new(markers: Vec<Marker>, prompts: &[String]) -> Watcher {
         let prompt_letters: Vec<String> = prompts.iter().map(|prompt| letters(prompt)).collect();
-        let (mut targets, mut passages, mut owners) = (Vec::new(), Vec::new(), Vec::new());
+        let mut watched = Vec::new();
+        let mut passages = Vec::new();
+        let mut sources = Vec::new();
         for (index, marker) in markers.iter().enumerate() {
-            let others = markers
-                .iter()
-                .enumerate()
-                .filter(|(other, _)| *other != index)
-                .map(|(_, other)| other);
-            let mut elsewhere: Vec<&String> = others
-                .flat_map(|other| [&other.summary, &other.body])
-                .collect();
-            elsewhere.extend(&prompt_letters);
+            // A passage that a prompt or another marker also holds is no evidence of this one.
+            let mut elsewhere: Vec<&String> = prompt_letters.iter().collect();
+            for (other_index, other) in markers.iter().enumerate() {
+                if other_index != index {
+                    elsewhere.extend([&other.summary, &other.body]);
+                }
+            }
             let summary = distinctive_passages(&marker.summary, &elsewhere);
+            // A body may repeat its description, which is sent whether or not the skill is used.
             elsewhere.push(&marker.summary);
             let body = distinctive_passages(&marker.body, &elsewhere);
 
             let mut kept = marker.clone();
-            kept.signs.retain(|sign| {
-                !prompts
-                    .iter()
-                    .any(|prompt| shows(&format!("\n{prompt}\n"), sign))
-            });
-            let all_signs = !kept.signs.is_empty() && kept.signs.len() == marker.signs.len();
-            let can_miss_offer = match marker.kind {
-                ExposureKind::Skill => all_signs && !summary.is_empty(),
+            kept.signs.retain(|sign| !is_in_a_prompt(sign, prompts));
+            let has_all_signs = !kept.signs.is_empty() && kept.signs.len() == marker.signs.len();
+            let can_rule_out_offer = match marker.kind {
+                ExposureKind::Skill => has_all_signs && !summary.is_empty(),
                 ExposureKind::Rule => !body.is_empty(),
-                ExposureKind::Mcp => all_signs,
+                ExposureKind::Mcp => has_all_signs,
             };
-            targets.push(Target {
+            watched.push(Watched {
                 marker: kept,
-                can_miss_offer,
-                can_miss_use: !body.is_empty(),
+                can_rule_out_offer,
+                can_rule_out_use: !body.is_empty(),
             });
-            owners.extend(
-                summary
-                    .iter()
-                    .map(|_| (index, false))
-                    .chain(body.iter().map(|_| (index, true))),
-            );
-            passages.extend(summary.into_iter().chain(body));
+            for (part, is_from_body) in [(summary, false), (body, true)] {
+                for passage in part {
+                    passages.push(passage);
+                    sources.push(PassageSource {
+                        marker: index,
+                        is_from_body,
+                    });
+                }
+            }
         }
         let seen = Seen {
-            targets: vec![(false, false); targets.len()],
+            sightings: vec![Sighting::default(); watched.len()],
             ..Seen::default()
         };
         let passages = if passages.is_empty() {
@@ -154,9 +167,9 @@ impl Watcher {
             AhoCorasick::new(passages).ok()
         };
         Watcher {
-            targets,
+            watched,
             passages,
-            owners,
+            sources,
             seen: Mutex::new(seen),
         }
     }
@@ -167,64 +180,75 @@ impl Watcher {
             lock(&self.seen).missed_any = true;
             return;
         };
-        let mut found = lock(&self.seen).targets.clone();
-        let is_open = |(target, &(offered, used)): (&Target, &(bool, bool))| {
-            !offered || (target.can_miss_use && !used)
-        };
-        if self.targets.iter().zip(&found).any(is_open) {
-            let mut text = String::from("\n");
-            collect_strings(request, &mut text);
-            for (target, (offered, _)) in self.targets.iter().zip(&mut found) {
-                *offered = *offered || target.marker.signs.iter().any(|sign| shows(&text, sign));
-            }
-            let letters = letters(&text);
-            for hit in self
-                .passages
-                .iter()
-                .flat_map(|passages| passages.find_overlapping_iter(&letters))
-            {
-                let (target, from_body) = self.owners[hit.pattern().as_usize()];
-                found[target] = (true, found[target].1 || from_body);
-            }
+        // The search works on a copy, so that it holds no lock while it reads megabytes.
+        let mut sightings = lock(&self.seen).sightings.clone();
+        if self.has_more_to_find(&sightings) {
+            self.search(request, &mut sightings);
         }
         let mut seen = lock(&self.seen);
         seen.read_any = true;
-        for (known, new) in seen.targets.iter_mut().zip(found) {
-            *known = (known.0 || new.0, known.1 || new.1);
+        for (known, new) in seen.sightings.iter_mut().zip(sightings) {
+            known.offered |= new.offered;
+            known.used |= new.used;
+        }
+    }
+
+    fn has_more_to_find(&self, sightings: &[Sighting]) -> bool {
+        let mut pairs = self.watched.iter().zip(sightings);
+        pairs.any(|(watched, seen)| !seen.offered || (watched.can_rule_out_use && !seen.used))
+    }
+
+    fn search(&self, request: &Value, sightings: &mut [Sighting]) {
+        // Some signs start with a line break, and must be found in the first line too.
+        let mut text = String::from("\n");
+        collect_strings(request, &mut text);
+        for (watched, sighting) in self.watched.iter().zip(sightings.iter_mut()) {
+            if !sighting.offered {
+                sighting.offered = watched.marker.signs.iter().any(|sign| shows(&text, sign));
+            }
+        }
+        let Some(passages) = &self.passages else {
+            return;
+        };
+        for hit in passages.find_overlapping_iter(&letters(&text)) {
+            let source = self.sources[hit.pattern().as_usize()];
+            let sighting = &mut sightings[source.marker];
+            sighting.offered = true;
+            sighting.used |= source.is_from_body;
         }
     }
 
     pub fn report(&self) -> Vec<Exposure> {
         let seen = lock(&self.seen);
-        let fact = |found, can_miss| match found {
-            true => Fact::Yes,
-            false if can_miss && seen.read_any && !seen.missed_any => Fact::No,
-            false => Fact::Unknown,
+        // Finding nothing counts as "no" only if every request was read.
+        let read_all = seen.read_any && !seen.missed_any;
+        let fact = |found: bool, can_rule_out: bool| {
+            if found {
+                Fact::Yes
+            } else if can_rule_out && read_all {
+                Fact::No
+            } else {
+                Fact::Unknown
+            }
         };
-        let exposure = |(target, &(offered, used)): (&Target, &(bool, bool))| Exposure {
-            kind: target.marker.kind,
-            name: target.marker.name.clone(),
-            installed: Fact::Unknown,
-            offered: fact(offered, target.can_miss_offer),
-            used: fact(used, target.can_miss_use),
-        };
-        self.targets
-            .iter()
-            .zip(&seen.targets)
-            .map(exposure)
-            .collect()
+        let mut exposures = Vec::new();
+        for (watched, sighting) in self.watched.iter().zip(&seen.sightings) {
+            exposures.push(Exposure {
+                kind: watched.marker.kind,
+                name: watched.marker.name.clone(),
+                installed: Fact::Unknown,
+                offered: fact(sighting.offered, watched.can_rule_out_offer),
+                used: fact(sighting.used, watched.can_rule_out_use),
+            });
+        }
+        exposures
     }
 }
 
-fn collect_strings(value: &Value, text: &mut String) {
-    match value {
-        Value::String(string) => text.extend([string, "\n"]),
-        Value::Array(items) => items.iter().for_each(|item| collect_strings(item, text)),
-        Value::Object(fields) => fields
-            .values()
-            .for_each(|field| collect_strings(field, text)),
-        _ => {}
-    }
+fn is_in_a_prompt(sign: &str, prompts: &[String]) -> bool {
+    prompts
+        .iter()
+        .any(|prompt| shows(&format!("\n{prompt}\n"), sign))
 }
 
 /// Whether `sign` occurs in `text`, and not as part of a longer name.
@@ -246,45 +270,56 @@ fn distinctive_passages(text: &str, elsewhere: &[&String]) -> Vec<String> {
         return Vec::new();
     }
     let length = PASSAGE_LETTERS.min(chars.len());
-    let passages = chars
+    // Whole chunks leave out the text's end, so one more passage covers that.
+    let last = &chars[chars.len() - length..];
+    let mut passages: Vec<String> = chars
         .chunks_exact(length)
-        .chain([&chars[chars.len() - length..]])
-        .map(String::from_iter);
-    let passages: Vec<String> = passages
-        .filter(|passage| !elsewhere.iter().any(|other| other.contains(passage)))
+        .chain([last])
+        .map(String::from_iter)
         .collect();
-    passages
-        .iter()
-        .step_by(passages.len().div_ceil(PASSAGES_FOR_A_TEXT).max(1))
-        .cloned()
-        .collect()
+    passages.retain(|passage| !elsewhere.iter().any(|other| other.contains(passage)));
+    let step = passages.len().div_ceil(PASSAGES_FOR_A_TEXT).max(1);
+    passages.into_iter().step_by(step).collect()
 }
 
 /// The letters of `text`, with backslash escapes of any depth and XML entities resolved.
 fn letters(text: &str) -> String {
-    let (mut letters, mut rest) = (String::with_capacity(text.len()), text);
+    let mut letters = String::with_capacity(text.len());
+    let mut rest = text;
     while let Some(at) = memchr::memchr2(b'\\', b'&', rest.as_bytes()) {
         letters.extend(rest[..at].chars().filter(|c| c.is_alphabetic()));
         let after = &rest[at + 1..];
-        let skip = if rest[at..].starts_with('&') {
-            let entities = ["amp;", "lt;", "gt;", "quot;", "apos;", "#x27;"];
-            entities
-                .iter()
-                .find(|entity| after.starts_with(**entity))
-                .map_or(0, |entity| entity.len())
-        } else if let Some(unit) = after
-            .strip_prefix('u')
-            .and_then(|hex| u32::from_str_radix(hex.get(..4)?, 16).ok())
-        {
-            letters.extend(char::from_u32(unit).filter(|c| c.is_alphabetic()));
-            5
+        let escape_length = if rest[at..].starts_with('&') {
+            entity_length(after)
+        } else if let Some(unit) = unicode_escape(after) {
+            if let Some(letter) = char::from_u32(unit)
+                && letter.is_alphabetic()
+            {
+                letters.push(letter);
+            }
+            "u0000".len()
+        } else if after.starts_with(['n', 'r', 't']) {
+            1
         } else {
-            usize::from(after.starts_with(['n', 'r', 't']))
+            0
         };
-        rest = &after[skip..];
+        rest = &after[escape_length..];
     }
     letters.extend(rest.chars().filter(|c| c.is_alphabetic()));
     letters
+}
+
+/// The length of the XML entity with which the text after an `&` starts, or zero.
+fn entity_length(text: &str) -> usize {
+    let entities = ["amp;", "lt;", "gt;", "quot;", "apos;", "#x27;"];
+    let found = entities.into_iter().find(|entity| text.starts_with(entity));
+    found.map_or(0, str::len)
+}
+
+/// Reads the `u00e9` with which the text after a backslash may start.
+fn unicode_escape(text: &str) -> Option<u32> {
+    let digits = text.strip_prefix('u')?.get(..4)?;
+    u32::from_str_radix(digits, 16).ok()
 }
 
 #[cfg(test)]
@@ -295,13 +330,14 @@ mod tests {
     use super::*;
 
     const DESCRIPTION: &str = "Use when asked to write the house's \"greeting\" & nothing else";
-    const BODY: &str = "# Greeting\n\n1. Start with \"Ahoy\".\n2. End with a caf\u{e9} <tip>,\n\tand never say hello.\n";
+    const BODY: &str = "# Greeting\n\n1. Start with \"Ahoy\".\n\
+                        2. End with a caf\u{e9} <tip>,\n\tand never say hello.\n";
 
     fn facts(marker: Marker, prompt: &str, requests: &[Option<Value>]) -> (Fact, Fact) {
         let watcher = Watcher::new(vec![marker], &[prompt.to_owned()]);
-        requests
-            .iter()
-            .for_each(|request| watcher.observe(request.as_ref()));
+        for request in requests {
+            watcher.observe(request.as_ref());
+        }
         let report = watcher.report();
         (report[0].offered, report[0].used)
     }
@@ -316,7 +352,8 @@ mod tests {
 
     #[test]
     fn a_listed_skill_is_offered_and_not_used() {
-        let xml = "<description>Use when asked to write the house&apos;s &quot;greeting&quot; &amp; nothing else";
+        let xml = "<description>Use when asked to write the house&apos;s &quot;greeting&quot; \
+            &amp; nothing else";
         for listing in [
             &format!("- greet: {DESCRIPTION}"),
             "(file: r0/greet/SKILL.md)",

@@ -1,5 +1,6 @@
-//! Sends a request to its upstream. Every model call takes this road, be it an agent's or the host's own: the budget
-//! is asked, rate limits are waited out, a rejected key is noted, and the reply is metered.
+//! Sends a request to its upstream. Every model call takes this road, be it an agent's or the
+//! host's own: the budget is asked, rate limits are waited out, a rejected key is noted, and the
+//! reply is metered.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -15,16 +16,16 @@ use serde_json::Value;
 
 use super::body::{self, Body, MAX_SILENCE, refusal};
 use super::call::{Call, Outgoing};
-use super::context::Context;
 use super::grant::{Grant, Presented};
 use super::halt::Halt;
 use super::headers::scrub_headers;
 use super::lock::lock;
 use super::message::one_line;
 use super::network::Protocol;
+use super::phase::SessionPhase;
 use super::pool::Route;
 use super::reply;
-use super::state::State;
+use super::state::SessionState;
 use super::throttle::{self, WaitLimits};
 use crate::model::PathKind;
 use crate::model::meter::error_message;
@@ -42,7 +43,7 @@ const DEAD_KEY_SIGNS: [&str; 7] = [
 
 /// A request that has been let in, and carries the real key.
 pub(super) struct Forward<'a> {
-    pub context: &'a Context,
+    pub context: &'a SessionPhase,
     pub grant: &'a Grant,
     pub route: Route,
     /// The path and the query.
@@ -79,14 +80,9 @@ impl Forward<'_> {
                 self.grant,
                 outgoing.clone(),
             ));
+            let request = Request::from_parts(head.clone(), body::full(body.clone()));
             let left = Instant::now();
-            match self
-                .send(
-                    Request::from_parts(head.clone(), body::full(body.clone())),
-                    &mut call,
-                )
-                .await?
-            {
+            match self.send(request, &mut call).await? {
                 Sent::Success(response) => {
                     throttle.succeeded();
                     return Ok(reply::scrubbed(response, &self.grant.redactor(), call));
@@ -109,7 +105,8 @@ impl Forward<'_> {
         }
     }
 
-    /// Any other request. Its body is passed on as it comes, since it may be one half of a two-way stream.
+    /// Any other request. Its body is passed on as it comes, since it may be one half of a two-way
+    /// stream.
     pub async fn stream(
         &self,
         request: Request<Body>,
@@ -120,6 +117,7 @@ impl Forward<'_> {
         match kind {
             PathKind::Call(_) => {
                 state.admit_call()?;
+                // The body passes unread, so nothing can show that a skill was absent from it.
                 state.watcher.observe(None);
                 call = Some(Call::begin(state, self.grant, Outgoing::default()));
             }
@@ -191,6 +189,7 @@ impl Forward<'_> {
             .await
             .unwrap_or_default();
         let bytes = Bytes::from(redactor.redact_bytes(&bytes).into_owned());
+        // The extensions may hold the server's own reason phrase, and so a key.
         head.extensions.clear();
         head.headers.remove(http::header::CONTENT_LENGTH);
         scrub_headers(&mut head.headers, &redactor);
@@ -204,14 +203,12 @@ impl Forward<'_> {
             self.presented == Presented::Key && is_dead_key(status, &text, call.is_some());
         if let Some(call) = call {
             let request_at_fault = !rejected && matches!(status, 400 | 404 | 413 | 422);
-            call.end(
-                if request_at_fault {
-                    CallEnd::Refused
-                } else {
-                    CallEnd::Failed
-                },
-                &message,
-            );
+            let end = if request_at_fault {
+                CallEnd::Refused
+            } else {
+                CallEnd::Failed
+            };
+            call.end(end, &message);
         }
         if rejected {
             return Err(self.grant.reject(status, message));
@@ -247,11 +244,11 @@ fn is_dead_key(status: u16, body: &str, is_call: bool) -> bool {
     }
 }
 
-/// Counts as waiting until it is dropped, which an agent that hangs up does too.
-struct Waiting(Arc<State>);
+/// A call counts as waiting until this is dropped, which also happens when the agent hangs up.
+struct Waiting(Arc<SessionState>);
 
 impl Waiting {
-    fn start(state: &Arc<State>) -> Waiting {
+    fn start(state: &Arc<SessionState>) -> Waiting {
         lock(&state.journal).start_waiting();
         Waiting(state.clone())
     }

@@ -1,4 +1,5 @@
-//! One session's right to use one provider: its placeholder, and the tokens that the key has been traded for.
+//! One session's right to use one provider: its placeholder, and the tokens that the key has been
+//! traded for.
 
 use std::sync::{Arc, Mutex};
 
@@ -21,7 +22,8 @@ use super::upstream::{Access, Upstream};
 use crate::model::{Credential, CredentialKind, Provider, Redactor};
 
 const AUTH_HEADERS: [&str; 4] = ["authorization", "x-api-key", "x-goog-api-key", "api-key"];
-/// With these, a sandbox could make a good key look rejected, or bill another of the account's projects.
+/// With these, a sandbox could make a good key look rejected, or bill another of the account's
+/// projects.
 const ACCOUNT_HEADERS: [&str; 3] = [
     "openai-organization",
     "openai-project",
@@ -39,6 +41,12 @@ pub(super) enum Presented {
     Token,
 }
 
+struct ExchangedToken {
+    /// What the sandbox was given in its place.
+    stand_in: String,
+    real: SecretString,
+}
+
 pub(super) struct Grant {
     /// The provider, with the upstream's address as its endpoint.
     pub provider: Provider,
@@ -47,8 +55,8 @@ pub(super) struct Grant {
     upstream: Upstream,
     pub account: Arc<Account>,
     pub placeholder: String,
-    /// Each stand-in, with its real token.
-    tokens: Mutex<Vec<(String, SecretString)>>,
+    /// The latest tokens, oldest first.
+    tokens: Mutex<Vec<ExchangedToken>>,
     redactor: Mutex<Redactor>,
 }
 
@@ -98,9 +106,12 @@ impl Grant {
         lock(&self.redactor).clone()
     }
 
-    /// Replaces all auth headers with the real one, if any of them holds the placeholder or a stand-in.
+    /// Replaces all auth headers with the real one, if any of them holds the placeholder or a
+    /// stand-in.
     pub fn authorize(&self, headers: &mut HeaderMap) -> Option<Presented> {
         let provider = &self.provider;
+        // The last word of each header is what it offers, since a scheme such as `Bearer` may come
+        // first.
         let mut offered = Vec::new();
         for name in AUTH_HEADERS.into_iter().chain([provider.header.as_str()]) {
             let values = headers
@@ -116,25 +127,18 @@ impl Grant {
         let Some(credential) = &self.credential else {
             return Some(Presented::Key);
         };
-        let (presented, (name, value)) = if offered.contains(&self.placeholder) {
-            (Presented::Key, credential.header(provider))
-        } else {
-            let tokens = lock(&self.tokens);
-            let (_, real) = tokens
-                .iter()
-                .find(|(stand_in, _)| offered.contains(stand_in))?;
-            (
-                Presented::Token,
-                (
-                    AUTHORIZATION.to_string(),
-                    format!("Bearer {}", real.expose_secret()).into(),
-                ),
-            )
-        };
-        let mut value = HeaderValue::from_str(value.expose_secret()).ok()?;
-        value.set_sensitive(true);
-        headers.insert(HeaderName::try_from(name).ok()?, value);
-        Some(presented)
+        if offered.contains(&self.placeholder) {
+            let (name, value) = credential.header(provider);
+            set_secret_header(headers, &name, value.expose_secret())?;
+            return Some(Presented::Key);
+        }
+        let tokens = lock(&self.tokens);
+        let token = tokens
+            .iter()
+            .find(|token| offered.contains(&token.stand_in))?;
+        let bearer = SecretString::from(format!("Bearer {}", token.real.expose_secret()));
+        set_secret_header(headers, AUTHORIZATION.as_str(), bearer.expose_secret())?;
+        Some(Presented::Token)
     }
 
     /// Marks the key as rejected, for everyone who uses it.
@@ -153,7 +157,8 @@ impl Grant {
         halt
     }
 
-    /// Keeps the tokens of an exchange's reply, and answers with stand-ins. A reply in another shape is held back.
+    /// Keeps the tokens of an exchange's reply, and answers with stand-ins. A reply in another
+    /// shape is held back.
     pub async fn keep_tokens(&self, response: Response<Incoming>) -> Response<Body> {
         let (mut head, body) = response.into_parts();
         let bytes = body::collect(&mut head.headers, body)
@@ -162,17 +167,16 @@ impl Grant {
         let mut reply: Value = serde_json::from_slice(&bytes).unwrap_or_default();
         let mut tokens = lock(&self.tokens);
         let known = tokens.len();
-        for field in self
-            .provider
-            .exchange
-            .iter()
-            .flat_map(|exchange| &exchange.tokens)
-        {
-            if let Some(Value::String(real)) = reply.get_mut(field) {
-                let stand_in = stand_in(real);
-                tokens.push((stand_in.clone(), std::mem::replace(real, stand_in).into()));
+        if let Some(exchange) = &self.provider.exchange {
+            for field in &exchange.tokens {
+                if let Some(Value::String(value)) = reply.get_mut(field) {
+                    let stand_in = stand_in(value);
+                    let real = std::mem::replace(value, stand_in.clone()).into();
+                    tokens.push(ExchangedToken { stand_in, real });
+                }
             }
         }
+        // A token may be in a field that is not known here, so such a reply must not pass.
         if tokens.len() == known {
             return refusal(
                 StatusCode::BAD_GATEWAY,
@@ -182,12 +186,8 @@ impl Grant {
         let excess = tokens.len().saturating_sub(MAX_TOKENS);
         tokens.drain(..excess);
         let key = self.credential.as_ref().and_then(Credential::redactable);
-        let redactor = Redactor::new(
-            tokens
-                .iter()
-                .map(|(_, real)| real.expose_secret())
-                .chain(key),
-        );
+        let real_tokens = tokens.iter().map(|token| token.real.expose_secret());
+        let redactor = Redactor::new(real_tokens.chain(key));
         redactor.redact_json(&mut reply);
         scrub_headers(&mut head.headers, &redactor);
         head.headers.remove(http::header::SET_COOKIE);
@@ -199,14 +199,22 @@ impl Grant {
 
 /// An unsigned JWT that expires when the real token does, so that the client renews it in time.
 fn stand_in(real: &str) -> String {
-    let claims = real
-        .split('.')
-        .nth(1)
-        .and_then(|claims| URL_SAFE_NO_PAD.decode(claims).ok());
-    let expiry =
-        claims.and_then(|claims| serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_u64());
-    let claims = json!({ "sub": "evalctl", "exp": expiry.unwrap_or(DISTANT_EXPIRY) });
-    let [header, claims] =
-        [json!({ "alg": "none" }), claims].map(|part| URL_SAFE_NO_PAD.encode(part.to_string()));
+    let expiry = expiry_of(real).unwrap_or(DISTANT_EXPIRY);
+    let encode = |part: Value| URL_SAFE_NO_PAD.encode(part.to_string());
+    let header = encode(json!({ "alg": "none" }));
+    let claims = encode(json!({ "sub": "evalctl", "exp": expiry }));
     format!("{header}.{claims}.{}", token("token"))
+}
+
+fn expiry_of(jwt: &str) -> Option<u64> {
+    let claims = URL_SAFE_NO_PAD.decode(jwt.split('.').nth(1)?).ok()?;
+    serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_u64()
+}
+
+/// Gives `None` if no header can have this name or carry this value.
+fn set_secret_header(headers: &mut HeaderMap, name: &str, secret: &str) -> Option<()> {
+    let mut value = HeaderValue::from_str(secret).ok()?;
+    value.set_sensitive(true);
+    headers.insert(HeaderName::try_from(name).ok()?, value);
+    Some(())
 }

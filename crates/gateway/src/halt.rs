@@ -42,7 +42,8 @@ impl fmt::Display for Halt {
             } => {
                 write!(
                     out,
-                    "provider {provider} answered {status}: {message}; name its key's variable in key_env"
+                    "provider {provider} answered {status}: {message}; name its key's \
+                     variable in key_env"
                 )
             }
             Halt::RateLimited { provider, message } => {
@@ -54,7 +55,8 @@ impl fmt::Display for Halt {
             Halt::Unpriced { model } => {
                 write!(
                     out,
-                    "{model} has no known price, so no budget in dollars can hold; add [prices.{model:?}]"
+                    "{model} has no known price, so no budget in dollars can hold; add \
+                     [prices.{model:?}]"
                 )
             }
         }
@@ -77,10 +79,9 @@ pub enum Limit {
 
 impl fmt::Display for Scope {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(if *self == Scope::Run {
-            "run"
-        } else {
-            "attempt"
+        out.write_str(match self {
+            Scope::Attempt => "attempt",
+            Scope::Run => "run",
         })
     }
 }

@@ -11,22 +11,23 @@ use super::certificates::Authority;
 use super::halt::{Halt, Scope};
 use super::network::Network;
 use super::session::Session;
-use super::shared::Shared;
-use super::state::{SessionSpec, State};
+use super::shared::GatewayState;
+use super::state::{SessionSpec, SessionState};
 use super::upstream::Access;
 use crate::model::Prices;
 
-/// One CA, one budget, and what is known about each key. It serves any number of plans, and clones share it.
+/// One CA, one budget, and what is known about each key. It serves any number of plans, and clones
+/// share it.
 #[derive(Clone)]
 pub struct Gateway {
-    pub(super) shared: Arc<Shared>,
+    pub(super) shared: Arc<GatewayState>,
 }
 
 impl Gateway {
-    /// `budget` covers the gateway's whole life; only its tokens and dollars count here. Real runs pass
-    /// [`Network::of_host`].
+    /// `budget` covers the gateway's whole life; only its tokens and dollars count here. Real runs
+    /// pass [`Network::of_host`].
     pub fn new(network: Network, prices: Prices, budget: Budget) -> anyhow::Result<Gateway> {
-        let shared = Shared {
+        let shared = GatewayState {
             authority: Authority::new()?,
             network,
             prices,
@@ -38,7 +39,8 @@ impl Gateway {
         })
     }
 
-    /// The certificates that a sandbox should trust, as PEM: the host's roots and this gateway's CA.
+    /// The certificates that a sandbox should trust, as PEM: the host's roots and this gateway's
+    /// CA.
     pub fn ca_bundle(&self) -> String {
         format!(
             "{}{}",
@@ -59,6 +61,6 @@ impl Gateway {
 
     /// Starts one attempt's, or one `setup`'s, use of the gateway. It begins in the setup phase.
     pub fn open(&self, spec: SessionSpec) -> Result<Session, Error> {
-        Ok(Session::new(State::new(self.shared.clone(), spec)?))
+        Ok(Session::new(SessionState::new(self.shared.clone(), spec)?))
     }
 }

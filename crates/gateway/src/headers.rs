@@ -5,6 +5,18 @@ use http::{HeaderMap, HeaderValue};
 
 use crate::model::Redactor;
 
+/// The headers that concern only one connection.
+const HOP_HEADERS: [&str; 8] = [
+    "connection",
+    "keep-alive",
+    "proxy-connection",
+    "proxy-authorization",
+    "transfer-encoding",
+    "upgrade",
+    "expect",
+    "alt-svc",
+];
+
 pub(super) fn is_websocket(headers: &HeaderMap) -> bool {
     headers
         .get(UPGRADE)
@@ -14,30 +26,17 @@ pub(super) fn is_websocket(headers: &HeaderMap) -> bool {
 /// Removes the headers that concern only one connection, apart from a WebSocket's and gRPC's.
 pub(super) fn remove_hop_headers(headers: &mut HeaderMap) {
     let websocket = is_websocket(headers);
-    let listed = headers
-        .get_all(CONNECTION)
-        .iter()
-        .filter_map(|value| value.to_str().ok());
-    let listed: Vec<String> = listed
-        .flat_map(|names| names.split(','))
-        .map(|name| name.trim().to_owned())
-        .collect();
-    let fixed = [
-        "connection",
-        "keep-alive",
-        "proxy-connection",
-        "proxy-authorization",
-        "transfer-encoding",
-        "upgrade",
-    ];
-    for name in listed
-        .iter()
-        .map(String::as_str)
-        .chain(fixed)
-        .chain(["expect", "alt-svc"])
-    {
+    // `Connection` may name further headers that concern only this connection.
+    let mut listed = Vec::new();
+    for value in headers.get_all(CONNECTION) {
+        if let Ok(names) = value.to_str() {
+            listed.extend(names.split(',').map(|name| name.trim().to_owned()));
+        }
+    }
+    for name in listed.iter().map(String::as_str).chain(HOP_HEADERS) {
         headers.remove(name);
     }
+    // gRPC needs `TE: trailers` to reach the server.
     if headers.get(TE).is_some_and(|value| value != "trailers") {
         headers.remove(TE);
     }
@@ -62,11 +61,13 @@ pub(super) fn ask_uncompressed(headers: &mut HeaderMap) {
 /// Takes out of a reply's headers all that is not for the sandbox.
 pub(super) fn scrub_headers(headers: &mut HeaderMap, redactor: &Redactor) {
     remove_hop_headers(headers);
-    let is_secret = |bytes: &[u8]| redactor.holds_secret(bytes);
-    let leaks = headers
-        .iter()
-        .filter(|(name, value)| is_secret(name.as_ref()) || is_secret(value.as_bytes()));
-    for name in leaks.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+    let mut leaking = Vec::new();
+    for (name, value) in headers.iter() {
+        if redactor.holds_secret(name.as_ref()) || redactor.holds_secret(value.as_bytes()) {
+            leaking.push(name.clone());
+        }
+    }
+    for name in leaking {
         headers.remove(name);
     }
 }

@@ -9,11 +9,12 @@ const MAX_HOSTS: usize = 200;
 const MAX_REMOVED_TOOLS: usize = 20;
 /// A call that is given up after this much silence had stalled.
 const LONG_SILENCE: Duration = Duration::from_secs(300);
-/// So had one whose silence lasted this long and took up most of the turn.
+/// A shorter silence counts as a stall if it took up half of the turn, and lasted at least this
+/// long.
 const SHORT_SILENCE: Duration = Duration::from_secs(1);
 
 /// A call that has not ended.
-struct Open {
+struct OpenCall {
     index: usize,
     left: Instant,
     last_heard: Instant,
@@ -21,24 +22,24 @@ struct Open {
 
 pub(super) struct Journal {
     traffic: Traffic,
-    open: Vec<Open>,
+    open: Vec<OpenCall>,
     began: Instant,
     turn: u32,
     turn_began: Instant,
     waited: Duration,
-    /// How many calls are being held back, and since when any has been.
-    waiting: Option<(usize, Instant)>,
+    /// How many calls are being held back.
+    waiting_calls: usize,
+    /// Since when any call has been held back.
+    waiting_since: Option<Instant>,
 }
 
 impl Journal {
     pub fn new(web_search: bool) -> Journal {
-        let (traffic, now) = (
-            Traffic {
-                web_search,
-                ..Traffic::default()
-            },
-            Instant::now(),
-        );
+        let traffic = Traffic {
+            web_search,
+            ..Traffic::default()
+        };
+        let now = Instant::now();
         Journal {
             traffic,
             open: Vec::new(),
@@ -46,10 +47,12 @@ impl Journal {
             turn: 0,
             turn_began: now,
             waited: Duration::ZERO,
-            waiting: None,
+            waiting_calls: 0,
+            waiting_since: None,
         }
     }
 
+    /// Closes the calls that are still open. Each entry to the agent's phase starts a turn.
     pub fn enter(&mut self, phase: Phase) {
         while let Some(open) = self.open.last() {
             self.close(open.index);
@@ -68,7 +71,21 @@ impl Journal {
         traffic
     }
 
-    pub fn contact(
+    pub fn allowed_contact(&mut self, target: &Target, phase: Phase, problem: Option<String>) {
+        self.contact(target, phase, true, problem, None);
+    }
+
+    pub fn refused_contact(
+        &mut self,
+        target: &Target,
+        phase: Phase,
+        reason: String,
+        fix: Option<String>,
+    ) {
+        self.contact(target, phase, false, Some(reason), fix);
+    }
+
+    fn contact(
         &mut self,
         target: &Target,
         phase: Phase,
@@ -108,13 +125,14 @@ impl Journal {
 
     /// Adds a call that leaves now, and returns its index.
     pub fn begin(&mut self, call: ModelCall) -> usize {
-        let (index, now) = (self.traffic.calls.len(), Instant::now());
+        let index = self.traffic.calls.len();
+        let now = Instant::now();
         self.traffic.calls.push(ModelCall {
             turn: self.turn,
             at_ms: millis(now - self.began),
             ..call
         });
-        self.open.push(Open {
+        self.open.push(OpenCall {
             index,
             left: now,
             last_heard: now,
@@ -124,10 +142,8 @@ impl Journal {
 
     /// The call, unless it has been closed. Its provider counts as just heard from.
     pub fn heard(&mut self, index: usize) -> Option<&mut ModelCall> {
-        self.open
-            .iter_mut()
-            .find(|open| open.index == index)?
-            .last_heard = Instant::now();
+        let open = self.open.iter_mut().find(|open| open.index == index)?;
+        open.last_heard = Instant::now();
         self.traffic.calls.get_mut(index)
     }
 
@@ -135,34 +151,37 @@ impl Journal {
         let Some(at) = self.open.iter().position(|open| open.index == index) else {
             return;
         };
-        let (open, call) = (self.open.swap_remove(at), &mut self.traffic.calls[index]);
+        let open = self.open.swap_remove(at);
+        let call = &mut self.traffic.calls[index];
         call.duration_ms = millis(open.left.elapsed());
         let silence = open.last_heard.elapsed();
-        if call.end == CallEnd::Abandoned
-            && silence >= (self.turn_began.elapsed() / 2).clamp(SHORT_SILENCE, LONG_SILENCE)
-        {
+        // When the agent is stopped while a provider says nothing, the provider is at fault.
+        let stall_after = (self.turn_began.elapsed() / 2).clamp(SHORT_SILENCE, LONG_SILENCE);
+        if call.end == CallEnd::Abandoned && silence >= stall_after {
             call.end = CallEnd::Stalled;
             call.error = Some(format!("silent for {} s", silence.as_secs()));
         }
     }
 
     pub fn start_waiting(&mut self) {
-        self.waiting.get_or_insert((0, Instant::now())).0 += 1;
+        self.waiting_calls += 1;
+        self.waiting_since.get_or_insert_with(Instant::now);
     }
 
     pub fn stop_waiting(&mut self) {
-        match &mut self.waiting {
-            Some((calls @ 2.., _)) => *calls -= 1,
-            _ => (self.waited, self.waiting) = (self.waited(), None),
+        self.waiting_calls = self.waiting_calls.saturating_sub(1);
+        if self.waiting_calls == 0 {
+            self.waited = self.waited();
+            self.waiting_since = None;
         }
     }
 
     /// Calls that wait at the same time count once.
     pub fn waited(&self) -> Duration {
-        self.waited
-            + self
-                .waiting
-                .map_or(Duration::ZERO, |(_, since)| since.elapsed())
+        match self.waiting_since {
+            Some(since) => self.waited + since.elapsed(),
+            None => self.waited,
+        }
     }
 }
 

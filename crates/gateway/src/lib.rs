@@ -1,8 +1,10 @@
-//! The only way out of a sandbox: a proxy on the host that applies the network policy, holds the real keys, and
-//! witnesses every model call. It serves any byte stream, and knows nothing of sandboxes.
+//! The only way out of a sandbox: a proxy on the host that applies the network policy, holds the
+//! real keys, and witnesses every model call. It serves any byte stream, and knows nothing of
+//! sandboxes.
 //!
-//! A connection from a sandbox goes from `session` to `proxy`. A request to a provider goes on to `provider`, which
-//! lets it in, and to `forward`, which sends and meters it. The host's own calls start in `client`, and join at `forward`.
+//! A connection from a sandbox goes from `session` to `proxy`. A request to a provider goes on to
+//! `provider`, which lets it in, and to `forward`, which sends and meters it. The host's own calls
+//! start in `client`, and join at `forward`.
 
 mod account;
 mod body;
@@ -11,7 +13,6 @@ mod budget;
 mod call;
 mod certificates;
 mod client;
-mod context;
 mod exposure;
 mod forward;
 mod grant;
@@ -19,10 +20,12 @@ mod halt;
 mod handle;
 mod headers;
 mod journal;
+mod json;
 mod lock;
 mod message;
 pub mod model;
 mod network;
+mod phase;
 mod policy;
 mod pool;
 mod provider;

@@ -1,4 +1,5 @@
-//! The host's own way to the network: its CAs and its proxy. Addresses are checked here, as they are dialled.
+//! The host's own way to the network: its CAs and its proxy. Addresses are checked here, as they
+//! are dialled.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, OnceLock};
@@ -51,11 +52,20 @@ pub(super) enum Protocol {
     },
 }
 
-pub(super) struct Link {
+/// An open connection out of this machine.
+pub(super) struct Connection {
     pub stream: Stream,
     pub h2: bool,
-    /// Set when the peer is the host's proxy, which takes whole URLs, and this login if it has one.
-    pub proxy_login: Option<Option<HeaderValue>>,
+    pub peer: Peer,
+}
+
+/// Who reads the requests that are written to a connection.
+pub(super) enum Peer {
+    Origin,
+    /// The host's proxy, which takes whole URLs.
+    Proxy {
+        login: Option<HeaderValue>,
+    },
 }
 
 pub struct Network {
@@ -67,7 +77,8 @@ pub struct Network {
 }
 
 impl Network {
-    /// This machine's CAs, and the proxy that its `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` describe.
+    /// This machine's CAs, and the proxy that its `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`
+    /// describe.
     pub fn of_host() -> Network {
         Network {
             proxies: Matcher::from_env(),
@@ -77,7 +88,8 @@ impl Network {
         }
     }
 
-    /// Only the CAs in `roots_pem`, and `proxy` for all hosts but those in `no_proxy`. An empty `proxy` is none.
+    /// Only the CAs in `roots_pem`, and `proxy` for all hosts but those in `no_proxy`. An empty
+    /// `proxy` is none.
     pub fn new(roots_pem: &str, proxy: &str, no_proxy: &str) -> Network {
         let roots: Vec<_> = CertificateDer::pem_slice_iter(roots_pem.as_bytes())
             .flatten()
@@ -97,12 +109,11 @@ impl Network {
     fn roots(&self) -> &[CertificateDer<'static>] {
         self.roots.get_or_init(|| {
             let found = rustls_native_certs::load_native_certs();
-            found
-                .errors
-                .iter()
-                .for_each(|error| log::debug!("reading this machine's CAs: {error}"));
+            for error in &found.errors {
+                log::debug!("reading this machine's CAs: {error}");
+            }
             let mut roots = found.certs;
-            // Where people who use coding agents tend to keep their company's CA.
+            // People who use coding agents tend to name their company's CA in Node's variable.
             let extra =
                 std::env::var_os("NODE_EXTRA_CA_CERTS").and_then(|path| std::fs::read(path).ok());
             roots.extend(CertificateDer::pem_slice_iter(&extra.unwrap_or_default()).flatten());
@@ -131,38 +142,46 @@ impl Network {
         target: &Target,
         reach: Reach,
         protocol: Protocol,
-    ) -> Result<Link> {
-        let dial = async {
-            let stream = match self.proxy_for(target, protocol) {
-                None => direct(target, reach).await?,
-                Some(proxy) => {
-                    check_before_proxy(target, reach).await?;
-                    let stream = self
-                        .dial_proxy(&proxy)
-                        .await
-                        .context("cannot reach this machine's proxy")?;
-                    if protocol == Protocol::Http {
-                        return Ok(Link {
-                            stream,
-                            h2: false,
-                            proxy_login: Some(proxy.basic_auth().cloned()),
-                        });
-                    }
-                    tunnel(stream, &proxy, target).await?
-                }
-            };
-            match protocol {
-                Protocol::Https { offer_h2 } => self.secure(stream, &target.host, offer_h2).await,
-                Protocol::Tunnel | Protocol::Http => Ok(Link {
-                    stream,
-                    h2: false,
-                    proxy_login: None,
-                }),
-            }
-        };
-        timeout(CONNECT_TIMEOUT, dial)
+    ) -> Result<Connection> {
+        timeout(CONNECT_TIMEOUT, self.connect(target, reach, protocol))
             .await
             .map_err(|_| anyhow!("no connection within {CONNECT_TIMEOUT:?}"))?
+    }
+
+    async fn connect(
+        &self,
+        target: &Target,
+        reach: Reach,
+        protocol: Protocol,
+    ) -> Result<Connection> {
+        let stream = match self.proxy_for(target, protocol) {
+            None => direct(target, reach).await?,
+            Some(proxy) => {
+                check_before_proxy(target, reach).await?;
+                let stream = self
+                    .dial_proxy(&proxy)
+                    .await
+                    .context("cannot reach this machine's proxy")?;
+                // A proxy takes plain HTTP as it is, and all else through a tunnel.
+                if protocol == Protocol::Http {
+                    let login = proxy.basic_auth().cloned();
+                    return Ok(Connection {
+                        stream,
+                        h2: false,
+                        peer: Peer::Proxy { login },
+                    });
+                }
+                tunnel(stream, &proxy, target).await?
+            }
+        };
+        match protocol {
+            Protocol::Https { offer_h2 } => self.secure(stream, &target.host, offer_h2).await,
+            Protocol::Tunnel | Protocol::Http => Ok(Connection {
+                stream,
+                h2: false,
+                peer: Peer::Origin,
+            }),
+        }
     }
 
     fn proxy_for(&self, target: &Target, protocol: Protocol) -> Option<Intercept> {
@@ -201,7 +220,7 @@ impl Network {
         }
     }
 
-    async fn secure(&self, stream: Stream, host: &str, offer_h2: bool) -> Result<Link> {
+    async fn secure(&self, stream: Stream, host: &str, offer_h2: bool) -> Result<Connection> {
         let store = self.store.get_or_init(|| {
             let mut store = RootCertStore::empty();
             store.add_parsable_certificates(self.roots().iter().cloned());
@@ -222,10 +241,10 @@ impl Network {
         let stream = stream
             .context("TLS failed; if a company's CA signs this host, name it in SSL_CERT_FILE")?;
         let h2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-        Ok(Link {
+        Ok(Connection {
             stream: Box::new(stream),
             h2,
-            proxy_login: None,
+            peer: Peer::Origin,
         })
     }
 }
@@ -239,6 +258,8 @@ async fn direct(target: &Target, reach: Reach) -> Result<Stream> {
     if addresses.is_empty() {
         bail!(NotPublic);
     }
+    // IPv4 goes first. Each further address is tried a little later, and the first that answers
+    // wins.
     addresses.sort_by_key(SocketAddr::is_ipv6);
     let tries = addresses
         .into_iter()
@@ -261,12 +282,8 @@ async fn check_before_proxy(target: &Target, reach: Reach) -> Result<()> {
     if reach == Reach::Any {
         return Ok(());
     }
-    let known: Vec<IpAddr> = match timeout(
-        LOOKUP_TIMEOUT_BEHIND_PROXY,
-        lookup_host((target.host.as_str(), 0)),
-    )
-    .await
-    {
+    let lookup = lookup_host((target.host.as_str(), 0));
+    let known: Vec<IpAddr> = match timeout(LOOKUP_TIMEOUT_BEHIND_PROXY, lookup).await {
         Ok(Ok(addresses)) => addresses.map(|address| address.ip()).collect(),
         _ => Vec::new(),
     };

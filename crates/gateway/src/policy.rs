@@ -1,4 +1,5 @@
-//! Which hosts a sandbox may reach. These are plain functions; `network` applies them to addresses as it dials.
+//! Which hosts a sandbox may reach. These are plain functions; `network` applies them to addresses
+//! as it dials.
 
 use std::net::{IpAddr, Ipv4Addr};
 
@@ -10,11 +11,8 @@ pub(super) struct Policy(Vec<HostRule>);
 
 impl Policy {
     pub fn new(rules: &[String]) -> Result<Policy, Error> {
-        rules
-            .iter()
-            .map(|rule| HostRule::parse(rule))
-            .collect::<Result<_, _>>()
-            .map(Policy)
+        let rules = rules.iter().map(|rule| HostRule::parse(rule));
+        Ok(Policy(rules.collect::<Result<_, _>>()?))
     }
 
     /// How far the rules open `target`.
@@ -23,10 +21,13 @@ impl Policy {
     }
 }
 
-/// Whether a wildcard may open `address`: it is not this machine's, a private network's, link-local or multicast.
+/// Whether a wildcard may open `address`: it is not this machine's, a private network's, link-local
+/// or multicast.
 pub(super) fn is_public(address: IpAddr) -> bool {
     match address {
         IpAddr::V4(address) => {
+            // These are "this network", multicast and above, carrier-grade NAT, and the block for
+            // protocol assignments.
             let reserved = matches!(
                 address.octets(),
                 [0 | 224.., ..] | [100, 64..=127, ..] | [192, 0, 0, _]
@@ -40,6 +41,7 @@ pub(super) fn is_public(address: IpAddr) -> bool {
             | [0x2002, high, low, ..] => {
                 is_public(Ipv4Addr::from((u32::from(high) << 16) | u32::from(low)).into())
             }
+            // Only 2000::/3 is routed on the internet.
             [first, ..] => (0x2000..0x4000).contains(&first),
         },
     }
@@ -72,8 +74,9 @@ mod tests {
 
     #[test]
     fn inner_addresses_are_not_public() {
-        let inner = "127.0.0.1 0.0.0.0 10.1.2.3 172.16.0.1 192.168.1.1 169.254.1.1 100.64.0.1 224.0.0.1 255.255.255.255 \
-                     :: ::1 fe80::1 fd00::1 ff02::1 ::ffff:10.0.0.1 64:ff9b::a00:1 2002:7f00:1::";
+        let inner = "127.0.0.1 0.0.0.0 10.1.2.3 172.16.0.1 192.168.1.1 169.254.1.1 100.64.0.1 \
+                     224.0.0.1 255.255.255.255 :: ::1 fe80::1 fd00::1 ff02::1 \
+                     ::ffff:10.0.0.1 64:ff9b::a00:1 2002:7f00:1::";
         for address in inner.split_whitespace() {
             assert!(!is_public(address.parse().unwrap()), "{address}");
         }

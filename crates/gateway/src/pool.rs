@@ -1,11 +1,12 @@
-//! Sends requests on. Connections are kept for one session only, so no attempt can disturb another's.
+//! Sends requests on. Connections are kept for one session only, so no attempt can disturb
+//! another's.
 
 use std::sync::Mutex;
 
 use anyhow::Result;
 use evalctl_base::host::{Reach, Target};
 use http::header::{HOST, PROXY_AUTHORIZATION};
-use http::{HeaderValue, Request, Response, Version};
+use http::{Request, Response, Version};
 use hyper::body::Incoming;
 use hyper::client::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -13,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::body::Body;
 use super::lock::lock;
-use super::network::{Network, Protocol};
+use super::network::{Network, Peer, Protocol};
 use super::task::spawn_until;
 
 const MAX_KEPT_CONNECTIONS: usize = 32;
@@ -29,9 +30,26 @@ pub(super) struct Route {
 enum Sender {
     Http1 {
         sender: http1::SendRequest<Body>,
-        proxy_login: Option<Option<HeaderValue>>,
+        peer: Peer,
     },
     Http2(http2::SendRequest<Body>),
+}
+
+impl Sender {
+    fn is_closed(&self) -> bool {
+        match self {
+            Sender::Http1 { sender, .. } => sender.is_closed(),
+            Sender::Http2(sender) => sender.is_closed(),
+        }
+    }
+
+    /// HTTP/1 carries one request at a time, and HTTP/2 any number.
+    fn is_free(&self) -> bool {
+        match self {
+            Sender::Http1 { sender, .. } => sender.is_ready(),
+            Sender::Http2(_) => true,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -40,15 +58,10 @@ pub(super) struct Pool(Mutex<Vec<(Route, Sender)>>);
 impl Pool {
     fn take(&self, route: &Route) -> Option<Sender> {
         let mut kept = lock(&self.0);
-        kept.retain(|(_, sender)| match sender {
-            Sender::Http1 { sender, .. } => !sender.is_closed(),
-            Sender::Http2(sender) => !sender.is_closed(),
-        });
-        let is_free =
-            |sender: &Sender| !matches!(sender, Sender::Http1 { sender, .. } if !sender.is_ready());
+        kept.retain(|(_, sender)| !sender.is_closed());
         let at = kept
             .iter()
-            .position(|(kept, sender)| kept == route && is_free(sender))?;
+            .position(|(kept, sender)| kept == route && sender.is_free())?;
         Some(kept.remove(at).1)
     }
 
@@ -61,7 +74,8 @@ impl Pool {
         kept.push((route.clone(), sender));
     }
 
-    /// Sends `request` to `route` with `path`, which includes the query. A new connection lasts until `ended`.
+    /// Sends `request` to `route` with `path`, which includes the query. A new connection lasts
+    /// until `ended`.
     pub async fn send(
         &self,
         network: &Network,
@@ -96,11 +110,11 @@ impl Pool {
 }
 
 async fn connect(network: &Network, ended: &CancellationToken, route: &Route) -> Result<Sender> {
-    let link = network
+    let dialled = network
         .dial(&route.target, route.reach, route.protocol)
         .await?;
-    let stream = TokioIo::new(link.stream);
-    if link.h2 {
+    let stream = TokioIo::new(dialled.stream);
+    if dialled.h2 {
         let (sender, connection) = http2::handshake(TokioExecutor::new(), stream).await?;
         spawn_until(ended, connection);
         Ok(Sender::Http2(sender))
@@ -109,7 +123,7 @@ async fn connect(network: &Network, ended: &CancellationToken, route: &Route) ->
         spawn_until(ended, connection.with_upgrades());
         Ok(Sender::Http1 {
             sender,
-            proxy_login: link.proxy_login,
+            peer: dialled.peer,
         })
     }
 }
@@ -124,20 +138,18 @@ fn address(request: &mut Request<Body>, route: &Route, path: &str, sender: &Send
     let authority = route.target.authority(default_port);
     let url = format!("{scheme}://{authority}{path}");
     match sender {
-        Sender::Http1 { proxy_login, .. } => {
+        Sender::Http1 { peer, .. } => {
             *request.version_mut() = Version::HTTP_11;
-            *request.uri_mut() = if proxy_login.is_some() {
-                url.parse()?
-            } else {
-                path.parse()?
+            *request.uri_mut() = match peer {
+                Peer::Origin => path.parse()?,
+                Peer::Proxy { .. } => url.parse()?,
             };
             request.headers_mut().insert(HOST, authority.parse()?);
-            request.headers_mut().extend(
-                proxy_login
-                    .clone()
-                    .flatten()
-                    .map(|login| (PROXY_AUTHORIZATION, login)),
-            );
+            if let Peer::Proxy { login: Some(login) } = peer {
+                request
+                    .headers_mut()
+                    .insert(PROXY_AUTHORIZATION, login.clone());
+            }
         }
         Sender::Http2(_) => {
             *request.version_mut() = Version::HTTP_2;

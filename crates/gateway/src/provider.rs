@@ -1,4 +1,5 @@
-//! Lets an agent's request to a provider in: its path and placeholder are checked, and the real key is attached.
+//! Lets an agent's request to a provider in: its path and placeholder are checked, and the real key
+//! is attached.
 
 use std::io;
 
@@ -11,21 +12,21 @@ use hyper::body::Incoming;
 
 use super::body::{self, Body, refusal};
 use super::call::Outgoing;
-use super::context::Context;
 use super::forward::{Forward, route_to};
 use super::grant::Grant;
 use super::halt::Halt;
 use super::headers;
 use super::lock::lock;
 use super::message::one_line;
+use super::phase::SessionPhase;
 use super::request::ModelRequest;
-use super::state::State;
+use super::state::SessionState;
 use super::throttle::WaitLimits;
 use crate::model::{PathKind, Wire};
 
 /// Answers a request that the agent sent to `host` for `path`, which includes the query.
 pub(super) async fn handle(
-    context: &Context,
+    context: &SessionPhase,
     grant: &Grant,
     host: &str,
     path: &str,
@@ -35,16 +36,14 @@ pub(super) async fn handle(
     let (mut head, body) = request.into_parts();
     let (bare_path, query) = path.split_at(path.find('?').unwrap_or(path.len()));
     log::debug!("{}: {} {}", provider.name, head.method, one_line(bare_path));
+    let target = Target {
+        host: host.to_owned(),
+        port: 443,
+    };
+    // Otherwise `setup` or a check could spend the user's money, and pass for the agent.
     if context.phase != Phase::Agent {
         let reason = "a provider can be reached only while the agent runs";
-        return context.refuse(
-            &Target {
-                host: host.to_owned(),
-                port: 443,
-            },
-            reason,
-            None,
-        );
+        return context.refuse(&target, reason, None);
     }
     if headers::is_websocket(&head.headers) {
         return refusal(
@@ -93,21 +92,11 @@ pub(super) async fn handle(
             call(&forward, head, body, wire).await
         }
         _ => {
-            forward
-                .stream(Request::from_parts(head, body::unchanged(body)), kind)
-                .await
+            let request = Request::from_parts(head, body::unchanged(body));
+            forward.stream(request, kind).await
         }
     };
-    lock(&context.state.journal).contact(
-        &Target {
-            host: host.to_owned(),
-            port: 443,
-        },
-        context.phase,
-        true,
-        None,
-        None,
-    );
+    context.note_contact(&target, None);
     result.unwrap_or_else(|halt| {
         context.state.halt(&halt);
         let status = match halt {
@@ -127,12 +116,15 @@ fn is_json(headers: &HeaderMap) -> bool {
 
 /// The model of a request that names it outside its body.
 fn model_in_head(head: &Parts) -> Option<String> {
-    let in_path = || Some(head.uri.path().split_once("/models/")?.1.split_once(':')?.0);
-    head.headers
-        .get("ai-language-model-id")
-        .and_then(|model| model.to_str().ok())
-        .or_else(in_path)
-        .map(one_line)
+    if let Some(header) = head.headers.get("ai-language-model-id")
+        && let Ok(model) = header.to_str()
+    {
+        return Some(one_line(model));
+    }
+    // Gemini's paths end like `/models/NAME:generateContent`.
+    let (_, rest) = head.uri.path().split_once("/models/")?;
+    let (model, _) = rest.split_once(':')?;
+    Some(one_line(model))
 }
 
 /// Reads an agent's model call, notes what it shows, and sends it on.
@@ -179,7 +171,7 @@ async fn call(
 }
 
 /// A budget in dollars cannot hold for a model that has no price.
-fn require_price(state: &State, model: &str) -> Result<(), Halt> {
+fn require_price(state: &SessionState, model: &str) -> Result<(), Halt> {
     let caps_cost = state.ledger.caps_cost() || state.shared.ledger.caps_cost();
     if caps_cost && state.shared.prices.get(model).is_none() {
         return Err(Halt::Unpriced {
@@ -191,7 +183,7 @@ fn require_price(state: &State, model: &str) -> Result<(), Halt> {
 
 /// Parsing megabytes would hold up other attempts' streams, so it happens on another thread.
 async fn read_request(
-    state: &State,
+    state: &SessionState,
     headers: &mut HeaderMap,
     body: Incoming,
     wire: Option<Wire>,

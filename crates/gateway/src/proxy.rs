@@ -17,9 +17,8 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio_rustls::TlsAcceptor;
 
 use super::body::{self, Body, refusal};
-use super::context::Context;
-use super::lock::lock;
 use super::network::{Protocol, Stream};
+use super::phase::SessionPhase;
 use super::pool::Route;
 use super::{headers, provider, reply};
 use crate::model::Redactor;
@@ -30,23 +29,24 @@ const TLS_HANDSHAKE: u8 = 0x16;
 const COPY_BUFFER_BYTES: usize = 64 << 10;
 
 /// Held for as long as a connection, or a tunnel that it became, is open.
-type Slot = Arc<OwnedSemaphorePermit>;
+type ConnectionPermit = Arc<OwnedSemaphorePermit>;
 
-pub(super) fn serve(context: Context, connection: Stream) {
+pub(super) fn serve(context: SessionPhase, connection: Stream) {
     context.clone().spawn(async move {
-        let Ok(slot) = context
+        let Ok(permit) = context
             .state
-            .slots
+            .connection_permits
             .clone()
             .acquire_owned()
             .await
-            .map(Arc::new)
         else {
             return;
         };
+        let permit = Arc::new(permit);
         let service = service_fn(|request| {
-            let (context, slot) = (context.clone(), slot.clone());
-            async move { Ok::<_, Infallible>(answer(&context, request, slot).await) }
+            let context = context.clone();
+            let permit = permit.clone();
+            async move { Ok::<_, Infallible>(answer(&context, request, permit).await) }
         });
         let server = hyper::server::conn::http1::Builder::new();
         if let Err(error) = server
@@ -59,39 +59,38 @@ pub(super) fn serve(context: Context, connection: Stream) {
     });
 }
 
-async fn answer(context: &Context, request: Request<Incoming>, slot: Slot) -> Response<Body> {
+async fn answer(
+    context: &SessionPhase,
+    request: Request<Incoming>,
+    permit: ConnectionPermit,
+) -> Response<Body> {
     let Some(authority) = request.uri().authority() else {
-        return by_base_url(context, request).await;
+        return answer_by_base_url(context, request).await;
     };
     let is_plain = request.uri().scheme_str() == Some("http");
     let Some(target) = Target::parse(authority.as_str(), if is_plain { 80 } else { 443 }) else {
         return refusal(StatusCode::BAD_REQUEST, "the request names no valid host");
     };
     if request.method() == Method::CONNECT {
-        connect(context, target, request, slot).await
+        connect(context, target, request, permit).await
     } else if is_plain {
         let Some(reach) = context.reach(&target) else {
             return context.refuse_unlisted(&target);
         };
-        forward(
-            context,
-            Route {
-                target,
-                reach,
-                protocol: Protocol::Http,
-            },
-            request,
-            None,
-            slot,
-        )
-        .await
+        let route = Route {
+            target,
+            reach,
+            protocol: Protocol::Http,
+        };
+        forward(context, route, request, None, permit).await
     } else {
         // Some clients leave TLS to their proxy, and send it the whole https URL.
-        secured(context, &target, request, slot).await
+        answer_https(context, &target, request, permit).await
     }
 }
 
-async fn by_base_url(context: &Context, request: Request<Incoming>) -> Response<Body> {
+/// Answers an agent that ignores proxies, and was given the gateway as its provider's base URL.
+async fn answer_by_base_url(context: &SessionPhase, request: Request<Incoming>) -> Response<Body> {
     let path = path_of(&request);
     let found = path.strip_prefix(PROVIDER_ROUTE).and_then(|rest| {
         let (name, path) = rest.split_at(rest.find('/')?);
@@ -109,22 +108,25 @@ async fn by_base_url(context: &Context, request: Request<Incoming>) -> Response<
 }
 
 fn path_of(request: &Request<Incoming>) -> String {
-    let query = request.uri().query().map(|query| format!("?{query}"));
-    format!("{}{}", request.uri().path(), query.unwrap_or_default())
+    let uri = request.uri();
+    match uri.query() {
+        Some(query) => format!("{}?{query}", uri.path()),
+        None => uri.path().to_owned(),
+    }
 }
 
 /// Only hosts that get a key have their TLS opened. All others are tunnels.
 async fn connect(
-    context: &Context,
+    context: &SessionPhase,
     target: Target,
     request: Request<Incoming>,
-    slot: Slot,
+    permit: ConnectionPermit,
 ) -> Response<Body> {
     let client = hyper::upgrade::on(request);
     if context.grant_for(&target).is_some() || context.secrets_for(&target).next().is_some() {
         let context = context.clone();
         context.clone().spawn(async move {
-            if let Err(error) = open_tls(&context, &target, client, slot).await {
+            if let Err(error) = open_tls(&context, &target, client, permit).await {
                 log::debug!("{target}: {error:#}");
             }
         });
@@ -137,29 +139,22 @@ async fn connect(
             Err(refusal) => return *refusal,
         };
         context.spawn(async move {
-            let _slot = slot;
-            splice(
-                &mut (Box::new(TokioIo::new(client.await?)) as Stream),
-                &mut server,
-            )
-            .await
+            let _permit = permit;
+            let mut client: Stream = Box::new(TokioIo::new(client.await?));
+            splice(&mut client, &mut server).await
         });
     }
     Response::new(body::full(""))
 }
 
 async fn dial_tunnel(
-    context: &Context,
+    context: &SessionPhase,
     target: &Target,
     reach: Reach,
 ) -> Result<Stream, Box<Response<Body>>> {
-    let link = context
-        .state
-        .shared
-        .network
-        .dial(target, reach, Protocol::Tunnel)
-        .await;
-    context.reached(target, link.map(|link| link.stream))
+    let network = &context.state.shared.network;
+    let dialled = network.dial(target, reach, Protocol::Tunnel).await;
+    context.reached(target, dialled.map(|connection| connection.stream))
 }
 
 async fn splice(client: &mut Stream, server: &mut Stream) -> Result<()> {
@@ -168,7 +163,12 @@ async fn splice(client: &mut Stream, server: &mut Stream) -> Result<()> {
     Ok(())
 }
 
-async fn open_tls(context: &Context, target: &Target, client: OnUpgrade, slot: Slot) -> Result<()> {
+async fn open_tls(
+    context: &SessionPhase,
+    target: &Target,
+    client: OnUpgrade,
+    permit: ConnectionPermit,
+) -> Result<()> {
     let mut client = BufReader::new(TokioIo::new(client.await?));
     if client.fill_buf().await?.first() != Some(&TLS_HANDSHAKE) {
         // Node sends plain HTTP through a tunnel too. It gets no key.
@@ -185,11 +185,13 @@ async fn open_tls(context: &Context, target: &Target, client: OnUpgrade, slot: S
         let reason = format!(
             "the client ended the TLS handshake, and may not trust the gateway's CA: {error}"
         );
-        lock(&context.state.journal).contact(target, context.phase, true, Some(reason), None);
+        context.note_contact(target, Some(reason));
     })?;
     let service = service_fn(|request| {
-        let (context, target, slot) = (context.clone(), target.clone(), slot.clone());
-        async move { Ok::<_, Infallible>(secured(&context, &target, request, slot).await) }
+        let context = context.clone();
+        let target = target.clone();
+        let permit = permit.clone();
+        async move { Ok::<_, Infallible>(answer_https(&context, &target, request, permit).await) }
     });
     let server = auto::Builder::new(context.clone());
     server
@@ -199,41 +201,29 @@ async fn open_tls(context: &Context, target: &Target, client: OnUpgrade, slot: S
 }
 
 /// A request that will travel to `target` over TLS, and so may be given a key.
-async fn secured(
-    context: &Context,
+async fn answer_https(
+    context: &SessionPhase,
     target: &Target,
     mut request: Request<Incoming>,
-    slot: Slot,
+    permit: ConnectionPermit,
 ) -> Response<Body> {
-    let in_headers = request
-        .headers()
-        .get_all(HOST)
-        .iter()
-        .map(|host| host.to_str().unwrap_or_default());
-    let mut named = in_headers.chain(
-        request
-            .uri()
-            .authority()
-            .map(|authority| authority.as_str()),
-    );
-    if request.method() == Method::CONNECT
-        || named.any(|name| Target::parse(name, target.port).as_ref() != Some(target))
-    {
+    // Hosts that share a server are told apart by name, so another name could carry a key to a
+    // stranger.
+    if request.method() == Method::CONNECT || names_another_host(&request, target) {
         context.refuse(target, "a request named another host than its tunnel", None);
         return refusal(
             StatusCode::MISDIRECTED_REQUEST,
             "the request names another host than its tunnel",
         );
     }
-    drop(named);
     let secrets: Vec<_> = context.secrets_for(target).collect();
-    let swapped = secrets
-        .iter()
-        .filter(|secret| secret.swap(request.headers_mut()))
-        .count();
-    if swapped == 0
-        && let Some(grant) = context.grant_for(target)
-    {
+    let mut carries_secret = false;
+    for secret in &secrets {
+        carries_secret |= secret.swap(request.headers_mut());
+    }
+    // A secret may be meant for a provider's host. A request with it is the eval's own, and no call
+    // of the agent's.
+    if !carries_secret && let Some(grant) = context.grant_for(target) {
         return provider::handle(context, grant, &target.host, &path_of(&request), request).await;
     }
     let Some(reach) = context.reach(target) else {
@@ -243,27 +233,33 @@ async fn secured(
         offer_h2: request.version() == Version::HTTP_2,
     };
     let redactor = Redactor::new(secrets.iter().map(|secret| secret.value()));
-    forward(
-        context,
-        Route {
-            target: target.clone(),
-            reach,
-            protocol,
-        },
-        request,
-        Some(redactor),
-        slot,
-    )
-    .await
+    let route = Route {
+        target: target.clone(),
+        reach,
+        protocol,
+    };
+    forward(context, route, request, Some(redactor), permit).await
+}
+
+/// Whether the URL or any `Host` header of `request` names something other than `target`.
+fn names_another_host(request: &Request<Incoming>, target: &Target) -> bool {
+    let is_another = |name: &str| Target::parse(name, target.port).as_ref() != Some(target);
+    if let Some(authority) = request.uri().authority()
+        && is_another(authority.as_str())
+    {
+        return true;
+    }
+    let mut hosts = request.headers().get_all(HOST).iter();
+    hosts.any(|host| is_another(host.to_str().unwrap_or_default()))
 }
 
 /// Passes a request and its reply on, scrubbing the reply if there is a `redactor`.
 async fn forward(
-    context: &Context,
+    context: &SessionPhase,
     route: Route,
     mut request: Request<Incoming>,
     redactor: Option<Redactor>,
-    slot: Slot,
+    permit: ConnectionPermit,
 ) -> Response<Body> {
     let path = path_of(&request);
     let client = if headers::is_websocket(request.headers()) {
@@ -289,7 +285,7 @@ async fn forward(
             client,
             hyper::upgrade::on(&mut response),
             redactor.clone().unwrap_or_default(),
-            slot,
+            permit,
         ));
     }
     *response.version_mut() = Version::HTTP_11;
@@ -302,12 +298,13 @@ async fn forward(
     }
 }
 
-/// A server's frames are not masked, and compression was not offered, so they can be scrubbed as they are.
+/// A server's frames are not masked, and compression was not offered, so they can be scrubbed as
+/// they are.
 async fn relay_websocket(
     client: OnUpgrade,
     server: OnUpgrade,
     redactor: Redactor,
-    _slot: Slot,
+    _permit: ConnectionPermit,
 ) -> Result<()> {
     let (mut from_client, mut to_client) = tokio::io::split(TokioIo::new(client.await?));
     let (mut from_server, mut to_server) = tokio::io::split(TokioIo::new(server.await?));
@@ -316,7 +313,8 @@ async fn relay_websocket(
         to_server.shutdown().await
     };
     let down = async {
-        let (mut scrubber, mut buffer) = (redactor.scrubber(), vec![0; COPY_BUFFER_BYTES]);
+        let mut scrubber = redactor.scrubber();
+        let mut buffer = vec![0; COPY_BUFFER_BYTES];
         while let length @ 1.. = from_server.read(&mut buffer).await? {
             to_client
                 .write_all(&scrubber.push(&buffer[..length]))

@@ -40,7 +40,7 @@ pub(super) fn scrubbed(
     } else if body.is_end_stream() {
         return Response::from_parts(head, full(""));
     }
-    let reply = Reply {
+    let reply = ScrubbedBody {
         body,
         decoder,
         scrubber: redactor.scrubber(),
@@ -54,7 +54,7 @@ pub(super) fn scrubbed(
     Response::from_parts(head, StreamBody::new(steps.flatten()).boxed_unsync())
 }
 
-struct Reply {
+struct ScrubbedBody {
     body: Incoming,
     decoder: Decoder,
     scrubber: StreamScrubber,
@@ -62,13 +62,25 @@ struct Reply {
     call: Option<Call>,
 }
 
+/// What one frame from upstream leaves to be passed on.
+struct Piece {
+    data: Vec<u8>,
+    trailers: Option<HeaderMap>,
+    is_last: bool,
+}
+
 type Frames = stream::Iter<std::vec::IntoIter<io::Result<Frame<Bytes>>>>;
 
-impl Reply {
-    /// The frames that the next one from upstream gives, and the reply if it goes on.
-    async fn step(mut self) -> (Frames, Option<Reply>) {
+impl ScrubbedBody {
+    /// Reads one frame from upstream. Returns the frames to pass on, and `self` unless the body has
+    /// ended.
+    async fn step(mut self) -> (Frames, Option<ScrubbedBody>) {
         match self.read().await {
-            Ok((data, trailers, ended)) => {
+            Ok(Piece {
+                data,
+                trailers,
+                is_last,
+            }) => {
                 let mut frames = Vec::new();
                 if !data.is_empty() {
                     frames.push(Ok(Frame::data(Bytes::from(data))));
@@ -76,12 +88,12 @@ impl Reply {
                 if let Some(trailers) = trailers {
                     frames.push(Ok(Frame::trailers(trailers)));
                 }
-                let rest = if ended { None } else { Some(self) };
+                let rest = if is_last { None } else { Some(self) };
                 (stream::iter(frames), rest)
             }
             Err(error) => {
                 if let Some(call) = self.call {
-                    call.broke(&error);
+                    call.broke_off(&error);
                 }
                 // Lets what came before the break be written, which an error would discard.
                 tokio::task::yield_now().await;
@@ -90,22 +102,22 @@ impl Reply {
         }
     }
 
-    async fn read(&mut self) -> io::Result<(Vec<u8>, Option<HeaderMap>, bool)> {
+    async fn read(&mut self) -> io::Result<Piece> {
+        // Only a model call has a limit on silence. Any other stream may be idle for as long as it
+        // likes.
         let frame = match self.call {
             Some(_) => tokio::time::timeout(MAX_SILENCE, self.body.frame()).await?,
             None => self.body.frame().await,
         };
-        let (decoded, mut trailers, ended) = match frame
-            .transpose()
-            .map_err(io::Error::other)?
-            .map(Frame::into_data)
-        {
+        let frame = frame.transpose().map_err(io::Error::other)?;
+        // A frame that holds no data holds the trailers, which end a body.
+        let (decoded, mut trailers, is_last) = match frame.map(Frame::into_data) {
             Some(Ok(chunk)) => (self.decoder.push(chunk)?, None, false),
             Some(Err(frame)) => (self.decoder.finish()?, frame.into_trailers().ok(), true),
             None => (self.decoder.finish()?, None, true),
         };
         let mut data = self.scrubber.push(&decoded);
-        if ended {
+        if is_last {
             data.extend(self.scrubber.finish());
         }
         if let Some(trailers) = &mut trailers {
@@ -115,9 +127,13 @@ impl Reply {
         if let Some(call) = &mut self.call {
             call.read(&data);
         }
-        if ended && let Some(call) = self.call.take() {
+        if is_last && let Some(call) = self.call.take() {
             call.finish();
         }
-        Ok((data, trailers, ended))
+        Ok(Piece {
+            data,
+            trailers,
+            is_last,
+        })
     }
 }

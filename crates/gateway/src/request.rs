@@ -75,14 +75,16 @@ fn ask_for_usage(request: &mut Map<String, Value>) -> bool {
     if !options.is_object() {
         *options = json!({});
     }
-    std::mem::replace(&mut options["include_usage"], json!(true)) != true
+    let was_asked = options["include_usage"] == true;
+    options["include_usage"] = json!(true);
+    !was_asked
 }
 
+/// Removes the tools with which a provider would reach the network for the agent, and returns their
+/// names.
 fn remove_hosted_tools(request: &mut Map<String, Value>) -> Vec<String> {
-    let options = HOSTED_TOOL_OPTIONS
-        .into_iter()
-        .filter(|option| request.shift_remove(*option).is_some());
-    let mut removed: Vec<String> = options.map(str::to_owned).collect();
+    let mut removed = remove_fields(request, &HOSTED_TOOL_OPTIONS);
+    // OpenRouter searches for a model whose name has this ending, and for a plugin named `web`.
     if let Some(Value::String(model)) = request.get_mut("model")
         && let Some(offline) = model.strip_suffix(":online")
     {
@@ -90,19 +92,17 @@ fn remove_hosted_tools(request: &mut Map<String, Value>) -> Vec<String> {
         removed.push(":online".into());
     }
     if let Some(Value::Array(plugins)) = request.get_mut("plugins") {
-        removed.extend(
-            plugins
-                .extract_if(.., |plugin| plugin["id"] == "web")
-                .map(|_| "web plugin".to_owned()),
-        );
+        for _ in plugins.extract_if(.., |plugin| plugin["id"] == "web") {
+            removed.push("web plugin".into());
+        }
     }
     if let Some(Value::Array(items)) = request.get_mut("input") {
-        for item in items
-            .iter_mut()
-            .filter(|item| item["type"] == "additional_tools")
-            .filter_map(Value::as_object_mut)
-        {
-            removed.extend(remove_from_tools(item));
+        for item in items {
+            if item["type"] == "additional_tools"
+                && let Value::Object(fields) = item
+            {
+                removed.extend(remove_from_tools(fields));
+            }
         }
     }
     let from_tools = remove_from_tools(request);
@@ -135,15 +135,23 @@ fn remove_from_tools(holder: &mut Map<String, Value>) -> Vec<String> {
         let Value::Object(fields) = tool else {
             return true;
         };
-        let before = removed.len();
-        removed.extend(
-            HOSTED_TOOL_FIELDS
-                .into_iter()
-                .filter(|name| fields.shift_remove(*name).is_some())
-                .map(str::to_owned),
-        );
-        removed.len() == before || !fields.is_empty()
+        // Gemini groups tools, and a group goes only if this has emptied it.
+        let hosted = remove_fields(fields, &HOSTED_TOOL_FIELDS);
+        let is_emptied = !hosted.is_empty() && fields.is_empty();
+        removed.extend(hosted);
+        !is_emptied
     });
+    removed
+}
+
+/// Returns those of `names` that `object` had.
+fn remove_fields(object: &mut Map<String, Value>, names: &[&str]) -> Vec<String> {
+    let mut removed = Vec::new();
+    for &name in names {
+        if object.shift_remove(name).is_some() {
+            removed.push(name.to_owned());
+        }
+    }
     removed
 }
 
@@ -162,7 +170,10 @@ mod tests {
     #[test]
     fn hosted_tools_go_and_the_agents_own_stay() {
         let own = json!({ "type": "function", "name": "web_search" });
-        let request = json!({ "tools": [{ "type": "web_search_20250305" }, own], "tool_choice": { "name": "x" } });
+        let request = json!({
+            "tools": [{ "type": "web_search_20250305" }, own],
+            "tool_choice": { "name": "x" },
+        });
         assert_eq!(
             sent(&request, Wire::Anthropic, false),
             (
@@ -172,7 +183,9 @@ mod tests {
         );
         assert_eq!(sent(&request, Wire::Anthropic, true), (request, vec![]));
 
-        let gemini = json!({ "tools": [{ "googleSearch": {} }, { "urlContext": {}, "functionDeclarations": [] }] });
+        let gemini = json!({
+            "tools": [{ "googleSearch": {} }, { "urlContext": {}, "functionDeclarations": [] }],
+        });
         assert_eq!(
             sent(&gemini, Wire::Gemini, false).0,
             json!({ "tools": [{ "functionDeclarations": [] }] })
@@ -186,7 +199,14 @@ mod tests {
     #[test]
     fn a_chat_stream_is_asked_for_its_usage() {
         assert_eq!(
-            sent(&json!({ "stream": true }), Wire::Chat, false).0["stream_options"]["include_usage"],
+            sent(
+                &json!({
+                    "stream": true,
+                }),
+                Wire::Chat,
+                false
+            )
+            .0["stream_options"]["include_usage"],
             true
         );
         assert_eq!(

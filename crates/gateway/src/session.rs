@@ -12,11 +12,11 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::broker::BrokeredSecret;
 use super::budget::Ledger;
-use super::context::Context;
 use super::halt::Halt;
 use super::lock::lock;
+use super::phase::SessionPhase;
 use super::proxy;
-use super::state::State;
+use super::state::SessionState;
 use crate::model::CredentialKind;
 
 const PROXY_VARIABLES: [&str; 10] = [
@@ -46,21 +46,22 @@ const BUNDLE_VARIABLES: [&str; 11] = [
     "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
 ];
 
-/// One attempt's placeholders, policy and meter. Clones share them; dropping the last one closes all connections.
+/// One attempt's placeholders, policy and meter. Clones share them; dropping the last one closes
+/// all connections.
 #[derive(Clone)]
 pub struct Session {
-    state: Arc<State>,
+    state: Arc<SessionState>,
     /// The context that a new connection is served in.
-    current: Arc<Mutex<Context>>,
+    current: Arc<Mutex<SessionPhase>>,
     closed: CancellationToken,
     _close_on_drop: Arc<DropGuard>,
 }
 
 impl Session {
-    pub(super) fn new(state: State) -> Session {
+    pub(super) fn new(state: SessionState) -> Session {
         let state = Arc::new(state);
         let closed = CancellationToken::new();
-        let setup = Context {
+        let setup = SessionPhase {
             state: state.clone(),
             phase: Phase::Setup,
             ended: closed.child_token(),
@@ -79,12 +80,12 @@ impl Session {
         proxy::serve(context, Box::new(connection));
     }
 
-    /// Moves to `phase`, and closes the connections of the one before. Provider placeholders work only in
-    /// [`Phase::Agent`], and each entry to it starts a turn.
+    /// Moves to `phase`, and closes the connections of the one before. Provider placeholders work
+    /// only in [`Phase::Agent`], and each entry to it starts a turn.
     pub fn enter(&self, phase: Phase) {
         let mut current = lock(&self.current);
         current.ended.cancel();
-        *current = Context {
+        *current = SessionPhase {
             state: self.state.clone(),
             phase,
             ended: self.closed.child_token(),
@@ -102,9 +103,9 @@ impl Session {
         Some(self.state.grant(provider)?.credential.as_ref()?.kind)
     }
 
-    /// The variables that lead a sandbox's programs to the proxy on its loopback `port` and to the CA bundle at
-    /// `bundle_path`, with the secrets of `phase`. They must be set last, over the eval's and the image's.
-    /// `direct_hosts` are names that the sandbox reaches by itself.
+    /// The variables that lead a sandbox's programs to the proxy on its loopback `port` and to the
+    /// CA bundle at `bundle_path`, with the secrets of `phase`. They must be set last, over the
+    /// eval's and the image's. `direct_hosts` are names that the sandbox reaches by itself.
     pub fn variables(
         &self,
         phase: Phase,
@@ -119,32 +120,28 @@ impl Session {
             .filter(|secret| secret.is_set_in(phase));
         let mut variables: BTreeMap<_, _> = secrets.map(BrokeredSecret::variable).collect();
         let mut set = |names: &[&str], value: &str| {
-            variables.extend(
-                names
-                    .iter()
-                    .map(|name| (name.to_string(), value.to_owned())),
-            );
+            for &name in names {
+                variables.insert(name.to_owned(), value.to_owned());
+            }
         };
-        let direct = ["localhost", "127.0.0.1", "::1", "0.0.0.0"]
-            .into_iter()
-            .chain(direct_hosts.iter().map(String::as_str));
+        let mut direct = vec!["localhost", "127.0.0.1", "::1", "0.0.0.0"];
+        direct.extend(direct_hosts.iter().map(String::as_str));
         set(&PROXY_VARIABLES, &format!("http://127.0.0.1:{port}"));
-        set(
-            &["NO_PROXY", "no_proxy"],
-            &direct.collect::<Vec<_>>().join(","),
-        );
+        set(&["NO_PROXY", "no_proxy"], &direct.join(","));
         set(&BUNDLE_VARIABLES, bundle_path);
         set(&["NODE_USE_ENV_PROXY"], "1");
         variables
     }
 
-    /// What stands for the provider's origin, for an agent that ignores proxies. It leads to the same `port`.
+    /// What stands for the provider's origin, for an agent that ignores proxies. It leads to the
+    /// same `port`.
     pub fn base_url(port: u16, provider: &str) -> String {
         format!("http://127.0.0.1:{port}{}{provider}", proxy::PROVIDER_ROUTE)
     }
 
     /// Resolves once the agent can get no further reply, so that it can be stopped at once.
     pub async fn halted(&self) -> Halt {
+        // Subscribing comes before the first look, so that no halt in between is missed.
         let accounts = self
             .state
             .grants
@@ -162,7 +159,8 @@ impl Session {
         }
     }
 
-    /// Why the session has halted, if it has. Ask after each turn too: a refused agent may exit by itself first.
+    /// Why the session has halted, if it has. Ask after each turn too: a refused agent may exit by
+    /// itself first.
     pub fn halt(&self) -> Option<Halt> {
         self.state.halted()
     }
@@ -177,12 +175,14 @@ impl Session {
         lock(&self.state.journal).waited()
     }
 
-    /// The calls and hosts so far. Leave [`Phase::Agent`] first, which settles the calls that are still open.
+    /// The calls and hosts so far. Leave [`Phase::Agent`] first, which settles the calls that are
+    /// still open.
     pub fn traffic(&self) -> Traffic {
         lock(&self.state.journal).traffic()
     }
 
-    /// What requests showed of each marker, in their order. `installed`, and `used` for MCP servers, are left unknown.
+    /// What requests showed of each marker, in their order. `installed`, and `used` for MCP
+    /// servers, are left unknown.
     pub fn exposure(&self) -> Vec<Exposure> {
         self.state.watcher.report()
     }

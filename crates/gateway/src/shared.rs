@@ -6,7 +6,7 @@ use super::certificates::Authority;
 use super::network::Network;
 use crate::model::Prices;
 
-pub(super) struct Shared {
+pub(super) struct GatewayState {
     pub authority: Authority,
     pub network: Network,
     pub prices: Prices,

@@ -17,7 +17,7 @@ use super::halt::{Halt, Scope};
 use super::journal::Journal;
 use super::policy::Policy;
 use super::pool::Pool;
-use super::shared::Shared;
+use super::shared::GatewayState;
 use super::upstream::Access;
 
 /// Further connections wait, so that one sandbox cannot use up the host's sockets.
@@ -44,8 +44,8 @@ pub struct SessionSpec {
 }
 
 /// What a session's connections share.
-pub(super) struct State {
-    pub shared: Arc<Shared>,
+pub(super) struct SessionState {
+    pub shared: Arc<GatewayState>,
     allow: Policy,
     checks_allow: Policy,
     pub grants: Vec<Grant>,
@@ -55,17 +55,17 @@ pub(super) struct State {
     pub watcher: Watcher,
     pub journal: Mutex<Journal>,
     pub pool: Pool,
-    pub slots: Arc<Semaphore>,
+    pub connection_permits: Arc<Semaphore>,
     pub first_halt: watch::Sender<Option<Halt>>,
 }
 
-impl State {
-    pub fn new(shared: Arc<Shared>, spec: SessionSpec) -> Result<State, Error> {
+impl SessionState {
+    pub fn new(shared: Arc<GatewayState>, spec: SessionSpec) -> Result<SessionState, Error> {
         let grants = spec
             .providers
             .into_iter()
             .map(|access| Grant::new(access, &shared.accounts));
-        Ok(State {
+        Ok(SessionState {
             allow: Policy::new(&spec.allow)?,
             checks_allow: Policy::new(spec.checks_allow.as_ref().unwrap_or(&spec.allow))?,
             grants: grants.collect::<Result<_, _>>()?,
@@ -79,7 +79,7 @@ impl State {
             watcher: Watcher::new(spec.markers, &spec.prompts),
             journal: Mutex::new(Journal::new(spec.web_search)),
             pool: Pool::default(),
-            slots: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
+            connection_permits: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
             first_halt: watch::Sender::default(),
             shared,
         })
@@ -94,6 +94,7 @@ impl State {
     /// How far `allow` opens `target` in `phase`.
     pub fn reach(&self, phase: Phase, target: &Target) -> Option<Reach> {
         match phase {
+            // `setup` installs things, so it may reach any public host.
             Phase::Setup => self.allow.reach(target).or(Some(Reach::Public)),
             Phase::Agent => self.allow.reach(target),
             Phase::Checks => self.checks_allow.reach(target),
@@ -102,8 +103,11 @@ impl State {
 
     /// Keeps the first reason.
     pub fn halt(&self, halt: &Halt) {
-        self.first_halt
-            .send_modify(|first| *first = first.take().or_else(|| Some(halt.clone())));
+        self.first_halt.send_modify(|first| {
+            if first.is_none() {
+                *first = Some(halt.clone());
+            }
+        });
     }
 
     pub fn halted(&self) -> Option<Halt> {
@@ -120,7 +124,8 @@ impl State {
         if let Some(halt) = self.halted() {
             return Err(halt);
         }
-        // The run's budget is asked last, because an attempt that spent its own has had its fair try.
+        // The run's budget is asked last, because an attempt that spent its own has had its fair
+        // try.
         self.ledger.check()?;
         self.shared.ledger.check()
     }

@@ -7,9 +7,11 @@ use http::{HeaderMap, StatusCode};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
+use super::json::list;
 use super::lock::lock;
 
-/// How often the host tries a call that meets a provider's fault. An agent sees such a fault, and decides for itself.
+/// How often the host tries a call that meets a provider's fault. An agent sees such a fault, and
+/// decides for itself.
 const TRIES_AFTER_FAULTS: u32 = 3;
 /// OpenAI says when a limit will be full again, but one more request fits long before that.
 const MAX_REFILL_PAUSE: Duration = Duration::from_secs(60);
@@ -77,7 +79,8 @@ impl Throttle {
         };
     }
 
-    /// Takes note of a refusal, and says whether to try again. The call `arrived`, and this try was `sent`.
+    /// Takes note of a refusal, and says whether to try again. The call `arrived`, and this try was
+    /// `sent`.
     pub fn refused(
         &self,
         arrived: Instant,
@@ -87,14 +90,14 @@ impl Throttle {
     ) -> bool {
         let mut pace = lock(&self.0);
         let now = Instant::now();
-        if pace.gave_up > Some(arrived)
-            || asked > Some(limits.pause)
-            || now - arrived > limits.total
-        {
+        // Once one call gives up, so do all that were waiting with it.
+        let another_gave_up = pace.gave_up.is_some_and(|at| at > arrived);
+        let pause_is_too_long = asked.is_some_and(|pause| pause > limits.pause);
+        if another_gave_up || pause_is_too_long || now - arrived > limits.total {
             return false;
         }
         // Requests that were under way together meet the same limit once.
-        if pace.last_strike <= Some(sent) {
+        if pace.last_strike.is_none_or(|last| last <= sent) {
             pace.last_strike = Some(now);
             pace.strikes += 1;
             pace.gap = (pace.gap * 2).clamp(MIN_GAP, MAX_GAP);
@@ -117,14 +120,16 @@ fn backoff(failures: u32) -> Duration {
     Duration::from_secs(1 << failures.saturating_sub(1))
 }
 
-/// How long the host waits after `tries` tries, of which the last got `status`. `None` means giving up.
+/// How long the host waits after `tries` tries, of which the last got `status`. `None` means giving
+/// up.
 pub(super) fn pause_after_fault(
     tries: u32,
     status: StatusCode,
     asked: Option<Duration>,
 ) -> Option<Duration> {
     let is_transient = status.is_server_error() || status == StatusCode::REQUEST_TIMEOUT;
-    if !is_transient || tries >= TRIES_AFTER_FAULTS || asked > Some(WaitLimits::HOST.pause) {
+    let pause_is_too_long = asked.is_some_and(|pause| pause > WaitLimits::HOST.pause);
+    if !is_transient || tries >= TRIES_AFTER_FAULTS || pause_is_too_long {
         return None;
     }
     Some(asked.unwrap_or(backoff(tries)))
@@ -146,7 +151,7 @@ pub(super) fn asked_pause(
         return Some(pause);
     }
     // Google asks in the body.
-    let mut details = body["error"]["details"].as_array().into_iter().flatten();
+    let mut details = list(&body["error"]["details"]).iter();
     if let Some(pause) = details.find_map(|detail| span(detail["retryDelay"].as_str()?)) {
         return Some(pause);
     }
@@ -169,12 +174,8 @@ fn span(text: &str) -> Option<Duration> {
 }
 
 fn time_until(date: &str) -> Option<Duration> {
-    jiff::fmt::rfc2822::parse(date)
-        .ok()?
-        .timestamp()
-        .duration_since(Timestamp::now())
-        .try_into()
-        .ok()
+    let then = jiff::fmt::rfc2822::parse(date).ok()?.timestamp();
+    then.duration_since(Timestamp::now()).try_into().ok()
 }
 
 #[cfg(test)]
@@ -251,10 +252,8 @@ mod tests {
 
     #[test]
     fn a_burst_of_refusals_is_one_strike_and_pauses_everyone() {
-        let (throttle, sent) = (
-            Throttle::default(),
-            Instant::now() - Duration::from_millis(1),
-        );
+        let throttle = Throttle::default();
+        let sent = Instant::now() - Duration::from_millis(1);
         assert!((0..20).all(|_| throttle.refused(
             sent,
             sent,

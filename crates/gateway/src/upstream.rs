@@ -9,7 +9,8 @@ use crate::model::{Credential, Provider};
 pub enum Upstream {
     /// The provider itself, with the credential that pays for it. A local server may need none.
     Live(Option<Credential>),
-    /// The scripted model that listens at this address. It gets no real key, and its calls cost nothing.
+    /// The scripted model that listens at this address. It gets no real key, and its calls cost
+    /// nothing.
     Scripted(SocketAddr),
 }
 

@@ -71,7 +71,8 @@ impl fmt::Display for Pairing {
     }
 }
 
-/// Fails unless each pairing is built in, on loopback, among the `--consent` flags or in the user's own settings.
+/// Fails unless each pairing is built in, on loopback, among the `--consent` flags or in the user's
+/// own settings.
 pub fn require_consent(pairings: &[Pairing], flags: &[String]) -> Result<(), Error> {
     check(
         pairings,
@@ -90,12 +91,11 @@ fn check(pairings: &[Pairing], flags: &[String], settings: Option<&Path>) -> Res
     }
     let builtin = Providers::builtin();
     let owner = |pairing: &Pairing| {
-        builtin.iter().find(|provider| {
+        let mut providers = builtin.iter();
+        providers.find(|provider| {
             provider
-                .key_env
-                .iter()
-                .chain(&provider.token_env)
-                .any(|v| *v == pairing.variable)
+                .credential_variables()
+                .any(|name| *name == pairing.variable)
         })
     };
     if let Some(pairing) = pairings
@@ -112,64 +112,61 @@ fn check(pairings: &[Pairing], flags: &[String], settings: Option<&Path>) -> Res
     let is_builtin = |pairing: &Pairing| {
         owner(pairing).is_some_and(|owner| owner.hosts.contains(&pairing.destination))
     };
-    let mut open: Vec<_> = pairings
+    let mut ungranted: Vec<_> = pairings
         .iter()
         .filter(|pairing| !is_builtin(pairing) && !pairing.is_loopback())
         .collect();
-    if open.is_empty() {
+    if ungranted.is_empty() {
         return Ok(());
     }
-    let granted = settings.map(read_grants).transpose()?.unwrap_or_default();
-    open.retain(|pairing| {
+    // The settings are read only now, so that a fault in them stops no run that needs no consent.
+    let granted = match settings {
+        Some(path) => read_grants(path)?,
+        None => Vec::new(),
+    };
+    ungranted.retain(|pairing| {
         !flags
             .iter()
             .chain(&granted)
             .any(|grant| pairing.is_granted_by(grant))
     });
-    open.sort();
-    open.dedup();
-    if open.is_empty() {
+    ungranted.sort();
+    ungranted.dedup();
+    if ungranted.is_empty() {
         Ok(())
     } else {
-        Err(refusal(&open, settings))
+        Err(refusal(&ungranted, settings))
     }
 }
 
-fn refusal(open: &[&Pairing], settings: Option<&Path>) -> Error {
-    let list = |show: fn(&Pairing) -> String, between| {
-        open.iter()
-            .map(|p| show(p))
-            .collect::<Vec<_>>()
-            .join(between)
-    };
-    let sends = list(
-        |p| {
-            format!(
-                "{} to {}{}",
-                p.variable,
-                if p.enters_sandbox() { "the " } else { "" },
-                p.destination
-            )
-        },
-        ", ",
+fn refusal(ungranted: &[&Pairing], settings: Option<&Path>) -> Error {
+    let mut sends = Vec::new();
+    let mut flags = Vec::new();
+    let mut entries = Vec::new();
+    for pairing in ungranted {
+        let article = if pairing.enters_sandbox() { "the " } else { "" };
+        sends.push(format!(
+            "{} to {article}{}",
+            pairing.variable, pairing.destination
+        ));
+        let grant = pairing.to_string();
+        // The user will paste the flag into a shell, and the project wrote its text.
+        flags.push(format!("--consent '{}'", grant.replace('\'', r"'\''")));
+        entries.push(format!("{grant:?}"));
+    }
+    let mut hint = format!(
+        "if you trust this project with that, pass {}",
+        flags.join(" ")
     );
-    let flags = list(
-        |p| format!("--consent '{}'", p.to_string().replace('\'', r"'\''")),
-        " ",
-    );
-    let mut hint = format!("if you trust this project with that, pass {flags}");
     if let Some(path) = settings {
         hint += &format!(
             ", or put consent = [{}] in {}",
-            list(|p| format!("{:?}", p.to_string()), ", "),
+            entries.join(", "),
             path.display()
         );
     }
-    Error::new(
-        Code::NeedsConsent,
-        format!("this project would send {sends}"),
-    )
-    .hint(hint)
+    let message = format!("this project would send {}", sends.join(", "));
+    Error::new(Code::NeedsConsent, message).hint(hint)
 }
 
 fn read_grants(path: &Path) -> Result<Vec<String>, Error> {

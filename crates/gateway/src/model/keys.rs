@@ -9,7 +9,8 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::{Provider, Providers, Redactor};
 
-/// Shorter provider keys are the dummies that local servers take, and redacting them would mangle ordinary text.
+/// Shorter provider keys are the dummies that local servers take, and redacting them would mangle
+/// ordinary text.
 const SHORTEST_KEY: usize = 8;
 
 /// How a provider is paid.
@@ -41,7 +42,11 @@ impl Credential {
 
     /// Its value, unless that is too short to be told from ordinary text.
     pub fn redactable(&self) -> Option<&str> {
-        Some(self.value.expose_secret()).filter(|value| value.len() >= SHORTEST_KEY)
+        let value = self.value.expose_secret();
+        if value.len() < SHORTEST_KEY {
+            return None;
+        }
+        Some(value)
     }
 }
 
@@ -88,8 +93,8 @@ impl Keys {
             .or_else(|| self.file.get(variable))
     }
 
-    /// The one credential to use for `provider`: an API key, else a subscription token if the caller `takes_token`.
-    /// None for a provider that takes no key.
+    /// The one credential to use for `provider`: an API key, else a subscription token if the
+    /// caller `takes_token`. None for a provider that takes no key.
     pub fn credential(
         &self,
         provider: &Provider,
@@ -98,35 +103,30 @@ impl Keys {
         let Some(first) = provider.key_env.first() else {
             return Ok(None);
         };
-        let token_env = provider.token_env.as_ref().filter(|_| takes_token);
-        let keys = provider
+        let token_env = if takes_token {
+            provider.token_env.as_ref()
+        } else {
+            None
+        };
+        let mut found = provider
             .key_env
             .iter()
-            .map(|variable| (CredentialKind::ApiKey, variable));
-        let mut candidates =
-            keys.chain(token_env.map(|variable| (CredentialKind::Token, variable)));
-        let found = candidates.find_map(|(kind, variable)| {
-            Some(Credential {
-                kind,
-                variable: variable.clone(),
-                value: self.get(variable)?.clone(),
-            })
-        });
-        let Some(credential) = found else {
-            let token =
-                token_env.map(|variable| format!("; a subscription token in {variable} works too"));
-            return Err(missing(
-                first,
-                &format!("provider `{}`", provider.name),
-                &token.unwrap_or_default(),
-            ));
-        };
-        if !credential
-            .value
-            .expose_secret()
-            .bytes()
-            .all(|byte| byte.is_ascii_graphic())
+            .find_map(|variable| self.credential_in(variable, CredentialKind::ApiKey));
+        if found.is_none()
+            && let Some(variable) = token_env
         {
+            found = self.credential_in(variable, CredentialKind::Token);
+        }
+        let Some(credential) = found else {
+            let other_way = match token_env {
+                Some(variable) => format!("; a subscription token in {variable} works too"),
+                None => String::new(),
+            };
+            let needed_by = format!("provider `{}`", provider.name);
+            return Err(missing(first, &needed_by, &other_way));
+        };
+        let value = credential.value.expose_secret();
+        if !value.bytes().all(|byte| byte.is_ascii_graphic()) {
             let message = format!(
                 "{} holds a space, a line break or a character that no key has",
                 credential.variable
@@ -137,6 +137,25 @@ impl Keys {
         Ok(Some(credential))
     }
 
+    fn credential_in(&self, variable: &str, kind: CredentialKind) -> Option<Credential> {
+        Some(Credential {
+            kind,
+            variable: variable.to_owned(),
+            value: self.get(variable)?.clone(),
+        })
+    }
+
+    /// Both values of `variable`, since the one in `.env` is secret even where the environment's
+    /// beats it.
+    fn all_values(&self, variable: &str) -> Vec<&str> {
+        let values = [self.environment.get(variable), self.file.get(variable)];
+        values
+            .into_iter()
+            .flatten()
+            .map(|value| value.expose_secret())
+            .collect()
+    }
+
     /// The value of an eval's secret.
     pub fn secret(&self, secret: &Secret) -> Result<SecretString, Error> {
         self.get(&secret.from_env)
@@ -144,33 +163,26 @@ impl Keys {
             .ok_or_else(|| missing(&secret.from_env, &format!("secret `{}`", secret.name), ""))
     }
 
-    /// A redactor for every provider's key that is set, used or not, and for the values of `secrets`.
+    /// A redactor for every provider's key that is set, used or not, and for the values of
+    /// `secrets`.
     pub fn redactor<'a>(
         &self,
         providers: &Providers,
         secrets: impl IntoIterator<Item = &'a Secret>,
     ) -> Redactor {
-        let values = |variable: &String| {
-            [&self.environment, &self.file]
-                .map(|source| source.get(variable).map(ExposeSecret::expose_secret))
-        };
+        let mut values = Vec::new();
+        // A project may rename a provider's variable, while the usual one still holds a key.
         let builtin = Providers::builtin();
-        let variables = providers
-            .iter()
-            .chain(builtin.iter())
-            .flat_map(|p| p.key_env.iter().chain(&p.token_env));
-        let keys = variables
-            .flat_map(values)
-            .flatten()
-            .filter(|key| key.len() >= SHORTEST_KEY);
-        Redactor::new(
-            keys.chain(
-                secrets
-                    .into_iter()
-                    .flat_map(|secret| values(&secret.from_env))
-                    .flatten(),
-            ),
-        )
+        for provider in providers.iter().chain(builtin.iter()) {
+            for variable in provider.credential_variables() {
+                values.extend(self.all_values(variable));
+            }
+        }
+        values.retain(|key| key.len() >= SHORTEST_KEY);
+        for secret in secrets {
+            values.extend(self.all_values(&secret.from_env));
+        }
+        Redactor::new(values)
     }
 }
 
@@ -193,40 +205,30 @@ fn non_empty(pairs: impl IntoIterator<Item = (String, String)>) -> BTreeMap<Stri
         .collect()
 }
 
-/// Reads `NAME=value` lines. The file often belongs to the project under test too, so lines in other dialects are
-/// passed over. `$` stays literal: expanding it would let a project's file rename any host variable.
+/// Reads `NAME=value` lines. The file often belongs to the project under test too, so lines in
+/// other dialects are passed over. `$` stays literal: expanding it would let a project's file
+/// rename any host variable.
 fn parse_dotenv(text: &str) -> Vec<(String, String)> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let (mut pairs, mut rest) = (Vec::new(), text.as_str());
+    let mut pairs = Vec::new();
+    let mut rest = text.as_str();
     while !rest.is_empty() {
         let line = rest.split_inclusive('\n').next().unwrap_or(rest);
         let mut consumed = line.len();
-        if let Some((name, value)) = line
-            .split_once('=')
-            .filter(|_| !line.trim_start().starts_with('#'))
-        {
-            let start = line.len() - value.trim_start_matches([' ', '\t']).len();
-            let value = match quoted(&rest[start..]) {
+        let is_comment = line.trim_start().starts_with('#');
+        if !is_comment && let Some((name, value)) = line.split_once('=') {
+            let value_start = line.len() - value.trim_start_matches([' ', '\t']).len();
+            let value = match quoted(&rest[value_start..]) {
                 Some((value, length)) => {
-                    consumed = consumed.max(start + length);
+                    // A quoted value may run past the end of its first line.
+                    consumed = consumed.max(value_start + length);
                     value
                 }
-                None => value
-                    .replace("\t#", " #")
-                    .split(" #")
-                    .next()
-                    .unwrap_or_default()
-                    .trim()
-                    .to_owned(),
+                None => without_comment(value),
             };
             let name = name.trim();
-            pairs.push((
-                name.strip_prefix("export ")
-                    .unwrap_or(name)
-                    .trim()
-                    .to_owned(),
-                value,
-            ));
+            let name = name.strip_prefix("export ").unwrap_or(name).trim();
+            pairs.push((name.to_owned(), value));
         }
         rest = &rest[consumed..];
     }
@@ -255,6 +257,17 @@ fn quoted(text: &str) -> Option<(String, usize)> {
     None
 }
 
+/// A `#` starts a comment only after a blank, so a key may hold one.
+fn without_comment(value: &str) -> String {
+    let value = value.replace("\t#", " #");
+    value
+        .split(" #")
+        .next()
+        .unwrap_or_default()
+        .trim()
+        .to_owned()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -269,7 +282,8 @@ mod tests {
 
     #[test]
     fn dotenv_reads_as_people_save_it() {
-        let text = "\u{feff}EV_A=one\r\n# EV_X=no\r\nexport EV_B = \"t\\\"wo\" # why\r\nnonsense\r\n\
+        let text = "\u{feff}EV_A=one\r\n# EV_X=no\r\n\
+                    export EV_B = \"t\\\"wo\" # why\r\nnonsense\r\n\
                     EV_C='$EV_A #3'\r\nEV_D=a#b$HOME # note\r\nEV_E=\"x\r\ny\"\r\nEV_F=";
         let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
         for bytes in [text.as_bytes(), &utf16] {

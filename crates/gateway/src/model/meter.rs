@@ -8,10 +8,17 @@ use serde_json::Value;
 use sse_core::{SseDecoder, SseEvent};
 
 use super::provider::Wire;
+use crate::json::list;
 
 /// The largest event or unstreamed reply that is read. A larger one passes unread.
 const MAX_DOCUMENT_BYTES: NonZeroUsize = NonZeroUsize::new(32 << 20).unwrap();
 const MAX_MODEL_CHARS: usize = 200;
+/// The types and codes of errors that blame the request.
+const REQUEST_FAULTS: [&str; 3] = [
+    "invalid_request_error",
+    "context_length_exceeded",
+    "invalid_prompt",
+];
 
 /// One call's tokens. The four main counts do not overlap.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -79,12 +86,18 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// Usage is repeated as a reply goes on, always as a running total, so later figures replace earlier ones.
+    /// Usage is repeated as a reply goes on, always as a running total, so later figures replace
+    /// earlier ones.
     fn read(&mut self, wire: Option<Wire>, event: &Value) {
         if let Value::Array(events) = event {
-            return events.iter().for_each(|event| self.read(wire, event));
+            for event in events {
+                self.read(wire, event);
+            }
+            return;
         }
         let kind = event["type"].as_str().unwrap_or_default();
+        // Anthropic wraps the reply in `message`, and Responses in `response`. The others send it
+        // bare.
         let body = [&event["message"], &event["response"]]
             .into_iter()
             .find(|inner| inner.is_object())
@@ -96,10 +109,10 @@ impl Reading {
             self.model = Some(shorten(model, MAX_MODEL_CHARS));
         }
         let usage = &body["usage"];
-        let any = |list: &str, field: &str| {
-            body[list]
-                .as_array()
-                .is_some_and(|items| items.iter().any(|item| text(&item[field]).is_some()))
+        let any = |items: &str, field: &str| {
+            list(&body[items])
+                .iter()
+                .any(|item| text(&item[field]).is_some())
         };
         let (tokens, finished) = match wire {
             Some(Wire::Anthropic) => (
@@ -126,33 +139,33 @@ impl Reading {
         };
         self.tokens = tokens.or(self.tokens);
         self.finished |= finished;
-        if usage["is_byok"] != true {
-            self.usd = usage["cost"]
-                .as_f64()
-                .filter(|usd| *usd >= 0.0)
-                .or(self.usd);
+        // With the user's own key, a router states only its fee, and not what the call cost.
+        if usage["is_byok"] != true
+            && let Some(usd) = usage["cost"].as_f64()
+            && usd >= 0.0
+        {
+            self.usd = Some(usd);
         }
         if matches!(kind, "error" | "response.failed")
             || body["error"].is_object()
             || text(&body["error"]).is_some()
         {
-            self.error = Some(
-                error_message(body)
-                    .unwrap_or("an error with no message")
-                    .to_owned(),
-            );
-            let labels = [
-                &body["error"]["type"],
-                &body["error"]["code"],
-                &body["code"],
-            ];
-            self.request_at_fault = labels.into_iter().filter_map(text).any(|label| {
-                matches!(
-                    label,
-                    "invalid_request_error" | "context_length_exceeded" | "invalid_prompt"
-                )
-            });
+            self.read_error(body);
         }
+    }
+
+    fn read_error(&mut self, body: &Value) {
+        let message = error_message(body).unwrap_or("an error with no message");
+        self.error = Some(message.to_owned());
+        let labels = [
+            &body["error"]["type"],
+            &body["error"]["code"],
+            &body["code"],
+        ];
+        self.request_at_fault = labels
+            .into_iter()
+            .filter_map(text)
+            .any(|label| REQUEST_FAULTS.contains(&label));
     }
 }
 
@@ -178,9 +191,9 @@ fn count(value: &Value) -> u64 {
 }
 
 fn anthropic(usage: &Value, before: Tokens) -> Option<Tokens> {
-    usage["input_tokens"]
-        .as_u64()
-        .or(usage["output_tokens"].as_u64())?;
+    if !usage["input_tokens"].is_u64() && !usage["output_tokens"].is_u64() {
+        return None;
+    }
     // The closing event may leave out, or zero, what the opening one said.
     let newer = |value: &Value, old| value.as_u64().filter(|new| *new > 0).unwrap_or(old);
     Some(Tokens {
@@ -205,10 +218,8 @@ fn openai(usage: &Value, prompt_field: &str, output_field: &str) -> Option<Token
         .saturating_sub(prompt)
         .saturating_sub(output)
         .min(reasoning);
-    let (cache_read, cache_write) = (
-        count(&details["cached_tokens"]),
-        count(&details["cache_write_tokens"]),
-    );
+    let cache_read = count(&details["cached_tokens"]);
+    let cache_write = count(&details["cache_write_tokens"]);
     Some(Tokens::inclusive(
         prompt,
         cache_read,
@@ -263,7 +274,8 @@ impl Meter {
         let (events, document) = match media_type.trim().to_ascii_lowercase().as_str() {
             "text/event-stream" => (events(), None),
             "application/json" => (None, Some(Vec::new())),
-            // Agents accept a reply that is not labelled, so it must be counted too. Only one reader will find anything.
+            // Agents accept a reply that is not labelled, so it must be counted too. Only one
+            // reader will find anything.
             _ if wire.is_some() => (events(), Some(Vec::new())),
             _ => (None, None),
         };
@@ -289,9 +301,11 @@ impl Meter {
 
     /// Reads what is left when the reply has ended in good order.
     pub fn finish(&mut self) {
-        // The last event often holds the usage, so it counts even without the blank line that should end it.
+        // The last event often holds the usage, so it counts even without the blank line that
+        // should end it.
         self.read_events(b"\n\n");
         if let Some(document) = self.document.take() {
+            // A document that was cut at the limit cannot be parsed, but it did arrive whole.
             if document.len() == MAX_DOCUMENT_BYTES.get() {
                 self.reading.finished = true;
             } else if let Ok(reply) = serde_json::from_slice(&document) {
@@ -312,6 +326,7 @@ impl Meter {
             let Ok(SseEvent::Message(message)) = event else {
                 continue;
             };
+            // One event shows that the reply is no JSON document.
             self.document = None;
             if message.data.trim() == "[DONE]" {
                 self.reading.finished |= self.wire == Some(Wire::Chat);
@@ -351,43 +366,58 @@ mod tests {
     const REPLIES: [(Option<Wire>, &str); 7] = [
         (
             Some(Wire::Anthropic),
-            "event: message_start\r\ndata: {\"type\":\"message_start\",\"message\":{\"model\":\"m\",\"usage\":\
+            "event: message_start\r\ndata: {\"type\":\"message_start\",\
+             \"message\":{\"model\":\"m\",\"usage\":\
              {\"input_tokens\":100,\"cache_read_input_tokens\":40,\"output_tokens\":1}}}\r\n\r\n\
-             data: {\"type\":\"content_block_delta\",\"delta\":{\"text\":\"\\\"usage\\\" \u{e9}\"}}\n\n\
+             data: {\"type\":\"content_block_delta\",\
+             \"delta\":{\"text\":\"\\\"usage\\\" \u{e9}\"}}\n\n\
              data: {\"type\":\"message_delta\",\ndata: \"usage\":{\"output_tokens\":20}}\n\n\
              data: {\"type\":\"message_stop\"}\n\n",
         ),
         (
             Some(Wire::Anthropic),
-            r#" {"model":"m","usage":{"input_tokens":100,"cache_read_input_tokens":40,"output_tokens":20}}"#,
+            concat!(
+                r#" {"model":"m","usage":{"input_tokens":100,"#,
+                r#""cache_read_input_tokens":40,"output_tokens":20}}"#
+            ),
         ),
         (
             Some(Wire::Responses),
-            "data: {\"type\":\"response.created\",\"response\":{\"model\":\"m\",\"usage\":null,\"error\":null}}\n\n\
-             data: {\"type\":\"response.completed\",\"response\":{\"usage\":{\"input_tokens\":140,\"total_tokens\":160,\
+            "data: {\"type\":\"response.created\",\"response\":{\"model\":\"m\",\"usage\":null,\
+             \"error\":null}}\n\n\
+             data: {\"type\":\"response.completed\",\
+             \"response\":{\"usage\":{\"input_tokens\":140,\"total_tokens\":160,\
              \"input_tokens_details\":{\"cached_tokens\":40},\"output_tokens\":20,\
              \"output_tokens_details\":{\"reasoning_tokens\":5}}}}",
         ),
         (
             Some(Wire::Chat),
-            ": ping\n\ndata: {\"model\":\"m\",\"choices\":[],\"usage\":{\"prompt_tokens\":140,\"total_tokens\":160,\
+            ": ping\n\ndata: {\"model\":\"m\",\"choices\":[],\"usage\":{\"prompt_tokens\":140,\
+             \"total_tokens\":160,\
              \"prompt_tokens_details\":{\"cached_tokens\":40},\"completion_tokens\":15,\
              \"completion_tokens_details\":{\"reasoning_tokens\":5}}}\n\ndata: [DONE]\n\n",
         ),
         (
             Some(Wire::Gemini),
             "data: {\"usageMetadata\":{\"promptTokenCount\":140}}\n\n\
-             data: {\"modelVersion\":\"m\",\"candidates\":[{\"finishReason\":\"STOP\"}],\"usageMetadata\":{\
-             \"promptTokenCount\":140,\"cachedContentTokenCount\":40,\"candidatesTokenCount\":15,\"thoughtsTokenCount\":5}}\n\n",
+             data: {\"modelVersion\":\"m\",\"candidates\":[{\"finishReason\":\"STOP\"}],\
+             \"usageMetadata\":{\
+             \"promptTokenCount\":140,\"cachedContentTokenCount\":40,\
+             \"candidatesTokenCount\":15,\"thoughtsTokenCount\":5}}\n\n",
         ),
         (
             Some(Wire::Gemini),
-            r#"[{"modelVersion":"m"},{"usageMetadata":{"promptTokenCount":140,"cachedContentTokenCount":40,"candidatesTokenCount":20}}]"#,
+            concat!(
+                r#"[{"modelVersion":"m"},{"usageMetadata":{"promptTokenCount":140,"#,
+                r#""cachedContentTokenCount":40,"candidatesTokenCount":20}}]"#
+            ),
         ),
         (
             None,
-            "data: {\"type\":\"response-metadata\",\"modelId\":\"m\"}\n\ndata: {\"type\":\"finish\",\"usage\":\
-             {\"inputTokens\":{\"total\":140,\"cacheRead\":40},\"outputTokens\":{\"total\":20}}}\n\n",
+            "data: {\"type\":\"response-metadata\",\
+             \"modelId\":\"m\"}\n\ndata: {\"type\":\"finish\",\"usage\":\
+             {\"inputTokens\":{\"total\":140,\"cacheRead\":40},\
+             \"outputTokens\":{\"total\":20}}}\n\n",
         ),
     ];
 
@@ -408,7 +438,9 @@ mod tests {
         chunk_size: usize,
     ) -> Reading {
         let mut meter = Meter::new(wire, content_type);
-        reply.chunks(chunk_size).for_each(|chunk| meter.push(chunk));
+        for chunk in reply.chunks(chunk_size) {
+            meter.push(chunk);
+        }
         meter.finish();
         meter.reading
     }
@@ -488,13 +520,21 @@ mod tests {
             (overloaded.error.as_deref(), overloaded.request_at_fault),
             (Some("Overloaded"), false)
         );
-        let long = br#"data: {"type":"response.failed","response":{"error":{"code":"context_length_exceeded"}}}"#;
-        assert!(read(Some(Wire::Responses), long, 9).request_at_fault);
+        let long = concat!(
+            r#"data: {"type":"response.failed","#,
+            r#""response":{"error":{"code":"context_length_exceeded"}}}"#
+        );
+        assert!(read(Some(Wire::Responses), long.as_bytes(), 9).request_at_fault);
     }
 
     proptest::proptest! {
         #[test]
-        fn a_damaged_reply_reads_the_same_in_any_chunks(which in 0..7_usize, at in 0..80_usize, byte: u8, size in 1..50_usize) {
+        fn a_damaged_reply_reads_the_same_in_any_chunks(
+            which in 0..7_usize,
+            at in 0..80_usize,
+            byte: u8,
+            size in 1..50_usize,
+        ) {
             let (wire, reply) = REPLIES[which];
             let mut reply = reply.as_bytes().to_vec();
             reply[at + 2] = byte;

@@ -1,4 +1,5 @@
-//! Providers: where they are, what they charge, the keys they take and how their replies report usage.
+//! Providers: where they are, what they charge, the keys they take and how their replies report
+//! usage.
 
 mod consent;
 mod keys;

@@ -72,27 +72,24 @@ impl Prices {
     }
 
     pub fn of(project: &Project) -> Prices {
-        let price = |&spec::Price {
-                         input,
-                         output,
-                         cache_read,
-                         cache_write,
-                     }: &spec::Price| Price {
-            input,
-            output,
-            cache_read,
-            cache_write,
-            ..Price::default()
-        };
-        let overrides = project
-            .prices
-            .iter()
-            .map(|(model, given)| (model.clone(), price(given)))
-            .collect();
-        Prices {
-            overrides,
-            ..Prices::builtin()
+        let mut prices = Prices::builtin();
+        for (model, given) in &project.prices {
+            let spec::Price {
+                input,
+                output,
+                cache_read,
+                cache_write,
+            } = *given;
+            let price = Price {
+                input,
+                output,
+                cache_read,
+                cache_write,
+                ..Price::default()
+            };
+            prices.overrides.insert(model.clone(), price);
         }
+        prices
     }
 
     /// The price of `model`, which may carry a provider in front or a date behind.
@@ -115,11 +112,9 @@ impl Prices {
         requested: Option<&str>,
         tokens: &Tokens,
     ) -> Option<f64> {
-        served
-            .into_iter()
-            .chain(requested)
-            .find_map(|model| self.get(model))
-            .map(|price| price.usd(tokens))
+        let price_of = |model: Option<&str>| self.get(model?);
+        let price = price_of(served).or_else(|| price_of(requested))?;
+        Some(price.usd(tokens))
     }
 }
 

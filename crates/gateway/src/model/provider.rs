@@ -1,4 +1,5 @@
-//! The table of providers: the hosts that agents call, the origin that is really called, and where a key may go.
+//! The table of providers: the hosts that agents call, the origin that is really called, and where
+//! a key may go.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -96,9 +97,11 @@ pub struct Provider {
     /// The path under which agents find the API, such as `/v1`.
     #[serde(default = "default_api_path")]
     pub api_path: String,
-    /// The format that the judge speaks to it. None where only the provider's own agent can call it.
+    /// The format that the judge speaks to it. None where only the provider's own agent can call
+    /// it.
     pub wire: Option<Wire>,
-    /// The variables that may hold an API key, in order of preference. Empty for a provider that takes none.
+    /// The variables that may hold an API key, in order of preference. Empty for a provider that
+    /// takes none.
     pub key_env: Vec<String>,
     /// The variable that may hold a subscription token, which travels as a bearer.
     pub token_env: Option<String>,
@@ -129,12 +132,18 @@ impl Provider {
         format!("https://{}", self.hosts[0])
     }
 
-    /// The root of the API that is really called, such as `https://api.openai.com/v1`: append `/responses`.
+    /// The root of the API that is really called, such as `https://api.openai.com/v1`: append
+    /// `/responses`.
     pub fn api_url(&self) -> String {
         match &self.upstream {
             Some(url) => url.as_str().trim_end_matches('/').to_owned(),
             None => format!("{}{}", self.agent_origin(), self.api_path),
         }
+    }
+
+    /// Every variable that may hold a key or a token of this provider.
+    pub(super) fn credential_variables(&self) -> impl Iterator<Item = &String> {
+        self.key_env.iter().chain(&self.token_env)
     }
 
     /// Where the key really goes, as `host` or `host:port`.
@@ -149,16 +158,17 @@ impl Provider {
     pub fn with_base_url(mut self, base_url: &str) -> Result<Provider, Error> {
         let mut url = parse_base_url(&self.name, base_url)?;
         let path = url.path().trim_end_matches('/').to_owned();
-        // OpenAI's clients take a base that ends with the API's version; the others add the version themselves.
+        // OpenAI's clients take a base that ends with the API's version; the others add the version
+        // themselves.
         let names_api = match self.wire {
             Some(Wire::Chat | Wire::Responses) => !path.is_empty(),
             _ => path.ends_with(&self.api_path),
         };
-        url.set_path(&if names_api {
-            path
+        if names_api {
+            url.set_path(&path);
         } else {
-            format!("{path}{}", self.api_path)
-        });
+            url.set_path(&format!("{path}{}", self.api_path));
+        }
         self.upstream = Some(url);
         Ok(self)
     }
@@ -168,15 +178,13 @@ impl Provider {
         let Some(url) = &self.upstream else {
             return (format!("https://{host}"), path.to_owned());
         };
-        let path = match path
-            .strip_prefix(&self.api_path)
-            .filter(|rest| rest.starts_with('/'))
-        {
-            Some(rest) => format!("{}{rest}", url.path()),
-            None => format!(
-                "{}{path}",
-                url.path().strip_suffix(&self.api_path).unwrap_or_default()
-            ),
+        let path = match path.strip_prefix(&self.api_path) {
+            Some(rest) if rest.starts_with('/') => format!("{}{rest}", url.path()),
+            // A path outside the API, such as a token exchange, lies beside the API's root.
+            _ => {
+                let root = url.path().strip_suffix(&self.api_path).unwrap_or_default();
+                format!("{root}{path}")
+            }
         };
         (url.origin().ascii_serialization(), path)
     }
@@ -193,10 +201,8 @@ impl Provider {
         let listed = |patterns: &RequestPatterns| patterns.0.is_match(&request);
         if listed(&self.calls) {
             Some(PathKind::Call(Wire::of_path(path)))
-        } else if self
-            .exchange
-            .as_ref()
-            .is_some_and(|exchange| exchange.path == path)
+        } else if let Some(exchange) = &self.exchange
+            && exchange.path == path
         {
             Some(PathKind::Exchange)
         } else if listed(&self.search_paths) {
@@ -210,6 +216,8 @@ impl Provider {
 
     fn apply(mut self, settings: &ProviderSettings) -> Result<Provider, Error> {
         if let Some(variable) = &settings.key_env {
+            // A project that names another key does not mean the user's subscription to stand in
+            // for it.
             if self.key_env.first() != Some(variable) {
                 self.token_env = None;
             }
@@ -335,7 +343,8 @@ impl Providers {
             Wire::Responses | Wire::Chat => "openai",
             Wire::Gemini => "google",
         };
-        // Agents reach loopback without the proxy, so every new provider gets a name that only the gateway knows.
+        // Agents reach loopback without the proxy, so every new provider gets a name that only the
+        // gateway knows.
         let label: String = name
             .chars()
             .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
@@ -346,12 +355,13 @@ impl Providers {
             "{}.provider.evalctl.internal",
             label.to_ascii_lowercase()
         )];
-        provider.hosts.extend(
-            url.domain()
-                .filter(|host| !is_loopback_host(host))
-                .map(str::to_owned),
-        );
+        if let Some(host) = url.domain()
+            && !is_loopback_host(host)
+        {
+            provider.hosts.push(host.to_owned());
+        }
         provider.wire = Some(wire);
+        // The maker's own key must never go to another endpoint.
         provider.key_env.clear();
         provider.token_env = None;
         provider.search_paths = RequestPatterns::default();

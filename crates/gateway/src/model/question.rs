@@ -1,4 +1,5 @@
-//! A question that the host puts to a model, and how it and its reply are written in each provider's format.
+//! A question that the host puts to a model, and how it and its reply are written in each
+//! provider's format.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -7,10 +8,21 @@ use evalctl_base::text::decode_strictly;
 use serde_json::{Value, json};
 
 use super::provider::Wire;
+use crate::json::list;
 
 /// Anthropic needs a limit. It leaves room for a model's reasoning.
 const MAX_TOKENS: u32 = 8192;
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+
+/// How providers say that the model has said all that it meant to.
+const NORMAL_ENDINGS: [&str; 6] = [
+    "end_turn",
+    "stop_sequence",
+    "completed",
+    "stop",
+    "STOP",
+    "eos",
+];
 
 /// One question, with no conversation around it.
 #[derive(Clone, Debug, Default)]
@@ -18,8 +30,8 @@ pub struct Question {
     pub system: String,
     pub text: String,
     pub images: Vec<Image>,
-    /// A JSON Schema for the reply, strict in OpenAI's sense. Not every endpoint enforces it, so describe the form in
-    /// `system` too, and validate what comes back.
+    /// A JSON Schema for the reply, strict in OpenAI's sense. Not every endpoint enforces it, so
+    /// describe the form in `system` too, and validate what comes back.
     pub schema: Option<Value>,
 }
 
@@ -47,7 +59,7 @@ impl Image {
     }
 }
 
-pub fn path(wire: Wire, model: &str) -> String {
+pub(crate) fn path(wire: Wire, model: &str) -> String {
     match wire {
         Wire::Anthropic => "/messages".into(),
         Wire::Responses => "/responses".into(),
@@ -60,22 +72,32 @@ pub fn path(wire: Wire, model: &str) -> String {
 }
 
 fn image_part(wire: Wire, image: &Image) -> Value {
-    let (data, media_type) = (STANDARD.encode(&image.bytes), image.media_type);
+    let data = STANDARD.encode(&image.bytes);
+    let media_type = image.media_type;
     match wire {
         Wire::Anthropic => {
-            json!({ "type": "image", "source": { "type": "base64", "media_type": media_type, "data": data } })
+            json!({
+                "type": "image",
+                "source": { "type": "base64", "media_type": media_type, "data": data },
+            })
         }
         Wire::Responses => {
-            json!({ "type": "input_image", "image_url": format!("data:{media_type};base64,{data}") })
+            json!({
+                "type": "input_image",
+                "image_url": format!("data:{media_type};base64,{data}"),
+            })
         }
         Wire::Chat => {
-            json!({ "type": "image_url", "image_url": { "url": format!("data:{media_type};base64,{data}") } })
+            json!({
+                "type": "image_url",
+                "image_url": { "url": format!("data:{media_type};base64,{data}") },
+            })
         }
         Wire::Gemini => json!({ "inlineData": { "mimeType": media_type, "data": data } }),
     }
 }
 
-pub fn body(wire: Wire, model: &str, question: &Question, schema: Option<&Value>) -> Value {
+pub(crate) fn body(wire: Wire, model: &str, question: &Question, schema: Option<&Value>) -> Value {
     let Question {
         system,
         text,
@@ -99,13 +121,26 @@ pub fn body(wire: Wire, model: &str, question: &Question, schema: Option<&Value>
     };
     let mut body = match wire {
         Wire::Anthropic => {
-            json!({ "model": model, "max_tokens": MAX_TOKENS, "system": system, "messages": [user("text")] })
+            json!({
+                "model": model,
+                "max_tokens": MAX_TOKENS,
+                "system": system,
+                "messages": [user("text")],
+            })
         }
         Wire::Responses => {
-            json!({ "model": model, "store": false, "instructions": system, "input": [user("input_text")] })
+            json!({
+                "model": model,
+                "store": false,
+                "instructions": system,
+                "input": [user("input_text")],
+            })
         }
         Wire::Chat => {
-            json!({ "model": model, "messages": [{ "role": "system", "content": system }, user("text")] })
+            json!({
+                "model": model,
+                "messages": [{ "role": "system", "content": system }, user("text")],
+            })
         }
         Wire::Gemini => json!({
             "systemInstruction": { "parts": [{ "text": system }] },
@@ -127,11 +162,21 @@ fn schema_setting(wire: Wire, schema: &Value) -> (&'static str, Value) {
         ),
         Wire::Responses => (
             "text",
-            json!({ "format": { "type": "json_schema", "name": "answer", "strict": true, "schema": schema } }),
+            json!({
+                "format": {
+                    "type": "json_schema",
+                    "name": "answer",
+                    "strict": true,
+                    "schema": schema,
+                },
+            }),
         ),
         Wire::Chat => (
             "response_format",
-            json!({ "type": "json_schema", "json_schema": { "name": "answer", "strict": true, "schema": schema } }),
+            json!({
+                "type": "json_schema",
+                "json_schema": { "name": "answer", "strict": true, "schema": schema },
+            }),
         ),
         Wire::Gemini => (
             "generationConfig",
@@ -141,11 +186,11 @@ fn schema_setting(wire: Wire, schema: &Value) -> (&'static str, Value) {
 }
 
 /// The model's words, and why they are not whole if they are not.
-pub fn words(wire: Wire, body: &Value) -> (String, Option<String>) {
+pub(crate) fn words(wire: Wire, body: &Value) -> (String, Option<String>) {
     let (text, ending) = match wire {
         Wire::Anthropic => (spoken(&body["content"]), &body["stop_reason"]),
         Wire::Responses => {
-            let messages = body["output"].as_array().into_iter().flatten();
+            let messages = list(&body["output"]).iter();
             let answer =
                 messages.filter(|item| item["type"] == "message" && item["phase"] != "commentary");
             (
@@ -162,34 +207,26 @@ pub fn words(wire: Wire, body: &Value) -> (String, Option<String>) {
             &body["candidates"][0]["finishReason"],
         ),
     };
-    let is_whole = |ending: &&str| {
-        [
-            "end_turn",
-            "stop_sequence",
-            "completed",
-            "stop",
-            "STOP",
-            "eos",
-        ]
-        .contains(ending)
-    };
+
     let unfinished = if body.is_object() {
-        ending.as_str().filter(|ending| !is_whole(ending))
+        ending
+            .as_str()
+            .filter(|ending| !NORMAL_ENDINGS.contains(ending))
     } else {
         Some("not JSON")
     };
     (text, unfinished.map(str::to_owned))
 }
 
+/// The text of a message's content, which is a string or a list of parts. Thoughts are left out.
 fn spoken(content: &Value) -> String {
-    let parts = content
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter(|part| part["thought"] != true);
-    parts
+    if let Some(text) = content.as_str() {
+        return text.to_owned();
+    }
+    list(content)
+        .iter()
+        .filter(|part| part["thought"] != true)
         .filter_map(|part| part["text"].as_str())
-        .chain(content.as_str())
         .collect()
 }
 

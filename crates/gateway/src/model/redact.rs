@@ -1,4 +1,5 @@
-//! Finds keys and secrets by value, also in the forms that JSON, URLs, base64, hex and UTF-16 give them.
+//! Finds keys and secrets by value, also in the forms that JSON, URLs, base64, hex and UTF-16 give
+//! them.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -78,12 +79,14 @@ impl Redactor {
         if found.is_empty() {
             return Cow::Borrowed(bytes);
         }
-        let (mut clean, mut copied) = (Vec::with_capacity(bytes.len()), 0);
+        let mut clean = Vec::with_capacity(bytes.len());
+        let mut copied = 0;
         for range in found {
             clean.extend_from_slice(&bytes[copied..range.start]);
             let value = &bytes[range.clone()];
             if value.contains(&0) {
-                // This is UTF-16, in which the mark would garble what follows. Stars keep each character in its place.
+                // This is UTF-16, in which the mark would garble what follows. Stars keep each
+                // character in its place.
                 clean.extend(value.iter().map(|&byte| if byte == 0 { 0 } else { b'*' }));
             } else {
                 clean.extend_from_slice(Self::MARK.as_bytes());
@@ -102,10 +105,16 @@ impl Redactor {
                     *text = clean;
                 }
             }
-            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
-            Value::Object(fields) => fields
-                .values_mut()
-                .for_each(|field| self.redact_json(field)),
+            Value::Array(items) => {
+                for item in items {
+                    self.redact_json(item);
+                }
+            }
+            Value::Object(fields) => {
+                for field in fields.values_mut() {
+                    self.redact_json(field);
+                }
+            }
             _ => {}
         }
     }
@@ -141,41 +150,49 @@ impl Redactor {
 
     /// The length of the longest end of `bytes` with which a value starts.
     fn unfinished(&self, bytes: &[u8]) -> usize {
-        let starts = |text: &[u8]| {
-            let window = &bytes[bytes.len().saturating_sub(text.len() - 1)..];
-            let start = memchr::memchr_iter(text[0], window)
-                .find(|&start| text.starts_with(&window[start..]));
-            start.map(|start| window.len() - start)
+        let Some(forms) = &self.0 else {
+            return 0;
         };
-        self.0
-            .iter()
-            .flat_map(|forms| &forms.texts)
-            .filter_map(|text| starts(text))
-            .max()
-            .unwrap_or(0)
+        let mut longest = 0;
+        for text in &forms.texts {
+            // A whole value is found elsewhere, so the window is one byte shorter than it.
+            let window = &bytes[bytes.len().saturating_sub(text.len() - 1)..];
+            let mut starts = memchr::memchr_iter(text[0], window);
+            if let Some(start) = starts.find(|&start| text.starts_with(&window[start..])) {
+                longest = longest.max(window.len() - start);
+            }
+        }
+        longest
     }
 }
 
+/// The text as it stands between the quotes of a JSON string.
+fn json_escaped(text: &str) -> String {
+    let quoted = Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
+}
+
+/// Writes all that is not ASCII as `\uXXXX`, as Python's JSON does.
+fn ascii_escaped(text: &str) -> String {
+    let mut ascii = String::new();
+    for unit in text.encode_utf16() {
+        if unit < 128 {
+            ascii.push(char::from(unit as u8));
+        } else {
+            ascii += &format!("\\u{unit:04x}");
+        }
+    }
+    ascii
+}
+
+/// Every form in which `value` is searched for.
 fn forms_of(value: &str) -> Vec<Vec<u8>> {
-    let json = |text: &str| {
-        let quoted = Value::from(text).to_string();
-        quoted[1..quoted.len() - 1].to_owned()
-    };
-    let escaped = json(value);
-    let ascii: String = escaped
-        .encode_utf16()
-        .map(|unit| {
-            if unit < 128 {
-                char::from(unit as u8).to_string()
-            } else {
-                format!("\\u{unit:04x}")
-            }
-        })
-        .collect();
+    let escaped = json_escaped(value);
+    let ascii = ascii_escaped(&escaped);
     let url = utf8_percent_encode(value, URL_ESCAPED).to_string();
     let mut forms = vec![
         value.to_owned(),
-        json(&escaped),
+        json_escaped(&escaped),
         escaped.replace('/', "\\/"),
         escaped,
         ascii,
@@ -183,19 +200,22 @@ fn forms_of(value: &str) -> Vec<Vec<u8>> {
     ];
 
     let mut fragments = vec![hex::encode(value), hex::encode_upper(value)];
+    // A value of many lines may be shown a line at a time. The markers of a PEM file are no secret.
     fragments.extend(
         value
             .lines()
             .map(|line| line.trim().to_owned())
             .filter(|line| !line.starts_with("-----")),
     );
-    // Base64 depends on where in its input the value starts. Characters that mix in neighbouring bytes are left out.
+    // Base64 depends on where in its input the value starts. Characters that mix in neighbouring
+    // bytes are left out.
     for offset in 0..3_usize {
         let shifted = [&[0; 2][..offset], value.as_bytes()].concat();
+        // Each character holds six bits.
+        let start = (offset * 8).div_ceil(6);
+        let end = shifted.len() * 8 / 6;
         for engine in [STANDARD_NO_PAD, URL_SAFE_NO_PAD] {
-            fragments.push(
-                engine.encode(&shifted)[(offset * 8).div_ceil(6)..shifted.len() * 8 / 6].to_owned(),
-            );
+            fragments.push(engine.encode(&shifted)[start..end].to_owned());
         }
     }
     forms.extend(
@@ -211,7 +231,8 @@ fn forms_of(value: &str) -> Vec<Vec<u8>> {
     forms
 }
 
-/// Overwrites values in a stream with `*`, also across chunks. Lengths stay the same, so framing survives.
+/// Overwrites values in a stream with `*`, also across chunks. Lengths stay the same, so framing
+/// survives.
 pub struct StreamScrubber {
     redactor: Redactor,
     /// The last input, as it came, which may be the start of a value.
@@ -223,6 +244,7 @@ pub struct StreamScrubber {
 impl StreamScrubber {
     /// The bytes that can be passed on now.
     pub fn push(&mut self, chunk: &[u8]) -> Vec<u8> {
+        // The search covers the whole tail, though its first bytes may have been passed on already.
         let sent = self.tail.len() - self.held.len();
         let input = [&self.tail, chunk].concat();
         let mut output = [&self.held, chunk].concat();
@@ -231,7 +253,8 @@ impl StreamScrubber {
         }
         let unfinished = self.redactor.unfinished(&input);
         self.tail = input[input.len() - unfinished..].to_vec();
-        // A binary message may end in a value's first bytes by chance, and holding those back would stall it.
+        // A binary message may end in a value's first bytes by chance, and holding those back would
+        // stall it.
         let hold = if unfinished < SHORTEST_VALUE {
             0
         } else {
@@ -321,7 +344,8 @@ mod tests {
         fn a_stream_is_scrubbed_however_it_is_split(size in 1..40_usize, before in "[a-z-]{0,9}") {
             let text = format!("{before} {KEY} made-up/k {KEY}");
             let mut scrubber = Redactor::new([KEY]).scrubber();
-            let mut output: Vec<u8> = text.as_bytes().chunks(size).flat_map(|chunk| scrubber.push(chunk)).collect();
+            let chunks = text.as_bytes().chunks(size);
+            let mut output: Vec<u8> = chunks.flat_map(|chunk| scrubber.push(chunk)).collect();
             output.extend(scrubber.finish());
             proptest::prop_assert_eq!(output.len(), text.len());
             let output = String::from_utf8(output).unwrap();

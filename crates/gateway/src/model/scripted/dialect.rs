@@ -42,23 +42,21 @@ pub struct Dialect {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct Call {
+pub(super) struct ToolCall {
     pub tool: String,
     pub input: String,
     pub freeform: bool,
 }
 
 impl CallTemplate {
-    fn render(&self, variables: &Value) -> Result<Call> {
-        let (tool, input) = (
-            render(&self.tool, variables)?,
-            render(&self.input, variables)?,
-        );
+    fn render(&self, variables: &Value) -> Result<ToolCall> {
+        let tool = render(&self.tool, variables)?;
+        let input = render(&self.input, variables)?;
         if !self.freeform {
             serde_json::from_str::<Value>(&input)
                 .with_context(|| format!("the input of `{tool}` is not JSON"))?;
         }
-        Ok(Call {
+        Ok(ToolCall {
             tool,
             input,
             freeform: self.freeform,
@@ -86,18 +84,15 @@ impl Dialect {
             .find(|call| offered.contains(&call.tool))
     }
 
-    pub(super) fn shell(&self, command: &str, offered: &[String]) -> Result<Call> {
+    pub(super) fn shell(&self, command: &str, offered: &[String]) -> Result<ToolCall> {
         self.offered_shell(offered)
             .context("no shell tool is on offer")?
             .render(&json!({ "command": command }))
     }
 
-    pub(super) fn load_skill(&self, name: &str, offered: &[String]) -> Result<Call> {
-        if let Some(call) = self
-            .calls
-            .skill
-            .as_ref()
-            .filter(|call| offered.contains(&call.tool))
+    pub(super) fn load_skill(&self, name: &str, offered: &[String]) -> Result<ToolCall> {
+        if let Some(call) = &self.calls.skill
+            && offered.contains(&call.tool)
         {
             return call.render(&json!({ "name": name }));
         }
@@ -105,16 +100,11 @@ impl Dialect {
             .skills_folder
             .as_deref()
             .context("the harness has no folder for skills")?;
-        self.shell(
-            &format!(
-                "cat ~/{}",
-                shlex::try_quote(&format!("{folder}/{name}/SKILL.md"))?
-            ),
-            offered,
-        )
+        let path = format!("{folder}/{name}/SKILL.md");
+        self.shell(&format!("cat ~/{}", shlex::try_quote(&path)?), offered)
     }
 
-    pub(super) fn mcp(&self, server: &str, tool: &str, arguments: &Value) -> Result<Call> {
+    pub(super) fn mcp(&self, server: &str, tool: &str, arguments: &Value) -> Result<ToolCall> {
         let call = self
             .calls
             .mcp

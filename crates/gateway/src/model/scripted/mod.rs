@@ -1,7 +1,9 @@
-//! A model that follows a script, served on loopback: the provider of a rehearsal, and of the tests.
+//! A model that follows a script, served on loopback: the provider of a rehearsal, and of the
+//! tests.
 //!
-//! It answers by the content of a request, never by counting requests, so retries, side requests and parallel
-//! conversations do not disturb it. It speaks Anthropic Messages, OpenAI Responses, Chat Completions and Gemini.
+//! It answers by the content of a request, never by counting requests, so retries, side requests
+//! and parallel conversations do not disturb it. It speaks Anthropic Messages, OpenAI Responses,
+//! Chat Completions and Gemini.
 
 mod dialect;
 mod reply;

@@ -2,37 +2,41 @@
 
 use serde_json::{Value, json};
 
-use super::dialect::Call;
+use super::dialect::ToolCall;
 use super::tokens::Tokens;
 use crate::model::Wire;
 
-pub(super) enum Content {
+pub(super) enum ReplyContent {
     Text(String),
-    Call(Call),
+    Call(ToolCall),
 }
 
-pub(super) struct Reply {
+pub(super) struct ScriptedReply {
     /// Unique to the reply; its message and tool call are named after it.
     pub number: usize,
     pub model: String,
-    pub content: Content,
+    pub content: ReplyContent,
     pub tokens: Tokens,
 }
 
-impl Reply {
+impl ScriptedReply {
     pub fn whole(&self, wire: Wire) -> Value {
         match wire {
-            Wire::Anthropic => self.message(
-                json!([self.block()]),
+            Wire::Anthropic => self.anthropic_message(
+                json!([self.anthropic_block()]),
                 self.stop_reason().into(),
                 self.tokens.output,
             ),
             Wire::Responses => self.response(),
             Wire::Chat => {
-                let choice = json!({ "index": 0, "message": self.chat_message(), "finish_reason": self.finish() });
+                let choice = json!({
+                    "index": 0,
+                    "message": self.chat_message(),
+                    "finish_reason": self.finish_reason(),
+                });
                 self.completion("chat.completion", json!([choice]), self.chat_usage())
             }
-            Wire::Gemini => self.candidate(),
+            Wire::Gemini => self.gemini_response(),
         }
     }
 
@@ -45,7 +49,7 @@ impl Reply {
         };
         let bare = |event: &Value| format!("data: {event}\n\n");
         match wire {
-            Wire::Anthropic => self.message_events().iter().map(named).collect(),
+            Wire::Anthropic => self.anthropic_events().iter().map(named).collect(),
             Wire::Responses => self.response_events().iter().map(named).collect(),
             Wire::Chat => self
                 .chat_events()
@@ -53,7 +57,7 @@ impl Reply {
                 .map(bare)
                 .chain(["data: [DONE]\n\n".into()])
                 .collect(),
-            Wire::Gemini => vec![bare(&self.candidate())],
+            Wire::Gemini => vec![bare(&self.gemini_response())],
         }
     }
 
@@ -70,68 +74,89 @@ impl Reply {
     }
 
     fn stop_reason(&self) -> &'static str {
-        if matches!(self.content, Content::Call(_)) {
+        if matches!(self.content, ReplyContent::Call(_)) {
             "tool_use"
         } else {
             "end_turn"
         }
     }
 
-    fn block(&self) -> Value {
+    fn anthropic_block(&self) -> Value {
         match &self.content {
-            Content::Text(text) => json!({ "type": "text", "text": text }),
-            Content::Call(call) => {
-                json!({ "type": "tool_use", "id": self.call_id(), "name": call.tool, "input": arguments(call) })
+            ReplyContent::Text(text) => json!({ "type": "text", "text": text }),
+            ReplyContent::Call(call) => {
+                json!({
+                    "type": "tool_use",
+                    "id": self.call_id(),
+                    "name": call.tool,
+                    "input": arguments(call),
+                })
             }
         }
     }
 
-    fn message(&self, content: Value, stop_reason: Value, output_tokens: u64) -> Value {
+    fn anthropic_message(&self, content: Value, stop_reason: Value, output_tokens: u64) -> Value {
         json!({
-            "id": format!("msg_{}", self.number), "type": "message", "role": "assistant", "model": self.model,
+            "id": format!("msg_{}", self.number),
+            "type": "message",
+            "role": "assistant",
+            "model": self.model,
             "content": content, "stop_reason": stop_reason, "stop_sequence": null,
             "usage": {
-                "input_tokens": self.tokens.input, "cache_read_input_tokens": self.tokens.cache_read,
+                "input_tokens": self.tokens.input,
+                "cache_read_input_tokens": self.tokens.cache_read,
                 "cache_creation_input_tokens": 0, "output_tokens": output_tokens,
             },
         })
     }
 
-    fn message_events(&self) -> Vec<Value> {
-        let mut start = self.block();
+    fn anthropic_events(&self) -> Vec<Value> {
+        let mut start = self.anthropic_block();
         let delta = match &self.content {
-            Content::Text(text) => {
+            ReplyContent::Text(text) => {
                 start["text"] = json!("");
                 json!({ "type": "text_delta", "text": text })
             }
-            Content::Call(call) => {
+            ReplyContent::Call(call) => {
                 start["input"] = json!({});
                 json!({ "type": "input_json_delta", "partial_json": call.input })
             }
         };
         let end = json!({ "stop_reason": self.stop_reason(), "stop_sequence": null });
         vec![
-            json!({ "type": "message_start", "message": self.message(json!([]), Value::Null, 1) }),
+            json!({
+                "type": "message_start",
+                "message": self.anthropic_message(json!([]), Value::Null, 1),
+            }),
             json!({ "type": "content_block_start", "index": 0, "content_block": start }),
             json!({ "type": "content_block_delta", "index": 0, "delta": delta }),
             json!({ "type": "content_block_stop", "index": 0 }),
-            json!({ "type": "message_delta", "delta": end, "usage": { "output_tokens": self.tokens.output } }),
+            json!({
+                "type": "message_delta",
+                "delta": end,
+                "usage": { "output_tokens": self.tokens.output },
+            }),
             json!({ "type": "message_stop" }),
         ]
     }
 
-    fn item(&self) -> Value {
+    fn output_item(&self) -> Value {
         let mut item = match &self.content {
-            Content::Text(text) => {
+            ReplyContent::Text(text) => {
                 json!({ "type": "message", "role": "assistant", "content": [output_text(text)] })
             }
-            Content::Call(call) => {
+            ReplyContent::Call(call) => {
                 let (kind, key) = if call.freeform {
                     ("custom_tool_call", "input")
                 } else {
                     ("function_call", "arguments")
                 };
-                json!({ "type": kind, "call_id": self.call_id(), "name": call.tool, key: call.input })
+                json!({
+                    "type": kind,
+                    "call_id": self.call_id(),
+                    "name": call.tool,
+                    key: call.input,
+                })
             }
         };
         item["id"] = json!(format!("item_{}", self.number));
@@ -141,35 +166,43 @@ impl Reply {
 
     fn response(&self) -> Value {
         json!({
-            "id": format!("resp_{}", self.number), "object": "response", "created_at": 0, "model": self.model,
-            "status": "completed", "output": [self.item()],
+            "id": format!("resp_{}", self.number),
+            "object": "response",
+            "created_at": 0,
+            "model": self.model,
+            "status": "completed", "output": [self.output_item()],
             "usage": {
-                "input_tokens": self.all_input(), "input_tokens_details": { "cached_tokens": self.tokens.cache_read },
-                "output_tokens": self.tokens.output, "output_tokens_details": { "reasoning_tokens": 0 },
+                "input_tokens": self.all_input(),
+                "input_tokens_details": { "cached_tokens": self.tokens.cache_read },
+                "output_tokens": self.tokens.output,
+                "output_tokens_details": { "reasoning_tokens": 0 },
                 "total_tokens": self.all_tokens(),
             },
         })
     }
 
     fn response_events(&self) -> Vec<Value> {
-        let (mut begun, mut added) = (self.response(), self.item());
-        (begun["status"], begun["output"], begun["usage"]) =
-            (json!("in_progress"), json!([]), Value::Null);
+        let mut begun = self.response();
+        let mut added = self.output_item();
+        begun["status"] = json!("in_progress");
+        begun["output"] = json!([]);
+        begun["usage"] = Value::Null;
         added["status"] = json!("in_progress");
         let middle = match &self.content {
-            Content::Text(text) => {
+            ReplyContent::Text(text) => {
                 added["content"] = json!([]);
                 vec![
                     json!({ "type": "response.content_part.added", "part": output_text("") }),
                     json!({ "type": "response.output_text.delta", "delta": text, "logprobs": [] }),
                 ]
             }
-            Content::Call(call) if call.freeform => Vec::new(),
-            Content::Call(call) => {
+            ReplyContent::Call(call) if call.freeform => Vec::new(),
+            ReplyContent::Call(call) => {
                 added["arguments"] = json!("");
-                vec![
-                    json!({ "type": "response.function_call_arguments.delta", "delta": call.input }),
-                ]
+                vec![json!({
+                    "type": "response.function_call_arguments.delta",
+                    "delta": call.input,
+                })]
             }
         };
         let mut events = vec![
@@ -177,16 +210,16 @@ impl Reply {
             json!({ "type": "response.output_item.added", "output_index": 0, "item": added }),
         ];
         for mut event in middle {
-            (
-                event["item_id"],
-                event["output_index"],
-                event["content_index"],
-            ) = (added["id"].clone(), 0.into(), 0.into());
+            event["item_id"] = added["id"].clone();
+            event["output_index"] = json!(0);
+            event["content_index"] = json!(0);
             events.push(event);
         }
-        events.push(
-            json!({ "type": "response.output_item.done", "output_index": 0, "item": self.item() }),
-        );
+        events.push(json!({
+            "type": "response.output_item.done",
+            "output_index": 0,
+            "item": self.output_item(),
+        }));
         events.push(json!({ "type": "response.completed", "response": self.response() }));
         for (number, event) in events.iter_mut().enumerate() {
             event["sequence_number"] = number.into();
@@ -194,8 +227,8 @@ impl Reply {
         events
     }
 
-    fn finish(&self) -> &'static str {
-        if matches!(self.content, Content::Call(_)) {
+    fn finish_reason(&self) -> &'static str {
+        if matches!(self.content, ReplyContent::Call(_)) {
             "tool_calls"
         } else {
             "stop"
@@ -204,10 +237,15 @@ impl Reply {
 
     fn chat_message(&self) -> Value {
         match &self.content {
-            Content::Text(text) => json!({ "role": "assistant", "content": text }),
-            Content::Call(call) => {
+            ReplyContent::Text(text) => json!({ "role": "assistant", "content": text }),
+            ReplyContent::Call(call) => {
                 let function = json!({ "name": call.tool, "arguments": call.input });
-                let call = json!({ "index": 0, "id": self.call_id(), "type": "function", "function": function });
+                let call = json!({
+                    "index": 0,
+                    "id": self.call_id(),
+                    "type": "function",
+                    "function": function,
+                });
                 json!({ "role": "assistant", "content": null, "tool_calls": [call] })
             }
         }
@@ -215,14 +253,22 @@ impl Reply {
 
     fn chat_usage(&self) -> Value {
         json!({
-            "prompt_tokens": self.all_input(), "prompt_tokens_details": { "cached_tokens": self.tokens.cache_read },
+            "prompt_tokens": self.all_input(),
+            "prompt_tokens_details": { "cached_tokens": self.tokens.cache_read },
             "completion_tokens": self.tokens.output, "total_tokens": self.all_tokens(),
         })
     }
 
     fn completion(&self, object: &str, choices: Value, usage: Value) -> Value {
         let id = format!("chatcmpl-{}", self.number);
-        json!({ "id": id, "object": object, "created": 0, "model": self.model, "choices": choices, "usage": usage })
+        json!({
+            "id": id,
+            "object": object,
+            "created": 0,
+            "model": self.model,
+            "choices": choices,
+            "usage": usage,
+        })
     }
 
     fn chat_events(&self) -> Vec<Value> {
@@ -233,24 +279,29 @@ impl Reply {
                 Value::Null,
             ),
             chunk(
-                json!([{ "index": 0, "delta": {}, "finish_reason": self.finish() }]),
+                json!([{ "index": 0, "delta": {}, "finish_reason": self.finish_reason() }]),
                 Value::Null,
             ),
             chunk(json!([]), self.chat_usage()),
         ]
     }
 
-    fn candidate(&self) -> Value {
+    fn gemini_response(&self) -> Value {
         let part = match &self.content {
-            Content::Text(text) => json!({ "text": text }),
-            Content::Call(call) => {
+            ReplyContent::Text(text) => json!({ "text": text }),
+            ReplyContent::Call(call) => {
                 json!({ "functionCall": { "name": call.tool, "args": arguments(call) } })
             }
         };
         json!({
-            "candidates": [{ "index": 0, "content": { "role": "model", "parts": [part] }, "finishReason": "STOP" }],
+            "candidates": [{
+                "index": 0,
+                "content": { "role": "model", "parts": [part] },
+                "finishReason": "STOP",
+            }],
             "usageMetadata": {
-                "promptTokenCount": self.all_input(), "cachedContentTokenCount": self.tokens.cache_read,
+                "promptTokenCount": self.all_input(),
+                "cachedContentTokenCount": self.tokens.cache_read,
                 "candidatesTokenCount": self.tokens.output, "totalTokenCount": self.all_tokens(),
             },
             "modelVersion": self.model, "responseId": format!("resp_{}", self.number),
@@ -262,7 +313,7 @@ fn output_text(text: &str) -> Value {
     json!({ "type": "output_text", "text": text, "annotations": [] })
 }
 
-fn arguments(call: &Call) -> Value {
+fn arguments(call: &ToolCall) -> Value {
     serde_json::from_str(&call.input).unwrap_or_default()
 }
 
@@ -277,5 +328,8 @@ pub(super) fn error_body(status: u16) -> Value {
         _ => ("invalid_request_error", "INVALID_ARGUMENT"),
     };
     let message = format!("the scripted model answers {status}");
-    json!({ "type": "error", "error": { "type": kind, "code": status, "status": google_status, "message": message } })
+    json!({
+        "type": "error",
+        "error": { "type": kind, "code": status, "status": google_status, "message": message },
+    })
 }

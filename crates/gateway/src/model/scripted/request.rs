@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::json::{collect_strings, list};
 use crate::model::Wire;
 
 const LONGEST_KEPT_TEXT: usize = 4 << 20;
@@ -15,8 +16,9 @@ fn history_key(wire: Wire) -> &'static str {
     }
 }
 
+/// What a request shows of its conversation, and how far that has come.
 #[derive(Debug, Clone)]
-pub(super) struct Request {
+pub(super) struct Conversation {
     pub wire: Wire,
     pub model: String,
     pub streams: bool,
@@ -32,10 +34,10 @@ pub(super) struct Request {
     pub calls_made: usize,
 }
 
-impl Request {
-    pub fn read(wire: Wire, path: &str, body: &Value) -> Request {
+impl Conversation {
+    pub fn read(wire: Wire, path: &str, body: &Value) -> Conversation {
         let history = list(&body[history_key(wire)]);
-        let mut request = Request {
+        let mut request = Conversation {
             wire,
             model: body["model"]
                 .as_str()
@@ -50,29 +52,30 @@ impl Request {
             calls_made: 0,
         };
         collect_tools(&body["tools"], &mut request.tools);
-        for (_, value) in body
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(key, _)| *key != history_key(wire))
-        {
-            collect_text(value, &mut request.opening);
+        if let Value::Object(fields) = body {
+            for (key, value) in fields {
+                if key != history_key(wire) {
+                    collect_strings(value, &mut request.opening);
+                }
+            }
         }
         for item in history {
             collect_tools(&item["tools"], &mut request.tools);
-            match (calls_in(item), is_model_text(item)) {
-                (0, true) => request.advance(true),
-                (0, false) if request.turns_ended + request.calls_made == 0 => {
-                    collect_text(item, &mut request.opening)
-                }
-                (calls, _) => request.calls_made += calls,
+            let calls = calls_in(item);
+            if calls > 0 {
+                request.calls_made += calls;
+            } else if is_model_text(item) {
+                request.end_turn();
+            } else if request.turns_ended == 0 && request.calls_made == 0 {
+                collect_strings(item, &mut request.opening);
             }
         }
         request
     }
 
-    /// Completes a request that holds only what is new, from the `earlier` one as it stood after its reply.
-    pub fn continuing(self, earlier: &Request) -> Request {
+    /// Completes a request that holds only what is new, from the `earlier` one as it stood after
+    /// its reply.
+    pub fn continuing(self, earlier: &Conversation) -> Conversation {
         let tools = if self.tools.is_empty() {
             earlier.tools.clone()
         } else {
@@ -80,7 +83,7 @@ impl Request {
         };
         // A conversation that never ends repeats itself, and must not grow for ever.
         let kept = earlier.text.floor_char_boundary(LONGEST_KEPT_TEXT);
-        Request {
+        Conversation {
             tools,
             text: format!("{}{}", &earlier.text[..kept], self.text),
             streams: self.streams,
@@ -88,13 +91,10 @@ impl Request {
         }
     }
 
-    /// Moves past the model's reply.
-    pub fn advance(&mut self, ends_turn: bool) {
-        (self.turns_ended, self.calls_made) = if ends_turn {
-            (self.turns_ended + 1, 0)
-        } else {
-            (self.turns_ended, self.calls_made + 1)
-        };
+    /// Moves past a message of the model's.
+    pub fn end_turn(&mut self) {
+        self.turns_ended += 1;
+        self.calls_made = 0;
     }
 
     /// Whether the skill is listed, in any of the ways in which agents list one.
@@ -120,10 +120,6 @@ pub(super) fn continued_reply(body: &Value) -> Option<usize> {
     id.rsplit_once('_')?.1.parse().ok()
 }
 
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
 fn model_in_path(path: &str) -> Option<&str> {
     Some(path.split_once("/models/")?.1.rsplit_once(':')?.0)
 }
@@ -147,13 +143,15 @@ fn is_model_text(item: &Value) -> bool {
 
 fn collect_tools(tools: &Value, names: &mut Vec<String>) {
     // Gemini also takes one group of tools without a list around it.
-    for tool in list(tools).iter().chain(tools.is_object().then_some(tools)) {
-        names.extend(
-            tool["name"]
-                .as_str()
-                .or(tool["function"]["name"].as_str())
-                .map(str::to_owned),
-        );
+    let tools = if tools.is_object() {
+        std::slice::from_ref(tools)
+    } else {
+        list(tools)
+    };
+    for tool in tools {
+        if let Some(name) = tool["name"].as_str().or(tool["function"]["name"].as_str()) {
+            names.push(name.to_owned());
+        }
         for key in ["functionDeclarations", "function_declarations", "tools"] {
             collect_tools(&tool[key], names);
         }
@@ -163,15 +161,6 @@ fn collect_tools(tools: &Value, names: &mut Vec<String>) {
 /// Every string in the value, a line each.
 pub(super) fn text_of(value: &Value) -> String {
     let mut text = String::new();
-    collect_text(value, &mut text);
+    collect_strings(value, &mut text);
     text
-}
-
-fn collect_text(value: &Value, text: &mut String) {
-    match value {
-        Value::String(string) => text.extend([string, "\n"]),
-        Value::Array(items) => items.iter().for_each(|item| collect_text(item, text)),
-        Value::Object(fields) => fields.values().for_each(|field| collect_text(field, text)),
-        _ => {}
-    }
 }

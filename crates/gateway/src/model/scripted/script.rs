@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::dialect::{Call, Dialect};
-use super::request::Request;
+use super::dialect::{Dialect, ToolCall};
+use super::request::Conversation;
 use super::tokens::Tokens;
 
 const DEFAULT_REPLY: &str = "Done.";
 
-/// Each agent wraps a command's output in words of its own, so a command fences what the model is to repeat.
+/// Each agent wraps a command's output in words of its own, so a command fences what the model is
+/// to repeat.
 pub const OUTPUT_FENCE: [&str; 2] = [
     "--- output of the solution ---",
     "--- end of the solution ---",
@@ -81,18 +82,25 @@ pub struct Script {
 #[derive(Debug, PartialEq)]
 pub(super) enum Move {
     Say(String),
-    Call(Call),
+    Call(ToolCall),
     Fail(Fault),
 }
 
+impl Move {
+    /// Ends a turn for which the script has no words.
+    fn done() -> Move {
+        Move::Say(DEFAULT_REPLY.to_owned())
+    }
+}
+
 impl Script {
-    /// A script for agents with these dialects. Each request is answered in the one that fits the tools it offers.
+    /// A script for agents with these dialects. Each request is answered in the one that fits the
+    /// tools it offers.
     pub fn new(dialects: Vec<Dialect>) -> Script {
-        let (skills, turns) = (Vec::new(), Vec::new());
         Script {
             dialects,
-            skills,
-            turns,
+            skills: Vec::new(),
+            turns: Vec::new(),
             tokens: Tokens::EACH_REPLY,
             fault: None,
             keeps_requests: false,
@@ -137,21 +145,17 @@ impl Script {
         }
     }
 
-    pub(super) fn next_move(&self, request: &Request) -> Move {
+    pub(super) fn next_move(&self, request: &Conversation) -> Move {
         let mut steps = Vec::new();
-        flatten(
-            self.turns
-                .get(request.turns_ended)
-                .map_or(&[], Vec::as_slice),
-            &request.text,
-            &mut steps,
-        );
+        if let Some(turn) = self.turns.get(request.turns_ended) {
+            flatten(turn, &request.text, &mut steps);
+        }
         let Some(dialect) = Dialect::best(&self.dialects, &request.tools) else {
             // A side request, such as for a title, or an agent that offers no tools.
             return steps
                 .iter()
                 .find_map(|step| ending(step, request))
-                .unwrap_or_else(|| Move::Say(DEFAULT_REPLY.into()));
+                .unwrap_or_else(Move::done);
         };
         match self.walk(dialect, &steps, request) {
             Ok(next) => next,
@@ -162,7 +166,12 @@ impl Script {
     }
 
     /// Passes over the calls that this turn has already made, and returns what follows them.
-    fn walk(&self, dialect: &Dialect, steps: &[&Step], request: &Request) -> anyhow::Result<Move> {
+    fn walk(
+        &self,
+        dialect: &Dialect,
+        steps: &[&Step],
+        request: &Conversation,
+    ) -> anyhow::Result<Move> {
         let mut calls = Vec::new();
         if request.turns_ended == 0 {
             for skill in self
@@ -188,37 +197,36 @@ impl Script {
                     return Ok(Move::Call(dialect.shell(command, &request.tools)?));
                 }
                 _ => {
-                    return Ok(
-                        ending(step, request).unwrap_or_else(|| Move::Say(DEFAULT_REPLY.into()))
-                    );
+                    return Ok(ending(step, request).unwrap_or_else(Move::done));
                 }
             }
         }
         Ok(calls
             .into_iter()
             .nth(request.calls_made)
-            .map_or_else(|| Move::Say(DEFAULT_REPLY.into()), Move::Call))
+            .map_or_else(Move::done, Move::Call))
     }
 }
 
-fn ending(step: &Step, request: &Request) -> Option<Move> {
+/// The move with which `step` ends a turn, if it does.
+fn ending(step: &Step, request: &Conversation) -> Option<Move> {
     match step {
         Step::Say(text) => Some(Move::Say(text.clone())),
         Step::SayOutput => {
-            let output = request
-                .text
-                .rsplit_once(OUTPUT_FENCE[0])?
-                .1
-                .split_once(OUTPUT_FENCE[1])?
-                .0
-                .trim();
-            (!output.is_empty()).then(|| Move::Say(output.replace("\r\n", "\n")))
+            let (_, rest) = request.text.rsplit_once(OUTPUT_FENCE[0])?;
+            let (output, _) = rest.split_once(OUTPUT_FENCE[1])?;
+            let output = output.trim();
+            if output.is_empty() {
+                return None;
+            }
+            Some(Move::Say(output.replace("\r\n", "\n")))
         }
         Step::Fail(fault) => Some(Move::Fail(*fault)),
         _ => None,
     }
 }
 
+/// Adds `steps` to `flat`, each `If` as the branch that `text` selects.
 fn flatten<'a>(steps: &'a [Step], text: &str, flat: &mut Vec<&'a Step>) {
     for step in steps {
         match step {

@@ -4,15 +4,14 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::{HeaderMap, HeaderValue, Response, StatusCode, header};
-use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Full, Limited, StreamBody};
+use http_body_util::{BodyExt, Limited, StreamBody};
 use hyper::body::{Frame, Incoming};
 use hyper_util::rt::TokioIo;
 use serde_json::Value;
@@ -20,21 +19,21 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::reply::{Content, Reply, error_body};
-use super::request::{Request, continued_reply, text_of};
+use super::reply::{ReplyContent, ScriptedReply, error_body};
+use super::request::{Conversation, continued_reply, text_of};
 use super::script::{Fault, Move, Script};
 use super::tokens::Tokens;
+use crate::body::{Body, full};
+use crate::lock::lock;
 use crate::model::Wire;
 
 const MAX_REQUEST_BYTES: usize = 64 << 20;
 const MOST_REMEMBERED: usize = 32;
 
-type Body = UnsyncBoxBody<Bytes, io::Error>;
-
 /// A running scripted model. It stops when dropped.
 pub struct ScriptedModel {
     address: SocketAddr,
-    shared: Arc<Shared>,
+    responder: Arc<Responder>,
     _server: AbortOnDropHandle<()>,
 }
 
@@ -67,7 +66,7 @@ impl SeenRequest {
     }
 }
 
-struct Shared {
+struct Responder {
     script: Script,
     tally: Mutex<Tally>,
 }
@@ -78,7 +77,7 @@ struct Tally {
     sent: Tokens,
     requests: Vec<SeenRequest>,
     /// Where each of the latest replies left its conversation, by the reply's number.
-    places: BTreeMap<usize, Request>,
+    places: BTreeMap<usize, Conversation>,
 }
 
 impl ScriptedModel {
@@ -88,14 +87,14 @@ impl ScriptedModel {
             .await
             .context("starting the scripted model")?;
         let address = listener.local_addr()?;
-        let shared = Arc::new(Shared {
+        let responder = Arc::new(Responder {
             script,
             tally: Mutex::default(),
         });
-        let server = AbortOnDropHandle::new(tokio::spawn(serve(listener, shared.clone())));
+        let server = AbortOnDropHandle::new(tokio::spawn(serve(listener, responder.clone())));
         Ok(ScriptedModel {
             address,
-            shared,
+            responder,
             _server: server,
         })
     }
@@ -111,24 +110,25 @@ impl ScriptedModel {
 
     /// The requests so far, if the script keeps them.
     pub fn requests(&self) -> Vec<SeenRequest> {
-        self.shared.tally().requests.clone()
+        self.responder.tally().requests.clone()
     }
 
     /// The sum of the counts in all whole replies so far.
     pub fn tokens_sent(&self) -> Tokens {
-        self.shared.tally().sent
+        self.responder.tally().sent
     }
 }
 
-async fn serve(listener: TcpListener, shared: Arc<Shared>) {
+async fn serve(listener: TcpListener, responder: Arc<Responder>) {
     let mut connections = JoinSet::new();
     while let Ok((stream, _)) = listener.accept().await {
+        // Finished connections are collected here, or the set would grow for ever.
         while connections.try_join_next().is_some() {}
         stream.set_nodelay(true).ok();
-        let shared = shared.clone();
+        let responder = responder.clone();
         let service = hyper::service::service_fn(move |request| {
-            let shared = shared.clone();
-            async move { Ok::<_, Infallible>(shared.answer(request).await) }
+            let responder = responder.clone();
+            async move { Ok::<_, Infallible>(responder.answer(request).await) }
         });
         connections.spawn(
             hyper::server::conn::http1::Builder::new()
@@ -137,9 +137,9 @@ async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     }
 }
 
-impl Shared {
+impl Responder {
     fn tally(&self) -> MutexGuard<'_, Tally> {
-        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.tally)
     }
 
     async fn answer(&self, request: http::Request<Incoming>) -> Response<Body> {
@@ -153,20 +153,13 @@ impl Shared {
             _ if head.headers.contains_key(header::UPGRADE) => refusal(426),
             // A script has nothing to say to a request to shorten its conversation.
             _ if path.ends_with("/compact") => refusal(404),
-            Some(wire) if body.is_object() => {
-                let request = Request::read(wire, path, &body);
-                match continued_reply(&body).map(|number| self.tally().places.get(&number).cloned())
-                {
-                    None => self.answer_model(&request),
-                    Some(Some(earlier)) => self.answer_model(&request.continuing(&earlier)),
-                    Some(None) => refusal(404),
-                }
-            }
+            Some(wire) if body.is_object() => self.answer_call(wire, path, &body),
             Some(_) => refusal(400),
             None => refusal(404),
         };
         if self.script.keeps_requests {
-            let (method, target) = (head.method.to_string(), head.uri.to_string());
+            let method = head.method.to_string();
+            let target = head.uri.to_string();
             self.tally().requests.push(SeenRequest {
                 method,
                 target,
@@ -177,14 +170,26 @@ impl Shared {
         response
     }
 
-    fn answer_model(&self, request: &Request) -> Response<Body> {
+    fn answer_call(&self, wire: Wire, path: &str, body: &Value) -> Response<Body> {
+        let conversation = Conversation::read(wire, path, body);
+        let Some(number) = continued_reply(body) else {
+            return self.answer_model(&conversation);
+        };
+        let earlier = self.tally().places.get(&number).cloned();
+        match earlier {
+            Some(earlier) => self.answer_model(&conversation.continuing(&earlier)),
+            None => refusal(404),
+        }
+    }
+
+    fn answer_model(&self, request: &Conversation) -> Response<Body> {
         let number = {
             let mut tally = self.tally();
             tally.model_requests += 1;
             tally.model_requests
         };
         let tokens = self.script.tokens;
-        let reply = |content| Reply {
+        let reply = |content| ScriptedReply {
             number,
             model: request.model.clone(),
             content,
@@ -195,18 +200,22 @@ impl Shared {
             _ => self.script.next_move(request),
         };
         let content = match next {
-            Move::Say(text) => Content::Text(text),
-            Move::Call(call) => Content::Call(call),
+            Move::Say(text) => ReplyContent::Text(text),
+            Move::Call(call) => ReplyContent::Call(call),
             Move::Fail(fault) => {
                 return broken(
                     fault,
-                    &reply(Content::Text("A reply that never ends".into())),
+                    &reply(ReplyContent::Text("A reply that never ends".into())),
                     request,
                 );
             }
         };
-        let (mut tally, mut place) = (self.tally(), request.clone());
-        place.advance(matches!(content, Content::Text(_)));
+        let mut tally = self.tally();
+        let mut place = request.clone();
+        match content {
+            ReplyContent::Text(_) => place.end_turn(),
+            ReplyContent::Call(_) => place.calls_made += 1,
+        }
         tally.places.insert(number, place);
         if tally.places.len() > MOST_REMEMBERED {
             tally.places.pop_first();
@@ -216,11 +225,11 @@ impl Shared {
         sent.cache_read += tokens.cache_read;
         sent.output += tokens.output;
         let (content_type, text) = encode(&reply(content), request);
-        respond(200, content_type, whole(text))
+        respond(200, content_type, full(text))
     }
 }
 
-fn encode(reply: &Reply, request: &Request) -> (&'static str, String) {
+fn encode(reply: &ScriptedReply, request: &Conversation) -> (&'static str, String) {
     if request.streams {
         ("text/event-stream", reply.events(request.wire).concat())
     } else {
@@ -228,7 +237,7 @@ fn encode(reply: &Reply, request: &Request) -> (&'static str, String) {
     }
 }
 
-fn broken(fault: Fault, reply: &Reply, request: &Request) -> Response<Body> {
+fn broken(fault: Fault, reply: &ScriptedReply, request: &Conversation) -> Response<Body> {
     match fault {
         Fault::Status(status) => refusal(status),
         Fault::RateLimit { retry_after } => {
@@ -262,14 +271,8 @@ fn refusal(status: u16) -> Response<Body> {
     respond(
         status,
         "application/json",
-        whole(error_body(status).to_string()),
+        full(error_body(status).to_string()),
     )
-}
-
-fn whole(text: String) -> Body {
-    Full::new(Bytes::from(text))
-        .map_err(|never| match never {})
-        .boxed_unsync()
 }
 
 fn respond(status: u16, content_type: &'static str, body: Body) -> Response<Body> {

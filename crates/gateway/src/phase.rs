@@ -16,17 +16,19 @@ use super::lock::lock;
 use super::message::one_line;
 use super::network::NotPublic;
 use super::pool::Route;
-use super::state::State;
+use super::state::SessionState;
 use super::task::spawn_until;
 
+/// What a connection is served with. Each phase gets a new one.
 #[derive(Clone)]
-pub(super) struct Context {
-    pub state: Arc<State>,
+pub(super) struct SessionPhase {
+    pub state: Arc<SessionState>,
     pub phase: Phase,
+    /// Cancelled when the phase ends, which closes its connections.
     pub ended: CancellationToken,
 }
 
-impl Context {
+impl SessionPhase {
     /// Runs `task` until the phase ends.
     pub fn spawn(&self, task: impl Future + Send + 'static) {
         spawn_until(&self.ended, task);
@@ -39,29 +41,29 @@ impl Context {
         path: &str,
         request: Request<Body>,
     ) -> Result<Response<Incoming>> {
+        let network = &self.state.shared.network;
         self.state
             .pool
-            .send(
-                &self.state.shared.network,
-                &self.ended,
-                route,
-                path,
-                request,
-            )
+            .send(network, &self.ended, route, path, request)
             .await
     }
 
+    /// Notes that `target` was refused, and gives the answer to the sandbox. `fix` is the line that
+    /// would open it.
     pub fn refuse(&self, target: &Target, reason: &str, fix: Option<String>) -> Response<Body> {
-        let advice = fix
-            .as_ref()
-            .map(|fix| format!("; to open it, add {fix} to the eval's environment"));
-        let message = format!(
-            "{target} is refused: {reason}{}",
-            advice.unwrap_or_default()
-        );
+        let mut message = format!("{target} is refused: {reason}");
+        if let Some(fix) = &fix {
+            message += &format!("; to open it, add {fix} to the eval's environment");
+        }
         log::debug!("{message}");
-        lock(&self.state.journal).contact(target, self.phase, false, Some(reason.to_owned()), fix);
+        lock(&self.state.journal).refused_contact(target, self.phase, reason.to_owned(), fix);
         refusal(StatusCode::FORBIDDEN, &message)
+    }
+
+    /// Notes that the sandbox was let through to `target`, and what went wrong after that, if
+    /// anything did.
+    pub fn note_contact(&self, target: &Target, problem: Option<String>) {
+        lock(&self.state.journal).allowed_contact(target, self.phase, problem);
     }
 
     pub fn refuse_unlisted(&self, target: &Target) -> Response<Body> {
@@ -70,29 +72,25 @@ impl Context {
 
     /// Notes how reaching `target` went. A failure becomes the answer to the sandbox.
     pub fn reached<T>(&self, target: &Target, result: Result<T>) -> Result<T, Box<Response<Body>>> {
-        if result.as_ref().is_err_and(|error| error.is::<NotPublic>()) {
-            return Err(Box::new(self.refuse(
-                target,
-                &NotPublic.to_string(),
-                Some(target.allow_line()),
-            )));
+        match result {
+            Ok(reached) => {
+                self.note_contact(target, None);
+                Ok(reached)
+            }
+            Err(error) if error.is::<NotPublic>() => {
+                let fix = Some(target.allow_line());
+                Err(Box::new(self.refuse(target, &NotPublic.to_string(), fix)))
+            }
+            Err(error) => {
+                let problem = one_line(&format!("{error:#}"));
+                let message = format!("cannot reach {target}: {problem}");
+                self.note_contact(target, Some(problem));
+                Err(Box::new(refusal(StatusCode::BAD_GATEWAY, &message)))
+            }
         }
-        let result = result.map_err(|error| one_line(&format!("{error:#}")));
-        lock(&self.state.journal).contact(
-            target,
-            self.phase,
-            true,
-            result.as_ref().err().cloned(),
-            None,
-        );
-        result.map_err(|problem| {
-            Box::new(refusal(
-                StatusCode::BAD_GATEWAY,
-                &format!("cannot reach {target}: {problem}"),
-            ))
-        })
     }
 
+    /// The grant of the provider that `target` belongs to.
     pub fn grant_for(&self, target: &Target) -> Option<&Grant> {
         self.state
             .grants
@@ -100,6 +98,7 @@ impl Context {
             .find(|grant| target.port == 443 && grant.provider.hosts.contains(&target.host))
     }
 
+    /// The secrets that may be sent to `target` in this phase.
     pub fn secrets_for<'a>(
         &'a self,
         target: &'a Target,
@@ -122,7 +121,7 @@ impl Context {
     }
 }
 
-impl<F: Future + Send + 'static> hyper::rt::Executor<F> for Context {
+impl<F: Future + Send + 'static> hyper::rt::Executor<F> for SessionPhase {
     fn execute(&self, task: F) {
         self.spawn(task);
     }

@@ -1,0 +1,26 @@
+//! Reads JSON whose shape is not known in advance.
+
+use serde_json::Value;
+
+/// The items of a list. Any other value has none.
+pub(super) fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Adds every string in `value` to `text`, a line each.
+pub(super) fn collect_strings(value: &Value, text: &mut String) {
+    match value {
+        Value::String(string) => text.extend([string, "\n"]),
+        Value::Array(items) => {
+            for item in items {
+                collect_strings(item, text);
+            }
+        }
+        Value::Object(fields) => {
+            for field in fields.values() {
+                collect_strings(field, text);
+            }
+        }
+        _ => {}
+    }
+}
