@@ -1,6 +1,7 @@
 //! Compiles the relay (`src/relay/main.rs`) into the programs that `src/relay_binary.rs` embeds.
 //!
-//! A relay that cannot be built here is left empty, and evalctl builds it on the engine when it is needed.
+//! A relay that cannot be built here is left empty, and evalctl builds it on the engine when it is
+//! needed.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -26,7 +27,8 @@ fn main() -> io::Result<()> {
             native = Some(file);
         }
     }
-    // The local sandbox runs a static relay where there is one for this system, and else a plain one.
+    // The local sandbox runs a static relay where there is one for this system, and else a plain
+    // one.
     let plain = out.join("relay-native");
     if native.is_some() || env::var_os("CARGO_CFG_UNIX").is_none() || !compile(&target, &[], &plain)
     {
@@ -58,9 +60,9 @@ fn compile(target: &str, flags: &[&str], file: &Path) -> bool {
         "-Cpanic=abort",
         "-Cstrip=symbols",
     ]);
-    if let Some(linker) = env::var("RUSTC_LINKER")
-        .ok()
-        .filter(|_| target == variable("TARGET"))
+    // The linker that Cargo was given is for its own target only.
+    if target == variable("TARGET")
+        && let Ok(linker) = env::var("RUSTC_LINKER")
     {
         rustc.arg(format!("-Clinker={linker}"));
     }
@@ -75,10 +77,9 @@ fn compile(target: &str, flags: &[&str], file: &Path) -> bool {
         Err(error) => error.to_string(),
     };
     println!("cargo::warning=the relay was not built for {target}:");
-    problem
-        .lines()
-        .take(20)
-        .for_each(|line| println!("cargo::warning={line}"));
+    for line in problem.lines().take(20) {
+        println!("cargo::warning={line}");
+    }
     false
 }
 

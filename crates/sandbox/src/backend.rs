@@ -15,7 +15,7 @@ use tokio_util::task::TaskTracker;
 use super::cache::{self, Cache};
 use super::docker::Engine;
 use super::driver::Driver;
-use super::handle::Inner;
+use super::handle::SandboxState;
 use super::{
     Baseline, Cleaned, Endpoint, Fact, Image, ImageSource, Kind, Limits, Progress, Sandbox,
     SandboxSpec, Settings, Sweep,
@@ -23,14 +23,14 @@ use super::{
 
 /// Keeps images and starts sandboxes. Clones share one connection.
 #[derive(Clone)]
-pub struct Backend(Arc<Shared>);
+pub struct Backend(Arc<BackendState>);
 
-struct Shared {
+struct BackendState {
     kind: Kind,
     driver: Box<dyn Driver>,
     cache: Cache,
     baselines: Mutex<HashMap<String, Arc<OnceCell<Baseline>>>>,
-    live: Mutex<Vec<Weak<Inner>>>,
+    live: Mutex<Vec<Weak<SandboxState>>>,
     /// Held from the first image on, so that `clean` leaves the caches alone.
     claim: OnceLock<Option<File>>,
     /// Starts and removals, which must finish even when nobody waits for them.
@@ -67,19 +67,19 @@ impl Backend {
                     .into());
             }
         };
-        let (baselines, live, claim) = Default::default();
-        Ok(Self(Arc::new(Shared {
+        Ok(Self(Arc::new(BackendState {
             kind,
             driver,
             cache,
-            baselines,
-            live,
-            claim,
+            baselines: Mutex::default(),
+            live: Mutex::default(),
+            claim: OnceLock::new(),
             tasks: TaskTracker::new(),
         })))
     }
 
-    /// Docker when an engine answers, else the local sandbox. Whether that will do is for the caller to say.
+    /// Docker when an engine answers, else the local sandbox. Whether that will do is for the
+    /// caller to say.
     pub async fn auto(settings: &Settings) -> Result<Self> {
         match Self::connect(Kind::Docker, settings).await {
             Err(error) if cfg!(unix) => {
@@ -135,21 +135,23 @@ impl Backend {
         self.0.driver.plain_image(source, progress).await
     }
 
-    /// The image that was saved under `key`, which should hold the id of the image that it was made from.
+    /// The image that was saved under `key`, which should hold the id of the image that it was made
+    /// from.
     pub async fn find(&self, key: &str) -> Result<Option<Image>> {
         self.0.driver.find(&cache::name(&["saved", key])).await
     }
 
     pub async fn start(&self, image: &Image, spec: &SandboxSpec) -> Result<Sandbox> {
-        let (shared, image, spec) = (self.0.clone(), image.clone(), spec.clone());
+        let shared = self.0.clone();
+        let image = image.clone();
+        let spec = spec.clone();
+        // The start runs as a task of its own, so that a caller who gives up leaves nothing half
+        // made.
         let starting = self.0.tasks.spawn(async move {
             let launched = shared.driver.launch(&image, &spec).await?;
             let sandbox = Sandbox::open(launched, shared.kind, &spec, shared.tasks.clone()).await?;
-            shared
-                .driver
-                .vet(&sandbox, &image, &spec)
-                .await
-                .map(|()| sandbox)
+            shared.driver.vet(&sandbox, &image, &spec).await?;
+            anyhow::Ok(sandbox)
         });
         let sandbox = starting.await?.context("cannot start a sandbox")?;
         let mut live = self.0.live.lock().unwrap_or_else(PoisonError::into_inner);
@@ -158,15 +160,17 @@ impl Backend {
         Ok(sandbox)
     }
 
-    /// Saves a sandbox that was started with `to_save`, and stops it. Its processes, variables and scratch folder are
-    /// left out, and its workspace and home go to the agent's user.
+    /// Saves a sandbox that was started with `to_save`, and stops it. Its processes, variables and
+    /// scratch folder are left out, and its workspace and home go to the agent's user.
     pub async fn save(&self, sandbox: &Sandbox, key: &str) -> Result<Image> {
         let saved = sandbox
             .save(&cache::name(&["saved", key]))
             .await
             .context("cannot save the image");
         let stopped = sandbox.stop().await;
-        saved.and_then(|image| stopped.map(|()| image))
+        let image = saved?;
+        stopped?;
+        Ok(image)
     }
 
     /// `onto`, with the agent folder of `agent`.
@@ -181,67 +185,72 @@ impl Backend {
                 .into());
         }
         let name = cache::name(&["graft", &agent.id, &onto.id]);
-        match self.0.driver.find(&name).await? {
-            Some(image) => Ok(image),
-            None => self
-                .0
-                .driver
-                .graft(agent, onto, &name)
-                .await
-                .context("cannot add the agent to the image"),
+        if let Some(image) = self.0.driver.find(&name).await? {
+            return Ok(image);
         }
+        let grafted = self.0.driver.graft(agent, onto, &name).await;
+        grafted.context("cannot add the agent to the image")
     }
 
-    /// The workspace of `image` as a sandbox with this `spec` finds it. It is read once, and then cached.
+    /// The workspace of `image` as a sandbox with this `spec` finds it. It is read once, and then
+    /// cached.
     pub async fn baseline(&self, image: &Image, spec: &SandboxSpec) -> Result<Baseline> {
         let name = cache::name(&[
             "baseline",
             &image.id,
             spec.workdir.as_deref().unwrap_or_default(),
         ]);
-        let cell = self
-            .0
-            .baselines
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(name.clone())
-            .or_default()
-            .clone();
-        let take = async || {
-            let file = self.0.cache.folder("baselines")?.join(&name);
-            match Baseline::load(&file) {
-                Ok(baseline) => return Ok(baseline),
-                Err(error) => log::debug!("taking a baseline: {error:#}"),
-            }
-            let plain = SandboxSpec {
-                workdir: spec.workdir.clone(),
-                user: spec.user.clone(),
-                ..Default::default()
-            };
-            let sandbox = self.start(image, &plain).await?;
-            let taken = Baseline::take(&sandbox, &file).await;
-            sandbox.stop().await.and(taken)
+        // Attempts that ask at the same time share one cell, and so one reading.
+        let cell = {
+            let mut baselines = self
+                .0
+                .baselines
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner);
+            baselines.entry(name.clone()).or_default().clone()
         };
-        cell.get_or_try_init(take)
-            .await
+        let baseline = cell
+            .get_or_try_init(|| self.load_or_take_baseline(&name, image, spec))
+            .await;
+        baseline
             .cloned()
             .context("cannot read the prepared workspace")
     }
 
-    /// What was noted under `key` about `image`. A local image leans on the host's programs, so no note on it holds.
+    async fn load_or_take_baseline(
+        &self,
+        name: &str,
+        image: &Image,
+        spec: &SandboxSpec,
+    ) -> Result<Baseline> {
+        let file = self.0.cache.folder("baselines")?.join(name);
+        match Baseline::load(&file) {
+            Ok(baseline) => return Ok(baseline),
+            Err(error) => log::debug!("taking a baseline: {error:#}"),
+        }
+        let plain = SandboxSpec {
+            workdir: spec.workdir.clone(),
+            user: spec.user.clone(),
+            ..Default::default()
+        };
+        let sandbox = self.start(image, &plain).await?;
+        let taken = Baseline::take(sandbox.workspace(), &file).await;
+        sandbox.stop().await?;
+        taken
+    }
+
+    /// What was noted under `key` about `image`.
     pub fn recall<T: DeserializeOwned>(&self, image: &Image, key: &str) -> Option<T> {
-        self.0
-            .cache
-            .note(&cache::name(&[&image.id, key]))
-            .filter(|_| self.kind() != Kind::Local)
+        // A local image uses the host's programs, which may have changed since the note was made.
+        if self.kind() == Kind::Local {
+            return None;
+        }
+        self.0.cache.note(&cache::name(&[&image.id, key]))
     }
 
     pub fn remember(&self, image: &Image, key: &str, note: &impl Serialize) {
-        if let Err(error) = self
-            .0
-            .cache
-            .save_note(&cache::name(&[&image.id, key]), note)
-        {
+        let name = cache::name(&[&image.id, key]);
+        if let Err(error) = self.0.cache.save_note(&name, note) {
             log::debug!("a note on an image was not cached: {error:#}");
         }
     }

@@ -15,8 +15,11 @@ const NOTES: &str = "notes";
 
 /// A name for a file or tag. It changes with the relay, which every image holds.
 pub fn name(parts: &[&str]) -> String {
-    let start = PartsHasher::default().with(relay_binary::version());
-    parts.iter().fold(start, PartsHasher::with).finish()[..32].to_owned()
+    let mut hash = PartsHasher::default().with(relay_binary::version());
+    for part in parts {
+        hash = hash.with(part);
+    }
+    hash.finish()[..32].to_owned()
 }
 
 #[derive(Clone, Debug)]
@@ -36,15 +39,14 @@ impl Cache {
 
     /// What is in a folder, which need not exist.
     pub fn list(&self, name: &str) -> Vec<PathBuf> {
-        fs::read_dir(self.0.join(name))
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path())
-            .collect()
+        let Ok(entries) = fs::read_dir(self.0.join(name)) else {
+            return Vec::new();
+        };
+        entries.flatten().map(|entry| entry.path()).collect()
     }
 
-    /// Notes the use of an image, which an engine does not. A failure only makes the image look older.
+    /// Notes the use of an image, which an engine does not. A failure only makes the image look
+    /// older.
     pub fn mark_used(&self, image: &str) {
         if let Ok(folder) = self.folder("used") {
             let _ = fs::write(folder.join(image), ".");
@@ -74,10 +76,10 @@ impl Cache {
     }
 
     pub fn fact(&self) -> Fact {
-        match self
+        let written = self
             .folder("used")
-            .and_then(|folder| Ok(tempfile::tempfile_in(folder)?))
-        {
+            .and_then(|folder| Ok(tempfile::tempfile_in(folder)?));
+        match written {
             Ok(_) => Fact::fine("cache", self.0.display().to_string()),
             Err(error) => Fact::fatal(
                 "cache",
@@ -137,12 +139,11 @@ impl Cache {
             (NOTES, "note"),
         ] {
             let stale = sweep.select(self.list(folder).into_iter().filter_map(cached).collect());
-            cleaned.extend(
-                stale
-                    .iter()
-                    .filter(|cached| sweep.dry_run || remove(&cached.item))
-                    .map(|cached| cached.cleaned(kind)),
-            );
+            for cached in stale {
+                if sweep.dry_run || remove(&cached.item) {
+                    cleaned.push(cached.cleaned(kind));
+                }
+            }
         }
         cleaned
     }

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-/// On whose behalf a command runs. That sets its user, its `HOME`, and the group that it is ended with.
+/// On whose behalf a command runs. That sets its user, its `HOME`, and the group that it is ended
+/// with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Role {
     /// Root: agent install and `setup`.
@@ -28,7 +29,8 @@ pub struct Command {
     pub cwd: Option<String>,
     /// Over the variables of the image, the sandbox and the role.
     pub env: BTreeMap<String, String>,
-    /// Runs as this user (a name, `uid` or `uid:gid`) instead of the role's. The local sandbox ignores it.
+    /// Runs as this user (a name, `uid` or `uid:gid`) instead of the role's. The local sandbox
+    /// ignores it.
     pub user: Option<String>,
     /// For `exec`. With `spawn`, write to the process instead.
     pub stdin: Bytes,

@@ -108,7 +108,8 @@ impl Launched {
         init: Init,
         limits: Limits,
     ) -> Self {
-        let (checks_home, setup_home) = ("/opt/evalctl/checks".to_owned(), "/root".to_owned());
+        let checks_home = "/opt/evalctl/checks".to_owned();
+        let setup_home = "/root".to_owned();
         Self {
             pipes,
             instance,

@@ -5,14 +5,14 @@ use std::collections::VecDeque;
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
-use super::files::BATCH;
-use super::link::{Link, Stream, unexpected};
+use super::files::{BATCH, Root};
+use super::link::{Stream, unexpected};
 use crate::relay::message::{FileKind, Read, Reply, Request, Stat};
 use crate::relay::wire::Blob;
 
 const MAX_LINK_TARGET: u64 = 4096;
 
-pub struct Wanted {
+pub struct WantedFile {
     pub path: Blob,
     /// How many bytes to read.
     pub limit: u64,
@@ -32,44 +32,50 @@ pub enum Fetched {
 }
 
 pub struct Fetch<'a> {
-    link: &'a Link,
-    root: &'a str,
+    root: Root<'a>,
     follow: bool,
-    wanted: VecDeque<Wanted>,
+    wanted: VecDeque<WantedFile>,
     /// The current batch, and how many of its files are still to come.
     batch: Option<(Stream, usize)>,
 }
 
 impl<'a> Fetch<'a> {
-    pub fn new(link: &'a Link, root: &'a str, wanted: Vec<Wanted>, follow: bool) -> Self {
+    /// Reads each link as a link.
+    pub fn new(root: Root<'a>, wanted: Vec<WantedFile>) -> Self {
         Self {
-            link,
             root,
-            follow,
+            follow: false,
             wanted: wanted.into(),
             batch: None,
         }
+    }
+
+    /// Follows the links that stay below `root`.
+    pub fn following_links(root: Root<'a>, wanted: Vec<WantedFile>) -> Self {
+        Self {
+            follow: true,
+            ..Self::new(root, wanted)
+        }
+    }
+
+    /// Asks for the next files, and returns their stream and their number.
+    fn open_batch(&self) -> Result<(Stream, usize)> {
+        let files = self.wanted.iter().take(BATCH);
+        let paths: Vec<_> = files.map(|file| (file.path.clone(), file.limit)).collect();
+        let count = paths.len();
+        let read = Read {
+            root: self.root.path.to_owned(),
+            paths,
+            follow: self.follow,
+        };
+        Ok((self.root.link.open(&Request::Read(read))?, count))
     }
 
     /// The next file, in the order in which they were wanted.
     pub async fn next(&mut self) -> Result<Fetched> {
         let (stream, left) = match self.batch.take().filter(|(_, left)| *left > 0) {
             Some(batch) => batch,
-            None => {
-                let paths: Vec<_> = self
-                    .wanted
-                    .iter()
-                    .take(BATCH)
-                    .map(|file| (file.path.clone(), file.limit))
-                    .collect();
-                let count = paths.len();
-                let read = Read {
-                    root: self.root.to_owned(),
-                    paths,
-                    follow: self.follow,
-                };
-                (self.link.open(&Request::Read(read))?, count)
-            }
+            None => self.open_batch()?,
         };
         let wanted = self.wanted.pop_front().context("no file is left to read")?;
         let (stream, _) = self.batch.insert((stream, left - 1));
@@ -82,13 +88,15 @@ impl<'a> Fetch<'a> {
     }
 }
 
-async fn content(stream: &mut Stream, stat: Stat, wanted: &Wanted) -> Result<Fetched> {
+async fn content(stream: &mut Stream, stat: Stat, wanted: &WantedFile) -> Result<Fetched> {
     let limit = if stat.kind == FileKind::Link {
         MAX_LINK_TARGET
     } else {
         wanted.limit
     };
-    let (mut hash, mut bytes, mut length) = (Sha256::new(), Vec::new(), 0);
+    let mut hash = Sha256::new();
+    let mut bytes = Vec::new();
+    let mut length = 0;
     loop {
         match stream.reply().await? {
             Reply::Data(Blob(chunk)) => {
@@ -103,7 +111,11 @@ async fn content(stream: &mut Stream, stat: Stat, wanted: &Wanted) -> Result<Fet
                 }
             }
             Reply::Done => {
-                let sha256 = (length == stat.size).then(|| hash.finalize().into());
+                let sha256 = if length == stat.size {
+                    Some(hash.finalize().into())
+                } else {
+                    None
+                };
                 return Ok(Fetched::Found {
                     stat,
                     sha256,

@@ -1,18 +1,27 @@
-//! A running sandbox. Its commands, files, connections and changes are in the files of those names.
+//! A running sandbox. This file decides as whom and where each thing is done. The work itself is in
+//! `process`, `files`, `net` and `changes`.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use tokio::sync::OnceCell;
+use anyhow::{Context, Result, bail};
+use bytes::Bytes;
+use evalctl_base::tree::Tree;
 use tokio_util::task::TaskTracker;
 
-use super::driver::{Instance, Launched};
+use super::checks_home::ChecksHome;
+use super::driver::Launched;
+use super::files::{self, Node, Root};
+use super::guard::InstanceGuard;
 use super::link::{Link, unexpected};
-use super::{Image, Kind, Limits, Paths, Role, SandboxSpec};
-use crate::relay::message::{Ready, Reply, Request, Target};
+use super::{
+    Baseline, Capture, Change, Changes, Command, Found, Image, Kind, Limits, Listener, Output,
+    Paths, Process, Role, SandboxSpec, Stream, changes, names, net,
+};
+use crate::relay::message::{EndTarget, Exec, Ready, Reply, Request};
 
 /// Handing a large workspace to its user is part of starting.
 const START_TIMEOUT: Duration = Duration::from_secs(600);
@@ -21,60 +30,21 @@ const START_TIMEOUT: Duration = Duration::from_secs(600);
 ///
 /// Paths are absolute, or relative to the workspace.
 #[derive(Clone)]
-pub struct Sandbox(pub(super) Arc<Inner>);
+pub struct Sandbox(pub(super) Arc<SandboxState>);
 
-pub(super) struct Inner {
-    pub link: Link,
-    pub guard: Guard,
-    pub paths: Paths,
-    pub kind: Kind,
-    pub limits: Option<Limits>,
+pub(super) struct SandboxState {
+    link: Link,
+    guard: InstanceGuard,
+    paths: Paths,
+    kind: Kind,
+    limits: Option<Limits>,
     /// The agent's user, as it is asked of the relay. Unset where users cannot be changed.
-    pub user: Option<String>,
+    user: Option<String>,
     is_root: bool,
     has_interface: bool,
     env: Mutex<HashMap<Role, BTreeMap<String, String>>>,
-    /// The agent has had no chance to write to the checks' home since it was last emptied.
-    checks_home_is_clean: AtomicBool,
-    renewing: tokio::sync::Mutex<()>,
+    checks_home: ChecksHome,
 }
-
-/// Removes the instance once: when asked to, or else in the background when the last handle is dropped.
-pub(super) struct Guard {
-    pub instance: Arc<dyn Instance>,
-    link: Link,
-    removed: Arc<OnceCell<()>>,
-    tasks: TaskTracker,
-}
-
-impl Guard {
-    fn stop(&self) -> impl Future<Output = Result<()>> + use<> {
-        let (instance, link, removed) = (
-            self.instance.clone(),
-            self.link.clone(),
-            self.removed.clone(),
-        );
-        async move {
-            removed
-                .get_or_try_init(|| instance.remove(&link))
-                .await
-                .map(drop)
-        }
-    }
-}
-
-impl Drop for Guard {
-    fn drop(&mut self) {
-        match tokio::runtime::Handle::try_current() {
-            Ok(runtime) if !self.removed.initialized() => {
-                drop(self.tasks.spawn_on(self.stop(), &runtime))
-            }
-            _ => self.link.close(STOPPED),
-        }
-    }
-}
-
-pub(super) const STOPPED: &str = "the sandbox was stopped";
 
 impl Sandbox {
     pub(super) async fn open(
@@ -92,12 +62,8 @@ impl Sandbox {
             limits,
         } = launched;
         let link = Link::new(pipes);
-        let guard = Guard {
-            instance,
-            link: link.clone(),
-            removed: Arc::default(),
-            tasks,
-        };
+        // The guard comes first, so that a start that fails leaves nothing behind.
+        let guard = InstanceGuard::new(instance, link.clone(), tasks);
         let mut stream = link.open(&Request::Init(init.clone()))?;
         let reply = tokio::time::timeout(START_TIMEOUT, stream.reply())
             .await
@@ -106,13 +72,12 @@ impl Sandbox {
             Reply::Ready(ready) => ready,
             other => return Err(unexpected(other)),
         };
-        let (workspace, agent, scratch) = (init.workspace, init.agent, init.scratch);
         let paths = Paths {
-            workspace,
+            workspace: init.workspace,
             home: ready.home.clone(),
             checks_home,
-            agent,
-            scratch,
+            agent: init.agent,
+            scratch: init.scratch,
         };
         let homes = [
             (Role::Setup, &setup_home),
@@ -121,7 +86,8 @@ impl Sandbox {
             (Role::Check, &paths.checks_home),
         ];
         let env = homes.map(|(role, home)| (role, variables(role, home, &ready, spec)));
-        Ok(Self(Arc::new(Inner {
+        let checks_home = ChecksHome::new(paths.checks_home.clone(), init.user.clone());
+        Ok(Self(Arc::new(SandboxState {
             link,
             guard,
             paths,
@@ -131,8 +97,7 @@ impl Sandbox {
             is_root: ready.user.is_some_and(|(_, uid)| uid == 0),
             has_interface: ready.has_interface,
             env: Mutex::new(env.into()),
-            checks_home_is_clean: AtomicBool::new(false),
-            renewing: tokio::sync::Mutex::default(),
+            checks_home,
         })))
     }
 
@@ -176,7 +141,7 @@ impl Sandbox {
 
     /// Ends every process and removes the sandbox. It may be called again.
     pub async fn stop(&self) -> Result<()> {
-        self.0.guard.stop().await
+        self.0.guard.remove().await
     }
 
     /// It has a network interface besides loopback.
@@ -184,53 +149,40 @@ impl Sandbox {
         self.0.has_interface
     }
 
-    pub(super) fn downgrade(&self) -> Weak<Inner> {
+    pub(super) fn downgrade(&self) -> Weak<SandboxState> {
         Arc::downgrade(&self.0)
     }
 
-    pub(super) fn env(&self) -> MutexGuard<'_, HashMap<Role, BTreeMap<String, String>>> {
+    fn env(&self) -> MutexGuard<'_, HashMap<Role, BTreeMap<String, String>>> {
         self.0.env.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn user_of(&self, role: Role) -> Option<String> {
-        self.0.user.clone().filter(|_| role != Role::Setup)
-    }
-
-    /// Has the checks' home emptied before its next use.
-    pub(super) fn distrust_checks_home(&self) {
-        self.0.checks_home_is_clean.store(false, Ordering::SeqCst);
-    }
-
-    pub(super) async fn prepare_checks_home(&self) -> Result<()> {
-        let _turn = self.0.renewing.lock().await;
-        if !self.0.checks_home_is_clean.load(Ordering::SeqCst) {
-            self.0
-                .link
-                .call(&Request::Renew(
-                    self.0.paths.checks_home.clone(),
-                    self.user_of(Role::Check),
-                ))
-                .await?;
-            self.0.checks_home_is_clean.store(true, Ordering::SeqCst);
+    /// `None` stands for the relay's own user, which is root in a container.
+    fn user_of(&self, role: Role) -> Option<String> {
+        if role == Role::Setup {
+            return None;
         }
-        Ok(())
+        self.0.user.clone()
     }
 
     /// Takes out all that belongs to this run, and keeps the rest as an image.
     pub(super) async fn save(&self, name: &str) -> Result<Image> {
-        let Inner {
+        let SandboxState {
             link,
             paths,
             user,
             guard,
             ..
         } = &*self.0;
-        link.call(&Request::End(Target::All)).await?;
+        link.call(&Request::End(EndTarget::All)).await?;
         link.call(&Request::Renew(paths.scratch.clone(), None))
             .await?;
         link.call(&Request::Renew(paths.checks_home.clone(), None))
             .await?;
-        if let Some(user) = user.as_ref().filter(|_| !self.is_root()) {
+        // `setup` ran as root. Handing its files over now spares every attempt that work.
+        if !self.is_root()
+            && let Some(user) = user
+        {
             link.call(&Request::HandOver(paths.workspace.clone(), user.clone()))
                 .await?;
             link.call(&Request::HandOver(paths.home.clone(), user.clone()))
@@ -238,8 +190,193 @@ impl Sandbox {
         }
         guard.instance.save(name).await
     }
+
+    // Commands
+
+    /// Runs a command to its end. What it leaves running is ended with its role.
+    pub async fn exec(&self, command: Command) -> Result<Output> {
+        let started = Instant::now();
+        let input = command.stdin.clone();
+        let limit = command.output_limit;
+        let process = self.spawn(command).await?;
+        process.run_to_end(input, limit, started).await
+    }
+
+    /// Starts a command. If it cannot start, `wait` says so.
+    pub async fn spawn(&self, command: Command) -> Result<Process> {
+        if command.role == Role::Check {
+            self.0.checks_home.prepare(&self.0.link).await?;
+        }
+        let mut env = self.env().get(&command.role).cloned().unwrap_or_default();
+        env.extend(command.env);
+        let can_change_user = self.0.user.is_some();
+        let user = match command.user {
+            Some(user) if can_change_user => Some(user),
+            _ => self.user_of(command.role),
+        };
+        let cwd = command.cwd.unwrap_or_default();
+        let exec = Exec {
+            group: command.role as u8,
+            argv: command.argv,
+            env: env.into_iter().collect(),
+            cwd: names::absolute(&self.0.paths.workspace, &cwd),
+            user,
+            timeout_ms: command
+                .timeout
+                .map(|timeout| timeout.as_millis().try_into().unwrap_or(u64::MAX)),
+        };
+        let memory_limit = self.0.limits.map_or(0, |limits| limits.memory);
+        Process::start(&self.0.link, exec, memory_limit)
+    }
+
+    /// Ends every process that commands of this role started, detached or not: SIGTERM, and after a
+    /// second SIGKILL.
+    pub async fn end_processes(&self, role: Role) -> Result<()> {
+        let request = Request::End(EndTarget::Group(role as u8));
+        self.0.link.call(&request).await?;
+        if role == Role::Agent {
+            self.0.checks_home.distrust();
+        }
+        Ok(())
+    }
+
+    // Files
+
+    /// Makes `dir` and adds `tree` to it. Whatever is in the way is replaced, and no link of the
+    /// agent's is followed.
+    pub async fn put(&self, dir: &str, tree: &Tree, owner: Role) -> Result<()> {
+        let (root, dir) = self.locate_to_change(dir).await?;
+        root.put(&dir, tree, self.user_of(owner)).await
+    }
+
+    pub async fn write(
+        &self,
+        path: &str,
+        bytes: impl Into<Bytes>,
+        mode: u32,
+        owner: Role,
+    ) -> Result<()> {
+        let node = Node::File(bytes.into(), mode);
+        let (root, path) = self.locate_to_change(path).await?;
+        let path = names::relative(path.into_bytes())?;
+        root.create(vec![(path, node)], self.user_of(owner)).await
+    }
+
+    /// Reads up to `limit` bytes. Links are followed while they stay in the workspace, or the like,
+    /// that holds `path`.
+    pub async fn read(&self, path: &str, limit: u64) -> Result<Found> {
+        let (root, path) = self.locate(path).await?;
+        root.read(path, limit).await
+    }
+
+    /// The first 100,000 files and links below `dir`, relative to it and sorted.
+    pub async fn list(&self, dir: &str) -> Result<Vec<String>> {
+        let (root, dir) = self.locate(dir).await?;
+        root.list(&dir).await
+    }
+
+    /// Deletes files, links and whole folders. One that is missing, or lies behind a link, is
+    /// passed over.
+    pub async fn remove(&self, paths: &[String]) -> Result<()> {
+        // Every path is checked before the first is deleted.
+        let mut located = Vec::new();
+        for path in paths {
+            let (root, path) = self.locate_to_change(path).await?;
+            located.push((root, names::relative(path.into_bytes())?));
+        }
+        for group in located.chunk_by(|(a, _), (b, _)| a.path == b.path) {
+            let (root, _) = group[0];
+            let paths = group.iter().map(|(_, path)| path.clone()).collect();
+            root.delete(paths).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn workspace(&self) -> Root<'_> {
+        Root {
+            link: &self.0.link,
+            path: &self.0.paths.workspace,
+        }
+    }
+
+    /// Splits a path into its root and the rest, and makes that root ready for use.
+    async fn locate(&self, path: &str) -> Result<(Root<'_>, String)> {
+        let link = &self.0.link;
+        let (root, rest) = files::split_at_root(&self.0.paths, path)?;
+        if root == self.0.paths.checks_home {
+            self.0.checks_home.prepare(link).await?;
+        }
+        Ok((Root { link, path: root }, rest))
+    }
+
+    async fn locate_to_change(&self, path: &str) -> Result<(Root<'_>, String)> {
+        let (root, rest) = self.locate(path).await?;
+        // All that lies outside a local sandbox's own folders is the user's machine.
+        if root.path == "/" && self.0.kind == Kind::Local {
+            bail!(
+                "{path} is outside the local sandbox; use a path in the workspace, or the \
+                 Docker sandbox"
+            );
+        }
+        Ok((root, rest))
+    }
+
+    // Connections
+
+    /// Listens on 127.0.0.1. Port 0 takes a free one, as it must where local sandboxes share the
+    /// host's ports.
+    pub async fn listen(&self, port: u16) -> Result<Listener> {
+        self.listen_at((Ipv4Addr::LOCALHOST, port).into()).await
+    }
+
+    pub async fn listen_at(&self, address: SocketAddr) -> Result<Listener> {
+        Listener::open(&self.0.link, address).await
+    }
+
+    /// Connects to a port on the sandbox's loopback. The inner error means that nothing answered
+    /// there.
+    pub async fn dial(&self, port: u16) -> Result<io::Result<Stream>> {
+        let addresses = [
+            (Ipv4Addr::LOCALHOST, port).into(),
+            (Ipv6Addr::LOCALHOST, port).into(),
+        ];
+        net::dial(&self.0.link, &addresses).await
+    }
+
+    pub async fn dial_at(&self, address: SocketAddr) -> Result<io::Result<Stream>> {
+        net::dial(&self.0.link, &[address]).await
+    }
+
+    // Changes
+
+    /// Deletes the [`super::CACHES`], and compares the workspace with `baseline`.
+    pub async fn changes(&self, baseline: &Baseline, capture: &Capture) -> Result<Changes> {
+        self.0.checks_home.distrust();
+        let baseline = baseline.adapted(self.0.guard.instance.adapted_files());
+        let changes = changes::compare(self.workspace(), &baseline, capture).await;
+        changes.context("cannot capture the changes")
+    }
+
+    /// Makes each path as its change's `new` side has it. A FIFO or the like is left out.
+    pub async fn apply(&self, changes: &[Change]) -> Result<()> {
+        changes::apply(self.workspace(), changes, self.user_of(Role::Agent)).await
+    }
+
+    /// Undoes what has happened to the workspace since `to` was captured. Returns the paths that it
+    /// could not undo.
+    pub async fn restore(
+        &self,
+        baseline: &Baseline,
+        capture: &Capture,
+        to: &Changes,
+    ) -> Result<Vec<String>> {
+        let baseline = baseline.adapted(self.0.guard.instance.adapted_files());
+        let owner = self.user_of(Role::Agent);
+        changes::restore(self.workspace(), &baseline, capture, to, owner).await
+    }
 }
 
+/// The variables that every command of `role` starts with.
 fn variables(
     role: Role,
     home: &str,

@@ -1,16 +1,18 @@
 //! Where attempts run: a [`Backend`] keeps [`Image`]s and starts a [`Sandbox`] from one.
 //!
-//! A back end only has to start the relay and hand over its byte stream. Commands, files, connections and changes
-//! then work alike everywhere.
+//! A back end only has to start the relay and hand over its byte stream. Commands, files,
+//! connections and changes then work alike everywhere.
 
 mod backend;
 mod cache;
 mod changes;
+mod checks_home;
 mod command;
 mod docker;
 mod driver;
 mod fetch;
 mod files;
+mod guard;
 mod handle;
 #[cfg(feature = "kubernetes")]
 mod kubernetes;

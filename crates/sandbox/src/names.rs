@@ -13,7 +13,9 @@ pub fn absolute(base: &str, path: &str) -> String {
     for part in base.split('/').chain(path.split('/')) {
         match part {
             "" | "." => {}
-            ".." => drop(parts.pop()),
+            ".." => {
+                parts.pop();
+            }
             part => parts.push(part),
         }
     }
@@ -50,12 +52,13 @@ pub fn parent(path: &str) -> &str {
 /// The byte that `text` starts with an escape for.
 fn escape_at(text: &[u8]) -> Option<u8> {
     let mut byte = [0];
-    hex::decode_to_slice(text.strip_prefix(br"\x")?.get(..2)?, &mut byte)
-        .ok()
-        .map(|()| byte[0])
+    let digits = text.strip_prefix(br"\x")?.get(..2)?;
+    hex::decode_to_slice(digits, &mut byte).ok()?;
+    Some(byte[0])
 }
 
-/// Writes bytes that are not UTF-8 as `\xNN`, and so too a backslash that would read as such an escape.
+/// Writes bytes that are not UTF-8 as `\xNN`, and so too a backslash that would read as such an
+/// escape.
 pub fn to_text(name: &[u8]) -> String {
     let mut text = String::with_capacity(name.len());
     for chunk in name.utf8_chunks() {
@@ -75,11 +78,16 @@ pub fn to_text(name: &[u8]) -> String {
 
 /// The reverse of [`to_text`], for a path that must stay below its folder.
 pub fn to_blob(text: &str) -> Result<Blob> {
-    let (mut name, mut rest) = (Vec::new(), text.as_bytes());
+    let mut name = Vec::new();
+    let mut rest = text.as_bytes();
     while let Some(first) = rest.first() {
-        let (byte, length) = escape_at(rest).map_or((*first, 1), |byte| (byte, 4));
-        name.push(byte);
-        rest = &rest[length..];
+        if let Some(byte) = escape_at(rest) {
+            name.push(byte);
+            rest = &rest[r"\xNN".len()..];
+        } else {
+            name.push(*first);
+            rest = &rest[1..];
+        }
     }
     relative(name)
 }
@@ -117,10 +125,16 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(7),
+            failure_persistence: None,
+            ..Default::default()
+        })]
 
         #[test]
-        fn every_name_has_a_text_of_its_own(name in prop::collection::vec(prop::sample::select(&b"\\x5cf\xff\xc3\xa9"[..]), 1..12)) {
+        fn every_name_has_a_text_of_its_own(
+            name in prop::collection::vec(prop::sample::select(&b"\\x5cf\xff\xc3\xa9"[..]), 1..12),
+        ) {
             prop_assert_eq!(to_blob(&to_text(&name)).unwrap().0, name);
         }
     }

@@ -1,14 +1,13 @@
 //! Connections into and out of a sandbox, which all travel over the relay's stream.
 
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 
 use anyhow::{Context, Result};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::link::{Link, unexpected};
-use super::{Sandbox, Stream};
+use super::link::{Link, Stream, unexpected};
 use crate::relay::message::{Reply, Request};
 
 /// A port in the sandbox whose connections come to the host. Dropping it closes the port.
@@ -19,27 +18,8 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub fn port(&self) -> u16 {
-        self.port
-    }
-
-    /// Fails once the sandbox has gone. Cancelling it loses no connection.
-    pub async fn accept(&mut self) -> Result<Stream> {
-        self.connections
-            .recv()
-            .await
-            .context("the sandbox has gone")?
-    }
-}
-
-impl Sandbox {
-    /// Listens on 127.0.0.1. Port 0 takes a free one, as it must where local sandboxes share the host's ports.
-    pub async fn listen(&self, port: u16) -> Result<Listener> {
-        self.listen_at((Ipv4Addr::LOCALHOST, port).into()).await
-    }
-
-    pub async fn listen_at(&self, address: SocketAddr) -> Result<Listener> {
-        let mut control = self.0.link.open(&Request::Listen(address.to_string()))?;
+    pub(super) async fn open(link: &Link, address: SocketAddr) -> Result<Listener> {
+        let mut control = link.open(&Request::Listen(address.to_string()))?;
         let port = match control.reply().await? {
             Reply::Listening(port) => port.try_into()?,
             other => {
@@ -49,7 +29,9 @@ impl Sandbox {
             }
         };
         let (sender, connections) = mpsc::channel(1);
-        let link = self.0.link.clone();
+        let link = link.clone();
+        // A task reads the announcements, since a cancelled `accept` could stop in the middle of
+        // one.
         let accepting = tokio::spawn(async move {
             loop {
                 let connection = next_connection(&mut control, &link).await;
@@ -66,31 +48,30 @@ impl Sandbox {
         })
     }
 
-    /// Connects to a port on the sandbox's loopback. The inner error means that nothing answered there.
-    pub async fn dial(&self, port: u16) -> Result<io::Result<Stream>> {
-        self.dial_any(&[
-            (Ipv4Addr::LOCALHOST, port).into(),
-            (Ipv6Addr::LOCALHOST, port).into(),
-        ])
-        .await
+    pub fn port(&self) -> u16 {
+        self.port
     }
 
-    pub async fn dial_at(&self, address: SocketAddr) -> Result<io::Result<Stream>> {
-        self.dial_any(&[address]).await
+    /// Fails once the sandbox has gone. Cancelling it loses no connection.
+    pub async fn accept(&mut self) -> Result<Stream> {
+        self.connections
+            .recv()
+            .await
+            .context("the sandbox has gone")?
     }
+}
 
-    async fn dial_any(&self, addresses: &[SocketAddr]) -> Result<io::Result<Stream>> {
-        let mut stream = self.0.link.open(&Request::Dial(
-            addresses.iter().map(ToString::to_string).collect(),
-        ))?;
-        match stream.reply().await? {
-            Reply::Done => Ok(Ok(stream)),
-            Reply::Failed(reason) => Ok(Err(io::Error::new(
-                io::ErrorKind::ConnectionRefused,
-                reason,
-            ))),
-            other => Err(unexpected(other)),
-        }
+/// Connects to the first of `addresses` that answers. The inner error means that none did.
+pub(super) async fn dial(link: &Link, addresses: &[SocketAddr]) -> Result<io::Result<Stream>> {
+    let addresses = addresses.iter().map(ToString::to_string).collect();
+    let mut stream = link.open(&Request::Dial(addresses))?;
+    match stream.reply().await? {
+        Reply::Done => Ok(Ok(stream)),
+        Reply::Failed(reason) => Ok(Err(io::Error::new(
+            io::ErrorKind::ConnectionRefused,
+            reason,
+        ))),
+        other => Err(unexpected(other)),
     }
 }
 

@@ -24,7 +24,8 @@ impl Output {
 
     /// Stdout, then stderr.
     pub fn text(&self) -> String {
-        let (stdout, stderr) = (self.stdout.text(), self.stderr.text());
+        let stdout = self.stdout.text();
+        let stderr = self.stderr.text();
         let gap = if stdout.is_empty() || stderr.is_empty() || stdout.ends_with('\n') {
             ""
         } else {
@@ -47,7 +48,8 @@ pub struct Captured {
 impl Captured {
     /// Reads to the end, or to the first error, and keeps at most `limit` bytes.
     pub async fn read(mut source: impl AsyncRead + Unpin, limit: usize) -> Self {
-        // The head ends and the tail starts at an even offset, since UTF-16 is read in pairs of bytes.
+        // The head ends and the tail starts at an even offset, since UTF-16 is read in pairs of
+        // bytes.
         let head_limit = limit / 4 * 2;
         let tail_limit = limit - head_limit;
         let mut bytes = Vec::new();
@@ -79,8 +81,9 @@ impl Captured {
         if self.omitted == 0 {
             return decode(&self.bytes).into_owned();
         }
-        // Only the head says what the encoding is, so the tail is decoded behind it. Zeros are whole characters
-        // in every encoding, and keep two halves of different characters from joining across the cut.
+        // Only the head says what the encoding is, so the tail is decoded behind it. Zeros are
+        // whole characters in every encoding, and keep two halves of different characters from
+        // joining across the cut.
         let (head, tail) = self.bytes.split_at(self.head_length);
         let joined = [head, &[0, 0], tail].concat();
         let joined = decode(&joined);

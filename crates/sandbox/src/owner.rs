@@ -10,12 +10,14 @@ use evalctl_base::tree::PartsHasher;
 pub struct Owner {
     machine: String,
     pid: u32,
-    /// When it started, which tells it from a later process with the same id. Zero where that is unknown.
+    /// When it started, which tells it from a later process with the same id. Zero where that is
+    /// unknown.
     started: u64,
 }
 
 impl Owner {
-    /// Whatever carries this label, with an owner as its value, is removed by `clean` once that owner has died.
+    /// Whatever carries this label, with an owner as its value, is removed by `clean` once that
+    /// owner has died.
     pub const LABEL: &str = "evalctl.owner";
 
     pub fn current() -> &'static Self {
@@ -67,11 +69,15 @@ fn machine() -> String {
     hash.finish()[..12].to_owned()
 }
 
-/// In clock ticks since boot. A process that has ended, but has not been collected, gives a time that fits no owner.
+/// In clock ticks since boot. A process that has ended, but has not been collected, gives a time
+/// that fits no owner.
 fn start_time(pid: u32) -> Option<u64> {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))
-        .ok()
-        .filter(|_| cfg!(target_os = "linux"))?;
+    if !cfg!(target_os = "linux") {
+        return None;
+    }
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    // The fields follow the program's name in brackets. The first is the state, and the twentieth
+    // the start time.
     let fields: Vec<_> = stat.rsplit(')').next()?.split_whitespace().collect();
     if fields.first() == Some(&"Z") {
         Some(u64::MAX)
@@ -93,6 +99,7 @@ fn exists(pid: u32) -> Option<bool> {
     let pid = i32::try_from(pid).ok().filter(|pid| *pid > 0)?;
     // SAFETY: signal 0 only asks.
     let answer = unsafe { libc::kill(pid, 0) };
+    // Being refused shows that the process is there, and is another user's.
     Some(answer == 0 || std::io::Error::last_os_error().raw_os_error() == Some(libc::EPERM))
 }
 

@@ -3,14 +3,15 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
+use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncWriteExt, DuplexStream};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::link::{Link, Stream, unexpected};
-use super::{Captured, Command, Ending, Output, Role, Sandbox, names};
+use super::{Captured, Ending, Output};
 use crate::relay::frame::Frame;
-use crate::relay::message::{CHUNK, Exec, Exit, Reply, Request, Target};
+use crate::relay::message::{CHUNK, EndTarget, Exec, Exit, Reply, Request};
 
 /// One of a process's standard streams.
 pub type Pipe = DuplexStream;
@@ -33,20 +34,69 @@ pub struct Process {
 }
 
 impl Process {
+    /// `memory_limit` is only for the report, should the command run out of memory.
+    pub(super) fn start(link: &Link, exec: Exec, memory_limit: u64) -> Result<Process> {
+        let stream = link.open(&Request::Exec(exec))?;
+        let (stdin, input) = tokio::io::duplex(CHUNK);
+        let (stdout, output) = tokio::io::duplex(CHUNK);
+        let (stderr, errors) = tokio::io::duplex(CHUNK);
+        let job = stream.id();
+        let ended = CancellationToken::new();
+        let outputs = [Some(output), Some(errors)];
+        let pump = tokio::spawn(pump(stream, input, outputs, ended.clone(), memory_limit));
+        Ok(Process {
+            stdin: Some(stdin),
+            stdout: Some(stdout),
+            stderr: Some(stderr),
+            link: link.clone(),
+            job,
+            pump,
+            ending: None,
+            ended,
+        })
+    }
+
+    /// Sends `input`, keeps `limit` bytes of each output, and waits.
+    pub(super) async fn run_to_end(
+        mut self,
+        input: Bytes,
+        limit: usize,
+        started: Instant,
+    ) -> Result<Output> {
+        let stdin = self.stdin.take();
+        let feed = async move {
+            if let Some(mut stdin) = stdin {
+                // A command need not read its input.
+                let _ = stdin.write_all(&input).await;
+            }
+        };
+        // All three pipes are served at once, since a full one would block the command.
+        let stdout = capture(self.stdout.take(), limit);
+        let stderr = capture(self.stderr.take(), limit);
+        let ((), stdout, stderr) = tokio::join!(feed, stdout, stderr);
+        Ok(Output {
+            ending: self.wait().await?,
+            stdout,
+            stderr,
+            duration: started.elapsed(),
+        })
+    }
     /// Closes the pipes that were not taken, and waits. It can be cancelled, and called again.
     pub async fn wait(&mut self) -> Result<Ending> {
-        (self.stdin, self.stdout, self.stderr) = (None, None, None);
-        let ending = match self.ending.take() {
-            Some(ending) => ending,
-            None => (&mut self.pump)
-                .await
-                .unwrap_or_else(|error| Err(error.into()))
-                .map_err(|error| format!("{error:#}")),
+        self.stdin = None;
+        self.stdout = None;
+        self.stderr = None;
+        // A task can be awaited only once, so its result is kept for later calls.
+        let ending = match &self.ending {
+            Some(ending) => ending.clone(),
+            None => {
+                let joined = (&mut self.pump).await;
+                let ending = joined.unwrap_or_else(|error| Err(error.into()));
+                ending.map_err(|error| format!("{error:#}"))
+            }
         };
-        self.ending
-            .insert(ending)
-            .clone()
-            .map_err(|error| anyhow!(error))
+        self.ending = Some(ending.clone());
+        ending.map_err(|error| anyhow!(error))
     }
 
     /// Kills the command's own process, and leaves what it started running.
@@ -58,95 +108,11 @@ impl Process {
 
     /// Ends the command and all that it started, also if it has exited itself.
     pub async fn end(&mut self) -> Result<Ending> {
-        self.link.call(&Request::End(Target::Job(self.job))).await?;
+        self.link
+            .call(&Request::End(EndTarget::Job(self.job)))
+            .await?;
         self.ended.cancel();
         self.wait().await
-    }
-}
-
-impl Sandbox {
-    /// Runs a command to its end. What it leaves running is ended with its role.
-    pub async fn exec(&self, command: Command) -> Result<Output> {
-        let (started, input, limit) = (Instant::now(), command.stdin.clone(), command.output_limit);
-        let mut process = self.spawn(command).await?;
-        let (stdin, stdout, stderr) = (
-            process.stdin.take(),
-            process.stdout.take(),
-            process.stderr.take(),
-        );
-        let feed = async move {
-            if let Some(mut stdin) = stdin {
-                // A command need not read its input.
-                let _ = stdin.write_all(&input).await;
-            }
-        };
-        let ((), stdout, stderr) =
-            tokio::join!(feed, capture(stdout, limit), capture(stderr, limit));
-        Ok(Output {
-            ending: process.wait().await?,
-            stdout,
-            stderr,
-            duration: started.elapsed(),
-        })
-    }
-
-    /// Starts a command. If it cannot start, `wait` says so.
-    pub async fn spawn(&self, command: Command) -> Result<Process> {
-        if command.role == Role::Check {
-            self.prepare_checks_home().await?;
-        }
-        let mut env = self.env().get(&command.role).cloned().unwrap_or_default();
-        env.extend(command.env);
-        let stream = self.0.link.open(&Request::Exec(Exec {
-            group: command.role as u8,
-            argv: command.argv,
-            env: env.into_iter().collect(),
-            cwd: names::absolute(
-                &self.0.paths.workspace,
-                command.cwd.as_deref().unwrap_or_default(),
-            ),
-            user: command
-                .user
-                .filter(|_| self.0.user.is_some())
-                .or_else(|| self.user_of(command.role)),
-            timeout_ms: command
-                .timeout
-                .map(|timeout| timeout.as_millis().try_into().unwrap_or(u64::MAX)),
-        }))?;
-        let [(stdin, input), (stdout, output), (stderr, errors)] =
-            [(); 3].map(|()| tokio::io::duplex(CHUNK));
-        let (job, ended) = (stream.id(), CancellationToken::new());
-        let memory = self.0.limits.map_or(0, |limits| limits.memory);
-        let pump = tokio::spawn(pump(
-            stream,
-            input,
-            [Some(output), Some(errors)],
-            ended.clone(),
-            memory,
-        ));
-        let (stdin, stdout, stderr) = (Some(stdin), Some(stdout), Some(stderr));
-        Ok(Process {
-            stdin,
-            stdout,
-            stderr,
-            link: self.0.link.clone(),
-            job,
-            pump,
-            ending: None,
-            ended,
-        })
-    }
-
-    /// Ends every process that commands of this role started, detached or not: SIGTERM, and after a second SIGKILL.
-    pub async fn end_processes(&self, role: Role) -> Result<()> {
-        self.0
-            .link
-            .call(&Request::End(Target::Group(role as u8)))
-            .await?;
-        if role == Role::Agent {
-            self.distrust_checks_home();
-        }
-        Ok(())
     }
 }
 
@@ -157,12 +123,13 @@ async fn capture(pipe: Option<Pipe>, limit: usize) -> Captured {
     }
 }
 
+/// Carries a command's input and output over its stream, until it has ended.
 async fn pump(
     stream: Stream,
     mut input: Pipe,
     outputs: [Option<Pipe>; 2],
     ended: CancellationToken,
-    memory: u64,
+    memory_limit: u64,
 ) -> Result<Ending> {
     let (reader, mut writer) = tokio::io::split(stream);
     let feed = async {
@@ -179,7 +146,9 @@ async fn pump(
         Exit::Code(code) => Ending::Exited(code),
         Exit::Signal(signal) => Ending::Signalled(signal),
         Exit::TimedOut => Ending::TimedOut,
-        Exit::OutOfMemory => Ending::OutOfMemory { limit: memory },
+        Exit::OutOfMemory => Ending::OutOfMemory {
+            limit: memory_limit,
+        },
         Exit::NotStarted(reason) => Ending::NotStarted(reason),
     })
 }
@@ -205,6 +174,9 @@ async fn deliver(
             written = pipe.write_all(&chunk.0) => written.is_ok(),
             () = abandoned => false,
         };
-        output.take_if(|_| !delivered);
+        // Output that nobody takes is dropped from here on, so that the exit still gets through.
+        if !delivered {
+            *output = None;
+        }
     }
 }

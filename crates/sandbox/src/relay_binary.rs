@@ -13,10 +13,11 @@ static ARM64: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/relay-aarch64"))
 /// The same for every build of one source.
 pub fn version() -> &'static str {
     static VERSION: LazyLock<String> = LazyLock::new(|| {
-        SOURCES
-            .iter()
-            .fold(PartsHasher::default(), |hash, (_, text)| hash.with(text))
-            .finish()
+        let mut hash = PartsHasher::default();
+        for (_, text) in SOURCES {
+            hash = hash.with(text);
+        }
+        hash.finish()
     });
     &VERSION
 }
@@ -28,21 +29,28 @@ pub fn for_linux(arch: &str) -> Option<&'static [u8]> {
         "arm64" => ARM64,
         _ => &[],
     };
-    Some(binary).filter(|binary| !binary.is_empty())
+    // The build leaves a relay empty when it has no compiler for it.
+    if binary.is_empty() {
+        None
+    } else {
+        Some(binary)
+    }
 }
 
 /// The relay for this host.
 #[cfg(unix)]
 pub fn native() -> Option<&'static [u8]> {
     static PLAIN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/relay-native"));
-    let fixed = || {
-        for_linux(if cfg!(target_arch = "aarch64") {
-            "arm64"
-        } else {
-            "amd64"
-        })
+    if !PLAIN.is_empty() {
+        return Some(PLAIN);
+    }
+    if !cfg!(target_os = "linux") {
+        return None;
+    }
+    let arch = if cfg!(target_arch = "aarch64") {
+        "arm64"
+    } else {
+        "amd64"
     };
-    Some(PLAIN)
-        .filter(|plain| !plain.is_empty())
-        .or_else(|| fixed().filter(|_| cfg!(target_os = "linux")))
+    for_linux(arch)
 }

@@ -49,7 +49,8 @@ impl Settings {
 /// What a sandbox starts from.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Image {
-    /// Changes whenever the content does, so it belongs in the key of whatever is built on this image.
+    /// Changes whenever the content does, so it belongs in the key of whatever is built on this
+    /// image.
     pub id: String,
     /// For the record: the digest of the stock, named or built image that this one descends from.
     pub digest: String,
@@ -81,12 +82,15 @@ impl Default for Limits {
     }
 }
 
-/// How to start a sandbox. Use the same `workdir` and `user` to prepare an image and to run attempts from it.
+/// How to start a sandbox. Use the same `workdir` and `user` to prepare an image and to run
+/// attempts from it.
 #[derive(Clone, Debug, Default)]
 pub struct SandboxSpec {
-    /// The workspace. Unset, it is the image's `WORKDIR`, or else `/workspace`. The local sandbox ignores it.
+    /// The workspace. Unset, it is the image's `WORKDIR`, or else `/workspace`. The local sandbox
+    /// ignores it.
     pub workdir: Option<String>,
-    /// The agent's user: a name, `uid` or `uid:gid`. Unset, it is 1000. The local sandbox ignores it.
+    /// The agent's user: a name, `uid` or `uid:gid`. Unset, it is 1000. The local sandbox ignores
+    /// it.
     pub user: Option<String>,
     pub limits: Limits,
     /// Variables for every command, over those of the image. They are never saved with an image.
@@ -95,9 +99,11 @@ pub struct SandboxSpec {
     pub hosts: Vec<(String, IpAddr)>,
     /// The sandbox will be given to [`super::Backend::save`].
     pub to_save: bool,
-    /// A Docker network to join. Only for a go-between that reaches services: no agent may run in such a sandbox.
+    /// A Docker network to join. Only for a go-between that reaches services: no agent may run in
+    /// such a sandbox.
     pub network: Option<String>,
-    /// An empty Docker volume to hold the workspace, so that services can mount it too. The image fills it.
+    /// An empty Docker volume to hold the workspace, so that services can mount it too. The image
+    /// fills it.
     pub workspace_volume: Option<String>,
 }
 
@@ -107,11 +113,13 @@ pub struct Paths {
     pub workspace: String,
     /// `HOME` for the agent and services.
     pub home: String,
-    /// `HOME` for checks. Every capture of changes empties it, and so does ending the agent's processes.
+    /// `HOME` for checks. Every capture of changes empties it, and so does ending the agent's
+    /// processes.
     pub checks_home: String,
     /// Where the agent is installed. It belongs to root, and is what a graft carries over.
     pub agent: String,
-    /// For files of one run, such as its CA. It belongs to root, anyone can read it, and it is never saved.
+    /// For files of one run, such as its CA. It belongs to root, anyone can read it, and it is
+    /// never saved.
     pub scratch: String,
 }
 
@@ -183,7 +191,8 @@ pub struct Sweep {
 /// One thing that was removed.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Cleaned {
-    /// `container`, `network`, `volume`, `pod`, `image`, `baseline`, `repository`, `relay`, `folder` or `run`.
+    /// `container`, `network`, `volume`, `pod`, `image`, `baseline`, `repository`, `relay`,
+    /// `folder` or `run`.
     pub kind: &'static str,
     pub name: String,
     /// The space that it took, where that is known.

@@ -1,4 +1,5 @@
-//! The state that changes are measured against: an image's workspace, and what one attempt adds to it.
+//! The state that changes are measured against: an image's workspace, and what one attempt adds to
+//! it.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -8,11 +9,11 @@ use std::sync::Arc;
 use anyhow::Result;
 use evalctl_base::tree::Tree;
 
-use super::snapshot::Snapshot;
+use super::snapshot::{Snapshot, Stored};
 use super::{CACHES, Changes, Content, ContentKind};
-use crate::files::Node;
+use crate::files::{Node, Root};
+use crate::names;
 use crate::relay::message::{FileKind, Stat};
-use crate::{Sandbox, names};
 
 /// Cheap to clone. The default is an empty workspace.
 #[derive(Clone, Default)]
@@ -30,9 +31,9 @@ impl Baseline {
         })
     }
 
-    pub(crate) async fn take(sandbox: &Sandbox, file: &Path) -> Result<Self> {
+    pub(crate) async fn take(workspace: Root<'_>, file: &Path) -> Result<Self> {
         Ok(Self {
-            image: Arc::new(Snapshot::take(sandbox, file).await?),
+            image: Arc::new(Snapshot::take(workspace, file).await?),
             ..Self::default()
         })
     }
@@ -51,17 +52,16 @@ impl Baseline {
             // A file in the way of a folder is replaced, and so is a folder in the way of a file.
             let mut replaced: Vec<String> = names::ancestors(&path).map(Into::into).collect();
             replaced.retain(|folder| next.describe(folder).is_some());
-            replaced.extend(
-                content
-                    .iter()
-                    .flat_map(|_| next.paths_from(&format!("{path}/"))),
-            );
+            if content.is_some() {
+                replaced.extend(next.paths_from(&format!("{path}/")));
+            }
             let amended = Arc::make_mut(&mut next.amended);
             amended.extend(replaced.into_iter().map(|path| (path, None)));
-            if !path
+            // A capture never lists these, so in the baseline they would look deleted.
+            let is_never_listed = path
                 .split('/')
-                .any(|part| part == ".git" || CACHES.contains(&part))
-            {
+                .any(|part| part == ".git" || CACHES.contains(&part));
+            if !is_never_listed {
                 amended.insert(path, content);
             }
         }
@@ -88,57 +88,53 @@ impl Baseline {
         let Some(mut content) = self.describe(path) else {
             return Ok(None);
         };
-        if let Some(stored) = self
-            .image
-            .entries
-            .get(path)
-            .filter(|_| !self.amended.contains_key(path))
-        {
+        if let Some(stored) = self.unamended(path) {
             content.bytes = self.image.bytes(stored)?;
         }
         Ok(Some(content))
     }
 
     /// With these files in place of the image's own.
-    pub(super) fn adapted(&self, files: &[(String, Content)]) -> Self {
+    pub(crate) fn adapted(&self, files: &[(String, Content)]) -> Self {
         let mut next = self.clone();
-        for (path, content) in files
-            .iter()
-            .filter(|(path, _)| self.pristine(path).is_some())
-        {
-            Arc::make_mut(&mut next.amended).insert(path.clone(), Some(content.clone()));
+        for (path, content) in files {
+            if self.unamended(path).is_some() {
+                Arc::make_mut(&mut next.amended).insert(path.clone(), Some(content.clone()));
+            }
         }
         next
     }
 
     /// Like `content`, but the bytes may be left out.
     pub(super) fn describe(&self, path: &str) -> Option<Content> {
-        self.amended
-            .get(path)
-            .cloned()
-            .unwrap_or_else(|| self.image.entries.get(path)?.content())
+        match self.amended.get(path) {
+            Some(amended) => amended.clone(),
+            None => self.image.entries.get(path)?.content(),
+        }
     }
 
     /// The entry as the image has it, unless the baseline has been amended there.
     pub(super) fn pristine(&self, path: &str) -> Option<Stat> {
-        self.image
-            .entries
-            .get(path)
-            .filter(|_| !self.amended.contains_key(path))
-            .map(|stored| stored.stat)
+        Some(self.unamended(path)?.stat)
     }
 
-    /// The files and links that are not below a folder for which `skip` holds. Skipping costs nothing per file.
+    fn unamended(&self, path: &str) -> Option<&Stored> {
+        if self.amended.contains_key(path) {
+            return None;
+        }
+        self.image.entries.get(path)
+    }
+
+    /// The files and links that are not below a folder for which `skip` holds. Skipping costs
+    /// nothing per file.
     pub(super) fn paths_outside(&self, skip: impl Fn(&str) -> bool) -> Vec<&str> {
-        let (mut found, mut from) = (Vec::new(), Bound::Unbounded);
-        while let Some((path, stored)) = self
-            .image
-            .entries
-            .range::<String, _>((from, Bound::Unbounded))
-            .next()
+        let mut found = Vec::new();
+        let mut from = Bound::Unbounded;
+        let entries = &self.image.entries;
+        while let Some((path, stored)) = entries.range::<String, _>((from, Bound::Unbounded)).next()
         {
             if let Some(folder) = names::ancestors(path).find(|folder| skip(folder)) {
-                // `0` comes straight after `/`.
+                // `0` sorts straight after `/`, so this jumps past all that is in the folder.
                 from = Bound::Included(format!("{folder}0"));
                 continue;
             }
@@ -156,24 +152,26 @@ impl Baseline {
         found
     }
 
+    /// The files and links whose paths start with `prefix`, sorted.
     fn paths_from(&self, prefix: &str) -> Vec<String> {
         let range = (Bound::Included(prefix), Bound::Unbounded);
-        let image = self
-            .image
-            .entries
-            .range::<str, _>(range)
-            .take_while(|(path, _)| path.starts_with(prefix));
-        let image = image.filter(|(path, stored)| {
-            stored.stat.kind != FileKind::Folder && !self.amended.contains_key(*path)
-        });
-        let amended = self
-            .amended
-            .range::<str, _>(range)
-            .take_while(|(path, _)| path.starts_with(prefix));
-        let amended = amended
-            .filter(|(_, content)| content.is_some())
-            .map(|(path, _)| path.clone());
-        let mut paths: Vec<String> = image.map(|(path, _)| path.clone()).chain(amended).collect();
+        let mut paths = Vec::new();
+        for (path, stored) in self.image.entries.range::<str, _>(range) {
+            if !path.starts_with(prefix) {
+                break;
+            }
+            if stored.stat.kind != FileKind::Folder && !self.amended.contains_key(path) {
+                paths.push(path.clone());
+            }
+        }
+        for (path, content) in self.amended.range::<str, _>(range) {
+            if !path.starts_with(prefix) {
+                break;
+            }
+            if content.is_some() {
+                paths.push(path.clone());
+            }
+        }
         paths.sort();
         paths
     }

@@ -8,7 +8,8 @@ use crate::names;
 /// After this many folders, the changes are spread so thinly that all the rest make one bulk.
 const MAX_FOLDERS: usize = 50;
 
-/// Moves changes out of `files` until at most `max_files` are left. Added files go before any other.
+/// Moves changes out of `files` until at most `max_files` are left. Added files go before any
+/// other.
 pub fn fold(files: &mut Vec<Change>, max_files: usize) -> Vec<Bulk> {
     let mut folded: BTreeMap<String, Vec<Change>> = BTreeMap::new();
     let edits = files.iter().filter(|change| change.old.is_some()).count();
@@ -19,13 +20,13 @@ pub fn fold(files: &mut Vec<Change>, max_files: usize) -> Vec<Bulk> {
             .filter(|change| foldable(change))
             .map(|change| &*change.path)
             .collect();
-        let (dir, deep) = if folded.len() < MAX_FOLDERS {
+        let (dir, with_subfolders) = if folded.len() < MAX_FOLDERS {
             fullest(paths)
         } else {
             (String::new(), true)
         };
         let inside = |path: &str| {
-            if deep {
+            if with_subfolders {
                 dir.is_empty() || names::below(&dir, path).is_some()
             } else {
                 names::parent(path) == dir
@@ -46,6 +47,7 @@ pub fn fold(files: &mut Vec<Change>, max_files: usize) -> Vec<Bulk> {
 fn fullest(mut paths: Vec<&str>) -> (String, bool) {
     let mut dir = "";
     for depth in 0.. {
+        // The paths are grouped by their subfolder at this depth. Those right in `dir` have none.
         let mut groups: BTreeMap<Option<&str>, Vec<&str>> = BTreeMap::new();
         for path in &paths {
             groups
@@ -56,7 +58,10 @@ fn fullest(mut paths: Vec<&str>) -> (String, bool) {
         // Below the top, a subfolder stands for its parent only if it holds nearly all of it.
         let dominant = |members: &[&str]| depth == 0 || members.len() * 10 >= paths.len() * 9;
         match groups.into_iter().max_by_key(|(_, members)| members.len()) {
-            Some((Some(child), members)) if dominant(&members) => (dir, paths) = (child, members),
+            Some((Some(child), members)) if dominant(&members) => {
+                dir = child;
+                paths = members;
+            }
             Some((None, members)) if dominant(&members) => return (dir.to_owned(), false),
             _ => break,
         }
@@ -73,7 +78,7 @@ mod tests {
         let content = Content::new(ContentKind::File, 0o644, "x".into());
         Change {
             path,
-            old: (!added).then(|| content.clone()),
+            old: if added { None } else { Some(content.clone()) },
             new: Some(content),
         }
     }

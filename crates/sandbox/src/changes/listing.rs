@@ -4,23 +4,25 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
-use super::{Baseline, Capture, Change, scan_request, unread};
+use super::{Baseline, Capture, Change, scan_request, unread_content};
+use crate::files::Root;
 use crate::link::unexpected;
-use crate::relay::message::{Entry, FileKind, Reply};
-use crate::{Sandbox, names};
+use crate::names;
+use crate::relay::message::{Entry, FileKind, Reply, Stat};
 
 /// Bounds the host's memory when paths are long as well as many.
 const MAX_PATH_BYTES: usize = 64 << 20;
 
-/// The suspects, none of them read yet, and whether the listing was cut.
+/// The paths that may have changed, none of them read yet, and whether the listing was cut.
 pub async fn suspects(
-    sandbox: &Sandbox,
+    workspace: Root<'_>,
     baseline: &Baseline,
     capture: &Capture,
 ) -> Result<(Vec<Change>, bool)> {
-    let mut listing = Listing::scan(sandbox, baseline, capture, true).await?;
+    let mut listing = Listing::scan(workspace, baseline, capture, true).await?;
+    // The relay stayed out of a folder that the baseline does not know, so all must be listed.
     if listing.pruned_wrongly {
-        listing = Listing::scan(sandbox, baseline, capture, false).await?;
+        listing = Listing::scan(workspace, baseline, capture, false).await?;
     }
     Ok(listing.finish())
 }
@@ -33,7 +35,8 @@ struct Listing<'a> {
     seen: HashSet<String>,
     /// Folders whose content is not listed.
     unlisted: HashSet<String>,
-    /// Folders that are not the ones that the image has there. Renaming a folder touches nothing in it.
+    /// Folders that are not the ones that the image has there. Renaming a folder touches nothing in
+    /// it.
     moved: HashSet<String>,
     pruned_wrongly: bool,
     unknown_entries: usize,
@@ -43,42 +46,38 @@ struct Listing<'a> {
 
 impl<'a> Listing<'a> {
     async fn scan(
-        sandbox: &Sandbox,
+        workspace: Root<'_>,
         baseline: &'a Baseline,
         capture: &'a Capture,
         prune: bool,
     ) -> Result<Self> {
-        let (suspects, seen, unlisted, moved) = Default::default();
-        let (pruned_wrongly, unknown_entries, unknown_bytes, cut) = Default::default();
         let mut listing = Self {
             baseline,
             capture,
-            suspects,
-            seen,
-            unlisted,
-            moved,
-            pruned_wrongly,
-            unknown_entries,
-            unknown_bytes,
-            cut,
+            suspects: Vec::new(),
+            seen: HashSet::new(),
+            unlisted: HashSet::new(),
+            moved: HashSet::new(),
+            pruned_wrongly: false,
+            unknown_entries: 0,
+            unknown_bytes: 0,
+            cut: false,
         };
-        let mut stream = sandbox
-            .0
-            .link
-            .open(&scan_request(&sandbox.paths().workspace, prune))?;
+        let mut stream = workspace.link.open(&scan_request(workspace.path, prune))?;
         while listing.unknown_entries <= capture.max_entries
             && listing.unknown_bytes <= MAX_PATH_BYTES
         {
             match stream.reply().await? {
-                Reply::Entry(entry) => listing.add(
-                    names::to_text(&names::relative(entry.path.0.clone())?.0),
-                    &entry,
-                ),
+                Reply::Entry(entry) => {
+                    let path = names::relative(entry.path.0.clone())?;
+                    listing.add(names::to_text(&path.0), &entry);
+                }
                 Reply::Unreadable(path) => listing.pass_over(names::to_text(&path.0)),
                 Reply::Done => return Ok(listing),
                 other => return Err(unexpected(other)),
             }
         }
+        // The empty path is the workspace itself. With that unlisted, no file counts as deleted.
         listing.pass_over(String::new());
         Ok(listing)
     }
@@ -96,6 +95,7 @@ impl<'a> Listing<'a> {
         self.unknown_bytes += path.len();
     }
 
+    /// Notes that what is at `path`, or below it, could not be looked at.
     fn pass_over(&mut self, path: String) {
         if path.is_empty() || !self.is_ignored(&path) {
             self.cut = true;
@@ -108,16 +108,8 @@ impl<'a> Listing<'a> {
     fn add(&mut self, path: String, entry: &Entry) {
         let pristine = self.baseline.pristine(&path);
         let in_moved = self.moved.contains(names::parent(&path));
-        let new = unread(entry.stat);
-        let same = pristine.is_some_and(|old| match entry.stat.kind {
-            FileKind::Folder => {
-                old.kind == FileKind::Folder && (!entry.touched || old.inode == entry.stat.inode)
-            }
-            kind => {
-                !entry.touched
-                    && (old.kind, old.size, old.mode) == (kind, entry.stat.size, entry.stat.mode)
-            }
-        });
+        let new = unread_content(entry.stat);
+        let same = pristine.is_some_and(|old| is_untouched(old, entry));
         if same && !in_moved {
             if new.is_some() {
                 self.seen.insert(path);
@@ -133,6 +125,7 @@ impl<'a> Listing<'a> {
         if pristine.is_none() && old.is_none() {
             self.count_unknown(&path);
         }
+        // Only a folder has no content.
         if new.is_none() {
             self.pruned_wrongly |= entry.pruned;
             self.moved.insert(path);
@@ -144,10 +137,8 @@ impl<'a> Listing<'a> {
     /// Adds the deletions.
     fn finish(mut self) -> (Vec<Change>, bool) {
         if !self.unlisted.contains("") {
-            for path in self
-                .baseline
-                .paths_outside(|folder| self.unlisted.contains(folder))
-            {
+            let is_unlisted = |folder: &str| self.unlisted.contains(folder);
+            for path in self.baseline.paths_outside(is_unlisted) {
                 if !self.seen.contains(path) && !self.is_ignored(path) {
                     self.suspects.push(Change {
                         path: path.to_owned(),
@@ -159,4 +150,17 @@ impl<'a> Listing<'a> {
         }
         (self.suspects, self.cut)
     }
+}
+
+/// Whether `entry` is still the file or folder that the image has as `old`.
+fn is_untouched(old: Stat, entry: &Entry) -> bool {
+    let new = entry.stat;
+    if old.kind != new.kind {
+        return false;
+    }
+    if new.kind == FileKind::Folder {
+        // Adding a file touches its folder, which is the same one as long as its inode is.
+        return !entry.touched || old.inode == new.inode;
+    }
+    !entry.touched && old.size == new.size && old.mode == new.mode
 }

@@ -1,6 +1,7 @@
 //! Finds what changed in a workspace, against a baseline that is kept on the host.
 //!
-//! The relay lists what has been touched since the sandbox started. Only that is read, and compared by hash.
+//! The relay lists what has been touched since the sandbox started. Only that is read, and compared
+//! by hash.
 
 mod baseline;
 mod bulk;
@@ -11,6 +12,8 @@ mod snapshot;
 mod types;
 
 pub use baseline::Baseline;
+pub(crate) use capture::compare;
+pub(crate) use restore::{apply, restore};
 pub use types::{Bulk, CACHES, Capture, Change, ChangeKind, Changes, Content, ContentKind};
 
 use crate::relay::message::{FileKind, Request, Scan, Stat};
@@ -26,7 +29,7 @@ fn scan_request(workspace: &str, prune: bool) -> Request {
 }
 
 /// What a listing tells of a file. A folder has no content.
-fn unread(stat: Stat) -> Option<Content> {
+fn unread_content(stat: Stat) -> Option<Content> {
     let kind = match stat.kind {
         FileKind::File => ContentKind::File,
         FileKind::Link => ContentKind::Link,

@@ -1,4 +1,5 @@
-//! A prepared workspace in one file on the host: the bytes of its files, then an index, then where that starts.
+//! A prepared workspace in one file on the host: the bytes of its files, then an index, then where
+//! that starts.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -10,14 +11,16 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 
-use super::{Content, scan_request, unread};
-use crate::fetch::{Fetch, Fetched, Wanted};
+use super::{Content, scan_request, unread_content};
+use crate::fetch::{Fetch, Fetched, WantedFile};
+use crate::files::Root;
 use crate::link::unexpected;
+use crate::names;
 use crate::relay::message::{FileKind, Reply, Stat};
 use crate::relay::wire::{Blob, Wire, wire_struct};
-use crate::{Sandbox, names};
 
-/// Past these, only a file's hash is kept, and a change to it has no diff. Shallow files come first.
+/// Past these, only a file's hash is kept, and a change to it has no diff. Shallow files come
+/// first.
 const MAX_FILE_BYTES: u64 = 8 << 20;
 const MAX_TOTAL_BYTES: u64 = 512 << 20;
 
@@ -33,7 +36,7 @@ impl Stored {
     pub fn content(&self) -> Option<Content> {
         Some(Content {
             sha256: self.sha256.as_ref().map(|hash| hex::encode(&hash.0)),
-            ..unread(self.stat)?
+            ..unread_content(self.stat)?
         })
     }
 }
@@ -48,7 +51,9 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn load(path: &Path) -> Result<Self> {
         let mut file = File::options().read(true).write(true).open(path)?;
-        let (end, mut start) = (file.seek(SeekFrom::End(-8))?, [0; 8]);
+        // The last eight bytes say where the index starts.
+        let end = file.seek(SeekFrom::End(-8))?;
+        let mut start = [0; 8];
         file.read_exact(&mut start)?;
         let start = file.seek(SeekFrom::Start(u64::from_le_bytes(start)))?;
         let mut index = Vec::new();
@@ -58,7 +63,7 @@ impl Snapshot {
         let entries = Vec::<(String, Stored)>::from_bytes(&index)?
             .into_iter()
             .collect();
-        // `clean` goes by this.
+        // `clean` takes this time for that of the last use.
         file.set_modified(SystemTime::now())?;
         Ok(Self {
             entries,
@@ -67,13 +72,14 @@ impl Snapshot {
     }
 
     /// Reads the whole workspace of a fresh sandbox into `path`.
-    pub async fn take(sandbox: &Sandbox, path: &Path) -> Result<Self> {
-        let (mut entries, wanted) = list(sandbox).await?;
+    pub async fn take(workspace: Root<'_>, path: &Path) -> Result<Self> {
+        let (mut entries, wanted) = list(workspace).await?;
         let temporary =
             tempfile::NamedTempFile::new_in(path.parent().context("a baseline needs a folder")?)?;
-        let (mut out, mut length) = (BufWriter::new(temporary.as_file()), 0u64);
+        let mut out = BufWriter::new(temporary.as_file());
+        let mut length = 0u64;
         let kept: Vec<bool> = wanted.iter().map(|file| file.keep).collect();
-        let mut fetch = Fetch::new(&sandbox.0.link, &sandbox.paths().workspace, wanted, false);
+        let mut fetch = Fetch::new(workspace, wanted);
         let files = entries
             .iter_mut()
             .filter(|(_, stored)| stored.stat.kind != FileKind::Folder);
@@ -86,7 +92,10 @@ impl Snapshot {
             else {
                 bail!("cannot read {name} in the workspace");
             };
-            (stored.sha256, stored.offset) = (Some(Blob(sha256.into())), kept.then_some(length));
+            stored.sha256 = Some(Blob(sha256.into()));
+            if kept {
+                stored.offset = Some(length);
+            }
             out.write_all(&bytes)?;
             length += bytes.len() as u64;
         }
@@ -115,12 +124,11 @@ impl Snapshot {
 }
 
 /// Every entry, and what to read of those that are not folders.
-async fn list(sandbox: &Sandbox) -> Result<(Vec<(String, Stored)>, Vec<Wanted>)> {
-    let mut stream = sandbox
-        .0
-        .link
-        .open(&scan_request(&sandbox.paths().workspace, false))?;
-    let (mut entries, mut wanted, mut room) = (Vec::new(), Vec::new(), MAX_TOTAL_BYTES);
+async fn list(workspace: Root<'_>) -> Result<(Vec<(String, Stored)>, Vec<WantedFile>)> {
+    let mut stream = workspace.link.open(&scan_request(workspace.path, false))?;
+    let mut entries = Vec::new();
+    let mut wanted = Vec::new();
+    let mut room = MAX_TOTAL_BYTES;
     loop {
         let entry = match stream.reply().await? {
             Reply::Entry(entry) => entry,
@@ -130,7 +138,8 @@ async fn list(sandbox: &Sandbox) -> Result<(Vec<(String, Stored)>, Vec<Wanted>)>
             }
             other => return Err(unexpected(other)),
         };
-        let (path, stat) = (names::relative(entry.path.0)?, entry.stat);
+        let path = names::relative(entry.path.0)?;
+        let stat = entry.stat;
         entries.push((
             names::to_text(&path.0),
             Stored {
@@ -141,8 +150,10 @@ async fn list(sandbox: &Sandbox) -> Result<(Vec<(String, Stored)>, Vec<Wanted>)>
         ));
         if stat.kind != FileKind::Folder {
             let keep = stat.size <= MAX_FILE_BYTES.min(room);
-            room -= if keep { stat.size } else { 0 };
-            wanted.push(Wanted {
+            if keep {
+                room -= stat.size;
+            }
+            wanted.push(WantedFile {
                 path,
                 limit: stat.size,
                 keep,

@@ -4,7 +4,8 @@ use bytes::Bytes;
 use globset::GlobSet;
 use sha2::{Digest, Sha256};
 
-/// Folders and files with these names are deleted by every capture, at any depth, and are never a change.
+/// Folders and files with these names are deleted by every capture, at any depth, and are never a
+/// change.
 pub const CACHES: &[&str] = &[
     "__pycache__",
     ".pytest_cache",

@@ -29,30 +29,35 @@ impl Archive {
     pub fn of(tree: &Tree) -> Result<Packed> {
         let mut archive = Self::new()?;
         for (path, entry) in tree.iter() {
-            match entry {
-                Entry::File {
-                    content,
-                    executable,
-                } => archive.add(path, if *executable { 0o755 } else { 0o644 }, content),
-                Entry::Link { target } => {
-                    archive
-                        .0
-                        .append_link(&mut header(EntryType::Symlink, 0o777, 0), path, target)
-                }
-                Entry::Folder => archive.0.append_data(
-                    &mut header(EntryType::Directory, 0o755, 0),
-                    path,
-                    io::empty(),
-                ),
-            }
-            .with_context(|| format!("cannot add {path} to the build context"))?;
+            let added = archive.add_entry(path, entry);
+            added.with_context(|| format!("cannot add {path} to the build context"))?;
         }
         archive.finish()
     }
 
+    fn add_entry(&mut self, path: &str, entry: &Entry) -> io::Result<()> {
+        match entry {
+            Entry::File {
+                content,
+                executable,
+            } => {
+                let mode = if *executable { 0o755 } else { 0o644 };
+                self.add(path, mode, content)
+            }
+            Entry::Link { target } => {
+                let mut header = header(EntryType::Symlink, 0o777, 0);
+                self.0.append_link(&mut header, path, target)
+            }
+            Entry::Folder => {
+                let mut header = header(EntryType::Directory, 0o755, 0);
+                self.0.append_data(&mut header, path, io::empty())
+            }
+        }
+    }
+
     /// Adds to an archive that was finished.
     pub fn reopen(mut packed: Packed) -> Result<Self> {
-        // It ends with two empty blocks.
+        // A finished archive ends with two empty blocks, which the next entry must overwrite.
         packed.file.seek(io::SeekFrom::End(-1024))?;
         Ok(Self(tar::Builder::new(packed.file)))
     }
@@ -66,7 +71,8 @@ impl Archive {
     }
 
     pub fn finish(self) -> Result<Packed> {
-        let (mut file, mut hash) = (self.0.into_inner()?, Sha256::new());
+        let mut file = self.0.into_inner()?;
+        let mut hash = Sha256::new();
         file.rewind()?;
         let mut chunk = vec![0; 1 << 20];
         while let count @ 1.. = file.read(&mut chunk)? {
@@ -93,7 +99,8 @@ fn header(kind: EntryType, mode: u32, size: u64) -> Header {
     header.set_size(size);
     header.set_uid(0);
     header.set_gid(0);
-    // Any fixed time will do that zip, and so Python's packaging, can hold.
+    // The time is fixed for the hash's sake. It is not zero, because zip, and so Python's
+    // packaging, cannot hold a time before 1980.
     header.set_mtime(1_000_000_000);
     header
 }

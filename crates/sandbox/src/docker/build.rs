@@ -84,15 +84,13 @@ impl Engine {
         own: &Dockerfile,
         progress: &Progress,
     ) -> Result<ImageInspect> {
-        let start = PartsHasher::default()
+        let mut hash = PartsHasher::default()
             .with(own.context.hash())
             .with(&own.file);
-        let name = own
-            .args
-            .iter()
-            .fold(start, |hash, (name, value)| hash.with(name).with(value))
-            .finish()[..32]
-            .to_owned();
+        for (name, value) in &own.args {
+            hash = hash.with(name).with(value);
+        }
+        let name = hash.finish()[..32].to_owned();
         if let Some(found) = self.cached(&name).await? {
             return Ok(found);
         }
@@ -102,7 +100,7 @@ impl Engine {
             .with_context(|| format!("the build context has no {}", own.file))?;
         let text = text::decode_strictly(text).map_err(|fault| fault.in_file(&own.file))?;
         let mut files = own.context.clone();
-        // It has been applied already.
+        // The ignore file was applied when the context was read.
         files.retain(|path, _| path != ".dockerignore");
         let mut build = Build {
             name,
@@ -139,7 +137,8 @@ impl Engine {
         Ok(tag(&name))
     }
 
-    /// For an architecture that this evalctl has no relay for: a file that the user names, or else a build on the engine.
+    /// For an architecture that this evalctl has no relay for: a file that the user names, or else
+    /// a build on the engine.
     pub(super) async fn build_relay(&self, arch: &str, progress: &Progress) -> Result<Bytes> {
         let variable = format!("EVALCTL_RELAY_{}", arch.to_uppercase());
         if let Some(path) = env::var_os(&variable) {
@@ -171,7 +170,8 @@ impl Engine {
         let chunks: std::io::Result<Vec<Bytes>> =
             self.download(&container, "/relay").try_collect().await;
         self.remove_container(&container).await?;
-        let (archive, mut relay) = (chunks?.concat(), Vec::new());
+        let archive = chunks?.concat();
+        let mut relay = Vec::new();
         tar::Archive::new(&archive[..])
             .entries()?
             .next()
@@ -190,23 +190,23 @@ impl Engine {
             "building {} (once; later runs reuse it)",
             build.title
         ));
-        let (title, name, network) = (
-            build.title.clone(),
-            build.name.clone(),
-            self.build_network().await?,
-        );
-        let mut log = Log {
+        let title = build.title.clone();
+        let name = build.name.clone();
+        let network = self.build_network().await?;
+        let mut log = BuildLog {
             progress,
             last: VecDeque::new(),
         };
-        let failure = match with_buildkit {
-            true => self.build_by_command(build, &network, &mut log).await?,
-            false => self.build_by_api(build, &network, &mut log).await?,
+        let failure = if with_buildkit {
+            self.build_by_command(build, &network, &mut log).await?
+        } else {
+            self.build_by_api(build, &network, &mut log).await?
         };
         if let Some(failure) = failure {
             let lines: String = log.last.iter().map(|line| format!("\n  {line}")).collect();
             let hint = format!(
-                "it had the network `{network}`; if it could not download, set `build_network` under [docker]"
+                "it had the network `{network}`; if it could not download, set \
+                 `build_network` under [docker]"
             );
             return Err(Error::new(
                 Code::Setup,
@@ -237,7 +237,7 @@ impl Engine {
         &self,
         build: Build,
         network: &str,
-        log: &mut Log<'_>,
+        log: &mut BuildLog<'_>,
     ) -> Result<Option<String>> {
         let mut context = Archive::reopen(build.context)?;
         context.add(DOCKERFILE, 0o644, build.dockerfile.as_bytes())?;
@@ -274,13 +274,11 @@ impl Engine {
         &self,
         build: Build,
         network: &str,
-        log: &mut Log<'_>,
+        log: &mut BuildLog<'_>,
     ) -> Result<Option<String>> {
         let folder = tempfile::tempdir()?;
-        let (file, files) = (
-            folder.path().join("Dockerfile"),
-            folder.path().join("context"),
-        );
+        let file = folder.path().join("Dockerfile");
+        let files = folder.path().join("context");
         fs::write(&file, &build.dockerfile)?;
         tar::Archive::new(build.context.file).unpack(&files)?;
         let label = format!("{CACHE_LABEL}={}", build.name);
@@ -292,17 +290,14 @@ impl Engine {
             "--label",
             &label,
         ]);
-        command.args(
-            proxies(network)
-                .keys()
-                .map(|name| format!("--build-arg={name}")),
-        );
-        command.args(
-            build
-                .args
-                .iter()
-                .map(|(name, value)| format!("--build-arg={name}={value}")),
-        );
+        // Docker takes these values from its environment, so a proxy's login shows in no process
+        // list.
+        for name in proxies(network).keys() {
+            command.arg(format!("--build-arg={name}"));
+        }
+        for (name, value) in &build.args {
+            command.arg(format!("--build-arg={name}={value}"));
+        }
         command
             .arg("--tag")
             .arg(tag(&build.name))
@@ -320,7 +315,10 @@ impl Engine {
             log.add(&text::decode(&line));
         }
         let status = docker.wait().await?;
-        Ok((!status.success()).then(|| format!("docker build ended with {status}")))
+        if status.success() {
+            return Ok(None);
+        }
+        Ok(Some(format!("docker build ended with {status}")))
     }
 
     fn docker(&self, arguments: &[&str]) -> Command {
@@ -337,12 +335,12 @@ impl Engine {
 }
 
 /// Passes a build's output on, and keeps the end of it for an error.
-struct Log<'a> {
+struct BuildLog<'a> {
     progress: &'a Progress,
     last: VecDeque<String>,
 }
 
-impl Log<'_> {
+impl BuildLog<'_> {
     fn add(&mut self, output: &str) {
         for line in console::strip_ansi_codes(output)
             .split(['\n', '\r'])
@@ -360,7 +358,8 @@ impl Log<'_> {
     }
 }
 
-/// The host's proxy variables, which engines keep out of the image. One on loopback needs the host's network.
+/// The host's proxy variables, which engines keep out of the image. One on loopback needs the
+/// host's network.
 fn proxies(network: &str) -> HashMap<String, String> {
     let names = [
         "HTTP_PROXY",
@@ -389,15 +388,12 @@ fn has_own_cas() -> bool {
             .read_dir()
             .is_ok_and(|mut files| files.next().is_some())
     };
-    ["SSL_CERT_FILE", "SSL_CERT_DIR"]
-        .iter()
-        .any(|name| env::var_os(name).is_some())
-        || [
-            "/usr/local/share/ca-certificates",
-            "/etc/pki/ca-trust/source/anchors",
-        ]
-        .into_iter()
-        .any(has_files)
+    let variables = ["SSL_CERT_FILE", "SSL_CERT_DIR"];
+    let folders = [
+        "/usr/local/share/ca-certificates",
+        "/etc/pki/ca-trust/source/anchors",
+    ];
+    variables.iter().any(|name| env::var_os(name).is_some()) || folders.into_iter().any(has_files)
 }
 
 /// Every CA that the host trusts, as PEM.

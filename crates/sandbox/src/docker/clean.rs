@@ -1,4 +1,5 @@
-//! Removes what dead runs left on the engine, and bounds the cached images. It goes by our labels alone.
+//! Removes what dead runs left on the engine, and bounds the cached images. It goes by our labels
+//! alone.
 
 use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
@@ -45,8 +46,13 @@ fn is_leftover(container: &ContainerSummary) -> bool {
             .elapsed()
             .is_ok_and(|age| age > ABANDONED_AFTER)
     });
-    owner(container.labels.as_ref())
-        .is_some_and(|owner| owner.is_alive().map_or(idle && old, |alive| !alive))
+    let Some(owner) = owner(container.labels.as_ref()) else {
+        return false;
+    };
+    match owner.is_alive() {
+        Some(is_alive) => !is_alive,
+        None => idle && old,
+    }
 }
 
 impl Engine {
@@ -60,10 +66,8 @@ impl Engine {
     }
 
     pub(super) async fn remove_own_containers(&self) -> Result<()> {
-        for container in self
-            .containers(&format!("{CONNECTION_LABEL}={}", self.id()))
-            .await?
-        {
+        let label = format!("{CONNECTION_LABEL}={}", self.id());
+        for container in self.containers(&label).await? {
             self.remove_container(&container.id.unwrap_or_default())
                 .await?;
         }
@@ -78,7 +82,8 @@ impl Engine {
     }
 
     pub(super) async fn sweep_leftovers(&self, sweep: Sweep) -> Result<Vec<Cleaned>> {
-        let (api, filters) = (self.api(), labelled(Owner::LABEL));
+        let api = self.api();
+        let filters = labelled(Owner::LABEL);
         let (containers, networks, volumes) = tokio::join!(
             self.containers(Owner::LABEL),
             api.list_networks(Some(ListNetworksOptions {
@@ -86,33 +91,36 @@ impl Engine {
             })),
             api.list_volumes(Some(ListVolumesOptions { filters })),
         );
-        let containers = containers?
-            .into_iter()
-            .filter(is_leftover)
-            .filter_map(|found| found.names?.into_iter().next());
-        let networks = networks?
-            .into_iter()
-            .filter(|found| has_dead_owner(found.labels.as_ref()))
-            .filter_map(|found| found.name);
-        let volumes = volumes?
-            .volumes
-            .into_iter()
-            .flatten()
-            .filter(|found| has_dead_owner(Some(&found.labels)));
-        let mut leftovers: Vec<_> = containers
-            .map(|name| ("container", name.trim_start_matches('/').to_owned()))
-            .collect();
-        leftovers.extend(
-            networks
-                .map(|name| ("network", name))
-                .chain(volumes.map(|found| ("volume", found.name))),
-        );
+        // Containers go first, since the engine keeps a network or volume that one of them uses.
+        let mut leftovers = Vec::new();
+        for container in containers? {
+            if is_leftover(&container)
+                && let Some(name) = container.names.unwrap_or_default().first()
+            {
+                leftovers.push(("container", name.trim_start_matches('/').to_owned()));
+            }
+        }
+        for network in networks? {
+            if has_dead_owner(network.labels.as_ref())
+                && let Some(name) = network.name
+            {
+                leftovers.push(("network", name));
+            }
+        }
+        for volume in volumes?.volumes.unwrap_or_default() {
+            if has_dead_owner(Some(&volume.labels)) {
+                leftovers.push(("volume", volume.name));
+            }
+        }
 
         let mut cleaned = Vec::new();
         for (kind, name) in leftovers {
             let removed = match kind {
                 _ if sweep.dry_run => Ok(()),
-                "container" => self.remove_container(&name).await.map(Ok)?,
+                "container" => {
+                    self.remove_container(&name).await?;
+                    Ok(())
+                }
                 "network" => api.remove_network(&name).await,
                 _ => api.remove_volume(&name, None::<RemoveVolumeOptions>).await,
             };
@@ -130,7 +138,8 @@ impl Engine {
         Ok(cleaned)
     }
 
-    /// Our images, each as the references to remove it by, and with the bytes that it adds to its parent.
+    /// Our images, each as the references to remove it by, and with the bytes that it adds to its
+    /// parent.
     pub(super) async fn cached_images(&self) -> Result<Vec<Cached<Vec<String>>>> {
         let options = ListImagesOptions {
             filters: labelled(CACHE_LABEL),
@@ -155,6 +164,8 @@ impl Engine {
                 by_id.get(image.parent_id.as_str()).copied()
             });
             for (depth, ancestor) in lineage.enumerate() {
+                // Each ancestor counts as used a moment later, so that children are removed before
+                // their parents.
                 let at = own_use(image) + Duration::from_micros(depth as u64);
                 used.entry(&ancestor.id)
                     .and_modify(|latest| *latest = at.max(*latest))
@@ -162,7 +173,8 @@ impl Engine {
             }
         }
         let cached = |image: &ImageSummary| {
-            // A user's image that was built on one of ours has the label too, but a name of its own.
+            // A user's image that was built on one of ours has the label too, but a name of its
+            // own.
             let mut item: Vec<String> = image
                 .repo_tags
                 .iter()
@@ -194,13 +206,14 @@ impl Engine {
             return Ok(Vec::new());
         }
         let mut cleaned = Vec::new();
-        for Cached { item, bytes, .. } in
-            sweep.select(self.cached_images().await?).into_iter().rev()
-        {
-            match self
-                .remove_image(if sweep.dry_run { &[] } else { &item })
-                .await
-            {
+        let stale = sweep.select(self.cached_images().await?);
+        for Cached { item, bytes, .. } in stale.into_iter().rev() {
+            let removed = if sweep.dry_run {
+                Ok(())
+            } else {
+                self.remove_image(&item).await
+            };
+            match removed {
                 Ok(()) => cleaned.push(Cleaned {
                     kind: "image",
                     name: item.join(" "),

@@ -20,12 +20,12 @@ use tokio_util::io::StreamReader;
 
 use super::{Engine, reason, status};
 use crate::driver::{CAPABILITIES, Driver, HOSTNAME, Instance, Launched, RELAY, container_init};
-use crate::handle::STOPPED;
-use crate::link::{Link, Pipes};
+use crate::link::{Link, Pipes, STOPPED};
 use crate::{Image, Limits, Owner, SandboxSpec, names};
 
 /// Its value is the id of the connection that made the container.
 pub const CONNECTION_LABEL: &str = "evalctl.connection";
+const MAX_REMOVAL_FAILURES: u32 = 20;
 const CALL_TIMEOUT: Duration = Duration::from_secs(300);
 
 impl Engine {
@@ -34,9 +34,11 @@ impl Engine {
         let info = self.info().await?;
         let limits = self.grant(spec.limits).await?;
         let mut host = confinement(limits, spec.network.as_deref());
-        // As under rootless Docker without cgroup v2, where asking for it fails. `doctor` warns of it.
-        host.nano_cpus
-            .take_if(|_| info.cpu_cfs_quota == Some(false) && !self.is_podman());
+        // Rootless Docker without cgroup v2 cannot limit the CPU, and fails if asked to. `doctor`
+        // warns of it.
+        if info.cpu_cfs_quota == Some(false) && !self.is_podman() {
+            host.nano_cpus = None;
+        }
         host.binds = spec
             .workspace_volume
             .as_ref()
@@ -48,7 +50,8 @@ impl Engine {
             open_stdin: Some(true),
             // With `auto_remove`, this is how a sandbox whose host has died goes away.
             stdin_once: Some(true),
-            // Beyond the network `none`, this spares the engine setting one up, which is most of a start.
+            // Beyond the network `none`, this spares the engine setting one up, which is most of a
+            // start.
             network_disabled: Some(spec.network.is_none()),
             host_config: Some(host),
             ..self.relay_container(&image.id)
@@ -59,18 +62,18 @@ impl Engine {
             id,
             workspace: init.workspace.clone(),
         };
-        match tokio::time::timeout(CALL_TIMEOUT, container.start())
-            .await
-            .context("the engine did not answer")
-            .flatten()
-        {
+        let started = tokio::time::timeout(CALL_TIMEOUT, container.start()).await;
+        match started.context("the engine did not answer").flatten() {
             Ok(pipes) => Ok(Launched::container(
                 pipes,
                 Arc::new(container),
                 init,
                 limits,
             )),
-            Err(error) => self.remove_container(&container.id).await.and(Err(error)),
+            Err(error) => {
+                self.remove_container(&container.id).await?;
+                Err(error)
+            }
         }
     }
 
@@ -142,9 +145,12 @@ impl Engine {
                 match self.api().remove_container(id, Some(options)).await {
                     Ok(()) => return Ok(()),
                     Err(error) if status(&error) == Some(404) => return Ok(()),
+                    // The engine is already removing it, and will soon answer 404.
                     Err(error) if status(&error) == Some(409) => {}
                     // Podman reports the same race as an error of its own.
-                    Err(error) if status(&error).is_some() && failures < 20 => failures += 1,
+                    Err(error) if status(&error).is_some() && failures < MAX_REMOVAL_FAILURES => {
+                        failures += 1
+                    }
                     Err(error) => bail!("cannot remove the container {id}: {}", reason(error)),
                 }
                 tokio::time::sleep(Duration::from_millis(20)).await;
@@ -165,13 +171,14 @@ fn confinement(limits: Limits, network: Option<&str>) -> HostConfig {
         security_opt: Some(vec!["no-new-privileges".into()]),
         memory: Some(memory),
         memory_swap: Some(memory),
-        // Browsers need more than the default. It counts as memory, and must never be able to take all of it.
+        // Browsers need more than the default. It counts as memory, and must never be able to take
+        // all of it.
         shm_size: Some((memory / 4).min(1 << 30)),
         nano_cpus: Some((limits.cpus * 1e9) as i64),
         pids_limit: Some(limits.pids.into()),
         init: Some(false),
         auto_remove: Some(true),
-        // Or the engine would write the whole stream to its disk.
+        // With a log, the engine would write the whole stream to its disk.
         log_config: Some(HostConfigLogConfig {
             typ: Some("none".into()),
             config: None,
@@ -197,6 +204,7 @@ impl Container {
             logs: false,
             detach_keys,
         };
+        // Attaching comes before starting, so that no output is missed.
         let attached = self
             .engine
             .api()
@@ -215,7 +223,8 @@ impl Container {
             .map_err(refused)?;
         let output = attached.output.map(|output| match output {
             Ok(LogOutput::StdOut { message }) => Ok::<Bytes, _>(message),
-            // The relay writes to stderr only as it dies, and so does a runtime that cannot start it.
+            // The relay writes to stderr only as it dies, and so does a runtime that cannot start
+            // it.
             Ok(other) => Err(io::Error::other(shorten(other.to_string().trim(), 500))),
             Err(error) => Err(io::Error::other(reason(error))),
         });

@@ -1,4 +1,5 @@
-//! What a build needs of a Dockerfile: the images that it starts from, and stages that trust the host's CAs.
+//! What a build needs of a Dockerfile: the images that it starts from, and stages that trust the
+//! host's CAs.
 
 use evalctl_spec::Instruction;
 
@@ -23,7 +24,8 @@ pub fn base_images(text: &str) -> Vec<String> {
         .collect()
 }
 
-/// Has every stage trust the CAs in `ca_image`. They are named by build arguments, which the built image does not keep.
+/// Has every stage trust the CAs in `ca_image`. They are named by build arguments, which the built
+/// image does not keep.
 pub fn trusting(text: &str, ca_image: &str) -> String {
     let arguments: String = CA_VARIABLES
         .iter()
@@ -49,7 +51,8 @@ mod tests {
 
     #[test]
     fn only_real_stages_are_found() {
-        let text = "ARG V=1\r\nfrom --platform=x \\\n# note\n  a:1 AS one\nRUN python3 <<'END'\nfrom os import path\nEND\n\
+        let text = "ARG V=1\r\nfrom --platform=x \\\n# note\n  a:1 AS one\n\
+                    RUN python3 <<'END'\nfrom os import path\nEND\n\
                     RUN echo $((1 <<B)) \\\n from b\n# FROM c\nFROM one";
         assert_eq!(base_images(text), ["a:1", "one"]);
         let trusting = trusting(text, "ca");

@@ -46,8 +46,9 @@ impl Endpoint {
                 .or_else(|| var("DOCKER_TLS"))
                 .is_some()
                 || host.starts_with("https://");
-            let tls = wants_tls
-                .then(|| var("DOCKER_CERT_PATH").map_or_else(|| config.clone(), PathBuf::from));
+            let certificates =
+                var("DOCKER_CERT_PATH").map_or_else(|| config.clone(), PathBuf::from);
+            let tls = if wants_tls { Some(certificates) } else { None };
             let host = if host.contains("://") {
                 host
             } else {
@@ -67,25 +68,25 @@ impl Endpoint {
                 .as_str()
                 .map(str::to_owned)
         };
-        let ambient = || {
-            var("DOCKER_CONTEXT")
-                .or_else(current)
-                .filter(|_| var("DOCKER_HOST").is_none())
-        };
-        match (
-            settings.context.clone().or_else(ambient),
-            var("DOCKER_HOST"),
-        ) {
-            (Some(name), _) if !name.is_empty() && name != "default" => {
-                Self::of_context(&config, &name)
-            }
-            (_, Some(host)) => Ok(direct(host, "DOCKER_HOST")),
-            _ => Ok(Self {
-                host: usual_socket(var),
-                tls: None,
-                origin: "the default".into(),
-            }),
+        // DOCKER_HOST beats the user's own context, though not one that the project names.
+        let mut context = settings.context.clone();
+        if context.is_none() && var("DOCKER_HOST").is_none() {
+            context = var("DOCKER_CONTEXT").or_else(current);
         }
+        if let Some(name) = context
+            && !name.is_empty()
+            && name != "default"
+        {
+            return Self::of_context(&config, &name);
+        }
+        if let Some(host) = var("DOCKER_HOST") {
+            return Ok(direct(host, "DOCKER_HOST"));
+        }
+        Ok(Self {
+            host: usual_socket(var),
+            tls: None,
+            origin: "the default".into(),
+        })
     }
 
     fn of_context(config: &Path, name: &str) -> Result<Self> {
@@ -129,31 +130,36 @@ impl Endpoint {
     }
 
     pub(super) fn client(&self) -> Result<Docker> {
-        let (host, timeout, version) = (&self.host, ANSWER_TIMEOUT_SECONDS, API_DEFAULT_VERSION);
-        Ok(
-            match (host.split("://").next().unwrap_or_default(), &self.tls) {
-                ("unix" | "npipe", _) => Docker::connect_with_local(host, timeout, version)?,
-                ("ssh", _) => super::ssh::client(host)?,
-                ("tcp" | "https", Some(tls)) => {
-                    evalctl_base::tls::provider();
-                    let [key, certificate, ca] =
-                        ["key.pem", "cert.pem", "ca.pem"].map(|name| tls.join(name));
-                    Docker::connect_with_ssl(host, &key, &certificate, &ca, timeout, version)?
-                }
-                ("tcp" | "http", _) => Docker::connect_with_http(host, timeout, version)?,
-                _ => bail!("an address must start with unix://, npipe://, tcp:// or ssh://"),
-            },
-        )
+        let host = &self.host;
+        let timeout = ANSWER_TIMEOUT_SECONDS;
+        let version = API_DEFAULT_VERSION;
+        let scheme = host.split("://").next().unwrap_or_default();
+        let client = match (scheme, &self.tls) {
+            ("unix" | "npipe", _) => Docker::connect_with_local(host, timeout, version)?,
+            ("ssh", _) => super::ssh::client(host)?,
+            ("tcp" | "https", Some(tls)) => {
+                // The client uses the process's default cryptography, which this call installs.
+                evalctl_base::tls::provider();
+                let [key, certificate, ca] =
+                    ["key.pem", "cert.pem", "ca.pem"].map(|name| tls.join(name));
+                Docker::connect_with_ssl(host, &key, &certificate, &ca, timeout, version)?
+            }
+            ("tcp" | "http", _) => Docker::connect_with_http(host, timeout, version)?,
+            _ => bail!("an address must start with unix://, npipe://, tcp:// or ssh://"),
+        };
+        Ok(client)
     }
 
     pub(super) fn unreachable(&self, error: &anyhow::Error) -> Error {
         let cause = error.root_cause().to_string();
         let hint = if self.host.starts_with("ssh://") {
-            "see that `ssh` reaches that host without a prompt, and that `docker version` works there"
+            "see that `ssh` reaches that host without a prompt, and that `docker version` \
+             works there"
         } else if cause.contains("ermission denied") {
             "add your user to the `docker` group and log in again, or use rootless Docker"
         } else if self.host.starts_with("tcp://") {
-            "check the address; for TLS, set DOCKER_TLS_VERIFY=1 and DOCKER_CERT_PATH, or use a Docker context"
+            "check the address; for TLS, set DOCKER_TLS_VERIFY=1 and DOCKER_CERT_PATH, or use \
+             a Docker context"
         } else {
             "start Docker, or Podman's socket; or pass `--sandbox local`, which isolates nothing"
         };

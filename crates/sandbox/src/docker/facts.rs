@@ -11,11 +11,10 @@ use crate::{Fact, Limits, Sweep, relay_binary};
 
 impl Engine {
     pub(super) async fn examine(&self) -> Result<Vec<Fact>> {
-        let (info, version) = (self.info().await?, &self.0.version);
-        let (api, arch) = (
-            version.api_version.as_deref().unwrap_or_default(),
-            version.arch.as_deref().unwrap_or_default(),
-        );
+        let info = self.info().await?;
+        let version = &self.0.version;
+        let api = version.api_version.as_deref().unwrap_or_default();
+        let arch = version.arch.as_deref().unwrap_or_default();
         let mut facts = vec![Fact::fine(
             "engine",
             format!(
@@ -27,16 +26,18 @@ impl Engine {
 
         let memory = info.mem_total.unwrap_or(0).try_into().unwrap_or(0);
         let size = format!("{} CPUs, {}", info.ncpu.unwrap_or(0), HumanBytes(memory));
-        facts.push(match memory < Limits::default().memory {
-            true => Fact::warning(
-                "resources",
-                size,
-                "give the engine more memory, or lower `jobs` and `limits.memory`",
-            ),
-            false => Fact::fine("resources", size),
-        });
+        if memory < Limits::default().memory {
+            let fix = "give the engine more memory, or lower `jobs` and `limits.memory`";
+            facts.push(Fact::warning("resources", size, fix));
+        } else {
+            facts.push(Fact::fine("resources", size));
+        }
 
-        let cpu = info.cpu_cfs_quota.filter(|_| !self.is_podman());
+        let cpu = if self.is_podman() {
+            None
+        } else {
+            info.cpu_cfs_quota
+        };
         let limits = [
             ("memory", info.memory_limit),
             ("CPU", cpu),
@@ -47,14 +48,20 @@ impl Engine {
             .filter(|(_, works)| *works == Some(false))
             .map(|(name, _)| name)
             .collect();
-        facts.push(match missing.join(", ") {
-            names if names.is_empty() => Fact::fine("limits", "memory, CPU and processes can be limited"),
-            names => Fact::warning(
+        if missing.is_empty() {
+            facts.push(Fact::fine(
+                "limits",
+                "memory, CPU and processes can be limited",
+            ));
+        } else {
+            let names = missing.join(", ");
+            facts.push(Fact::warning(
                 "limits",
                 format!("the engine cannot limit {names}, so one attempt can harm the others"),
-                "use cgroup v2, and for a rootless engine delegate the cpu, memory and pids controllers to your user",
-            ),
-        });
+                "use cgroup v2, and for a rootless engine delegate the cpu, memory and pids \
+                 controllers to your user",
+            ));
+        }
 
         let stock = match self.inspect(&tag(&stock_name())).await? {
             Some(_) => "built".to_owned(),
@@ -77,13 +84,11 @@ impl Engine {
             "cached images",
             format!("{}, {}", images.len(), HumanBytes(bytes)),
         ));
-        let leftovers = self
-            .sweep_leftovers(Sweep {
-                dry_run: true,
-                ..Sweep::default()
-            })
-            .await?
-            .len();
+        let dry_run = Sweep {
+            dry_run: true,
+            ..Sweep::default()
+        };
+        let leftovers = self.sweep_leftovers(dry_run).await?.len();
         if leftovers > 0 {
             facts.push(Fact::warning(
                 "leftovers",

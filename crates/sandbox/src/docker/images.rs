@@ -59,10 +59,11 @@ impl Engine {
     }
 
     pub(super) async fn cached(&self, name: &str) -> Result<Option<ImageInspect>> {
-        Ok(self
-            .inspect(&tag(name))
-            .await?
-            .inspect(|_| self.0.cache.mark_used(name)))
+        let found = self.inspect(&tag(name)).await?;
+        if found.is_some() {
+            self.0.cache.mark_used(name);
+        }
+        Ok(found)
     }
 
     pub(super) async fn commit(&self, container: &str, name: &str) -> Result<Image> {
@@ -157,7 +158,8 @@ impl Engine {
                 name,
             )
             .await;
-        self.remove_container(&source).await.and(grafted)
+        self.remove_container(&source).await?;
+        grafted
     }
 
     /// A path in a container, as a tar archive.
@@ -166,7 +168,8 @@ impl Engine {
         container: &str,
         path: &str,
     ) -> impl Stream<Item = io::Result<Bytes>> + Send + use<> {
-        let (api, container) = (self.api().clone(), container.to_owned());
+        let api = self.api().clone();
+        let container = container.to_owned();
         let options = DownloadFromContainerOptions {
             path: path.to_owned(),
         };
@@ -175,11 +178,8 @@ impl Engine {
         tokio::spawn(async move {
             let mut chunks = std::pin::pin!(api.download_from_container(&container, Some(options)));
             while let Some(chunk) = chunks.try_next().await.transpose() {
-                if sender
-                    .send(chunk.map_err(|error| io::Error::other(reason(error))))
-                    .await
-                    .is_err()
-                {
+                let chunk = chunk.map_err(|error| io::Error::other(reason(error)));
+                if sender.send(chunk).await.is_err() {
                     break;
                 }
             }
@@ -187,7 +187,8 @@ impl Engine {
         futures_util::stream::poll_fn(move |cx| receiver.poll_recv(cx))
     }
 
-    /// Unpacks a tar archive in a container that never runs, and saves that. It needs nothing from the image.
+    /// Unpacks a tar archive in a container that never runs, and saves that. It needs nothing from
+    /// the image.
     async fn add_files(
         &self,
         container: ContainerCreateBody,
@@ -200,14 +201,16 @@ impl Engine {
             path: folder.to_owned(),
             ..Default::default()
         };
-        let saved = match self
+        let body = bollard::body_try_stream(archive);
+        let uploaded = self
             .api()
-            .upload_to_container(&id, Some(options), bollard::body_try_stream(archive))
-            .await
-        {
+            .upload_to_container(&id, Some(options), body)
+            .await;
+        let saved = match uploaded {
             Ok(()) => self.commit(&id, name).await,
             Err(error) => Err(Error::new(Code::Sandbox, reason(error)).into()),
         };
-        self.remove_container(&id).await.and(saved)
+        self.remove_container(&id).await?;
+        saved
     }
 }

@@ -57,19 +57,16 @@ impl Engine {
         };
         let (api, version) = reach.await.map_err(|error| endpoint.unreachable(&error))?;
         check_version(&version)?;
-        let (settings, id) = (settings.clone(), uuid::Uuid::new_v4().simple().to_string());
-        Ok(Self(
-            Connection {
-                api,
-                endpoint,
-                settings,
-                cache,
-                version,
-                info: OnceCell::new(),
-                id,
-            }
-            .into(),
-        ))
+        let connection = Connection {
+            api,
+            endpoint,
+            settings: settings.clone(),
+            cache,
+            version,
+            info: OnceCell::new(),
+            id: uuid::Uuid::new_v4().simple().to_string(),
+        };
+        Ok(Self(connection.into()))
     }
 
     pub fn id(&self) -> &str {
@@ -93,11 +90,9 @@ impl Engine {
     }
 
     fn is_podman(&self) -> bool {
-        self.0
-            .version
-            .components
+        let components = self.0.version.components.as_deref().unwrap_or_default();
+        components
             .iter()
-            .flatten()
             .any(|component| component.name.starts_with("Podman"))
     }
 }

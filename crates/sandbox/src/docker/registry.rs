@@ -22,12 +22,9 @@ impl Engine {
         name: &str,
         progress: &Progress,
     ) -> Result<ImageInspect> {
-        if name.is_empty()
-            || name.contains("..")
-            || !name
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "._-/:@[]".contains(c))
-        {
+        // The name becomes part of a request's path, which it must not be able to redirect.
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-/:@[]".contains(c);
+        if name.is_empty() || name.contains("..") || !name.chars().all(is_allowed) {
             return Err(Error::new(
                 Code::InvalidInput,
                 format!("{name:?} is not the name of an image"),
@@ -39,8 +36,12 @@ impl Engine {
         }
         progress(&format!("pulling {name}"));
         // Without a tag, the engine would pull every one.
-        let tag =
-            (!name.rsplit('/').next().unwrap_or(name).contains(':')).then(|| "latest".to_owned());
+        let has_tag = name.rsplit('/').next().unwrap_or(name).contains(':');
+        let tag = if has_tag {
+            None
+        } else {
+            Some("latest".to_owned())
+        };
         let options = CreateImageOptions {
             from_image: Some(name.to_owned()),
             tag,
@@ -60,11 +61,11 @@ impl Engine {
             .hint(hint)
         };
         while let Some(event) = events.try_next().await.map_err(failed)? {
-            if let Some(status) = event.status.filter(|_| {
-                event
-                    .progress_detail
-                    .is_none_or(|detail| detail.current.is_none())
-            }) {
+            // Events that only count bytes come many times a second.
+            let counts_bytes = event
+                .progress_detail
+                .is_some_and(|detail| detail.current.is_some());
+            if !counts_bytes && let Some(status) = event.status {
                 progress(format!("{} {status}", event.id.unwrap_or_default()).trim());
             }
         }
@@ -76,14 +77,13 @@ impl Engine {
 
 #[cfg(feature = "kubernetes")]
 impl Engine {
-    /// Returns the image's name in the registry. Its tag is its id, so a name never comes to mean another image.
+    /// Returns the image's name in the registry. Its tag is its id, so a name never comes to mean
+    /// another image.
     pub async fn push(&self, image: &crate::Image, registry: &str) -> Result<String> {
         use bollard::query_parameters::{PushImageOptions, TagImageOptions};
 
-        let (repository, tag) = (
-            format!("{registry}/{}", super::images::REPOSITORY),
-            image.id.trim_start_matches("sha256:"),
-        );
+        let repository = format!("{registry}/{}", super::images::REPOSITORY);
+        let tag = image.id.trim_start_matches("sha256:");
         let failed = |error| {
             let hint = "check `registry` under [kubernetes], and `docker login` to it";
             Error::new(
@@ -117,12 +117,19 @@ impl Engine {
     }
 }
 
+/// The name under which the login for `image` is stored.
 fn server(image: &str) -> &str {
-    let first = image.split_once('/').map(|(first, _)| first);
-    let named = first.filter(|first| first.contains(['.', ':']) || *first == "localhost");
-    named
-        .filter(|host| !DEFAULT_LOGIN.ends_with(&format!(".{host}/v1/")))
-        .unwrap_or(DEFAULT_LOGIN)
+    let Some((first, _)) = image.split_once('/') else {
+        return DEFAULT_LOGIN;
+    };
+    // The first part may also be a team's name, as in `team/app`.
+    let is_host = first.contains(['.', ':']) || first == "localhost";
+    let is_default = DEFAULT_LOGIN.ends_with(&format!(".{first}/v1/"));
+    if is_host && !is_default {
+        first
+    } else {
+        DEFAULT_LOGIN
+    }
 }
 
 /// The login that `docker` or `podman` has stored for an image's registry.
@@ -164,11 +171,9 @@ pub async fn login(image: &str) -> Option<DockerCredentials> {
 pub async fn logins(images: &[String]) -> HashMap<String, DockerCredentials> {
     let mut found = HashMap::new();
     for image in images {
-        found.extend(
-            login(image)
-                .await
-                .map(|login| (server(image).to_owned(), login)),
-        );
+        if let Some(login) = login(image).await {
+            found.insert(server(image).to_owned(), login);
+        }
     }
     found
 }

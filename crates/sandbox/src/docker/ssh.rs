@@ -1,6 +1,8 @@
-//! Reaches an engine as `docker` does for `ssh://`: through `docker system dial-stdio` on the other host.
+//! Reaches an engine as `docker` does for `ssh://`: through `docker system dial-stdio` on the other
+//! host.
 //!
-//! The user's own `ssh` and its settings decide about keys and known hosts. Connections share one login.
+//! The user's own `ssh` and its settings decide about keys and known hosts. Connections share one
+//! login.
 
 use std::io;
 use std::process::Stdio;
@@ -20,7 +22,7 @@ use url::Url;
 use super::endpoint::ANSWER_TIMEOUT_SECONDS;
 use crate::Captured;
 
-struct Route {
+struct SshCommand {
     arguments: Vec<String>,
     /// Holds the socket of the shared login.
     _control: Option<TempDir>,
@@ -28,14 +30,14 @@ struct Route {
 
 pub fn client(address: &str) -> Result<Docker> {
     // A socket's path may have about 100 bytes, which macOS's own temporary folder nearly uses up.
-    let control = cfg!(unix)
-        .then(|| {
-            tempfile::Builder::new()
-                .prefix("evalctl-ssh-")
-                .tempdir_in("/tmp")
-                .ok()
-        })
-        .flatten();
+    let control = if cfg!(unix) {
+        tempfile::Builder::new()
+            .prefix("evalctl-ssh-")
+            .tempdir_in("/tmp")
+            .ok()
+    } else {
+        None
+    };
     let mut options = vec![
         "BatchMode=yes".to_owned(),
         "ConnectTimeout=20".into(),
@@ -50,11 +52,11 @@ pub fn client(address: &str) -> Result<Docker> {
         ]);
     }
     let options = options.into_iter().map(|option| format!("-o{option}"));
-    let route = Arc::new(Route {
+    let ssh_command = Arc::new(SshCommand {
         arguments: options.chain(destination(address)?).collect(),
         _control: control,
     });
-    let transport = move |request| send(route.clone(), request);
+    let transport = move |request| send(ssh_command.clone(), request);
     Ok(Docker::connect_with_custom_transport(
         transport,
         Some("http://docker"),
@@ -72,18 +74,19 @@ fn destination(address: &str) -> Result<Vec<String>> {
     );
     let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let mut arguments = vec!["-T".to_owned()];
-    arguments.extend(
-        Some(url.username())
-            .filter(|user| !user.is_empty())
-            .map(|user| format!("-l{}", decoded(user))),
-    );
-    arguments.extend(url.port().map(|port| format!("-p{port}")));
+    if !url.username().is_empty() {
+        arguments.push(format!("-l{}", decoded(url.username())));
+    }
+    if let Some(port) = url.port() {
+        arguments.push(format!("-p{port}"));
+    }
     let host = url
         .host_str()
         .context("the address names no host")?
         .trim_matches(['[', ']']);
     arguments.extend(["--", host, "docker"].map(String::from));
     if url.path().len() > 1 {
+        // The other host's shell reads this argument.
         arguments.push(
             shlex::try_quote(&format!("--host=unix://{}", decoded(url.path())))?.into_owned(),
         );
@@ -93,12 +96,12 @@ fn destination(address: &str) -> Result<Vec<String>> {
 }
 
 async fn send(
-    route: Arc<Route>,
+    ssh_command: Arc<SshCommand>,
     mut request: BollardRequest,
 ) -> Result<Response<Incoming>, ApiError> {
     let mut command = Command::new("ssh");
     command
-        .args(&route.arguments)
+        .args(&ssh_command.arguments)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
@@ -134,15 +137,12 @@ async fn send(
         Ok(response) => Ok(response),
         Err(error) => {
             let said = tokio::time::timeout(std::time::Duration::from_secs(2), complaints).await;
-            let said = said
-                .ok()
-                .and_then(Result::ok)
-                .map(|said| said.text())
-                .filter(|said| !said.is_empty());
-            Err(
-                io::Error::other(said.unwrap_or_else(|| error.to_string()).trim().to_owned())
-                    .into(),
-            )
+            // What `ssh` said, such as a refused key, explains more than a closed pipe does.
+            let reason = match said {
+                Ok(Ok(said)) if !said.text().is_empty() => said.text(),
+                _ => error.to_string(),
+            };
+            Err(io::Error::other(reason.trim().to_owned()).into())
         }
     }
 }

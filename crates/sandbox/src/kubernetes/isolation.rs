@@ -1,6 +1,8 @@
-//! Cuts sandboxes off with a NetworkPolicy, and shows that it holds: a cluster accepts one whether or not it enforces it.
+//! Cuts sandboxes off with a NetworkPolicy, and shows that it holds: a cluster accepts one whether
+//! or not it enforces it.
 //!
-//! Two probe pods can reach each other. A sandbox is used only once it cannot reach them, or if it has no interface.
+//! Two probe pods can reach each other. A sandbox is used only once it cannot reach them, or if it
+//! has no interface.
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -58,8 +60,10 @@ impl Cluster {
 
     async fn apply_policies(&self) -> Result<()> {
         let policies = Api::<NetworkPolicy>::namespaced(self.client.clone(), &self.namespace);
-        let ours = json!([{ "podSelector": { "matchExpressions": [{ "key": PURPOSE_LABEL, "operator": "Exists" }] } }]);
-        // The probes take connections from sandboxes too, so that only a sandbox's own policy can be what stops it.
+        let has_purpose = json!({ "key": PURPOSE_LABEL, "operator": "Exists" });
+        let ours = json!([{ "podSelector": { "matchExpressions": [has_purpose] } }]);
+        // The probes take connections from sandboxes too, so that only a sandbox's own policy can
+        // be what stops it.
         let open = (json!([{ "from": ours }]), json!([{ "to": ours }]));
         for (purpose, (ingress, egress)) in [
             (Purpose::Sandbox, (json!([]), json!([]))),
@@ -104,7 +108,8 @@ impl Cluster {
         if self.settings.allow_open_network || !sandbox.has_interface() {
             return Ok(());
         }
-        let (probe, started) = (self.probe(image).await?, Instant::now());
+        let probe = self.probe(image).await?;
+        let started = Instant::now();
         while sandbox.dial_at(probe.address).await?.is_ok() {
             if started.elapsed() > ENFORCEMENT_DELAY {
                 return Err(
@@ -125,8 +130,8 @@ impl Cluster {
     }
 
     async fn probe(&self, image: &Image) -> Result<Arc<Probe>> {
-        let mut slot = self.probe.lock().await;
-        if let Some(probe) = &*slot {
+        let mut known = self.probe.lock().await;
+        if let Some(probe) = &*known {
             return Ok(probe.clone());
         }
         let ((target, address), (witness, _)) = tokio::try_join!(
@@ -149,13 +154,13 @@ impl Cluster {
         while witness.dial_at(address).await?.is_err() && started.elapsed() < ENFORCEMENT_DELAY {
             tokio::time::sleep(Duration::from_millis(500)).await;
         }
-        Ok(slot
-            .insert(Arc::new(Probe {
-                address,
-                witness,
-                _serving: AbortOnDropHandle::new(serving),
-            }))
-            .clone())
+        let probe = Arc::new(Probe {
+            address,
+            witness,
+            _serving: AbortOnDropHandle::new(serving),
+        });
+        *known = Some(probe.clone());
+        Ok(probe)
     }
 
     async fn small_pod(

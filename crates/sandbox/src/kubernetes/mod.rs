@@ -1,4 +1,5 @@
-//! The Kubernetes back end: a pod for each attempt, from images that a Docker engine prepares and a registry carries.
+//! The Kubernetes back end: a pod for each attempt, from images that a Docker engine prepares and a
+//! registry carries.
 
 mod isolation;
 mod pod;
@@ -91,7 +92,7 @@ impl Cluster {
             .clone()
             .unwrap_or_else(|| client.default_namespace().to_owned());
         let pods = Api::namespaced(client.clone(), &namespace);
-        let (pushed, vetted, probe) = Default::default();
+
         Ok(Self {
             client,
             pods,
@@ -100,9 +101,9 @@ impl Cluster {
             registry,
             settings: own,
             engine,
-            pushed,
-            vetted,
-            probe,
+            pushed: Mutex::new(HashMap::new()),
+            vetted: OnceCell::new(),
+            probe: Mutex::new(None),
         })
     }
 
@@ -120,13 +121,15 @@ impl Cluster {
     }
 
     async fn missing_rights(&self) -> Result<Vec<String>> {
-        let (reviews, mut missing) = (
-            Api::<SelfSubjectAccessReview>::all(self.client.clone()),
-            Vec::new(),
-        );
+        let reviews = Api::<SelfSubjectAccessReview>::all(self.client.clone());
+        let mut missing = Vec::new();
         for [verb, group, resource, subresource] in RIGHTS {
             let asked = json!({ "spec": { "resourceAttributes": {
-                "namespace": self.namespace, "verb": verb, "group": group, "resource": resource, "subresource": subresource,
+                "namespace": self.namespace,
+                "verb": verb,
+                "group": group,
+                "resource": resource,
+                "subresource": subresource,
             }}});
             let answer = reviews
                 .create(&PostParams::default(), &serde_json::from_value(asked)?)
@@ -267,7 +270,12 @@ impl Driver for Cluster {
                 .labels()
                 .get(Owner::LABEL)
                 .and_then(|owner| Owner::parse(owner));
-            if owner.is_some_and(|owner| owner.is_alive().map_or(ended, |alive| !alive)) {
+            // Another machine's pod is a leftover only once it has ended.
+            let is_leftover = owner.is_some_and(|owner| match owner.is_alive() {
+                Some(is_alive) => !is_alive,
+                None => ended,
+            });
+            if is_leftover {
                 if !sweep.dry_run {
                     pod::delete(&self.pods, &pod.name_any()).await?;
                 }

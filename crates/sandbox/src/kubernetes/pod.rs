@@ -15,8 +15,7 @@ use serde_json::json;
 use super::Cluster;
 use crate::docker::CONNECTION_LABEL;
 use crate::driver::{CAPABILITIES, HOSTNAME, Instance, Launched, RELAY, container_init};
-use crate::handle::STOPPED;
-use crate::link::{Link, Pipes};
+use crate::link::{Link, Pipes, STOPPED};
 use crate::relay::frame::WINDOW;
 use crate::{Image, Limits, Owner, SandboxSpec};
 
@@ -75,7 +74,8 @@ impl Cluster {
             spec.limits,
             self.settings.image_pull_secret.as_deref(),
         )?;
-        (pod.metadata.name, pod.metadata.labels) = (Some(name.clone()), Some(self.labels(purpose)));
+        pod.metadata.name = Some(name.clone());
+        pod.metadata.labels = Some(self.labels(purpose));
         self.pods
             .create(&PostParams::default(), &pod)
             .await
@@ -141,12 +141,12 @@ impl Cluster {
 }
 
 fn manifest(image: &str, arch: &str, limits: Limits, pull_secret: Option<&str>) -> Result<Pod> {
-    let (memory, millicores) = (
-        limits.memory.to_string(),
-        (limits.cpus * 1000.0).ceil() as u64,
-    );
+    let memory = limits.memory.to_string();
+    let millicores = (limits.cpus * 1000.0).ceil() as u64;
     Ok(serde_json::from_value(json!({
-        "metadata": { "annotations": { "cluster-autoscaler.kubernetes.io/safe-to-evict": "false" } },
+        "metadata": {
+            "annotations": { "cluster-autoscaler.kubernetes.io/safe-to-evict": "false" },
+        },
         "spec": {
             "restartPolicy": "Never",
             "activeDeadlineSeconds": DEADLINE_SECONDS,
@@ -164,7 +164,8 @@ fn manifest(image: &str, arch: &str, limits: Limits, pull_secret: Option<&str>) 
                 "imagePullPolicy": "IfNotPresent",
                 "command": [RELAY, "await"],
                 "resources": {
-                    // Agents mostly wait for a model, so they need not reserve the CPU that they may use.
+                    // Agents mostly wait for a model, so they need not reserve the CPU that they
+                    // may use.
                     "requests": { "cpu": format!("{}m", millicores.min(100)), "memory": memory },
                     "limits": { "cpu": format!("{millicores}m"), "memory": memory },
                 },
@@ -217,21 +218,23 @@ fn obstacle(status: &PodStatus, waited: Duration) -> Option<Error> {
             Some("ErrImagePull" | "ImagePullBackOff" | "InvalidImageName")
         )
     }) {
-        let hint = "nodes must reach `registry` under [kubernetes]; a private one needs `image_pull_secret`";
+        let hint = "nodes must reach `registry` under [kubernetes]; a private one needs \
+            `image_pull_secret`";
         return Some(problem("cannot get its image", &waiting.message).hint(hint));
     }
-    if let Some(unplaced) = unplaced.filter(|_| waited > SCHEDULING_TIMEOUT) {
+    if waited > SCHEDULING_TIMEOUT
+        && let Some(unplaced) = unplaced
+    {
         return Some(
             problem("cannot be scheduled", &unplaced.message)
                 .hint("lower `jobs` or `limits.memory`, or add nodes"),
         );
     }
-    (waited > START_TIMEOUT).then(|| {
-        problem(
-            "did not start in time",
-            &waiting.and_then(|waiting| waiting.message.clone()),
-        )
-    })
+    if waited > START_TIMEOUT {
+        let detail = waiting.and_then(|waiting| waiting.message.clone());
+        return Some(problem("did not start in time", &detail));
+    }
+    None
 }
 
 pub fn refusal(what: &str, error: kube::Error) -> Error {

@@ -1,6 +1,7 @@
 //! The host's end of the pipe to a relay.
 //!
-//! The sandbox is not trusted: a frame that is malformed, or that exceeds its stream's credit, breaks the link.
+//! The sandbox is not trusted: a frame that is malformed, or that exceeds its stream's credit,
+//! breaks the link.
 
 mod stream;
 
@@ -12,8 +13,8 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use bytes::{Buf, BytesMut};
-use stream::Slot;
 pub use stream::Stream;
+use stream::StreamState;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -22,6 +23,9 @@ use crate::relay::frame::{Frame, MAX_DATA, MAX_OPEN, PING_SECONDS, SILENCE_SECON
 use crate::relay::message::{Reply, Request};
 use crate::relay::wire::{Wire, invalid};
 
+/// The reason with which streams fail when their sandbox was ended on purpose.
+pub const STOPPED: &str = "the sandbox was stopped";
+
 /// The relay's stdout and stdin.
 pub struct Pipes {
     pub reader: Pin<Box<dyn AsyncRead + Send>>,
@@ -29,18 +33,18 @@ pub struct Pipes {
 }
 
 #[derive(Clone)]
-pub struct Link(Arc<Shared>);
+pub struct Link(Arc<LinkHandles>);
 
-struct Shared {
-    state: Mutex<State>,
+struct LinkHandles {
+    state: Mutex<LinkState>,
     /// Credit bounds what can queue here.
     out: mpsc::UnboundedSender<Vec<u8>>,
     broken: CancellationToken,
 }
 
 #[derive(Default)]
-struct State {
-    slots: HashMap<u32, Slot>,
+struct LinkState {
+    streams: HashMap<u32, StreamState>,
     last_id: u32,
     unanswered_pings: u32,
     failure: Option<String>,
@@ -49,7 +53,7 @@ struct State {
 impl Link {
     pub fn new(pipes: Pipes) -> Self {
         let (out, queue) = mpsc::unbounded_channel();
-        let link = Self(Arc::new(Shared {
+        let link = Self(Arc::new(LinkHandles {
             state: Mutex::default(),
             out,
             broken: CancellationToken::new(),
@@ -80,7 +84,7 @@ impl Link {
         }
         state.last_id += 1;
         let id = state.last_id;
-        state.slots.insert(id, Slot::default());
+        state.streams.insert(id, StreamState::default());
         self.send(Frame::Open(id, &request));
         Ok(Stream::new(self.clone(), id))
     }
@@ -90,7 +94,8 @@ impl Link {
         self.open(request)?.done().await
     }
 
-    /// Gives the reason for an end that is about to come from the other side, and takes no more requests.
+    /// Gives the reason for an end that is about to come from the other side, and takes no more
+    /// requests.
     pub fn expect_end(&self, reason: &str) {
         self.state()
             .failure
@@ -100,11 +105,13 @@ impl Link {
     /// Closes the pipes, which makes the relay end, and fails every stream with `reason`.
     pub fn close(&self, reason: &str) {
         self.expect_end(reason);
-        self.state().slots.values_mut().for_each(Slot::wake);
+        for stream in self.state().streams.values_mut() {
+            stream.wake();
+        }
         self.0.broken.cancel();
     }
 
-    /// Streams fail before `broken` is cancelled, so this asks what they ask.
+    /// Streams fail before `broken` is cancelled, so this looks at `failure`, as they do.
     pub fn is_closed(&self) -> bool {
         self.state().failure.is_some()
     }
@@ -114,14 +121,15 @@ impl Link {
         anyhow!(self.state().failure.clone().unwrap_or_default())
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, LinkState> {
         self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn send(&self, frame: Frame<'_>) {
         let mut bytes = Vec::new();
         frame.encode(&mut bytes);
-        // The queue is gone only once the link has broken, which streams learn from `State::failure`.
+        // The queue is gone only once the link has broken, which streams learn from
+        // `LinkState::failure`.
         let _ = self.0.out.send(bytes);
     }
 
@@ -149,10 +157,9 @@ impl Link {
                 Frame::Open(..) | Frame::Kill(_) => return Err(invalid("a request")),
                 Frame::Data(id, _) | Frame::Credit(id, _) | Frame::End(id) | Frame::Close(id) => {
                     // A stream that the host has dropped may still have frames on their way.
-                    state
-                        .slots
-                        .get_mut(&id)
-                        .map_or(Ok(()), |slot| slot.receive(frame))?;
+                    if let Some(stream) = state.streams.get_mut(&id) {
+                        stream.receive(frame)?;
+                    }
                 }
             }
             pending.advance(size);
@@ -181,13 +188,15 @@ async fn send_all(
     mut writer: impl AsyncWrite + Unpin,
 ) -> io::Error {
     while let Some(mut bytes) = queue.recv().await {
+        // Frames that are already waiting go out in one write.
         while bytes.len() < MAX_DATA
             && let Ok(more) = queue.try_recv()
         {
             bytes.extend_from_slice(&more);
         }
-        if let Err(error) = async { writer.write_all(&bytes).await.and(writer.flush().await) }.await
-        {
+        let written = writer.write_all(&bytes).await;
+        let flushed = writer.flush().await;
+        if let Err(error) = written.and(flushed) {
             // The reading side may be about to learn why.
             tokio::time::sleep(Duration::from_secs(1)).await;
             return error;

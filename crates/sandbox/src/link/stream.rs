@@ -8,14 +8,14 @@ use anyhow::{Result, ensure};
 use bytes::{Buf, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
-use super::{Link, State, unexpected};
+use super::{Link, LinkState, unexpected};
 use crate::relay::frame::{CREDIT_STEP, Frame, MAX_DATA, WINDOW};
 use crate::relay::message::Reply;
 use crate::relay::wire::{MAX_MESSAGE, Wire, invalid};
 
 /// What the link knows of a stream.
 #[derive(Default)]
-pub(super) struct Slot {
+pub(super) struct StreamState {
     inbox: BytesMut,
     /// Bytes that were read, and that the relay has not been credited with.
     consumed: usize,
@@ -27,7 +27,7 @@ pub(super) struct Slot {
     writer: Option<Waker>,
 }
 
-impl Slot {
+impl StreamState {
     pub(super) fn receive(&mut self, frame: Frame<'_>) -> io::Result<()> {
         match frame {
             Frame::Data(_, bytes)
@@ -42,7 +42,10 @@ impl Slot {
                     left.ok_or_else(|| invalid("credit for bytes that it never got"))?;
             }
             Frame::End(_) => self.ended = true,
-            Frame::Close(_) => (self.ended, self.closed) = (true, true),
+            Frame::Close(_) => {
+                self.ended = true;
+                self.closed = true;
+            }
             Frame::Open(..) | Frame::Kill(_) | Frame::Ping => {}
         }
         self.wake();
@@ -50,15 +53,17 @@ impl Slot {
     }
 
     pub(super) fn wake(&mut self) {
-        self.reader
-            .take()
-            .into_iter()
-            .chain(self.writer.take())
-            .for_each(Waker::wake);
+        if let Some(reader) = self.reader.take() {
+            reader.wake();
+        }
+        if let Some(writer) = self.writer.take() {
+            writer.wake();
+        }
     }
 }
 
-/// A connection to or from a sandbox. Dropping it closes it, after all that was written has been delivered.
+/// A connection to or from a sandbox. Dropping it closes it, after all that was written has been
+/// delivered.
 pub struct Stream {
     link: Link,
     id: u32,
@@ -96,13 +101,15 @@ impl Stream {
         }
     }
 
-    /// Runs `work` on the stream's slot, with the error to give if the link has broken.
-    fn with_slot<T>(&self, work: impl FnOnce(&mut Slot, Option<io::Error>) -> T) -> T {
-        let State { slots, failure, .. } = &mut *self.link.state();
+    /// Runs `work` on the stream's state, with the error to give if the link has broken.
+    fn with_state<T>(&self, work: impl FnOnce(&mut StreamState, Option<io::Error>) -> T) -> T {
+        let LinkState {
+            streams, failure, ..
+        } = &mut *self.link.state();
         let failure = failure
             .as_deref()
             .map(|reason| io::Error::new(io::ErrorKind::ConnectionAborted, reason));
-        work(slots.entry(self.id).or_default(), failure)
+        work(streams.entry(self.id).or_default(), failure)
     }
 }
 
@@ -112,19 +119,23 @@ impl AsyncRead for Stream {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        self.with_slot(|slot, failure| {
-            if slot.inbox.is_empty() && !slot.ended {
-                slot.reader = Some(cx.waker().clone());
-                return failure.map_or(Poll::Pending, |error| Poll::Ready(Err(error)));
+        self.with_state(|state, failure| {
+            if state.inbox.is_empty() && !state.ended {
+                state.reader = Some(cx.waker().clone());
+                // A failure shows only once all that came before it has been read.
+                return match failure {
+                    Some(error) => Poll::Ready(Err(error)),
+                    None => Poll::Pending,
+                };
             }
-            let count = slot.inbox.len().min(buffer.remaining());
-            buffer.put_slice(&slot.inbox[..count]);
-            slot.inbox.advance(count);
-            slot.consumed += count;
-            if slot.consumed >= CREDIT_STEP {
+            let count = state.inbox.len().min(buffer.remaining());
+            buffer.put_slice(&state.inbox[..count]);
+            state.inbox.advance(count);
+            state.consumed += count;
+            if state.consumed >= CREDIT_STEP {
                 self.link.send(Frame::Credit(
                     self.id,
-                    std::mem::take(&mut slot.consumed) as u32,
+                    std::mem::take(&mut state.consumed) as u32,
                 ));
             }
             Poll::Ready(Ok(()))
@@ -138,19 +149,20 @@ impl AsyncWrite for Stream {
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.with_slot(|slot, failure| {
-            if let Some(error) =
-                failure.or_else(|| slot.closed.then(|| io::ErrorKind::BrokenPipe.into()))
-            {
+        self.with_state(|state, failure| {
+            if let Some(error) = failure {
                 return Poll::Ready(Err(error));
             }
-            if slot.in_flight == WINDOW {
-                slot.writer = Some(cx.waker().clone());
+            if state.closed {
+                return Poll::Ready(Err(io::ErrorKind::BrokenPipe.into()));
+            }
+            if state.in_flight == WINDOW {
+                state.writer = Some(cx.waker().clone());
                 return Poll::Pending;
             }
-            let count = bytes.len().min(MAX_DATA).min(WINDOW - slot.in_flight);
+            let count = bytes.len().min(MAX_DATA).min(WINDOW - state.in_flight);
             if count > 0 {
-                slot.in_flight += count;
+                state.in_flight += count;
                 self.link.send(Frame::Data(self.id, &bytes[..count]));
             }
             Poll::Ready(Ok(count))
@@ -169,13 +181,8 @@ impl AsyncWrite for Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        if self
-            .link
-            .state()
-            .slots
-            .remove(&self.id)
-            .is_some_and(|slot| !slot.closed)
-        {
+        let removed = self.link.state().streams.remove(&self.id);
+        if removed.is_some_and(|state| !state.closed) {
             self.link.send(Frame::Close(self.id));
         }
     }

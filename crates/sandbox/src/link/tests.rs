@@ -3,7 +3,7 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::relay::frame::WINDOW;
-use crate::relay::message::{Exec, Target};
+use crate::relay::message::{EndTarget, Exec};
 
 /// Why a link with one open stream breaks when the sandbox sends `bytes`.
 async fn failure_after(bytes: Vec<u8>) -> String {
@@ -11,13 +11,15 @@ async fn failure_after(bytes: Vec<u8>) -> String {
         reader: Box::pin(io::Cursor::new(bytes)),
         writer: Box::pin(tokio::io::sink()),
     });
-    let _stream = link.open(&Request::End(Target::All)).unwrap();
+    let _stream = link.open(&Request::End(EndTarget::All)).unwrap();
     link.closed().await.to_string()
 }
 
 fn encoded(frames: &[Frame<'_>]) -> Vec<u8> {
     let mut out = Vec::new();
-    frames.iter().for_each(|frame| frame.encode(&mut out));
+    for frame in frames {
+        frame.encode(&mut out);
+    }
     out
 }
 
@@ -47,7 +49,7 @@ async fn a_link_is_closed_as_soon_as_its_streams_fail() {
         reader: Box::pin(reader),
         writer: Box::pin(tokio::io::sink()),
     });
-    let mut stream = link.open(&Request::End(Target::All)).unwrap();
+    let mut stream = link.open(&Request::End(EndTarget::All)).unwrap();
     assert!(!link.is_closed());
 
     // Every close begins with this step.
@@ -57,10 +59,17 @@ async fn a_link_is_closed_as_soon_as_its_streams_fail() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Default::default()
+    })]
 
     #[test]
-    fn whatever_decodes_encodes_to_the_same_bytes(tag in 0u8..15, rest in prop::collection::vec(0u8..3, 0..40)) {
+    fn whatever_decodes_encodes_to_the_same_bytes(
+        tag in 0u8..15,
+        rest in prop::collection::vec(0u8..3, 0..40),
+    ) {
         let bytes = [vec![tag], rest].concat();
         if let Ok(Some((frame, size))) = Frame::decode(&bytes) {
             prop_assert_eq!(&encoded(&[frame]), &bytes[..size]);
@@ -72,9 +81,14 @@ proptest! {
     }
 
     #[test]
-    fn a_request_survives_the_trip_and_no_prefix_of_it_does(argv: Vec<String>, timeout_ms: Option<u64>, cut: usize) {
+    fn a_request_survives_the_trip_and_no_prefix_of_it_does(
+        argv: Vec<String>,
+        timeout_ms: Option<u64>,
+        cut: usize,
+    ) {
         let env = argv.iter().map(|word| (word.clone(), word.clone())).collect();
-        let request = Request::Exec(Exec { group: 1, argv, env, cwd: "/".into(), user: None, timeout_ms });
+        let exec = Exec { group: 1, argv, env, cwd: "/".into(), user: None, timeout_ms };
+        let request = Request::Exec(exec);
         let bytes = request.to_bytes();
         prop_assert_eq!(Request::from_bytes(&bytes).ok(), Some(request));
         prop_assert!(Request::from_bytes(&bytes[..cut % bytes.len()]).is_err());

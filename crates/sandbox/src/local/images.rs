@@ -1,7 +1,8 @@
 //! Images of the local sandbox, which are cached folders.
 //!
-//! Each sandbox gets its own copy, at another path. Scripts, links and editable installs hold the path at which they
-//! were made, so copying rewrites it. The agent's folder is large, and is used where it is instead.
+//! Each sandbox gets its own copy, at another path. Scripts, links and editable installs hold the
+//! path at which they were made, so copying rewrites it. The agent's folder is large, and is used
+//! where it is instead.
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -76,7 +77,8 @@ impl Images {
         ))
     }
 
-    /// Copies an image to `root`. Returns the agent's folder, and the workspace's files that had to be rewritten.
+    /// Copies an image to `root`. Returns the agent's folder, and the workspace's files that had to
+    /// be rewritten.
     pub fn unpack(
         &self,
         image: &Image,
@@ -88,10 +90,9 @@ impl Images {
         let mut adapted = Vec::new();
         for path in &manifest.mentions {
             let content = rewrite(&root.join(path), &manifest.root, &root.to_string_lossy())?;
-            let in_workspace = path.strip_prefix("workspace").ok();
-            adapted.extend(
-                in_workspace.map(|path| (names::to_text(path.as_os_str().as_bytes()), content)),
-            );
+            if let Ok(path) = path.strip_prefix("workspace") {
+                adapted.push((names::to_text(path.as_os_str().as_bytes()), content));
+            }
         }
         let agent = match manifest.agent {
             Some(agent) => agent,
@@ -111,11 +112,12 @@ impl Images {
             .map(Path::to_owned);
         let text = root.to_string_lossy().into_owned();
         let mut mentions = Vec::new();
-        for entry in walk(root)
-            .filter_map(Result::ok)
-            .filter(|entry| mentions_path(entry, &text))
-        {
-            mentions.extend(entry.path().strip_prefix(root)?.to_str().map(PathBuf::from));
+        for entry in walk(root).flatten() {
+            if mentions_path(&entry, &text)
+                && let Some(path) = entry.path().strip_prefix(root)?.to_str()
+            {
+                mentions.push(PathBuf::from(path));
+            }
         }
         self.store(
             root,
@@ -183,30 +185,36 @@ impl Images {
         }
         let images = self.0.list(IMAGES);
         let mut stale = sweep.select(images.iter().cloned().map(cached).collect());
-        let agents = |stale_ones: bool| -> Vec<PathBuf> {
-            let chosen = images
-                .iter()
-                .filter(|image| stale.iter().any(|cached| cached.item == **image) == stale_ones);
-            chosen
-                .filter_map(|image| Manifest::read(image)?.agent)
-                .collect()
-        };
-        let (released, needed) = (agents(true), agents(false));
-        let unneeded = self
-            .0
-            .list(AGENTS)
-            .into_iter()
-            .filter(|agent| !needed.contains(agent))
-            .map(cached);
-        stale.extend(unneeded.filter(|agent| {
-            released.contains(&agent.item)
-                || agent.used.elapsed().is_ok_and(|age| age > UNCLAIMED_FOR)
-        }));
-        for cached in stale.iter().filter(|_| !sweep.dry_run) {
-            // First, so that half an image is never found.
-            let _ = fs::remove_file(cached.item.join(MANIFEST));
-            remove(&cached.item)?;
-            self.0.forget(&name(&cached.item));
+        // Several images may share one agent's folder, which stays for as long as one of them does.
+        let mut released = Vec::new();
+        let mut needed = Vec::new();
+        for image in &images {
+            let Some(agent) = Manifest::read(image).and_then(|manifest| manifest.agent) else {
+                continue;
+            };
+            if stale.iter().any(|cached| cached.item == *image) {
+                released.push(agent);
+            } else {
+                needed.push(agent);
+            }
+        }
+        for folder in self.0.list(AGENTS) {
+            if needed.contains(&folder) {
+                continue;
+            }
+            let agent = cached(folder);
+            let is_old = agent.used.elapsed().is_ok_and(|age| age > UNCLAIMED_FOR);
+            if is_old || released.contains(&agent.item) {
+                stale.push(agent);
+            }
+        }
+        if !sweep.dry_run {
+            for cached in &stale {
+                // The manifest goes first, so that half an image is never found.
+                let _ = fs::remove_file(cached.item.join(MANIFEST));
+                remove(&cached.item)?;
+                self.0.forget(&name(&cached.item));
+            }
         }
         Ok(stale.iter().map(|cached| cached.cleaned("image")).collect())
     }
@@ -248,11 +256,14 @@ fn mentions_path(entry: &walkdir::DirEntry, path: &str) -> bool {
     if entry.file_type().is_symlink() {
         return fs::read_link(entry.path()).is_ok_and(|target| target.starts_with(path));
     }
-    entry
+    let is_small_file = entry
         .metadata()
-        .is_ok_and(|found| found.is_file() && found.len() <= MAX_REWRITTEN_BYTES)
-        && fs::read_to_string(entry.path())
-            .is_ok_and(|text| text.contains(path) && !text.contains('\0'))
+        .is_ok_and(|found| found.is_file() && found.len() <= MAX_REWRITTEN_BYTES);
+    if !is_small_file {
+        return false;
+    }
+    // A path of another length would break a binary file.
+    fs::read_to_string(entry.path()).is_ok_and(|text| text.contains(path) && !text.contains('\0'))
 }
 
 fn rewrite(path: &Path, old: &str, new: &str) -> Result<Content> {
@@ -264,7 +275,7 @@ fn rewrite(path: &Path, old: &str, new: &str) -> Result<Content> {
         return Ok(Content::new(ContentKind::Link, 0o777, target.into()));
     }
     let text = fs::read_to_string(path)?.replace(old, new);
-    // It may be read-only.
+    // The file may be read-only, so it is made anew.
     fs::remove_file(path)?;
     fs::write(path, &text)?;
     fs::set_permissions(path, found.permissions())?;

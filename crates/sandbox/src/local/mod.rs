@@ -20,14 +20,15 @@ use tokio::task::spawn_blocking;
 
 use super::cache::{self, Cache};
 use super::driver::{Driver, Instance, Launched};
-use super::handle::STOPPED;
-use super::link::{Link, Pipes};
+use super::link::{Link, Pipes, STOPPED};
 use super::{
     Cleaned, Content, Fact, Image, ImageSource, Owner, Progress, SandboxSpec, Sweep, relay_binary,
 };
 use crate::relay::message::Init;
 
 const PREFIX: &str = "evalctl-sandbox-";
+/// Longer than the relay itself waits for its processes to end.
+const RELAY_EXIT_TIMEOUT: Duration = Duration::from_secs(180);
 
 pub struct Local {
     cache: Cache,
@@ -71,7 +72,8 @@ impl Local {
             .stderr(Stdio::null());
         for _ in 0..100 {
             match command.spawn() {
-                // A child that another thread forked may have the freshly written file open for a moment.
+                // A child that another thread forked may have the freshly written file open for a
+                // moment.
                 Err(error) if error.kind() == std::io::ErrorKind::ExecutableFileBusy => {}
                 started => return started.context("cannot run the relay"),
             }
@@ -81,12 +83,10 @@ impl Local {
     }
 
     async fn launch_in(&self, root: &Path, image: &Image, spec: &SandboxSpec) -> Result<Launched> {
-        let (images, folder, image, to_save) = (
-            self.images.clone(),
-            root.to_owned(),
-            image.clone(),
-            spec.to_save,
-        );
+        let images = self.images.clone();
+        let folder = root.to_owned();
+        let image = image.clone();
+        let to_save = spec.to_save;
         let (agent, adapted) =
             spawn_blocking(move || images.unpack(&image, &folder, to_save)).await??;
         let mut relay = self.start_relay(root).await?;
@@ -143,9 +143,9 @@ fn temporary_root() -> Result<PathBuf> {
         .mode(0o700)
         .create(&root)
         .with_context(|| format!("cannot make {}", root.display()))?;
-    ["tmp", "setup"]
-        .into_iter()
-        .try_for_each(|name| fs::create_dir(root.join(name)))?;
+    for name in ["tmp", "setup"] {
+        fs::create_dir(root.join(name))?;
+    }
     Ok(root)
 }
 
@@ -188,7 +188,8 @@ impl Driver for Local {
             let root = temporary_root()?;
             let saved = tools::create(&root, python.as_ref())
                 .and_then(|()| images.save(&root, None, &name));
-            images::remove(&root).and(saved)
+            images::remove(&root)?;
+            saved
         })
         .await?
     }
@@ -198,20 +199,20 @@ impl Driver for Local {
     }
 
     async fn graft(&self, agent: &Image, onto: &Image, name: &str) -> Result<Image> {
-        let (images, agent, onto, name) = (
-            self.images.clone(),
-            agent.clone(),
-            onto.clone(),
-            name.to_owned(),
-        );
+        let images = self.images.clone();
+        let agent = agent.clone();
+        let onto = onto.clone();
+        let name = name.to_owned();
         spawn_blocking(move || images.graft(&agent, &onto, &name)).await?
     }
 
     async fn launch(&self, image: &Image, spec: &SandboxSpec) -> Result<Launched> {
         let root = temporary_root()?;
-        self.launch_in(&root, image, spec)
-            .await
-            .inspect_err(|_| drop(images::remove(&root)))
+        let launched = self.launch_in(&root, image, spec).await;
+        if launched.is_err() {
+            let _ = images::remove(&root);
+        }
+        launched
     }
 
     async fn clean(&self, sweep: Sweep) -> Result<Vec<Cleaned>> {
@@ -222,11 +223,8 @@ impl Driver for Local {
             .flatten()
         {
             let name = entry.file_name().to_string_lossy().into_owned();
-            let dead = name
-                .strip_prefix(PREFIX)
-                .and_then(Owner::parse)
-                .and_then(|owner| owner.is_alive())
-                == Some(false);
+            let owner = name.strip_prefix(PREFIX).and_then(Owner::parse);
+            let dead = owner.is_some_and(|owner| owner.is_alive() == Some(false));
             // Another user's folder cannot be removed, and is not ours to report.
             if dead && (sweep.dry_run || images::remove(&entry.path()).is_ok()) {
                 cleaned.push(Cleaned {
@@ -252,12 +250,10 @@ struct Folder {
 #[async_trait]
 impl Instance for Folder {
     async fn save(&self, name: &str) -> Result<Image> {
-        let (images, root, agent, name) = (
-            self.images.clone(),
-            self.root.clone(),
-            self.agent.clone(),
-            name.to_owned(),
-        );
+        let images = self.images.clone();
+        let root = self.root.clone();
+        let agent = self.agent.clone();
+        let name = name.to_owned();
         spawn_blocking(move || images.save(&root, Some(&agent), &name)).await?
     }
 
@@ -265,10 +261,8 @@ impl Instance for Folder {
         // The relay ends its descendants and deletes the folder, unless it has been killed.
         link.close(STOPPED);
         let mut relay = self.relay.lock().await;
-        if tokio::time::timeout(Duration::from_secs(180), relay.wait())
-            .await
-            .is_err()
-        {
+        let exited = tokio::time::timeout(RELAY_EXIT_TIMEOUT, relay.wait()).await;
+        if exited.is_err() {
             relay.kill().await?;
         }
         // This works only if it is empty, in which case no image names it.

@@ -1,4 +1,5 @@
-//! The `tools` folder of a local sandbox, which takes `pip install` and `npm install -g` in place of the host.
+//! The `tools` folder of a local sandbox, which takes `pip install` and `npm install -g` in place
+//! of the host.
 
 use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
@@ -28,17 +29,14 @@ pub fn variables(root: &Path) -> Vec<(&'static str, OsString)> {
     let rustup = env::var_os("RUSTUP_HOME")
         .map(PathBuf::from)
         .or_else(|| Some(env::home_dir()?.join(".rustup")));
-    vars.extend(
-        rustup
-            .filter(|folder| folder.is_dir())
-            .map(|folder| ("RUSTUP_HOME", folder.into())),
-    );
-    vars.extend(
-        tools
-            .join("pyvenv.cfg")
-            .exists()
-            .then(|| ("VIRTUAL_ENV", tools.clone().into())),
-    );
+    if let Some(folder) = rustup
+        && folder.is_dir()
+    {
+        vars.push(("RUSTUP_HOME", folder.into()));
+    }
+    if tools.join("pyvenv.cfg").exists() {
+        vars.push(("VIRTUAL_ENV", tools.clone().into()));
+    }
     vars.extend([
         ("NPM_CONFIG_PREFIX", tools.into()),
         ("PIP_DISABLE_PIP_VERSION_CHECK", "1".into()),
@@ -58,7 +56,8 @@ pub struct Python {
 impl Python {
     pub fn find() -> Option<Self> {
         let script = "import json, site, sys; \
-            print(json.dumps([sys.executable, '%d.%d' % sys.version_info[:2], [site.getusersitepackages()] + site.getsitepackages()]))";
+            print(json.dumps([sys.executable, '%d.%d' % sys.version_info[:2], \
+            [site.getusersitepackages()] + site.getsitepackages()]))";
         let mut python = Command::new("python3");
         let kept = ["PATH", "HOME"]
             .into_iter()
@@ -79,12 +78,13 @@ impl Python {
     }
 }
 
-/// Makes the folder: a virtual environment that also sees the host's packages, where there is a Python.
+/// Makes the folder: a virtual environment that also sees the host's packages, where there is a
+/// Python.
 pub fn create(root: &Path, python: Option<&Python>) -> Result<()> {
     let tools = root.join("tools");
-    ["bin", "lib"]
-        .into_iter()
-        .try_for_each(|name| fs::create_dir_all(tools.join(name)))?;
+    for name in ["bin", "lib"] {
+        fs::create_dir_all(tools.join(name))?;
+    }
     let Some(python) = python else { return Ok(()) };
     let made = Command::new(&python.executable)
         .env_clear()

@@ -1,7 +1,8 @@
 //! Frames, which carry many streams over one pipe.
 //!
-//! A frame is a kind (1 byte), a stream (4), a length (4) and a payload. Only the host opens streams. Each side may
-//! have [`WINDOW`] bytes of a stream unread at the other, so a slow reader holds up nobody else.
+//! A frame is a kind (1 byte), a stream (4), a length (4) and a payload. Only the host opens
+//! streams. Each side may have [`WINDOW`] bytes of a stream unread at the other, so a slow reader
+//! holds up nobody else.
 
 use std::io;
 
@@ -18,6 +19,15 @@ pub const CREDIT_STEP: usize = WINDOW / 4;
 /// The host pings this often, and either side gives up on the other after [`SILENCE_SECONDS`].
 pub const PING_SECONDS: u32 = 15;
 pub const SILENCE_SECONDS: u32 = 600;
+
+// The first byte of each kind of frame.
+const OPEN: u8 = 1;
+const DATA: u8 = 2;
+const CREDIT: u8 = 3;
+const END: u8 = 4;
+const CLOSE: u8 = 5;
+const PING: u8 = 6;
+const KILL: u8 = 7;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Frame<'a> {
@@ -40,16 +50,16 @@ impl<'a> Frame<'a> {
     pub fn encode(self, out: &mut Vec<u8>) {
         let credit;
         let (kind, stream, payload): (u8, u32, &[u8]) = match self {
-            Self::Open(stream, request) => (1, stream, request),
-            Self::Data(stream, bytes) => (2, stream, bytes),
+            Self::Open(stream, request) => (OPEN, stream, request),
+            Self::Data(stream, bytes) => (DATA, stream, bytes),
             Self::Credit(stream, bytes) => {
                 credit = bytes.to_le_bytes();
-                (3, stream, &credit)
+                (CREDIT, stream, &credit)
             }
-            Self::End(stream) => (4, stream, &[]),
-            Self::Close(stream) => (5, stream, &[]),
-            Self::Ping => (6, 0, &[]),
-            Self::Kill(stream) => (7, stream, &[]),
+            Self::End(stream) => (END, stream, &[]),
+            Self::Close(stream) => (CLOSE, stream, &[]),
+            Self::Ping => (PING, 0, &[]),
+            Self::Kill(stream) => (KILL, stream, &[]),
         };
         out.push(kind);
         out.extend_from_slice(&stream.to_le_bytes());
@@ -57,7 +67,8 @@ impl<'a> Frame<'a> {
         out.extend_from_slice(payload);
     }
 
-    /// The first frame in `bytes` and its size, or `None` while it is incomplete. A bad header fails at once.
+    /// The first frame in `bytes` and its size, or `None` while it is incomplete. A bad header
+    /// fails at once.
     pub fn decode(bytes: &'a [u8]) -> io::Result<Option<(Self, usize)>> {
         let Some((&[kind, s0, s1, s2, s3, l0, l1, l2, l3], rest)) =
             bytes.split_first_chunk::<HEADER>()
@@ -67,11 +78,11 @@ impl<'a> Frame<'a> {
         let stream = u32::from_le_bytes([s0, s1, s2, s3]);
         let length = u32::from_le_bytes([l0, l1, l2, l3]) as usize;
         let valid = match kind {
-            1 => length <= MAX_OPEN,
-            2 => (1..=MAX_DATA).contains(&length),
-            3 => length == 4,
-            4 | 5 | 7 => length == 0,
-            6 => length == 0 && stream == 0,
+            OPEN => length <= MAX_OPEN,
+            DATA => (1..=MAX_DATA).contains(&length),
+            CREDIT => length == 4,
+            END | CLOSE | KILL => length == 0,
+            PING => length == 0 && stream == 0,
             _ => false,
         };
         if !valid {
@@ -83,12 +94,12 @@ impl<'a> Frame<'a> {
             return Ok(None);
         };
         let frame = match (kind, payload) {
-            (1, _) => Self::Open(stream, payload),
-            (2, _) => Self::Data(stream, payload),
-            (3, &[a, b, c, d]) => Self::Credit(stream, u32::from_le_bytes([a, b, c, d])),
-            (4, _) => Self::End(stream),
-            (5, _) => Self::Close(stream),
-            (7, _) => Self::Kill(stream),
+            (OPEN, _) => Self::Open(stream, payload),
+            (DATA, _) => Self::Data(stream, payload),
+            (CREDIT, &[a, b, c, d]) => Self::Credit(stream, u32::from_le_bytes([a, b, c, d])),
+            (END, _) => Self::End(stream),
+            (CLOSE, _) => Self::Close(stream),
+            (KILL, _) => Self::Kill(stream),
             _ => Self::Ping,
         };
         Ok(Some((frame, HEADER + length)))

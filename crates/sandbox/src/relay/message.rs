@@ -1,4 +1,5 @@
-//! What the host asks of the relay, and what it answers. Both ends come from one build, so there are no versions.
+//! What the host asks of the relay, and what it answers. Both ends come from one build, so there
+//! are no versions.
 
 use super::wire::{Blob, Wire, wire_enum, wire_struct};
 
@@ -14,8 +15,9 @@ pub enum Request {
     Init(Init),
     /// The stream then carries stdin one way, and `Stdout`, `Stderr` and one `Exit` the other.
     Exec(Exec),
-    End(Target),
-    /// The host sends [`Item`]s to create below a root, for a user (unset: the relay's own), then ends the stream.
+    End(EndTarget),
+    /// The host sends [`Item`]s to create below a root, for a user (unset: the relay's own), then
+    /// ends the stream.
     Put(String, Option<String>),
     /// For each path: `Missing`, `Unreadable`, or `Found`, any `Data`, and `Done`.
     Read(Read),
@@ -31,11 +33,14 @@ pub enum Request {
     Listen(String),
     /// Claims an `Incoming` connection. The stream then carries its bytes.
     Accept(u32),
-    /// Connects to the first address that answers. After `Done`, the stream carries the connection's bytes.
+    /// Connects to the first address that answers. After `Done`, the stream carries the
+    /// connection's bytes.
     Dial(Vec<String>),
 }
-wire_enum!(Request: 1 Init(a), 2 Exec(a), 3 End(a), 4 Put(a, b), 5 Read(a), 6 Scan(a), 7 Remove(a, b), 8 Renew(a, b),
-    9 HandOver(a, b), 10 Listen(a), 11 Accept(a), 12 Dial(a));
+wire_enum!(Request:
+    1 Init(a), 2 Exec(a), 3 End(a), 4 Put(a, b), 5 Read(a), 6 Scan(a), 7 Remove(a, b),
+    8 Renew(a, b), 9 HandOver(a, b), 10 Listen(a), 11 Accept(a), 12 Dial(a)
+);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Init {
@@ -67,13 +72,13 @@ wire_struct!(Exec: group, argv, env, cwd, user, timeout_ms);
 
 /// Which commands to end, each with all that it started.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Target {
+pub enum EndTarget {
     /// The command that this stream started.
     Job(u32),
     Group(u8),
     All,
 }
-wire_enum!(Target: 1 Job(a), 2 Group(a), 3 All);
+wire_enum!(EndTarget: 1 Job(a), 2 Group(a), 3 All);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Item {
@@ -126,8 +131,10 @@ pub enum Reply {
     Listening(u32),
     Incoming(u32),
 }
-wire_enum!(Reply: 1 Done, 2 Failed(a), 3 Ready(a), 4 Stdout(a), 5 Stderr(a), 6 Exit(a), 7 Entry(a), 8 Unreadable(a),
-    9 Missing, 10 Found(a), 11 Data(a), 12 Listening(a), 13 Incoming(a));
+wire_enum!(Reply:
+    1 Done, 2 Failed(a), 3 Ready(a), 4 Stdout(a), 5 Stderr(a), 6 Exit(a), 7 Entry(a),
+    8 Unreadable(a), 9 Missing, 10 Found(a), 11 Data(a), 12 Listening(a), 13 Incoming(a)
+);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ready {

@@ -2,7 +2,8 @@
 
 use std::io;
 
-/// The largest message within a stream. Well under the window, so that a whole one can always arrive.
+/// The largest message within a stream. Well under the window, so that a whole one can always
+/// arrive.
 pub const MAX_MESSAGE: usize = 128 << 10;
 
 pub fn invalid(what: impl Into<String>) -> io::Error {
@@ -21,9 +22,10 @@ pub trait Wire: Sized {
     }
 
     fn from_bytes(mut bytes: &[u8]) -> io::Result<Self> {
-        Self::take(&mut bytes)
-            .filter(|_| bytes.is_empty())
-            .ok_or_else(|| invalid("a malformed message"))
+        match Self::take(&mut bytes) {
+            Some(message) if bytes.is_empty() => Ok(message),
+            _ => Err(invalid("a malformed message")),
+        }
     }
 
     /// Appends the message with its length before it, as it travels within a stream.
@@ -35,7 +37,8 @@ pub trait Wire: Sized {
         out[start..start + 4].copy_from_slice(&length.to_le_bytes());
     }
 
-    /// The first sized message in `bytes` and the bytes that it took, or `None` while it is incomplete.
+    /// The first sized message in `bytes` and the bytes that it took, or `None` while it is
+    /// incomplete.
     fn take_sized(bytes: &[u8]) -> io::Result<Option<(Self, usize)>> {
         let Some((length, rest)) = bytes.split_first_chunk::<4>() else {
             return Ok(None);
@@ -44,9 +47,10 @@ pub trait Wire: Sized {
         if length > MAX_MESSAGE {
             return Err(invalid(format!("a message of {length} bytes")));
         }
-        rest.get(..length)
-            .map(|body| Ok((Self::from_bytes(body)?, 4 + length)))
-            .transpose()
+        let Some(body) = rest.get(..length) else {
+            return Ok(None);
+        };
+        Ok(Some((Self::from_bytes(body)?, 4 + length)))
     }
 }
 
@@ -73,9 +77,11 @@ impl Wire for bool {
     }
 
     fn take(input: &mut &[u8]) -> Option<Self> {
-        u8::take(input)
-            .filter(|byte| *byte < 2)
-            .map(|byte| byte == 1)
+        match u8::take(input)? {
+            0 => Some(false),
+            1 => Some(true),
+            _ => None,
+        }
     }
 }
 
@@ -111,7 +117,9 @@ impl Wire for String {
 impl<T: Wire> Wire for Option<T> {
     fn put(&self, out: &mut Vec<u8>) {
         self.is_some().put(out);
-        self.iter().for_each(|value| value.put(out));
+        if let Some(value) = self {
+            value.put(out);
+        }
     }
 
     fn take(input: &mut &[u8]) -> Option<Self> {
@@ -126,11 +134,13 @@ impl<T: Wire> Wire for Option<T> {
 impl<T: Wire> Wire for Vec<T> {
     fn put(&self, out: &mut Vec<u8>) {
         (self.len() as u32).put(out);
-        self.iter().for_each(|item| item.put(out));
+        for item in self {
+            item.put(out);
+        }
     }
 
     fn take(input: &mut &[u8]) -> Option<Self> {
-        // Nothing is reserved on the word of the count.
+        // The count comes from the other side, so no memory is reserved for it in advance.
         let mut items = Vec::new();
         for _ in 0..u32::take(input)? {
             items.push(T::take(input)?);

@@ -1,6 +1,8 @@
-//! Another way for the host's stream to arrive: through a second process, over a socket that only root can use.
+//! Another way for the host's stream to arrive: through a second process, over a socket that only
+//! root can use.
 //!
-//! A cluster writes all that a pod's first process prints to the node's log. It does not log what is run in a pod later.
+//! A cluster writes all that a pod's first process prints to the node's log. It does not log what
+//! is run in a pod later.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -29,6 +31,7 @@ pub fn accept() -> io::Result<(File, File)> {
 
 /// Joins stdin and stdout to the relay, until either side ends.
 pub fn run() -> io::Result<()> {
+    // The relay may not be listening yet, so this tries for half a minute.
     let mut tries = 0;
     let socket = loop {
         match UnixStream::connect(SOCKET) {
@@ -37,7 +40,8 @@ pub fn run() -> io::Result<()> {
         }
         thread::sleep(Duration::from_millis(10));
     };
-    let ((input, output), to_relay) = (standard_streams()?, socket.try_clone()?);
+    let (input, output) = standard_streams()?;
+    let to_relay = socket.try_clone()?;
     thread::Builder::new().spawn(move || {
         let _ = pass_on(input, &to_relay);
         to_relay.shutdown(std::net::Shutdown::Both)

@@ -53,29 +53,28 @@ pub fn stat(metadata: &Metadata) -> Stat {
 }
 
 pub fn give(path: &Path, owner: Option<&User>) -> io::Result<()> {
-    owner.map_or(Ok(()), |owner| {
-        lchown(path, Some(owner.uid), Some(owner.gid))
-    })
+    match owner {
+        Some(owner) => lchown(path, Some(owner.uid), Some(owner.gid)),
+        None => Ok(()),
+    }
 }
 
 /// Deletes a file, link or whole folder, if it is there.
 pub fn remove(path: &Path) -> io::Result<()> {
     let removed = match fs::symlink_metadata(path) {
         Ok(found) if found.is_dir() => fs::remove_dir_all(path).or_else(|_| {
-            // A relay that is not root cannot empty a read-only folder, such as those of Go's module cache.
+            // A relay that is not root cannot empty a read-only folder, such as those of Go's
+            // module cache.
             walk(path, unlock)?;
             fs::remove_dir_all(path)
         }),
         Ok(_) => fs::remove_file(path),
         Err(error) => Err(error),
     };
-    removed.or_else(|error| {
-        if is_absent(&error) {
-            Ok(())
-        } else {
-            Err(at(path)(error))
-        }
-    })
+    match removed {
+        Err(error) if !is_absent(&error) => Err(at(path)(error)),
+        _ => Ok(()),
+    }
 }
 
 fn unlock(path: &Path, found: &Metadata) -> io::Result<()> {
@@ -85,7 +84,8 @@ fn unlock(path: &Path, found: &Metadata) -> io::Result<()> {
     Ok(())
 }
 
-/// The image's own links, such as `/bin`, are followed. Below any other root they may be the agent's.
+/// The image's own links, such as `/bin`, are followed. Below any other root they may be the
+/// agent's.
 fn inspect(root: &Path, path: &Path) -> io::Result<Metadata> {
     if root == Path::new("/") {
         fs::metadata(path)
@@ -97,7 +97,7 @@ fn inspect(root: &Path, path: &Path) -> io::Result<Metadata> {
 /// Deletes `relative`, unless it lies behind a link.
 pub fn remove_below(root: &Path, relative: &Path) -> io::Result<()> {
     let mut folder = root.to_path_buf();
-    for part in relative.parent().into_iter().flatten() {
+    for part in relative.parent().unwrap_or(Path::new("")) {
         folder.push(part);
         match inspect(root, &folder) {
             Ok(found) if found.is_dir() => unlock(&folder, &found)?,

@@ -4,55 +4,64 @@ use std::collections::HashMap;
 use std::io;
 use std::time::{Duration, Instant};
 
-use super::message::{Reply, Target};
-use super::port::Port;
-use super::{Next, Task, World, sys};
+use super::channel::Channel;
+use super::message::{EndTarget, Reply};
+use super::{NextStep, RelayState, StreamTask, sys};
 
-/// How often an [`Ending`] wants to be advanced.
+/// How often a [`Termination`] wants to be advanced.
 pub const TICK: Duration = Duration::from_millis(3);
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
-const PATIENCE: Duration = Duration::from_secs(120);
+const GIVE_UP_AFTER: Duration = Duration::from_secs(120);
 
-/// The keepers that are alive.
+/// One command, with all that it started.
+#[derive(Clone, Copy)]
+struct Job {
+    stream: u32,
+    group: u8,
+}
+
 #[derive(Default)]
 pub struct Jobs {
-    /// For each keeper's process id, its stream and group.
-    keepers: HashMap<i32, (u32, u8)>,
-    /// The streams and groups of keepers that were killed. Their processes are now the relay's own children.
-    orphaned: Vec<(u32, u8)>,
+    /// The jobs whose supervisors are alive, by the supervisor's process id.
+    supervisors: HashMap<i32, Job>,
+    /// The jobs whose supervisors were killed. Their processes are now the relay's own children.
+    orphaned: Vec<Job>,
 }
 
 impl Jobs {
-    pub fn add(&mut self, keeper: i32, stream: u32, group: u8) {
-        self.keepers.insert(keeper, (stream, group));
+    pub fn add(&mut self, supervisor: i32, stream: u32, group: u8) {
+        self.supervisors.insert(supervisor, Job { stream, group });
     }
 
     pub fn reap(&mut self) {
         while let Some((pid, status)) = sys::reap(false) {
-            self.orphaned
-                .extend(self.keepers.remove(&pid).filter(|_| !status.success()));
+            if let Some(job) = self.supervisors.remove(&pid)
+                && !status.success()
+            {
+                self.orphaned.push(job);
+            }
         }
     }
 
-    /// The descendants of these keepers, and with `strays`, those of the relay that have no keeper.
-    fn processes(&self, keepers: &[i32], strays: bool) -> Vec<i32> {
+    /// The descendants of these supervisors, and with `strays`, those of the relay that have no
+    /// supervisor.
+    fn processes(&self, supervisors: &[i32], strays: bool) -> Vec<i32> {
         let mut children: HashMap<i32, Vec<i32>> = HashMap::new();
         for (pid, parent) in process_table() {
             children.entry(parent).or_default().push(pid);
         }
-        let relay = [std::process::id() as i32];
-        let mut queue = [keepers, if strays { &relay } else { &[] }].concat();
+        let mut queue = supervisors.to_vec();
+        if strays {
+            queue.push(std::process::id() as i32);
+        }
         let mut found = Vec::new();
         while let Some(parent) = queue.pop() {
-            for pid in children
-                .remove(&parent)
-                .into_iter()
-                .flatten()
-                .filter(|pid| !self.keepers.contains_key(pid))
-            {
-                queue.push(pid);
-                found.push(pid);
+            for pid in children.remove(&parent).unwrap_or_default() {
+                if !self.supervisors.contains_key(&pid) {
+                    queue.push(pid);
+                    found.push(pid);
+                }
             }
         }
         found
@@ -77,14 +86,16 @@ fn process_table() -> Vec<(i32, i32)> {
         .collect()
 }
 
-/// Each process with its parent. An orphan counts as the child of its session's leader, which may be a keeper.
+/// Each process with its parent. An orphan counts as the child of its session's leader, which may
+/// be a supervisor.
 #[cfg(not(target_os = "linux"))]
 fn process_table() -> Vec<(i32, i32)> {
     let row = |line: &str| {
         let mut numbers = line
             .split_whitespace()
             .filter_map(|number| number.parse().ok());
-        let (pid, parent) = (numbers.next()?, numbers.next()?);
+        let pid = numbers.next()?;
+        let parent = numbers.next()?;
         Some((
             pid,
             if parent == 1 {
@@ -110,54 +121,61 @@ fn process_table() -> Vec<(i32, i32)> {
         .collect()
 }
 
-/// The ending of some commands. It is over when their keepers have gone, which shows that no descendant is left.
-pub struct Ending {
-    target: Target,
-    asked: Option<Instant>,
+/// The ending of some commands. It is over when their supervisors have gone, which shows that no
+/// descendant is left.
+pub struct Termination {
+    target: EndTarget,
+    first_signalled: Option<Instant>,
 }
 
-impl Ending {
-    pub fn new(target: Target) -> Self {
+impl Termination {
+    pub fn new(target: EndTarget) -> Self {
         Self {
             target,
-            asked: None,
+            first_signalled: None,
         }
     }
 
-    fn covers(&self, (stream, group): (u32, u8)) -> bool {
-        self.target == Target::All
-            || self.target == Target::Job(stream)
-            || self.target == Target::Group(group)
+    fn covers(&self, job: Job) -> bool {
+        match self.target {
+            EndTarget::All => true,
+            EndTarget::Job(stream) => job.stream == stream,
+            EndTarget::Group(group) => job.group == group,
+        }
     }
 
     /// True when it is over.
     pub fn advance(&mut self, jobs: &mut Jobs) -> io::Result<bool> {
         jobs.reap();
-        let keepers: Vec<i32> = jobs
-            .keepers
+        let supervisors: Vec<i32> = jobs
+            .supervisors
             .iter()
             .filter(|(_, job)| self.covers(**job))
             .map(|(pid, _)| *pid)
             .collect();
         let strays = jobs.orphaned.iter().any(|job| self.covers(*job));
-        if keepers.is_empty() && (!strays || frozen(|| jobs.processes(&[], true).is_empty())) {
+        if supervisors.is_empty() && (!strays || frozen(|| jobs.processes(&[], true).is_empty())) {
             return Ok(true);
         }
         let signal_all = |signal| {
-            let processes = jobs.processes(&keepers, strays);
+            let processes = jobs.processes(&supervisors, strays);
             for pid in &processes {
                 sys::send_signal(*pid, signal);
             }
-            for pid in processes.iter().chain(&keepers) {
+            // A stopped process acts on no SIGTERM, and a stopped supervisor collects no child.
+            for pid in processes.iter().chain(&supervisors) {
                 sys::send_signal(*pid, sys::SIGCONT);
             }
         };
-        match self.asked.map(|asked| asked.elapsed()) {
+        match self
+            .first_signalled
+            .map(|first_signalled| first_signalled.elapsed())
+        {
             None => {
                 frozen(|| signal_all(sys::SIGTERM));
-                self.asked = Some(Instant::now());
+                self.first_signalled = Some(Instant::now());
             }
-            Some(waited) if waited > PATIENCE => {
+            Some(waited) if waited > GIVE_UP_AFTER => {
                 return Err(io::Error::other("some processes would not end"));
             }
             Some(waited) if waited > GRACE => frozen(|| signal_all(sys::SIGKILL)),
@@ -167,7 +185,8 @@ impl Ending {
     }
 }
 
-/// Runs `work` while every other process of the container is stopped, so that none can fork its way out.
+/// Runs `work` while every other process of the container is stopped, so that none can fork its way
+/// out.
 fn frozen<T>(work: impl FnOnce() -> T) -> T {
     let stopped = sys::is_init() && sys::send_signal(-1, sys::SIGSTOP);
     let result = work();
@@ -177,12 +196,12 @@ fn frozen<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-impl Task for Ending {
-    fn step(&mut self, port: &mut Port, world: &mut World) -> io::Result<Next> {
-        if !self.advance(&mut world.jobs)? {
-            return Ok(Next::After(TICK));
+impl StreamTask for Termination {
+    fn step(&mut self, channel: &mut Channel, state: &mut RelayState) -> io::Result<NextStep> {
+        if !self.advance(&mut state.jobs)? {
+            return Ok(NextStep::After(TICK));
         }
-        port.reply(&Reply::Done);
-        Ok(Next::Done)
+        channel.reply(&Reply::Done);
+        Ok(NextStep::Done)
     }
 }

@@ -4,69 +4,72 @@ use std::fs;
 use std::io::{self, PipeReader, PipeWriter};
 use std::time::{Duration, Instant};
 
-use super::end::{Ending, Jobs, TICK};
-use super::message::{Exec, Exit, Reply, Target};
-use super::port::{Port, read_chunk};
+use super::channel::{Channel, read_chunk};
+use super::end::{Jobs, TICK, Termination};
+use super::message::{EndTarget, Exec, Exit, Reply};
 use super::sys::{self, PollFd};
 use super::wire::{Blob, Wire};
-use super::{Next, Task, World, keeper};
+use super::{NextStep, RelayState, StreamTask, supervisor};
 
 /// How long a command's children may keep its output open after it has exited.
 const LINGER: Duration = Duration::from_millis(500);
 /// Enough reads to empty a pipe of the largest size that Linux allows.
 const READS_TO_EMPTY: usize = 20;
 
-enum Phase {
-    /// With the pipe from the keeper, and the deadline.
+/// The supervisor's report starts with the command's process id.
+const PID_BYTES: usize = size_of::<i32>();
+
+enum Stage {
+    /// With the pipe from the supervisor, and the deadline.
     Running(PipeReader, Option<Instant>),
-    TimedOut(Ending),
+    TimedOut(Termination),
     /// Output is passed on until it ends or the time comes.
     Exited(Exit, Instant),
-    /// Output is read and dropped, so that a server that was left running neither blocks nor gets SIGPIPE.
+    /// Output is read and dropped, so that a server that was left running neither blocks nor gets
+    /// SIGPIPE.
     Reported,
 }
 
-pub struct Running {
-    phase: Phase,
+pub struct RunningCommand {
+    stage: Stage,
     stdin: Option<PipeWriter>,
     stdout: Option<PipeReader>,
     stderr: Option<PipeReader>,
-    /// What the keeper has written so far.
+    /// What the supervisor has written so far.
     report: Vec<u8>,
     memory_kills: u64,
 }
 
-impl Running {
+impl RunningCommand {
     pub fn start(exec: &Exec, stream: u32, jobs: &mut Jobs) -> io::Result<Self> {
         let memory_kills = memory_kills();
-        let (keeper, pipes) = keeper::start(exec)?;
-        jobs.add(keeper, stream, exec.group);
+        let (supervisor, pipes) = supervisor::start(exec)?;
+        jobs.add(supervisor, stream, exec.group);
         let deadline = exec
             .timeout_ms
             .and_then(|millis| Instant::now().checked_add(Duration::from_millis(millis)));
-        let (stdin, stdout, stderr) = (Some(pipes.stdin), Some(pipes.stdout), Some(pipes.stderr));
         Ok(Self {
-            phase: Phase::Running(pipes.status, deadline),
-            stdin,
-            stdout,
-            stderr,
+            stage: Stage::Running(pipes.status, deadline),
+            stdin: Some(pipes.stdin),
+            stdout: Some(pipes.stdout),
+            stderr: Some(pipes.stderr),
             report: Vec::new(),
             memory_kills,
         })
     }
 
-    fn takes_output(&self, port: &Port) -> bool {
-        port.has_room() || matches!(self.phase, Phase::Reported)
+    fn takes_output(&self, channel: &Channel) -> bool {
+        channel.has_room() || matches!(self.stage, Stage::Reported)
     }
 
-    fn pass_output(&mut self, port: &mut Port) {
-        let wanted = !matches!(self.phase, Phase::Reported);
+    fn pass_output(&mut self, channel: &mut Channel) {
+        let wanted = !matches!(self.stage, Stage::Reported);
         for (pipe, wrap) in [
             (&mut self.stdout, Reply::Stdout as fn(_) -> _),
             (&mut self.stderr, Reply::Stderr),
         ] {
             match pipe.as_mut().and_then(read_chunk) {
-                Some(chunk) if wanted && !chunk.is_empty() => port.reply(&wrap(Blob(chunk))),
+                Some(chunk) if wanted && !chunk.is_empty() => channel.reply(&wrap(Blob(chunk))),
                 Some(_) => {}
                 None => *pipe = None,
             }
@@ -74,10 +77,11 @@ impl Running {
     }
 
     fn exited(&mut self) {
-        // Without a report, the keeper itself was killed, which takes its own user.
+        // A report is missing only if the supervisor itself was killed, which only its own user can
+        // do.
         let exit = self
             .report
-            .get(4..)
+            .get(PID_BYTES..)
             .and_then(|exit| Exit::from_bytes(exit).ok())
             .unwrap_or(Exit::Signal(sys::SIGKILL));
         let failed = matches!(exit, Exit::Code(1..) | Exit::Signal(_));
@@ -86,75 +90,103 @@ impl Running {
         } else {
             exit
         };
-        self.phase = Phase::Exited(exit, Instant::now() + LINGER);
+        self.stage = Stage::Exited(exit, Instant::now() + LINGER);
     }
 }
 
-impl Task for Running {
-    fn step(&mut self, port: &mut Port, world: &mut World) -> io::Result<Next> {
-        self.stdin.take_if(|stdin| !port.feed(stdin));
-        if self.stdin.is_none() {
-            port.discard_input();
+impl StreamTask for RunningCommand {
+    fn step(&mut self, channel: &mut Channel, state: &mut RelayState) -> io::Result<NextStep> {
+        if let Some(stdin) = &mut self.stdin
+            && !channel.feed(stdin)
+        {
+            self.stdin = None;
         }
-        if self.takes_output(port) {
-            self.pass_output(port);
+        if self.stdin.is_none() {
+            channel.discard_input();
+        }
+        if self.takes_output(channel) {
+            self.pass_output(channel);
         }
         loop {
             let now = Instant::now();
             let silent = self.stdout.is_none() && self.stderr.is_none();
-            match &mut self.phase {
-                Phase::Running(status, deadline) => match (read_chunk(status), *deadline) {
+            match &mut self.stage {
+                Stage::Running(status, deadline) => match (read_chunk(status), *deadline) {
                     (None, _) => self.exited(),
                     (Some(more), _) if !more.is_empty() => self.report.extend(more),
-                    _ if port.kill_wanted && self.report.len() == 4 => {
-                        port.kill_wanted = false;
+                    _ if channel.kill_wanted && self.report.len() == PID_BYTES => {
+                        channel.kill_wanted = false;
                         if let Ok(pid @ 1..) = i32::from_bytes(&self.report) {
                             sys::send_signal(pid, sys::SIGKILL);
                         }
                     }
                     (_, Some(deadline)) if deadline > now => {
-                        return Ok(Next::After(deadline - now));
+                        return Ok(NextStep::After(deadline - now));
                     }
-                    (_, Some(_)) => self.phase = Phase::TimedOut(Ending::new(Target::Job(port.id))),
-                    (_, None) => return Ok(Next::Wait),
+                    (_, Some(_)) => {
+                        self.stage = Stage::TimedOut(Termination::new(EndTarget::Job(channel.id)))
+                    }
+                    (_, None) => return Ok(NextStep::Wait),
                 },
-                Phase::TimedOut(ending) => match ending.advance(&mut world.jobs)? {
-                    true => self.phase = Phase::Exited(Exit::TimedOut, now),
-                    false => return Ok(Next::After(TICK)),
-                },
-                Phase::Exited(_, until) if !silent && *until > now => {
-                    return Ok(Next::After(*until - now));
+                Stage::TimedOut(termination) => {
+                    if !termination.advance(&mut state.jobs)? {
+                        return Ok(NextStep::After(TICK));
+                    }
+                    self.stage = Stage::Exited(Exit::TimedOut, now);
                 }
-                Phase::Exited(exit, _) => {
+                Stage::Exited(_, until) if !silent && *until > now => {
+                    return Ok(NextStep::After(*until - now));
+                }
+                Stage::Exited(exit, _) => {
                     let exit = exit.clone();
-                    (0..READS_TO_EMPTY).for_each(|_| self.pass_output(port));
-                    port.reply(&Reply::Exit(exit));
-                    self.phase = Phase::Reported;
+                    // What the command wrote before it ended must reach the host before its exit
+                    // does.
+                    for _ in 0..READS_TO_EMPTY {
+                        self.pass_output(channel);
+                    }
+                    channel.reply(&Reply::Exit(exit));
+                    self.stage = Stage::Reported;
                 }
-                Phase::Reported => return Ok(if silent { Next::Done } else { Next::Wait }),
+                Stage::Reported => {
+                    return Ok(if silent {
+                        NextStep::Done
+                    } else {
+                        NextStep::Wait
+                    });
+                }
             }
         }
     }
 
-    fn interests(&self, port: &Port) -> Vec<PollFd> {
-        let mut fds: Vec<_> = self
-            .stdin
-            .iter()
-            .filter(|_| !port.input().is_empty())
-            .map(PollFd::writable)
-            .collect();
-        if self.takes_output(port) {
-            fds.extend(self.stdout.iter().chain(&self.stderr).map(PollFd::readable));
+    fn interests(&self, channel: &Channel) -> Vec<PollFd> {
+        let mut fds = Vec::new();
+        if !channel.input().is_empty()
+            && let Some(stdin) = &self.stdin
+        {
+            fds.push(PollFd::writable(stdin));
         }
-        if let Phase::Running(status, _) = &self.phase {
+        if self.takes_output(channel) {
+            fds.extend(
+                [&self.stdout, &self.stderr]
+                    .into_iter()
+                    .flatten()
+                    .map(PollFd::readable),
+            );
+        }
+        if let Stage::Running(status, _) = &self.stage {
             fds.push(PollFd::readable(status));
         }
         fds
     }
 }
 
-/// How many processes of this container the kernel has killed for memory, under either version of cgroups.
+/// How many processes of this container the kernel has killed for memory, under either version of
+/// cgroups.
 fn memory_kills() -> u64 {
+    // Outside a container, the count would be the whole machine's.
+    if !sys::is_init() {
+        return 0;
+    }
     let count = |path| {
         let text = fs::read_to_string(path).ok()?;
         text.lines()
@@ -164,9 +196,5 @@ fn memory_kills() -> u64 {
         "/sys/fs/cgroup/memory.events",
         "/sys/fs/cgroup/memory/memory.oom_control",
     ];
-    files
-        .into_iter()
-        .filter(|_| sys::is_init())
-        .find_map(count)
-        .unwrap_or(0)
+    files.into_iter().find_map(count).unwrap_or(0)
 }

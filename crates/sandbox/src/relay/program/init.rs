@@ -7,30 +7,31 @@ use std::{fs, io};
 use super::disk::{self, at};
 use super::message::{Init, Ready};
 use super::scan::Started;
-use super::{World, users};
+use super::{RelayState, users};
 
-pub fn run(init: &Init, world: &mut World) -> io::Result<Ready> {
-    world.temporary = init.temporary.as_ref().map(Into::into);
+pub fn run(init: &Init, state: &mut RelayState) -> io::Result<Ready> {
+    state.temporary = init.temporary.as_ref().map(Into::into);
     let make = |folder: &str| fs::create_dir_all(folder).map_err(at(folder));
     make(&init.scratch)?;
-    // Before anything in the workspace is touched: see `Scanning`.
-    world.started = Some(Started::mark(Path::new(&init.scratch))?);
+    // The mark comes before anything in the workspace is touched, since a scan trusts all that is
+    // older.
+    state.started = Some(Started::mark(Path::new(&init.scratch))?);
 
     let mut user = init.user.as_deref().map(users::find).transpose()?;
-    let own_home = user
-        .as_ref()
-        .and_then(|user| user.home.clone())
-        .filter(|home| init.own_home && is_home(home));
-    let home = own_home.unwrap_or_else(|| init.home.clone());
-    [&init.workspace, &home, &init.agent]
-        .into_iter()
-        .try_for_each(|folder| make(folder))?;
+    let home = match user.as_ref().and_then(|user| user.home.as_ref()) {
+        Some(own) if init.own_home && is_home(own) => own.clone(),
+        _ => init.home.clone(),
+    };
+    for folder in [&init.workspace, &home, &init.agent] {
+        make(folder)?;
+    }
     if let Some(user) = &mut user {
         if user.name.is_none() {
             users::register(user, &home)?;
         }
         for folder in [&init.workspace, &home] {
-            // Root needs no help with an image's own files, and their owners may be part of the task.
+            // Root needs no help with an image's own files, and their owners may be part of the
+            // task.
             let needed = user.uid != 0 || fs::read_dir(folder)?.next().is_none();
             if needed && fs::metadata(folder)?.uid() != user.uid {
                 disk::hand_over(Path::new(folder), user)?;

@@ -1,16 +1,17 @@
 //! The relay's main loop, which serves the host's streams.
 //!
-//! It has one thread. So it may fork freely, and it keeps working when an agent has used up the sandbox's processes.
+//! It has one thread. So it may fork freely, and it keeps working when an agent has used up the
+//! sandbox's processes.
 
 mod bridge;
+mod channel;
 mod disk;
 mod end;
 mod exec;
 mod init;
-mod keeper;
 mod net;
-mod port;
 mod scan;
+mod supervisor;
 mod sys;
 mod transfer;
 mod users;
@@ -23,15 +24,16 @@ use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use channel::Channel;
 pub use disk::remove;
-use port::Port;
 use sys::PollFd;
 
 use super::frame::{self, Frame};
-use super::message::{self, Reply, Request, Target};
+use super::message::{self, EndTarget, Reply, Request};
 use super::wire::{self, Wire};
 
-/// Serves the host on stdin and stdout; or, given `await`, through a second process that is given `bridge`.
+/// Serves the host on stdin and stdout; or, given `await`, through a second process that is given
+/// `bridge`.
 pub fn main() {
     sys::forbid_tracing();
     let result = match std::env::args().nth(1).as_deref() {
@@ -52,18 +54,19 @@ fn serve(connect: fn() -> io::Result<(File, File)>) -> io::Result<()> {
     if sys::is_init() {
         watchdog::arm();
     }
-    let (mut relay, (input, output)) = (Relay::default(), connect()?);
+    let mut relay = Relay::default();
+    let (input, output) = connect()?;
     let served = relay.serve(input, output);
     // When PID 1 ends, the kernel ends the rest.
     if !sys::is_init() {
-        relay.world.finish();
+        relay.state.finish();
     }
     served
 }
 
 /// What the streams share.
 #[derive(Default)]
-struct World {
+struct RelayState {
     jobs: end::Jobs,
     started: Option<scan::Started>,
     /// Connections that the host has been told of but has not claimed.
@@ -73,10 +76,10 @@ struct World {
     temporary: Option<PathBuf>,
 }
 
-impl World {
+impl RelayState {
     fn finish(&mut self) {
-        let mut ending = end::Ending::new(Target::All);
-        while let Ok(false) = ending.advance(&mut self.jobs) {
+        let mut termination = end::Termination::new(EndTarget::All);
+        while let Ok(false) = termination.advance(&mut self.jobs) {
             std::thread::sleep(end::TICK);
         }
         if let Some(folder) = &self.temporary {
@@ -86,38 +89,39 @@ impl World {
 }
 
 /// When a task wants its next step, besides when a frame or one of its descriptors calls for it.
-enum Next {
+enum NextStep {
     Wait,
     After(Duration),
     Done,
 }
 
 /// The work behind one stream. A step never waits for the host or for another process.
-trait Task {
-    fn step(&mut self, port: &mut Port, world: &mut World) -> io::Result<Next>;
+trait StreamTask {
+    fn step(&mut self, channel: &mut Channel, state: &mut RelayState) -> io::Result<NextStep>;
 
-    fn interests(&self, _port: &Port) -> Vec<PollFd> {
+    fn interests(&self, _channel: &Channel) -> Vec<PollFd> {
         Vec::new()
     }
 }
 
 struct Stream {
-    port: Port,
+    channel: Channel,
     /// Unset once it is done, while its last output waits for credit.
-    task: Option<Box<dyn Task>>,
+    task: Option<Box<dyn StreamTask>>,
     due: Option<Instant>,
 }
 
 #[derive(Default)]
 struct Relay {
-    world: World,
+    state: RelayState,
     streams: HashMap<u32, Stream>,
     out: Vec<u8>,
 }
 
 impl Relay {
     fn serve(&mut self, mut input: File, mut output: File) -> io::Result<()> {
-        let (mut pending, mut chunk) = (Vec::new(), vec![0; frame::WINDOW]);
+        let mut pending = Vec::new();
+        let mut chunk = vec![0; frame::WINDOW];
         loop {
             if self.wait(&input)? {
                 match input.read(&mut chunk) {
@@ -134,22 +138,21 @@ impl Relay {
                 }
                 pending.drain(..used);
             }
-            self.world.jobs.reap();
+            self.state.jobs.reap();
             self.step_due();
             output.write_all(&self.out)?;
             self.out.clear();
         }
     }
 
-    /// Sleeps until there is work, marks the streams that have some, and tells whether the host has sent anything.
+    /// Sleeps until there is work, marks the streams that have some, and tells whether the host has
+    /// sent anything.
     fn wait(&mut self, input: &File) -> io::Result<bool> {
-        let (mut fds, mut owners) = (vec![PollFd::readable(input)], Vec::new());
+        let mut fds = vec![PollFd::readable(input)];
+        let mut owners = Vec::new();
         for (id, stream) in &self.streams {
-            for fd in stream
-                .task
-                .iter()
-                .flat_map(|task| task.interests(&stream.port))
-            {
+            let Some(task) = &stream.task else { continue };
+            for fd in task.interests(&stream.channel) {
                 fds.push(fd);
                 owners.push(*id);
             }
@@ -165,26 +168,26 @@ impl Relay {
         Ok(fds[0].is_ready())
     }
 
-    fn wake(&mut self, id: u32) -> Option<&mut Port> {
+    fn wake(&mut self, id: u32) -> Option<&mut Channel> {
         let stream = self.streams.get_mut(&id)?;
         stream.due = Some(Instant::now());
-        Some(&mut stream.port)
+        Some(&mut stream.channel)
     }
 
     fn receive(&mut self, frame: Frame<'_>) -> io::Result<()> {
         match frame {
             Frame::Ping => Frame::Ping.encode(&mut self.out),
             Frame::Open(id, request) => {
-                let mut port = Port::new(id);
-                let task = open(Request::from_bytes(request)?, &mut port, &mut self.world)
+                let mut channel = Channel::new(id);
+                let task = open(Request::from_bytes(request)?, &mut channel, &mut self.state)
                     .unwrap_or_else(|error| {
-                        port.reply(&Reply::Failed(error.to_string()));
+                        channel.reply(&Reply::Failed(error.to_string()));
                         None
                     });
                 self.streams.insert(
                     id,
                     Stream {
-                        port,
+                        channel,
                         task,
                         due: Some(Instant::now()),
                     },
@@ -195,8 +198,8 @@ impl Relay {
             | Frame::End(id)
             | Frame::Close(id)
             | Frame::Kill(id) => {
-                if let Some(port) = self.wake(id) {
-                    port.receive(frame);
+                if let Some(channel) = self.wake(id) {
+                    channel.receive(frame);
                 }
             }
         }
@@ -205,70 +208,77 @@ impl Relay {
 
     fn step_due(&mut self) {
         let Self {
-            world,
+            state,
             streams,
             out,
         } = self;
-        world.streams = streams.len();
+        state.streams = streams.len();
         let now = Instant::now();
-        streams.retain(|_, Stream { port, task, due }| {
+        streams.retain(|_, Stream { channel, task, due }| {
             if due.take_if(|due| *due <= now).is_none() {
                 return true;
             }
-            port.flush(out);
-            match task.as_mut().map(|task| task.step(port, world)) {
-                Some(Ok(Next::Wait)) | None => {}
-                Some(Ok(Next::After(delay))) => *due = Some(Instant::now() + delay),
-                Some(Ok(Next::Done)) => *task = None,
+            // New credit may make room, which the step needs to see.
+            channel.flush(out);
+            match task.as_mut().map(|task| task.step(channel, state)) {
+                Some(Ok(NextStep::Wait)) | None => {}
+                Some(Ok(NextStep::After(delay))) => *due = Some(Instant::now() + delay),
+                Some(Ok(NextStep::Done)) => *task = None,
                 Some(Err(error)) => {
-                    port.reply(&Reply::Failed(error.to_string()));
+                    channel.reply(&Reply::Failed(error.to_string()));
                     *task = None;
                 }
             }
-            port.flush(out);
-            task.is_some() || !port.close_if_flushed(out)
+            channel.flush(out);
+            task.is_some() || !channel.close_if_flushed(out)
         });
     }
 }
 
 /// Answers a request at once, or gives the task that will.
-fn open(request: Request, port: &mut Port, world: &mut World) -> io::Result<Option<Box<dyn Task>>> {
+fn open(
+    request: Request,
+    channel: &mut Channel,
+    state: &mut RelayState,
+) -> io::Result<Option<Box<dyn StreamTask>>> {
     let user = |name: Option<String>| name.as_deref().map(users::find).transpose();
-    let answer = |port: &mut Port, reply: Reply| {
-        port.reply(&reply);
+    let answer = |channel: &mut Channel, reply: Reply| {
+        channel.reply(&reply);
         Ok(None)
     };
     Ok(Some(match request {
-        Request::Init(init) => return answer(port, Reply::Ready(init::run(&init, world)?)),
+        Request::Init(init) => return answer(channel, Reply::Ready(init::run(&init, state)?)),
         Request::Remove(root, paths) => {
-            paths
-                .iter()
-                .try_for_each(|path| disk::remove_below(Path::new(&root), disk::path(path)))?;
-            return answer(port, Reply::Done);
+            for path in &paths {
+                disk::remove_below(Path::new(&root), disk::path(path))?;
+            }
+            return answer(channel, Reply::Done);
         }
         Request::Renew(folder, owner) => {
             disk::renew(Path::new(&folder), user(owner)?.as_ref())?;
-            return answer(port, Reply::Done);
+            return answer(channel, Reply::Done);
         }
         Request::HandOver(folder, owner) => {
             disk::hand_over(Path::new(&folder), &users::find(&owner)?)?;
-            return answer(port, Reply::Done);
+            return answer(channel, Reply::Done);
         }
-        Request::Exec(exec) => match exec::Running::start(&exec, port.id, &mut world.jobs) {
-            Ok(running) => Box::new(running),
-            Err(error) => {
-                return answer(
-                    port,
-                    Reply::Exit(message::Exit::NotStarted(error.to_string())),
-                );
+        Request::Exec(exec) => {
+            match exec::RunningCommand::start(&exec, channel.id, &mut state.jobs) {
+                Ok(running) => Box::new(running),
+                Err(error) => {
+                    return answer(
+                        channel,
+                        Reply::Exit(message::Exit::NotStarted(error.to_string())),
+                    );
+                }
             }
-        },
-        Request::End(target) => Box::new(end::Ending::new(target)),
+        }
+        Request::End(target) => Box::new(end::Termination::new(target)),
         Request::Put(root, owner) => Box::new(transfer::Putting::new(root.into(), user(owner)?)?),
         Request::Read(read) => Box::new(transfer::Reading::new(read)),
-        Request::Scan(scan) => Box::new(scan::Scanning::new(scan, world.started.as_ref())),
-        Request::Listen(address) => Box::new(net::Listening::new(&address, port)?),
-        Request::Accept(number) => Box::new(net::Connection::accept(number, world)?),
-        Request::Dial(addresses) => Box::new(net::Connection::dial(&addresses, port)?),
+        Request::Scan(scan) => Box::new(scan::Scanning::new(scan, state.started.as_ref())),
+        Request::Listen(address) => Box::new(net::Listening::new(&address, channel)?),
+        Request::Accept(number) => Box::new(net::Connection::accept(number, state)?),
+        Request::Dial(addresses) => Box::new(net::Connection::dial(&addresses, channel)?),
     }))
 }

@@ -4,13 +4,14 @@ use std::io;
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::time::Duration;
 
+use super::channel::{Channel, read_chunk};
 use super::message::Reply;
-use super::port::{Port, read_chunk};
 use super::sys::{self, PollFd};
 use super::wire::invalid;
-use super::{Next, Task, World};
+use super::{NextStep, RelayState, StreamTask};
 
-/// Further connections wait, so that an agent can use up neither the relay's descriptors nor the host's memory.
+/// Further connections wait, so that an agent can use up neither the relay's descriptors nor the
+/// host's memory.
 const MAX_STREAMS: usize = 512;
 const RETRY: Duration = Duration::from_millis(50);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -27,10 +28,10 @@ pub struct Listening {
 }
 
 impl Listening {
-    pub fn new(address: &str, port: &mut Port) -> io::Result<Self> {
+    pub fn new(address: &str, channel: &mut Channel) -> io::Result<Self> {
         let listener = TcpListener::bind(parse(address)?)?;
         listener.set_nonblocking(true)?;
-        port.reply(&Reply::Listening(listener.local_addr()?.port().into()));
+        channel.reply(&Reply::Listening(listener.local_addr()?.port().into()));
         Ok(Self {
             listener,
             paused: false,
@@ -38,28 +39,28 @@ impl Listening {
     }
 }
 
-impl Task for Listening {
-    fn step(&mut self, port: &mut Port, world: &mut World) -> io::Result<Next> {
-        if port.closed {
-            return Ok(Next::Done);
+impl StreamTask for Listening {
+    fn step(&mut self, channel: &mut Channel, state: &mut RelayState) -> io::Result<NextStep> {
+        if channel.closed {
+            return Ok(NextStep::Done);
         }
         self.paused = false;
-        while world.streams + world.incoming.len() < MAX_STREAMS {
+        while state.streams + state.incoming.len() < MAX_STREAMS {
             match self.listener.accept() {
                 Ok((socket, _)) => {
-                    world.next_connection = world.next_connection.wrapping_add(1);
-                    world.incoming.insert(world.next_connection, socket);
-                    port.reply(&Reply::Incoming(world.next_connection));
+                    state.next_connection = state.next_connection.wrapping_add(1);
+                    state.incoming.insert(state.next_connection, socket);
+                    channel.reply(&Reply::Incoming(state.next_connection));
                 }
-                Err(error) if sys::is_transient(&error) => return Ok(Next::Wait),
+                Err(error) if sys::is_transient(&error) => return Ok(NextStep::Wait),
                 Err(_) => break,
             }
         }
         self.paused = true;
-        Ok(Next::After(RETRY))
+        Ok(NextStep::After(RETRY))
     }
 
-    fn interests(&self, _: &Port) -> Vec<PollFd> {
+    fn interests(&self, _: &Channel) -> Vec<PollFd> {
         if self.paused {
             Vec::new()
         } else {
@@ -86,22 +87,22 @@ impl Connection {
         })
     }
 
-    pub fn accept(number: u32, world: &mut World) -> io::Result<Self> {
+    pub fn accept(number: u32, state: &mut RelayState) -> io::Result<Self> {
         Self::new(
-            world
+            state
                 .incoming
                 .remove(&number)
                 .ok_or_else(|| invalid("no such connection"))?,
         )
     }
 
-    pub fn dial(addresses: &[String], port: &mut Port) -> io::Result<Self> {
+    pub fn dial(addresses: &[String], channel: &mut Channel) -> io::Result<Self> {
         let mut first_error = None;
         for address in addresses {
             match TcpStream::connect_timeout(&parse(address)?, CONNECT_TIMEOUT).and_then(Self::new)
             {
                 Ok(connection) => {
-                    port.reply(&Reply::Done);
+                    channel.reply(&Reply::Done);
                     return Ok(connection);
                 }
                 Err(error) => first_error = first_error.or(Some(error)),
@@ -111,34 +112,40 @@ impl Connection {
     }
 }
 
-impl Task for Connection {
-    fn step(&mut self, port: &mut Port, _: &mut World) -> io::Result<Next> {
-        if self.writing && !port.feed(&mut self.socket) {
+impl StreamTask for Connection {
+    fn step(&mut self, channel: &mut Channel, _: &mut RelayState) -> io::Result<NextStep> {
+        if self.writing && !channel.feed(&mut self.socket) {
             self.writing = false;
             let _ = self.socket.shutdown(Shutdown::Write);
         }
         if !self.writing {
-            port.discard_input();
+            channel.discard_input();
         }
-        if self.reading && port.has_room() {
+        if self.reading && channel.has_room() {
             match read_chunk(&mut self.socket) {
-                Some(chunk) => port.send(&chunk),
+                Some(chunk) => channel.send(&chunk),
                 None => {
                     self.reading = false;
-                    port.end();
+                    channel.end();
                 }
             }
         }
-        Ok(if !self.writing && (port.closed || !self.reading) {
-            Next::Done
+        let is_done = !self.writing && (channel.closed || !self.reading);
+        Ok(if is_done {
+            NextStep::Done
         } else {
-            Next::Wait
+            NextStep::Wait
         })
     }
 
-    fn interests(&self, port: &Port) -> Vec<PollFd> {
-        let read = (self.reading && port.has_room()).then(|| PollFd::readable(&self.socket));
-        let write = (!port.input().is_empty()).then(|| PollFd::writable(&self.socket));
-        read.into_iter().chain(write).collect()
+    fn interests(&self, channel: &Channel) -> Vec<PollFd> {
+        let mut fds = Vec::new();
+        if self.reading && channel.has_room() {
+            fds.push(PollFd::readable(&self.socket));
+        }
+        if !channel.input().is_empty() {
+            fds.push(PollFd::writable(&self.socket));
+        }
+        fds
     }
 }

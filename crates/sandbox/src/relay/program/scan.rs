@@ -1,6 +1,7 @@
 //! Lists a folder, and tells what has been touched since the sandbox started.
 //!
-//! "Touched" rests on ctime, which every change to a file moves and no process in a sandbox can set.
+//! "Touched" rests on ctime, which every change to a file moves and no process in a sandbox can
+//! set.
 
 use std::collections::VecDeque;
 use std::ffi::OsStr;
@@ -10,9 +11,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
+use super::channel::Channel;
 use super::message::{Entry, Reply, Scan};
-use super::port::Port;
-use super::{Next, Task, World, disk, sys};
+use super::{NextStep, RelayState, StreamTask, disk, sys};
 
 fn ctime(metadata: &Metadata) -> i128 {
     i128::from(metadata.ctime()) * 1_000_000_000 + i128::from(metadata.ctime_nsec())
@@ -28,11 +29,9 @@ pub struct Started {
 impl Started {
     pub fn mark(folder: &Path) -> io::Result<Self> {
         let marker = folder.join(".started");
-        let ctime = ctime(
-            &fs::File::create(&marker)
-                .map_err(disk::at(&marker))?
-                .metadata()?,
-        );
+        let file = fs::File::create(&marker).map_err(disk::at(&marker))?;
+        let ctime = ctime(&file.metadata()?);
+        drop(file);
         fs::remove_file(&marker)?;
         Ok(Self {
             ctime,
@@ -41,7 +40,8 @@ impl Started {
         })
     }
 
-    /// The earliest ctime that a later change can have. If the clock has been set back, there is none.
+    /// The earliest ctime that a later change can have. If the clock has been set back, there is
+    /// none.
     fn threshold(&self) -> i128 {
         let steady = self.steady.elapsed();
         let on_time = self
@@ -52,8 +52,9 @@ impl Started {
     }
 }
 
-/// On an overlay file system, the first change below a folder copies that folder to the top layer, which gives it a
-/// new ctime. So an untouched folder holds no change at any depth, and need not be entered.
+/// On an overlay file system, the first change below a folder copies that folder to the top layer,
+/// which gives it a new ctime. So an untouched folder holds no change at any depth, and need not be
+/// entered.
 pub struct Scanning {
     request: Scan,
     threshold: i128,
@@ -81,7 +82,8 @@ impl Scanning {
                 .any(|name| Some(OsStr::new(name)) == path.file_name())
         };
         if named(&self.request.delete) {
-            return disk::remove(&entry.path()).map(|()| None);
+            disk::remove(&entry.path())?;
+            return Ok(None);
         }
         if named(&self.request.skip) {
             return Ok(None);
@@ -101,12 +103,12 @@ impl Scanning {
     }
 
     /// Does one entry's work. False when none is left.
-    fn advance(&mut self, port: &mut Port) -> bool {
-        let (path, result) = match self
+    fn advance(&mut self, channel: &mut Channel) -> bool {
+        let next = self
             .current
             .as_mut()
-            .and_then(|(folder, entries)| Some((folder, entries.next()?)))
-        {
+            .and_then(|(folder, entries)| Some((folder, entries.next()?)));
+        let (path, result) = match next {
             Some((folder, Ok(entry))) => {
                 let path = folder.join(entry.file_name());
                 let result = self.visit(&entry, &path);
@@ -118,15 +120,19 @@ impl Scanning {
                 let Some(folder) = self.folders.pop_front() else {
                     return false;
                 };
-                let opened = fs::read_dir(Path::new(&self.request.root).join(&folder));
-                let result = opened.map(|entries| self.current = Some((folder.clone(), entries)));
-                (folder, result.map(|()| None))
+                match fs::read_dir(Path::new(&self.request.root).join(&folder)) {
+                    Ok(entries) => {
+                        self.current = Some((folder, entries));
+                        return true;
+                    }
+                    Err(error) => (folder, Err(error)),
+                }
             }
         };
         match result {
-            Ok(Some(entry)) => port.reply(&Reply::Entry(entry)),
+            Ok(Some(entry)) => channel.reply(&Reply::Entry(entry)),
             Err(error) if !disk::is_absent(&error) => {
-                port.reply(&Reply::Unreadable(disk::blob(&path)))
+                channel.reply(&Reply::Unreadable(disk::blob(&path)))
             }
             _ => {}
         }
@@ -134,18 +140,18 @@ impl Scanning {
     }
 }
 
-impl Task for Scanning {
-    fn step(&mut self, port: &mut Port, _: &mut World) -> io::Result<Next> {
-        if !port.has_room() {
-            return Ok(Next::Wait);
+impl StreamTask for Scanning {
+    fn step(&mut self, channel: &mut Channel, _: &mut RelayState) -> io::Result<NextStep> {
+        if !channel.has_room() {
+            return Ok(NextStep::Wait);
         }
-        while port.has_room() {
-            if port.closed || !self.advance(port) {
-                port.reply(&Reply::Done);
-                return Ok(Next::Done);
+        while channel.has_room() {
+            if channel.closed || !self.advance(channel) {
+                channel.reply(&Reply::Done);
+                return Ok(NextStep::Done);
             }
         }
-        Ok(Next::After(Duration::ZERO))
+        Ok(NextStep::After(Duration::ZERO))
     }
 }
 
@@ -159,16 +165,24 @@ fn is_plain_overlay(folder: &Path) -> bool {
     lies_on_plain_overlay(&folder, &mounts)
 }
 
-/// The root is an overlay on which hard links are broken by a write, and nothing is mounted above or below `folder`.
+/// The root is an overlay on which hard links are broken by a write, and nothing is mounted above
+/// or below `folder`.
 fn lies_on_plain_overlay(folder: &Path, mountinfo: &str) -> bool {
-    let mut related = mountinfo.lines().filter_map(|line| {
-        let point = PathBuf::from(line.split(' ').nth(4)?.replace("\\040", " "));
-        (folder.starts_with(&point) || point.starts_with(folder)).then_some((point, line))
-    });
-    let plain = |(point, line): (PathBuf, &str)| {
-        point == Path::new("/") && line.contains(" - overlay ") && !line.contains("index=on")
+    let mut related = Vec::new();
+    for line in mountinfo.lines() {
+        // The fifth field is the mount point, with each space written in octal.
+        let Some(point) = line.split(' ').nth(4) else {
+            continue;
+        };
+        let point = PathBuf::from(point.replace("\\040", " "));
+        if folder.starts_with(&point) || point.starts_with(folder) {
+            related.push((point, line));
+        }
+    }
+    let [(point, line)] = related.as_slice() else {
+        return false;
     };
-    related.next().is_some_and(plain) && related.next().is_none()
+    point == Path::new("/") && line.contains(" - overlay ") && !line.contains("index=on")
 }
 
 #[cfg(test)]

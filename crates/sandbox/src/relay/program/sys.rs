@@ -1,4 +1,5 @@
-//! The few system calls that `std` lacks. All of the relay's `unsafe` code, but for one `pre_exec`, is here.
+//! The few system calls that `std` lacks. All of the relay's `unsafe` code, but for one `pre_exec`,
+//! is here.
 
 use std::ffi::{c_int, c_short, c_uint};
 use std::io;
@@ -15,6 +16,8 @@ pub const SIGTERM: c_int = 15;
 pub const SIGCONT: c_int = if LINUX { 18 } else { 19 };
 pub const SIGSTOP: c_int = if LINUX { 19 } else { 17 };
 pub const O_NONBLOCK: c_int = if LINUX { 0o4000 } else { 4 };
+const POLLIN: c_short = 1;
+const POLLOUT: c_short = 4;
 
 #[cfg(target_os = "linux")]
 type Count = std::ffi::c_ulong;
@@ -81,7 +84,7 @@ impl PollFd {
     pub fn readable(fd: &impl AsRawFd) -> Self {
         Self {
             fd: fd.as_raw_fd(),
-            events: 1,
+            events: POLLIN,
             revents: 0,
         }
     }
@@ -89,7 +92,7 @@ impl PollFd {
     pub fn writable(fd: &impl AsRawFd) -> Self {
         Self {
             fd: fd.as_raw_fd(),
-            events: 4,
+            events: POLLOUT,
             revents: 0,
         }
     }
@@ -124,7 +127,8 @@ pub fn fork() -> io::Result<i32> {
     check(unsafe { c::fork() })
 }
 
-/// Only for a forked child that leaves by [`exit_now`], so that the owners of these descriptors are never dropped.
+/// Only for a forked child that leaves by [`exit_now`], so that the owners of these descriptors are
+/// never dropped.
 pub fn close_all_but(kept: &[RawFd]) -> io::Result<()> {
     let null = std::fs::File::options()
         .read(true)
@@ -147,7 +151,8 @@ pub fn close_all_but(kept: &[RawFd]) -> io::Result<()> {
     Ok(())
 }
 
-/// Collects one child that has ended. `None` when there is no child, or, unless `block` is set, none has ended.
+/// Collects one child that has ended. `None` when there is no child, or, unless `block` is set,
+/// none has ended.
 pub fn reap(block: bool) -> Option<(i32, ExitStatus)> {
     const WNOHANG: c_int = 1;
     let mut status = 0;

@@ -6,12 +6,12 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::channel::{Channel, read_chunk};
 use super::disk::{self, at};
 use super::message::{Item, Read, Reply};
-use super::port::{Port, read_chunk};
 use super::users::User;
 use super::wire::{Blob, Wire, invalid};
-use super::{Next, Task, World, sys};
+use super::{NextStep, RelayState, StreamTask, sys};
 
 pub struct Putting {
     root: PathBuf,
@@ -79,19 +79,19 @@ impl Putting {
     }
 }
 
-impl Task for Putting {
-    fn step(&mut self, port: &mut Port, _: &mut World) -> io::Result<Next> {
+impl StreamTask for Putting {
+    fn step(&mut self, channel: &mut Channel, _: &mut RelayState) -> io::Result<NextStep> {
         let mut used = 0;
-        while let Some((item, size)) = Item::take_sized(&port.input()[used..])? {
+        while let Some((item, size)) = Item::take_sized(&channel.input()[used..])? {
             self.put(item)?;
             used += size;
         }
-        port.consume(used);
-        if !port.is_drained() && !port.closed {
-            return Ok(Next::Wait);
+        channel.consume(used);
+        if !channel.is_drained() && !channel.closed {
+            return Ok(NextStep::Wait);
         }
-        port.reply(&Reply::Done);
-        Ok(Next::Done)
+        channel.reply(&Reply::Done);
+        Ok(NextStep::Done)
     }
 }
 
@@ -113,7 +113,8 @@ impl Reading {
         }
     }
 
-    /// Where `relative` leads, or else the first link on the way, if it would dangle or lead outside the root.
+    /// Where `relative` leads, or else the first link on the way, if it would dangle or lead
+    /// outside the root.
     fn resolve(&self, relative: &Path) -> PathBuf {
         if !self.follow {
             return self.root.join(relative);
@@ -129,13 +130,14 @@ impl Reading {
         path
     }
 
-    fn begin(&mut self, relative: &Path, limit: u64, port: &mut Port) -> io::Result<()> {
+    fn begin(&mut self, relative: &Path, limit: u64, channel: &mut Channel) -> io::Result<()> {
         let path = self.resolve(relative);
         let mut found = fs::symlink_metadata(&path)?;
-        let target = found
-            .is_symlink()
-            .then(|| fs::read_link(&path))
-            .transpose()?;
+        let target = if found.is_symlink() {
+            Some(fs::read_link(&path)?)
+        } else {
+            None
+        };
         if found.is_file() {
             // It may have become a FIFO since, whose opening would block.
             let file = File::options()
@@ -143,46 +145,53 @@ impl Reading {
                 .custom_flags(sys::O_NONBLOCK)
                 .open(&path)?;
             found = file.metadata()?;
-            self.file = found.is_file().then(|| file.take(limit.min(found.len())));
+            if found.is_file() {
+                self.file = Some(file.take(limit.min(found.len())));
+            }
         }
-        port.reply(&Reply::Found(disk::stat(&found)));
+        channel.reply(&Reply::Found(disk::stat(&found)));
         if let Some(target) = target {
-            port.reply(&Reply::Data(disk::blob(&target)));
+            channel.reply(&Reply::Data(disk::blob(&target)));
         }
         if self.file.is_none() {
-            port.reply(&Reply::Done);
+            channel.reply(&Reply::Done);
         }
         Ok(())
     }
 }
 
-impl Task for Reading {
-    fn step(&mut self, port: &mut Port, _: &mut World) -> io::Result<Next> {
-        if !port.has_room() {
-            return Ok(Next::Wait);
+impl StreamTask for Reading {
+    fn step(&mut self, channel: &mut Channel, _: &mut RelayState) -> io::Result<NextStep> {
+        if !channel.has_room() {
+            return Ok(NextStep::Wait);
         }
-        while port.has_room() && !port.closed {
+        while channel.has_room() && !channel.closed {
             if let Some(file) = &mut self.file {
-                let chunk = read_chunk(file);
-                self.file.take_if(|_| chunk.is_none());
-                port.reply(&chunk.map_or(Reply::Done, |chunk| Reply::Data(Blob(chunk))));
+                match read_chunk(file) {
+                    Some(chunk) => channel.reply(&Reply::Data(Blob(chunk))),
+                    None => {
+                        self.file = None;
+                        channel.reply(&Reply::Done);
+                    }
+                }
                 continue;
             }
             let Some((path, limit)) = self.paths.next() else {
-                return Ok(Next::Done);
+                return Ok(NextStep::Done);
             };
-            if let Err(error) = self.begin(disk::path(&path), limit, port) {
-                port.reply(&if disk::is_absent(&error) {
+            if let Err(error) = self.begin(disk::path(&path), limit, channel) {
+                let reply = if disk::is_absent(&error) {
                     Reply::Missing
                 } else {
                     Reply::Unreadable(path)
-                });
+                };
+                channel.reply(&reply);
             }
         }
-        Ok(if port.closed {
-            Next::Done
+        Ok(if channel.closed {
+            NextStep::Done
         } else {
-            Next::After(Duration::ZERO)
+            NextStep::After(Duration::ZERO)
         })
     }
 }

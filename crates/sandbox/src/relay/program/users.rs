@@ -1,8 +1,18 @@
-//! Users, read straight from `/etc/passwd` and `/etc/group`: a static program cannot load the image's name services.
+//! Users, read straight from `/etc/passwd` and `/etc/group`: a static program cannot load the
+//! image's name services.
 
 use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
+
+// The columns of both files.
+const NAME: usize = 0;
+const ID: usize = 2;
+// The columns of `/etc/passwd` alone.
+const GROUP_ID: usize = 3;
+const HOME: usize = 5;
+// The column of `/etc/group` alone.
+const MEMBERS: usize = 3;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct User {
@@ -30,29 +40,34 @@ fn parse(spec: &str, passwd: &str, group: &str) -> Option<User> {
         .split_once(':')
         .map_or((spec, None), |(user, group)| (user, Some(group)));
     let user = if user == "root" { "0" } else { user };
-    let listed = rows(passwd).find(|row| row[0] == user || row[2] == user);
+    let listed = rows(passwd).find(|row| row[NAME] == user || row[ID] == user);
     let field = |index: usize| listed.as_ref().and_then(|row| row.get(index).copied());
-    let uid = field(2).unwrap_or(user).parse().ok()?;
+    let uid = field(ID).unwrap_or(user).parse().ok()?;
     let gid = match wanted_group {
         Some(name) => rows(group)
-            .find(|row| row[0] == name)
-            .map_or(name, |row| row[2])
+            .find(|row| row[NAME] == name)
+            .map_or(name, |row| row[ID])
             .parse()
             .ok()?,
-        None => field(3).and_then(|gid| gid.parse().ok()).unwrap_or(uid),
+        None => field(GROUP_ID)
+            .and_then(|gid| gid.parse().ok())
+            .unwrap_or(uid),
     };
-    let memberships =
-        rows(group).filter(|row| row[3].split(',').any(|member| Some(member) == field(0)));
+    let memberships = rows(group).filter(|row| {
+        row[MEMBERS]
+            .split(',')
+            .any(|member| Some(member) == field(NAME))
+    });
     let groups = memberships
-        .filter_map(|row| row[2].parse().ok())
+        .filter_map(|row| row[ID].parse().ok())
         .chain([gid])
         .collect();
     Some(User {
-        name: field(0).map(Into::into),
+        name: field(NAME).map(Into::into),
         uid,
         gid,
         groups,
-        home: field(5).map(Into::into),
+        home: field(HOME).map(Into::into),
     })
 }
 
@@ -81,7 +96,7 @@ pub fn register(user: &mut User, home: &str) -> io::Result<()> {
     )?;
     let gid = user.gid.to_string();
     if !rows(&fs::read_to_string("/etc/group").unwrap_or_default())
-        .any(|row| row[0] == name || row[2] == gid)
+        .any(|row| row[NAME] == name || row[ID] == gid)
     {
         append("/etc/group", &format!("{name}:x:{gid}:"))?;
     }

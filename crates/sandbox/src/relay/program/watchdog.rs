@@ -1,4 +1,5 @@
-//! Ends a container whose host has gone silent without closing the stream, as when a remote link drops.
+//! Ends a container whose host has gone silent without closing the stream, as when a remote link
+//! drops.
 //!
 //! It works by signal, because the main loop may be stuck in a write that nobody will read.
 

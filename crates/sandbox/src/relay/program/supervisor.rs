@@ -1,6 +1,8 @@
-//! Starts a command under a keeper: a fork of the relay that adopts whatever the command leaves behind.
+//! Starts a command under a supervisor: a fork of the relay that adopts whatever the command leaves
+//! behind.
 //!
-//! However a process detaches itself, it stays a descendant of its keeper, and the keeper lives until the last has gone.
+//! However a process detaches itself, it stays a descendant of its supervisor, and the supervisor
+//! lives until the last has gone.
 
 use std::io::{self, PipeReader, PipeWriter, Write};
 use std::os::fd::AsRawFd;
@@ -24,21 +26,23 @@ pub struct Pipes {
     pub status: PipeReader,
 }
 
-/// Returns the keeper's process id.
+/// Returns the supervisor's process id.
 pub fn start(exec: &Exec) -> io::Result<(i32, Pipes)> {
     let user = exec.user.as_deref().map(users::find).transpose()?;
-    let ((its_stdin, stdin), (stdout, its_stdout)) = (io::pipe()?, io::pipe()?);
-    let ((stderr, its_stderr), (status, its_status)) = (io::pipe()?, io::pipe()?);
+    let (its_stdin, stdin) = io::pipe()?;
+    let (stdout, its_stdout) = io::pipe()?;
+    let (stderr, its_stderr) = io::pipe()?;
+    let (status, its_status) = io::pipe()?;
     if let Some(user) = &user {
-        // Or the command could not open `/dev/stdout`.
+        // Unless it owns its pipes, the command cannot open `/dev/stdout`.
         fchown(&its_stdin, Some(user.uid), None)?;
         fchown(&its_stdout, Some(user.uid), None)?;
         fchown(&its_stderr, Some(user.uid), None)?;
     }
     sys::set_nonblocking(&stdin)?;
-    [&stdout, &stderr, &status]
-        .into_iter()
-        .try_for_each(sys::set_nonblocking)?;
+    for pipe in [&stdout, &stderr, &status] {
+        sys::set_nonblocking(pipe)?;
+    }
     let kept = [
         its_stdin.as_raw_fd(),
         its_stdout.as_raw_fd(),
@@ -50,20 +54,21 @@ pub fn start(exec: &Exec) -> io::Result<(i32, Pipes)> {
         .stdin(its_stdin)
         .stdout(its_stdout)
         .stderr(its_stderr);
-    match sys::fork().map_err(|error| {
+    let pid = sys::fork().map_err(|error| {
         io::Error::other(format!("the sandbox has no process to spare: {error}"))
-    })? {
-        0 => keep(command, its_status, &kept),
-        pid => Ok((
-            pid,
-            Pipes {
-                stdin,
-                stdout,
-                stderr,
-                status,
-            },
-        )),
+    })?;
+    if pid == 0 {
+        supervise(command, its_status, &kept);
     }
+    Ok((
+        pid,
+        Pipes {
+            stdin,
+            stdout,
+            stderr,
+            status,
+        },
+    ))
 }
 
 fn command(exec: &Exec, user: Option<User>) -> io::Result<Command> {
@@ -96,16 +101,19 @@ fn command(exec: &Exec, user: Option<User>) -> io::Result<Command> {
             // When memory runs out, the kernel must pick any other process before the relay.
             let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
         }
-        user.as_ref().map_or(Ok(()), |user| {
-            sys::become_user(user.uid, user.gid, &user.groups)
-        })
+        match &user {
+            Some(user) => sys::become_user(user.uid, user.gid, &user.groups),
+            None => Ok(()),
+        }
     };
-    // SAFETY: the keeper has one thread, so its child may do anything before `exec`.
+    // SAFETY: the supervisor has one thread, so its child may do anything before `exec`.
     unsafe { command.pre_exec(prepare) };
     Ok(command)
 }
 
-fn keep(mut command: Command, mut status: PipeWriter, kept: &[i32]) -> ! {
+/// The supervisor's whole life: it starts the command, reports on it, and outlives all that it
+/// started.
+fn supervise(mut command: Command, mut status: PipeWriter, kept: &[i32]) -> ! {
     sys::new_session();
     sys::adopt_orphans();
     let spawned = sys::close_all_but(kept)
@@ -117,6 +125,7 @@ fn keep(mut command: Command, mut status: PipeWriter, kept: &[i32]) -> ! {
         .chars()
         .take(200)
         .collect();
+    // This closes the supervisor's copies of the pipes, so that they end when the command's do.
     drop(command);
     let _ = status.write_all(&spawned.as_ref().unwrap_or(&0).to_bytes());
     let exit = match &spawned {
@@ -126,7 +135,8 @@ fn keep(mut command: Command, mut status: PipeWriter, kept: &[i32]) -> ! {
     let _ = status.write_all(&exit.to_bytes());
     drop(status);
     while sys::reap(true).is_some() {}
-    // Only Linux lets a process adopt orphans. Elsewhere the keeper stays for as long as the command's group does.
+    // Only Linux lets a process adopt orphans. Elsewhere the supervisor stays for as long as the
+    // command's group does.
     while !cfg!(target_os = "linux") && spawned.as_ref().is_ok_and(|pid| sys::send_signal(-pid, 0))
     {
         std::thread::sleep(Duration::from_millis(20));
@@ -135,15 +145,13 @@ fn keep(mut command: Command, mut status: PipeWriter, kept: &[i32]) -> ! {
 }
 
 fn wait_for(command: i32) -> Exit {
-    let status = std::iter::from_fn(|| sys::reap(true))
-        .find(|(pid, _)| *pid == command)
-        .map(|(_, status)| status);
-    match status.and_then(|status| status.code()) {
-        Some(code) => Exit::Code(code),
-        None => Exit::Signal(
-            status
-                .and_then(|status| status.signal())
-                .unwrap_or(sys::SIGKILL),
-        ),
+    while let Some((pid, status)) = sys::reap(true) {
+        if pid == command {
+            return match status.code() {
+                Some(code) => Exit::Code(code),
+                None => Exit::Signal(status.signal().unwrap_or(sys::SIGKILL)),
+            };
+        }
     }
+    Exit::Signal(sys::SIGKILL)
 }

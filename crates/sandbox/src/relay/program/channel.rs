@@ -8,7 +8,7 @@ use super::sys;
 use super::wire::Wire;
 
 #[derive(Default)]
-pub struct Port {
+pub struct Channel {
     pub id: u32,
     /// The host will neither write nor read. What it wrote before is still in the inbox.
     pub closed: bool,
@@ -22,7 +22,7 @@ pub struct Port {
     end_wanted: bool,
 }
 
-impl Port {
+impl Channel {
     pub fn new(id: u32) -> Self {
         Self {
             id,
@@ -36,7 +36,10 @@ impl Port {
             Frame::Data(_, bytes) => self.inbox.extend_from_slice(bytes),
             Frame::Credit(_, bytes) => self.credit += bytes as usize,
             Frame::End(_) => self.ended = true,
-            Frame::Close(_) => (self.ended, self.closed) = (true, true),
+            Frame::Close(_) => {
+                self.ended = true;
+                self.closed = true;
+            }
             Frame::Kill(_) => self.kill_wanted = true,
             Frame::Open(..) | Frame::Ping => {}
         }
@@ -60,7 +63,8 @@ impl Port {
         self.ended && self.inbox.is_empty()
     }
 
-    /// Passes on what `sink` takes without blocking. False when it is finished with: it broke, or the input ended.
+    /// Passes on what `sink` takes without blocking. False when it is finished with: it broke, or
+    /// the input ended.
     pub fn feed(&mut self, sink: &mut impl Write) -> bool {
         while !self.inbox.is_empty() {
             match sink.write(&self.inbox) {
@@ -90,14 +94,17 @@ impl Port {
         self.end_wanted = true;
     }
 
+    /// Adds to `out` as much of the outbox as there is credit for, and the credit that the host is
+    /// owed.
     pub fn flush(&mut self, out: &mut Vec<u8>) {
         if self.closed {
-            return self.outbox.clear();
+            self.outbox.clear();
+            return;
         }
         let count = self.outbox.len().min(self.credit);
-        self.outbox[..count]
-            .chunks(MAX_DATA)
-            .for_each(|chunk| Frame::Data(self.id, chunk).encode(out));
+        for chunk in self.outbox[..count].chunks(MAX_DATA) {
+            Frame::Data(self.id, chunk).encode(out);
+        }
         self.outbox.drain(..count);
         self.credit -= count;
         if self.outbox.is_empty() && std::mem::take(&mut self.end_wanted) {
@@ -116,12 +123,14 @@ impl Port {
     }
 }
 
-/// One read that does not block: `None` at the end or on an error, and an empty chunk when nothing is there yet.
+/// One read that does not block: `None` at the end or on an error, and an empty chunk when nothing
+/// is there yet.
 pub fn read_chunk(source: &mut impl io::Read) -> Option<Vec<u8>> {
     let mut chunk = [0; super::message::CHUNK];
     match source.read(&mut chunk) {
         Ok(0) => None,
         Ok(count) => Some(chunk[..count].to_vec()),
-        Err(error) => sys::is_transient(&error).then(Vec::new),
+        Err(error) if sys::is_transient(&error) => Some(Vec::new()),
+        Err(_) => None,
     }
 }
