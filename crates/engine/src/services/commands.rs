@@ -16,20 +16,20 @@ use super::{DEFAULT_TIMEOUT, LOG_BYTES, not_ready, tail};
 
 type Log = Arc<Mutex<VecDeque<u8>>>;
 
-pub(super) struct Running {
+pub(super) struct CommandService {
     name: String,
     log: Log,
     readers: Vec<AbortOnDropHandle<()>>,
     process: Process,
 }
 
-impl Running {
+impl CommandService {
     /// Starts `service`, and waits until it is ready.
     pub async fn start(
         service: &Service,
         sandbox: &Sandbox,
         stack: Option<&Stack>,
-    ) -> Result<Running> {
+    ) -> Result<CommandService> {
         let mut process = sandbox
             .spawn(Command::shell(Role::Service, &service.run).envs(&service.env))
             .await?;
@@ -40,7 +40,7 @@ impl Running {
         let readers = pipes
             .map(|pipe| AbortOnDropHandle::new(tokio::spawn(keep_end(pipe, log.clone()))))
             .collect();
-        let mut running = Running {
+        let mut running = CommandService {
             name: service.name.clone(),
             log,
             readers,
@@ -55,15 +55,11 @@ impl Running {
             verdict = ready::wait(check, sandbox, stack, deadline) => verdict?,
             problem = running.failure() => Err(problem?),
         };
-        match verdict {
-            Ok(()) => Ok(running),
-            Err(problem) => Err(not_ready(
-                &format!("the service `{}`", service.name),
-                &problem,
-                &tail(&running.log().1),
-            )
-            .into()),
-        }
+        let Err(problem) = verdict else {
+            return Ok(running);
+        };
+        let (name, log) = running.log();
+        Err(not_ready(&format!("the service `{name}`"), &problem, &tail(&log)).into())
     }
 
     /// Resolves if the command fails. One that succeeds may have left a daemon behind.
@@ -72,10 +68,13 @@ impl Running {
         if ending.success() {
             return std::future::pending().await;
         }
+        // The last words of the command explain its failure, so they are read before it is
+        // reported.
         futures_util::future::join_all(self.readers.drain(..)).await;
         Ok(format!("it {ending}"))
     }
 
+    /// The service's name, and the end of its output.
     pub fn log(&self) -> (String, String) {
         let mut log = self.log.lock().unwrap_or_else(PoisonError::into_inner);
         (

@@ -7,7 +7,7 @@ mod ready;
 use std::time::Duration;
 
 use anyhow::Result;
-use commands::Running;
+use commands::CommandService;
 use compose::Stack;
 use evalctl_base::error::{Code, Error};
 use evalctl_base::text::{last_lines, shorten};
@@ -25,7 +25,7 @@ const LONGEST_LINE_IN_AN_ERROR: usize = 300;
 #[derive(Default)]
 pub struct Services {
     pub stack: Option<Stack>,
-    commands: Vec<Running>,
+    commands: Vec<CommandService>,
 }
 
 impl Services {
@@ -36,22 +36,25 @@ impl Services {
         }
     }
 
-    /// Brings the Compose project up and then starts the commands, in order, waiting until each is ready.
+    /// Brings the Compose project up and then starts the commands, in order, waiting until each is
+    /// ready.
     pub async fn start(
         &mut self,
         environment: &Environment,
         sandbox: &Sandbox,
         baseline: &Baseline,
     ) -> Result<()> {
-        if let Some((stack, compose)) = self.stack.as_mut().zip(environment.compose.as_ref()) {
+        if let Some(stack) = &mut self.stack
+            && let Some(compose) = &environment.compose
+        {
             let deadline = Deadline::after(compose.timeout.unwrap_or(DEFAULT_TIMEOUT));
             stack
                 .start(sandbox, baseline, compose.ready.as_ref(), deadline)
                 .await?;
         }
         for service in &environment.services {
-            self.commands
-                .push(Running::start(service, sandbox, self.stack.as_ref()).await?);
+            let started = CommandService::start(service, sandbox, self.stack.as_ref()).await?;
+            self.commands.push(started);
         }
         Ok(())
     }
@@ -63,7 +66,7 @@ impl Services {
 
     /// The name and the end of the output of each service that has printed anything.
     pub async fn logs(&self) -> Vec<(String, String)> {
-        let mut logs: Vec<_> = self.commands.iter().map(Running::log).collect();
+        let mut logs: Vec<_> = self.commands.iter().map(CommandService::log).collect();
         if let Some(stack) = &self.stack {
             logs.extend(stack.logs().await);
         }
@@ -71,7 +74,8 @@ impl Services {
         logs
     }
 
-    /// Call it once the sandbox has stopped, which ends the commands and frees the workspace's volume.
+    /// Call it once the sandbox has stopped, which ends the commands and frees the workspace's
+    /// volume.
     pub async fn stop(&self) {
         if let Some(stack) = &self.stack {
             stack.stop().await;

@@ -17,7 +17,10 @@ use super::compose::Stack;
 use crate::score::Services as _;
 
 pub(super) const PAUSE: Duration = Duration::from_millis(150);
-const ONE_TRY: Duration = Duration::from_secs(30);
+/// Even the try at the deadline gets this long, so that its failure says something about the
+/// service.
+const SHORTEST_TRY: Duration = Duration::from_secs(2);
+const LONGEST_TRY: Duration = Duration::from_secs(30);
 
 /// Passed, or what was wrong.
 type Verdict = Result<(), String>;
@@ -41,7 +44,8 @@ impl Deadline {
     }
 }
 
-/// Tries `check` until it passes or the deadline does. The outer error means that the sandbox broke.
+/// Tries `check` until it passes or the deadline does. The outer error means that the sandbox
+/// broke.
 pub(super) async fn wait(
     check: &Ready,
     sandbox: &Sandbox,
@@ -49,18 +53,15 @@ pub(super) async fn wait(
     deadline: Deadline,
 ) -> Result<Verdict> {
     loop {
-        let patience = deadline
-            .at
-            .saturating_duration_since(Instant::now())
-            .clamp(Duration::from_secs(2), ONE_TRY);
-        match try_once(check, sandbox, stack, patience).await? {
-            Err(_) if !deadline.has_passed() => tokio::time::sleep(PAUSE).await,
-            verdict => {
-                return Ok(
-                    verdict.map_err(|problem| format!("after {:?}, {problem}", deadline.allowed))
-                );
-            }
+        let time_left = deadline.at.saturating_duration_since(Instant::now());
+        let timeout = time_left.clamp(SHORTEST_TRY, LONGEST_TRY);
+        let Err(problem) = try_once(check, sandbox, stack, timeout).await? else {
+            return Ok(Ok(()));
+        };
+        if deadline.has_passed() {
+            return Ok(Err(format!("after {:?}, {problem}", deadline.allowed)));
         }
+        tokio::time::sleep(PAUSE).await;
     }
 }
 
@@ -68,72 +69,73 @@ async fn try_once(
     check: &Ready,
     sandbox: &Sandbox,
     stack: Option<&Stack>,
-    patience: Duration,
+    timeout: Duration,
 ) -> Result<Verdict> {
-    let dial =
-        async |host: Option<&str>, port: u16| {
-            let stream = match (
-                host.filter(|host| !is_loopback_host(host) && *host != "0.0.0.0"),
-                stack,
-            ) {
-                (None, _) => sandbox.dial(port).await?,
-                (Some(host), Some(stack)) => stack.dial(host, port).await?,
-                (Some(host), None) => {
-                    return Err(anyhow::anyhow!(
-                        "`ready` names {host}, and there is no Compose project"
-                    ));
-                }
-            };
-            Ok(stream
-                .map_err(|_| format!("nothing listens on {}:{port}", host.unwrap_or("localhost"))))
-        };
     match check {
-        Ready::Port { host, port } => Ok(dial(host.as_deref(), *port).await?.map(drop)),
-        Ready::Url(url) => {
-            let url = Url::parse(url)?;
-            let status =
-                match dial(url.host_str(), url.port_or_known_default().unwrap_or(80)).await? {
-                    Err(problem) => return Ok(Err(problem)),
-                    // A test server's certificate proves nothing, so an open port has to do.
-                    Ok(_) if url.scheme() == "https" => return Ok(Ok(())),
-                    Ok(stream) => tokio::time::timeout(patience, status_of(&url, stream)).await,
-                };
-            Ok(match status {
-                Ok(Ok(status)) if status < 400 => Ok(()),
-                Ok(Ok(status)) => Err(format!("{url} answers {status}")),
-                _ => Err(format!("{url} gives no HTTP reply")),
-            })
+        Ready::Port { host, port } => {
+            let stream = dial(host.as_deref(), *port, sandbox, stack).await?;
+            Ok(stream.map(drop))
         }
+        Ready::Url(url) => try_url(&Url::parse(url)?, sandbox, stack, timeout).await,
         Ready::Run { command, service } => {
-            let output = match service.as_deref().zip(stack) {
-                Some((service, stack)) => {
-                    stack
-                        .exec(
-                            service,
-                            Command::new(Role::Service, ["sh", "-c", command]).timeout(patience),
-                        )
-                        .await?
-                }
-                None => {
-                    sandbox
-                        .exec(Command::shell(Role::Service, command).timeout(patience))
-                        .await?
-                }
-            };
-            let problem = || {
-                format!(
-                    "`{command}` {}{}",
-                    output.ending,
-                    super::tail(&output.text())
-                )
-            };
-            Ok(if output.success() {
-                Ok(())
+            let output = if let Some(service) = service
+                && let Some(stack) = stack
+            {
+                let shell = Command::new(Role::Service, ["sh", "-c", command]);
+                stack.exec(service, shell.timeout(timeout)).await?
             } else {
-                Err(problem())
-            })
+                let shell = Command::shell(Role::Service, command);
+                sandbox.exec(shell.timeout(timeout)).await?
+            };
+            if output.success() {
+                return Ok(Ok(()));
+            }
+            let printed = super::tail(&output.text());
+            Ok(Err(format!("`{command}` {}{printed}", output.ending)))
         }
     }
+}
+
+/// Connects to a Compose service, or to the sandbox itself. The inner error says that nothing
+/// listens.
+async fn dial(
+    host: Option<&str>,
+    port: u16,
+    sandbox: &Sandbox,
+    stack: Option<&Stack>,
+) -> Result<Result<Stream, String>> {
+    let host = host.unwrap_or("localhost");
+    let stream = if is_loopback_host(host) || host == "0.0.0.0" {
+        sandbox.dial(port).await?
+    } else if let Some(stack) = stack {
+        stack.dial(host, port).await?
+    } else {
+        anyhow::bail!("`ready` names {host}, and there is no Compose project");
+    };
+    Ok(stream.map_err(|_| format!("nothing listens on {host}:{port}")))
+}
+
+async fn try_url(
+    url: &Url,
+    sandbox: &Sandbox,
+    stack: Option<&Stack>,
+    timeout: Duration,
+) -> Result<Verdict> {
+    let port = url.port_or_known_default().unwrap_or(80);
+    let stream = match dial(url.host_str(), port, sandbox, stack).await? {
+        Ok(stream) => stream,
+        Err(problem) => return Ok(Err(problem)),
+    };
+    // A test server's certificate proves nothing, so an open port has to do.
+    if url.scheme() == "https" {
+        return Ok(Ok(()));
+    }
+    let status = tokio::time::timeout(timeout, status_of(url, stream)).await;
+    Ok(match status {
+        Ok(Ok(status)) if status < 400 => Ok(()),
+        Ok(Ok(status)) => Err(format!("{url} answers {status}")),
+        _ => Err(format!("{url} gives no HTTP reply")),
+    })
 }
 
 async fn status_of(url: &Url, stream: Stream) -> Result<u16> {
@@ -144,9 +146,6 @@ async fn status_of(url: &Url, stream: Stream) -> Result<u16> {
         http::header::HOST,
         &url[Position::BeforeHost..Position::AfterPort],
     );
-    Ok(sender
-        .send_request(request.body(Empty::<Bytes>::new())?)
-        .await?
-        .status()
-        .as_u16())
+    let request = request.body(Empty::<Bytes>::new())?;
+    Ok(sender.send_request(request).await?.status().as_u16())
 }

@@ -1,4 +1,5 @@
-//! Carries a sandbox's connections to a service: in at the sandbox's relay, out at the go-between's.
+//! Carries a sandbox's connections to a service: in at the sandbox's relay, out at the
+//! go-between's.
 
 use std::net::SocketAddr;
 
@@ -14,7 +15,8 @@ pub(super) async fn open(
     go_between: &Sandbox,
     outside: SocketAddr,
 ) -> Result<AbortOnDropHandle<()>> {
-    let (mut listener, go_between) = (sandbox.listen_at(inside).await?, go_between.clone());
+    let mut listener = sandbox.listen_at(inside).await?;
+    let go_between = go_between.clone();
     Ok(AbortOnDropHandle::new(tokio::spawn(async move {
         let mut open = FuturesUnordered::new();
         loop {
@@ -32,6 +34,7 @@ pub(super) async fn open(
 }
 
 async fn carry(mut client: Stream, go_between: &Sandbox, outside: SocketAddr) -> Result<()> {
-    tokio::io::copy_bidirectional(&mut client, &mut go_between.dial_at(outside).await??).await?;
+    let mut service = go_between.dial_at(outside).await??;
+    tokio::io::copy_bidirectional(&mut client, &mut service).await?;
     Ok(())
 }

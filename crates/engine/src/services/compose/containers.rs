@@ -5,17 +5,18 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::Result;
+use evalctl_base::error::Error;
 use futures_util::future::join_all;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::rewrite::{items, keys, tcp_ports};
-use super::{Docker, STAND_IN_LABEL};
+use super::Docker;
+use super::rewrite::{keys, tcp_ports};
 use crate::services::ready::{Deadline, PAUSE};
 use crate::services::{LOG_BYTES, not_ready, tail};
 
-const QUICK: Duration = Duration::from_secs(30);
-/// In `/proc/net/tcp`.
+const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
+/// The state of a listening socket in `/proc/net/tcp`.
 const LISTENING: &str = "0A";
 
 #[derive(Debug, Clone, Serialize)]
@@ -39,9 +40,10 @@ pub struct Container {
 }
 
 impl Container {
-    fn read(found: &Value) -> Container {
+    pub(super) fn read(found: &Value) -> Container {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let (state, config) = (&found["State"], &found["Config"]);
+        let state = &found["State"];
+        let config = &found["Config"];
         let mut networks = found["NetworkSettings"]["Networks"]
             .as_object()
             .into_iter()
@@ -51,9 +53,12 @@ impl Container {
             name: text(&found["Name"]).trim_start_matches('/').to_owned(),
             state: text(&state["Status"]),
             health: Some(text(&state["Health"]["Status"])).filter(|health| !health.is_empty()),
-            exit_code: state["ExitCode"]
-                .as_i64()
-                .filter(|_| state["Status"] == "exited"),
+            // Docker also gives a code, zero, for a container that is still running.
+            exit_code: if state["Status"] == "exited" {
+                state["ExitCode"].as_i64()
+            } else {
+                None
+            },
             ports: keys(&config["ExposedPorts"]).flat_map(tcp_ports).collect(),
             workdir: text(&config["WorkingDir"]),
             address: networks.find_map(|(name, on)| {
@@ -68,20 +73,16 @@ impl Container {
 
     /// It is up, or has done its one job.
     pub fn is_ready(&self) -> bool {
-        self.exit_code == Some(0)
-            || (self.is_running()
-                && self
-                    .health
-                    .as_ref()
-                    .is_none_or(|health| health == "healthy"))
+        let is_healthy = matches!(self.health.as_deref(), None | Some("healthy"));
+        self.exit_code == Some(0) || (self.is_running() && is_healthy)
     }
 
     /// Waiting will not help.
     fn has_failed(&self) -> bool {
-        self.exit_code.map_or(
-            self.is_running() && self.health.as_deref() == Some("unhealthy"),
-            |code| code != 0,
-        )
+        match self.exit_code {
+            Some(code) => code != 0,
+            None => self.is_running() && self.health.as_deref() == Some("unhealthy"),
+        }
     }
 
     pub fn describe(&self) -> String {
@@ -98,18 +99,19 @@ impl Container {
             .exec(
                 &["logs", "--tail", &lines.to_string(), &self.name],
                 &[],
-                QUICK,
+                QUERY_TIMEOUT,
                 LOG_BYTES,
             )
             .await;
         output.map(|output| output.text()).unwrap_or_default()
     }
 
-    /// The ports that it listens on now, which many services never declare. An image without `cat` shows none.
+    /// The ports that it listens on now, which many services never declare. An image without `cat`
+    /// shows none.
     pub(super) async fn open_ports(&self, docker: &Docker) -> BTreeSet<u16> {
         let args = ["exec", &self.name, "cat", "/proc/net/tcp", "/proc/net/tcp6"];
         let table = docker
-            .exec(&args, &[], QUICK, 1 << 20)
+            .exec(&args, &[], QUERY_TIMEOUT, 1 << 20)
             .await
             .map(|output| output.stdout.text())
             .unwrap_or_default();
@@ -117,47 +119,18 @@ impl Container {
             let fields: Vec<_> = row.split_whitespace().collect();
             let (address, port) = fields.get(1)?.split_once(':')?;
             let on_all_addresses = address.bytes().all(|digit| digit == b'0');
-            u16::from_str_radix(port, 16)
-                .ok()
-                .filter(|_| on_all_addresses && fields.get(3) == Some(&LISTENING))
+            // The go-between cannot reach a port that is open only on the container's loopback.
+            if !on_all_addresses || fields.get(3) != Some(&LISTENING) {
+                return None;
+            }
+            u16::from_str_radix(port, 16).ok()
         };
         table.lines().filter_map(port).collect()
     }
 }
 
-impl Docker {
-    /// The containers of a Compose project, by service, without those of `docker compose run`.
-    pub async fn containers(&self, project: &str) -> Result<Vec<Container>> {
-        let ids = self
-            .run(&[
-                "ps",
-                "--all",
-                "--quiet",
-                &format!("--filter=label=com.docker.compose.project={project}"),
-            ])
-            .await?;
-        if ids.trim().is_empty() {
-            return Ok(Vec::new());
-        }
-        let args: Vec<_> = ["container", "inspect"]
-            .into_iter()
-            .chain(ids.split_whitespace())
-            .collect();
-        let found: Value = serde_json::from_str(&self.run(&args).await?)?;
-        let is_service = |found: &&Value| {
-            let labels = &found["Config"]["Labels"];
-            labels["com.docker.compose.oneoff"] != "True" && labels[STAND_IN_LABEL].is_null()
-        };
-        let mut containers: Vec<_> = items(&found)
-            .filter(is_service)
-            .map(Container::read)
-            .collect();
-        containers.sort_by(|a, b| (&a.service, &a.name).cmp(&(&b.service, &b.name)));
-        Ok(containers)
-    }
-}
-
-/// Waits until the containers of `services`, or all when that is empty, are ready. One that has failed ends the wait.
+/// Waits until the containers of `services`, or all when that is empty, are ready. One that has
+/// failed ends the wait.
 pub async fn wait_until_healthy(
     docker: &Docker,
     project: &str,
@@ -170,33 +143,27 @@ pub async fn wait_until_healthy(
         if containers.iter().all(Container::is_ready) {
             return Ok(containers);
         }
-        let failed = containers.iter().any(Container::has_failed);
-        if failed || deadline.has_passed() {
-            containers.retain(|container| {
-                if failed {
-                    container.has_failed()
-                } else {
-                    !container.is_ready()
-                }
-            });
-            let when = if failed {
-                String::new()
-            } else {
-                format!("after {:?}, ", deadline.allowed)
-            };
-            let states: Vec<_> = containers
-                .iter()
-                .map(|found| format!("`{}`: {}", found.service, found.describe()))
-                .collect();
-            let logs = join_all(containers.iter().map(|container| container.log(docker, 50))).await;
-            let logs: String = logs.iter().map(|log| tail(log)).collect();
-            return Err(not_ready(
-                "the Compose project",
-                &format!("{when}{}", states.join(", ")),
-                &logs,
-            )
-            .into());
+        if containers.iter().any(Container::has_failed) {
+            containers.retain(Container::has_failed);
+            return Err(explain(docker, &containers, "").await.into());
+        }
+        if deadline.has_passed() {
+            containers.retain(|container| !container.is_ready());
+            let when = format!("after {:?}, ", deadline.allowed);
+            return Err(explain(docker, &containers, &when).await.into());
         }
         tokio::time::sleep(PAUSE * 2).await;
     }
+}
+
+/// The error for containers that are not ready, with the state and the last output of each.
+async fn explain(docker: &Docker, containers: &[Container], when: &str) -> Error {
+    let states: Vec<_> = containers
+        .iter()
+        .map(|found| format!("`{}`: {}", found.service, found.describe()))
+        .collect();
+    let logs = join_all(containers.iter().map(|container| container.log(docker, 50))).await;
+    let logs: String = logs.iter().map(|log| tail(log)).collect();
+    let problem = format!("{when}{}", states.join(", "));
+    not_ready("the Compose project", &problem, &logs)
 }

@@ -1,4 +1,5 @@
-//! The `docker` command, on the engine that sandboxes use, and with none of the host's other variables.
+//! The `docker` command, on the engine that sandboxes use, and with none of the host's other
+//! variables.
 
 use std::path::Path;
 use std::process::Stdio;
@@ -10,10 +11,12 @@ use evalctl_sandbox::{Backend, Captured, Ending, Output};
 use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 
-use super::PROJECT_LABEL;
+use super::rewrite::items;
+use super::{Container, PROJECT_LABEL, STAND_IN_LABEL};
 use crate::services::tail;
 
-/// What the command needs to find its plugins, logins and engine. A Compose file can read these, and no others.
+/// What the command needs to find its plugins, logins and engine. A Compose file can read these,
+/// and no others.
 const PASSED_ON: [&str; 13] = [
     "PATH",
     "HOME",
@@ -58,11 +61,11 @@ impl Docker {
             .env_clear()
             .envs(self.engine.iter().cloned())
             .kill_on_drop(true);
-        command.envs(
-            PASSED_ON
-                .iter()
-                .filter_map(|name| Some((name, std::env::var_os(name)?))),
-        );
+        for name in PASSED_ON {
+            if let Some(value) = std::env::var_os(name) {
+                command.env(name, value);
+            }
+        }
         command
     }
 
@@ -98,8 +101,8 @@ impl Docker {
         };
         // A plugin that outlives the killed command would hold the pipes open.
         let read = async |pipe: Box<dyn tokio::io::AsyncRead + Send + Unpin>| {
-            let patience = timeout.saturating_add(Duration::from_secs(5));
-            tokio::time::timeout(patience, Captured::read(pipe, limit))
+            let longest_read = timeout.saturating_add(Duration::from_secs(5));
+            tokio::time::timeout(longest_read, Captured::read(pipe, limit))
                 .await
                 .unwrap_or_default()
         };
@@ -137,7 +140,8 @@ impl Docker {
     pub async fn resolve(&self, file: &Path, without_image: Option<&str>) -> Result<Value> {
         let folder = tempfile::tempdir()?;
         let patch = folder.path().join("patch.json");
-        let (file_arg, patch_arg) = (file.to_string_lossy(), patch.to_string_lossy());
+        let file_arg = file.to_string_lossy();
+        let patch_arg = patch.to_string_lossy();
         let mut args = vec!["compose", "--profile", "*", "--file", &file_arg];
         if let Some(service) = without_image {
             std::fs::write(
@@ -165,7 +169,29 @@ impl Docker {
         Err(Error::new(Code::InvalidInput, message).hint(hint).into())
     }
 
-    /// Removes the containers, networks and volumes of one of our projects, and returns how many there were.
+    /// The containers of a Compose project, by service, without those of `docker compose run`.
+    pub async fn containers(&self, project: &str) -> Result<Vec<Container>> {
+        let filter = format!("--filter=label=com.docker.compose.project={project}");
+        let ids = self.run(&["ps", "--all", "--quiet", &filter]).await?;
+        if ids.trim().is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut args = vec!["container", "inspect"];
+        args.extend(ids.split_whitespace());
+        let inspected: Value = serde_json::from_str(&self.run(&args).await?)?;
+        let mut containers = Vec::new();
+        for found in items(&inspected) {
+            let labels = &found["Config"]["Labels"];
+            if labels["com.docker.compose.oneoff"] != "True" && labels[STAND_IN_LABEL].is_null() {
+                containers.push(Container::read(found));
+            }
+        }
+        containers.sort_by(|a, b| (&a.service, &a.name).cmp(&(&b.service, &b.name)));
+        Ok(containers)
+    }
+
+    /// Removes the containers, networks and volumes of one of our projects, and returns how many
+    /// there were.
     pub async fn remove_project(&self, project: &str) -> Result<usize> {
         let filter = format!("--filter=label={PROJECT_LABEL}={project}");
         let remove = async |list: &[&str], remove: &[&str]| {

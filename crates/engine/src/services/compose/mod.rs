@@ -1,25 +1,29 @@
 //! A Compose project for each attempt, run by the real `docker compose`.
 //!
-//! The user's file is resolved once and rewritten: no published ports, one internal network, nothing of the host
-//! mounted. The sandbox and the services share the workspace as a volume. The sandbox itself joins no network: its
-//! connections to a service travel through the host to a go-between container that does.
+//! The user's file is resolved once and rewritten: no published ports, one internal network,
+//! nothing of the host mounted. The sandbox and the services share the workspace as a volume. The
+//! sandbox itself joins no network: its connections to a service travel through the host to a
+//! go-between container that does.
 
 mod blueprint;
 mod bridge;
 mod containers;
 mod docker;
+mod member;
 mod rewrite;
 mod stack;
+mod wanted;
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
-pub use blueprint::{Blueprint, Wanted};
+pub use blueprint::Blueprint;
 pub use containers::{Container, wait_until_healthy};
 pub use docker::Docker;
 use evalctl_sandbox::{Backend, Image};
 pub use stack::Stack;
+pub use wanted::Wanted;
 
 /// On all that belongs to one of our projects. Its value is the project's name.
 pub const PROJECT_LABEL: &str = "evalctl.compose.project";
@@ -43,7 +47,8 @@ impl Stacks {
         }
     }
 
-    /// Sets up what must exist before the sandbox starts from `image`. With `keep`, a project that came up stays up.
+    /// Sets up what must exist before the sandbox starts from `image`. With `keep`, a project that
+    /// came up stays up.
     pub async fn open(
         &self,
         blueprint: Arc<Blueprint>,
@@ -62,7 +67,8 @@ impl Stacks {
         for project in left {
             if let Err(error) = docker.remove_project(&project).await {
                 log::warn!(
-                    "the Compose project {project} may be left, which `evalctl clean` removes: {error:#}"
+                    "the Compose project {project} may be left, which `evalctl clean` \
+                     removes: {error:#}"
                 );
             }
         }

@@ -26,6 +26,29 @@ const DROPPED: [&str; 12] = [
     "label_file",
 ];
 
+/// Settings that reach the host whenever they are on.
+const HOST_ACCESS_SETTINGS: [&str; 6] = [
+    "privileged",
+    "devices",
+    "device_cgroup_rules",
+    "external_links",
+    "provider",
+    "use_api_socket",
+];
+/// Settings that can share a namespace with the host, or with a container outside the project.
+const NAMESPACE_SETTINGS: [&str; 6] =
+    ["network_mode", "pid", "ipc", "uts", "userns_mode", "cgroup"];
+const ESCAPING_CAPABILITIES: [&str; 5] = [
+    "ALL",
+    "SYS_ADMIN",
+    "SYS_MODULE",
+    "SYS_RAWIO",
+    "DAC_READ_SEARCH",
+];
+
+/// A shell script that keeps a container running, and does nothing.
+pub(super) const IDLE_SCRIPT: &str = "while sleep 3600; do :; done";
+
 pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
@@ -47,26 +70,28 @@ pub(super) fn literal(value: &Value) -> Option<String> {
 pub(super) fn tcp_ports(text: &str) -> Vec<u16> {
     let range = text.strip_suffix("/tcp").unwrap_or(text);
     let (first, last) = range.split_once('-').unwrap_or((range, range));
-    let ends = first.parse::<u16>().ok().zip(last.parse::<u16>().ok());
-    ends.into_iter()
-        .flat_map(|(first, last)| first..=last)
+    let (Ok(first), Ok(last)) = (first.parse::<u16>(), last.parse::<u16>()) else {
+        return Vec::new();
+    };
+    (first..=last)
         .filter(|port| *port > 0)
         .take(MAX_PORTS_IN_A_RANGE)
         .collect()
 }
 
-/// The services to start: those `chosen`, or else all without a profile; those `needed`; and all that they depend on.
+/// The services to start: those `chosen`, or else all without a profile; those `needed`; and all
+/// that they depend on.
 pub(super) fn select(
     all: &Value,
     chosen: &[String],
     needed: &[String],
     left_out: Option<&str>,
 ) -> Result<BTreeSet<String>, Error> {
-    let by_default = keys(all)
-        .filter(|name| chosen.is_empty() && items(&all[name]["profiles"]).next().is_none());
-    let mut open: Vec<&str> = by_default
-        .chain(chosen.iter().chain(needed).map(String::as_str))
-        .collect();
+    let mut open: Vec<&str> = Vec::new();
+    if chosen.is_empty() {
+        open.extend(keys(all).filter(|name| items(&all[name]["profiles"]).next().is_none()));
+    }
+    open.extend(chosen.iter().chain(needed).map(String::as_str));
     let mut selected = BTreeSet::new();
     while let Some(name) = open.pop() {
         let Some(service) = all.get(name) else {
@@ -119,60 +144,34 @@ pub(super) fn declared_ports(service: &Value) -> BTreeSet<u16> {
         .collect()
 }
 
-/// A setting with which a service, and so the agent's code in it, would reach the host or the outside.
+/// A setting with which a service, and so the agent's code in it, would reach the host or the
+/// outside.
 pub(super) fn way_out(service: &Value) -> Option<String> {
-    let is_set = |value: &Value| !(value.is_null() || *value == false || *value == json!([]));
-    let outright = [
-        "privileged",
-        "devices",
-        "device_cgroup_rules",
-        "external_links",
-        "provider",
-        "use_api_socket",
-    ];
-    let shares = |key: &&str| {
-        service[key]
-            .as_str()
-            .is_some_and(|mode| mode == "host" || mode.starts_with("container:"))
-    };
-    let mighty = |name: &&str| {
-        let name = name.to_ascii_uppercase();
-        [
-            "ALL",
-            "SYS_ADMIN",
-            "SYS_MODULE",
-            "SYS_RAWIO",
-            "DAC_READ_SEARCH",
-        ]
-        .contains(&name.trim_start_matches("CAP_"))
-    };
-    let text = |key: &str| {
-        items(&service[key])
-            .filter_map(Value::as_str)
-            .collect::<Vec<_>>()
-    };
-    (outright
-        .into_iter()
-        .find(|key| is_set(&service[key]))
-        .map(str::to_owned))
-    .or_else(|| {
-        ["network_mode", "pid", "ipc", "uts", "userns_mode", "cgroup"]
-            .into_iter()
-            .find(shares)
-            .map(str::to_owned)
-    })
-    .or_else(|| {
-        text("cap_add")
-            .into_iter()
-            .find(mighty)
-            .map(|name| format!("cap_add: {name}"))
-    })
-    .or_else(|| {
-        text("volumes_from")
-            .iter()
-            .any(|from| from.starts_with("container:"))
-            .then(|| "volumes_from".into())
-    })
+    for key in HOST_ACCESS_SETTINGS {
+        let value = &service[key];
+        let is_off = value.is_null() || *value == false || *value == json!([]);
+        if !is_off {
+            return Some(key.to_owned());
+        }
+    }
+    for key in NAMESPACE_SETTINGS {
+        if let Some(mode) = service[key].as_str()
+            && (mode == "host" || mode.starts_with("container:"))
+        {
+            return Some(key.to_owned());
+        }
+    }
+    for name in items(&service["cap_add"]).filter_map(Value::as_str) {
+        let capability = name.to_ascii_uppercase();
+        if ESCAPING_CAPABILITIES.contains(&capability.trim_start_matches("CAP_")) {
+            return Some(format!("cap_add: {name}"));
+        }
+    }
+    let mut sources = items(&service["volumes_from"]).filter_map(Value::as_str);
+    if sources.any(|source| source.starts_with("container:")) {
+        return Some("volumes_from".to_owned());
+    }
+    None
 }
 
 /// A file or folder of the host that a service mounts.
@@ -183,49 +182,48 @@ pub(super) struct Bind {
     pub read_only: bool,
 }
 
-/// Takes out of `service` all that it mounts from the host, secrets and configs from files included.
+/// Takes out of `service` all that it mounts from the host, secrets and configs from files
+/// included.
 pub(super) fn take_binds(service: &mut Value, file: &Value) -> Vec<Bind> {
     let mut binds = Vec::new();
-    let mut take = |list: &str, source_of: &dyn Fn(&Value) -> Option<String>, folder: &str| {
+    for list in ["volumes", "secrets", "configs"] {
         let Some(Value::Array(mounts)) = service.get_mut(list) else {
-            return;
+            continue;
         };
-        mounts.retain(|mount| {
-            let Some(source) = source_of(mount) else {
-                return true;
-            };
-            let target = literal(&mount["target"])
-                .or_else(|| literal(&mount["source"]))
-                .unwrap_or_default();
-            let target = if target.starts_with('/') {
-                target
-            } else {
-                format!("{folder}/{target}")
-            };
-            binds.push(Bind {
-                source: source.into(),
-                target,
-                read_only: list != "volumes" || mount["read_only"] == true,
-            });
-            false
-        });
-    };
-    take(
-        "volumes",
-        &|mount| literal(&mount["source"]).filter(|_| mount["type"] == "bind"),
-        "",
-    );
-    take(
-        "secrets",
-        &|mount| literal(&file["secrets"][mount["source"].as_str()?]["file"]),
-        "/run/secrets",
-    );
-    take(
-        "configs",
-        &|mount| literal(&file["configs"][mount["source"].as_str()?]["file"]),
-        "",
-    );
+        for mount in std::mem::take(mounts) {
+            match as_bind(list, &mount, file) {
+                Some(bind) => binds.push(bind),
+                None => mounts.push(mount),
+            }
+        }
+    }
     binds
+}
+
+/// Reads one entry of a service's `volumes`, `secrets` or `configs`, if it comes from the host.
+fn as_bind(list: &str, mount: &Value, file: &Value) -> Option<Bind> {
+    let source = match list {
+        "volumes" if mount["type"] == "bind" => literal(&mount["source"])?,
+        "volumes" => return None,
+        // A secret or config names a definition at the top of the Compose file.
+        _ => literal(&file[list][mount["source"].as_str()?]["file"])?,
+    };
+    let mut target = literal(&mount["target"])
+        .or_else(|| literal(&mount["source"]))
+        .unwrap_or_default();
+    if !target.starts_with('/') {
+        let folder = if list == "secrets" {
+            "/run/secrets"
+        } else {
+            ""
+        };
+        target = format!("{folder}/{target}");
+    }
+    Some(Bind {
+        source: source.into(),
+        target,
+        read_only: list != "volumes" || mount["read_only"] == true,
+    })
 }
 
 /// Cuts a service's ties to the host, and puts it on the project's one network under `names`.
@@ -237,18 +235,17 @@ pub(super) fn isolate(service: &mut Value, names: &[String], selected: &BTreeSet
     if let Some(Value::Object(needs)) = fields.get_mut("depends_on") {
         needs.retain(|name, _| selected.contains(name));
     }
-    // Or it would come back with the engine, and a job that is done would never count as done.
+    // With these policies, a service would come back with the engine, and a job that is done would
+    // never count as done.
     if fields
         .get("restart")
         .is_some_and(|policy| policy == "always" || policy == "unless-stopped")
     {
         fields.insert("restart".into(), json!("on-failure"));
     }
-    if !fields
-        .get("network_mode")
-        .and_then(Value::as_str)
-        .is_some_and(|mode| mode == "none" || mode.starts_with("service:"))
-    {
+    let mode = fields.get("network_mode").and_then(Value::as_str);
+    let stays_in_project = mode.is_some_and(|mode| mode == "none" || mode.starts_with("service:"));
+    if !stays_in_project {
         fields.shift_remove("network_mode");
         fields.insert(
             "networks".into(),
@@ -299,7 +296,7 @@ pub(super) fn runs_tests<'a>(command: impl Iterator<Item = &'a Value>) -> bool {
 
 /// Makes a service wait for commands, and run none of its own.
 pub(super) fn idle(service: &mut Value) {
-    service["entrypoint"] = json!(["sh", "-c", "while sleep 3600; do :; done"]);
+    service["entrypoint"] = json!(["sh", "-c", IDLE_SCRIPT]);
     service["command"] = json!([]);
     service["healthcheck"] = json!({ "disable": true });
 }
@@ -329,7 +326,13 @@ mod tests {
 
     #[test]
     fn a_subset_brings_what_it_depends_on() {
-        let all = json!({ "web": { "depends_on": { "db": {}, "main": {} } }, "db": {}, "mail": {}, "main": {}, "debug": { "profiles": ["x"] } });
+        let all = json!({
+            "web": { "depends_on": { "db": {}, "main": {} } },
+            "db": {},
+            "mail": {},
+            "main": {},
+            "debug": { "profiles": ["x"] },
+        });
         let select = |chosen: &[&str], needed: &[&str]| {
             select(&all, &names(chosen), &names(needed), Some("main")).map(Vec::from_iter)
         };
@@ -350,15 +353,20 @@ mod tests {
     #[test]
     fn a_service_keeps_its_names_and_loses_its_ties_to_the_host() {
         let file = json!({ "secrets": { "pass": { "file": "/p/pass$$" } }, "services": { "db": {
-            "container_name": "my-db", "networks": { "back": { "aliases": ["pg"] } }, "restart": "always",
-            "ports": [{ "target": 5432, "published": "5433" }, { "target": 53, "protocol": "udp" }], "expose": ["80-81"],
-            "volumes": [{ "type": "bind", "source": "/p/sql", "target": "/sql" }, { "type": "volume", "source": "data" }],
+            "container_name": "my-db",
+            "networks": { "back": { "aliases": ["pg"] } },
+            "restart": "always",
+            "ports": [{ "target": 5432, "published": "5433" }, { "target": 53, "protocol": "udp" }],
+            "expose": ["80-81"],
+            "volumes": [{
+                "type": "bind",
+                "source": "/p/sql",
+                "target": "/sql",
+            }, { "type": "volume", "source": "data" }],
             "secrets": [{ "source": "pass" }],
         } } });
-        let (mut service, names) = (
-            file["services"]["db"].clone(),
-            names_of(&file["services"], "db"),
-        );
+        let mut service = file["services"]["db"].clone();
+        let names = names_of(&file["services"], "db");
         assert_eq!(Vec::from_iter(declared_ports(&service)), [80, 81, 5432]);
         let binds: Vec<_> = take_binds(&mut service, &file)
             .into_iter()
@@ -390,9 +398,11 @@ mod tests {
     #[test]
     fn ways_out_are_named() {
         assert_eq!(
-            way_out(
-                &json!({ "privileged": false, "network_mode": "service:db", "cap_add": ["IPC_LOCK"] })
-            ),
+            way_out(&json!({
+                "privileged": false,
+                "network_mode": "service:db",
+                "cap_add": ["IPC_LOCK"],
+            })),
             None
         );
         for (key, value) in [

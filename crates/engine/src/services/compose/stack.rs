@@ -15,6 +15,7 @@ use evalctl_spec::Ready;
 use futures_util::future::{join_all, try_join_all};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::rewrite::IDLE_SCRIPT;
 use super::{
     Blueprint, Container, Docker, KEPT_LABEL, PROJECT_LABEL, STAND_IN_LABEL, Stacks, bridge,
     wait_until_healthy,
@@ -58,18 +59,17 @@ impl Stack {
             )
         };
         let project = blueprint.attached.clone().unwrap_or_else(fresh);
-        let (file, containers, go_betweens, bridges, stand_ins) = Default::default();
         let stack = Stack {
             stacks,
             blueprint,
             project,
             image,
             keep,
-            file,
-            containers,
-            go_betweens,
-            bridges,
-            stand_ins,
+            file: Vec::new(),
+            containers: Vec::new(),
+            go_betweens: BTreeMap::new(),
+            bridges: BTreeMap::new(),
+            stand_ins: tokio::sync::Mutex::default(),
             is_up: false,
         };
         if stack.is_ours() {
@@ -91,28 +91,31 @@ impl Stack {
 
     /// The project's name, if it stays up after the run.
     pub fn kept(&self) -> Option<&str> {
-        (self.keep && self.is_up && self.is_ours()).then_some(&self.project)
+        if self.keep && self.is_up && self.is_ours() {
+            Some(&self.project)
+        } else {
+            None
+        }
     }
 
     /// The services' names, each with its address on the sandbox's loopback.
     pub fn hosts(&self) -> Vec<(String, IpAddr)> {
-        let members = self.blueprint.members.values();
-        members
-            .flat_map(|member| {
-                member
-                    .names
-                    .iter()
-                    .map(|name| (name.clone(), member.address))
-            })
-            .collect()
+        let mut hosts = Vec::new();
+        for member in self.blueprint.members.values() {
+            for name in &member.names {
+                hosts.push((name.clone(), member.address));
+            }
+        }
+        hosts
     }
 
     /// Gives a sandbox the services' names, and the workspace that it shares with them.
     pub fn adapt(&self, spec: SandboxSpec) -> SandboxSpec {
-        let workspace_volume = self
-            .blueprint
-            .mounts_workspace()
-            .then(|| self.project.clone());
+        let workspace_volume = if self.blueprint.mounts_workspace() {
+            Some(self.project.clone())
+        } else {
+            None
+        };
         SandboxSpec {
             hosts: self.hosts(),
             workspace_volume,
@@ -122,9 +125,10 @@ impl Stack {
 
     /// What is kept has no owner, or the next run would clear it away.
     fn labels(&self) -> Vec<(String, String)> {
-        let (label, value) = match self.keep {
-            true => (KEPT_LABEL, self.blueprint.file.display().to_string()),
-            false => (Owner::LABEL, Owner::current().to_string()),
+        let (label, value) = if self.keep {
+            (KEPT_LABEL, self.blueprint.file.display().to_string())
+        } else {
+            (Owner::LABEL, Owner::current().to_string())
         };
         vec![
             (PROJECT_LABEL.into(), self.project.clone()),
@@ -145,8 +149,8 @@ impl Stack {
             .map(drop)
     }
 
-    /// An internal network on which the host has no address. Its small subnet comes from a range that is set aside
-    /// for tests, so Docker's own few pools are not touched.
+    /// An internal network on which the host has no address. Its small subnet comes from a range
+    /// that is set aside for tests, so Docker's own few pools are not touched.
     async fn create_network(&self) -> Result<()> {
         for _ in 0..SUBNET_TRIES {
             let subnet = format!(
@@ -159,10 +163,7 @@ impl Stack {
                 options.push("--opt=com.docker.network.bridge.inhibit_ipv4=true");
             }
             match self.create("network", &options).await {
-                Err(error)
-                    if ["overlap", "already used"]
-                        .iter()
-                        .any(|sign| error.to_string().contains(sign)) => {}
+                Err(error) if is_subnet_taken(&error) => {}
                 created => return created,
             }
         }
@@ -171,7 +172,10 @@ impl Stack {
             "the engine has no free subnet in 198.19.0.0/16 for the services",
         );
         Err(error
-            .hint("run `evalctl clean`, or remove the network in that range that `docker network ls` shows")
+            .hint(
+                "run `evalctl clean`, or remove the network in that range that `docker \
+                network ls` shows",
+            )
             .into())
     }
 
@@ -202,11 +206,10 @@ impl Stack {
         deadline: Deadline,
     ) -> Result<()> {
         if self.is_ours() {
-            self.file = self
+            let file = self
                 .blueprint
-                .render(&self.project, &self.labels(), baseline)?
-                .to_string()
-                .into_bytes();
+                .render(&self.project, &self.labels(), baseline)?;
+            self.file = file.to_string().into_bytes();
             self.create_network().await?;
             self.bring_up(deadline).await?;
         }
@@ -214,7 +217,7 @@ impl Stack {
         self.start_go_betweens().await?;
         self.open_bridges(sandbox).await?;
         if let Some(check) = check {
-            self.pass(check, sandbox, deadline).await?;
+            self.wait_until_ready(check, sandbox, deadline).await?;
             // More ports may be open by now.
             self.open_bridges(sandbox).await?;
         }
@@ -228,7 +231,12 @@ impl Stack {
     }
 
     /// Waits for the eval's own health check, but no longer than the services live.
-    async fn pass(&self, check: &Ready, sandbox: &Sandbox, deadline: Deadline) -> Result<()> {
+    async fn wait_until_ready(
+        &self,
+        check: &Ready,
+        sandbox: &Sandbox,
+        deadline: Deadline,
+    ) -> Result<()> {
         let failure = async {
             loop {
                 tokio::time::sleep(Duration::from_secs(1)).await;
@@ -252,11 +260,10 @@ impl Stack {
     }
 
     async fn start_go_betweens(&mut self) -> Result<()> {
-        for (network, _) in self
-            .containers
-            .iter()
-            .filter_map(|container| container.address.as_ref())
-        {
+        for container in &self.containers {
+            let Some((network, _)) = &container.address else {
+                continue;
+            };
             if !self.go_betweens.contains_key(network) {
                 // As root, it has no workspace to hand over.
                 let spec = SandboxSpec {
@@ -265,10 +272,8 @@ impl Stack {
                     user: Some("0".into()),
                     ..SandboxSpec::default()
                 };
-                self.go_betweens.insert(
-                    network.clone(),
-                    self.stacks.backend.start(&self.image, &spec).await?,
-                );
+                let go_between = self.stacks.backend.start(&self.image, &spec).await?;
+                self.go_betweens.insert(network.clone(), go_between);
             }
         }
         Ok(())
@@ -283,12 +288,10 @@ impl Stack {
             );
             Err(Error::new(Code::Setup, message).into())
         };
-        if self
-            .blueprint
-            .members
-            .values()
-            .any(|member| !member.copies.is_empty())
-        {
+        // Files can be copied only into containers that exist, and must be there before those
+        // start.
+        let members = &self.blueprint.members;
+        if members.values().any(|member| !member.copies.is_empty()) {
             let created = self
                 .compose(&["up", "--no-start"], deadline.allowed)
                 .await?;
@@ -304,13 +307,9 @@ impl Stack {
             return Ok(());
         }
         // Compose says only that a dependency failed; the container can say why.
-        if self
-            .docker()
-            .containers(&self.project)
-            .await?
-            .iter()
-            .any(|found| found.state != "created" && !found.is_ready())
-        {
+        let containers = self.docker().containers(&self.project).await?;
+        let is_to_blame = |found: &Container| found.state != "created" && !found.is_ready();
+        if containers.iter().any(is_to_blame) {
             let now = Deadline {
                 at: tokio::time::Instant::now(),
                 allowed: started.duration.min(deadline.allowed),
@@ -328,43 +327,37 @@ impl Stack {
     }
 
     async fn copy_into(&self, container: &str, service: &str) -> Result<()> {
-        let Some(member) = self
-            .blueprint
-            .members
-            .get(service)
-            .filter(|member| !member.copies.is_empty())
-        else {
+        let Some(member) = self.blueprint.members.get(service) else {
             return Ok(());
         };
-        let copied = self
-            .docker()
-            .feed(
-                &["cp", "-", &format!("{container}:/")],
-                &archive(&member.copies)?,
-            )
-            .await;
-        copied
-            .map(drop)
-            .with_context(|| format!("cannot copy the files that service `{service}` mounts"))
+        if member.copies.is_empty() {
+            return Ok(());
+        }
+        let destination = format!("{container}:/");
+        let files = archive(&member.copies)?;
+        let copied = self.docker().feed(&["cp", "-", &destination], &files).await;
+        copied.with_context(|| format!("cannot copy the files that service `{service}` mounts"))?;
+        Ok(())
     }
 
     async fn open_bridges(&mut self, sandbox: &Sandbox) -> Result<()> {
         let open = self.blueprint.members.iter().map(async |(name, member)| {
             let mut bridges = Vec::new();
-            let Some(((go_between, address), container)) =
-                self.route_to(name).zip(self.container(name))
-            else {
+            let Some((go_between, address)) = self.route_to(name) else {
                 return Ok(bridges);
             };
-            for port in
-                &(&member.ports | &container.ports) | &container.open_ports(self.docker()).await
-            {
-                let inside = (member.address, port).into();
+            let Some(container) = self.container(name) else {
+                return Ok(bridges);
+            };
+            let mut ports = container.open_ports(self.docker()).await;
+            ports.extend(&member.ports);
+            ports.extend(&container.ports);
+            for port in ports {
+                let inside = SocketAddr::new(member.address, port);
+                let outside = SocketAddr::new(address, port);
                 if !self.bridges.contains_key(&inside) {
-                    bridges.push((
-                        inside,
-                        bridge::open(sandbox, inside, go_between, (address, port).into()).await?,
-                    ));
+                    let bridge = bridge::open(sandbox, inside, go_between, outside).await?;
+                    bridges.push((inside, bridge));
                 }
             }
             anyhow::Ok(bridges)
@@ -380,6 +373,7 @@ impl Stack {
             .find(|container| container.service == service)
     }
 
+    /// The go-between that reaches `host`, and the address at which it does.
     fn route_to(&self, host: &str) -> Option<(&Sandbox, IpAddr)> {
         let member = self
             .blueprint
@@ -402,8 +396,8 @@ impl Stack {
         go_between.dial_at((address, port).into()).await
     }
 
-    /// The service's container; or, once that has exited, an idle one like it, so that a crash of the agent's code
-    /// leaves its checks a place to fail in.
+    /// The service's container; or, once that has exited, an idle one like it, so that a crash of
+    /// the agent's code leaves its checks a place to fail in.
     async fn place_for(&self, container: &Container) -> Result<String> {
         let mut stand_ins = self.stand_ins.lock().await;
         if let Some(stand_in) = stand_ins.get(&container.service) {
@@ -422,10 +416,8 @@ impl Stack {
         if state.trim() == "running" || !self.is_ours() {
             return Ok(container.name.clone());
         }
-        let (name, label) = (
-            format!("{}-stand-in", container.name),
-            format!("--label={STAND_IN_LABEL}=true"),
-        );
+        let name = format!("{}-stand-in", container.name);
+        let label = format!("--label={STAND_IN_LABEL}=true");
         let options = [
             "run",
             "--detach",
@@ -437,11 +429,7 @@ impl Stack {
             "--entrypoint",
             "sh",
         ];
-        let args = [
-            &options[..],
-            &[&container.service, "-c", "while sleep 3600; do :; done"],
-        ]
-        .concat();
+        let args = [&options[..], &[&container.service, "-c", IDLE_SCRIPT]].concat();
         let started = self
             .compose(&args, crate::services::DEFAULT_TIMEOUT)
             .await?;
@@ -452,10 +440,8 @@ impl Stack {
             tail(&started.text())
         );
         self.copy_into(&name, &container.service).await?;
-        Ok(stand_ins
-            .entry(container.service.clone())
-            .or_insert(name)
-            .clone())
+        stand_ins.insert(container.service.clone(), name.clone());
+        Ok(name)
     }
 
     pub(in crate::services) async fn logs(&self) -> Vec<(String, String)> {
@@ -491,20 +477,20 @@ impl crate::score::Services for Stack {
             .container(service)
             .with_context(|| format!("the service `{service}` is not running"))?;
         let mut args = vec!["exec".to_owned(), "--interactive".to_owned()];
-        args.extend(
-            command
-                .env
-                .iter()
-                .map(|(name, value)| format!("--env={name}={value}")),
-        );
-        args.extend(command.user.iter().map(|user| format!("--user={user}")));
-        args.extend(command.cwd.iter().map(|cwd| match cwd.starts_with('/') {
-            true => format!("--workdir={cwd}"),
-            false => format!(
-                "--workdir={}/{cwd}",
-                container.workdir.trim_end_matches('/')
-            ),
-        }));
+        for (name, value) in &command.env {
+            args.push(format!("--env={name}={value}"));
+        }
+        if let Some(user) = &command.user {
+            args.push(format!("--user={user}"));
+        }
+        if let Some(cwd) = &command.cwd {
+            if cwd.starts_with('/') {
+                args.push(format!("--workdir={cwd}"));
+            } else {
+                let workdir = container.workdir.trim_end_matches('/');
+                args.push(format!("--workdir={workdir}/{cwd}"));
+            }
+        }
         args.push(self.place_for(container).await?);
         let args: Vec<_> = args
             .iter()
@@ -520,6 +506,11 @@ impl crate::score::Services for Stack {
             )
             .await
     }
+}
+
+fn is_subnet_taken(error: &anyhow::Error) -> bool {
+    let message = error.to_string();
+    message.contains("overlap") || message.contains("already used")
 }
 
 fn archive(files: &Tree) -> io::Result<Vec<u8>> {
