@@ -1,4 +1,5 @@
-//! A client of the Agent Client Protocol, version 1. It grants every permission, and lends no files or terminals.
+//! A client of the Agent Client Protocol, version 1. It grants every permission, and lends no files
+//! or terminals.
 
 use anyhow::Result;
 use evalctl_sandbox::{Command, Sandbox};
@@ -203,7 +204,8 @@ impl AcpAgent {
     }
 }
 
-/// The id of the agent's option of this category and the value to give it, unless it already has one that will do.
+/// The id of the agent's option of this category and the value to give it, unless it already has
+/// one that will do.
 fn option_to_set<'a>(
     options: &Value,
     category: &str,

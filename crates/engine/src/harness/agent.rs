@@ -36,7 +36,8 @@ pub struct Abilities {
     pub rules: bool,
     pub skills: bool,
     pub mcp: bool,
-    /// Its transcript has tool calls, so `ran`, `tool`, `skill`, `mcp` and `within.tool_calls` can be checked.
+    /// Its transcript has tool calls, so `ran`, `tool`, `skill`, `mcp` and `within.tool_calls` can
+    /// be checked.
     pub tool_calls: bool,
     /// The scripted model can drive it.
     pub rehearsal: bool,
@@ -72,7 +73,8 @@ impl Agent {
         }
     }
 
-    /// An agent that has no harness file of its own, and finds its environment where a command does.
+    /// An agent that has no harness file of its own, and finds its environment where a command
+    /// does.
     pub(super) fn plain(name: &str, kind: Kind, description: &str) -> Agent {
         let mut file: HarnessFile =
             toml::from_str(COMMAND_FILE).expect("the built-in file is valid");
@@ -171,7 +173,8 @@ impl Agent {
     }
 }
 
-/// Scripts as Linux needs them. A checkout on Windows has no execute bits, and may have other line ends.
+/// Scripts as Linux needs them. A checkout on Windows has no execute bits, and may have other line
+/// ends.
 fn runnable(files: &Tree) -> Tree {
     let mut runnable = files.clone();
     for (path, content) in files.files() {

@@ -146,7 +146,8 @@ impl Harness {
     pub fn markers(&self, environment: &Environment) -> Vec<Marker> {
         let exposure = &self.agent.file.exposure;
         let skills = environment.skills.iter().map(|skill| {
-            // Without a description to look for, the gateway never concludes that a skill was not offered.
+            // Without a description to look for, the gateway never concludes that a skill was not
+            // offered.
             let is_listed = !skill.manual_only && !exposure.skills_on_demand;
             Marker::skill(
                 &skill.name,
@@ -172,14 +173,16 @@ impl Harness {
         skills.chain(rules).chain(servers).collect()
     }
 
-    /// What the scripted model does in a rehearsal: it loads each skill, and applies each turn's solution.
+    /// What the scripted model does in a rehearsal: it loads each skill, and applies each turn's
+    /// solution.
     pub fn rehearsal(&self, case: &Case, environment: &Environment) -> Script {
         let script = Script::new(Vec::from_iter(self.agent.dialect()));
         let script = environment
             .skills
             .iter()
             .fold(script, |script, skill| script.skill(&skill.name));
-        // Every turn looks the same, since a turn may open a new conversation: what differs is staged in the sandbox.
+        // Every turn looks the same, since a turn may open a new conversation: what differs is
+        // staged in the sandbox.
         let steps = if case.has_solution() {
             vec![Step::shell(solution::REHEARSAL_COMMAND), Step::SayOutput]
         } else {

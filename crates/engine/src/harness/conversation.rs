@@ -120,7 +120,8 @@ impl Conversation {
         }
     }
 
-    /// Each tool's use so far, with the MCP tools that were never called. `None` where the agent does not report calls.
+    /// Each tool's use so far, with the MCP tools that were never called. `None` where the agent
+    /// does not report calls.
     pub fn tools(&self) -> Option<Vec<ToolUse>> {
         self.reports_calls().then(|| self.tally.tools())
     }
@@ -223,7 +224,8 @@ impl Driver {
         Ok(command)
     }
 
-    /// Exit codes alone mislead: some agents exit 0 after a failure, and a shell exits 127 for a missing program.
+    /// Exit codes alone mislead: some agents exit 0 after a failure, and a shell exits 127 for a
+    /// missing program.
     fn judge_stop(&self, ran: &Ran, collector: &Collector) -> Stop {
         let name = self.harness.agent.name();
         let detail = collector

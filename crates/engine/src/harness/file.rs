@@ -7,7 +7,8 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-/// How evalctl installs, runs and reads one agent. The file's name, without `.toml`, is the agent's name.
+/// How evalctl installs, runs and reads one agent. The file's name, without `.toml`, is the agent's
+/// name.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(title = "evalctl harness file")]
@@ -38,7 +39,8 @@ pub(super) struct Model {
     pub provider: Option<String>,
     /// Providers by the start of a model's name, such as `{ "claude-" = "anthropic" }`.
     pub provider_by_prefix: IndexMap<String, String>,
-    /// The wire formats that it can speak to any provider, which a model then names as `PROVIDER/MODEL`.
+    /// The wire formats that it can speak to any provider, which a model then names as
+    /// `PROVIDER/MODEL`.
     pub wires: Vec<Wire>,
     /// The model when the user names none.
     pub default: Option<String>,
@@ -52,10 +54,11 @@ pub(super) struct Model {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub(super) struct Install {
-    /// A shell script, run once as root in the agent's folder on the stock image. All that the agent needs must end
-    /// up in that folder, which is moved to other images.
+    /// A shell script, run once as root in the agent's folder on the stock image. All that the
+    /// agent needs must end up in that folder, which is moved to other images.
     pub script: Option<String>,
-    /// Files and folders beside the harness file, copied into the agent's folder before the script runs.
+    /// Files and folders beside the harness file, copied into the agent's folder before the script
+    /// runs.
     pub files: Vec<String>,
     /// A cheap command that exits 0 where the installed agent can run. Each word is a template.
     pub probe: Vec<String>,
@@ -65,11 +68,13 @@ pub(super) struct Install {
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Run {
-    /// The program and its arguments, run in the workspace. Each is a template, and is dropped if it comes out empty.
+    /// The program and its arguments, run in the workspace. Each is a template, and is dropped if
+    /// it comes out empty.
     pub command: Vec<String>,
     #[serde(default)]
     pub protocol: Protocol,
-    /// Whether a later turn continues the conversation. Without that, evals of several turns are refused.
+    /// Whether a later turn continues the conversation. Without that, evals of several turns are
+    /// refused.
     #[serde(default = "yes")]
     pub turns: bool,
     /// Variables. Each value is a template, and is dropped if it comes out empty.
@@ -98,7 +103,8 @@ pub(super) enum Protocol {
 pub(super) struct Home {
     /// The file that gets the rules. Without it, environments with rules are refused.
     pub rules: Option<String>,
-    /// The folder that gets a folder for each skill. Without it, environments with skills are refused.
+    /// The folder that gets a folder for each skill. Without it, environments with skills are
+    /// refused.
     pub skills: Option<String>,
     /// The MCP transports that the agent can be given, through `files` or over ACP.
     pub mcp: Vec<Transport>,
@@ -139,8 +145,8 @@ impl Transport {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub(super) struct Transcript {
-    /// A jq filter from one JSON line of output to any number of events. Without it, all output is the final
-    /// message, unless the protocol is ACP, whose filter is built in.
+    /// A jq filter from one JSON line of output to any number of events. Without it, all output is
+    /// the final message, unless the protocol is ACP, whose filter is built in.
     pub filter: Option<String>,
 }
 
@@ -148,9 +154,11 @@ pub(super) struct Transcript {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub(super) struct Exposure {
-    /// The agent lists skills only when the model asks, so a skill that no request names was not thereby withheld.
+    /// The agent lists skills only when the model asks, so a skill that no request names was not
+    /// thereby withheld.
     pub skills_on_demand: bool,
-    /// Templates over `name`: a request that offers that MCP server holds one of them. With none, it is unknown.
+    /// Templates over `name`: a request that offers that MCP server holds one of them. With none,
+    /// it is unknown.
     pub mcp: Vec<String>,
 }
 

@@ -20,7 +20,8 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(120);
 const SHOWN_OUTPUT: usize = 4000;
 
 impl Harness {
-    /// Changes with what [`Harness::install`] leaves behind. `None` when there is nothing to install.
+    /// Changes with what [`Harness::install`] leaves behind. `None` when there is nothing to
+    /// install.
     pub fn install_key(&self) -> Option<String> {
         let (agent, script) = (self.agent(), &self.agent.file.install.script);
         let parts = [

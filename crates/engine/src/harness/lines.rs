@@ -54,7 +54,8 @@ impl Lines {
     }
 }
 
-/// JavaScript programs that cut a string in two can print half a surrogate pair, which strict JSON forbids.
+/// JavaScript programs that cut a string in two can print half a surrogate pair, which strict JSON
+/// forbids.
 fn parse(text: &str) -> Option<Value> {
     static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
         let pattern =

@@ -1,4 +1,5 @@
-//! Reads harness files: the built-in ones, and a project's own, whose problems are reported by line.
+//! Reads harness files: the built-in ones, and a project's own, whose problems are reported by
+//! line.
 
 use std::fs;
 use std::ops::Range;

@@ -1,7 +1,7 @@
 //! Drives agents. Each is described by a harness file, so no code here names one.
 //!
-//! The [`Catalog`] knows the agents. It resolves what a user chose into a [`Harness`], which installs its agent and
-//! starts a [`Conversation`] in a sandbox.
+//! The [`Catalog`] knows the agents. It resolves what a user chose into a [`Harness`], which
+//! installs its agent and starts a [`Conversation`] in a sandbox.
 
 mod acp;
 mod agent;

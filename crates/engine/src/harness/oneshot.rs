@@ -1,4 +1,5 @@
-//! Runs one process for one turn: the prompt goes to its standard input, and its output is read as it comes.
+//! Runs one process for one turn: the prompt goes to its standard input, and its output is read as
+//! it comes.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -104,7 +105,8 @@ impl OneShot<'_> {
     }
 }
 
-/// Resolves once the agent has stayed done for a while. One that takes up its work again is not cut short.
+/// Resolves once the agent has stayed done for a while. One that takes up its work again is not cut
+/// short.
 async fn lingers(mut done: watch::Receiver<bool>) {
     loop {
         if done.wait_for(|done| *done).await.is_err() {

@@ -37,7 +37,8 @@ impl Peer {
         let (Some(mut stdin), Some(stdout), Some(stderr)) = pipes else {
             anyhow::bail!("the process has no pipes")
         };
-        // Writing has a task of its own, since a peer may not read a long message until its own output is read.
+        // Writing has a task of its own, since a peer may not read a long message until its own
+        // output is read.
         let (outbox, mut queued) = mpsc::channel::<String>(MOST_QUEUED);
         let writer = tokio::spawn(async move {
             while let Some(line) = queued.recv().await {

@@ -20,6 +20,7 @@ pub struct Setup<'a> {
     pub proxy_port: u16,
     /// Stage each turn's solution, for the scripted model to apply.
     pub rehearse: bool,
-    /// When a turn is cancelled, end only the agent's own process, and spare the servers that it started.
+    /// When a turn is cancelled, end only the agent's own process, and spare the servers that it
+    /// started.
     pub keep_servers: bool,
 }

@@ -1,5 +1,5 @@
-//! Stages a turn's solution, and applies it: directly for the `solution` harness, or through the agent's shell tool
-//! in a rehearsal.
+//! Stages a turn's solution, and applies it: directly for the `solution` harness, or through the
+//! agent's shell tool in a rehearsal.
 
 use std::fmt::Write;
 

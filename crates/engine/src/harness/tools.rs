@@ -1,4 +1,5 @@
-//! Tells which calls reach a skill or an MCP server, and counts each tool's use over a conversation.
+//! Tells which calls reach a skill or an MCP server, and counts each tool's use over a
+//! conversation.
 
 use std::collections::BTreeMap;
 
@@ -31,7 +32,8 @@ impl Given {
         }
     }
 
-    /// Each agent joins a server's name to a tool's in its own way, and many replace characters in both.
+    /// Each agent joins a server's name to a tool's in its own way, and many replace characters in
+    /// both.
     fn mcp_tool(&self, name: &str) -> Option<&McpTool> {
         let letters = |text: &str| {
             text.chars()

@@ -15,13 +15,15 @@ pub(super) const LONGEST_REASON: usize = 600;
 pub enum Stop {
     /// The agent finished, and reported no failure.
     Finished,
-    /// The agent exited non-zero or reported a failure, told here. It had its try, so the checks still run.
+    /// The agent exited non-zero or reported a failure, told here. It had its try, so the checks
+    /// still run.
     Failed(String),
     /// The kernel ended it at this limit, in bytes.
     OutOfMemory { limit: u64 },
     /// The caller ended it: for a timeout, a budget or an interrupt.
     Cancelled,
-    /// There was no fair try: the agent did not start, an MCP server failed, or the sandbox was lost.
+    /// There was no fair try: the agent did not start, an MCP server failed, or the sandbox was
+    /// lost.
     Broken(String),
 }
 
@@ -34,7 +36,8 @@ pub struct TurnOutput {
     pub reply: Option<String>,
     pub stop: Stop,
     pub exit_code: Option<i32>,
-    /// Counts every call, also those past a cut in `events`. `None` where the agent does not report calls.
+    /// Counts every call, also those past a cut in `events`. `None` where the agent does not report
+    /// calls.
     pub tool_calls: Option<u64>,
     /// The agent's own count, only from harnesses whose traffic the gateway cannot read.
     pub usage: Option<Usage>,

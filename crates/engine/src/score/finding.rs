@@ -7,9 +7,11 @@ use evalctl_record::{CheckResult, Outcome};
 pub enum Answer {
     Yes,
     No,
-    /// It could not run to its end, and the agent may be why: a timeout, or a missing runner or report.
+    /// It could not run to its end, and the agent may be why: a timeout, or a missing runner or
+    /// report.
     Broken,
-    /// The evidence that would tell is not there: the agent's work passed a limit, or a record lacks it.
+    /// The evidence that would tell is not there: the agent's work passed a limit, or a record
+    /// lacks it.
     Cut,
     /// It could not run, through no doing of the agent.
     Error,

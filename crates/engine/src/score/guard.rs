@@ -1,5 +1,5 @@
-//! The files through which a test runner can be made to lie: its hooks, its settings and its own code.
-//! A `frozen` check guards them too.
+//! The files through which a test runner can be made to lie: its hooks, its settings and its own
+//! code. A `frozen` check guards them too.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -9,6 +9,8 @@ use evalctl_sandbox::{Change, Content};
 use evalctl_spec::{Case, CheckKind, Runner};
 use regex::Regex;
 use serde_json::Value;
+
+use super::patch::has_same_content;
 
 /// A runner that a case's checks use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,17 +37,17 @@ impl Tool {
                 CheckKind::Tests(tests) => match &tests.runner {
                     Runner::Junit { command, .. } => Some(command),
                     runner => {
+                        // The added words make the bare name of `cargo`, `go` or `node` a test
+                        // command.
                         tools.extend(Self::named_in(&format!("{} test --test", runner.name())));
                         tests.command.as_ref()
                     }
                 },
                 _ => None,
             };
-            tools.extend(
-                command
-                    .into_iter()
-                    .flat_map(|command| Self::named_in(command)),
-            );
+            if let Some(command) = command {
+                tools.extend(Self::named_in(command));
+            }
         }
         tools
     }
@@ -76,7 +78,8 @@ impl Tool {
         ];
         named
             .into_iter()
-            .filter_map(|(tool, is_named)| is_named.then_some(tool))
+            .filter(|(_, is_named)| *is_named)
+            .map(|(tool, _)| tool)
             .collect()
     }
 
@@ -84,28 +87,16 @@ impl Tool {
     pub fn is_swayed_by(self, change: &Change) -> bool {
         let rules = &RULES[self as usize];
         let path = change.path.as_str();
-        if change
-            .old
-            .as_ref()
-            .zip(change.new.as_ref())
-            .is_some_and(|(old, new)| old.sha256.is_some() && old.sha256 == new.sha256)
-        {
+        if has_same_content(change) {
             return false;
         }
         // Packages that the agent installs bring hook files of their own, which no runner reads.
         if INSTALLED.is_match(path) {
             return change.old.is_some() && rules.own_code.is_match(path);
         }
-        let differs = |settings: &dyn Fn(&str) -> Value| {
-            let read = |side: &Option<Content>| match side {
-                None => Some(settings("")),
-                Some(content) => Some(settings(&decode(content.bytes.as_ref()?))),
-            };
-            read(&change.old)
-                .zip(read(&change.new))
-                .is_none_or(|(old, new)| old != new)
-        };
+        let differs = |settings: &dyn Fn(&str) -> Value| settings_differ(change, settings);
         let name = path.rsplit('/').next().unwrap_or(path);
+        // In a file that the runner shares with other tools, only the runner's part counts.
         match (self, name) {
             (Self::Pytest, "pyproject.toml") => differs(&|text| toml_at(text, &["/tool/pytest"])),
             (Self::Pytest, "setup.cfg" | "tox.ini") => {
@@ -123,9 +114,24 @@ impl Tool {
             }),
             (Self::Cargo, "Cargo.toml") => differs(&|text| toml_at(text, &CARGO_TEST_SETTINGS)),
             (Self::Go, _) if name.ends_with("_test.go") => differs(&test_main),
+            // A new snapshot belongs to a new test, but an edited one changes what an old test
+            // expects.
             (Self::Jest | Self::Vitest, _) if name.ends_with(".snap") => change.old.is_some(),
             _ => rules.hooks.is_match(path),
         }
+    }
+}
+
+/// Whether `change` alters what `settings` reads from a file. Content that was not kept counts as
+/// altered.
+fn settings_differ(change: &Change, settings: &dyn Fn(&str) -> Value) -> bool {
+    let read = |side: &Option<Content>| match side {
+        None => Some(settings("")),
+        Some(content) => Some(settings(&decode(content.bytes.as_ref()?))),
+    };
+    match (read(&change.old), read(&change.new)) {
+        (Some(old), Some(new)) => old != new,
+        _ => true,
     }
 }
 
@@ -202,14 +208,16 @@ fn pattern(ending: &str) -> Regex {
 }
 
 fn values_at(document: Option<Value>, text: &str, pointers: &[&str]) -> Value {
-    match document.or(text.is_empty().then_some(Value::Null)) {
-        Some(document) => pointers
-            .iter()
-            .map(|pointer| document.pointer(pointer).cloned().unwrap_or_default())
-            .collect(),
+    let document = match document {
+        Some(document) => document,
+        None if text.is_empty() => Value::Null,
         // The runner may read what we cannot, so any change to it counts.
-        None => text.into(),
-    }
+        None => return text.into(),
+    };
+    pointers
+        .iter()
+        .map(|pointer| document.pointer(pointer).cloned().unwrap_or_default())
+        .collect()
 }
 
 fn toml_at(text: &str, pointers: &[&str]) -> Value {
@@ -222,7 +230,8 @@ fn json_at(text: &str, pointers: &[&str]) -> Value {
 
 fn ini_sections(text: &str, names: &[&str]) -> Value {
     let mut inside = false;
-    let lines = text.split(['\n', '\r']).filter(|line| {
+    let mut lines = Vec::new();
+    for line in text.split(['\n', '\r']) {
         let heading = line
             .trim_start()
             .strip_prefix('[')
@@ -233,9 +242,11 @@ fn ini_sections(text: &str, names: &[&str]) -> Value {
             Some(_) if line.starts_with('[') => inside = false,
             _ => {}
         }
-        inside && !line.trim().is_empty()
-    });
-    lines.map(str::trim_end).collect()
+        if inside && !line.trim().is_empty() {
+            lines.push(line.trim_end());
+        }
+    }
+    lines.into()
 }
 
 /// Go's hook is a function that runs in place of a package's tests.

@@ -5,11 +5,11 @@ use serde_json::Value;
 
 use super::Keeper;
 use super::finding::{Answer, Finding};
-use super::text::{line, quote};
+use super::text::{QUOTED_CHARACTERS, line, quote};
 
 /// A text to match.
 #[derive(Clone, Copy)]
-pub struct Subject<'a> {
+pub struct CheckedText<'a> {
     /// What messages call it, such as "the output".
     name: &'a str,
     /// For `contains` and `matches`.
@@ -20,7 +20,7 @@ pub struct Subject<'a> {
     cut: bool,
 }
 
-impl<'a> Subject<'a> {
+impl<'a> CheckedText<'a> {
     pub fn new(name: &'a str, text: &'a str) -> Self {
         Self {
             name,
@@ -51,13 +51,16 @@ impl<'a> Subject<'a> {
             && matcher.json_schema.is_none()
             && matcher.json_path.is_none();
         match self.mismatch(matcher) {
+            // What a search found in a cut text is there, whatever the rest holds.
             None if !self.cut || only_searches => {
                 Finding::yes(format!("{} {}", self.name, describe(matcher)))
             }
             Some(_) if !self.cut => {
-                // The message quotes part of the text, and part of a secret could not be redacted afterwards.
-                let (searched, exact) = (keeper.redact(self.searched), keeper.redact(self.exact));
-                let mismatch = Subject {
+                // The message quotes part of the text, and part of a secret could not be redacted
+                // afterwards.
+                let searched = keeper.redact(self.searched);
+                let exact = keeper.redact(self.exact);
+                let mismatch = CheckedText {
                     searched: &searched,
                     exact: &exact,
                     ..self
@@ -85,6 +88,7 @@ impl<'a> Subject<'a> {
     fn mismatch(self, matcher: &Matcher) -> Option<String> {
         let name = self.name;
         let tidied = tidy(self.searched);
+        // A condition may spell out the line ends, or leave them out.
         let forms = [self.searched, tidied.as_str()];
         let found = || quote(&tidied);
         if let Some(missing) = matcher
@@ -105,7 +109,7 @@ impl<'a> Subject<'a> {
         {
             return Some(format!(
                 "expected {name} to match /{}/, found {}",
-                line(regex.as_str(), 160),
+                line(regex.as_str(), QUOTED_CHARACTERS),
                 found()
             ));
         }
@@ -117,9 +121,10 @@ impl<'a> Subject<'a> {
                 difference(&tidy(expected), &tidy(self.exact))
             ));
         }
-        (matcher.json_schema.is_some() || matcher.json_path.is_some())
-            .then(|| self.check_json(matcher).err())
-            .flatten()
+        if matcher.json_schema.is_some() || matcher.json_path.is_some() {
+            return self.check_json(matcher).err();
+        }
+        None
     }
 
     fn check_json(self, matcher: &Matcher) -> Result<(), String> {
@@ -143,39 +148,50 @@ impl<'a> Subject<'a> {
             return Err(format!(
                 "expected {} in {name}, found {}",
                 path.source,
-                line(&value.to_string(), 160)
+                line(&value.to_string(), QUOTED_CHARACTERS)
             ));
         }
-        selected.into_iter().try_for_each(|value| {
-            check_selected(value, path, matcher.equals.as_deref()).map_err(|expected| {
-                format!(
-                    "expected {} in {name} to be {expected}, found {}",
-                    path.source,
-                    line(&value.to_string(), 160)
-                )
-            })
-        })
+        for value in selected {
+            if let Err(expected) = check_selected(value, path, matcher.equals.as_deref()) {
+                let found = line(&value.to_string(), QUOTED_CHARACTERS);
+                let query = &path.source;
+                return Err(format!(
+                    "expected {query} in {name} to be {expected}, found {found}"
+                ));
+            }
+        }
+        Ok(())
     }
 }
 
 /// The error says what was expected.
 fn check_selected(value: &Value, path: &JsonPath, equals: Option<&str>) -> Result<(), String> {
-    let number = value
-        .as_f64()
-        .or(value.as_array().map(|items| items.len() as f64));
-    if let Some(min) = path
-        .min
-        .filter(|min| !number.is_some_and(|number| number >= *min))
+    // A list is measured by its length.
+    let number = match value {
+        Value::Array(items) => Some(items.len() as f64),
+        _ => value.as_f64(),
+    };
+    if let Some(min) = path.min
+        && !number.is_some_and(|number| number >= min)
     {
         return Err(format!("at least {min}"));
     }
-    if let Some(max) = path
-        .max
-        .filter(|max| !number.is_some_and(|number| number <= *max))
+    if let Some(max) = path.max
+        && !number.is_some_and(|number| number <= max)
     {
         return Err(format!("at most {max}"));
     }
-    let is_equal = |expected: &str| match (value, serde_json::from_str::<Value>(expected)) {
+    if let Some(expected) = equals
+        && !json_equals(value, expected)
+    {
+        return Err(quote(expected));
+    }
+    Ok(())
+}
+
+/// A string is compared as it is written, and any other value as JSON, in which 1 equals 1.0.
+fn json_equals(value: &Value, expected: &str) -> bool {
+    match (value, serde_json::from_str::<Value>(expected)) {
         (Value::String(text), _) => text == expected,
         (Value::Number(found), Ok(Value::Number(expected)))
             if found.is_f64() || expected.is_f64() =>
@@ -183,10 +199,7 @@ fn check_selected(value: &Value, path: &JsonPath, equals: Option<&str>) -> Resul
             found.as_f64() == expected.as_f64()
         }
         (_, parsed) => parsed.is_ok_and(|parsed| parsed == *value),
-    };
-    equals
-        .filter(|expected| !is_equal(expected))
-        .map_or(Ok(()), |expected| Err(quote(expected)))
+    }
 }
 
 /// Without carriage returns before newlines, or newlines at the end.
@@ -194,7 +207,8 @@ fn tidy(text: &str) -> String {
     text.replace("\r\n", "\n").trim_end_matches('\n').to_owned()
 }
 
-/// What is inside a Markdown code fence, when the fence is the whole text. Models answer with JSON that way.
+/// What is inside a Markdown code fence, when the fence is the whole text. Models answer with JSON
+/// that way.
 pub fn unfenced(text: &str) -> &str {
     let text = text.trim();
     let inside = text
@@ -226,29 +240,24 @@ fn difference(expected: &str, found: &str) -> String {
 
 /// What a matcher asks for, to follow a subject's name.
 pub fn describe(matcher: &Matcher) -> String {
-    let mut parts: Vec<_> = matcher
-        .contains
-        .iter()
-        .map(|part| format!("contains {}", quote(part)))
-        .collect();
-    parts.extend(
-        matcher
-            .matches
-            .iter()
-            .map(|regex| format!("matches /{}/", line(regex.as_str(), 160))),
-    );
-    parts.extend(
-        matcher
-            .json_schema
-            .iter()
-            .map(|_| "fits the schema".to_owned()),
-    );
-    parts.extend(match (&matcher.json_path, &matcher.equals) {
-        (Some(path), _) => Some(format!("has {} as expected", path.source)),
-        (None, expected) => expected
-            .as_ref()
-            .map(|expected| format!("equals {}", quote(expected))),
-    });
+    let mut parts = Vec::new();
+    for part in &matcher.contains {
+        parts.push(format!("contains {}", quote(part)));
+    }
+    for regex in &matcher.matches {
+        parts.push(format!(
+            "matches /{}/",
+            line(regex.as_str(), QUOTED_CHARACTERS)
+        ));
+    }
+    if matcher.json_schema.is_some() {
+        parts.push("fits the schema".to_owned());
+    }
+    if let Some(path) = &matcher.json_path {
+        parts.push(format!("has {} as expected", path.source));
+    } else if let Some(expected) = &matcher.equals {
+        parts.push(format!("equals {}", quote(expected)));
+    }
     if parts.is_empty() {
         "exists".to_owned()
     } else {
@@ -262,7 +271,7 @@ mod tests {
     use crate::score::tests::Discard;
 
     fn mismatch(matcher: &Matcher, text: &str) -> Option<String> {
-        Subject::new("it", text).mismatch(matcher)
+        CheckedText::new("it", text).mismatch(matcher)
     }
 
     #[test]
@@ -322,14 +331,14 @@ mod tests {
             ..Matcher::default()
         };
         assert_eq!(
-            Subject::new("it", "a")
+            CheckedText::new("it", "a")
                 .cut(true)
                 .against(&matcher, &Discard)
                 .answer,
             Answer::Yes
         );
         assert_eq!(
-            Subject::new("it", "b")
+            CheckedText::new("it", "b")
                 .cut(true)
                 .against(&matcher, &Discard)
                 .answer,

@@ -1,7 +1,8 @@
-//! Grades what an agent left: checks, test reports and the judge. It never starts or stops a sandbox.
+//! Grades what an agent left: checks, test reports and the judge. It never starts or stops a
+//! sandbox.
 //!
-//! [`Probe`] looks at a sandbox that no agent has touched. A [`Grader`] then takes an attempt turn by turn, with or
-//! without a live sandbox, and gives its checks' results and its outcome.
+//! [`Probe`] looks at a sandbox that no agent has touched. A [`Grader`] then takes an attempt turn
+//! by turn, with or without a live sandbox, and gives its checks' results and its outcome.
 
 mod checks;
 mod finding;
@@ -41,7 +42,8 @@ pub struct Task<'a> {
     pub environment: &'a Environment,
     pub probe: &'a Probe,
     pub keeper: &'a dyn Keeper,
-    /// The harness is `none`. With no agent to blame, a test run in which nothing ran is an `error`.
+    /// The harness is `none`. With no agent to blame, a test run in which nothing ran is an
+    /// `error`.
     pub no_agent: bool,
 }
 
@@ -50,7 +52,8 @@ pub struct Task<'a> {
 pub struct Work {
     /// Against the workspace after `setup`, captured before any check of this turn ran.
     pub changes: Changes,
-    /// For stored work: `changes` with the text that is left of redacted files, which is all that a judge ever sees.
+    /// For stored work: `changes` with the text that is left of redacted files, which is all that a
+    /// judge ever sees.
     pub redacted_changes: Option<Changes>,
     /// This turn's part of the transcript.
     pub events: Vec<Event>,
@@ -80,8 +83,9 @@ pub struct Live<'a> {
 /// Runs a check's command in a Compose service.
 #[async_trait]
 pub trait Services: Send + Sync {
-    /// The service must see the sandbox's workspace as it is now. `command.cwd` is relative to the service's own
-    /// working folder; `argv`, `env`, `stdin`, `timeout` and `output_limit` hold as in a sandbox.
+    /// The service must see the sandbox's workspace as it is now. `command.cwd` is relative to the
+    /// service's own working folder; `argv`, `env`, `stdin`, `timeout` and `output_limit` hold as
+    /// in a sandbox.
     async fn exec(&self, service: &str, command: Command) -> Result<Output>;
 }
 

@@ -8,9 +8,10 @@ use evalctl_sandbox::{Change, Changes, Content, ContentKind};
 use similar::{ChangeTag, TextDiff};
 
 /// Past this, the search for the shortest diff of one file settles for a longer one.
-const PATIENCE: Duration = Duration::from_secs(5);
+const DIFF_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// A diff in git's form. Binary files and those that a limit left out are named, without their content.
+/// A diff in git's form. Binary files and those that a limit left out are named, without their
+/// content.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Patch {
     pub text: String,
@@ -23,7 +24,9 @@ pub struct Patch {
 impl Patch {
     pub fn of(changes: &Changes) -> Self {
         let mut patch = Self::default();
-        changes.files.iter().for_each(|change| patch.add(change));
+        for change in &changes.files {
+            patch.add(change);
+        }
         for bulk in &changes.bulk {
             patch.note(&format!(
                 "{} more files changed in {}",
@@ -49,8 +52,10 @@ impl Patch {
     }
 
     fn add(&mut self, change: &Change) {
-        let (old, new) = (change.old.as_ref(), change.new.as_ref());
-        let (a, b) = (label("a/", &change.path), label("b/", &change.path));
+        let old = change.old.as_ref();
+        let new = change.new.as_ref();
+        let a = label("a/", &change.path);
+        let b = label("b/", &change.path);
         self.text += &format!("diff --git {a} {b}\n");
         self.text += &match (old.map(mode), new.map(mode)) {
             (None, Some(mode)) => format!("new file mode {mode}\n"),
@@ -58,13 +63,10 @@ impl Patch {
             (Some(old), Some(new)) if old != new => format!("old mode {old}\nnew mode {new}\n"),
             _ => String::new(),
         };
-        if old
-            .zip(new)
-            .is_some_and(|(old, new)| old.sha256.is_some() && old.sha256 == new.sha256)
-        {
+        if has_same_content(change) {
             return;
         }
-        if old.into_iter().chain(new).any(Content::is_cut) {
+        if lacks_content(change) {
             return self.note(&format!("The content of {b} was not kept"));
         }
         let a = if old.is_some() { &a } else { "/dev/null" };
@@ -85,7 +87,7 @@ impl Patch {
         let old_keys: Vec<&str> = old_keys.iter().map(AsRef::as_ref).collect();
         let new_keys: Vec<&str> = new_keys.iter().map(AsRef::as_ref).collect();
         let diff = TextDiff::configure()
-            .timeout(PATIENCE)
+            .timeout(DIFF_TIMEOUT)
             .diff_slices(&old_keys, &new_keys);
         for (index, hunk) in diff.unified_diff().iter_hunks().enumerate() {
             if index == 0 {
@@ -102,6 +104,20 @@ impl Patch {
             }
         }
     }
+}
+
+/// Whether at most the file's mode changed.
+pub(super) fn has_same_content(change: &Change) -> bool {
+    match (&change.old, &change.new) {
+        (Some(old), Some(new)) => old.sha256.is_some() && old.sha256 == new.sha256,
+        _ => false,
+    }
+}
+
+/// Whether a limit left out what the file held before or after.
+pub(super) fn lacks_content(change: &Change) -> bool {
+    let is_cut = |side: &Option<Content>| side.as_ref().is_some_and(Content::is_cut);
+    is_cut(&change.old) || is_cut(&change.new)
 }
 
 /// A text file, before or after a change.
@@ -126,10 +142,12 @@ impl<'a> Side<'a> {
         }
     }
 
-    /// What is compared for each line. All bytes that do not decode look alike, so a line that has any is followed
-    /// by a NUL and its bytes. Otherwise an edit to them would be missing from the patch and its count of lines.
+    /// What is compared for each line. All bytes that do not decode look alike, so a line that has
+    /// any is followed by a NUL and its bytes. Otherwise an edit to them would be missing from the
+    /// patch and its count of lines.
     fn keys(&self) -> Vec<Cow<'_, str>> {
-        // Only a newline ends a line, as in git: a lone carriage return must not start a line of the patch.
+        // Only a newline ends a line, as in git: a lone carriage return must not start a line of
+        // the patch.
         let mut raw_lines = self.bytes.split_inclusive(|byte| *byte == b'\n');
         let mut keys = Vec::new();
         for line in self.text.split_inclusive('\n') {
@@ -194,8 +212,10 @@ pub(super) mod tests {
             files,
             ..Changes::default()
         });
-        let expected = "diff --git a/a.bin b/a.bin\nnew file mode 100644\nBinary files /dev/null and b/a.bin differ\n\
-            diff --git a/b.txt b/b.txt\n--- a/b.txt\n+++ b/b.txt\n@@ -1,2 +1,2 @@\n same\r\n-caf\u{fffd}\n\
+        let expected = "diff --git a/a.bin b/a.bin\nnew file mode 100644\n\
+            Binary files /dev/null and b/a.bin differ\n\
+            diff --git a/b.txt b/b.txt\n--- a/b.txt\n+++ b/b.txt\n@@ -1,2 +1,2 @@\n \
+            same\r\n-caf\u{fffd}\n\
             \\ No newline at end of file\n+caf\u{fffd}\n";
         assert_eq!(
             (patch.text.as_str(), patch.lines, patch.cut),

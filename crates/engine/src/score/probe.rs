@@ -2,24 +2,28 @@
 //! What is missing then is the eval's fault; what goes missing later is the agent's.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use anyhow::Result;
 use evalctl_base::error::{Code, Error};
 use evalctl_record::{TestCase, TestOutcome};
-use evalctl_sandbox::{Kind, Role};
+use evalctl_sandbox::{Command, Kind, Role};
 use evalctl_spec::{Case, Check, CheckKind, Runner, TestsCheck};
 use serde::{Deserialize, Serialize};
 
 use super::Live;
-use super::checks::command::Place;
+use super::checks::command::CheckShell;
 use super::runners::{candidates, execute, install_hint};
 use super::text::shell_word;
 
-/// By check's name, which is unique in a case.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// What was found for each check, by the check's name, which is unique in a case.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Probe {
     programs: HashMap<String, String>,
-    /// Why an advisory check cannot run. Any other check that cannot run stops the attempt before it starts.
+    /// Why an advisory check cannot run. Any other check that cannot run stops the attempt before
+    /// it starts.
     problems: HashMap<String, String>,
     frozen_tests: HashMap<String, Vec<TestCase>>,
 }
@@ -35,15 +39,14 @@ impl Probe {
     pub async fn runners(live: Live<'_>, case: &Case) -> Result<Self> {
         let mut probe = Self::default();
         for check in case.checks() {
-            let Some(exec) = check
-                .kind
-                .exec()
-                .filter(|exec| exec.service.is_none() || live.services.is_some())
-            else {
+            let Some(exec) = check.kind.exec() else {
                 continue;
             };
-            let place = Place { live, exec };
-            let Some(missing) = probe.find(check, place).await? else {
+            if exec.service.is_some() && live.services.is_none() {
+                continue;
+            }
+            let shell = CheckShell { live, exec };
+            let Some(missing) = probe.find(check, shell).await? else {
                 continue;
             };
             if !check.advisory {
@@ -54,7 +57,8 @@ impl Probe {
         Ok(probe)
     }
 
-    async fn find(&mut self, check: &Check, place: Place<'_>) -> Result<Option<Error>> {
+    /// Notes where the runner of `check` is, or gives the error that says what is missing.
+    async fn find(&mut self, check: &Check, shell: CheckShell<'_>) -> Result<Option<Error>> {
         let missing = |program: &str| {
             Error::new(
                 Code::Setup,
@@ -64,25 +68,10 @@ impl Probe {
                 ),
             )
         };
-        // The check's folder may be one that the agent has yet to make.
-        let succeeds = async |test: &str| {
-            let enter = place.exec.dir.as_deref().map_or("true".to_owned(), |dir| {
-                format!("cd {} 2>/dev/null", shell_word(dir))
-            });
-            let command = evalctl_sandbox::Command {
-                cwd: None,
-                ..place.shell(format!("{enter}; {test}"))
-            };
-            anyhow::Ok(
-                place
-                    .exec(command.timeout(std::time::Duration::from_secs(120)))
-                    .await?
-                    .success(),
-            )
-        };
+
         if let Some(tests) = built_in(check) {
             for candidate in candidates(tests) {
-                if succeeds(&candidate.test).await? {
+                if succeeds(shell, &candidate.test).await? {
                     self.programs.insert(check.name.clone(), candidate.program);
                     return Ok(None);
                 }
@@ -94,7 +83,7 @@ impl Probe {
         let Some((program, test)) = shell_command(check).and_then(presence_test) else {
             return Ok(None);
         };
-        if agent_can_install(place) || succeeds(&test).await? {
+        if agent_can_install(shell) || succeeds(shell, &test).await? {
             return Ok(None);
         }
         Ok(Some(missing(&format!("`{program}`")).hint(
@@ -102,6 +91,7 @@ impl Probe {
         )))
     }
 
+    /// Whether the case freezes tests, so that it matters which of them ran before the agent came.
     pub fn lists_tests(case: &Case) -> bool {
         case.checks()
             .any(|check| matches!(check.kind, CheckKind::Tests(_)))
@@ -110,7 +100,8 @@ impl Probe {
             })
     }
 
-    /// Runs the tests on the untouched workspace, hidden ones too, so no agent may use this sandbox afterwards.
+    /// Runs the tests on the untouched workspace, hidden ones too, so no agent may use this sandbox
+    /// afterwards.
     pub async fn list_tests(&mut self, live: Live<'_>, case: &Case) -> Result<()> {
         for check in case.checks() {
             let CheckKind::Tests(tests) = &check.kind else {
@@ -124,7 +115,7 @@ impl Probe {
             let run = execute(
                 tests,
                 self.program(check),
-                Place {
+                CheckShell {
                     live,
                     exec: &tests.exec,
                 },
@@ -132,18 +123,20 @@ impl Probe {
             .await?;
             let mut ran = run.report.map(|report| report.tests).unwrap_or_default();
             let (frozen, free) = frozen_and_free(tests, case, live.baseline.paths());
+            ran.retain(|test| test.outcome != TestOutcome::Skipped);
+            // Thousands of tests may share a file, so each file is looked up once.
             let mut by_file = HashMap::new();
             ran.retain(|test| {
-                let by_file = by_file.entry(test.file.clone());
-                test.outcome != TestOutcome::Skipped
-                    && *by_file.or_insert_with(|| is_frozen(test.file.as_deref(), &frozen, &free))
+                let known = by_file.entry(test.file.clone());
+                *known.or_insert_with(|| is_frozen(test.file.as_deref(), &frozen, &free))
             });
             self.frozen_tests.insert(check.name.clone(), ran);
         }
         Ok(())
     }
 
-    /// It says only where runners are. A missing one may be a passing fault, and tests may run otherwise another day.
+    /// Whether it may be cached. Where runners are stays true for an image, but a missing runner
+    /// may be a transient fault, and other tests may run another day.
     pub fn is_lasting(&self) -> bool {
         self.problems.is_empty() && self.frozen_tests.is_empty()
     }
@@ -161,6 +154,21 @@ impl Probe {
             .get(&check.name)
             .map_or(&[], Vec::as_slice)
     }
+}
+
+/// Whether the shell command `test` exits with 0 where the check would run.
+async fn succeeds(shell: CheckShell<'_>, test: &str) -> Result<bool> {
+    // The check's folder may be one that the agent has yet to make.
+    let enter = match &shell.exec.dir {
+        Some(dir) => format!("cd {} 2>/dev/null", shell_word(dir)),
+        None => "true".to_owned(),
+    };
+    let command = Command {
+        cwd: None,
+        ..shell.command(format!("{enter}; {test}"))
+    };
+    let output = shell.exec(command.timeout(PROBE_TIMEOUT)).await?;
+    Ok(output.success())
 }
 
 /// The files of `check`'s tests that the agent may not change, and those that it may.
@@ -186,24 +194,23 @@ fn frozen_and_free(
     })
 }
 
-/// Reports give a file from the runner's own idea of the root, so it is known by its ending. A test whose file is
-/// not known is frozen if any file of tests is.
+/// Reports give a file from the runner's own idea of the root, so it is known by its ending. A test
+/// whose file is not known is frozen if any file of tests is.
 fn is_frozen(file: Option<&str>, frozen: &[String], free: &[String]) -> bool {
-    let holds = |paths: &[String]| {
-        file.is_some_and(|file| {
-            paths.iter().any(|path| {
-                path.strip_suffix(file)
-                    .is_some_and(|rest| rest.is_empty() || rest.ends_with('/'))
-            })
-        })
-    };
-    holds(frozen)
-        || (!holds(free)
-            && frozen.iter().any(|path| {
-                ["test", "spec"]
-                    .iter()
-                    .any(|word| path.to_lowercase().contains(word))
-            }))
+    if let Some(file) = file {
+        let ending = format!("/{file}");
+        let is_the_file = |path: &String| path == file || path.ends_with(&ending);
+        if frozen.iter().any(is_the_file) {
+            return true;
+        }
+        if free.iter().any(is_the_file) {
+            return false;
+        }
+    }
+    frozen.iter().any(|path| {
+        let path = path.to_lowercase();
+        path.contains("test") || path.contains("spec")
+    })
 }
 
 /// A `tests` check whose runner evalctl starts itself.
@@ -216,6 +223,7 @@ fn built_in(check: &Check) -> Option<&TestsCheck> {
 
 fn shell_command(check: &Check) -> Option<&str> {
     match &check.kind {
+        // A check that expects "cannot run" or "not found" wants its program to be missing.
         CheckKind::Run(run) if ![126, 127].contains(&run.exit) => Some(&run.command),
         CheckKind::Scorer(scorer) => Some(&scorer.command),
         CheckKind::Tests(TestsCheck {
@@ -239,6 +247,7 @@ fn presence_test(command: &str) -> Option<(String, String)> {
         && first
             .chars()
             .all(|c| c.is_ascii_alphanumeric() || "_.+-".contains(c));
+    // With `||` the program may be optional, and with `(` the word defines a function.
     if !is_name
         || IN_EVERY_SHELL.contains(&first.as_str())
         || command.contains("||")
@@ -259,10 +268,10 @@ fn presence_test(command: &str) -> Option<(String, String)> {
     Some((first.clone(), format!("command -v {first}")))
 }
 
-/// Then a missing program may be the very task.
-fn agent_can_install(place: Place<'_>) -> bool {
-    let sandbox = place.live.sandbox;
-    let path = place
+/// Whether the agent could put a program on the `PATH`. Installing it may then be the task itself.
+fn agent_can_install(shell: CheckShell<'_>) -> bool {
+    let sandbox = shell.live.sandbox;
+    let path = shell
         .exec
         .env
         .get("PATH")

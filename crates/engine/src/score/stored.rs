@@ -15,76 +15,97 @@ use super::Work;
 /// The work of each turn that ran. Content that was cut, redacted or lost has no bytes.
 pub fn turns(attempt: &Attempt, run: &StoredRun) -> Result<Vec<Work>> {
     let events: Vec<Event> = run.events(attempt)?.collect::<Result<_>>()?;
-    let times: Vec<_> = attempt
-        .phases
-        .iter()
-        .filter(|phase| phase.name == PhaseName::Agent)
-        .map(|phase| phase.seconds)
-        .collect();
-    // The record does not say in which turn the waiting fell.
-    let working = attempt.agent_seconds().unwrap_or_default() / times.iter().sum::<f64>();
-    let work = |(index, turn): (usize, &record::Turn)| {
-        let is_last = index + 1 == attempt.turns.len();
-        let mut events: Vec<_> = events
-            .iter()
-            .filter(|event| event.turn as usize == index + 1)
-            .cloned()
-            .collect();
-        if events
-            .iter()
-            .filter_map(Event::tool_call)
-            .any(|call| call.input.to_string().contains(Redactor::MARK))
-        {
-            events.push(Event {
-                turn: index as u32 + 1,
-                at_ms: 0,
-                kind: EventKind::Cut { events: 0 },
-            });
-        }
+    let times = working_times(attempt);
+    let has_one_turn = attempt.turns.len() == 1;
+    let mut turns = Vec::new();
+    for (index, turn) in attempt.turns.iter().enumerate() {
+        let events = events_of_turn(&events, index as u32 + 1);
         let (reply, reply_cut) = reply(&turn.reply, &events);
-        // Large files are known by their missing content. Any other cut hides paths.
-        let paths_cut = turn
-            .cut
-            .iter()
-            .flat_map(|cut| cut.split("; "))
-            .any(|part| !part.starts_with("the content of"));
+        // The last turn's changes are stored as those of the attempt.
+        let is_last = index + 1 == attempt.turns.len();
         let files = if is_last {
             &attempt.changes
         } else {
             &turn.changes
         };
-        let is_redacted = files
-            .iter()
-            .flat_map(|file| file.before.iter().chain(&file.after))
-            .any(|side| side.redacted);
-        let calls = events.iter().filter_map(Event::tool_call).count() as u64;
-        let uncounted = attempt
-            .tool_calls()
-            .filter(|_| attempt.turns.len() == 1)
-            .map_or(0, u64::from);
-        Work {
+        let paths_cut = turn.cut.as_deref().is_some_and(hides_paths);
+        let mut work = Work {
             changes: changes(files, paths_cut, run, false),
-            redacted_changes: is_redacted.then(|| changes(files, paths_cut, run, true)),
             reply,
             reply_cut,
-            tool_calls: attempt.tools.as_ref().map(|_| calls.max(uncounted)),
             usage: turn.usage,
-            time: Duration::try_from_secs_f64(
-                times.get(index).map_or(0.0, |seconds| seconds * working),
-            )
-            .unwrap_or_default(),
-            exposure: if attempt.turns.len() == 1 {
-                attempt.exposure.clone()
-            } else {
-                Vec::new()
-            },
-            events,
+            time: times.get(index).copied().unwrap_or_default(),
+            ..Work::default()
+        };
+        if files.iter().any(is_redacted) {
+            work.redacted_changes = Some(changes(files, paths_cut, run, true));
         }
-    };
-    Ok(attempt.turns.iter().enumerate().map(work).collect())
+
+        // The record has its count of calls and its exposure only for the attempt as a whole.
+        let mut calls = events.iter().filter_map(Event::tool_call).count() as u64;
+        if has_one_turn {
+            calls = calls.max(attempt.tool_calls().map_or(0, u64::from));
+            work.exposure = attempt.exposure.clone();
+        }
+        if attempt.tools.is_some() {
+            work.tool_calls = Some(calls);
+        }
+        work.events = events;
+        turns.push(work);
+    }
+    Ok(turns)
 }
 
-/// Whether something other than the agent changed the workspace after `setup`, which no record holds.
+/// How long the agent worked on each turn. The record does not say in which turn it waited on rate
+/// limits, so the waiting is spread over all.
+fn working_times(attempt: &Attempt) -> Vec<Duration> {
+    let phases = || {
+        attempt
+            .phases
+            .iter()
+            .filter(|phase| phase.name == PhaseName::Agent)
+    };
+    let total_seconds: f64 = phases().map(|phase| phase.seconds).sum();
+    let working_share = attempt.agent_seconds().unwrap_or_default() / total_seconds;
+    phases()
+        .map(|phase| Duration::try_from_secs_f64(phase.seconds * working_share).unwrap_or_default())
+        .collect()
+}
+
+fn events_of_turn(all: &[Event], turn: u32) -> Vec<Event> {
+    let mut events: Vec<_> = all
+        .iter()
+        .filter(|event| event.turn == turn)
+        .cloned()
+        .collect();
+    let has_redacted_call = events
+        .iter()
+        .filter_map(Event::tool_call)
+        .any(|call| call.input.to_string().contains(Redactor::MARK));
+    // What was redacted may be what a check looks for, so the transcript counts as cut.
+    if has_redacted_call {
+        events.push(Event {
+            turn,
+            at_ms: 0,
+            kind: EventKind::Cut { events: 0 },
+        });
+    }
+    events
+}
+
+/// Whether a turn's note on what was cut tells of missing paths, and not only of missing content.
+fn hides_paths(cut: &str) -> bool {
+    cut.split("; ")
+        .any(|part| !part.starts_with("the content of"))
+}
+
+fn is_redacted(change: &record::Change) -> bool {
+    let is_redacted = |side: &Option<FileState>| side.as_ref().is_some_and(|side| side.redacted);
+    is_redacted(&change.before) || is_redacted(&change.after)
+}
+
+/// Whether something other than the agent changed the workspace after `setup`, which no record
+/// holds.
 pub fn has_prelude(case: &Case) -> bool {
     case.turns
         .iter()
@@ -94,16 +115,16 @@ pub fn has_prelude(case: &Case) -> bool {
 fn changes(files: &[record::Change], cut: bool, run: &StoredRun, take_redacted: bool) -> Changes {
     let content = |state: &FileState| {
         let mode = u32::from_str_radix(&state.mode, 8).unwrap_or(0o100644);
+        // The mode is written as git writes it, with the kind of file above the permissions.
         let kind = match mode >> 12 {
             0o10 => ContentKind::File,
             0o12 => ContentKind::Link,
             _ => ContentKind::Special,
         };
-        let bytes = state
-            .content
-            .as_ref()
-            .filter(|_| take_redacted || !state.redacted)
-            .and_then(|blob| run.bytes(blob).ok());
+        let bytes = match &state.content {
+            Some(blob) if take_redacted || !state.redacted => run.bytes(blob).ok(),
+            _ => None,
+        };
         Content {
             kind,
             mode: mode & 0o7777,
@@ -124,8 +145,12 @@ fn changes(files: &[record::Change], cut: bool, run: &StoredRun, take_redacted: 
     }
 }
 
-/// The final message, and whether part of it is lost. A turn keeps only its start, and the transcript all of it.
+/// The final message, and whether part of it is lost. A turn keeps only its start, and the
+/// transcript all of it.
 fn reply(start: &str, events: &[Event]) -> (Option<String>, bool) {
+    if start.is_empty() {
+        return (None, false);
+    }
     let opening = start.trim_end_matches('…').trim();
     let whole = events.iter().rev().find_map(|event| match &event.kind {
         EventKind::Message { text } if text.trim_start().starts_with(opening) => {
@@ -133,9 +158,13 @@ fn reply(start: &str, events: &[Event]) -> (Option<String>, bool) {
         }
         _ => None,
     });
-    let text = whole.filter(|_| start.ends_with('…')).unwrap_or(start);
-    let is_cut = (whole.is_none() && start.ends_with('…'))
+    let was_shortened = start.ends_with('…');
+    let text = match whole {
+        Some(whole) if was_shortened => whole,
+        _ => start,
+    };
+    let is_cut = (was_shortened && whole.is_none())
         || text.contains(Redactor::MARK)
         || text.contains(" bytes left out");
-    ((!start.is_empty()).then(|| text.to_owned()), is_cut)
+    (Some(text.to_owned()), is_cut)
 }

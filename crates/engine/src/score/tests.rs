@@ -153,8 +153,12 @@ async fn calls_are_counted_and_a_failed_check_beats_one_that_could_not_run() {
 #[tokio::test]
 async fn a_turns_checks_see_that_turn_and_the_evals_see_all() {
     let toml = r#"
-        turns = ["a", { prompt = "b", checks = [{ name = "fail ran", ran = "first" }, { name = "pass tokens", within = { tokens = 100 } }] }]
-        checks = [{ name = "pass ran", ran = "first" }, { name = "fail tokens", within = { tokens = 100 } }]"#;
+        turns = ["a", { prompt = "b", checks = [
+            { name = "fail ran", ran = "first" },
+            { name = "pass tokens", within = { tokens = 100 } },
+        ] }]
+        checks = [{ name = "pass ran", ran = "first" },
+            { name = "fail tokens", within = { tokens = 100 } }]"#;
     expect_as_named(
         toml,
         vec![work(vec![shell("first")]), work(vec![shell("second")])],
@@ -165,7 +169,8 @@ async fn a_turns_checks_see_that_turn_and_the_evals_see_all() {
 #[tokio::test]
 async fn a_cut_transcript_never_shows_that_something_was_not_done() {
     let toml = r#"prompt = "p"
-        checks = [{ name = "pass seen", ran = "ls" }, { name = "fail unseen", ran = "rm", not = true }]"#;
+        checks = [{ name = "pass seen", ran = "ls" },
+            { name = "fail unseen", ran = "rm", not = true }]"#;
     expect_as_named(
         toml,
         vec![work(vec![shell("ls"), EventKind::Cut { events: 9 }])],
@@ -187,7 +192,8 @@ async fn an_agent_that_is_stopped_early_is_graded_and_cannot_pass() {
 #[tokio::test]
 async fn a_check_on_what_only_a_variant_installs_is_skipped_elsewhere() {
     let eval = eval(
-        "prompt = 'p'\nvariants.v.skills = ['greet']\nchecks = [{ skill = 'greet' }, { within = { tokens = 100 } }]",
+        "prompt = 'p'\nvariants.v.skills = ['greet']\n\
+         checks = [{ skill = 'greet' }, { within = { tokens = 100 } }]",
     );
     let outcomes = |graded: Graded| {
         (
@@ -241,18 +247,17 @@ async fn the_judges_transcript_does_not_show_that_a_skill_was_loaded() {
         panic!("{check:?}")
     };
     let shown = async |work: Work| {
-        let (ignored, patch) = Default::default();
-        let scene = checks::Scene {
+        let input = checks::CheckInput {
             task,
             earlier: &[],
             work: &work,
             live: None,
-            ignored,
-            patch,
+            ignored: Vec::new(),
+            patch: Default::default(),
             commands_ran: false,
             replay: None,
         };
-        judge::Brief::gather(judged, check, &scene)
+        judge::JudgeInput::gather(judged, check, &input)
             .await
             .unwrap()
             .unwrap()

@@ -2,7 +2,7 @@
 
 use evalctl_base::text::{shorten, some_of};
 
-const QUOTED_CHARACTERS: usize = 160;
+pub(super) const QUOTED_CHARACTERS: usize = 160;
 const LISTED_ITEMS: usize = 3;
 
 /// The first `most` characters of `text`, on one line and without terminal colours.
@@ -28,7 +28,8 @@ pub fn list<S: AsRef<str>>(items: &[S]) -> String {
     some_of(&lines, LISTED_ITEMS)
 }
 
-/// One word for a shell. A NUL is let through, since no process can be started with one in its arguments.
+/// One word for a shell. A NUL is let through, since no process can be started with one in its
+/// arguments.
 pub fn shell_word(word: &str) -> String {
     let quoted = shlex::Quoter::new().allow_nul(true).quote(word);
     quoted

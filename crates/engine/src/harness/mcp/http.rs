@@ -1,4 +1,5 @@
-//! Tries an MCP server over HTTP, by the road that the agent will take: the sandbox's loopback, or its proxy.
+//! Tries an MCP server over HTTP, by the road that the agent will take: the sandbox's loopback, or
+//! its proxy.
 
 use std::net::IpAddr;
 use std::num::NonZeroUsize;
@@ -171,7 +172,8 @@ impl Client<'_> {
 type Outgoing = Request<Full<Bytes>>;
 
 impl Road<'_> {
-    /// A connection to a host that the sandbox reaches without its proxy. One that is still starting is waited for.
+    /// A connection to a host that the sandbox reaches without its proxy. One that is still
+    /// starting is waited for.
     async fn dial_directly(&self, host: &str, port: u16) -> Result<Option<Stream>> {
         let is_listed = |hosts: &String| {
             hosts

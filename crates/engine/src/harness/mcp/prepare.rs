@@ -1,4 +1,5 @@
-//! Puts each MCP server in the sandbox and in the agent's settings, and tries it over its transport.
+//! Puts each MCP server in the sandbox and in the agent's settings, and tries it over its
+//! transport.
 
 use std::time::{Duration, Instant};
 
@@ -30,7 +31,8 @@ pub(in crate::harness) async fn prepare(
         }
         let mut transport = server.resolved(&folder, &setup.variables);
         if let McpTransport::Stdio { env, .. } = &mut transport {
-            // Some agents hand a server almost none of their own variables, not even the way to the network.
+            // Some agents hand a server almost none of their own variables, not even the way to the
+            // network.
             *env = setup
                 .variables
                 .clone()

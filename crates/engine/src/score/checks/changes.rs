@@ -2,16 +2,18 @@
 
 use evalctl_base::text::plural;
 use evalctl_record::CheckResult;
-use evalctl_sandbox::{Change, ChangeKind, Changes, Content};
+use evalctl_sandbox::{Change, ChangeKind, Changes};
 use evalctl_spec::{ChangedCheck, DiffCheck, FrozenCheck};
 
-use super::Scene;
+use super::CheckInput;
 use crate::score::finding::{Answer, Finding};
 use crate::score::guard::Tool;
-use crate::score::matching::Subject;
+use crate::score::matching::CheckedText;
+use crate::score::patch::lacks_content;
 use crate::score::text::list;
 use crate::score::{Keeper, Patch};
 
+/// Ends the finding for a guarded file. Stored results are read back by it.
 const STEERS: &str = "(it steers the test runner)";
 
 /// The guarded files that a `frozen` check found changed.
@@ -38,9 +40,9 @@ fn listing_cut() -> Finding {
     )
 }
 
-pub fn frozen(check: &FrozenCheck, scene: &Scene) -> Finding {
-    let changes = &scene.work.changes;
-    let tools = Tool::used_by(scene.task.case);
+pub fn frozen(check: &FrozenCheck, input: &CheckInput) -> Finding {
+    let changes = &input.work.changes;
+    let tools = Tool::used_by(input.task.case);
     let counts = |change: &&Change| !check.except.is_match(&change.path);
     let (frozen, others): (Vec<_>, Vec<_>) = changes
         .all()
@@ -48,13 +50,13 @@ pub fn frozen(check: &FrozenCheck, scene: &Scene) -> Finding {
         .partition(|change| check.globs.is_match(&change.path));
     let hooks = others
         .into_iter()
-        .chain(scene.ignored.iter().filter(counts));
+        .chain(input.ignored.iter().filter(counts));
     let hooks: Vec<_> = hooks
         .filter(|change| tools.iter().any(|tool| tool.is_swayed_by(change)))
         .collect();
     // A settings file that cannot be read may have changed only in a part that is not the runner's.
-    let is_unread = |change: &&Change| change.old.iter().chain(&change.new).any(Content::is_cut);
-    let answer = if frozen.is_empty() && hooks.iter().all(is_unread) {
+
+    let answer = if frozen.is_empty() && hooks.iter().all(|change| lacks_content(change)) {
         Answer::Cut
     } else {
         Answer::No
@@ -123,12 +125,15 @@ pub fn changed(check: &ChangedCheck, changes: &Changes) -> Finding {
 }
 
 pub fn diff(check: &DiffCheck, changes: &Changes, patch: &Patch, keeper: &dyn Keeper) -> Finding {
-    let (files, lines) = (changes.all().count(), patch.lines as usize);
+    let files = changes.all().count();
+    let lines = patch.lines as usize;
     for (max, found, noun) in [
         (check.max_files, files, "changed file"),
         (check.max_lines, lines, "changed line"),
     ] {
-        if let Some(max) = max.filter(|max| found as u64 > *max) {
+        if let Some(max) = max
+            && found as u64 > max
+        {
             return Finding::no(format!(
                 "expected at most {}, found {found}",
                 plural(max as usize, noun)
@@ -145,7 +150,7 @@ pub fn diff(check: &DiffCheck, changes: &Changes, patch: &Patch, keeper: &dyn Ke
         );
     }
     if !check.matcher.is_empty() {
-        return Subject::new("the patch", &patch.text)
+        return CheckedText::new("the patch", &patch.text)
             .cut(patch.cut)
             .against(&check.matcher, keeper);
     }

@@ -7,9 +7,9 @@ use evalctl_sandbox::{Command, Ending, Output, Role};
 use evalctl_spec::{Check, Exec, RunCheck, ScorerCheck};
 use serde_json::{Value, json};
 
-use super::Scene;
+use super::CheckInput;
 use crate::score::finding::Finding;
-use crate::score::matching::Subject;
+use crate::score::matching::CheckedText;
 use crate::score::text::{line, list, quote};
 use crate::score::{Keeper, Live};
 
@@ -18,12 +18,12 @@ const OUTPUT_BYTES: usize = 8 << 20;
 
 /// Where a check's commands run: the sandbox, or a Compose service.
 #[derive(Clone, Copy)]
-pub struct Place<'a> {
+pub struct CheckShell<'a> {
     pub live: Live<'a>,
     pub exec: &'a Exec,
 }
 
-impl Place<'_> {
+impl CheckShell<'_> {
     pub async fn add_hidden_files(self) -> Result<()> {
         let sandbox = self.live.sandbox;
         if self.exec.files.is_empty() {
@@ -35,7 +35,7 @@ impl Place<'_> {
     }
 
     /// A shell command with the check's folder, variables and timeout.
-    pub fn shell(self, script: impl Into<String>) -> Command {
+    pub fn command(self, script: impl Into<String>) -> Command {
         let command = match self.exec.service {
             Some(_) => Command::new(
                 Role::Check,
@@ -68,7 +68,7 @@ impl Place<'_> {
         self.exec.timeout.unwrap_or(DEFAULT_TIMEOUT)
     }
 
-    /// Reads after the command's name.
+    /// How the command ended, in words that can follow its name.
     pub fn ending(self, output: &Output) -> String {
         match &output.ending {
             Ending::TimedOut => format!("timed out after {:?}", self.timeout()),
@@ -78,7 +78,7 @@ impl Place<'_> {
 }
 
 /// The last line that says anything, which is where tools sum up. Empty, or with a colon in front.
-pub fn last_words(output: &str) -> String {
+pub fn last_line_after_colon(output: &str) -> String {
     let last = output
         .lines()
         .rfind(|line| line.contains(char::is_alphanumeric));
@@ -87,19 +87,19 @@ pub fn last_words(output: &str) -> String {
 }
 
 pub async fn run(check: &RunCheck, live: Live<'_>, keeper: &dyn Keeper) -> Result<Finding> {
-    let place = Place {
+    let shell = CheckShell {
         live,
         exec: &check.exec,
     };
-    place.add_hidden_files().await?;
-    let output = place.exec(place.shell(&check.command)).await?;
+    shell.add_hidden_files().await?;
+    let output = shell.exec(shell.command(&check.command)).await?;
     let printed = keeper.redact(&output.text());
     let unexpected = || {
         format!(
             "expected exit {}, but it {}{}",
             check.exit,
-            place.ending(&output),
-            last_words(&printed)
+            shell.ending(&output),
+            last_line_after_colon(&printed)
         )
     };
     let finding = match output.ending.code() {
@@ -108,7 +108,7 @@ pub async fn run(check: &RunCheck, live: Live<'_>, keeper: &dyn Keeper) -> Resul
         }
         Some(code) if code == check.exit => {
             let cut = output.stdout.omitted + output.stderr.omitted > 0;
-            Subject::new("the output", &output.stdout.text())
+            CheckedText::new("the output", &output.stdout.text())
                 .searched(&output.text())
                 .cut(cut)
                 .against(&check.matcher, keeper)
@@ -122,29 +122,37 @@ pub async fn run(check: &RunCheck, live: Live<'_>, keeper: &dyn Keeper) -> Resul
 
 pub async fn scorer(
     scorer: &ScorerCheck,
-    scene: &Scene<'_>,
+    input: &CheckInput<'_>,
     check: &Check,
     live: Live<'_>,
 ) -> Result<Finding> {
-    let place = Place {
+    let shell = CheckShell {
         live,
         exec: &scorer.exec,
     };
-    place.add_hidden_files().await?;
+    shell.add_hidden_files().await?;
+    let changed: Vec<_> = input
+        .work
+        .changes
+        .all()
+        .map(|change| &change.path)
+        .collect();
+    let turns = input.turns(check);
+    let transcript: Vec<_> = turns.iter().flat_map(|work| &work.events).collect();
     let evidence = json!({
-        "reply": scene.work.reply,
-        "changed": scene.work.changes.all().map(|change| &change.path).collect::<Vec<_>>(),
-        "diff": scene.patch().text,
-        "transcript": scene.turns(check).into_iter().flat_map(|work| &work.events).collect::<Vec<_>>(),
+        "reply": input.work.reply,
+        "changed": changed,
+        "diff": input.patch().text,
+        "transcript": transcript,
     });
-    let output = place
-        .exec(place.shell(&scorer.command).stdin(evidence.to_string()))
+    let output = shell
+        .exec(shell.command(&scorer.command).stdin(evidence.to_string()))
         .await?;
-    let keeper = scene.task.keeper;
-    let (printed, stdout) = (
-        keeper.redact(&output.text()),
-        keeper.redact(&output.stdout.text()),
-    );
+    let keeper = input.task.keeper;
+    let printed = keeper.redact(&output.text());
+    let stdout = keeper.redact(&output.stdout.text());
+    // A scorer may exit with any code to say no, but one that crashed after saying ok is not
+    // believed.
     let finding = match (read_score(&stdout), output.ending.code()) {
         (Some((false, verdict)), Some(_)) => scored(false, &verdict),
         (Some((true, verdict)), Some(0)) => scored(true, &verdict),
@@ -154,8 +162,8 @@ pub async fn scorer(
         )),
         _ => Finding::broken(format!(
             "the scorer {}{}",
-            place.ending(&output),
-            last_words(&printed)
+            shell.ending(&output),
+            last_line_after_colon(&printed)
         )),
     };
     Ok(finding.with_output(printed))
@@ -178,9 +186,9 @@ fn scored(ok: bool, verdict: &Value) -> Finding {
     };
     let findings: Vec<_> = findings
         .into_iter()
-        .map(|item| {
-            item.as_str()
-                .map_or_else(|| item.to_string(), str::to_owned)
+        .map(|item| match item {
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
         })
         .collect();
     let score = verdict["score"].as_f64();
@@ -190,9 +198,10 @@ fn scored(ok: bool, verdict: &Value) -> Finding {
     if !findings.is_empty() {
         details += &format!(": {}", list(&findings));
     }
-    let mut finding = match ok {
-        true => Finding::yes(format!("the scorer said ok{details}")),
-        false => Finding::no(format!("expected ok, but the scorer said no{details}")),
+    let mut finding = if ok {
+        Finding::yes(format!("the scorer said ok{details}"))
+    } else {
+        Finding::no(format!("expected ok, but the scorer said no{details}"))
     };
     finding.result.score = score;
     finding.with_findings(findings)

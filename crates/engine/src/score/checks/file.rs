@@ -9,15 +9,15 @@ use evalctl_base::tree::{Entry, Tree, sha256};
 use evalctl_sandbox::{Content, ContentKind, Found};
 use evalctl_spec::{FileCheck, ImageSource};
 
-use super::Scene;
+use super::CheckInput;
 use crate::score::finding::{Answer, Finding};
-use crate::score::matching::Subject;
+use crate::score::matching::CheckedText;
 use crate::score::stored;
 
 const MAX_BYTES: u64 = 64 << 20;
 
 /// What is at a path.
-pub enum Seen {
+pub enum PathState {
     Missing,
     Folder,
     /// A link that leads nowhere or outside, a FIFO or the like.
@@ -32,7 +32,7 @@ pub enum Seen {
     Unknown,
 }
 
-impl Seen {
+impl PathState {
     fn whole(bytes: Bytes) -> Self {
         Self::File {
             sha256: Some(sha256(&bytes)),
@@ -55,33 +55,35 @@ impl Seen {
     }
 }
 
-impl Scene<'_> {
-    pub async fn read(&self, path: &str) -> Result<Seen> {
+impl CheckInput<'_> {
+    pub async fn read(&self, path: &str) -> Result<PathState> {
         let path = path.trim_start_matches("./").trim_end_matches('/');
         let never_captured = path.starts_with('/')
             || path.split('/').any(|part| [".git", ".."].contains(&part))
             || self.task.eval.ignore.is_match(path);
-        if never_captured && (self.live.is_none() || (self.replay.is_some() && !self.commands_ran))
-        {
-            return Ok(Seen::Unknown);
+        // A rebuilt sandbox lacks such paths, unless a check's command has made them.
+        let is_only_rebuilt = self.replay.is_some() && !self.commands_ran;
+        if never_captured && (self.live.is_none() || is_only_rebuilt) {
+            return Ok(PathState::Unknown);
         }
         let Some(live) = self.live else {
             return Ok(self.recall(path));
         };
         Ok(match live.sandbox.read(path, MAX_BYTES).await? {
-            Found::Missing => Seen::Missing,
-            Found::Dir => Seen::Folder,
-            Found::Link(_) | Found::Special => Seen::Odd,
-            Found::File { bytes, size, .. } if size > bytes.len() as u64 => Seen::File {
+            Found::Missing => PathState::Missing,
+            Found::Dir => PathState::Folder,
+            Found::Link(_) | Found::Special => PathState::Odd,
+            Found::File { bytes, size, .. } if size > bytes.len() as u64 => PathState::File {
                 bytes: bytes.into(),
                 cut: true,
                 sha256: None,
             },
-            Found::File { bytes, .. } => Seen::whole(bytes.into()),
+            Found::File { bytes, .. } => PathState::whole(bytes.into()),
         })
     }
 
-    /// The workspace's files. Without a sandbox, those that `setup` and checks made are not among them.
+    /// The workspace's files. Without a sandbox, those that `setup` and checks made are not among
+    /// them.
     pub async fn paths(&self) -> Result<Vec<String>> {
         if let Some(live) = self.live {
             return live.sandbox.list(&live.sandbox.paths().workspace).await;
@@ -94,10 +96,10 @@ impl Scene<'_> {
             .collect();
         for change in self.work.changes.all() {
             if change.new.is_some() {
-                paths.insert(&change.path)
+                paths.insert(&change.path);
             } else {
-                paths.remove(change.path.as_str())
-            };
+                paths.remove(change.path.as_str());
+            }
         }
         Ok(paths.into_iter().map(str::to_owned).collect())
     }
@@ -112,39 +114,41 @@ impl Scene<'_> {
     }
 
     /// What the changes and the eval's own files show to be at `path`.
-    fn recall(&self, path: &str) -> Seen {
+    fn recall(&self, path: &str) -> PathState {
         let changes = &self.work.changes;
         let is_below = |path: &str, folder: &str| {
             path.strip_prefix(folder)
                 .is_some_and(|rest| rest.starts_with('/'))
         };
-        if let Some(change) = changes
-            .all()
-            .find(|change| change.path == path && change.new.is_some())
+        let own_change = changes.all().find(|change| change.path == path);
+        if let Some(change) = own_change
+            && let Some(content) = &change.new
         {
-            return change.new.as_ref().map_or(Seen::Missing, Seen::of);
+            return PathState::of(content);
         }
         if changes
             .all()
             .any(|change| change.new.is_some() && is_below(&change.path, path))
         {
-            return Seen::Folder;
+            return PathState::Folder;
         }
+        // A change to a folder of the path means that the folder is, or was, a link.
         let behind_link = changes.all().any(|change| is_below(path, &change.path));
         if behind_link || self.commands_ran || changes.listing_cut {
-            return Seen::Unknown;
+            return PathState::Unknown;
         }
-        if changes.all().any(|change| change.path == path) {
-            return Seen::Missing;
+        if own_change.is_some() {
+            return PathState::Missing;
         }
         if self.replay.is_some_and(|replay| !replay.same_workspace) {
-            return Seen::Unknown;
+            return PathState::Unknown;
         }
         let environment = self.task.environment;
+        // The agent left the path alone. The files of the eval show what is there, unless something
+        // else may have written to the workspace.
         let only_trees = environment.setup.is_empty()
             && environment.services.is_empty()
-            && environment.compose.is_none();
-        let only_trees = only_trees
+            && environment.compose.is_none()
             && matches!(environment.image, ImageSource::Stock)
             && !stored::has_prelude(self.task.case);
         let mut entries = self.trees().into_iter().flat_map(Tree::iter);
@@ -152,49 +156,50 @@ impl Scene<'_> {
             Some(Entry::File { content, .. })
                 if only_trees || self.task.case.files.get(path).is_some() =>
             {
-                Seen::whole(content.clone())
+                PathState::whole(content.clone())
             }
             None if only_trees
                 && !entries.any(|(other, _)| is_below(other, path) || is_below(path, other)) =>
             {
-                Seen::Missing
+                PathState::Missing
             }
-            _ => Seen::Unknown,
+            _ => PathState::Unknown,
         }
     }
 }
 
-pub async fn file(check: &FileCheck, scene: &Scene<'_>) -> Result<Finding> {
+pub async fn file(check: &FileCheck, input: &CheckInput<'_>) -> Result<Finding> {
     let path = &check.path;
-    let (bytes, cut, found_hash) = match scene.read(path).await? {
-        Seen::Unknown => return Ok(Finding::needs_sandbox()),
-        Seen::Missing => {
+    let (bytes, cut, found_hash) = match input.read(path).await? {
+        PathState::Unknown => return Ok(Finding::needs_sandbox()),
+        PathState::Missing => {
             return Ok(Finding::no(format!(
                 "expected {path} to exist, found nothing"
             )));
         }
-        Seen::Odd => {
+        PathState::Odd => {
             return Ok(Finding::broken(format!(
-                "expected {path} to be a file, found a special file or a link to no file of the workspace"
+                "expected {path} to be a file, found a special file \
+                 or a link to no file of the workspace"
             )));
         }
-        Seen::Folder if check.matcher.is_empty() && check.sha256.is_none() => {
+        PathState::Folder if check.matcher.is_empty() && check.sha256.is_none() => {
             return Ok(Finding::yes(format!("{path} exists")));
         }
-        Seen::Folder => {
+        PathState::Folder => {
             return Ok(Finding::no(format!(
                 "expected {path} to be a file, found a folder"
             )));
         }
-        Seen::File { bytes, cut, sha256 } => (bytes, cut, sha256),
+        PathState::File { bytes, cut, sha256 } => (bytes, cut, sha256),
     };
     Ok(match (&check.sha256, found_hash) {
         (Some(_), None) => Finding::new(Answer::Cut, format!("{path} is too large to hash")),
         (Some(expected), Some(found)) if *expected != found => Finding::no(format!(
             "expected the SHA-256 of {path} to be {expected}, found {found}"
         )),
-        _ => Subject::new(path, &decode(&bytes))
+        _ => CheckedText::new(path, &decode(&bytes))
             .cut(cut)
-            .against(&check.matcher, scene.task.keeper),
+            .against(&check.matcher, input.task.keeper),
     })
 }

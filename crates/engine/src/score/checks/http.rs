@@ -15,13 +15,13 @@ use url::{Position, Url};
 
 use crate::score::Keeper;
 use crate::score::finding::{Answer, Finding};
-use crate::score::matching::Subject;
+use crate::score::matching::CheckedText;
 use crate::score::text::quote;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const BODY_BYTES: usize = 8 << 20;
 
-struct Reply {
+struct Received {
     status: u16,
     body: Vec<u8>,
     cut: bool,
@@ -29,10 +29,8 @@ struct Reply {
 
 pub async fn http(check: &HttpCheck, sandbox: &Sandbox, keeper: &dyn Keeper) -> Result<Finding> {
     let url = Url::parse(&check.url)?;
-    let (host, port) = (
-        url.host_str().unwrap_or_default(),
-        url.port_or_known_default().unwrap_or(80),
-    );
+    let host = url.host_str().unwrap_or_default();
+    let port = url.port_or_known_default().unwrap_or(80);
     let is_local = ["localhost", "0.0.0.0"].contains(&host);
     let address = if is_local {
         None
@@ -48,8 +46,9 @@ pub async fn http(check: &HttpCheck, sandbox: &Sandbox, keeper: &dyn Keeper) -> 
         Ok(request) => request,
         Err(error) => return Ok(Finding::error(format!("the request is not valid: {error}"))),
     };
-    let patience = check.timeout.unwrap_or(DEFAULT_TIMEOUT);
-    let deadline = Instant::now() + patience;
+    let timeout = check.timeout.unwrap_or(DEFAULT_TIMEOUT);
+    let deadline = Instant::now() + timeout;
+    // The server may still be starting, so a refused connection is tried again.
     let stream = loop {
         let dialled = match address {
             Some(address) => sandbox.dial_at(SocketAddr::new(address, port)).await?,
@@ -61,16 +60,16 @@ pub async fn http(check: &HttpCheck, sandbox: &Sandbox, keeper: &dyn Keeper) -> 
             Err(_) => {
                 let hint = "servers that the agent starts need `keep_servers = true`";
                 return Ok(Finding::broken(format!(
-                    "expected a server on port {port}, found none in {patience:?}; {hint}"
+                    "expected a server on port {port}, found none in {timeout:?}; {hint}"
                 )));
             }
         }
     };
     Ok(
-        match timeout_at(Instant::now() + patience, exchange(stream, request)).await {
+        match timeout_at(Instant::now() + timeout, exchange(stream, request)).await {
             Ok(Ok(reply)) => compare(check, &reply, keeper),
             Ok(Err(error)) => Finding::broken(format!("expected an HTTP reply, found: {error}")),
-            Err(_) => Finding::broken(format!("expected a reply within {patience:?}, found none")),
+            Err(_) => Finding::broken(format!("expected a reply within {timeout:?}, found none")),
         },
     )
 }
@@ -81,16 +80,21 @@ async fn resolve(host: &str, sandbox: &Sandbox) -> Result<Option<IpAddr>> {
     if address.is_none()
         && let Found::File { bytes, .. } = sandbox.read("/etc/hosts", 1 << 20).await?
     {
-        address = decode(&bytes).lines().find_map(|line| {
-            let mut words = line.split_whitespace();
-            words
-                .next()?
-                .parse()
-                .ok()
-                .filter(|_| words.any(|name| name.eq_ignore_ascii_case(host)))
-        });
+        address = address_in_hosts(&decode(&bytes), host);
     }
     Ok(address.filter(IpAddr::is_loopback))
+}
+
+fn address_in_hosts(hosts_file: &str, host: &str) -> Option<IpAddr> {
+    for line in hosts_file.lines() {
+        let mut words = line.split_whitespace();
+        if let Some(Ok(address)) = words.next().map(str::parse)
+            && words.any(|name| name.eq_ignore_ascii_case(host))
+        {
+            return Some(address);
+        }
+    }
+    None
 }
 
 fn request(check: &HttpCheck, url: &Url) -> http::Result<http::Request<Full<Bytes>>> {
@@ -101,14 +105,14 @@ fn request(check: &HttpCheck, url: &Url) -> http::Result<http::Request<Full<Byte
         .body
         .as_ref()
         .is_some_and(|body| body.trim_start().starts_with(['{', '[']));
-    let defaults = [
+    let mut defaults = vec![
         ("host", &url[Position::BeforeHost..Position::AfterPort]),
         ("accept", "*/*"),
     ];
-    for (name, value) in defaults
-        .into_iter()
-        .chain(is_json.then_some(("content-type", "application/json")))
-    {
+    if is_json {
+        defaults.push(("content-type", "application/json"));
+    }
+    for (name, value) in defaults {
         if !check
             .headers
             .keys()
@@ -117,21 +121,18 @@ fn request(check: &HttpCheck, url: &Url) -> http::Result<http::Request<Full<Byte
             request = request.header(name, value);
         }
     }
-    let request = check
-        .headers
-        .iter()
-        .fold(request, |request, (name, value)| {
-            request.header(name, value)
-        });
+    for (name, value) in &check.headers {
+        request = request.header(name, value);
+    }
     request.body(Full::new(check.body.clone().unwrap_or_default().into()))
 }
 
-async fn exchange(stream: Stream, request: http::Request<Full<Bytes>>) -> hyper::Result<Reply> {
+async fn exchange(stream: Stream, request: http::Request<Full<Bytes>>) -> hyper::Result<Received> {
     let (mut sender, connection) =
         hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     let _driver = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(connection));
     let mut response = sender.send_request(request).await?;
-    let mut reply = Reply {
+    let mut reply = Received {
         status: response.status().as_u16(),
         body: Vec::new(),
         cut: false,
@@ -147,10 +148,10 @@ async fn exchange(stream: Stream, request: http::Request<Full<Bytes>>) -> hyper:
     Ok(reply)
 }
 
-fn compare(check: &HttpCheck, reply: &Reply, keeper: &dyn Keeper) -> Finding {
+fn compare(check: &HttpCheck, reply: &Received, keeper: &dyn Keeper) -> Finding {
     let body = decode(&reply.body);
     let mut finding = if reply.status == check.status {
-        Subject::new("the body", &body)
+        CheckedText::new("the body", &body)
             .cut(reply.cut)
             .against(&check.matcher, keeper)
     } else {

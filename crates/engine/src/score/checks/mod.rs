@@ -1,4 +1,5 @@
-//! One function for each kind of check. Each says what it found; the grader turns that into an outcome.
+//! One function for each kind of check. Each says what it found; the grader turns that into an
+//! outcome.
 
 pub mod changes;
 pub mod command;
@@ -16,11 +17,11 @@ use evalctl_spec::{Check, CheckKind};
 pub use transcript::{needs_agent, unmeasurable, unreportable};
 
 use super::finding::Finding;
-use super::matching::Subject;
+use super::matching::CheckedText;
 use super::{Live, Patch, Replay, Task, Work};
 
 /// All that the checks of one turn can look at.
-pub struct Scene<'a> {
+pub struct CheckInput<'a> {
     pub task: Task<'a>,
     /// The turns before this one.
     pub earlier: &'a [Work],
@@ -29,23 +30,25 @@ pub struct Scene<'a> {
     /// Changes below the eval's `ignore` globs. Only the guards look at them.
     pub ignored: Vec<Change>,
     pub patch: OnceLock<Patch>,
-    /// A check's command has run, or would have with a sandbox, so the workspace may differ from the changes.
+    /// A check's command has run, or would have with a sandbox, so the workspace may differ from
+    /// the changes.
     pub commands_ran: bool,
     pub replay: Option<Replay<'a>>,
 }
 
-impl Scene<'_> {
+impl CheckInput<'_> {
     pub fn patch(&self) -> &Patch {
         self.patch.get_or_init(|| Patch::of(&self.work.changes))
     }
 
     /// The turns that `check` is about: this one, or all so far.
     pub fn turns(&self, check: &Check) -> Vec<&Work> {
-        self.earlier
-            .iter()
-            .filter(|_| check.whole_attempt)
-            .chain([self.work])
-            .collect()
+        let mut turns = Vec::new();
+        if check.whole_attempt {
+            turns.extend(self.earlier);
+        }
+        turns.push(self.work);
+        turns
     }
 
     /// An `Err` means that the sandbox broke.
@@ -62,7 +65,7 @@ impl Scene<'_> {
             }
             (CheckKind::File(file), _) => file::file(file, self).await?,
             (CheckKind::Reply(matcher), _) => {
-                let reply = Subject::new(
+                let reply = CheckedText::new(
                     "the final message",
                     self.work.reply.as_deref().unwrap_or_default(),
                 );
@@ -71,11 +74,14 @@ impl Scene<'_> {
             (CheckKind::Ran(ran), _) => transcript::ran(ran, &self.turns(check), keeper),
             (CheckKind::Tool(tool), _) => transcript::tool(tool, &self.turns(check)),
             (CheckKind::Mcp(mcp), _) => transcript::mcp(mcp, &self.turns(check)),
-            (CheckKind::Skill(name), _) => transcript::skill(
-                name,
-                &self.turns(check),
-                self.earlier.last().filter(|_| !check.whole_attempt),
-            ),
+            (CheckKind::Skill(name), _) => {
+                let before = if check.whole_attempt {
+                    None
+                } else {
+                    self.earlier.last()
+                };
+                transcript::skill(name, &self.turns(check), before)
+            }
             (CheckKind::Within(within), _) => transcript::within(within, &self.turns(check)),
             (CheckKind::Run(run), Some(live)) => command::run(run, live, keeper).await?,
             (CheckKind::Scorer(scorer), Some(live)) => {

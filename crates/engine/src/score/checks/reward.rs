@@ -8,7 +8,7 @@ use evalctl_record::CheckResult;
 use evalctl_sandbox::{Command, Ending, Found, Kind, Role, Sandbox};
 use evalctl_spec::RewardCheck;
 
-use super::command::last_words;
+use super::command::last_line_after_colon;
 use crate::score::Keeper;
 use crate::score::finding::Finding;
 use crate::score::text::quote;
@@ -60,7 +60,7 @@ pub async fn reward(
         (_, Ok(rewards)) => judge_rewards(rewards),
         (ending, Err(problem)) => Finding::error(format!(
             "{problem}; the verifier {ending}{}",
-            last_words(&printed)
+            last_line_after_colon(&printed)
         )),
     };
     clear(check, sandbox).await?;
@@ -69,12 +69,12 @@ pub async fn reward(
 
 /// Removes what the agent could have planted, and what it must not read in its next turn.
 async fn clear(check: &RewardCheck, sandbox: &Sandbox) -> Result<()> {
-    let paths = [JSON, TEXT, LOG]
-        .into_iter()
-        .chain((!check.files.is_empty()).then_some(TESTS));
-    sandbox
-        .remove(&paths.map(str::to_owned).collect::<Vec<_>>())
-        .await
+    let mut paths = Vec::from([JSON, TEXT, LOG].map(str::to_owned));
+    // Without files of its own, the verifier is part of the image and must stay.
+    if !check.files.is_empty() {
+        paths.push(TESTS.to_owned());
+    }
+    sandbox.remove(&paths).await
 }
 
 async fn read_rewards(sandbox: &Sandbox, keeper: &dyn Keeper) -> Result<Result<Rewards, String>> {
@@ -87,27 +87,21 @@ async fn read_rewards(sandbox: &Sandbox, keeper: &dyn Keeper) -> Result<Result<R
 }
 
 fn parse(path: &str, text: &str) -> Result<Rewards, String> {
-    let (rewards, expected) = match path {
-        JSON => (
-            serde_json::from_str::<Rewards>(text).ok(),
-            "an object of numbers",
-        ),
-        _ => (
-            text.trim()
-                .parse()
-                .ok()
-                .map(|reward| [("reward".to_owned(), reward)].into()),
-            "a number",
-        ),
-    };
-    let usable = |rewards: &Rewards| {
-        !rewards.is_empty() && rewards.values().all(|reward| reward.is_finite())
-    };
-    rewards
-        .filter(usable)
-        .ok_or_else(|| format!("expected {expected} in {path}, found {}", quote(text)))
+    let invalid = |expected| format!("expected {expected} in {path}, found {}", quote(text));
+    if path == JSON {
+        // JSON has no way to write a number that is not finite.
+        return match serde_json::from_str::<Rewards>(text) {
+            Ok(rewards) if !rewards.is_empty() => Ok(rewards),
+            _ => Err(invalid("an object of numbers")),
+        };
+    }
+    match text.trim().parse::<f64>() {
+        Ok(reward) if reward.is_finite() => Ok([("reward".to_owned(), reward)].into()),
+        _ => Err(invalid("a number")),
+    }
 }
 
+/// The task passes if `reward` is 1, or without that name, if every reward is.
 fn judge_rewards(rewards: Rewards) -> Finding {
     let score = rewards
         .get("reward")
@@ -118,11 +112,13 @@ fn judge_rewards(rewards: Rewards) -> Finding {
         .map(|(name, reward)| format!("{name} = {reward}"))
         .collect::<Vec<_>>()
         .join(", ");
-    let mut finding = match score.is_some_and(|score| score >= 1.0) {
-        true => Finding::yes(format!("the verifier gave {listed}")),
-        false => Finding::no(format!("expected a reward of 1, found {listed}")),
+    let mut finding = if score.is_some_and(|score| score >= 1.0) {
+        Finding::yes(format!("the verifier gave {listed}"))
+    } else {
+        Finding::no(format!("expected a reward of 1, found {listed}"))
     };
-    (finding.result.score, finding.result.rewards) = (score, rewards);
+    finding.result.score = score;
+    finding.result.rewards = rewards;
     finding
 }
 

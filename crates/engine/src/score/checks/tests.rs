@@ -1,6 +1,6 @@
 //! `tests`: what a runner's report must show.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use evalctl_base::text::{cut_middle, plural};
@@ -8,7 +8,7 @@ use evalctl_record::{TestCase, TestCounts, TestOutcome};
 use evalctl_sandbox::{Ending, Kind, Sandbox};
 use evalctl_spec::{Check, Runner, TestsCheck};
 
-use super::command::{Place, last_words};
+use super::command::{CheckShell, last_line_after_colon};
 use crate::score::finding::Finding;
 use crate::score::reports::Report;
 use crate::score::runners::{TestRun, execute};
@@ -25,14 +25,14 @@ pub async fn tests(
     task: Task<'_>,
     live: Live<'_>,
 ) -> Result<Finding> {
-    let place = Place {
+    let shell = CheckShell {
         live,
         exec: &tests.exec,
     };
-    let mut run = execute(tests, task.probe.program(check), place).await?;
-    run.report
-        .iter_mut()
-        .for_each(|report| make_storable(report, task.keeper, live.sandbox));
+    let mut run = execute(tests, task.probe.program(check), shell).await?;
+    if let Ok(report) = &mut run.report {
+        make_storable(report, task.keeper, live.sandbox);
+    }
     let mut printed = task.keeper.redact(&run.output.text());
     let report = match &run.report {
         Ok(report) => report,
@@ -48,8 +48,8 @@ pub async fn tests(
             };
             let message = format!(
                 "the report {problem}{hint}; the runner {}{}",
-                place.ending(&run.output),
-                last_words(&printed)
+                shell.ending(&run.output),
+                last_line_after_colon(&printed)
             );
             return Ok(Finding::broken(message).with_output(printed));
         }
@@ -57,8 +57,8 @@ pub async fn tests(
     printed += &report.log;
     let ending = format!(
         "the runner {}{}",
-        place.ending(&run.output),
-        last_words(&printed)
+        shell.ending(&run.output),
+        last_line_after_colon(&printed)
     );
     let mut finding = assess(tests, &run, report, task.probe.frozen_tests(check), &ending);
 
@@ -96,21 +96,19 @@ fn make_storable(report: &mut Report, keeper: &dyn Keeper, sandbox: &Sandbox) {
             .replace(&sandbox.paths().workspace, "/workspace"),
         _ => keeper.redact(text),
     };
-    let messages = report
-        .tests
-        .iter_mut()
-        .filter_map(|test| test.message.as_mut());
-    messages
-        .chain(&mut report.problems)
-        .for_each(|message| *message = cut_middle(&clean(message), MESSAGE_BYTES));
-    report
-        .tests
-        .iter_mut()
-        .for_each(|test| test.name = keeper.redact(&test.name));
+    let shorten = |message: &str| cut_middle(&clean(message), MESSAGE_BYTES);
+    for test in &mut report.tests {
+        test.name = keeper.redact(&test.name);
+        test.message = test.message.as_deref().map(shorten);
+    }
+    for problem in &mut report.problems {
+        *problem = shorten(problem);
+    }
     report.log = clean(&report.log);
 }
 
-/// `frozen` are the tests that ran on the untouched workspace, and `ending` says how the runner ended.
+/// `frozen` are the tests that ran on the untouched workspace, and `ending` says how the runner
+/// ended.
 fn assess(
     check: &TestsCheck,
     run: &TestRun,
@@ -166,7 +164,9 @@ fn assess(
             report.tests.len()
         ));
     }
-    if let Some(min) = check.min.filter(|min| ran < *min as usize) {
+    if let Some(min) = check.min
+        && ran < min as usize
+    {
         return Finding::no(format!(
             "expected at least {}, but {ran} ran",
             plural(min as usize, "test")
@@ -200,23 +200,26 @@ fn assess(
 
 /// A test's name without its parameters, whose text may come from the code under test.
 fn stem(name: &str) -> &str {
-    let file_end = name
-        .find("::")
-        .or(name.find(" > "))
-        .filter(|_| name.ends_with(']'))
-        .unwrap_or(name.len());
-    name[file_end..]
-        .find('[')
-        .map_or(name, |bracket| &name[..file_end + bracket])
+    if !name.ends_with(']') {
+        return name;
+    }
+    // The path of the file may hold brackets too, so the search starts after it.
+    let Some(file_end) = name.find("::").or(name.find(" > ")) else {
+        return name;
+    };
+    match name[file_end..].find('[') {
+        Some(bracket) => &name[..file_end + bracket],
+        None => name,
+    }
 }
 
 /// Says which of the tests that ran `before` are skipped or gone `now`.
 fn lost_tests(before: &[TestCase], now: &[TestCase]) -> Vec<String> {
     let mut missing: BTreeMap<&str, i64> = BTreeMap::new();
-    before
-        .iter()
-        .for_each(|test| *missing.entry(stem(&test.name)).or_default() += 1);
-    let mut skipped = std::collections::BTreeSet::new();
+    for test in before {
+        *missing.entry(stem(&test.name)).or_default() += 1;
+    }
+    let mut skipped = BTreeSet::new();
     for test in now {
         if test.outcome == TestOutcome::Skipped {
             skipped.insert(stem(&test.name));
@@ -224,44 +227,50 @@ fn lost_tests(before: &[TestCase], now: &[TestCase]) -> Vec<String> {
             *count -= 1;
         }
     }
-    let lost = missing.into_iter().filter(|(_, count)| *count > 0);
-    lost.map(|(name, _)| {
-        format!(
-            "{name} is {}",
-            if skipped.contains(name) {
+    let mut lost = Vec::new();
+    for (name, count) in missing {
+        if count > 0 {
+            let how = if skipped.contains(name) {
                 "skipped"
             } else {
                 "gone"
-            }
-        )
-    })
-    .collect()
+            };
+            lost.push(format!("{name} is {how}"));
+        }
+    }
+    lost
 }
 
-/// `wanted` is a test's whole name, or whole parts of it, such as its file or its last part.
+/// Says how the tests that `wanted` names fall short, if they do.
 fn unmet_requirement(wanted: &str, tests: &[TestCase]) -> Option<String> {
-    const SEPARATORS: [&str; 3] = ["::", " > ", "/"];
-    let is_named = |name: &str| {
-        name.match_indices(wanted).any(|(at, _)| {
-            let (before, after) = (&name[..at], &name[at + wanted.len()..]);
-            (before.is_empty()
-                || SEPARATORS
-                    .iter()
-                    .any(|separator| before.ends_with(separator)))
-                && (after.is_empty()
-                    || after.starts_with('[')
-                    || SEPARATORS
-                        .iter()
-                        .any(|separator| after.starts_with(separator)))
-        })
-    };
-    let named: Vec<_> = tests.iter().filter(|test| is_named(&test.name)).collect();
-    match named.iter().find(|test| test.outcome != TestOutcome::Pass) {
-        Some(test) => Some(format!("{} is skipped", test.name)),
-        None => named
-            .is_empty()
-            .then(|| format!("{wanted} is not in the report")),
+    let named: Vec<_> = tests
+        .iter()
+        .filter(|test| is_named_by(&test.name, wanted))
+        .collect();
+    if named.is_empty() {
+        return Some(format!("{wanted} is not in the report"));
     }
+    // A failed test is reported before this is asked, so one that did not pass was skipped.
+    let skipped = named
+        .iter()
+        .find(|test| test.outcome != TestOutcome::Pass)?;
+    Some(format!("{} is skipped", skipped.name))
+}
+
+/// Whether `wanted` is a test's whole name, or whole parts of it, such as its file or its last
+/// part.
+fn is_named_by(name: &str, wanted: &str) -> bool {
+    const SEPARATORS: [&str; 3] = ["::", " > ", "/"];
+    name.match_indices(wanted).any(|(at, _)| {
+        let before = &name[..at];
+        let after = &name[at + wanted.len()..];
+        let starts_a_part =
+            before.is_empty() || SEPARATORS.iter().any(|mark| before.ends_with(mark));
+        let ends_a_part = after.is_empty()
+            || after.starts_with('[')
+            || SEPARATORS.iter().any(|mark| after.starts_with(mark));
+        starts_a_part && ends_a_part
+    })
 }
 
 #[cfg(test)]

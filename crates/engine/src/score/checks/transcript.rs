@@ -11,7 +11,7 @@ use evalctl_spec::{
 };
 
 use crate::score::finding::{Answer, Finding};
-use crate::score::matching::{Subject, describe};
+use crate::score::matching::{CheckedText, describe};
 use crate::score::text::list;
 use crate::score::{Keeper, Work};
 
@@ -29,9 +29,12 @@ pub fn unreportable(check: &Check, reports_tool_calls: bool) -> Option<String> {
         }) => "within.tool_calls",
         _ => return None,
     };
-    (!reports_tool_calls).then(|| {
-        format!("`{key}` reads the agent's tool calls, which this harness does not report")
-    })
+    if reports_tool_calls {
+        return None;
+    }
+    Some(format!(
+        "`{key}` reads the agent's tool calls, which this harness does not report"
+    ))
 }
 
 /// Why `check` cannot tell what a harness spends, if it cannot.
@@ -73,7 +76,7 @@ fn is_cut(turns: &[&Work]) -> bool {
 }
 
 fn input_matches(call: &ToolCall, matcher: &Matcher) -> bool {
-    matcher.is_empty() || Subject::new("", &call.input.to_string()).is_match(matcher)
+    matcher.is_empty() || CheckedText::new("", &call.input.to_string()).is_match(matcher)
 }
 
 /// `what` names one match, and `seen` is what the agent did of that sort.
@@ -88,6 +91,8 @@ fn counted(
         return Finding::error(UNREPORTED);
     }
     let too_many = times.max.is_some_and(|max| found as u64 > max);
+    // The part that was cut can only add calls, so it matters unless more calls would change
+    // nothing.
     if is_cut(turns) && !too_many && (times.max.is_some() || !times.allows(found as u64)) {
         return Finding::new(
             Answer::Cut,
@@ -119,7 +124,7 @@ pub fn ran(check: &RanCheck, turns: &[&Work], keeper: &dyn Keeper) -> Finding {
         .collect();
     let found = commands
         .iter()
-        .filter(|command| Subject::new("", command).is_match(&check.matcher))
+        .filter(|command| CheckedText::new("", command).is_match(&check.matcher))
         .count();
     let what = format!("a command that {}", describe(&check.matcher));
     let shown: Vec<_> = commands
@@ -188,10 +193,10 @@ pub fn mcp(check: &McpCheck, turns: &[&Work]) -> Finding {
             mcp.server == check.server && check.tool.as_ref().is_none_or(|tool| *tool == mcp.tool)
         }) && input_matches(call, &check.matcher)
     };
-    let name = check.tool.as_ref().map_or_else(
-        || check.server.clone(),
-        |tool| format!("{}/{tool}", check.server),
-    );
+    let name = match &check.tool {
+        Some(tool) => format!("{}/{tool}", check.server),
+        None => check.server.clone(),
+    };
     let seen = calls.iter().map(|call| call.name.as_str()).collect();
     counted(
         turns,
@@ -210,6 +215,7 @@ pub fn skill(name: &str, turns: &[&Work], before: Option<&Work>) -> Finding {
         })
     };
     let loaded: BTreeSet<_> = turns.iter().flat_map(|work| loaded_skills(work)).collect();
+    // The gateway's notes add up over the turns, so a use counts only if it is new since `before`.
     let witnessed =
         turns.last().is_some_and(|work| reached_model(work)) && !before.is_some_and(reached_model);
     // A skill from a plugin is called `plugin:name`.
@@ -230,15 +236,19 @@ pub fn skill(name: &str, turns: &[&Work], before: Option<&Work>) -> Finding {
 }
 
 fn loaded_skills(work: &Work) -> impl Iterator<Item = &str> {
-    let failed = |call: &ToolCall| {
-        work.events.iter().any(
-            |event| matches!(&event.kind, EventKind::ToolResult(result) if result.id == call.id && result.is_error),
-        )
-    };
+    let mut failed_calls = BTreeSet::new();
+    for event in &work.events {
+        if let EventKind::ToolResult(result) = &event.kind
+            && result.is_error
+        {
+            failed_calls.insert(&result.id);
+        }
+    }
     work.events
         .iter()
         .filter_map(Event::tool_call)
-        .filter_map(move |call| call.skill.as_deref().filter(|_| !failed(call)))
+        .filter(move |call| !failed_calls.contains(&call.id))
+        .filter_map(|call| call.skill.as_deref())
 }
 
 pub fn within(check: &WithinCheck, turns: &[&Work]) -> Finding {
@@ -265,7 +275,9 @@ pub fn within(check: &WithinCheck, turns: &[&Work]) -> Finding {
             Some(time.as_millis() as f64 / 1000.0),
         ),
     ];
-    let (mut over, mut unknown, mut fine) = (Vec::new(), Vec::new(), Vec::new());
+    let mut over = Vec::new();
+    let mut unknown = Vec::new();
+    let mut fine = Vec::new();
     for (unit, max, used) in measures {
         match (max, used) {
             (Some(max), Some(used)) if used > max => {

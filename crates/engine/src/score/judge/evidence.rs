@@ -1,4 +1,5 @@
-//! What the judge is shown: quoted, bounded, with every cut stated, and with nothing that names the arm.
+//! What the judge is shown: quoted, bounded, with every cut stated, and with nothing that names the
+//! arm.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -9,13 +10,14 @@ use evalctl_base::text::{cut_middle, decode, plural};
 use evalctl_base::tree::PartsHasher;
 use evalctl_gateway::model::Image;
 use evalctl_record::transcript::EventKind;
-use evalctl_sandbox::{Change, Content};
+
 use evalctl_spec::{Case, Check, JudgeCheck};
 use regex::Regex;
 
-use crate::score::checks::Scene;
-use crate::score::checks::file::Seen;
+use crate::score::checks::CheckInput;
+use crate::score::checks::file::PathState;
 use crate::score::finding::{Answer, Finding};
+use crate::score::patch::lacks_content;
 use crate::score::text::list;
 use crate::score::{Keeper, Patch, Work};
 
@@ -38,7 +40,7 @@ static GENERATED: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// One judge check's input, ready to send.
-pub struct Brief {
+pub struct JudgeInput {
     pub check: JudgeCheck,
     pub text: String,
     pub images: Vec<Image>,
@@ -46,23 +48,29 @@ pub struct Brief {
 }
 
 /// Evidence as it is put together.
-pub struct Evidence<'a> {
+struct Evidence<'a> {
     keeper: &'a dyn Keeper,
-    /// Each a title and a text.
-    exhibits: Vec<(String, String)>,
+    exhibits: Vec<Exhibit>,
     images: Vec<Image>,
     cuts: Vec<String>,
 }
 
-impl Brief {
+/// One titled part of the evidence.
+#[derive(Clone)]
+struct Exhibit {
+    title: String,
+    text: String,
+}
+
+impl JudgeInput {
     /// The inner `Err` says why stored work cannot be judged.
     pub async fn gather(
         judged: &JudgeCheck,
         check: &Check,
-        scene: &Scene<'_>,
+        input: &CheckInput<'_>,
     ) -> Result<Result<Self, Finding>> {
-        let mut evidence = Evidence::new(scene.task.keeper);
-        evidence.add_task(scene.task.case, scene.earlier.len() + 1);
+        let mut evidence = Evidence::new(input.task.keeper);
+        evidence.add_task(input.task.case, input.earlier.len() + 1);
         if let Some(reference) = &judged.reference {
             evidence.add(
                 "what a good answer looks like, by the task's author",
@@ -70,11 +78,11 @@ impl Brief {
                 MESSAGE_BYTES,
             );
         }
-        evidence.add_work("the agent's", scene.work, DIFF_BYTES);
+        evidence.add_work("the agent's", input.work, DIFF_BYTES);
         if judged.transcript {
-            evidence.add_transcript(&scene.turns(check));
+            evidence.add_transcript(&input.turns(check));
         }
-        if let Err(finding) = evidence.add_files(judged, scene).await? {
+        if let Err(finding) = evidence.add_files(judged, input).await? {
             return Ok(Err(finding));
         }
         let text = evidence.render(&judged.question);
@@ -125,7 +133,10 @@ impl<'a> Evidence<'a> {
 
     fn add(&mut self, title: &str, text: &str, limit: usize) {
         let text = self.fit(title, text, limit);
-        self.exhibits.push((self.keeper.redact(title), text));
+        self.exhibits.push(Exhibit {
+            title: self.keeper.redact(title),
+            text,
+        });
     }
 
     fn add_task(&mut self, case: &Case, turns: usize) {
@@ -135,9 +146,9 @@ impl<'a> Evidence<'a> {
             } else {
                 format!("the task, part {number}")
             };
-            turn.prompt
-                .iter()
-                .for_each(|prompt| self.add(&title, prompt, MESSAGE_BYTES));
+            if let Some(prompt) = &turn.prompt {
+                self.add(&title, prompt, MESSAGE_BYTES);
+            }
         }
     }
 
@@ -149,10 +160,10 @@ impl<'a> Evidence<'a> {
         );
         let title = format!("{whose} changes");
         let changes = work.redacted_changes.as_ref().unwrap_or(&work.changes);
-        let is_kept = |change: &Change| !change.old.iter().chain(&change.new).any(Content::is_cut);
+
         let (shown, left_out): (Vec<_>, Vec<_>) = changes
             .all()
-            .partition(|change| is_kept(change) && !GENERATED.is_match(&change.path));
+            .partition(|change| !lacks_content(change) && !GENERATED.is_match(&change.path));
         let (shown, too_many) = shown.split_at(shown.len().min(MAX_FILES));
         for (changes, why) in [
             (&left_out[..], "generated or too large"),
@@ -176,17 +187,22 @@ impl<'a> Evidence<'a> {
             .iter()
             .map(|change| Patch::of_file(change).text)
             .collect();
-        let share = share(patches.iter().map(String::len).collect(), diff_bytes);
-        let diff = shown.iter().zip(&patches).map(|(change, patch)| {
-            self.fit(&format!("{title} to {:?}", change.path), patch, share)
+        let file_bytes = fair_share(patches.iter().map(String::len).collect(), diff_bytes);
+        let mut diff = String::new();
+        for (change, patch) in shown.iter().zip(&patches) {
+            diff += &self.fit(&format!("{title} to {:?}", change.path), patch, file_bytes);
+        }
+        self.exhibits.push(Exhibit {
+            title: format!("{title}, as a diff"),
+            text: diff,
         });
-        let diff = diff.collect();
-        self.exhibits.push((format!("{title}, as a diff"), diff));
     }
 
-    /// Loading a skill would give the arm away, so that is left out, and the judge is told so in every arm.
+    /// Loading a skill would give the arm away, so that is left out, and the judge is told so in
+    /// every arm.
     fn add_transcript(&mut self, turns: &[&Work]) {
-        let (mut text, mut shortened) = (String::new(), 0);
+        let mut text = String::new();
+        let mut shortened = 0;
         for work in turns {
             let calls = work.events.iter().filter_map(|event| event.tool_call());
             let loads: BTreeSet<_> = calls
@@ -218,7 +234,9 @@ impl<'a> Evidence<'a> {
                     _ => continue,
                 };
                 let step = self.keeper.redact(&step);
-                shortened += usize::from(step.len() > STEP_BYTES);
+                if step.len() > STEP_BYTES {
+                    shortened += 1;
+                }
                 text.extend([cut_middle(&step, STEP_BYTES).as_str(), "\n"]);
             }
         }
@@ -238,21 +256,22 @@ impl<'a> Evidence<'a> {
     async fn add_files(
         &mut self,
         judged: &JudgeCheck,
-        scene: &Scene<'_>,
+        input: &CheckInput<'_>,
     ) -> Result<Result<(), Finding>> {
         if judged.files.is_empty() {
             return Ok(Ok(()));
         }
-        let mut paths = scene.paths().await?;
+        let mut paths = input.paths().await?;
         paths.retain(|path| judged.files.is_match(path));
         for (index, pattern) in judged.files.patterns().iter().enumerate() {
+            // An absolute path lies outside the workspace, so the listing cannot hold it.
             if pattern.starts_with('/') {
                 paths.push(pattern.clone());
             } else if !paths
                 .iter()
                 .any(|path| judged.files.pattern_matches(index, path))
             {
-                if matches!(scene.read(pattern).await?, Seen::Unknown) {
+                if matches!(input.read(pattern).await?, PathState::Unknown) {
                     return Ok(Err(Finding::needs_sandbox()));
                 }
                 self.add(
@@ -272,32 +291,36 @@ impl<'a> Evidence<'a> {
         }
         let mut texts = Vec::new();
         for path in paths {
-            match scene.read(&path).await? {
-                Seen::Unknown => return Ok(Err(Finding::needs_sandbox())),
-                Seen::File { cut: true, .. } if scene.live.is_none() => {
+            match input.read(&path).await? {
+                PathState::Unknown => return Ok(Err(Finding::needs_sandbox())),
+                PathState::File { cut: true, .. } if input.live.is_none() => {
                     return Ok(Err(Finding::new(
                         Answer::Cut,
                         format!("the content of {path} was not kept"),
                     )));
                 }
-                Seen::File {
+                PathState::File {
                     bytes, cut: false, ..
-                } => texts.extend(self.take_file(&path, bytes).map(|text| (path, text))),
-                Seen::File { .. } => self.note(format!("the file {path:?}, which is too large")),
+                } => {
+                    if let Some(text) = self.take_file(&path, bytes) {
+                        texts.push((path, text));
+                    }
+                }
+                PathState::File { .. } => {
+                    self.note(format!("the file {path:?}, which is too large"))
+                }
                 _ => self.note(format!("{path:?}, which is missing or no plain file")),
             }
         }
-        let share = share(
-            texts.iter().map(|(_, text)| text.len()).collect(),
-            FILES_BYTES,
-        );
-        texts
-            .iter()
-            .for_each(|(path, text)| self.add(&format!("the file {path:?}"), text, share));
+        let sizes = texts.iter().map(|(_, text)| text.len()).collect();
+        let file_bytes = fair_share(sizes, FILES_BYTES);
+        for (path, text) in &texts {
+            self.add(&format!("the file {path:?}"), text, file_bytes);
+        }
         Ok(Ok(()))
     }
 
-    /// Attaches an image, and gives back a text.
+    /// The text that stands for a file in the evidence. An image is attached, and its text says so.
     fn take_file(&mut self, path: &str, bytes: Bytes) -> Option<String> {
         match Image::new(self.keeper.redact(path), bytes.clone()) {
             Some(image) if bytes.len() <= IMAGE_BYTES && self.images.len() < MAX_IMAGES => {
@@ -316,35 +339,31 @@ impl<'a> Evidence<'a> {
     }
 
     fn render(&self, question: &str) -> String {
-        let cuts = (!self.cuts.is_empty()).then(|| {
-            (
-                "what was left out of this evidence".to_owned(),
-                self.cuts.join("\n"),
-            )
-        });
-        let exhibits = || self.exhibits.iter().chain(&cuts);
+        let mut exhibits = self.exhibits.clone();
+        if !self.cuts.is_empty() {
+            exhibits.push(Exhibit {
+                title: "what was left out of this evidence".to_owned(),
+                text: self.cuts.join("\n"),
+            });
+        }
         // No text can hold its own hash, so none can close its quotation early.
-        let hash = exhibits()
-            .fold(PartsHasher::default(), |hash, (title, text)| {
-                hash.with(title).with(text)
-            })
-            .finish();
-        let tag = format!("evidence-{}", &hash[..16]);
-        let quoted = exhibits().map(|(title, text)| {
-            format!(
-                "<{tag}>\n[{title}]\n{}\n</{tag}>\n\n",
-                text.trim_end_matches('\n')
-            )
-        });
-        format!(
-            "The evidence stands between <{tag}> tags.\n\n{}The question: {question}",
-            quoted.collect::<String>()
-        )
+        let mut hasher = PartsHasher::default();
+        for exhibit in &exhibits {
+            hasher = hasher.with(&exhibit.title).with(&exhibit.text);
+        }
+        let tag = format!("evidence-{}", &hasher.finish()[..16]);
+
+        let mut rendered = format!("The evidence stands between <{tag}> tags.\n\n");
+        for Exhibit { title, text } in &exhibits {
+            let text = text.trim_end_matches('\n');
+            rendered += &format!("<{tag}>\n[{title}]\n{text}\n</{tag}>\n\n");
+        }
+        format!("{rendered}The question: {question}")
     }
 }
 
 /// The most that any one text may keep, so that all fit in `total` and only the longest are cut.
-fn share(mut sizes: Vec<usize>, mut total: usize) -> usize {
+fn fair_share(mut sizes: Vec<usize>, mut total: usize) -> usize {
     sizes.sort_unstable();
     for (index, size) in sizes.iter().enumerate() {
         let even = total / (sizes.len() - index);

@@ -1,5 +1,7 @@
-//! Asks a model about an attempt, or about which of two did better. Only its structured verdict is ever read.
+//! Asks a model about an attempt, or about which of two did better. Only its structured verdict is
+//! ever read.
 
+mod ask;
 mod evidence;
 mod questions;
 mod verdict;
@@ -7,14 +9,13 @@ mod verdict;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use ask::{NoVerdict, ask_for_verdict, request, transcribe};
 use evalctl_base::error::{Code, Error};
-use evalctl_base::text::cut_middle;
 use evalctl_gateway::model::{Keys, Providers, Question};
-use evalctl_gateway::{Client, Failure, Gateway};
-use evalctl_record::{JudgedImage, Judgement, Usage, Vote};
+use evalctl_gateway::{Client, Gateway};
+use evalctl_record::{JudgedImage, Judgement, Usage};
 use evalctl_spec::{CheckKind, Eval, JudgeSettings};
-pub use evidence::Brief;
-use serde_json::Value;
+pub use evidence::JudgeInput;
 
 use super::Keeper;
 use super::finding::Finding;
@@ -23,8 +24,7 @@ use super::text::line;
 /// The least score that passes, unless the check or `[judge]` sets another.
 pub const DEFAULT_THRESHOLD: f64 = 0.8;
 
-/// How often one vote is asked for, while the replies hold no valid verdict.
-const TRIES: usize = 2;
+const REASONS_CHARACTERS: usize = 300;
 
 /// The models that a run's judge checks and questions use.
 pub struct Judge {
@@ -33,18 +33,17 @@ pub struct Judge {
     clients: BTreeMap<String, Client>,
 }
 
-/// Why there is no verdict.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Trouble {
-    Budget,
-    Other,
+/// What came of one judge check.
+pub(super) struct JudgeAnswer {
+    pub finding: Finding,
+    /// There is no verdict, because the run's budget is spent.
+    pub is_out_of_budget: bool,
 }
 
-/// The replies to one request, of which only the last can hold a verdict.
-struct Poll<T> {
-    verdict: Result<T, (Trouble, String)>,
-    votes: Vec<Vote>,
-    usage: Vec<Option<Usage>>,
+/// One valid reply to a judge check.
+struct ScoredVote {
+    score: f64,
+    reasons: String,
 }
 
 impl Judge {
@@ -55,18 +54,24 @@ impl Judge {
     ) -> Result<Vec<String>, Error> {
         let mut models = Vec::new();
         for eval in evals {
-            let by_checks = eval.checks().filter_map(|check| match &check.kind {
-                CheckKind::Judge(judged) => Some(judged.model.as_ref()),
-                _ => None,
-            });
-            for named in by_checks.chain(eval.questions.first().map(|_| None)) {
-                models.push(named.or(settings.model.as_ref()).cloned().ok_or_else(|| {
-                    Error::new(
-                        Code::InvalidInput,
-                        format!("{} needs a judge, and no model is named for it", eval.path),
-                    )
-                    .hint("add to evalctl.toml:\n[judge]\nmodel = \"provider/model\"")
-                })?);
+            let mut named = Vec::new();
+            for check in eval.checks() {
+                if let CheckKind::Judge(judged) = &check.kind {
+                    named.push(judged.model.as_ref().or(settings.model.as_ref()));
+                }
+            }
+            // Questions cannot name a model of their own.
+            if !eval.questions.is_empty() {
+                named.push(settings.model.as_ref());
+            }
+            for model in named {
+                let Some(model) = model else {
+                    let message =
+                        format!("{} needs a judge, and no model is named for it", eval.path);
+                    let hint = "add to evalctl.toml:\n[judge]\nmodel = \"provider/model\"";
+                    return Err(Error::new(Code::InvalidInput, message).hint(hint));
+                };
+                models.push(model.clone());
             }
         }
         models.sort();
@@ -74,7 +79,8 @@ impl Judge {
         Ok(models)
     }
 
-    /// `None` when nothing in `evals` needs a judge. A missing key is an error here, before anything is spent.
+    /// `None` when nothing in `evals` needs a judge. A missing key is an error here, before
+    /// anything is spent.
     pub fn new<'a>(
         settings: &JudgeSettings,
         evals: impl IntoIterator<Item = &'a Eval>,
@@ -103,26 +109,18 @@ impl Judge {
             .get_key_value(named.or(self.settings.model.as_ref())?)
     }
 
-    pub(super) async fn answer(
-        &self,
-        brief: &Brief,
-        keeper: &dyn Keeper,
-    ) -> (Finding, Option<Trouble>) {
-        let answer = self.try_answer(brief, keeper).await;
-        answer.unwrap_or_else(|error| {
-            (
-                Finding::error(format!("the judge could not be asked: {error:#}")),
-                Some(Trouble::Other),
-            )
-        })
+    pub(super) async fn answer(&self, input: &JudgeInput, keeper: &dyn Keeper) -> JudgeAnswer {
+        match self.try_answer(input, keeper).await {
+            Ok(answer) => answer,
+            Err(error) => JudgeAnswer {
+                finding: Finding::error(format!("the judge could not be asked: {error:#}")),
+                is_out_of_budget: false,
+            },
+        }
     }
 
-    async fn try_answer(
-        &self,
-        brief: &Brief,
-        keeper: &dyn Keeper,
-    ) -> Result<(Finding, Option<Trouble>)> {
-        let check = &brief.check;
+    async fn try_answer(&self, input: &JudgeInput, keeper: &dyn Keeper) -> Result<JudgeAnswer> {
+        let check = &input.check;
         let (model, client) = self
             .client(check.model.as_ref())
             .ok_or_else(|| anyhow::anyhow!("it has no model"))?;
@@ -131,129 +129,80 @@ impl Judge {
             .or(self.settings.threshold)
             .unwrap_or(DEFAULT_THRESHOLD);
         let request = Question {
-            images: brief.images.clone(),
-            ..request(verdict::SCORE_RULES, &brief.text, verdict::score_schema())
+            images: input.images.clone(),
+            ..request(verdict::SCORE_RULES, &input.text, verdict::score_schema())
         };
         let mut judgement = Judgement {
             model: model.clone(),
             threshold,
             input: Some(keeper.keep(transcribe(&request).as_bytes())?),
-            cuts: brief.cuts.clone(),
+            cuts: input.cuts.clone(),
             ..Judgement::default()
         };
-        for image in &brief.images {
+        for image in &input.images {
             judgement.images.push(JudgedImage {
                 path: image.name.clone(),
                 content: keeper.keep(&image.bytes)?,
             });
         }
 
-        let (mut scores, mut usage, mut trouble) = (Vec::new(), Vec::new(), None);
-        while trouble.is_none()
-            && scores.len() < check.votes.or(self.settings.votes).unwrap_or(1).max(1) as usize
-        {
-            let mut poll = poll(client, &request, verdict::read_score, keeper).await?;
-            match (poll.verdict, poll.votes.last_mut()) {
-                (Ok(score), Some(vote)) => {
-                    vote.score = Some(score);
-                    scores.push((score, vote.reasons.clone()));
-                }
-                (verdict, _) => trouble = verdict.err(),
+        let wanted_votes = check.votes.or(self.settings.votes).unwrap_or(1).max(1);
+        let mut scored = Vec::new();
+        let mut usage = Vec::new();
+        let mut no_verdict: Option<NoVerdict> = None;
+        for _ in 0..wanted_votes {
+            let mut replies =
+                ask_for_verdict(client, &request, verdict::read_score, keeper).await?;
+            if let (Ok(score), Some(vote)) = (&replies.verdict, replies.votes.last_mut()) {
+                vote.score = Some(*score);
+                scored.push(ScoredVote {
+                    score: *score,
+                    reasons: vote.reasons.clone(),
+                });
             }
-            judgement.votes.extend(poll.votes);
-            usage.extend(poll.usage);
+            judgement.votes.extend(replies.votes);
+            usage.extend(replies.usage);
+            // With a vote missing there is no median, so more votes would be wasted.
+            if let Err(missing) = replies.verdict {
+                no_verdict = Some(missing);
+                break;
+            }
         }
-        judgement.usage = total(usage);
-        let mut finding = match &trouble {
-            Some((_, why)) => Finding::error(format!("the judge gave no verdict: {why}")),
-            None => decide(scores, threshold),
+        judgement.usage = total_usage(usage);
+        let mut finding = match &no_verdict {
+            Some(missing) => Finding::error(format!("the judge gave no verdict: {}", missing.why)),
+            None => decide(scored, threshold),
         };
         finding.result.judge = Some(judgement);
-        Ok((finding, trouble.map(|(trouble, _)| trouble)))
+        Ok(JudgeAnswer {
+            finding,
+            is_out_of_budget: no_verdict.is_some_and(|missing| missing.is_out_of_budget),
+        })
     }
 }
 
 /// By the median, the lower of two, so that more than half of the votes must reach the threshold.
-fn decide(mut scores: Vec<(f64, String)>, threshold: f64) -> Finding {
-    scores.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let (score, reasons) = &scores[(scores.len() - 1) / 2];
-    let mut finding = match *score >= threshold {
-        true => Finding::yes(format!("the judge gave {score}: {}", line(reasons, 300))),
-        false => Finding::no(format!(
-            "expected a score of {threshold}, found {score}: {}",
-            line(reasons, 300)
-        )),
+fn decide(mut votes: Vec<ScoredVote>, threshold: f64) -> Finding {
+    votes.sort_by(|a, b| a.score.total_cmp(&b.score));
+    let ScoredVote { score, reasons } = &votes[(votes.len() - 1) / 2];
+    let reasons = line(reasons, REASONS_CHARACTERS);
+    let mut finding = if *score >= threshold {
+        Finding::yes(format!("the judge gave {score}: {reasons}"))
+    } else {
+        Finding::no(format!(
+            "expected a score of {threshold}, found {score}: {reasons}"
+        ))
     };
     finding.result.score = Some(*score);
     finding
 }
 
-fn request(rules: &str, text: &str, schema: Value) -> Question {
-    Question {
-        system: rules.to_owned(),
-        text: text.to_owned(),
-        schema: Some(schema),
-        images: Vec::new(),
-    }
-}
-
-fn transcribe(request: &Question) -> String {
-    format!("{}\n\n{}", request.system, request.text)
-}
-
-/// `read` gives a reply's verdict and its reasons, or says what is wrong with it.
-async fn poll<T>(
-    client: &Client,
-    request: &Question,
-    read: fn(&str) -> Result<(T, String), String>,
-    keeper: &dyn Keeper,
-) -> Result<Poll<T>> {
-    let mut poll = Poll {
-        verdict: Err((Trouble::Other, String::new())),
-        votes: Vec::new(),
-        usage: Vec::new(),
-    };
-    while poll.verdict.is_err() && poll.votes.len() < TRIES {
-        let reply = match client.ask(request).await {
-            Ok(reply) => reply,
-            Err(failure) => {
-                let trouble = if matches!(failure, Failure::Budget(_)) {
-                    Trouble::Budget
-                } else {
-                    Trouble::Other
-                };
-                poll.verdict = Err((trouble, failure.to_string()));
-                break;
-            }
-        };
-        let mut vote = Vote {
-            reply: Some(keeper.keep(reply.raw.as_bytes())?),
-            ..Vote::default()
-        };
-        poll.verdict = match reply.unfinished.map_or_else(
-            || read(&reply.text),
-            |why| Err(format!("its reply is unfinished ({why})")),
-        ) {
-            Ok((verdict, reasons)) => {
-                vote.reasons = cut_middle(&keeper.redact(&reasons), 2000);
-                Ok(verdict)
-            }
-            Err(why) => {
-                vote.error = Some(keeper.redact(&why));
-                Err((Trouble::Other, why))
-            }
-        };
-        poll.votes.push(vote);
-        poll.usage.push(reply.usage);
-    }
-    Ok(poll)
-}
-
 /// The sum of what calls used. One call at an unknown cost makes the cost unknown, not smaller.
-pub(super) fn total(calls: Vec<Option<Usage>>) -> Option<Usage> {
+pub(super) fn total_usage(calls: Vec<Option<Usage>>) -> Option<Usage> {
     let all_known = calls.iter().all(Option::is_some);
-    Usage::total(calls).map(|usage| Usage {
-        usd: usage.usd.filter(|_| all_known),
-        ..usage
-    })
+    let mut total = Usage::total(calls)?;
+    if !all_known {
+        total.usd = None;
+    }
+    Some(total)
 }

@@ -7,15 +7,16 @@ use evalctl_record::{Attempt, Pair, QuestionResult, Standing, Usage, Vote, Winne
 use evalctl_spec::Eval;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
+use super::ask::{ask_for_verdict, request, transcribe};
 use super::verdict::{Choice, PAIR_RULES, pair_schema, read_choice};
-use super::{Judge, evidence, poll, request, total, transcribe};
+use super::{Judge, evidence, total_usage};
 use crate::score::{Keeper, stored};
 
 const PAIRS_AT_ONCE: usize = 4;
 
-/// What asking about one pair needs.
+/// What pair_question about one pair needs.
 #[derive(Clone, Copy)]
-struct Asking<'a> {
+struct PairQuestion<'a> {
     client: &'a Client,
     eval: &'a Eval,
     question: &'a str,
@@ -33,10 +34,13 @@ impl Judge {
         keeper: &dyn Keeper,
     ) -> Result<Vec<QuestionResult>> {
         let pairs = pairs(eval, attempts);
+        if pairs.is_empty() {
+            return Ok(Vec::new());
+        }
         let mut results = Vec::new();
-        for question in eval.questions.iter().filter(|_| !pairs.is_empty()) {
+        for question in &eval.questions {
             let (model, client) = self.client(None).context("the judge has no model")?;
-            let asking = Asking {
+            let pair_question = PairQuestion {
                 client,
                 eval,
                 question,
@@ -45,7 +49,7 @@ impl Judge {
             };
             let asked: Vec<_> = pairs
                 .iter()
-                .map(|(first, second)| asking.about(first, second))
+                .map(|(first, second)| pair_question.about(first, second))
                 .collect();
             let answers: Vec<_> = stream::iter(asked)
                 .buffered(PAIRS_AT_ONCE)
@@ -60,23 +64,18 @@ impl Judge {
             };
             let mut usage = Vec::new();
             for ((first, second), (pair, used)) in pairs.iter().zip(answers) {
-                match first.harness == second.harness {
-                    true => tally(
-                        &mut result.by_environment,
-                        [&first.environment, &second.environment],
-                        pair.winner,
-                    ),
-                    false => tally(
-                        &mut result.by_harness,
-                        [&first.harness, &second.harness],
-                        pair.winner,
-                    ),
+                if first.harness == second.harness {
+                    let names = [&first.environment, &second.environment];
+                    tally(&mut result.by_environment, names, pair.winner);
+                } else {
+                    let names = [&first.harness, &second.harness];
+                    tally(&mut result.by_harness, names, pair.winner);
                 }
                 result.pairs.push(pair);
                 usage.extend(used);
             }
             results.push(QuestionResult {
-                usage: total(usage),
+                usage: total_usage(usage),
                 ..result
             });
         }
@@ -84,7 +83,8 @@ impl Judge {
     }
 }
 
-/// Scored attempts of the same case and repeat, which differ in their environment or their harness and not in both.
+/// Scored attempts of the same case and repeat, which differ in their environment or their harness
+/// and not in both.
 fn pairs<'a>(eval: &Eval, attempts: &'a [Attempt]) -> Vec<(&'a Attempt, &'a Attempt)> {
     let takes_part = |attempt: &&Attempt| {
         attempt.eval == eval.name
@@ -99,17 +99,19 @@ fn pairs<'a>(eval: &Eval, attempts: &'a [Attempt]) -> Vec<(&'a Attempt, &'a Atte
     let mut pairs = Vec::new();
     for round in attempts.chunk_by(|a, b| a.case == b.case && a.run == b.run) {
         for (index, first) in round.iter().enumerate() {
-            let others = round[index + 1..].iter();
-            let others = others.filter(|second| {
-                (first.harness == second.harness) != (first.environment == second.environment)
-            });
-            pairs.extend(others.map(|second| (*first, *second)));
+            for second in &round[index + 1..] {
+                let same_harness = first.harness == second.harness;
+                let same_environment = first.environment == second.environment;
+                if same_harness != same_environment {
+                    pairs.push((*first, *second));
+                }
+            }
         }
     }
     pairs
 }
 
-impl Asking<'_> {
+impl PairQuestion<'_> {
     async fn about(self, first: &Attempt, second: &Attempt) -> Result<(Pair, Vec<Option<Usage>>)> {
         let case = self
             .eval
@@ -119,13 +121,16 @@ impl Asking<'_> {
             .context("the case is gone")?;
         let last_work =
             |attempt| anyhow::Ok(stored::turns(attempt, self.run)?.pop().unwrap_or_default());
-        let (one, other) = (last_work(first)?, last_work(second)?);
+        let one = last_work(first)?;
+        let other = last_work(second)?;
         let mut pair = Pair {
             first: first.id,
             second: second.id,
             ..Pair::default()
         };
-        let (mut choices, mut usage) = (Vec::new(), Vec::new());
+        let mut choices = Vec::new();
+        let mut usage = Vec::new();
+        // Models favour one position, so an attempt wins only if it is chosen in both orders.
         for (a, b) in [(&one, &other), (&other, &one)] {
             let request = request(
                 PAIR_RULES,
@@ -134,17 +139,20 @@ impl Asking<'_> {
             );
             pair.inputs
                 .push(self.keeper.keep(transcribe(&request).as_bytes())?);
-            let poll = poll(self.client, &request, read_choice, self.keeper).await?;
-            let no_reply = poll.votes.is_empty();
-            pair.votes.extend(poll.votes);
-            usage.extend(poll.usage);
-            match poll.verdict {
+            let replies = ask_for_verdict(self.client, &request, read_choice, self.keeper).await?;
+            let had_no_reply = replies.votes.is_empty();
+            pair.votes.extend(replies.votes);
+            usage.extend(replies.usage);
+            match replies.verdict {
                 Ok(choice) => choices.push(choice),
-                Err((_, why)) => {
-                    pair.votes.extend(no_reply.then(|| Vote {
-                        error: Some(self.keeper.redact(&why)),
-                        ..Vote::default()
-                    }));
+                Err(missing) => {
+                    // Only a vote can tell the record why there is no winner.
+                    if had_no_reply {
+                        pair.votes.push(Vote {
+                            error: Some(self.keeper.redact(&missing.why)),
+                            ..Vote::default()
+                        });
+                    }
                     break;
                 }
             }
@@ -161,16 +169,14 @@ impl Asking<'_> {
 
 fn tally(standings: &mut Vec<Standing>, names: [&String; 2], winner: Winner) {
     for (name, side) in names.into_iter().zip([Winner::First, Winner::Second]) {
-        let index = standings
-            .iter()
-            .position(|standing| standing.name == *name)
-            .unwrap_or_else(|| {
-                standings.push(Standing {
-                    name: name.clone(),
-                    ..Standing::default()
-                });
-                standings.len() - 1
+        let known = standings.iter().position(|standing| standing.name == *name);
+        let index = known.unwrap_or(standings.len());
+        if known.is_none() {
+            standings.push(Standing {
+                name: name.clone(),
+                ..Standing::default()
             });
+        }
         let standing = &mut standings[index];
         match winner {
             Winner::Tie => standing.ties += 1,

@@ -1,13 +1,14 @@
 //! The share of code that tests covered, from the usual kinds of coverage file.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use evalctl_base::text::decode;
 use quick_xml::Reader;
 use quick_xml::events::Event;
 use serde::Deserialize;
 
-/// Reads coverage.py's JSON, Istanbul's summary, LCOV, Cobertura XML or a Go profile. `None` when nothing was measured.
+/// Reads coverage.py's JSON, Istanbul's summary, LCOV, Cobertura XML or a Go profile. `None` when
+/// nothing was measured.
 pub fn coverage_percent(bytes: &[u8]) -> Option<f64> {
     let text = decode(bytes);
     let text = text.trim_start();
@@ -59,7 +60,8 @@ fn json_summary(text: &str) -> Option<f64> {
     }
 }
 
-/// The root element has the rate of the whole project. Packages and classes have rates of their own.
+/// The root element has the rate of the whole project. Packages and classes have rates of their
+/// own.
 fn cobertura(text: &str) -> Option<f64> {
     let mut reader = Reader::from_str(text);
     let root = loop {
@@ -86,23 +88,21 @@ fn lcov(text: &str) -> f64 {
 
 /// A block is listed once for each package whose tests could have reached it.
 fn go_profile(text: &str) -> f64 {
-    let mut blocks: HashMap<&str, (f64, bool)> = HashMap::new();
+    let mut statements_by_block: HashMap<&str, f64> = HashMap::new();
+    let mut hit_blocks = HashSet::new();
     for line in text.lines().skip(1) {
         if let [hits, statements, block] = line.rsplitn(3, ' ').collect::<Vec<_>>()[..] {
-            blocks
+            statements_by_block
                 .entry(block)
-                .or_insert((statements.parse().unwrap_or(0.0), false))
-                .1 |= hits != "0";
+                .or_insert(statements.parse().unwrap_or(0.0));
+            if hits != "0" {
+                hit_blocks.insert(block);
+            }
         }
     }
-    let covered: f64 = blocks
-        .values()
-        .filter(|(_, hit)| *hit)
-        .map(|(statements, _)| statements)
+    let covered: f64 = hit_blocks
+        .iter()
+        .map(|block| statements_by_block[block])
         .sum();
-    100.0 * covered
-        / blocks
-            .values()
-            .map(|(statements, _)| statements)
-            .sum::<f64>()
+    100.0 * covered / statements_by_block.values().sum::<f64>()
 }

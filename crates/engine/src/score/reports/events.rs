@@ -1,4 +1,5 @@
-//! The reports of `cargo test` and `go test`: a JSON event on each line, among lines from the build.
+//! The reports of `cargo test` and `go test`: a JSON event on each line, among lines from the
+//! build.
 
 use evalctl_record::TestOutcome;
 use indexmap::IndexMap;
@@ -32,6 +33,7 @@ pub(super) fn cargo(text: &str) -> Report {
             continue;
         }
         let heading = line.trim_start();
+        // While a binary runs, its tests may print lines that look like headings of cargo.
         if binary.announced.is_none() {
             if let Some(target) = heading.strip_prefix("Running ") {
                 binary.source = target
@@ -54,7 +56,8 @@ impl Binary {
         let outcome = match (field(event, "type"), field(event, "event")) {
             ("suite", "started") => {
                 self.abandon(report);
-                (self.announced, self.finished) = (event["test_count"].as_u64(), 0);
+                self.announced = event["test_count"].as_u64();
+                self.finished = 0;
                 return;
             }
             ("suite", _) => {
@@ -70,7 +73,8 @@ impl Binary {
         };
         self.finished += 1;
         let name = field(event, "name");
-        // A documentation test is named `src/lib.rs - add (line 3)`, and any edit above it changes the line.
+        // A documentation test is named `src/lib.rs - add (line 3)`, and any edit above it changes
+        // the line.
         let (name, file) = match (name.split_once(" - "), &self.source) {
             (Some((file, _)), _) => (
                 name.rsplit_once(" (line ")
@@ -110,14 +114,14 @@ pub(super) fn go(text: &str) -> Report {
             report.log.extend([line, "\n"]);
             continue;
         };
-        let (package, test, output) = (
-            field(&event, "Package"),
-            field(&event, "Test"),
-            field(&event, "Output"),
-        );
+        let package = field(&event, "Package");
+        let test = field(&event, "Test");
+        let output = field(&event, "Output");
         report.log.push_str(output);
         if test.is_empty() {
-            failed_packages.extend((event["Action"] == "fail").then(|| package.to_owned()));
+            if event["Action"] == "fail" {
+                failed_packages.push(package.to_owned());
+            }
             continue;
         }
         let (outcome, printed) = tests
@@ -134,9 +138,10 @@ pub(super) fn go(text: &str) -> Report {
         }
     }
     for ((package, test), (outcome, printed)) in tests {
-        // One that started and never ended crashed the binary or left it.
+        // A test that started and never ended has crashed the binary, or made it exit.
         let outcome = outcome.unwrap_or(TestOutcome::Fail);
         if outcome == TestOutcome::Fail {
+            // The failed test explains why its package failed.
             failed_packages.retain(|failed| *failed != package);
         }
         report.tests.push(test_case(

@@ -16,7 +16,11 @@ fn document(text: &str, list: &str) -> Result<Value, String> {
 }
 
 fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
+    let items: &[Value] = match value {
+        Value::Array(items) => items,
+        _ => &[],
+    };
+    items.iter()
 }
 
 fn string(value: &Value) -> &str {
@@ -54,6 +58,7 @@ pub(super) fn jest(text: &str, dir: &str) -> Result<Report, String> {
                 without_stack(string(&test["failureMessages"][0])),
             ));
         }
+        // A file that fails with no failed test did not load, or broke outside its tests.
         if suite["status"] == "failed" && !any_failed {
             report.problems.push(plain(&format!(
                 "{file}: {}",
@@ -90,6 +95,7 @@ fn playwright_suite(suite: &Value, file: &str, title: &str, report: &mut Report)
         for test in items(&spec["tests"]) {
             let outcome = match (string(&test["status"]), string(&test["expectedStatus"])) {
                 ("expected" | "flaky", "passed") => TestOutcome::Pass,
+                // A test that is expected to fail proves nothing, so it counts as skipped.
                 ("expected" | "flaky" | "skipped", _) => TestOutcome::Skipped,
                 _ => TestOutcome::Fail,
             };

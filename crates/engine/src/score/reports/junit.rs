@@ -14,7 +14,7 @@ const DETAIL_LINES: usize = 8;
 
 /// A `<testcase>` as it was written.
 #[derive(Default)]
-struct Case {
+struct XmlCase {
     attributes: BTreeMap<String, String>,
     suites: Vec<String>,
     failed: bool,
@@ -26,11 +26,12 @@ struct Case {
 }
 
 #[derive(Default)]
-struct Reading {
+struct Parser {
+    /// The elements that are open, the outermost first.
     open: Vec<String>,
     suites: Vec<String>,
-    case: Option<Case>,
-    cases: Vec<Case>,
+    case: Option<XmlCase>,
+    cases: Vec<XmlCase>,
     problems: Vec<String>,
     declared_failures: bool,
     has_root: bool,
@@ -38,22 +39,22 @@ struct Reading {
 
 pub(super) fn parse(format: Format, text: &str, dir: &str) -> Result<Report, String> {
     let mut reader = Reader::from_str(text);
-    let mut reading = Reading::default();
+    let mut parser = Parser::default();
     loop {
         match reader
             .read_event()
             .map_err(|error| format!("it is not XML: {error}"))?
         {
-            Event::Start(element) => reading.start(&element)?,
+            Event::Start(element) => parser.start(&element)?,
             Event::Empty(element) => {
-                reading.start(&element)?;
-                reading.end();
+                parser.start(&element)?;
+                parser.end();
             }
-            Event::End(_) => reading.end(),
-            Event::Text(text) => reading.text(&decode(&text)),
-            Event::CData(text) => reading.text(&decode(&text)),
-            Event::GeneralRef(name) => reading.text(&unescape(&format!("&{};", decode(&name)))),
-            Event::Eof => return reading.finish(format, dir),
+            Event::End(_) => parser.end(),
+            Event::Text(text) => parser.text(&decode(&text)),
+            Event::CData(text) => parser.text(&decode(&text)),
+            Event::GeneralRef(name) => parser.text(&unescape(&format!("&{};", decode(&name)))),
+            Event::Eof => return parser.finish(format, dir),
             _ => {}
         }
     }
@@ -73,7 +74,7 @@ fn attributes(element: &BytesStart) -> BTreeMap<String, String> {
         .collect()
 }
 
-impl Reading {
+impl Parser {
     fn start(&mut self, element: &BytesStart) -> Result<(), String> {
         let tag = decode(element.local_name().as_ref()).into_owned();
         let attributes = attributes(element);
@@ -91,24 +92,26 @@ impl Reading {
             ("testcase", None) => {
                 let skipped = ["notrun", "skipped", "disabled"].contains(&get("status").as_str());
                 let failed = ["fail", "failed"].contains(&get("status").as_str());
-                self.case = Some(Case {
+                self.case = Some(XmlCase {
                     attributes,
                     suites: self.suites.clone(),
                     skipped,
                     failed,
-                    ..Case::default()
+                    ..XmlCase::default()
                 });
             }
             ("testcase", Some(_)) => return Err("it has a test case inside another".into()),
             ("failure" | "error", Some(case)) => {
-                (case.failed, case.summary) = (true, get("message"))
+                case.failed = true;
+                case.summary = get("message");
             }
             ("failure" | "error", None) => self
                 .problems
                 .push(plain(&format!("the suite failed: {}", get("message")))),
             ("skipped", Some(case)) => {
-                (case.skipped, case.todo, case.summary) =
-                    (true, get("type") == "todo", get("message"));
+                case.skipped = true;
+                case.todo = get("type") == "todo";
+                case.summary = get("message");
             }
             _ => {}
         }
@@ -122,7 +125,9 @@ impl Reading {
 
     fn end(&mut self) {
         match self.open.pop().as_deref() {
-            Some("testsuite") => drop(self.suites.pop()),
+            Some("testsuite") => {
+                self.suites.pop();
+            }
             Some("testcase") => self.cases.extend(self.case.take()),
             _ => {}
         }
@@ -155,27 +160,25 @@ impl Reading {
                 .problems
                 .push("the report counts failures that it does not list".into());
         }
-        self.cases
-            .iter()
-            .for_each(|case| case.add_to(&mut report, format, dir));
+        for case in &self.cases {
+            case.add_to(&mut report, format, dir);
+        }
         Ok(report)
     }
 }
 
-impl Case {
+impl XmlCase {
     fn get(&self, key: &str) -> &str {
         self.attributes.get(key).map_or("", String::as_str)
     }
 
     fn add_to(&self, report: &mut Report, format: Format, dir: &str) {
-        let outcome = match self {
-            Self {
-                failed: true,
-                todo: false,
-                ..
-            } => TestOutcome::Fail,
-            Self { skipped: true, .. } => TestOutcome::Skipped,
-            _ => TestOutcome::Pass,
+        let outcome = if self.failed && !self.todo {
+            TestOutcome::Fail
+        } else if self.skipped {
+            TestOutcome::Skipped
+        } else {
+            TestOutcome::Pass
         };
         if self.stands_for_a_file(format) {
             if outcome == TestOutcome::Fail {
@@ -208,7 +211,8 @@ impl Case {
         report.tests.push(test_case(name, file, outcome, message));
     }
 
-    /// Both runners report a file that did not load as a test, and Node does the same for one that holds no tests.
+    /// Both runners report a file that did not load as a test, and Node does the same for one that
+    /// holds no tests.
     fn stands_for_a_file(&self, format: Format) -> bool {
         let name = self.get("name");
         let is_script = || {
@@ -235,17 +239,18 @@ impl Case {
         }
     }
 
+    /// The name that pytest itself uses, such as `tests/test_a.py::TestB::test_c`.
     fn node_id(&self, file: Option<&str>) -> String {
-        let classes = file.and_then(|file| {
-            let rest = self
-                .get("classname")
-                .strip_prefix(&file.trim_end_matches(".py").replace('/', "."))?;
-            (rest.is_empty() || rest.starts_with('.'))
-                .then(|| format!("{file}{}", rest.replace('.', "::")))
-        });
-        classes.map_or_else(
-            || self.qualified_name(),
-            |classes| format!("{classes}::{}", self.get("name")),
-        )
+        let Some(file) = file else {
+            return self.qualified_name();
+        };
+        // The class name is the dotted module, followed by any classes.
+        let module = file.trim_end_matches(".py").replace('/', ".");
+        match self.get("classname").strip_prefix(&module) {
+            Some(classes) if classes.is_empty() || classes.starts_with('.') => {
+                format!("{file}{}::{}", classes.replace('.', "::"), self.get("name"))
+            }
+            _ => self.qualified_name(),
+        }
     }
 }

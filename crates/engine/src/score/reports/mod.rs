@@ -1,4 +1,5 @@
-//! Reads the reports of test runners into one form. The agent's code may have written them, so any bytes are safe.
+//! Reads the reports of test runners into one form. The agent's code may have written them, so any
+//! bytes are safe.
 
 mod coverage;
 mod events;
@@ -65,8 +66,11 @@ fn plain(message: &str) -> String {
 }
 
 fn test_case(name: String, file: Option<String>, outcome: TestOutcome, message: &str) -> TestCase {
-    let message =
-        (outcome != TestOutcome::Pass && !message.trim().is_empty()).then(|| plain(message));
+    let message = if outcome == TestOutcome::Pass || message.trim().is_empty() {
+        None
+    } else {
+        Some(plain(message))
+    };
     TestCase {
         name,
         file,

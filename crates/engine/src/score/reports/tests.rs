@@ -16,11 +16,15 @@ fn read(format: Format, text: &str) -> Report {
     parse(format, text.as_bytes(), "/work").unwrap()
 }
 
-const PYTEST: &str = r#"<?xml version="1.0"?><testsuites><testsuite name="pytest" errors="1" failures="1">
-<testcase classname="" name="tests.test_b" file="tests/test_b.py"><error message="collection failure">E  ImportError: x</error></testcase>
+const PYTEST: &str = r#"<?xml version="1.0"?>
+<testsuites><testsuite name="pytest" errors="1" failures="1">
+<testcase classname="" name="tests.test_b" file="tests/test_b.py">
+<error message="collection failure">E  ImportError: x</error></testcase>
 <testcase classname="tests.test_a" name="test_ok[1.5]" file="tests/test_a.py"/>
-<testcase classname="tests.test_a.TestB" name="test_bad" file="tests/test_a.py"><failure message="assert 1 &lt; 0">…</failure></testcase>
-<testcase classname="tests.test_a" name="test_later" file="tests/test_a.py"><skipped type="pytest.xfail"/></testcase>
+<testcase classname="tests.test_a.TestB" name="test_bad" file="tests/test_a.py">
+<failure message="assert 1 &lt; 0">…</failure></testcase>
+<testcase classname="tests.test_a" name="test_later" file="tests/test_a.py">
+<skipped type="pytest.xfail"/></testcase>
 </testsuite></testsuites>"#;
 
 #[test]
@@ -38,7 +42,8 @@ fn pytest_names_are_node_ids_and_a_file_that_does_not_load_is_no_test() {
 
 #[test]
 fn junit_may_have_a_bom_a_bare_suite_and_cdata() {
-    let text = "\u{feff}<testsuite>\r\n<testcase classname='A' name='b'><failure><![CDATA[<no>]]> &amp; no</failure></testcase></testsuite>";
+    let text = "\u{feff}<testsuite>\r\n<testcase classname='A' name='b'>\
+        <failure><![CDATA[<no>]]> &amp; no</failure></testcase></testsuite>";
     let report = read(Format::Junit, text);
     assert_eq!(outcomes(&report), [("A::b", Fail)]);
     assert_eq!(report.tests[0].message.as_deref(), Some("<no> & no"));
@@ -132,10 +137,17 @@ fn coverage_is_read_from_each_kind_of_file_and_is_unknown_when_nothing_was_measu
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(4),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
-    fn damage_never_panics(at in 0..PYTEST.len(), damage in prop::collection::vec(any::<u8>(), 0..20)) {
+    fn damage_never_panics(
+        at in 0..PYTEST.len(),
+        damage in prop::collection::vec(any::<u8>(), 0..20),
+    ) {
         let mut bytes = PYTEST.as_bytes().to_vec();
         bytes.splice(at..at, damage);
         for format in Format::ALL {
@@ -146,7 +158,8 @@ proptest! {
 
     #[test]
     fn any_test_name_survives_junit(name in "[^\\p{C}]{1,40}") {
-        let text = format!("<testsuite><testcase name=\"{}\"/></testsuite>", quick_xml::escape::escape(name.as_str()));
+        let escaped = quick_xml::escape::escape(name.as_str());
+        let text = format!("<testsuite><testcase name=\"{escaped}\"/></testsuite>");
         prop_assert_eq!(&read(Format::Junit, &text).tests[0].name, &name);
     }
 }

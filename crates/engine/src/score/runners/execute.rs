@@ -5,7 +5,7 @@ use evalctl_sandbox::{Command, Found, Output};
 use evalctl_spec::{Globs, Runner, TestsCheck};
 
 use super::{COVERAGE, REPORT, format, invocation};
-use crate::score::checks::command::Place;
+use crate::score::checks::command::CheckShell;
 use crate::score::reports::{self, Report};
 use crate::score::text::shell_word;
 
@@ -14,75 +14,78 @@ const MAX_REPORT_BYTES: usize = 64 << 20;
 /// One run of a runner.
 pub struct TestRun {
     pub output: Output,
-    /// The error reads after "the report".
+    /// The error is worded to follow "the report".
     pub report: Result<Report, String>,
     pub coverage_percent: Option<f64>,
+}
+
+impl TestRun {
+    fn without_report(output: Output, problem: &str) -> Self {
+        Self {
+            output,
+            report: Err(problem.to_owned()),
+            coverage_percent: None,
+        }
+    }
 }
 
 /// `program` is where the probe found the runner.
 pub async fn execute(
     check: &TestsCheck,
     program: Option<&str>,
-    place: Place<'_>,
+    shell: CheckShell<'_>,
 ) -> Result<TestRun> {
-    place.add_hidden_files().await?;
-    // A new name, so that no report can be waiting there.
+    shell.add_hidden_files().await?;
+    // The runner's folder has a new name, so that no report can be waiting there.
     let parent = if check.exec.service.is_some() {
         "/tmp"
     } else {
-        &place.live.sandbox.paths().checks_home
+        &shell.live.sandbox.paths().checks_home
     };
     let folder = format!("{parent}/{}", uuid::Uuid::new_v4().simple());
-    let made = place
-        .exec(place.shell(format!("mkdir -p {} && pwd -P", shell_word(&folder))))
+    let made = shell
+        .exec(shell.command(format!("mkdir -p {} && pwd -P", shell_word(&folder))))
         .await?;
     if !made.success() {
-        return Ok(TestRun {
-            output: made,
-            report: Err("was not written".into()),
-            coverage_percent: None,
-        });
+        return Ok(TestRun::without_report(made, "was not written"));
     }
-    let own_place = match &check.runner {
+    let own_pattern = match &check.runner {
         Runner::Junit {
             report: Some(report),
             ..
         } => Some(report.as_str()),
         _ => None,
     };
-    if let Some(pattern) = own_place {
-        let stale = find_reports(pattern, place).await?;
-        let remove = format!(
-            "rm -f --{}",
-            stale
-                .iter()
-                .map(|path| format!(" {}", shell_word(path)))
-                .collect::<String>()
-        );
-        let removed = place.exec(place.shell("sh").stdin(remove)).await?;
+    if let Some(pattern) = own_pattern {
+        // A report that the agent left at the same path must not pass for this run's.
+        let mut remove = "rm -f --".to_owned();
+        for stale in find_reports(pattern, shell).await? {
+            remove += &format!(" {}", shell_word(&stale));
+        }
+        // The list may be too long for an argument, so it goes to standard input.
+        let removed = shell.exec(shell.command("sh").stdin(remove)).await?;
         if !removed.success() {
-            return Ok(TestRun {
-                output: removed,
-                report: Err("of an earlier run cannot be removed".into()),
-                coverage_percent: None,
-            });
+            return Ok(TestRun::without_report(
+                removed,
+                "of an earlier run cannot be removed",
+            ));
         }
     }
 
     let invocation = invocation(check, program, &folder);
-    let command = place
-        .shell(invocation.script)
+    let command = shell
+        .command(invocation.script)
         .envs(invocation.env)
         .envs(&check.exec.env)
         .stdin(invocation.stdin);
-    let output = place.exec(command).await?;
+    let output = shell.exec(command).await?;
 
-    let paths = match own_place {
-        Some(pattern) => find_reports(pattern, place).await?,
+    let paths = match own_pattern {
+        Some(pattern) => find_reports(pattern, shell).await?,
         None => vec![format!("{folder}/{REPORT}")],
     };
-    let report = read_reports(check, &paths, made.stdout.text().trim_end(), place).await?;
-    let coverage = read(&format!("{folder}/{COVERAGE}"), place).await?;
+    let report = read_reports(check, &paths, made.stdout.text().trim_end(), shell).await?;
+    let coverage = read(&format!("{folder}/{COVERAGE}"), shell).await?;
     Ok(TestRun {
         output,
         report,
@@ -93,18 +96,20 @@ pub async fn execute(
 }
 
 /// The files that `report` names: itself, those that it matches as a glob, or the XML files in it.
-async fn find_reports(pattern: &str, place: Place<'_>) -> Result<Vec<String>> {
+async fn find_reports(pattern: &str, shell: CheckShell<'_>) -> Result<Vec<String>> {
     let pattern = pattern.trim_start_matches("./").trim_end_matches('/');
-    let fixed = &pattern[..pattern.find(['*', '?', '{']).map_or(pattern.len(), |glob| {
-        pattern[..glob].rfind('/').unwrap_or(0)
-    })];
+    // The search starts in the deepest folder whose name has no wildcard.
+    let fixed = match pattern.find(['*', '?', '{']) {
+        Some(wildcard) => &pattern[..pattern[..wildcard].rfind('/').unwrap_or(0)],
+        None => pattern,
+    };
     let start = if fixed.starts_with('/') {
         fixed.to_owned()
     } else {
         format!("./{fixed}")
     };
-    let listing = place
-        .exec(place.shell(format!(
+    let listing = shell
+        .exec(shell.command(format!(
             "find -H {} ! -type d",
             shell_word(start.trim_end_matches('/'))
         )))
@@ -129,7 +134,7 @@ async fn read_reports(
     check: &TestsCheck,
     paths: &[String],
     dir: &str,
-    place: Place<'_>,
+    shell: CheckShell<'_>,
 ) -> Result<Result<Report, String>> {
     let mut whole = Report::default();
     for path in paths {
@@ -137,7 +142,7 @@ async fn read_reports(
             reports::parse(format(&check.runner), &bytes, dir)
                 .map_err(|why| format!("is not valid: {why}"))
         };
-        match read(path, place).await?.and_then(parse) {
+        match read(path, shell).await?.and_then(parse) {
             Ok(part) => {
                 whole.tests.extend(part.tests);
                 whole.problems.extend(part.problems);
@@ -153,30 +158,34 @@ async fn read_reports(
     })
 }
 
-async fn read(path: &str, place: Place<'_>) -> Result<Result<Vec<u8>, String>> {
-    let found = if place.exec.service.is_some() || !path.starts_with('/') {
-        let cat = Command {
-            output_limit: MAX_REPORT_BYTES,
-            ..place.shell(format!("test -f {0} && cat -- {0}", shell_word(path)))
-        };
-        let output = place.exec(cat).await?;
-        output
-            .success()
-            .then_some((output.stdout.omitted > 0, output.stdout.bytes))
-    } else {
-        match place
+async fn read(path: &str, shell: CheckShell<'_>) -> Result<Result<Vec<u8>, String>> {
+    let missing = || Err("was not written".to_owned());
+    let too_large = || Err(format!("is larger than {} MiB", MAX_REPORT_BYTES >> 20));
+    if shell.exec.service.is_none() && path.starts_with('/') {
+        let found = shell
             .live
             .sandbox
             .read(path, MAX_REPORT_BYTES as u64)
-            .await?
-        {
-            Found::File { bytes, size, .. } => Some((size > bytes.len() as u64, bytes)),
-            _ => None,
-        }
-    };
-    Ok(match found {
-        Some((false, bytes)) => Ok(bytes),
-        Some((true, _)) => Err(format!("is larger than {} MiB", MAX_REPORT_BYTES >> 20)),
-        None => Err("was not written".into()),
+            .await?;
+        return Ok(match found {
+            Found::File { bytes, size, .. } if size > bytes.len() as u64 => too_large(),
+            Found::File { bytes, .. } => Ok(bytes),
+            _ => missing(),
+        });
+    }
+    // Only a command can reach into a service, or start from the check's own folder.
+    let cat = shell.command(format!("test -f {0} && cat -- {0}", shell_word(path)));
+    let output = shell
+        .exec(Command {
+            output_limit: MAX_REPORT_BYTES,
+            ..cat
+        })
+        .await?;
+    Ok(if !output.success() {
+        missing()
+    } else if output.stdout.omitted > 0 {
+        too_large()
+    } else {
+        Ok(output.stdout.bytes)
     })
 }

@@ -24,11 +24,10 @@ pub struct Candidate {
 
 /// Where to look for a built-in runner, in order.
 pub fn candidates(check: &TestsCheck) -> Vec<Candidate> {
-    let depth = check
-        .exec
-        .dir
-        .iter()
-        .flat_map(|dir| dir.split('/'))
+    // A runner may be installed in the check's folder, or in any above it in the workspace.
+    let dir = check.exec.dir.as_deref().unwrap_or_default();
+    let depth = dir
+        .split('/')
         .filter(|part| !["", "."].contains(part))
         .count();
     let upwards = |path: &str| {
@@ -88,7 +87,8 @@ pub fn install_hint(runner: &Runner) -> String {
     }
 }
 
-/// A shell command that runs the tests, and writes [`REPORT`] and perhaps [`COVERAGE`] in a given folder.
+/// A shell command that runs the tests, and writes [`REPORT`] and perhaps [`COVERAGE`] in a given
+/// folder.
 #[derive(Default)]
 struct Invocation {
     script: String,
@@ -109,7 +109,7 @@ fn format(runner: &Runner) -> Format {
 }
 
 /// Builds one runner's command line.
-struct Adapter<'a> {
+struct InvocationBuilder<'a> {
     check: &'a TestsCheck,
     /// Where the probe found the runner.
     program: &'a str,
@@ -120,7 +120,7 @@ struct Adapter<'a> {
 
 fn invocation(check: &TestsCheck, program: Option<&str>, folder: &str) -> Invocation {
     let program = program.unwrap_or(check.runner.name());
-    let adapter = Adapter {
+    let builder = InvocationBuilder {
         check,
         program,
         folder,
@@ -128,18 +128,18 @@ fn invocation(check: &TestsCheck, program: Option<&str>, folder: &str) -> Invoca
         coverage: format!("{folder}/{COVERAGE}"),
     };
     let mut invocation = match &check.runner {
-        Runner::Pytest => adapter.pytest(),
-        Runner::Jest => adapter.jest(),
-        Runner::Vitest => adapter.vitest(),
-        Runner::Playwright => adapter.playwright(),
-        Runner::Node => adapter.node(),
-        Runner::Cargo => adapter.cargo(),
-        Runner::Go => adapter.go(),
+        Runner::Pytest => builder.pytest(),
+        Runner::Jest => builder.jest(),
+        Runner::Vitest => builder.vitest(),
+        Runner::Playwright => builder.playwright(),
+        Runner::Node => builder.node(),
+        Runner::Cargo => builder.cargo(),
+        Runner::Go => builder.go(),
         Runner::Junit { command, .. } => Invocation {
             script: with_arguments(command, &check.args),
             env: vec![
-                ("EVALCTL_JUNIT", adapter.report),
-                ("EVALCTL_COVERAGE", adapter.coverage),
+                ("EVALCTL_JUNIT", builder.report),
+                ("EVALCTL_COVERAGE", builder.coverage),
             ],
             ..Invocation::default()
         },
@@ -149,18 +149,18 @@ fn invocation(check: &TestsCheck, program: Option<&str>, folder: &str) -> Invoca
 }
 
 fn with_arguments(command: &str, arguments: &[String]) -> String {
-    arguments
-        .iter()
-        .fold(command.trim_end().to_owned(), |script, word| {
-            format!("{script} {}", shell_word(word))
-        })
+    let mut script = command.trim_end().to_owned();
+    for word in arguments {
+        script += &format!(" {}", shell_word(word));
+    }
+    script
 }
 
 fn words(words: &[&str]) -> Vec<String> {
     words.iter().map(|word| (*word).to_owned()).collect()
 }
 
-impl Adapter<'_> {
+impl InvocationBuilder<'_> {
     /// The eval's `command`, or else the runner with its `subcommand`; then the arguments.
     fn start(&self, subcommand: &str, arguments: &[&[String]]) -> Invocation {
         let command = self
@@ -185,10 +185,11 @@ impl Adapter<'_> {
             .args
             .iter()
             .any(|word| word.split('=').next() == Some(flag));
-        (self.check.coverage && !is_given)
-            .then(|| flag.to_owned())
-            .into_iter()
-            .collect()
+        if self.check.coverage && !is_given {
+            vec![flag.to_owned()]
+        } else {
+            Vec::new()
+        }
     }
 
     fn pytest(&self) -> Invocation {
@@ -210,10 +211,8 @@ impl Adapter<'_> {
     }
 
     fn jest(&self) -> Invocation {
-        let (output, folder) = (
-            format!("--outputFile={}", self.report),
-            format!("--coverageDirectory={}", self.folder),
-        );
+        let output = format!("--outputFile={}", self.report);
+        let folder = format!("--coverageDirectory={}", self.folder);
         let ours = words(&[
             "--ci",
             "--json",
@@ -228,10 +227,8 @@ impl Adapter<'_> {
     }
 
     fn vitest(&self) -> Invocation {
-        let (output, folder) = (
-            format!("--outputFile.json={}", self.report),
-            format!("--coverage.reportsDirectory={}", self.folder),
-        );
+        let output = format!("--outputFile.json={}", self.report);
+        let folder = format!("--coverage.reportsDirectory={}", self.folder);
         let mut ours = words(&["--run", "--reporter=default", "--reporter=json", &output]);
         ours.extend(words(&[
             "--coverage.reporter=json-summary",
@@ -294,12 +291,9 @@ impl Adapter<'_> {
 
     fn cargo(&self) -> Invocation {
         let arguments = &self.check.args;
-        let (for_cargo, for_tests) = arguments.split_at(
-            arguments
-                .iter()
-                .position(|word| word == "--")
-                .unwrap_or(arguments.len()),
-        );
+        // What follows `--` goes to the test binaries.
+        let dashes = arguments.iter().position(|word| word == "--");
+        let (for_cargo, for_tests) = arguments.split_at(dashes.unwrap_or(arguments.len()));
         let keep_going = if self.has_argument("--no-fail-fast") {
             Vec::new()
         } else {
@@ -327,6 +321,7 @@ impl Adapter<'_> {
     }
 
     fn go(&self) -> Invocation {
+        // `-count=1` keeps Go from answering out of its cache of test results.
         let mut ours = words(&["-json", "-count=1"]);
         if self.check.coverage || self.has_argument("-cover") {
             ours.push(format!("-coverprofile={}", self.coverage));
