@@ -7,21 +7,28 @@ use serde_json::{Value, json};
 
 use super::chosen::Harness;
 use super::collector::Collector;
-use super::context::Context;
+use super::context::TemplateContext;
 use super::filter::{Filter, Signal};
 use super::lines::Line;
-use super::peer::{Peer, answer_to, is_request};
-use super::turn::{Halt, Ran, Stop, last_words};
+use super::peer::{Peer, answer_to, is_request, items};
+use super::turn::{Interruption, ProcessResult, Stop, last_lines_joined};
 
 const PROTOCOL_VERSION: u32 = 1;
 
 pub(super) struct AcpAgent {
     peer: Peer,
     /// The parameters of `session/new`.
-    opening: Value,
-    /// By the category of the agent's option: the values that would do, the likeliest last.
-    wanted: Vec<(&'static str, Vec<String>)>,
+    session_params: Value,
+    wanted: Vec<WantedOption>,
     session: Option<Value>,
+}
+
+/// A setting that the agent is asked to take, if it has an option of that category.
+#[derive(Clone)]
+struct WantedOption {
+    category: &'static str,
+    /// The values that would do. The last is tried if the agent lists none of them.
+    values: Vec<String>,
 }
 
 enum Failure {
@@ -36,27 +43,37 @@ impl AcpAgent {
         sandbox: &Sandbox,
         command: Command,
         harness: &Harness,
-        context: &Context,
+        context: &TemplateContext,
     ) -> Result<AcpAgent> {
         let servers: Vec<_> = context
             .mcp
             .iter()
             .map(|(name, entry)| mcp_server(name, entry))
             .collect();
-        let model = harness.model().map(|model| {
-            let qualified = harness
+        let mut wanted = Vec::new();
+        if let Some(model) = harness.model() {
+            // Some agents name a model together with its provider.
+            let mut values: Vec<_> = harness
                 .providers()
                 .iter()
-                .map(|provider| format!("{provider}/{model}"));
-            ("model", qualified.chain([model.to_owned()]).collect())
-        });
-        let effort = harness
-            .effort()
-            .map(|effort| ("thought_level", vec![effort.to_owned()]));
+                .map(|provider| format!("{provider}/{model}"))
+                .collect();
+            values.push(model.to_owned());
+            wanted.push(WantedOption {
+                category: "model",
+                values,
+            });
+        }
+        if let Some(effort) = harness.effort() {
+            wanted.push(WantedOption {
+                category: "thought_level",
+                values: vec![effort.to_owned()],
+            });
+        }
         Ok(AcpAgent {
             peer: Peer::spawn(sandbox, command).await?,
-            opening: json!({ "cwd": sandbox.paths().workspace, "mcpServers": servers }),
-            wanted: model.into_iter().chain(effort).collect(),
+            session_params: json!({ "cwd": sandbox.paths().workspace, "mcpServers": servers }),
+            wanted,
             session: None,
         })
     }
@@ -65,38 +82,41 @@ impl AcpAgent {
         &mut self,
         prompt: &str,
         filter: &Filter,
-        halt: &Halt<'_>,
-        log: &mut Collector<'_>,
-    ) -> Result<Ran> {
+        interruption: &Interruption<'_>,
+        collector: &mut Collector<'_>,
+    ) -> Result<ProcessResult> {
         let outcome = tokio::select! {
             biased;
-            outcome = self.prompt(prompt, filter, log) => Ok(outcome),
-            stop = halt.reached() => Err(stop),
+            outcome = self.prompt(prompt, filter, collector) => Ok(outcome),
+            stop = interruption.reached() => Err(stop),
         };
         let (stop, ending) = match outcome {
-            Ok(Ok(())) => return Ok(Ran::without_process(Stop::Finished)),
+            Ok(Ok(())) => return Ok(ProcessResult::without_process(Stop::Finished)),
             Ok(Err(Failure::Refused(text))) if self.session.is_some() => {
-                log.apply(Signal::Error { text, fatal: true });
-                return Ok(Ran::without_process(Stop::Finished));
+                collector.apply(Signal::Error { text, fatal: true });
+                return Ok(ProcessResult::without_process(Stop::Finished));
             }
             Ok(Err(Failure::Refused(text))) => (
                 Stop::Broken(format!("the agent opened no ACP session: {text}")),
                 None,
             ),
             Ok(Err(Failure::Gone)) => tokio::select! {
-                ending = self.peer.process.wait() => (Stop::Failed("the agent left in mid-turn".into()), Some(ending?)),
-                stop = halt.reached() => (stop, None),
+                ending = self.peer.process.wait() => {
+                    (Stop::Failed("the agent left in mid-turn".into()), Some(ending?))
+                }
+                stop = interruption.reached() => (stop, None),
             },
             Err(stop) => (stop, None),
         };
         self.peer.stop_listening();
         if ending.is_none() {
-            halt.end(&mut self.peer.process, &stop).await?;
+            interruption.end(&mut self.peer.process, &stop).await?;
         }
         let stderr = self.peer.stderr().await;
+        // An agent that left before it had a session never got a fair try.
         let stop = match (&stop, &ending, &self.session) {
             (Stop::Failed(_), Some(ending), None) => {
-                let detail = last_words(&stderr).map(|text| format!(": {text}"));
+                let detail = last_lines_joined(&stderr).map(|text| format!(": {text}"));
                 Stop::Broken(format!(
                     "the agent {ending} before it opened an ACP session{}",
                     detail.unwrap_or_default()
@@ -104,7 +124,7 @@ impl AcpAgent {
             }
             _ => stop,
         };
-        Ok(Ran {
+        Ok(ProcessResult {
             stop,
             ending,
             stdout: String::new(),
@@ -122,14 +142,16 @@ impl AcpAgent {
         &mut self,
         text: &str,
         filter: &Filter,
-        log: &mut Collector<'_>,
+        collector: &mut Collector<'_>,
     ) -> Result<(), Failure> {
         if self.session.is_none() {
-            self.session = Some(self.open(filter, log).await?);
+            self.session = Some(self.open(filter, collector).await?);
         }
         let params =
             json!({ "sessionId": self.session, "prompt": [{ "type": "text", "text": text }] });
-        let result = self.call("session/prompt", params, filter, log).await?;
+        let result = self
+            .call("session/prompt", params, filter, collector)
+            .await?;
         match result["stopReason"].as_str() {
             Some("end_turn") | None => Ok(()),
             Some(reason) => Err(Failure::Refused(format!(
@@ -138,31 +160,45 @@ impl AcpAgent {
         }
     }
 
-    async fn open(&mut self, filter: &Filter, log: &mut Collector<'_>) -> Result<Value, Failure> {
+    async fn open(
+        &mut self,
+        filter: &Filter,
+        collector: &mut Collector<'_>,
+    ) -> Result<Value, Failure> {
         let client = json!({ "name": "evalctl", "version": env!("CARGO_PKG_VERSION") });
-        let hello = json!({ "protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}, "clientInfo": client });
-        let agent = self.call("initialize", hello, filter, log).await?;
-        let transports = self.opening["mcpServers"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|s| s["type"].as_str());
-        if let Some(transport) =
-            { transports }.find(|kind| agent["agentCapabilities"]["mcpCapabilities"][kind] != true)
-        {
-            return Err(Failure::Refused(format!(
-                "it takes no MCP server over {transport}"
-            )));
+        let hello = json!({
+            "protocolVersion": PROTOCOL_VERSION,
+            "clientCapabilities": {},
+            "clientInfo": client,
+        });
+        let agent = self.call("initialize", hello, filter, collector).await?;
+        let supported = &agent["agentCapabilities"]["mcpCapabilities"];
+        for server in items(&self.session_params["mcpServers"]) {
+            // A server without a `type` speaks over stdio, which every agent must support.
+            if let Some(transport) = server["type"].as_str()
+                && supported[transport] != true
+            {
+                return Err(Failure::Refused(format!(
+                    "it takes no MCP server over {transport}"
+                )));
+            }
         }
         let opened = self
-            .call("session/new", self.opening.clone(), filter, log)
+            .call(
+                "session/new",
+                self.session_params.clone(),
+                filter,
+                collector,
+            )
             .await?;
-        let (session, mut options) = (opened["sessionId"].clone(), opened["configOptions"].clone());
-        for (category, values) in self.wanted.clone() {
+        let session = opened["sessionId"].clone();
+        let mut options = opened["configOptions"].clone();
+        for WantedOption { category, values } in self.wanted.clone() {
             if let Some((option, value)) = option_to_set(&options, category, &values) {
                 let params = json!({ "sessionId": session, "configId": option, "value": value });
+                // Setting the model may change which efforts are offered.
                 options = self
-                    .call("session/set_config_option", params, filter, log)
+                    .call("session/set_config_option", params, filter, collector)
                     .await?["configOptions"]
                     .take();
             }
@@ -176,29 +212,31 @@ impl AcpAgent {
         method: &str,
         params: Value,
         filter: &Filter,
-        log: &mut Collector<'_>,
+        collector: &mut Collector<'_>,
     ) -> Result<Value, Failure> {
         let id = self.peer.ask(method, params);
         loop {
             let mut message = match self.peer.next().await.ok_or(Failure::Gone)? {
                 Line::Json(message) => message,
                 text => {
-                    log.read(text, filter);
+                    collector.read(text, filter);
                     continue;
                 }
             };
             if let Some(answer) = answer_to(id, &message) {
                 return answer.map_err(Failure::Refused);
             } else if is_request(&message) {
-                let permission = message["method"] == "session/request_permission";
-                self.peer.answer(
-                    &message,
-                    permission.then(|| grant(&message["params"]["options"])),
-                );
+                let result = match message["method"].as_str() {
+                    Some("session/request_permission") => {
+                        Some(grant(&message["params"]["options"]))
+                    }
+                    _ => None,
+                };
+                self.peer.answer(&message, result);
             } else if let Some(update) = message.pointer_mut("/params/update").map(Value::take)
                 && message["method"] == "session/update"
             {
-                log.read(Line::Json(update), filter);
+                collector.read(Line::Json(update), filter);
             }
         }
     }
@@ -211,10 +249,7 @@ fn option_to_set<'a>(
     category: &str,
     values: &'a [String],
 ) -> Option<(Value, &'a String)> {
-    let option = options
-        .as_array()?
-        .iter()
-        .find(|option| option["category"] == category)?;
+    let option = items(options).find(|option| option["category"] == category)?;
     if values
         .iter()
         .any(|value| option["currentValue"] == value.as_str())
@@ -230,12 +265,7 @@ fn option_to_set<'a>(
 }
 
 fn grant(options: &Value) -> Value {
-    let of_kind = |kind: &str| {
-        options
-            .as_array()?
-            .iter()
-            .find(|option| option["kind"] == kind)
-    };
+    let of_kind = |kind: &str| items(options).find(|option| option["kind"] == kind);
     match of_kind("allow_once").or_else(|| of_kind("allow_always")) {
         Some(option) => {
             json!({ "outcome": { "outcome": "selected", "optionId": option["optionId"] } })
@@ -247,16 +277,27 @@ fn grant(options: &Value) -> Value {
 /// An entry of `.mcp.json` in the protocol's form, which lists variables and headers as pairs.
 fn mcp_server(name: &str, entry: &Value) -> Value {
     let pairs = |key: &str| -> Vec<Value> {
-        entry[key]
-            .as_object()
-            .into_iter()
-            .flatten()
+        let Some(fields) = entry[key].as_object() else {
+            return Vec::new();
+        };
+        fields
+            .iter()
             .map(|(name, value)| json!({ "name": name, "value": value }))
             .collect()
     };
     if entry["type"] == "stdio" {
-        json!({ "name": name, "command": entry["command"], "args": entry["args"], "env": pairs("env") })
+        json!({
+            "name": name,
+            "command": entry["command"],
+            "args": entry["args"],
+            "env": pairs("env"),
+        })
     } else {
-        json!({ "name": name, "type": entry["type"], "url": entry["url"], "headers": pairs("headers") })
+        json!({
+            "name": name,
+            "type": entry["type"],
+            "url": entry["url"],
+            "headers": pairs("headers"),
+        })
     }
 }

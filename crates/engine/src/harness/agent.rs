@@ -6,10 +6,14 @@ use anyhow::{Result, anyhow};
 use evalctl_base::text::decode_strictly;
 use evalctl_base::tree::{PartsHasher, Tree};
 use evalctl_gateway::model::scripted::Dialect;
+use evalctl_record::transcript::Event;
 use evalctl_spec::CommandHarness;
 
+use super::collector::Collector;
 use super::file::{HarnessFile, Protocol};
 use super::filter::Filter;
+use super::lines::Lines;
+use super::tools::GivenTools;
 
 const COMMAND_FILE: &str = include_str!("command.toml");
 const ACP_FILTER: &str = include_str!("acp.jq");
@@ -147,12 +151,30 @@ impl Agent {
         })
     }
 
+    /// The events that its filter makes of `output`, which the agent has already printed; none if
+    /// it has no filter.
+    pub fn transcript_of(&self, output: &[u8]) -> Result<Vec<Event>> {
+        let Some(filter) = self.filter()? else {
+            return Ok(Vec::new());
+        };
+        let given = GivenTools::default();
+        let mut lines = Lines::default();
+        let mut collector = Collector::new(1, None, &given);
+        for line in lines.push(output) {
+            collector.read(line, filter);
+        }
+        if let Some(line) = lines.finish() {
+            collector.read(line, filter);
+        }
+        Ok(collector.into_events())
+    }
+
     fn filter_code(&self) -> Option<&str> {
-        self.file
-            .transcript
-            .filter
-            .as_deref()
-            .or((self.file.run.protocol == Protocol::Acp).then_some(ACP_FILTER))
+        match (&self.file.transcript.filter, self.file.run.protocol) {
+            (Some(code), _) => Some(code),
+            (None, Protocol::Acp) => Some(ACP_FILTER),
+            (None, Protocol::Stdin) => None,
+        }
     }
 
     /// Compiled on first use, since most runs need one agent of many.

@@ -108,7 +108,8 @@ impl Harness {
 
     /// Refuses an environment that the agent would silently get only a part of.
     pub fn check_environment(&self, environment: &Environment) -> Result<()> {
-        let (home, name) = (&self.agent.file.home, self.agent.name());
+        let home = &self.agent.file.home;
+        let name = self.agent.name();
         let mut problems = Vec::new();
         let mut refuse = |at: &Location, what: String| {
             let message = format!(
@@ -123,7 +124,9 @@ impl Harness {
         if !environment.rules.is_empty() && home.rules.is_none() {
             refuse(&environment.at, "rules".into());
         }
-        if let Some(skill) = environment.skills.first().filter(|_| home.skills.is_none()) {
+        if home.skills.is_none()
+            && let Some(skill) = environment.skills.first()
+        {
             refuse(&skill.at, "skills".into());
         }
         for server in &environment.mcp {
@@ -176,11 +179,10 @@ impl Harness {
     /// What the scripted model does in a rehearsal: it loads each skill, and applies each turn's
     /// solution.
     pub fn rehearsal(&self, case: &Case, environment: &Environment) -> Script {
-        let script = Script::new(Vec::from_iter(self.agent.dialect()));
-        let script = environment
-            .skills
-            .iter()
-            .fold(script, |script, skill| script.skill(&skill.name));
+        let mut script = Script::new(Vec::from_iter(self.agent.dialect()));
+        for skill in &environment.skills {
+            script = script.skill(&skill.name);
+        }
         // Every turn looks the same, since a turn may open a new conversation: what differs is
         // staged in the sandbox.
         let steps = if case.has_solution() {
@@ -188,14 +190,16 @@ impl Harness {
         } else {
             Vec::new()
         };
-        case.turns
-            .iter()
-            .fold(script, |script, _| script.turn(steps.clone()))
+        for _ in &case.turns {
+            script = script.turn(steps.clone());
+        }
+        script
     }
 }
 
 fn check_settings(agent: &Agent, choice: &HarnessChoice) -> Result<(), Problem> {
-    let (name, efforts) = (agent.name(), &agent.file.model.efforts);
+    let name = agent.name();
+    let efforts = &agent.file.model.efforts;
     if matches!(agent.kind(), Kind::None | Kind::Solution) && choice.model.is_some() {
         return Err(choice
             .at
@@ -218,19 +222,19 @@ fn check_settings(agent: &Agent, choice: &HarnessChoice) -> Result<(), Problem> 
     }
 }
 
+/// The name of the provider to call, and the model as that provider names it.
 fn provider_and_model(
     agent: &Agent,
     choice: &HarnessChoice,
     known: &Providers,
 ) -> Result<(Option<String>, Option<String>), Problem> {
-    let (name, settings) = (agent.name(), &agent.file.model);
+    let name = agent.name();
+    let settings = &agent.file.model;
     let model = choice.model.clone().or_else(|| settings.default.clone());
-    let named = model
-        .as_deref()
-        .and_then(|model| model.split_once('/'))
-        .filter(|_| !settings.wires.is_empty());
-    if let Some((provider, rest)) =
-        named.and_then(|(first, rest)| Some((known.get(first).ok()?, rest)))
+    // A model's own name may hold a slash, so the part before it must be a known provider.
+    if !settings.wires.is_empty()
+        && let Some((first, rest)) = model.as_deref().and_then(|model| model.split_once('/'))
+        && let Ok(provider) = known.get(first)
     {
         if provider
             .wire
@@ -261,8 +265,8 @@ fn provider_and_model(
         .find(starts)
         .map(|(_, provider)| provider);
     let provider = by_prefix.or(settings.provider.as_ref()).cloned();
-    if provider.is_none() && !(settings.wires.is_empty() && settings.provider_by_prefix.is_empty())
-    {
+    let needs_provider = !settings.wires.is_empty() || !settings.provider_by_prefix.is_empty();
+    if provider.is_none() && needs_provider {
         let names: Vec<_> = known
             .iter()
             .map(|provider| provider.name.as_str())

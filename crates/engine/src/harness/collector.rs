@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::event_log::EventLog;
 use super::filter::{Filter, Signal};
 use super::lines::Line;
-use super::tools::{CallFacts, Given};
+use super::tools::{CallFacts, GivenTools};
 
 pub(super) const LONGEST_MESSAGE: usize = 2 << 20;
 const LONGEST_INPUT: usize = 256 << 10;
@@ -23,7 +23,7 @@ const MOST_CALLS: usize = 20_000;
 pub(super) struct Collector<'a> {
     turn: u32,
     began: Instant,
-    given: &'a Given,
+    given: &'a GivenTools,
     log: EventLog,
     /// The calls by id.
     pub calls: IndexMap<String, CallFacts>,
@@ -38,7 +38,7 @@ pub(super) struct Collector<'a> {
 }
 
 impl<'a> Collector<'a> {
-    pub fn new(turn: u32, prompt: Option<&str>, given: &'a Given) -> Self {
+    pub fn new(turn: u32, prompt: Option<&str>, given: &'a GivenTools) -> Self {
         let mut collector = Collector {
             turn,
             began: Instant::now(),
@@ -64,7 +64,11 @@ impl<'a> Collector<'a> {
         match line {
             Line::Text(text) => self.apply(Signal::Raw { text }),
             Line::Json(value) => match filter.run(&value) {
-                Ok(signals) => signals.into_iter().for_each(|signal| self.apply(signal)),
+                Ok(signals) => {
+                    for signal in signals {
+                        self.apply(signal);
+                    }
+                }
                 Err(why) => {
                     let text =
                         format!("{value}\n[the harness's filter failed on this line: {why}]");
@@ -79,11 +83,13 @@ impl<'a> Collector<'a> {
             signal,
             Signal::Message { .. } | Signal::Thinking { .. } | Signal::ToolCall { .. }
         ) {
-            (self.done, self.failure) = (false, None);
+            // The agent is at work again, so it is not done, and has got over any failure.
+            self.done = false;
+            self.failure = None;
         }
         match signal {
-            Signal::Message { text, delta } => self.words(text, delta, false),
-            Signal::Thinking { text, delta } => self.words(text, delta, true),
+            Signal::Message { text, delta } => self.add_text(text, delta, false),
+            Signal::Thinking { text, delta } => self.add_text(text, delta, true),
             Signal::ToolCall {
                 id,
                 name,
@@ -92,7 +98,7 @@ impl<'a> Collector<'a> {
                 skill,
                 mcp,
             } => {
-                self.call(ToolCall {
+                self.add_call(ToolCall {
                     id,
                     name: name.unwrap_or_default(),
                     input,
@@ -108,11 +114,13 @@ impl<'a> Collector<'a> {
                 exit_code,
             } => {
                 let is_error = is_error == Some(true) || exit_code.is_some_and(|code| code != 0);
-                self.result(id, output.unwrap_or_default(), is_error, exit_code);
+                self.add_result(id, output.unwrap_or_default(), is_error, exit_code);
             }
             Signal::Error { text, fatal } => {
                 let text = cut_middle(&text, LONGEST_OUTPUT);
-                self.failure = fatal.then(|| text.clone()).or(self.failure.take());
+                if fatal {
+                    self.failure = Some(text.clone());
+                }
                 self.push(EventKind::Error { text });
             }
             Signal::Raw { text } => self.push(EventKind::Raw {
@@ -131,22 +139,21 @@ impl<'a> Collector<'a> {
                 cache_write,
                 output,
             } => {
-                let [input, cache_read, cache_write, output] =
-                    [input, cache_read, cache_write, output].map(Option::unwrap_or_default);
-                self.usage = Usage::total([
-                    self.usage,
-                    Some(Usage {
-                        input,
-                        cache_read,
-                        cache_write,
-                        output,
-                        usd: None,
-                    }),
-                ]);
+                let more = Usage {
+                    input: input.unwrap_or_default(),
+                    cache_read: cache_read.unwrap_or_default(),
+                    cache_write: cache_write.unwrap_or_default(),
+                    output: output.unwrap_or_default(),
+                    usd: None,
+                };
+                self.usage = Usage::total([self.usage, Some(more)]);
             }
             Signal::Done { text } => {
-                if let Some(text) = text.filter(|text| self.reply().as_ref() != Some(text)) {
-                    self.words(text, false, false);
+                // Many agents repeat their last message when they finish.
+                if let Some(text) = text
+                    && self.reply().as_ref() != Some(&text)
+                {
+                    self.add_text(text, false, false);
                 }
                 self.done = true;
             }
@@ -174,7 +181,8 @@ impl<'a> Collector<'a> {
         });
     }
 
-    fn words(&mut self, more: String, delta: bool, thinking: bool) {
+    /// Adds a message or a thought. With `delta`, it continues the last one of its kind.
+    fn add_text(&mut self, more: String, delta: bool, thinking: bool) {
         let more = cut_middle(&more, LONGEST_MESSAGE);
         let before = match self
             .log
@@ -196,14 +204,11 @@ impl<'a> Collector<'a> {
         }
     }
 
-    fn call(&mut self, mut update: ToolCall) {
+    /// Adds a call, or fills in the earlier one with the same id.
+    fn add_call(&mut self, mut update: ToolCall) {
         let input = update.input.to_string();
-        let bytes = input.len().min(LONGEST_INPUT)
-            + update
-                .command
-                .as_ref()
-                .map_or(0, String::len)
-                .min(LONGEST_INPUT);
+        let command_bytes = update.command.as_ref().map_or(0, String::len);
+        let bytes = input.len().min(LONGEST_INPUT) + command_bytes.min(LONGEST_INPUT);
         if input.len() > LONGEST_INPUT {
             update.input = Value::String(cut_middle(&input, LONGEST_INPUT));
         }
@@ -225,24 +230,27 @@ impl<'a> Collector<'a> {
             EventKind::ToolCall(call) if call.id == id => Some(call),
             _ => None,
         });
+        // In a flood of events, the log may have dropped the call by now.
         let Some(call) = known else { return };
         let has_new_input = !update.input.is_null() && update.input != call.input;
         merge(call, update);
         self.given.recognise(call);
         if self.calls.len() < MOST_CALLS {
             let facts = self.calls.entry(id).or_default();
-            (facts.name, facts.mcp) = (call.name.clone(), call.mcp.clone());
+            facts.name = call.name.clone();
+            facts.mcp = call.mcp.clone();
         }
         if has_new_input {
             self.log.grew(bytes);
         }
     }
 
-    fn result(&mut self, id: String, output: String, is_error: bool, exit_code: Option<i32>) {
+    fn add_result(&mut self, id: String, output: String, is_error: bool, exit_code: Option<i32>) {
         let id = cut_middle(&id, LONGEST_NAME);
         let bytes = output.len() as u64;
         if let Some(facts) = self.calls.get_mut(&id) {
-            (facts.failed, facts.result_bytes) = (is_error, bytes);
+            facts.failed = is_error;
+            facts.result_bytes = bytes;
         }
         let output = cut_middle(&output, LONGEST_OUTPUT);
         self.push(EventKind::ToolResult(ToolResult {

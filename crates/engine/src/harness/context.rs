@@ -1,6 +1,6 @@
 //! The variables that a harness file's templates see, and what is made from them.
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context, Result};
 use evalctl_base::template::render;
 use evalctl_base::tree::Tree;
 use evalctl_gateway::Session;
@@ -17,7 +17,7 @@ use super::setup::{Setup, Variables};
 
 /// What is not set is empty text, so `{% if model %}` and `{{ model }}` both work.
 #[derive(Debug, Default, Serialize)]
-pub(super) struct Context {
+pub(super) struct TemplateContext {
     dir: String,
     home: String,
     workspace: String,
@@ -84,19 +84,23 @@ impl ProviderFacts {
     }
 
     /// The placeholder, under the usual name and under the project's own.
-    fn variables(&self, provider: &Provider) -> impl Iterator<Item = (String, String)> {
+    fn variables(&self, provider: &Provider) -> Variables {
+        let mut names = vec![&self.key_env];
+        // A subscription token must not also be offered as a key.
         let is_token = provider.token_env.as_ref() == Some(&self.key_env);
-        let own_name = provider.key_env.first().filter(|_| !is_token).cloned();
-        let names = own_name
+        if !is_token && let Some(own_name) = provider.key_env.first() {
+            names.push(own_name);
+        }
+        names.retain(|name| !name.is_empty());
+        names
             .into_iter()
-            .chain([self.key_env.clone()])
-            .filter(|name| !name.is_empty());
-        names.map(|name| (name, self.key.clone()))
+            .map(|name| (name.clone(), self.key.clone()))
+            .collect()
     }
 }
 
-impl Context {
-    pub fn new(harness: &Harness, sandbox: &Sandbox, setup: &Setup) -> Context {
+impl TemplateContext {
+    pub fn new(harness: &Harness, sandbox: &Sandbox, setup: &Setup) -> TemplateContext {
         let paths = sandbox.paths();
         let facts: Vec<_> = harness
             .providers
@@ -104,13 +108,10 @@ impl Context {
             .map(|provider| ProviderFacts::new(provider, setup))
             .collect();
         let mut env = setup.variables.clone();
-        env.extend(
-            facts
-                .iter()
-                .zip(&harness.providers)
-                .flat_map(|(facts, provider)| facts.variables(provider)),
-        );
-        Context {
+        for (facts, provider) in facts.iter().zip(&harness.providers) {
+            env.extend(facts.variables(provider));
+        }
+        TemplateContext {
             dir: paths.agent.clone(),
             home: paths.home.clone(),
             workspace: paths.workspace.clone(),
@@ -125,14 +126,15 @@ impl Context {
             provider: facts.into_iter().next().unwrap_or_default(),
             env,
             conversation: uuid::Uuid::new_v4().to_string(),
-            ..Context::default()
+            ..TemplateContext::default()
         }
     }
 
     /// Makes the next turn the first of a new conversation.
     pub fn forget(&mut self) {
-        (self.turn, self.session, self.conversation) =
-            (0, String::new(), uuid::Uuid::new_v4().to_string());
+        self.turn = 0;
+        self.session.clear();
+        self.conversation = uuid::Uuid::new_v4().to_string();
     }
 
     pub fn values(&self) -> Value {
@@ -141,7 +143,8 @@ impl Context {
 
     /// The rules, skills and settings files, by their paths in the agent's home.
     pub fn home_tree(&self, home: &Home, environment: &Environment) -> Result<Tree> {
-        let (mut tree, values) = (Tree::new(), self.values());
+        let mut tree = Tree::new();
+        let values = self.values();
         for (path, template) in &home.files {
             let text = render(template, &values)
                 .with_context(|| format!("the harness's template for {path}"))?;
@@ -149,10 +152,8 @@ impl Context {
                 tree.add_file(path, text);
             }
         }
-        if let Some(path) = home
-            .rules
-            .as_ref()
-            .filter(|_| !environment.rules.is_empty())
+        if !environment.rules.is_empty()
+            && let Some(path) = &home.rules
         {
             let rules: Vec<_> = environment
                 .rules
@@ -188,12 +189,15 @@ pub(super) fn mcp_entry(transport: &McpTransport) -> Value {
 
 /// The words of a command, without those that come out empty.
 pub(super) fn render_words(templates: &[String], values: &Value) -> Result<Vec<String>> {
-    let words = templates
-        .iter()
-        .map(|word| render(word, values).with_context(|| format!("the harness's word {word}")));
-    words
-        .filter(|word| !word.as_ref().is_ok_and(String::is_empty))
-        .collect()
+    let mut words = Vec::new();
+    for template in templates {
+        let word =
+            render(template, values).with_context(|| format!("the harness's word {template}"))?;
+        if !word.is_empty() {
+            words.push(word);
+        }
+    }
+    Ok(words)
 }
 
 /// Values of the right shape, with which a template is tried when its file is read.
@@ -207,11 +211,11 @@ pub(super) fn sample() -> Value {
         wire: Some(Wire::Chat),
         ..ProviderFacts::default()
     };
-    Context {
+    TemplateContext {
         mcp: [("name".into(), mcp_entry(&stdio))].into(),
         provider,
         turn: 1,
-        ..Context::default()
+        ..TemplateContext::default()
     }
     .values()
 }

@@ -1,6 +1,6 @@
 //! One agent in one sandbox, from its first prompt to its last.
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context, Result};
 use evalctl_base::template::render;
 use evalctl_base::text::cut_middle;
 use evalctl_record::ToolUse;
@@ -12,13 +12,15 @@ use super::acp::AcpAgent;
 use super::agent::Kind;
 use super::chosen::Harness;
 use super::collector::Collector;
-use super::context::{Context, render_words};
+use super::context::{TemplateContext, render_words};
 use super::file::Protocol;
 use super::filter::Signal;
 use super::oneshot::OneShot;
 use super::setup::Setup;
-use super::tools::{Given, Tally};
-use super::turn::{Halt, LONGEST_REASON, Ran, Stop, TurnOutput, last_words};
+use super::tools::{GivenTools, ToolTally};
+use super::turn::{
+    Interruption, LONGEST_REASON, ProcessResult, Stop, TurnOutput, last_lines_joined,
+};
 use super::{mcp, solution};
 
 /// Where a command's own files go, from the agent's home.
@@ -26,8 +28,8 @@ const COMMAND_FILES: &str = ".evalctl/command";
 
 pub struct Conversation {
     driver: Driver,
-    given: Given,
-    tally: Tally,
+    given: GivenTools,
+    tally: ToolTally,
     turns: u32,
     keep_servers: bool,
 }
@@ -36,16 +38,17 @@ pub struct Conversation {
 struct Driver {
     harness: Harness,
     sandbox: Sandbox,
-    context: Context,
+    context: TemplateContext,
     rehearse: bool,
     acp: Option<AcpAgent>,
 }
 
 impl Harness {
-    /// Furnishes the agent's home, and makes sure that each MCP server starts.
+    /// Puts the rules, skills and settings in the agent's home, and makes sure that each MCP server
+    /// starts.
     pub async fn start(&self, sandbox: &Sandbox, setup: Setup<'_>) -> Result<Conversation> {
-        let mut context = Context::new(self, sandbox, &setup);
-        let mut given = Given::default();
+        let mut context = TemplateContext::new(self, sandbox, &setup);
+        let mut given = GivenTools::default();
         if matches!(self.kind(), Kind::Command | Kind::File) {
             given.skills = setup
                 .environment
@@ -64,17 +67,17 @@ impl Harness {
                     .await?;
             }
         }
-        let (harness, sandbox) = (self.clone(), sandbox.clone());
+
         let driver = Driver {
-            harness,
-            sandbox,
+            harness: self.clone(),
+            sandbox: sandbox.clone(),
             context,
             rehearse: setup.rehearse,
             acp: None,
         };
         Ok(Conversation {
             driver,
-            tally: Tally::new(&given),
+            tally: ToolTally::new(&given),
             given,
             turns: 0,
             keep_servers: setup.keep_servers,
@@ -85,7 +88,7 @@ impl Harness {
 impl Conversation {
     /// Runs the next turn. However it ends, what the agent did so far is returned.
     pub async fn turn(&mut self, turn: &Turn, cancel: &CancellationToken) -> TurnOutput {
-        let halt = Halt {
+        let interruption = Interruption {
             cancel,
             keep_servers: self.keep_servers,
         };
@@ -96,23 +99,28 @@ impl Conversation {
         self.turns += 1;
         self.driver.context.turn += 1;
         let mut collector = Collector::new(self.turns, turn.prompt.as_deref(), &self.given);
-        let ran = self.driver.run(turn, &halt, &mut collector).await;
-        let ran =
-            ran.unwrap_or_else(|error| Ran::without_process(Stop::Broken(format!("{error:#}"))));
-        let stop = self.driver.judge_stop(&ran, &collector);
+        let ran = self.driver.run(turn, &interruption, &mut collector).await;
+        let ran = ran.unwrap_or_else(|error| {
+            ProcessResult::without_process(Stop::Broken(format!("{error:#}")))
+        });
+        let stop = self.driver.how_it_stopped(&ran, &collector);
 
         if let Some(session) = collector.session.take() {
             self.driver.context.session = session;
         }
-        collector
-            .calls
-            .drain(..)
-            .for_each(|(_, call)| self.tally.add(call));
+        for (_, call) in collector.calls.drain(..) {
+            self.tally.add(call);
+        }
+        let tool_calls = if self.reports_calls() {
+            Some(collector.call_count)
+        } else {
+            None
+        };
         TurnOutput {
             reply: collector.reply(),
             stop,
             exit_code: ran.ending.as_ref().and_then(Ending::code),
-            tool_calls: self.reports_calls().then_some(collector.call_count),
+            tool_calls,
             usage: collector.usage,
             events: collector.into_events(),
             stdout: ran.stdout,
@@ -123,7 +131,11 @@ impl Conversation {
     /// Each tool's use so far, with the MCP tools that were never called. `None` where the agent
     /// does not report calls.
     pub fn tools(&self) -> Option<Vec<ToolUse>> {
-        self.reports_calls().then(|| self.tally.tools())
+        if self.reports_calls() {
+            Some(self.tally.tools())
+        } else {
+            None
+        }
     }
 
     /// Ends an agent whose process outlasts its turns.
@@ -142,67 +154,56 @@ impl Driver {
     async fn run(
         &mut self,
         turn: &Turn,
-        halt: &Halt<'_>,
+        interruption: &Interruption<'_>,
         collector: &mut Collector<'_>,
-    ) -> Result<Ran> {
-        let (kind, prompt) = (
-            self.harness.kind(),
-            turn.prompt.as_deref().unwrap_or_default(),
-        );
-        let nothing = Solution::default();
-        let solution = match kind {
-            Kind::Solution => turn.solution.as_ref(),
-            _ if self.rehearse && self.harness.agent.abilities().rehearsal => {
-                turn.solution.as_ref().or(Some(&nothing))
-            }
-            _ => None,
-        };
-        let apply = match solution {
-            Some(solution) => Some((solution::stage(&self.sandbox, solution).await?, solution)),
-            None => None,
-        };
-        let filter = self.harness.agent.filter()?;
+    ) -> Result<ProcessResult> {
         let one_shot = OneShot {
             sandbox: &self.sandbox,
-            filter,
-            halt,
+            filter: self.harness.agent.filter()?,
+            interruption,
         };
-        match (kind, apply) {
-            (Kind::None, _) | (Kind::Solution, None) => Ok(Ran::without_process(Stop::Finished)),
-            (Kind::Solution, Some((command, solution))) => {
-                let ran = one_shot
-                    .run(command.envs(self.context.env.clone()), "", collector)
-                    .await?;
+        match (self.harness.kind(), &turn.solution) {
+            (Kind::None, _) | (Kind::Solution, None) => {
+                return Ok(ProcessResult::without_process(Stop::Finished));
+            }
+            (Kind::Solution, Some(solution)) => {
+                let apply = solution::stage(&self.sandbox, solution).await?;
+                let apply = apply.envs(self.context.env.clone());
+                let ran = one_shot.run(apply, "", collector).await?;
                 collector.apply(Signal::Done {
                     text: solution.reply.clone(),
                 });
-                Ok(ran)
+                return Ok(ran);
             }
-            _ if self.harness.agent.file.run.protocol == Protocol::Acp => {
-                let agent = match self.acp.take() {
-                    Some(agent) => agent,
-                    None => {
-                        AcpAgent::spawn(
-                            &self.sandbox,
-                            self.command()?,
-                            &self.harness,
-                            &self.context,
-                        )
-                        .await?
-                    }
-                };
-                let filter = filter.context("an ACP agent has a filter")?;
-                self.acp
-                    .insert(agent)
-                    .turn(prompt, filter, halt, collector)
-                    .await
-            }
-            _ => one_shot.run(self.command()?, prompt, collector).await,
+            (Kind::Command | Kind::File, _) => {}
         }
+        if self.rehearse && self.harness.agent.abilities().rehearsal {
+            // A turn without a solution stages an empty one, or the last turn's would be applied
+            // again.
+            let nothing = Solution::default();
+            solution::stage(&self.sandbox, turn.solution.as_ref().unwrap_or(&nothing)).await?;
+        }
+
+        let prompt = turn.prompt.as_deref().unwrap_or_default();
+        if self.harness.agent.file.run.protocol == Protocol::Stdin {
+            return one_shot.run(self.command()?, prompt, collector).await;
+        }
+        let filter = one_shot.filter.context("an ACP agent has a filter")?;
+        // One process serves all turns of a conversation.
+        let agent = match self.acp.take() {
+            Some(agent) => agent,
+            None => {
+                AcpAgent::spawn(&self.sandbox, self.command()?, &self.harness, &self.context)
+                    .await?
+            }
+        };
+        let agent = self.acp.insert(agent);
+        agent.turn(prompt, filter, interruption, collector).await
     }
 
     fn command(&self) -> Result<Command> {
-        let (agent, values) = (&self.harness.agent, self.context.values());
+        let agent = &self.harness.agent;
+        let values = self.context.values();
         let mut command = match &agent.command {
             Some(own) => {
                 let line =
@@ -226,12 +227,12 @@ impl Driver {
 
     /// Exit codes alone mislead: some agents exit 0 after a failure, and a shell exits 127 for a
     /// missing program.
-    fn judge_stop(&self, ran: &Ran, collector: &Collector) -> Stop {
+    fn how_it_stopped(&self, ran: &ProcessResult, collector: &Collector) -> Stop {
         let name = self.harness.agent.name();
         let detail = collector
             .failure
             .clone()
-            .or_else(|| last_words(&ran.stderr));
+            .or_else(|| last_lines_joined(&ran.stderr));
         let with_detail = |what: String| match &detail {
             Some(detail) => format!("{what}: {}", cut_middle(detail, LONGEST_REASON)),
             None => what,

@@ -13,6 +13,7 @@ const EVENT_BYTES: usize = 256;
 pub(super) struct EventLog {
     head: Vec<Event>,
     head_bytes: usize,
+    /// The newest events, each with the bytes that it counts for.
     tail: VecDeque<(Event, usize)>,
     tail_bytes: usize,
     dropped: u64,
@@ -33,10 +34,12 @@ impl EventLog {
     pub fn grew(&mut self, bytes: usize) {
         match self.tail.back_mut() {
             Some((_, weight)) => {
-                (*weight, self.tail_bytes) = (*weight + bytes, self.tail_bytes + bytes)
+                *weight += bytes;
+                self.tail_bytes += bytes;
             }
             None => self.head_bytes += bytes,
         }
+        // The newest event always stays, since it may be the final message.
         while self.tail_bytes > TAIL_BYTES && self.tail.len() > 1 {
             self.tail_bytes -= self.tail.pop_front().map_or(0, |(_, weight)| weight);
             self.dropped += 1;
@@ -54,7 +57,9 @@ impl EventLog {
 
     pub fn into_events(self) -> Vec<Event> {
         let mut events = self.head;
-        if let Some((next, _)) = self.tail.front().filter(|_| self.dropped > 0) {
+        if self.dropped > 0
+            && let Some((next, _)) = self.tail.front()
+        {
             events.push(Event {
                 turn: next.turn,
                 at_ms: next.at_ms,

@@ -78,19 +78,20 @@ pub(super) struct Filter(jaq_core::Filter<JustLut<Val>>);
 
 /// What is wrong with a filter, and how far into its text.
 #[derive(Debug)]
-pub(super) struct Mistake {
+pub(super) struct CompileError {
     pub offset: usize,
     pub message: String,
 }
 
 impl Filter {
-    pub fn compile(code: &str) -> Result<Filter, Mistake> {
+    pub fn compile(code: &str) -> Result<Filter, CompileError> {
         let whole = format!("{PRELUDE}{code}");
         let mistake = |found: Option<(&str, String)>| {
             let (part, message) = found.unwrap_or(("", "it is not valid jq".into()));
+            // jaq points at a problem with a slice of the source, so its address gives the offset.
             let start =
                 (part.as_ptr() as usize).checked_sub(whole.as_ptr() as usize + PRELUDE.len());
-            Mistake {
+            CompileError {
                 offset: start.map_or(code.len(), |start| (start + 1).min(code.len())),
                 message,
             }
@@ -112,22 +113,20 @@ impl Filter {
             .map_err(|errors| {
                 mistake(errors.first().and_then(|(_, error)| first_problem(error)))
             })?;
-        // The host's variables hold the real keys.
+        // A filter must not have `env`, since the host's variables hold the real keys.
         let functions = jaq_core::funs()
             .chain(jaq_std::funs())
             .chain(jaq_json::funs())
             .filter(|fun| fun.0 != "env");
-        let compiled =
-            Compiler::default()
-                .with_funs(functions)
-                .compile(modules)
-                .map_err(|errors| {
-                    let first = errors.first().and_then(|(_, undefined)| undefined.first());
-                    mistake(first.map(|(name, kind)| {
-                        (*name, format!("there is no {} `{name}`", kind.as_str()))
-                    }))
-                })?;
-        Ok(Filter(compiled))
+        match Compiler::default().with_funs(functions).compile(modules) {
+            Ok(compiled) => Ok(Filter(compiled)),
+            Err(errors) => {
+                let first = errors.first().and_then(|(_, undefined)| undefined.first());
+                let found = first
+                    .map(|(name, kind)| (*name, format!("there is no {} `{name}`", kind.as_str())));
+                Err(mistake(found))
+            }
+        }
     }
 
     /// The signals for one line, or why there are none.
@@ -136,16 +135,16 @@ impl Filter {
             .map_err(|error| error.to_string())?;
         let context = Ctx::<JustLut<Val>>::new(&self.0.lut, Vars::new([]));
         let outputs = self.0.id.run((context, input)).take(MOST_SIGNALS);
-        outputs
-            .map(|output| match output {
-                Ok(value) => {
-                    serde_json::from_str(&value.to_string()).map_err(|error| error.to_string())
-                }
-                Err(exception) => Err(exception
-                    .get_err()
-                    .map_or_else(|_| "it halted".into(), |e| e.to_string())),
-            })
-            .collect()
+        let mut signals = Vec::new();
+        for output in outputs {
+            let value = output.map_err(|exception| match exception.get_err() {
+                Ok(error) => error.to_string(),
+                Err(_) => "it halted".to_owned(),
+            })?;
+            let signal = serde_json::from_str(&value.to_string());
+            signals.push(signal.map_err(|error| error.to_string())?);
+        }
+        Ok(signals)
     }
 }
 

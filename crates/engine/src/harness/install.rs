@@ -23,27 +23,28 @@ impl Harness {
     /// Changes with what [`Harness::install`] leaves behind. `None` when there is nothing to
     /// install.
     pub fn install_key(&self) -> Option<String> {
-        let (agent, script) = (self.agent(), &self.agent.file.install.script);
-        let parts = [
-            PRELUDE,
-            script.as_deref().unwrap_or_default(),
-            agent.version().unwrap_or_default(),
-        ];
-        let hash = parts
-            .iter()
-            .fold(PartsHasher::default(), PartsHasher::with)
+        let agent = self.agent();
+        let script = agent.file.install.script.as_deref();
+        if agent.kind() != Kind::File || (script.is_none() && agent.files.is_empty()) {
+            return None;
+        }
+        let hasher = PartsHasher::default()
+            .with(PRELUDE)
+            .with(script.unwrap_or_default())
+            .with(agent.version().unwrap_or_default())
             .with(agent.files.hash());
-        (agent.kind() == Kind::File && (script.is_some() || !agent.files.is_empty()))
-            .then(|| hash.finish())
+        Some(hasher.finish())
     }
 
     /// Fills the sandbox's agent folder. `variables` open the way to the packages.
     pub async fn install(&self, sandbox: &Sandbox, variables: &Variables) -> Result<()> {
-        let (agent, folder) = (self.agent(), &sandbox.paths().agent);
+        let agent = self.agent();
+        let folder = &sandbox.paths().agent;
         sandbox.put(folder, &agent.files, Role::Setup).await?;
         let Some(script) = &agent.file.install.script else {
             return Ok(());
         };
+        // The script runs as root, and the agent's user must be able to read what it leaves.
         let command = Command::shell(
             Role::Setup,
             format!("{PRELUDE}\n{script}\nchmod -R a+rX \"$dir\""),
@@ -56,7 +57,8 @@ impl Harness {
         ])
         .timeout(INSTALL_TIMEOUT);
         let output = sandbox.exec(command).await?;
-        let hint = "agents come from npm and PyPI; check that this machine reaches them, and that the version exists";
+        let hint = "agents come from npm and PyPI; check that this machine reaches them, \
+                    and that the version exists";
         require_success(
             &output,
             &format!("the install script of `{}`", agent.name()),
@@ -76,7 +78,8 @@ impl Harness {
         let output = sandbox
             .exec(Command::new(Role::Agent, words).timeout(PROBE_TIMEOUT))
             .await?;
-        let hint = "most agents need an image with a recent glibc, such as Debian 12 or Ubuntu 24.04, not Alpine";
+        let hint = "most agents need an image with a recent glibc, \
+                    such as Debian 12 or Ubuntu 24.04, not Alpine";
         require_success(
             &output,
             &format!("this image cannot run `{}`: its probe", self.agent.name()),

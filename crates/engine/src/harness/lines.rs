@@ -49,8 +49,13 @@ impl Lines {
                 cut_marker(omitted as u64).trim_end()
             )));
         }
-        (!text.is_empty())
-            .then(|| parse(text).map_or_else(|| Line::Text(text.to_owned()), Line::Json))
+        if text.is_empty() {
+            return None;
+        }
+        match parse(text) {
+            Some(value) => Some(Line::Json(value)),
+            None => Some(Line::Text(text.to_owned())),
+        }
     }
 }
 
@@ -58,6 +63,7 @@ impl Lines {
 /// forbids.
 fn parse(text: &str) -> Option<Value> {
     static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
+        // An escaped backslash and a whole pair match first, so that only a lone half is captured.
         let pattern =
             r"(?i-u)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})";
         Regex::new(pattern).expect("the pattern is valid")
@@ -116,20 +122,26 @@ mod tests {
             &[&vec![b'x'; LONGEST_LINE + 7][..], b"\n{}"].concat(),
             1 << 20,
         );
-        assert!(
-            matches!(&lines[0], Line::Text(text) if text.ends_with("x\n[... 7 bytes left out ...]"))
-        );
+        let ending = "x\n[... 7 bytes left out ...]";
+        assert!(matches!(&lines[0], Line::Text(text) if text.ends_with(ending)));
         assert_eq!(lines[1], Line::Json(json!({})));
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            ..ProptestConfig::default()
+        })]
 
         #[test]
-        fn chunk_borders_change_nothing(texts in prop::collection::vec(any::<String>(), 0..5), size in 1..9usize) {
+        fn chunk_borders_change_nothing(
+            texts in prop::collection::vec(any::<String>(), 0..5),
+            size in 1..9usize,
+        ) {
             let values: Vec<_> = texts.iter().map(|text| json!({ "text": text })).collect();
             let stream: String = values.iter().map(|value| format!("{value}\n")).collect();
-            prop_assert_eq!(read(stream.as_bytes(), size), values.into_iter().map(Line::Json).collect::<Vec<_>>());
+            let expected: Vec<_> = values.into_iter().map(Line::Json).collect();
+            prop_assert_eq!(read(stream.as_bytes(), size), expected);
         }
     }
 }

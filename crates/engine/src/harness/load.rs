@@ -23,7 +23,9 @@ use super::filter::Filter;
 const FOLDER: &str = "harnesses";
 
 macro_rules! built_in {
-    ($($path:literal),* $(,)?) => { &[$(($path, include_str!(concat!("../../../../harnesses/", $path)))),*] };
+    ($($path:literal),* $(,)?) => {
+        &[$(($path, include_str!(concat!("../../../../harnesses/", $path)))),*]
+    };
 }
 
 /// Every file under `harnesses/`, by its path there.
@@ -47,19 +49,21 @@ pub(super) fn is_reserved(name: &str) -> bool {
 }
 
 pub(super) fn builtin_agents() -> Vec<Agent> {
-    let agent = |(path, text): &(&str, &str)| {
-        let name = path.strip_suffix(".toml")?;
+    let mut agents = Vec::new();
+    for (path, text) in BUILT_IN {
+        let Some(name) = path.strip_suffix(".toml") else {
+            continue;
+        };
         let file: HarnessFile = toml::from_str(text).expect("the built-in harness files are valid");
         let mut files = Tree::new();
-        for (path, content) in BUILT_IN
-            .iter()
-            .filter(|(path, _)| file.install.files.iter().any(|own| own == path))
-        {
-            files.add_file(*path, *content);
+        for (path, content) in BUILT_IN {
+            if file.install.files.iter().any(|own| own == path) {
+                files.add_file(*path, *content);
+            }
         }
-        Some(Agent::from_file(name, text, file, files))
-    };
-    BUILT_IN.iter().filter_map(agent).collect()
+        agents.push(Agent::from_file(name, text, file, files));
+    }
+    agents
 }
 
 pub(super) fn project_agents(root: &Path, problems: &mut Vec<Problem>) -> Result<Vec<Agent>> {
@@ -119,7 +123,7 @@ pub(super) fn read(name: &str, text: &str, folder: &Path) -> Result<Agent, Vec<P
     let table = DeTable::parse(text).map_err(refuse)?;
     let file: HarnessFile = toml::from_str(text).map_err(refuse)?;
     let root = Spanned::new(0..0, DeValue::Table(table.into_inner()));
-    let mut review = Review {
+    let mut checker = FileChecker {
         path: &path,
         text,
         root,
@@ -130,31 +134,32 @@ pub(super) fn read(name: &str, text: &str, folder: &Path) -> Result<Agent, Vec<P
             .chars()
             .all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.'))
     {
-        review.report(
+        checker.report(
             0..0,
             format!("`{name}` cannot name a harness"),
             "rename the file: use letters, digits and `-`",
         );
     }
-    review.structure(&file);
-    review.templates();
-    review.filter();
-    let files = review.own_files(&file, folder);
-    if review.problems.is_empty() {
+    checker.structure(&file);
+    checker.templates();
+    checker.filter();
+    let files = checker.own_files(&file, folder);
+    if checker.problems.is_empty() {
         Ok(Agent::from_file(name, text, file, files))
     } else {
-        Err(review.problems)
+        Err(checker.problems)
     }
 }
 
-struct Review<'a> {
+/// Looks for the mistakes that parsing a harness file does not find.
+struct FileChecker<'a> {
     path: &'a str,
     text: &'a str,
     root: Spanned<DeValue<'a>>,
     problems: Vec<Problem>,
 }
 
-impl Review<'_> {
+impl FileChecker<'_> {
     fn report(&mut self, span: Range<usize>, message: String, hint: &str) {
         self.problems.push(
             Location::in_text(self.path, self.text, span)
@@ -190,6 +195,7 @@ impl Review<'_> {
     /// One line, from 1, of the string at `span`.
     fn line_of(&self, span: Range<usize>, line: usize) -> Range<usize> {
         let written = &self.text[span.clone()];
+        // TOML drops a newline that directly follows the opening quotes.
         let opens_alone = written.starts_with("'''\n") || written.starts_with("\"\"\"\n");
         let mut lines = written.split_inclusive('\n');
         let skipped: usize = lines
@@ -211,15 +217,16 @@ impl Review<'_> {
             );
         }
         let home = &file.home;
-        let named = [("rules", &home.rules), ("skills", &home.skills)];
-        let named = named
-            .into_iter()
-            .filter_map(|(key, path)| Some((vec!["home", key], path.as_ref()?)));
-        for (keys, path) in named.chain(
-            home.files
-                .keys()
-                .map(|path| (vec!["home", "files", path.as_str()], path)),
-        ) {
+        let mut paths = Vec::new();
+        for (key, path) in [("rules", &home.rules), ("skills", &home.skills)] {
+            if let Some(path) = path {
+                paths.push((vec!["home", key], path));
+            }
+        }
+        for path in home.files.keys() {
+            paths.push((vec!["home", "files", path.as_str()], path));
+        }
+        for (keys, path) in paths {
             if !stays_inside(path) {
                 let hint = "write the path from the home, such as \".config/agent/AGENTS.md\"";
                 self.report(
@@ -232,7 +239,8 @@ impl Review<'_> {
     }
 
     fn templates(&mut self) {
-        let (conversation, by_name) = (context::sample(), json!({ "name": "name" }));
+        let conversation = context::sample();
+        let by_name = json!({ "name": "name" });
         let places: [(&[&str], &Value); 7] = [
             (&["install", "probe"], &json!({ "dir": "/agent" })),
             (&["run"], &conversation),
@@ -248,7 +256,8 @@ impl Review<'_> {
         for (keys, variables) in places {
             for (span, text) in self.strings(keys) {
                 if let Err((line, message)) = template::check(&text, variables) {
-                    let hint = "this text is a Jinja template; put literal braces in {% raw %}...{% endraw %}";
+                    let hint = "this text is a Jinja template; \
+                                put literal braces in {% raw %}...{% endraw %}";
                     self.report(self.line_of(span, line), message, hint);
                 }
             }
@@ -258,13 +267,8 @@ impl Review<'_> {
     fn filter(&mut self) {
         for (span, code) in self.strings(&["transcript", "filter"]) {
             if let Err(mistake) = Filter::compile(&code) {
-                let line = code
-                    .get(..mistake.offset)
-                    .unwrap_or(&code)
-                    .trim_end()
-                    .matches('\n')
-                    .count()
-                    + 1;
+                let before = code.get(..mistake.offset).unwrap_or(&code);
+                let line = before.trim_end().matches('\n').count() + 1;
                 self.report(
                     self.line_of(span, line),
                     mistake.message,

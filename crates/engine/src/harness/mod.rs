@@ -19,7 +19,7 @@ mod load;
 mod mcp;
 mod oneshot;
 mod peer;
-mod replay;
+
 mod setup;
 mod solution;
 #[cfg(test)]

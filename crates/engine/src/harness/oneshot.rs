@@ -13,7 +13,7 @@ use tokio_util::io::InspectReader;
 use super::collector::{Collector, LONGEST_MESSAGE};
 use super::filter::{Filter, Signal};
 use super::lines::Lines;
-use super::turn::{Halt, KEPT_STDERR, Ran, Stop};
+use super::turn::{Interruption, KEPT_STDERR, ProcessResult, Stop};
 
 /// How long an agent may go on after it has said that it is done.
 const LINGER: Duration = Duration::from_secs(3);
@@ -22,7 +22,7 @@ pub(super) struct OneShot<'a> {
     pub sandbox: &'a Sandbox,
     /// Without one, all of standard output is the final message.
     pub filter: Option<&'a Filter>,
-    pub halt: &'a Halt<'a>,
+    pub interruption: &'a Interruption<'a>,
 }
 
 impl OneShot<'_> {
@@ -31,7 +31,7 @@ impl OneShot<'_> {
         command: Command,
         prompt: &str,
         collector: &mut Collector<'_>,
-    ) -> Result<Ran> {
+    ) -> Result<ProcessResult> {
         let mut process = self.sandbox.spawn(command).await?;
         let pipes = (
             process.stdin.take(),
@@ -46,16 +46,18 @@ impl OneShot<'_> {
         let stdout = InspectReader::new(stdout, |chunk| {
             let Some(filter) = self.filter else { return };
             let (lines, collector) = &mut *reading.lock().unwrap_or_else(PoisonError::into_inner);
-            lines
-                .push(chunk)
-                .into_iter()
-                .for_each(|line| collector.read(line, filter));
-            done.send_if_modified(|done| std::mem::replace(done, collector.done) != collector.done);
+            for line in lines.push(chunk) {
+                collector.read(line, filter);
+            }
+            if *done.borrow() != collector.done {
+                done.send_replace(collector.done);
+            }
         });
         let send = async move {
             // An agent may exit without reading its prompt.
             stdin.write_all(prompt.as_bytes()).await.ok();
             drop(stdin);
+            // Having sent the prompt must not end the `select!` below.
             std::future::pending().await
         };
         let supervise = async {
@@ -80,7 +82,7 @@ impl OneShot<'_> {
             }),
         }
         let (stop, ending) = ended.context("the sandbox was lost while the agent ran")?;
-        Ok(Ran {
+        Ok(ProcessResult {
             stop,
             ending,
             stdout: stdout.text(),
@@ -88,7 +90,7 @@ impl OneShot<'_> {
         })
     }
 
-    /// Waits for the process, or ends it: then it has no ending of its own.
+    /// Waits for the process, or ends it. Only a process that ended by itself has an `Ending`.
     async fn supervise(
         &self,
         process: &mut Process,
@@ -98,9 +100,12 @@ impl OneShot<'_> {
             biased;
             ending = process.wait() => return Ok((Stop::Finished, Some(ending?))),
             () = lingers(done.clone()) => Stop::Finished,
-            stop = self.halt.reached() => if *done.borrow() { Stop::Finished } else { stop },
+            stop = self.interruption.reached() => {
+                // An agent that had said it was done has finished, however late its process ends.
+                if *done.borrow() { Stop::Finished } else { stop }
+            }
         };
-        self.halt.end(process, &stop).await?;
+        self.interruption.end(process, &stop).await?;
         Ok((stop, None))
     }
 }

@@ -14,6 +14,8 @@ use super::turn::KEPT_STDERR;
 
 /// Answers that wait for a peer which has stopped reading. Further ones are dropped.
 const MOST_QUEUED: usize = 256;
+/// The error code that JSON-RPC defines.
+const METHOD_NOT_FOUND: i32 = -32601;
 
 pub(super) struct Peer {
     pub process: Process,
@@ -77,7 +79,7 @@ impl Peer {
             Some(result) => ("result", result),
             None => (
                 "error",
-                json!({ "code": -32601, "message": "method not found" }),
+                json!({ "code": METHOD_NOT_FOUND, "message": "method not found" }),
             ),
         };
         self.send(&json!({ "jsonrpc": "2.0", "id": request["id"], key: value }));
@@ -97,6 +99,7 @@ impl Peer {
 
     /// Stops reading its output, which could otherwise hold up its end.
     pub fn stop_listening(&mut self) {
+        // Putting a closed pipe in its place drops the real one.
         self.stdout = tokio::io::duplex(1).0;
     }
 
@@ -122,21 +125,23 @@ pub(super) fn answer_to(id: u64, message: &Value) -> Option<Result<Value, String
         return None;
     }
     let error = &message["error"];
-    let detail = if error["data"].is_null() {
-        String::new()
-    } else {
-        format!(" ({})", error["data"])
+    if error.is_null() {
+        return Some(Ok(message["result"].clone()));
+    }
+    let described = match (error["message"].as_str(), &error["data"]) {
+        (Some(text), Value::Null) => text.to_owned(),
+        (Some(text), data) => format!("{text} ({data})"),
+        (None, _) => error.to_string(),
     };
-    let described = || {
-        error["message"]
-            .as_str()
-            .map_or_else(|| error.to_string(), |text| format!("{text}{detail}"))
-    };
-    Some(if error.is_null() {
-        Ok(message["result"].clone())
-    } else {
-        Err(described())
-    })
+    Some(Err(described))
+}
+
+/// The items of a JSON list. Anything else has none.
+pub(super) fn items(list: &Value) -> std::slice::Iter<'_, Value> {
+    match list {
+        Value::Array(items) => items.iter(),
+        _ => [].iter(),
+    }
 }
 
 pub(super) fn is_request(message: &Value) -> bool {

@@ -41,16 +41,15 @@ pub(super) async fn stage(sandbox: &Sandbox, solution: &Solution) -> Result<Comm
 
 /// Applies the solution, then prints its final message for the scripted model to repeat.
 fn rehearsal_script(solution: &Solution) -> String {
-    let ([open, close], message) = (
-        OUTPUT_FENCE,
-        if solution.reply.is_some() {
-            "reply"
-        } else {
-            "output"
-        },
-    );
+    let [open, close] = OUTPUT_FENCE;
+    let message = if solution.reply.is_some() {
+        "reply"
+    } else {
+        "output"
+    };
     format!(
-        "cd ~/{FOLDER}\nsh apply.sh > output\nstatus=$?\necho '{open}'\ncat {message}\necho\necho '{close}'\nexit $status\n"
+        "cd ~/{FOLDER}\nsh apply.sh > output\nstatus=$?\n\
+         echo '{open}'\ncat {message}\necho\necho '{close}'\nexit $status\n"
     )
 }
 

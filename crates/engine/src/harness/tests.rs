@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::collector::Collector;
 use super::filter::{Filter, Signal};
 use super::lines::{Line, Lines};
-use super::tools::Given;
+use super::tools::GivenTools;
 use super::*;
 
 fn problems(text: &str) -> String {
@@ -111,7 +111,8 @@ fn a_choice_is_checked_against_its_agent() {
 
 /// The events for an agent's output, without their times.
 fn transcript(agent: &str, output: &str) -> Vec<Value> {
-    let (catalog, given) = (Catalog::builtin(), Given::default());
+    let catalog = Catalog::builtin();
+    let given = GivenTools::default();
     let mut collector = Collector::new(1, None, &given);
     for line in Lines::default().push(format!("{output}\n").as_bytes()) {
         collector.read(line, catalog.get(agent).unwrap().filter().unwrap().unwrap());
@@ -153,7 +154,8 @@ fn a_command_is_reported_without_the_shell_around_it() {
         "cat <<EOF\nit's `x`\nEOF",
     ] {
         let wrapped = shlex::try_join(["/bin/bash", "-c", command]).unwrap();
-        let line = json!({ "type": "item.started", "item": { "id": "1", "type": "command_execution", "command": wrapped } });
+        let line = json!({ "type": "item.started", "item": { "id": "1",
+            "type": "command_execution", "command": wrapped } });
         assert_eq!(
             transcript("codex", &line.to_string())[0]["command"],
             command
@@ -163,10 +165,8 @@ fn a_command_is_reported_without_the_shell_around_it() {
 
 #[test]
 fn a_filter_that_fails_or_halts_costs_one_line() {
-    let (given, filter) = (
-        Given::default(),
-        Filter::compile("if .a then halt else {type: \"message\", text} end").unwrap(),
-    );
+    let given = GivenTools::default();
+    let filter = Filter::compile("if .a then halt else {type: \"message\", text} end").unwrap();
     let mut collector = Collector::new(1, None, &given);
     for line in [
         json!({ "a": 1 }),
@@ -188,7 +188,7 @@ fn a_filter_that_fails_or_halts_costs_one_line() {
 
 #[test]
 fn a_flood_keeps_both_ends_and_the_final_message() {
-    let given = Given::default();
+    let given = GivenTools::default();
     let mut collector = Collector::new(1, Some("Go"), &given);
     for _ in 0..1000 {
         collector.apply(Signal::Raw {
@@ -217,7 +217,7 @@ fn skills_and_mcp_tools_are_recognised_however_an_agent_names_them() {
         server: "my-docs".into(),
         tool: "look_up".into(),
     };
-    let given = Given {
+    let given = GivenTools {
         skills: vec!["greet".into()],
         mcp_tools: vec![tool.clone()],
     };
@@ -251,12 +251,18 @@ fn skills_and_mcp_tools_are_recognised_however_an_agent_names_them() {
 /// The lines have the shape of the SDK's messages; its servers cannot be scripted.
 #[test]
 fn cursors_messages_become_a_transcript_with_its_own_token_counts() {
-    let call = json!({ "type": "tool_call", "call_id": "c", "name": "shell", "status": "running", "args": { "command": "make" } });
+    let call = json!({ "type": "tool_call", "call_id": "c", "name": "shell", "status": "running",
+        "args": { "command": "make" } });
     let mut ended = call.clone();
     ended["status"] = json!("completed");
-    ended["result"] = json!({ "status": "success", "value": { "exitCode": 2, "stdout": "no ", "stderr": "rule" } });
-    let says = |text| json!({ "type": "assistant", "message": { "content": [{ "type": "text", "text": text }] } });
-    let usage = json!({ "inputTokens": 90, "outputTokens": 7, "cacheReadTokens": 30, "cacheWriteTokens": 0, "totalTokens": 97 });
+    ended["result"] = json!({ "status": "success", "value": { "exitCode": 2, "stdout": "no ",
+        "stderr": "rule" } });
+    let says = |text| {
+        json!({ "type": "assistant", "message": { "content": [{ "type": "text",
+        "text": text }] } })
+    };
+    let usage = json!({ "inputTokens": 90, "outputTokens": 7, "cacheReadTokens": 30,
+        "cacheWriteTokens": 0, "totalTokens": 97 });
     let lines = [
         json!({ "type": "status", "status": "RUNNING" }),
         call,
@@ -266,7 +272,8 @@ fn cursors_messages_become_a_transcript_with_its_own_token_counts() {
         json!({ "type": "usage", "usage": usage }),
         json!({ "type": "end", "status": "finished", "result": "It broke." }),
     ];
-    let (catalog, given) = (Catalog::builtin(), Given::default());
+    let catalog = Catalog::builtin();
+    let given = GivenTools::default();
     let mut collector = Collector::new(1, None, &given);
     for line in lines {
         collector.read(
@@ -283,8 +290,10 @@ fn cursors_messages_become_a_transcript_with_its_own_token_counts() {
         Some([60, 30, 7])
     );
     let expected = json!([
-        { "type": "tool_call", "id": "c", "name": "shell", "input": { "command": "make" }, "command": "make" },
-        { "type": "tool_result", "id": "c", "output": "no rule", "bytes": 7, "is_error": true, "exit_code": 2 },
+        { "type": "tool_call", "id": "c", "name": "shell", "input": { "command": "make" },
+            "command": "make" },
+        { "type": "tool_result", "id": "c", "output": "no rule", "bytes": 7, "is_error": true,
+            "exit_code": 2 },
         { "type": "message", "text": "It broke." },
     ]);
     assert_eq!(

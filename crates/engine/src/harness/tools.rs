@@ -8,24 +8,23 @@ use evalctl_record::transcript::{McpTool, ToolCall};
 
 /// What the agent was given.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Given {
+pub(super) struct GivenTools {
     pub skills: Vec<String>,
     pub mcp_tools: Vec<McpTool>,
 }
 
-impl Given {
+impl GivenTools {
     /// Fills in what the harness's filter left open.
     pub fn recognise(&self, call: &mut ToolCall) {
-        let name = call.mcp.as_ref().map_or_else(
-            || call.name.clone(),
-            |mcp| format!("{}{}", mcp.server, mcp.tool),
-        );
-        if !call
-            .mcp
-            .as_ref()
-            .is_some_and(|mcp| self.mcp_tools.contains(mcp))
-        {
-            call.mcp = self.mcp_tool(&name).cloned().or(call.mcp.take());
+        let (name, is_known) = match &call.mcp {
+            Some(mcp) => (
+                format!("{}{}", mcp.server, mcp.tool),
+                self.mcp_tools.contains(mcp),
+            ),
+            None => (call.name.clone(), false),
+        };
+        if !is_known && let Some(tool) = self.mcp_tool(&name) {
+            call.mcp = Some(tool.clone());
         }
         if call.skill.is_none() && !self.skills.is_empty() {
             call.skill = self.skill_read_by(&call.input.to_string()).cloned();
@@ -45,9 +44,11 @@ impl Given {
             let joined = letters(&known.server) + &letters(&known.tool);
             wanted == joined || wanted.strip_prefix("mcp") == Some(joined.as_str())
         });
+        // Where several fit, one whose own name is spelled out exactly wins.
         fitting.min_by_key(|known| !name.ends_with(&known.tool))
     }
 
+    /// An agent without a tool for skills loads one by reading its `SKILL.md`.
     fn skill_read_by(&self, input: &str) -> Option<&String> {
         let continues_name = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.');
         let names_folder = |skill: &&String| {
@@ -56,10 +57,10 @@ impl Given {
                 .skip(1)
                 .any(|rest| !rest.starts_with(continues_name))
         };
-        input
-            .contains("SKILL.md")
-            .then(|| self.skills.iter().find(names_folder))
-            .flatten()
+        if !input.contains("SKILL.md") {
+            return None;
+        }
+        self.skills.iter().find(names_folder)
     }
 }
 
@@ -74,12 +75,12 @@ pub(super) struct CallFacts {
 
 /// The use of each tool, by server and name.
 #[derive(Debug, Default)]
-pub(super) struct Tally(BTreeMap<(Option<String>, String), ToolUse>);
+pub(super) struct ToolTally(BTreeMap<(Option<String>, String), ToolUse>);
 
-impl Tally {
+impl ToolTally {
     /// Starts with every tool of every server, so that those never called are named.
-    pub fn new(given: &Given) -> Tally {
-        let mut tally = Tally::default();
+    pub fn new(given: &GivenTools) -> ToolTally {
+        let mut tally = ToolTally::default();
         for known in &given.mcp_tools {
             tally.entry(Some(known.server.clone()), known.tool.clone());
         }

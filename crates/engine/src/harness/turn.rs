@@ -47,8 +47,8 @@ pub struct TurnOutput {
 }
 
 /// How a turn's process did.
-pub(super) struct Ran {
-    /// `Finished`, unless it was halted.
+pub(super) struct ProcessResult {
+    /// `Finished`, unless it was interrupted.
     pub stop: Stop,
     /// Set when it ended by itself.
     pub ending: Option<Ending>,
@@ -56,9 +56,9 @@ pub(super) struct Ran {
     pub stderr: String,
 }
 
-impl Ran {
-    pub fn without_process(stop: Stop) -> Ran {
-        Ran {
+impl ProcessResult {
+    pub fn without_process(stop: Stop) -> ProcessResult {
+        ProcessResult {
             stop,
             ending: None,
             stdout: String::new(),
@@ -68,12 +68,12 @@ impl Ran {
 }
 
 /// What ends a turn from outside.
-pub(super) struct Halt<'a> {
+pub(super) struct Interruption<'a> {
     pub cancel: &'a CancellationToken,
     pub keep_servers: bool,
 }
 
-impl Halt<'_> {
+impl Interruption<'_> {
     pub async fn reached(&self) -> Stop {
         self.cancel.cancelled().await;
         Stop::Cancelled
@@ -91,7 +91,7 @@ impl Halt<'_> {
 }
 
 /// The end of what a process printed, on one line.
-pub(super) fn last_words(printed: &str) -> Option<String> {
+pub(super) fn last_lines_joined(printed: &str) -> Option<String> {
     let lines: Vec<_> = printed
         .lines()
         .map(str::trim)

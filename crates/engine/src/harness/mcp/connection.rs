@@ -6,6 +6,8 @@ use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
+use crate::harness::peer::items;
+
 const HANDSHAKE_VERSION: &str = "2025-06-18";
 /// The revision without a handshake.
 pub(super) const STATELESS_VERSION: &str = "2026-07-28";
@@ -35,6 +37,8 @@ pub(super) async fn list_tools(connection: &mut dyn Connection) -> Result<Vec<St
     let hello =
         json!({ "protocolVersion": HANDSHAKE_VERSION, "capabilities": {}, "clientInfo": client });
     let greeting = connection.call("initialize", hello).await?;
+    // A server of the stateless revision refuses the handshake, and wants the same facts in each
+    // request.
     let mut params = match &greeting {
         Ok(_) => {
             connection.notify("notifications/initialized").await?;
@@ -59,12 +63,11 @@ pub(super) async fn list_tools(connection: &mut dyn Connection) -> Result<Vec<St
             (Ok(Err(refusal)), _) => anyhow::bail!("it refused `tools/list`: {refusal}"),
             (Err(error), _) => return Err(error),
         };
-        let tools = page["tools"].as_array().into_iter().flatten();
-        names.extend(
-            tools
-                .filter_map(|tool| tool["name"].as_str())
-                .map(str::to_owned),
-        );
+        for tool in items(&page["tools"]) {
+            if let Some(name) = tool["name"].as_str() {
+                names.push(name.to_owned());
+            }
+        }
         match page["nextCursor"].as_str() {
             Some(cursor) if !cursor.is_empty() => params["cursor"] = cursor.into(),
             _ => break,

@@ -1,4 +1,4 @@
-//! Tries an MCP server over HTTP, by the road that the agent will take: the sandbox's loopback, or
+//! Tries an MCP server over HTTP, by the route that the agent will take: the sandbox's loopback, or
 //! its proxy.
 
 use std::net::IpAddr;
@@ -30,22 +30,22 @@ const SESSION_HEADER: &str = "mcp-session-id";
 const LARGEST_BUNDLE: u64 = 8 << 20;
 const LARGEST_ANSWER: NonZeroUsize = NonZeroUsize::new(16 << 20).unwrap();
 
-/// The way out of a sandbox.
+/// The network as a process in the sandbox sees it.
 #[derive(Clone, Copy)]
-pub(super) struct Road<'a> {
+pub(super) struct SandboxNetwork<'a> {
     pub sandbox: &'a Sandbox,
     pub proxy_port: u16,
     pub variables: &'a Variables,
 }
 
 pub(super) async fn list(
-    road: Road<'_>,
+    network: SandboxNetwork<'_>,
     url: &str,
     headers: &Variables,
     sse: bool,
 ) -> Result<Vec<String>> {
     let mut client = Client {
-        road,
+        network,
         url: Url::parse(url)?,
         headers: headers.clone(),
         events: None,
@@ -58,17 +58,19 @@ pub(super) async fn list(
             endpoint.origin() == client.url.origin(),
             "it named an endpoint on another host"
         );
-        (client.url, client.events) = (endpoint, Some(events));
+        client.url = endpoint;
+        client.events = Some(events);
     }
     let names = list_tools(&mut client).await?;
     if client.headers.contains_key(SESSION_HEADER) {
+        // Ending the session is a courtesy, which a server may refuse.
         client.send(Method::DELETE, None).await.ok();
     }
     Ok(names)
 }
 
 struct Client<'a> {
-    road: Road<'a>,
+    network: SandboxNetwork<'a>,
     url: Url,
     headers: Variables,
     /// In the older transport, all answers come on one stream.
@@ -80,6 +82,7 @@ struct Client<'a> {
 impl Connection for Client<'_> {
     async fn call(&mut self, method: &str, params: Value) -> Result<Result<Value, String>> {
         self.last_id += 1;
+        // The stateless revision repeats the version and the method in headers.
         if params.get("_meta").is_some() {
             self.headers
                 .insert("mcp-protocol-version".into(), STATELESS_VERSION.into());
@@ -103,14 +106,12 @@ impl Connection for Client<'_> {
             }
             None => {
                 let message =
-                    serde_json::from_str(&decode(&whole(response).await)).unwrap_or_default();
+                    serde_json::from_str(&decode(&read_body(response).await)).unwrap_or_default();
                 answer_to(self.last_id, &message).context("its answer is not JSON-RPC")?
             }
         };
-        if let Some(version) = answer
-            .as_ref()
-            .ok()
-            .and_then(|result| result["protocolVersion"].as_str())
+        if let Ok(result) = &answer
+            && let Some(version) = result["protocolVersion"].as_str()
         {
             self.headers
                 .insert("mcp-protocol-version".into(), version.into());
@@ -127,12 +128,11 @@ impl Connection for Client<'_> {
 
 impl Client<'_> {
     async fn send(&self, method: Method, message: Option<Value>) -> Result<Response<Incoming>> {
-        let (url, host) = (
-            &self.url,
-            self.url.host_str().context("its URL has no host")?,
-        );
+        let url = &self.url;
+        let host = url.host_str().context("its URL has no host")?;
         let port = url.port_or_known_default().context("its URL has no port")?;
-        let direct = self.road.dial_directly(host, port).await?;
+        let direct = self.network.dial_directly(host, port).await?;
+        // A proxy needs the whole URL of a plain request, and a server only its path.
         let is_plain_through_proxy = direct.is_none() && url.scheme() == "http";
         let start = if is_plain_through_proxy {
             Position::BeforeScheme
@@ -158,11 +158,11 @@ impl Client<'_> {
         ))?;
         match (direct, url.scheme()) {
             (Some(stream), "http") => exchange(stream, request).await,
-            (Some(stream), _) => self.road.exchange_securely(stream, host, request).await,
-            (None, "http") => exchange(self.road.dial_proxy().await?, request).await,
+            (Some(stream), _) => self.network.exchange_securely(stream, host, request).await,
+            (None, "http") => exchange(self.network.dial_proxy().await?, request).await,
             (None, _) => {
-                self.road
-                    .exchange_securely(self.road.tunnel(host, port).await?, host, request)
+                self.network
+                    .exchange_securely(self.network.tunnel(host, port).await?, host, request)
                     .await
             }
         }
@@ -171,7 +171,7 @@ impl Client<'_> {
 
 type Outgoing = Request<Full<Bytes>>;
 
-impl Road<'_> {
+impl SandboxNetwork<'_> {
     /// A connection to a host that the sandbox reaches without its proxy. One that is still
     /// starting is waited for.
     async fn dial_directly(&self, host: &str, port: u16) -> Result<Option<Stream>> {
@@ -247,13 +247,11 @@ impl Road<'_> {
     where
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
-        let bundle = self
-            .read(
-                self.variables
-                    .get("SSL_CERT_FILE")
-                    .context("the sandbox has no CA bundle")?,
-            )
-            .await?;
+        let bundle_path = self
+            .variables
+            .get("SSL_CERT_FILE")
+            .context("the sandbox has no CA bundle")?;
+        let bundle = self.read(bundle_path).await?;
         let mut roots = rustls::RootCertStore::empty();
         roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&bundle).flatten());
         let config = rustls::ClientConfig::builder_with_provider(evalctl_base::tls::provider())
@@ -261,13 +259,8 @@ impl Road<'_> {
             .with_root_certificates(roots)
             .with_no_client_auth();
         let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned())?;
-        exchange(
-            tokio_rustls::TlsConnector::from(Arc::new(config))
-                .connect(name, stream)
-                .await?,
-            request,
-        )
-        .await
+        let connector = tokio_rustls::TlsConnector::from(Arc::new(config));
+        exchange(connector.connect(name, stream).await?, request).await
     }
 }
 
@@ -281,7 +274,7 @@ where
     Ok(sender.send_request(request).await?)
 }
 
-async fn whole(response: Response<Incoming>) -> Bytes {
+async fn read_body(response: Response<Incoming>) -> Bytes {
     Limited::new(response.into_body(), LARGEST_ANSWER.get())
         .collect()
         .await
@@ -291,7 +284,7 @@ async fn whole(response: Response<Incoming>) -> Bytes {
 
 async fn refusal(response: Response<Incoming>) -> String {
     let status = response.status();
-    let text = decode(&whole(response).await)
+    let text = decode(&read_body(response).await)
         .split_whitespace()
         .collect::<Vec<_>>()
         .join(" ");

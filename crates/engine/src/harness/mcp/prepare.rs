@@ -3,16 +3,16 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context, Result};
 use evalctl_record::transcript::McpTool;
 use evalctl_sandbox::{Role, Sandbox};
 use evalctl_spec::{McpServer, McpTransport};
 use futures_util::future::join_all;
 
 use super::connection::within;
-use super::http::{self, Road};
+use super::http::{self, SandboxNetwork};
 use super::stdio;
-use crate::harness::context::{Context, mcp_entry};
+use crate::harness::context::{TemplateContext, mcp_entry};
 use crate::harness::setup::Setup;
 
 const DEFAULT_STARTUP: Duration = Duration::from_secs(60);
@@ -21,9 +21,10 @@ const DEFAULT_STARTUP: Duration = Duration::from_secs(60);
 pub(in crate::harness) async fn prepare(
     sandbox: &Sandbox,
     setup: &Setup<'_>,
-    context: &mut Context,
+    context: &mut TemplateContext,
 ) -> Result<Vec<McpTool>> {
-    let (servers, mut transports) = (&setup.environment.mcp, Vec::new());
+    let servers = &setup.environment.mcp;
+    let mut transports = Vec::new();
     for server in servers {
         let folder = format!("{}/.evalctl/mcp/{}", sandbox.paths().home, server.name);
         if !server.files.is_empty() {
@@ -33,12 +34,9 @@ pub(in crate::harness) async fn prepare(
         if let McpTransport::Stdio { env, .. } = &mut transport {
             // Some agents hand a server almost none of their own variables, not even the way to the
             // network.
-            *env = setup
-                .variables
-                .clone()
-                .into_iter()
-                .chain(std::mem::take(env))
-                .collect();
+            let mut merged = setup.variables.clone();
+            merged.append(env);
+            *env = merged;
         }
         context
             .mcp
@@ -48,7 +46,7 @@ pub(in crate::harness) async fn prepare(
             .max(startup(server).max(DEFAULT_STARTUP).as_secs());
         transports.push(transport);
     }
-    let road = Road {
+    let network = SandboxNetwork {
         sandbox,
         proxy_port: setup.proxy_port,
         variables: &setup.variables,
@@ -56,7 +54,7 @@ pub(in crate::harness) async fn prepare(
     let lists = servers
         .iter()
         .zip(&transports)
-        .map(|(server, transport)| tools_of(road, server, transport));
+        .map(|(server, transport)| tools_of(network, server, transport));
     let began = Instant::now();
     let lists = join_all(lists)
         .await
@@ -71,16 +69,16 @@ fn startup(server: &McpServer) -> Duration {
 }
 
 async fn tools_of(
-    road: Road<'_>,
+    network: SandboxNetwork<'_>,
     server: &McpServer,
     transport: &McpTransport,
 ) -> Result<Vec<McpTool>> {
     let names = match transport {
         McpTransport::Stdio { command, args, env } => {
-            stdio::list(road.sandbox, command, args, env, startup(server)).await
+            stdio::list(network.sandbox, command, args, env, startup(server)).await
         }
         McpTransport::Http { url, headers, sse } => {
-            within(startup(server), http::list(road, url, headers, *sse)).await
+            within(startup(server), http::list(network, url, headers, *sse)).await
         }
     };
     let names = names.with_context(|| format!("MCP server `{}` failed to start", server.name))?;

@@ -11,7 +11,7 @@ use super::connection::{Connection, list_tools, notification, within};
 use crate::harness::lines::Line;
 use crate::harness::peer::{Peer, answer_to, is_request};
 use crate::harness::setup::Variables;
-use crate::harness::turn::last_words;
+use crate::harness::turn::last_lines_joined;
 
 /// Starts the server, lists its tools, and ends it again.
 pub(super) async fn list(
@@ -28,7 +28,7 @@ pub(super) async fn list(
     peer.process.end().await?;
     match listed {
         Ok(names) => Ok(names),
-        Err(error) => Err(match last_words(&peer.stderr().await) {
+        Err(error) => Err(match last_lines_joined(&peer.stderr().await) {
             Some(printed) => anyhow!("{error:#}: {printed}"),
             None => error,
         }),
@@ -44,7 +44,11 @@ impl Connection for Peer {
             if let Some(answer) = answer_to(id, &message) {
                 return Ok(answer);
             } else if is_request(&message) {
-                self.answer(&message, (message["method"] == "ping").then(|| json!({})));
+                let result = match message["method"].as_str() {
+                    Some("ping") => Some(json!({})),
+                    _ => None,
+                };
+                self.answer(&message, result);
             }
         }
         bail!("it {}", self.process.wait().await?)
