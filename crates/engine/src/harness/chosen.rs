@@ -64,6 +64,11 @@ impl Harness {
         &self.agent
     }
 
+    /// What the user wrote, from which a variant derives its own harness.
+    pub fn choice(&self) -> &HarnessChoice {
+        &self.choice
+    }
+
     pub fn kind(&self) -> Kind {
         self.agent.kind()
     }
