@@ -20,11 +20,20 @@ pub struct Check {
     pub not: bool,
     /// It was written for the whole eval or case and not under a turn, so it sees every turn's transcript and usage.
     pub whole_attempt: bool,
+    /// How much it counts in the attempt's score. `None` is 1, and the reader stores a written 1
+    /// so too, which keeps the hash.
+    pub weight: Option<f64>,
+    /// Set only where it differs from the kind's default; see [`Self::is_veto`].
+    #[serde(serialize_with = "hash::switch")]
+    pub veto: Option<bool>,
     #[serde(skip)]
     pub at: Location,
 }
 
 impl Check {
+    /// Far above real use, and far below what would overflow a sum of weights.
+    pub(crate) const MAX_WEIGHT: f64 = 1e6;
+
     pub fn new(name: impl Into<String>, kind: CheckKind) -> Self {
         Self {
             name: name.into(),
@@ -32,8 +41,17 @@ impl Check {
             advisory: false,
             not: false,
             whole_attempt: true,
+            weight: None,
+            veto: None,
             at: Location::default(),
         }
+    }
+
+    /// Whether its failure makes the attempt's score 0. That is the default for `frozen`, so that
+    /// a cheat earns nothing.
+    pub fn is_veto(&self) -> bool {
+        let by_default = matches!(self.kind, CheckKind::Frozen(_));
+        !self.advisory && self.veto.unwrap_or(by_default)
     }
 
     pub fn hash(&self) -> String {

@@ -1,5 +1,6 @@
 //! An eval as the rest of the program sees it: validated, with every shorthand spelled out.
 
+use std::collections::BTreeMap;
 use std::mem::discriminant;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,7 +9,7 @@ use evalctl_base::tree::{Entry, Tree};
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::{Check, CheckKind, Environment, Location, RunSettings, hash};
+use super::{Check, CheckKind, Environment, Location, RunSettings, VariantSettings, hash};
 
 /// The name of the only case of an eval that lists none.
 pub const DEFAULT_CASE: &str = "default";
@@ -31,6 +32,10 @@ pub struct Eval {
     pub control: Environment,
     /// Each is the control with the variant merged in.
     pub variants: Vec<Environment>,
+    /// What variants change beside the environment, by name. One that changes no more is absent.
+    pub variant_settings: BTreeMap<String, VariantSettings>,
+    /// The figure that decides a comparison's verdict.
+    pub measure: Measure,
     /// Paths left out of the captured changes.
     pub ignore: super::Globs,
     /// Asked of the judge about pairs of attempts.
@@ -50,6 +55,11 @@ impl Eval {
         std::iter::once(&self.control).chain(&self.variants)
     }
 
+    /// What the variant of this name changes beside the environment, if anything.
+    pub fn settings_of(&self, environment_name: &str) -> Option<&VariantSettings> {
+        self.variant_settings.get(environment_name)
+    }
+
     /// Every check of every turn of every case.
     pub fn checks(&self) -> impl Iterator<Item = &Check> {
         self.cases.iter().flat_map(Case::checks)
@@ -64,11 +74,20 @@ impl Eval {
     }
 
     /// Covers all that can change an attempt's outcome: cases, environments and how they are graded.
-    /// Names, tags, runs, harnesses and the gate are left out.
+    /// Names, tags, runs, baselines, the eval's own harnesses and the gate are left out.
     pub fn hash(&self) -> String {
         let cases: Vec<_> = self.cases.iter().map(Case::hash).collect();
         let environments: Vec<_> = self.environments().map(Environment::hash).collect();
-        hash::of(&(cases, environments, self.grading_hash()))
+        let changes: Vec<_> = self
+            .variants
+            .iter()
+            .map(|variant| self.settings_of(&variant.name).and_then(hash::if_set))
+            .collect();
+        // Stored runs hold the shorter form's hash, so it stays for evals that need no more.
+        if changes.iter().all(Option::is_none) {
+            return hash::of(&(cases, environments, self.grading_hash()));
+        }
+        hash::of(&(cases, environments, self.grading_hash(), changes))
     }
 
     /// Covers the eval-wide settings that grade every attempt. With the hashes of its case and its environment, this
@@ -78,6 +97,17 @@ impl Eval {
             "ignore": self.ignore, "keep_servers": self.keep_servers, "fresh_grading": self.fresh_grading,
         }))
     }
+}
+
+/// The figure of an attempt that decides a comparison's verdict.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Measure {
+    /// Whether all of its deciding checks passed.
+    #[default]
+    Pass,
+    /// The weighted share of its deciding checks that passed.
+    Score,
 }
 
 /// The kind of file that an eval was read from.
@@ -250,6 +280,8 @@ pub struct Gate {
     pub min_pass_rate: Option<f64>,
     /// Holds for the lower end of each interval.
     pub min_lift: Option<f64>,
+    /// The most by which a variant may be worse than its baseline.
+    pub max_loss: Option<f64>,
     /// An interval within plus or minus this much is "no effect". Setting it gates nothing.
     pub margin: Option<f64>,
 }
@@ -259,7 +291,16 @@ impl Gate {
 
     /// Whether the gate, rather than the default rule, decides the verdict.
     pub fn is_set(&self) -> bool {
-        self.min_pass_rate.is_some() || self.min_lift.is_some()
+        self.min_pass_rate.is_some() || self.min_lift.is_some() || self.max_loss.is_some()
+    }
+
+    /// The gate for an eval with no variant, which has no lift to hold to anything.
+    pub(crate) fn without_comparisons(self) -> Self {
+        Self {
+            min_lift: None,
+            max_loss: None,
+            ..self
+        }
     }
 
     pub fn margin(&self) -> f64 {
@@ -270,6 +311,7 @@ impl Gate {
         Self {
             min_pass_rate: self.min_pass_rate.or(fallback.min_pass_rate),
             min_lift: self.min_lift.or(fallback.min_lift),
+            max_loss: self.max_loss.or(fallback.max_loss),
             margin: self.margin.or(fallback.margin),
         }
     }

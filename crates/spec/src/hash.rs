@@ -57,6 +57,18 @@ pub(super) fn tree<S: Serializer>(tree: &Tree, serializer: S) -> Result<S::Ok, S
     }
 }
 
+/// Serialises an optional setting as a word, so that a written `false` is not dropped as unset.
+pub(super) fn switch<S: Serializer>(
+    setting: &Option<bool>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    match setting {
+        Some(true) => serializer.serialize_str("on"),
+        Some(false) => serializer.serialize_str("off"),
+        None => serializer.serialize_none(),
+    }
+}
+
 fn drop_unset(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(drop_unset),

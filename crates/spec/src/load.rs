@@ -150,11 +150,15 @@ fn open(paths: &[PathBuf], config: Option<&Path>, depth: Depth) -> Result<(Proje
     let shared_variants = fields
         .and_then(|fields| fields.get("variants"))
         .map(|item| item.node.clone());
+    let shared_measure = fields
+        .and_then(|fields| fields.get("measure"))
+        .and_then(read::project::measure);
     reader.named = named
         .iter()
         .map(|item| (item.key.to_owned(), item.node.clone()))
         .collect();
     reader.shared_variants = shared_variants;
+    reader.shared_measure = shared_measure;
     Ok((
         Project {
             root,
@@ -233,12 +237,12 @@ fn finish(project: Project, reader: Reader, mut evals: Vec<Eval>) -> Result<Load
     for (name, node) in &reader.named {
         Draft::default().apply(reader.item(node, name));
     }
-    read::eval::variants(&reader, &Draft::default(), &[]);
+    read::variant::add_shared(&reader, &mut Eval::default());
     for eval in &mut evals {
         let mut shared = project.gate;
         if eval.variants.is_empty() {
             // There is no lift to gate, and a gate that is set would turn the default rule off.
-            shared.min_lift = None;
+            shared = shared.without_comparisons();
         }
         eval.gate = eval.gate.or(shared);
     }

@@ -80,7 +80,10 @@ impl Loaded {
                 path: (!below.is_empty()).then_some(below),
             };
             (eval.control.workspace, eval.control.workspace_origin) = (before, Some(origin));
-            (eval.variants, eval.questions, eval.gate.min_lift) = (Vec::new(), Vec::new(), None);
+            eval.variants.clear();
+            eval.variant_settings.clear();
+            eval.questions.clear();
+            eval.gate = eval.gate.without_comparisons();
             for case in &mut eval.cases {
                 // The working tree is the state after the last turn, so only that turn's checks speak of it.
                 let last = case.turns.pop().unwrap_or_default();

@@ -1,9 +1,9 @@
 //! The project: its root, and the settings of `evalctl.toml`.
 
 use std::collections::BTreeMap;
-use std::fmt;
+
 use std::path::PathBuf;
-use std::str::FromStr;
+
 use std::time::Duration;
 
 use evalctl_base::error::{Code, Error};
@@ -11,7 +11,7 @@ use evalctl_base::tree::Tree;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::{FILES_DIR, Gate, Location, hash};
+use super::{FILES_DIR, Gate, HarnessChoice, Location, hash};
 
 /// The name of the project's settings file.
 pub const CONFIG_FILE: &str = "evalctl.toml";
@@ -31,6 +31,8 @@ pub struct Project {
     pub jobs: Option<usize>,
     /// For the whole run.
     pub budget: Budget,
+    /// The evals that share a variant give one verdict.
+    pub suite: bool,
     /// Already merged into each eval's.
     pub gate: Gate,
     pub docker: DockerSettings,
@@ -122,65 +124,6 @@ impl Budget {
             usd: self.usd.or(fallback.usd),
             time: self.time.or(fallback.time),
         }
-    }
-}
-
-/// An agent with a model, as a user names it. Whether the agent exists is for the catalog to say.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct HarnessChoice {
-    pub agent: String,
-    pub model: Option<String>,
-    pub effort: Option<String>,
-    /// Leave the provider's own web search and fetch tools on.
-    pub web_search: bool,
-    #[serde(skip)]
-    pub at: Location,
-}
-
-/// Reads `agent`, `agent:model` or `agent:model@effort`. The model may hold colons, slashes, and an `@` that is
-/// followed by more than letters, as dated model names are.
-impl FromStr for HarnessChoice {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let text = text.trim();
-        let is_effort =
-            |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_lowercase());
-        let (rest, effort) = match text.rsplit_once('@') {
-            Some((rest, effort)) if is_effort(effort) => (rest, Some(effort.to_owned())),
-            _ => (text, None),
-        };
-        let (agent, model) = rest
-            .split_once(':')
-            .map_or((rest, None), |(agent, model)| (agent, Some(model.trim())));
-        let agent = agent.trim();
-        if agent.is_empty()
-            || agent.contains([' ', ','])
-            || model.is_some_and(|m| m.is_empty() || m.contains([' ', ',']))
-        {
-            return Err(format!(
-                "`{text}` is not a harness: write `agent` or `agent:model`"
-            ));
-        }
-        Ok(Self {
-            agent: agent.to_owned(),
-            model: model.map(str::to_owned),
-            effort,
-            ..Self::default()
-        })
-    }
-}
-
-/// The harness's name in plans and records: `agent:model@effort`.
-impl fmt::Display for HarnessChoice {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(&self.agent)?;
-        self.model
-            .iter()
-            .try_for_each(|model| write!(formatter, ":{model}"))?;
-        self.effort
-            .iter()
-            .try_for_each(|effort| write!(formatter, "@{effort}"))
     }
 }
 

@@ -40,13 +40,15 @@ pub(super) fn of_eval(plan: &Plan, planned: &EvalPlan) -> Fingerprints {
         settings: _,
         control: _,
         variants: _,
+variant_settings: _,
         // These name the eval, or read its results.
         name: _,
         path: _,
         dir: _,
         format: _,
         tags: _,
-        gate: _,
+        measure: _,
+gate: _,
         at: _,
     } = eval;
 

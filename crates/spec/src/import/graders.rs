@@ -98,16 +98,7 @@ impl<'a> Graders<'a> {
             &format!("a `{kind}` grader"),
             &[options, &["type", "name", "weight", "arm"]].concat(),
         );
-        if fields
-            .get("weight")
-            .and_then(Item::number)
-            .is_some_and(|weight| weight != 1.0)
-        {
-            self.import.without_effect(
-                fields,
-                &[("weight", "an attempt passes only when all its graders do")],
-            );
-        }
+
         let arm = fields
             .get("arm")
             .and_then(|arm| arm.one_of(&["with-only", "both"]));
@@ -143,9 +134,25 @@ impl<'a> Graders<'a> {
         Some(Check {
             not,
             advisory,
+            weight: self.weight(fields, advisory),
             at: fields.item.at(),
             ..Check::new(name, kind)
         })
+    }
+
+    /// `None` for the default of 1, so that writing it out does not change the hash.
+    fn weight(&self, fields: Fields, advisory: bool) -> Option<f64> {
+        let weight = fields.get("weight")?.number()?;
+        if weight == 1.0 {
+            return None;
+        }
+        if advisory || weight <= 0.0 || weight > Check::MAX_WEIGHT {
+            let reason =
+                "it counts only from above 0 to a million, on a grader that both arms can meet";
+            self.import.without_effect(fields, &[("weight", reason)]);
+            return None;
+        }
+        Some(weight)
     }
 
     fn unsupported<T>(&self, item: Item, what: String) -> Option<T> {

@@ -13,7 +13,7 @@ pub use skill_evals::{STAYS_QUIET, TRIGGERS};
 use super::read::files::file_name;
 use super::read::skill::SKILL_FILE;
 use super::read::{Fields, Reader};
-use super::{Eval, Location};
+use super::{Eval, Format, Location, Measure};
 
 /// The name of the variant that adds a skill to an empty control.
 pub const WITH_SKILL: &str = "with-skill";
@@ -76,16 +76,23 @@ impl Foreign {
             among_others,
             unfit: Cell::new(false),
         };
-        let evals = match self {
+        let mut evals = match self {
             Self::Harbor(folder) => harbor::task(&import, folder, wanted).into_iter().collect(),
             Self::SkillEvals(file) => skill_evals::evals(&import, file, wanted),
             Self::PluginCase(folder) => plugin::case(&import, folder, wanted).into_iter().collect(),
         };
         if import.unfit.get() {
-            Vec::new()
-        } else {
-            evals
+            return Vec::new();
         }
+        for eval in &mut evals {
+            // The tools that these two formats come from give partial credit.
+            let by_format = match eval.format {
+                Format::SkillEvals | Format::PluginEval => Measure::Score,
+                _ => Measure::Pass,
+            };
+            eval.measure = reader.shared_measure.unwrap_or(by_format);
+        }
+        evals
     }
 }
 

@@ -146,7 +146,13 @@ pub fn case(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
             .collect(),
         None => plugin.map(Path::to_owned).into_iter().collect(),
     };
-    eval.variants = variants(import, &eval.control, &plugins);
+    if plugins.is_empty() {
+        let warning = "these cases are in no plugin, so they run without one";
+        reader.report_once(eval.control.at.warning(warning));
+        read::variant::add_shared(reader, &mut eval);
+    } else {
+        eval.variants = vec![with_plugins(import, &eval.control, &plugins)];
+    }
 
     let body = prompt_file
         .as_ref()
@@ -273,17 +279,9 @@ fn control(
     control
 }
 
-/// The plugins' skills and MCP servers make one variant. With no plugin, the project's variants apply.
-fn variants(import: &Import, control: &Environment, plugins: &[PathBuf]) -> Vec<Environment> {
+/// The one variant that the plugins' skills and MCP servers make.
+fn with_plugins(import: &Import, control: &Environment, plugins: &[PathBuf]) -> Environment {
     let reader = import.reader;
-    if plugins.is_empty() {
-        reader.report_once(
-            control
-                .at
-                .warning("these cases are in no plugin, so they run without one"),
-        );
-        return read::eval::variants(reader, &Draft::of(control.clone()), &[]);
-    }
     let mut variant = control.clone();
     for plugin in plugins {
         reader.hide(&plugin.join("evals"));
@@ -332,5 +330,5 @@ fn variants(import: &Import, control: &Environment, plugins: &[PathBuf]) -> Vec<
     if variant.skills.is_empty() && variant.mcp.is_empty() && !reader.has_errors() {
         import.cannot_honour(&control.at, "a plugin with no skill and no MCP server");
     }
-    vec![variant]
+    variant
 }

@@ -6,7 +6,7 @@ use evalctl_base::tree::Tree;
 
 use super::{Import, WITH_SKILL, is_skill_folder};
 use crate::read::check::Checks;
-use crate::read::environment::Draft;
+
 use crate::read::files::{file_name, relative};
 use crate::read::{self, Fields, Item, abridged, matcher, untaken};
 use crate::syntax::{self, Syntax};
@@ -247,9 +247,7 @@ impl File<'_> {
                     ..eval.control.clone()
                 }]
             }
-            None => {
-                eval.variants = read::eval::variants(reader, &Draft::of(eval.control.clone()), &[])
-            }
+            None => read::variant::add_shared(reader, &mut eval),
         }
         (!eval.cases.is_empty()).then_some(eval)
     }

@@ -2,7 +2,7 @@
 
 use super::*;
 
-static COMMON: [Key; 3] = [
+static COMMON: [Key; 5] = [
     Key(
         "name",
         &Text,
@@ -10,6 +10,16 @@ static COMMON: [Key; 3] = [
     ),
     Key("advisory", &Bool, "It is reported, and decides nothing."),
     Key("not", &Bool, "It passes when it would have failed."),
+    Key(
+        "weight",
+        &Number(0.0, crate::Check::MAX_WEIGHT),
+        "How much it counts in the score: above 0. By default, 1.",
+    ),
+    Key(
+        "veto",
+        &Bool,
+        "If it fails, the score is 0. By default, true only for `frozen`.",
+    ),
 ];
 
 static MATCHING: [Key; 7] = [

@@ -6,86 +6,116 @@ static READY_WHEN: Shape = Either(&[&Text, &Of(&READY)]);
 
 pub static ENVIRONMENT: Table = Table {
     noun: "an environment",
-    groups: &[&[
-        Key(
-            "extends",
-            &TEXTS,
-            "Environments of evalctl.toml to start from.",
-        ),
-        Key("image", &Text, "An image to use in place of the stock one."),
-        Key(
-            "dockerfile",
-            &Either(&[&Text, &Of(&DOCKERFILE)]),
-            "A Dockerfile to build in place of the stock image.",
-        ),
-        Key(
-            "workspace",
-            &Either(&[&Text, &Of(&WORKSPACE)]),
-            "The folder or git checkout that the agent works on.",
-        ),
-        Key(
-            "workdir",
-            &Text,
-            "The workspace's absolute path in the sandbox.",
-        ),
-        Key(
-            "user",
-            &Text,
-            "Who the agent runs as: a name, `uid` or `uid:gid`.",
-        ),
-        Key(
-            "files",
-            &FILES,
-            "Files to add, by path in the workspace or by absolute path.",
-        ),
-        Key(
-            "setup",
-            &TEXTS,
-            "Shell commands, run once as root in the workspace, and cached.",
-        ),
-        Key("env", &VARIABLES, "Variables to set."),
-        Key(
-            "secrets",
-            &Map(&Of(&SECRET)),
-            "Host variables to pass in, by their name in the sandbox.",
-        ),
-        Key(
-            "rules",
-            &List(&TEXT_OR_FILE),
-            "Text that the agent always has in view.",
-        ),
-        Key(
-            "skills",
-            &List(&Either(&[&Text, &Of(&SKILLS)])),
-            "Skill folders, or folders of skills.",
-        ),
-        Key(
-            "mcp",
-            &Either(&[
-                &Text,
-                &Of(&MCP_FILE),
-                &Map(&Either(&[&TEXTS, &Of(&MCP_SERVER)])),
-            ]),
-            "MCP servers by name, or `from` a .mcp.json.",
-        ),
-        Key(
-            "allow",
-            &TEXTS,
-            "Hosts that the agent may reach: `host`, `host:port`, `*.suffix` or `*`.",
-        ),
-        Key("limits", &Of(&LIMITS), "What the sandbox may use."),
-        Key(
-            "compose",
-            &Either(&[&Text, &Of(&COMPOSE)]),
-            "A Compose file to bring up for each attempt.",
-        ),
-        Key(
-            "services",
-            &Map(&Either(&[&Text, &Of(&SERVICE)])),
-            "Commands to keep running in the sandbox, by name.",
-        ),
-    ]],
+    groups: &[&ENVIRONMENT_KEYS],
 };
+
+pub static VARIANT: Table = Table {
+    noun: "a variant",
+    groups: &[&ENVIRONMENT_KEYS, &VARIANT_ONLY],
+};
+
+static VARIANT_ONLY: [Key; 4] = [
+    Key(
+        "prompt",
+        &TEXT_OR_FILE,
+        "The first turn's prompt, in which `{prompt}` is the case's own.",
+    ),
+    Key(
+        "harness",
+        &Either(&[&Text, &Of(&HARNESS_CHOICE)]),
+        "Another harness, or without `agent`, the parts of the eval's to change.",
+    ),
+    Key(
+        "effort",
+        &Text,
+        "Another reasoning effort, in the agent's own words.",
+    ),
+    Key(
+        "baselines",
+        &TEXTS,
+        "What to compare it with: `control` or other variants. By default, the control.",
+    ),
+];
+
+static ENVIRONMENT_KEYS: [Key; 17] = [
+    Key(
+        "extends",
+        &TEXTS,
+        "Environments of evalctl.toml to start from.",
+    ),
+    Key("image", &Text, "An image to use in place of the stock one."),
+    Key(
+        "dockerfile",
+        &Either(&[&Text, &Of(&DOCKERFILE)]),
+        "A Dockerfile to build in place of the stock image.",
+    ),
+    Key(
+        "workspace",
+        &Either(&[&Text, &Of(&WORKSPACE)]),
+        "The folder or git checkout that the agent works on.",
+    ),
+    Key(
+        "workdir",
+        &Text,
+        "The workspace's absolute path in the sandbox.",
+    ),
+    Key(
+        "user",
+        &Text,
+        "Who the agent runs as: a name, `uid` or `uid:gid`.",
+    ),
+    Key(
+        "files",
+        &FILES,
+        "Files to add, by path in the workspace or by absolute path.",
+    ),
+    Key(
+        "setup",
+        &TEXTS,
+        "Shell commands, run once as root in the workspace, and cached.",
+    ),
+    Key("env", &VARIABLES, "Variables to set."),
+    Key(
+        "secrets",
+        &Map(&Of(&SECRET)),
+        "Host variables to pass in, by their name in the sandbox.",
+    ),
+    Key(
+        "rules",
+        &List(&TEXT_OR_FILE),
+        "Text that the agent always has in view.",
+    ),
+    Key(
+        "skills",
+        &List(&Either(&[&Text, &Of(&SKILLS)])),
+        "Skill folders, or folders of skills.",
+    ),
+    Key(
+        "mcp",
+        &Either(&[
+            &Text,
+            &Of(&MCP_FILE),
+            &Map(&Either(&[&TEXTS, &Of(&MCP_SERVER)])),
+        ]),
+        "MCP servers by name, or `from` a .mcp.json.",
+    ),
+    Key(
+        "allow",
+        &TEXTS,
+        "Hosts that the agent may reach: `host`, `host:port`, `*.suffix` or `*`.",
+    ),
+    Key("limits", &Of(&LIMITS), "What the sandbox may use."),
+    Key(
+        "compose",
+        &Either(&[&Text, &Of(&COMPOSE)]),
+        "A Compose file to bring up for each attempt.",
+    ),
+    Key(
+        "services",
+        &Map(&Either(&[&Text, &Of(&SERVICE)])),
+        "Commands to keep running in the sandbox, by name.",
+    ),
+];
 
 static PLACE: [Key; 3] = [
     Key(

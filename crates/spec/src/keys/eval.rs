@@ -4,7 +4,9 @@ use super::*;
 
 static CHECKS: Shape = List(&Of(&CHECK));
 static ONE_SOLUTION: Shape = Either(&[&Text, &Of(&SOLUTION)]);
-pub(super) static ENVIRONMENT_OR_NAME: Shape = Either(&[&Text, &Of(&ENVIRONMENT)]);
+static ENVIRONMENT_OR_NAME: Shape = Either(&[&Text, &Of(&ENVIRONMENT)]);
+pub(super) static VARIANTS: Shape = Map(&Either(&[&Text, &Of(&VARIANT)]));
+pub(super) static MEASURE: Shape = Word(&["pass", "score"]);
 
 static TASK: [Key; 4] = [
     Key(
@@ -25,7 +27,7 @@ static TASK: [Key; 4] = [
     Key("checks", &CHECKS, "What must hold after the last turn."),
 ];
 
-static EVAL_ONLY: [Key; 11] = [
+static EVAL_ONLY: [Key; 12] = [
     Key(
         "name",
         &Text,
@@ -49,8 +51,13 @@ static EVAL_ONLY: [Key; 11] = [
     ),
     Key(
         "variants",
-        &Map(&ENVIRONMENT_OR_NAME),
-        "What each variant adds to the control, by name.",
+        &VARIANTS,
+        "What each variant changes in the control, by name.",
+    ),
+    Key(
+        "measure",
+        &MEASURE,
+        "What decides a comparison: the pass rate, or the weighted share of checks.",
     ),
     Key(
         "ignore",
@@ -168,6 +175,11 @@ pub static GATE: Table = Table {
             "min_lift",
             &Number(-1.0, 1.0),
             "The least lower end of each lift's interval.",
+        ),
+        Key(
+            "max_loss",
+            &FRACTION,
+            "The most by which a variant may be worse than its baseline.",
         ),
         Key(
             "margin",

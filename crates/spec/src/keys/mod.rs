@@ -85,12 +85,13 @@ pub static FILE: Table = Table {
 };
 
 /// The tables that a stray key most likely belongs to, and how to put it there.
-pub static HOMES: [(&Table, &str); 4] = [
+pub static HOMES: [(&Table, &str); 5] = [
     (
         &EVAL_FILE,
         "it is a key of the eval itself; in TOML, such keys go above the first [table]",
     ),
     (&ENVIRONMENT, "it belongs under `environment` or a variant"),
+    (&VARIANT, "it is a key of a variant, under `variants`"),
     (&CONFIG, "it belongs at the top of evalctl.toml"),
     (&CHECK, "it belongs to a check, under `checks`"),
 ];

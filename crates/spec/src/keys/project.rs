@@ -54,6 +54,16 @@ pub static CONFIG: Table = Table {
                 &Of(&GATE),
                 "The default for each key of an eval's gate.",
             ),
+            Key(
+                "measure",
+                &MEASURE,
+                "The default for each eval's `measure`.",
+            ),
+            Key(
+                "suite",
+                &Bool,
+                "The evals that share a variant give one verdict.",
+            ),
             Key("docker", &Of(&DOCKER), "Which engine to use."),
             Key("kubernetes", &Of(&KUBERNETES), "Which cluster to use."),
             Key(
@@ -88,7 +98,7 @@ pub static CONFIG: Table = Table {
             ),
             Key(
                 "variants",
-                &Map(&ENVIRONMENT_OR_NAME),
+                &VARIANTS,
                 "Variants for every eval that has a prompt and none of its own.",
             ),
             Key(
@@ -109,6 +119,11 @@ pub static HARNESS_CHOICE: Table = Table {
     noun: "a harness",
     groups: &[&[
         Key("agent", &Text, "A built-in agent, or one of the project's."),
+        Key(
+            "version",
+            &Text,
+            "The agent's exact version, in place of the pinned one.",
+        ),
         Key("model", &Text, "The model that it uses."),
         Key(
             "effort",

@@ -100,19 +100,33 @@ impl Listed {
     }
 
     /// Reads each case's `files`, and gives the finished cases.
-    pub fn files(mut self, layers: &Layers) -> Vec<Case> {
-        let Some(item) = layers.last("cases") else {
-            return self.cases;
-        };
-        for (case, (node, vars)) in self.cases.iter_mut().zip(&self.written) {
+    pub fn files(&mut self, layers: &Layers) -> Vec<Case> {
+        let mut cases = std::mem::take(&mut self.cases);
+        let reader = layers.item().reader;
+        for (case, (node, vars)) in cases.iter_mut().zip(&self.written) {
             if let Some(files) = node.get("files") {
-                case.files = item
-                    .reader
+                case.files = reader
                     .item(files, "files")
                     .with_vars(vars.as_ref())
                     .workspace_files(Secrecy::Visible);
             }
         }
+        cases
+    }
+
+    /// The variables of each case. There are none when no case sets any.
+    pub fn vars(&self) -> Vec<&Vars> {
+        self.written
+            .iter()
+            .filter_map(|(_, vars)| vars.as_ref())
+            .collect()
+    }
+
+    /// Call this last, when all that could use a variable has been read.
+    pub fn report_unused_variables(&self, layers: &Layers) {
+        let Some(item) = layers.last("cases") else {
+            return;
+        };
         let used = self.used.borrow();
         for name in self.declared.iter().filter(|name| !used.contains(*name)) {
             match nearest(name, keys::CASE.names()) {
@@ -127,7 +141,6 @@ impl Listed {
                 ),
             }
         }
-        self.cases
     }
 }
 

@@ -38,12 +38,20 @@ impl Checks {
         }
         let name = self.claim(&given.unwrap_or_else(|| default_name(main, fields, not)));
         let advisory = fields.flag("advisory");
-        Some(Check {
+        let weight = scoring_key(fields, "weight", advisory).and_then(weight);
+        let veto = scoring_key(fields, "veto", advisory).and_then(Item::bool);
+        let mut check = Check {
             advisory,
             not,
+            weight,
             at: main.at(),
             ..Check::new(name, kind(main, fields)?)
-        })
+        };
+        // A default that is written out is left unset, so that it does not change the hash.
+        if veto != Some(check.is_veto()) {
+            check.veto = veto;
+        }
+        Some(check)
     }
 
     /// `name`, numbered if a check has it already.
@@ -52,6 +60,36 @@ impl Checks {
         self.names.push(name.clone());
         name
     }
+}
+
+/// A key that shapes the attempt's score, in which an advisory check has no part.
+fn scoring_key<'a>(fields: Fields<'a>, key: &str, advisory: bool) -> Option<Item<'a>> {
+    let item = fields.get(key)?;
+    if advisory {
+        return item.refuse(
+            format!("`{key}` has no effect on an advisory check"),
+            format!("remove `{key}` or `advisory`"),
+        );
+    }
+    Some(item)
+}
+
+/// `None` for the default of 1, so that writing it out does not change the hash.
+fn weight(item: Item) -> Option<f64> {
+    let weight = item.number()?;
+    if weight <= 0.0 {
+        return item.expected(
+            "above 0",
+            "for a check that should not count, set `advisory`",
+        );
+    }
+    if weight > Check::MAX_WEIGHT {
+        return item.expected(
+            &format!("at most {}", Check::MAX_WEIGHT),
+            "for a check that must hold, set `veto`",
+        );
+    }
+    Some(weight).filter(|weight| *weight != 1.0)
 }
 
 fn kind_key(fields: Fields) -> Option<Item> {

@@ -7,8 +7,7 @@ use super::{
     Depth, Fields, Item, Reader, abridged, dockerfile, git, mcp, services, skill, untaken,
 };
 use crate::{
-    CONFIG_FILE, CONTROL, Environment, ImageSource, Phase, Rule, Secret, Skill, choices, keys,
-    units,
+    CONFIG_FILE, Environment, ImageSource, Phase, Rule, Secret, Skill, choices, keys, units,
 };
 
 /// Docker refuses a lower memory limit, and a number this small is surely missing its unit.
@@ -42,9 +41,18 @@ impl Draft {
         if item.node.scalar().is_some() {
             return self.extend(item, extending);
         }
-        let Some(fields) = item.table(&keys::ENVIRONMENT) else {
-            return;
-        };
+        if let Some(fields) = item.table(&keys::ENVIRONMENT) {
+            self.layer_keys(fields, extending);
+        }
+    }
+
+    /// Lays the environment keys of a table over this one. The caller has checked its other keys.
+    pub fn apply_keys(&mut self, fields: Fields) {
+        self.environment.at = fields.item.at();
+        self.layer_keys(fields, &mut Vec::new());
+    }
+
+    fn layer_keys(&mut self, fields: Fields, extending: &mut Vec<String>) {
         fields
             .list("extends")
             .into_iter()
@@ -264,23 +272,17 @@ impl Draft {
         environment
     }
 
-    /// This draft, as the control, with `layers` laid over it.
-    pub fn variant(&self, name: &str, layers: &[Item]) -> Option<Environment> {
-        let first = *layers.first()?;
-        let reader = first.reader;
-        if name == CONTROL {
-            return first.refuse(
-                "a variant cannot be named `control`",
-                "the control is the eval's own `environment`",
-            );
-        }
-        let mut draft = Self {
+    /// A copy of this control, for a variant to be laid over.
+    pub fn start_variant(&self) -> Self {
+        Self {
             repeated_skills: Vec::new(),
             ..self.clone()
-        };
-        layers.iter().for_each(|layer| draft.apply(*layer));
-        let (control, variant) = (self.finish(reader, CONTROL), draft.finish(reader, name));
-        for skill in &draft.repeated_skills {
+        }
+    }
+
+    /// Refuses each skill that this variant names although the control has it already.
+    pub fn refuse_repeated_skills(&self, reader: &Reader, control: &Environment) {
+        for skill in &self.repeated_skills {
             if let Some(held) = control.skills.iter().find(|held| held.name == skill.name) {
                 refuse_held_skill(
                     reader,
@@ -290,31 +292,7 @@ impl Draft {
                 );
             }
         }
-        check_new_skills(reader, &control, &variant);
-        let is_complete = reader.depth.get() == Depth::Full && !reader.has_errors();
-        if is_complete
-            && control.workspace == variant.workspace
-            && same_but_workspace(&control, &variant)
-        {
-            first.warn(
-                format!("the variant `{name}` adds nothing to the control"),
-                "give it `skills`, `rules` or `mcp`",
-            );
-        }
-        Some(variant)
     }
-}
-
-/// Spares hashing a large workspace twice.
-fn same_but_workspace(a: &Environment, b: &Environment) -> bool {
-    let hash = |environment: &Environment| {
-        Environment {
-            workspace: Tree::new(),
-            ..environment.clone()
-        }
-        .hash()
-    };
-    hash(a) == hash(b)
 }
 
 /// Refuses each skill that the variant adds and that the control's agent could find all the same.

@@ -2,12 +2,10 @@
 
 use std::path::Path;
 
-use indexmap::IndexMap;
-
 use super::cases::Listed;
-use super::environment::{Draft, plain_name};
+use super::environment::Draft;
 use super::files::file_name;
-use super::{Depth, Fields, Item, Reader, project, skill};
+use super::{Depth, Fields, Item, Reader, project, skill, variant};
 use crate::syntax::Node;
 use crate::{
     CONTROL, CheckKind, Environment, Eval, Gate, Globs, ImageSource, Location, RunSettings,
@@ -119,7 +117,7 @@ fn heading(reader: &Reader, layers: &Layers, path: &Path) -> Eval {
     }
 }
 
-fn eval(reader: &Reader, layers: &Layers, listed: Listed, heading: Eval) -> Eval {
+fn eval(reader: &Reader, layers: &Layers, mut listed: Listed, heading: Eval) -> Eval {
     let mut control = Draft::default();
     control.environment.at = layers.at();
     layers
@@ -147,6 +145,11 @@ fn eval(reader: &Reader, layers: &Layers, listed: Listed, heading: Eval) -> Eval
         gate: layers.0.iter().fold(Gate::default(), |shared, own| {
             project::gate(*own).or(shared)
         }),
+        measure: layers
+            .last("measure")
+            .and_then(project::measure)
+            .or(reader.shared_measure)
+            .unwrap_or_default(),
         keep_servers: layers
             .last("keep_servers")
             .and_then(Item::bool)
@@ -158,8 +161,15 @@ fn eval(reader: &Reader, layers: &Layers, listed: Listed, heading: Eval) -> Eval
         ..heading
     };
     if eval.has_prompt() || layers.last("variants").is_some() {
-        eval.variants = variants(reader, &control, &layers.all("variants"));
+        variant::add(
+            reader,
+            &mut eval,
+            &control,
+            &layers.all("variants"),
+            &listed.vars(),
+        );
     }
+    listed.report_unused_variables(layers);
     if let Some(item) = layers
         .last("keep_servers")
         .filter(|_| eval.keep_servers && eval.fresh_grading)
@@ -169,43 +179,26 @@ fn eval(reader: &Reader, layers: &Layers, listed: Listed, heading: Eval) -> Eval
             "start them with `services`, or remove `grade`",
         );
     }
-    if let Some(gate) = layers.last("gate").filter(|_| {
-        eval.gate.min_lift.is_some()
-            && layers.last("variants").is_none()
-            && eval.variants.is_empty()
-    }) {
-        gate.error(
-            "`min_lift` needs a variant to compare with the control",
-            "add one under `variants`, or use `min_pass_rate`",
-        );
+    if let Some(gate) = layers.last("gate")
+        && layers.last("variants").is_none()
+        && eval.variants.is_empty()
+    {
+        for (key, bound) in [
+            ("min_lift", eval.gate.min_lift),
+            ("max_loss", eval.gate.max_loss),
+        ] {
+            if bound.is_some() {
+                gate.error(
+                    format!("`{key}` needs a variant to compare with the control"),
+                    "add one under `variants`, or use `min_pass_rate`",
+                );
+            }
+        }
     }
     if reader.depth.get() == Depth::Full && !reader.has_errors() {
         check_names_in_checks(reader, &eval);
     }
     eval
-}
-
-/// The variants of an eval's `variants` tables, or with none, the project's. Those of one name are laid over each other.
-pub fn variants(reader: &Reader, control: &Draft, tables: &[Item]) -> Vec<Environment> {
-    let shared = reader
-        .shared_variants
-        .as_ref()
-        .map(|node| reader.item(node, "variants"));
-    let tables = if tables.is_empty() {
-        shared.as_slice()
-    } else {
-        tables
-    };
-    let mut named = IndexMap::<String, Vec<Item>>::new();
-    for item in tables.iter().flat_map(|table| table.entries()) {
-        if let Some(name) = plain_name(item) {
-            named.entry(name).or_default().push(item);
-        }
-    }
-    named
-        .iter()
-        .filter_map(|(name, layers)| control.variant(name, layers))
-        .collect()
 }
 
 /// A check that names what no environment has could only ever fail, or with `not`, only pass.

@@ -480,6 +480,11 @@ impl<'a> Fields<'a> {
 
     /// Reports each key that is not `known`, with the likely fix.
     pub fn refuse_others(self, noun: &str, known: &[&str]) {
+        self.refuse_others_with_hints(noun, known, &[]);
+    }
+
+    /// Like [`Self::refuse_others`], where `hints` has the fix for some of the unknown keys.
+    pub fn refuse_others_with_hints(self, noun: &str, known: &[&str], hints: &[(&str, &str)]) {
         for entry in self
             .entries
             .iter()
@@ -489,9 +494,11 @@ impl<'a> Fields<'a> {
                 "unknown key `{}` in {noun}",
                 abridged(&entry.key, 60)
             ));
-            self.item
-                .reader
-                .report(problem.hint(fix_for(&entry.key, known)));
+            let hint = match hints.iter().find(|(key, _)| *key == entry.key) {
+                Some((_, hint)) => (*hint).to_owned(),
+                None => fix_for(&entry.key, known),
+            };
+            self.item.reader.report(problem.hint(hint));
         }
     }
 

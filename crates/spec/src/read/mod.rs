@@ -7,6 +7,7 @@ pub mod environment;
 pub mod eval;
 pub mod files;
 pub mod git;
+mod harness;
 mod item;
 pub mod matcher;
 pub mod mcp;
@@ -15,7 +16,8 @@ pub mod project;
 pub mod services;
 mod shell;
 pub mod skill;
-mod vars;
+pub mod variant;
+pub mod vars;
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
@@ -28,6 +30,7 @@ use indexmap::IndexMap;
 pub use item::{Fields, Item};
 pub use vars::Vars;
 
+use super::Measure;
 use super::problem::{Location, Problem, Problems, Severity, Source};
 use super::syntax::{self, Node, Syntax};
 
@@ -53,6 +56,8 @@ pub struct Reader {
     pub named: IndexMap<String, Node>,
     /// `[variants]` of `evalctl.toml`.
     pub shared_variants: Option<Node>,
+    /// `measure` of `evalctl.toml`.
+    pub shared_measure: Option<Measure>,
     /// Host paths that give away the answers of the file that is being read, and that no agent may find.
     pub hidden: RefCell<HashSet<PathBuf>>,
     /// Folders and git checkouts already read, so that evals which share one share its memory.

@@ -42,6 +42,7 @@ pub fn project(fields: Fields) -> Project {
         sandbox: fields.get("sandbox").and_then(sandbox),
         jobs: fields.count("jobs", 1),
         budget: budget(fields.table("budget", &keys::BUDGET)),
+        suite: fields.flag("suite"),
         gate: gate(fields),
         docker: docker.unwrap_or_default(),
         kubernetes: kubernetes.unwrap_or_default(),
@@ -119,7 +120,10 @@ pub fn run_settings(fields: Fields) -> RunSettings {
         runs => Some(runs),
     };
     RunSettings {
-        harness: fields.get("harness").map(harnesses).unwrap_or_default(),
+        harness: fields
+            .get("harness")
+            .map(super::harness::choices)
+            .unwrap_or_default(),
         runs: fields.get("runs").and_then(runs),
         timeout: fields
             .duration("timeout")
@@ -133,63 +137,6 @@ pub fn run_settings(fields: Fields) -> RunSettings {
         },
         retries: fields.count::<u8>("retries", 0).map(u32::from),
     }
-}
-
-fn harnesses(item: Item) -> Vec<HarnessChoice> {
-    if item.list().is_empty() {
-        item.error("`harness` is empty", "name an agent, or remove the key");
-    }
-    let mut chosen: Vec<HarnessChoice> = Vec::new();
-    for (item, choice) in item
-        .list()
-        .into_iter()
-        .filter_map(|item| Some((item, harness(item)?)))
-    {
-        if chosen
-            .iter()
-            .any(|held| held.to_string() == choice.to_string())
-        {
-            item.error(
-                format!("`{choice}` is listed twice"),
-                "keep one; `runs` says how often it runs",
-            );
-        }
-        chosen.push(choice);
-    }
-    chosen
-}
-
-fn harness(item: Item) -> Option<HarnessChoice> {
-    let parse = |item: Item| {
-        let choice = item.word()?.parse::<HarnessChoice>().ok();
-        choice.or_else(|| item.expected("`agent` or `agent:model`", "put several in a list"))
-    };
-    if !item.is_table() {
-        return Some(HarnessChoice {
-            at: item.at(),
-            ..parse(item)?
-        });
-    }
-    if let [only] = item.entries()[..]
-        && let Some(model) = only
-            .node
-            .scalar()
-            .filter(|_| !keys::HARNESS_CHOICE.has(only.key))
-    {
-        return only.refuse(
-            format!("unknown key `{}` in a harness", only.key),
-            format!("write {}:{model}, with no space", only.key),
-        );
-    }
-    let fields = item.table(&keys::HARNESS_CHOICE)?;
-    let short = parse(fields.require("agent", "name the agent")?)?;
-    Some(HarnessChoice {
-        model: fields.word("model").or(short.model),
-        effort: fields.word("effort").or(short.effort),
-        web_search: fields.flag("web_search"),
-        agent: short.agent,
-        at: item.at(),
-    })
 }
 
 fn budget(fields: Option<Fields>) -> Budget {
@@ -214,7 +161,15 @@ pub fn gate(owner: Fields) -> Gate {
         min_lift: fields
             .get("min_lift")
             .and_then(|lift| lift.number_in(-1.0, 1.0)),
+        max_loss: fields.get("max_loss").and_then(Item::fraction),
         margin: fields.get("margin").and_then(Item::fraction),
+    }
+}
+
+pub fn measure(item: Item) -> Option<Measure> {
+    match item.one_of(&["pass", "score"])? {
+        "pass" => Some(Measure::Pass),
+        _ => Some(Measure::Score),
     }
 }
 

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::LazyLock;
 
 use indexmap::IndexMap;
-use regex::{Captures, Regex};
+use regex::Regex;
 
 use super::Item;
 use super::shell::CommandLine;
@@ -36,9 +36,57 @@ pub struct Vars {
 }
 
 /// Names match whatever their case, and a column `First name` is `{first_name}`.
-fn same_name(a: &str, b: &str) -> bool {
+pub fn same_name(a: &str, b: &str) -> bool {
     let plain = |name: &str| name.trim().to_lowercase().replace([' ', '-'], "_");
     a == b || plain(a) == plain(b)
+}
+
+/// The variable that `name` stands for, with its value. An exact match wins.
+pub fn lookup<'a>(
+    values: &'a IndexMap<String, String>,
+    name: &str,
+) -> Option<(&'a String, &'a String)> {
+    values
+        .get_key_value(name)
+        .or_else(|| values.iter().find(|(key, _)| same_name(key, name)))
+}
+
+/// A `{name}` or `{{name}}` in a text.
+pub struct Placeholder<'a> {
+    pub name: &'a str,
+    /// With its braces.
+    written: &'a str,
+    /// All the text before it.
+    before: &'a str,
+}
+
+pub fn placeholders(text: &str) -> impl Iterator<Item = Placeholder<'_>> {
+    PLACEHOLDER.captures_iter(text).map(move |found| {
+        let whole = found.get_match();
+        let name = found.get(1).or(found.get(2));
+        Placeholder {
+            name: name.map_or("", |name| name.as_str()),
+            written: whole.as_str(),
+            before: &text[..whole.start()],
+        }
+    })
+}
+
+/// Replaces each placeholder that `fill` has a text for. What is put in is never searched again.
+pub fn fill_placeholders(
+    text: &str,
+    mut fill: impl FnMut(&Placeholder) -> Option<String>,
+) -> String {
+    let mut filled = String::new();
+    let mut copied = 0;
+    for placeholder in placeholders(text) {
+        if let Some(replacement) = fill(&placeholder) {
+            filled += &placeholder.before[copied..];
+            filled += &replacement;
+            copied = placeholder.before.len() + placeholder.written.len();
+        }
+    }
+    filled + &text[copied..]
 }
 
 impl Vars {
@@ -66,39 +114,27 @@ impl Vars {
         item: Item,
         mut write: impl FnMut(&str) -> String,
     ) -> String {
-        let replace = |found: &Captures| {
-            let whole = found.get_match();
+        fill_placeholders(text, |placeholder| {
             if own_syntax
                 .iter()
-                .any(|prefix| text[..whole.start()].ends_with(prefix))
+                .any(|prefix| placeholder.before.ends_with(prefix))
             {
-                return whole.as_str().to_owned();
+                return None;
             }
-            let name = found
-                .get(1)
-                .or(found.get(2))
-                .map_or("", |name| name.as_str());
-            match self.value(name, item) {
-                None => whole.as_str().to_owned(),
-                Some(value) if whole.as_str() == text.trim() => value.to_owned(),
-                Some(value) => write(value),
+            let value = self.value(placeholder.name, item)?;
+            if placeholder.written == text.trim() {
+                return Some(value.to_owned());
             }
-        };
-        PLACEHOLDER.replace_all(text, replace).into_owned()
+            Some(write(value))
+        })
     }
 
     pub fn appear_in(&self, text: &str) -> bool {
-        let mut names = PLACEHOLDER
-            .captures_iter(text)
-            .filter_map(|found| found.get(1).or(found.get(2)));
-        names.any(|name| self.values.keys().any(|key| same_name(key, name.as_str())))
+        placeholders(text).any(|placeholder| lookup(&self.values, placeholder.name).is_some())
     }
 
     fn value(&self, name: &str, item: Item) -> Option<&str> {
-        let exact = self.values.get_key_value(name);
-        if let Some((key, value)) =
-            exact.or_else(|| self.values.iter().find(|(key, _)| same_name(key, name)))
-        {
+        if let Some((key, value)) = lookup(&self.values, name) {
             self.used.borrow_mut().insert(key.clone());
             return Some(value);
         }

@@ -7,7 +7,7 @@ mod steps;
 use std::path::Path;
 
 use super::Import;
-use crate::read::environment::Draft;
+
 use crate::read::files::file_name;
 use crate::read::{self, Fields, Item};
 use crate::syntax::Syntax;
@@ -101,9 +101,8 @@ pub fn task(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
         at: node.at.clone(),
         ..Case::default()
     }];
-    let control = Draft::of(control);
-    eval.variants = read::eval::variants(reader, &control, &[]);
-    eval.control = control.environment;
+    eval.control = control;
+    read::variant::add_shared(reader, &mut eval);
     Some(eval)
 }
 
