@@ -1,5 +1,6 @@
 //! Eval files, settings, other tools' formats, and the commands that read and write them.
 
+mod arms;
 mod base;
 mod cases;
 mod encodings;
