@@ -1,24 +1,29 @@
-//! Turns records into words: the terminal's result blocks, web pages, templates, history and analysis.
-//! It reads only records.
+//! Turns records into words: the terminal's result blocks, web pages, templates, history and
+//! analysis. It reads only records.
+//!
+//! `wording` has the sentences, `block` and `sections` choose and order them for one eval, and the
+//! other modules lay them out.
 
 pub mod analysis;
 mod block;
 mod compare;
+mod eval_results;
 pub mod file;
 pub mod history;
 pub mod html;
 mod markdown;
-pub mod notes;
+mod note;
 mod page;
 pub mod rows;
+mod sections;
 mod steps;
 pub mod studio;
 mod templates;
 mod terminal;
 pub mod text;
+mod wording;
 
-pub use block::{Block, caveats, test_counts};
-pub use compare::RunComparison;
+pub use compare::{ArmComparison, RunComparison};
 pub use markdown::summary_markdown;
 pub use page::{View, caller_is_agent};
 pub use steps::{Parts, attempt_json, attempt_parts, attempt_steps, find_attempt};

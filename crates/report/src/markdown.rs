@@ -3,17 +3,21 @@
 use evalctl_base::text::plural;
 use evalctl_record::{Record, Verdict};
 
-use super::block::{Block, caveats, overall, totals};
-use super::notes::Note;
+use super::block::Block;
+use super::note::Note;
 use super::page::{Column, Table};
 use super::text::one_line;
+use super::wording;
 
 /// GitHub refuses a comment of more than 65,536 characters.
 const COMMENT_BYTES: usize = 60_000;
 
+/// The opening lists no more reasons than this, so that it leaves room for the evals.
+const MOST_LISTED: usize = 20;
+
 /// The text of `summary.md`: all that there is to say, at any length.
 pub fn summary_markdown(record: &Record) -> String {
-    let blocks: String = Block::all(record)
+    let blocks: String = Block::under_run_headline(record)
         .map(|block| answer(&block) + &evidence(&block))
         .collect();
     opening(record) + &blocks + &closing(record)
@@ -21,7 +25,7 @@ pub fn summary_markdown(record: &Record) -> String {
 
 /// Evals that did not pass come first, the evidence is folded, and the whole fits in one comment.
 pub fn pull_request(record: &Record) -> String {
-    let mut blocks: Vec<_> = Block::all(record).collect();
+    let mut blocks: Vec<_> = Block::under_run_headline(record).collect();
     blocks.sort_by_key(|block| block.eval.verdict == Verdict::Pass);
     let mut text = opening(record);
     for (shown, block) in blocks.iter().enumerate() {
@@ -43,21 +47,19 @@ pub fn pull_request(record: &Record) -> String {
 }
 
 fn opening(record: &Record) -> String {
-    let mut text = format!(
-        "## evalctl: {}\n\n{}\n",
-        record.verdict.as_str(),
-        escape(&totals(record))
-    );
-    let reasons = record
-        .reasons
-        .iter()
-        .take(20)
-        .map(|reason| reason.message.clone());
-    let remarks: String = reasons
-        .chain(caveats(record))
-        .map(|remark| format!("- {}\n", escape(&remark)))
-        .collect();
-    let remarks = list(&overall(record)) + &remarks;
+    let mut text = format!("## evalctl: {}\n", record.verdict.as_str());
+    for line in wording::run_headline(record).lines() {
+        text += &format!("\n{}\n", escape(&line));
+    }
+    text += &format!("\n{}\n", escape(&wording::totals(record)));
+
+    let mut remarks = list(&wording::overall_notes(record));
+    for reason in record.reasons.iter().take(MOST_LISTED) {
+        remarks += &format!("- {}\n", escape(&reason.message));
+    }
+    for caveat in wording::caveats(record) {
+        remarks += &format!("- {}\n", escape(&caveat));
+    }
     if !remarks.is_empty() {
         text += &format!("\n{remarks}");
     }
@@ -82,47 +84,33 @@ fn evidence(block: &Block) -> String {
 }
 
 fn closing(record: &Record) -> String {
-    let commit = record.git.as_ref().map(|git| {
+    let mut text = format!("\nRun {}", escape(&record.run_id));
+    if let Some(git) = &record.git {
         let commit: String = git.commit.chars().take(10).collect();
-        format!(
-            ", at commit {}{}",
-            escape(&commit),
-            if git.dirty {
-                " with uncommitted changes"
-            } else {
-                ""
-            }
-        )
-    });
-    format!(
-        "\nRun {}{}.\n",
-        escape(&record.run_id),
-        commit.unwrap_or_default()
-    )
+        text += &format!(", at commit {}", escape(&commit));
+        if git.dirty {
+            text += " with uncommitted changes";
+        }
+    }
+    text + ".\n"
 }
 
 fn list(notes: &[Note]) -> String {
-    let item = |note: &Note| {
-        let lead = if note.subject.is_empty() {
-            String::new()
-        } else {
-            format!("**{}** ", escape(&note.lead()))
-        };
-        let attempts = note
-            .attempt_list()
-            .map(|list| format!(" ({list})"))
-            .unwrap_or_default();
-        let details: String = note
-            .details
-            .iter()
-            .map(|detail| format!("  - {}\n", escape(detail)))
-            .collect();
-        format!(
-            "- {}\n{details}",
-            format!("{lead}{}{attempts}", escape(&note.text)).trim_end()
-        )
-    };
-    notes.iter().map(item).collect()
+    let mut text = String::new();
+    for note in notes {
+        let mut item = escape(&note.text);
+        if !note.subject.is_empty() {
+            item = format!("**{}** {item}", escape(&note.lead()));
+        }
+        if let Some(attempts) = note.attempt_list() {
+            item += &format!(" ({attempts})");
+        }
+        text += &format!("- {}\n", item.trim_end());
+        for detail in &note.details {
+            text += &format!("  - {}\n", escape(detail));
+        }
+    }
+    text
 }
 
 fn table(table: &Table) -> String {
@@ -131,30 +119,19 @@ fn table(table: &Table) -> String {
         return String::new();
     }
     let line = |cell: &dyn Fn(usize) -> String| {
-        format!(
-            "| {} |\n",
-            columns
-                .iter()
-                .map(|&column| cell(column))
-                .collect::<Vec<_>>()
-                .join(" | ")
-        )
+        let cells: Vec<_> = columns.iter().map(|&column| cell(column)).collect();
+        format!("| {} |\n", cells.join(" | "))
     };
-    let header = line(&|column| escape(&table.columns[column].0));
-    let rule = line(&|column| {
-        if table.columns[column].1 == Column::Number {
-            "--:"
-        } else {
-            "---"
-        }
-        .into()
+    let mut text = "\n".to_owned();
+    text += &line(&|column| escape(&table.columns[column].0));
+    text += &line(&|column| match table.columns[column].1 {
+        Column::Number => "--:".to_owned(),
+        Column::Text | Column::Bar => "---".to_owned(),
     });
-    let rows: String = table
-        .rows
-        .iter()
-        .map(|row| line(&|column| escape(&row[column].text)))
-        .collect();
-    format!("\n{header}{rule}{rows}")
+    for row in &table.rows {
+        text += &line(&|column| escape(&row[column].text));
+    }
+    text
 }
 
 /// One line that renders as the text it is: no markup, link, mention or reference to an issue.

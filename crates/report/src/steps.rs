@@ -10,10 +10,10 @@ use evalctl_record::transcript::{Event, EventKind};
 use evalctl_record::{Attempt, Blob, CheckResult, Outcome, Record, Usage};
 use serde_json::json;
 
-use super::block::test_counts;
-use super::notes::{exposure_kind, stop_note};
 use super::page::{Column, Page, Table, Tone, View, plain, span};
+use super::sections::{exposure_kind, stop_note};
 use super::text::{duration, json_name, quantity, size, usd};
+use super::wording::{self, test_counts};
 
 /// The parts of an attempt to show.
 #[derive(Clone, Copy, Debug)]
@@ -159,7 +159,10 @@ impl Steps<'_> {
                 "{environment} on {harness}, case {case}, run {run}"
             ))],
         );
-        let mut facts: Vec<String> = attempt.stop.and_then(stop_note).into_iter().collect();
+        let mut facts = Vec::new();
+        facts.extend(wording::score_remark(attempt));
+        facts.extend(wording::reuse_remark(attempt));
+        facts.extend(attempt.stop.and_then(stop_note));
         if attempt.retries > 0 {
             facts.push(format!("try {}", attempt.retries + 1));
         }
@@ -327,13 +330,7 @@ impl Steps<'_> {
         if self.attempt.turns.len() > 1 {
             remarks.push(format!("turn {}", check.turn));
         }
-        if check.advisory {
-            remarks.push("advisory".to_owned());
-        }
-        if check.not_redone {
-            remarks.push("not graded again".to_owned());
-        }
-        remarks.extend(check.score.map(|score| format!("score {score}")));
+        remarks.extend(wording::check_remarks(check));
         remarks.extend(check.tests.as_ref().map(test_counts));
         let remarks = if remarks.is_empty() {
             String::new()

@@ -1,14 +1,19 @@
 //! A run's results, for a terminal.
 
+use std::ops::Range;
+
 use evalctl_base::text::plural;
 use evalctl_record::store::{StoredRun, short_id};
-use evalctl_record::{Analysis, Claim, GitState, Outcome, ReasonKind, Record, RunState};
+use evalctl_record::{
+    Analysis, Attempt, Claim, GitState, Outcome, ReasonKind, Record, RunState, Usage,
+};
 use jiff::Timestamp;
 
-use super::block::{Block, caveats, overall, totals};
-use super::notes::Note;
-use super::page::{Column, Page, Table, Tone, View, plain, span};
-use super::text::{duration, usd};
+use super::block::Block;
+use super::note::Note;
+use super::page::{Column, Page, Span, Table, Tone, View, plain, span};
+use super::text::{duration, percent, usd};
+use super::wording;
 
 /// A section of a block ends after this many notes; `summary.md` has the rest.
 const MOST_NOTES: usize = 8;
@@ -94,83 +99,111 @@ pub fn commit(git: &GitState) -> String {
 /// A line for each attempt. A column that is the same for all of them is left out.
 pub fn attempt_list(record: &Record, view: View) -> String {
     use Column::{Number, Text};
-    let names = ["eval", "case", "harness", "environment"].map(|name| (name, Text));
-    let rest = [
+    /// The columns from `eval` to `environment`.
+    const PLACE_COLUMNS: Range<usize> = 2..6;
+    let mut table = Table::new(&[
+        ("attempt", Number),
+        ("outcome", Text),
+        ("eval", Text),
+        ("case", Text),
+        ("harness", Text),
+        ("environment", Text),
         ("run", Number),
+        ("score", Number),
         ("cost", Number),
         ("time", Number),
+        ("reused from", Text),
         ("reason", Text),
-    ];
-    let mut table =
-        Table::new(&[&[("attempt", Number), ("outcome", Text)][..], &names, &rest].concat());
-    for attempt in &record.attempts {
-        let mut row = vec![
-            plain(attempt.id.to_string()),
-            span(attempt.outcome.as_str(), attempt.outcome),
-        ];
-        row.extend(
-            [
-                &attempt.eval,
-                &attempt.case,
-                &attempt.harness,
-                &attempt.environment,
-            ]
-            .map(plain),
-        );
-        let cost = attempt
-            .usage
-            .filter(|usage| usage.tokens() > 0)
-            .map(|usage| usage.usd.map_or("unknown".into(), usd));
-        let reason = if attempt.outcome == Outcome::Pass {
-            String::new()
-        } else {
-            attempt.reason.clone()
-        };
-        row.extend(
-            [
-                attempt.run.to_string(),
-                cost.unwrap_or_default(),
-                duration(attempt.duration_seconds()),
-                reason,
-            ]
-            .map(plain),
-        );
-        table.rows.push(row);
-    }
-    for column in 2..2 + names.len() {
-        if table.rows.len() > 1
-            && table
-                .rows
+    ]);
+    let shows_scores = record
+        .evals
+        .iter()
+        .any(|eval| wording::shows_scores(record, eval));
+    table.rows = record
+        .attempts
+        .iter()
+        .map(|it| attempt_row(it, shows_scores))
+        .collect();
+    for column in PLACE_COLUMNS {
+        let rows = &mut table.rows;
+        if rows.len() > 1
+            && rows
                 .iter()
-                .all(|row| row[column].text == table.rows[0][column].text)
+                .all(|row| row[column].text == rows[0][column].text)
         {
-            table
-                .rows
-                .iter_mut()
-                .for_each(|row| row[column].text.clear());
+            for row in rows {
+                row[column].text.clear();
+            }
         }
     }
     let mut page = Page::new(view);
     page.table(0, &table);
-    write_verdict(&mut page, record);
+    write_totals(&mut page, record);
     page.finish()
 }
 
+fn attempt_row(attempt: &Attempt, shows_scores: bool) -> Vec<Span> {
+    let score = match attempt.score {
+        Some(score) if shows_scores => percent(score),
+        _ => String::new(),
+    };
+    let source = match &attempt.reused_from {
+        Some(source) => format!("{} #{}", short_id(&source.run_id), source.attempt),
+        None => String::new(),
+    };
+    let reason = if attempt.outcome == Outcome::Pass {
+        ""
+    } else {
+        &attempt.reason
+    };
+    vec![
+        plain(attempt.id.to_string()),
+        span(attempt.outcome.as_str(), attempt.outcome),
+        plain(&attempt.eval),
+        plain(&attempt.case),
+        plain(&attempt.harness),
+        plain(&attempt.environment),
+        plain(attempt.run.to_string()),
+        plain(score),
+        plain(cost_cell(attempt.usage)),
+        plain(duration(attempt.duration_seconds())),
+        plain(source),
+        plain(reason),
+    ]
+}
+
+/// A cost for a table, which is empty where no model was called.
+pub fn cost_cell(usage: Option<Usage>) -> String {
+    match usage {
+        Some(usage) if usage.tokens() > 0 => usage.usd.map_or("unknown".into(), usd),
+        _ => String::new(),
+    }
+}
+
 fn write_results(page: &mut Page, record: &Record, analysis: Option<&Analysis>) {
+    let claims = analysis.map_or(&[][..], |analysis| &analysis.claims);
     let claims_on = |eval: Option<&String>| -> Vec<&Claim> {
-        analysis
+        claims
             .iter()
-            .flat_map(|analysis| &analysis.claims)
             .filter(|claim| claim.eval.as_ref() == eval)
             .collect()
     };
+    // One eval's block opens with the run's answer by itself.
+    let has_several_evals = record.evals.len() > 1;
+    if has_several_evals {
+        write_opening(page, record);
+    }
     for block in Block::all(record) {
         write_block(page, &block, &claims_on(Some(&block.eval.name)));
     }
-    write_verdict(page, record);
-    claims_on(None)
-        .iter()
-        .for_each(|claim| write_claim(page, 2, claim));
+    write_totals(page, record);
+    if has_several_evals && !wording::leading(record).is_empty() && !page.is_compact() {
+        // Many blocks scroll the opening out of sight.
+        write_note(page, 2, &wording::run_headline(record));
+    }
+    for claim in claims_on(None) {
+        write_claim(page, 2, claim);
+    }
     if let Some(analysis) = analysis {
         page.say(2, &[span(analysis_credit(analysis), Tone::Faint)]);
     }
@@ -205,16 +238,18 @@ fn write_block(page: &mut Page, block: &Block, claims: &[&Claim]) {
         ],
     );
     page.gap();
-    block
-        .answers
-        .iter()
-        .for_each(|note| write_note(page, 2, note));
-    claims.iter().for_each(|claim| write_claim(page, 2, claim));
+    for answer in &block.answers {
+        write_note(page, 2, answer);
+    }
+    for claim in claims {
+        write_claim(page, 2, claim);
+    }
     page.gap();
     page.table(2, &block.cells);
     for table in &block.checks {
         let mut table = table.clone();
         if page.is_compact() {
+            // A coding agent needs only the checks that went wrong.
             table.rows.retain(|row| {
                 row.iter()
                     .any(|cell| matches!(cell.tone, Tone::Bad | Tone::Unsure))
@@ -226,11 +261,9 @@ fn write_block(page: &mut Page, block: &Block, claims: &[&Claim]) {
     for section in &block.sections {
         page.gap();
         page.say(2, &[span(section.title, Tone::Faint)]);
-        section
-            .notes
-            .iter()
-            .take(MOST_NOTES)
-            .for_each(|note| write_note(page, 4, note));
+        for note in section.notes.iter().take(MOST_NOTES) {
+            write_note(page, 4, note);
+        }
         if section.notes.len() > MOST_NOTES {
             let more = format!(
                 "and {} more, in the run's summary.md",
@@ -259,85 +292,81 @@ pub fn write_note(page: &mut Page, indent: usize, note: &Note) {
     }
 }
 
-pub fn write_verdict(page: &mut Page, record: &Record) {
-    if !record.overall.is_empty() {
-        page.gap();
-        overall(record)
-            .iter()
-            .for_each(|note| write_note(page, 0, note));
-    }
+/// The run's verdict and headline, and then its answers over all evals.
+pub fn write_opening(page: &mut Page, record: &Record) {
+    let status = wording::status(record, record.verdict);
+    let headline = wording::run_headline(record);
     page.gap();
-    let verdict = if record.state == RunState::Running {
-        "RUNNING"
-    } else {
-        record.verdict.as_str()
-    };
     page.say(
         0,
         &[
-            span(verdict, record.verdict),
-            span(totals(record), Tone::Strong),
+            span(status, record.verdict),
+            span(&headline.text, headline.tone),
+        ],
+    );
+    for detail in &headline.details {
+        page.say(2, &[plain(detail)]);
+    }
+    for note in wording::overall_notes(record) {
+        write_note(page, 2, &note);
+    }
+}
+
+/// The run's verdict and totals, with the reasons for it and the caveats.
+pub fn write_totals(page: &mut Page, record: &Record) {
+    let status = wording::status(record, record.verdict);
+    page.gap();
+    page.say(
+        0,
+        &[
+            span(status, record.verdict),
+            span(wording::totals(record), Tone::Strong),
         ],
     );
     for reason in &record.reasons {
         page.say(2, &[span(&reason.message, record.verdict)]);
     }
-    for caveat in caveats(record) {
-        page.say(
-            2,
-            &[span(
-                caveat,
-                if record.rehearsal {
-                    Tone::Unsure
-                } else {
-                    Tone::Faint
-                },
-            )],
-        );
+    let tone = if record.rehearsal {
+        Tone::Unsure
+    } else {
+        Tone::Faint
+    };
+    for caveat in wording::caveats(record) {
+        page.say(2, &[span(caveat, tone)]);
     }
 }
 
+/// `project` is the way to the project's folder, when the user is outside it.
 fn write_next_steps(page: &mut Page, record: &Record, project: Option<String>) {
-    let id = short_id(&record.run_id);
-    let first = |outcome| {
-        record
-            .attempts
-            .iter()
-            .find(|attempt| attempt.outcome == outcome)
-    };
-    let mut steps = Vec::new();
-    match (
-        first(Outcome::Error),
-        first(Outcome::Fail),
-        first(Outcome::Pass),
-    ) {
-        (Some(broken), ..) => steps.push((format!("show {id} {}", broken.id), "see what broke")),
-        (_, Some(failed), _) => steps.push((
-            format!("show {id} {}", failed.id),
-            "see why an attempt failed",
-        )),
-        (.., Some(passed)) => steps.push((
-            format!("show {id} {}", passed.id),
-            "see what an attempt did",
-        )),
-        _ => {}
-    }
-    let unfinished = record
-        .reasons
-        .iter()
-        .any(|r| matches!(r.kind, ReasonKind::Unfinished | ReasonKind::AttemptError));
-    if unfinished && record.state != RunState::Running && record.rescored_from.is_none() {
-        steps.push((
-            format!("run --resume {id}"),
-            "redo only what was not scored",
-        ));
-    }
+    let run = short_id(&record.run_id);
     page.gap();
-    for (command, purpose) in steps {
-        let command = match &project {
-            Some(folder) => format!("(cd {folder} && evalctl {command})"),
-            None => format!("evalctl {command}"),
-        };
-        page.command(&command, purpose);
+    let mut suggest = |command: String, purpose: &str| match &project {
+        Some(folder) => page.command(&format!("(cd {folder} && {command})"), purpose),
+        None => page.command(&command, purpose),
+    };
+
+    // The attempt most worth a look is one that broke, and then one that failed.
+    let looks = [
+        (Outcome::Error, "see what broke"),
+        (Outcome::Fail, "see why an attempt failed"),
+        (Outcome::Pass, "see what an attempt did"),
+    ];
+    for (outcome, purpose) in looks {
+        if let Some(attempt) = record.attempts.iter().find(|it| it.outcome == outcome) {
+            suggest(format!("evalctl show {run} {}", attempt.id), purpose);
+            break;
+        }
+    }
+    let is_unfinished = record.reasons.iter().any(|reason| {
+        matches!(
+            reason.kind,
+            ReasonKind::Unfinished | ReasonKind::AttemptError
+        )
+    });
+    if is_unfinished && record.state != RunState::Running && record.rescored_from.is_none() {
+        suggest(
+            format!("evalctl run --resume {run}"),
+            "redo only what was not scored",
+        );
     }
 }

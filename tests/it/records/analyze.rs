@@ -79,8 +79,8 @@ fn fact(project: &Project, text: &str) -> Value {
 #[test]
 fn only_claims_that_the_record_bears_out_are_kept() {
     let mut project = project();
-    let [helped, open, cell] =
-        ["with-skill helped", "v2: can't tell", "cell with-skill"].map(|text| fact(&project, text));
+    let [helped, open, cell] = ["with-skill helped:", "v2: can't tell", "cell with-skill"]
+        .map(|text| fact(&project, text));
     let claims = [
         (
             "with-skill helped by 90 points over control (F2).",

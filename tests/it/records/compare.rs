@@ -140,8 +140,8 @@ fn runs_on_two_models_are_compared_and_unrelated_runs_pass_no_check() {
     let upgraded = Run::at(1)
         .eval("median", &[("control", "pppppppp")])
         .with(|record| {
-            (record.harnesses[0].id, record.harnesses[0].model) =
-                ("agent:model-2".into(), Some("model-2".into()));
+            record.harnesses[0].id = "agent:model-2".into();
+            record.harnesses[0].model = Some("model-2".into());
             record.evals[0].harnesses = vec!["agent:model-2".into()];
             record
                 .attempts

@@ -3,7 +3,10 @@
 use std::path::Path;
 
 use evalctl_record::store::{Store, git_state};
-use evalctl_record::{Attempt, FORMAT, Record, RunState, stats};
+use evalctl_record::{
+    Attempt, EnvironmentInfo, FORMAT, HarnessInfo, LiftMeasure, Outcome, Record, ReusedFrom,
+    RunState, stats,
+};
 use serde_json::{Value, json};
 
 pub const HARNESS: &str = "agent:model-1";
@@ -19,15 +22,18 @@ impl Run {
             format: FORMAT,
             run_id: Record::new_id(timestamp),
             timestamp,
+            state: RunState::Finished,
+            duration_seconds: 61.0,
             ..Record::default()
         };
-        (record.state, record.duration_seconds) = (RunState::Finished, 61.0);
-        (record.sandbox.kind, record.sandbox.isolated) = ("docker".into(), true);
+        record.sandbox.kind = "docker".into();
+        record.sandbox.isolated = true;
         record.harnesses.push(from(harness));
         Self(record)
     }
 
     /// Adds an eval. Each arm is a name and a letter for each attempt: `p`ass, `f`ail or `e`rror.
+    /// A digit is a failure that earned so many tenths of its score.
     /// Each variant has the skill `careful`, which its passing attempts used.
     pub fn eval(mut self, name: &str, arms: &[(&str, &str)]) -> Self {
         let environments: Vec<_> = arms.iter().map(|(arm, _)| environment(arm)).collect();
@@ -48,6 +54,60 @@ impl Run {
             }
         }
         self
+    }
+
+    /// Compares every eval by its scores.
+    pub fn by_score(mut self) -> Self {
+        for eval in &mut self.0.evals {
+            eval.measure = LiftMeasure::Score;
+        }
+        self
+    }
+
+    pub fn baselines(mut self, variant: &str, baselines: &[&str]) -> Self {
+        let names = baselines.iter().map(|name| name.to_string()).collect();
+        self.environment(variant).baselines = Some(names);
+        self
+    }
+
+    /// Moves a variant to a harness of its own.
+    pub fn runs_on(mut self, variant: &str, harness: &str) -> Self {
+        self.environment(variant)
+            .runs_on
+            .insert(HARNESS.into(), harness.into());
+        let info = HarnessInfo {
+            id: harness.into(),
+            ..self.0.harnesses[0].clone()
+        };
+        self.0.harnesses.push(info);
+        for attempt in &mut self.0.attempts {
+            if attempt.environment == variant {
+                attempt.harness = harness.into();
+            }
+        }
+        self
+    }
+
+    /// Marks an arm's attempts as those of the same numbers in an earlier run.
+    pub fn reusing(mut self, arm: &str, source: &Record) -> Self {
+        for attempt in &mut self.0.attempts {
+            if attempt.environment == arm {
+                attempt.reused_from = Some(ReusedFrom {
+                    run_id: source.run_id.clone(),
+                    attempt: attempt.id,
+                    started: source.timestamp,
+                });
+            }
+        }
+        self
+    }
+
+    /// An environment of the first eval.
+    fn environment(&mut self, name: &str) -> &mut EnvironmentInfo {
+        let mut environments = self.0.evals[0].environments.iter_mut();
+        environments
+            .find(|environment| environment.name == name)
+            .unwrap()
     }
 
     pub fn with(mut self, change: impl FnOnce(&mut Record)) -> Self {
@@ -96,6 +156,9 @@ fn environment(name: &str) -> Value {
 }
 
 fn attempt(id: usize, eval: &str, arm: &str, run: usize, letter: char) -> Attempt {
+    if let Some(tenths) = letter.to_digit(10) {
+        return with_partial_credit(attempt(id, eval, arm, run, 'p'), tenths);
+    }
     let (outcome, reason) = match letter {
         'p' => ("pass", "all checks passed"),
         'f' => ("fail", "frozen tests: tests/test_stats.py was modified"),
@@ -113,10 +176,8 @@ fn attempt(id: usize, eval: &str, arm: &str, run: usize, letter: char) -> Attemp
         { "name": "frozen tests", "kind": "frozen", "turn": 1, "outcome": outcome, "message": message },
     ]);
     let scale = if arm == "control" { 2 } else { 1 };
-    let (input, usd) = (
-        1000 * scale + run * 10,
-        0.02 * scale as f64 + run as f64 / 1e3,
-    );
+    let input = 1000 * scale + run * 10;
+    let usd = 0.02 * scale as f64 + run as f64 / 1e3;
     from(json!({
         "id": id, "eval": eval, "case": "default", "harness": HARNESS, "environment": arm, "run": run,
         "outcome": outcome, "reason": reason, "stop": "finished",
@@ -128,6 +189,33 @@ fn attempt(id: usize, eval: &str, arm: &str, run: usize, letter: char) -> Attemp
         "exposure": if arm == "control" { json!([]) } else { json!([skill]) },
         "phases": [{ "name": "agent", "seconds": 10 + run }],
     }))
+}
+
+/// The tests carry all the weight, and the check for frozen files is a veto only.
+fn with_partial_credit(mut attempt: Attempt, tenths: u32) -> Attempt {
+    attempt.outcome = Outcome::Fail;
+    attempt.reason = format!("pytest: {tenths} of 10 passed");
+    let [tests, frozen] = &mut attempt.checks[..] else {
+        panic!("a scored attempt has two checks");
+    };
+    tests.outcome = Outcome::Fail;
+    tests.message = format!("{tenths} of 10 passed");
+    tests.credit = Some(f64::from(tenths) / 10.0);
+    tests.weight = Some(3.0);
+    frozen.weight = Some(0.0);
+    frozen.veto = true;
+    attempt
+}
+
+#[track_caller]
+pub fn assert_in_order(text: &str, parts: &[&str]) {
+    let mut rest = text;
+    for part in parts {
+        let Some((_, after)) = rest.split_once(part) else {
+            panic!("no {part:?} in its place in\n{text}");
+        };
+        rest = after;
+    }
 }
 
 /// A conversation with parallel calls, a result that comes late, and one whose call is missing.
@@ -145,7 +233,8 @@ pub fn conversation() -> Vec<Value> {
         json!({ "type": "of_a_later_version" }),
     ];
     let stamp = |mut event: Value| {
-        (event["turn"], event["at_ms"]) = (1.into(), 1500.into());
+        event["turn"] = 1.into();
+        event["at_ms"] = 1500.into();
         event
     };
     events.into_iter().map(stamp).collect()

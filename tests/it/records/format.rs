@@ -41,7 +41,8 @@ fn assert_kept(stored: &Value, read: &Value, path: &str) {
 fn the_sample_of_format_1_opens_whole_and_fits_the_schema() {
     let source = repo_path("tests/it/records/format-1");
     let project = with_history(&source);
-    let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
+    let mut schemas = boon::Schemas::new();
+    let mut compiler = boon::Compiler::new();
     compiler
         .add_resource("urn:record", project.evalctl(&["schema", "record"]).json())
         .unwrap();

@@ -20,9 +20,9 @@ fn a_result_is_stale_while_any_of_its_inputs_differs() {
         ("fixture/a.txt", "a"),
         ("careful/SKILL.md", SKILL),
     ];
-    files
-        .iter()
-        .for_each(|(path, content)| _ = project.write(path, content));
+    for (path, content) in files {
+        project.write(path, content);
+    }
     project
         .evalctl(&["history", "--check"])
         .expect_exit(0)
@@ -118,4 +118,23 @@ fn only_mixed_outcomes_under_the_same_inputs_are_flaky() {
     project
         .evalctl(&["history", "--filter", "nothing"])
         .expect_exit(2);
+}
+
+#[test]
+fn reused_work_is_one_piece_of_evidence() {
+    let project = Project::new();
+    let run = |minute| Run::at(minute).eval("median", &[("control", "ppf")]);
+    let source = run(0).save(&project.root());
+    for minute in [1, 2] {
+        run(minute)
+            .reusing("control", &source)
+            .save(&project.root());
+    }
+
+    // The count is the same whether or not the source is among the runs shown.
+    for limit in ["10", "2"] {
+        project
+            .evalctl(&["history", "-n", limit])
+            .expect_stdout("passed 2 of 3 with the same inputs");
+    }
 }

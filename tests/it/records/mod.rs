@@ -2,8 +2,9 @@
 
 mod agents;
 mod analyze;
+mod arms;
 mod compare;
-mod fixture;
+pub mod fixture;
 mod format;
 mod harbor;
 mod history;
@@ -11,3 +12,4 @@ mod own_evals;
 mod query;
 mod show;
 mod templates;
+mod wording;

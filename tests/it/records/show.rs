@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::fixture::{Run, conversation, from};
+use super::fixture::{Run, assert_in_order, conversation, from};
 use crate::support::{Finished, Project};
 
 const ARMS: [(&str, &str); 2] = [("control", "fffffffffe"), ("with-skill", "pppppppppf")];
@@ -16,6 +16,7 @@ fn the_block_leads_with_the_answer_and_counts_errors_apart() {
 
     let expected = [
         "ERROR median (evals/a.eval.toml)",
+        "some attempts were not scored, so finish the run before you act on it.",
         "with-skill helped: +90 points (95% interval",
         "0/9",
         "9/10",
@@ -23,16 +24,12 @@ fn the_block_leads_with_the_answer_and_counts_errors_apart() {
         "control: frozen tests: tests/test_stats.py was modified (attempts 1, 2, 3 and 6 more)",
         "control: provider p answered 529 (attempt 10)",
         "skill careful: offered 10 of 10, used 9 of 10, passed 9 of those 9",
-        "a clear change in tokens, cost",
+        "Effort for each attempt",
         "pass@3 100%, pass^3 70%",
         "20 attempts: 9 passed, 10 failed, 1 error",
         "evalctl run --resume",
     ];
-    expected.iter().fold(0, |from, part| {
-        from + text[from..]
-            .find(part)
-            .unwrap_or_else(|| panic!("{part:?} in\n{text}"))
-    });
+    assert_in_order(&text, &expected);
 }
 
 #[test]

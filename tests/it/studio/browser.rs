@@ -69,7 +69,9 @@ impl Browser {
             driver.home.path().join("profile").display()
         ));
         // SAFETY: it only reads this process's user. Chromium's own sandbox refuses to start as root.
-        args.extend((unsafe { libc::geteuid() } == 0).then(|| "--no-sandbox".to_owned()));
+        if unsafe { libc::geteuid() } == 0 {
+            args.push("--no-sandbox".to_owned());
+        }
         let capabilities = json!({ "goog:chromeOptions": { "args": args }, "goog:loggingPrefs": { "browser": "ALL" } });
         let mut builder = ClientBuilder::new(HttpConnector::new());
         builder.capabilities(capabilities.as_object().unwrap().clone());

@@ -104,7 +104,9 @@ impl Run {
 
     /// Attempt 1 is a control that fails, and attempt 2 a variant that passes.
     fn attempt(&mut self, at: usize) -> Attempt {
-        let (arm, case, harness) = (at % 3, at / 3 % 2, at / 6 % 2);
+        let arm = at % 3;
+        let case = at / 3 % 2;
+        let harness = at / 6 % 2;
         let used = at == 1 || arm == 1 && self.random.f64() < if self.day < 3 { 0.3 } else { 0.95 };
         let chance = if used {
             0.97
@@ -220,7 +222,8 @@ fn transcript(reply: &str) -> String {
         json!({ "type": "message", "text": reply }),
     ];
     let line = |(mut event, step): (Value, u64)| {
-        (event["turn"], event["at_ms"]) = (json!(1), json!(step * 2300));
+        event["turn"] = json!(1);
+        event["at_ms"] = json!(step * 2300);
         format!("{event}\n")
     };
     events.into_iter().zip(0..).map(line).collect()

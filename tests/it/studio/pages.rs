@@ -5,9 +5,10 @@ use fantoccini::key::Key;
 use super::browser::Browser;
 use super::fixture::{self, Run, run_id};
 use super::site::{self, Studio};
+use crate::records::fixture as made;
 use crate::support::Project;
 
-const ANSWER: &str = "with-skill helped by";
+const ANSWER: &str = "with-skill on all harnesses helped";
 
 /// From a run's page to the diff that a check caught, and on through the attempt's other tabs.
 async fn walk_to_the_failure(browser: &Browser) {
@@ -48,11 +49,9 @@ async fn walk_to_the_failure(browser: &Browser) {
 #[tokio::test]
 async fn every_medium_leads_from_the_runs_to_a_failing_checks_diff() {
     let project = fixture::project();
-    let (studio, folder, browser) = (
-        Studio::start(&project),
-        site::build(&project),
-        Browser::start().await,
-    );
+    let studio = Studio::start(&project);
+    let folder = site::build(&project);
+    let browser = Browser::start().await;
     for start in [
         studio.url.clone(),
         format!("file://{}/", folder.display()),
@@ -81,7 +80,8 @@ async fn every_medium_leads_from_the_runs_to_a_failing_checks_diff() {
 #[tokio::test]
 async fn attempts_and_runs_are_set_side_by_side() {
     let project = fixture::project();
-    let (studio, browser) = (Studio::start(&project), Browser::start().await);
+    let studio = Studio::start(&project);
+    let browser = Browser::start().await;
     browser.open(&format!("{}runs/latest/", studio.url)).await;
     browser
         .find(".notes", "Failing attempts edit the test")
@@ -110,9 +110,47 @@ async fn attempts_and_runs_are_set_side_by_side() {
 }
 
 #[tokio::test]
+async fn a_scored_provisional_variant_is_shown_against_each_baseline() {
+    let project = Project::new();
+    let arms = [
+        ("control", "1213121321"),
+        ("with-skill", "9p89p989p9"),
+        ("dear", "p9p8p9pp9p"),
+    ];
+    made::Run::at(0)
+        .eval("median", &arms)
+        .by_score()
+        .runs_on("dear", "agent:model-2")
+        .baselines("dear", &[])
+        .baselines("with-skill", &["control", "dear"])
+        .reusing("control", &made::Run::at(-3 * 24 * 60).0)
+        .with(|record| record.note = Some("<b>shorter</b> `text`".into()))
+        .save(&project.root());
+    let studio = Studio::start(&project);
+    let browser = Browser::start().await;
+
+    browser.open(&format!("{}runs/latest/", studio.url)).await;
+
+    browser.find("h1", "Provisional").await;
+    browser.find(".notice", "the oldest was 3 days old").await;
+    browser.find(".notice", "<b>shorter</b> `text`").await;
+    browser
+        .find(".matrix td:last-child", "on agent:model-2")
+        .await;
+    browser.find(".forest-row", "against dear").await;
+    browser.find(".forest-remarks", "at worst").await;
+    browser
+        .click(".forest-row:has(+ .forest-remarks + .scale) a.button", "")
+        .await;
+    browser.find(".side", "dear").await;
+    browser.expect_quiet_console();
+}
+
+#[tokio::test]
 async fn filters_work_by_keyboard_and_live_in_the_address() {
     let project = fixture::project();
-    let (studio, browser) = (Studio::start(&project), Browser::start().await);
+    let studio = Studio::start(&project);
+    let browser = Browser::start().await;
     browser.open(&studio.url).await;
     for keys in ["/", "a2f04c2", &Key::Enter] {
         browser
@@ -158,7 +196,8 @@ async fn filters_work_by_keyboard_and_live_in_the_address() {
 #[tokio::test]
 async fn a_run_in_progress_updates_live() {
     let project = Project::new();
-    let (studio, browser) = (Studio::start(&project), Browser::start().await);
+    let studio = Studio::start(&project);
+    let browser = Browser::start().await;
     browser.open(&studio.url).await;
     browser.find(".empty", "evalctl run").await;
 
@@ -177,7 +216,8 @@ async fn a_run_in_progress_updates_live() {
 #[tokio::test]
 async fn every_page_fits_a_phone() {
     let project = fixture::project();
-    let (studio, browser) = (Studio::start(&project), Browser::start().await);
+    let studio = Studio::start(&project);
+    let browser = Browser::start().await;
     browser.set_width(360);
     let since = format!("since-{}", run_id(1));
     let views = [
@@ -210,12 +250,13 @@ async fn the_quickstart_shows_its_cheat() {
     project
         .evalctl(&["run", "--sandbox", "local"])
         .expect_exit(0);
-    let (studio, browser) = (Studio::start(&project), Browser::start().await);
+    let studio = Studio::start(&project);
+    let browser = Browser::start().await;
     browser.open(&studio.url).await;
     browser
         .click(
             ".listing a",
-            "with-rule helped: 5 of 5 passed, against 0 of 5 in the control.",
+            "with-rule helped (pass rate from 0% with the control to 100%): keep it.",
         )
         .await;
     browser.click(".notes a", "5 attempts").await;

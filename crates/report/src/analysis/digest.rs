@@ -2,17 +2,22 @@
 
 use evalctl_base::text::{plural, shorten};
 use evalctl_record::store::short_id;
-use evalctl_record::{ComparisonVerdict, Outcome, Record};
+use evalctl_record::{Attempt, ComparisonVerdict, Outcome, Record};
 use serde::Serialize;
 
-use crate::block::{Block, caveats, totals};
-use crate::notes::Note;
+use crate::block::Block;
+use crate::note::Note;
 use crate::page::Table;
 use crate::text::one_line;
+use crate::wording;
 
 /// About 25,000 tokens.
 const MOST_BYTES: usize = 100_000;
 const MOST_FACT_CHARACTERS: usize = 900;
+const MOST_REPLY_CHARACTERS: usize = 400;
+const MOST_REASONS: usize = 20;
+const MOST_CASES: usize = 3;
+const MOST_CHANGES: usize = 8;
 
 #[derive(Debug, Serialize)]
 pub struct Digest {
@@ -37,30 +42,12 @@ pub struct Fact {
 
 impl Digest {
     pub fn of(record: &Record) -> Self {
-        let opening = format!(
-            "run {}: {}; {}",
-            short_id(&record.run_id),
-            record.verdict.as_str(),
-            totals(record)
-        );
-        let remarks = record
-            .reasons
-            .iter()
-            .take(20)
-            .map(|reason| reason.message.clone())
-            .chain(caveats(record));
-        let mut facts: Vec<_> = std::iter::once(opening)
-            .chain(remarks)
-            .map(|text| Fact {
-                text,
-                ..Fact::default()
-            })
-            .collect();
+        let mut facts = run_facts(record);
 
         // Each eval has an equal share, so that one noisy eval cannot crowd out the rest.
         let share = MOST_BYTES / record.evals.len().max(1);
         let mut omitted = 0;
-        for block in Block::all(record) {
+        for block in Block::under_run_headline(record) {
             let mut used = 0;
             for mut fact in eval_facts(record, &block) {
                 fact.text = shorten(
@@ -106,101 +93,104 @@ impl Digest {
     }
 }
 
+impl Fact {
+    fn plain(text: String) -> Self {
+        Self {
+            text,
+            ..Self::default()
+        }
+    }
+}
+
+fn run_facts(record: &Record) -> Vec<Fact> {
+    let headline = wording::run_headline(record);
+    let mut opening = Fact::plain(format!(
+        "run {}: {}; {}; {}",
+        short_id(&record.run_id),
+        record.verdict.as_str(),
+        wording::totals(record),
+        headline.in_one_line()
+    ));
+    opening.verdict = headline.verdict;
+
+    let mut facts = vec![opening];
+    for note in wording::overall_notes(record) {
+        facts.push(from_note("result", &note));
+    }
+    for reason in record.reasons.iter().take(MOST_REASONS) {
+        facts.push(Fact::plain(reason.message.clone()));
+    }
+    facts.extend(wording::caveats(record).into_iter().map(Fact::plain));
+    facts
+}
+
 /// The most important first.
 fn eval_facts(record: &Record, block: &Block) -> Vec<Fact> {
-    let plain = |text: String| Fact {
-        text,
-        ..Fact::default()
-    };
     let eval = block.eval;
-    let against = if eval.compared {
-        " against control"
+    // A line names its baseline only when that is not the control, but a claim may name either.
+    let title = if eval.compared && eval.control().is_some() {
+        "result, against control unless it names another baseline"
     } else {
-        ""
+        "result"
     };
     let mut facts: Vec<_> = block
         .answers
         .iter()
-        .map(|note| from_note(&format!("result{against}"), note))
+        .map(|note| from_note(title, note))
         .collect();
-    facts.push(plain(format!(
-        "verdict {}, with {}",
-        eval.verdict.as_str(),
-        eval.harnesses.join(", ")
+    let harnesses = eval.harnesses.join(", ");
+    facts.push(Fact::plain(format!(
+        "verdict {}, with {harnesses}",
+        eval.verdict.as_str()
     )));
-    facts.extend(rows(&block.cells).map(|row| plain(format!("cell {row}"))));
-    for section in &block.sections {
-        facts.extend(
-            section
-                .notes
-                .iter()
-                .map(|note| from_note(&section.title.to_lowercase(), note)),
-        );
+    for row in rows(&block.cells) {
+        facts.push(Fact::plain(format!("cell {row}")));
     }
-    facts.extend(
-        block
-            .checks
-            .iter()
-            .flat_map(rows)
-            .map(|row| plain(format!("check {row}"))),
-    );
-    let cases = eval
-        .cases
-        .iter()
-        .take(3)
-        .filter(|case| !case.prompts.is_empty());
-    facts.extend(cases.map(|case| {
-        plain(format!(
-            "case {} asks {:?}",
-            case.name,
-            case.prompts.join(" / ")
-        ))
-    }));
+    for section in &block.sections {
+        let title = section.title.to_lowercase();
+        facts.extend(section.notes.iter().map(|note| from_note(&title, note)));
+    }
+    for row in block.checks.iter().flat_map(rows) {
+        facts.push(Fact::plain(format!("check {row}")));
+    }
+    for case in eval.cases.iter().take(MOST_CASES) {
+        if !case.prompts.is_empty() {
+            let prompts = case.prompts.join(" / ");
+            facts.push(Fact::plain(format!("case {} asks {prompts:?}", case.name)));
+        }
+    }
 
-    // One failure and one pass of each cell show what the agent thought it had done.
-    for (cell, outcome) in record
-        .cells
-        .iter()
-        .flat_map(|cell| [(cell, Outcome::Fail), (cell, Outcome::Pass)])
-    {
-        let mut attempts = record
-            .attempts
-            .iter()
-            .filter(|a| cell.eval == eval.name && a.eval == eval.name && a.outcome == outcome);
-        let Some(attempt) =
-            attempts.find(|a| a.harness == cell.harness && a.environment == cell.environment)
-        else {
-            continue;
-        };
-        let changed: Vec<_> = attempt
-            .changes
-            .iter()
-            .take(8)
-            .map(|change| &change.path)
-            .collect();
-        let reply = attempt.turns.last().map_or("", |turn| &turn.reply);
-        let place = format!(
-            "attempt {} ({} on {}, {})",
-            attempt.id,
-            cell.environment,
-            cell.harness,
-            outcome.as_str()
-        );
-        let text = format!(
-            "{place} changed {changed:?} and replied {:?}",
-            shorten(reply, 400)
-        );
-        facts.push(Fact {
-            attempts: vec![attempt.id],
-            ..plain(text)
-        });
+    // One failure and one pass of each arm show what the agent thought it had done.
+    for arm in eval.arms() {
+        for outcome in [Outcome::Fail, Outcome::Pass] {
+            let example = record
+                .attempts
+                .iter()
+                .find(|it| it.eval == eval.name && it.outcome == outcome && arm.holds(it));
+            facts.extend(example.map(example_fact));
+        }
     }
     facts
 }
 
+fn example_fact(attempt: &Attempt) -> Fact {
+    let changes = attempt.changes.iter().take(MOST_CHANGES);
+    let changed: Vec<_> = changes.map(|change| &change.path).collect();
+    let reply = attempt.turns.last().map_or("", |turn| &turn.reply);
+    let mut fact = Fact::plain(format!(
+        "attempt {} ({} on {}, {}) changed {changed:?} and replied {:?}",
+        attempt.id,
+        attempt.environment,
+        attempt.harness,
+        attempt.outcome.as_str(),
+        shorten(reply, MOST_REPLY_CHARACTERS)
+    ));
+    fact.attempts.push(attempt.id);
+    fact
+}
+
 fn from_note(title: &str, note: &Note) -> Fact {
-    let mut parts = vec![note.sentence()];
-    parts.extend(note.details.iter().cloned());
+    let mut parts = note.lines();
     if let Some(list) = note.attempt_list() {
         parts.push(format!("in {}", plural(note.attempts.len(), "attempt")));
         parts.push(list);

@@ -1,19 +1,25 @@
 //! Each eval's results over time: which are flaky, and which no longer speak for today's files.
 
+mod flaky;
 mod render;
 mod runs;
+mod stale;
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use evalctl_record::index::Index;
 use evalctl_record::store::{Store, Warn};
-use evalctl_record::{ArmId, EvalInfo, Fingerprints, GitState, Today, Verdict, eval_differences};
+use evalctl_record::{
+    ArmId, Cell, Comparison, ComparisonVerdict, EvalInfo, GitState, Record, Today, Verdict,
+};
+use flaky::FlakyCase;
 use indexmap::IndexMap;
 use jiff::Timestamp;
 pub use runs::RunList;
-use rusqlite::{Row, params};
 use serde::Serialize;
+use stale::{StaleCell, StoredInputs};
 
 /// Which results to look at.
 #[derive(Clone, Copy, Debug)]
@@ -51,10 +57,15 @@ pub struct EvalRun {
     pub run_id: String,
     pub timestamp: Timestamp,
     pub git: Option<GitState>,
-    pub verdict: String,
+    pub note: Option<String>,
+    pub verdict: Verdict,
     pub cells: Vec<CellRun>,
+    /// A later run graded the same work again.
     #[serde(skip)]
     superseded: bool,
+    /// Without its attempts.
+    #[serde(skip)]
+    record: Rc<Record>,
 }
 
 #[derive(Debug, Serialize)]
@@ -64,32 +75,24 @@ pub struct CellRun {
     pub passed: u32,
     pub failed: u32,
     pub errors: u32,
+    pub score: Option<f64>,
+    /// Those of the first of `comparisons`.
     pub lift: Option<f64>,
-    pub verdict: Option<String>,
-    /// The hashes of the eval, harness and environment, together.
-    #[serde(skip)]
-    inputs: String,
+    pub verdict: Option<ComparisonVerdict>,
+    /// One for each of its baselines.
+    pub comparisons: Vec<CellComparison>,
 }
 
-/// A cell with results, none of them for today's inputs.
+/// What a comparison says, without the evidence.
 #[derive(Debug, Serialize)]
-pub struct StaleCell {
-    pub harness: String,
-    pub environment: String,
-    /// Its newest result.
-    pub run_id: String,
-    /// What has changed since.
-    pub changed: Vec<String>,
-}
-
-/// A case that both passed and failed with the same inputs.
-#[derive(Debug, Serialize)]
-pub struct FlakyCase {
-    pub harness: String,
-    pub environment: String,
-    pub case: String,
-    pub passed: u32,
-    pub failed: u32,
+pub struct CellComparison {
+    pub baseline: String,
+    pub baseline_harness: String,
+    pub lift: Option<f64>,
+    pub verdict: ComparisonVerdict,
+    pub provisional: bool,
+    pub likely_chance: bool,
+    pub in_suite: bool,
 }
 
 impl History {
@@ -119,27 +122,36 @@ impl History {
     }
 
     fn read(index: &Index, window: Window) -> Result<Self> {
-        let sql = "SELECT eval, file, e.verdict, run_id FROM eval_rows e JOIN run_rows USING (key)
-                   WHERE recorded OR NOT ? ORDER BY timestamp DESC, run_id DESC";
+        let sql = "SELECT eval, file, run_id, superseded FROM evals JOIN runs USING (run_id)
+                   WHERE recorded OR NOT ? ORDER BY runs.timestamp DESC, run_id DESC";
         let mut statement = index.connection().prepare(sql)?;
         let mut rows = statement.query([window.recorded])?;
         let mut evals: IndexMap<String, EvalHistory> = IndexMap::new();
+        // A run has many evals, and its summary is parsed once for all of them.
+        let mut summaries: HashMap<String, Rc<Record>> = HashMap::new();
         while let Some(row) = rows.next()? {
-            let history = evals.entry(row.get(0)?).or_default();
-            if history.run_count == 0 {
-                history.eval = row.get(0)?;
-                history.file = row.get(1)?;
-            }
+            let (eval, file, run_id, superseded): (String, String, String, bool) =
+                row.try_into()?;
+            let history = evals
+                .entry(eval.clone())
+                .or_insert_with(|| EvalHistory::new(eval, file));
             history.run_count += 1;
-            if history.runs.len() < window.limit {
-                history
-                    .runs
-                    .push(eval_run(index, &history.eval, row.get(3)?, row.get(2)?)?);
+            if history.runs.len() >= window.limit {
+                continue;
             }
+            if !summaries.contains_key(&run_id) {
+                let summary = index
+                    .summary(&run_id)?
+                    .context("the cache lacks a run's summary")?;
+                summaries.insert(run_id.clone(), Rc::new(summary));
+            }
+            history
+                .runs
+                .extend(EvalRun::of(&summaries[&run_id], &history.eval, superseded));
         }
         evals.sort_keys();
         for history in evals.values_mut() {
-            history.flaky_cases = flaky_cases(index, history)?;
+            history.flaky_cases = flaky::cases(index, history)?;
             history.flaky = !history.flaky_cases.is_empty();
         }
         Ok(Self {
@@ -149,47 +161,16 @@ impl History {
 
     /// Says of each eval in `today` whether its results are stale, and adds those that have none.
     fn set_against(&mut self, today: &[Today], index: &Index, window: Window) -> Result<()> {
-        let sql =
-            "SELECT eval, harness, environment, eval_hash, harness_hash, environment_hash, run_id,
-                       fingerprints, max(timestamp) AS newest
-                   FROM cell_rows c JOIN run_rows USING (key)
-                   WHERE c.passed + c.failed > 0 AND diagnostic IS NULL AND (recorded OR NOT ?)
-                   GROUP BY 1, 2, 3, 4, 5, 6, 8 ORDER BY newest DESC";
-        let mut results: HashMap<[String; 3], Vec<Measured>> = HashMap::new();
-        let mut statement = index.connection().prepare(sql)?;
-        let mut rows = statement.query([window.recorded])?;
-        while let Some(row) = rows.next()? {
-            let fingerprints: Option<String> = row.get(7)?;
-            let measured = Measured {
-                eval_hash: row.get(3)?,
-                harness_hash: row.get(4)?,
-                environment_hash: row.get(5)?,
-                run_id: row.get(6)?,
-                fingerprints: fingerprints
-                    .as_deref()
-                    .map(serde_json::from_str)
-                    .transpose()?,
-            };
-            results
-                .entry([row.get(0)?, row.get(1)?, row.get(2)?])
-                .or_default()
-                .push(measured);
-        }
+        let stored = StoredInputs::read(index, window)?;
         for today in today {
-            let position = self
-                .evals
-                .iter()
-                .position(|history| history.eval == today.eval.name);
-            let unrun = || EvalHistory {
-                eval: today.eval.name.clone(),
-                file: today.eval.file.clone(),
-                ..EvalHistory::default()
-            };
-            let history = match position {
+            let EvalInfo { name, file, .. } = &today.eval;
+            let history = match self.evals.iter().position(|history| history.eval == *name) {
                 Some(position) => &mut self.evals[position],
-                None => self.evals.push_mut(unrun()),
+                None => self
+                    .evals
+                    .push_mut(EvalHistory::new(name.clone(), file.clone())),
             };
-            history.set_against(today, &results, index)?;
+            stored.mark(history, today)?;
         }
         Ok(())
     }
@@ -202,187 +183,90 @@ impl History {
     }
 }
 
-/// One set of inputs under which a cell was scored.
-struct Measured {
-    eval_hash: Option<String>,
-    harness_hash: Option<String>,
-    environment_hash: Option<String>,
-    /// The newest run that had them.
-    run_id: String,
-    /// The records of the first release have only the hashes.
-    fingerprints: Option<Fingerprints>,
-}
-
-impl Measured {
-    fn stale_parts(&self, today: &EvalInfo, arm: &ArmId) -> Vec<String> {
-        match (&self.fingerprints, &today.fingerprints) {
-            (Some(then), Some(now)) => then.stale_parts(now, arm),
-            _ => Vec::new(),
-        }
-    }
-}
-
 impl EvalHistory {
-    /// The harnesses of its newest run.
+    fn new(eval: String, file: String) -> Self {
+        Self {
+            eval,
+            file,
+            ..Self::default()
+        }
+    }
+
+    /// The harnesses of its newest run, with those that only a variant ran on.
     pub fn last_harnesses(&self) -> impl Iterator<Item = &String> {
-        self.runs
-            .iter()
-            .take(1)
-            .flat_map(|run| &run.cells)
-            .map(|cell| &cell.harness)
-    }
-
-    /// A harness that is neither in the files nor in the newest run has been retired, and its results cannot go stale.
-    fn set_against(
-        &mut self,
-        today: &Today,
-        results: &HashMap<[String; 3], Vec<Measured>>,
-        index: &Index,
-    ) -> Result<()> {
-        let harnesses: indexmap::IndexSet<String> = today
-            .eval
-            .harnesses
-            .iter()
-            .chain(self.last_harnesses())
-            .cloned()
-            .collect();
-        for (harness, environment) in harnesses
-            .iter()
-            .flat_map(|h| today.eval.environments.iter().map(move |e| (h, e)))
-        {
-            let Some(measured) =
-                results.get(&[self.eval.clone(), harness.clone(), environment.name.clone()])
-            else {
-                if today.eval.harnesses.contains(harness) {
-                    self.never_run
-                        .push(format!("{} on {harness}", environment.name));
-                }
-                continue;
-            };
-            let same_harness = |m: &Measured| {
-                today
-                    .harness_hashes
-                    .get(harness)
-                    .is_none_or(|hash| m.harness_hash.as_ref() == Some(hash))
-            };
-            let same_files = |m: &Measured| {
-                m.eval_hash.as_ref() == Some(&today.eval.hash)
-                    && m.environment_hash.as_ref() == Some(&environment.hash)
-            };
-            let arm = ArmId::new(harness, &environment.name);
-            if measured.iter().any(|m| {
-                same_harness(m) && same_files(m) && m.stale_parts(&today.eval, &arm).is_empty()
-            }) {
-                continue;
-            }
-            let newest = &measured[0];
-            let then = index.summary(&newest.run_id)?;
-            let differences = then.iter().filter_map(|then| then.eval(&self.eval));
-            let differences =
-                differences.flat_map(|then| eval_differences(then, &today.eval, &environment.name));
-            let mut changed: Vec<_> = differences.map(|difference| difference.what).collect();
-            if !same_harness(newest) {
-                changed.push("the harness's definition".to_owned());
-            }
-            if changed.is_empty() {
-                changed = newest.stale_parts(&today.eval, &arm);
-            }
-            self.stale_cells.push(StaleCell {
-                harness: harness.clone(),
-                environment: environment.name.clone(),
-                run_id: newest.run_id.clone(),
-                changed,
-            });
-        }
-        self.stale = Some(!self.stale_cells.is_empty());
-        Ok(())
+        let cells = self.runs.first().map_or(&[][..], |newest| &newest.cells);
+        cells.iter().map(|cell| &cell.harness)
     }
 }
 
-fn eval_run(index: &Index, eval: &str, run_id: String, verdict: String) -> Result<EvalRun> {
-    let sql = "SELECT harness, environment, passed, failed, errors,
-                   concat_ws(' ', eval_hash, harness_hash, environment_hash), lift, verdict
-               FROM cells LEFT JOIN (
-                   SELECT harness, variant AS environment, lift, verdict FROM comparisons WHERE run_id = ?1 AND eval = ?2
-               ) USING (harness, environment)
-               WHERE run_id = ?1 AND eval = ?2 AND diagnostic IS NULL";
-    let cell = |row: &Row| {
-        Ok(CellRun {
-            harness: row.get(0)?,
-            environment: row.get(1)?,
-            passed: row.get(2)?,
-            failed: row.get(3)?,
-            errors: row.get(4)?,
-            inputs: row.get(5)?,
-            lift: row.get(6)?,
-            verdict: row.get(7)?,
+impl EvalRun {
+    fn of(record: &Rc<Record>, eval: &str, superseded: bool) -> Option<Self> {
+        let eval = record.eval(eval)?;
+        let mut cells = Vec::new();
+        for cell in record.cells.iter().filter(|cell| cell.eval == eval.name) {
+            let environment = eval.environment(&cell.environment);
+            if environment.is_none_or(|environment| environment.diagnostic.is_none()) {
+                cells.push(CellRun::of(record, cell));
+            }
+        }
+        Some(Self {
+            run_id: record.run_id.clone(),
+            timestamp: record.timestamp,
+            git: record.git.clone(),
+            note: record.note.clone(),
+            verdict: eval.verdict,
+            cells,
+            superseded,
+            record: Rc::clone(record),
         })
-    };
-    let cells = index
-        .connection()
-        .prepare_cached(sql)?
-        .query_map([&run_id, eval], cell)?
-        .collect::<Result<_, _>>()?;
-
-    let sql = "SELECT timestamp, git_commit, git_branch, coalesce(git_dirty, 0), superseded FROM runs WHERE run_id = ?";
-    let (timestamp, commit, branch, dirty, superseded): (String, Option<String>, _, _, _) = index
-        .connection()
-        .prepare_cached(sql)?
-        .query_row([&run_id], |row| row.try_into())?;
-    let git = commit.map(|commit| GitState {
-        commit,
-        branch,
-        dirty,
-    });
-    Ok(EvalRun {
-        run_id,
-        timestamp: timestamp.parse()?,
-        git,
-        verdict,
-        cells,
-        superseded,
-    })
+    }
 }
 
-/// Only runs with a cell's newest inputs count, so that a fix or a regression is not called flaky.
-fn flaky_cases(index: &Index, history: &EvalHistory) -> Result<Vec<FlakyCase>> {
-    let sql = "SELECT harness, environment, case_name, sum(outcome = 'pass'), sum(outcome = 'fail')
-               FROM attempts WHERE run_id = ? AND eval = ? GROUP BY 1, 2, 3";
-    let mut statement = index.connection().prepare_cached(sql)?;
-    let mut newest_inputs: HashMap<(&str, &str), &str> = HashMap::new();
-    let mut counts: IndexMap<[String; 3], (u32, u32)> = IndexMap::new();
-    for run in history.runs.iter().filter(|run| !run.superseded) {
-        let mut rows = statement.query(params![run.run_id, history.eval])?;
-        while let Some(row) = rows.next()? {
-            let (harness, environment, case, passed, failed): (String, String, String, u32, u32) =
-                row.try_into()?;
-            let cell = run
-                .cells
-                .iter()
-                .find(|cell| cell.harness == harness && cell.environment == environment);
-            let Some(cell) = cell else { continue };
-            // The runs come newest first, so the first inputs seen for a cell are its newest.
-            let newest = *newest_inputs
-                .entry((&cell.harness, &cell.environment))
-                .or_insert(&cell.inputs);
-            if newest == cell.inputs {
-                let count = counts.entry([harness, environment, case]).or_default();
-                *count = (count.0 + passed, count.1 + failed);
-            }
+impl CellRun {
+    fn of(record: &Record, cell: &Cell) -> Self {
+        let arm = ArmId::new(&cell.harness, &cell.environment);
+        let comparisons: Vec<_> = comparisons_of(record, &cell.eval, &arm)
+            .map(CellComparison::of)
+            .collect();
+        Self {
+            harness: arm.harness,
+            environment: arm.environment,
+            passed: cell.passed,
+            failed: cell.failed,
+            errors: cell.errors,
+            score: cell.score,
+            lift: comparisons.first().and_then(|first| first.lift),
+            verdict: comparisons.first().map(|first| first.verdict),
+            comparisons,
         }
     }
-    let mixed = counts
-        .into_iter()
-        .filter(|(_, (passed, failed))| *passed > 0 && *failed > 0);
-    Ok(mixed
-        .map(
-            |([harness, environment, case], (passed, failed))| FlakyCase {
-                harness,
-                environment,
-                case,
-                passed,
-                failed,
-            },
-        )
-        .collect())
+
+    fn arm(&self) -> ArmId {
+        ArmId::new(&self.harness, &self.environment)
+    }
+}
+
+impl CellComparison {
+    fn of(comparison: &Comparison) -> Self {
+        Self {
+            baseline: comparison.baseline.clone(),
+            baseline_harness: comparison.baseline_cell().harness,
+            lift: comparison.lift,
+            verdict: comparison.verdict,
+            provisional: comparison.provisional.is_some(),
+            likely_chance: comparison.likely_chance,
+            in_suite: comparison.in_suite,
+        }
+    }
+}
+
+/// The comparisons in which an arm is the variant.
+fn comparisons_of<'a>(
+    record: &'a Record,
+    eval: &str,
+    arm: &ArmId,
+) -> impl Iterator<Item = &'a Comparison> {
+    let comparisons = record.comparisons.iter();
+    comparisons
+        .filter(move |comparison| comparison.eval == eval && comparison.variant_cell() == *arm)
 }

@@ -2,14 +2,18 @@
 
 use evalctl_base::text::{plural, some_of};
 use evalctl_record::store::short_id;
+use evalctl_record::{ArmId, ComparisonVerdict, LiftMeasure};
 use indexmap::IndexSet;
 
-use super::{CellRun, EvalHistory, History};
+use super::{CellRun, EvalHistory, EvalRun, History, comparisons_of};
 use crate::page::{Column, Page, Span, Table, Tone, View, plain, span};
 use crate::terminal::commit;
+use crate::text::percent;
+use crate::wording::{self, ArmNames};
 
-pub(super) const WHEN: &str = "%Y-%m-%d %H:%M";
-const MOST_CASES: usize = 5;
+pub(super) const TIME_FORMAT: &str = "%Y-%m-%d %H:%M";
+const MOST_FLAKY_CASES: usize = 5;
+const MOST_UNRUN_CELLS: usize = 4;
 
 impl History {
     pub fn render(&self, view: View) -> String {
@@ -18,9 +22,9 @@ impl History {
                 .into();
         }
         let mut page = Page::new(view);
-        self.evals
-            .iter()
-            .for_each(|eval| write_eval(&mut page, eval));
+        for eval in &self.evals {
+            write_eval(&mut page, eval);
+        }
         page.gap();
         let stale = self.stale_count();
         let flaky = self.evals.iter().filter(|eval| eval.flaky).count();
@@ -28,163 +32,167 @@ impl History {
             "{}: {stale} stale, {flaky} flaky",
             plural(self.evals.len(), "eval")
         );
-        page.say(
-            0,
-            &[span(
-                total,
-                if stale > 0 { Tone::Bad } else { Tone::Strong },
-            )],
-        );
         if stale > 0 {
+            page.say(0, &[span(total, Tone::Bad)]);
             page.command("evalctl run && evalctl record", "measure today's files");
+        } else {
+            page.say(0, &[span(total, Tone::Strong)]);
         }
         page.finish()
     }
 }
 
 fn write_eval(page: &mut Page, eval: &EvalHistory) {
-    let cells: IndexSet<_> = eval
-        .runs
-        .iter()
-        .flat_map(|run| &run.cells)
-        .map(|cell| (&cell.harness, &cell.environment))
-        .collect();
-    let only_harness = cells
-        .first()
-        .map(|(harness, _)| *harness)
-        .filter(|first| cells.iter().all(|(harness, _)| harness == first));
-    let arm = |harness: &str, environment: &str| match only_harness {
-        Some(_) => environment.to_owned(),
-        None => format!("{environment} on {harness}"),
+    let cells = eval.runs.iter().flat_map(|run| &run.cells);
+    let arms: IndexSet<_> = cells.map(CellRun::arm).collect();
+    let harnesses: IndexSet<_> = arms.iter().map(|arm| &arm.harness).collect();
+    // With one harness, the heading names it in place of every column.
+    let mut heading = vec![
+        span(&eval.eval, Tone::Strong),
+        span(format!("({})", eval.file), Tone::Faint),
+    ];
+    if harnesses.len() == 1 {
+        heading.push(span(format!("on {}", harnesses[0]), Tone::Faint));
+    }
+    let name = |harness: &str, environment: &str| {
+        if harnesses.len() == 1 {
+            environment.to_owned()
+        } else {
+            format!("{environment} on {harness}")
+        }
     };
     page.gap();
-    let harness = only_harness
-        .map(|harness| format!("on {harness}"))
-        .unwrap_or_default();
-    page.say(
-        0,
-        &[
-            span(&eval.eval, Tone::Strong),
-            span(format!("({})", eval.file), Tone::Faint),
-            span(harness, Tone::Faint),
-        ],
-    );
+    page.say(0, &heading);
 
-    let mut table = Table::new(
-        &["run", "started (UTC)", "commit", "verdict"].map(|title| (title, Column::Text)),
-    );
-    table.columns.extend(
-        cells
+    let mut titles = ["run", "started (UTC)", "commit", "verdict"]
+        .map(str::to_owned)
+        .to_vec();
+    titles.extend(arms.iter().map(|arm| name(&arm.harness, &arm.environment)));
+    titles.extend(["suite", "note"].map(str::to_owned));
+    let table = Table {
+        columns: titles
+            .into_iter()
+            .map(|title| (title, Column::Text))
+            .collect(),
+        rows: eval
+            .runs
             .iter()
-            .map(|(harness, environment)| (arm(harness, environment), Column::Text)),
-    );
-    for run in &eval.runs {
-        let tone = if run.verdict == "PASS" {
-            Tone::Good
-        } else {
-            Tone::Bad
-        };
-        let mut row = vec![
-            span(short_id(&run.run_id), Tone::Accent),
-            plain(run.timestamp.strftime(WHEN).to_string()),
-            span(
-                run.git.as_ref().map(commit).unwrap_or_default(),
-                Tone::Faint,
-            ),
-            span(&run.verdict, tone),
-        ];
-        let in_run = |key: &(&String, &String)| {
-            run.cells
-                .iter()
-                .find(|cell| (&cell.harness, &cell.environment) == *key)
-        };
-        row.extend(
-            cells
-                .iter()
-                .map(|key| in_run(key).map_or(span("-", Tone::Faint), result)),
-        );
-        table.rows.push(row);
-    }
+            .map(|run| row(&eval.eval, run, &arms))
+            .collect(),
+    };
     page.table(2, &table);
-    if eval.run_count > eval.runs.len() {
-        page.say(
-            2,
-            &[span(
-                format!(
-                    "and {}",
-                    plural(eval.run_count - eval.runs.len(), "earlier run")
-                ),
-                Tone::Faint,
-            )],
-        );
-    }
+    write_rest(page, eval.run_count - eval.runs.len(), "earlier run");
 
     for cell in &eval.stale_cells {
-        let arm = arm(&cell.harness, &cell.environment);
-        let run = short_id(&cell.run_id);
-        page.say(
-            2,
-            &[
-                span("stale", Tone::Bad),
-                plain(format!(
-                    "{arm}: changed since run {run}: {}",
-                    cell.changed.join("; ")
-                )),
-            ],
-        );
-    }
-    for case in eval.flaky_cases.iter().take(MOST_CASES) {
-        let arm = arm(&case.harness, &case.environment);
-        let scored = case.passed + case.failed;
         let text = format!(
-            "{arm}: case {} passed {} of {scored} with the same inputs",
-            case.case, case.passed
+            "{}: changed since run {}: {}",
+            name(&cell.harness, &cell.environment),
+            short_id(&cell.run_id),
+            cell.changed.join("; ")
+        );
+        page.say(2, &[span("stale", Tone::Bad), plain(text)]);
+    }
+    for case in eval.flaky_cases.iter().take(MOST_FLAKY_CASES) {
+        let text = format!(
+            "{}: case {} passed {} of {} with the same inputs",
+            name(&case.harness, &case.environment),
+            case.case,
+            case.passed,
+            case.passed + case.failed
         );
         page.say(2, &[span("flaky", Tone::Unsure), plain(text)]);
     }
-    if eval.flaky_cases.len() > MOST_CASES {
-        page.say(
-            2,
-            &[span(
-                format!(
-                    "and {}",
-                    plural(eval.flaky_cases.len() - MOST_CASES, "more flaky case")
-                ),
-                Tone::Faint,
-            )],
-        );
-    }
+    write_rest(
+        page,
+        eval.flaky_cases.len().saturating_sub(MOST_FLAKY_CASES),
+        "more flaky case",
+    );
+
     if eval.runs.is_empty() {
         page.say(2, &[span("no result yet", Tone::Faint)]);
     } else if !eval.never_run.is_empty() {
+        let cells = some_of(&eval.never_run, MOST_UNRUN_CELLS);
         page.say(
             2,
-            &[span(
-                format!("no result yet for {}", some_of(&eval.never_run, 4)),
-                Tone::Faint,
-            )],
+            &[span(format!("no result yet for {cells}"), Tone::Faint)],
         );
     }
 }
 
-fn result(cell: &CellRun) -> Span {
-    let errors = if cell.errors > 0 {
-        format!(", {}", plural(cell.errors as usize, "error"))
-    } else {
-        String::new()
-    };
-    let (word, tone) = match cell.verdict.as_deref() {
-        Some("helped") => (" helped", Tone::Good),
-        Some("hurt") => (" hurt", Tone::Bad),
-        Some("no-effect") => (" no effect", Tone::Plain),
-        _ => ("", Tone::Plain),
-    };
-    span(
-        format!(
-            "{}/{}{word}{errors}",
-            cell.passed,
-            cell.passed + cell.failed
+/// Counts what a list left out.
+fn write_rest(page: &mut Page, count: usize, noun: &str) {
+    if count > 0 {
+        page.say(
+            2,
+            &[span(format!("and {}", plural(count, noun)), Tone::Faint)],
+        );
+    }
+}
+
+fn row(eval: &str, run: &EvalRun, arms: &IndexSet<ArmId>) -> Vec<Span> {
+    let mut row = vec![
+        span(short_id(&run.run_id), Tone::Accent),
+        plain(run.timestamp.strftime(TIME_FORMAT).to_string()),
+        span(
+            run.git.as_ref().map(commit).unwrap_or_default(),
+            Tone::Faint,
         ),
-        tone,
-    )
+        span(run.verdict.as_str(), run.verdict),
+    ];
+    for arm in arms {
+        row.push(match run.cells.iter().find(|cell| cell.arm() == *arm) {
+            Some(cell) => result(eval, run, cell),
+            None => span("-", Tone::Faint),
+        });
+    }
+    row.push(plain(suite_verdicts(run)));
+    row.push(span(run.note.clone().unwrap_or_default(), Tone::Faint));
+    row
+}
+
+/// `9/10 helped`, with the score where that decides.
+fn result(eval: &str, run: &EvalRun, cell: &CellRun) -> Span {
+    let record = &run.record;
+    let mut result = plain(format!("{}/{}", cell.passed, cell.passed + cell.failed));
+    if let Some(score) = cell.score
+        && record
+            .eval(eval)
+            .is_some_and(|eval| eval.measure == LiftMeasure::Score)
+    {
+        result.text += &format!(" (score {})", percent(score));
+    }
+
+    let arm = cell.arm();
+    let mut verdicts = Vec::new();
+    // The verdict of a suite has a column of its own.
+    for comparison in comparisons_of(record, eval, &arm).filter(|it| !it.in_suite) {
+        let against = ArmNames::of(record, comparison).against(comparison);
+        verdicts.push(wording::verdict_label(comparison) + &against);
+        if result.tone != Tone::Bad && comparison.verdict != ComparisonVerdict::CantTell {
+            result.tone = comparison.verdict.into();
+        }
+    }
+    if !verdicts.is_empty() {
+        result.text += &format!(" {}", verdicts.join(", "));
+    }
+    if cell.errors > 0 {
+        result.text += &format!(", {}", plural(cell.errors as usize, "error"));
+    }
+    result
+}
+
+fn suite_verdicts(run: &EvalRun) -> String {
+    let record = &run.record;
+    let mut verdicts = Vec::new();
+    for comparison in &record.overall {
+        let is_its = run
+            .cells
+            .iter()
+            .any(|cell| cell.environment == comparison.variant);
+        if record.settings.suite && is_its {
+            let pair = ArmNames::of(record, comparison).pair(comparison);
+            verdicts.push(format!("{pair}: {}", wording::verdict_label(comparison)));
+        }
+    }
+    verdicts.join("; ")
 }

@@ -6,10 +6,10 @@ use evalctl_record::{Record, RunState};
 use serde_json::{Value, json};
 
 use super::Window;
-use super::render::WHEN;
-use crate::page::{Column, Page, Table, Tone, View, plain, span};
-use crate::terminal::commit;
-use crate::text::{json_name, usd};
+use super::render::TIME_FORMAT;
+use crate::page::{Column, Page, Span, Table, Tone, View, plain, span};
+use crate::terminal::{commit, cost_cell};
+use crate::wording::{is_provisional, run_tags};
 
 /// Newest first.
 pub struct RunList {
@@ -39,78 +39,92 @@ impl RunList {
     }
 
     pub fn to_json(&self) -> Value {
-        let describe = |ListedRun { record, recorded }: &ListedRun| {
-            json!({
-                "run_id": record.run_id, "timestamp": record.timestamp, "git": record.git, "verdict": record.verdict,
-                "state": record.state, "recorded": recorded, "rehearsal": record.rehearsal,
-                "rescored_from": record.rescored_from, "total": record.total, "passed": record.passed,
-                "failed": record.failed, "errors": record.errors, "usage": record.usage,
-            })
-        };
-        json!({ "runs": self.runs.iter().map(describe).collect::<Vec<_>>() })
+        let runs: Vec<_> = self.runs.iter().map(ListedRun::to_json).collect();
+        json!({ "runs": runs })
     }
 
     /// A line for each run.
     pub fn render(&self, view: View) -> String {
+        use Column::{Number, Text};
         if self.runs.is_empty() {
             return "There are no runs yet. `evalctl run` makes one.".into();
         }
-        use Column::{Number, Text};
-        let columns = [
+        let mut table = Table::new(&[
             ("run", Text),
             ("started (UTC)", Text),
             ("commit", Text),
             ("verdict", Text),
             ("passed", Number),
-        ];
-        let mut table = Table::new(
-            &[
-                &columns[..],
-                &[("errors", Number), ("cost", Number), ("", Text)],
-            ]
-            .concat(),
-        );
-        for ListedRun { record, recorded } in &self.runs {
-            let state = json_name(&record.state);
-            let remarks = [
-                (*recorded, "recorded"),
-                (record.rehearsal, "rehearsal"),
-                (record.rescored_from.is_some(), "rescored"),
-                (record.state != RunState::Finished, &state),
-            ];
-            let remarks: Vec<_> = remarks
-                .iter()
-                .filter(|(applies, _)| *applies)
-                .map(|(_, remark)| *remark)
-                .collect();
-            let cost = record
-                .usage
-                .filter(|usage| usage.tokens() > 0)
-                .map(|usage| usage.usd.map_or("unknown".into(), usd));
-            table.rows.push(vec![
-                span(short_id(&record.run_id), Tone::Accent),
-                plain(record.timestamp.strftime(WHEN).to_string()),
-                span(
-                    record.git.as_ref().map(commit).unwrap_or_default(),
-                    Tone::Faint,
-                ),
-                span(record.verdict.as_str(), record.verdict),
-                plain(format!(
-                    "{}/{}",
-                    record.passed,
-                    record.passed + record.failed
-                )),
-                plain(if record.errors > 0 {
-                    record.errors.to_string()
-                } else {
-                    String::new()
-                }),
-                plain(cost.unwrap_or_default()),
-                span(remarks.join(", "), Tone::Faint),
-            ]);
-        }
+            ("errors", Number),
+            ("cost", Number),
+            ("", Text),
+            ("note", Text),
+        ]);
+        table.rows = self.runs.iter().map(ListedRun::row).collect();
         let mut page = Page::new(view);
         page.table(0, &table);
         page.finish()
+    }
+}
+
+impl ListedRun {
+    fn to_json(&self) -> Value {
+        let record = &self.record;
+        json!({
+            "run_id": record.run_id,
+            "timestamp": record.timestamp,
+            "git": record.git,
+            "verdict": record.verdict,
+            "state": record.state,
+            "recorded": self.recorded,
+            "rehearsal": record.rehearsal,
+            "rescored_from": record.rescored_from,
+            "provisional": is_provisional(record),
+            "note": record.note,
+            "total": record.total,
+            "passed": record.passed,
+            "failed": record.failed,
+            "errors": record.errors,
+            "usage": record.usage,
+        })
+    }
+
+    fn row(&self) -> Vec<Span> {
+        let record = &self.record;
+        let errors = if record.errors > 0 {
+            record.errors.to_string()
+        } else {
+            String::new()
+        };
+        vec![
+            span(short_id(&record.run_id), Tone::Accent),
+            plain(record.timestamp.strftime(TIME_FORMAT).to_string()),
+            span(
+                record.git.as_ref().map(commit).unwrap_or_default(),
+                Tone::Faint,
+            ),
+            span(record.verdict.as_str(), record.verdict),
+            plain(format!(
+                "{}/{}",
+                record.passed,
+                record.passed + record.failed
+            )),
+            plain(errors),
+            plain(cost_cell(record.usage)),
+            span(self.remarks().join(", "), Tone::Faint),
+            plain(record.note.clone().unwrap_or_default()),
+        ]
+    }
+
+    fn remarks(&self) -> Vec<String> {
+        let mut remarks = Vec::new();
+        if self.recorded {
+            remarks.push("recorded".to_owned());
+        }
+        remarks.extend(run_tags(&self.record));
+        if self.record.state == RunState::Running {
+            remarks.push("running".to_owned());
+        }
+        remarks
     }
 }

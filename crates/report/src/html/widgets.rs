@@ -4,7 +4,7 @@ use evalctl_record::{ComparisonVerdict, Outcome, Record, RunState, Usage, Verdic
 use jiff::Timestamp;
 use maud::{Markup, html};
 
-use crate::text;
+use crate::{text, wording};
 
 /// What a state looks like: its colour's class, and its sign as a path in a 12 by 12 box.
 #[derive(Clone, Copy)]
@@ -67,9 +67,7 @@ pub fn verdict(verdict: Verdict) -> Markup {
 pub fn run_state(record: &Record) -> Markup {
     html! {
         @if record.state == RunState::Running { (badge(BUSY, "running")) } @else { (verdict(record.verdict)) }
-        @if matches!(record.state, RunState::Interrupted | RunState::Killed) { (tag(&text::json_name(&record.state))) }
-        @if record.rehearsal { (tag("rehearsal")) }
-        @if record.rescored_from.is_some() { (tag("rescored")) }
+        @for word in wording::run_tags(record) { (tag(&word)) }
     }
 }
 
@@ -93,6 +91,11 @@ pub fn table(label: &str, content: Markup) -> Markup {
 
 pub fn notice(look: Look, message: &str) -> Markup {
     html! { p.notice.(look.0) { (sign(look)) span { (with_code(message)) } } }
+}
+
+/// A notice whose backticks stay as they are, for text that a user wrote.
+pub fn plain_notice(look: Look, message: &str) -> Markup {
+    html! { p.notice.(look.0) { (sign(look)) span { (message) } } }
 }
 
 pub fn empty(title: &str, advice: &str) -> Markup {

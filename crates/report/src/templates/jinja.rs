@@ -13,8 +13,9 @@ use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
 use serde::Serialize;
 
 use super::services;
-use crate::block::totals;
-use crate::{markdown, text};
+use crate::block::Block;
+use crate::note::Note;
+use crate::{markdown, text, wording};
 
 /// Enough for any report of the largest run, and an end to a loop that has none.
 const FUEL: u64 = 50_000_000;
@@ -32,6 +33,9 @@ struct Variables<'a> {
     fields: &'a Record,
     record: &'a Record,
     short_id: &'a str,
+    headline: String,
+    answers: Vec<Answer<'a>>,
+    caveats: Vec<String>,
     totals: String,
     scored: u32,
     pass_rate: Option<f64>,
@@ -40,6 +44,33 @@ struct Variables<'a> {
     coverage_percent: Option<f64>,
     tokens: Option<u64>,
     usd: Option<f64>,
+}
+
+/// One line of the built-in reports' answers.
+#[derive(Serialize)]
+struct Answer<'a> {
+    /// `None` for an answer over all evals.
+    eval: Option<&'a str>,
+    text: String,
+    details: Vec<String>,
+}
+
+fn answers(record: &Record) -> Vec<Answer<'_>> {
+    let answer = |eval, note: Note| Answer {
+        eval,
+        text: note.sentence(),
+        details: note.details,
+    };
+    let mut answers = Vec::new();
+    for note in wording::overall_notes(record) {
+        answers.push(answer(None, note));
+    }
+    for block in Block::under_run_headline(record) {
+        for note in block.answers {
+            answers.push(answer(Some(block.eval.name.as_str()), note));
+        }
+    }
+    answers
 }
 
 impl UserTemplate {
@@ -67,7 +98,10 @@ impl UserTemplate {
             fields: record,
             record,
             short_id: short_id(&record.run_id),
-            totals: totals(record),
+            headline: wording::run_headline(record).in_one_line(),
+            answers: answers(record),
+            caveats: wording::caveats(record),
+            totals: wording::totals(record),
             scored,
             pass_rate: if scored > 0 {
                 Some(f64::from(record.passed) / f64::from(scored))

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use evalctl_record::{Attempt, Outcome, Record, RunState};
+use evalctl_record::{ArmId, Attempt, Outcome, Record, RunState};
 use indexmap::IndexMap;
 use quick_junit::{NonSuccessKind, Property, Report, TestCase, TestCaseStatus, TestSuite};
 
-use crate::notes::failed_checks;
+use crate::sections::failed_checks;
 use crate::text::{clean, json_name};
+use crate::wording;
 
 // quick-junit drops tabs, and writes newlines plainly, which a parser reads as spaces in an attribute. So both pass
 // through it as these characters, which cleaned text never holds, and then become character references.
@@ -30,8 +31,11 @@ pub fn render(record: &Record) -> Result<String> {
 
     let mut report = Report::new("evalctl");
     report.set_time(duration(record.duration_seconds));
+    let headline = wording::run_headline(record).in_one_line();
     for (cell, attempts) in &cells {
-        report.add_test_suite(suite(record, *cell, attempts));
+        let mut suite = suite(record, *cell, attempts);
+        suite.add_property(property("result", &headline));
+        report.add_test_suite(suite);
     }
     Ok(report
         .to_string()?
@@ -83,17 +87,21 @@ fn suite(
     if let Some(eval) = record.eval(eval) {
         suite.add_property(property("verdict", eval.verdict.as_str()));
     }
-    let compared = record
-        .comparisons
-        .iter()
-        .find(|c| c.eval == eval && c.harness == harness && c.variant == environment);
-    if !record.rehearsal
-        && let Some(comparison) = compared
-    {
-        suite.add_property(property(
-            "comparison",
-            &evalctl_record::stats::describe(comparison),
-        ));
+    if let Some(note) = &record.note {
+        suite.add_property(property("note", note));
+    }
+    for comparison in &record.comparisons {
+        let is_its = comparison.eval == eval
+            && comparison.variant_cell() == ArmId::new(harness, environment);
+        if is_its && !record.rehearsal {
+            // The suite is named after the variant, so the property starts with the verdict.
+            let mut note = wording::comparison_note(record, comparison);
+            note.subject.clear();
+            if comparison.provisional.is_some() {
+                note.text.insert_str(0, wording::PROVISIONAL);
+            }
+            suite.add_property(property("comparison", &note.in_one_line()));
+        }
     }
     suite.add_test_cases(attempts.iter().map(|attempt| test_case(attempt)));
     suite
@@ -121,6 +129,12 @@ fn test_case(attempt: &Attempt) -> TestCase {
     test_case
         .set_classname(text(eval))
         .set_time(duration(attempt.duration_seconds()));
+    if let Some(score) = attempt.score {
+        test_case.add_property(property("score", &score.to_string()));
+    }
+    if let Some(source) = wording::reuse_remark(attempt) {
+        test_case.add_property(property("reused", &source));
+    }
     test_case
 }
 

@@ -1,23 +1,25 @@
 //! The templates that are plain text.
 
-use evalctl_record::{Comparison, Outcome, Record};
+use evalctl_record::{Cell, Comparison, Outcome, Record};
 
-use crate::block::{Block, caveats, totals};
-use crate::page::{Column, Page, Table, View, plain};
-use crate::terminal::{write_note, write_verdict};
+use crate::block::Block;
+use crate::eval_results::EvalResults;
+use crate::page::{Column, Page, Span, Table, View, plain};
+use crate::terminal::{write_note, write_opening, write_totals};
 use crate::text::{for_log, one_line, percent, points, usd};
+use crate::wording::{self, ArmNames};
 
 pub fn summary(record: &Record) -> String {
     let mut page = Page::new(View::PLAIN);
-    write_verdict(&mut page, record);
+    write_opening(&mut page, record);
     page.gap();
-    for block in Block::all(record) {
+    for block in Block::under_run_headline(record) {
         page.say(0, &[plain(block.status), plain(&block.eval.name)]);
-        block
-            .answers
-            .iter()
-            .for_each(|note| write_note(&mut page, 2, note));
+        for answer in &block.answers {
+            write_note(&mut page, 2, answer);
+        }
     }
+    write_totals(&mut page, record);
     page.finish()
 }
 
@@ -29,117 +31,121 @@ pub fn table(record: &Record) -> String {
         ("environment", Text),
         ("passed", Number),
         ("rate", Number),
+        ("score", Number),
         ("errors", Number),
         ("cost", Number),
         ("lift", Number),
         ("95% interval", Text),
         ("verdict", Text),
     ]);
-    let comparisons = if record.rehearsal {
-        &[]
-    } else {
-        &record.comparisons[..]
-    };
-    let lift = |comparison: Option<&Comparison>| {
-        let interval = comparison
-            .and_then(|c| c.interval)
-            .map(|[low, high]| format!("{} to {}", points(low), points(high)));
-        [
-            comparison.and_then(|c| c.lift).map(points),
-            interval,
-            comparison.map(|c| c.verdict.to_string()),
-        ]
-        .map(Option::unwrap_or_default)
-    };
-    for cell in &record.cells {
-        let is_its = |c: &&Comparison| {
-            (&c.eval, &c.harness, &c.variant) == (&cell.eval, &cell.harness, &cell.environment)
-        };
-        let counts = [
-            format!("{}/{}", cell.passed, cell.passed + cell.failed),
-            cell.pass_rate.map_or("-".into(), percent),
-            cell.errors.to_string(),
-            cell.mean.usd.map(usd).unwrap_or_default(),
-        ];
-        let row = [&cell.eval, &cell.harness, &cell.environment]
-            .into_iter()
-            .cloned()
-            .chain(counts);
-        table.rows.push(
-            row.chain(lift(comparisons.iter().find(is_its)))
-                .map(plain)
-                .collect(),
-        );
-    }
-    for pooled in comparisons.iter().filter(|comparison| comparison.pooled) {
-        let row = [
-            &pooled.eval,
-            &pooled.harness,
-            &pooled.variant,
-            "",
-            "",
-            "",
-            "",
-        ]
-        .map(str::to_owned);
-        table.rows.push(
-            row.into_iter()
-                .chain(lift(Some(pooled)))
-                .map(plain)
-                .collect(),
-        );
+    for eval in &record.evals {
+        let results = EvalResults::new(record, eval);
+        for cell in &results.cells {
+            let place = [&cell.eval, &cell.harness, &cell.environment].map(plain);
+            let start = [&place[..], &counts(&results, cell)].concat();
+            let is_variant = |comparison: &&&Comparison| {
+                comparison.variant == cell.environment
+                    && comparison.variant_cell().harness == cell.harness
+            };
+            // A variant has a row for each of its baselines, and any other cell has one.
+            let own: Vec<_> = results.comparisons.iter().filter(is_variant).collect();
+            if own.is_empty() {
+                table
+                    .rows
+                    .push([&start[..], &<[Span; 3]>::default()].concat());
+            }
+            for comparison in own {
+                table
+                    .rows
+                    .push([&start[..], &lift(results.names, comparison)].concat());
+            }
+        }
+        for pooled in results
+            .comparisons
+            .iter()
+            .filter(|comparison| comparison.pooled)
+        {
+            let place = [&pooled.eval, &pooled.harness, &pooled.variant].map(plain);
+            let no_counts = <[Span; 5]>::default();
+            table
+                .rows
+                .push([&place[..], &no_counts, &lift(results.names, pooled)].concat());
+        }
     }
     let mut page = Page::new(View::PLAIN);
+    write_opening(&mut page, record);
+    page.gap();
     page.table(0, &table);
-    write_verdict(&mut page, record);
+    write_totals(&mut page, record);
     page.finish()
+}
+
+fn counts(results: &EvalResults, cell: &Cell) -> [Span; 5] {
+    let score = match cell.score {
+        Some(score) if results.shows_scores => percent(score),
+        _ => String::new(),
+    };
+    [
+        plain(format!("{}/{}", cell.passed, cell.passed + cell.failed)),
+        plain(cell.pass_rate.map_or("-".into(), percent)),
+        plain(score),
+        plain(cell.errors.to_string()),
+        plain(cell.mean.usd.map(usd).unwrap_or_default()),
+    ]
+}
+
+fn lift(names: ArmNames, comparison: &Comparison) -> [Span; 3] {
+    [
+        plain(comparison.lift.map(points).unwrap_or_default()),
+        plain(
+            comparison
+                .interval
+                .map(wording::interval_range)
+                .unwrap_or_default(),
+        ),
+        plain(wording::verdict_label(comparison) + &wording::terms(names, comparison)),
+    ]
 }
 
 /// Each line starts with a word of ours, so that it can be searched for and none can be forged.
 pub fn ci(record: &Record) -> String {
     let mut lines = Vec::new();
-    for block in Block::all(record) {
+    let mut opening = vec![wording::run_headline(record)];
+    opening.extend(wording::overall_notes(record));
+    for note in opening {
+        lines.push(format!("result {}", note.in_one_line()));
+    }
+    for block in Block::under_run_headline(record) {
         let name = &block.eval.name;
         lines.push(format!("eval {} {name}", block.eval.verdict.as_str()));
-        lines.extend(
-            block
-                .answers
-                .iter()
-                .map(|note| format!("answer {name}: {}", note.sentence())),
-        );
+        for answer in &block.answers {
+            lines.push(format!("answer {name}: {}", answer.in_one_line()));
+        }
     }
-    for attempt in record
-        .attempts
-        .iter()
-        .filter(|attempt| matches!(attempt.outcome, Outcome::Fail | Outcome::Error))
-    {
-        let place = format!(
-            "{} / {} / {} / {}",
-            attempt.eval, attempt.case, attempt.harness, attempt.environment
-        );
-        lines.push(format!(
-            "attempt {} {} {place}: {}",
-            attempt.id,
-            attempt.outcome.as_str(),
-            attempt.reason
-        ));
+    for attempt in &record.attempts {
+        if matches!(attempt.outcome, Outcome::Fail | Outcome::Error) {
+            let place = format!(
+                "{} / {} / {} / {}",
+                attempt.eval, attempt.case, attempt.harness, attempt.environment
+            );
+            let outcome = attempt.outcome.as_str();
+            lines.push(format!(
+                "attempt {} {outcome} {place}: {}",
+                attempt.id, attempt.reason
+            ));
+        }
     }
-    lines.extend(
-        record
-            .reasons
-            .iter()
-            .map(|reason| format!("reason {}", reason.message)),
-    );
-    lines.extend(
-        caveats(record)
-            .iter()
-            .map(|caveat| format!("note {caveat}")),
-    );
+    for reason in &record.reasons {
+        lines.push(format!("reason {}", reason.message));
+    }
+    for caveat in wording::caveats(record) {
+        lines.push(format!("note {caveat}"));
+    }
+    let totals = wording::totals(record).replace(" · ", "; ");
     lines.push(format!(
-        "run {} {} {}",
+        "run {} {} {totals}",
         record.verdict.as_str(),
-        record.run_id,
-        totals(record).replace(" · ", "; ")
+        record.run_id
     ));
     lines
         .iter()

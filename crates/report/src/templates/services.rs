@@ -4,8 +4,10 @@ use evalctl_base::text::{plural, shorten};
 use evalctl_record::{Record, Verdict};
 use serde_json::{Value, json};
 
-use crate::block::{Block, caveats, totals};
+use crate::block::Block;
+use crate::note::Note;
 use crate::text::{clean, one_line};
+use crate::wording;
 
 /// One annotation for each eval, on its file, and one for the run.
 pub fn github(record: &Record) -> String {
@@ -64,7 +66,7 @@ pub fn slack(record: &Record) -> String {
         section(&overview(record)),
     ];
 
-    let mut evals: Vec<_> = Block::all(record).collect();
+    let mut evals: Vec<_> = Block::under_run_headline(record).collect();
     evals.sort_by_key(|block| block.eval.verdict == Verdict::Pass);
     for block in evals.iter().take(MOST_EVALS) {
         let heading = format!("{}: {}", block.eval.verdict.as_str(), block.eval.name);
@@ -79,10 +81,10 @@ pub fn slack(record: &Record) -> String {
     blocks.push(
         json!({ "type": "context", "elements": [text(&[format!("Run {}", record.run_id)])] }),
     );
-    format!(
-        "{:#}\n",
-        json!({ "text": slack_text(&format!("{title}. {}", totals(record))), "blocks": blocks })
-    )
+    // A notification shows only `text`.
+    let headline = wording::run_headline(record).text;
+    let notification = slack_text(&format!("{title}. {headline} {}", wording::totals(record)));
+    format!("{:#}\n", json!({ "text": notification, "blocks": blocks }))
 }
 
 pub fn slack_text(text: &str) -> String {
@@ -93,20 +95,18 @@ pub fn slack_text(text: &str) -> String {
 }
 
 fn overview(record: &Record) -> Vec<String> {
-    let reasons = record
-        .reasons
-        .iter()
-        .filter(|reason| reason.eval.is_none())
-        .map(|reason| reason.message.clone());
-    std::iter::once(totals(record))
-        .chain(reasons)
-        .chain(caveats(record))
-        .collect()
+    let mut lines = wording::run_headline(record).lines();
+    lines.extend(wording::overall_notes(record).iter().flat_map(Note::lines));
+    lines.push(wording::totals(record));
+    let own_reasons = record.reasons.iter().filter(|reason| reason.eval.is_none());
+    lines.extend(own_reasons.map(|reason| reason.message.clone()));
+    lines.extend(wording::caveats(record));
+    lines
 }
 
 /// An eval's answers and, unless it passed, the first few things that went wrong.
 fn gist(record: &Record, block: &Block) -> Vec<String> {
-    let mut lines: Vec<_> = block.answers.iter().map(|note| note.sentence()).collect();
+    let mut lines: Vec<_> = block.answers.iter().flat_map(Note::lines).collect();
     let reasons = record
         .reasons
         .iter()

@@ -10,8 +10,9 @@ use super::{Context, checks, diff, not_found, pair, stored, traffic, transcript}
 use crate::html::frame::Page;
 use crate::html::route::{Medium, Tab, View};
 use crate::html::widgets::{self, QUIET, card, figure, position, table};
-use crate::notes::{exposure_kind, stop_note};
+use crate::sections::{exposure_kind, stop_note};
 use crate::text::{duration, json_name, size};
+use crate::wording;
 
 pub fn page(cx: &Context, attempt: &Attempt, tab: Tab) -> Result<Page> {
     // Traces are not redacted for publishing, so only the server knows of them.
@@ -31,7 +32,10 @@ pub fn page(cx: &Context, attempt: &Attempt, tab: Tab) -> Result<Page> {
     let body = html! {
         header.hero {
             .meta {
-                (widgets::outcome(attempt.outcome)) span { (place(cx, attempt)) } .actions { (neighbours(cx, attempt)) }
+                (widgets::outcome(attempt.outcome))
+                @if let Some(score) = wording::score_remark(attempt) { (widgets::tag(&score)) }
+                span { (place(cx, attempt)) }
+                .actions { (neighbours(cx, attempt)) }
             }
             h1 { (attempt.environment) span.faint { " on " } (attempt.harness) }
             @if !attempt.reason.is_empty() { p.subtitle { (attempt.reason) } }
@@ -58,11 +62,11 @@ fn neighbours(cx: &Context, attempt: &Attempt) -> Markup {
     let counterpart = if cx.links.medium == Medium::SingleFile {
         None
     } else {
-        pair::counterpart(attempts, attempt)
+        pair::counterpart(cx.record(), attempt)
     };
     html! {
-        @if let Some([control, variant]) = counterpart {
-            a.button href=(cx.href(View::Pair(control.id, variant.id))) { "Side by side" }
+        @if let Some([baseline, variant]) = counterpart {
+            a.button href=(cx.href(View::Pair(baseline.id, variant.id))) { "Side by side" }
         }
         @for (arrow, label, other) in steps { @if let Some(other) = other {
             a.button href=(cx.href(View::Attempt(other.id, Tab::Checks))) aria-label=(label) title=(label) { (arrow) }
@@ -111,6 +115,9 @@ fn overview(cx: &Context, attempt: &Attempt) -> Markup {
         .iter()
         .filter(|earlier| earlier.id == attempt.id);
     html! {
+        @if let Some(source) = wording::reuse_remark(attempt) {
+            (widgets::notice(QUIET, &format!("The agent's work was {source}.")))
+        }
         @if let Some(note) = attempt.stop.and_then(stop_note) {
             (widgets::notice(QUIET, &format!("In the last turn, {note}.")))
         }

@@ -9,6 +9,7 @@ use crate::html::frame::Page;
 use crate::html::route::{Tab, View};
 use crate::html::widgets;
 use crate::text::{duration, one_line};
+use crate::wording;
 
 pub fn page(cx: &Context) -> Page {
     let attempts = &cx.record().attempts;
@@ -75,6 +76,8 @@ fn row(cx: &Context, attempt: &Attempt) -> Markup {
                 a.strong href=(cx.href(View::Attempt(attempt.id, Tab::Checks))) {
                     span.faint { (attempt.id) } " " (place(cx, attempt))
                 }
+                @if let Some(score) = wording::score_remark(attempt) { " " (widgets::tag(&score)) }
+                @if let Some(source) = wording::reuse_remark(attempt) { small { (source) } }
                 @if attempt.outcome != Outcome::Pass { small { (shorten(&one_line(&attempt.reason), 140)) } }
             }
             td { (attempt.environment) small { (attempt.harness) } }

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use super::{Context, stored};
 use crate::html::route::{Tab, View};
 use crate::html::widgets::{self, QUIET, WARN, fold, tag};
-use crate::test_counts;
+use crate::wording::{check_remarks, test_counts};
 
 pub fn list(cx: &Context, attempt: &Attempt) -> Markup {
     if attempt.checks.is_empty() {
@@ -25,10 +25,7 @@ fn one(cx: &Context, attempt: &Attempt, check: &CheckResult) -> Markup {
         strong { (check.name) }
         @if !check.name.starts_with(check.kind.as_str()) { (tag(check.kind.as_str())) }
         @if attempt.checks.iter().any(|other| other.turn != check.turn) { (tag(&format!("turn {}", check.turn))) }
-        @if check.advisory { (tag("advisory")) }
-        @if check.variant_only { (tag("not compared")) }
-        @if check.not_redone { (tag("not graded again")) }
-        @if let Some(score) = check.score { (tag(&format!("score {score:.2}"))) }
+        @for remark in check_remarks(check) { (tag(&remark)) }
     };
     let body = html! {
         p.prose { @if check.message.is_empty() { span.faint { "It left no message." } } @else { (check.message) } }

@@ -1,63 +1,69 @@
 //! One eval's part of a run's page.
 
 use evalctl_base::text::plural;
-use evalctl_record::stats::{labelled_checks, percent};
-use evalctl_record::{
-    Attempt, Cause, Cell, Comparison, EvalInfo, Exposure, ExposureKind, Fact, Outcome,
-    QuestionResult, RunState, Standing, Winner,
-};
-use indexmap::IndexMap;
+use evalctl_record::stats::labelled_checks;
+use evalctl_record::{Attempt, Cell, LiftMeasure, Outcome, RunState};
 use maud::{Markup, html};
 
-use super::{Context, distinct, lift};
-use crate::Block;
+use super::{Context, distinct, effort, exposure, lift, question};
+use crate::block::Block;
+use crate::eval_results::EvalResults;
 use crate::html::charts::{self, Point, RateChart};
 use crate::html::route::View;
 use crate::html::widgets::{self, BAD, GOOD, card, table};
-use crate::notes::{Section, exposure_kind};
-use crate::text::{duration, quantity, usd};
+use crate::sections::{self, Section};
+use crate::text::{duration, percent, quantity, usd};
+use crate::wording;
 
 /// The sections of the terminal's result block that have no chart or table of their own here.
-const NOTES: [&str; 5] = [
-    "Diagnostics",
-    "Why attempts failed",
-    "Errors, which are not scored",
-    "Refused hosts",
-    "Also worth knowing",
+const LISTED_SECTIONS: [&str; 5] = [
+    sections::DIAGNOSTICS,
+    sections::FAILURES,
+    sections::ERRORS,
+    sections::REFUSED_HOSTS,
+    sections::REMARKS,
 ];
 
-/// Further pairs of a question are left to `evalctl query`.
-const PAIRS_LISTED: usize = 50;
+/// The axis of a chart runs this much past its furthest point.
+const AXIS_ROOM: f64 = 1.05;
 
-pub struct Scope<'a> {
+/// What an attempt takes, as the horizontal axis of a chart.
+struct EffortAxis {
+    name: &'static str,
+    of: fn(&Cell) -> Option<f64>,
+    show: fn(f64) -> String,
+}
+
+/// Where no cost is known, tokens or time stand in for it.
+const EFFORT_AXES: [EffortAxis; 3] = [
+    EffortAxis {
+        name: "cost",
+        of: |cell| cell.mean.usd,
+        show: usd,
+    },
+    EffortAxis {
+        name: "tokens",
+        of: |cell| cell.mean.tokens,
+        show: quantity,
+    },
+    EffortAxis {
+        name: "agent time",
+        of: |cell| cell.mean.agent_seconds,
+        show: duration,
+    },
+];
+
+pub struct EvalSection<'a> {
     pub cx: &'a Context<'a>,
-    pub eval: &'a EvalInfo,
-    pub attempts: Vec<&'a Attempt>,
-    cells: Vec<&'a Cell>,
-    pub comparisons: Vec<&'a Comparison>,
+    pub results: EvalResults<'a>,
 }
 
 pub fn section(cx: &Context, block: &Block, open: bool) -> Markup {
     let record = cx.record();
     let eval = block.eval;
-    let scope = Scope {
+    let section = EvalSection {
         cx,
-        eval,
-        attempts: record
-            .attempts
-            .iter()
-            .filter(|attempt| attempt.eval == eval.name)
-            .collect(),
-        cells: record
-            .cells
-            .iter()
-            .filter(|cell| cell.eval == eval.name)
-            .collect(),
-        comparisons: record
-            .comparisons
-            .iter()
-            .filter(|comparison| comparison.eval == eval.name)
-            .collect(),
+        results: EvalResults::new(record, eval),
     };
     let size = format!(
         "{} × {}",
@@ -71,29 +77,26 @@ pub fn section(cx: &Context, block: &Block, open: bool) -> Markup {
                 @if record.state != RunState::Running { (widgets::verdict(eval.verdict)) }
                 span.faint { (size) }
             }
-            (scope.matrix())
-            (lift::variants(&scope))
-            .halves { (scope.against_cost()) (scope.exposure()) }
-            (scope.checks())
-            @for section in block.sections.iter().filter(|section| NOTES.contains(&section.title)) {
-                (notes(cx, section))
+            // With one eval, the run's headline is the eval's.
+            @if record.evals.len() > 1 {
+                @if let Some(headline) = wording::eval_headline(record, eval) {
+                    p.subtitle { (headline.in_one_line()) }
+                }
             }
-            (lift::effort(&scope))
-            @for question in record.questions.iter().filter(|question| question.eval == eval.name) {
-                (scope.question(question))
+            (section.matrix())
+            (lift::variants(&section))
+            .halves { (section.against_effort()) (exposure::card_of(&section)) }
+            (section.checks())
+            @for listed in &block.sections {
+                @if LISTED_SECTIONS.contains(&listed.title) { (notes(cx, listed)) }
             }
+            (effort::variants(&section))
+            @for asked in section.results.questions() { (question::card_of(cx, asked)) }
         }
     }
 }
 
-impl<'a> Scope<'a> {
-    fn attempts_in(&self, cell: &'a Cell) -> impl Iterator<Item = &'a Attempt> {
-        self.attempts
-            .iter()
-            .copied()
-            .filter(|it| it.harness == cell.harness && it.environment == cell.environment)
-    }
-
+impl EvalSection<'_> {
     fn href_to(&self, cell: &Cell) -> String {
         let filters = [
             ("eval", &*cell.eval),
@@ -103,10 +106,10 @@ impl<'a> Scope<'a> {
         self.cx.href_with(View::Attempts, &filters)
     }
 
+    /// An environment has the same colour and shape in every chart.
     fn series(&self, environment: &str) -> usize {
-        self.eval
-            .environments
-            .iter()
+        let mut environments = self.results.eval.environments.iter();
+        environments
             .position(|it| it.name == environment)
             .unwrap_or_default()
     }
@@ -116,286 +119,202 @@ impl<'a> Scope<'a> {
         html! { span.arm { (charts::key(self.series(name))) (name) } }
     }
 
-    fn matrix(&self) -> Markup {
-        let content = html! {
-            thead { tr { th { "Harness" } @for it in &self.eval.environments { th { (self.environment(&it.name)) } } } }
-            tbody.matrix { @for harness in &self.eval.harnesses {
-                tr {
-                    th scope="row" { (harness) }
-                    @for cell in self.cells.iter().filter(|cell| cell.harness == *harness) { td { (self.cell(cell)) } }
-                }
-            } }
-        };
-        html! { .card { (table("Pass rates by harness and environment", content)) } }
+    fn column_headings(&self, first: &str) -> Markup {
+        html! { thead { tr {
+            th { (first) }
+            @for it in &self.results.eval.environments { th { (self.environment(&it.name)) } }
+        } } }
     }
 
-    fn cell(&self, cell: &Cell) -> Markup {
-        let spent = [
-            cell.mean.usd.filter(|&usd| usd > 0.0).map(usd),
-            cell.mean.agent_seconds.map(duration),
-        ];
-        let mut facts: Vec<_> = spent.into_iter().flatten().collect();
-        let mixed = cell.passed > 0 && cell.failed > 0;
-        if let Some(tries) = cell
-            .tries
-            .iter()
-            .rfind(|tries| mixed && (2..=3).contains(&tries.k))
-        {
-            facts.push(format!("pass@{} {}", tries.k, percent(tries.pass_at_k)));
-            facts.push(format!("pass^{} {}", tries.k, percent(tries.pass_all_k)));
-        }
-        let interval = cell
-            .interval
-            .map(|[low, high]| format!("95% interval {} to {}", percent(low), percent(high)));
+    fn matrix(&self) -> Markup {
+        let content = html! {
+            (self.column_headings("Harness"))
+            tbody.matrix { @for harness in &self.results.eval.harnesses { tr {
+                th scope="row" { (harness) }
+                @for cell in self.results.cells_for(harness) { td { (self.cell(cell, harness)) } }
+            } } }
+        };
+        html! { .card { (table("Results by harness and environment", content)) } }
+    }
+
+    /// `row` is the harness in whose row it stands, which a variant may have replaced.
+    fn cell(&self, cell: &Cell, row: &str) -> Markup {
+        let figure = self.results.deciding_figure(cell);
+        let is_score = self.results.eval.measure == LiftMeasure::Score;
+        let passes = format!("{} of {}", cell.passed, cell.passed + cell.failed);
+        let interval = cell.interval.map(|[low, high]| {
+            format!(
+                "95% interval of the pass rate: {} to {}",
+                percent(low),
+                percent(high)
+            )
+        });
+        let colour = charts::colour(self.series(&cell.environment));
         html! {
             a.cell href=(self.href_to(cell)) title=[interval] {
                 span.phone-only { (self.environment(&cell.environment)) }
                 span.rate {
-                    @if let Some(rate) = cell.pass_rate {
-                        strong { (percent(rate)) } span { (cell.passed) " of " (cell.passed + cell.failed) }
+                    @if let Some(figure) = figure {
+                        strong { (percent(figure)) }
+                        span { @if is_score { "score; " (passes) " passed" } @else { (passes) } }
                     } @else { span { "none scored" } }
-                    @if cell.errors > 0 { (widgets::badge(Outcome::Error, &plural(cell.errors as usize, "error"))) }
+                    @if cell.errors > 0 {
+                        (widgets::badge(Outcome::Error, &plural(cell.errors as usize, "error")))
+                    }
                 }
-                (widgets::meter(cell.pass_rate.unwrap_or_default(), &charts::colour(self.series(&cell.environment))))
-                small { @for fact in &facts { span { (fact) } } }
+                (widgets::meter(figure.unwrap_or_default(), &colour))
+                small { @for fact in self.cell_facts(cell, row) { span { (fact) } } }
             }
         }
     }
 
-    /// Where no cost is known, tokens or time stand in for it.
-    fn against_cost(&self) -> Markup {
-        type Axis = (&'static str, fn(&Cell) -> Option<f64>, fn(f64) -> String);
-        let axes: [Axis; 3] = [
-            ("cost", |cell| cell.mean.usd, usd),
-            ("tokens", |cell| cell.mean.tokens, quantity),
-            ("agent time", |cell| cell.mean.agent_seconds, duration),
-        ];
-        let scored: Vec<_> = self
-            .cells
-            .iter()
-            .filter_map(|&cell| Some((cell, cell.pass_rate?)))
-            .collect();
-        let known = |axis: &Axis| {
-            scored.iter().all(|(cell, _)| axis.1(cell).is_some())
-                && scored.iter().any(|(cell, _)| axis.1(cell) > Some(0.0))
-        };
-        if scored.len() <= 1 {
+    fn cell_facts(&self, cell: &Cell, row: &str) -> Vec<String> {
+        let results = &self.results;
+        let mut facts = Vec::new();
+        if cell.harness != row {
+            facts.push(format!("on {}", cell.harness));
+        }
+        if results.shows_scores
+            && results.eval.measure == LiftMeasure::Pass
+            && let Some(score) = cell.score
+        {
+            facts.push(format!("score {}", percent(score)));
+        }
+        facts.extend(cell.mean.usd.filter(|&cost| cost > 0.0).map(usd));
+        facts.extend(cell.mean.agent_seconds.map(duration));
+        if cell.passed > 0 && cell.failed > 0 {
+            facts.extend(sections::chances_over_tries(cell));
+        }
+        let reused = results
+            .attempts_in(cell)
+            .filter(|it| it.reused_from.is_some())
+            .count();
+        if reused > 0 {
+            facts.push(format!("{reused} reused"));
+        }
+        facts
+    }
+
+    /// Each cell's pass rate or score against what an attempt takes in it.
+    fn against_effort(&self) -> Markup {
+        let results = &self.results;
+        let mut cells = results.cells.clone();
+        cells.retain(|cell| results.deciding_figure(cell).is_some());
+        if cells.len() <= 1 {
             return html! {};
         }
-        let Some((name, value, show)) = axes.into_iter().find(known) else {
+        let is_known = |axis: &&EffortAxis| {
+            cells.iter().all(|cell| (axis.of)(cell).is_some())
+                && cells.iter().any(|cell| (axis.of)(cell) > Some(0.0))
+        };
+        let Some(axis) = EFFORT_AXES.iter().find(is_known) else {
             return html! {};
         };
-        let end = round_up(
-            scored
-                .iter()
-                .filter_map(|(cell, _)| value(cell))
-                .fold(0.0, f64::max)
-                * 1.05,
-        );
+        let furthest = cells
+            .iter()
+            .filter_map(|cell| (axis.of)(cell))
+            .fold(0.0, f64::max);
+        let end = round_up(furthest * AXIS_ROOM);
+        let measure = match results.eval.measure {
+            LiftMeasure::Pass => "Pass rate",
+            LiftMeasure::Score => "Score",
+        };
         let mut chart = RateChart {
-            label: format!("Pass rate against {name}"),
-            series: self
+            label: format!("{measure} against {}", axis.name),
+            series: results
                 .eval
                 .environments
                 .iter()
                 .map(|it| it.name.clone())
                 .collect(),
-            ticks: [0.0, 0.5, 1.0]
-                .map(|at| {
-                    (
-                        at,
-                        if at == 0.0 {
-                            "0".into()
-                        } else {
-                            show(at * end)
-                        },
-                    )
-                })
-                .into(),
+            ticks: vec![
+                (0.0, "0".into()),
+                (0.5, (axis.show)(end / 2.0)),
+                (1.0, (axis.show)(end)),
+            ],
             ..RateChart::default()
         };
-        for (at, &(cell, rate)) in scored.iter().enumerate() {
-            let first = scored
+        for (position, cell) in cells.iter().enumerate() {
+            // The first cell of each harness carries its name, and is joined to its others.
+            let mut label = String::new();
+            match cells[..position]
                 .iter()
-                .position(|(other, _)| other.harness == cell.harness)
-                .unwrap_or(at);
-            let spent = value(cell).unwrap_or_default();
-            if first != at {
-                chart.lines.push((first, at));
+                .position(|other| other.harness == cell.harness)
+            {
+                Some(first) => chart.lines.push((first, position)),
+                None if results.names.has_several_harnesses() => label.clone_from(&cell.harness),
+                None => {}
             }
+            let spent = (axis.of)(cell).unwrap_or_default();
+            let rate = results.deciding_figure(cell).unwrap_or_default();
             chart.points.push(Point {
                 x: spent / end,
                 rate,
                 series: self.series(&cell.environment),
-                label: if first == at && self.eval.harnesses.len() > 1 {
-                    cell.harness.clone()
-                } else {
-                    String::new()
-                },
+                label,
                 title: format!(
                     "{} on {}: {} at {}",
                     cell.environment,
                     cell.harness,
                     percent(rate),
-                    show(spent)
+                    (axis.show)(spent)
                 ),
                 href: self.href_to(cell),
             });
         }
-        card(
-            &chart.label,
-            &format!("Mean {name} of one attempt. Up and to the left is better."),
-            chart.draw(),
-        )
-    }
-
-    fn exposure(&self) -> Markup {
-        type ByHarness<'a> = IndexMap<&'a str, Vec<(&'a Attempt, &'a Exposure)>>;
-        let mut items: IndexMap<(&str, &str, &str), ByHarness> = IndexMap::new();
-        for attempt in self
-            .attempts
-            .iter()
-            .filter(|it| it.outcome.is_scored() || it.cause == Some(Cause::NotOffered))
-        {
-            for item in &attempt.exposure {
-                let by_harness = items
-                    .entry((&attempt.environment, exposure_kind(item.kind), &item.name))
-                    .or_default();
-                by_harness
-                    .entry(&attempt.harness)
-                    .or_default()
-                    .push((attempt, item));
-            }
-        }
-        if items.is_empty() {
-            return html! {};
-        }
-        let content = html! {
-            thead { tr { td {} th { "Offered" } th { "Used" } th { "Passed when used" } } }
-            @for ((environment, kind, name), by_harness) in &items {
-                tbody {
-                    tr.group { th colspan="4" { (self.environment(environment)) " " span.faint { (kind) " " (name) } } }
-                    @for (harness, seen) in by_harness {
-                        tr { th.plain scope="row" { (harness) } (self.funnel(name, seen)) }
-                    }
-                }
-            }
-        };
-        card(
-            "What reached the model",
-            "Read from the traffic, not from the agent's word.",
-            table("Exposure", content),
-        )
-    }
-
-    fn funnel(&self, name: &str, seen: &[(&Attempt, &Exposure)]) -> Markup {
-        let with = |fact: fn(&Exposure) -> Fact, value| {
-            seen.iter()
-                .filter(move |(_, it)| fact(it) == value)
-                .map(|it| it.0)
-        };
-        let share = |fact: fn(&Exposure) -> Fact, word: &str| {
-            let yes = with(fact, Fact::Yes).count();
-            let unknown = with(fact, Fact::Unknown).count();
-            let (shown, about) = if yes > 0 {
-                (Fact::Yes, word.to_owned())
-            } else {
-                (Fact::No, format!("not {word}"))
-            };
-            html! {
-                @if unknown == seen.len() { span.faint { "unknown" } } @else {
-                    (self.cx.behind(
-                        with(fact, shown), &format!("{name} was {about}"), &format!("{yes} of {}", seen.len())
-                    ))
-                    @if unknown > 0 { small { (unknown) " unknown" } }
-                }
-            }
-        };
-        let used: Vec<_> = with(|it| it.used, Fact::Yes)
-            .filter(|attempt| attempt.outcome.is_scored())
-            .collect();
-        let passed = used
-            .iter()
-            .filter(|attempt| attempt.outcome == Outcome::Pass)
-            .count();
-        html! {
-            td { (share(|it| it.offered, "offered")) }
-            @if seen.iter().all(|(_, it)| it.kind == ExposureKind::Rule) {
-                td.faint colspan="2" { "always on" }
-            } @else {
-                td { (share(|it| it.used, "used")) }
-                td { @if used.is_empty() { span.faint { "–" } } @else {
-                    (self.cx.behind(
-                        used.iter().copied(), &format!("{name} was used"), &format!("{passed} of {}", used.len())
-                    ))
-                } }
-            }
-        }
+        let lead = format!(
+            "Mean {} of one attempt. Up and to the left is better.",
+            axis.name
+        );
+        card(&chart.label, &lead, chart.draw())
     }
 
     fn checks(&self) -> Markup {
-        let names = distinct(
-            self.cells
-                .iter()
-                .flat_map(|cell| &cell.checks)
-                .map(|check| check.name.as_str()),
-        );
-        if names.is_empty() {
+        let eval = self.results.eval;
+        let tallies = self.results.cells.iter().flat_map(|cell| &cell.checks);
+        let labels = distinct(tallies.map(|tally| tally.name.as_str()));
+        if labels.is_empty() {
             return html! {};
         }
-        let advisory = |name: &str| {
-            self.attempts
-                .iter()
-                .flat_map(|it| &it.checks)
-                .any(|it| it.advisory && it.name == name)
-        };
-        let separates = |harness: &str, name: &str| {
-            let own = self
-                .comparisons
-                .iter()
-                .filter(|it| it.harness == harness && it.diagnostic.is_none());
-            own.flat_map(|comparison| &comparison.checks)
-                .any(|check| check.separates && check.name == name)
-        };
         let content = html! {
-            thead { tr { th { "Check" } @for it in &self.eval.environments { th { (self.environment(&it.name)) } } } }
-            @for harness in &self.eval.harnesses {
-                tbody {
-                    @if self.eval.harnesses.len() > 1 {
-                        tr.group { th colspan=(self.eval.environments.len() + 1) { (harness) } }
-                    }
-                    @for name in &names {
-                        tr {
-                            th.plain.wide scope="row" {
-                                (name)
-                                @if advisory(name) { " " (widgets::tag("advisory")) }
-                                @if separates(harness, name) { " " span.tag.accent { "tells the arms apart" } }
-                            }
-                            @for cell in self.cells.iter().filter(|cell| cell.harness == *harness) {
-                                td { (self.tally(cell, name)) }
-                            }
-                        }
-                    }
+            (self.column_headings("Check"))
+            @for harness in &eval.harnesses { tbody {
+                @if eval.harnesses.len() > 1 {
+                    tr.group { th colspan=(eval.environments.len() + 1) { (harness) } }
                 }
-            }
+                @for label in &labels { (self.check_row(label, harness)) }
+            } }
         };
         card("Checks by arm", "", table("Checks by arm", content))
     }
 
+    fn check_row(&self, label: &str, harness: &str) -> Markup {
+        let results = &self.results;
+        html! { tr {
+            th.plain.wide scope="row" {
+                (label)
+                @for remark in results.check_remarks(label) { " " (widgets::tag(&remark)) }
+                @if results.separates_arms(label, Some(harness)) {
+                    " " span.tag.accent { "tells the arms apart" }
+                }
+            }
+            @for cell in results.cells_for(harness) { td { (self.tally(cell, label)) } }
+        } }
+    }
+
     /// Leads to the attempts in which the check failed, where there are any.
-    fn tally(&self, cell: &'a Cell, name: &str) -> Markup {
-        let Some(tally) = cell.checks.iter().find(|tally| tally.name == name) else {
+    fn tally(&self, cell: &Cell, label: &str) -> Markup {
+        let Some(tally) = cell.checks.iter().find(|tally| tally.name == label) else {
             return html! { span.faint { "–" } };
         };
         let link = |outcome: Outcome, text: &str| {
-            let ended_so = |it: &&Attempt| {
-                labelled_checks(it).any(|(label, check)| label == name && check.outcome == outcome)
+            let ended_so = |attempt: &&Attempt| {
+                labelled_checks(attempt)
+                    .any(|(other, check)| other == label && check.outcome == outcome)
             };
-            self.cx.behind(
-                self.attempts_in(cell).filter(ended_so),
-                &format!("{name}: {}", outcome.as_str()),
-                text,
-            )
+            let behind = self.results.attempts_in(cell).filter(ended_so);
+            self.cx
+                .behind(behind, &format!("{label}: {}", outcome.as_str()), text)
         };
         let passes = format!("{} of {}", tally.passed, tally.passed + tally.failed);
         html! {
@@ -404,66 +323,11 @@ impl<'a> Scope<'a> {
                 @else if tally.passed > 0 { (widgets::sign(GOOD)) (link(Outcome::Pass, &passes)) }
                 @else if tally.errors == 0 { span.faint { "skipped" } }
                 @if tally.errors > 0 {
-                    (widgets::sign(Outcome::Error)) (link(Outcome::Error, &plural(tally.errors as usize, "error")))
+                    (widgets::sign(Outcome::Error))
+                    (link(Outcome::Error, &plural(tally.errors as usize, "error")))
                 }
             }
         }
-    }
-
-    fn question(&self, question: &QuestionResult) -> Markup {
-        let row = |standing: &Standing, name_of: fn(&Attempt) -> &str| {
-            let sides = question.pairs.iter().filter_map(|pair| {
-                self.cx
-                    .attempt(pair.first)
-                    .ok()
-                    .zip(self.cx.attempt(pair.second).ok())
-            });
-            let met = sides.filter(|(a, b)| {
-                name_of(a) != name_of(b) && [name_of(a), name_of(b)].contains(&&*standing.name)
-            });
-            let href = self.cx.href_to(
-                met.flat_map(|(a, b)| [a.id, b.id]),
-                &format!("pairs with {}", standing.name),
-            );
-            html! { tr {
-                th.plain scope="row" { (standing.name) }
-                @for count in [standing.wins, standing.losses, standing.ties, standing.errors] {
-                    td { a.number href=(href) { (count) } }
-                }
-            } }
-        };
-        let standings = html! {
-            thead { tr { td {} th { "Won" } th { "Lost" } th { "Tied" } th { "No valid answer" } } }
-            tbody { @for standing in &question.by_environment { (row(standing, |it| &it.environment)) } }
-            tbody { @for standing in &question.by_harness { (row(standing, |it| &it.harness)) } }
-        };
-        let pairs = html! { ul.notes { @for pair in question.pairs.iter().take(PAIRS_LISTED) { li {
-            a href=(self.cx.href(View::Pair(pair.first, pair.second))) {
-                "Attempts " (pair.first) " and " (pair.second)
-            } ": "
-            (winner(pair.winner, [pair.first, pair.second]))
-        } } } };
-        let listed = format!(
-            "{} of {}",
-            question.pairs.len().min(PAIRS_LISTED),
-            plural(question.pairs.len(), "pair")
-        );
-        let body =
-            html! { (table("Wins", standings)) (widgets::fold(html! { (listed) }, false, pairs)) };
-        card(
-            &question.question,
-            "Judged pair by pair, blind and in both orders.",
-            body,
-        )
-    }
-}
-
-pub fn winner(winner: Winner, ids: [u32; 2]) -> String {
-    match winner {
-        Winner::First => format!("attempt {} did better", ids[0]),
-        Winner::Second => format!("attempt {} did better", ids[1]),
-        Winner::Tie => "a tie".into(),
-        Winner::Error => "no valid answer".into(),
     }
 }
 

@@ -60,6 +60,10 @@ fn holdings(environment: &EnvironmentInfo) -> Markup {
         }
     };
     html! {
+        @if let Some(prompt) = &environment.prompt { div { "prompt " code { (prompt) } } }
+        @for (harness, instead) in &environment.runs_on {
+            div { "runs on " (instead) " in place of " (harness) }
+        }
         @if let Some(image) = &environment.image {
             div { "image " (image) " " @if let Some(digest) = &environment.image_digest { code { (short(digest)) } } }
         }

@@ -1,23 +1,15 @@
-//! Comparisons: the forest plot of lifts, each case's lift, and the change in effort.
+//! Comparisons: the forest plot of lifts, and each case's lift.
 
-use evalctl_base::text::plural;
-use evalctl_record::stats::points;
-use evalctl_record::{Arm, Attempt, CONTROL, Comparison, EffortChange, Measure, StopCause};
+use evalctl_record::{Arm, ArmPair, Attempt, CaseLift, Comparison, EvalInfo, LiftMeasure};
 use maud::{Markup, html};
 
-use super::eval::Scope;
+use super::eval::EvalSection;
 use super::{Context, pair};
 use crate::html::charts;
 use crate::html::route::View;
-use crate::html::widgets::{self, WARN, card, table};
-use crate::text::{duration, quantity, usd};
-
-const MEASURES: [(Measure, &str); 4] = [
-    (Measure::Usd, "Cost"),
-    (Measure::Tokens, "Tokens"),
-    (Measure::AgentSeconds, "Agent time"),
-    (Measure::ToolCalls, "Tool calls"),
-];
+use crate::html::widgets::{self, QUIET, card, table};
+use crate::text::{percent, points};
+use crate::wording::{self, ArmNames};
 
 pub struct Row<'a> {
     pub comparison: &'a Comparison,
@@ -26,6 +18,8 @@ pub struct Row<'a> {
     pub word: String,
     /// Leads to the attempts behind the lift.
     pub href: String,
+    /// What must be read with the verdict.
+    pub remarks: Vec<String>,
     /// Stands at the row's end.
     pub action: Markup,
 }
@@ -39,266 +33,239 @@ pub fn forest(rows: &[Row]) -> Markup {
                 .forest-row.pooled[comparison.pooled] {
                     .who { (row.name) }
                     (charts::forest_bar(comparison, reach))
-                    a.lift href=(row.href) {
-                        @if let Some((lift, [low, high])) = comparison.lift.zip(comparison.interval) {
-                            strong { (points(lift)) } small { (points(low)) " to " (points(high)) }
-                        } @else { small { "no pair scored" } }
+                    a.lift href=(row.href) { (lift_figures(comparison)) }
+                    .reading {
+                        (widgets::badge(comparison.verdict, &row.word))
+                        @for qualifier in wording::qualifiers(comparison) { small { (qualifier) } }
+                        @if let Some(stop) = wording::stopping_remark(comparison) { small { (stop) } }
                     }
-                    .reading { (widgets::badge(comparison.verdict, &row.word)) (outlook(comparison)) }
                     .action { (row.action) }
+                }
+                @if !row.remarks.is_empty() {
+                    .forest-remarks { @for remark in &row.remarks { small { (remark) } } }
                 }
             }
             .forest-row.scale { (charts::forest_axis(reach)) }
         }
-        @for row in rows { @for warning in &row.comparison.warnings {
-            (widgets::notice(WARN, &format!("{} on {}: {warning}.", row.comparison.variant, harness(row.comparison))))
-        } }
     }
 }
 
-fn outlook(comparison: &Comparison) -> Markup {
-    html! {
-        @if let Some(stopping) = comparison.stopping {
-            small {
-                (stopping.rounds) " of " (stopping.cap) " rounds"
-                @if stopping.reason == StopCause::Unlikely { ", then a verdict was unlikely" }
-            }
-        }
-        @if let Some(more) = comparison.more_runs { small { "about " (plural(more as usize, "more run")) } }
-    }
+fn lift_figures(comparison: &Comparison) -> Markup {
+    let (Some(lift), Some(interval)) = (comparison.lift, comparison.interval) else {
+        return html! { small { "no pair scored" } };
+    };
+    html! { strong { (points(lift)) } small { (wording::interval_range(interval)) } }
 }
 
-fn harness(comparison: &Comparison) -> &str {
+fn harness(comparison: &Comparison) -> String {
     if comparison.pooled {
-        "all harnesses"
+        "all harnesses".to_owned()
     } else {
-        &comparison.harness
+        comparison.variant_cell().harness
     }
 }
 
-/// The attempts that a comparison rests on.
-fn compared<'a>(scope: &Scope<'a>, comparison: &Comparison) -> Vec<&'a Attempt> {
-    let rounds = comparison
+/// The arms of one eval that a comparison reads.
+fn arm_pairs(eval: &EvalInfo, comparison: &Comparison) -> Vec<ArmPair> {
+    let mut pairs = Vec::new();
+    for contrast in eval.contrasts() {
+        // A contrast that pools the harnesses only repeats their pairs.
+        let Some(harness) = &contrast.harness else {
+            continue;
+        };
+        if contrast.candidate == comparison.variant
+            && contrast.baseline == comparison.baseline
+            && (comparison.pooled || *harness == comparison.harness)
+        {
+            pairs.extend(contrast.pairs);
+        }
+    }
+    pairs
+}
+
+/// The attempts of one eval that a comparison rests on.
+fn compared<'a>(cx: &Context<'a>, eval: &EvalInfo, comparison: &Comparison) -> Vec<&'a Attempt> {
+    let pairs = arm_pairs(eval, comparison);
+    let last_round = comparison
         .stopping
         .map_or(u32::MAX, |stopping| stopping.rounds);
     let counts = |attempt: &&Attempt| {
-        (comparison.pooled || attempt.harness == comparison.harness)
-            && [CONTROL, &comparison.variant].contains(&&*attempt.environment)
-            && attempt.run <= rounds
+        attempt.eval == eval.name
+            && attempt.run <= last_round
+            && pairs
+                .iter()
+                .any(|it| it.baseline.holds(attempt) || it.candidate.holds(attempt))
     };
-    scope.attempts.iter().copied().filter(counts).collect()
+    cx.record().attempts.iter().filter(counts).collect()
 }
 
-fn href_to(scope: &Scope, comparison: &Comparison, attempts: &[&Attempt]) -> String {
+/// Leads to the attempts that a comparison rests on, in these evals.
+pub fn href_behind(cx: &Context, evals: &[EvalInfo], comparison: &Comparison) -> String {
+    let names = ArmNames::of(cx.record(), comparison);
     let about = format!(
-        "{} and its control on {}",
-        comparison.variant,
-        harness(comparison)
+        "{} and {}",
+        names.variant(comparison),
+        names.baseline(comparison)
     );
-    scope
-        .cx
-        .href_to(attempts.iter().map(|attempt| attempt.id), &about)
+    let attempts = evals.iter().flat_map(|eval| compared(cx, eval, comparison));
+    cx.href_to(attempts.map(|attempt| attempt.id), &about)
 }
 
-fn name(scope: &Scope, comparison: &Comparison) -> Markup {
+/// The variant, with its harness and its baseline under it.
+pub fn name(section: &EvalSection, comparison: &Comparison) -> Markup {
     html! {
-        (scope.environment(&comparison.variant))
+        (section.environment(&comparison.variant))
         @if comparison.diagnostic.is_some() { " " (widgets::tag("diagnostic")) }
-        small { (harness(comparison)) }
+        small { (harness(comparison)) (section.results.names.against(comparison)) }
     }
 }
 
-fn side_by_side(scope: &Scope, comparison: &Comparison, attempts: &[&Attempt]) -> Markup {
-    html! {
-        @if let Some([control, variant]) = pair::most_telling(attempts, comparison.lift < Some(0.0)) {
-            a.button.small href=(scope.cx.href(View::Pair(control.id, variant.id))) { "Side by side" }
-        }
-    }
-}
-
-pub fn variants(scope: &Scope) -> Markup {
-    let Some(first) = scope.comparisons.first() else {
+fn side_by_side(section: &EvalSection, comparison: &Comparison, attempts: &[&Attempt]) -> Markup {
+    let pairs = arm_pairs(section.results.eval, comparison);
+    let is_worse = comparison.lift.is_some_and(|lift| lift < 0.0);
+    let Some([baseline, variant]) = pair::most_telling(attempts, &pairs, is_worse) else {
         return html! {};
     };
-    let rows = scope.comparisons.iter().map(|&comparison| {
-        let attempts = compared(scope, comparison);
-        Row {
+    let href = section.cx.href(View::Pair(baseline.id, variant.id));
+    html! { a.button.small href=(href) { "Side by side" } }
+}
+
+pub fn variants(section: &EvalSection) -> Markup {
+    let EvalSection { cx, results } = section;
+    let Some(first) = results.comparisons.first() else {
+        return html! {};
+    };
+    let mut rows = Vec::new();
+    for &comparison in &results.comparisons {
+        rows.push(Row {
             comparison,
-            name: name(scope, comparison),
+            name: name(section, comparison),
             word: comparison.verdict.to_string(),
-            href: href_to(scope, comparison, &attempts),
-            action: side_by_side(scope, comparison, &attempts),
-        }
-    });
-    let margin = points(first.margin).replace('+', "±");
+            href: href_behind(cx, std::slice::from_ref(results.eval), comparison),
+            remarks: wording::comparison_note(results.record, comparison).details,
+            action: side_by_side(section, comparison, &compared(cx, results.eval, comparison)),
+        });
+    }
+    let title = if results
+        .comparisons
+        .iter()
+        .all(|comparison| comparison.is_against_control())
+    {
+        "Lift over the control"
+    } else {
+        "Lift over each baseline"
+    };
     let lead = format!(
-        "Points of pass rate, with 95% intervals that hold together. The band is no effect, {margin}."
+        "Points of {}, with 95% intervals that hold together. The band is no effect, {}.",
+        wording::measure_name(first.measure),
+        points(first.margin).replace('+', "±")
     );
     let body = html! {
-        (forest(&rows.collect::<Vec<_>>())) @for comparison in &scope.comparisons { (by_case(scope, comparison)) }
+        (forest(&rows))
+        @for comparison in &results.comparisons { (by_case(section, comparison)) }
     };
-    card("Lift over the control", &lead, body)
+    card(title, &lead, body)
 }
 
 /// The variants that several evals share, each over all of them.
 pub fn overall(cx: &Context) -> Markup {
     let record = cx.record();
-    let rows = record.overall.iter().map(|comparison| {
-        let Comparison {
-            variant, pooled, ..
-        } = comparison;
-        let has_variant = |eval: &str| {
-            record
-                .eval(eval)
-                .is_some_and(|it| it.environments.iter().any(|it| it.name == *variant))
-        };
-        let behind = record.attempts.iter().filter(|it| {
-            (*pooled || it.harness == comparison.harness)
-                && [CONTROL, variant].contains(&&*it.environment)
-                && has_variant(&it.eval)
-        });
-        Row {
-            comparison,
-            name: html! { span.arm { (variant) } small { (harness(comparison)) } },
-            word: comparison.verdict.to_string(),
-            href: cx.href_to(
-                behind.map(|attempt| attempt.id),
-                &format!("{variant} and its controls"),
-            ),
-            action: html! {},
-        }
-    });
-    let rows: Vec<_> = rows.collect();
-    let lead =
-        "Points of pass rate, with 95% intervals that hold together. Every case weighs the same.";
-    if rows.is_empty() {
-        html! {}
-    } else {
-        card("Lift over all evals", lead, forest(&rows))
+    if record.overall.is_empty() || record.rehearsal {
+        return html! {};
     }
+    let first = &record.overall[0];
+    let mut rows = Vec::new();
+    for comparison in &record.overall {
+        let against = ArmNames::of(record, comparison).against(comparison);
+        rows.push(Row {
+            comparison,
+            name: html! { span.arm { (comparison.variant) } small { (harness(comparison)) (against) } },
+            word: comparison.verdict.to_string(),
+            href: href_behind(cx, &record.evals, comparison),
+            remarks: wording::comparison_note(record, comparison).details,
+            action: html! {},
+        });
+    }
+    let title = if record.settings.suite {
+        "Lift over the suite"
+    } else {
+        "Lift over all evals"
+    };
+    let has_one_measure = record
+        .overall
+        .iter()
+        .all(|other| other.measure == first.measure);
+    let measure = if has_one_measure {
+        wording::measure_name(first.measure)
+    } else {
+        "each one's measure"
+    };
+    let lead = format!(
+        "Points of {measure}, with 95% intervals that hold together. Every case weighs the same."
+    );
+    let body = html! {
+        (forest(&rows))
+        @for note in wording::overall_diagnoses(record) { (widgets::notice(QUIET, &note.sentence())) }
+    };
+    card(title, &lead, body)
 }
 
 /// Only for a variant's widest comparison, with the worst case first.
-fn by_case(scope: &Scope, comparison: &Comparison) -> Markup {
-    if comparison.cases.is_empty() || !(comparison.pooled || scope.eval.harnesses.len() == 1) {
+fn by_case(section: &EvalSection, comparison: &Comparison) -> Markup {
+    let results = &section.results;
+    let is_pooled_elsewhere = results.comparisons.iter().any(|other| {
+        other.pooled && other.variant == comparison.variant && other.baseline == comparison.baseline
+    });
+    if comparison.cases.is_empty() || (is_pooled_elsewhere && !comparison.pooled) {
         return html! {};
     }
     let mut cases: Vec<_> = comparison.cases.iter().collect();
-    cases.sort_by(|a, b| {
-        a.lift
-            .unwrap_or(f64::MAX)
-            .total_cmp(&b.lift.unwrap_or(f64::MAX))
-    });
-    let attempts = compared(scope, comparison);
+    let rank = |case: &CaseLift| case.lift.unwrap_or(f64::MAX);
+    cases.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
+    let attempts = compared(section.cx, results.eval, comparison);
     let content = html! {
-        thead {
-            tr {
-                th { "Case" } th { (scope.environment(CONTROL)) } th { (scope.environment(&comparison.variant)) }
-                th { "Lift" } td {}
-            }
-        }
-        tbody { @for case in cases {
-            @let own: Vec<_> = attempts.iter().copied().filter(|attempt| attempt.case == case.case).collect();
-            @let passes = |arm: Arm, environment: &str| {
-                let behind = own.iter().copied().filter(|attempt| attempt.environment == environment);
-                scope.cx.behind(
-                    behind, &format!("{environment}, case {}", case.case), &format!("{} of {}", arm.passed, arm.scored)
-                )
-            };
-            tr {
-                th.plain scope="row" { (case.case) }
-                td { (passes(case.control_arm, CONTROL)) }
-                td { (passes(case.variant_arm, &comparison.variant)) }
-                td {
-                    (scope.cx.behind(
-                        own.iter().copied(), &format!("case {}", case.case), &case.lift.map_or("unknown".into(), points)
-                    ))
-                }
-                td.right { (side_by_side(scope, comparison, &own)) }
-            }
+        thead { tr {
+            th { "Case" }
+            th { (section.environment(&comparison.baseline)) }
+            th { (section.environment(&comparison.variant)) }
+            th { "Lift" }
+            td {}
         } }
+        tbody { @for case in cases { (case_row(section, comparison, case, &attempts)) } }
     };
-    widgets::fold(
-        html! { (comparison.variant) ", case by case" },
-        false,
-        table("Lift by case", content),
-    )
+    let summary = html! { (results.names.pair(comparison)) ", case by case" };
+    widgets::fold(summary, false, table("Lift by case", content))
 }
 
-pub fn effort(scope: &Scope) -> Markup {
-    let rows = scope
-        .comparisons
+fn case_row(
+    section: &EvalSection,
+    comparison: &Comparison,
+    case: &CaseLift,
+    attempts: &[&Attempt],
+) -> Markup {
+    let cx = section.cx;
+    let own: Vec<_> = attempts
         .iter()
-        .filter(|comparison| comparison.diagnostic.is_none())
-        .map(|&comparison| {
-            (
-                comparison,
-                name(scope, comparison),
-                href_to(scope, comparison, &compared(scope, comparison)),
-            )
-        });
-    effort_table(
-        rows.collect(),
-        "The variant against the control, for one attempt, with 95% intervals.",
-    )
-}
-
-/// Each row is a comparison, its name, and the link to its attempts.
-pub fn effort_table(mut rows: Vec<(&Comparison, Markup, String)>, lead: &str) -> Markup {
-    rows.retain(|(comparison, ..)| !comparison.effort.is_empty());
-    let known = |measure: Measure| {
-        rows.iter()
-            .any(|(it, ..)| it.effort.iter().any(|change| change.measure == measure))
-    };
-    let measures: Vec<_> = MEASURES
-        .into_iter()
-        .filter(|(measure, _)| known(*measure))
+        .copied()
+        .filter(|it| it.case == case.case)
         .collect();
-    let content = html! {
-        thead { tr { td {} @for (_, name) in &measures { th { (name) } } } }
-        tbody { @for (comparison, name, href) in &rows {
-            tr {
-                th.plain scope="row" { (name) }
-                @for (measure, _) in &measures {
-                    td.nowrap { @match comparison.effort.iter().find(|change| change.measure == *measure) {
-                        Some(change) => (effort_change(change, href)),
-                        None => span.faint { "unknown" },
-                    } }
-                }
-            }
-        } }
+    let side = |arm: Arm, environment: &str| {
+        let text = match (comparison.measure, arm.score) {
+            (LiftMeasure::Score, Some(score)) => percent(score),
+            _ => format!("{} of {}", arm.passed, arm.scored),
+        };
+        let behind = own
+            .iter()
+            .copied()
+            .filter(|attempt| attempt.environment == environment);
+        cx.behind(behind, &format!("{environment}, case {}", case.case), &text)
     };
-    if rows.is_empty() {
-        html! {}
-    } else {
-        card("Change in effort", lead, table("Change in effort", content))
-    }
-}
-
-fn effort_change(change: &EffortChange, href: &str) -> Markup {
-    let show: fn(f64) -> String = match change.measure {
-        Measure::Usd => usd,
-        Measure::AgentSeconds => duration,
-        Measure::Tokens | Measure::ToolCalls => quantity,
-    };
-    let signed = |value: f64| match change.relative {
-        Some(_) => format!("{}%", points(value / change.control)),
-        None => format!(
-            "{}{}",
-            if value < 0.0 { '-' } else { '+' },
-            show(value.abs())
-        ),
-    };
-    html! {
-        a.number.strong[change.clear] href=(href) { (signed(change.change)) }
-        @if change.clear { " " span.tag.accent { @if change.change < 0.0 { "clearly less" } @else { "clearly more" } } }
-        small {
-            @if let Some([low, high]) = change.interval {
-                (signed(low)) " to " (signed(high))
-            } @else {
-                "too few for an interval"
-            }
-        }
-        small { (show(change.control)) " → " (show(change.variant)) }
-    }
+    let lift = case.lift.map_or("unknown".into(), points);
+    html! { tr {
+        th.plain scope="row" { (case.case) }
+        td { (side(case.control_arm, &comparison.baseline)) }
+        td { (side(case.variant_arm, &comparison.variant)) }
+        td { (cx.behind(own.iter().copied(), &format!("case {}", case.case), &lift)) }
+        td.right { (side_by_side(section, comparison, &own)) }
+    } }
 }

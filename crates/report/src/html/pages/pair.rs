@@ -1,75 +1,90 @@
 //! Two attempts side by side, and the choice of which two.
 
-use std::collections::HashMap;
-
 use evalctl_record::stats::{compared_outcome, labelled_checks};
-use evalctl_record::{Attempt, CONTROL, Outcome};
-use indexmap::IndexSet;
+use evalctl_record::{ArmPair, Attempt, Outcome, Record};
+use indexmap::{IndexMap, IndexSet};
 use maud::{Markup, html};
 
 use super::attempts::place;
-use super::{Context, attempt, checks, diff, eval, transcript};
+use super::{Context, attempt, checks, diff, question, transcript};
 use crate::html::frame::Page;
 use crate::html::route::{Tab, View};
 use crate::html::widgets::{self, card, table};
+use crate::wording::score_remark;
 
-/// From one comparison's attempts, a control and a variant at the same case that show the lift best: a failing control
-/// beside a passing variant, or the reverse where the variant is `worse`.
-pub fn most_telling<'a>(attempts: &[&'a Attempt], worse: bool) -> Option<[&'a Attempt; 2]> {
-    // The first attempt of each kind: by harness and case, by whether it is the control's, and by whether it passed.
-    let mut first: HashMap<_, &Attempt> = HashMap::new();
-    for &attempt in attempts
-        .iter()
-        .filter(|attempt| compared_outcome(attempt).is_scored())
-    {
-        let passed = compared_outcome(attempt) == Outcome::Pass;
-        first
-            .entry((
-                &attempt.harness,
-                &attempt.case,
-                attempt.environment == CONTROL,
-                passed,
-            ))
-            .or_insert(attempt);
+/// A baseline's attempt and a variant's at the same case, chosen to show the lift best: the two
+/// that lie furthest apart in its direction. `is_worse` says that the lift is negative.
+pub fn most_telling<'a>(
+    attempts: &[&'a Attempt],
+    pairs: &[ArmPair],
+    is_worse: bool,
+) -> Option<[&'a Attempt; 2]> {
+    let mut by_case: IndexMap<&str, Vec<&Attempt>> = IndexMap::new();
+    for &attempt in attempts {
+        if compared_outcome(attempt).is_scored() {
+            by_case.entry(&attempt.case).or_default().push(attempt);
+        }
     }
-    let pair = |(control_passed, variant_passed)| {
-        attempts.iter().find_map(|it| {
-            let side = |control, passed| {
-                first
-                    .get(&(&it.harness, &it.case, control, passed))
-                    .copied()
-            };
-            Some([side(true, control_passed)?, side(false, variant_passed)?])
-        })
-    };
-    [
-        (worse, !worse),
-        (!worse, worse),
-        (false, false),
-        (true, true),
-    ]
-    .into_iter()
-    .find_map(pair)
+    // With this sign, the variant that shows the lift best always has the highest standing.
+    let sign = if is_worse { -1.0 } else { 1.0 };
+    let standing = |attempt: &Attempt| sign * merit(attempt);
+
+    let mut best = None;
+    let mut widest_gap = f64::NEG_INFINITY;
+    for pair in pairs {
+        for at_case in by_case.values() {
+            let baselines = at_case.iter().copied().filter(|it| pair.baseline.holds(it));
+            let variants = at_case
+                .iter()
+                .copied()
+                .filter(|it| pair.candidate.holds(it));
+            // Of equal attempts, `min_by` gives the first.
+            let lowest = baselines.min_by(|a, b| standing(a).total_cmp(&standing(b)));
+            let highest = variants.min_by(|a, b| standing(b).total_cmp(&standing(a)));
+            if let (Some(baseline), Some(variant)) = (lowest, highest)
+                && standing(variant) - standing(baseline) > widest_gap
+            {
+                widest_gap = standing(variant) - standing(baseline);
+                best = Some([baseline, variant]);
+            }
+        }
+    }
+    best
 }
 
-/// The attempt and its opposite number from the same round, the control first.
-pub fn counterpart<'a>(attempts: &'a [Attempt], own: &'a Attempt) -> Option<[&'a Attempt; 2]> {
-    let place = |it: &'a Attempt| (it.run, &it.eval, &it.harness, &it.case);
-    let is_control = own.environment == CONTROL;
-    let opposite = |it: &&'a Attempt| {
-        place(it) == place(own)
-            && (it.environment == CONTROL) != is_control
-            && it.outcome.is_scored()
-    };
+/// Any pass ranks above any failure, and the score orders the rest.
+fn merit(attempt: &Attempt) -> f64 {
+    let passed = compared_outcome(attempt) == Outcome::Pass;
+    f64::from(passed) + attempt.score.unwrap_or_default()
+}
+
+/// The attempt and the one that it is compared with in the same round, the baseline first.
+pub fn counterpart<'a>(record: &'a Record, own: &'a Attempt) -> Option<[&'a Attempt; 2]> {
     if !own.outcome.is_scored() {
         return None;
     }
-    let other = attempts.iter().find(opposite)?;
-    Some(if is_control {
-        [own, other]
-    } else {
-        [other, own]
-    })
+    let contrasts = record.eval(&own.eval)?.contrasts();
+    let pairs: Vec<_> = contrasts
+        .iter()
+        .flat_map(|contrast| &contrast.pairs)
+        .collect();
+    let same_round = record.attempts.iter().filter(|other| {
+        other.run == own.run
+            && other.eval == own.eval
+            && other.case == own.case
+            && other.outcome.is_scored()
+    });
+    for other in same_round {
+        for [baseline, variant] in [[other, own], [own, other]] {
+            if pairs
+                .iter()
+                .any(|pair| pair.baseline.holds(baseline) && pair.candidate.holds(variant))
+            {
+                return Some([baseline, variant]);
+            }
+        }
+    }
+    None
 }
 
 pub fn page(cx: &Context, pair: [&Attempt; 2]) -> Page {
@@ -105,6 +120,7 @@ fn heading(cx: &Context, attempt: &Attempt) -> Markup {
         section.side {
             .meta {
                 h2 { (attempt.environment) } (widgets::outcome(attempt.outcome))
+                @if let Some(score) = score_remark(attempt) { (widgets::tag(&score)) }
                 .actions {
                     a.button.small href=(cx.href(View::Attempt(attempt.id, Tab::Checks))) {
                         "Open attempt " (attempt.id)
@@ -148,7 +164,7 @@ fn judged(cx: &Context, pair: [&Attempt; 2]) -> Markup {
         @for question in &cx.record().questions {
             @for judged in question.pairs.iter().filter(|it| ids.contains(&it.first) && ids.contains(&it.second)) {
                 @let lead = format!(
-                    "Asked in both orders: {}.", eval::winner(judged.winner, [judged.first, judged.second])
+                    "Asked in both orders: {}.", question::winner(judged.winner, [judged.first, judged.second])
                 );
                 (card(&question.question, &lead, html! { .folded {
                     @for vote in &judged.votes { (checks::vote(cx, vote)) }

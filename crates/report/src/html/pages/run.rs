@@ -3,16 +3,16 @@
 use anyhow::Result;
 use evalctl_base::text::plural;
 use evalctl_record::store::short_id;
-use evalctl_record::{Analysis, Record, RunState, Verdict};
+use evalctl_record::{Analysis, Reason, Record, RunState, Verdict};
 use maud::{Markup, html};
 
-use super::headline::{headline, leading};
 use super::{Context, eval, inputs, lift, run_name};
+use crate::block::Block;
 use crate::html::frame::Page;
 use crate::html::route::{Medium, View};
 use crate::html::widgets::{self, BAD, BUSY, QUIET, WARN, figure};
 use crate::text::duration;
-use crate::{Block, caveats, test_counts};
+use crate::wording::{self, caveats, test_counts};
 
 /// With more evals than this, only those that did not pass start unfolded.
 const EVALS_UNFOLDED: usize = 3;
@@ -23,55 +23,68 @@ const REASONS_IN_VIEW: usize = 4;
 pub fn page(cx: &Context) -> Result<Page> {
     let record = cx.record();
     let few = record.evals.len() <= EVALS_UNFOLDED;
+    let headline = wording::run_headline(record);
     let body = html! {
         header.hero {
             .meta {
                 (widgets::run_state(record)) (widgets::time(record.timestamp)) (widgets::commit(record))
                 .actions { (earlier_runs(cx)?) a.button href=(cx.href(View::Attempts)) { "All attempts" } }
             }
-            h1 { (headline(record)) }
-            @if let ([only], RunState::Finished, false) = (&leading(record)[..], record.state, record.rehearsal) {
-                p.subtitle { "Lift" (evalctl_record::stats::describe(only).trim_start_matches(&only.verdict.to_string())) "." }
-            }
+            h1 { (headline.text) }
+            (only_lift(record))
+            @for detail in &headline.details { (widgets::notice(WARN, detail)) }
             (notices(record))
             (figures(cx))
         }
         (lift::overall(cx))
-        @for block in Block::all(record) { (eval::section(cx, &block, few || block.eval.verdict != Verdict::Pass)) }
+        @for block in Block::under_run_headline(record) {
+            (eval::section(cx, &block, few || block.eval.verdict != Verdict::Pass))
+        }
         @for analysis in cx.run.stored.analyses().iter().rev() { (saved_analysis(cx, analysis)) }
         (inputs::section(record))
     };
     Ok(cx.live_page(&run_name(record), body))
 }
 
-fn notices(record: &Record) -> Markup {
-    let reason = |at: usize| {
-        let reason = &record.reasons[at];
-        widgets::notice(
-            if reason.kind.verdict() == Verdict::Error {
-                WARN
-            } else {
-                BAD
-            },
-            &reason.message,
-        )
+/// A headline that speaks of one comparison has that comparison's line under it.
+fn only_lift(record: &Record) -> Markup {
+    let is_result = record.state == RunState::Finished && !record.rehearsal;
+    match wording::leading(record)[..] {
+        [only] if is_result => {
+            html! { p.subtitle { (wording::comparison_note(record, only).sentence()) } }
+        }
+        _ => html! {},
+    }
+}
+
+fn reason(reason: &Reason) -> Markup {
+    let look = if reason.kind.verdict() == Verdict::Error {
+        WARN
+    } else {
+        BAD
     };
-    let count = record.reasons.len();
-    let shown = record.reasons.len().min(REASONS_IN_VIEW);
+    widgets::notice(look, &reason.message)
+}
+
+fn notices(record: &Record) -> Markup {
+    let (shown, folded) = record
+        .reasons
+        .split_at(record.reasons.len().min(REASONS_IN_VIEW));
     html! {
         @if record.state == RunState::Running {
             progress max=(record.total) value=(record.attempts.len()) aria-label="Attempts done" {}
             (widgets::notice(BUSY, "The run is in progress. Verdicts hold only once it has ended."))
         } @else {
-            @for at in 0..shown { (reason(at)) }
-            @if count > shown {
+            @for it in shown { (reason(it)) }
+            @if !folded.is_empty() {
                 (widgets::fold(
-                    html! { (plural(count - shown, "more reason")) }, false,
-                    html! { @for at in shown..count { (reason(at)) } }
+                    html! { (plural(folded.len(), "more reason")) }, false,
+                    html! { @for it in folded { (reason(it)) } }
                 ))
             }
         }
-        @for caveat in caveats(record).iter().chain(&record.warnings) { (widgets::notice(QUIET, caveat)) }
+        @for caveat in caveats(record) { (widgets::plain_notice(QUIET, &caveat)) }
+        @for warning in &record.warnings { (widgets::notice(QUIET, warning)) }
     }
 }
 

@@ -7,7 +7,6 @@ use evalctl_record::{Record, RunState};
 use indexmap::{IndexMap, IndexSet};
 use maud::{Markup, html};
 
-use super::headline::headline;
 use super::{distinct, since};
 use crate::html::charts::{Point, RateChart};
 use crate::html::frame::Page;
@@ -15,6 +14,7 @@ use crate::html::library::{Outlines, Run};
 use crate::html::route::{Links, Route, View};
 use crate::html::widgets::{self, WARN};
 use crate::text::duration;
+use crate::wording::run_headline;
 
 /// How many runs a chart goes back.
 const CHARTED_RUNS: usize = 30;
@@ -119,7 +119,8 @@ fn row(outlines: &Outlines, run: &Run, links: &Links) -> Markup {
             data-branch=[branch(record)] data-kind=(kind(run)) {
             td.state { .stack { (widgets::run_state(record)) } }
             td.lead {
-                a.strong href=(to(View::Summary)) { (headline(record)) }
+                a.strong href=(to(View::Summary)) { (run_headline(record).text) }
+                @if let Some(note) = &record.note { small { (note) } }
                 small {
                     (widgets::time(record.timestamp)) " · " code { (short_id(&record.run_id)) } " · "
                     (some_of(&evals(record), 2))

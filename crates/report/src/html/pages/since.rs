@@ -6,12 +6,14 @@ use evalctl_record::store::short_id;
 use evalctl_record::{Arm, Comparison, ComparisonVerdict, Difference, Record, differences, stats};
 use maud::{Markup, html};
 
+use super::effort::{self, EffortRow};
 use super::lift::{self, Row};
 use super::{Context, distinct, not_found, run_name};
 use crate::RunComparison;
 use crate::html::frame::Page;
 use crate::html::route::{Route, View};
 use crate::html::widgets::{self, QUIET, WARN, card, table};
+use crate::wording::run_headline;
 
 /// The kinds of input that differ between two runs, beside the commit.
 pub fn drift(before: &Record, after: &Record) -> Vec<String> {
@@ -58,8 +60,14 @@ pub fn page(cx: &Context, earlier: &str) -> Result<Page> {
             name: name(comparison),
             word: word(comparison).into(),
             href: href(after, comparison),
+            remarks: comparison.warnings.clone(),
             action,
         }
+    };
+    let effort_row = |comparison| EffortRow {
+        comparison,
+        name: name(comparison),
+        href: href(after, comparison),
     };
     let body = html! {
         header.hero {
@@ -81,8 +89,8 @@ pub fn page(cx: &Context, earlier: &str) -> Result<Page> {
                 "Change in pass rate", "Points, with 95% intervals that hold together.",
                 lift::forest(&own().map(&row).collect::<Vec<_>>())
             ))
-            (lift::effort_table(
-                own().map(|it| (it, name(it), href(after, it))).collect(),
+            (effort::card_of(
+                own().map(effort_row).collect(),
                 "After against before, for one attempt, with 95% intervals."
             ))
         }
@@ -129,7 +137,7 @@ fn side(cx: &Context, name: &str, record: &Record) -> Markup {
             }
             p {
                 a href=(cx.links.to(Route::Run(record.run_id.clone(), View::Summary), &[])) { (run_name(record)) }
-                ": " (super::headline::headline(record))
+                ": " (run_headline(record).text)
             }
         }
     }

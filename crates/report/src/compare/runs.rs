@@ -4,17 +4,18 @@ use std::borrow::Cow;
 
 use evalctl_base::text::{plural, some_of};
 use evalctl_record::{
-    Arm, Attempt, Comparison, ComparisonVerdict, Difference, GitState, Record, RunState, Verdict,
-    differences,
+    Arm, Attempt, Comparison, ComparisonVerdict, Difference, Record, RunState, Verdict,
+    differences, stats,
 };
 use indexmap::IndexSet;
-use jiff::Timestamp;
 use serde::Serialize;
 
-use super::notes::{Note, is_start_up_noise};
-use super::page::{Column, Page, Table, Tone, View, plain, span};
-use super::terminal::{provenance, write_note};
-use super::text::points;
+use super::RunName;
+use crate::note::Note;
+use crate::page::{Column, Page, Span, Table, Tone, View, plain, span};
+use crate::terminal::write_note;
+use crate::text::points;
+use crate::wording;
 
 #[derive(Debug, Serialize)]
 pub struct RunComparison {
@@ -32,53 +33,52 @@ pub struct RunComparison {
     pub warnings: Vec<String>,
 }
 
-#[derive(Debug, Serialize)]
-pub struct RunName {
-    pub run_id: String,
-    pub timestamp: Timestamp,
-    pub git: Option<GitState>,
-}
-
 impl RunComparison {
     pub fn new(before: &Record, after: &Record, margin: f64) -> Self {
-        let name = |record: &Record| RunName {
-            run_id: record.run_id.clone(),
-            timestamp: record.timestamp,
-            git: record.git.clone(),
-        };
         let earlier = aligned(before, after);
-        let comparisons = evalctl_record::stats::compare_runs(&earlier, &after.attempts, margin);
+        let comparisons = stats::compare_runs(&earlier, &after.attempts, margin);
         let count = |verdict| {
             comparisons
                 .iter()
-                .filter(|comparison| comparison.verdict == verdict)
+                .filter(|it| it.verdict == verdict)
                 .count()
         };
 
-        let was = scored_cells(&earlier);
-        let is = scored_cells(&after.attempts);
-        let only = |which: &'static str| {
-            move |cell: &[&str; 3]| format!("{} (only {which})", cell.join(" / "))
-        };
-        let not_compared = was
-            .difference(&is)
-            .map(only("before"))
-            .chain(is.difference(&was).map(only("after")))
-            .collect();
-        let unfinished = [before, after]
-            .into_iter()
-            .filter(|record| record.state != RunState::Finished);
+        let cells_before = scored_cells(&earlier);
+        let cells_after = scored_cells(&after.attempts);
+        let mut not_compared = Vec::new();
+        for cell in cells_before.difference(&cells_after) {
+            not_compared.push(format!("{} (only before)", cell.join(" / ")));
+        }
+        for cell in cells_after.difference(&cells_before) {
+            not_compared.push(format!("{} (only after)", cell.join(" / ")));
+        }
+
+        let mut warnings = Vec::new();
+        for record in [before, after] {
+            let run = &record.run_id;
+            if record.state != RunState::Finished {
+                warnings.push(format!("run {run} did not finish"));
+            }
+            if record
+                .attempts
+                .iter()
+                .any(|attempt| attempt.reused_from.is_some())
+            {
+                warnings.push(format!(
+                    "run {run} reused attempts, so the same work may stand on both sides"
+                ));
+            }
+        }
         Self {
-            before: name(before),
-            after: name(after),
+            before: RunName::of(before),
+            after: RunName::of(after),
             baseline: None,
             regressions: count(ComparisonVerdict::Hurt),
             fixes: count(ComparisonVerdict::Helped),
             not_compared,
             differences: differences(before, after),
-            warnings: unfinished
-                .map(|record| format!("run {} did not finish", record.run_id))
-                .collect(),
+            warnings,
             comparisons,
         }
     }
@@ -106,104 +106,103 @@ impl RunComparison {
         page.say(0, &[self.headline()]);
         page.gap();
         for (label, run) in [("before:", &self.before), ("after:", &self.after)] {
-            page.say(
-                2,
-                &[
-                    span(label, Tone::Faint),
-                    plain(provenance(&run.run_id, run.timestamp, run.git.as_ref())),
-                ],
-            );
+            page.say(2, &[span(label, Tone::Faint), plain(run.describe())]);
         }
-        for remark in self.baseline.iter().chain(&self.warnings) {
-            page.say(2, &[span(remark, Tone::Faint)]);
+        if let Some(how_chosen) = &self.baseline {
+            page.say(2, &[span(how_chosen, Tone::Faint)]);
         }
-        let evals: IndexSet<_> = self
-            .comparisons
-            .iter()
-            .map(|comparison| &comparison.eval)
-            .collect();
+        for warning in &self.warnings {
+            page.say(2, &[span(warning, Tone::Faint)]);
+        }
+        let evals: IndexSet<_> = self.comparisons.iter().map(|it| &it.eval).collect();
         for eval in evals {
-            write_eval(
-                &mut page,
-                eval,
-                &self
-                    .comparisons
-                    .iter()
-                    .filter(|c| c.eval == *eval)
-                    .collect::<Vec<_>>(),
-            );
+            let own: Vec<_> = self
+                .comparisons
+                .iter()
+                .filter(|it| it.eval == *eval)
+                .collect();
+            write_eval(&mut page, eval, &own);
         }
-        let differences: Vec<_> = self.differences.iter().map(Difference::to_string).collect();
-        let differences = if differences.is_empty() {
-            vec!["nothing that a record holds".into()]
-        } else {
-            differences
-        };
-        for (title, lines) in [
-            ("Not compared", &self.not_compared),
-            ("What differed", &differences),
-        ] {
-            if !lines.is_empty() {
-                page.gap();
-                page.say(0, &[span(title, Tone::Strong)]);
-                lines.iter().for_each(|line| page.say(2, &[plain(line)]));
-            }
+
+        let mut differences: Vec<_> = self.differences.iter().map(Difference::to_string).collect();
+        if differences.is_empty() {
+            differences.push("nothing that a record holds".to_owned());
         }
+        write_list(&mut page, "Not compared", &self.not_compared);
+        write_list(&mut page, "What differed", &differences);
         page.finish()
     }
 
-    fn headline(&self) -> super::page::Span {
-        let open = self
-            .comparisons
-            .iter()
-            .filter(|c| c.verdict == ComparisonVerdict::CantTell)
-            .count();
-        let open = if open == 0 {
-            String::new()
-        } else {
-            format!(
-                "; can't tell yet in {} of {}",
-                open,
-                plural(self.comparisons.len(), "cell")
-            )
-        };
+    fn headline(&self) -> Span {
+        if !self.is_measured() {
+            return span(
+                "Nothing to compare: no case was scored in both runs",
+                Tone::Unsure,
+            );
+        }
         let fixes = format!(
             "{} {}",
             self.fixes,
             if self.fixes == 1 { "fix" } else { "fixes" }
         );
-        match (self.regressions, self.fixes) {
-            _ if !self.is_measured() => span(
-                "Nothing to compare: no case was scored in both runs",
-                Tone::Unsure,
-            ),
-            (0, 0) => span(format!("No clear regression or fix{open}"), Tone::Strong),
-            (0, _) => span(format!("{fixes}, no clear regression{open}"), Tone::Good),
-            (regressions, _) => span(
-                format!("{}, {fixes}{open}", plural(regressions, "regression")),
+        let mut headline = match (self.regressions, self.fixes) {
+            (0, 0) => span("No clear regression or fix", Tone::Strong),
+            (0, _) => span(format!("{fixes}, no clear regression"), Tone::Good),
+            (count, _) => span(
+                format!("{}, {fixes}", plural(count, "regression")),
                 Tone::Bad,
             ),
+        };
+        let verdicts = self.comparisons.iter().map(|comparison| comparison.verdict);
+        let unclear = verdicts
+            .filter(|verdict| *verdict == ComparisonVerdict::CantTell)
+            .count();
+        if unclear > 0 {
+            let cells = plural(self.comparisons.len(), "cell");
+            headline.text += &format!("; can't tell yet in {unclear} of {cells}");
         }
+        headline
     }
 }
 
-/// Where an eval ran with one harness each time, as across a change of model, the two are set against each other.
+fn write_list(page: &mut Page, title: &str, lines: &[String]) {
+    if lines.is_empty() {
+        return;
+    }
+    page.gap();
+    page.say(0, &[span(title, Tone::Strong)]);
+    for line in lines {
+        page.say(2, &[plain(line)]);
+    }
+}
+
+/// The earlier run's attempts, under the later run's harnesses. Where an eval ran with one harness
+/// each time, as across a change of model, the two are then set against each other.
 fn aligned<'a>(before: &'a Record, after: &Record) -> Cow<'a, [Attempt]> {
     let mut attempts = Cow::Borrowed(&before.attempts[..]);
-    for eval in &before.evals {
-        if let ([old], Some([new])) = (
-            &eval.harnesses[..],
-            after.eval(&eval.name).map(|eval| &eval.harnesses[..]),
-        ) && old != new
+    for (position, attempt) in before.attempts.iter().enumerate() {
+        if let Some(harness) = later_harness(attempt, before, after)
+            && harness != attempt.harness
         {
-            attempts
-                .to_mut()
-                .iter_mut()
-                .filter(|a| a.eval == eval.name)
-                .for_each(|a| a.harness.clone_from(new));
+            attempts.to_mut()[position].harness = harness;
         }
     }
     attempts
+}
+
+fn later_harness(attempt: &Attempt, before: &Record, after: &Record) -> Option<String> {
+    let earlier = before.eval(&attempt.eval)?;
+    let later = after.eval(&attempt.eval)?;
+    let ([_], [harness]) = (&earlier.harnesses[..], &later.harnesses[..]) else {
+        return None;
+    };
+    // A variant may run on a harness of its own.
+    Some(
+        later
+            .environment(&attempt.environment)?
+            .arm_for(harness)
+            .harness,
+    )
 }
 
 fn scored_cells(attempts: &[Attempt]) -> IndexSet<[&str; 3]> {
@@ -250,7 +249,7 @@ fn write_eval(page: &mut Page, eval: &str, comparisons: &[&Comparison]) {
             plain(
                 comparison
                     .interval
-                    .map(|[low, high]| format!("{} to {}", points(low), points(high)))
+                    .map(wording::interval_range)
                     .unwrap_or_default(),
             ),
             span(word, comparison.verdict),
@@ -260,9 +259,9 @@ fn write_eval(page: &mut Page, eval: &str, comparisons: &[&Comparison]) {
     page.say(0, &[span(eval, Tone::Strong)]);
     page.table(2, &table);
     for comparison in comparisons {
-        leads(comparison)
-            .into_iter()
-            .for_each(|lead| write_note(page, 2, &Note::new(arm(comparison), lead, Tone::Plain)));
+        for lead in leads(comparison) {
+            write_note(page, 2, &Note::new(arm(comparison), lead, Tone::Plain));
+        }
     }
 }
 
@@ -293,13 +292,7 @@ fn leads(comparison: &Comparison) -> Vec<String> {
             leads.push(format!("{label}: {}", some_of(&flipped, 5)));
         }
     }
-    leads.extend(
-        comparison
-            .effort
-            .iter()
-            .filter(|change| change.clear && !is_start_up_noise(change))
-            .map(evalctl_record::stats::describe_effort),
-    );
+    leads.extend(wording::effort_claims(comparison));
     leads.extend(comparison.warnings.iter().cloned());
     leads
 }

@@ -1,0 +1,337 @@
+//! The one sentence that a result opens with: what was found, and what to do about it.
+
+use evalctl_base::text::plural;
+use evalctl_record::ComparisonVerdict::{CantTell, Helped, Hurt, NoEffect};
+use evalctl_record::{
+    Comparison, EvalInfo, LiftMeasure, Provisional, Reason, ReasonKind, Record, RunState, Verdict,
+};
+use jiff::Timestamp;
+
+use super::comparison::{at_worst, how_to_tell, measure_name};
+use super::names::{ArmNames, has_usual_baseline, is_overall};
+use crate::note::Note;
+use crate::page::Tone;
+use crate::text::percent;
+
+/// Up to this many comparisons are named one by one. More are counted.
+const MOST_NAMED: usize = 3;
+
+/// Keeps a loss that equals the gate from missing it by a rounding error.
+const SLACK: f64 = 1e-9;
+
+/// The answer for the whole run. It reads no attempts, so a record without them will do.
+pub fn run_headline(record: &Record) -> Note {
+    let scored = (record.passed + record.failed) as usize;
+    let passes = format!(
+        "{} of {} passed",
+        record.passed,
+        plural(scored, "scored attempt")
+    );
+    let text = if record.state == RunState::Running {
+        // A verdict that is watched as it forms does not hold its error rate.
+        let done =
+            record.passed + record.failed + record.errors + record.skipped + record.cancelled;
+        format!(
+            "{done} of {} done so far.",
+            plural(record.total as usize, "attempt")
+        )
+    } else if scored == 0 {
+        "No attempt was scored.".to_owned()
+    } else if record.rehearsal {
+        format!("In rehearsal, {passes}.")
+    } else if let Some(headline) = headline_of(record, &deciding(record)) {
+        return headline;
+    } else {
+        format!("{passes}.")
+    };
+    Note::new("", text, Tone::Strong)
+}
+
+/// The answer for one eval, unless it compares nothing or leaves its verdict to a suite.
+pub fn eval_headline(record: &Record, eval: &EvalInfo) -> Option<Note> {
+    if record.rehearsal || record.state == RunState::Running {
+        return None;
+    }
+    let own: Vec<_> = record
+        .comparisons
+        .iter()
+        .filter(|comparison| comparison.eval == eval.name && !comparison.in_suite)
+        .collect();
+    headline_of(record, &own)
+}
+
+/// The comparisons that the run's headline speaks of, the gravest first.
+pub fn leading(record: &Record) -> Vec<&Comparison> {
+    widest(&deciding(record))
+}
+
+/// Those over all evals, and an eval's own where none of those covers it or it shows harm.
+fn deciding(record: &Record) -> Vec<&Comparison> {
+    let mut deciding: Vec<_> = record.overall.iter().collect();
+    for own in &record.comparisons {
+        let is_covered = record
+            .overall
+            .iter()
+            .any(|overall| same_environments(overall, own));
+        if !own.in_suite && (!is_covered || shows_harm(own)) {
+            deciding.push(own);
+        }
+    }
+    deciding
+}
+
+/// A pooled comparison speaks for its harnesses, but must not hide harm on one of them.
+fn widest<'a>(comparisons: &[&'a Comparison]) -> Vec<&'a Comparison> {
+    let mut widest = Vec::new();
+    for &own in comparisons {
+        let pooled = comparisons
+            .iter()
+            .find(|other| other.pooled && other.eval == own.eval && same_environments(other, own));
+        let is_spoken_for = match pooled {
+            Some(pooled) if !own.pooled => shows_harm(pooled) || !shows_harm(own),
+            _ => false,
+        };
+        if !is_spoken_for && own.lift.is_some() && own.diagnostic.is_none() {
+            widest.push(own);
+        }
+    }
+    widest.sort_by_key(|comparison| Finding::of(comparison));
+    widest
+}
+
+fn same_environments(a: &Comparison, b: &Comparison) -> bool {
+    a.variant == b.variant && a.baseline == b.baseline
+}
+
+fn shows_harm(comparison: &Comparison) -> bool {
+    Finding::of(comparison) == Finding::Hurt
+}
+
+/// What a comparison found, in the order in which a reader should hear of it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Finding {
+    Hurt,
+    Helped,
+    HurtByChance,
+    CantTell,
+    NoEffect,
+}
+
+impl Finding {
+    fn of(comparison: &Comparison) -> Self {
+        match comparison.verdict {
+            Hurt if comparison.likely_chance => Self::HurtByChance,
+            Hurt => Self::Hurt,
+            Helped => Self::Helped,
+            CantTell => Self::CantTell,
+            NoEffect => Self::NoEffect,
+        }
+    }
+
+    fn verb(self) -> &'static str {
+        match self {
+            Self::Hurt => "hurt",
+            Self::Helped => "helped",
+            Self::HurtByChance => "hurt, likely by chance",
+            Self::CantTell => "can't be judged yet",
+            Self::NoEffect => "made no difference",
+        }
+    }
+}
+
+/// One sentence for these comparisons, or `None` if none of them has a lift.
+pub fn headline_of(record: &Record, comparisons: &[&Comparison]) -> Option<Note> {
+    let leading = widest(comparisons);
+    let gravest = *leading.first()?;
+    let mut found = if leading.len() <= MOST_NAMED {
+        let clauses: Vec<_> = leading.iter().map(|it| clause(record, it)).collect();
+        clauses.join("; ")
+    } else {
+        format!(
+            "{}; for one, {}",
+            counted(&leading),
+            clause(record, gravest)
+        )
+    };
+    // Only a word of ours may be capitalised, since a variant's name must stay as it is written.
+    if gravest.verdict == CantTell && leading.len() <= MOST_NAMED {
+        found.replace_range(..1, "C");
+    }
+    let advice = advice(record, gravest, leading.len() == 1);
+    let mut headline = Note::new("", format!("{found}: {advice}."), Tone::Strong);
+    // A sentence with several verdicts must not vouch for any one of them in an analysis.
+    if leading.len() == 1 {
+        headline.verdict = Some(gravest.verdict);
+    }
+
+    let reused = leading
+        .iter()
+        .filter_map(|comparison| comparison.provisional);
+    if let Some(first_to_expire) = reused.min_by_key(|provisional| provisional.expires) {
+        let now = Timestamp::now();
+        let label = if first_to_expire.has_expired(now) {
+            "Provisional, and expired: "
+        } else {
+            "Provisional: "
+        };
+        headline.text.insert_str(0, label);
+        headline.details.push(reuse(record, first_to_expire, now));
+    }
+    Some(headline)
+}
+
+/// `with-rule helped (pass rate from 0% with the control to 100%)`.
+fn clause(record: &Record, comparison: &Comparison) -> String {
+    let names = ArmNames::of(record, comparison);
+    let variant = names.variant(comparison);
+    let mut clause = match Finding::of(comparison) {
+        Finding::CantTell => format!("can't tell yet whether {variant} helps"),
+        finding => format!("{variant} {}", finding.verb()),
+    };
+    if is_overall(record, comparison) {
+        clause += if record.settings.suite {
+            " over the suite"
+        } else {
+            " over all evals"
+        };
+    } else if record.evals.len() > 1 {
+        clause += &format!(" in “{}”", comparison.eval);
+    }
+    let [before, after] =
+        figures(comparison).map(|figure| figure.map_or("unknown".into(), percent));
+    format!(
+        "{clause} ({} from {before} with {} to {after})",
+        measure_name(comparison.measure),
+        names.baseline(comparison)
+    )
+}
+
+/// The baseline's figure and the variant's, in the measure that decides.
+fn figures(comparison: &Comparison) -> [Option<f64>; 2] {
+    let lift = match comparison.measure {
+        LiftMeasure::Pass => comparison.pass_lift,
+        LiftMeasure::Score => comparison.score_lift,
+    };
+    match lift {
+        Some(lift) => [Some(lift.baseline), Some(lift.variant)],
+        // A record of format 1 holds only the counts.
+        None => [comparison.control_arm.rate(), comparison.variant_arm.rate()],
+    }
+}
+
+/// `Of 5 comparisons, 1 hurt, 4 helped`. They come sorted by finding.
+fn counted(comparisons: &[&Comparison]) -> String {
+    let counts: Vec<_> = comparisons
+        .chunk_by(|a, b| Finding::of(a) == Finding::of(b))
+        .map(|alike| format!("{} {}", alike.len(), Finding::of(alike[0]).verb()))
+        .collect();
+    format!(
+        "Of {} comparisons, {}",
+        comparisons.len(),
+        counts.join(", ")
+    )
+}
+
+/// What to do. Whatever casts doubt on a verdict comes before acting on it.
+fn advice(record: &Record, comparison: &Comparison, is_alone: bool) -> String {
+    let reasons = reasons_about(record, comparison);
+    if reasons
+        .iter()
+        .any(|reason| reason.kind.verdict() == Verdict::Error)
+    {
+        return "some attempts were not scored, so finish the run before you act on it".to_owned();
+    }
+    let finding = Finding::of(comparison);
+    if finding != Finding::Helped
+        && is_within_max_loss(record, comparison)
+        && let Some(at_worst) = at_worst(comparison)
+    {
+        return format!("it is {at_worst}, which gate.max_loss allows");
+    }
+    let names = ArmNames::of(record, comparison);
+    let variant = names.variant(comparison);
+    let baseline = names.baseline(comparison);
+    let it = if is_alone { "it" } else { &variant };
+    let misses_a_gate = reasons.iter().any(|reason| {
+        matches!(
+            reason.kind,
+            ReasonKind::MinLift | ReasonKind::MinPassRate | ReasonKind::MaxLoss
+        )
+    });
+    match finding {
+        Finding::CantTell => how_to_tell(record, comparison),
+        _ if comparison.provisional.is_some() => "confirm it on fresh attempts".to_owned(),
+        _ if !comparison.warnings.is_empty() => "read its warning before you act on it".to_owned(),
+        Finding::HurtByChance => "run that eval by itself before you act on it".to_owned(),
+        Finding::Hurt if has_usual_baseline(comparison) => format!("fix {it} or leave it out"),
+        Finding::Hurt => format!("prefer {baseline} to {variant}"),
+        _ if misses_a_gate => "a gate is not met, so see by how much it is missed".to_owned(),
+        Finding::Helped if has_usual_baseline(comparison) => format!("keep {it}"),
+        Finding::Helped => format!("prefer {variant} to {baseline}"),
+        Finding::NoEffect => "choose the cheaper or simpler of the two".to_owned(),
+    }
+}
+
+/// The reasons of the comparison's eval and of the run as a whole.
+fn reasons_about<'a>(record: &'a Record, comparison: &Comparison) -> Vec<&'a Reason> {
+    let is_overall = is_overall(record, comparison);
+    let mut reasons = Vec::new();
+    for reason in &record.reasons {
+        let is_its = is_overall
+            || reason
+                .eval
+                .as_ref()
+                .is_none_or(|eval| *eval == comparison.eval);
+        // Gates are about the planned comparisons only.
+        let applies = !comparison.after_the_fact || reason.kind.verdict() == Verdict::Error;
+        if is_its && applies {
+            reasons.push(reason);
+        }
+    }
+    reasons
+}
+
+fn is_within_max_loss(record: &Record, comparison: &Comparison) -> bool {
+    if comparison.after_the_fact {
+        return false;
+    }
+    // In a suite, the strictest gate of its evals holds.
+    let is_suite = record.settings.suite && is_overall(record, comparison);
+    let gated = record.evals.iter().filter(|eval| {
+        eval.name == comparison.eval
+            || (is_suite && eval.environment(&comparison.variant).is_some())
+    });
+    let max_loss = gated.filter_map(|eval| eval.gate.max_loss).reduce(f64::min);
+    match (comparison.no_worse, max_loss) {
+        (Some(loss), Some(max_loss)) => loss <= max_loss + SLACK,
+        _ => false,
+    }
+}
+
+/// What a provisional verdict reused, how long it holds, and how to make it final.
+fn reuse(record: &Record, provisional: Provisional, now: Timestamp) -> String {
+    const SECONDS_IN_A_DAY: f64 = 24.0 * 60.0 * 60.0;
+    let age = match (provisional.age_seconds / SECONDS_IN_A_DAY) as usize {
+        0 => "less than a day".to_owned(),
+        days => plural(days, "day"),
+    };
+    let expires = if provisional.has_expired(now) {
+        "expired"
+    } else {
+        "expires"
+    };
+    let confirm = match confirm_command(record) {
+        Some(command) => format!("run `{command}`"),
+        None => "run it again without --reuse".to_owned(),
+    };
+    format!(
+        "It rests on reused attempts, of which the oldest was {age} old, and {expires} on {}. \
+         To confirm it, {confirm}.",
+        provisional.expires.strftime("%Y-%m-%d")
+    )
+}
+
+/// The command that repeats a run on fresh attempts.
+fn confirm_command(_record: &Record) -> Option<&str> {
+    None
+}

@@ -1,0 +1,22 @@
+//! The words for what the statistics found. Each thing is worded by one function here, and every
+//! report calls it, so no two reports can disagree.
+
+mod attempt;
+mod comparison;
+mod effort;
+mod headline;
+mod names;
+mod run;
+
+pub use attempt::{check_remarks, check_scoring, reuse_remark, score_remark, shows_scores};
+pub use comparison::{
+    PROVISIONAL, case_lifts, comparison_note, interval_range, measure_name, qualifiers,
+    stopping_remark, terms, verdict_label,
+};
+pub use effort::{EffortWords, effort_claims, effort_note};
+pub use headline::{eval_headline, headline_of, leading, run_headline};
+pub use names::ArmNames;
+pub use run::{
+    caveats, is_provisional, overall_diagnoses, overall_notes, run_tags, status, test_counts,
+    totals,
+};
