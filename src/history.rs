@@ -15,7 +15,8 @@ pub struct Args {
     #[arg(long, value_name = "TEXT")]
     filter: Vec<String>,
     /// How many of the newest runs to show
-    #[arg(short = 'n', long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(short = 'n', long, value_name = "N", default_value_t = 10)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     limit: u32,
     /// Only runs in .history/, which is what a fresh clone sees
     #[arg(long)]
@@ -42,16 +43,19 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         return Ok(0);
     }
 
-    let read_today = |history: &History| match plan::evals_today(
-        context.config.as_deref(),
-        &past_evals(history),
-    ) {
-        Err(error) if !args.check => {
-            log::debug!("{error:#}");
-            output.warn("today's evals do not load, so stale results are not marked; `evalctl validate` says why");
-            Ok(Vec::new())
+    let read_today = |history: &History| {
+        match plan::evals_today(context.config.as_deref(), &past_evals(history)) {
+            // Past results are worth showing even while a file is broken, but a gate must not pass.
+            Err(error) if !args.check => {
+                log::debug!("{error:#}");
+                output.warn(
+                    "today's evals do not load, so stale results are not marked; \
+                     `evalctl validate` says why",
+                );
+                Ok(Vec::new())
+            }
+            today => today,
         }
-        today => today,
     };
     let mut history = History::load(&store, window, &warn, read_today)?;
 

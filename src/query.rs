@@ -12,12 +12,13 @@ use super::Context;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// One SELECT statement, or the name of a view, such as `lift` or `effort`; `-` reads standard input
+    /// One SELECT statement, or the name of a view, such as `lift` or `effort`; `-` reads standard
+    /// input
     #[arg(required_unless_present = "views")]
     sql: Option<String>,
     /// How to print the rows [default: table]
     #[arg(long)]
-    format: Option<Format>,
+    format: Option<RowFormat>,
     /// List the views and their columns
     #[arg(long, conflicts_with_all = ["sql", "format"])]
     views: bool,
@@ -27,7 +28,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-enum Format {
+enum RowFormat {
     Table,
     Json,
     Csv,
@@ -45,11 +46,11 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         Some(sql) => sql.to_owned(),
     };
     let format = args.format.unwrap_or(if output.json {
-        Format::Json
+        RowFormat::Json
     } else {
-        Format::Table
+        RowFormat::Table
     });
-    if output.json && format != Format::Json {
+    if output.json && format != RowFormat::Json {
         return Err(
             Error::new(Code::Usage, "--json and --format ask for different things")
                 .hint("give one")
@@ -70,9 +71,9 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         ));
     }
     match format {
-        Format::Table => output.print(&rows::as_table(&found, View::stdout()))?,
-        Format::Csv => output.print(&rows::as_csv(&found)?)?,
-        Format::Json => output.print_json(&rows::as_json(found))?,
+        RowFormat::Table => output.print(&rows::as_table(&found, View::stdout()))?,
+        RowFormat::Csv => output.print(&rows::as_csv(&found)?)?,
+        RowFormat::Json => output.print_json(&rows::as_json(found))?,
     }
     Ok(0)
 }

@@ -25,10 +25,9 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         &summary_markdown(&record),
         args.allow_credentials,
     )?;
-    recorded
-        .warnings
-        .iter()
-        .for_each(|warning| context.output.warn(warning));
+    for warning in &recorded.warnings {
+        context.output.warn(warning);
+    }
     context.output.result(&recorded, || {
         let size = text::size(recorded.bytes);
         format!(

@@ -16,9 +16,11 @@ pub struct Args {
     #[arg(default_value = LATEST)]
     run: String,
     /// A built-in template, or the path of a Jinja file
-    #[arg(short, long, value_name = "NAME", default_value = "summary", long_help = template_help())]
+    #[arg(short, long, value_name = "NAME", default_value = "summary")]
+    #[arg(long_help = template_help())]
     template: String,
-    /// Write to this file instead of standard output; for `atif`, to this folder, as <attempt>/trajectory.json
+    /// Write to this file instead of standard output; for `atif`, to this folder, as
+    /// <attempt>/trajectory.json
     #[arg(short, long, value_name = "PATH")]
     out: Option<PathBuf>,
 }

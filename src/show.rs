@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use evalctl_record::store::LATEST;
-use evalctl_report::{self as report, Parts, View};
+use evalctl_report::{self as report, AttemptParts, View};
 use serde_json::json;
 
 use super::Context;
@@ -38,7 +38,7 @@ pub struct Args {
 }
 
 impl Args {
-    fn parts(&self) -> Parts {
+    fn parts(&self) -> AttemptParts {
         let &Self {
             transcript,
             diff,
@@ -49,7 +49,7 @@ impl Args {
             ..
         } = self;
         if transcript || diff || checks || traffic || logs {
-            Parts {
+            AttemptParts {
                 transcript,
                 diff,
                 checks,
@@ -58,30 +58,32 @@ impl Args {
                 full,
             }
         } else {
-            Parts { full, ..Parts::ALL }
+            AttemptParts {
+                full,
+                ..AttemptParts::ALL
+            }
         }
     }
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
-    let (output, view) = (context.output, View::stdout());
+    let output = context.output;
+    let view = View::stdout();
     let (run, record) = context
         .store()?
         .find(&args.run, &|warning| output.warn(warning))?;
-    match args
-        .attempt
-        .map(|id| report::find_attempt(&record, id))
-        .transpose()?
-    {
-        Some(attempt) if output.json => {
-            output.print_json(&report::attempt_json(&run, attempt, args.parts())?)?
+    if let Some(id) = args.attempt {
+        let attempt = report::find_attempt(&record, id)?;
+        if output.json {
+            output.print_json(&report::attempt_json(&run, attempt, args.parts())?)?;
+        } else {
+            output.print(&report::attempt_parts(&run, attempt, args.parts(), view))?;
         }
-        Some(attempt) => output.print(&report::attempt_parts(&run, attempt, args.parts(), view))?,
-        None if args.attempts => {
-            let document = json!({ "run_id": record.run_id, "attempts": record.attempts });
-            output.result(&document, || report::attempt_list(&record, view))?;
-        }
-        None => output.result(&record, || report::stored_results(&run, &record, view))?,
+    } else if args.attempts {
+        let document = json!({ "run_id": record.run_id, "attempts": record.attempts });
+        output.result(&document, || report::attempt_list(&record, view))?;
+    } else {
+        output.result(&record, || report::stored_results(&run, &record, view))?;
     }
     Ok(0)
 }

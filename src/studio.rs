@@ -69,12 +69,12 @@ async fn serve(port: u16, context: &Context) -> Result<()> {
 
 fn build(out: &Path, recorded: bool, context: &Context) -> Result<()> {
     let built = studio::build(context.store()?, out, recorded)?;
-    built
-        .warnings
-        .iter()
-        .for_each(|warning| context.output.warn(warning));
+    for warning in &built.warnings {
+        context.output.warn(warning);
+    }
     context.output.result(&built, || {
-        let (pages, runs) = (plural(built.pages, "page"), plural(built.runs, "run"));
+        let pages = plural(built.pages, "page");
+        let runs = plural(built.runs, "run");
         format!(
             "Wrote {pages} for {runs} ({}). Open {}",
             size(built.bytes),

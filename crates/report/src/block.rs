@@ -120,7 +120,7 @@ fn cell_table(results: &EvalResults) -> Table {
     use Column::{Bar, Number, Text};
     // With one harness, the rows do not name it, so the heading does.
     let heading = match results.cells.first() {
-        Some(cell) if !results.names.has_several_harnesses() => &cell.harness,
+        Some(cell) if !results.names.has_several_harnesses() => cell.harness.as_str(),
         _ => "",
     };
     let mut table = Table::new(&[
@@ -148,7 +148,8 @@ fn cell_row(results: &EvalResults, cell: &Cell) -> Vec<Span> {
         0 => Span::default(),
         _ => span(count.to_string(), tone),
     };
-    // An agent that calls no model has no cost to show, where one that does may have an unknown one.
+    // An agent that calls no model has no cost to show, where one that does may have an unknown
+    // one.
     let spent = |value: Option<f64>, show: fn(f64) -> String| {
         if !calls_a_model(results.record, cell) {
             return Span::default();
@@ -223,7 +224,7 @@ fn check_table(results: &EvalResults, harness: Option<&str>) -> Table {
     };
     let mut table = Table::new(&[(&title, Column::Text)]);
     for cell in &cells {
-        let is_named_by_title = harness == Some(&cell.harness);
+        let is_named_by_title = harness == Some(cell.harness.as_str());
         let heading = if is_named_by_title {
             cell.environment.clone()
         } else {

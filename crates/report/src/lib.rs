@@ -26,6 +26,6 @@ mod wording;
 pub use compare::{ArmComparison, RunComparison};
 pub use markdown::summary_markdown;
 pub use page::{View, caller_is_agent};
-pub use steps::{Parts, attempt_json, attempt_parts, attempt_steps, find_attempt};
+pub use steps::{AttemptParts, attempt_json, attempt_parts, attempt_steps, find_attempt};
 pub use templates::{TEMPLATES, Template};
 pub use terminal::{attempt_list, results, results_with, stored_results};

@@ -150,7 +150,8 @@ pub fn escape(text: &str) -> String {
             '>' => escaped += "&gt;",
             '&' => escaped += "&amp;",
             '_' if inside_word => escaped.push(c),
-            // GitHub finds mentions and bare links after it has read backslashes; an empty comment parts them.
+            // GitHub finds mentions and bare links after it has read backslashes; an empty comment
+            // parts them.
             '@' | '#' => escaped += &format!("\\{c}<!---->"),
             ':' if after.starts_with("//") => escaped += "<!---->:",
             '.' if before.ends_with("www") => escaped += "<!---->.",

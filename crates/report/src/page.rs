@@ -1,4 +1,5 @@
-//! Lays text out for a terminal. Everything that passes through a [`Page`] is cleaned of escapes first.
+//! Lays text out for a terminal. Everything that passes through a [`Page`] is cleaned of escapes
+//! first.
 
 use comfy_table::{Attribute, Cell, CellAlignment, Color, ColumnConstraint, Width, presets};
 use console::{Style, Term, measure_text_width as width_of, truncate_str};
@@ -305,8 +306,8 @@ struct FittedColumn {
     width: usize,
 }
 
-/// Chooses the columns of each part of a table. One that is too wide loses its bars, then the ends of long text, and
-/// then goes on in further parts, each of which repeats the first column.
+/// Chooses the columns of each part of a table. One that is too wide loses its bars, then the ends
+/// of long text, and then goes on in further parts, each of which repeats the first column.
 fn fit(table: &Table, rows: &[Vec<Span>], view: View, indent: usize) -> Vec<Vec<FittedColumn>> {
     let room = view.width - indent;
     let fits = |columns: &[FittedColumn]| {
@@ -387,7 +388,8 @@ fn aligned(rows: &[Vec<Span>], columns: &[FittedColumn], view: View) -> Vec<Stri
         );
     }
     for (drawn, column) in grid.column_iter_mut().zip(columns) {
-        // Text that was cut before a wide character falls short of its width, and the column must not shrink with it.
+        // Text that was cut before a wide character falls short of its width, and the column must
+        // not shrink with it.
         let width = u16::try_from(column.width + GAP).unwrap_or(u16::MAX);
         drawn
             .set_padding((0, GAP as u16))

@@ -37,7 +37,8 @@ pub fn as_table(rows: &Rows, view: View) -> String {
         number => number.to_string(),
     };
     let count = format!("({})\n", plural(rows.rows.len(), "row"));
-    // A few columns wrap within the terminal. Many would be crushed, so they go on in further tables.
+    // A few columns wrap within the terminal. Many would be crushed, so they go on in further
+    // tables.
     if let Ok(width) = u16::try_from(view.width)
         && view.width / 16 >= rows.columns.len()
     {

@@ -1,4 +1,5 @@
-//! One attempt, step by step: what the agent did, what it changed, what the checks found, what left the sandbox.
+//! One attempt, step by step: what the agent did, what it changed, what the checks found, what left
+//! the sandbox.
 
 use std::io::{BufRead, BufReader};
 
@@ -7,7 +8,7 @@ use evalctl_base::error::{Code, Error};
 use evalctl_base::text::{decode, plural, shorten};
 use evalctl_record::store::{StoredRun, short_id};
 use evalctl_record::transcript::{Event, EventKind};
-use evalctl_record::{Attempt, Blob, CheckResult, Outcome, Record, Usage};
+use evalctl_record::{Attempt, CheckResult, Outcome, Record, Usage};
 use serde_json::json;
 
 use super::page::{Column, Page, Table, Tone, View, plain, span};
@@ -15,9 +16,22 @@ use super::sections::{exposure_kind, stop_note};
 use super::text::{duration, json_name, quantity, size, usd};
 use super::wording::{self, test_counts};
 
+// How much is shown without `--full`.
+const MOST_EVENTS: usize = 400;
+const MOST_CHANGES: usize = 40;
+const MOST_DIFF_LINES: usize = 200;
+const MOST_CALLS: usize = 20;
+const LONGEST_LINE: usize = 600;
+
+// The lines of an excerpt, by how much a reader needs of its kind of text.
+const SHORT_EXCERPT: usize = 6;
+const MEDIUM_EXCERPT: usize = 12;
+const FINDINGS_EXCERPT: usize = 20;
+const LONG_EXCERPT: usize = 30;
+
 /// The parts of an attempt to show.
 #[derive(Clone, Copy, Debug)]
-pub struct Parts {
+pub struct AttemptParts {
     pub transcript: bool,
     pub diff: bool,
     pub checks: bool,
@@ -27,7 +41,7 @@ pub struct Parts {
     pub full: bool,
 }
 
-impl Parts {
+impl AttemptParts {
     pub const ALL: Self = Self {
         transcript: true,
         diff: true,
@@ -56,7 +70,11 @@ pub fn find_attempt(record: &Record, id: u32) -> Result<&Attempt, Error> {
 }
 
 /// The attempt as the record has it, and the content of the stored files that were asked for.
-pub fn attempt_json(run: &StoredRun, attempt: &Attempt, parts: Parts) -> Result<serde_json::Value> {
+pub fn attempt_json(
+    run: &StoredRun,
+    attempt: &Attempt,
+    parts: AttemptParts,
+) -> Result<serde_json::Value> {
     let text = |blob| run.bytes(blob).map(|bytes| decode(&bytes).into_owned());
     let mut document = json!({ "run_id": run.id, "attempt": attempt });
     if parts.transcript {
@@ -77,62 +95,60 @@ pub fn attempt_json(run: &StoredRun, attempt: &Attempt, parts: Parts) -> Result<
 
 /// All of an attempt's steps, grouped, with long output cut short.
 pub fn attempt_steps(run: &StoredRun, attempt: &Attempt, view: View) -> String {
-    attempt_parts(run, attempt, Parts::ALL, view)
+    attempt_parts(run, attempt, AttemptParts::ALL, view)
 }
 
-pub fn attempt_parts(run: &StoredRun, attempt: &Attempt, parts: Parts, view: View) -> String {
-    let mut steps = Steps {
+pub fn attempt_parts(
+    run: &StoredRun,
+    attempt: &Attempt,
+    parts: AttemptParts,
+    view: View,
+) -> String {
+    let mut writer = AttemptWriter {
         page: Page::new(view),
         run,
         attempt,
         full: parts.full,
     };
-    steps.heading();
-    type Part<'a> = fn(&mut Steps<'a>) -> Result<()>;
-    let groups: [(bool, &str, Part); 5] = [
-        (
-            parts.transcript && attempt.transcript.is_some(),
-            "Transcript",
-            Steps::transcript,
-        ),
-        (
-            parts.diff && attempt.stop.is_some(),
-            "Changes",
-            Steps::changes,
-        ),
-        (
-            parts.checks && !attempt.checks.is_empty(),
-            "Checks",
-            Steps::checks,
-        ),
-        (
-            parts.traffic && attempt.traffic.calls.len() + attempt.traffic.hosts.len() > 0,
-            "Traffic",
-            Steps::traffic,
-        ),
-        (parts.logs && !attempt.logs.is_empty(), "Logs", Steps::logs),
-    ];
-    for (_, title, write) in groups.into_iter().filter(|(wanted, ..)| *wanted) {
-        steps.page.gap();
-        steps.page.say(0, &[span(title, Tone::Strong)]);
-        // One missing file must not hide the other parts.
-        if let Err(error) = write(&mut steps) {
-            steps
-                .page
-                .say(2, &[span(format!("{error:#}"), Tone::Unsure)]);
-        }
+    writer.heading();
+    let has_traffic = !attempt.traffic.calls.is_empty() || !attempt.traffic.hosts.is_empty();
+    if parts.transcript && attempt.transcript.is_some() {
+        writer.part("Transcript", AttemptWriter::transcript);
     }
-    steps.page.finish()
+    // An agent that never started had no chance to change anything.
+    if parts.diff && attempt.stop.is_some() {
+        writer.part("Changes", AttemptWriter::changes);
+    }
+    if parts.checks && !attempt.checks.is_empty() {
+        writer.part("Checks", AttemptWriter::checks);
+    }
+    if parts.traffic && has_traffic {
+        writer.part("Traffic", AttemptWriter::traffic);
+    }
+    if parts.logs && !attempt.logs.is_empty() {
+        writer.part("Logs", AttemptWriter::logs);
+    }
+    writer.page.finish()
 }
 
-struct Steps<'a> {
+struct AttemptWriter<'a> {
     page: Page,
     run: &'a StoredRun,
     attempt: &'a Attempt,
     full: bool,
 }
 
-impl Steps<'_> {
+impl AttemptWriter<'_> {
+    fn part(&mut self, title: &str, write: fn(&mut Self) -> Result<()>) {
+        self.page.gap();
+        self.page.say(0, &[span(title, Tone::Strong)]);
+        // One missing file must not hide the other parts.
+        if let Err(error) = write(self) {
+            self.page
+                .say(2, &[span(format!("{error:#}"), Tone::Unsure)]);
+        }
+    }
+
     fn heading(&mut self) {
         let attempt = self.attempt;
         let Attempt {
@@ -202,7 +218,6 @@ impl Steps<'_> {
     }
 
     fn transcript(&mut self) -> Result<()> {
-        const MOST_EVENTS: usize = 400;
         let mut events = self.run.events(self.attempt)?;
         for event in events.by_ref().take(self.limit(MOST_EVENTS)) {
             self.event(&event?);
@@ -212,70 +227,80 @@ impl Steps<'_> {
     }
 
     fn event(&mut self, event: &Event) {
-        let (label, tone, text, most) = match &event.kind {
-            EventKind::Prompt { text } => (
-                format!("prompt {}", event.turn),
-                Tone::Accent,
-                text.clone(),
-                30,
-            ),
-            EventKind::Message { text } => ("agent".into(), Tone::Accent, text.clone(), 30),
-            EventKind::Thinking { text } => ("thinking".into(), Tone::Faint, text.clone(), 6),
-            EventKind::ToolCall(call) => {
-                let input = call
-                    .command
-                    .as_ref()
-                    .map_or_else(|| call.input.to_string(), |line| format!("$ {line}"));
-                (format!("tool {}", call.name), Tone::Accent, input, 12)
-            }
-            EventKind::ToolResult(result) => {
-                let exit = result
-                    .exit_code
-                    .filter(|code| *code != 0)
-                    .map(|code| format!(", exit {code}"));
-                let (word, tone) = if result.is_error {
-                    ("tool error", Tone::Bad)
-                } else {
-                    ("result", Tone::Faint)
-                };
-                (
-                    format!("{word}{}", exit.unwrap_or_default()),
-                    tone,
-                    result.output.clone(),
-                    12,
-                )
-            }
-            EventKind::Error { text } => ("error".into(), Tone::Bad, text.clone(), 12),
-            EventKind::Raw { text } => ("output".into(), Tone::Faint, text.clone(), 6),
-            EventKind::Cut { events } => (
-                format!("{events} events were not kept"),
-                Tone::Unsure,
-                String::new(),
-                0,
-            ),
-        };
-        let time = if event.at_ms == 0 {
-            String::new()
-        } else {
-            duration(event.at_ms as f64 / 1e3)
-        };
-        self.page
-            .say(2, &[span(label, tone), span(time, Tone::Faint)]);
-        self.excerpt(
-            4,
-            &text,
-            most,
-            if tone == Tone::Faint {
+        let mut write = |label: &str, tone: Tone, text: &str, most_lines: usize| {
+            let time = match event.at_ms {
+                0 => String::new(),
+                at_ms => duration(at_ms as f64 / 1e3),
+            };
+            self.page
+                .say(2, &[span(label, tone), span(time, Tone::Faint)]);
+            let text_tone = if tone == Tone::Faint {
                 Tone::Faint
             } else {
                 Tone::Plain
-            },
-        );
+            };
+            self.excerpt(4, text, most_lines, text_tone);
+        };
+        match &event.kind {
+            EventKind::Prompt { text } => {
+                write(
+                    &format!("prompt {}", event.turn),
+                    Tone::Accent,
+                    text,
+                    LONG_EXCERPT,
+                );
+            }
+            EventKind::Message { text } => write("agent", Tone::Accent, text, LONG_EXCERPT),
+            EventKind::Thinking { text } => write("thinking", Tone::Faint, text, SHORT_EXCERPT),
+            EventKind::ToolCall(call) => {
+                let input = match &call.command {
+                    Some(command) => format!("$ {command}"),
+                    None => call.input.to_string(),
+                };
+                write(
+                    &format!("tool {}", call.name),
+                    Tone::Accent,
+                    &input,
+                    MEDIUM_EXCERPT,
+                );
+            }
+            EventKind::ToolResult(result) => {
+                let exit = match result.exit_code {
+                    None | Some(0) => String::new(),
+                    Some(code) => format!(", exit {code}"),
+                };
+                if result.is_error {
+                    write(
+                        &format!("tool error{exit}"),
+                        Tone::Bad,
+                        &result.output,
+                        MEDIUM_EXCERPT,
+                    );
+                } else {
+                    write(
+                        &format!("result{exit}"),
+                        Tone::Faint,
+                        &result.output,
+                        MEDIUM_EXCERPT,
+                    );
+                }
+            }
+            EventKind::Error { text } => write("error", Tone::Bad, text, MEDIUM_EXCERPT),
+            EventKind::Raw { text } => write("output", Tone::Faint, text, SHORT_EXCERPT),
+            EventKind::Cut { events } => {
+                write(
+                    &format!("{events} events were not kept"),
+                    Tone::Unsure,
+                    "",
+                    0,
+                );
+            }
+        }
     }
 
     fn changes(&mut self) -> Result<()> {
         let changes = &self.attempt.changes;
-        let most = self.limit(40);
+        let most = self.limit(MOST_CHANGES);
         for change in changes.iter().take(most) {
             self.page.say(
                 2,
@@ -302,7 +327,7 @@ impl Steps<'_> {
         };
         self.page.gap();
         let mut lines = BufReader::new(self.run.open(diff)?).split(b'\n');
-        for line in lines.by_ref().take(self.limit(200)) {
+        for line in lines.by_ref().take(self.limit(MOST_DIFF_LINES)) {
             let line = decode(&line?).into_owned();
             let tone = match line.as_bytes() {
                 [b'+', b'+', b'+', b' ', ..] | [b'-', b'-', b'-', b' ', ..] => Tone::Strong,
@@ -318,10 +343,9 @@ impl Steps<'_> {
     }
 
     fn checks(&mut self) -> Result<()> {
-        self.attempt
-            .checks
-            .iter()
-            .for_each(|check| self.check(check));
+        for check in &self.attempt.checks {
+            self.check(check);
+        }
         Ok(())
     }
 
@@ -348,7 +372,8 @@ impl Steps<'_> {
         if check.outcome == Outcome::Pass && !self.full {
             return;
         }
-        self.excerpt(4, &check.message, 12, Tone::Plain);
+        self.excerpt(4, &check.message, MEDIUM_EXCERPT, Tone::Plain);
+        // What the message says already is not repeated.
         let findings = check
             .findings
             .iter()
@@ -357,19 +382,20 @@ impl Steps<'_> {
             Some(message) => format!("{}: {message}", test.name),
             None => test.name.clone(),
         });
-        let votes = check.judge.iter().flat_map(|judge| &judge.votes);
+        let votes = check.judge.as_ref().map_or(&[][..], |judge| &judge.votes);
         let reasons = votes
+            .iter()
             .map(|vote| vote.error.as_ref().unwrap_or(&vote.reasons))
-            .filter(|r| !check.message.contains(*r));
+            .filter(|reason| !check.message.contains(*reason));
         let lines: Vec<_> = findings.chain(reasons).cloned().chain(tests).collect();
-        self.excerpt(4, &lines.join("\n"), 20, Tone::Plain);
-        self.excerpt(4, &check.output, 30, Tone::Faint);
+        self.excerpt(4, &lines.join("\n"), FINDINGS_EXCERPT, Tone::Plain);
+        self.excerpt(4, &check.output, LONG_EXCERPT, Tone::Faint);
     }
 
     fn traffic(&mut self) -> Result<()> {
         use Column::{Number, Text};
         let traffic = &self.attempt.traffic;
-        let most = self.limit(20);
+        let most = self.limit(MOST_CALLS);
         let mut calls = Table::new(&[
             ("model call", Text),
             ("status", Number),
@@ -449,15 +475,15 @@ impl Steps<'_> {
     }
 
     fn logs(&mut self) -> Result<()> {
-        self.attempt
-            .logs
-            .iter()
-            .try_for_each(|log| self.log(&log.name, &log.content))
-    }
-
-    fn log(&mut self, name: &str, content: &Blob) -> Result<()> {
-        self.page.say(2, &[span(name, Tone::Accent)]);
-        self.excerpt(4, &decode(&self.run.bytes(content)?), 30, Tone::Faint);
+        for log in &self.attempt.logs {
+            self.page.say(2, &[span(&log.name, Tone::Accent)]);
+            self.excerpt(
+                4,
+                &decode(&self.run.bytes(&log.content)?),
+                LONG_EXCERPT,
+                Tone::Faint,
+            );
+        }
         Ok(())
     }
 
@@ -488,7 +514,7 @@ impl Steps<'_> {
     }
 
     fn shorten_line(&self, line: &str) -> String {
-        shorten(line, self.limit(600))
+        shorten(line, self.limit(LONGEST_LINE))
     }
 
     fn cut_note(&mut self, indent: usize, count: usize, noun: &str) {

@@ -26,7 +26,8 @@ pub fn results(record: &Record, view: View) -> String {
     page.finish()
 }
 
-/// Like [`results`], with an analysis's sentences under each eval's answer, and advice that works from any folder.
+/// Like [`results`], with an analysis's sentences under each eval's answer, and advice that works
+/// from any folder.
 pub fn results_with(
     run: &StoredRun,
     record: &Record,

@@ -4,7 +4,8 @@ use bytesize::ByteSize;
 pub use evalctl_base::text::duration;
 pub use evalctl_record::stats::{percent, points};
 
-/// Text for a terminal: colour codes are dropped, and other control characters are shown. Newlines and tabs stay.
+/// Text for a terminal: colour codes are dropped, and other control characters are shown. Newlines
+/// and tabs stay.
 pub fn clean(text: &str) -> String {
     let mut cleaned = String::with_capacity(text.len());
     let mut rest = text;

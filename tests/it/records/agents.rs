@@ -50,7 +50,8 @@ fn bash_completes_a_command() {
             .expect_exit(0)
             .stdout,
     );
-    let script = r#"source complete.bash; COMP_WORDS=(evalctl hist); COMP_CWORD=1; _evalctl evalctl hist evalctl; echo "$COMPREPLY""#;
+    let script = r#"source complete.bash; COMP_WORDS=(evalctl hist); COMP_CWORD=1
+        _evalctl evalctl hist evalctl; echo "$COMPREPLY""#;
     assert_eq!(
         Finished::from(
             project

@@ -18,7 +18,8 @@ struct Provider {
 impl Provider {
     fn start(project: &mut Project, reply: &str) -> Self {
         let body = json!({
-            "type": "message", "model": "m", "stop_reason": "end_turn", "content": [{ "type": "text", "text": reply }],
+            "type": "message", "model": "m", "stop_reason": "end_turn",
+            "content": [{ "type": "text", "text": reply }],
             "usage": { "input_tokens": 100, "output_tokens": 20 },
         });
         let (runtime, requests) = (
@@ -37,7 +38,10 @@ impl Provider {
         runtime.spawn(axum::serve(listener, router).into_future());
         project.write(
             "evalctl.toml",
-            format!("[analysis]\nmodel = 'anthropic/m'\n[providers.anthropic]\nbase_url = 'http://{address}'\n"),
+            format!(
+                "[analysis]\nmodel = 'anthropic/m'\n\
+                 [providers.anthropic]\nbase_url = 'http://{address}'\n"
+            ),
         );
         project.set_variable("ANTHROPIC_API_KEY", KEY);
         Self {

@@ -1,4 +1,5 @@
-//! Makes stored runs with chosen outcomes, through the store and the statistics that a real run uses.
+//! Makes stored runs with chosen outcomes, through the store and the statistics that a real run
+//! uses.
 
 use std::path::Path;
 
@@ -17,7 +18,10 @@ impl Run {
     /// A run that starts `minute` minutes into a day.
     pub fn at(minute: i64) -> Self {
         let timestamp = jiff::Timestamp::from_second(1_798_156_800 + minute * 60).unwrap();
-        let harness = json!({ "id": HARNESS, "agent": "agent", "version": "1.0", "model": "model-1", "provider": "p", "hash": "h" });
+        let harness = json!({
+            "id": HARNESS, "agent": "agent", "version": "1.0", "model": "model-1", "provider": "p",
+            "hash": "h"
+        });
         let mut record = Record {
             format: FORMAT,
             run_id: Record::new_id(timestamp),
@@ -38,9 +42,12 @@ impl Run {
     pub fn eval(mut self, name: &str, arms: &[(&str, &str)]) -> Self {
         let environments: Vec<_> = arms.iter().map(|(arm, _)| environment(arm)).collect();
         self.0.evals.push(from(json!({
-            "name": name, "file": "evals/a.eval.toml", "verdict": "ERROR", "hash": "e1", "runs": arms[0].1.len(),
-            "timeout_seconds": 900.0, "compared": arms.len() > 1, "margin": 0.1, "harnesses": [HARNESS],
-            "cases": [{ "name": "default", "prompts": ["Fix median."] }], "environments": environments,
+            "name": name, "file": "evals/a.eval.toml", "verdict": "ERROR", "hash": "e1",
+            "runs": arms[0].1.len(),
+            "timeout_seconds": 900.0, "compared": arms.len() > 1, "margin": 0.1,
+            "harnesses": [HARNESS],
+            "cases": [{ "name": "default", "prompts": ["Fix median."] }],
+            "environments": environments,
         })));
         for (arm, outcomes) in arms {
             for (run, letter) in outcomes.chars().enumerate() {
@@ -152,7 +159,10 @@ fn environment(name: &str) -> Value {
     } else {
         json!([{ "name": "careful", "hash": "s1" }])
     };
-    json!({ "name": name, "hash": name, "workspace": { "name": "workspace", "hash": "w1" }, "skills": skills })
+    json!({
+        "name": name, "hash": name, "workspace": { "name": "workspace", "hash": "w1" },
+        "skills": skills
+    })
 }
 
 fn attempt(id: usize, eval: &str, arm: &str, run: usize, letter: char) -> Attempt {
@@ -165,7 +175,9 @@ fn attempt(id: usize, eval: &str, arm: &str, run: usize, letter: char) -> Attemp
         _ => ("error", "provider p answered 529"),
     };
     let used = if letter == 'p' { "yes" } else { "no" };
-    let skill = json!({ "kind": "skill", "name": "careful", "installed": "yes", "offered": "yes", "used": used });
+    let skill = json!({
+        "kind": "skill", "name": "careful", "installed": "yes", "offered": "yes", "used": used
+    });
     let message = if letter == 'p' {
         "nothing changed"
     } else {
@@ -173,13 +185,17 @@ fn attempt(id: usize, eval: &str, arm: &str, run: usize, letter: char) -> Attemp
     };
     let checks = json!([
         { "name": "pytest", "kind": "tests", "turn": 1, "outcome": "pass", "message": "3 passed" },
-        { "name": "frozen tests", "kind": "frozen", "turn": 1, "outcome": outcome, "message": message },
+        {
+            "name": "frozen tests", "kind": "frozen", "turn": 1, "outcome": outcome,
+            "message": message
+        },
     ]);
     let scale = if arm == "control" { 2 } else { 1 };
     let input = 1000 * scale + run * 10;
     let usd = 0.02 * scale as f64 + run as f64 / 1e3;
     from(json!({
-        "id": id, "eval": eval, "case": "default", "harness": HARNESS, "environment": arm, "run": run,
+        "id": id, "eval": eval, "case": "default", "harness": HARNESS, "environment": arm,
+        "run": run,
         "outcome": outcome, "reason": reason, "stop": "finished",
         "checks": if letter == 'e' { json!([]) } else { checks },
         "changes": [{ "path": "stats.py", "change": "modified" }],
@@ -224,9 +240,15 @@ pub fn conversation() -> Vec<Value> {
         json!({ "type": "prompt", "text": "Fix median." }),
         json!({ "type": "thinking", "text": "Look first." }),
         json!({ "type": "message", "text": "Looking.\u{1b}]0;owned\u{7}\n::error::forged" }),
-        json!({ "type": "tool_call", "id": "a", "name": "shell", "input": { "command": "ls" }, "command": "ls" }),
+        json!({
+            "type": "tool_call", "id": "a", "name": "shell", "input": { "command": "ls" },
+            "command": "ls"
+        }),
         json!({ "type": "tool_call", "id": "b", "name": "read", "input": "stats.py" }),
-        json!({ "type": "tool_result", "id": "a", "output": (1..=100).map(|n| format!("file{n}\n")).collect::<String>() }),
+        json!({
+            "type": "tool_result", "id": "a",
+            "output": (1..=100).map(|n| format!("file{n}\n")).collect::<String>()
+        }),
         json!({ "type": "message", "text": "Done." }),
         json!({ "type": "tool_result", "id": "b", "output": "late", "is_error": true }),
         json!({ "type": "tool_result", "id": "lost", "output": "no call" }),

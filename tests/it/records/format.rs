@@ -1,4 +1,5 @@
-//! Records that were committed long ago must still open. Never regenerate `format-1/`; add a sample beside it.
+//! Records that were committed long ago must still open. Never regenerate `format-1/`; add a sample
+//! beside it.
 
 use std::fs;
 use std::path::Path;

@@ -8,7 +8,8 @@ use crate::support::Project;
 const SETTINGS: &str =
     "sandbox = 'local'\nharness = 'mine'\n[harnesses.mine]\ncommand = 'touch done'\n";
 const EVAL: &str = "prompt = 'Go.'\nchecks = [{ file = 'done' }]\n\
-                    [environment]\nworkspace = 'fixture'\n[variants.with-skill]\nskills = ['careful']\n";
+                    [environment]\nworkspace = 'fixture'\n\
+                    [variants.with-skill]\nskills = ['careful']\n";
 const SKILL: &str = "---\nname: careful\ndescription: Takes care.\n---\nTake care.\n";
 
 #[test]

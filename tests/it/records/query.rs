@@ -44,7 +44,8 @@ fn the_views_hold_results_and_no_rehearsal() {
     for (view, rows) in expected {
         assert_eq!(count(&project, view), rows, "{view}");
     }
-    let failing = "SELECT DISTINCT attempt, failed_checks, skill_used FROM failing_attempts WHERE skill = 'careful'";
+    let failing = "SELECT DISTINCT attempt, failed_checks, skill_used FROM failing_attempts \
+                   WHERE skill = 'careful'";
     assert_eq!(
         rows(&project, failing),
         json!([{ "attempt": 10, "failed_checks": "frozen tests", "skill_used": "no" }])

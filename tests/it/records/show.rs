@@ -35,21 +35,26 @@ fn the_block_leads_with_the_answer_and_counts_errors_apart() {
 #[test]
 fn the_block_explains_unused_skills_tools_hosts_and_questions() {
     let project = Project::new();
-    let run = Run::at(0).eval("median", &[("control", "ff"), ("with-skill", "ff")]).with(|record| {
-        let attempt = &mut record.attempts[3];
-        attempt.exposure.push(from(
-            json!({ "kind": "mcp", "name": "docs", "installed": "yes", "offered": "unknown", "used": "yes" }),
-        ));
-        attempt.tools = from(json!([
-            { "name": "search", "server": "docs", "calls": 3, "errors": 1, "result_bytes": 2400 },
-            { "name": "fetch", "server": "docs", "calls": 0 },
-        ]));
-        attempt.traffic = from(json!({ "hosts": [{ "host": "example.com", "port": 443, "phase": "agent",
-            "allowed": false, "count": 2, "fix": "allow = [\"example.com\"]" }] }));
-        attempt.stop = from(json!("timeout"));
-        record.questions.push(from(json!({ "eval": "median", "question": "Which is tidier?", "usage": null,
-            "by_environment": [{ "name": "with-skill", "wins": 1, "losses": 0, "ties": 1, "errors": 0 }] })));
-    });
+    let mut run = Run::at(0).eval("median", &[("control", "ff"), ("with-skill", "ff")]);
+    let attempt = &mut run.0.attempts[3];
+    attempt.exposure.push(from(json!({
+        "kind": "mcp", "name": "docs", "installed": "yes", "offered": "unknown", "used": "yes",
+    })));
+    attempt.tools = from(json!([
+        { "name": "search", "server": "docs", "calls": 3, "errors": 1, "result_bytes": 2400 },
+        { "name": "fetch", "server": "docs", "calls": 0 },
+    ]));
+    attempt.traffic = from(json!({ "hosts": [{
+        "host": "example.com", "port": 443, "phase": "agent", "allowed": false, "count": 2,
+        "fix": "allow = [\"example.com\"]",
+    }] }));
+    attempt.stop = from(json!("timeout"));
+    run.0.questions.push(from(json!({
+        "eval": "median", "question": "Which is tidier?", "usage": null,
+        "by_environment": [
+            { "name": "with-skill", "wins": 1, "losses": 0, "ties": 1, "errors": 0 },
+        ],
+    })));
     run.save(&project.root());
 
     project

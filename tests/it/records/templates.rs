@@ -9,14 +9,19 @@ const HOSTILE: &str = "a<b>&\"'|]]>,%0A:\u{0}\u{1b}[2J\u{ffff}\n::error::x <!cha
 
 pub fn hostile_project() -> Project {
     let project = Project::new();
-    let run = Run::at(0).eval(HOSTILE, &[("control", "pfe")]).with(|record| {
-        let attempt = &mut record.attempts[1];
-        attempt.reason = HOSTILE.into();
-        attempt.checks[1].message = HOSTILE.into();
-        attempt.checks[1].failed_tests.push(from(json!({ "name": HOSTILE, "outcome": "fail", "message": HOSTILE })));
-        attempt.checks[0].tests =
-            from(json!({ "total": 3, "passed": 3, "failed": 0, "skipped": 0, "coverage_percent": 85.5 }));
-    });
+    let run = Run::at(0)
+        .eval(HOSTILE, &[("control", "pfe")])
+        .with(|record| {
+            let attempt = &mut record.attempts[1];
+            attempt.reason = HOSTILE.into();
+            attempt.checks[1].message = HOSTILE.into();
+            attempt.checks[1].failed_tests.push(from(
+                json!({ "name": HOSTILE, "outcome": "fail", "message": HOSTILE }),
+            ));
+            attempt.checks[0].tests = from(json!({
+                "total": 3, "passed": 3, "failed": 0, "skipped": 0, "coverage_percent": 85.5
+            }));
+        });
     run.save_with(&project.root(), &conversation(), "");
     project
 }
@@ -167,7 +172,8 @@ fn a_pull_request_comment_and_a_slack_message_stay_within_their_limits() {
 #[test]
 fn a_users_template_gets_shortcuts_and_is_escaped_by_its_extension() {
     let project = hostile_project();
-    let source = "{{ pass_rate | percent }} {{ coverage_percent }} {{ record.verdict }} {{ failures[0].reason[:4] }}\
+    let source = "{{ pass_rate | percent }} {{ coverage_percent }} {{ record.verdict }} \
+                  {{ failures[0].reason[:4] }}\
                   {% if git %}in git{% endif %}\n";
     for (file, reason) in [
         ("r.txt", "a<b>"),

@@ -1,6 +1,8 @@
-//! What users and their programs see, held whole: the help, the JSON, the terminal's output and the stored hashes.
+//! What users and their programs see, held whole: the help, the JSON, the terminal's output and the
+//! stored hashes.
 //!
-//! After a change that is meant, run these with `INSTA_UPDATE=always` and read the difference in git.
+//! After a change that is meant, run these with `INSTA_UPDATE=always` and read the difference in
+//! git.
 
 use serde_json::Value;
 
@@ -175,7 +177,8 @@ fn the_errors_of_a_first_try() {
     assert_snapshot("errors", &transcript(&project, &commands));
 }
 
-/// A hash that moves makes users' committed results stale, and their unfinished runs impossible to resume.
+/// A hash that moves makes users' committed results stale, and their unfinished runs impossible to
+/// resume.
 #[test]
 fn the_hashes_of_the_examples() {
     let mut text = String::new();

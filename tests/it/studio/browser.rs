@@ -60,19 +60,23 @@ impl Browser {
             .find_map(|line| Some(line.split_once("successfully on port ")?.1.replace('.', "")));
         let address = format!("127.0.0.1:{}", port.expect("chromedriver did not start"));
 
-        let quiet = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
-                     --disable-component-update --disable-sync --disable-dev-shm-usage --window-size=1280,900";
+        let quiet = "--headless --disable-gpu --disable-quic --no-first-run \
+                     --disable-background-networking --disable-component-update \
+                     --disable-sync --disable-dev-shm-usage --window-size=1280,900";
         let mut args: Vec<_> = quiet.split(' ').map(str::to_owned).collect();
         args.push("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1".into());
         args.push(format!(
             "--user-data-dir={}",
             driver.home.path().join("profile").display()
         ));
-        // SAFETY: it only reads this process's user. Chromium's own sandbox refuses to start as root.
+        // SAFETY: it only reads this process's user. Chromium's own sandbox refuses to start as
+        // root.
         if unsafe { libc::geteuid() } == 0 {
             args.push("--no-sandbox".to_owned());
         }
-        let capabilities = json!({ "goog:chromeOptions": { "args": args }, "goog:loggingPrefs": { "browser": "ALL" } });
+        let capabilities = json!({
+            "goog:chromeOptions": { "args": args }, "goog:loggingPrefs": { "browser": "ALL" }
+        });
         let mut builder = ClientBuilder::new(HttpConnector::new());
         builder.capabilities(capabilities.as_object().unwrap().clone());
         let client = builder.connect(&format!("http://{address}")).await.unwrap();
@@ -89,7 +93,8 @@ impl Browser {
         self.client.goto(url).await.unwrap();
     }
 
-    /// Waits for an element of the view that is showing, which matches `selector`, is laid out, and holds `text`.
+    /// Waits for an element of the view that is showing, which matches `selector`, is laid out, and
+    /// holds `text`.
     pub async fn find(&self, selector: &str, text: &str) -> Element {
         let script =
             "return [...document.querySelectorAll(`.view:not([hidden]) :is(${arguments[0]})`)]
@@ -158,7 +163,8 @@ impl Browser {
         );
     }
 
-    /// What has reached the console since the last call: errors, failed requests and breaches of the policy.
+    /// What has reached the console since the last call: errors, failed requests and breaches of
+    /// the policy.
     pub fn console(&self) -> Vec<Value> {
         serde_json::from_value(self.chromium_command("se/log", json!({ "type": "browser" })))
             .unwrap()

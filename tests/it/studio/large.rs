@@ -5,7 +5,8 @@ use super::fixture::{Run, run_id};
 use super::site::{self, Studio};
 use crate::support::Project;
 
-/// A run whose first attempt has a transcript of `bytes`, with a needle after the first megabyte and one at the end.
+/// A run whose first attempt has a transcript of `bytes`, with a needle after the first megabyte
+/// and one at the end.
 fn project(runs: u32, bytes: usize) -> Project {
     let event = |text: &str| {
         format!("{{\"turn\":1,\"at_ms\":0,\"type\":\"message\",\"text\":\"{text}\"}}\n")

@@ -182,10 +182,12 @@ async fn filters_work_by_keyboard_and_live_in_the_address() {
     assert_ne!(background().await, light);
     browser.expect_quiet_console();
 
-    // The policy holds even if markup were to get into a page, and the console is really being heard.
+    // The policy holds even if markup were to get into a page, and the console is really being
+    // heard.
     browser
         .evaluate(
-            "void (document.body.innerHTML = `<img src='data:,' onerror='document.title = 1'><p class=view><i>x`)",
+            "void (document.body.innerHTML = \
+             `<img src='data:,' onerror='document.title = 1'><p class=view><i>x`)",
         )
         .await;
     while browser.console().is_empty() {

@@ -36,7 +36,7 @@ impl Studio {
         }
     }
 
-    pub fn get(&self, path: &str) -> Reply {
+    pub fn get(&self, path: &str) -> HttpResponse {
         request(&self.address, &format!("GET /{path}"), &self.address, "")
     }
 
@@ -60,7 +60,7 @@ impl Drop for Studio {
     }
 }
 
-pub struct Reply {
+pub struct HttpResponse {
     pub status: u16,
     /// In lower case.
     pub head: String,
@@ -68,7 +68,7 @@ pub struct Reply {
 }
 
 /// Sends `line`, a method and a path, exactly as written.
-pub fn request(address: &str, line: &str, host: &str, body: &str) -> Reply {
+pub fn request(address: &str, line: &str, host: &str, body: &str) -> HttpResponse {
     let mut stream = TcpStream::connect(address).unwrap();
     write!(
         stream,
@@ -87,7 +87,7 @@ pub fn request(address: &str, line: &str, host: &str, body: &str) -> Reply {
         .unwrap();
     let mut body = String::new();
     reader.take(length).read_to_string(&mut body).unwrap();
-    Reply {
+    HttpResponse {
         status: head[9..12].parse().unwrap(),
         head,
         body,
@@ -111,7 +111,8 @@ pub fn build(project: &Project) -> PathBuf {
     project.root().join("site")
 }
 
-/// Serves a folder's files below a sub-path, as a static host would, and returns the address of that path.
+/// Serves a folder's files below a sub-path, as a static host would, and returns the address of
+/// that path.
 pub fn host(folder: PathBuf) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/team/evals/", listener.local_addr().unwrap());

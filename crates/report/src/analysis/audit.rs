@@ -1,4 +1,5 @@
-//! Checks a model's claims against the facts that they cite. Whatever cannot be borne out is dropped.
+//! Checks a model's claims against the facts that they cite. Whatever cannot be borne out is
+//! dropped.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -10,32 +11,17 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::digest::{Digest, Fact};
+use super::digest::{Digest, NumberedFact};
+use super::numbers::check_numbers;
 use crate::text::one_line;
 
 /// Says what is wrong with the words of a suggested command, if anything.
 pub type CommandCheck<'a> = &'a dyn Fn(&[String]) -> Result<(), String>;
 
-const NUMBER_WORDS: [&str; 13] = [
-    "zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten",
-    "eleven", "twelve",
-];
-
-fn pattern(source: &str) -> Regex {
+pub(super) fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the patterns are valid")
 }
 
-static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"((?:^|[\s(\[])[-+])?(\$)?(\d+(?:,\d{3})*(?:\.\d+)?)(%| percent\b|[km]\b)?")
-});
-static COUNT_OF: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(\d+)(?:/| of (?:those |the |its )?| out of )(\d+)"));
-static NUMBER_WORD: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(&format!(
-        r"\b({})\b( of \w+| out of)?",
-        NUMBER_WORDS.join("|")
-    ))
-});
 static CITATION: LazyLock<Regex> = LazyLock::new(|| pattern(r"\s*[\[(]F\d+(?:,\s*F\d+)*[\])]"));
 static QUOTED_COMMAND: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"`(evalctl [^`]*)`|(evalctl \w+(?: \S+)*? --[\w-]+)"));
@@ -56,16 +42,7 @@ pub fn audit(
     record: &Record,
     command_check: CommandCheck,
 ) -> Result<(Vec<Claim>, Vec<String>), Error> {
-    // Models that take no schema like to wrap their JSON in prose or a fence.
-    let json = reply.find('{').and_then(|start| {
-        serde_json::Deserializer::from_str(&reply[start..])
-            .into_iter::<Value>()
-            .next()
-    });
-    let Some(Value::Array(proposed)) = json
-        .and_then(Result::ok)
-        .and_then(|mut json| json.get_mut("claims").map(Value::take))
-    else {
+    let Some(proposed) = proposed_claims(reply) else {
         let error = Error::new(
             Code::Provider,
             format!(
@@ -93,20 +70,32 @@ pub fn audit(
     Ok((claims, dropped))
 }
 
+fn proposed_claims(reply: &str) -> Option<Vec<Value>> {
+    // Models that take no schema like to wrap their JSON in prose or a fence.
+    let json = &reply[reply.find('{')?..];
+    let mut document: Value = serde_json::Deserializer::from_str(json)
+        .into_iter()
+        .next()?
+        .ok()?;
+    match document.get_mut("claims")?.take() {
+        Value::Array(claims) => Some(claims),
+        _ => None,
+    }
+}
+
 /// The run's evals, harnesses and environments, the longest first, since one may hold another.
 fn names(record: &Record) -> Vec<String> {
-    let environments = record
-        .evals
-        .iter()
-        .flat_map(|eval| &eval.environments)
-        .map(|environment| &environment.name);
-    let all = record
-        .evals
-        .iter()
-        .map(|eval| &eval.name)
-        .chain(record.harnesses.iter().map(|harness| &harness.id));
+    let mut all: Vec<_> = record.harnesses.iter().map(|harness| &harness.id).collect();
+    for eval in &record.evals {
+        all.push(&eval.name);
+        all.extend(
+            eval.environments
+                .iter()
+                .map(|environment| &environment.name),
+        );
+    }
     let distinct: BTreeSet<_> = all
-        .chain(environments)
+        .into_iter()
         .map(|name| one_line(name).to_lowercase())
         .collect();
     let mut names: Vec<_> = distinct
@@ -140,30 +129,26 @@ impl Auditor<'_> {
                 .find(|fact| fact.id.eq_ignore_ascii_case(id.trim()));
             fact.ok_or_else(|| format!("cites {}, which is no fact", shorten(id, 20)))
         };
-        let facts: Vec<&Fact> = claim.cites.iter().map(find).collect::<Result<_, _>>()?;
+        let facts: Vec<&NumberedFact> = claim.cites.iter().map(find).collect::<Result<_, _>>()?;
 
         let command = claim
             .command
             .map(|command| command.trim().to_owned())
             .filter(|command| !command.is_empty());
-        let quoted = QUOTED_COMMAND
-            .captures_iter(&text)
-            .filter_map(|found| found.get(1).or(found.get(2)));
-        command
-            .as_deref()
-            .into_iter()
-            .chain(quoted.map(|found| found.as_str()))
-            .try_for_each(|line| self.check_command(line))?;
+        if let Some(command) = &command {
+            self.check_command(command)?;
+        }
+        for found in QUOTED_COMMAND.captures_iter(&text) {
+            if let Some(quoted) = found.get(1).or(found.get(2)) {
+                self.check_command(quoted.as_str())?;
+            }
+        }
 
+        // The numbers in a command are no claims about the run.
         let prose = QUOTED_COMMAND.replace_all(&text, "");
         let (claimed, named) = self.without_names(&prose);
-        let (evidence, known) = self.without_names(
-            &facts
-                .iter()
-                .map(|fact| fact.text.as_str())
-                .collect::<Vec<_>>()
-                .join("\n"),
-        );
+        let fact_texts: Vec<_> = facts.iter().map(|fact| fact.text.clone()).collect();
+        let (evidence, known) = self.without_names(&fact_texts.join("\n"));
         if let Some(name) = named.difference(&known).next() {
             return Err(format!("names {name}, which its facts do not"));
         }
@@ -182,7 +167,7 @@ impl Auditor<'_> {
             } else {
                 None
             },
-            facts: facts.iter().map(|fact| fact.text.clone()).collect(),
+            facts: fact_texts,
             attempts: attempts.into_iter().collect(),
             command,
         })
@@ -191,15 +176,17 @@ impl Auditor<'_> {
     /// A reader will paste it into a shell, so it must be one evalctl command and nothing more.
     fn check_command(&self, line: &str) -> Result<(), String> {
         let is_plain = !line.contains(|c: char| c.is_control() || ";&|<>`$\\".contains(c));
-        let words = shlex::split(line)
-            .filter(|words| is_plain && words.first().is_some_and(|word| word == "evalctl"));
-        let checked = words
-            .ok_or("it is not one evalctl command".to_owned())
-            .and_then(|words| (self.command_check)(&words));
+        let words = shlex::split(line).unwrap_or_default();
+        let checked = if is_plain && words.first().is_some_and(|word| word == "evalctl") {
+            (self.command_check)(&words)
+        } else {
+            Err("it is not one evalctl command".to_owned())
+        };
         checked.map_err(|why| format!("suggests a command that would not work: {why}"))
     }
 
-    /// The text in lower case without the run's names, whose digits are no figures; and the names that it held.
+    /// The text in lower case without the run's names, whose digits are no figures; and the names
+    /// that it held.
     fn without_names(&self, text: &str) -> (String, BTreeSet<&str>) {
         let mut text = text.to_lowercase().replace('−', "-");
         let mut found = BTreeSet::new();
@@ -222,108 +209,8 @@ impl Auditor<'_> {
     }
 }
 
-#[derive(PartialEq)]
-struct Figure {
-    value: f64,
-    unit: char,
-    negative: bool,
-}
-
-/// Each figure with its words, and whether it was written with a sign.
-fn figures(text: &str) -> Vec<(Figure, String, bool)> {
-    let figure = |found: regex::Captures| {
-        let suffix = found.get(4).map(|unit| {
-            if unit.as_str() == " percent" {
-                '%'
-            } else {
-                unit.as_str().chars().next().unwrap_or(' ')
-            }
-        });
-        let figure = Figure {
-            value: found[3].replace(',', "").parse().ok()?,
-            unit: found.get(2).map(|_| '$').or(suffix).unwrap_or(' '),
-            negative: found
-                .get(1)
-                .is_some_and(|sign| sign.as_str().ends_with('-')),
-        };
-        Some((
-            figure,
-            found[0].trim_start_matches([' ', '(', '[']).to_owned(),
-            found.get(1).is_some(),
-        ))
-    };
-    NUMBER.captures_iter(text).filter_map(figure).collect()
-}
-
-/// Number words become digits. "one" is more often a pronoun, and counts only in "one of three".
-fn with_digits(text: &str) -> String {
-    let digits = |word: &str| {
-        NUMBER_WORDS
-            .iter()
-            .position(|known| *known == word)
-            .map(|number| number.to_string())
-    };
-    let replace = |found: &regex::Captures| {
-        let tail = found.get(2).map_or("", |tail| tail.as_str());
-        let whole = tail.strip_prefix(" of ");
-        let counts = tail == " out of"
-            || whole.is_some_and(|whole| whole.parse::<u64>().is_ok() || digits(whole).is_some());
-        let tail = whole
-            .and_then(digits)
-            .map_or(tail.to_owned(), |whole| format!(" of {whole}"));
-        if &found[1] == "one" && !counts {
-            found[0].to_owned()
-        } else {
-            digits(&found[1]).unwrap_or_default() + &tail
-        }
-    };
-    NUMBER_WORD.replace_all(text, replace).into_owned()
-}
-
-fn check_numbers(claimed: &str, evidence: &str) -> Result<(), String> {
-    let claimed = with_digits(claimed);
-    let known = figures(evidence);
-    for (figure, words, signed) in figures(&claimed) {
-        let matches = |fact: &Figure| {
-            if signed {
-                *fact == figure
-            } else {
-                (fact.value, fact.unit) == (figure.value, figure.unit)
-            }
-        };
-        if !known.iter().any(|(fact, ..)| matches(fact)) {
-            return Err(format!("gives the number {words}, which its facts do not"));
-        }
-    }
-    let pairs = |text| {
-        COUNT_OF
-            .captures_iter(text)
-            .map(|pair| format!("{} of {}", &pair[1], &pair[2]))
-            .collect::<BTreeSet<_>>()
-    };
-    let mut known = pairs(evidence);
-    // "failed 1 of 10" says the same as "passed 9 of 10".
-    if claimed.contains("fail") {
-        let rest = |pair: regex::Captures| {
-            Some(format!(
-                "{} of {}",
-                pair[2]
-                    .parse::<u64>()
-                    .ok()?
-                    .checked_sub(pair[1].parse().ok()?)?,
-                &pair[2]
-            ))
-        };
-        known.extend(COUNT_OF.captures_iter(evidence).filter_map(rest));
-    }
-    let claimed_pairs = pairs(&claimed);
-    if let Some(pair) = claimed_pairs.difference(&known).next() {
-        return Err(format!("gives the count {pair}, which its facts do not"));
-    }
-    Ok(())
-}
-
-fn check_verdicts(claimed: &str, facts: &[&Fact]) -> Result<(), String> {
+fn check_verdicts(claimed: &str, facts: &[&NumberedFact]) -> Result<(), String> {
+    // "It is not clear whether it helped" asserts no verdict.
     static DOUBT: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b(?:whether|if)\b[^.;]*"));
     let asserted = DOUBT.replace_all(claimed, "");
     let verdicts = [

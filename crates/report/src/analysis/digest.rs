@@ -22,13 +22,13 @@ const MOST_CHANGES: usize = 8;
 #[derive(Debug, Serialize)]
 pub struct Digest {
     pub run_id: String,
-    pub facts: Vec<Fact>,
+    pub facts: Vec<NumberedFact>,
     /// How many facts were left out for length.
     pub omitted: usize,
 }
 
 #[derive(Debug, Default, Serialize)]
-pub struct Fact {
+pub struct NumberedFact {
     /// `F1`, `F2` and so on.
     pub id: String,
     pub eval: Option<String>,
@@ -56,7 +56,7 @@ impl Digest {
                 );
                 used += fact.text.len();
                 if used <= share {
-                    facts.push(Fact {
+                    facts.push(NumberedFact {
                         eval: Some(block.eval.name.clone()),
                         ..fact
                     });
@@ -93,7 +93,7 @@ impl Digest {
     }
 }
 
-impl Fact {
+impl NumberedFact {
     fn plain(text: String) -> Self {
         Self {
             text,
@@ -102,9 +102,9 @@ impl Fact {
     }
 }
 
-fn run_facts(record: &Record) -> Vec<Fact> {
+fn run_facts(record: &Record) -> Vec<NumberedFact> {
     let headline = wording::run_headline(record);
-    let mut opening = Fact::plain(format!(
+    let mut opening = NumberedFact::plain(format!(
         "run {}: {}; {}; {}",
         short_id(&record.run_id),
         record.verdict.as_str(),
@@ -118,14 +118,18 @@ fn run_facts(record: &Record) -> Vec<Fact> {
         facts.push(from_note("result", &note));
     }
     for reason in record.reasons.iter().take(MOST_REASONS) {
-        facts.push(Fact::plain(reason.message.clone()));
+        facts.push(NumberedFact::plain(reason.message.clone()));
     }
-    facts.extend(wording::caveats(record).into_iter().map(Fact::plain));
+    facts.extend(
+        wording::caveats(record)
+            .into_iter()
+            .map(NumberedFact::plain),
+    );
     facts
 }
 
 /// The most important first.
-fn eval_facts(record: &Record, block: &Block) -> Vec<Fact> {
+fn eval_facts(record: &Record, block: &Block) -> Vec<NumberedFact> {
     let eval = block.eval;
     // A line names its baseline only when that is not the control, but a claim may name either.
     let title = if eval.compared && eval.control().is_some() {
@@ -139,24 +143,27 @@ fn eval_facts(record: &Record, block: &Block) -> Vec<Fact> {
         .map(|note| from_note(title, note))
         .collect();
     let harnesses = eval.harnesses.join(", ");
-    facts.push(Fact::plain(format!(
+    facts.push(NumberedFact::plain(format!(
         "verdict {}, with {harnesses}",
         eval.verdict.as_str()
     )));
     for row in rows(&block.cells) {
-        facts.push(Fact::plain(format!("cell {row}")));
+        facts.push(NumberedFact::plain(format!("cell {row}")));
     }
     for section in &block.sections {
         let title = section.title.to_lowercase();
         facts.extend(section.notes.iter().map(|note| from_note(&title, note)));
     }
     for row in block.checks.iter().flat_map(rows) {
-        facts.push(Fact::plain(format!("check {row}")));
+        facts.push(NumberedFact::plain(format!("check {row}")));
     }
     for case in eval.cases.iter().take(MOST_CASES) {
         if !case.prompts.is_empty() {
             let prompts = case.prompts.join(" / ");
-            facts.push(Fact::plain(format!("case {} asks {prompts:?}", case.name)));
+            facts.push(NumberedFact::plain(format!(
+                "case {} asks {prompts:?}",
+                case.name
+            )));
         }
     }
 
@@ -173,11 +180,11 @@ fn eval_facts(record: &Record, block: &Block) -> Vec<Fact> {
     facts
 }
 
-fn example_fact(attempt: &Attempt) -> Fact {
+fn example_fact(attempt: &Attempt) -> NumberedFact {
     let changes = attempt.changes.iter().take(MOST_CHANGES);
     let changed: Vec<_> = changes.map(|change| &change.path).collect();
     let reply = attempt.turns.last().map_or("", |turn| &turn.reply);
-    let mut fact = Fact::plain(format!(
+    let mut fact = NumberedFact::plain(format!(
         "attempt {} ({} on {}, {}) changed {changed:?} and replied {:?}",
         attempt.id,
         attempt.environment,
@@ -189,40 +196,36 @@ fn example_fact(attempt: &Attempt) -> Fact {
     fact
 }
 
-fn from_note(title: &str, note: &Note) -> Fact {
+fn from_note(title: &str, note: &Note) -> NumberedFact {
     let mut parts = note.lines();
     if let Some(list) = note.attempt_list() {
         parts.push(format!("in {}", plural(note.attempts.len(), "attempt")));
         parts.push(list);
     }
-    Fact {
+    NumberedFact {
         text: format!("{title}: {}", parts.join("; ")),
         attempts: note.attempts.clone(),
         verdict: note.verdict,
-        ..Fact::default()
+        ..NumberedFact::default()
     }
 }
 
-/// Each row as `name: column value, column value`.
-fn rows(table: &Table) -> impl Iterator<Item = String> {
+/// Each row as `name (heading): column value, column value`.
+fn rows(table: &Table) -> Vec<String> {
     let columns = table.filled(false);
-    table.rows.iter().map(move |row| {
-        let filled = columns
-            .iter()
-            .skip(1)
-            .filter(|&&column| !row[column].text.is_empty());
-        let values: Vec<_> = filled
-            .map(|&column| format!("{} {}", table.columns[column].0, row[column].text))
-            .collect();
-        let heading =
-            Some(&table.columns[0].0).filter(|heading| !heading.is_empty() && *heading != "checks");
-        format!(
-            "{}{}: {}",
-            row[0].text,
-            heading
-                .map(|heading| format!(" ({heading})"))
-                .unwrap_or_default(),
-            values.join(", ")
-        )
-    })
+    let heading = match table.columns[0].0.as_str() {
+        "" | "checks" => String::new(),
+        heading => format!(" ({heading})"),
+    };
+    let mut lines = Vec::new();
+    for row in &table.rows {
+        let mut values = Vec::new();
+        for &column in columns.iter().skip(1) {
+            if !row[column].text.is_empty() {
+                values.push(format!("{} {}", table.columns[column].0, row[column].text));
+            }
+        }
+        lines.push(format!("{}{heading}: {}", row[0].text, values.join(", ")));
+    }
+    lines
 }

@@ -1,7 +1,9 @@
-//! Has a model explain a run, and keeps only what the record bears out. The caller makes the call itself.
+//! Has a model explain a run, and keeps only what the record bears out. The caller makes the call
+//! itself.
 
 mod audit;
 mod digest;
+mod numbers;
 
 pub use audit::audit;
 pub use digest::Digest;
@@ -40,10 +42,9 @@ pub fn render(analysis: &Analysis, view: View) -> String {
     for claim in &analysis.claims {
         write_claim(&mut page, 0, claim);
         if !page.is_compact() {
-            claim
-                .facts
-                .iter()
-                .for_each(|fact| page.say(2, &[span(format!("- {fact}"), Tone::Faint)]));
+            for fact in &claim.facts {
+                page.say(2, &[span(format!("- {fact}"), Tone::Faint)]);
+            }
         }
         page.gap();
     }

@@ -25,7 +25,8 @@ pub struct RunComparison {
     pub baseline: Option<String>,
     pub regressions: usize,
     pub fixes: usize,
-    /// One for each cell that both runs have. `control_arm` is before and `variant_arm` after, so `hurt` is a regression.
+    /// One for each cell that both runs have. `control_arm` is before and `variant_arm` after, so
+    /// `hurt` is a regression.
     pub comparisons: Vec<Comparison>,
     /// The cells that were scored in one run only.
     pub not_compared: Vec<String>,

@@ -96,8 +96,9 @@ pub struct CellComparison {
 }
 
 impl History {
-    /// Reads the results, and marks those that are stale. `today` describes the evals as their files stand now, and
-    /// sees the results first, since they name evals and harnesses that the project's settings may not.
+    /// Reads the results, and marks those that are stale. `today` describes the evals as their
+    /// files stand now, and sees the results first, since they name evals and harnesses that the
+    /// project's settings may not.
     pub fn load(
         store: &Store,
         window: Window,

@@ -4,6 +4,7 @@ use evalctl_record::Comparison;
 use maud::{Markup, html};
 
 use super::widgets::{Look, position};
+use crate::text::points;
 
 const SHAPES: [&str; 6] = [
     "M-4.5 0a4.5 4.5 0 1 0 9 0a4.5 4.5 0 1 0-9 0",
@@ -42,6 +43,7 @@ impl RateChart {
     pub fn draw(&self) -> Markup {
         let x = |point: &Point| position(point.x);
         let y = |point: &Point| position(1.0 - point.rate);
+        // Text near an edge grows inwards, so that it is not cut off.
         let anchor = |x: f64, edge: f64| match x {
             _ if x < edge => "start",
             _ if x > 1.0 - edge => "end",
@@ -51,19 +53,28 @@ impl RateChart {
             .chart {
                 svg role="group" aria-label=(self.label) {
                     @for (rate, text) in [(0.0, "0%"), (0.5, "50%"), (1.0, "100%")] {
-                        line.grid x1="0" x2="100%" y1=(position(1.0 - rate)) y2=(position(1.0 - rate)) {}
-                        text.axis x="-10" y=(position(1.0 - rate)) dy="4" text-anchor="end" { (text) }
+                        line.grid x1="0" x2="100%" y1=(position(1.0 - rate))
+                            y2=(position(1.0 - rate)) {}
+                        text.axis x="-10" y=(position(1.0 - rate)) dy="4" text-anchor="end" {
+                            (text)
+                        }
                     }
                     @for (at, text) in &self.ticks {
-                        text.axis x=(position(*at)) y="100%" dy="32" text-anchor=(anchor(*at, 0.05)) { (text) }
+                        text.axis x=(position(*at)) y="100%" dy="32"
+                            text-anchor=(anchor(*at, 0.05)) { (text) }
                     }
-                    @for (from, to) in self.lines.iter().map(|&(from, to)| (&self.points[from], &self.points[to])) {
-                        line.join.(colour(to.series)) x1=(x(from)) y1=(y(from)) x2=(x(to)) y2=(y(to)) {}
+                    @for &(from, to) in &self.lines {
+                        @let from = &self.points[from];
+                        @let to = &self.points[to];
+                        line.join.(colour(to.series)) x1=(x(from)) y1=(y(from)) x2=(x(to))
+                            y2=(y(to)) {}
                     }
                     @for point in &self.points {
                         a href=(point.href) aria-label=(point.title) {
                             title { (point.title) }
-                            svg x=(x(point)) y=(y(point)) { circle.target r="11" {} (shape(point.series)) }
+                            svg x=(x(point)) y=(y(point)) {
+                                circle.target r="11" {} (shape(point.series))
+                            }
                         }
                     }
                     @for point in self.points.iter().filter(|point| !point.label.is_empty()) {
@@ -73,7 +84,11 @@ impl RateChart {
                     }
                 }
             }
-            ul.legend { @for (series, name) in self.series.iter().enumerate() { li { (key(series)) (name) } } }
+            ul.legend {
+                @for (series, name) in self.series.iter().enumerate() {
+                    li { (key(series)) (name) }
+                }
+            }
         }
     }
 }
@@ -93,14 +108,14 @@ pub fn key(series: usize) -> Markup {
 
 /// How far either side of zero a forest plot of these comparisons must reach.
 pub fn forest_reach<'a>(comparisons: impl Iterator<Item = &'a Comparison>) -> f64 {
-    let ends = comparisons.flat_map(|comparison| {
-        comparison
-            .interval
-            .into_iter()
-            .flatten()
-            .chain([comparison.margin])
-    });
-    let furthest = ends.fold(0.0, |furthest: f64, end| furthest.max(end.abs()));
+    let mut furthest: f64 = 0.0;
+    for comparison in comparisons {
+        let [low, high] = comparison.interval.unwrap_or_default();
+        furthest = furthest
+            .max(low.abs())
+            .max(high.abs())
+            .max(comparison.margin);
+    }
     [0.2, 0.4, 0.6]
         .into_iter()
         .find(|&reach| furthest <= reach)
@@ -108,27 +123,37 @@ pub fn forest_reach<'a>(comparisons: impl Iterator<Item = &'a Comparison>) -> f6
 }
 
 pub fn forest_axis(reach: f64) -> Markup {
+    let ticks = [
+        (0.0, "start"),
+        (0.25, "middle"),
+        (0.5, "middle"),
+        (0.75, "middle"),
+        (1.0, "end"),
+    ];
     html! {
         svg.forest-axis aria-hidden="true" {
-            @for (at, anchor) in [(0.0, "start"), (0.25, "middle"), (0.5, "middle"), (0.75, "middle"), (1.0, "end")] {
-                text.axis x=(position(at)) y="12"
-                    text-anchor=(anchor) { (evalctl_record::stats::points((at * 2.0 - 1.0) * reach)) }
+            @for (at, anchor) in ticks {
+                @let lift = (at * 2.0 - 1.0) * reach;
+                text.axis x=(position(at)) y="12" text-anchor=(anchor) { (points(lift)) }
             }
         }
     }
 }
 
-/// One row of a forest plot: the interval and the lift, over the zero line and the band of no effect.
+/// One row of a forest plot: the interval and the lift, over the zero line and the band of no
+/// effect.
 pub fn forest_bar(comparison: &Comparison, reach: f64) -> Markup {
     let at = |lift: f64| position((lift / reach + 1.0) / 2.0);
     html! {
-        svg.forest-bar.(Look::from(comparison.verdict).0) aria-hidden="true" {
-            rect.margin x=(at(-comparison.margin)) width=(position(comparison.margin / reach)) height="100%" {}
+        svg.forest-bar.(Look::from(comparison.verdict).class) aria-hidden="true" {
+            rect.margin x=(at(-comparison.margin)) width=(position(comparison.margin / reach))
+                height="100%" {}
             line.zero x1="50%" x2="50%" y1="0" y2="100%" {}
             @if let Some((lift, [low, high])) = comparison.lift.zip(comparison.interval) {
                 line.interval x1=(at(low)) x2=(at(high)) y1="50%" y2="50%" {}
                 svg x=(at(lift)) y="50%" {
-                    path.point d=(if comparison.pooled { "M0-8L8 0 0 8-8 0z" } else { SHAPES[0] }) {}
+                    path.point
+                        d=(if comparison.pooled { "M0-8L8 0 0 8-8 0z" } else { SHAPES[0] }) {}
                 }
             }
         }

@@ -1,6 +1,7 @@
 //! What is around every page: the head with its content security policy, and the top bar.
 
 use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sha2::{Digest, Sha256};
 
@@ -15,14 +16,32 @@ const STYLE: &str = concat!(
 const SCRIPT: &str = include_str!("assets/studio.js");
 const ICON: &str = include_str!("assets/icon.svg");
 
-/// Each file beside the pages: its name, its media type and its content.
-pub const ASSETS: [(&str, &str, &str); 3] = [
-    ("studio.css", "text/css; charset=utf-8", STYLE),
-    ("studio.js", "text/javascript; charset=utf-8", SCRIPT),
-    ("icon.svg", "image/svg+xml", ICON),
+/// A file beside the pages.
+pub struct Asset {
+    pub name: &'static str,
+    pub media_type: &'static str,
+    pub content: &'static str,
+}
+
+pub const ASSETS: [Asset; 3] = [
+    Asset {
+        name: "studio.css",
+        media_type: "text/css; charset=utf-8",
+        content: STYLE,
+    },
+    Asset {
+        name: "studio.js",
+        media_type: "text/javascript; charset=utf-8",
+        content: SCRIPT,
+    },
+    Asset {
+        name: "icon.svg",
+        media_type: "image/svg+xml",
+        content: ICON,
+    },
 ];
 
-pub struct Page {
+pub struct WebPage {
     pub title: String,
     /// The pages above this one, each with its link.
     pub trail: Vec<(String, String)>,
@@ -33,32 +52,24 @@ pub struct Page {
     pub stamp: Option<String>,
 }
 
+/// The content security policy, which allows only the studio's own style and script.
 pub fn policy(medium: Medium) -> String {
-    let hash = |content: &str| {
+    let sources = if medium == Medium::SingleFile {
+        // A single file holds both inline, where only a hash can allow them.
+        let style = BASE64_STANDARD.encode(Sha256::digest(STYLE));
+        let script = BASE64_STANDARD.encode(Sha256::digest(SCRIPT));
         format!(
-            "'sha256-{}'",
-            base64::prelude::BASE64_STANDARD.encode(Sha256::digest(content))
+            "style-src 'sha256-{style}'; script-src 'sha256-{script}'; connect-src 'none'; \
+             img-src data:"
         )
+    } else {
+        "style-src 'self'; script-src 'self'; connect-src 'self'; img-src 'self' data:".to_owned()
     };
-    let (style, script, own) = match medium {
-        Medium::SingleFile => (
-            hash(STYLE),
-            hash(SCRIPT),
-            "connect-src 'none'; img-src data:",
-        ),
-        _ => (
-            "'self'".into(),
-            "'self'".into(),
-            "connect-src 'self'; img-src 'self' data:",
-        ),
-    };
-    format!(
-        "default-src 'none'; style-src {style}; script-src {script}; {own}; base-uri 'none'; form-action 'none'"
-    )
+    format!("default-src 'none'; {sources}; base-uri 'none'; form-action 'none'")
 }
 
 /// A whole document for the server or a folder. `root` leads to the site's root.
-pub fn document(page: &Page, medium: Medium, root: &str) -> String {
+pub fn document(page: &WebPage, medium: Medium, root: &str) -> String {
     let head = html! {
         link rel="icon" href={ (root) "icon.svg" };
         link rel="stylesheet" href={ (root) "studio.css" };
@@ -78,13 +89,18 @@ pub fn document(page: &Page, medium: Medium, root: &str) -> String {
 }
 
 /// One page of a single file, which its script shows when the address has its `name`.
-pub fn section(page: &Page, name: &str) -> String {
-    html! { .view data-view=(name) data-title=(page.title) hidden[name != "index"] { (view(page, "#index")) } }.0
+pub fn section(page: &WebPage, name: &str) -> String {
+    let section = html! {
+        .view data-view=(name) data-title=(page.title) hidden[name != "index"] {
+            (view(page, "#index"))
+        }
+    };
+    section.into_string()
 }
 
 pub fn single_document(title: &str, sections: String) -> String {
     let head = html! {
-        link rel="icon" href={ "data:image/svg+xml;base64," (base64::prelude::BASE64_STANDARD.encode(ICON)) };
+        link rel="icon" href={ "data:image/svg+xml;base64," (BASE64_STANDARD.encode(ICON)) };
         style { (PreEscaped(STYLE)) }
         script { (PreEscaped(SCRIPT)) }
     };
@@ -92,6 +108,7 @@ pub fn single_document(title: &str, sections: String) -> String {
 }
 
 fn shell(title: &str, medium: Medium, head: Markup, body: Markup) -> String {
+    // maud escapes markup only. Control characters are made visible here, colour codes included.
     let as_text = |markup: Markup| PreEscaped(text::clean(&markup.0.replace('\x1b', "␛")));
     let document = html! {
         (DOCTYPE)
@@ -110,7 +127,7 @@ fn shell(title: &str, medium: Medium, head: Markup, body: Markup) -> String {
     document.0
 }
 
-fn view(page: &Page, home: &str) -> Markup {
+fn view(page: &WebPage, home: &str) -> Markup {
     html! {
         header.top {
             button.skip type="button" data-skip { "Skip to content" }
@@ -122,7 +139,8 @@ fn view(page: &Page, home: &str) -> Markup {
             button.theme type="button" data-theme-switch aria-label="Switch between light and dark"
                 title="Light or dark" {
                 svg viewBox="0 0 16 16" width="16" height="16" aria-hidden="true" {
-                    circle cx="8" cy="8" r="6.5" fill="none" stroke="currentColor" stroke-width="1.5" {}
+                    circle cx="8" cy="8" r="6.5" fill="none" stroke="currentColor"
+                        stroke-width="1.5" {}
                     path d="M8 1.5a6.5 6.5 0 0 1 0 13z" fill="currentColor" {}
                 }
             }

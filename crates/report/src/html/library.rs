@@ -11,7 +11,7 @@ use evalctl_record::{Attempt, Record};
 /// Enough for two runs compared, and one more in another tab.
 const WHOLE_RUNS_KEPT: usize = 3;
 
-pub struct Run {
+pub struct LoadedRun {
     pub stored: StoredRun,
     pub record: Record,
     /// What the store said just before the record was read.
@@ -22,21 +22,22 @@ pub struct Run {
 #[derive(Default)]
 pub struct Outlines {
     /// Outlines: their `attempts` only say which models were served.
-    pub runs: Vec<Arc<Run>>,
+    pub runs: Vec<Arc<LoadedRun>>,
     /// Why each of the other records could not be read.
     pub unreadable: Vec<String>,
 }
 
 impl Outlines {
-    /// The results older than run `id` that share an eval with it, the nearest first.
-    pub fn before<'a>(&'a self, record: &'a Record) -> impl Iterator<Item = &'a Run> {
+    /// The results older than `record` that share an eval with it, the nearest first.
+    pub fn before<'a>(&'a self, record: &'a Record) -> impl Iterator<Item = &'a LoadedRun> {
+        // A rehearsal is no result, so it is compared with nothing.
         let older = self
             .runs
             .iter()
             .skip_while(|run| run.record.run_id != record.run_id)
             .skip(1)
             .map(|run| &**run);
-        let shares_an_eval = |run: &&Run| {
+        let shares_an_eval = |run: &&LoadedRun| {
             run.record
                 .evals
                 .iter()
@@ -52,8 +53,8 @@ pub struct Library {
     store: Store,
     /// Leaves out the runs that are not under `.history`.
     only_recorded: bool,
-    outlines: Mutex<HashMap<String, Arc<Run>>>,
-    whole: Mutex<VecDeque<Arc<Run>>>,
+    outlines: Mutex<HashMap<String, Arc<LoadedRun>>>,
+    whole: Mutex<VecDeque<Arc<LoadedRun>>>,
 }
 
 impl Library {
@@ -80,16 +81,17 @@ impl Library {
         Ok(found.ok_or_else(|| Error::new(Code::NotFound, "There is no such run."))?)
     }
 
-    pub fn open(&self, stored: &StoredRun) -> Result<Arc<Run>> {
+    pub fn open(&self, stored: &StoredRun) -> Result<Arc<LoadedRun>> {
         let stamp = stored.stamp();
         let mut whole = self.whole.lock().unwrap_or_else(PoisonError::into_inner);
+        // The run moves to the front, so that the one unused for longest is dropped.
         let kept = whole
             .iter()
             .position(|run| run.stored.id == stored.id)
             .and_then(|at| whole.remove(at));
         let run = match kept.filter(|run| run.stamp == stamp) {
             Some(run) => run,
-            None => Arc::new(Run {
+            None => Arc::new(LoadedRun {
                 record: stored.load()?,
                 stored: stored.clone(),
                 stamp,
@@ -103,22 +105,26 @@ impl Library {
     pub fn outlines(&self) -> Result<Outlines> {
         let all = self.stored()?;
         let mut outlines = self.outlines.lock().unwrap_or_else(PoisonError::into_inner);
+        // Runs that were deleted are forgotten, since only those still stored are put back.
         let mut known = std::mem::take(&mut *outlines);
         let mut listed = Outlines::default();
         for stored in all {
             let stamp = stored.stamp();
-            let kept = known.remove(&stored.id).filter(|run| run.stamp == stamp);
-            let load = || {
-                stored.load().map(|record| {
-                    Arc::new(Run {
-                        record: outline(record),
+            if let Some(kept) = known.remove(&stored.id)
+                && kept.stamp == stamp
+            {
+                listed.runs.push(kept);
+                continue;
+            }
+            match stored.load() {
+                Ok(record) => {
+                    let record = outline(record);
+                    listed.runs.push(Arc::new(LoadedRun {
                         stored,
+                        record,
                         stamp,
-                    })
-                })
-            };
-            match kept.map_or_else(load, Ok) {
-                Ok(run) => listed.runs.push(run),
+                    }));
+                }
                 Err(error) => listed.unreadable.push(self.explain(&error)),
             }
         }
@@ -149,28 +155,26 @@ pub fn joint_stamp(stamps: impl Iterator<Item = String>) -> String {
     evalctl_base::tree::sha256(stamps.collect::<Vec<_>>().join("\n").as_bytes())[..16].to_owned()
 }
 
+/// The record with just enough of its attempts to say which models were served.
 fn outline(mut record: Record) -> Record {
     let mut seen = HashSet::new();
-    let attempts = std::mem::take(&mut record.attempts).into_iter();
-    let served = attempts.map(
-        |Attempt {
-             eval,
-             harness,
-             served_models,
-             ..
-         }| (eval, harness, served_models),
-    );
-    let distinct = served.filter(|served| seen.insert(served.clone()));
-    let attempts = distinct.map(|(eval, harness, served_models)| Attempt {
-        eval,
-        harness,
-        served_models,
-        ..Default::default()
-    });
-    Record {
-        attempts: attempts.collect(),
-        retried: Vec::new(),
-        questions: Vec::new(),
-        ..record
+    for attempt in std::mem::take(&mut record.attempts) {
+        let Attempt {
+            eval,
+            harness,
+            served_models,
+            ..
+        } = attempt;
+        if seen.insert((eval.clone(), harness.clone(), served_models.clone())) {
+            record.attempts.push(Attempt {
+                eval,
+                harness,
+                served_models,
+                ..Attempt::default()
+            });
+        }
     }
+    record.retried = Vec::new();
+    record.questions = Vec::new();
+    record
 }

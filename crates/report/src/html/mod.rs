@@ -1,7 +1,7 @@
 //! The records as web pages, which the studio serves and the `html` template folds into one file.
 //!
-//! A [`route::Route`] names a page and `pages` renders it, the same way wherever it ends up. Text from a record
-//! reaches a page only through maud, which escapes it.
+//! A [`route::Route`] names a page and `pages` renders it, the same way wherever it ends up. Text
+//! from a record reaches a page only through maud, which escapes it.
 
 mod charts;
 pub mod frame;

@@ -1,4 +1,5 @@
-//! The studio's pages and their addresses. Links are relative, so the pages work under any path, and from disk.
+//! The studio's pages and their addresses. Links are relative, so the pages work under any path,
+//! and from disk.
 
 use std::cell::RefCell;
 
@@ -12,12 +13,12 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b
 pub enum Route {
     Runs,
     /// A page of the run with this id.
-    Run(String, View),
+    Run(String, RunView),
 }
 
 /// Long content comes in parts, numbered from 1.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum View {
+pub enum RunView {
     Summary,
     Attempts,
     Attempt(u32, Tab),
@@ -45,20 +46,20 @@ impl Route {
             return vec!["index.html".into()];
         };
         let name = match view {
-            View::Summary => "index".into(),
-            View::Attempts => "attempts".into(),
-            View::Attempt(id, Tab::Checks) => format!("attempt-{id}"),
-            View::Attempt(id, Tab::Transcript(part)) => format!("transcript-{id}-{part}"),
-            View::Attempt(id, Tab::Diff(part)) => format!("diff-{id}-{part}"),
-            View::Attempt(id, Tab::Traffic) => format!("traffic-{id}"),
-            View::Attempt(id, Tab::Debug(trace, part)) => format!("debug-{id}-{trace}-{part}"),
-            View::Pair(left, right) => format!("pair-{left}-{right}"),
+            RunView::Summary => "index".into(),
+            RunView::Attempts => "attempts".into(),
+            RunView::Attempt(id, Tab::Checks) => format!("attempt-{id}"),
+            RunView::Attempt(id, Tab::Transcript(part)) => format!("transcript-{id}-{part}"),
+            RunView::Attempt(id, Tab::Diff(part)) => format!("diff-{id}-{part}"),
+            RunView::Attempt(id, Tab::Traffic) => format!("traffic-{id}"),
+            RunView::Attempt(id, Tab::Debug(trace, part)) => format!("debug-{id}-{trace}-{part}"),
+            RunView::Pair(left, right) => format!("pair-{left}-{right}"),
             // A record may name anything as a blob, and this becomes a file's name.
-            View::Text(blob, part) => format!(
+            RunView::Text(blob, part) => format!(
                 "text-{}-{part}",
                 if blob.is_valid() { &blob.0 } else { "invalid" }
             ),
-            View::Since(earlier) => format!("since-{earlier}"),
+            RunView::Since(earlier) => format!("since-{earlier}"),
         };
         vec!["runs".into(), id.clone(), name + ".html"]
     }
@@ -75,10 +76,10 @@ impl Route {
         let decode = |segment| percent_decode_str(segment).decode_utf8().ok();
         match path.split('/').collect::<Vec<_>>()[..] {
             ["" | "index.html"] => Some(Self::Runs),
-            ["runs", id, ""] => Some(Self::Run(decode(id)?.into(), View::Summary)),
+            ["runs", id, ""] => Some(Self::Run(decode(id)?.into(), RunView::Summary)),
             ["runs", id, name] => Some(Self::Run(
                 decode(id)?.into(),
-                View::parse(decode(name)?.strip_suffix(".html")?)?,
+                RunView::parse(decode(name)?.strip_suffix(".html")?)?,
             )),
             _ => None,
         }
@@ -100,7 +101,7 @@ impl Route {
     }
 }
 
-impl View {
+impl RunView {
     fn parse(name: &str) -> Option<Self> {
         if let Some(earlier) = name.strip_prefix("since-") {
             return Some(Self::Since(earlier.into()));
@@ -136,7 +137,8 @@ pub enum Medium {
     SingleFile,
 }
 
-/// Makes one page's links, and remembers where they lead, so that an export can follow them and leave none dead.
+/// Makes one page's links, and remembers where they lead, so that an export can follow them and
+/// leave none dead.
 pub struct Links {
     pub medium: Medium,
     pub here: Route,
@@ -152,7 +154,8 @@ impl Links {
         }
     }
 
-    /// `settings` go after the `#`, for the page's script: filters, a search, or the place to go to.
+    /// `settings` go after the `#`, for the page's script: filters, a search, or the place to go
+    /// to.
     pub fn to(&self, route: Route, settings: &[(&str, &str)]) -> String {
         let settings: Vec<_> = settings
             .iter()
@@ -189,15 +192,15 @@ mod tests {
             Tab::Debug(0, 3),
         ];
         let views = [
-            View::Summary,
-            View::Attempts,
-            View::Pair(1, 2),
-            View::Text(Blob::of(b""), 1),
-            View::Since("a-b c".into()),
+            RunView::Summary,
+            RunView::Attempts,
+            RunView::Pair(1, 2),
+            RunView::Text(Blob::of(b""), 1),
+            RunView::Since("a-b c".into()),
         ];
         for view in views
             .into_iter()
-            .chain(tabs.map(|tab| View::Attempt(7, tab)))
+            .chain(tabs.map(|tab| RunView::Attempt(7, tab)))
         {
             let route = Route::Run("an id#with?odd%things".into(), view);
             assert_eq!(Route::parse(&route.path()), Some(route));
@@ -214,7 +217,10 @@ mod tests {
 
     #[test]
     fn a_blob_never_names_a_path() {
-        let route = Route::Run("id".into(), View::Text(Blob("../../elsewhere".into()), 1));
+        let route = Route::Run(
+            "id".into(),
+            RunView::Text(Blob("../../elsewhere".into()), 1),
+        );
         assert_eq!(route.segments(), ["runs", "id", "text-invalid-1.html"]);
     }
 }

@@ -24,7 +24,8 @@ pub struct Slice {
 }
 
 impl Slice {
-    /// The lines that start in the `part`th stretch of `part_bytes`. A part past the end is the last.
+    /// The lines that start in the `part`th stretch of `part_bytes`. A part past the end is the
+    /// last.
     pub fn read(mut file: impl Read + Seek, part: u64, part_bytes: u64) -> io::Result<Self> {
         let bytes = file.seek(SeekFrom::End(0))?;
         let parts = bytes.div_ceil(part_bytes).max(1);
@@ -37,6 +38,7 @@ impl Slice {
         let start = (slice.part - 1) * part_bytes;
         let end = slice.part * part_bytes;
 
+        // Starting one byte early shows whether a line begins exactly at `start`.
         let mut position = file.seek(SeekFrom::Start(start.saturating_sub(1)))?;
         let mut reader = BufReader::new(file);
         if start > 0 {

@@ -6,15 +6,35 @@ use maud::{Markup, html};
 
 use crate::{text, wording};
 
-/// What a state looks like: its colour's class, and its sign as a path in a 12 by 12 box.
+/// What a state looks like.
 #[derive(Clone, Copy)]
-pub struct Look(pub &'static str, &'static str);
+pub struct Look {
+    /// The class that colours it.
+    pub class: &'static str,
+    /// Its sign, as a path in a 12 by 12 box.
+    path: &'static str,
+}
 
-pub const GOOD: Look = Look("good", "M2.5 6.5l2.5 2.5 4.5-5.5");
-pub const BAD: Look = Look("bad", "M3 3l6 6M9 3l-6 6");
-pub const WARN: Look = Look("warn", "M6 2.2v4.6M6 9.6v.1");
-pub const QUIET: Look = Look("quiet", "M3 6h6");
-pub const BUSY: Look = Look("info", "M6 2a4 4 0 1 0 4 4");
+pub const GOOD: Look = Look {
+    class: "good",
+    path: "M2.5 6.5l2.5 2.5 4.5-5.5",
+};
+pub const BAD: Look = Look {
+    class: "bad",
+    path: "M3 3l6 6M9 3l-6 6",
+};
+pub const WARN: Look = Look {
+    class: "warn",
+    path: "M6 2.2v4.6M6 9.6v.1",
+};
+pub const QUIET: Look = Look {
+    class: "quiet",
+    path: "M3 6h6",
+};
+pub const BUSY: Look = Look {
+    class: "info",
+    path: "M6 2a4 4 0 1 0 4 4",
+};
 
 impl From<Outcome> for Look {
     fn from(outcome: Outcome) -> Self {
@@ -30,24 +50,34 @@ impl From<Outcome> for Look {
 impl From<ComparisonVerdict> for Look {
     fn from(verdict: ComparisonVerdict) -> Self {
         match verdict {
-            ComparisonVerdict::Helped => Look("good", "M6 10V2.5M2.8 5.5L6 2.3l3.2 3.2"),
-            ComparisonVerdict::Hurt => Look("bad", "M6 2v7.5M2.8 6.5L6 9.7l3.2-3.2"),
-            ComparisonVerdict::NoEffect => Look("info", "M2.5 4.3h7M2.5 7.7h7"),
-            ComparisonVerdict::CantTell => {
-                Look("quiet", "M4 4.2a2 2 0 1 1 3 1.7c-.6.4-1 .7-1 1.4M6 9.8v.1")
-            }
+            ComparisonVerdict::Helped => Look {
+                class: "good",
+                path: "M6 10V2.5M2.8 5.5L6 2.3l3.2 3.2",
+            },
+            ComparisonVerdict::Hurt => Look {
+                class: "bad",
+                path: "M6 2v7.5M2.8 6.5L6 9.7l3.2-3.2",
+            },
+            ComparisonVerdict::NoEffect => Look {
+                class: "info",
+                path: "M2.5 4.3h7M2.5 7.7h7",
+            },
+            ComparisonVerdict::CantTell => Look {
+                class: "quiet",
+                path: "M4 4.2a2 2 0 1 1 3 1.7c-.6.4-1 .7-1 1.4M6 9.8v.1",
+            },
         }
     }
 }
 
 pub fn sign(look: impl Into<Look>) -> Markup {
-    let Look(class, path) = look.into();
+    let Look { class, path } = look.into();
     html! { svg.sign.(class) viewBox="0 0 12 12" aria-hidden="true" { path d=(path) {} } }
 }
 
 pub fn badge(look: impl Into<Look>, word: &str) -> Markup {
     let look = look.into();
-    html! { span.badge.(look.0) { (sign(look)) (word) } }
+    html! { span.badge.(look.class) { (sign(look)) (word) } }
 }
 
 pub fn outcome(outcome: Outcome) -> Markup {
@@ -66,7 +96,11 @@ pub fn verdict(verdict: Verdict) -> Markup {
 /// A run in progress has no verdict yet.
 pub fn run_state(record: &Record) -> Markup {
     html! {
-        @if record.state == RunState::Running { (badge(BUSY, "running")) } @else { (verdict(record.verdict)) }
+        @if record.state == RunState::Running {
+            (badge(BUSY, "running"))
+        } @else {
+            (verdict(record.verdict))
+        }
         @for word in wording::run_tags(record) { (tag(&word)) }
     }
 }
@@ -90,12 +124,17 @@ pub fn table(label: &str, content: Markup) -> Markup {
 }
 
 pub fn notice(look: Look, message: &str) -> Markup {
-    html! { p.notice.(look.0) { (sign(look)) span { (with_code(message)) } } }
+    html! { p.notice.(look.class) { (sign(look)) span { (with_code(message)) } } }
 }
 
 /// A notice whose backticks stay as they are, for text that a user wrote.
 pub fn plain_notice(look: Look, message: &str) -> Markup {
-    html! { p.notice.(look.0) { (sign(look)) span { (message) } } }
+    html! { p.notice.(look.class) { (sign(look)) span { (message) } } }
+}
+
+/// The value of `aria-current`, which is absent on all links but one.
+pub fn current_page(is_current: bool) -> Option<&'static str> {
+    if is_current { Some("page") } else { None }
 }
 
 pub fn empty(title: &str, advice: &str) -> Markup {
@@ -126,7 +165,13 @@ pub fn preformatted(content: &str) -> Markup {
 /// One of the large figures at the top of a page.
 pub fn figure(name: &str, value: &str, href: Option<String>) -> Markup {
     let content = html! { span.name { (name) } span.value { (value) } };
-    html! { @if let Some(href) = href { a.figure href=(href) { (content) } } @else { .figure { (content) } } }
+    html! {
+        @if let Some(href) = href {
+            a.figure href=(href) { (content) }
+        } @else {
+            .figure { (content) }
+        }
+    }
 }
 
 pub fn meter(share: f64, class: &str) -> Markup {
@@ -152,7 +197,11 @@ pub fn position(share: f64) -> String {
 
 /// The script rewrites it in the reader's own time zone.
 pub fn time(timestamp: Timestamp) -> Markup {
-    html! { time datetime=(timestamp.strftime("%Y-%m-%dT%H:%M:%SZ")) { (timestamp.strftime("%b %-d, %Y, %H:%M UTC")) } }
+    html! {
+        time datetime=(timestamp.strftime("%Y-%m-%dT%H:%M:%SZ")) {
+            (timestamp.strftime("%b %-d, %Y, %H:%M UTC"))
+        }
+    }
 }
 
 pub fn commit(record: &Record) -> Markup {
@@ -179,11 +228,13 @@ pub fn tokens(usage: Option<Usage>) -> String {
     })
 }
 
-/// A bar of filters for the table beside it. Each choice narrows the rows by their `data-` attribute of that name.
+/// A bar of filters for the table beside it. Each choice narrows the rows by their `data-`
+/// attribute of that name.
 pub fn filters(noun: &str, choices: &[(&str, Vec<&str>)]) -> Markup {
     html! {
         .filters data-filters=(noun) {
-            input type="search" name="q" placeholder={ "Search " (noun) "s" } aria-label={ "Search " (noun) "s" };
+            input type="search" name="q" placeholder={ "Search " (noun) "s" }
+                aria-label={ "Search " (noun) "s" };
             @for (name, values) in choices.iter().filter(|(_, values)| values.len() > 1) {
                 select name=(name) aria-label=(name) {
                     option value="" { "Any " (name) }

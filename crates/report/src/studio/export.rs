@@ -12,7 +12,7 @@ use serde::Serialize;
 use crate::file::write_file;
 use crate::html::frame;
 use crate::html::library::Library;
-use crate::html::pages::{self, Context};
+use crate::html::pages::{self, PageContext};
 use crate::html::route::{Links, Medium, Route};
 
 /// Marks a folder as ours to replace.
@@ -32,8 +32,8 @@ pub fn build(store: Store, out: &Path, only_recorded: bool) -> Result<Built> {
     let library = Library::new(store, only_recorded);
     let outlines = library.outlines()?;
     prepare(out)?;
-    for (name, _, content) in frame::ASSETS {
-        write_file(&out.join(name), content)?;
+    for asset in frame::ASSETS {
+        write_file(&out.join(asset.name), asset.content)?;
     }
     let mut built = Built {
         runs: outlines.runs.len(),
@@ -41,7 +41,7 @@ pub fn build(store: Store, out: &Path, only_recorded: bool) -> Result<Built> {
         bytes: 0,
         warnings: outlines.unreadable.clone(),
     };
-    let mut save = |page: &frame::Page, route: &Route| {
+    let mut save = |page: &frame::WebPage, route: &Route| {
         let document = frame::document(page, Medium::Folder, route.root());
         built.pages += 1;
         built.bytes += document.len() as u64;
@@ -59,7 +59,7 @@ pub fn build(store: Store, out: &Path, only_recorded: bool) -> Result<Built> {
         while let Some(route @ Route::Run(_, view)) = pending.get_index(done) {
             let links = Links::new(Medium::Folder, route.clone());
             let page = pages::of_run(
-                &Context {
+                &PageContext {
                     run: &run,
                     links: &links,
                     library: Some(&library),
@@ -77,11 +77,10 @@ pub fn build(store: Store, out: &Path, only_recorded: bool) -> Result<Built> {
             // Links to other runs lead to older ones, which come later.
             for route in links.into_routes() {
                 if own(&route) {
-                    &mut pending
+                    pending.insert(route);
                 } else {
-                    &mut routes
+                    routes.insert(route);
                 }
-                .insert(route);
             }
             done += 1;
         }
@@ -90,6 +89,7 @@ pub fn build(store: Store, out: &Path, only_recorded: bool) -> Result<Built> {
 }
 
 fn prepare(out: &Path) -> Result<()> {
+    // A checkout of a branch for published pages is empty but for its `.git`.
     let occupied = fs::read_dir(out)
         .is_ok_and(|mut entries| entries.any(|it| it.is_ok_and(|it| it.file_name() != ".git")));
     if occupied && !out.join(MARKER).exists() {

@@ -1,4 +1,5 @@
-//! The read-only server. It answers only on loopback, to its own names, with pages made from records.
+//! The read-only server. It answers only on loopback, to its own names, with pages made from
+//! records.
 
 use std::sync::Arc;
 
@@ -28,33 +29,19 @@ pub async fn serve(store: Store, listener: TcpListener) -> Result<()> {
 }
 
 async fn answer(State(library): State<Arc<Library>>, request: Request) -> Response {
-    let host = request
-        .headers()
-        .get(header::HOST)
-        .and_then(|host| host.to_str().ok());
-    let mut response = if !host.is_some_and(is_own_name) || request.uri().authority().is_some() {
-        reply(
-            StatusCode::FORBIDDEN,
-            TEXT,
-            "The studio answers only as 127.0.0.1 or localhost.\n".into(),
-        )
-    } else if !matches!(*request.method(), Method::GET | Method::HEAD) {
-        (
-            StatusCode::METHOD_NOT_ALLOWED,
-            [(header::ALLOW, "GET, HEAD")],
-            "The studio is read-only.\n",
-        )
-            .into_response()
-    } else {
-        let path = request.uri().path().trim_start_matches('/').to_owned();
-        let found = tokio::task::spawn_blocking(move || get(&library, &path)).await;
-        found.unwrap_or_else(|_| {
-            reply(
-                StatusCode::INTERNAL_SERVER_ERROR,
-                TEXT,
-                "This page could not be made.\n".into(),
-            )
-        })
+    let mut response = match refusal(&request) {
+        Some(refusal) => refusal,
+        None => {
+            let path = request.uri().path().trim_start_matches('/').to_owned();
+            // Making a page reads files, which must not hold up the other requests.
+            match tokio::task::spawn_blocking(move || get(&library, &path)).await {
+                Ok(response) => response,
+                Err(_) => {
+                    let message = "This page could not be made.\n";
+                    reply(StatusCode::INTERNAL_SERVER_ERROR, TEXT, message.into())
+                }
+            }
+        }
     };
     let policy = format!("{}; frame-ancestors 'none'", frame::policy(Medium::Server));
     for (name, value) in [
@@ -71,37 +58,46 @@ async fn answer(State(library): State<Arc<Library>>, request: Request) -> Respon
     response
 }
 
-/// Another site can point its own name at 127.0.0.1, and would then read these pages. Any port will do, for tunnels.
+fn refusal(request: &Request) -> Option<Response> {
+    let host = request
+        .headers()
+        .get(header::HOST)
+        .and_then(|host| host.to_str().ok());
+    // A request line that names a host overrides the header, so it could get past the check.
+    if !host.is_some_and(is_own_name) || request.uri().authority().is_some() {
+        let message = "The studio answers only as 127.0.0.1 or localhost.\n";
+        return Some(reply(StatusCode::FORBIDDEN, TEXT, message.into()));
+    }
+    if !matches!(*request.method(), Method::GET | Method::HEAD) {
+        let allow = [(header::ALLOW, "GET, HEAD")];
+        let message = "The studio is read-only.\n";
+        return Some((StatusCode::METHOD_NOT_ALLOWED, allow, message).into_response());
+    }
+    None
+}
+
+/// Another site can point its own name at 127.0.0.1, and would then read these pages. Any port
+/// will do, for tunnels.
 fn is_own_name(host: &str) -> bool {
-    let name = host
-        .rsplit_once(':')
-        .filter(|(_, port)| port.parse::<u16>().is_ok())
-        .map_or(host, |(name, _)| name);
+    let name = match host.rsplit_once(':') {
+        Some((name, port)) if port.parse::<u16>().is_ok() => name,
+        _ => host,
+    };
     ["127.0.0.1", "localhost", "[::1]"]
         .iter()
         .any(|own| name.eq_ignore_ascii_case(own))
 }
 
 fn get(library: &Library, path: &str) -> Response {
-    if let Some((_, kind, content)) = frame::ASSETS.iter().find(|(name, ..)| *name == path) {
-        return reply(StatusCode::OK, kind, (*content).to_owned());
+    if let Some(asset) = frame::ASSETS.iter().find(|asset| asset.name == path) {
+        return reply(StatusCode::OK, asset.media_type, asset.content.to_owned());
     }
     page(library, path).unwrap_or_else(|error| {
-        let missing = Error::from_any(&error).code == Code::NotFound;
-        let status = if missing {
-            StatusCode::NOT_FOUND
-        } else {
-            StatusCode::INTERNAL_SERVER_ERROR
+        let (status, title) = match Error::from_any(&error).code {
+            Code::NotFound => (StatusCode::NOT_FOUND, "Not found"),
+            _ => (StatusCode::INTERNAL_SERVER_ERROR, "Cannot be shown"),
         };
-        let page = pages::problem(
-            if missing {
-                "Not found"
-            } else {
-                "Cannot be shown"
-            },
-            &library.explain(&error),
-            "/",
-        );
+        let page = pages::problem(title, &library.explain(&error), "/");
         reply(status, HTML, frame::document(&page, Medium::Server, "/"))
     })
 }
@@ -110,7 +106,8 @@ fn page(library: &Library, path: &str) -> Result<Response> {
     let route = |path: &str| {
         Route::parse(path).ok_or_else(|| Error::new(Code::NotFound, "There is no such page."))
     };
-    // A live page asks for the file "stamp" in its own folder, and fetches itself again when that changes.
+    // A live page asks for the file "stamp" in its own folder, and fetches itself again when that
+    // changes.
     if let Some(folder) = path.strip_suffix("stamp") {
         let runs = match route(folder)? {
             Route::Runs => library.stored()?,
@@ -127,7 +124,7 @@ fn page(library: &Library, path: &str) -> Result<Response> {
         Route::Runs => {
             // Taken first, so that a change while the runs are read shows as a change.
             let stamp = joint_stamp(library.stored()?.iter().map(|run| run.stamp()));
-            frame::Page {
+            frame::WebPage {
                 stamp: Some(stamp),
                 ..pages::runs(&library.outlines()?, &links)
             }
@@ -142,7 +139,7 @@ fn page(library: &Library, path: &str) -> Result<Response> {
         Route::Run(id, view) => {
             let run = library.open(&library.find(id)?)?;
             pages::of_run(
-                &pages::Context {
+                &pages::PageContext {
                     run: &run,
                     links: &links,
                     library: Some(library),

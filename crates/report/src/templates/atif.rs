@@ -1,4 +1,5 @@
-//! Transcripts in the Agent Trajectory Interchange Format, which Harbor and training pipelines read.
+//! Transcripts in the Agent Trajectory Interchange Format, which Harbor and training pipelines
+//! read.
 //!
 //! ATIF rejects unknown keys, so what is ours goes under `extra`.
 
@@ -17,20 +18,20 @@ use crate::file::write_file;
 pub const NAME: &str = "atif";
 
 pub fn render(run: &StoredRun, record: &Record) -> Result<String> {
-    let trajectories = record
-        .attempts
-        .iter()
-        .filter_map(|attempt| trajectory(run, record, attempt).transpose());
-    let lines: String = trajectories
-        .map(|trajectory| Ok(format!("{}\n", trajectory?)))
-        .collect::<Result<_>>()?;
+    let mut lines = String::new();
+    for attempt in &record.attempts {
+        if let Some(trajectory) = trajectory(run, record, attempt)? {
+            lines += &format!("{trajectory}\n");
+        }
+    }
     if lines.is_empty() {
         return Err(no_transcript(record).into());
     }
     Ok(lines)
 }
 
-/// Writes `<attempt>/trajectory.json` under `folder` for each attempt that has a transcript, and returns the files.
+/// Writes `<attempt>/trajectory.json` under `folder` for each attempt that has a transcript, and
+/// returns the files.
 pub fn write_each(run: &StoredRun, record: &Record, folder: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for attempt in &record.attempts {
@@ -69,6 +70,7 @@ fn trajectory(run: &StoredRun, record: &Record, attempt: &Attempt) -> Result<Opt
         .iter()
         .find(|harness| harness.id == attempt.harness);
     let usage = attempt.usage;
+    let asked_model = harness.and_then(|harness| harness.model.as_ref());
     let id = format!("{}-{}", record.run_id, attempt.id);
     Ok(Some(json!({
         "schema_version": "ATIF-v1.8",
@@ -77,7 +79,7 @@ fn trajectory(run: &StoredRun, record: &Record, attempt: &Attempt) -> Result<Opt
         "agent": without_nulls(json!({
             "name": harness.map_or(&attempt.harness, |harness| &harness.agent),
             "version": harness.and_then(|harness| harness.version.as_deref()).unwrap_or("unknown"),
-            "model_name": attempt.served_models.first().or(harness.and_then(|harness| harness.model.as_ref())),
+            "model_name": attempt.served_models.first().or(asked_model),
         })),
         "steps": steps,
         "final_metrics": without_nulls(json!({
@@ -122,6 +124,12 @@ struct Step {
     extra: Extra,
 }
 
+impl Step {
+    fn has_only_thought(&self) -> bool {
+        self.message.is_empty() && self.tool_calls.is_empty()
+    }
+}
+
 #[derive(Default, Serialize)]
 struct Observation {
     results: Vec<Value>,
@@ -142,25 +150,20 @@ impl Steps {
         match kind {
             EventKind::Prompt { text } => self.begin("user", at).message = text,
             EventKind::Thinking { text } => {
-                let step = self.agent_step(at, |step| {
-                    step.message.is_empty() && step.tool_calls.is_empty()
-                });
-                let earlier = step
-                    .reasoning_content
-                    .take()
-                    .map(|earlier| earlier + "\n\n");
-                step.reasoning_content = Some(earlier.unwrap_or_default() + &text);
+                let step = self.agent_step(at, Step::has_only_thought);
+                match &mut step.reasoning_content {
+                    Some(earlier) => *earlier += &format!("\n\n{text}"),
+                    None => step.reasoning_content = Some(text),
+                }
             }
             EventKind::Message { text } => {
-                self.agent_step(at, |step| {
-                    step.message.is_empty() && step.tool_calls.is_empty()
-                })
-                .message = text;
+                self.agent_step(at, Step::has_only_thought).message = text;
             }
-            EventKind::ToolCall(call) => self
-                .agent_step(at, |step| step.observation.is_none())
-                .tool_calls
-                .push(tool_call(call)),
+            EventKind::ToolCall(call) => {
+                // Calls with no result between them were made together.
+                let step = self.agent_step(at, |step| step.observation.is_none());
+                step.tool_calls.push(tool_call(call));
+            }
             EventKind::ToolResult(result) => self.add_result(at, result),
             EventKind::Error { text } | EventKind::Raw { text } => {
                 self.begin("system", at).message = text
@@ -204,10 +207,11 @@ impl Steps {
                     .any(|call| call["tool_call_id"] == *result.id)
         };
         let caller = self.0.iter().rposition(made_it);
+        let extra = json!({ "is_error": result.is_error, "exit_code": result.exit_code });
         let observed = without_nulls(json!({
             "source_call_id": caller.map(|_| &result.id),
             "content": result.output,
-            "extra": without_nulls(json!({ "is_error": result.is_error, "exit_code": result.exit_code })),
+            "extra": without_nulls(extra),
         }));
         let step = match caller {
             Some(index) => &mut self.0[index],
@@ -223,11 +227,10 @@ impl Steps {
 fn tool_call(call: ToolCall) -> Value {
     let arguments = match call.input {
         Value::Object(arguments) => arguments,
-        Value::Null => call
-            .command
-            .into_iter()
-            .map(|command| ("command".to_owned(), command.into()))
-            .collect(),
+        Value::Null => match call.command {
+            Some(command) => Map::from_iter([("command".to_owned(), command.into())]),
+            None => Map::new(),
+        },
         other => Map::from_iter([("input".to_owned(), other)]),
     };
     json!({ "tool_call_id": call.id, "function_name": call.name, "arguments": arguments })

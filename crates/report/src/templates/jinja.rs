@@ -132,7 +132,8 @@ fn environment() -> Result<Environment<'static>> {
             .keep_trailing_newline(true)
             .build()?,
     );
-    // The record leaves out fields that say nothing, so they may be tested; printing a misspelt name is an error.
+    // The record leaves out fields that say nothing, so they may be tested; printing a misspelt
+    // name is an error.
     environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     environment.set_fuel(Some(FUEL));
     environment.set_auto_escape_callback(|name| {
@@ -213,7 +214,12 @@ fn refuse(error: minijinja::Error) -> Error {
     let snippet = line
         .map(|line| format!("\n  {}", shorten(&text::one_line(line), 200)))
         .unwrap_or_default();
-    Error::new(Code::Template, format!("{place}: {}{detail}{snippet}", error.kind())).hint(
-        "docs/reports.md lists the variables and filters; use `| default(...)` on a field that a record may leave out",
+    Error::new(
+        Code::Template,
+        format!("{place}: {}{detail}{snippet}", error.kind()),
+    )
+    .hint(
+        "docs/reports.md lists the variables and filters; \
+         use `| default(...)` on a field that a record may leave out",
     )
 }

@@ -11,8 +11,9 @@ use crate::sections::failed_checks;
 use crate::text::{clean, json_name};
 use crate::wording;
 
-// quick-junit drops tabs, and writes newlines plainly, which a parser reads as spaces in an attribute. So both pass
-// through it as these characters, which cleaned text never holds, and then become character references.
+// quick-junit drops tabs, and writes newlines plainly, which a parser reads as spaces in an
+// attribute. So both pass through it as these characters, which cleaned text never holds, and then
+// become character references.
 const NEWLINE_STAND_IN: &str = "\u{2028}";
 const TAB_STAND_IN: &str = "\u{2029}";
 

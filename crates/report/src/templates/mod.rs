@@ -77,7 +77,8 @@ pub enum Template {
 }
 
 impl Template {
-    /// A built-in name, or the path of a Jinja file. Call it before a run starts, so that a mistake costs nothing.
+    /// A built-in name, or the path of a Jinja file. Call it before a run starts, so that a mistake
+    /// costs nothing.
     pub fn find(name: &str) -> Result<Self> {
         if let Some(built_in) = TEMPLATES.iter().find(|template| template.name == name) {
             return Ok(Self::BuiltIn(built_in));
@@ -102,8 +103,8 @@ impl Template {
         }
     }
 
-    /// Writes the report to the file `out`, and returns the files written. For `atif`, which has a document for each
-    /// attempt, `out` is a folder.
+    /// Writes the report to the file `out`, and returns the files written. For `atif`, which has a
+    /// document for each attempt, `out` is a folder.
     pub fn write(&self, run: &StoredRun, record: &Record, out: &Path) -> Result<Vec<PathBuf>> {
         if matches!(self, Self::BuiltIn(template) if template.name == atif::NAME) {
             return atif::write_each(run, record, out);

@@ -6,15 +6,15 @@ use evalctl_record::{Attempt, Outcome};
 use maud::{Markup, html};
 
 use super::attempts::place;
-use super::{Context, checks, diff, not_found, pair, stored, traffic, transcript};
-use crate::html::frame::Page;
-use crate::html::route::{Medium, Tab, View};
+use super::{PageContext, checks, diff, not_found, pair, stored, traffic, transcript};
+use crate::html::frame::WebPage;
+use crate::html::route::{Medium, RunView, Tab};
 use crate::html::widgets::{self, QUIET, card, figure, position, table};
 use crate::sections::{exposure_kind, stop_note};
 use crate::text::{duration, json_name, size};
 use crate::wording;
 
-pub fn page(cx: &Context, attempt: &Attempt, tab: Tab) -> Result<Page> {
+pub fn page(cx: &PageContext, attempt: &Attempt, tab: Tab) -> Result<WebPage> {
     // Traces are not redacted for publishing, so only the server knows of them.
     let traces = if cx.links.medium == Medium::Server {
         cx.run.stored.traces(attempt.id)
@@ -45,11 +45,11 @@ pub fn page(cx: &Context, attempt: &Attempt, tab: Tab) -> Result<Page> {
     };
     let mut page = cx.page(&format!("Attempt {}", attempt.id), body);
     page.trail
-        .push(("Attempts".into(), cx.href(View::Attempts)));
+        .push(("Attempts".into(), cx.href(RunView::Attempts)));
     Ok(page)
 }
 
-fn neighbours(cx: &Context, attempt: &Attempt) -> Markup {
+fn neighbours(cx: &PageContext, attempt: &Attempt) -> Markup {
     let attempts = &cx.record().attempts;
     let at = attempts
         .iter()
@@ -59,6 +59,7 @@ fn neighbours(cx: &Context, attempt: &Attempt) -> Markup {
         ("←", "Previous attempt", attempts[..at].last()),
         ("→", "Next attempt", attempts.get(at + 1)),
     ];
+    // A page for every pair would crowd the attempts' own pages out of a single file.
     let counterpart = if cx.links.medium == Medium::SingleFile {
         None
     } else {
@@ -66,15 +67,16 @@ fn neighbours(cx: &Context, attempt: &Attempt) -> Markup {
     };
     html! {
         @if let Some([baseline, variant]) = counterpart {
-            a.button href=(cx.href(View::Pair(baseline.id, variant.id))) { "Side by side" }
+            a.button href=(cx.href(RunView::Pair(baseline.id, variant.id))) { "Side by side" }
         }
         @for (arrow, label, other) in steps { @if let Some(other) = other {
-            a.button href=(cx.href(View::Attempt(other.id, Tab::Checks))) aria-label=(label) title=(label) { (arrow) }
+            a.button href=(cx.href(RunView::Attempt(other.id, Tab::Checks))) aria-label=(label)
+                title=(label) { (arrow) }
         } }
     }
 }
 
-fn tabs(cx: &Context, attempt: &Attempt, current: Tab, traced: bool) -> Markup {
+fn tabs(cx: &PageContext, attempt: &Attempt, current: Tab, traced: bool) -> Markup {
     let refused = attempt
         .traffic
         .hosts
@@ -101,14 +103,15 @@ fn tabs(cx: &Context, attempt: &Attempt, current: Tab, traced: bool) -> Markup {
     let is_current = |tab: &Tab| std::mem::discriminant(tab) == std::mem::discriminant(&current);
     html! {
         nav.tabs aria-label="Attempt" { @for (tab, name, count) in &tabs {
-            a href=(cx.href(View::Attempt(attempt.id, *tab))) aria-current=[is_current(tab).then_some("page")] {
+            a href=(cx.href(RunView::Attempt(attempt.id, *tab)))
+                aria-current=[widgets::current_page(is_current(tab))] {
                 (name) @if !count.is_empty() { (widgets::tag(count)) }
             }
         } }
     }
 }
 
-fn overview(cx: &Context, attempt: &Attempt) -> Markup {
+fn overview(cx: &PageContext, attempt: &Attempt) -> Markup {
     let retried = cx
         .record()
         .retried
@@ -121,9 +124,13 @@ fn overview(cx: &Context, attempt: &Attempt) -> Markup {
         @if let Some(note) = attempt.stop.and_then(stop_note) {
             (widgets::notice(QUIET, &format!("In the last turn, {note}.")))
         }
-        @if attempt.idle { (widgets::notice(QUIET, "The agent replied, but called no tool and changed nothing.")) }
+        @if attempt.idle {
+            (widgets::notice(QUIET, "The agent replied, but called no tool and changed nothing."))
+        }
         @for earlier in retried {
-            (widgets::notice(QUIET, &format!("Try {} was not scored: {}", earlier.retries + 1, earlier.reason)))
+            (widgets::notice(
+                QUIET, &format!("Try {} was not scored: {}", earlier.retries + 1, earlier.reason)
+            ))
         }
         (checks::list(cx, attempt))
         @if let Some(reply) = final_message(attempt) { (card("Final message", "", reply)) }
@@ -133,7 +140,8 @@ fn overview(cx: &Context, attempt: &Attempt) -> Markup {
         @if !attempt.logs.is_empty() {
             (card("Logs", "", html! { @for log in &attempt.logs {
                 (widgets::fold(
-                    html! { (log.name) }, attempt.outcome == Outcome::Error, stored::excerpt(cx, &log.content)
+                    html! { (log.name) }, attempt.outcome == Outcome::Error,
+                    stored::excerpt(cx, &log.content)
                 ))
             } }))
         }
@@ -148,14 +156,17 @@ pub fn final_message(attempt: &Attempt) -> Option<Markup> {
         .map(|turn| html! { p.prose.padded { (turn.reply) } })
 }
 
-pub fn figures(cx: &Context, attempt: &Attempt) -> Markup {
-    let tab = |tab| Some(cx.href(View::Attempt(attempt.id, tab)));
+pub fn figures(cx: &PageContext, attempt: &Attempt) -> Markup {
+    let tab = |tab| Some(cx.href(RunView::Attempt(attempt.id, tab)));
     let unknown = || "unknown".to_owned();
     html! {
         .figures {
             (figure("Cost", &widgets::cost(attempt.usage), tab(Tab::Traffic)))
             (figure("Tokens", &widgets::tokens(attempt.usage), tab(Tab::Traffic)))
-            (figure("Agent time", &attempt.agent_seconds().map_or_else(unknown, duration), tab(Tab::Transcript(1))))
+            (figure(
+                "Agent time", &attempt.agent_seconds().map_or_else(unknown, duration),
+                tab(Tab::Transcript(1))
+            ))
             (figure(
                 "Tool calls", &attempt.tool_calls().map_or_else(unknown, |calls| calls.to_string()),
                 tab(Tab::Transcript(1))
@@ -169,9 +180,13 @@ fn timeline(attempt: &Attempt) -> Markup {
     if total <= 0.0 {
         return html! {};
     }
-    let starts = attempt.phases.iter().scan(0.0, |end, phase| {
-        Some(std::mem::replace(end, *end + phase.seconds))
-    });
+    let mut starts = Vec::new();
+    let mut elapsed = 0.0;
+    for phase in &attempt.phases {
+        starts.push(elapsed);
+        elapsed += phase.seconds;
+    }
+    // Even the briefest phase gets a hundredth of the width, so that it can be seen.
     let rows = html! {
         .timeline { @for (phase, start) in attempt.phases.iter().zip(starts) {
             span { (phase.name.as_str()) }
@@ -214,11 +229,22 @@ fn tools(attempt: &Attempt) -> Markup {
         return html! {};
     };
     let content = html! {
-        thead { tr { th { "Tool" } th.right { "Calls" } th.right { "Errors" } th.right { "Results" } } }
+        thead {
+            tr { th { "Tool" } th.right { "Calls" } th.right { "Errors" } th.right { "Results" } }
+        }
         tbody { @for tool in tools { tr {
-            th.plain scope="row" { (tool.name) @if let Some(server) = &tool.server { " " (widgets::tag(server)) } }
-            td.right { (tool.calls) } td.right { (tool.errors) } td.right { (size(tool.result_bytes)) }
+            th.plain scope="row" {
+                (tool.name) @if let Some(server) = &tool.server { " " (widgets::tag(server)) }
+            }
+            td.right { (tool.calls) } td.right { (tool.errors) }
+            td.right { (size(tool.result_bytes)) }
         } } }
     };
-    html! { .card { (widgets::fold(html! { h3 { (plural(tools.len(), "tool")) } }, false, table("Tools", content))) } }
+    html! {
+        .card {
+            (widgets::fold(
+                html! { h3 { (plural(tools.len(), "tool")) } }, false, table("Tools", content)
+            ))
+        }
+    }
 }

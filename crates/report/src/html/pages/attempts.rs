@@ -4,14 +4,14 @@ use evalctl_base::text::shorten;
 use evalctl_record::{Attempt, Outcome};
 use maud::{Markup, html};
 
-use super::{Context, distinct};
-use crate::html::frame::Page;
-use crate::html::route::{Tab, View};
+use super::{PageContext, distinct};
+use crate::html::frame::WebPage;
+use crate::html::route::{RunView, Tab};
 use crate::html::widgets;
 use crate::text::{duration, one_line};
 use crate::wording;
 
-pub fn page(cx: &Context) -> Page {
+pub fn page(cx: &PageContext) -> WebPage {
     let attempts = &cx.record().attempts;
     let values = |value: fn(&Attempt) -> &str| distinct(attempts.iter().map(value));
     let outcomes = [
@@ -33,14 +33,16 @@ pub fn page(cx: &Context) -> Page {
         @if attempts.is_empty() {
             (widgets::empty(
                 "No attempt has finished",
-                "Each appears here when it ends. `evalctl run --resume latest` finishes a run that was cut short."
+                "Each appears here when it ends. \
+                 `evalctl run --resume latest` finishes a run that was cut short."
             ))
         } @else {
             section.card.listing {
                 (widgets::filters("attempt", &choices))
                 (widgets::table("Attempts", html! {
                     thead { tr {
-                        th { "Outcome" } th { "Attempt" } th { "Environment" } th.right { "Cost" } th.right { "Tokens" }
+                        th { "Outcome" } th { "Attempt" } th { "Environment" } th.right { "Cost" }
+                        th.right { "Tokens" }
                         th.right { "Time" }
                     } }
                     tbody { @for attempt in attempts { (row(cx, attempt)) } }
@@ -53,7 +55,7 @@ pub fn page(cx: &Context) -> Page {
 }
 
 /// The eval, the case where there are several, and the run.
-pub fn place(cx: &Context, attempt: &Attempt) -> String {
+pub fn place(cx: &PageContext, attempt: &Attempt) -> String {
     let several = cx
         .record()
         .eval(&attempt.eval)
@@ -66,19 +68,21 @@ pub fn place(cx: &Context, attempt: &Attempt) -> String {
     format!("{}{case} · run {}", attempt.eval, attempt.run)
 }
 
-fn row(cx: &Context, attempt: &Attempt) -> Markup {
+fn row(cx: &PageContext, attempt: &Attempt) -> Markup {
     html! {
         tr data-id=(attempt.id) data-outcome=(attempt.outcome.as_str()) data-eval=(attempt.eval)
             data-harness=(attempt.harness)
             data-environment=(attempt.environment) data-case=(attempt.case) {
             td.state { (widgets::outcome(attempt.outcome)) }
             td.lead {
-                a.strong href=(cx.href(View::Attempt(attempt.id, Tab::Checks))) {
+                a.strong href=(cx.href(RunView::Attempt(attempt.id, Tab::Checks))) {
                     span.faint { (attempt.id) } " " (place(cx, attempt))
                 }
                 @if let Some(score) = wording::score_remark(attempt) { " " (widgets::tag(&score)) }
                 @if let Some(source) = wording::reuse_remark(attempt) { small { (source) } }
-                @if attempt.outcome != Outcome::Pass { small { (shorten(&one_line(&attempt.reason), 140)) } }
+                @if attempt.outcome != Outcome::Pass {
+                    small { (shorten(&one_line(&attempt.reason), 140)) }
+                }
             }
             td { (attempt.environment) small { (attempt.harness) } }
             td.right data-label="Cost" { (widgets::cost(attempt.usage)) }

@@ -4,34 +4,49 @@ use evalctl_base::text::plural;
 use evalctl_record::{Attempt, CheckResult, Judgement, Outcome, Vote};
 use maud::{Markup, html};
 
-use super::{Context, stored};
-use crate::html::route::{Tab, View};
+use super::{PageContext, stored};
+use crate::html::route::{RunView, Tab};
 use crate::html::widgets::{self, QUIET, WARN, fold, tag};
 use crate::wording::{check_remarks, test_counts};
 
-pub fn list(cx: &Context, attempt: &Attempt) -> Markup {
+pub fn list(cx: &PageContext, attempt: &Attempt) -> Markup {
     if attempt.checks.is_empty() {
         return widgets::notice(QUIET, "No check ran.");
     }
-    html! { section.card.checks aria-label="Checks" { @for check in &attempt.checks { (one(cx, attempt, check)) } } }
+    html! {
+        section.card.checks aria-label="Checks" {
+            @for check in &attempt.checks { (one(cx, attempt, check)) }
+        }
+    }
 }
 
-fn one(cx: &Context, attempt: &Attempt, check: &CheckResult) -> Markup {
+fn one(cx: &PageContext, attempt: &Attempt, check: &CheckResult) -> Markup {
     let wrong = matches!(check.outcome, Outcome::Fail | Outcome::Error);
     let changed = |path: &str| attempt.changes.iter().any(|change| change.path == path);
-    let diff = View::Attempt(attempt.id, Tab::Diff(1));
+    let diff = RunView::Attempt(attempt.id, Tab::Diff(1));
     let summary = html! {
         (widgets::outcome(check.outcome))
         strong { (check.name) }
         @if !check.name.starts_with(check.kind.as_str()) { (tag(check.kind.as_str())) }
-        @if attempt.checks.iter().any(|other| other.turn != check.turn) { (tag(&format!("turn {}", check.turn))) }
+        @if attempt.checks.iter().any(|other| other.turn != check.turn) {
+            (tag(&format!("turn {}", check.turn)))
+        }
         @for remark in check_remarks(check) { (tag(&remark)) }
     };
     let body = html! {
-        p.prose { @if check.message.is_empty() { span.faint { "It left no message." } } @else { (check.message) } }
+        p.prose {
+            @if check.message.is_empty() {
+                span.faint { "It left no message." }
+            } @else {
+                (check.message)
+            }
+        }
         @if let Some(tests) = &check.tests { p.faint { (test_counts(tests)) } }
         @if !check.failed_tests.is_empty() { ul.findings { @for test in &check.failed_tests {
-            li { code { (test.name) } @if let Some(message) = &test.message { small.prose { (message) } } }
+            li {
+                code { (test.name) }
+                @if let Some(message) = &test.message { small.prose { (message) } }
+            }
         } } }
         @if !check.findings.is_empty() { ul.findings { @for finding in &check.findings {
             li {
@@ -58,7 +73,7 @@ fn one(cx: &Context, attempt: &Attempt, check: &CheckResult) -> Markup {
     fold(summary, wrong, body)
 }
 
-fn judge(cx: &Context, judgement: &Judgement) -> Markup {
+fn judge(cx: &PageContext, judgement: &Judgement) -> Markup {
     html! {
         p.faint {
             "Judged by " (judgement.model) ", which needs " (judgement.threshold) " to pass. Cost: "
@@ -75,14 +90,19 @@ fn judge(cx: &Context, judgement: &Judgement) -> Markup {
     }
 }
 
-pub fn vote(cx: &Context, vote: &Vote) -> Markup {
+pub fn vote(cx: &PageContext, vote: &Vote) -> Markup {
     html! {
         @if let Some(error) = &vote.error { (widgets::notice(WARN, error)) }
         @if !vote.reasons.is_empty() {
             blockquote.prose {
-                @if let Some(score) = vote.score { strong { (format!("{score:.2}")) } " " } (vote.reasons)
+                @if let Some(score) = vote.score {
+                    strong { (format!("{score:.2}")) } " "
+                }
+                (vote.reasons)
             }
         }
-        @if let Some(reply) = &vote.reply { (fold(html! { "The judge's reply" }, false, stored::excerpt(cx, reply))) }
+        @if let Some(reply) = &vote.reply {
+            (fold(html! { "The judge's reply" }, false, stored::excerpt(cx, reply)))
+        }
     }
 }

@@ -4,8 +4,8 @@ use evalctl_base::text::plural;
 use evalctl_record::Attempt;
 use maud::{Markup, html};
 
-use super::{Context, stored};
-use crate::html::route::{Tab, View};
+use super::{PageContext, stored};
+use crate::html::route::{RunView, Tab};
 use crate::html::slice::{PART_BYTES, Slice};
 use crate::html::widgets::{self, QUIET, WARN};
 use crate::text::json_name;
@@ -28,24 +28,26 @@ struct Line<'a> {
     text: &'a str,
 }
 
-pub fn tab(cx: &Context, attempt: &Attempt, part: u64) -> Markup {
-    let view = |part| View::Attempt(attempt.id, Tab::Diff(part));
+pub fn tab(cx: &PageContext, attempt: &Attempt, part: u64) -> Markup {
+    let view = |part| RunView::Attempt(attempt.id, Tab::Diff(part));
     html! {
         @if let Some(cut) = attempt.turns.last().and_then(|turn| turn.cut.as_ref()) {
             (widgets::notice(WARN, &format!("A limit cut the changes: {cut}")))
         }
         @if attempt.changes.len() > 1 || attempt.diff.is_none() { (paths(attempt)) }
         @if let Some(blob) = &attempt.diff {
-            (stored::show(cx, blob, part, PART_BYTES, |slice| stored::paged(cx, slice, view, files(slice))))
+            (stored::show(
+                cx, blob, part, PART_BYTES, |slice| stored::paged(cx, slice, view, files(slice))
+            ))
         }
     }
 }
 
-pub fn excerpt(cx: &Context, attempt: &Attempt) -> Markup {
+pub fn excerpt(cx: &PageContext, attempt: &Attempt) -> Markup {
     let Some(blob) = &attempt.diff else {
         return paths(attempt);
     };
-    let whole = View::Attempt(attempt.id, Tab::Diff(1));
+    let whole = RunView::Attempt(attempt.id, Tab::Diff(1));
     stored::show(
         cx,
         blob,
@@ -68,7 +70,10 @@ fn paths(attempt: &Attempt) -> Markup {
     } };
     html! {
         .card {
-            (widgets::fold(html! { h3 { (plural(changes.len(), "changed file")) } }, attempt.diff.is_none(), list))
+            (widgets::fold(
+                html! { h3 { (plural(changes.len(), "changed file")) } }, attempt.diff.is_none(),
+                list
+            ))
         }
     }
 }
@@ -79,8 +84,14 @@ fn files(slice: &Slice) -> Markup {
             @let count = |class| file.lines.iter().filter(|line| line.class == class).count();
             details.card.file open data-at=(file.path) {
                 summary {
-                    @if file.path.is_empty() { span.faint { "Continued" } } @else { code { (file.path) } }
-                    span.counts { span.good { "+" (count("added")) } " " span.bad { "−" (count("removed")) } }
+                    @if file.path.is_empty() {
+                        span.faint { "Continued" }
+                    } @else {
+                        code { (file.path) }
+                    }
+                    span.counts {
+                        span.good { "+" (count("added")) } " " span.bad { "−" (count("removed")) }
+                    }
                 }
                 table.diff { @for line in &file.lines {
                     tr.(line.class) {
@@ -97,7 +108,8 @@ fn parse(lines: &[String]) -> Vec<File<'_>> {
     let mut files: Vec<File> = Vec::new();
     let mut in_header = false;
     // The next line's number in the old file and in the new.
-    let mut next = [None, None];
+    let mut next_old = None;
+    let mut next_new = None;
     for text in lines {
         if let Some(paths) = text.strip_prefix("diff --git ") {
             files.push(File {
@@ -105,33 +117,28 @@ fn parse(lines: &[String]) -> Vec<File<'_>> {
                 lines: Vec::new(),
             });
             in_header = true;
-            next = [None, None];
+            next_old = None;
+            next_new = None;
             continue;
         }
-        let (class, sides) = match text.chars().next() {
+        let (class, numbers) = match text.chars().next() {
+            // The `---` and `+++` lines only repeat the path.
             Some('-' | '+') if in_header => continue,
             Some('@') => {
-                let start = |sign| {
-                    text.split(' ')
-                        .find_map(|range| range.strip_prefix(sign)?.split(',').next()?.parse().ok())
-                };
                 in_header = false;
-                next = [start('-'), start('+')];
-                ("hunk", [false, false])
+                next_old = hunk_start(text, '-');
+                next_new = hunk_start(text, '+');
+                ("hunk", [None, None])
             }
-            Some('-') => ("removed", [true, false]),
-            Some('+') => ("added", [false, true]),
-            Some(' ') => ("same", [true, true]),
-            _ => ("remark", [false, false]),
+            Some('-') => ("removed", [take_number(&mut next_old), None]),
+            Some('+') => ("added", [None, take_number(&mut next_new)]),
+            Some(' ') => (
+                "same",
+                [take_number(&mut next_old), take_number(&mut next_new)],
+            ),
+            _ => ("remark", [None, None]),
         };
-        let numbers = [0, 1].map(|side| {
-            if !sides[side] {
-                return None;
-            }
-            let number: u64 = next[side]?;
-            next[side] = number.checked_add(1);
-            Some(number)
-        });
+        // A later part of a diff starts in the middle of a file.
         if files.is_empty() {
             files.push(File::default());
         }
@@ -146,7 +153,22 @@ fn parse(lines: &[String]) -> Vec<File<'_>> {
     files
 }
 
-/// Nothing is renamed in these diffs, so the second half of `a/path b/path` is the path, spaces and all.
+/// The first line's number on one side of `@@ -3,2 +3,2 @@`.
+fn hunk_start(header: &str, sign: char) -> Option<u64> {
+    header
+        .split(' ')
+        .find_map(|range| range.strip_prefix(sign)?.split(',').next()?.parse().ok())
+}
+
+/// Gives the number of the next line, and moves on.
+fn take_number(next: &mut Option<u64>) -> Option<u64> {
+    let number = (*next)?;
+    *next = number.checked_add(1);
+    Some(number)
+}
+
+/// Nothing is renamed in these diffs, so the second half of `a/path b/path` is the path, spaces and
+/// all.
 fn path_of(paths: &str) -> &str {
     let second = paths
         .get(paths.len() / 2 + 1..)

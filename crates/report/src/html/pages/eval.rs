@@ -5,11 +5,11 @@ use evalctl_record::stats::labelled_checks;
 use evalctl_record::{Attempt, Cell, LiftMeasure, Outcome, RunState};
 use maud::{Markup, html};
 
-use super::{Context, distinct, effort, exposure, lift, question};
+use super::{PageContext, distinct, effort, exposure, lift, question};
 use crate::block::Block;
 use crate::eval_results::EvalResults;
 use crate::html::charts::{self, Point, RateChart};
-use crate::html::route::View;
+use crate::html::route::RunView;
 use crate::html::widgets::{self, BAD, GOOD, card, table};
 use crate::sections::{self, Section};
 use crate::text::{duration, percent, quantity, usd};
@@ -54,11 +54,11 @@ const EFFORT_AXES: [EffortAxis; 3] = [
 ];
 
 pub struct EvalSection<'a> {
-    pub cx: &'a Context<'a>,
+    pub cx: &'a PageContext<'a>,
     pub results: EvalResults<'a>,
 }
 
-pub fn section(cx: &Context, block: &Block, open: bool) -> Markup {
+pub fn section(cx: &PageContext, block: &Block, open: bool) -> Markup {
     let record = cx.record();
     let eval = block.eval;
     let section = EvalSection {
@@ -103,7 +103,7 @@ impl EvalSection<'_> {
             ("harness", &cell.harness),
             ("environment", &cell.environment),
         ];
-        self.cx.href_with(View::Attempts, &filters)
+        self.cx.href_with(RunView::Attempts, &filters)
     }
 
     /// An environment has the same colour and shape in every chart.
@@ -331,7 +331,7 @@ impl EvalSection<'_> {
     }
 }
 
-fn notes(cx: &Context, section: &Section) -> Markup {
+fn notes(cx: &PageContext, section: &Section) -> Markup {
     let list = html! {
         ul.notes { @for note in &section.notes {
             li {

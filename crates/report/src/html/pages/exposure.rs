@@ -4,7 +4,7 @@ use evalctl_record::{Attempt, Exposure, ExposureKind, Fact, Outcome};
 use indexmap::IndexMap;
 use maud::{Markup, html};
 
-use super::Context;
+use super::PageContext;
 use super::eval::EvalSection;
 use crate::html::widgets::{card, table};
 use crate::sections::{Sighting, exposure_kind, shows_exposure};
@@ -60,7 +60,7 @@ pub fn card_of(section: &EvalSection) -> Markup {
     )
 }
 
-fn counts(cx: &Context, name: &str, seen: &[Sighting]) -> Markup {
+fn counts(cx: &PageContext, name: &str, seen: &[Sighting]) -> Markup {
     html! {
         td { (share(cx, name, seen, "offered", |item| item.offered)) }
         @if seen.iter().all(|sighting| sighting.item.kind == ExposureKind::Rule) {
@@ -82,7 +82,7 @@ fn attempts_with<'a>(
 }
 
 fn share(
-    cx: &Context,
+    cx: &PageContext,
     name: &str,
     seen: &[Sighting],
     word: &str,
@@ -107,7 +107,7 @@ fn share(
     html! { (link) @if unknown > 0 { small { (unknown) " unknown" } } }
 }
 
-fn passes_when_used(cx: &Context, name: &str, seen: &[Sighting]) -> Markup {
+fn passes_when_used(cx: &PageContext, name: &str, seen: &[Sighting]) -> Markup {
     let mut used = attempts_with(seen, |item| item.used, Fact::Yes);
     used.retain(|attempt| attempt.outcome.is_scored());
     if used.is_empty() {

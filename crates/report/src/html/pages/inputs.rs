@@ -19,14 +19,18 @@ pub fn section(record: &Record) -> Markup {
             }
             @for it in &record.harnesses {
                 dt { (it.id) }
-                @let parts = [Some(&it.agent), it.version.as_ref(), it.model.as_ref(), it.effort.as_ref()];
+                @let parts = [
+                    Some(&it.agent), it.version.as_ref(), it.model.as_ref(), it.effort.as_ref()
+                ];
                 dd { (joined(parts)) }
             }
         }
         @for eval in &record.evals {
             h4 { (eval.name) " " code { (eval.file) } }
             dl.facts {
-                @for environment in &eval.environments { dt { (environment.name) } dd { (holdings(environment)) } }
+                @for environment in &eval.environments {
+                    dt { (environment.name) } dd { (holdings(environment)) }
+                }
             }
         }
     };
@@ -56,7 +60,10 @@ fn holdings(environment: &EnvironmentInfo) -> Markup {
     ];
     let line = |kind: &str, content: &Content| {
         html! {
-            div { (kind) " " (content.name) " " code { (short(content.commit.as_ref().unwrap_or(&content.hash))) } }
+            div {
+                (kind) " " (content.name) " "
+                code { (short(content.commit.as_ref().unwrap_or(&content.hash))) }
+            }
         }
     };
     html! {
@@ -65,7 +72,10 @@ fn holdings(environment: &EnvironmentInfo) -> Markup {
             div { "runs on " (instead) " in place of " (harness) }
         }
         @if let Some(image) = &environment.image {
-            div { "image " (image) " " @if let Some(digest) = &environment.image_digest { code { (short(digest)) } } }
+            div {
+                "image " (image) " "
+                @if let Some(digest) = &environment.image_digest { code { (short(digest)) } }
+            }
         }
         @if !environment.workspace.hash.is_empty() { (line("workspace", &environment.workspace)) }
         @for (kind, list) in lists {
@@ -73,7 +83,10 @@ fn holdings(environment: &EnvironmentInfo) -> Markup {
         }
         @if !environment.allow.is_empty() { div { "allows " (environment.allow.join(", ")) } }
         @if let Some(limits) = environment.limits {
-            div { (limits.cpus) " CPUs, " (size(limits.memory_bytes)) " of memory, " (limits.pids) " processes" }
+            div {
+                (limits.cpus) " CPUs, " (size(limits.memory_bytes)) " of memory, "
+                (limits.pids) " processes"
+            }
         }
     }
 }

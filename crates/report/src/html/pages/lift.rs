@@ -4,9 +4,9 @@ use evalctl_record::{Arm, ArmPair, Attempt, CaseLift, Comparison, EvalInfo, Lift
 use maud::{Markup, html};
 
 use super::eval::EvalSection;
-use super::{Context, pair};
+use super::{PageContext, pair};
 use crate::html::charts;
-use crate::html::route::View;
+use crate::html::route::RunView;
 use crate::html::widgets::{self, QUIET, card, table};
 use crate::text::{percent, points};
 use crate::wording::{self, ArmNames};
@@ -37,7 +37,9 @@ pub fn forest(rows: &[Row]) -> Markup {
                     .reading {
                         (widgets::badge(comparison.verdict, &row.word))
                         @for qualifier in wording::qualifiers(comparison) { small { (qualifier) } }
-                        @if let Some(stop) = wording::stopping_remark(comparison) { small { (stop) } }
+                        @if let Some(stop) = wording::stopping_remark(comparison) {
+                            small { (stop) }
+                        }
                     }
                     .action { (row.action) }
                 }
@@ -84,7 +86,11 @@ fn arm_pairs(eval: &EvalInfo, comparison: &Comparison) -> Vec<ArmPair> {
 }
 
 /// The attempts of one eval that a comparison rests on.
-fn compared<'a>(cx: &Context<'a>, eval: &EvalInfo, comparison: &Comparison) -> Vec<&'a Attempt> {
+fn compared<'a>(
+    cx: &PageContext<'a>,
+    eval: &EvalInfo,
+    comparison: &Comparison,
+) -> Vec<&'a Attempt> {
     let pairs = arm_pairs(eval, comparison);
     let last_round = comparison
         .stopping
@@ -100,7 +106,7 @@ fn compared<'a>(cx: &Context<'a>, eval: &EvalInfo, comparison: &Comparison) -> V
 }
 
 /// Leads to the attempts that a comparison rests on, in these evals.
-pub fn href_behind(cx: &Context, evals: &[EvalInfo], comparison: &Comparison) -> String {
+pub fn href_behind(cx: &PageContext, evals: &[EvalInfo], comparison: &Comparison) -> String {
     let names = ArmNames::of(cx.record(), comparison);
     let about = format!(
         "{} and {}",
@@ -126,7 +132,7 @@ fn side_by_side(section: &EvalSection, comparison: &Comparison, attempts: &[&Att
     let Some([baseline, variant]) = pair::most_telling(attempts, &pairs, is_worse) else {
         return html! {};
     };
-    let href = section.cx.href(View::Pair(baseline.id, variant.id));
+    let href = section.cx.href(RunView::Pair(baseline.id, variant.id));
     html! { a.button.small href=(href) { "Side by side" } }
 }
 
@@ -168,7 +174,7 @@ pub fn variants(section: &EvalSection) -> Markup {
 }
 
 /// The variants that several evals share, each over all of them.
-pub fn overall(cx: &Context) -> Markup {
+pub fn overall(cx: &PageContext) -> Markup {
     let record = cx.record();
     if record.overall.is_empty() || record.rehearsal {
         return html! {};
@@ -179,7 +185,9 @@ pub fn overall(cx: &Context) -> Markup {
         let against = ArmNames::of(record, comparison).against(comparison);
         rows.push(Row {
             comparison,
-            name: html! { span.arm { (comparison.variant) } small { (harness(comparison)) (against) } },
+            name: html! {
+                span.arm { (comparison.variant) } small { (harness(comparison)) (against) }
+            },
             word: comparison.verdict.to_string(),
             href: href_behind(cx, &record.evals, comparison),
             remarks: wording::comparison_note(record, comparison).details,
@@ -205,7 +213,9 @@ pub fn overall(cx: &Context) -> Markup {
     );
     let body = html! {
         (forest(&rows))
-        @for note in wording::overall_diagnoses(record) { (widgets::notice(QUIET, &note.sentence())) }
+        @for note in wording::overall_diagnoses(record) {
+            (widgets::notice(QUIET, &note.sentence()))
+        }
     };
     card(title, &lead, body)
 }

@@ -1,4 +1,5 @@
-//! The pages, and what they share: the run in view, and the ways from a number to the attempts behind it.
+//! The pages, and what they share: the run in view, and the ways from a number to the attempts
+//! behind it.
 
 mod attempt;
 mod attempts;
@@ -25,32 +26,34 @@ use evalctl_record::{Attempt, Record, RunState};
 use maud::{Markup, html};
 pub use runs::runs;
 
-use super::frame::Page;
-use super::library::{Library, Run, joint_stamp};
-use super::route::{Links, Medium, Route, Tab, View};
+use super::frame::WebPage;
+use super::library::{Library, LoadedRun, joint_stamp};
+use super::route::{Links, Medium, Route, RunView, Tab};
 use super::widgets;
 
-pub struct Context<'a> {
-    pub run: &'a Run,
+pub struct PageContext<'a> {
+    pub run: &'a LoadedRun,
     pub links: &'a Links,
     /// The other runs, which a single file does not have.
     pub library: Option<&'a Library>,
 }
 
-pub fn of_run(cx: &Context, view: &View) -> Result<Page> {
+pub fn of_run(cx: &PageContext, view: &RunView) -> Result<WebPage> {
     Ok(match view {
-        View::Summary => run::page(cx)?,
-        View::Attempts => attempts::page(cx),
-        View::Attempt(id, tab) => attempt::page(cx, cx.attempt(*id)?, *tab)?,
-        View::Pair(left, right) => pair::page(cx, [cx.attempt(*left)?, cx.attempt(*right)?]),
-        View::Text(blob, part) => stored::page(cx, blob, *part),
-        View::Since(earlier) => since::page(cx, earlier)?,
+        RunView::Summary => run::page(cx)?,
+        RunView::Attempts => attempts::page(cx),
+        RunView::Attempt(id, tab) => attempt::page(cx, cx.attempt(*id)?, *tab)?,
+        RunView::Pair(left, right) => pair::page(cx, [cx.attempt(*left)?, cx.attempt(*right)?]),
+        RunView::Text(blob, part) => stored::page(cx, blob, *part),
+        RunView::Since(earlier) => since::page(cx, earlier)?,
     })
 }
 
-pub fn problem(title: &str, message: &str, home: &str) -> Page {
-    let body = html! { (widgets::empty(title, message)) p.centred { a.button href=(home) { "Back to the start" } } };
-    Page {
+pub fn problem(title: &str, message: &str, home: &str) -> WebPage {
+    let body = html! {
+        (widgets::empty(title, message)) p.centred { a.button href=(home) { "Back to the start" } }
+    };
+    WebPage {
         title: title.into(),
         trail: Vec::new(),
         name: title.into(),
@@ -67,7 +70,7 @@ fn not_found(what: &str) -> anyhow::Error {
     Error::new(Code::NotFound, format!("There is no such {what}.")).into()
 }
 
-impl<'a> Context<'a> {
+impl<'a> PageContext<'a> {
     fn record(&self) -> &'a Record {
         &self.run.record
     }
@@ -80,25 +83,29 @@ impl<'a> Context<'a> {
             .ok_or_else(|| not_found("attempt"))
     }
 
-    fn href(&self, view: View) -> String {
+    fn href(&self, view: RunView) -> String {
         self.href_with(view, &[])
     }
 
-    fn href_with(&self, view: View, settings: &[(&str, &str)]) -> String {
+    fn href_with(&self, view: RunView, settings: &[(&str, &str)]) -> String {
         self.links
             .to(Route::Run(self.run.stored.id.clone(), view), settings)
     }
 
-    /// Leads to exactly these attempts: to the one itself, or to the list of them under the heading `about`.
+    /// Leads to exactly these attempts: to the one itself, or to the list of them under the heading
+    /// `about`.
     fn href_to(&self, ids: impl IntoIterator<Item = u32>, about: &str) -> String {
         let ids: Vec<_> = ids.into_iter().collect();
         if let [only] = ids[..]
             && self.attempt(only).is_ok()
         {
-            return self.href(View::Attempt(only, Tab::Checks));
+            return self.href(RunView::Attempt(only, Tab::Checks));
         }
         let ids: Vec<_> = ids.iter().map(u32::to_string).collect();
-        self.href_with(View::Attempts, &[("ids", &ids.join(".")), ("about", about)])
+        self.href_with(
+            RunView::Attempts,
+            &[("ids", &ids.join(".")), ("about", about)],
+        )
     }
 
     /// `text` as a link to the attempts behind it.
@@ -108,24 +115,28 @@ impl<'a> Context<'a> {
         about: &str,
         text: &str,
     ) -> Markup {
-        html! { a.number href=(self.href_to(attempts.into_iter().map(|attempt| attempt.id), about)) { (text) } }
+        html! {
+            a.number href=(self.href_to(attempts.into_iter().map(|attempt| attempt.id), about)) {
+                (text)
+            }
+        }
     }
 
-    fn page(&self, name: &str, body: Markup) -> Page {
+    fn page(&self, name: &str, body: Markup) -> WebPage {
         let run = run_name(self.record());
         let mut trail = Vec::new();
         if self.links.medium != Medium::SingleFile {
             trail.push(("Runs".to_owned(), self.links.to(Route::Runs, &[])));
         }
         if name != run {
-            trail.push((run.clone(), self.href(View::Summary)));
+            trail.push((run.clone(), self.href(RunView::Summary)));
         }
         let title = if name == run {
             run
         } else {
             format!("{name} · {run}")
         };
-        Page {
+        WebPage {
             title,
             trail,
             name: name.to_owned(),
@@ -135,7 +146,7 @@ impl<'a> Context<'a> {
     }
 
     /// A page that follows the run while it is in progress.
-    fn live_page(&self, name: &str, body: Markup) -> Page {
+    fn live_page(&self, name: &str, body: Markup) -> WebPage {
         let mut page = self.page(name, body);
         if self.record().state == RunState::Running {
             page.stamp = Some(joint_stamp([self.run.stamp.clone()].into_iter()));

@@ -1,14 +1,14 @@
 //! Two attempts side by side, and the choice of which two.
 
 use evalctl_record::stats::{compared_outcome, labelled_checks};
-use evalctl_record::{ArmPair, Attempt, Outcome, Record};
+use evalctl_record::{ArmPair, Attempt, CheckResult, Outcome, Record};
 use indexmap::{IndexMap, IndexSet};
 use maud::{Markup, html};
 
 use super::attempts::place;
-use super::{Context, attempt, checks, diff, question, transcript};
-use crate::html::frame::Page;
-use crate::html::route::{Tab, View};
+use super::{PageContext, attempt, checks, diff, question, transcript};
+use crate::html::frame::WebPage;
+use crate::html::route::{RunView, Tab};
 use crate::html::widgets::{self, card, table};
 use crate::wording::score_remark;
 
@@ -87,20 +87,25 @@ pub fn counterpart<'a>(record: &'a Record, own: &'a Attempt) -> Option<[&'a Atte
     None
 }
 
-pub fn page(cx: &Context, pair: [&Attempt; 2]) -> Page {
+pub fn page(cx: &PageContext, pair: [&Attempt; 2]) -> WebPage {
     let both = |title: &str, draw: &dyn Fn(&Attempt) -> Markup| {
         html! {
             h2.rule { (title) }
             .sides {
                 @for attempt in pair {
-                    div { h4.phone-only { (attempt.environment) " · attempt " (attempt.id) } (draw(attempt)) }
+                    div {
+                        h4.phone-only { (attempt.environment) " · attempt " (attempt.id) }
+                        (draw(attempt))
+                    }
                 }
             }
         }
     };
     let reply = |attempt: &Attempt| {
         html! {
-            .card { (attempt::final_message(attempt).unwrap_or(html! { p.padded.faint { "None." } })) }
+            .card {
+                (attempt::final_message(attempt).unwrap_or(html! { p.padded.faint { "None." } }))
+            }
         }
     };
     let body = html! {
@@ -115,14 +120,14 @@ pub fn page(cx: &Context, pair: [&Attempt; 2]) -> Page {
     cx.page(&format!("Attempts {} and {}", pair[0].id, pair[1].id), body)
 }
 
-fn heading(cx: &Context, attempt: &Attempt) -> Markup {
+fn heading(cx: &PageContext, attempt: &Attempt) -> Markup {
     html! {
         section.side {
             .meta {
                 h2 { (attempt.environment) } (widgets::outcome(attempt.outcome))
                 @if let Some(score) = score_remark(attempt) { (widgets::tag(&score)) }
                 .actions {
-                    a.button.small href=(cx.href(View::Attempt(attempt.id, Tab::Checks))) {
+                    a.button.small href=(cx.href(RunView::Attempt(attempt.id, Tab::Checks))) {
                         "Open attempt " (attempt.id)
                     }
                 }
@@ -142,14 +147,14 @@ fn check_table(pair: [&Attempt; 2]) -> Markup {
     let content = html! {
         thead { tr { th { "Check" } @for attempt in pair { th { (attempt.environment) } } } }
         tbody { @for name in &names {
-            @let checks = pair.map(
-                |attempt| labelled_checks(attempt).find(|(label, _)| label == name).map(|(_, check)| check)
-            );
-            @let differ = checks[0].map(|check| check.outcome) != checks[1].map(|check| check.outcome);
+            @let checks = pair.map(|attempt| check_named(attempt, name));
+            @let outcomes = checks.map(|check| check.map(|check| check.outcome));
+            @let differ = outcomes[0] != outcomes[1];
             tr {
                 th.plain scope="row" { (name) @if differ { " " span.tag.accent { "differs" } } }
                 @for check in checks { td.wide { @if let Some(check) = check {
-                    (widgets::outcome(check.outcome)) @if check.outcome != Outcome::Pass { small { (check.message) } }
+                    (widgets::outcome(check.outcome))
+                    @if check.outcome != Outcome::Pass { small { (check.message) } }
                 } } }
             }
         } }
@@ -157,19 +162,28 @@ fn check_table(pair: [&Attempt; 2]) -> Markup {
     html! { .card { (table("Checks", content)) } }
 }
 
+fn check_named<'a>(attempt: &'a Attempt, name: &str) -> Option<&'a CheckResult> {
+    let (_, check) = labelled_checks(attempt).find(|(label, _)| label == name)?;
+    Some(check)
+}
+
 /// What the judge said of this very pair.
-fn judged(cx: &Context, pair: [&Attempt; 2]) -> Markup {
+fn judged(cx: &PageContext, pair: [&Attempt; 2]) -> Markup {
     let ids = pair.map(|attempt| attempt.id);
+    let is_this_pair = |first, second| ids.contains(&first) && ids.contains(&second);
     html! {
         @for question in &cx.record().questions {
-            @for judged in question.pairs.iter().filter(|it| ids.contains(&it.first) && ids.contains(&it.second)) {
+            @for judged in question.pairs.iter().filter(|it| is_this_pair(it.first, it.second)) {
                 @let lead = format!(
-                    "Asked in both orders: {}.", question::winner(judged.winner, [judged.first, judged.second])
+                    "Asked in both orders: {}.",
+                    question::winner(judged.winner, [judged.first, judged.second])
                 );
                 (card(&question.question, &lead, html! { .folded {
                     @for vote in &judged.votes { (checks::vote(cx, vote)) }
                     @for input in &judged.inputs {
-                        (widgets::fold(html! { "The judge's input" }, false, super::stored::excerpt(cx, input)))
+                        (widgets::fold(
+                            html! { "The judge's input" }, false, super::stored::excerpt(cx, input)
+                        ))
                     }
                 } }))
             }

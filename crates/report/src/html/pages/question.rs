@@ -4,14 +4,14 @@ use evalctl_base::text::plural;
 use evalctl_record::{Attempt, QuestionResult, Standing, Winner};
 use maud::{Markup, html};
 
-use super::Context;
-use crate::html::route::View;
+use super::PageContext;
+use crate::html::route::RunView;
 use crate::html::widgets::{card, fold, table};
 
 /// Further pairs are left to `evalctl query`.
 const PAIRS_LISTED: usize = 50;
 
-pub fn card_of(cx: &Context, question: &QuestionResult) -> Markup {
+pub fn card_of(cx: &PageContext, question: &QuestionResult) -> Markup {
     let standings = html! {
         thead { tr { td {} th { "Won" } th { "Lost" } th { "Tied" } th { "No valid answer" } } }
         tbody { @for standing in &question.by_environment {
@@ -23,7 +23,7 @@ pub fn card_of(cx: &Context, question: &QuestionResult) -> Markup {
     };
     let listed = &question.pairs[..question.pairs.len().min(PAIRS_LISTED)];
     let pairs = html! { ul.notes { @for pair in listed { li {
-        a href=(cx.href(View::Pair(pair.first, pair.second))) {
+        a href=(cx.href(RunView::Pair(pair.first, pair.second))) {
             "Attempts " (pair.first) " and " (pair.second)
         } ": "
         (winner(pair.winner, [pair.first, pair.second]))
@@ -39,7 +39,7 @@ pub fn card_of(cx: &Context, question: &QuestionResult) -> Markup {
 
 /// `side_of` gives an attempt's environment or its harness, whichever the standing is of.
 fn standing_row(
-    cx: &Context,
+    cx: &PageContext,
     question: &QuestionResult,
     standing: &Standing,
     side_of: fn(&Attempt) -> &str,

@@ -6,10 +6,10 @@ use evalctl_record::store::short_id;
 use evalctl_record::{Analysis, Reason, Record, RunState, Verdict};
 use maud::{Markup, html};
 
-use super::{Context, eval, inputs, lift, run_name};
+use super::{PageContext, eval, inputs, lift, run_name};
 use crate::block::Block;
-use crate::html::frame::Page;
-use crate::html::route::{Medium, View};
+use crate::html::frame::WebPage;
+use crate::html::route::{Medium, RunView};
 use crate::html::widgets::{self, BAD, BUSY, QUIET, WARN, figure};
 use crate::text::duration;
 use crate::wording::{self, caveats, test_counts};
@@ -20,15 +20,19 @@ const EVALS_UNFOLDED: usize = 3;
 /// Further reasons for the verdict are folded away.
 const REASONS_IN_VIEW: usize = 4;
 
-pub fn page(cx: &Context) -> Result<Page> {
+pub fn page(cx: &PageContext) -> Result<WebPage> {
     let record = cx.record();
     let few = record.evals.len() <= EVALS_UNFOLDED;
     let headline = wording::run_headline(record);
     let body = html! {
         header.hero {
             .meta {
-                (widgets::run_state(record)) (widgets::time(record.timestamp)) (widgets::commit(record))
-                .actions { (earlier_runs(cx)?) a.button href=(cx.href(View::Attempts)) { "All attempts" } }
+                (widgets::run_state(record)) (widgets::time(record.timestamp))
+                (widgets::commit(record))
+                .actions {
+                    (earlier_runs(cx)?)
+                    a.button href=(cx.href(RunView::Attempts)) { "All attempts" }
+                }
             }
             h1 { (headline.text) }
             (only_lift(record))
@@ -88,14 +92,14 @@ fn notices(record: &Record) -> Markup {
     }
 }
 
-fn figures(cx: &Context) -> Markup {
+fn figures(cx: &PageContext) -> Markup {
     let record = cx.record();
-    let all = || Some(cx.href(View::Attempts));
+    let all = || Some(cx.href(RunView::Attempts));
     let count = |name: &str, count: u32, outcome: &str| {
         figure(
             name,
             &count.to_string(),
-            Some(cx.href_with(View::Attempts, &[("outcome", outcome)])),
+            Some(cx.href_with(RunView::Attempts, &[("outcome", outcome)])),
         )
     };
     html! {
@@ -105,7 +109,10 @@ fn figures(cx: &Context) -> Markup {
             (count("Errors", record.errors, "error"))
             @if record.skipped > 0 { (count("Skipped", record.skipped, "skipped")) }
             @if record.cancelled > 0 { (count("Cancelled", record.cancelled, "cancelled")) }
-            (figure("Cost", &if record.rehearsal { "none".into() } else { widgets::cost(record.usage) }, all()))
+            (figure(
+                "Cost", &if record.rehearsal { "none".into() } else { widgets::cost(record.usage) },
+                all()
+            ))
             (figure("Tokens", &widgets::tokens(record.usage), all()))
             (figure("Time", &duration(record.duration_seconds), all()))
         }
@@ -113,7 +120,7 @@ fn figures(cx: &Context) -> Markup {
     }
 }
 
-fn earlier_runs(cx: &Context) -> Result<Markup> {
+fn earlier_runs(cx: &PageContext) -> Result<Markup> {
     let Some(library) = cx.library else {
         return Ok(html! {});
     };
@@ -130,7 +137,7 @@ fn earlier_runs(cx: &Context) -> Result<Markup> {
             details.menu {
                 summary.button { "Compare with…" }
                 ul { @for run in earlier {
-                    li { a href=(cx.href(View::Since(run.stored.id.clone()))) {
+                    li { a href=(cx.href(RunView::Since(run.stored.id.clone()))) {
                         code { (short_id(&run.stored.id)) } (widgets::time(run.record.timestamp))
                         (widgets::commit(&run.record))
                     } }
@@ -140,7 +147,7 @@ fn earlier_runs(cx: &Context) -> Result<Markup> {
     })
 }
 
-fn saved_analysis(cx: &Context, analysis: &Analysis) -> Markup {
+fn saved_analysis(cx: &PageContext, analysis: &Analysis) -> Markup {
     let dropped = match analysis.dropped.len() {
         0 => String::new(),
         count => format!(
@@ -156,7 +163,8 @@ fn saved_analysis(cx: &Context, analysis: &Analysis) -> Markup {
         ul.notes { @for claim in &analysis.claims {
             li {
                 p { (widgets::with_code(&claim.text)) " " @if !claim.attempts.is_empty() {
-                    a.source href=(cx.href_to(claim.attempts.iter().copied(), "cited by the analysis")) {
+                    a.source
+                        href=(cx.href_to(claim.attempts.iter().copied(), "cited by the analysis")) {
                         (plural(claim.attempts.len(), "attempt"))
                     }
                 } }

@@ -9,9 +9,9 @@ use maud::{Markup, html};
 
 use super::{distinct, since};
 use crate::html::charts::{Point, RateChart};
-use crate::html::frame::Page;
-use crate::html::library::{Outlines, Run};
-use crate::html::route::{Links, Route, View};
+use crate::html::frame::WebPage;
+use crate::html::library::{LoadedRun, Outlines};
+use crate::html::route::{Links, Route, RunView};
 use crate::html::widgets::{self, WARN};
 use crate::text::duration;
 use crate::wording::run_headline;
@@ -22,13 +22,14 @@ const CHARTED_RUNS: usize = 30;
 /// Further evals' charts are folded away, so that the runs stay in view.
 const CHARTS_IN_VIEW: usize = 3;
 
-pub fn runs(outlines: &Outlines, links: &Links) -> Page {
+pub fn runs(outlines: &Outlines, links: &Links) -> WebPage {
     let body = html! {
         @for warning in &outlines.unreadable { (widgets::notice(WARN, warning)) }
         @if outlines.runs.is_empty() {
             (widgets::empty(
                 "No runs yet",
-                "Run `evalctl run` here, and its results appear. In a new project, start with `evalctl init`."
+                "Run `evalctl run` here, and its results appear. \
+                 In a new project, start with `evalctl init`."
             ))
         } @else {
             .heading { h1 { "Runs" } }
@@ -36,7 +37,7 @@ pub fn runs(outlines: &Outlines, links: &Links) -> Page {
             (list(outlines, links))
         }
     };
-    Page {
+    WebPage {
         title: "Runs".into(),
         trail: Vec::new(),
         name: "Runs".into(),
@@ -53,7 +54,7 @@ fn status(record: &Record) -> &'static str {
     }
 }
 
-fn kind(run: &Run) -> &'static str {
+fn kind(run: &LoadedRun) -> &'static str {
     match run {
         _ if run.record.rehearsal => "rehearsal",
         _ if run.stored.is_recorded() => "recorded",
@@ -98,7 +99,8 @@ fn list(outlines: &Outlines, links: &Links) -> Markup {
             (widgets::filters("run", &choices))
             (widgets::table("Runs", html! {
                 thead { tr {
-                    th { "Verdict" } th { "Run" } th { "Commit" } th { "Passed" } th.right { "Cost" }
+                    th { "Verdict" } th { "Run" } th { "Commit" } th { "Passed" }
+                    th.right { "Cost" }
                     th.right { "Time" }
                     th { "Drift" }
                 } }
@@ -109,7 +111,7 @@ fn list(outlines: &Outlines, links: &Links) -> Markup {
     }
 }
 
-fn row(outlines: &Outlines, run: &Run, links: &Links) -> Markup {
+fn row(outlines: &Outlines, run: &LoadedRun, links: &Links) -> Markup {
     let record = &run.record;
     let to = |view| links.to(Route::Run(record.run_id.clone(), view), &[]);
     let scored = record.passed + record.failed;
@@ -119,25 +121,30 @@ fn row(outlines: &Outlines, run: &Run, links: &Links) -> Markup {
             data-branch=[branch(record)] data-kind=(kind(run)) {
             td.state { .stack { (widgets::run_state(record)) } }
             td.lead {
-                a.strong href=(to(View::Summary)) { (run_headline(record).text) }
+                a.strong href=(to(RunView::Summary)) { (run_headline(record).text) }
                 @if let Some(note) = &record.note { small { (note) } }
                 small {
-                    (widgets::time(record.timestamp)) " · " code { (short_id(&record.run_id)) } " · "
+                    (widgets::time(record.timestamp)) " · " code { (short_id(&record.run_id)) }
+                    " · "
                     (some_of(&evals(record), 2))
                 }
             }
             td { (widgets::commit(record)) }
             td.passes {
-                a.number href=(to(View::Attempts)) { (record.passed) " of " (scored) }
-                @if scored > 0 { (widgets::meter(f64::from(record.passed) / f64::from(scored), "series-1")) }
+                a.number href=(to(RunView::Attempts)) { (record.passed) " of " (scored) }
+                @if scored > 0 {
+                    (widgets::meter(f64::from(record.passed) / f64::from(scored), "series-1"))
+                }
                 @if record.errors > 0 { small { (plural(record.errors as usize, "error")) } }
             }
-            td.right data-label="Cost" { @if record.rehearsal { "none" } @else { (widgets::cost(record.usage)) } }
+            td.right data-label="Cost" {
+                @if record.rehearsal { "none" } @else { (widgets::cost(record.usage)) }
+            }
             td.right data-label="Time" { (duration(record.duration_seconds)) }
             td.drift data-label="Drift" {
                 @if let Some(earlier) = outlines.before(record).next() {
                     @let drift = since::drift(&earlier.record, record);
-                    a.faint[drift.is_empty()] href=(to(View::Since(earlier.stored.id.clone()))) {
+                    a.faint[drift.is_empty()] href=(to(RunView::Since(earlier.stored.id.clone()))) {
                         @if drift.is_empty() { "none" } @else { (some_of(&drift, 2)) }
                     }
                 } @else { span.faint { "no earlier run" } }
@@ -190,6 +197,7 @@ fn trend(eval: &str, mut records: Vec<&Record>, links: &Links) -> Markup {
         .filter(|it| it.diagnostic.is_none())
         .map(|it| it.name.clone())
         .collect();
+    // The runs came newest first, and time goes from left to right.
     records.reverse();
     let place = |at: usize| {
         if records.len() == 1 {
@@ -209,9 +217,8 @@ fn trend(eval: &str, mut records: Vec<&Record>, links: &Links) -> Markup {
                 .cells
                 .iter()
                 .filter(|cell| cell.eval == eval && cell.environment == *environment);
-            let (passed, scored) = cells.fold((0, 0), |sum, cell| {
-                (sum.0 + cell.passed, sum.1 + cell.passed + cell.failed)
-            });
+            let passed: u32 = cells.clone().map(|cell| cell.passed).sum();
+            let scored: u32 = cells.map(|cell| cell.passed + cell.failed).sum();
             if scored == 0 {
                 continue;
             }
@@ -222,7 +229,7 @@ fn trend(eval: &str, mut records: Vec<&Record>, links: &Links) -> Markup {
                 percent(rate)
             );
             let href = links.to(
-                Route::Run(record.run_id.clone(), View::Summary),
+                Route::Run(record.run_id.clone(), RunView::Summary),
                 &[("at", eval)],
             );
             chart.points.push(Point {
@@ -234,9 +241,9 @@ fn trend(eval: &str, mut records: Vec<&Record>, links: &Links) -> Markup {
                 href,
             });
         }
-        chart
-            .lines
-            .extend((first + 1..chart.points.len()).map(|to| (to - 1, to)));
+        for to in first + 1..chart.points.len() {
+            chart.lines.push((to - 1, to));
+        }
     }
     let ends: IndexSet<_> = [0, records.len() - 1].into();
     chart.ticks = ends

@@ -8,10 +8,10 @@ use maud::{Markup, html};
 
 use super::effort::{self, EffortRow};
 use super::lift::{self, Row};
-use super::{Context, distinct, not_found, run_name};
+use super::{PageContext, distinct, not_found, run_name};
 use crate::RunComparison;
-use crate::html::frame::Page;
-use crate::html::route::{Route, View};
+use crate::html::frame::WebPage;
+use crate::html::route::{Route, RunView};
 use crate::html::widgets::{self, QUIET, WARN, card, table};
 use crate::wording::run_headline;
 
@@ -27,7 +27,7 @@ pub fn drift(before: &Record, after: &Record) -> Vec<String> {
         .collect()
 }
 
-pub fn page(cx: &Context, earlier: &str) -> Result<Page> {
+pub fn page(cx: &PageContext, earlier: &str) -> Result<WebPage> {
     let library = cx.library.ok_or_else(|| not_found("run"))?;
     let earlier = library.open(&library.find(earlier)?)?;
     let before = &earlier.record;
@@ -42,19 +42,27 @@ pub fn page(cx: &Context, earlier: &str) -> Result<Page> {
     let href = |record: &Record, it: &Comparison| {
         let mut filters = vec![("eval", &*it.eval), ("environment", &it.variant)];
         // An eval's only harness is set against another run's, whatever their names.
-        filters.extend(
-            record
-                .eval(&it.eval)
-                .filter(|eval| eval.harnesses.len() > 1)
-                .map(|_| ("harness", &*it.harness)),
-        );
-        cx.links
-            .to(Route::Run(record.run_id.clone(), View::Attempts), &filters)
+        if record
+            .eval(&it.eval)
+            .is_some_and(|eval| eval.harnesses.len() > 1)
+        {
+            filters.push(("harness", &it.harness));
+        }
+        cx.links.to(
+            Route::Run(record.run_id.clone(), RunView::Attempts),
+            &filters,
+        )
     };
     let name = |it: &Comparison| html! { span.arm { (it.variant) } small { (it.harness) } };
     let row = |comparison| {
-        let passes = |record, arm: Arm| html! { a.number href=(href(record, comparison)) { (arm.passed) "/" (arm.scored) } };
-        let action = html! { (passes(before, comparison.control_arm)) " → " (passes(after, comparison.variant_arm)) };
+        let passes = |record, arm: Arm| {
+            html! {
+                a.number href=(href(record, comparison)) { (arm.passed) "/" (arm.scored) }
+            }
+        };
+        let action = html! {
+            (passes(before, comparison.control_arm)) " → " (passes(after, comparison.variant_arm))
+        };
         Row {
             comparison,
             name: name(comparison),
@@ -73,7 +81,9 @@ pub fn page(cx: &Context, earlier: &str) -> Result<Page> {
         header.hero {
             h1 { (headline(&comparisons)) }
             @if before.rehearsal || after.rehearsal {
-                (widgets::notice(WARN, "A rehearsal is no result, so this comparison means nothing."))
+                (widgets::notice(
+                    WARN, "A rehearsal is no result, so this comparison means nothing."
+                ))
             }
             @for warning in &warnings { (widgets::notice(WARN, warning)) }
             @if !not_compared.is_empty() {
@@ -129,14 +139,17 @@ fn headline(comparisons: &[Comparison]) -> String {
     }
 }
 
-fn side(cx: &Context, name: &str, record: &Record) -> Markup {
+fn side(cx: &PageContext, name: &str, record: &Record) -> Markup {
     html! {
         section.card.padded {
             .meta {
-                h2 { (name) } (widgets::run_state(record)) (widgets::time(record.timestamp)) (widgets::commit(record))
+                h2 { (name) } (widgets::run_state(record)) (widgets::time(record.timestamp))
+                (widgets::commit(record))
             }
             p {
-                a href=(cx.links.to(Route::Run(record.run_id.clone(), View::Summary), &[])) { (run_name(record)) }
+                a href=(cx.links.to(Route::Run(record.run_id.clone(), RunView::Summary), &[])) {
+                    (run_name(record))
+                }
                 ": " (run_headline(record).text)
             }
         }
@@ -152,7 +165,9 @@ fn what_differed(differences: &[Difference]) -> Markup {
         tbody { @for difference in differences { tr {
             th.plain scope="row" { (difference.what) }
             @for value in [&difference.before, &difference.after] {
-                td.nowrap { @if let Some(value) = value { code { (value) } } @else { span.faint { "none" } } }
+                td.nowrap {
+                    @if let Some(value) = value { code { (value) } } @else { span.faint { "none" } }
+                }
             }
         } } }
     };

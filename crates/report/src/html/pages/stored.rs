@@ -7,9 +7,9 @@ use base64::Engine;
 use evalctl_record::{Attempt, Blob};
 use maud::{Markup, html};
 
-use super::Context;
-use crate::html::frame::Page;
-use crate::html::route::{Tab, View};
+use super::PageContext;
+use crate::html::frame::WebPage;
+use crate::html::route::{RunView, Tab};
 use crate::html::slice::{PART_BYTES, Slice};
 use crate::html::widgets::{self, QUIET, WARN};
 use crate::text::size;
@@ -24,7 +24,7 @@ const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/w
 
 /// Draws a part of a blob. One that is missing costs only its own place on the page.
 pub fn show(
-    cx: &Context,
+    cx: &PageContext,
     blob: &Blob,
     part: u64,
     bytes: u64,
@@ -44,7 +44,12 @@ fn or_notice(content: Result<Markup>) -> Markup {
 }
 
 /// `content` between the ways to the other parts.
-pub fn paged(cx: &Context, slice: &Slice, view: impl Fn(u64) -> View, content: Markup) -> Markup {
+pub fn paged(
+    cx: &PageContext,
+    slice: &Slice,
+    view: impl Fn(u64) -> RunView,
+    content: Markup,
+) -> Markup {
     let Slice { part, parts, .. } = *slice;
     let step = |to: u64, name: &str, rel: Option<&str>| {
         html! {
@@ -67,19 +72,26 @@ pub fn paged(cx: &Context, slice: &Slice, view: impl Fn(u64) -> View, content: M
     html! {
         (pager)
         @if slice.lines.is_empty() && slice.bytes > 0 {
-            (widgets::notice(QUIET, "This part lies within one long line, which starts in an earlier part."))
+            (widgets::notice(
+                QUIET, "This part lies within one long line, which starts in an earlier part."
+            ))
         }
         (content)
-        @if slice.cut { (widgets::notice(QUIET, "The last line goes on; only its first megabyte is shown.")) }
+        @if slice.cut {
+            (widgets::notice(QUIET, "The last line goes on; only its first megabyte is shown."))
+        }
         (pager)
     }
 }
 
 /// Says that `slice` is only the start, and leads to all of it.
-pub fn rest(cx: &Context, slice: &Slice, whole: View) -> Markup {
+pub fn rest(cx: &PageContext, slice: &Slice, whole: RunView) -> Markup {
     html! {
         @if !slice.is_whole() {
-            p.padded { "This is only the start. " a href=(cx.href(whole)) { "Read all " (size(slice.bytes)) } }
+            p.padded {
+                "This is only the start. "
+                a href=(cx.href(whole)) { "Read all " (size(slice.bytes)) }
+            }
         }
     }
 }
@@ -88,22 +100,22 @@ fn text(slice: &Slice) -> Markup {
     widgets::preformatted(&slice.lines.join("\n"))
 }
 
-pub fn excerpt(cx: &Context, blob: &Blob) -> Markup {
+pub fn excerpt(cx: &PageContext, blob: &Blob) -> Markup {
     show(
         cx,
         blob,
         1,
         EXCERPT_BYTES,
-        |slice| html! { (text(slice)) (rest(cx, slice, View::Text(blob.clone(), 1))) },
+        |slice| html! { (text(slice)) (rest(cx, slice, RunView::Text(blob.clone(), 1))) },
     )
 }
 
-pub fn page(cx: &Context, blob: &Blob, part: u64) -> Page {
+pub fn page(cx: &PageContext, blob: &Blob, part: u64) -> WebPage {
     let draw = |slice: &Slice| {
         paged(
             cx,
             slice,
-            |part| View::Text(blob.clone(), part),
+            |part| RunView::Text(blob.clone(), part),
             html! { .whole { (text(slice)) } },
         )
     };
@@ -114,13 +126,13 @@ pub fn page(cx: &Context, blob: &Blob, part: u64) -> Page {
 }
 
 pub fn debug_tab(
-    cx: &Context,
+    cx: &PageContext,
     attempt: &Attempt,
     traces: &[String],
     current: usize,
     part: u64,
 ) -> Markup {
-    let view = |trace, part| View::Attempt(attempt.id, Tab::Debug(trace, part));
+    let view = |trace, part| RunView::Attempt(attempt.id, Tab::Debug(trace, part));
     let content = cx
         .run
         .stored
@@ -138,7 +150,7 @@ pub fn debug_tab(
         nav.choices aria-label="Traces" {
             @for (trace, name) in traces.iter().enumerate() {
                 a.button.small href=(cx.href(view(trace, 1)))
-                    aria-current=[(trace == current).then_some("page")] { (name) }
+                    aria-current=[widgets::current_page(trace == current)] { (name) }
             }
             span.faint { "Traces stay on this machine." }
         }
@@ -146,7 +158,7 @@ pub fn debug_tab(
     }
 }
 
-pub fn image(cx: &Context, blob: &Blob, name: &str) -> Markup {
+pub fn image(cx: &PageContext, blob: &Blob, name: &str) -> Markup {
     or_notice(cx.run.stored.open(blob).and_then(|file| {
         let mut bytes = Vec::new();
         file.take(IMAGE_BYTES + 1).read_to_end(&mut bytes)?;

@@ -22,16 +22,23 @@ pub fn tab(attempt: &Attempt) -> Markup {
         @if traffic.omitted_contacts > 0 {
             (widgets::notice(
                 QUIET, &format!(
-                    "The list was full, and leaves out {}.", plural(traffic.omitted_contacts as usize, "connection")
+                    "The list was full, and leaves out {}.",
+                    plural(traffic.omitted_contacts as usize, "connection")
                 )
             ))
         }
         @if !traffic.removed_tools.is_empty() {
             (widgets::notice(
-                QUIET, &format!("The gateway took these provider-side tools out: {}.", traffic.removed_tools.join(", "))
+                QUIET,
+                &format!(
+                    "The gateway took these provider-side tools out: {}.",
+                    traffic.removed_tools.join(", ")
+                )
             ))
         }
-        @if !traffic.calls.is_empty() { (card("Model calls", "", calls(&traffic.calls, attempt.usage))) }
+        @if !traffic.calls.is_empty() {
+            (card("Model calls", "", calls(&traffic.calls, attempt.usage)))
+        }
     }
 }
 
@@ -41,7 +48,9 @@ fn hosts(contacts: &[HostContact]) -> Markup {
     let content = html! {
         thead { tr { th { "Decision" } th { "Host" } th { "Phase" } th.right { "Connections" } } }
         tbody { @for contact in contacts { tr {
-            td { @if contact.allowed { (badge(GOOD, "allowed")) } @else { (badge(BAD, "refused")) } }
+            td {
+                @if contact.allowed { (badge(GOOD, "allowed")) } @else { (badge(BAD, "refused")) }
+            }
             td {
                 code.nowrap { (contact.host) ":" (contact.port) }
                 @if let Some(reason) = &contact.reason { small { (reason) } }
@@ -57,20 +66,25 @@ fn hosts(contacts: &[HostContact]) -> Markup {
 fn calls(calls: &[ModelCall], total: Option<Usage>) -> Markup {
     let content = html! {
         thead { tr {
-            th { "At" } th { "Model" } th { "End" } th.right { "Took" } th.right { "Input" } th.right { "Cache read" }
+            th { "At" } th { "Model" } th { "End" } th.right { "Took" } th.right { "Input" }
+            th.right { "Cache read" }
             th.right { "Cache write" } th.right { "Output" } th.right { "Cost" }
         } }
         tbody { @for call in calls { tr {
             td.nowrap { (duration(call.at_ms as f64 / 1e3)) small { "turn " (call.turn) } }
             td.nowrap {
-                (call.served_model.as_ref().or(call.requested_model.as_ref()).unwrap_or(&call.provider))
+                @let model = call.served_model.as_ref().or(call.requested_model.as_ref());
+                (model.unwrap_or(&call.provider))
                 @if let (Some(asked), Some(served)) = (&call.requested_model, &call.served_model) {
                     @if asked != served { small { "asked for " (asked) } }
                 }
             }
             td {
                 @let status = call.status.map(|status| format!("{status} ")).unwrap_or_default();
-                (badge(if call.end == CallEnd::Complete { GOOD } else { WARN }, &(status + &json_name(&call.end))))
+                (badge(
+                    if call.end == CallEnd::Complete { GOOD } else { WARN },
+                    &(status + &json_name(&call.end))
+                ))
                 @if let Some(error) = &call.error { small { (error) } }
             }
             td.right { (duration(call.duration_ms as f64 / 1e3)) }

@@ -7,19 +7,20 @@ use evalctl_record::Attempt;
 use evalctl_record::transcript::{Event, EventKind, ToolCall, ToolResult};
 use maud::{Markup, html};
 
-use super::{Context, stored};
-use crate::html::route::{Tab, View};
+use super::{PageContext, stored};
+use crate::html::route::{RunView, Tab};
 use crate::html::slice::{PART_BYTES, Slice};
 use crate::html::widgets::{self, BAD, QUIET, WARN, fold, preformatted, tag};
 use crate::text::{duration, one_line, size};
 
-pub fn tab(cx: &Context, attempt: &Attempt, part: u64) -> Markup {
+pub fn tab(cx: &PageContext, attempt: &Attempt, part: u64) -> Markup {
     let Some(blob) = &attempt.transcript else {
         return none();
     };
     html! {
         .filters.searchbar data-search {
-            input type="search" name="q" placeholder="Search the transcript" aria-label="Search the transcript";
+            input type="search" name="q" placeholder="Search the transcript"
+                aria-label="Search the transcript";
             button.button.small type="button" data-step="-1" aria-label="Previous match" { "↑" }
             button.button.small type="button" data-step="1" aria-label="Next match" { "↓" }
             span data-count role="status" {}
@@ -27,16 +28,18 @@ pub fn tab(cx: &Context, attempt: &Attempt, part: u64) -> Markup {
             button.plain.count type="button" data-unfold { "Unfold all" }
         }
         (stored::show(cx, blob, part, PART_BYTES, |slice| {
-            stored::paged(cx, slice, |part| View::Attempt(attempt.id, Tab::Transcript(part)), events(slice))
+            stored::paged(
+                cx, slice, |part| RunView::Attempt(attempt.id, Tab::Transcript(part)), events(slice)
+            )
         }))
     }
 }
 
-pub fn excerpt(cx: &Context, attempt: &Attempt) -> Markup {
+pub fn excerpt(cx: &PageContext, attempt: &Attempt) -> Markup {
     let Some(blob) = &attempt.transcript else {
         return none();
     };
-    let whole = View::Attempt(attempt.id, Tab::Transcript(1));
+    let whole = RunView::Attempt(attempt.id, Tab::Transcript(1));
     stored::show(
         cx,
         blob,
@@ -66,6 +69,7 @@ fn parse(slice: &Slice) -> Vec<Event> {
 
 fn events(slice: &Slice) -> Markup {
     let events = parse(slice);
+    // A result goes with its call. One whose call is in an earlier part stands by itself.
     let mut waiting = HashMap::new();
     let mut steps: Vec<(&Event, Option<&ToolResult>)> = Vec::new();
     for event in &events {
@@ -85,7 +89,9 @@ fn events(slice: &Slice) -> Markup {
     }
     html! {
         ol.transcript { @for (event, result) in steps {
-            li { span.when { (duration(event.at_ms as f64 / 1e3)) } .step { (step(event, result)) } }
+            li {
+                span.when { (duration(event.at_ms as f64 / 1e3)) } .step { (step(event, result)) }
+            }
         } }
     }
 }
@@ -133,9 +139,15 @@ fn tool_call(call: &ToolCall, result: Option<&ToolResult>) -> Markup {
             .values()
             .find_map(|value| value.as_str())
     };
+    // A call is known by its command, or else by its first text argument, such as a path.
+    let subject = call
+        .command
+        .as_deref()
+        .or_else(first_text)
+        .or(call.input.as_str());
     let summary = html! {
         strong { (call.name) }
-        code.gist { (gist(call.command.as_deref().or_else(first_text).or(call.input.as_str()).unwrap_or_default())) }
+        code.gist { (gist(subject.unwrap_or_default())) }
         @if let Some(skill) = &call.skill { span.tag.accent { "skill " (skill) } }
         @if let Some(mcp) = &call.mcp { span.tag.accent { "MCP " (mcp.server) } }
         @if let Some(result) = result {
@@ -148,7 +160,8 @@ fn tool_call(call: &ToolCall, result: Option<&ToolResult>) -> Markup {
     let body = html! {
         (arguments(call))
         @if let Some(result) = result {
-            h4 { "Result · " (size(result.bytes.max(result.output.len() as u64))) } (preformatted(&result.output))
+            h4 { "Result · " (size(result.bytes.max(result.output.len() as u64))) }
+            (preformatted(&result.output))
         }
     };
     fold(summary, false, body)
@@ -164,7 +177,9 @@ fn arguments(call: &ToolCall) -> Markup {
         )
     };
     html! {
-        @if let Some(fields) = call.input.as_object() { @for (name, value) in fields { h4 { (name) } (plain(value)) } }
+        @if let Some(fields) = call.input.as_object() {
+            @for (name, value) in fields { h4 { (name) } (plain(value)) }
+        }
         @else if !call.input.is_null() { (plain(&call.input)) }
         @else if let Some(command) = &call.command { (preformatted(command)) }
     }
