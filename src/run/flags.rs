@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use evalctl_engine::plan::{Mode, PlanOptions, Selection};
+use evalctl_engine::plan::{Mode, PlanOptions, Reuse, Selection};
 use evalctl_record::DiagnosticArm;
 use evalctl_spec::{self as spec, Budget, Filter, HarnessChoice};
 use serde::{Deserialize, Serialize};
@@ -42,6 +42,15 @@ pub struct RunFlags {
     /// Use a scripted model that applies each eval's solution: no key, no cost, and no result
     #[arg(long, help_heading = "What runs")]
     pub rehearse: bool,
+    /// Give one verdict for all the evals that share a variant
+    #[arg(long, help_heading = "What runs")]
+    pub suite: bool,
+    /// Take stored attempts whose inputs are unchanged, and pay only for the rest; the verdict is provisional
+    #[arg(long, help_heading = "What runs")]
+    pub reuse: bool,
+    /// Label the run, for history and reports
+    #[arg(long, value_name = "TEXT", value_parser = note, help_heading = "Output")]
+    pub note: Option<String>,
     /// Run no agent, and grade the working tree's difference from this git ref
     #[arg(long, value_name = "REF", conflicts_with_all = ["rehearse", "against"], help_heading = "What runs")]
     pub base: Option<String>,
@@ -92,6 +101,10 @@ pub struct RunFlags {
     /// The longest that the run may take
     #[arg(long, value_name = "TIME", value_parser = spec::parse_duration, help_heading = "When it stops")]
     pub budget_time: Option<Duration>,
+
+    /// No flag sets it. It marks a run that began before scores existed, through every later resume.
+    #[arg(skip)]
+    pub by_pass_rate: bool,
 
     /// Run the control against itself, to see what noise looks like
     #[arg(long, help_heading = "Diagnostic arms")]
@@ -159,6 +172,16 @@ impl RunFlags {
             keep_running: self.keep_running,
             fail_fast: self.fail_fast,
             until_clear: self.until_clear,
+            suite: self.suite,
+            measure: None,
+            reuse: if self.reuse {
+                Some(Reuse {
+                    confirm_command: command_without_reuse(),
+                })
+            } else {
+                None
+            },
+            note: self.note.clone(),
             budget: Budget {
                 attempts: self.budget_attempts,
                 tokens: self.budget_tokens,
@@ -172,4 +195,30 @@ impl RunFlags {
 fn harness_name(text: &str) -> Result<String, String> {
     text.parse::<HarnessChoice>()
         .map(|choice| choice.to_string())
+}
+
+fn note(text: &str) -> Result<String, String> {
+    const MOST_CHARACTERS: usize = 200;
+    let text = text.trim();
+    if text.is_empty() || text.chars().count() > MOST_CHARACTERS {
+        return Err(format!("write from 1 to {MOST_CHARACTERS} characters"));
+    }
+    Ok(text.to_owned())
+}
+
+/// This process's own command, as it would be typed to run every attempt afresh.
+fn command_without_reuse() -> String {
+    let mut words = vec!["evalctl".to_owned()];
+    let mut is_for_runner = false;
+    for word in std::env::args_os()
+        .skip(1)
+        .map(|word| word.to_string_lossy().into_owned())
+    {
+        is_for_runner |= word == "--";
+        if is_for_runner || !matches!(word.as_str(), "--reuse" | "--json") {
+            words.push(word);
+        }
+    }
+    // Only a NUL cannot be quoted, and no argument can hold one.
+    shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
 }

@@ -2,6 +2,7 @@
 
 mod flags;
 mod preview;
+mod preview_text;
 mod progress;
 mod resume;
 
@@ -11,8 +12,8 @@ use anyhow::Result;
 use evalctl_base::error::{Code, Error};
 use evalctl_engine::plan::{self, Plan};
 use evalctl_engine::run::{FinishedRun, Runtime};
-use evalctl_record::RunState;
 use evalctl_record::store::{Store, StoredRun};
+use evalctl_record::{Record, RunState};
 use evalctl_report::{self as report, Template, View};
 use evalctl_spec as spec;
 use flags::RunFlags;
@@ -52,13 +53,24 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     let template = find_template(&args, output)?;
     let resumed = find_resumed_run(&args, context)?;
     let mut flags = match &resumed {
-        Some(stored) => resume::flags_of(stored, &args.flags)?,
+        Some((stored, _)) => resume::flags_of(stored, &args.flags)?,
         None => args.flags.clone(),
     };
 
     let mut options = flags.plan_options();
     // A resumed run keeps the profile that it began with, or the lack of one, wherever it is resumed.
     options.in_ci = resumed.is_none() && super::flags::is_in_ci();
+    // Format 1 knew only pass and fail, so its attempts stopped at their first failed check and cannot be set beside
+    // fully scored ones.
+    if resumed
+        .as_ref()
+        .is_some_and(|(_, earlier)| earlier.format == 1)
+    {
+        flags.by_pass_rate = true;
+    }
+    if flags.by_pass_rate {
+        options.measure = Some(spec::Measure::Pass);
+    }
     let loaded = flags.selection(context.config.clone()).load(&options)?;
     let plan = Arc::new(plan::make_plan(loaded, &options)?);
     flags.profile = plan.profile.clone();
@@ -77,10 +89,13 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         observer(output, args.output_logs, template.is_some()),
     )?;
     let finished = Runtime::with(&plan, runtime_options, async |runtime| {
-        output.note(&preview.in_brief(&runtime.connect(&plan).await?));
-        preview.warn(output);
+        output.note(&preview_text::in_brief(
+            &preview,
+            &runtime.connect(&plan).await?,
+        ));
+        show_warnings(&preview, output);
         match &resumed {
-            Some(stored) => runtime.resume(plan.clone(), &store, stored, &request).await,
+            Some((stored, _)) => runtime.resume(plan.clone(), &store, stored, &request).await,
             None => runtime.run(plan.clone(), &store, Some(&request)).await,
         }
     })
@@ -107,20 +122,19 @@ fn find_template(args: &Args, output: Output) -> Result<Option<Template>> {
     Ok(Some(Template::find(name)?))
 }
 
-fn find_resumed_run(args: &Args, context: &Context) -> Result<Option<StoredRun>> {
+fn find_resumed_run(args: &Args, context: &Context) -> Result<Option<(StoredRun, Record)>> {
     let Some(name) = &args.resume else {
         return Ok(None);
     };
     let project = spec::load_project(&args.flags.paths, context.config.as_deref())?;
-    let (stored, _) =
-        Store::new(project.root).find(name, &|warning| context.output.warn(warning))?;
-    Ok(Some(stored))
+    let found = Store::new(project.root).find(name, &|warning| context.output.warn(warning))?;
+    Ok(Some(found))
 }
 
 /// What would stop the real run is only a warning here, so that a plan can be read before any key is set.
 fn show_plan(plan: &Plan, preview: &Preview, consent: &[String], output: Output) -> Result<()> {
-    output.result(preview, || preview.in_full())?;
-    preview.warn(output);
+    output.result(preview, || preview_text::in_full(preview))?;
+    show_warnings(preview, output);
     if let Err(error) = plan.grants()?.require(consent) {
         output.warn(&format!(
             "{error}\nhint: {}",
@@ -128,6 +142,12 @@ fn show_plan(plan: &Plan, preview: &Preview, consent: &[String], output: Output)
         ));
     }
     Ok(())
+}
+
+fn show_warnings(preview: &Preview, output: Output) {
+    for warning in &preview.warnings {
+        output.warn(&report::text::clean(warning));
+    }
 }
 
 async fn show_result(

@@ -16,6 +16,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use crate::Output;
 
+const REASON_CHARACTERS: usize = 200;
 const TICK: Duration = Duration::from_millis(120);
 
 struct Progress {
@@ -29,9 +30,11 @@ struct Progress {
     running: HashMap<u32, ProgressBar>,
     total: usize,
     done: usize,
-    /// Passed, failed and errored.
-    counts: [usize; 3],
-    spent: f64,
+    reused: usize,
+    passed: usize,
+    failed: usize,
+    errors: usize,
+    spent_usd: f64,
 }
 
 #[derive(Clone, Copy)]
@@ -42,21 +45,27 @@ enum Stream {
 
 /// `stdout_is_taken` says that a template will fill standard output.
 pub fn observer(output: Output, output_logs: bool, stdout_is_taken: bool) -> Observer {
+    let steps = if !output_logs {
+        None
+    } else if output.json || stdout_is_taken {
+        Some(Stream::Stderr)
+    } else {
+        Some(Stream::Stdout)
+    };
     let progress = Mutex::new(Progress {
         output,
-        steps: output_logs.then_some(if output.json || stdout_is_taken {
-            Stream::Stderr
-        } else {
-            Stream::Stdout
-        }),
+        steps,
         bars: crate::logging::bars().clone(),
         preparing: None,
         overall: None,
         running: HashMap::new(),
         total: 0,
         done: 0,
-        counts: [0; 3],
-        spent: 0.0,
+        reused: 0,
+        passed: 0,
+        failed: 0,
+        errors: 0,
+        spent_usd: 0.0,
     });
     Arc::new(move |event| {
         progress
@@ -79,6 +88,10 @@ impl Progress {
             }
             Event::Detail(line) => self.preparing().set_message(one_line(line)),
             Event::Warning(warning) => self.bars.suspend(|| self.output.warn(&clean(warning))),
+            Event::Reused { count } => {
+                self.reused = count;
+                self.line(&format!("Reusing {}", plural(count, "stored attempt")));
+            }
             Event::Ready { total, done } => self.begin(total, done),
             Event::Started(attempt) => {
                 log::info!("attempt {} started: {}", attempt.id, label(attempt));
@@ -90,9 +103,9 @@ impl Progress {
             }
             Event::Phase { id, phase } => {
                 log::info!("attempt {id}: {}", phase.as_str());
-                self.running
-                    .get(&id)
-                    .inspect(|bar| bar.set_prefix(phase.as_str()));
+                if let Some(bar) = self.running.get(&id) {
+                    bar.set_prefix(phase.as_str());
+                }
             }
             Event::Finished {
                 attempt,
@@ -145,11 +158,17 @@ impl Progress {
     }
 
     fn begin(&mut self, total: usize, done: usize) {
-        self.preparing.take().inspect(|bar| bar.finish_and_clear());
-        if done > 0 {
-            self.line(&format!("Keeping {}", plural(done, "scored attempt")));
+        if let Some(bar) = self.preparing.take() {
+            bar.finish_and_clear();
         }
-        (self.total, self.done) = (total, done);
+        if done > self.reused {
+            self.line(&format!(
+                "Keeping {}",
+                plural(done - self.reused, "scored attempt")
+            ));
+        }
+        self.total = total;
+        self.done = done;
         let bar = self.spinner("{bar:24.cyan/dim} {pos}/{len} {elapsed:>4}  {wide_msg}");
         bar.set_length(total as u64);
         self.overall = Some(bar);
@@ -160,93 +179,94 @@ impl Progress {
             bar.finish_and_clear();
             self.bars.remove(&bar);
         }
-        self.spent += [attempt.usage, attempt.judge_usage]
-            .iter()
-            .filter_map(|usage| usage.as_ref()?.usd)
-            .sum::<f64>();
+        for usage in [attempt.usage, attempt.judge_usage].into_iter().flatten() {
+            self.spent_usd += usage.usd.unwrap_or(0.0);
+        }
         if !will_retry {
             self.done += 1;
-            let counted = [Outcome::Pass, Outcome::Fail, Outcome::Error]
-                .iter()
-                .position(|outcome| *outcome == attempt.outcome);
-            counted
-                .into_iter()
-                .for_each(|index| self.counts[index] += 1);
-        }
-
-        let word = style(format!(
-            "{:5}",
-            if will_retry {
-                "retry"
-            } else {
-                attempt.outcome.as_str()
+            match attempt.outcome {
+                Outcome::Pass => self.passed += 1,
+                Outcome::Fail => self.failed += 1,
+                Outcome::Error => self.errors += 1,
+                Outcome::Skipped | Outcome::Cancelled => {}
             }
-        ))
-        .for_stderr();
-        let word = match attempt.outcome {
-            Outcome::Pass => word.green(),
-            Outcome::Fail => word.red(),
-            _ => word.yellow(),
-        };
-        let why = if attempt.outcome == Outcome::Pass {
-            String::new()
-        } else {
-            format!(": {}", shorten(&one_line(&attempt.reason), 200))
-        };
-        let place = format!(
-            "[{:width$}/{}]",
+        }
+        let width = self.total.to_string().len();
+        self.line(&format!(
+            "[{:width$}/{}] {}",
             self.done,
             self.total,
-            width = self.total.to_string().len()
-        );
-        self.line(&format!(
-            "{place} {word} #{} {} ({}){why}",
-            attempt.id,
-            label(attempt),
-            duration(attempt.duration_seconds())
+            describe_ended(attempt, will_retry)
         ));
+        self.show_steps(attempt, run);
+    }
 
-        let steps = |view| report::attempt_steps(run, attempt, view);
+    fn show_steps(&self, attempt: &Attempt, run: &StoredRun) {
         match self.steps {
-            // If standard output is gone, printing the result will say so.
-            Some(Stream::Stdout) => drop(
-                self.bars
-                    .suspend(|| self.output.print(&steps(View::stdout()))),
-            ),
-            Some(Stream::Stderr) => self.line(&steps(View {
-                color: console::colors_enabled_stderr(),
-                ..View::stdout()
-            })),
+            Some(Stream::Stdout) => {
+                let steps = report::attempt_steps(run, attempt, View::stdout());
+                // If standard output is gone, printing the result will say so.
+                let _ = self.bars.suspend(|| self.output.print(&steps));
+            }
+            Some(Stream::Stderr) => {
+                let view = View {
+                    color: console::colors_enabled_stderr(),
+                    ..View::stdout()
+                };
+                self.line(&report::attempt_steps(run, attempt, view));
+            }
             None => {}
         }
     }
 
     fn update_overall(&self) {
         let Some(bar) = &self.overall else { return };
-        let [passed, failed, errors] = self.counts;
-        let errors = if errors > 0 {
-            format!(", {}", plural(errors, "error"))
-        } else {
-            String::new()
-        };
-        let spent = if self.spent > 0.0 {
-            format!(", {} spent", usd(self.spent))
-        } else {
-            String::new()
-        };
+        let mut message = format!("{} passed, {} failed", self.passed, self.failed);
+        if self.errors > 0 {
+            message += &format!(", {}", plural(self.errors, "error"));
+        }
+        if self.spent_usd > 0.0 {
+            message += &format!(", {} spent", usd(self.spent_usd));
+        }
         bar.set_position(self.done as u64);
-        bar.set_message(format!("{passed} passed, {failed} failed{errors}{spent}"));
+        bar.set_message(message);
     }
 }
 
-fn label(attempt: &Attempt) -> String {
-    let case = if attempt.case == DEFAULT_CASE {
-        String::new()
+fn describe_ended(attempt: &Attempt, will_retry: bool) -> String {
+    let word = if will_retry {
+        "retry"
     } else {
-        format!(" / {}", attempt.case)
+        attempt.outcome.as_str()
     };
+    let word = style(format!("{word:5}")).for_stderr();
+    let word = match attempt.outcome {
+        Outcome::Pass => word.green(),
+        Outcome::Fail => word.red(),
+        _ => word.yellow(),
+    };
+    let mut text = format!(
+        "{word} #{} {} ({})",
+        attempt.id,
+        label(attempt),
+        duration(attempt.duration_seconds())
+    );
+    if attempt.outcome != Outcome::Pass {
+        text += &format!(
+            ": {}",
+            shorten(&one_line(&attempt.reason), REASON_CHARACTERS)
+        );
+    }
+    text
+}
+
+fn label(attempt: &Attempt) -> String {
+    let mut task = attempt.eval.clone();
+    if attempt.case != DEFAULT_CASE {
+        task += &format!(" / {}", attempt.case);
+    }
     one_line(&format!(
-        "{}{case} · {} · {} · run {}",
-        attempt.eval, attempt.harness, attempt.environment, attempt.run
+        "{task} · {} · {} · run {}",
+        attempt.harness, attempt.environment, attempt.run
     ))
 }

@@ -81,6 +81,9 @@ pub struct Record {
     /// The label that `--note` gave it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
+    /// For a run that reused attempts: the command that asks the same question on fresh ones.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub confirm_command: Option<String>,
     /// A scripted model played the provider. Such a record never counts as a result.
     #[serde(default)]
     pub rehearsal: bool,

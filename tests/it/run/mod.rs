@@ -1,6 +1,7 @@
 //! `evalctl run`, from the plan to the record.
 
 mod agents;
+mod arms;
 mod budgets;
 mod doctor;
 mod install;
@@ -10,6 +11,7 @@ mod plan;
 mod preparation;
 mod quickstart;
 mod released;
+mod reuse;
 mod rounds;
 mod survival;
 

@@ -78,6 +78,9 @@ fn derive(kind: DiagnosticArm, source: &Arm, inherited_skills: usize) -> Arm {
             Some(source.name().to_owned())
         },
         harness: source.harness.clone(),
+        stands_for: source.stands_for.clone(),
+        // It is read against the control, whatever its variant's baselines are.
+        baselines: None,
         environment: Arc::new(environment),
         prompt,
     }

@@ -6,6 +6,7 @@ use evalctl_record::{Attempt, Record};
 use serde::Serialize;
 
 use super::Plan;
+use super::reuse::Reusable;
 
 /// How many of the newest runs are looked at.
 const RECENT_RUNS: usize = 20;
@@ -40,11 +41,22 @@ struct Totals {
 
 impl Estimate {
     /// `earlier` gives results, newest first. `None` when none of them says anything about this plan.
-    pub fn of(plan: &Plan, earlier: impl Iterator<Item = Record>) -> Option<Self> {
+    /// The `reused` attempts take no time and cost nothing, and are left out.
+    pub fn of(
+        plan: &Plan,
+        earlier: impl Iterator<Item = Record>,
+        reused: &[Reusable],
+    ) -> Option<Self> {
+        let mut reused_in_arm: HashMap<(usize, usize), usize> = HashMap::new();
+        for reusable in reused {
+            *reused_in_arm
+                .entry((reusable.slot.eval, reusable.slot.arm))
+                .or_default() += 1;
+        }
         let totals = add_up(earlier.take(RECENT_RUNS));
         let mut sum = Totals::default();
-        for planned in &plan.evals {
-            for arm in &planned.arms {
+        for (eval_position, planned) in plan.evals.iter().enumerate() {
+            for (arm_position, arm) in planned.arms.iter().enumerate() {
                 let like = |environment| Likeness {
                     eval: planned.eval.name.clone(),
                     harness: arm.harness.name(),
@@ -55,8 +67,12 @@ impl Estimate {
                     continue;
                 };
 
-                let scale = planned.attempts_per_arm() as f64 / known.attempts as f64;
-                sum.attempts += planned.attempts_per_arm();
+                let reused = reused_in_arm
+                    .get(&(eval_position, arm_position))
+                    .unwrap_or(&0);
+                let fresh = planned.attempts_per_arm() - reused;
+                let scale = fresh as f64 / known.attempts as f64;
+                sum.attempts += fresh;
                 sum.seconds += known.seconds * scale;
                 sum.usd += known.usd * scale;
                 sum.some_cost_is_unknown |= known.some_cost_is_unknown;
@@ -84,7 +100,7 @@ fn add_up(records: impl Iterator<Item = Record>) -> HashMap<Likeness, Totals> {
         for attempt in record
             .attempts
             .iter()
-            .filter(|attempt| attempt.outcome.is_scored())
+            .filter(|attempt| attempt.outcome.is_scored() && attempt.reused_from.is_none())
         {
             let usd = cost(attempt, &record);
             for environment in [Some(attempt.environment.clone()), None] {
@@ -105,7 +121,7 @@ fn add_up(records: impl Iterator<Item = Record>) -> HashMap<Likeness, Totals> {
 }
 
 /// What the agent and the judge cost together; `None` when either is unknown.
-fn cost(attempt: &Attempt, record: &Record) -> Option<f64> {
+pub(super) fn cost(attempt: &Attempt, record: &Record) -> Option<f64> {
     let calls_model = record
         .harnesses
         .iter()

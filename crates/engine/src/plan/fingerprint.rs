@@ -3,15 +3,23 @@
 //! Each struct is taken apart here with no `..`, and environments and cases are hashed through `Serialize`. So a new
 //! field is either covered by itself, or does not compile until someone has said where it belongs.
 
-use evalctl_record::{ArmFingerprint, Fingerprint, Fingerprints};
-use evalctl_spec::{self as spec, Case, Eval, Profile};
+use evalctl_base::tree::sha256;
+use evalctl_record::{ArmFingerprint, Attempt, Fingerprint, Fingerprints, Record};
+use evalctl_sandbox::Kind;
+use evalctl_spec::{self as spec, Case, Eval, Measure, Profile, SandboxKind};
 use serde::Serialize;
 
-use super::{Arm, EvalPlan, Mode, Plan, PlanOptions, judge};
-use crate::harness::Kind;
+use super::{Arm, EvalPlan, Mode, Plan, PlanOptions, PlannedAttempt, judge};
+use crate::harness;
 
-/// The part that covers every case at once. An attempt's own fingerprint has its one case in this place.
+// These three cover every case at once. An attempt's own fingerprint has its one case in their place.
 const CASES: &str = "prompts, case files or checks between turns";
+const OWN_PROMPTS: &str = "variant's own prompt";
+const SOLUTIONS: &str = "solutions";
+
+const CHECKS: &str = "checks";
+const QUESTIONS: &str = "questions";
+const MEASURE: &str = "`measure`";
 const TIMEOUT: &str = "timeout";
 const ATTEMPT_BUDGET: &str = "attempt budget";
 pub const JUDGE: &str = "judge";
@@ -26,6 +34,7 @@ pub(super) fn of_eval(plan: &Plan, planned: &EvalPlan) -> Fingerprints {
         arms,
         timeout,
         attempt_budget,
+        own_harnesses: _,
         runs: _,
         retries: _,
         until_clear: _,
@@ -36,36 +45,44 @@ pub(super) fn of_eval(plan: &Plan, planned: &EvalPlan) -> Fingerprints {
         keep_servers,
         questions,
         fresh_grading,
+        measure,
         // These reach an attempt only through its arm and the limits above.
         settings: _,
         control: _,
         variants: _,
-variant_settings: _,
+        variant_settings: _,
         // These name the eval, or read its results.
         name: _,
         path: _,
         dir: _,
         format: _,
         tags: _,
-        measure: _,
-gate: _,
+
+        gate: _,
         at: _,
     } = eval;
 
     let mut shared = Fingerprint::default();
-    add(&mut shared, CASES, &each_case(cases, Case::task_hash));
+
     add(&mut shared, TIMEOUT, timeout);
     add(&mut shared, ATTEMPT_BUDGET, attempt_budget);
     add(&mut shared, "`ignore`", ignore);
     add(&mut shared, "`keep_servers`", keep_servers);
 
     let mut grading = Fingerprint::default();
-    add(
-        &mut grading,
-        "checks",
-        &each_case(cases, Case::final_checks_hash),
-    );
-    add(&mut grading, "questions", questions);
+    let final_checks: Vec<_> = cases
+        .iter()
+        .map(|case| (&case.name, case.final_checks_hash()))
+        .collect();
+    add(&mut grading, CHECKS, &final_checks);
+    // For a score, checks run on after one has failed, and so does a conversation.
+    if *measure == Measure::Score {
+        add(&mut grading, MEASURE, measure);
+        if cases.iter().any(|case| case.turns.len() > 1) {
+            add(&mut shared, MEASURE, measure);
+        }
+    }
+    add(&mut grading, QUESTIONS, questions);
     add(&mut grading, "`fresh_grading`", fresh_grading);
     if plan.mode.asks_judge() && judge::needs_judge(eval) {
         add(&mut grading, JUDGE, &plan.project.judge);
@@ -83,11 +100,14 @@ gate: _,
 }
 
 fn of_arm(plan: &Plan, cases: &[Case], arm: &Arm, mut parts: Fingerprint) -> ArmFingerprint {
-    // The agent never learns why its arm exists.
     let Arm {
         harness,
         environment,
-        prompt,
+        // It is hashed with the cases, since what it gives depends on each.
+        prompt: _,
+        // The agent never learns why its arm exists.
+        stands_for: _,
+        baselines: _,
         diagnostic: _,
         explains: _,
     } = arm;
@@ -108,18 +128,15 @@ fn of_arm(plan: &Plan, cases: &[Case], arm: &Arm, mut parts: Fingerprint) -> Arm
             .map(|provider| provider.api_url())
             .collect::<Vec<_>>(),
     );
-    add(&mut parts, "arm's own prompt", prompt);
+    let named_cases: Vec<_> = cases
+        .iter()
+        .map(|case| (case.name.as_str(), case))
+        .collect();
+    add_cases(&mut parts, plan, arm, &named_cases);
     for (key, hash) in spec::hash::by_field(environment.as_ref()) {
         parts.0.insert(key, short(hash));
     }
-    // No real agent sees a solution, but these two apply it.
-    if plan.mode == Mode::Rehearsal || harness.kind() == Kind::Solution {
-        add(
-            &mut parts,
-            "solutions",
-            &each_case(cases, Case::solution_hash),
-        );
-    }
+
     ArmFingerprint {
         harness: harness.name(),
         environment: arm.name().to_owned(),
@@ -127,17 +144,54 @@ fn of_arm(plan: &Plan, cases: &[Case], arm: &Arm, mut parts: Fingerprint) -> Arm
     }
 }
 
-/// One attempt's fingerprint: its arm's, narrowed to its case, with what is known only once its image is there.
-pub fn of_attempt(
-    arm: &Fingerprint,
-    case: &Case,
-    sandbox_kind: &str,
-    image_digest: Option<&str>,
+/// What shapes an attempt and is known only once its image is there.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+pub(super) struct Machine {
+    sandbox: String,
+    image_digest: Option<String>,
+}
+
+impl Machine {
+    pub fn of(record: &Record, attempt: &Attempt) -> Self {
+        let environment = record
+            .eval(&attempt.eval)
+            .and_then(|eval| eval.environment(&attempt.environment));
+        Self {
+            sandbox: record.sandbox.kind.clone(),
+            image_digest: environment.and_then(|environment| environment.image_digest.clone()),
+        }
+    }
+
+    /// Whether the plan may come to run in this kind of sandbox.
+    pub fn could_run(&self, plan: &Plan) -> bool {
+        let kinds: &[Kind] = match plan.sandbox {
+            SandboxKind::Docker => &[Kind::Docker],
+            SandboxKind::Local => &[Kind::Local],
+            SandboxKind::Kubernetes => &[Kind::Kubernetes],
+            SandboxKind::Auto => &[Kind::Docker, Kind::Local],
+        };
+        kinds.iter().any(|kind| kind.to_string() == self.sandbox)
+    }
+}
+
+/// One attempt's fingerprint: that of its arm, narrowed to its case.
+pub(super) fn of_attempt(
+    arm_parts: &Fingerprint,
+    planned: PlannedAttempt,
+    machine: &Machine,
 ) -> String {
-    let mut parts = arm.clone();
-    add(&mut parts, CASES, &case.task_hash());
-    add(&mut parts, "sandbox", &(sandbox_kind, image_digest));
+    let mut parts = arm_parts.clone();
+    for of_every_case in [CASES, OWN_PROMPTS, SOLUTIONS] {
+        parts.0.remove(of_every_case);
+    }
+    add_cases(&mut parts, planned.plan, planned.arm, &[("", planned.case)]);
+    add(&mut parts, "machine", machine);
     short(spec::hash::of(&parts))
+}
+
+/// Whether a part of the grading can differ while one attempt's own checks and judge are the same.
+pub fn is_about_other_attempts(part: &str) -> bool {
+    part == CHECKS || part == QUESTIONS
 }
 
 /// The parts that these options and this profile set in place of the files.
@@ -163,11 +217,24 @@ pub(super) fn overridden_parts(
     parts
 }
 
-fn each_case(cases: &[Case], hash: fn(&Case) -> String) -> Vec<(&str, String)> {
-    cases
+/// Adds the parts that depend on the cases, each of which comes with the name to hash it under.
+fn add_cases(parts: &mut Fingerprint, plan: &Plan, arm: &Arm, cases: &[(&str, &Case)]) {
+    let tasks: Vec<_> = cases
         .iter()
-        .map(|case| (case.name.as_str(), hash(case)))
-        .collect()
+        .map(|(name, case)| (name, case.task_hash()))
+        .collect();
+    add(parts, CASES, &tasks);
+    let own_prompts: Vec<_> = cases
+        .iter()
+        .filter_map(|(_, case)| arm.prompt.rewrite(case))
+        .map(sha256)
+        .collect();
+    add(parts, OWN_PROMPTS, &own_prompts);
+    // No real agent sees a solution, but these two apply it.
+    if plan.mode == Mode::Rehearsal || arm.harness.kind() == harness::Kind::Solution {
+        let solutions: Vec<_> = cases.iter().map(|(_, case)| case.solution_hash()).collect();
+        add(parts, SOLUTIONS, &solutions);
+    }
 }
 
 fn add(fingerprint: &mut Fingerprint, part: &str, value: &impl Serialize) {
@@ -271,19 +338,24 @@ variants.with.skills = ["greet"]
 
     #[test]
     fn an_attempt_goes_by_its_own_case_and_its_image() {
-        let of_first_case = |second_prompt: &str, image_digest| {
+        let of_first_case = |second_prompt: &str, image_digest: &str| {
             let eval = format!(
                 "cases = [{{ name = 'a', prompt = 'a' }}, {{ name = 'b', prompt = '{second_prompt}' }}]"
             );
             let plan = TestProject::new("", &format!("{eval}\nchecks = [{{ run = 'true' }}]"))
                 .plan(&PlanOptions::default());
-            let arm = &of_eval(&plan, &plan.evals[0]).work[0].parts;
-            of_attempt(
-                arm,
-                &plan.evals[0].eval.cases[0],
-                "docker",
-                Some(image_digest),
-            )
+            let machine = Machine {
+                sandbox: "docker".into(),
+                image_digest: Some(String::from(image_digest)),
+            };
+            let first = evalctl_record::stats::Slot {
+                id: 1,
+                eval: 0,
+                case: 0,
+                arm: 0,
+                run: 1,
+            };
+            PlannedAttempt::of(&plan, first).fingerprint_on(&crate::plan::header(&plan), &machine)
         };
         assert_eq!(of_first_case("b", "one"), of_first_case("changed", "one"));
         assert_ne!(of_first_case("b", "one"), of_first_case("b", "two"));

@@ -1,13 +1,15 @@
 //! A plan in the record's terms: all that is known of a run before its first attempt.
 
+use std::collections::BTreeMap;
+
 use evalctl_base::text::shorten;
 use evalctl_base::tree::PartsHasher;
 use evalctl_record::store::git_state;
 use evalctl_record::{
     self as record, BudgetInfo, CaseInfo, Content, EnvironmentInfo, EvalInfo, GateInfo,
-    HarnessInfo, JudgeInfo, Record, Settings,
+    HarnessInfo, JudgeInfo, LiftMeasure, Record, Settings,
 };
-use evalctl_spec::{Budget, Case, Environment, Eval, GitOrigin, ImageSource};
+use evalctl_spec::{Budget, Case, Environment, Eval, GitOrigin, ImageSource, Measure};
 use jiff::Timestamp;
 
 use super::{Arm, EvalPlan, Plan, fingerprint};
@@ -22,11 +24,19 @@ pub fn header(plan: &Plan) -> Record {
     let timestamp = Timestamp::now();
     // A warning may quote the project's path, which means nothing on another machine.
     let root = format!("{}/", plan.project.root.to_string_lossy());
+    // The note and the command are the user's own words, in which a key may have slipped.
+    let redactor = plan.grants().ok().map(|grants| &grants.redactor);
+    let as_stored = |text: &String| Some(redactor?.redact(&text.replace(&root, "")).into_owned());
     Record {
         format: record::FORMAT,
         run_id: Record::new_id(timestamp),
         timestamp,
         rehearsal: plan.is_rehearsal(),
+        note: plan.note.as_ref().and_then(as_stored),
+        confirm_command: plan
+            .reuse
+            .as_ref()
+            .and_then(|reuse| as_stored(&reuse.confirm_command)),
         total: plan.attempt_count() as u32,
         evalctl_version: env!("CARGO_PKG_VERSION").into(),
         git: git_state(&plan.project.root),
@@ -35,9 +45,9 @@ pub fn header(plan: &Plan) -> Record {
             profile: plan.profile.clone(),
             until_clear: plan.evals.iter().any(|planned| planned.until_clear),
             fail_fast: plan.fail_fast,
+            suite: plan.suite,
             budget: budget_info(plan.budget),
             judge: judge_info(plan),
-            ..Settings::default()
         },
         warnings: plan
             .warnings
@@ -75,15 +85,23 @@ pub(super) fn eval_info(plan: &Plan, planned: &EvalPlan) -> EvalInfo {
         timeout_seconds: planned.timeout.as_secs_f64(),
         budget: budget_info(planned.attempt_budget),
         compared: planned.is_compared(),
+        measure: match eval.measure {
+            Measure::Pass => LiftMeasure::Pass,
+            Measure::Score => LiftMeasure::Score,
+        },
         margin: eval.gate.margin(),
         gate: GateInfo {
             min_pass_rate: eval.gate.min_pass_rate,
             min_lift: eval.gate.min_lift,
-            ..GateInfo::default()
+            max_loss: eval.gate.max_loss,
         },
-        harnesses: planned.harnesses().into_iter().map(Harness::name).collect(),
+        harnesses: planned.own_harnesses.iter().map(Harness::name).collect(),
         cases: eval.cases.iter().map(case_info).collect(),
-        environments: planned.distinct_arms().into_iter().map(arm_info).collect(),
+        environments: planned
+            .distinct_arms()
+            .into_iter()
+            .map(|arm| arm_info(planned, arm))
+            .collect(),
         fingerprints: Some(fingerprint::of_eval(plan, planned)),
         ..EvalInfo::default()
     }
@@ -99,8 +117,23 @@ fn case_info(case: &Case) -> CaseInfo {
     }
 }
 
-fn arm_info(arm: &Arm) -> EnvironmentInfo {
+/// Describes all the arms of `arm`'s name, which differ only in their harness.
+fn arm_info(planned: &EvalPlan, arm: &Arm) -> EnvironmentInfo {
+    let mut runs_on = BTreeMap::new();
+    for namesake in planned
+        .arms
+        .iter()
+        .filter(|other| other.name() == arm.name())
+    {
+        let harness = namesake.harness.name();
+        for replaced in namesake.stands_for.iter().filter(|own| **own != harness) {
+            runs_on.insert(replaced.clone(), harness.clone());
+        }
+    }
     EnvironmentInfo {
+        runs_on,
+        baselines: arm.baselines.clone(),
+        prompt: arm.prompt.template.clone(),
         diagnostic: arm.diagnostic,
         explains: arm.explains.clone(),
         ..environment_info(&arm.environment)

@@ -3,6 +3,7 @@
 //! [`make_plan`] turns loaded evals and [`PlanOptions`] into a [`Plan`]. Nothing here knows of Docker, HTTP or flags.
 
 mod arm;
+mod arms;
 mod diagnostics;
 mod estimate;
 pub(crate) mod fingerprint;
@@ -14,6 +15,7 @@ mod planned_attempt;
 mod planner;
 mod refusals;
 mod resolved;
+pub mod reuse;
 mod selection;
 mod today;
 mod warnings;
@@ -26,7 +28,7 @@ pub use estimate::Estimate;
 pub use grants::{Grants, Route};
 pub(crate) use header::environment_info;
 pub use header::header;
-pub use options::{Mode, PlanOptions};
+pub use options::{Mode, PlanOptions, Reuse};
 pub use planned_attempt::PlannedAttempt;
 pub use planner::make_plan;
 pub use refusals::refuse_unfit_harnesses;

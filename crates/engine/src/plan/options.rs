@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use evalctl_record::DiagnosticArm;
-use evalctl_spec::{Budget, HarnessChoice, Profile, Project, RunSettings, SandboxKind};
+use evalctl_spec::{Budget, HarnessChoice, Measure, Profile, Project, RunSettings, SandboxKind};
 
 /// Whatever is set here beats the profile, the eval and the project, in that order.
 #[derive(Clone, Debug, Default)]
@@ -32,8 +32,23 @@ pub struct PlanOptions {
     pub keep_running: bool,
     pub fail_fast: bool,
     pub until_clear: bool,
+    /// The evals that share a variant give one verdict.
+    pub suite: bool,
+    /// Decide every eval by this measure, whatever its file says.
+    pub measure: Option<Measure>,
+    /// Take stored attempts where their fingerprints match.
+    pub reuse: Option<Reuse>,
+    /// A label for the run.
+    pub note: Option<String>,
     /// For the whole run.
     pub budget: Budget,
+}
+
+/// What a run that reuses attempts needs to know.
+#[derive(Clone, Debug)]
+pub struct Reuse {
+    /// The command that asks the same question on fresh attempts only.
+    pub confirm_command: String,
 }
 
 /// Where the work that is graded comes from.

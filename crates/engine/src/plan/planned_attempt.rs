@@ -6,6 +6,7 @@ use evalctl_record::stats::Slot;
 use evalctl_record::{Attempt, Cause, Outcome, Record, Role};
 use evalctl_spec::{Case, Environment, Eval, Turn};
 
+use super::fingerprint::Machine;
 use super::{Arm, EvalPlan, Plan, fingerprint};
 use crate::harness::Harness;
 
@@ -51,8 +52,7 @@ impl<'a> PlannedAttempt<'a> {
     pub fn turn(&self, index: usize) -> Cow<'a, Turn> {
         let turn = &self.case.turns[index];
         if index == 0
-            && let Some(own_prompt) = &turn.prompt
-            && let Some(prompt) = self.arm.prompt.rewrite(own_prompt)
+            && let Some(prompt) = self.arm.prompt.rewrite(self.case)
         {
             return Cow::Owned(Turn {
                 prompt: Some(prompt),
@@ -64,24 +64,21 @@ impl<'a> PlannedAttempt<'a> {
 
     /// Whether a failure here is the measurement itself, and no cause for alarm.
     pub fn is_expected_to_fail(&self) -> bool {
-        match self.arm.role() {
-            Role::Control => self.eval_plan.is_compared(),
-            Role::Variant => false,
-            Role::Diagnostic => true,
-        }
+        let is_only_a_baseline =
+            self.eval_plan.is_baseline(self.arm) && !self.eval_plan.has_baseline(self.arm);
+        is_only_a_baseline || self.arm.role() == Role::Diagnostic
     }
 
-    /// `header` is the record of this plan, with the digests of its images.
+    /// `header` is the record of this plan, with its sandbox and the digests of its images.
     pub fn fingerprint(&self, header: &Record) -> Option<String> {
-        let eval = &header.evals[self.slot.eval];
-        let arm = &eval.fingerprints.as_ref()?.work[self.slot.arm].parts;
-        let image_digest = eval.environment(self.arm.name())?.image_digest.as_deref();
-        Some(fingerprint::of_attempt(
-            arm,
-            self.case,
-            &header.sandbox.kind,
-            image_digest,
-        ))
+        self.fingerprint_on(header, &Machine::of(header, &self.blank_entry()))
+    }
+
+    /// The fingerprint that the attempt would have on `machine`.
+    pub(super) fn fingerprint_on(&self, header: &Record, machine: &Machine) -> Option<String> {
+        let arm_parts =
+            &header.evals[self.slot.eval].fingerprints.as_ref()?.work[self.slot.arm].parts;
+        Some(fingerprint::of_attempt(arm_parts, *self, machine))
     }
 
     /// The attempt's entry in the record, before anything has happened.

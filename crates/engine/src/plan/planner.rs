@@ -9,10 +9,8 @@ use evalctl_spec::{
     Environment, Eval, HarnessChoice, Loaded, Problems, Profile, Project, RunSettings,
 };
 
-use super::arm::Prompt;
-use super::{
-    Arm, EvalPlan, Mode, Plan, PlanOptions, diagnostics, fingerprint, judge, refusals, warnings,
-};
+use super::arms::ArmMaker;
+use super::{Arm, EvalPlan, Mode, Plan, PlanOptions, fingerprint, judge, refusals, warnings};
 use crate::harness::{Catalog, Harness};
 
 const DEFAULT_JOBS: usize = 4;
@@ -67,14 +65,18 @@ pub fn make_plan(loaded: Loaded, options: &PlanOptions) -> Result<Plan> {
 /// A plan of one eval on these harnesses, with nothing refused. It serves to describe the eval, and must not be run.
 pub(super) fn describe_only(
     project: &Project,
+    arm_maker: &ArmMaker,
     eval: Eval,
     harnesses: Vec<Harness>,
-    options: &PlanOptions,
 ) -> Result<Plan> {
     let environments: Vec<_> = eval.environments().cloned().map(Arc::new).collect();
+    let arms = arm_maker.arms(&eval, &harnesses, &environments)?;
     let settings = eval.settings.or(&project.settings);
-    let planned = eval_plan(eval, arms(&harnesses, &environments, options), &settings);
-    assemble(project.clone(), vec![planned], options)
+    assemble(
+        project.clone(),
+        vec![eval_plan(eval, harnesses, arms, &settings)],
+        &PlanOptions::default(),
+    )
 }
 
 fn assemble(project: Project, evals: Vec<EvalPlan>, options: &PlanOptions) -> Result<Plan> {
@@ -96,6 +98,9 @@ fn assemble(project: Project, evals: Vec<EvalPlan>, options: &PlanOptions) -> Re
         budget: options.budget.or(profile.budget).or(project.budget),
         // The two ways of stopping early exclude each other, so asking for one overrides the profile's other.
         fail_fast: options.fail_fast || (profile.fail_fast == Some(true) && !options.until_clear),
+        suite: options.suite || project.suite,
+        reuse: options.reuse.clone(),
+        note: options.note.clone(),
         attach: options.attach,
         keep_running: options.keep_running,
         record: profile.record == Some(true) && options.mode == Mode::Live,
@@ -118,7 +123,8 @@ struct Planner<'a> {
 
 impl Planner<'_> {
     /// `None` when the eval has none of the wanted environments.
-    fn plan_eval(&self, eval: Eval) -> Result<Option<EvalPlan>> {
+    fn plan_eval(&self, mut eval: Eval) -> Result<Option<EvalPlan>> {
+        eval.measure = self.options.measure.unwrap_or(eval.measure);
         let running = eval
             .environments()
             .filter(|environment| self.should_run(&eval, environment));
@@ -134,11 +140,13 @@ impl Planner<'_> {
             .or(&self.project.settings);
         let settings = self.options.run_settings().or(&in_files);
         let harnesses = self.harnesses(&eval, &settings, &in_files)?;
-        let mut planned = eval_plan(
-            eval,
-            arms(&harnesses, &environments, self.options),
-            &settings,
-        );
+        let arm_maker = ArmMaker {
+            catalog: &self.catalog,
+            providers: self.providers,
+            diagnostics: &self.options.diagnostics,
+        };
+        let arms = arm_maker.arms(&eval, &harnesses, &environments)?;
+        let mut planned = eval_plan(eval, harnesses, arms, &settings);
         let profile_stops_early = self.profile.until_clear == Some(true) && !self.options.fail_fast;
         planned.until_clear =
             planned.is_compared() && (self.options.until_clear || profile_stops_early);
@@ -209,10 +217,16 @@ impl Planner<'_> {
 }
 
 /// An eval's plan, before its number of rounds is settled.
-fn eval_plan(eval: Eval, arms: Vec<Arm>, settings: &RunSettings) -> EvalPlan {
+fn eval_plan(
+    eval: Eval,
+    own_harnesses: Vec<Harness>,
+    arms: Vec<Arm>,
+    settings: &RunSettings,
+) -> EvalPlan {
     let time_limits = [settings.timeout, settings.attempt_budget.time];
     EvalPlan {
         eval,
+        own_harnesses,
         arms,
         runs: 1,
         timeout: time_limits
@@ -226,34 +240,6 @@ fn eval_plan(eval: Eval, arms: Vec<Arm>, settings: &RunSettings) -> EvalPlan {
     }
 }
 
-fn arms(
-    harnesses: &[Harness],
-    environments: &[Arc<Environment>],
-    options: &PlanOptions,
-) -> Vec<Arm> {
-    let mut arms = Vec::new();
-    for harness in harnesses {
-        let plain: Vec<_> = environments
-            .iter()
-            .map(|environment| plain_arm(harness, environment))
-            .collect();
-        let derived = diagnostics::arms(&options.diagnostics, &plain);
-        arms.extend(plain);
-        arms.extend(derived);
-    }
-    arms
-}
-
-fn plain_arm(harness: &Harness, environment: &Arc<Environment>) -> Arm {
-    Arm {
-        diagnostic: None,
-        explains: None,
-        harness: harness.clone(),
-        environment: environment.clone(),
-        prompt: Prompt::default(),
-    }
-}
-
 /// `--harness AGENT` means that agent as the files configure it, where they do.
 fn as_configured<'a>(
     choice: &'a HarnessChoice,
@@ -261,6 +247,7 @@ fn as_configured<'a>(
 ) -> Vec<&'a HarnessChoice> {
     let fits = |known: &&HarnessChoice| {
         known.agent == choice.agent
+            && (choice.version.is_none() || known.version == choice.version)
             && (choice.model.is_none() || known.model == choice.model)
             && (choice.effort.is_none() || known.effort == choice.effort)
     };
@@ -268,7 +255,7 @@ fn as_configured<'a>(
     // The file's own entry is preferred to an equal name, since it may have settings that a name cannot carry.
     if let Some(exact) = fitting
         .iter()
-        .find(|known| known.model == choice.model && known.effort == choice.effort)
+        .find(|known| known.to_string() == choice.to_string())
     {
         return vec![exact];
     }

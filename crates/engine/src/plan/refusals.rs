@@ -8,6 +8,7 @@ use evalctl_record::DiagnosticArm;
 use evalctl_spec::{Check, CheckKind, Eval, Loaded, Location, Problem, Problems, SandboxKind};
 use indexmap::{IndexMap, IndexSet};
 
+use super::arms::ArmMaker;
 use super::{Arm, EvalPlan, Mode, Plan, PlanOptions, diagnostics};
 use crate::harness::{Catalog, Harness, Kind};
 use crate::score;
@@ -40,6 +41,9 @@ pub(super) fn refuse_idle_options(plan: &Plan, options: &PlanOptions) -> Result<
     }
     if options.until_clear && !plan.evals.iter().any(|planned| planned.until_clear) {
         return Err(idle("--until-clear", "no variant runs beside a control"));
+    }
+    if options.suite && !plan.evals.iter().any(EvalPlan::is_compared) {
+        return Err(idle("--suite", "no variant runs beside a control"));
     }
     let names_an_agent = options
         .harnesses
@@ -285,6 +289,12 @@ pub fn refuse_unfit_harnesses(loaded: &Loaded) -> Result<()> {
     let catalog = Catalog::load(project)?;
     let providers = Providers::of(project)?;
 
+    let arm_maker = ArmMaker {
+        catalog: &catalog,
+        providers: &providers,
+        diagnostics: &[],
+    };
+
     let mut errors = Vec::new();
     let in_profiles = project
         .profiles
@@ -297,7 +307,7 @@ pub fn refuse_unfit_harnesses(loaded: &Loaded) -> Result<()> {
         for choice in &eval.settings.or(&project.settings).harness {
             let fits = catalog
                 .resolve(choice, &providers)
-                .and_then(|harness| check_fit(&harness, eval));
+                .and_then(|harness| check_fit(&arm_maker, harness, eval));
             errors.extend(fits.err());
         }
     }
@@ -307,15 +317,20 @@ pub fn refuse_unfit_harnesses(loaded: &Loaded) -> Result<()> {
     }
 }
 
-fn check_fit(harness: &Harness, eval: &Eval) -> Result<()> {
+/// Looks at each arm that the eval would have with `harness`.
+fn check_fit(arm_maker: &ArmMaker, harness: Harness, eval: &Eval) -> Result<()> {
     for environment in eval.environments() {
+        let harness = match eval.settings_of(&environment.name) {
+            Some(settings) => arm_maker.changed_harness(&harness, settings)?,
+            None => harness.clone(),
+        };
         harness.check_environment(environment)?;
-    }
-    for check in eval.checks() {
-        if let Some(why) = score::unreportable(check, harness.agent().abilities().tool_calls) {
-            return Err(Problems(vec![cannot_grade(check, harness, why)])
-                .into_error()
-                .into());
+        for check in eval.checks() {
+            if let Some(why) = score::unreportable(check, harness.agent().abilities().tool_calls) {
+                return Err(Problems(vec![cannot_grade(check, &harness, why)])
+                    .into_error()
+                    .into());
+            }
         }
     }
     Ok(())

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use evalctl_gateway::model::{Prices, Providers};
-use evalctl_record::Role;
+
 use evalctl_spec::{Budget, Environment, Eval, Format, ImageSource, Project, SandboxKind};
 use indexmap::IndexMap;
 
-use super::{Arm, Grants, Mode};
+use super::{Arm, Grants, Mode, Reuse};
 use crate::harness::Harness;
 use crate::score::Judge;
 
@@ -25,6 +25,10 @@ pub struct Plan {
     pub jobs: usize,
     pub budget: Budget,
     pub fail_fast: bool,
+    /// The evals that share a variant give one verdict.
+    pub suite: bool,
+    pub reuse: Option<Reuse>,
+    pub note: Option<String>,
     /// Use the user's own running Compose projects.
     pub attach: bool,
     /// Leave each attempt's Compose project up.
@@ -40,6 +44,8 @@ pub struct Plan {
 /// One eval of a plan.
 pub struct EvalPlan {
     pub eval: Eval,
+    /// The eval's own harnesses. A variant may run on others.
+    pub own_harnesses: Vec<Harness>,
     /// Harness by harness, and for each the control first. It is the order of `EvalInfo::arms`.
     pub arms: Vec<Arm>,
     pub runs: u32,
@@ -134,10 +140,17 @@ impl Plan {
 }
 
 impl EvalPlan {
-    /// Whether a control runs beside anything else.
+    /// Whether any arm runs beside one of its baselines.
     pub fn is_compared(&self) -> bool {
-        let is_control = |arm: &Arm| arm.role() == Role::Control;
-        self.arms.iter().any(is_control) && !self.arms.iter().all(is_control)
+        self.arms.iter().any(|arm| self.has_baseline(arm))
+    }
+
+    pub fn has_baseline(&self, arm: &Arm) -> bool {
+        self.arms.iter().any(|other| arm.is_set_against(other))
+    }
+
+    pub fn is_baseline(&self, arm: &Arm) -> bool {
+        self.arms.iter().any(|other| other.is_set_against(arm))
     }
 
     pub fn attempts_per_arm(&self) -> usize {

@@ -1,5 +1,7 @@
 //! Plans made from files in a temporary folder. They need no engine, agent or key.
 
+use std::collections::HashSet;
+
 use evalctl_base::error::{Code, Error};
 use evalctl_record::{DiagnosticArm, Role};
 use evalctl_spec::Budget;
@@ -195,8 +197,11 @@ fn the_other_diagnostic_arms_change_one_thing_each() {
         ("control+twin", control.environment.hash())
     );
     assert_eq!(
-        prompted.prompt.rewrite("Greet.\n").unwrap(),
-        "Greet.\n\nUse the `greet` skill for this task."
+        prompted
+            .prompt
+            .rewrite(&plan.evals[0].eval.cases[0])
+            .unwrap(),
+        "touch done\n\nUse the `greet` skill for this task."
     );
     assert!(as_rule.environment.skills.is_empty());
     assert!(as_rule.environment.rules[0].text.contains("AHOY"));
@@ -303,4 +308,62 @@ fn regrading_needs_neither_an_agent_nor_a_solution() {
 
     assert_eq!(arm_names(&plan), ["solution control"]);
     assert!(plan.grants().unwrap().routes.is_empty());
+}
+
+const OTHER_ARMS: &str = r#"
+prompt = "touch done"
+checks = [{ file = "done" }]
+variants.big.harness = { model = "big" }
+variants.rival = { harness = "other:large", baselines = ["big"] }
+"#;
+
+#[test]
+fn a_variant_changes_each_harness_or_replaces_all_with_one_arm() {
+    let plan = TestProject::new("", OTHER_ARMS).plan(&harnesses(&["shell", "other"]));
+    let expected = [
+        "shell control",
+        "shell:big big",
+        "other:large rival",
+        "other control",
+        "other:big big",
+    ];
+    assert_eq!(arm_names(&plan), expected);
+
+    let eval = &header(&plan).evals[0];
+    assert_eq!(eval.arms(), plan.arms().map(Arm::id).collect::<Vec<_>>());
+    let mut in_plan = Vec::new();
+    for arm in plan.arms() {
+        let baselines = plan.arms().filter(|other| arm.is_set_against(other));
+        in_plan.extend(baselines.map(|baseline| (baseline.id(), arm.id())));
+    }
+    let pairs = eval
+        .contrasts()
+        .into_iter()
+        .flat_map(|contrast| contrast.pairs);
+    let in_record: HashSet<_> = pairs.map(|pair| (pair.baseline, pair.candidate)).collect();
+    assert_eq!(in_record, in_plan.into_iter().collect());
+}
+
+#[test]
+fn variants_are_compared_without_the_control_where_they_name_each_other() {
+    let project = TestProject::new("", OTHER_ARMS);
+    let with = |names: &[&str]| {
+        let environments = names.iter().map(|name| name.to_string()).collect();
+        project.plan(&PlanOptions {
+            environments,
+            ..PlanOptions::default()
+        })
+    };
+    assert!(with(&["big", "rival"]).evals[0].is_compared());
+    assert!(!with(&["control", "rival"]).evals[0].is_compared());
+}
+
+#[test]
+fn the_solution_harness_runs_in_every_arm() {
+    let project = TestProject::new("", &format!("solution.run = \"touch done\"\n{OTHER_ARMS}"));
+    let plan = project.plan(&harnesses(&["solution"]));
+    assert_eq!(
+        arm_names(&plan),
+        ["solution control", "solution big", "solution rival"]
+    );
 }

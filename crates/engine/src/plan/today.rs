@@ -9,8 +9,9 @@ use evalctl_gateway::model::Providers;
 use evalctl_record::Today;
 use evalctl_spec::{self as spec, Eval, Filter, HarnessChoice, Project};
 
-use super::{PlanOptions, header, planner};
-use crate::harness::Catalog;
+use super::arms::ArmMaker;
+use super::{header, planner};
+use crate::harness::{Catalog, Harness};
 
 /// An eval that has results.
 pub struct PastEval {
@@ -26,6 +27,11 @@ pub fn evals_today(config: Option<&Path>, past: &[PastEval]) -> Result<Vec<Today
     let project = spec::load_project(&[], config)?;
     let catalog = Catalog::load(&project)?;
     let providers = Providers::of(&project)?;
+    let arm_maker = ArmMaker {
+        catalog: &catalog,
+        providers: &providers,
+        diagnostics: &[],
+    };
     let mut described = Vec::new();
     for eval in load_evals(&project, config, past)? {
         let in_files = if eval.has_prompt() {
@@ -50,27 +56,34 @@ pub fn evals_today(config: Option<&Path>, past: &[PastEval]) -> Result<Vec<Today
                 harnesses.insert(harness.name(), harness);
             }
         }
-        let harness_hashes = harnesses
-            .iter()
-            .map(|(name, harness)| (name.clone(), harness.hash()))
-            .collect();
+
         let named = in_files
             .iter()
             .map(ToString::to_string)
             .filter(|name| harnesses.contains_key(name))
             .collect();
 
-        let plan = planner::describe_only(
-            &project,
-            eval,
-            harnesses.into_values().collect(),
-            &PlanOptions::default(),
-        )?;
+        // A harness of the last run may have been a variant's own, to which that variant's change does not apply.
+        let takes_every_change = |harness: &Harness| {
+            eval.variant_settings
+                .values()
+                .all(|settings| arm_maker.changed_harness(harness, settings).is_ok())
+        };
+        let harnesses: Vec<_> = harnesses.into_values().filter(takes_every_change).collect();
+        let has_arms = !harnesses.is_empty();
+        let plan = planner::describe_only(&project, &arm_maker, eval, harnesses)?;
         let mut info = header::eval_info(&plan, &plan.evals[0]);
-        info.environments = plan.evals[0]
-            .eval
-            .environments()
-            .map(header::environment_info)
+        if !has_arms {
+            info.environments = plan.evals[0]
+                .eval
+                .environments()
+                .map(header::environment_info)
+                .collect();
+        }
+        let harness_hashes = plan
+            .harnesses()
+            .into_iter()
+            .map(|harness| (harness.name(), harness.hash()))
             .collect();
         info.harnesses = named;
         described.push(Today {

@@ -4,7 +4,7 @@ use evalctl_record::{DiagnosticArm, Role};
 use evalctl_spec::{Environment, Eval};
 use indexmap::IndexSet;
 
-use super::{Arm, Mode, Plan};
+use super::{Arm, EvalPlan, Mode, Plan};
 
 pub(super) fn of(plan: &Plan) -> IndexSet<String> {
     let mut warnings = IndexSet::new();
@@ -55,8 +55,8 @@ pub(super) fn of(plan: &Plan) -> IndexSet<String> {
                 eval.name
             ));
         }
-        for arm in planned.distinct_arms() {
-            if let Some(concern) = concern_about(arm, eval) {
+        for arm in &planned.arms {
+            if let Some(concern) = concern_about(arm, planned) {
                 warnings.insert(format!("`{}` of `{}` {concern}", arm.name(), eval.name));
             }
         }
@@ -64,8 +64,10 @@ pub(super) fn of(plan: &Plan) -> IndexSet<String> {
     warnings
 }
 
-fn concern_about(arm: &Arm, eval: &Eval) -> Option<&'static str> {
+fn concern_about(arm: &Arm, planned: &EvalPlan) -> Option<&'static str> {
+    let eval = &planned.eval;
     match arm.role() {
+        Role::Variant if is_the_control_again(arm, planned) => Some("is the same as the control"),
         Role::Variant => unfair_difference(&eval.control, &arm.environment),
         Role::Diagnostic
             if arm.diagnostic == Some(DiagnosticArm::AsRule)
@@ -77,13 +79,17 @@ fn concern_about(arm: &Arm, eval: &Eval) -> Option<&'static str> {
     }
 }
 
+fn is_the_control_again(arm: &Arm, planned: &EvalPlan) -> bool {
+    arm.stands_for.contains(&arm.harness.name())
+        && arm.prompt.template.is_none()
+        && arm.environment.hash() == planned.eval.control.hash()
+}
+
 fn unfair_difference(control: &Environment, variant: &Environment) -> Option<&'static str> {
     if variant.image.hash() != control.image.hash() {
         Some("has another image than the control, so any lift may come from that")
     } else if variant.limits != control.limits {
         Some("has other limits than the control, so any lift may come from those")
-    } else if variant.hash() == control.hash() {
-        Some("is the same as the control")
     } else {
         None
     }

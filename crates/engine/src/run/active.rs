@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::archive::{Aliases, Archive};
 use super::prepare::PreparedArms;
 use super::sandboxes::Sandboxes;
-use super::{Event, INTERRUPTED, Runtime, dispatch};
+use super::{Event, INTERRUPTED, Runtime, dispatch, reuse};
 use crate::harness::Harness;
 use crate::plan::Plan;
 use crate::score::Judge;
@@ -127,6 +127,13 @@ impl ActiveRun {
             .describe_in(record, &self.plan, &sandboxes.backend)
             .await?;
         self.archive.writer.save_header(record)?;
+        if self.plan.reuse.is_some() {
+            let reusing = Box::pin(reuse::fill(self, &prepared, record));
+            self.stop_agents
+                .run_until_cancelled(reusing)
+                .await
+                .transpose()?;
+        }
         dispatch::run_attempts(self, sandboxes, &prepared, record).await;
         Ok(())
     }

@@ -55,6 +55,7 @@ pub async fn run_attempts(
         earlier_tries,
         ..
     } = dispatcher;
+    record.cut_short = schedule.cut_short();
     record.attempts = schedule.into_attempts();
     record.retried = retried;
 

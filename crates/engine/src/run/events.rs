@@ -11,6 +11,10 @@ pub enum Event<'a> {
     /// A line of that step's output.
     Detail(&'a str),
     Warning(&'a str),
+    /// This many stored attempts stand in for planned ones.
+    Reused {
+        count: usize,
+    },
     /// The attempts are about to start. `done` of them need no running, as after a resume.
     Ready {
         total: usize,

@@ -13,6 +13,7 @@ mod memo;
 mod prepare;
 mod regrade;
 mod resume;
+mod reuse;
 mod runtime;
 mod sandboxes;
 mod uplink;

@@ -63,8 +63,7 @@ impl Failure<'_> {
     /// An arm is not worth paying for without those that it is compared with, so they are all dropped together.
     pub fn rules_out(&self, slot: Slot) -> bool {
         let arms = &self.plan.evals[self.position.eval].arms;
-        slot.eval == self.position.eval
-            && arms[slot.arm].harness.name() == arms[self.position.arm].harness.name()
+        slot.eval == self.position.eval && arms[slot.arm].runs_beside(&arms[self.position.arm])
     }
 }
 

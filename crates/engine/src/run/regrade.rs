@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use evalctl_record::store::StoredRun;
-use evalctl_record::{Attempt, Outcome, Stop};
+use evalctl_record::{Attempt, Outcome, Stop, stats};
 use evalctl_spec::Format;
 
 use super::ActiveRun;
@@ -117,6 +117,7 @@ fn with_grades(attempt: &Attempt, graded: Graded) -> Attempt {
         attempt.outcome = Outcome::Skipped;
         attempt.reason = "its later turns never ran, since a check failed the first time".into();
     }
+    attempt.score = stats::score_of(&attempt);
     attempt
 }
 

@@ -47,6 +47,7 @@ pub fn continued(earlier: &Record, mut planned: Record) -> Result<Record, Error>
         run_id: earlier.run_id.clone(),
         timestamp: earlier.timestamp,
         git: earlier.git.clone(),
+        confirm_command: earlier.confirm_command.clone(),
         duration_seconds: earlier.duration_seconds,
         state: RunState::Running,
         attempts: scored,
@@ -151,7 +152,12 @@ fn changes_of_design(earlier: &Record, planned: &Record) -> Vec<String> {
             .collect()
     };
     if changes.is_empty() && order(earlier) != order(planned) {
-        changes.push("the order of the evals, harnesses or variants".to_owned());
+        changes.push("the list or order of the evals, harnesses or variants".to_owned());
+    }
+    for (then, now) in earlier.evals.iter().zip(&planned.evals) {
+        if changes.is_empty() && then.contrasts() != now.contrasts() {
+            changes.push(format!("the baselines of `{}`", now.name));
+        }
     }
     changes
 }

@@ -128,10 +128,13 @@ impl Runtime {
             .gateway
             .ledger()
             .charge(&earlier.usage.unwrap_or(Usage::ZERO));
-        self.0.tries_started.fetch_add(
-            (earlier.attempts.len() + earlier.retried.len()) as u64,
-            Ordering::Relaxed,
-        );
+        let tries = earlier.attempts.iter().chain(&earlier.retried);
+        let fresh_tries = tries
+            .filter(|attempt| attempt.reused_from.is_none())
+            .count();
+        self.0
+            .tries_started
+            .fetch_add(fresh_tries as u64, Ordering::Relaxed);
         self.charge_time(Duration::from_secs_f64(earlier.duration_seconds));
     }
 

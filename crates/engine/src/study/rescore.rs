@@ -165,6 +165,7 @@ impl Rescore {
             };
             info.gate = now.gate;
             info.margin = now.margin;
+            info.measure = now.measure;
             // Results for other prompts than today's stay stale, whatever grades them.
             if info.cases == now.cases {
                 info.hash = now.hash.clone();

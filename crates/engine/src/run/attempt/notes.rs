@@ -3,7 +3,7 @@
 use evalctl_base::text::shorten;
 use evalctl_gateway::Session;
 use evalctl_record::{
-    self as record, Attempt, Cause, Exposure, Log, Outcome, Stop, ToolUse, Usage, transcript,
+    self as record, Attempt, Cause, Exposure, Log, Outcome, Stop, ToolUse, Usage, stats, transcript,
 };
 use evalctl_sandbox::Changes;
 use jiff::Timestamp;
@@ -144,6 +144,7 @@ impl<'a> Notes<'a> {
                 self.entry.reason = unscored.reason;
             }
         }
+        self.entry.score = stats::score_of(&self.entry);
         self.store_evidence();
 
         let mut entry = self.entry;
