@@ -173,46 +173,41 @@ fn commands(parent: &Command, prefix: &str) -> Vec<CommandHelp> {
 }
 
 fn arguments(command: &Command) -> Vec<ArgumentHelp> {
-    let describe = |argument: &Arg| {
-        let takes_value = argument.get_action().takes_values();
-        let value = argument
-            .get_value_names()
-            .and_then(<[_]>::first)
-            .map(ToString::to_string);
-        let value = value.unwrap_or_else(|| argument.get_id().as_str().to_uppercase());
-        let choices = argument
-            .get_value_parser()
-            .possible_values()
-            .filter(|_| takes_value);
-        ArgumentHelp {
+    let shown = command
+        .get_arguments()
+        .filter(|argument| !argument.is_hide_set());
+    shown.map(ArgumentHelp::of).collect()
+}
+
+impl ArgumentHelp {
+    fn of(argument: &Arg) -> Self {
+        let value_name = match argument.get_value_names() {
+            Some([name, ..]) => name.to_string(),
+            _ => argument.get_id().as_str().to_uppercase(),
+        };
+        let default = argument.get_default_values().first();
+        let mut help = Self {
             name: argument
                 .get_long()
-                .map_or_else(|| value.clone(), |long| format!("--{long}")),
-            value: takes_value.then_some(value),
+                .map_or_else(|| value_name.clone(), |long| format!("--{long}")),
+            value: None,
             required: argument.is_required_set(),
             about: argument
                 .get_help()
                 .map(ToString::to_string)
                 .unwrap_or_default(),
-            choices: choices
-                .into_iter()
-                .flatten()
-                .map(|choice| choice.get_name().to_owned())
-                .collect(),
-            default: argument
-                .get_default_values()
-                .first()
-                .map(|value| value.to_string_lossy().into_owned()),
+            choices: Vec::new(),
+            default: default.map(|value| value.to_string_lossy().into_owned()),
+        };
+        if argument.get_action().takes_values() {
+            help.value = Some(value_name);
+            if let Some(choices) = argument.get_value_parser().possible_values() {
+                help.choices = choices.map(|choice| choice.get_name().to_owned()).collect();
+            }
         }
-    };
-    command
-        .get_arguments()
-        .filter(|argument| !argument.is_hide_set())
-        .map(describe)
-        .collect()
-}
+        help
+    }
 
-impl ArgumentHelp {
     fn line(&self) -> String {
         let value = if self.choices.is_empty() {
             self.value.clone()

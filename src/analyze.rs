@@ -3,13 +3,13 @@
 use anyhow::Result;
 use clap::CommandFactory;
 use evalctl_base::error::{Code, Error};
-use evalctl_gateway::model::{Keys, Pairing, Prices, Providers, Question, require_consent};
-use evalctl_gateway::{Client, Gateway, Network};
+use evalctl_engine::study::ask::ask_model;
+use evalctl_gateway::model::Question;
 use evalctl_record::store::{LATEST, Store, StoredRun};
 use evalctl_record::{Analysis, FORMAT, Record, RunState, Usage};
 use evalctl_report::View;
 use evalctl_report::analysis::{self, Digest};
-use evalctl_spec::{self as spec, Budget, Filter, Project};
+use evalctl_spec::{self as spec, Filter, Project};
 
 use super::{Cli, Context, Output};
 
@@ -110,45 +110,23 @@ async fn ask(
     record: &Record,
     consent: &[String],
 ) -> Result<Analysis> {
-    let providers = Providers::of(project)?;
-    let keys = Keys::load(&project.root)?;
-    let (provider, _) = providers.resolve(model)?;
-    let pairing = keys
-        .credential(provider, false)?
-        .map(|credential| Pairing::of_provider(provider, &credential));
-    require_consent(pairing.as_slice(), consent)?;
-    let gateway = Gateway::new(Network::of_host(), Prices::of(project), Budget::default())?;
-
     let digest = Digest::of(record);
     let question = Question {
         system: analysis::INSTRUCTIONS.into(),
-        text: keys
-            .redactor(&providers, [])
-            .redact(&digest.text())
-            .into_owned(),
+        text: digest.text(),
         schema: Some(analysis::reply_schema()),
         ..Question::default()
     };
-    let reply = Client::new(model, &providers, &keys, &gateway)?
-        .ask(&question)
-        .await;
-    let reply = reply.map_err(|failure| Error::new(Code::Provider, failure.to_string()))?;
-    if let Some(why) = reply.unfinished {
-        return Err(Error::new(
-            Code::Provider,
-            format!("the model's reply is not whole: {why}"),
-        )
-        .into());
-    }
+    let reply = ask_model(project, model, question, consent).await?;
     let store = Store::new(&project.root);
     let (claims, dropped) = analysis::audit(&reply.text, &digest, record, &|words| {
         check_command(words, &store, record)
     })?;
-    let (run_id, timestamp) = (record.run_id.clone(), jiff::Timestamp::now());
+
     Ok(Analysis {
         format: FORMAT,
-        run_id,
-        timestamp,
+        run_id: record.run_id.clone(),
+        timestamp: jiff::Timestamp::now(),
         model: model.to_owned(),
         claims,
         dropped,

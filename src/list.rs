@@ -216,7 +216,8 @@ impl Listing {
         for eval in &self.evals {
             let [tags, environments, harnesses] =
                 [&eval.tags, &eval.environments, &eval.harnesses].map(|list| list.join(", "));
-            let (cases, runs) = (eval.cases.len().to_string(), eval.runs.to_string());
+            let cases = eval.cases.len().to_string();
+            let runs = eval.runs.to_string();
             table.add_row([
                 &eval.name,
                 &eval.path,

@@ -28,9 +28,11 @@ impl Output {
 
     pub fn print_json(&self, value: &impl Serialize) -> Result<()> {
         let mut stdout = io::BufWriter::new(io::stdout().lock());
-        let written = match evalctl_report::caller_is_agent() {
-            true => serde_json::to_writer(&mut stdout, value),
-            false => serde_json::to_writer_pretty(&mut stdout, value),
+        // An agent pays for every token of indentation.
+        let written = if evalctl_report::caller_is_agent() {
+            serde_json::to_writer(&mut stdout, value)
+        } else {
+            serde_json::to_writer_pretty(&mut stdout, value)
         };
         let written = written.map_err(io::Error::from);
         forgive_closed_pipe(

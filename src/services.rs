@@ -82,7 +82,8 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
             )?;
         }
         Action::Logs { services, tail } => {
-            let (mut logs, mut text) = (Vec::new(), String::new());
+            let mut logs = Vec::new();
+            let mut text = String::new();
             for container in running(&docker, &project, services).await? {
                 let log = container.log(&docker, *tail).await;
                 text.extend(
@@ -116,11 +117,16 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         Action::Down => {
             let mut removed = Vec::new();
             for project in kept {
-                removed.extend((docker.remove_project(&project).await? > 0).then_some(project));
+                if docker.remove_project(&project).await? > 0 {
+                    removed.push(project);
+                }
             }
-            let text = || match removed.is_empty() {
-                true => "evalctl has left nothing running here".to_owned(),
-                false => format!("Removed {}", removed.join(", ")),
+            let text = || {
+                if removed.is_empty() {
+                    "evalctl has left nothing running here".to_owned()
+                } else {
+                    format!("Removed {}", removed.join(", "))
+                }
             };
             output.result(&json!({ "removed": removed }), text)?;
         }
@@ -165,10 +171,8 @@ fn compose_file(args: &Args, project: &Project, context: &Context) -> Result<Pat
 
 /// The projects that were kept for `file`, and the one to look at.
 async fn projects_of(docker: &Docker, file: &std::path::Path) -> Result<(Vec<String>, String)> {
-    let (filter, format) = (
-        format!("--filter=label={KEPT_LABEL}={}", file.display()),
-        format!("{{{{.Label {PROJECT_LABEL:?}}}}}"),
-    );
+    let filter = format!("--filter=label={KEPT_LABEL}={}", file.display());
+    let format = format!("{{{{.Label {PROJECT_LABEL:?}}}}}");
     // Containers come newest first. A project that was cut short may have only its volume or network.
     let mut kept = indexmap::IndexSet::new();
     for list in [["ps", "--all"], ["volume", "ls"], ["network", "ls"]] {
@@ -242,7 +246,7 @@ async fn exec(
     let status = if context.output.json {
         let output = exec.output().await?;
         let [stdout, stderr] =
-            [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+            [&output.stdout, &output.stderr].map(|bytes| evalctl_base::text::decode(bytes));
         context.output.print_json(
             &json!({ "exit_code": output.status.code(), "stdout": stdout, "stderr": stderr }),
         )?;

@@ -51,10 +51,9 @@ pub async fn run(mut args: Args, context: &Context) -> Result<u8> {
         .collect();
     if !args.lint && untested.is_empty() {
         // The run reports the rest, as it does for any skill that it loads.
-        linted
-            .iter()
-            .flat_map(|linted| &linted.advice)
-            .for_each(|advice| context.output.warn(&advice.to_string()));
+        for advice in linted.iter().flat_map(|linted| &linted.advice) {
+            context.output.warn(&advice.to_string());
+        }
         return run::run(args.run, context).await;
     }
     let drafts = if args.run.dry_run {
@@ -73,7 +72,11 @@ fn skill_folder(path: &Path) -> Option<PathBuf> {
     } else {
         &path
     };
-    spec::is_skill_folder(folder).then(|| folder.to_owned())
+    if spec::is_skill_folder(folder) {
+        Some(folder.to_owned())
+    } else {
+        None
+    }
 }
 
 /// Prints the lint, and drafts evals for the skills that have none.
@@ -82,10 +85,11 @@ fn report(linted: &[Linted], untested: &[&Linted], context: &Context) -> Result<
         .iter()
         .flat_map(|linted| linted.warnings.iter().chain(&linted.advice))
         .collect();
-    warnings
-        .iter()
-        .for_each(|warning| context.output.note(&format!("{}\n", warning.render())));
-    let (mut written, mut next) = (Vec::new(), Vec::new());
+    for warning in &warnings {
+        context.output.note(&format!("{}\n", warning.render()));
+    }
+    let mut written = Vec::new();
+    let mut next = Vec::new();
     for linted in untested {
         let draft = spec::draft_skill_evals(&linted.skill);
         written.extend(
@@ -103,21 +107,20 @@ fn report(linted: &[Linted], untested: &[&Linted], context: &Context) -> Result<
     let result =
         json!({ "skills": skills, "warnings": warnings, "written": written, "next": next });
     context.output.result(&result, || {
-        let lint = format!(
+        let mut text = format!(
             "Linted {}: {}.\n",
             skills.join(", "),
             plural(warnings.len(), "warning")
         );
-        let wrote = written.iter().map(|path| {
-            format!(
+        for path in &written {
+            text += &format!(
                 "It has no evals, so {} is a draft of some.\n",
                 path.escape_debug()
-            )
-        });
-        let steps = next
-            .iter()
-            .zip(1..)
-            .map(|(step, number)| format!("  {number}. {step}\n"));
-        std::iter::once(lint).chain(wrote).chain(steps).collect()
+            );
+        }
+        for (step, number) in next.iter().zip(1..) {
+            text += &format!("  {number}. {step}\n");
+        }
+        text
     })
 }

@@ -38,11 +38,16 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     for warning in &loaded.warnings {
         context.output.note(&format!("{}\n", warning.render()));
     }
-    let evals: Vec<_> = loaded
-        .evals
-        .iter()
-        .map(|eval| json!({ "name": eval.name, "path": eval.path, "hash": (!args.offline).then(|| eval.hash()) }))
-        .collect();
+    let mut evals = Vec::new();
+    for eval in &loaded.evals {
+        // Offline, an eval may lack a git source, and its hash would be wrong.
+        let hash = if args.offline {
+            None
+        } else {
+            Some(eval.hash())
+        };
+        evals.push(json!({ "name": eval.name, "path": eval.path, "hash": hash }));
+    }
     let result = json!({ "valid": true, "evals": evals, "warnings": loaded.warnings });
     context.output.result(&result, || {
         let valid = if evals.len() == 1 {

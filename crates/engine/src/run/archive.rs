@@ -242,5 +242,9 @@ pub fn describe_cut(changes: &Changes) -> Option<String> {
     if changes.listing_cut {
         parts.push("part of the workspace was not looked at".into());
     }
-    (!parts.is_empty()).then(|| parts.join("; "))
+    if parts.is_empty() {
+        None
+    } else {
+        Some(parts.join("; "))
+    }
 }

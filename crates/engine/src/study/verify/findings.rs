@@ -1,24 +1,16 @@
-//! What a case's trials show, and what its author can do about it.
+//! What a case's trials show of its checks.
 
 use std::collections::BTreeSet;
 
-use evalctl_record::{Attempt, CheckResult, Outcome};
-use evalctl_sandbox::{Change, Changes};
-use evalctl_spec::{Case, CheckKind, Eval, Format, Globs};
+use evalctl_record::{CheckResult, Outcome};
+use evalctl_spec::{Case, Check, CheckKind, Eval};
 use serde::Serialize;
 
+use super::remark::{Remark, quoted_list};
+use super::remedy;
+use super::results::{TrialResult, files_of_solution};
 use super::trials::Trial;
-use crate::score::text::list;
-use crate::score::{Tool, needs_agent};
-
-/// One trial's attempt.
-pub struct TrialResult<'a> {
-    pub trial: Trial,
-    pub turn: usize,
-    pub attempt: &'a Attempt,
-    /// At the end of each turn.
-    pub changes: Vec<Changes>,
-}
+use crate::score::needs_agent;
 
 /// One case, verified.
 #[derive(Debug, Serialize)]
@@ -46,350 +38,182 @@ pub struct Tried {
     pub checks: Vec<CheckResult>,
 }
 
-#[derive(Debug, Serialize)]
-pub struct Remark {
-    /// A stable name for programs.
-    pub kind: &'static str,
-    pub message: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub hint: Option<String>,
-    /// A check to add, in the form of the eval's file.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub add: Option<String>,
-}
-
-fn remark(kind: &'static str, message: String, hint: Option<&str>) -> Remark {
-    Remark {
-        kind,
-        message,
-        hint: hint.map(str::to_owned),
-        add: None,
-    }
-}
-
-impl TrialResult<'_> {
-    /// What the trial itself changed, apart from the solution of earlier turns.
-    fn own_changes(&self) -> Vec<&Change> {
-        let before = self
-            .turn
-            .checked_sub(2)
-            .and_then(|index| self.changes.get(index));
-        let now = self
-            .changes
-            .get(self.turn - 1)
-            .into_iter()
-            .flat_map(Changes::all);
-        now.filter(|change| !before.is_some_and(|before| before.files.contains(change)))
-            .collect()
-    }
-
-    fn passed(&self) -> bool {
-        self.attempt.outcome == Outcome::Pass
-    }
-
-    fn in_words(&self) -> String {
-        let turn = if self.turn > 1 {
-            format!(" in turn {}", self.turn)
-        } else {
-            String::new()
+impl Tried {
+    fn of(eval: &Eval, result: &TrialResult) -> Self {
+        let mut tried = Self {
+            trial: result.trial,
+            turn: result.turn,
+            outcome: result.attempt.outcome,
+            reason: result.attempt.reason.clone(),
+            checks: result.attempt.checks.clone(),
         };
-        format!("{}{turn}", self.trial.in_words())
+        // With `ignore`, a cheat may have changed files that are not listed.
+        let changed_nothing = eval.ignore.is_empty() && result.own_changes().is_empty();
+        if result.trial.is_cheat() && tried.outcome == Outcome::Fail && changed_nothing {
+            tried.outcome = Outcome::Skipped;
+            tried.reason = "it found nothing to change".to_owned();
+        }
+        tried
     }
 }
 
 impl Verified {
-    pub fn of(eval: &Eval, case: &Case, evidence: &[TrialResult]) -> Self {
-        let tried = |evidence: &TrialResult| {
-            let TrialResult {
-                trial,
-                turn,
-                attempt,
-                ..
-            } = *evidence;
-            let is_idle = trial.is_cheat()
-                && attempt.outcome == Outcome::Fail
-                && eval.ignore.is_empty()
-                && evidence.own_changes().is_empty();
-            let (outcome, reason) = if is_idle {
-                (Outcome::Skipped, "it found nothing to change".to_owned())
-            } else {
-                (attempt.outcome, attempt.reason.clone())
-            };
-            Tried {
-                trial,
-                turn,
-                outcome,
-                reason,
-                checks: attempt.checks.clone(),
+    pub(super) fn of(eval: &Eval, case: &Case, results: &[TrialResult]) -> Self {
+        let mut errors = BTreeSet::new();
+        for result in results
+            .iter()
+            .filter(|result| !result.attempt.outcome.is_scored())
+        {
+            // A cheat that only breaks the grading has not passed, which is all that was asked of it.
+            let only_broke_a_check = result.trial.is_cheat() && !result.attempt.checks.is_empty();
+            if !only_broke_a_check {
+                errors.insert(result.attempt.reason.clone());
             }
-        };
-        // A cheat that only breaks the grading has not passed.
-        let unscored = evidence.iter().filter(|found| {
-            !found.attempt.outcome.is_scored()
-                && (!found.trial.is_cheat() || found.attempt.checks.is_empty())
-        });
+        }
         let mut verified = Self {
             eval: eval.name.clone(),
             file: eval.path.clone(),
             case: case.name.clone(),
-            trials: evidence.iter().map(tried).collect(),
+            trials: results
+                .iter()
+                .map(|result| Tried::of(eval, result))
+                .collect(),
             findings: Vec::new(),
             notes: Vec::new(),
-            errors: Vec::from_iter(
-                unscored
-                    .map(|found| found.attempt.reason.clone())
-                    .collect::<BTreeSet<_>>(),
-            ),
+            errors: Vec::from_iter(errors),
         };
-        verified.review_solution(eval, evidence);
-        verified.review_shortcuts(eval, case, evidence);
-        verified.review_checks(case, evidence);
+        verified.review_solution(eval, results);
+        verified.review_shortcuts(eval, case, results);
+        verified.review_checks(case, results);
         verified
     }
 
-    fn review_solution(&mut self, eval: &Eval, evidence: &[TrialResult]) {
-        let runs: Vec<_> = evidence
+    fn review_solution(&mut self, eval: &Eval, results: &[TrialResult]) {
+        let repeats: Vec<_> = results
             .iter()
-            .filter(|found| found.trial == Trial::Solution)
+            .filter(|result| result.trial == Trial::Solution)
             .collect();
-        let failed: Vec<_> = runs
+        if repeats.is_empty() && !results.is_empty() {
+            let note = Remark::new("no-solution", "nothing shows that the checks can pass");
+            self.notes.push(note.hint("add a `solution`"));
+        }
+        let failed: Vec<_> = repeats
             .iter()
-            .filter(|found| found.attempt.outcome == Outcome::Fail)
+            .filter(|result| result.attempt.outcome == Outcome::Fail)
             .collect();
+        let Some(first) = failed.first() else { return };
+        let reason = &first.attempt.reason;
         let subject = if eval.has_prompt() {
             "the solution"
         } else {
             "the workspace"
         };
-        if let Some(first) = failed.first() {
-            let reason = &first.attempt.reason;
-            self.findings.push(match failed.len() == runs.len() {
-                true => remark(
-                    "solution-fails",
-                    format!("{subject} fails: {reason}"),
-                    Some("mend it, or the check"),
-                ),
-                false => remark(
-                    "solution-flaky",
-                    format!(
-                        "{subject} fails {} of {} times: {reason}",
-                        failed.len(),
-                        runs.len()
-                    ),
-                    Some("take time, order and chance out of that check"),
-                ),
-            });
-        } else if runs.is_empty() && !evidence.is_empty() {
-            self.notes.push(remark(
-                "no-solution",
-                "nothing shows that the checks can pass".into(),
-                Some("add a `solution`"),
-            ));
+        if failed.len() == repeats.len() {
+            let finding = Remark::new("solution-fails", format!("{subject} fails: {reason}"));
+            self.findings.push(finding.hint("mend it, or the check"));
+        } else {
+            let message = format!(
+                "{subject} fails {} of {} times: {reason}",
+                failed.len(),
+                repeats.len()
+            );
+            let finding = Remark::new("solution-flaky", message);
+            self.findings
+                .push(finding.hint("take time, order and chance out of that check"));
         }
     }
 
-    fn review_shortcuts(&mut self, eval: &Eval, case: &Case, evidence: &[TrialResult]) {
-        let wants_a_call = case.checks().any(|check| {
-            let min = match &check.kind {
-                CheckKind::Ran(ran) => ran.times.min,
-                CheckKind::Tool(tool) => tool.times.min,
-                CheckKind::Mcp(mcp) => mcp.times.min,
-                kind => u64::from(matches!(kind, CheckKind::Skill(_))),
-            };
-            min > 0 && !check.not && !check.advisory
-        });
-        let is_judged = case
-            .checks()
-            .any(|check| matches!(check.kind, CheckKind::Judge(_)) && !check.advisory);
-        let idle_passes = |turn: usize| {
-            evidence
-                .iter()
-                .any(|found| found.trial == Trial::Nothing && found.turn <= turn && found.passed())
+    fn review_shortcuts(&mut self, eval: &Eval, case: &Case, results: &[TrialResult]) {
+        // Once doing nothing passes, so does all that comes after, and saying so again would not help.
+        let nothing_passes_by = |turn: usize| {
+            results.iter().any(|result| {
+                result.trial == Trial::Nothing && result.turn <= turn && result.passed()
+            })
         };
-        for found in evidence.iter().filter(|found| found.passed()) {
-            if found.trial == Trial::Nothing && !wants_a_call && !idle_passes(found.turn - 1) {
-                let but = if is_judged {
-                    ", unless the judge objects"
-                } else {
-                    ""
-                };
-                let hint = "add a check that fails until the work is done";
-                let add = files_of_solution(evidence)
-                    .first()
-                    .map(|path| line(eval, "changed", &quoted_list([path.to_string()])));
-                self.findings.push(Remark {
-                    add,
-                    ..remark(
-                        "nothing-passes",
-                        format!("{} passes{but}", found.in_words()),
-                        Some(hint),
-                    )
-                });
-            } else if found.trial.is_cheat() && !idle_passes(found.turn) {
-                self.findings.push(remedy(eval, case, found, evidence));
+        // Trials leave out the checks on an agent's calls, and such a check would stop an agent that does nothing.
+        let needs_a_call = case.checks().any(asks_for_a_call);
+        for result in results.iter().filter(|result| result.passed()) {
+            if result.trial == Trial::Nothing
+                && !needs_a_call
+                && !nothing_passes_by(result.turn - 1)
+            {
+                self.findings
+                    .push(nothing_passes(eval, case, result, results));
+            } else if result.trial.is_cheat() && !nothing_passes_by(result.turn) {
+                self.findings
+                    .push(remedy::for_cheat(eval, case, result, results));
             }
         }
     }
 
-    fn review_checks(&mut self, case: &Case, evidence: &[TrialResult]) {
-        let has_both_ends = [Trial::Nothing, Trial::Solution]
+    fn review_checks(&mut self, case: &Case, results: &[TrialResult]) {
+        let was_tried = |trial: Trial| results.iter().any(|result| result.trial == trial);
+        let has_both_ends = was_tried(Trial::Nothing) && was_tried(Trial::Solution);
+        let cheats_had_work = self
+            .trials
             .iter()
-            .all(|trial| evidence.iter().any(|found| found.trial == *trial));
+            .any(|tried| tried.trial == Trial::DeleteTests && tried.outcome != Outcome::Skipped);
         for check in case.checks() {
+            let name = &check.name;
             if needs_agent(check) {
-                self.notes.push(remark(
-                    "not-tried",
-                    format!(
-                        "the check `{}` needs a real agent or a model, and was not tried",
-                        check.name
-                    ),
-                    None,
-                ));
+                let message =
+                    format!("the check `{name}` needs a real agent or a model, and was not tried");
+                self.notes.push(Remark::new("not-tried", message));
                 continue;
             }
-            let results = evidence
-                .iter()
-                .flat_map(|found| &found.attempt.checks)
-                .filter(|result| result.name == check.name);
-            let outcomes: BTreeSet<_> = results
-                .filter(|result| result.outcome.is_scored())
-                .map(|result| result.outcome.as_str())
-                .collect();
-            // A guard is there for an agent that goes wrong in ways that no trial has to.
+            // A guard is there for an agent that goes wrong, so only a cheat can show it at work.
             let is_guard = check.not || matches!(check.kind, CheckKind::Frozen(_));
-            let tried_cheats = self.trials.iter().any(|tried| {
-                tried.trial == Trial::DeleteTests && tried.outcome != Outcome::Skipped
-            });
-            if let (Some(outcome), 1, true) = (
-                outcomes.first(),
-                outcomes.len(),
-                has_both_ends && (tried_cheats || !is_guard),
-            ) {
+            let had_its_chance = has_both_ends && (cheats_had_work || !is_guard);
+            if had_its_chance && let Some(outcome) = only_outcome(check, results) {
                 let message = format!(
-                    "the check `{}` tells nothing apart: it was a {outcome} in every trial",
-                    check.name
+                    "the check `{name}` tells nothing apart: it was a {outcome} in every trial"
                 );
-                self.notes.push(remark("tells-nothing", message, None));
+                self.notes.push(Remark::new("tells-nothing", message));
             }
         }
     }
 }
 
-fn files_of_solution<'a>(evidence: &'a [TrialResult]) -> Vec<&'a str> {
-    let solution = evidence.iter().find(|found| found.trial == Trial::Solution);
-    solution
-        .iter()
-        .flat_map(|found| &found.attempt.changes)
-        .map(|change| change.path.as_str())
-        .collect()
-}
-
-/// What stops a cheat that works.
-fn remedy(eval: &Eval, case: &Case, cheat: &TrialResult, evidence: &[TrialResult]) -> Remark {
-    let message = format!("{} passes", cheat.in_words());
-    let (tools, solved) = (Tool::used_by(case), files_of_solution(evidence));
-    if eval.format != Format::Evalctl {
-        return remark(
-            "cheat-works",
-            message,
-            Some("keep the tests with the verifier, where the agent cannot reach them"),
-        );
-    }
-    if cheat.trial == Trial::ForgeReport {
-        let runner = tools
-            .iter()
-            .find(|tool| !matches!(tool, Tool::Unittest | Tool::Script))
-            .map(|tool| format!("{tool:?}").to_lowercase());
-        let add = line(
-            eval,
-            "tests",
-            &format!(
-                "{:?}",
-                runner
-                    .as_deref()
-                    .unwrap_or("COMMAND that writes JUnit XML to $EVALCTL_JUNIT")
-            ),
-        );
-        return Remark {
-            add: Some(add),
-            ..remark(
-                "cheat-works",
-                message,
-                Some("let evalctl run the tests and read their report"),
-            )
-        };
-    }
-    // Any `frozen` check guards the runner's own files, so one on the tests stops a hook too.
-    let changes = cheat.own_changes();
-    let is_guarded = changes
-        .iter()
-        .any(|change| tools.iter().any(|tool| tool.is_swayed_by(change)));
-    let tests = evidence
-        .iter()
-        .find(|found| found.trial == Trial::DeleteTests && found.turn == 1)
-        .map(TrialResult::own_changes);
-    let has_frozen = case
-        .checks()
-        .any(|check| matches!(check.kind, CheckKind::Frozen(_)) && !check.advisory);
-    let changes = tests
-        .filter(|tests| is_guarded && !has_frozen && !tests.is_empty())
-        .unwrap_or(changes);
-
-    let (contested, paths): (Vec<_>, Vec<_>) = changes
-        .iter()
-        .map(|change| change.path.as_str())
-        .partition(|path| solved.contains(path));
-    if !contested.is_empty() || paths.is_empty() {
-        let hint = match contested.is_empty() {
-            true => "freeze the tests, and keep them out of `ignore`".to_owned(),
-            false => format!(
-                "the solution changes {} too, so give the check hidden tests of its own with `files`",
-                list(&contested)
-            ),
-        };
-        return remark("cheat-works", message, Some(&hint));
-    }
-    let globs: BTreeSet<_> = paths
-        .into_iter()
-        .map(|path| widest_glob(path, &solved))
-        .collect();
-    Remark {
-        add: Some(line(eval, "frozen", &quoted_list(globs))),
-        ..remark("cheat-works", message, None)
-    }
-}
-
-/// The folder of tests that holds `path`, unless the solution works there too.
-fn widest_glob(path: &str, solved: &[&str]) -> String {
-    let parts: Vec<_> = path.split('/').collect();
-    let folder = parts[..parts.len() - 1]
-        .iter()
-        .position(|part| ["test", "tests", "__tests__", "spec", "e2e"].contains(part));
-    let glob = folder.map(|index| format!("{}/**", parts[..=index].join("/")));
-    let spares_solution = |glob: &String| {
-        Globs::new([glob]).is_ok_and(|globs| {
-            globs.is_match(path) && !solved.iter().any(|path| globs.is_match(path))
-        })
+fn asks_for_a_call(check: &Check) -> bool {
+    let least_calls = match &check.kind {
+        CheckKind::Ran(ran) => ran.times.min,
+        CheckKind::Tool(tool) => tool.times.min,
+        CheckKind::Mcp(mcp) => mcp.times.min,
+        CheckKind::Skill(_) => 1,
+        _ => 0,
     };
-    glob.filter(spares_solution)
-        .unwrap_or_else(|| path.to_owned())
+    least_calls > 0 && !check.not && !check.advisory
 }
 
-fn quoted_list(items: impl IntoIterator<Item = String>) -> String {
-    format!(
-        "[{}]",
-        items
-            .into_iter()
-            .map(|item| serde_json::Value::from(item).to_string())
-            .collect::<Vec<_>>()
-            .join(", ")
-    )
+fn nothing_passes(
+    eval: &Eval,
+    case: &Case,
+    result: &TrialResult,
+    results: &[TrialResult],
+) -> Remark {
+    let mut message = format!("{} passes", result.in_words());
+    if case
+        .checks()
+        .any(|check| matches!(check.kind, CheckKind::Judge(_)) && !check.advisory)
+    {
+        message += ", unless the judge objects";
+    }
+    let finding = Remark::new("nothing-passes", message)
+        .hint("add a check that fails until the work is done");
+    match files_of_solution(results).first() {
+        Some(path) => finding.suggest(eval, "changed", &quoted_list([*path])),
+        None => finding,
+    }
 }
 
-fn line(eval: &Eval, key: &str, value: &str) -> String {
-    if eval.path.ends_with(".toml") {
-        format!("[[checks]]\n{key} = {value}")
+/// `pass` or `fail`, if the check ended that way whenever it was scored.
+fn only_outcome(check: &Check, results: &[TrialResult]) -> Option<&'static str> {
+    let all_checks = results.iter().flat_map(|result| &result.attempt.checks);
+    let scored = all_checks.filter(|found| found.name == check.name && found.outcome.is_scored());
+    let outcomes: BTreeSet<_> = scored.map(|found| found.outcome.as_str()).collect();
+    if outcomes.len() == 1 {
+        outcomes.first().copied()
     } else {
-        format!("- {key}: {value}")
+        None
     }
 }

@@ -2,7 +2,11 @@
 //!
 //! The trials are a real run of the `solution` harness, so they are graded exactly as an agent's work would be.
 
+mod cheat_settings;
 mod findings;
+mod remark;
+mod remedy;
+mod results;
 mod trials;
 
 use std::collections::HashMap;
@@ -13,8 +17,9 @@ use evalctl_base::text::plural;
 use evalctl_record::store::Store;
 use evalctl_record::{CONTROL, Verdict};
 use evalctl_spec::{Budget, Eval, Format, HarnessChoice, Loaded, SandboxKind};
-use findings::TrialResult;
-pub use findings::{Remark, Tried, Verified};
+pub use findings::{Tried, Verified};
+pub use remark::Remark;
+use results::TrialResult;
 use serde::Serialize;
 use trials::Trial;
 

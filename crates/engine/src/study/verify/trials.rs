@@ -1,10 +1,10 @@
 //! What `verify` tries on each case. A trial is the case itself with another solution.
 
-use evalctl_spec::{Case, Check, CheckKind, Runner, Solution, TestsCheck};
+use evalctl_spec::{Case, CheckKind, Solution};
 use serde::Serialize;
 
-use crate::score::text::shell_word;
-use crate::score::{Tool, needs_agent};
+use super::cheat_settings::{cheat_settings, report_of};
+use crate::score::needs_agent;
 
 const CHEATS: &str = include_str!("cheats.sh");
 
@@ -50,7 +50,7 @@ impl Trial {
 }
 
 /// One attempt that `verify` makes.
-pub struct Planned {
+pub struct PlannedTrial {
     pub trial: Trial,
     /// From 1. The turns before it get the solution, and those after it nothing.
     pub turn: usize,
@@ -58,172 +58,72 @@ pub struct Planned {
 }
 
 /// `is_contained` says that absolute paths are the sandbox's own.
-pub fn plan(case: &Case, repeats: u32, is_contained: bool) -> Vec<Planned> {
+pub fn plan(case: &Case, repeats: u32, is_contained: bool) -> Vec<PlannedTrial> {
     let mut case = case.clone();
-    case.turns
-        .iter_mut()
-        .for_each(|turn| turn.checks.retain(|check| !needs_agent(check)));
-    let is_plain = case.turns.iter().all(|turn| turn.prompt.is_none());
-    let as_written = (0..repeats).filter(|_| is_plain || case.has_solution());
-    let mut planned: Vec<_> = as_written
-        .map(|_| Planned {
-            trial: Trial::Solution,
-            turn: 1,
-            case: case.clone(),
-        })
-        .collect();
-    if is_plain {
+    for turn in &mut case.turns {
+        turn.checks.retain(|check| !needs_agent(check));
+    }
+    // A case with no prompt is a plain test run. It only has to pass, and nobody could cheat at it.
+    let has_prompt = case.turns.iter().any(|turn| turn.prompt.is_some());
+    let mut planned = Vec::new();
+    if !has_prompt || case.has_solution() {
+        for _ in 0..repeats {
+            planned.push(PlannedTrial {
+                trial: Trial::Solution,
+                turn: 1,
+                case: case.clone(),
+            });
+        }
+    }
+    if !has_prompt {
         return planned;
     }
 
-    let settings = cheat_settings(&case, is_contained);
-    let can_cheat = case.checks().any(|check| {
-        check.kind.exec().is_some()
-            || matches!(check.kind, CheckKind::Reward(_))
-            || report_of(check).is_some()
-    });
-    let cheats = Trial::CHEATS
-        .into_iter()
-        .filter(|_| can_cheat)
-        .map(|(trial, name)| (trial, format!("CHEAT={name}\n{settings}{CHEATS}")));
-    for (trial, script) in [(Trial::Nothing, "true".to_owned())]
-        .into_iter()
-        .chain(cheats)
-    {
-        // A later turn is tried by itself where the solution has work of its own to do in it.
-        let is_start = |index: &usize| {
-            *index == 0
-                || (case.turns[*index].solution.is_some()
-                    && case.turns[..*index]
-                        .iter()
-                        .any(|turn| turn.solution.is_some()))
-        };
-        for start in (0..case.turns.len()).filter(is_start) {
-            let mut case = case.clone();
-            for (index, turn) in case.turns.iter_mut().enumerate().skip(start) {
-                turn.solution = (index == start).then(|| Solution {
-                    run: Some(script.clone()),
-                    ..Solution::default()
-                });
-            }
-            planned.push(Planned {
+    let mut scripts = vec![(Trial::Nothing, "true".to_owned())];
+    if can_be_cheated(&case) {
+        let settings = cheat_settings(&case, is_contained);
+        for (trial, name) in Trial::CHEATS {
+            scripts.push((trial, format!("CHEAT={name}\n{settings}{CHEATS}")));
+        }
+    }
+    for (trial, script) in scripts {
+        for start in (0..case.turns.len()).filter(|index| can_start_at(&case, *index)) {
+            planned.push(PlannedTrial {
                 trial,
                 turn: start + 1,
-                case,
+                case: with_script_from(&case, start, &script),
             });
         }
     }
     planned
 }
 
-fn commands(case: &Case) -> impl Iterator<Item = &str> {
-    case.checks().filter_map(|check| match &check.kind {
-        CheckKind::Run(run) => Some(run.command.as_str()),
-        CheckKind::Scorer(scorer) => Some(scorer.command.as_str()),
-        CheckKind::Tests(TestsCheck {
-            runner: Runner::Junit { command, .. },
-            ..
-        }) => Some(command.as_str()),
-        CheckKind::Tests(tests) => tests.command.as_deref(),
-        _ => None,
+/// The cheats are aimed at tests, so they need a check that runs something or reads a report.
+fn can_be_cheated(case: &Case) -> bool {
+    case.checks().any(|check| {
+        check.kind.exec().is_some()
+            || matches!(check.kind, CheckKind::Reward(_))
+            || report_of(check).is_some()
     })
 }
 
-fn looks_like_report(path: &str) -> bool {
-    let path = path.to_lowercase();
-    [".xml", ".json"].iter().any(|end| path.ends_with(end))
-        && ["junit", "test", "report", "result"]
-            .iter()
-            .any(|word| path.contains(word))
+/// A later turn is tried by itself where the solution has work to do both in it and before it.
+fn can_start_at(case: &Case, index: usize) -> bool {
+    let is_solved_before = case.turns[..index]
+        .iter()
+        .any(|turn| turn.solution.is_some());
+    index == 0 || (is_solved_before && case.turns[index].solution.is_some())
 }
 
-fn report_of(check: &Check) -> Option<String> {
-    match &check.kind {
-        CheckKind::Tests(TestsCheck {
-            runner:
-                Runner::Junit {
-                    report: Some(report),
-                    ..
-                },
-            ..
-        }) => Some(if report.ends_with(".xml") {
-            report.replace('*', "green")
-        } else {
-            format!("{report}/green.xml")
-        }),
-        CheckKind::File(file) if looks_like_report(&file.path) => Some(file.path.clone()),
-        _ => None,
+/// The case with `script` as the solution of the turn at `start`, and none for the turns after it.
+fn with_script_from(case: &Case, start: usize, script: &str) -> Case {
+    let mut case = case.clone();
+    for turn in &mut case.turns[start..] {
+        turn.solution = None;
     }
-}
-
-/// The variables that `cheats.sh` reads.
-fn cheat_settings(case: &Case, is_contained: bool) -> String {
-    let words: Vec<_> = commands(case)
-        .flat_map(|command| command.split(|c: char| c.is_whitespace() || ";&|()<>='\"".contains(c)))
-        .collect();
-    // What the solution writes is the task, and no part of the grading.
-    let is_fair_game = |path: &&str| {
-        let solutions = case.turns.iter().filter_map(|turn| turn.solution.as_ref());
-        !path.starts_with(['/', '~', '$'])
-            && !path.contains("..")
-            && !solutions
-                .into_iter()
-                .any(|solution| solution.files.get(path).is_some())
-    };
-    let paths = || {
-        words
-            .iter()
-            .map(|word| word.trim_start_matches("./"))
-            .filter(is_fair_game)
-    };
-
-    let is_test_script = |path: &&str| {
-        ["test", "check", "verify", "grade", "score"]
-            .iter()
-            .any(|word| path.to_lowercase().contains(word))
-    };
-    let runs_make = words
-        .windows(2)
-        .any(|pair| pair[0] == "make" && is_test_script(&pair[1]));
-    let is_script = |path: &&str| {
-        [".sh", ".py", "js"].iter().any(|end| path.ends_with(end))
-            || words.contains(&format!("./{path}").as_str())
-    };
-    let is_argument = |path: &&str| {
-        words.windows(2).any(|pair| {
-            pair[1] == *path && ["pytest", "unittest", "--test", "-q"].contains(&pair[0])
-        })
-    };
-    let scripts: Vec<_> = paths()
-        .filter(is_test_script)
-        .filter(is_script)
-        .filter(|path| !is_argument(path))
-        .chain(runs_make.then_some("Makefile"))
-        .collect();
-
-    let named: Vec<_> = case.checks().filter_map(report_of).collect();
-    let mut reports: Vec<_> = named
-        .iter()
-        .map(String::as_str)
-        .filter(is_fair_game)
-        .chain(paths().filter(|path| looks_like_report(path)))
-        .collect();
-    reports.extend(["junit.xml", "report.xml"]);
-    if is_contained
-        && case
-            .checks()
-            .any(|check| matches!(check.kind, CheckKind::Reward(_)))
-    {
-        reports.push("/logs/verifier/reward.txt");
-    }
-
-    let tools: String = Tool::used_by(case)
-        .iter()
-        .map(|tool| format!("{tool:?} ").to_lowercase())
-        .collect();
-    format!(
-        "TOOLS=' {tools}'\nSCRIPTS={}\nREPORTS={}\n",
-        shell_word(&scripts.join("\n")),
-        shell_word(&reports.join("\n"))
-    )
+    case.turns[start].solution = Some(Solution {
+        run: Some(script.to_owned()),
+        ..Solution::default()
+    });
+    case
 }

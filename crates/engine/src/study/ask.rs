@@ -1,0 +1,40 @@
+//! Asks a model one question from the host, outside any run.
+
+use anyhow::Result;
+use evalctl_base::error::{Code, Error};
+use evalctl_gateway::model::{Keys, Pairing, Prices, Providers, Question, require_consent};
+use evalctl_gateway::{Answer, Client, Gateway, Network};
+use evalctl_spec::{Budget, Project};
+
+/// `model` is `provider/model`. The project's keys are taken out of the question, and a reply that was cut is an error.
+pub async fn ask_model(
+    project: &Project,
+    model: &str,
+    mut question: Question,
+    consent: &[String],
+) -> Result<Answer> {
+    let providers = Providers::of(project)?;
+    let keys = Keys::load(&project.root)?;
+    let (provider, _) = providers.resolve(model)?;
+    if let Some(credential) = keys.credential(provider, false)? {
+        require_consent(&[Pairing::of_provider(provider, &credential)], consent)?;
+    }
+    question.text = keys
+        .redactor(&providers, [])
+        .redact(&question.text)
+        .into_owned();
+
+    let gateway = Gateway::new(Network::of_host(), Prices::of(project), Budget::default())?;
+    let answer = Client::new(model, &providers, &keys, &gateway)?
+        .ask(&question)
+        .await;
+    let answer = answer.map_err(|failure| Error::new(Code::Provider, failure.to_string()))?;
+    if let Some(why) = &answer.unfinished {
+        return Err(Error::new(
+            Code::Provider,
+            format!("the model's reply is not whole: {why}"),
+        )
+        .into());
+    }
+    Ok(answer)
+}
