@@ -15,14 +15,18 @@ install_node_tools() {
 }
 
 provide_linters() {
-  need_programs shellcheck=shellcheck python3=python3-venv npm=npm
+  need_programs c++=build-essential shellcheck=shellcheck python3=python3-venv npm=npm
   once install_python_tools ruff mypy
   once install_node_tools eslint@9 @eslint/js@9 globals typescript@5 @types/node@22
 }
 
+provide_basic_tools() {
+  need_programs pgrep=procps git=git curl=curl cc=build-essential python3=python3-venv
+}
+
 provide_tools() {
-  need_programs pgrep=procps
-  need_programs git=git curl=curl cc=build-essential python3=python3-venv chromium=chromium chromedriver=chromium-driver
+  provide_basic_tools
+  need_programs chromium=chromium chromedriver=chromium-driver
 }
 
 # Harbor needs a newer Python than some systems have as python3.

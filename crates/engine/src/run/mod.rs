@@ -18,7 +18,7 @@ mod runtime;
 mod sandboxes;
 mod uplink;
 
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod tests;
 
 pub(crate) use active::ActiveRun;
