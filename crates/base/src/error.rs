@@ -45,7 +45,8 @@ pub struct Error {
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
-    /// One entry for each problem in the user's files, for programs. `message` holds the same for people.
+    /// One entry for each problem in the user's files, for programs. `message` holds the same for
+    /// people.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<serde_json::Value>,
 }
@@ -70,13 +71,16 @@ impl Error {
         self
     }
 
-    /// Flattens any error, with its causes in the message, and the code and hint of an [`Error`] among them.
+    /// Flattens any error, with its causes in the message, and the code and hint of an [`Error`]
+    /// among them.
     pub fn from_any(error: &anyhow::Error) -> Self {
         let message = format!("{error:#}");
-        match error
+        // Only `downcast_ref` finds one that was added as context, and only the chain finds a
+        // source.
+        let known = error
             .downcast_ref::<Self>()
-            .or_else(|| error.chain().find_map(|cause| cause.downcast_ref()))
-        {
+            .or_else(|| error.chain().find_map(|cause| cause.downcast_ref()));
+        match known {
             Some(known) => Self {
                 message,
                 ..known.clone()

@@ -1,4 +1,5 @@
-//! Where evalctl keeps a user's own files. The environment alone decides, so no project file can point at them.
+//! Where evalctl keeps a user's own files. The environment alone decides, so no project file can
+//! point at them.
 //!
 //! The variables are honoured on every system, and not only on the one that defines them.
 

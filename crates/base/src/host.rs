@@ -7,7 +7,11 @@ use url::Host;
 
 use crate::error::{Code, Error};
 
-/// A host and port. The host is in lower case, and an address is in its one usual form, without brackets.
+/// The most bytes that DNS allows in a name.
+const LONGEST_DOMAIN: usize = 253;
+
+/// A host and port. The host is in lower case, and an address is in its one usual form, without
+/// brackets.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Target {
     pub host: String,
@@ -40,15 +44,14 @@ impl Target {
 
     /// The line of an eval that opens it.
     pub fn allow_line(&self) -> String {
-        format!(
-            "allow = [\"{}\"]",
-            self.authority(if self.port == 80 { 80 } else { 443 })
-        )
+        let usual_port = if self.port == 80 { 80 } else { 443 };
+        format!("allow = [\"{}\"]", self.authority(usual_port))
     }
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        // No target has port 0, so the port is always shown.
         out.write_str(&self.authority(0))
     }
 }
@@ -74,7 +77,10 @@ fn normal_host(text: &str) -> Option<String> {
                         .bytes()
                         .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
             };
-            (name.len() <= 253 && name.split('.').all(is_label)).then_some(name)
+            if name.len() > LONGEST_DOMAIN || !name.split('.').all(is_label) {
+                return None;
+            }
+            Some(name)
         }
         Host::Ipv4(address) => Some(address.to_string()),
         Host::Ipv6(address) => Some(address.to_string()),
@@ -113,8 +119,10 @@ impl HostRule {
             Some(HostRule { hosts, port })
         });
         rule.ok_or_else(|| {
-            Error::new(Code::InvalidInput, format!("`{text}` is not a host"))
-                .hint("write \"example.com\", \"example.com:8443\", \"*.example.com\" or \"*\", with no scheme or path")
+            Error::new(Code::InvalidInput, format!("`{text}` is not a host")).hint(
+                "write \"example.com\", \"example.com:8443\", \
+                 \"*.example.com\" or \"*\", with no scheme or path",
+            )
         })
     }
 
@@ -124,8 +132,10 @@ impl HostRule {
             return None;
         }
         match &self.hosts {
-            Hosts::One(host) => (*host == target.host).then_some(Reach::Any),
-            Hosts::EndingIn(ending) => target.host.ends_with(ending).then_some(Reach::Public),
+            Hosts::One(host) if *host == target.host => Some(Reach::Any),
+            // A wildcard covers names that anyone can point at a private address.
+            Hosts::EndingIn(ending) if target.host.ends_with(ending) => Some(Reach::Public),
+            _ => None,
         }
     }
 }

@@ -1,4 +1,5 @@
-//! What every layer needs, and nothing that knows of evals: errors, text, file trees, host rules and folders.
+//! What every layer needs, and nothing that knows of evals: errors, text, file trees, host rules
+//! and folders.
 
 pub mod error;
 pub mod folders;

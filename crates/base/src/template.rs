@@ -1,4 +1,5 @@
-//! The templates of harness files: Jinja, strict about names, with nothing escaped unless a filter is asked to.
+//! The templates of harness files: Jinja, strict about names, with nothing escaped unless a filter
+//! is asked to.
 
 use std::sync::LazyLock;
 
@@ -6,6 +7,7 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Serde, Value};
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior};
 
+/// How many steps one template may take, so that an endless loop is an error and not a hang.
 const FUEL: u64 = 1_000_000;
 
 static ENGINE: LazyLock<Environment<'static>> = LazyLock::new(|| {
@@ -36,40 +38,35 @@ pub fn render(template: &str, variables: &serde_json::Value) -> Result<String, E
     }
 }
 
-/// What is wrong with a template that may use only the `known` variables, and on which of its lines, from 1.
+/// What is wrong with a template that may use only the `known` variables, and on which of its
+/// lines, from 1.
 pub fn check(template: &str, known: &serde_json::Value) -> Result<(), (usize, String)> {
-    let describe = |error: Error| {
-        let detail = error
-            .detail()
-            .map_or_else(|| error.kind().to_string(), str::to_owned);
-        (error.line().unwrap_or(1), detail)
-    };
-    let used = ENGINE
-        .template_from_str(template)
-        .map_err(describe)?
-        .undeclared_variables(false);
+    let parsed = ENGINE.template_from_str(template).map_err(line_and_cause)?;
+    // Rendering alone would miss a wrong name in a branch that is not taken.
+    let used = parsed.undeclared_variables(false);
     let is_known = |name: &String| {
         known.get(name).is_some() || ENGINE.globals().any(|(global, _)| global == name)
     };
     if let Some(name) = used.iter().filter(|name| !is_known(name)).min() {
-        let names: Vec<_> = known
-            .as_object()
-            .into_iter()
-            .flatten()
-            .map(|(name, _)| name.as_str())
-            .collect();
-        let line = template
-            .lines()
-            .position(|line| line.contains(name.as_str()))
-            .unwrap_or(0)
-            + 1;
-        return Err((
-            line,
-            format!(
-                "there is no variable `{name}`; there are {}",
-                names.join(", ")
-            ),
-        ));
+        let names: Vec<_> = match known.as_object() {
+            Some(variables) => variables.keys().map(String::as_str).collect(),
+            None => Vec::new(),
+        };
+        let index = template.lines().position(|line| line.contains(name));
+        let message = format!(
+            "there is no variable `{name}`; there are {}",
+            names.join(", ")
+        );
+        return Err((index.unwrap_or(0) + 1, message));
     }
-    render(template, known).map(drop).map_err(describe)
+    render(template, known).map_err(line_and_cause)?;
+    Ok(())
+}
+
+fn line_and_cause(error: Error) -> (usize, String) {
+    let cause = match error.detail() {
+        Some(detail) => detail.to_owned(),
+        None => error.kind().to_string(),
+    };
+    (error.line().unwrap_or(1), cause)
 }

@@ -99,6 +99,7 @@ pub fn plural(count: usize, noun: &str) -> String {
 pub fn duration(seconds: f64) -> String {
     let whole = seconds.round() as u64;
     match whole {
+        // From 0.995 on, two decimals would round up to a whole second.
         _ if seconds < 0.995 => format!("{seconds:.2}s"),
         0..60 => format!("{seconds:.1}s"),
         60..3600 => format!("{}m {:02}s", whole / 60, whole % 60),

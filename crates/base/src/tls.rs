@@ -9,14 +9,16 @@ use rustls::crypto::CryptoProvider;
 pub fn provider() -> Arc<CryptoProvider> {
     static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
         let provider = ring();
-        // Libraries that make their own connections take the installed one. This fails only if there is one already.
+        // Libraries that make their own connections take the installed one. This fails only if
+        // there is one already.
         let _ = provider.clone().install_default();
         Arc::new(provider)
     });
     PROVIDER.clone()
 }
 
-/// Clients send their first key for X25519. Preferring another group would cost each handshake a second round.
+/// Clients send their first key for X25519. Preferring another group would cost each handshake a
+/// second round.
 #[expect(
     deprecated,
     reason = "ring has no post-quantum key exchange, but builds quickly with only a C compiler"

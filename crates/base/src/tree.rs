@@ -30,6 +30,7 @@ impl PartsHasher {
     }
 }
 
+/// What a tree holds at one path.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Entry {
     File {
@@ -82,17 +83,14 @@ impl Tree {
             if metadata.is_dir() {
                 let before = self.len();
                 self.read_folder(&on_host, &format!("{path}/"), skip)?;
+                // A folder that holds something is implied by what it holds.
                 if self.len() == before {
                     self.insert(path, Entry::Folder);
                 }
             } else if metadata.is_symlink() {
                 let target = fs::read_link(&on_host).with_context(|| unreadable(&on_host))?;
-                self.insert(
-                    path,
-                    Entry::Link {
-                        target: target.to_string_lossy().into_owned(),
-                    },
-                );
+                let target = target.to_string_lossy().into_owned();
+                self.insert(path, Entry::Link { target });
             } else if metadata.is_file() {
                 let content = fs::read(&on_host)
                     .with_context(|| unreadable(&on_host))?
@@ -133,18 +131,15 @@ impl Tree {
         );
     }
 
-    /// Adds all of `other` below the folder `under` (or at the top, if that is empty), replacing what is there.
+    /// Adds all of `other` below the folder `under` (or at the top, if that is empty), replacing
+    /// what is there.
     pub fn mount(&mut self, under: &str, other: &Tree) {
-        let under = under.trim_end_matches('/');
+        let mut prefix = under.trim_end_matches('/').to_owned();
+        if !prefix.is_empty() {
+            prefix.push('/');
+        }
         for (path, entry) in other.iter() {
-            self.insert(
-                if under.is_empty() {
-                    path.to_owned()
-                } else {
-                    format!("{under}/{path}")
-                },
-                entry.clone(),
-            );
+            self.insert(format!("{prefix}{path}"), entry.clone());
         }
     }
 
@@ -187,18 +182,23 @@ impl Tree {
 
     /// A hash of paths, contents and execute bits, which is the same on every machine.
     pub fn hash(&self) -> String {
-        let add = |hash: PartsHasher, (path, entry): (&str, &Entry)| match entry {
-            Entry::File {
-                content,
-                executable,
-            } => hash
-                .with(path)
-                .with(if *executable { "x" } else { "f" })
-                .with(content),
-            Entry::Link { target } => hash.with(path).with("l").with(target),
-            Entry::Folder => hash.with(path).with("d"),
-        };
-        self.iter().fold(PartsHasher::default(), add).finish()
+        let mut hash = PartsHasher::default();
+        for (path, entry) in self.iter() {
+            hash = hash.with(path);
+            // The letter tells the kinds apart. Records store this hash, so no letter may change.
+            hash = match entry {
+                Entry::File {
+                    content,
+                    executable,
+                } => {
+                    let letter = if *executable { "x" } else { "f" };
+                    hash.with(letter).with(content)
+                }
+                Entry::Link { target } => hash.with("l").with(target),
+                Entry::Folder => hash.with("d"),
+            };
+        }
+        hash.finish()
     }
 }
 

@@ -11,14 +11,16 @@ use super::{Globs, Location, Matcher, hash};
 /// One thing that must hold after a turn.
 #[derive(Clone, Debug, Serialize)]
 pub struct Check {
-    /// The `name` given, or one made from the check itself. Unique in its case, and the same in every case.
+    /// The `name` given, or one made from the check itself. Unique in its case, and the same in
+    /// every case.
     pub name: String,
     pub kind: CheckKind,
     /// It is reported, and decides nothing.
     pub advisory: bool,
     /// It passes when it would have failed. One that could not run still does not pass.
     pub not: bool,
-    /// It was written for the whole eval or case and not under a turn, so it sees every turn's transcript and usage.
+    /// It was written for the whole eval or case and not under a turn, so it sees every turn's
+    /// transcript and usage.
     pub whole_attempt: bool,
     /// How much it counts in the attempt's score. `None` is 1, and the reader stores a written 1
     /// so too, which keeps the hash.
@@ -145,7 +147,8 @@ pub struct RunCheck {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct TestsCheck {
     pub runner: Runner,
-    /// A shell command that starts a built-in runner in place of the usual one, such as `uv run pytest`.
+    /// A shell command that starts a built-in runner in place of the usual one, such as `uv run
+    /// pytest`.
     pub command: Option<String>,
     /// Extra arguments for the runner.
     pub args: Vec<String>,
@@ -172,7 +175,8 @@ pub enum Runner {
     Node,
     Cargo,
     Go,
-    /// Any shell command that writes JUnit XML to `$EVALCTL_JUNIT`, or to `report`, a path from the folder that it runs in.
+    /// Any shell command that writes JUnit XML to `$EVALCTL_JUNIT`, or to `report`, a path from the
+    /// folder that it runs in.
     Junit {
         command: String,
         report: Option<String>,
@@ -322,7 +326,8 @@ pub struct ScorerCheck {
     pub exec: Exec,
 }
 
-/// `judge`: a model's score reaches the threshold. What is unset comes from the project's `[judge]`.
+/// `judge`: a model's score reaches the threshold. What is unset comes from the project's
+/// `[judge]`.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct JudgeCheck {
     pub question: String,
@@ -338,8 +343,8 @@ pub struct JudgeCheck {
     pub reference: Option<String>,
 }
 
-/// A Harbor verifier: `/tests/test.sh` leaves rewards in `/logs/verifier`. It passes when `reward`, or without that
-/// key every reward, is at least 1. Failing ends the attempt only by `min_reward`.
+/// A Harbor verifier: `/tests/test.sh` leaves rewards in `/logs/verifier`. It passes when `reward`,
+/// or without that key every reward, is at least 1. Failing ends the attempt only by `min_reward`.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct RewardCheck {
     /// Put at `/tests`, after any turn. Empty when the image already holds them.

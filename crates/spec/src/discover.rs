@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::CONFIG_FILE;
-use super::import::{Foreign, is_skill_folder};
+use super::import::{ForeignSource, is_skill_folder};
 use super::read::Reader;
-use super::read::files::{file_name, is_eval_file};
+use super::read::paths::{file_name, is_eval_file};
 
-/// Folders of dependencies and build output, which are large and hold no evals of the project's own.
+/// Folders of dependencies and build output, which are large and hold no evals of the project's
+/// own.
 const NOT_SEARCHED: [&str; 5] = [
     "node_modules",
     "target",
@@ -25,66 +26,76 @@ pub fn config_above(start: &Path) -> Option<PathBuf> {
         .find(|file| file.is_file())
 }
 
-/// The folder of the nearest `evalctl.toml`, else the git root, else the current folder. No file is read.
+/// The folder of the nearest `evalctl.toml`, else the git root, else the current folder. No file is
+/// read.
 pub fn project_root(start: &Path) -> PathBuf {
+    let current = Path::new(".");
     let start = if start.as_os_str().is_empty() {
-        Path::new(".")
+        current
     } else {
         start
     };
-    let git_root = || {
-        Some(
-            start
-                .canonicalize()
-                .ok()?
-                .ancestors()
-                .find(|folder| folder.join(".git").exists())?
-                .to_owned(),
-        )
-    };
-    let root = config_above(start)
-        .and_then(|config| Some(config.parent()?.to_owned()))
-        .or_else(git_root);
-    root.or_else(|| Path::new(".").canonicalize().ok())
-        .unwrap_or_else(|| ".".into())
+    if let Some(config) = config_above(start)
+        && let Some(folder) = config.parent()
+    {
+        return folder.to_owned();
+    }
+    if let Ok(start) = start.canonicalize()
+        && let Some(top) = start
+            .ancestors()
+            .find(|folder| folder.join(".git").exists())
+    {
+        return top.to_owned();
+    }
+    current
+        .canonicalize()
+        .unwrap_or_else(|_| current.to_owned())
 }
 
 /// Something to read evals from.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Found {
+pub enum EvalSource {
     Own(PathBuf),
-    Foreign(Foreign),
+    ForeignSource(ForeignSource),
 }
 
-impl Found {
+impl EvalSource {
     pub fn path(&self) -> &Path {
         match self {
             Self::Own(path)
-            | Self::Foreign(
-                Foreign::Harbor(path) | Foreign::SkillEvals(path) | Foreign::PluginCase(path),
+            | Self::ForeignSource(
+                ForeignSource::Harbor(path)
+                | ForeignSource::SkillEvals(path)
+                | ForeignSource::PluginCase(path),
             ) => path,
         }
     }
 }
 
-/// What a path that was asked for holds. Beside eval files, other tools' files are most likely fixtures or the skills
-/// under test, so they count only in a folder with no eval file, or in a skill's own.
-pub fn evals_at(reader: &Reader, path: &Path) -> Vec<Found> {
-    if let Some(foreign) = Foreign::at(path) {
-        return vec![Found::Foreign(foreign)];
+/// What a path that was asked for holds. Beside eval files, other tools' files are most likely
+/// fixtures or the skills under test, so they count only in a folder with no eval file, or in a
+/// skill's own.
+pub fn evals_at(reader: &Reader, path: &Path) -> Vec<EvalSource> {
+    if let Some(foreign) = ForeignSource::at(path) {
+        return vec![EvalSource::ForeignSource(foreign)];
     }
     if !path.is_dir() {
-        return vec![Found::Own(path.to_owned())];
+        return vec![EvalSource::Own(path.to_owned())];
     }
     let mut found = search(reader, path);
-    if found.iter().any(|found| matches!(found, Found::Own(_))) && !is_skill_folder(path) {
-        found.retain(|found| matches!(found, Found::Own(_)));
+    if found
+        .iter()
+        .any(|found| matches!(found, EvalSource::Own(_)))
+        && !is_skill_folder(path)
+    {
+        found.retain(|found| matches!(found, EvalSource::Own(_)));
     }
     found
 }
 
-/// All that is below `folder`, in order of path. Hidden folders, links, tasks and other projects are not entered.
-pub fn search(reader: &Reader, folder: &Path) -> Vec<Found> {
+/// All that is below `folder`, in order of path. Hidden folders, links, tasks and other projects
+/// are not entered.
+pub fn search(reader: &Reader, folder: &Path) -> Vec<EvalSource> {
     let mut children: Vec<_> = match folder.read_dir() {
         Ok(entries) => entries.flatten().map(|entry| entry.path()).collect(),
         Err(error) => {
@@ -112,12 +123,12 @@ pub fn search(reader: &Reader, folder: &Path) -> Vec<Found> {
                         .hint("`include` its real path"),
                 );
             }
-        } else if let Some(foreign) = Foreign::found_at(&path) {
-            found.push(Found::Foreign(foreign));
+        } else if let Some(foreign) = ForeignSource::found_at(&path) {
+            found.push(EvalSource::ForeignSource(foreign));
         } else if path.is_dir() && !path.join(CONFIG_FILE).exists() {
             found.extend(search(reader, &path));
         } else if is_eval_file(name) {
-            found.push(Found::Own(path));
+            found.push(EvalSource::Own(path));
         }
     }
     found

@@ -12,7 +12,8 @@ use super::{Location, hash};
 /// The name of an eval's own environment.
 pub const CONTROL: &str = "control";
 
-/// Stands, in the settings of an MCP server or a command harness, for the folder that holds its own files.
+/// Stands, in the settings of an MCP server or a command harness, for the folder that holds its own
+/// files.
 pub const FILES_DIR: &str = "${EVALCTL_FILES}";
 
 /// A whole environment. A variant's lists start with the control's items, in the same order.
@@ -41,7 +42,8 @@ pub struct Environment {
     pub workdir: Option<String>,
     /// Who the agent runs as, when the eval chooses: a name, `uid` or `uid:gid`.
     pub user: Option<String>,
-    /// Where `workdir` or `user` is unset, the image's own WORKDIR or USER holds (else root), as Harbor tasks expect.
+    /// Where `workdir` or `user` is unset, the image's own WORKDIR or USER holds (else root), as
+    /// Harbor tasks expect.
     pub as_image_says: bool,
     /// Shell commands, run as root in the workspace.
     pub setup: Vec<String>,
@@ -118,7 +120,8 @@ pub struct Secret {
     pub name: String,
     /// The variable's name on the host.
     pub from_env: String,
-    /// With hosts, the sandbox gets a placeholder that the gateway swaps on the way to them. With none, it gets the value.
+    /// With hosts, the sandbox gets a placeholder that the gateway swaps on the way to them. With
+    /// none, it gets the value.
     pub hosts: Vec<String>,
     /// When it is set. Never empty.
     pub phases: Vec<Phase>,
@@ -186,7 +189,8 @@ impl Skill {
 pub struct McpServer {
     /// Letters, digits, `-` and `_`. Unique in its environment.
     pub name: String,
-    /// May hold [`FILES_DIR`], and `${NAME}` for a secret of the environment; see [`McpServer::resolved`].
+    /// May hold [`FILES_DIR`], and `${NAME}` for a secret of the environment; see
+    /// [`McpServer::resolved`].
     pub transport: McpTransport,
     /// The server's own files from the project. They go in a folder outside the workspace.
     #[serde(serialize_with = "hash::tree")]
@@ -219,29 +223,28 @@ impl McpServer {
         hash::of(self)
     }
 
-    /// The transport once `files` are in `files_dir` and the agent's variables (the secrets' placeholders) are known.
+    /// The transport once `files` are in `files_dir` and the agent's variables (the secrets'
+    /// placeholders) are known.
     pub fn resolved(&self, files_dir: &str, variables: &BTreeMap<String, String>) -> McpTransport {
-        let fill = |text: &String| {
-            let placed = text.replace(FILES_DIR, files_dir);
-            variables.iter().fold(placed, |text, (name, value)| {
-                text.replace(&format!("${{{name}}}"), value)
-            })
+        let fill = |text: &mut String| {
+            *text = text.replace(FILES_DIR, files_dir);
+            for (name, value) in variables {
+                *text = text.replace(&format!("${{{name}}}"), value);
+            }
         };
-        let fill_values = |map: &BTreeMap<String, String>| {
-            map.iter().map(|(k, v)| (k.clone(), fill(v))).collect()
-        };
-        match &self.transport {
-            McpTransport::Stdio { command, args, env } => McpTransport::Stdio {
-                command: fill(command),
-                args: args.iter().map(fill).collect(),
-                env: fill_values(env),
-            },
-            McpTransport::Http { url, headers, sse } => McpTransport::Http {
-                url: fill(url),
-                headers: fill_values(headers),
-                sse: *sse,
-            },
+        let mut transport = self.transport.clone();
+        match &mut transport {
+            McpTransport::Stdio { command, args, env } => {
+                fill(command);
+                args.iter_mut().for_each(fill);
+                env.values_mut().for_each(fill);
+            }
+            McpTransport::Http { url, headers, .. } => {
+                fill(url);
+                headers.values_mut().for_each(fill);
+            }
         }
+        transport
     }
 }
 
@@ -262,7 +265,8 @@ pub struct Compose {
     pub file: PathBuf,
     /// The hash of that file's content.
     pub file_hash: String,
-    /// The workspace's folder on this host, if it is one: mounts of it become the attempt's own copy.
+    /// The workspace's folder on this host, if it is one: mounts of it become the attempt's own
+    /// copy.
     #[serde(skip)]
     pub source_dir: Option<PathBuf>,
     /// The project's root. A service may use files from there, or from beside the Compose file.
@@ -273,8 +277,8 @@ pub struct Compose {
     pub hidden: Vec<PathBuf>,
     /// The services to start; all when empty.
     pub services: Vec<String>,
-    /// A service of the file that stands for the sandbox itself, as Harbor's `main` does. It may have no image, and is
-    /// dropped, with every `depends_on` that names it.
+    /// A service of the file that stands for the sandbox itself, as Harbor's `main` does. It may
+    /// have no image, and is dropped, with every `depends_on` that names it.
     pub sandbox_service: Option<String>,
     /// The eval's own health check, besides those of the Compose file.
     pub ready: Option<Ready>,

@@ -73,8 +73,8 @@ impl Eval {
             .any(|turn| turn.prompt.is_some())
     }
 
-    /// Covers all that can change an attempt's outcome: cases, environments and how they are graded.
-    /// Names, tags, runs, baselines, the eval's own harnesses and the gate are left out.
+    /// Covers all that can change an attempt's outcome: cases, environments and how they are
+    /// graded. Names, tags, runs, baselines, the eval's own harnesses and the gate are left out.
     pub fn hash(&self) -> String {
         let cases: Vec<_> = self.cases.iter().map(Case::hash).collect();
         let environments: Vec<_> = self.environments().map(Environment::hash).collect();
@@ -90,11 +90,13 @@ impl Eval {
         hash::of(&(cases, environments, self.grading_hash(), changes))
     }
 
-    /// Covers the eval-wide settings that grade every attempt. With the hashes of its case and its environment, this
-    /// identifies what one attempt was given.
+    /// Covers the eval-wide settings that grade every attempt. With the hashes of its case and its
+    /// environment, this identifies what one attempt was given.
     pub fn grading_hash(&self) -> String {
         hash::of(&serde_json::json!({
-            "ignore": self.ignore, "keep_servers": self.keep_servers, "fresh_grading": self.fresh_grading,
+            "ignore": self.ignore,
+            "keep_servers": self.keep_servers,
+            "fresh_grading": self.fresh_grading,
         }))
     }
 }
@@ -114,7 +116,8 @@ pub enum Measure {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Format {
-    /// `*.eval.toml` or `*.eval.yaml`. Every other format is another tool's, and never falls back to `local`.
+    /// `*.eval.toml` or `*.eval.yaml`. Every other format is another tool's, and never falls back
+    /// to `local`.
     #[default]
     Evalctl,
     /// A skill's `evals/evals.json`.
@@ -151,20 +154,25 @@ impl Case {
 
     /// Every set of files that the case may put in a sandbox.
     pub fn trees(&self) -> impl Iterator<Item = &Tree> {
-        let hidden = self.checks().filter_map(|check| match &check.kind {
-            CheckKind::Reward(reward) => Some(&reward.files),
-            kind => kind.exec().map(|exec| &exec.files),
-        });
-        let staged = self.turns.iter().flat_map(|turn| {
-            let solution = turn
-                .solution
-                .iter()
-                .flat_map(|solution| [&solution.files, &solution.system_files]);
-            solution
-                .chain(turn.change.iter().map(|change| &change.files))
-                .chain([&turn.prelude.files])
-        });
-        hidden.chain(staged).chain([&self.files])
+        let mut trees = Vec::new();
+        for check in self.checks() {
+            if let CheckKind::Reward(reward) = &check.kind {
+                trees.push(&reward.files);
+            } else if let Some(exec) = check.kind.exec() {
+                trees.push(&exec.files);
+            }
+        }
+        for turn in &self.turns {
+            if let Some(solution) = &turn.solution {
+                trees.extend([&solution.files, &solution.system_files]);
+            }
+            if let Some(change) = &turn.change {
+                trees.push(&change.files);
+            }
+            trees.push(&turn.prelude.files);
+        }
+        trees.push(&self.files);
+        trees.into_iter()
     }
 
     pub fn has_solution(&self) -> bool {
@@ -176,7 +184,8 @@ impl Case {
         hash::of(self)
     }
 
-    /// Covers all that shapes the agent's work. That includes the checks between turns, which can end a conversation.
+    /// Covers all that shapes the agent's work. That includes the checks between turns, which can
+    /// end a conversation.
     pub fn task_hash(&self) -> String {
         let mut task = self.clone();
         if let Some(last_turn) = task.turns.last_mut() {
@@ -185,19 +194,15 @@ impl Case {
         hash::of(&task)
     }
 
-    /// Covers the checks that run once the agent has stopped, which is all that [`Self::task_hash`] leaves out.
+    /// Covers the checks that run once the agent has stopped, which is all that [`Self::task_hash`]
+    /// leaves out.
     pub fn final_checks_hash(&self) -> String {
         hash::of(&self.turns.last().map(|turn| &turn.checks))
     }
 
     pub fn solution_hash(&self) -> String {
-        hash::of(
-            &self
-                .turns
-                .iter()
-                .map(|turn| &turn.solution)
-                .collect::<Vec<_>>(),
-        )
+        let solutions: Vec<_> = self.turns.iter().map(|turn| &turn.solution).collect();
+        hash::of(&solutions)
     }
 }
 
@@ -220,8 +225,8 @@ pub struct Turn {
     pub at: Location,
 }
 
-/// What happens before a turn's prompt is given. A failure before the first turn is an `error`. A later one may be the
-/// agent's doing, so it is a `fail`.
+/// What happens before a turn's prompt is given. A failure before the first turn is an `error`. A
+/// later one may be the agent's doing, so it is a `fail`.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Prelude {
     /// Put in the workspace first.
@@ -241,25 +246,25 @@ pub struct WorkingChange {
 }
 
 impl WorkingChange {
-    /// What turns `before` into `after`. Empty folders are no part of it, since git does not keep them.
+    /// What turns `before` into `after`. Empty folders are no part of it, since git does not keep
+    /// them.
     pub fn between(before: &Tree, after: &Tree) -> Self {
         let mut files = after.clone();
         files.retain(|path, entry| *entry != Entry::Folder && before.get(path) != Some(entry));
-        let is_gone = |(path, entry): &(&str, &Entry)| {
-            after.get(path).map(discriminant) != Some(discriminant(*entry))
-        };
-        Self {
-            deleted: before
-                .iter()
-                .filter(is_gone)
-                .map(|(path, _)| path.to_owned())
-                .collect(),
-            files,
+        let mut deleted = Vec::new();
+        for (path, entry) in before.iter() {
+            // A file that became a link, or the like, must go before the new entry can be put
+            // there.
+            if after.get(path).map(discriminant) != Some(discriminant(entry)) {
+                deleted.push(path.to_owned());
+            }
         }
+        Self { deleted, files }
     }
 }
 
-/// A known good answer to one turn: its files are put in the workspace, then its command runs there.
+/// A known good answer to one turn: its files are put in the workspace, then its command runs
+/// there.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Solution {
     #[serde(serialize_with = "hash::tree")]

@@ -2,7 +2,10 @@
 
 use globset::GlobBuilder;
 
-/// An eval is chosen when it matches one of the names, if any are given, and one of the tags, if any are given.
+use crate::Eval;
+
+/// An eval is chosen when it matches one of the names, if any are given, and one of the tags, if
+/// any are given.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
     /// Texts that a name or path must hold, in any case. `*` stands for any text.
@@ -27,15 +30,20 @@ impl Filter {
         (named || self.names.is_empty()) && (tagged || self.tags.is_empty())
     }
 
+    pub(crate) fn chooses(&self, eval: &Eval) -> bool {
+        self.matches(&eval.name, &eval.path, &eval.tags)
+    }
+
     /// This filter, with names or tags that it leaves unset taken from `fallback`.
     pub fn or(&self, fallback: &Self) -> Self {
-        let pick = |own: &Vec<String>, other: &Vec<String>| {
-            if own.is_empty() { other } else { own }.clone()
-        };
-        Self {
-            names: pick(&self.names, &fallback.names),
-            tags: pick(&self.tags, &fallback.tags),
+        let mut filter = self.clone();
+        if filter.names.is_empty() {
+            filter.names = fallback.names.clone();
         }
+        if filter.tags.is_empty() {
+            filter.tags = fallback.tags.clone();
+        }
+        filter
     }
 }
 

@@ -6,7 +6,8 @@ use evalctl_base::tree::{Tree, sha256};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-/// SHA-256 in hex. Keys are sorted and unset fields dropped, so that a new optional field changes no older hash.
+/// SHA-256 in hex. Keys are sorted and unset fields dropped, so that a new optional field changes
+/// no older hash.
 pub fn of<T: Serialize>(value: &T) -> String {
     sha256(canonical(value).to_string())
 }
@@ -38,7 +39,8 @@ fn canonical<T: Serialize>(value: &T) -> Value {
     value
 }
 
-/// `false` counts as unset, so a setting whose default is `true` must be serialised as something else.
+/// `false` counts as unset, so a setting whose default is `true` must be serialised as something
+/// else.
 fn is_set(value: &Value) -> bool {
     match value {
         Value::Null | Value::Bool(false) => false,

@@ -1,4 +1,5 @@
-//! Reads what users write, in our formats and other tools', into validated types. No consumer sees a shorthand.
+//! Reads what users write, in our formats and other tools', into validated types. No consumer sees
+//! a shorthand.
 //!
 //! [`load`] is the way in. It reports all problems at once, each with its file and line.
 
@@ -25,18 +26,30 @@ mod syntax;
 mod units;
 mod variant;
 
-pub use check::*;
+pub use check::{
+    ChangedCheck, Check, CheckKind, DiffCheck, Exec, FileCheck, FrozenCheck, HttpCheck, JudgeCheck,
+    McpCheck, RanCheck, RewardCheck, RunCheck, Runner, ScorerCheck, TestsCheck, Times, ToolCall,
+    ToolCheck, WithinCheck,
+};
 pub use discover::project_root;
-pub use environment::*;
-pub use eval::*;
+pub use environment::{
+    CONTROL, Compose, Dockerfile, Environment, FILES_DIR, GitOrigin, ImageSource, Limits,
+    McpServer, McpTransport, Phase, Ready, Rule, Secret, Service, Skill,
+};
+pub use eval::{
+    Case, DEFAULT_CASE, Eval, Format, Gate, Measure, Prelude, Solution, Turn, WorkingChange,
+};
 pub use filter::Filter;
 pub use harness::{HarnessChange, HarnessChoice};
 pub use import::{STAYS_QUIET, TRIGGERS, is_skill_folder};
 pub use lint::{Linted, draft_skill_evals, lint_skill};
 pub use load::{Loaded, has_evals, load, load_project, load_to, parse_eval, parse_evals};
-pub use matcher::*;
+pub use matcher::{Globs, JsonPath, JsonSchema, Matcher};
 pub use problem::{Location, Problem, Problems};
-pub use project::*;
+pub use project::{
+    AnalysisSettings, Budget, CONFIG_FILE, CommandHarness, DockerSettings, JudgeSettings,
+    KubernetesSettings, Price, Profile, Project, ProviderSettings, RunSettings, SandboxKind,
+};
 pub use read::Depth;
 pub use read::services::find_compose_file;
 pub use schema::{config_schema, eval_schema};

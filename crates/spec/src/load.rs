@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use evalctl_base::error::{Code, Error};
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
-use super::discover::{Found, config_above, evals_at, project_root};
-use super::read::environment::Draft;
-use super::read::files::file_name;
+use super::discover::{EvalSource, config_above, evals_at, project_root};
+use super::read::environment::EnvironmentDraft;
+use super::read::paths::{children, file_name};
 use super::read::{self, Depth, Reader};
 use super::syntax::Syntax;
 use super::{CONFIG_FILE, Eval, Filter, Problem, Project, choices, keys};
@@ -22,11 +22,13 @@ pub struct Loaded {
     pub warnings: Vec<Problem>,
 }
 
-/// Reads the evals at `paths`, or with none, those that the project includes. It blocks, and may run git.
+/// Reads the evals at `paths`, or with none, those that the project includes. It blocks, and may
+/// run git.
 pub fn load(paths: &[PathBuf], config: Option<&Path>, filter: &Filter) -> Result<Loaded> {
     load_to(Depth::Full, paths, config, filter)
 }
 
+/// Like [`load`], but reads only as much of what the files name as `depth` says.
 pub fn load_to(
     depth: Depth,
     paths: &[PathBuf],
@@ -38,22 +40,20 @@ pub fn load_to(
     let mut seen = Vec::new();
     let mut wanted = |eval: &Eval| {
         seen.push(eval.clone());
-        filter.matches(&eval.name, &eval.path, &eval.tags)
+        filter.chooses(eval)
     };
     let mut evals = Vec::new();
     let all = find(&reader, &project, &paths);
     for found in &all {
         evals.extend(match found {
-            Found::Own(path) => read_path(&reader, path, &mut wanted),
-            Found::Foreign(foreign) => foreign.read(&reader, all.len() > 1, &mut wanted),
+            EvalSource::Own(path) => read_path(&reader, path, &mut wanted),
+            EvalSource::ForeignSource(foreign) => foreign.read(&reader, all.len() > 1, &mut wanted),
         });
     }
-    if evals.is_empty()
-        && (seen.is_empty()
-            || seen
-                .iter()
-                .any(|eval| filter.matches(&eval.name, &eval.path, &eval.tags)))
-    {
+    // When the filter alone left nothing, `check_found` says so, and the warnings are not the
+    // cause.
+    let all_filtered_out = !seen.is_empty() && !seen.iter().any(|eval| filter.chooses(eval));
+    if evals.is_empty() && !all_filtered_out {
         reader.refuse_if_warned();
     }
     refuse_shared_names(&reader, &seen);
@@ -100,28 +100,21 @@ pub fn has_evals(folder: &Path) -> bool {
         .is_ok_and(|folder| !evals_at(&Reader::default(), &folder).is_empty())
 }
 
+/// The real path of each. A `SKILL.md` stands for its skill's folder.
 fn existing(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let real = |path: &PathBuf| {
-        let is_skill_file = read::skill::is_skill_file(file_name(path));
-        path.canonicalize()
-            .map(|real| {
-                if is_skill_file {
-                    real.with_file_name("").components().collect()
-                } else {
-                    real
-                }
-            })
-            .map_err(|error| {
-                let hint = "give a file or a folder; to choose evals by name, use --filter";
-                Error::new(
-                    Code::NotFound,
-                    format!("cannot read {}: {error}", path.display()),
-                )
-                .hint(hint)
-                .into()
-            })
-    };
-    paths.iter().map(real).collect()
+    let mut real_paths = Vec::new();
+    for path in paths {
+        let mut real = path.canonicalize().map_err(|error| {
+            let message = format!("cannot read {}: {error}", path.display());
+            Error::new(Code::NotFound, message)
+                .hint("give a file or a folder; to choose evals by name, use --filter")
+        })?;
+        if read::skill::is_skill_file(file_name(path)) {
+            real.pop();
+        }
+        real_paths.push(real);
+    }
+    Ok(real_paths)
 }
 
 /// Finds and reads the settings. Their problems wait in the reader.
@@ -132,41 +125,35 @@ fn open(paths: &[PathBuf], config: Option<&Path>, depth: Depth) -> Result<(Proje
         Some(file) => existing(&[file.to_owned()])?.pop(),
         None => one_config(start, paths)?,
     };
-    let root = config
-        .as_deref()
-        .and_then(Path::parent)
-        .map_or_else(|| project_root(start), Path::to_owned);
+    let root = match config.as_deref().and_then(Path::parent) {
+        Some(folder) => folder.to_owned(),
+        None => project_root(start),
+    };
     let mut reader = Reader::new(root.clone(), config.clone(), depth);
-    let node = config
-        .as_ref()
-        .and_then(|file| reader.parse_file(file, Syntax::of(file).unwrap_or(Syntax::Toml)));
-    let fields = node
-        .as_ref()
-        .and_then(|node| reader.item(node, CONFIG_FILE).table(&keys::CONFIG));
-    let project = fields.map(read::project::project).unwrap_or_default();
-    let named = fields
-        .map(|fields| fields.entries("environments"))
-        .unwrap_or_default();
-    let shared_variants = fields
-        .and_then(|fields| fields.get("variants"))
-        .map(|item| item.node.clone());
-    let shared_measure = fields
-        .and_then(|fields| fields.get("measure"))
-        .and_then(read::project::measure);
-    reader.named = named
-        .iter()
-        .map(|item| (item.key.to_owned(), item.node.clone()))
-        .collect();
-    reader.shared_variants = shared_variants;
-    reader.shared_measure = shared_measure;
-    Ok((
-        Project {
-            root,
-            config,
-            ..project
-        },
-        reader,
-    ))
+    let mut project = Project::default();
+    if let Some(file) = &config {
+        project = read_config(&mut reader, file).unwrap_or_default();
+    }
+    project.root = root;
+    project.config = config;
+    Ok((project, reader))
+}
+
+/// Reads the settings, and leaves with the reader those that evals draw on.
+fn read_config(reader: &mut Reader, file: &Path) -> Option<Project> {
+    let node = reader.parse_file(file, Syntax::of(file).unwrap_or(Syntax::Toml))?;
+    let fields = reader.item(&node, CONFIG_FILE).table(&keys::CONFIG)?;
+    let project = read::project::project(fields);
+    let measure = fields.get("measure").and_then(read::project::measure);
+    let variants = fields.get("variants").map(|item| item.node.clone());
+    let mut environments = IndexMap::new();
+    for item in fields.entries("environments") {
+        environments.insert(item.key.to_owned(), item.node.clone());
+    }
+    reader.shared_measure = measure;
+    reader.shared_variants = variants;
+    reader.named = environments;
+    Some(project)
 }
 
 fn one_config(start: &Path, paths: &[PathBuf]) -> Result<Option<PathBuf>> {
@@ -184,32 +171,27 @@ fn one_config(start: &Path, paths: &[PathBuf]) -> Result<Option<PathBuf>> {
     Ok(config)
 }
 
-fn find(reader: &Reader, project: &Project, paths: &[PathBuf]) -> IndexSet<Found> {
+fn find(reader: &Reader, project: &Project, paths: &[PathBuf]) -> IndexSet<EvalSource> {
     let root = std::slice::from_ref(&project.root);
-    let included = if project.include.is_empty() {
-        root
-    } else {
-        &project.include
-    };
-    let is_project =
-        |path: &PathBuf| *path == project.root || Some(path) == project.config.as_ref();
     let asked = if paths.is_empty() { root } else { paths };
-    let mut found = IndexSet::new();
-    for path in asked.iter().flat_map(|path| {
-        if is_project(path) {
-            included
+    let mut places = Vec::new();
+    for path in asked {
+        // Naming the project, or its settings, asks for what it includes.
+        let is_project = *path == project.root || Some(path) == project.config.as_ref();
+        if !is_project {
+            places.push(path);
+        } else if project.include.is_empty() {
+            places.push(&project.root);
         } else {
-            std::slice::from_ref(path)
+            places.extend(&project.include);
         }
-    }) {
-        let below = evals_at(reader, path);
+    }
+    let mut found = IndexSet::new();
+    for place in places {
+        let below = evals_at(reader, place);
         if below.is_empty() && paths.len() > 1 {
-            reader.report(
-                reader
-                    .place(path)
-                    .problem("there are no evals here")
-                    .hint("leave this path out"),
-            );
+            let problem = reader.place(place).problem("there are no evals here");
+            reader.report(problem.hint("leave this path out"));
         }
         found.extend(below);
     }
@@ -219,10 +201,10 @@ fn find(reader: &Reader, project: &Project, paths: &[PathBuf]) -> IndexSet<Found
 fn read_path(reader: &Reader, path: &Path, wanted: &mut dyn FnMut(&Eval) -> bool) -> Vec<Eval> {
     let Some(syntax) = Syntax::of(path).filter(|syntax| *syntax != Syntax::Json) else {
         let problem = reader.place(path).problem("this is not an eval file");
-        reader.report(
-            problem
-                .hint("evals are *.eval.toml or *.eval.yaml, a skill's evals.json, a Harbor task or a plugin's case"),
-        );
+        reader.report(problem.hint(
+            "evals are *.eval.toml or *.eval.yaml, a skill's evals.json, \
+             a Harbor task or a plugin's case",
+        ));
         return Vec::new();
     };
     reader
@@ -233,9 +215,10 @@ fn read_path(reader: &Reader, path: &Path, wanted: &mut dyn FnMut(&Eval) -> bool
 
 /// Checks what no eval used, and applies the project's defaults.
 fn finish(project: Project, reader: Reader, mut evals: Vec<Eval>) -> Result<Loaded> {
+    // Named environments and shared variants are read for their problems alone.
     reader.depth.set(Depth::Outline);
     for (name, node) in &reader.named {
-        Draft::default().apply(reader.item(node, name));
+        EnvironmentDraft::default().apply(reader.item(node, name));
     }
     read::variant::add_shared(&reader, &mut Eval::default());
     for eval in &mut evals {
@@ -266,6 +249,7 @@ fn refuse_shared_names(reader: &Reader, evals: &[Eval]) {
     }
 }
 
+/// Refuses a load that found no eval, or a filter or tag that chose none.
 fn check_found(
     seen: &[Eval],
     loaded: &Loaded,
@@ -276,50 +260,32 @@ fn check_found(
         |message: String, hint: String| Err(Error::new(Code::NotFound, message).hint(hint));
     if seen.is_empty() {
         let place = paths.first().unwrap_or(&loaded.project.root);
-        let inner = place
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .find(|entry| entry.path().join(CONFIG_FILE).is_file());
-        let hint = match inner {
-            Some(inner) => format!(
-                "`{}` is a project of its own; give its path",
-                file_name(&inner.path())
-            ),
-            None if super::is_skill_folder(place) => {
-                "`evalctl skill` on this folder drafts some".into()
-            }
-            None => "evals are named *.eval.toml or *.eval.yaml; `evalctl init` writes one".into(),
-        };
-        return missing(format!("there are no evals in {}", place.display()), hint);
+        let message = format!("there are no evals in {}", place.display());
+        return missing(message, hint_for_empty(place));
     }
-    let matches_any = |filter: Filter| {
-        seen.iter()
-            .any(|eval| filter.matches(&eval.name, &eval.path, &eval.tags))
-    };
-    if let Some(name) = filter.names.iter().find(|name| {
-        !matches_any(Filter {
-            names: vec![(*name).clone()],
+    let chooses_any = |filter: &Filter| seen.iter().any(|eval| filter.chooses(eval));
+    for name in &filter.names {
+        let alone = Filter {
+            names: vec![name.clone()],
             tags: Vec::new(),
-        })
-    }) {
-        let hint = choices(name, seen.iter().map(|eval| eval.name.as_str())).unwrap_or_default();
-        return missing(format!("the filter `{name}` matches no eval"), hint);
+        };
+        if !chooses_any(&alone) {
+            let known = seen.iter().map(|eval| eval.name.as_str());
+            let hint = choices(name, known).unwrap_or_default();
+            return missing(format!("the filter `{name}` matches no eval"), hint);
+        }
     }
-    if let Some(tag) = filter.tags.iter().find(|tag| {
-        !matches_any(Filter {
+    for tag in &filter.tags {
+        let alone = Filter {
             names: Vec::new(),
-            tags: vec![(*tag).clone()],
-        })
-    }) {
-        let tags: BTreeSet<_> = seen
-            .iter()
-            .flat_map(|eval| &eval.tags)
-            .map(String::as_str)
-            .collect();
-        let hint = choices(tag, tags).unwrap_or_else(|| "no eval has `tags`".into());
-        return missing(format!("the tag `{tag}` matches no eval"), hint);
+            tags: vec![tag.clone()],
+        };
+        if !chooses_any(&alone) {
+            let tags = seen.iter().flat_map(|eval| &eval.tags);
+            let known: BTreeSet<_> = tags.map(String::as_str).collect();
+            let hint = choices(tag, known).unwrap_or_else(|| "no eval has `tags`".into());
+            return missing(format!("the tag `{tag}` matches no eval"), hint);
+        }
     }
     if loaded.evals.is_empty() {
         return missing(
@@ -328,4 +294,21 @@ fn check_found(
         );
     }
     Ok(())
+}
+
+fn hint_for_empty(place: &Path) -> String {
+    let children = children(place);
+    if let Some(inner) = children
+        .iter()
+        .find(|child| child.join(CONFIG_FILE).is_file())
+    {
+        return format!(
+            "`{}` is a project of its own; give its path",
+            file_name(inner)
+        );
+    }
+    if super::is_skill_folder(place) {
+        return "`evalctl skill` on this folder drafts some".into();
+    }
+    "evals are named *.eval.toml or *.eval.yaml; `evalctl init` writes one".into()
 }

@@ -1,4 +1,5 @@
-//! Compiled patterns: text matchers, JSON Schemas, JSON paths and globs. Each remembers how it was written.
+//! Compiled patterns: text matchers, JSON Schemas, JSON paths and globs. Each remembers how it was
+//! written.
 
 use std::fmt;
 use std::sync::Arc;
@@ -64,9 +65,11 @@ impl JsonSchema {
         let (schemas, index) = &*self.compiled;
         schemas.validate(value, *index).map_err(|error| {
             let text = error.to_string();
-            text.split_once('\n')
-                .map_or(text.as_str(), |(_heading, causes)| causes)
-                .to_owned()
+            // The first line names only the schema's made-up address.
+            match text.split_once('\n') {
+                Some((_heading, causes)) => causes.to_owned(),
+                None => text,
+            }
         })
     }
 }
@@ -93,8 +96,8 @@ pub struct JsonPath {
     pub max: Option<f64>,
 }
 
-/// Globs over paths from the workspace's top. `*` stays within one folder and `**` crosses folders. A glob that
-/// matches a folder matches all that it holds.
+/// Globs over paths from the workspace's top. `*` stays within one folder and `**` crosses folders.
+/// A glob that matches a folder matches all that it holds.
 #[derive(Clone, Debug, Default)]
 pub struct Globs {
     patterns: Vec<String>,
@@ -119,12 +122,9 @@ impl Globs {
                 bare
             };
             for glob in [bare, &format!("{bare}/**")] {
-                set.add(
-                    GlobBuilder::new(glob)
-                        .literal_separator(true)
-                        .backslash_escape(true)
-                        .build()?,
-                );
+                let mut builder = GlobBuilder::new(glob);
+                builder.literal_separator(true).backslash_escape(true);
+                set.add(builder.build()?);
             }
         }
         Ok(Self {
@@ -150,13 +150,12 @@ impl Globs {
         self.set.is_match(path) || self.patterns.iter().any(|pattern| pattern == path)
     }
 
-    /// Whether the pattern at `index` matches. A path such as `app/[id]/page.ts` also matches itself.
+    /// Whether the pattern at `index` matches. A path such as `app/[id]/page.ts` also matches
+    /// itself.
     pub fn pattern_matches(&self, index: usize, path: &str) -> bool {
-        self.set.matches(path).iter().any(|glob| glob / 2 == index)
-            || self
-                .patterns
-                .get(index)
-                .is_some_and(|pattern| pattern == path)
+        // The set holds two globs for each pattern.
+        let by_glob = self.set.matches(path).iter().any(|glob| glob / 2 == index);
+        by_glob || self.patterns.get(index).is_some_and(|own| own == path)
     }
 }
 

@@ -1,4 +1,5 @@
-//! What flags change in the evals themselves: `--base`, `--against`, and arguments for the test runner.
+//! What flags change in the evals themselves: `--base`, `--against`, and arguments for the test
+//! runner.
 
 use std::path::Path;
 
@@ -7,8 +8,9 @@ use evalctl_base::error::{Code, Error};
 use evalctl_base::tree::{Entry, Tree, sha256};
 
 use super::import::WITH_SKILL;
-use super::read::files::{Skip, file_name, relative};
+use super::read::folders::Skip;
 use super::read::git::{Commit, LFS_POINTER};
+use super::read::paths::{file_name, relative};
 use super::read::{Depth, Reader};
 use super::{CheckKind, Environment, Eval, Format, GitOrigin, Loaded, Skill, Turn, WorkingChange};
 
@@ -49,23 +51,22 @@ impl Loaded {
             }
         }
         let hint = "they go to the runner of each `tests` check";
-        if reached {
-            Ok(())
-        } else {
-            Err(usage(
-                "the words after `--` would have no effect".into(),
-                hint,
-            ))
+        if !reached {
+            let message = "the words after `--` would have no effect";
+            return Err(usage(message.into(), hint));
         }
+        Ok(())
     }
 
-    /// Makes each eval a plain test run that starts from `reference`, with the working tree's difference as its change.
+    /// Makes each eval a plain test run that starts from `reference`, with the working tree's
+    /// difference as its change.
     pub fn test_change_since(&mut self, reference: &str) -> Result<()> {
         let reader = Reader::new(self.project.root.clone(), None, Depth::Full);
         for eval in &mut self.evals {
             let folder = eval.control.workspace_dir.clone().ok_or_else(|| {
                 let message = format!(
-                    "--base needs a workspace that is a folder of this repository, and `{}` has none",
+                    "--base needs a workspace that is a folder of this repository, \
+                     and `{}` has none",
                     eval.name
                 );
                 usage(message, "choose other evals by path, --filter or --tag")
@@ -77,15 +78,18 @@ impl Loaded {
                 url: ".".into(),
                 reference: reference.into(),
                 commit: commit.id(),
-                path: (!below.is_empty()).then_some(below),
+                path: if below.is_empty() { None } else { Some(below) },
             };
-            (eval.control.workspace, eval.control.workspace_origin) = (before, Some(origin));
+            eval.control.workspace = before;
+            eval.control.workspace_origin = Some(origin);
+            // No agent runs, so there is nothing to compare.
             eval.variants.clear();
             eval.variant_settings.clear();
             eval.questions.clear();
             eval.gate = eval.gate.without_comparisons();
             for case in &mut eval.cases {
-                // The working tree is the state after the last turn, so only that turn's checks speak of it.
+                // The working tree is the state after the last turn, so only that turn's checks
+                // speak of it.
                 let last = case.turns.pop().unwrap_or_default();
                 case.turns = vec![Turn {
                     checks: last.checks,
@@ -105,13 +109,14 @@ impl Loaded {
         for eval in &mut self.evals {
             give_older_skills(&reader, eval, reference)?;
         }
-        // The older version's faults are past mending, so only those that stop it from loading are reported.
-        reader.finish().map(drop)
+        // The older version cannot be mended, so its warnings are dropped.
+        reader.finish()?;
+        Ok(())
     }
 }
 
-/// The workspace as it was in a commit. Files are compared here and not by git, so that no index flag or ignore rule
-/// can hide an edit.
+/// The workspace as it was in a commit. Files are compared here and not by git, so that no index
+/// flag or ignore rule can hide an edit.
 fn workspace_at(
     reader: &Reader,
     commit: &Commit,
@@ -122,16 +127,19 @@ fn workspace_at(
     let repository = git2::Repository::discover(folder)?;
     let top = repository.revparse_single(&commit.id())?.peel_to_tree()?;
     let existed = below.is_empty() || top.get_path(Path::new(below)).is_ok();
-    let mut before = existed
-        .then(|| reader.tree_at(commit, below, &control.at, &Skip::nothing()))
-        .flatten()
-        .unwrap_or_default();
+    let mut before = Tree::new();
+    if existed {
+        before = reader
+            .tree_at(commit, below, &control.at, &Skip::nothing())
+            .unwrap_or_default();
+    }
     let is_on_disk = |path: &str| {
         folder
             .join(path)
             .symlink_metadata()
             .is_ok_and(|found| !found.is_dir())
     };
+    // A file that is on disk and not in the workspace was left out on purpose, and not deleted.
     before.retain(|path, _| control.workspace.get(path).is_some() || !is_on_disk(path));
 
     let is_submodule = |path: &str| {
@@ -142,6 +150,7 @@ fn workspace_at(
         let is_unchanged = match (before.get(path), entry) {
             (Some(committed), _) => is_checkout_of(entry, committed),
             (None, Entry::Folder) => true,
+            // A commit holds none of a submodule's files, so they would all look new.
             (None, _) => path
                 .match_indices('/')
                 .any(|(end, _)| is_submodule(&path[..end])),
@@ -153,54 +162,60 @@ fn workspace_at(
     Ok(before)
 }
 
-/// Whether a file differs from the committed one only as a checkout makes it differ: by line ends, or by Git LFS.
+/// Whether a file differs from the committed one only as a checkout makes it differ: by line ends,
+/// or by Git LFS.
 fn is_checkout_of(working: &Entry, committed: &Entry) -> bool {
-    let (
-        Entry::File {
-            content: working,
-            executable,
-        },
-        Entry::File {
-            content: committed,
-            executable: was,
-        },
-    ) = (working, committed)
+    let Entry::File {
+        content: working,
+        executable,
+    } = working
     else {
         return false;
     };
-    let is_same = || match [working, committed].map(|bytes| std::str::from_utf8(bytes)) {
-        [_, Ok(pointer)] if committed.starts_with(LFS_POINTER) => {
-            pointer.contains(&sha256(working))
-        }
-        [Ok(working), Ok(committed)] => working.replace("\r\n", "\n") == committed,
-        _ => false,
+    let Entry::File {
+        content: committed,
+        executable: was_executable,
+    } = committed
+    else {
+        return false;
     };
-    (executable == was || cfg!(not(unix))) && (working == committed || is_same())
+    // Only Unix has an execute bit to compare.
+    if cfg!(unix) && executable != was_executable {
+        return false;
+    }
+    if working == committed {
+        return true;
+    }
+    let Ok(committed_text) = std::str::from_utf8(committed) else {
+        return false;
+    };
+    if committed.starts_with(LFS_POINTER) {
+        return committed_text.contains(&sha256(working));
+    }
+    std::str::from_utf8(working).is_ok_and(|text| text.replace("\r\n", "\n") == committed_text)
+}
+
+fn has_skill(environment: &Environment, name: &str) -> bool {
+    environment.skills.iter().any(|skill| skill.name == name)
 }
 
 fn give_older_skills(reader: &Reader, eval: &mut Eval, reference: &str) -> Result<()> {
     if eval.format == Format::TriggerSet {
+        // A trigger set has the skill in its control, so today's version first becomes a variant.
         eval.variants = vec![Environment {
             name: WITH_SKILL.into(),
             ..eval.control.clone()
         }];
         eval.control.skills.clear();
     }
-    let is_added = |skill: &&Skill| {
-        !eval
-            .control
-            .skills
-            .iter()
-            .any(|held| held.name == skill.name)
-    };
-    let added = eval
-        .variants
-        .iter()
-        .flat_map(|variant| &variant.skills)
-        .filter(is_added);
-    let added: indexmap::IndexMap<_, _> = added
-        .filter_map(|skill| Some((skill.source_dir.clone()?, skill.clone())))
-        .collect();
+    let mut added = indexmap::IndexMap::new();
+    for skill in eval.variants.iter().flat_map(|variant| &variant.skills) {
+        if let Some(folder) = &skill.source_dir
+            && !has_skill(&eval.control, &skill.name)
+        {
+            added.insert(folder.clone(), skill.clone());
+        }
+    }
     if added.is_empty() {
         let message = format!(
             "--against needs a variant with a skill from a folder, and `{}` has none",
@@ -218,9 +233,11 @@ fn give_older_skills(reader: &Reader, eval: &mut Eval, reference: &str) -> Resul
         let tree = reader.tree_at(&commit, &below, &current.at, &Skip::nothing());
         let Some(mut older) = tree.and_then(|tree| reader.skill(tree, file_name(&folder), &label))
         else {
+            // The reader has the problem, and the caller reports it.
             return Ok(());
         };
-        // What is on disk and yet not in the current version was left out for a reason, such as holding answers.
+        // What is on disk and yet not in the current version was left out for a reason, such as
+        // holding answers.
         older
             .files
             .retain(|path, _| current.files.get(path).is_some() || !folder.join(path).is_file());
@@ -237,11 +254,7 @@ fn give_older_skills(reader: &Reader, eval: &mut Eval, reference: &str) -> Resul
             ..older
         };
         for environment in std::iter::once(&mut eval.control).chain(&mut eval.variants) {
-            if !environment
-                .skills
-                .iter()
-                .any(|held| held.name == older.name)
-            {
+            if !has_skill(environment, &older.name) {
                 environment.skills.push(older.clone());
             }
         }

@@ -40,7 +40,8 @@ impl Source {
     }
 }
 
-/// A stretch of a file, or by default nowhere. All locations are equal, so that none affects a comparison.
+/// A stretch of a file, or by default nowhere. All locations are equal, so that none affects a
+/// comparison.
 #[derive(Clone, Default)]
 pub struct Location {
     source: Option<Arc<Source>>,
@@ -73,7 +74,8 @@ impl Location {
 
     /// Counted from 1.
     pub fn line(&self) -> Option<usize> {
-        let (source, text) = (self.source.as_ref()?, self.text()?);
+        let source = self.source.as_ref()?;
+        let text = self.text()?;
         let ends = source
             .line_ends
             .get_or_init(|| memchr::memchr_iter(b'\n', text.as_bytes()).collect());
@@ -140,9 +142,10 @@ impl Eq for Location {}
 impl fmt::Display for Location {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(self.file().unwrap_or("the command line"))?;
-        self.line()
-            .iter()
-            .try_for_each(|line| write!(formatter, ":{line}"))
+        if let Some(line) = self.line() {
+            write!(formatter, ":{line}")?;
+        }
+        Ok(())
     }
 }
 
@@ -186,6 +189,7 @@ impl Problem {
         } else {
             Level::WARNING
         };
+        // With no line there is no snippet to name the file, so the message does.
         let message = match (self.at.file(), self.at.line()) {
             (Some(file), None) => format!("{file}: {}", self.message),
             _ => self.message.clone(),
@@ -208,6 +212,7 @@ impl Problem {
     }
 }
 
+/// A hint may quote the user's text, whose control characters must not reach a terminal.
 fn without_escapes(text: &str) -> String {
     text.chars()
         .map(|c| {
@@ -223,14 +228,14 @@ fn without_escapes(text: &str) -> String {
 /// One line: `file:line: message (hint)`.
 impl fmt::Display for Problem {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        self.at
-            .file()
-            .iter()
-            .try_for_each(|_| write!(formatter, "{}: ", self.at))?;
+        if self.at.file().is_some() {
+            write!(formatter, "{}: ", self.at)?;
+        }
         formatter.write_str(&self.message)?;
-        self.hint
-            .iter()
-            .try_for_each(|hint| write!(formatter, " ({hint})"))
+        if let Some(hint) = &self.hint {
+            write!(formatter, " ({hint})")?;
+        }
+        Ok(())
     }
 }
 
@@ -263,6 +268,7 @@ impl Problems {
         } else {
             String::new()
         };
+        // Errors come first, so that warnings never push one past the cut.
         self.0.sort_by_key(|problem| !problem.is_error());
         let rendered: Vec<_> = self
             .0

@@ -44,7 +44,8 @@ pub struct Project {
     pub prices: IndexMap<String, Price>,
     pub harnesses: IndexMap<String, CommandHarness>,
     pub profiles: IndexMap<String, Profile>,
-    /// The profile that applies when `CI` is set: `ci_profile`, else the one named `ci`. It is in `profiles`.
+    /// The profile that applies when `CI` is set: `ci_profile`, else the one named `ci`. It is in
+    /// `profiles`.
     pub ci_profile: Option<String>,
     /// The names under `[environments]`.
     pub environments: Vec<String>,
@@ -57,21 +58,18 @@ impl Project {
         name: Option<&str>,
         ci: bool,
     ) -> anyhow::Result<Option<(&str, &Profile)>> {
-        let Some(name) = name.or(self.ci_profile.as_deref().filter(|_| ci)) else {
-            return Ok(None);
+        let name = match (name, &self.ci_profile) {
+            (Some(name), _) => name,
+            (None, Some(name)) if ci => name.as_str(),
+            _ => return Ok(None),
         };
-        match self.profiles.get_key_value(name) {
-            Some((name, profile)) => Ok(Some((name, profile))),
-            None => {
-                let hint = super::choices(name, self.profiles.keys().map(String::as_str))
-                    .unwrap_or_else(|| format!("add [profiles.{name}] to {CONFIG_FILE}"));
-                Err(
-                    Error::new(Code::NotFound, format!("there is no profile `{name}`"))
-                        .hint(hint)
-                        .into(),
-                )
-            }
+        if let Some((name, profile)) = self.profiles.get_key_value(name) {
+            return Ok(Some((name, profile)));
         }
+        let hint = super::choices(name, self.profiles.keys().map(String::as_str))
+            .unwrap_or_else(|| format!("add [profiles.{name}] to {CONFIG_FILE}"));
+        let error = Error::new(Code::NotFound, format!("there is no profile `{name}`"));
+        Err(error.hint(hint).into())
     }
 }
 
@@ -90,15 +88,16 @@ pub struct RunSettings {
 }
 
 impl RunSettings {
-    /// These settings, with what they leave unset taken from `fallback`: `flags.or(profile).or(eval).or(project)`.
+    /// These settings, with what they leave unset taken from `fallback`:
+    /// `flags.or(profile).or(eval).or(project)`.
     pub fn or(&self, fallback: &Self) -> Self {
+        let harness = if self.harness.is_empty() {
+            &fallback.harness
+        } else {
+            &self.harness
+        };
         Self {
-            harness: if self.harness.is_empty() {
-                &fallback.harness
-            } else {
-                &self.harness
-            }
-            .clone(),
+            harness: harness.clone(),
             runs: self.runs.or(fallback.runs),
             timeout: self.timeout.or(fallback.timeout),
             attempt_budget: self.attempt_budget.or(fallback.attempt_budget),
@@ -200,10 +199,12 @@ pub struct Price {
     pub cache_write: Option<f64>,
 }
 
-/// `[harnesses.NAME]`: a command that takes the prompt on standard input and prints its final message.
+/// `[harnesses.NAME]`: a command that takes the prompt on standard input and prints its final
+/// message.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct CommandHarness {
-    /// A shell command. Words that name files of the project are rewritten to start with [`FILES_DIR`].
+    /// A shell command. Words that name files of the project are rewritten to start with
+    /// [`FILES_DIR`].
     pub command: String,
     /// Those files, and any listed under `files`. They go in a folder outside the workspace.
     #[serde(serialize_with = "hash::tree")]

@@ -40,6 +40,7 @@ fn object(table: &Table, definitions: &mut Map<String, Value>) -> Value {
     let mut schema =
         json!({ "type": "object", "properties": properties, "additionalProperties": false });
     if std::ptr::eq(table, &keys::CHECK) {
+        // A check has exactly one key that says its kind, and only that kind's options.
         let one_kind = |kind| {
             let names: Vec<_> = std::iter::once(kind)
                 .chain(keys::check_options(kind))
@@ -59,11 +60,12 @@ fn shape(of: &Shape, definitions: &mut Map<String, Value>) -> Value {
         Shape::Count(least) => or_variable(json!({ "type": "integer", "minimum": least })),
         Shape::Number(least, most) => {
             let mut schema = json!({ "type": "number" });
-            for (key, bound) in [("minimum", least), ("maximum", most)]
-                .into_iter()
-                .filter(|(_, b)| b.is_finite())
-            {
-                schema[key] = json!(bound);
+            // JSON has no infinity, so an open end is left out.
+            if least.is_finite() {
+                schema["minimum"] = json!(least);
+            }
+            if most.is_finite() {
+                schema["maximum"] = json!(most);
             }
             or_variable(schema)
         }
@@ -93,6 +95,7 @@ fn or_variable(mut number: Value) -> Value {
     number
 }
 
+/// A reference to the table's definition, which is named after its noun and is added only once.
 fn reference(table: &Table, definitions: &mut Map<String, Value>) -> Value {
     let words = table
         .noun

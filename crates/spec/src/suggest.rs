@@ -1,20 +1,29 @@
 //! Guesses what a mistyped name was meant to be.
 
 const MOST_CHOICES: usize = 30;
+/// Names whose lengths differ by this many bytes are not compared, which is slow for long texts.
+const HOPELESS_LENGTH_GAP: usize = 12;
 
 /// The known name that `typed` is a likely slip for.
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let plain = |name: &str| name.to_lowercase().replace(['-', '_', ' '], "");
     let typed = plain(typed);
-    let allowed = (typed.chars().count() / 3).clamp(1, 3);
-    let near = known
-        .into_iter()
-        .map(|name| (plain(name), name))
-        .filter(|(k, _)| k.len().abs_diff(typed.len()) < 12);
-    near.map(|(plain, name)| (strsim::osa_distance(&typed, &plain), name))
-        .filter(|(distance, _)| *distance <= allowed)
-        .min_by_key(|(distance, _)| *distance)
-        .map(|(_, name)| name)
+    // A longer word has room for more slips.
+    let most_edits = (typed.chars().count() / 3).clamp(1, 3);
+    let mut best = None;
+    let mut fewest_edits = most_edits + 1;
+    for name in known {
+        let candidate = plain(name);
+        if candidate.len().abs_diff(typed.len()) >= HOPELESS_LENGTH_GAP {
+            continue;
+        }
+        let edits = strsim::osa_distance(&typed, &candidate);
+        if edits < fewest_edits {
+            fewest_edits = edits;
+            best = Some(name);
+        }
+    }
+    best
 }
 
 /// A hint for an unknown name: the nearest known one, else all of them. `None` when none is known.

@@ -12,11 +12,10 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let text = text.trim();
     let duration = match text.parse::<f64>() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => text
-            .to_lowercase()
-            .parse::<jiff::SignedDuration>()
-            .ok()
-            .and_then(|signed| signed.try_into().ok()),
+        Err(_) => match text.to_lowercase().parse::<jiff::SignedDuration>() {
+            Ok(signed) => signed.try_into().ok(),
+            Err(_) => None,
+        },
     };
     duration
         .filter(|duration| !duration.is_zero() && *duration <= LONGEST)

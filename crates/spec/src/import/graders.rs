@@ -1,15 +1,18 @@
 //! A plugin case's graders, as checks.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
 use super::Import;
 use super::plugin::markdown;
-use crate::read::check::Checks;
-use crate::read::files::file_name;
+use crate::read::check::CheckReader;
+use crate::read::paths::{children, file_name};
 use crate::read::{Fields, Item};
-use crate::*;
+use crate::{
+    ChangedCheck, Check, CheckKind, Eval, FileCheck, Globs, JudgeCheck, Matcher, McpCheck,
+    McpServer, Skill, Times, ToolCall, ToolCheck,
+};
 
 /// A model grader passes on two votes of three.
 const VOTES: u32 = 3;
@@ -24,7 +27,7 @@ const KINDS: [(&str, &[&str]); 6] = [
 ];
 
 /// What a grader looks at.
-enum Target {
+enum GraderTarget {
     Reply,
     File(String),
     Other(String),
@@ -33,7 +36,7 @@ enum Target {
 pub struct Graders<'a> {
     import: &'a Import<'a>,
     eval: &'a Eval,
-    names: Checks,
+    names: CheckReader,
 }
 
 impl<'a> Graders<'a> {
@@ -41,49 +44,41 @@ impl<'a> Graders<'a> {
         Self {
             import,
             eval,
-            names: Checks::default(),
+            names: CheckReader::default(),
         }
     }
 
     /// Those listed in `case.yaml`, then the files of `graders/`.
     pub fn read(mut self, folder: &Path, case_file: Option<Fields>) -> Vec<Check> {
-        let (import, reader) = (self.import, self.import.reader);
+        let reader = self.import.reader;
         let mut checks = Vec::new();
-        for fields in case_file
-            .map(|top| top.list("graders"))
-            .unwrap_or_default()
-            .into_iter()
-            .filter_map(Item::open_table)
-        {
+        let listed = case_file.map(|top| top.list("graders")).unwrap_or_default();
+        for fields in listed.into_iter().filter_map(Item::open_table) {
             checks.extend(self.grader(fields.lenient(), "grader", "", folder));
         }
-        let listed = import
-            .child(folder, "graders")
-            .and_then(|graders| graders.read_dir().ok())
-            .into_iter()
-            .flatten()
-            .flatten();
-        let mut files: Vec<_> = listed
-            .filter_map(|entry| {
-                import.child(folder, &format!("graders/{}", entry.file_name().to_str()?))
-            })
-            .collect();
-        files.sort();
-        for (file, name) in files
-            .iter()
-            .filter_map(|file| Some((file, file_name(file).strip_suffix(".md")?)))
-        {
-            let Some((node, body)) = markdown(reader, file) else {
-                continue;
-            };
-            checks.extend(
-                reader
-                    .item(&node, "the front matter")
-                    .open_table()
-                    .and_then(|fields| self.grader(fields.lenient(), name, &body, folder)),
-            );
+        for file in self.files(folder) {
+            if let Some(name) = file_name(&file).strip_suffix(".md")
+                && let Some((node, body)) = markdown(reader, &file)
+                && let Some(fields) = reader.item(&node, "the front matter").open_table()
+            {
+                checks.extend(self.grader(fields.lenient(), name, &body, folder));
+            }
         }
         checks
+    }
+
+    /// The real paths of what `graders/` holds, in order.
+    fn files(&self, folder: &Path) -> Vec<PathBuf> {
+        let Some(graders) = self.import.child(folder, "graders") else {
+            return Vec::new();
+        };
+        let mut files = Vec::new();
+        for path in children(&graders) {
+            let name = format!("graders/{}", file_name(&path));
+            files.extend(self.import.child(folder, &name));
+        }
+        files.sort();
+        files
     }
 
     fn grader(&mut self, fields: Fields, name: &str, body: &str, folder: &Path) -> Option<Check> {
@@ -126,6 +121,7 @@ impl<'a> Graders<'a> {
             }
             _ => (CheckKind::Judge(self.judge(fields, body, folder)?), false),
         };
+        // The control cannot meet these, so letting them decide would make any plugin look good.
         let is_on_skill = fields.word("tool").as_deref() == Some("Skill");
         let advisory = arm == Some("with-only") || is_on_skill && arm.is_none();
         let name = self
@@ -160,12 +156,12 @@ impl<'a> Graders<'a> {
         None
     }
 
-    fn target(&self, item: Option<Item>) -> Option<Target> {
+    fn target(&self, item: Option<Item>) -> Option<GraderTarget> {
         let Some(item) = item else {
-            return Some(Target::Reply);
+            return Some(GraderTarget::Reply);
         };
         if item.is_table() {
-            return Some(Target::File(
+            return Some(GraderTarget::File(
                 item.open_table()?
                     .require("path", "name the file")?
                     .workspace_path()?,
@@ -173,8 +169,8 @@ impl<'a> Graders<'a> {
         }
         Some(
             match item.one_of(&["last_message", "trace", "files", "mock_calls"])? {
-                "last_message" => Target::Reply,
-                other => Target::Other(other.to_owned()),
+                "last_message" => GraderTarget::Reply,
+                other => GraderTarget::Other(other.to_owned()),
             },
         )
     }
@@ -222,8 +218,8 @@ impl<'a> Graders<'a> {
             }
         };
         match self.target(fields.get("target"))? {
-            Target::Reply => Some((CheckKind::Reply(matcher), not)),
-            Target::File(path) => Some((
+            GraderTarget::Reply => Some((CheckKind::Reply(matcher), not)),
+            GraderTarget::File(path) => Some((
                 CheckKind::File(FileCheck {
                     path,
                     matcher,
@@ -231,7 +227,7 @@ impl<'a> Graders<'a> {
                 }),
                 not,
             )),
-            Target::Other(target) => {
+            GraderTarget::Other(target) => {
                 self.unsupported(fields.get("target")?, format!("a pattern over `{target}`"))
             }
         }
@@ -245,11 +241,10 @@ impl<'a> Graders<'a> {
             });
         }
         let fields = item.open_table()?.lenient();
-        let matcher = fields
-            .get("input_match")
-            .map_or(Some(Matcher::default()), |input| {
-                self.matcher(input, &input.prose()?, "")
-            })?;
+        let matcher = match fields.get("input_match") {
+            Some(input) => self.matcher(input, &input.prose()?, "")?,
+            None => Matcher::default(),
+        };
         Some(ToolCall {
             name: fields.require("tool", "name the tool")?.word()?,
             matcher,
@@ -260,47 +255,20 @@ impl<'a> Graders<'a> {
     fn tool_used(&self, fields: Fields) -> Option<(CheckKind, bool)> {
         let call = self.call(fields.item)?;
         let max = fields.count("max", 0);
+        let is_forbidden = max == Some(0);
+        let usual_min = if is_forbidden { 0 } else { 1 };
         let times = Times {
-            min: fields.count("min", 0).unwrap_or(u64::from(max != Some(0))),
+            min: fields.count("min", 0).unwrap_or(usual_min),
             max,
         };
-        let variants = || self.eval.variants.iter();
-        if call.name == "Skill" && (times == Times::default() || times.max == Some(0)) {
-            let plugin = self.eval.name.split(" / ").next().unwrap_or_default();
-            let is_meant = |skill: &&Skill| {
-                let inputs = [skill.name.clone(), format!("{plugin}:{}", skill.name)]
-                    .map(|name| format!("{{\"skill\":\"{name}\"}}"));
-                call.matcher
-                    .matches
-                    .iter()
-                    .all(|regex| inputs.iter().any(|input| regex.is_match(input)))
-            };
-            if let [skill] = variants()
-                .flat_map(|variant| &variant.skills)
-                .filter(is_meant)
-                .collect::<Vec<_>>()[..]
-            {
-                return Some((CheckKind::Skill(skill.name.clone()), times.max == Some(0)));
-            }
+        // A `skill` check cannot count, so it stands in only for "at all" and "never".
+        if call.name == "Skill"
+            && (times == Times::default() || is_forbidden)
+            && let Some(skill) = self.only_skill_matching(&call.matcher)
+        {
+            return Some((CheckKind::Skill(skill), is_forbidden));
         }
-        let served = call
-            .name
-            .strip_prefix("mcp__")
-            .and_then(|rest| rest.split_once("__"))
-            .and_then(|(long, tool)| {
-                let is_it = |server: &&McpServer| {
-                    long == server.name || long.ends_with(&format!("_{}", server.name))
-                };
-                Some((
-                    variants()
-                        .flat_map(|variant| &variant.mcp)
-                        .find(is_it)?
-                        .name
-                        .clone(),
-                    tool.to_owned(),
-                ))
-            });
-        let kind = match served {
+        let kind = match self.server_and_tool(&call.name) {
             Some((server, tool)) => CheckKind::Mcp(McpCheck {
                 server,
                 tool: Some(tool),
@@ -314,6 +282,37 @@ impl<'a> Graders<'a> {
             }),
         };
         Some((kind, false))
+    }
+
+    /// The one skill of the plugin whose call of the `Skill` tool would match.
+    fn only_skill_matching(&self, matcher: &Matcher) -> Option<String> {
+        let plugin = self.eval.name.split(" / ").next().unwrap_or_default();
+        let is_meant = |skill: &&Skill| {
+            let names = [skill.name.clone(), format!("{plugin}:{}", skill.name)];
+            let inputs = names.map(|name| format!("{{\"skill\":\"{name}\"}}"));
+            let matches_an_input = |regex: &Regex| inputs.iter().any(|input| regex.is_match(input));
+            matcher.matches.iter().all(matches_an_input)
+        };
+        let skills = self
+            .eval
+            .variants
+            .iter()
+            .flat_map(|variant| &variant.skills);
+        match skills.filter(is_meant).collect::<Vec<_>>()[..] {
+            [skill] => Some(skill.name.clone()),
+            _ => None,
+        }
+    }
+
+    /// Reads `mcp__SERVER__TOOL`, where the server's name may have the plugin's before it.
+    fn server_and_tool(&self, tool_name: &str) -> Option<(String, String)> {
+        let (prefixed, tool) = tool_name.strip_prefix("mcp__")?.split_once("__")?;
+        let is_named = |server: &&McpServer| {
+            prefixed == server.name || prefixed.ends_with(&format!("_{}", server.name))
+        };
+        let mut servers = self.eval.variants.iter().flat_map(|variant| &variant.mcp);
+        let server = servers.find(is_named)?;
+        Some((server.name.clone(), tool.to_owned()))
     }
 
     fn judge(&self, fields: Fields, body: &str, folder: &Path) -> Option<JudgeCheck> {
@@ -338,15 +337,16 @@ impl<'a> Graders<'a> {
                 "`baseline_file` is relative to the case's folder",
             )?;
             judge.question = format!(
-                "Does the agent's work meet these criteria at least as well as the reference does?\n\n{criteria}"
+                "Does the agent's work meet these criteria at least as well as \
+                 the reference does?\n\n{criteria}"
             );
-            (judge.reference, judge.transcript) =
-                (Some(self.import.reader.source(&path)?.text.clone()), true);
+            judge.reference = Some(self.import.reader.source(&path)?.text.clone());
+            judge.transcript = true;
         }
         match self.target(fields.get("focus"))? {
-            Target::File(path) => judge.files = Globs::new([globset::escape(&path)]).ok()?,
-            Target::Other(focus) if focus != "files" => judge.transcript = true,
-            Target::Reply | Target::Other(_) => {}
+            GraderTarget::File(path) => judge.files = Globs::new([globset::escape(&path)]).ok()?,
+            GraderTarget::Other(focus) if focus != "files" => judge.transcript = true,
+            GraderTarget::Reply | GraderTarget::Other(_) => {}
         }
         Some(judge)
     }

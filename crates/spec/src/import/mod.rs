@@ -1,4 +1,5 @@
-//! Reads other tools' files in place, as evals. Whatever cannot be honoured is named, and never dropped in silence.
+//! Reads other tools' files in place, as evals. Whatever cannot be honoured is named, and never
+//! dropped in silence.
 
 mod graders;
 mod harbor;
@@ -10,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 pub use skill_evals::{STAYS_QUIET, TRIGGERS};
 
-use super::read::files::file_name;
+use super::read::paths::file_name;
 use super::read::skill::SKILL_FILE;
 use super::read::{Fields, Reader};
 use super::{Eval, Format, Location, Measure};
@@ -20,7 +21,7 @@ pub const WITH_SKILL: &str = "with-skill";
 
 /// Something in another tool's format.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Foreign {
+pub enum ForeignSource {
     /// A task's folder.
     Harbor(PathBuf),
     /// An `evals.json` or a trigger set.
@@ -29,7 +30,7 @@ pub enum Foreign {
     PluginCase(PathBuf),
 }
 
-impl Foreign {
+impl ForeignSource {
     /// What `path` itself is.
     pub fn at(path: &Path) -> Option<Self> {
         let folder = if path.is_dir() { path } else { path.parent()? };
@@ -46,24 +47,27 @@ impl Foreign {
             || is(plugin::PROMPT_FILE) && (!path.is_dir() || folder.join("graders").is_dir())
         {
             Some(Self::PluginCase(folder.to_owned()))
+        } else if path.is_file() && file_name(path).to_lowercase().ends_with(".json") {
+            Some(Self::SkillEvals(path.to_owned()))
         } else {
-            (path.is_file() && file_name(path).to_lowercase().ends_with(".json"))
-                .then(|| Self::SkillEvals(path.to_owned()))
+            None
         }
     }
 
-    /// What a search of a folder takes `path` for. Of JSON files, it takes only those that are clearly a skill's evals.
+    /// What a search of a folder takes `path` for. Of JSON files, it takes only those that are
+    /// clearly a skill's evals.
     pub fn found_at(path: &Path) -> Option<Self> {
         match Self::at(path)? {
-            Self::SkillEvals(file) => {
-                skill_evals::is_evals_file(&file).then_some(Self::SkillEvals(file))
+            Self::SkillEvals(file) if skill_evals::is_evals_file(&file) => {
+                Some(Self::SkillEvals(file))
             }
             _ if !path.is_dir() => None,
             folder => Some(folder),
         }
     }
 
-    /// `among_others` makes what cannot run a warning that skips it, so that the rest of a benchmark still runs.
+    /// `among_others` makes what cannot run a warning that skips it, so that the rest of a
+    /// benchmark still runs.
     pub fn read(
         &self,
         reader: &Reader,
@@ -111,36 +115,35 @@ pub fn is_skill_folder(folder: &Path) -> bool {
 struct Import<'a> {
     reader: &'a Reader,
     among_others: bool,
+    /// Set once the task is known not to run here.
     unfit: Cell<bool>,
 }
 
 impl Import<'_> {
-    /// Names something without which the task would not be the same task.
+    /// Reports that the task depends on something that evalctl lacks, so that it does not run.
     fn cannot_honour(&self, at: &Location, what: impl Into<String>) {
         let message = format!("evalctl does not support {}", what.into());
         self.unfit.set(true);
-        self.reader.report(if self.among_others {
+        let problem = if self.among_others {
             at.warning(format!("{message}, so this task is skipped"))
                 .hint("the results leave it out")
         } else {
             at.problem(message).hint(
                 "without it the result would mean something else; run this task with its own tool",
             )
-        });
+        };
+        self.reader.report(problem);
     }
 
-    /// Names each of these keys that is set. A benchmark repeats them in every task, so each is named only once.
+    /// Names each of these keys that is set. A benchmark repeats them in every task, so each is
+    /// named only once.
     fn without_effect(&self, fields: Fields, keys: &[(&str, &str)]) {
-        for (item, reason) in keys
-            .iter()
-            .filter_map(|(key, reason)| Some((fields.get(key)?, reason)))
-        {
-            if !item.list().is_empty() {
-                self.reader.report_once(
-                    item.at()
-                        .warning(format!("`{}` has no effect", item.key))
-                        .hint(*reason),
-                );
+        for (key, reason) in keys {
+            if let Some(item) = fields.get(key)
+                && !item.list().is_empty()
+            {
+                let warning = item.at().warning(format!("`{key}` has no effect"));
+                self.reader.report_once(warning.hint(*reason));
             }
         }
     }
@@ -149,11 +152,10 @@ impl Import<'_> {
     fn child(&self, folder: &Path, name: &str) -> Option<PathBuf> {
         let path = folder.join(name);
         path.symlink_metadata().ok()?;
-        if path
-            .canonicalize()
-            .is_ok_and(|real| real.starts_with(folder) || real.starts_with(&self.reader.root))
+        if let Ok(real) = path.canonicalize()
+            && (real.starts_with(folder) || real.starts_with(&self.reader.root))
         {
-            return path.canonicalize().ok();
+            return Some(real);
         }
         let problem = self
             .reader

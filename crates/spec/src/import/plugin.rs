@@ -5,17 +5,20 @@ use std::time::Duration;
 
 use super::graders::Graders;
 use super::{Import, is_skill_folder};
-use crate::read::environment::{Draft, check_new_skills};
-use crate::read::files::{file_name, is_within};
-use crate::read::{self, Fields, Item, Reader, mcp, skill};
+use crate::read::environment::{EnvironmentDraft, check_new_skills};
+use crate::read::front_matter::front_matter;
+use crate::read::paths::{children, file_name, is_within};
+use crate::read::{self, Fields, Item, Reader, mcp};
 use crate::syntax::{Node, Syntax, Value};
-use crate::*;
+use crate::{CONTROL, Case, DEFAULT_CASE, Environment, Eval, Format, Location, Rule, Turn};
 
 pub const CASE_FILE: &str = "case.yaml";
 pub const PROMPT_FILE: &str = "prompt.md";
 
 const MANIFEST: &str = ".claude-plugin/plugin.json";
 const SCAFFOLD_DIR: &str = "opt/scaffold";
+/// How far above a case its plugin is looked for.
+const MOST_FOLDERS_UP: usize = 5;
 const DEFAULT_RUNS: u32 = 3;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 const CASE_KEYS: [&str; 7] = [
@@ -40,7 +43,7 @@ const EXECUTION_KEYS: [&str; 7] = [
 /// A Markdown file's front matter, which may be absent, and its body.
 pub fn markdown(reader: &Reader, path: &Path) -> Option<(Node, String)> {
     let source = reader.source(path)?;
-    let Some((head, body)) = skill::front_matter(&source.text) else {
+    let Some((head, body)) = front_matter(&source.text) else {
         return Some((
             Node {
                 value: Value::Null,
@@ -54,9 +57,9 @@ pub fn markdown(reader: &Reader, path: &Path) -> Option<(Node, String)> {
 }
 
 /// The case's tables, with the one that wins first.
-struct Settings<'a>(Vec<Fields<'a>>);
+struct CaseTables<'a>(Vec<Fields<'a>>);
 
-impl<'a> Settings<'a> {
+impl<'a> CaseTables<'a> {
     fn get(&self, key: &str) -> Option<Item<'a>> {
         self.0.iter().find_map(|fields| fields.get(key))
     }
@@ -78,7 +81,7 @@ pub fn case(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
         .and_then(|node| reader.item(node, CASE_FILE).open_table());
     let [execution, context] =
         ["execution", "context"].map(|key| top?.get(key)?.open_table().map(Fields::lenient));
-    let settings = Settings(
+    let settings = CaseTables(
         [head, top, execution]
             .into_iter()
             .flatten()
@@ -90,7 +93,7 @@ pub fn case(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
     let plugin = folder
         .ancestors()
         .skip(1)
-        .take(5)
+        .take(MOST_FOLDERS_UP)
         .find(|above| above.join(MANIFEST).is_file() || is_skill_folder(above));
     let name = settings
         .get("name")
@@ -110,33 +113,28 @@ pub fn case(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
     if !wanted(&eval) {
         return None;
     }
-    head.inspect(|head| {
+    if let Some(head) = head {
+        // The file's body is the prompt, so its front matter takes every other key.
         head.refuse_others(
             PROMPT_FILE,
             &[&CASE_KEYS[..], &EXECUTION_KEYS[1..]].concat(),
-        )
-    });
-    top.inspect(|top| {
+        );
+    }
+    if let Some(top) = top {
         top.warn_of_others(
             CASE_FILE,
             &[&CASE_KEYS[..], &["execution", "context", "graders"]].concat(),
-        )
-    });
-    execution.inspect(|execution| execution.warn_of_others("`execution`", &EXECUTION_KEYS));
+        );
+    }
+    if let Some(execution) = execution {
+        execution.warn_of_others("`execution`", &EXECUTION_KEYS);
+    }
     name_unsupported(import, folder, &settings);
 
-    eval.settings.runs = Some(
-        settings
-            .get("runs")
-            .and_then(|runs| runs.count::<u16>(1))
-            .map_or(DEFAULT_RUNS, u32::from),
-    );
-    eval.settings.timeout = Some(
-        settings
-            .get("timeout_seconds")
-            .and_then(Item::duration)
-            .unwrap_or(DEFAULT_TIMEOUT),
-    );
+    let runs = settings.get("runs").and_then(|runs| runs.count::<u16>(1));
+    eval.settings.runs = Some(runs.map_or(DEFAULT_RUNS, u32::from));
+    let timeout = settings.get("timeout_seconds").and_then(Item::duration);
+    eval.settings.timeout = Some(timeout.unwrap_or(DEFAULT_TIMEOUT));
     eval.control = control(import, folder, &settings, context);
     let plugins: Vec<_> = match settings.get("plugins") {
         Some(listed) => listed
@@ -184,7 +182,7 @@ pub fn case(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
     Some(eval)
 }
 
-fn name_unsupported(import: &Import, folder: &Path, settings: &Settings) {
+fn name_unsupported(import: &Import, folder: &Path, settings: &CaseTables) {
     let idle = [
         ("model", "the harness chooses the model"),
         (
@@ -196,10 +194,9 @@ fn name_unsupported(import: &Import, folder: &Path, settings: &Settings) {
             "the agent has all its tools, inside the sandbox",
         ),
     ];
-    settings
-        .0
-        .iter()
-        .for_each(|fields| import.without_effect(*fields, &idle));
+    for fields in &settings.0 {
+        import.without_effect(*fields, &idle);
+    }
     let suite = folder
         .ancestors()
         .find(|above| file_name(above) == "evals")
@@ -218,7 +215,7 @@ fn name_unsupported(import: &Import, folder: &Path, settings: &Settings) {
 fn control(
     import: &Import,
     folder: &Path,
-    settings: &Settings,
+    settings: &CaseTables,
     context: Option<Fields>,
 ) -> Environment {
     let reader = import.reader;
@@ -244,24 +241,22 @@ fn control(
         import.cannot_honour(&history.at(), "resuming from a `history_file`");
     }
     for item in context.list("add_dirs") {
-        match item.host_folder() {
-            Some(added) if folder.starts_with(&added) => item.error(
+        let Some(added) = item.host_folder() else {
+            continue;
+        };
+        if folder.starts_with(&added) {
+            item.error(
                 "this folder holds the case's graders",
                 "name one beside them",
-            ),
-            Some(added) => control.files.mount(
-                "",
-                &reader
-                    .copy(&added, file_name(&added), &item.at())
-                    .unwrap_or_default(),
-            ),
-            None => {}
+            );
+        } else if let Some(tree) = reader.copy(&added, file_name(&added), &item.at()) {
+            control.files.mount("", &tree);
         }
     }
-    if let Some((item, script)) = context
-        .get("scaffold_script")
-        .and_then(|item| Some((item, item.workspace_path()?)))
+    if let Some(item) = context.get("scaffold_script")
+        && let Some(script) = item.workspace_path()
     {
+        // The script may use its neighbours, but the prompt and the graders stay on the host.
         let mut beside = item
             .host_path()
             .and_then(|_| reader.whole_folder(folder, &item.at()))
@@ -285,17 +280,11 @@ fn with_plugins(import: &Import, control: &Environment, plugins: &[PathBuf]) -> 
     let mut variant = control.clone();
     for plugin in plugins {
         reader.hide(&plugin.join("evals"));
-        let listed = import
-            .child(plugin, "skills")
-            .and_then(|skills| skills.read_dir().ok())
-            .into_iter()
-            .flatten()
-            .flatten();
-        let mut folders: Vec<_> = listed
-            .map(|entry| entry.path())
-            .filter(|path| !path.is_symlink())
-            .chain([plugin.clone()])
-            .collect();
+        let skills = import.child(plugin, "skills");
+        let mut folders = skills.as_deref().map(children).unwrap_or_default();
+        folders.retain(|path| !path.is_symlink());
+        // A plugin may be one skill itself.
+        folders.push(plugin.clone());
         folders.sort();
         variant.skills.extend(
             folders
@@ -303,12 +292,9 @@ fn with_plugins(import: &Import, control: &Environment, plugins: &[PathBuf]) -> 
                 .filter(|folder| is_skill_folder(folder))
                 .filter_map(|folder| reader.skill_in(folder)),
         );
-        variant.mcp.extend(
-            import
-                .child(plugin, ".mcp.json")
-                .into_iter()
-                .flat_map(|file| mcp::in_file(reader, &file, &[])),
-        );
+        if let Some(file) = import.child(plugin, ".mcp.json") {
+            variant.mcp.extend(mcp::in_file(reader, &file, &[]));
+        }
         let manifest = import
             .child(plugin, MANIFEST)
             .and_then(|file| reader.parse_file(&file, Syntax::Json));
@@ -325,7 +311,7 @@ fn with_plugins(import: &Import, control: &Environment, plugins: &[PathBuf]) -> 
             }
         }
     }
-    let variant = Draft::of(variant).finish(reader, "with-plugin");
+    let variant = EnvironmentDraft::of(variant).finish(reader, "with-plugin");
     check_new_skills(reader, control, &variant);
     if variant.skills.is_empty() && variant.mcp.is_empty() && !reader.has_errors() {
         import.cannot_honour(&control.at, "a plugin with no skill and no MCP server");

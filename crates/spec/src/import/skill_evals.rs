@@ -5,21 +5,45 @@ use std::path::{Path, PathBuf};
 use evalctl_base::tree::Tree;
 
 use super::{Import, WITH_SKILL, is_skill_folder};
-use crate::read::check::Checks;
+use crate::read::check::CheckReader;
 
-use crate::read::files::{file_name, relative};
+use crate::read::paths::{file_name, relative};
 use crate::read::{self, Fields, Item, abridged, matcher, untaken};
 use crate::syntax::{self, Syntax};
-use crate::*;
+use crate::{
+    CONTROL, Case, Check, CheckKind, Environment, Eval, Format, JudgeCheck, Location, Matcher,
+    RanCheck, Skill, Turn,
+};
 
-/// The names of a trigger set's checks. Their pass counts are the rates of right activation and of right silence.
+/// The names of a trigger set's checks. Their pass counts are the rates of right activation and of
+/// right silence.
 pub const TRIGGERS: &str = "loads the skill when it should";
 pub const STAYS_QUIET: &str = "leaves the skill alone when it should";
 
 const TRIGGER_RUNS: u32 = 3;
+/// The dialects have different keys for the same thing.
 const PROMPT: [&str; 3] = ["prompt", "question", "query"];
 const REFERENCE: [&str; 2] = ["expected_output", "ground_truth"];
 const CRITERIA: [&str; 3] = ["expectations", "assertions", "expected_behavior"];
+const MOST_FILES_IN_PROMPT: usize = 50;
+const FILE_KEYS: [&str; 7] = [
+    "skill_name",
+    "evals",
+    "cases",
+    "defaults",
+    "version",
+    "description",
+    "$schema",
+];
+const ASSERTION_KEYS: [&str; 7] = [
+    "id",
+    "name",
+    "text",
+    "description",
+    "type",
+    "pattern",
+    "phrase",
+];
 const OTHER_KEYS: [&str; 8] = [
     "id",
     "name",
@@ -33,20 +57,21 @@ const OTHER_KEYS: [&str; 8] = [
 
 /// `evals.json`, or a list of queries in a folder named `evals`.
 pub fn is_evals_file(path: &Path) -> bool {
-    let is_trigger_set = || {
-        // A set that is saved as UTF-16 without its mark must be found too, so that it is refused and not passed over.
-        let text = evalctl_base::text::decode(&syntax::read_bounded(path).unwrap_or_default())
-            .replace('\0', "");
-        text.trim_start().starts_with('[') && text.contains("\"should_trigger\"")
-    };
-    file_name(path) == "evals.json"
-        || path
-            .parent()
-            .is_some_and(|folder| file_name(folder) == "evals")
-            && is_trigger_set()
+    if file_name(path) == "evals.json" {
+        return true;
+    }
+    if path.parent().map(file_name) != Some("evals") {
+        return false;
+    }
+    let bytes = syntax::read_bounded(path).unwrap_or_default();
+    // A set that is saved as UTF-16 without its mark must be found too, so that it is refused and
+    // not passed over.
+    let text = evalctl_base::text::decode(&bytes).replace('\0', "");
+    text.trim_start().starts_with('[') && text.contains("\"should_trigger\"")
 }
 
-/// Up to two evals: the tasks, with and without the skill, and the queries that only test its activation.
+/// Up to two evals: the tasks, with and without the skill, and the queries that only test its
+/// activation.
 pub fn evals(import: &Import, path: &Path, wanted: &mut dyn FnMut(&Eval) -> bool) -> Vec<Eval> {
     let reader = import.reader;
     reader.hide(path);
@@ -61,18 +86,7 @@ pub fn evals(import: &Import, path: &Path, wanted: &mut dyn FnMut(&Eval) -> bool
     };
     let listed = match fields {
         Some(fields) => {
-            fields.warn_of_others(
-                "the file",
-                &[
-                    "skill_name",
-                    "evals",
-                    "cases",
-                    "defaults",
-                    "version",
-                    "description",
-                    "$schema",
-                ],
-            );
+            fields.warn_of_others("the file", &FILE_KEYS);
             fields.any(&["evals", "cases"]).or_else(|| {
                 top.refuse(
                     "this is not a skill's evals file",
@@ -80,7 +94,8 @@ pub fn evals(import: &Import, path: &Path, wanted: &mut dyn FnMut(&Eval) -> bool
                 )
             })
         }
-        None => Some(top).filter(|top| top.is_list()),
+        None if top.is_list() => Some(top),
+        None => None,
     };
     let Some(listed) = listed else {
         return Vec::new();
@@ -141,7 +156,7 @@ pub fn evals(import: &Import, path: &Path, wanted: &mut dyn FnMut(&Eval) -> bool
         return Vec::new();
     }
     let skill = folder.as_deref().and_then(|folder| reader.skill_in(folder));
-    let file = File {
+    let file = EvalsFile {
         import,
         path,
         folder,
@@ -165,15 +180,19 @@ fn home_name(path: &Path) -> String {
 
 /// The skill that the file is in, or else one of its `skill_name` nearby.
 fn skill_folder(path: &Path, name: Option<&str>) -> Option<PathBuf> {
-    let around = path.ancestors().skip(1).take(2).map(Path::to_owned);
-    let name = name.filter(|name| !name.contains(['/', '\\']) && !name.starts_with('.'));
-    let named = |above: &Path| {
-        name.map(|name| [above.join(name), above.join("skills").join(name)])
-            .into_iter()
-            .flatten()
-    };
-    let nearby = path.ancestors().skip(1).take(4).flat_map(named);
-    around.chain(nearby).find(|folder| {
+    let folders_above = path.ancestors().skip(1);
+    let mut candidates: Vec<_> = folders_above.clone().take(2).map(Path::to_owned).collect();
+    // The name comes from the file, so it may not lead anywhere but to a plain folder.
+    if let Some(name) = name
+        && !name.contains(['/', '\\'])
+        && !name.starts_with('.')
+    {
+        for above in folders_above.take(4) {
+            candidates.push(above.join(name));
+            candidates.push(above.join("skills").join(name));
+        }
+    }
+    candidates.into_iter().find(|folder| {
         is_skill_folder(folder) && folder.canonicalize().is_ok_and(|real| real == *folder)
     })
 }
@@ -188,7 +207,8 @@ fn is_trigger_only(case: Fields) -> bool {
         && (case.get("should_trigger").is_some() || case.item.node.get("expected_skill").is_some())
 }
 
-struct File<'a> {
+/// One file of evals, with the skill that it tests.
+struct EvalsFile<'a> {
     import: &'a Import<'a>,
     path: &'a Path,
     folder: Option<PathBuf>,
@@ -196,21 +216,20 @@ struct File<'a> {
     defaults: Option<Fields<'a>>,
 }
 
-impl File<'_> {
+impl EvalsFile<'_> {
     fn eval(&self, mut eval: Eval, cases: &[Fields]) -> Option<Eval> {
         let reader = self.import.reader;
         let is_trigger_set = eval.format == Format::TriggerSet;
         let lost = "there is no SKILL.md for these evals";
-        let hint = "keep the file in the skill's `evals/` folder, or give `skill_name` and keep the skill in `skills/` nearby";
+        let hint = "keep the file in the skill's `evals/` folder, \
+            or give `skill_name` and keep the skill in `skills/` nearby";
         if self.folder.is_none() {
-            reader.report(
-                if is_trigger_set {
-                    eval.at.problem(lost)
-                } else {
-                    eval.at.warning(format!("{lost}, so they run without it"))
-                }
-                .hint(hint),
-            );
+            let problem = if is_trigger_set {
+                eval.at.problem(lost)
+            } else {
+                eval.at.warning(format!("{lost}, so they run without it"))
+            };
+            reader.report(problem.hint(hint));
         }
         for (index, fields) in cases.iter().enumerate() {
             if let Some(mut case) = self.case(*fields, index, is_trigger_set) {
@@ -238,7 +257,8 @@ impl File<'_> {
         };
         match self.skill.clone() {
             Some(skill) if is_trigger_set => {
-                (eval.control.skills, eval.settings.runs) = (vec![skill], Some(TRIGGER_RUNS))
+                eval.control.skills = vec![skill];
+                eval.settings.runs = Some(TRIGGER_RUNS);
             }
             Some(skill) => {
                 eval.variants = vec![Environment {
@@ -249,7 +269,10 @@ impl File<'_> {
             }
             None => read::variant::add_shared(reader, &mut eval),
         }
-        (!eval.cases.is_empty()).then_some(eval)
+        if eval.cases.is_empty() {
+            return None;
+        }
+        Some(eval)
     }
 
     fn case(&self, fields: Fields, index: usize, is_trigger: bool) -> Option<Case> {
@@ -273,10 +296,14 @@ impl File<'_> {
             .prose()?;
         let files = self.files(fields)?;
         if !files.is_empty() {
-            let names: Vec<_> = files.files().map(|(path, _)| path).take(50).collect();
+            let names: Vec<_> = files
+                .files()
+                .map(|(path, _)| path)
+                .take(MOST_FILES_IN_PROMPT)
+                .collect();
             prompt = format!("{}\n\nInput files: {}", prompt.trim_end(), names.join(", "));
         }
-        let mut names = Checks::default();
+        let mut names = CheckReader::default();
         let mut checks = self.criteria(fields, &mut names);
         if checks.is_empty() && !is_trigger {
             fields.item.warn(
@@ -301,10 +328,12 @@ impl File<'_> {
         })
     }
 
-    /// One dialect names files from the skill's top, and they keep that path. The other, known by its `question`, names
-    /// them from `evals/`, takes all of `evals/files/` by default, and puts them in `input/`.
+    /// One dialect names files from the skill's top, and they keep that path. The other, known by
+    /// its `question`, names them from `evals/`, takes all of `evals/files/` by default, and puts
+    /// them in `input/`.
     fn files(&self, case: Fields) -> Option<Tree> {
-        let (reader, at) = (self.import.reader, case.item.at());
+        let reader = self.import.reader;
+        let at = case.item.at();
         let beside = at.dir();
         let stages_input = case.get("question").is_some();
         let mut tree = Tree::new();
@@ -316,34 +345,28 @@ impl File<'_> {
             } else {
                 written.to_owned()
             };
-            if self.path.starts_with(path)
-                || self
-                    .folder
-                    .as_ref()
-                    .is_some_and(|skill| path == skill.join("SKILL.md"))
-            {
-                return reader.report(
-                    at.problem("this input holds the skill or its answers")
-                        .hint("name the input files alone"),
-                );
+            let is_skill = self
+                .folder
+                .as_ref()
+                .is_some_and(|skill| path == skill.join("SKILL.md"));
+            if is_skill || self.path.starts_with(path) {
+                let problem = at.problem("this input holds the skill or its answers");
+                reader.report(problem.hint("name the input files alone"));
+            } else if let Some(copy) = reader.copy(path, destination.trim_end_matches('/'), at) {
+                tree.mount("", &copy);
             }
-            tree.mount(
-                "",
-                &reader
-                    .copy(path, destination.trim_end_matches('/'), at)
-                    .unwrap_or_default(),
-            );
         };
-        if stages_input && case.item.node.get("files").is_none() {
-            self.import
-                .child(beside, "files")
-                .into_iter()
-                .for_each(|all| add(&all, "", &at));
+        if stages_input
+            && case.item.node.get("files").is_none()
+            && let Some(all) = self.import.child(beside, "files")
+        {
+            add(&all, "", &at);
         }
         for item in case.list("files") {
             let Some(written) = item.workspace_path() else {
                 continue;
             };
+            // Where both places have the file, the dialect decides.
             let from_top = format!("../{written}");
             let is_beside = beside.join(&written).exists()
                 && (stages_input || !beside.join(&from_top).exists());
@@ -364,7 +387,7 @@ impl File<'_> {
         Some(tree)
     }
 
-    fn criteria(&self, case: Fields, names: &mut Checks) -> Vec<Check> {
+    fn criteria(&self, case: Fields, names: &mut CheckReader) -> Vec<Check> {
         let reference = case.any(&REFERENCE).map(|item| {
             item.node
                 .scalar()
@@ -380,25 +403,18 @@ impl File<'_> {
             })
         };
         let mut read = |item: Item| {
-            let fields = item
-                .is_table()
-                .then(|| item.open_table())
-                .flatten()
-                .map(Fields::lenient);
-            let typed = fields.and_then(|fields| self.typed(fields));
-            let text = match fields {
-                Some(fields) => fields
+            let mut typed = None;
+            let mut text = item;
+            if item.is_table() {
+                let fields = item.open_table()?.lenient();
+                typed = self.typed(fields);
+                text = fields
                     .any(&["text", "description", "pattern", "phrase"])
-                    .or_else(|| fields.require("text", "say what must be true"))?,
-                None => item,
-            };
+                    .or_else(|| fields.require("text", "say what must be true"))?;
+            }
             let text = text.prose()?;
-            let (kind, not) = typed.unwrap_or_else(|| {
-                (
-                    judge(format!("Is this true of the agent's work? {}", text.trim())),
-                    false,
-                )
-            });
+            let question = format!("Is this true of the agent's work? {}", text.trim());
+            let (kind, not) = typed.unwrap_or_else(|| (judge(question), false));
             Some(Check {
                 not,
                 at: item.at(),
@@ -422,18 +438,7 @@ impl File<'_> {
 
     /// An assertion that a pattern settles, and whether it is negated. The judge gets any other.
     fn typed(&self, fields: Fields) -> Option<(CheckKind, bool)> {
-        fields.warn_of_others(
-            "an assertion",
-            &[
-                "id",
-                "name",
-                "text",
-                "description",
-                "type",
-                "pattern",
-                "phrase",
-            ],
-        );
+        fields.warn_of_others("an assertion", &ASSERTION_KEYS);
         let subject = fields.any(&["pattern", "phrase"])?;
         let kind = fields.word("type").unwrap_or_else(|| "contains".into());
         let pattern = if subject.key == "phrase" {
@@ -443,15 +448,15 @@ impl File<'_> {
         };
         let is_known = ["contains", "contains_pattern", "contains_phrase", "regex"]
             .contains(&kind.trim_start_matches("not_"));
-        let Some(regex) = regex::Regex::new(&pattern)
-            .ok()
-            .filter(|_| is_known && !pattern.is_empty())
-        else {
-            subject.warn(
-                format!("this `{kind}` assertion cannot be run, so the judge gets its text"),
-                "use `contains_pattern` without look-around",
-            );
-            return None;
+        let regex = match regex::Regex::new(&pattern) {
+            Ok(regex) if is_known && !pattern.is_empty() => regex,
+            _ => {
+                subject.warn(
+                    format!("this `{kind}` assertion cannot be run, so the judge gets its text"),
+                    "use `contains_pattern` without look-around",
+                );
+                return None;
+            }
         };
         Some((
             CheckKind::Reply(Matcher {
@@ -472,39 +477,26 @@ impl File<'_> {
             .node
             .get("expected_skill")
             .map(|name| name.scalar() == Some(&skill.name));
-        let check = |name: &str, kind, not, advisory| Check {
-            not,
-            advisory,
-            at: case.item.at(),
-            ..Check::new(name, kind)
-        };
-        let loads = case
-            .get("should_trigger")
-            .and_then(Item::bool)
-            .or(named)
-            .map(|should| {
-                check(
-                    if should { TRIGGERS } else { STAYS_QUIET },
-                    CheckKind::Skill(skill.name.clone()),
-                    !should,
-                    !decides,
-                )
+        let mut checks = Vec::new();
+        if let Some(should_load) = case.get("should_trigger").and_then(Item::bool).or(named) {
+            let name = if should_load { TRIGGERS } else { STAYS_QUIET };
+            checks.push(Check {
+                not: !should_load,
+                advisory: !decides,
+                at: case.item.at(),
+                ..Check::new(name, CheckKind::Skill(skill.name.clone()))
             });
-        let runs = case.word("expected_script").map(|script| {
-            let matcher = Matcher {
-                contains: vec![script.clone()],
-                ..Matcher::default()
-            };
-            check(
-                &format!("runs {script}"),
-                CheckKind::Ran(RanCheck {
-                    matcher,
-                    ..RanCheck::default()
-                }),
-                false,
-                true,
-            )
-        });
-        loads.into_iter().chain(runs).collect()
+        }
+        if let Some(script) = case.word("expected_script") {
+            let name = format!("runs {script}");
+            let mut ran = RanCheck::default();
+            ran.matcher.contains.push(script);
+            checks.push(Check {
+                advisory: true,
+                at: case.item.at(),
+                ..Check::new(name, CheckKind::Ran(ran))
+            });
+        }
+        checks
     }
 }

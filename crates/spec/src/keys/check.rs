@@ -124,7 +124,8 @@ static KIND_KEYS: [Key; 15] = [
     Key(
         "tests",
         &Text,
-        "Tests ran and none failed: pytest, jest, vitest, playwright, node, cargo, go, or a command.",
+        "Tests ran and none failed: pytest, jest, vitest, playwright, node, \
+         cargo, go, or a command.",
     ),
     Key("file", &Text, "This file exists, and matches."),
     Key(

@@ -204,7 +204,8 @@ pub static MCP_SERVER: Table = Table {
         Key(
             "args",
             &TEXTS,
-            "Its arguments. A script of the project that is named here is sent along, with its folder.",
+            "Its arguments. A script of the project that is named here is \
+             sent along, with its folder.",
         ),
         Key(
             "env",

@@ -42,7 +42,8 @@ static EVAL_ONLY: [Key; 12] = [
     Key(
         "cases",
         &Either(&[&Text, &Of(&FROM), &List(&Of(&CASE))]),
-        "Several tasks that share the rest of the eval: a list, or a JSON Lines, JSON, YAML or CSV file.",
+        "Several tasks that share the rest of the eval: a list, \
+         or a JSON Lines, JSON, YAML or CSV file.",
     ),
     Key(
         "environment",

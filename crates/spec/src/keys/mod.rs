@@ -1,4 +1,5 @@
-//! Every key that users write, with its shape and meaning. Both the reader and the JSON Schemas come from here.
+//! Every key that users write, with its shape and meaning. Both the reader and the JSON Schemas
+//! come from here.
 
 mod check;
 mod environment;
@@ -11,7 +12,7 @@ pub use environment::*;
 pub use eval::*;
 pub use project::*;
 
-/// What a value may look like.
+/// What a value may look like. Readers check values themselves; this is for the schemas.
 pub enum Shape {
     Text,
     Bool,

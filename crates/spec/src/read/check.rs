@@ -1,19 +1,23 @@
 //! Checks. One key says the kind, and the others are its options.
 
 use super::files::Secrecy;
-use super::{Fields, Item, abridged, matcher, untaken};
+use super::{Fields, Item, abridged, matcher, test_runner, untaken};
 use crate::keys::{self, Table};
-use crate::*;
+use crate::{
+    ChangedCheck, Check, CheckKind, DiffCheck, Exec, FileCheck, FrozenCheck, HttpCheck, JudgeCheck,
+    JudgeSettings, Matcher, McpCheck, RanCheck, RunCheck, ScorerCheck, Times, ToolCall, ToolCheck,
+    WithinCheck, nearest,
+};
 
 const LONGEST_NAME: usize = 60;
 
 /// Reads the checks of one case, keeping their names apart.
 #[derive(Default)]
-pub struct Checks {
+pub struct CheckReader {
     names: Vec<String>,
 }
 
-impl Checks {
+impl CheckReader {
     pub fn read(&mut self, item: Item) -> Option<Check> {
         if !item.is_table() {
             return item.expected(
@@ -28,6 +32,7 @@ impl Checks {
         fields.refuse_others(&format!("a `{}` check", main.key), &known);
 
         let not = fields.flag("not");
+        // A name is the same in every case, so no variable is filled into it.
         let given = fields
             .get("name")
             .and_then(|name| name.with_vars(None).word());
@@ -89,68 +94,88 @@ fn weight(item: Item) -> Option<f64> {
             "for a check that must hold, set `veto`",
         );
     }
-    Some(weight).filter(|weight| *weight != 1.0)
+    if weight == 1.0 { None } else { Some(weight) }
 }
 
+/// The one key that says the check's kind.
 fn kind_key(fields: Fields) -> Option<Item> {
-    let is_kind = |item: &Item| keys::check_kinds().any(|kind| kind == item.key);
-    let kinds: Vec<_> = fields.items().into_iter().filter(is_kind).collect();
+    let mut kinds = fields.items();
+    kinds.retain(|item| is_kind(item.key));
     match kinds[..] {
         [only] => Some(only),
-        [first, second, ..] => second.refuse(
-            format!("this check is both `{}` and `{}`", first.key, second.key),
-            "one key says a check's kind; start a new check with `[[checks]]` in TOML, or `-` in YAML",
-        ),
+        [first, second, ..] => {
+            let message = format!("this check is both `{}` and `{}`", first.key, second.key);
+            let hint = "one key says a check's kind; \
+                start a new check with `[[checks]]` in TOML, or `-` in YAML";
+            second.refuse(message, hint)
+        }
         [] => {
-            let stray = fields.items().into_iter().find(|item| !keys::CHECK.has(item.key));
-            let all = keys::check_kinds().collect::<Vec<_>>().join("`, `");
-            let all = format!("one key says the kind, as in run = \"make test\": `{all}`");
-            match stray {
-                Some(item) if item.key == "type" => item
-                    .refuse(format!("a check has no `type`, here `{}`", item.node.scalar().unwrap_or_default()), all),
-                Some(item) => {
-                    let synonym = keys::SYNONYMS
-                        .iter()
-                        .find(|(other, ours)| *other == item.key && keys::check_kinds().any(|kind| kind == *ours));
-                    let near = synonym.map(|(_, ours)| *ours).or_else(|| nearest(item.key, keys::check_kinds()));
-                    let hint = near.map_or(all, |kind| format!("did you mean `{kind}`?"));
-                    item.refuse(format!("unknown kind of check `{}`", item.key), hint)
-                }
-                None => fields.item.refuse("this check does not say its kind", all),
-            }
+            report_missing_kind(fields);
+            None
         }
     }
+}
+
+fn is_kind(key: &str) -> bool {
+    keys::check_kinds().any(|kind| kind == key)
+}
+
+fn report_missing_kind(fields: Fields) {
+    let kinds = keys::check_kinds().collect::<Vec<_>>().join("`, `");
+    let list_of_kinds = format!("one key says the kind, as in run = \"make test\": `{kinds}`");
+    let Some(stray) = fields
+        .items()
+        .into_iter()
+        .find(|item| !keys::CHECK.has(item.key))
+    else {
+        return fields
+            .item
+            .error("this check does not say its kind", list_of_kinds);
+    };
+    // Other tools name the kind under `type`.
+    if stray.key == "type" {
+        let value = stray.node.scalar().unwrap_or_default();
+        return stray.error(
+            format!("a check has no `type`, here `{value}`"),
+            list_of_kinds,
+        );
+    }
+    let synonym = super::fields::synonym(stray.key).filter(|ours| is_kind(ours));
+    let hint = match synonym.or_else(|| nearest(stray.key, keys::check_kinds())) {
+        Some(kind) => format!("did you mean `{kind}`?"),
+        None => list_of_kinds,
+    };
+    stray.error(format!("unknown kind of check `{}`", stray.key), hint);
 }
 
 /// Made from the text as written, so that it is the same in every case.
 fn default_name(main: Item, fields: Fields, not: bool) -> String {
     let scalars = |item: Item| {
-        item.list()
+        let texts: Vec<_> = item
+            .list()
             .iter()
             .filter_map(|item| item.node.scalar())
-            .collect::<Vec<_>>()
-            .join(", ")
+            .collect();
+        texts.join(", ")
     };
-    let inner = |key: &'static str| {
-        main.node
-            .get(key)
-            .map(|node| Item { node, key, ..main })
-            .or(fields.get(key))
+    // A condition stands inside the kind's own table, or beside it.
+    let condition = |key: &'static str| match main.node.get(key) {
+        Some(node) => Some(Item { node, key, ..main }),
+        None => fields.get(key),
     };
-    let subject = match scalars(main) {
-        subject if subject.is_empty() => ["contains", "matches", "equals", "json_path"]
+    let mut subject = scalars(main);
+    if subject.is_empty() {
+        let first = ["contains", "matches", "equals", "json_path"]
             .into_iter()
-            .find_map(inner)
-            .map(scalars)
-            .unwrap_or_default(),
-        subject => subject,
-    };
-    let name = format!("{}{}", if not { "not " } else { "" }, main.key);
-    if subject.trim().is_empty() {
-        name
-    } else {
-        format!("{name}: {}", abridged(&subject, LONGEST_NAME))
+            .find_map(condition);
+        subject = first.map(scalars).unwrap_or_default();
     }
+    let negation = if not { "not " } else { "" };
+    let name = format!("{negation}{}", main.key);
+    if subject.trim().is_empty() {
+        return name;
+    }
+    format!("{name}: {}", abridged(&subject, LONGEST_NAME))
 }
 
 fn kind(main: Item, fields: Fields) -> Option<CheckKind> {
@@ -167,7 +192,7 @@ fn kind(main: Item, fields: Fields) -> Option<CheckKind> {
                 exec,
             })
         }
-        "tests" => CheckKind::Tests(tests(main, fields)?),
+        "tests" => CheckKind::Tests(test_runner::tests(main, fields)?),
         "file" => CheckKind::File(FileCheck {
             matcher: matcher::of(fields),
             sha256: fields.get("sha256").and_then(sha256),
@@ -197,10 +222,13 @@ fn kind(main: Item, fields: Fields) -> Option<CheckKind> {
         }),
         "skill" => CheckKind::Skill(main.word()?),
         "mcp" => {
-            let (matcher, times, name) = (matcher::of(fields), times(fields), main.word()?);
-            let (server, tool) = name
-                .split_once('/')
-                .map_or((&*name, None), |(server, tool)| (server, Some(tool.into())));
+            let matcher = matcher::of(fields);
+            let times = times(fields);
+            let name = main.word()?;
+            let (server, tool) = match name.split_once('/') {
+                Some((server, tool)) => (server, Some(tool.to_owned())),
+                None => (name.as_str(), None),
+            };
             CheckKind::Mcp(McpCheck {
                 server: server.to_owned(),
                 tool,
@@ -219,7 +247,7 @@ fn kind(main: Item, fields: Fields) -> Option<CheckKind> {
     })
 }
 
-fn exec(fields: Fields) -> Exec {
+pub(super) fn exec(fields: Fields) -> Exec {
     Exec {
         files: fields
             .get("files")
@@ -233,125 +261,6 @@ fn exec(fields: Fields) -> Exec {
         timeout: fields.duration("timeout"),
         service: fields.word("service"),
     }
-}
-
-/// The ways to write each built-in runner. Words after one are its arguments.
-const RUNNERS: [(&str, Runner); 13] = [
-    ("python -m pytest", Runner::Pytest),
-    ("python3 -m pytest", Runner::Pytest),
-    ("pytest", Runner::Pytest),
-    ("jest", Runner::Jest),
-    ("vitest run", Runner::Vitest),
-    ("vitest", Runner::Vitest),
-    ("playwright test", Runner::Playwright),
-    ("playwright", Runner::Playwright),
-    ("node --test", Runner::Node),
-    ("cargo test", Runner::Cargo),
-    ("go test", Runner::Go),
-    ("npx jest", Runner::Jest),
-    ("npx vitest run", Runner::Vitest),
-];
-
-/// The built-in runner that a plain command line starts, and its arguments.
-pub fn built_in_runner(line: &str) -> Option<(Runner, Vec<String>)> {
-    let line = line.trim();
-    if let Some(runner) = Runner::BUILT_IN
-        .into_iter()
-        .find(|runner| runner.name().eq_ignore_ascii_case(line))
-    {
-        return Some((runner, Vec::new()));
-    }
-    let (rest, runner) = RUNNERS.into_iter().find_map(|(start, runner)| {
-        Some((
-            line.strip_prefix(start)
-                .filter(|rest| rest.is_empty() || rest.starts_with(' '))?,
-            runner,
-        ))
-    })?;
-    if rest.contains(['$', '`', ';', '&', '|', '<', '>', '\n']) {
-        None
-    } else {
-        Some((runner, shlex::split(rest)?))
-    }
-}
-
-fn tests(main: Item, fields: Fields) -> Option<TestsCheck> {
-    let line = main.command_line()?;
-    let mut exec = exec(fields);
-    let report = fields
-        .get("report")
-        .and_then(|report| report.sandbox_path(&report.word()?));
-    let (runner, mut args) = match built_in_runner(&line.text) {
-        Some((runner, words)) if report.is_none() => (
-            runner,
-            words.iter().map(|word| line.with_values(word)).collect(),
-        ),
-        _ => (
-            own_runner(main, fields, line.script(&mut exec.env), report)?,
-            Vec::new(),
-        ),
-    };
-    match fields.get("args") {
-        Some(item) if item.node.scalar().is_some() => {
-            let line = item.command_line()?;
-            let words =
-                shlex::split(&line.text).or_else(|| item.expected("a list", "close the quote"))?;
-            args.extend(words.iter().map(|word| line.with_values(word)));
-        }
-        _ => args.extend(fields.list("args").into_iter().filter_map(Item::text)),
-    }
-    let min_coverage = fields
-        .get("min_coverage")
-        .and_then(|least| least.number_in(0.0, 100.0));
-    if let Some(least) = fields
-        .get("min_coverage")
-        .filter(|_| min_coverage.is_some_and(|least| least > 0.0 && least < 1.0))
-    {
-        least.warn("`min_coverage` is in percent", "for 80%, write 80");
-    }
-    Some(TestsCheck {
-        runner,
-        command: fields
-            .get("command")
-            .and_then(Item::command_line)
-            .map(|line| line.script(&mut exec.env)),
-        args,
-        require: fields.words("require"),
-        min: fields.count("min", 1),
-        coverage: fields.flag("coverage") || min_coverage.is_some(),
-        min_coverage,
-        exec,
-    })
-}
-
-fn own_runner(
-    main: Item,
-    fields: Fields,
-    command: String,
-    report: Option<String>,
-) -> Option<Runner> {
-    if let Some(item) = fields.get("command") {
-        item.error(
-            "`command` goes only with a built-in runner",
-            "name the runner in `tests`, or remove this key",
-        );
-    }
-    if report.is_none() && !command.contains("EVALCTL_JUNIT") {
-        let names = Runner::BUILT_IN.map(|runner| runner.name());
-        if !command.trim().contains([' ', '/', '\n']) {
-            let hint = choices(&command, names).unwrap_or_default();
-            return main.refuse(
-                format!("unknown test runner `{command}`"),
-                format!("{hint} Any other needs `report`"),
-            );
-        }
-        let hint = "set `report` to where it writes JUnit XML; or name its runner in `tests`, and put this in `command`";
-        main.warn(
-            "this check fails unless the command writes JUnit XML to $EVALCTL_JUNIT",
-            hint,
-        );
-    }
-    Some(Runner::Junit { command, report })
 }
 
 fn sha256(item: Item) -> Option<String> {
@@ -431,28 +340,29 @@ fn diff(main: Item, fields: Fields) -> Option<DiffCheck> {
 }
 
 fn times(fields: Fields) -> Times {
-    let read = |item: Item| {
-        if !item.is_table() {
-            return item.count(0).map(|exactly| Times {
-                min: exactly,
-                max: Some(exactly),
-            });
-        }
-        let bounds = item.table(&keys::TIMES)?;
-        let max = bounds.count("max", 0);
-        let times = Times {
-            min: bounds
-                .count("min", 0)
-                .unwrap_or(if max.is_some() { 0 } else { 1 }),
-            max,
-        };
-        if times.allows(times.min) {
-            Some(times)
-        } else {
-            item.refuse("`min` is above `max`, so nothing could pass", "swap them")
-        }
-    };
-    fields.get("times").and_then(read).unwrap_or_default()
+    fields
+        .get("times")
+        .and_then(written_times)
+        .unwrap_or_default()
+}
+
+fn written_times(item: Item) -> Option<Times> {
+    if !item.is_table() {
+        let exactly = item.count(0)?;
+        return Some(Times {
+            min: exactly,
+            max: Some(exactly),
+        });
+    }
+    let bounds = item.table(&keys::TIMES)?;
+    let max = bounds.count("max", 0);
+    // "At most three times" allows none.
+    let usual_min = if max.is_some() { 0 } else { 1 };
+    let min = bounds.count("min", 0).unwrap_or(usual_min);
+    if max.is_some_and(|max| min > max) {
+        return item.refuse("`min` is above `max`, so nothing could pass", "swap them");
+    }
+    Some(Times { min, max })
 }
 
 fn later_call(item: Item) -> Option<ToolCall> {

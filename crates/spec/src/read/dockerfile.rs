@@ -1,60 +1,51 @@
 //! A Dockerfile and its build context.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::files::{file_name, relative};
+use evalctl_base::tree::Tree;
+
+use super::paths::{file_name, relative};
 use super::{Depth, Item, Reader};
 use crate::{Dockerfile, Globs, Location, keys};
 
+/// The `dockerfile` key: a path, or a table with one.
 pub fn dockerfile(item: Item) -> Option<Dockerfile> {
-    let fields = if item.is_table() {
-        Some(item.table(&keys::DOCKERFILE)?)
-    } else {
-        None
-    };
-    let written = fields.map_or(Some(item), |fields| {
-        fields.require("path", "name the Dockerfile")
-    })?;
-    let mut file = written.host_path()?;
-    if file.is_dir() {
-        file = item
-            .reader
-            .resolve(&format!("{}/Dockerfile", written.word()?), &written.at())?;
+    if !item.is_table() {
+        let file = host_file(item)?;
+        return item.reader.build(&file, file.parent()?, &item.at());
     }
-    let context = match fields.and_then(|fields| fields.get("context")) {
+    let fields = item.table(&keys::DOCKERFILE)?;
+    let file = host_file(fields.require("path", "name the Dockerfile")?)?;
+    let context = match fields.get("context") {
         Some(context) => context.host_folder()?,
         None => file.parent()?.to_owned(),
     };
-    let args = fields
-        .map(|fields| fields.variables("args"))
-        .unwrap_or_default();
     Some(Dockerfile {
-        args,
+        args: fields.variables("args"),
         ..item.reader.build(&file, &context, &item.at())?
     })
+}
+
+/// A folder stands for the `Dockerfile` in it.
+fn host_file(item: Item) -> Option<PathBuf> {
+    let path = item.host_path()?;
+    if !path.is_dir() {
+        return Some(path);
+    }
+    item.reader
+        .resolve(&format!("{}/Dockerfile", item.word()?), &item.at())
 }
 
 impl Reader {
     /// The context holds the Dockerfile, even where that lies outside it or is ignored.
     pub fn build(&self, file: &Path, context: &Path, at: &Location) -> Option<Dockerfile> {
         let name = relative(file, context).unwrap_or_else(|| ".evalctl.Dockerfile".into());
-        let mut tree = self.cached_tree(
-            format!("context {} {}", file.display(), context.display()),
-            || {
-                let rules = Rules::read(self, file, context)?;
-                let may_return = rules.0.iter().any(|(_, keeps)| *keeps);
-                let is_outline = self.depth.get() == Depth::Outline;
-                let skip = |path: &str| {
-                    is_outline || rules.ignore(path) && !(may_return && context.join(path).is_dir())
-                };
-                let mut tree = self.read_folder(context, at, &skip)?;
-                tree.retain(|path, _| !rules.ignore(path));
-                Some(tree)
-            },
-        )?;
-        tree = self.without_hidden(tree, context);
+        let key = format!("context {} {}", file.display(), context.display());
+        let whole = self.cached_tree(key, || self.read_context(file, context, at))?;
+        let mut tree = self.without_hidden(whole, context);
         tree.mount("", &self.copy(file, &name, at)?);
-        // The build decodes the file again, so one that is not text is refused now, before anything is spent.
+        // The build decodes the file again, so one that is not text is refused now, before anything
+        // is spent.
         self.source(file)?;
         Some(Dockerfile {
             context: tree,
@@ -62,13 +53,32 @@ impl Reader {
             ..Dockerfile::default()
         })
     }
+
+    fn read_context(&self, file: &Path, context: &Path, at: &Location) -> Option<Tree> {
+        let rules = DockerIgnore::read(self, file, context)?;
+        let is_outline = self.depth.get() == Depth::Outline;
+        // A `!` rule can keep a file inside an ignored folder, so such folders must be entered.
+        let has_exceptions = rules.0.iter().any(|rule| rule.keeps);
+        let must_enter = |path: &str| has_exceptions && context.join(path).is_dir();
+        let skip = |path: &str| is_outline || rules.ignores(path) && !must_enter(path);
+        let mut tree = self.read_folder(context, at, &skip)?;
+        tree.retain(|path, _| !rules.ignores(path));
+        Some(tree)
+    }
 }
 
-/// `.dockerignore`: each pattern starts at the context's top, `!` keeps, and the last that matches decides.
-struct Rules(Vec<(Globs, bool)>);
+/// `.dockerignore`: each pattern starts at the context's top, and the last that matches decides.
+struct DockerIgnore(Vec<IgnoreRule>);
 
-impl Rules {
+struct IgnoreRule {
+    globs: Globs,
+    /// It was written with `!`.
+    keeps: bool,
+}
+
+impl DockerIgnore {
     fn read(reader: &Reader, file: &Path, context: &Path) -> Option<Self> {
+        // As in Docker, a file named after the Dockerfile wins over the context's.
         let own = file.with_file_name(format!("{}.dockerignore", file_name(file)));
         let found = [own, context.join(".dockerignore")]
             .into_iter()
@@ -76,27 +86,25 @@ impl Rules {
         let Some(path) = found else {
             return Some(Self(Vec::new()));
         };
-        let rule = |line: &str| {
-            let (pattern, keeps) = line
-                .strip_prefix('!')
-                .map_or((line, false), |rest| (rest.trim(), true));
-            Some((Globs::new([pattern]).ok()?, keeps))
-        };
         let source = reader.source(&path)?;
-        let lines = source.text.lines().map(str::trim);
-        Some(Self(
-            lines
-                .filter(|line| !["", "."].contains(line) && !line.starts_with('#'))
-                .filter_map(rule)
-                .collect(),
-        ))
+        let mut rules = Vec::new();
+        for line in source.text.lines().map(str::trim) {
+            if ["", "."].contains(&line) || line.starts_with('#') {
+                continue;
+            }
+            let pattern = line.strip_prefix('!').unwrap_or(line).trim();
+            if let Ok(globs) = Globs::new([pattern]) {
+                rules.push(IgnoreRule {
+                    globs,
+                    keeps: line.starts_with('!'),
+                });
+            }
+        }
+        Some(Self(rules))
     }
 
-    fn ignore(&self, path: &str) -> bool {
-        self.0
-            .iter()
-            .rev()
-            .find(|(globs, _)| globs.is_match(path))
-            .is_some_and(|(_, keeps)| !keeps)
+    fn ignores(&self, path: &str) -> bool {
+        let deciding = self.0.iter().rfind(|rule| rule.globs.is_match(path));
+        deciding.is_some_and(|rule| !rule.keeps)
     }
 }

@@ -1,8 +1,8 @@
-//! Environments, and how one is laid over another: lists append, tables merge, and the rest replaces.
+//! Environments, and how one is laid over another: lists append, tables merge, and the rest
+//! replaces.
 
-use evalctl_base::tree::Tree;
-
-use super::files::{Secrecy, Skip};
+use super::files::Secrecy;
+use super::folders::Skip;
 use super::{
     Depth, Fields, Item, Reader, abridged, dockerfile, git, mcp, services, skill, untaken,
 };
@@ -15,7 +15,7 @@ const LEAST_MEMORY: u64 = 6 << 20;
 
 /// An environment that more may still be laid over.
 #[derive(Clone, Default)]
-pub struct Draft {
+pub struct EnvironmentDraft {
     pub environment: Environment,
     /// The named environments that are in it already. None is laid twice, so no `setup` runs twice.
     extended: Vec<String>,
@@ -23,7 +23,7 @@ pub struct Draft {
     repeated_skills: Vec<Skill>,
 }
 
-impl Draft {
+impl EnvironmentDraft {
     pub fn of(environment: Environment) -> Self {
         Self {
             environment,
@@ -37,6 +37,7 @@ impl Draft {
         self.layer(item, &mut Vec::new());
     }
 
+    /// `extending` holds the named environments on the way here, to find a circle.
     fn layer(&mut self, item: Item, extending: &mut Vec<String>) {
         if item.node.scalar().is_some() {
             return self.extend(item, extending);
@@ -53,14 +54,13 @@ impl Draft {
     }
 
     fn layer_keys(&mut self, fields: Fields, extending: &mut Vec<String>) {
-        fields
-            .list("extends")
-            .into_iter()
-            .for_each(|name| self.extend(name, extending));
-        self.image(fields);
-        self.content(fields);
-        self.access(fields);
-        self.guidance(fields);
+        for name in fields.list("extends") {
+            self.extend(name, extending);
+        }
+        self.read_container(fields);
+        self.read_files_and_services(fields);
+        self.read_variables_and_hosts(fields);
+        self.read_rules_skills_and_servers(fields);
     }
 
     fn extend(&mut self, item: Item, extending: &mut Vec<String>) {
@@ -92,7 +92,7 @@ impl Draft {
         }
     }
 
-    fn image(&mut self, fields: Fields) {
+    fn read_container(&mut self, fields: Fields) {
         let environment = &mut self.environment;
         let image = match (fields.get("image"), fields.get("dockerfile")) {
             (Some(_), Some(second)) => second.refuse(
@@ -106,14 +106,12 @@ impl Draft {
         if let Some(image) = image {
             environment.image = image;
         }
-        environment.workdir = fields
-            .get("workdir")
-            .and_then(workdir)
-            .or(environment.workdir.take());
-        environment.user = fields
-            .get("user")
-            .and_then(user)
-            .or(environment.user.take());
+        if let Some(path) = fields.get("workdir").and_then(workdir) {
+            environment.workdir = Some(path);
+        }
+        if let Some(name) = fields.get("user").and_then(user) {
+            environment.user = Some(name);
+        }
         if let Some(fields) = fields.table("limits", &keys::LIMITS) {
             let limits = &mut environment.limits;
             limits.cpus = fields
@@ -125,7 +123,7 @@ impl Draft {
         }
     }
 
-    fn content(&mut self, fields: Fields) {
+    fn read_files_and_services(&mut self, fields: Fields) {
         if let Some(item) = fields.get("workspace") {
             self.workspace(item);
         }
@@ -137,10 +135,9 @@ impl Draft {
         environment
             .setup
             .extend(fields.list("setup").into_iter().filter_map(Item::command));
-        environment.compose = fields
-            .get("compose")
-            .and_then(services::compose)
-            .or(environment.compose.take());
+        if let Some(compose) = fields.get("compose").and_then(services::compose) {
+            environment.compose = Some(compose);
+        }
         for service in fields
             .entries("services")
             .into_iter()
@@ -151,11 +148,10 @@ impl Draft {
     }
 
     fn workspace(&mut self, item: Item) -> Option<()> {
-        let fields = if item.is_table() {
-            Some(item.table(&keys::WORKSPACE)?)
-        } else {
-            None
-        };
+        let mut fields = None;
+        if item.is_table() {
+            fields = Some(item.table(&keys::WORKSPACE)?);
+        }
         let exclude = fields
             .map(|fields| fields.globs("exclude"))
             .unwrap_or_default();
@@ -164,24 +160,29 @@ impl Draft {
             test: &|path| exclude.is_match(path),
         };
         let environment = &mut self.environment;
-        if let Some(fields) = fields.filter(|fields| fields.get("git").is_some()) {
+        if let Some(fields) = fields
+            && fields.get("git").is_some()
+        {
             let (tree, origin) = git::checkout(fields, &skip)?;
-            (
-                environment.workspace,
-                environment.workspace_origin,
-                environment.workspace_dir,
-            ) = (tree, Some(origin), None);
+            environment.workspace = tree;
+            environment.workspace_origin = Some(origin);
+            environment.workspace_dir = None;
             return Some(());
         }
-        let folder = fields.map_or(Some(item), local_path)?.host_folder()?;
+        let path = match fields {
+            Some(fields) => local_path(fields)?,
+            None => item,
+        };
+        let folder = path.host_folder()?;
         if item.reader.depth.get() != Depth::Outline {
             environment.workspace = item.reader.visible_folder(&folder, &item.at(), &skip)?;
         }
-        (environment.workspace_origin, environment.workspace_dir) = (None, Some(folder));
+        environment.workspace_origin = None;
+        environment.workspace_dir = Some(folder);
         Some(())
     }
 
-    fn access(&mut self, fields: Fields) {
+    fn read_variables_and_hosts(&mut self, fields: Fields) {
         let environment = &mut self.environment;
         environment.env.extend(fields.variables("env"));
         let is_proxy = |item: &Item| {
@@ -201,7 +202,7 @@ impl Draft {
         }
     }
 
-    fn guidance(&mut self, fields: Fields) {
+    fn read_rules_skills_and_servers(&mut self, fields: Fields) {
         let environment = &mut self.environment;
         for (text, file) in fields
             .list("rules")
@@ -214,6 +215,7 @@ impl Draft {
             });
             environment.rules.push(Rule { name, text });
         }
+        // A skill may replace one from an earlier layer, but not one from this layer.
         let mut added: Vec<String> = Vec::new();
         for skill in fields.list("skills").into_iter().flat_map(skill::skills) {
             let held = environment
@@ -250,13 +252,8 @@ impl Draft {
         if let Some(compose) = &mut environment.compose {
             compose.source_dir = environment.workspace_dir.clone();
             compose.root = Some(reader.root.clone());
-            compose.hidden = reader
-                .hidden
-                .borrow()
-                .iter()
-                .chain(&reader.config)
-                .cloned()
-                .collect();
+            compose.hidden = reader.hidden.borrow().iter().cloned().collect();
+            compose.hidden.extend(reader.config.clone());
             compose.hidden.sort();
         }
         for secret in environment
@@ -297,28 +294,19 @@ impl Draft {
 
 /// Refuses each skill that the variant adds and that the control's agent could find all the same.
 pub fn check_new_skills(reader: &Reader, control: &Environment, variant: &Environment) {
-    let context = match &control.image {
-        ImageSource::Dockerfile(dockerfile) => Some(&dockerfile.context),
-        _ => None,
-    };
-    let places = [
+    let mut places = vec![
         (
+            &control.workspace,
             "its workspace",
-            Some(&control.workspace),
             "move the skill, or leave it out with the workspace's `exclude`",
         ),
-        ("its `files`", Some(&control.files), "remove it from there"),
-        (
-            "its `files`",
-            Some(&control.system_files),
-            "remove it from there",
-        ),
-        (
-            "its build context",
-            context,
-            "move the skill, or list it in .dockerignore",
-        ),
+        (&control.files, "its `files`", "remove it from there"),
+        (&control.system_files, "its `files`", "remove it from there"),
     ];
+    if let ImageSource::Dockerfile(dockerfile) = &control.image {
+        let fix = "move the skill, or list it in .dockerignore";
+        places.push((&dockerfile.context, "its build context", fix));
+    }
     let is_new = |skill: &&Skill| {
         !control
             .skills
@@ -326,9 +314,9 @@ pub fn check_new_skills(reader: &Reader, control: &Environment, variant: &Enviro
             .any(|held| held.name == skill.name && held.files == skill.files)
     };
     for skill in variant.skills.iter().filter(is_new) {
-        for (place, tree, fix) in places {
-            let files = tree.into_iter().flat_map(Tree::files);
-            let mut found = files
+        for (tree, place, fix) in &places {
+            let mut found = tree
+                .files()
                 .filter(|(path, _)| skill::is_skill_file(path.rsplit('/').next().unwrap_or(path)));
             if let Some((path, _)) = found.find(|(_, content)| skill.is_in(content)) {
                 refuse_held_skill(reader, skill, &format!("{place}, at `{path}`"), fix);
@@ -450,11 +438,9 @@ fn memory(item: Item) -> Option<u64> {
 /// An entry of `allow` or of a secret's `hosts`.
 pub fn host(item: Item) -> Option<String> {
     let text = item.word()?.to_lowercase();
-    if let Some(host) = url::Url::parse(&text)
-        .ok()
-        .filter(|_| text.contains("://"))
-        .as_ref()
-        .and_then(url::Url::host_str)
+    if text.contains("://")
+        && let Ok(url) = url::Url::parse(&text)
+        && let Some(host) = url.host_str()
     {
         return item.expected("a host, and not a URL", format!("write \"{host}\""));
     }
@@ -469,14 +455,6 @@ pub fn host(item: Item) -> Option<String> {
 
 fn secret(item: Item) -> Option<Secret> {
     let name = item.variable_name(item.key)?;
-    let always = vec![Phase::Setup, Phase::Agent, Phase::Checks];
-    let secret = Secret {
-        from_env: name.clone(),
-        name,
-        hosts: Vec::new(),
-        phases: always,
-        at: item.at(),
-    };
     if item.node.scalar().is_some() {
         return item.refuse(
             format!("`{}` must be a table", item.key),
@@ -484,46 +462,53 @@ fn secret(item: Item) -> Option<Secret> {
         );
     }
     let fields = item.table(&keys::SECRET)?;
-    let narrow_host = |item: Item| match host(item)? {
-        any if any.split(':').next() == Some("*") => {
-            item.refuse("a secret cannot go to every host", "list its hosts")
-        }
-        host => Some(host),
-    };
-    let listed: Vec<_> = fields
-        .list("phases")
-        .iter()
-        .filter_map(|phase| phase.one_of(&["setup", "agent", "checks"]))
-        .collect();
-    if let Some(phases) = fields
-        .get("phases")
-        .filter(|phases| phases.list().is_empty())
-    {
-        phases.error(
-            "`phases` is empty",
-            "list `setup`, `agent` or `checks`, or remove the key",
-        );
+    let from_env = fields
+        .get("from_env")
+        .and_then(|from| from.variable_name(&from.word()?));
+    let hosts = fields.list("hosts").into_iter().filter_map(secret_host);
+    Some(Secret {
+        from_env: from_env.unwrap_or_else(|| name.clone()),
+        name,
+        hosts: hosts.collect(),
+        phases: phases(fields),
+        at: item.at(),
+    })
+}
+
+fn secret_host(item: Item) -> Option<String> {
+    let host = host(item)?;
+    if host.split(':').next() == Some("*") {
+        return item.refuse("a secret cannot go to every host", "list its hosts");
     }
-    let all = [
+    Some(host)
+}
+
+/// Always in the order of an attempt, so that the order in the file changes no hash.
+fn phases(secret: Fields) -> Vec<Phase> {
+    const PHASES: [(&str, Phase); 3] = [
         ("setup", Phase::Setup),
         ("agent", Phase::Agent),
         ("checks", Phase::Checks),
     ];
-    Some(Secret {
-        from_env: fields
-            .get("from_env")
-            .and_then(|from| from.variable_name(&from.word()?))
-            .unwrap_or(secret.from_env.clone()),
-        hosts: fields
-            .list("hosts")
-            .into_iter()
-            .filter_map(narrow_host)
-            .collect(),
-        phases: all
-            .iter()
-            .filter(|(word, _)| listed.is_empty() || listed.contains(word))
-            .map(|(_, phase)| *phase)
-            .collect(),
-        ..secret
-    })
+    if let Some(written) = secret.get("phases")
+        && written.list().is_empty()
+    {
+        written.error(
+            "`phases` is empty",
+            "list `setup`, `agent` or `checks`, or remove the key",
+        );
+    }
+    let words = PHASES.map(|(word, _)| word);
+    let listed: Vec<_> = secret
+        .list("phases")
+        .iter()
+        .filter_map(|phase| phase.one_of(&words))
+        .collect();
+    let mut phases = Vec::new();
+    for (word, phase) in PHASES {
+        if listed.is_empty() || listed.contains(&word) {
+            phases.push(phase);
+        }
+    }
+    phases
 }

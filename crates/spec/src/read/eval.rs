@@ -2,38 +2,44 @@
 
 use std::path::Path;
 
-use super::cases::Listed;
-use super::environment::Draft;
-use super::files::file_name;
+use super::cases::ListedCases;
+use super::environment::EnvironmentDraft;
+use super::paths::file_name;
 use super::{Depth, Fields, Item, Reader, project, skill, variant};
 use crate::syntax::Node;
 use crate::{
-    CONTROL, CheckKind, Environment, Eval, Gate, Globs, ImageSource, Location, RunSettings,
+    CONTROL, Check, CheckKind, Environment, Eval, Gate, Globs, ImageSource, Location, RunSettings,
     choices, keys,
 };
 
 /// The tables that make up one eval: the file's, then its own if the file has several.
-pub struct Layers<'a>(pub Vec<Fields<'a>>);
+pub struct Layers<'a> {
+    pub tables: Vec<Fields<'a>>,
+}
 
 impl<'a> Layers<'a> {
     pub fn last(&self, key: &str) -> Option<Item<'a>> {
-        self.0.iter().rev().find_map(|fields| fields.get(key))
+        self.tables.iter().rev().find_map(|fields| fields.get(key))
     }
 
     fn all(&self, key: &str) -> Vec<Item<'a>> {
-        self.0.iter().filter_map(|fields| fields.get(key)).collect()
+        self.tables
+            .iter()
+            .filter_map(|fields| fields.get(key))
+            .collect()
+    }
+
+    fn own(&self) -> Fields<'a> {
+        self.tables[self.tables.len() - 1]
     }
 
     /// The eval's own table.
     pub fn item(&self) -> Item<'a> {
-        self.0[self.0.len() - 1].item
+        self.own().item
     }
 
     pub fn at(&self) -> Location {
-        self.0[self.0.len() - 1]
-            .get("name")
-            .unwrap_or(self.item())
-            .at()
+        self.own().get("name").unwrap_or(self.item()).at()
     }
 }
 
@@ -48,43 +54,53 @@ pub fn evals(
         return Vec::new();
     };
     let all: Vec<_> = match file.get("evals") {
-        None => vec![Layers(vec![file])],
+        None => vec![Layers { tables: vec![file] }],
         Some(listed) => {
             if listed.list().is_empty() {
                 listed.error("`evals` is empty", "list an eval, or remove the key");
             }
-            listed
+            let own_tables = listed
                 .list()
                 .into_iter()
-                .filter_map(|item| Some(Layers(vec![file, item.table(&keys::EVAL)?])))
+                .filter_map(|item| item.table(&keys::EVAL));
+            own_tables
+                .map(|own| Layers {
+                    tables: vec![file, own],
+                })
                 .collect()
         }
     };
     reader.hidden.borrow_mut().clear();
     reader.hide(path);
-    let below_root = path
-        .ancestors()
-        .skip(1)
-        .take_while(|folder| *folder != reader.root);
-    below_root
-        .filter(|folder| file_name(folder) == "evals")
-        .for_each(|folder| reader.hide(folder));
+    // A folder named `evals` holds fixtures and answers beside the file.
+    for folder in path.ancestors().skip(1) {
+        if folder == reader.root {
+            break;
+        }
+        if file_name(folder) == "evals" {
+            reader.hide(folder);
+        }
+    }
     // The cases of all come first, so that no eval's workspace holds a neighbour's answers.
-    let listed: Vec<_> = all.iter().map(Listed::read).collect();
-    let read = |(layers, listed): (&Layers, Listed)| {
+    let listed: Vec<_> = all.iter().map(ListedCases::read).collect();
+    let mut evals = Vec::new();
+    for (layers, listed) in all.iter().zip(listed) {
         let heading = heading(reader, layers, path);
-        wanted(&heading).then(|| eval(reader, layers, listed, heading))
-    };
-    all.iter().zip(listed).filter_map(read).collect()
+        if wanted(&heading) {
+            evals.push(eval(reader, layers, listed, heading));
+        }
+    }
+    evals
 }
 
+/// An eval with only what a filter looks at, which is quick to read.
 fn heading(reader: &Reader, layers: &Layers, path: &Path) -> Eval {
     let mut names: Vec<_> = layers
         .all("name")
         .into_iter()
         .filter_map(Item::word)
         .collect();
-    if let [_, own] = layers.0[..] {
+    if let [_, own] = layers.tables[..] {
         own.require("name", "each of a file's several evals needs its own name");
     }
     if names.is_empty() {
@@ -117,23 +133,27 @@ fn heading(reader: &Reader, layers: &Layers, path: &Path) -> Eval {
     }
 }
 
-fn eval(reader: &Reader, layers: &Layers, mut listed: Listed, heading: Eval) -> Eval {
-    let mut control = Draft::default();
+fn eval(reader: &Reader, layers: &Layers, mut listed: ListedCases, heading: Eval) -> Eval {
+    let mut control = EnvironmentDraft::default();
     control.environment.at = layers.at();
-    layers
-        .all("environment")
-        .into_iter()
-        .for_each(|item| control.apply(item));
-    let ignored = layers
-        .0
-        .iter()
-        .flat_map(|fields| fields.globs("ignore").patterns().to_vec());
-    layers.last("description").and_then(Item::text);
+    for item in layers.all("environment") {
+        control.apply(item);
+    }
+    let mut ignored = Vec::new();
+    let mut settings = RunSettings::default();
+    let mut gate = Gate::default();
+    for table in &layers.tables {
+        ignored.extend_from_slice(table.globs("ignore").patterns());
+        settings = project::run_settings(*table).or(&settings);
+        gate = project::gate(*table).or(gate);
+    }
+    // Nothing uses the description, but one that is not text is reported.
+    if let Some(description) = layers.last("description") {
+        description.text();
+    }
     let mut eval = Eval {
         cases: listed.files(layers),
-        settings: layers.0.iter().fold(RunSettings::default(), |shared, own| {
-            project::run_settings(*own).or(&shared)
-        }),
+        settings,
         control: control.finish(reader, CONTROL),
         ignore: Globs::new(ignored).unwrap_or_default(),
         questions: layers
@@ -142,9 +162,7 @@ fn eval(reader: &Reader, layers: &Layers, mut listed: Listed, heading: Eval) -> 
             .flat_map(Item::list)
             .filter_map(Item::prose)
             .collect(),
-        gate: layers.0.iter().fold(Gate::default(), |shared, own| {
-            project::gate(*own).or(shared)
-        }),
+        gate,
         measure: layers
             .last("measure")
             .and_then(project::measure)
@@ -170,9 +188,17 @@ fn eval(reader: &Reader, layers: &Layers, mut listed: Listed, heading: Eval) -> 
         );
     }
     listed.report_unused_variables(layers);
-    if let Some(item) = layers
-        .last("keep_servers")
-        .filter(|_| eval.keep_servers && eval.fresh_grading)
+    refuse_conflicting_keys(layers, &eval);
+    if reader.depth.get() == Depth::Full && !reader.has_errors() {
+        check_names_in_checks(reader, &eval);
+    }
+    eval
+}
+
+fn refuse_conflicting_keys(layers: &Layers, eval: &Eval) {
+    if eval.keep_servers
+        && eval.fresh_grading
+        && let Some(item) = layers.last("keep_servers")
     {
         item.error(
             "the agent's servers cannot be kept for a fresh container",
@@ -195,70 +221,55 @@ fn eval(reader: &Reader, layers: &Layers, mut listed: Listed, heading: Eval) -> 
             }
         }
     }
-    if reader.depth.get() == Depth::Full && !reader.has_errors() {
-        check_names_in_checks(reader, &eval);
-    }
-    eval
 }
 
 /// A check that names what no environment has could only ever fail, or with `not`, only pass.
 fn check_names_in_checks(reader: &Reader, eval: &Eval) {
-    let may_hold_more = |environment: &Environment| {
-        let trees = [
-            &environment.workspace,
-            &environment.files,
-            &environment.system_files,
-        ];
-        let mut names = trees
-            .into_iter()
-            .flat_map(|tree| tree.files())
-            .filter_map(|(path, _)| path.rsplit('/').next());
-        !matches!(environment.image, ImageSource::Stock)
-            || !environment.setup.is_empty()
-            || names.any(|name| skill::is_skill_file(name) || name == ".mcp.json")
+    let mut skills = Vec::new();
+    let mut servers = Vec::new();
+    for environment in eval.environments() {
+        skills.extend(environment.skills.iter().map(|skill| skill.name.as_str()));
+        servers.extend(environment.mcp.iter().map(|server| server.name.as_str()));
+    }
+    let require_listed = |check: &Check, noun: &str, name: &str, known: &[&str]| {
+        if known.contains(&name) {
+            return;
+        }
+        let message = format!("no environment of this eval lists the {noun} `{name}`");
+        let problem = if eval.environments().any(may_hold_unlisted) {
+            check.at.warning(message)
+        } else {
+            check.at.problem(message)
+        };
+        let hint = choices(name, known.iter().copied());
+        reader.report(problem.hint(hint.unwrap_or_else(|| "add it to a variant".into())));
     };
     for check in eval.checks() {
-        let (noun, name, known): (_, _, Vec<&str>) = match &check.kind {
-            CheckKind::Skill(name) => (
-                "skill",
-                name,
-                eval.environments()
-                    .flat_map(|e| &e.skills)
-                    .map(|s| &*s.name)
-                    .collect(),
-            ),
-            CheckKind::Mcp(call) => (
-                "MCP server",
-                &call.server,
-                eval.environments()
-                    .flat_map(|e| &e.mcp)
-                    .map(|s| &*s.name)
-                    .collect(),
-            ),
-            kind => {
-                if kind.exec().is_some_and(|exec| exec.service.is_some())
-                    && eval.control.compose.is_none()
-                {
-                    reader.report(
-                        check
-                            .at
-                            .problem("`service` needs a Compose project")
-                            .hint("set `compose` in the environment"),
-                    );
-                }
-                continue;
-            }
-        };
-        if !known.contains(&name.as_str()) {
-            let message = format!("no environment of this eval lists the {noun} `{name}`");
-            let problem = if eval.environments().any(may_hold_more) {
-                check.at.warning(message)
-            } else {
-                check.at.problem(message)
-            };
-            reader.report(
-                problem.hint(choices(name, known).unwrap_or_else(|| "add it to a variant".into())),
-            );
+        match &check.kind {
+            CheckKind::Skill(name) => require_listed(check, "skill", name, &skills),
+            CheckKind::Mcp(call) => require_listed(check, "MCP server", &call.server, &servers),
+            _ => {}
+        }
+        let runs_in_service = check.kind.exec().is_some_and(|exec| exec.service.is_some());
+        if runs_in_service && eval.control.compose.is_none() {
+            let problem = check.at.problem("`service` needs a Compose project");
+            reader.report(problem.hint("set `compose` in the environment"));
         }
     }
+}
+
+/// Whether an image, `setup` or a file could bring a skill or a server that the eval does not list.
+fn may_hold_unlisted(environment: &Environment) -> bool {
+    let trees = [
+        &environment.workspace,
+        &environment.files,
+        &environment.system_files,
+    ];
+    let mut names = trees
+        .into_iter()
+        .flat_map(|tree| tree.files())
+        .filter_map(|(path, _)| path.rsplit('/').next());
+    !matches!(environment.image, ImageSource::Stock)
+        || !environment.setup.is_empty()
+        || names.any(|name| skill::is_skill_file(name) || name == ".mcp.json")
 }

@@ -1,23 +1,28 @@
-//! Trees from git. Remotes are fetched by the `git` command, which knows the user's logins, into a cache.
+//! Trees from git commits, on this host or from a remote.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use evalctl_base::tree::{Entry, Tree, sha256};
+use anyhow::{Context, Result, anyhow, ensure};
+use evalctl_base::tree::{Entry, Tree};
 use git2::{Oid, Repository};
 
-use super::files::{self, MAX_TREE_BYTES, MAX_TREE_FILES};
+use super::folders::{MAX_TREE_BYTES, MAX_TREE_FILES};
+use super::remote::Remote;
 use super::{Depth, Fields, Item, Reader};
+use super::{folders, paths};
 use crate::{GitOrigin, Location};
 
+/// This bounds how deep the walk recurses.
+const LONGEST_PATH: usize = 4096;
+
+/// How the text starts that stands in a commit for a file in Git LFS.
 pub const LFS_POINTER: &[u8] = b"version https://git-lfs.";
 
 /// A commit, and the repository on this host that has it.
 #[derive(Clone)]
 pub struct Commit {
-    repository: PathBuf,
-    id: Oid,
+    pub(super) repository: PathBuf,
+    pub(super) id: Oid,
 }
 
 impl Commit {
@@ -38,26 +43,23 @@ impl Commit {
     }
 }
 
-fn find(repository: &Repository, reference: &str) -> Option<Oid> {
-    Some(
-        repository
-            .revparse_single(reference)
-            .ok()?
-            .peel_to_commit()
-            .ok()?
-            .id(),
-    )
+pub(super) fn find(repository: &Repository, reference: &str) -> Option<Oid> {
+    let object = repository.revparse_single(reference).ok()?;
+    let commit = object.peel_to_commit().ok()?;
+    Some(commit.id())
 }
 
 /// The files that `git`, `ref` and `path` name. They hold no history.
-pub fn checkout(fields: Fields, skip: &files::Skip) -> Option<(Tree, GitOrigin)> {
-    let (git, reader) = (fields.get("git")?, fields.item.reader);
+pub fn checkout(fields: Fields, skip: &folders::Skip) -> Option<(Tree, GitOrigin)> {
+    let git = fields.get("git")?;
+    let reader = git.reader;
     let written = git.word()?;
     let reference = fields.require(
         "ref",
         "pin it to a commit or a tag, so that every run sees the same files",
     )?;
     let name = reference.word()?;
+    // Git would read these as an option or as a refspec.
     if name.starts_with(['-', '+']) || name.contains([':', '*', ' ']) {
         return reference.expected(
             "a commit, a tag or a branch",
@@ -72,48 +74,45 @@ pub fn checkout(fields: Fields, skip: &files::Skip) -> Option<(Tree, GitOrigin)>
         None => String::new(),
     };
     let (place, url) = match remote_url(&written) {
-        Some(url) => (Place::Remote(url), without_credentials(&written)),
+        Some(url) => (GitSource::Remote(url), without_credentials(&written)),
         None => {
             let folder = git.host_folder()?;
-            (Place::Local(folder.clone()), reader.project_path(&folder))
+            (
+                GitSource::Local(folder.clone()),
+                reader.project_path(&folder),
+            )
         }
     };
     if reader.depth.get() == Depth::Outline {
         return None;
     }
     let commit = reader.commit(&place, &name, git)?;
-    let tree = reader.tree_at(
+    let mut tree = reader.tree_at(
         &commit,
         &path,
         &fields.get("path").unwrap_or(git).at(),
         skip,
     )?;
-    let path = Some(path).filter(|path| !path.is_empty());
-    let tree = match &place {
-        Place::Local(folder) => {
-            let top = Repository::discover(folder)
-                .ok()
-                .and_then(|found| Some(found.workdir()?.to_owned()));
-            reader.without_hidden(
-                tree,
-                &top.unwrap_or(folder.clone())
-                    .join(path.as_deref().unwrap_or_default()),
-            )
-        }
-        Place::Remote(_) => tree,
+    if let GitSource::Local(folder) = &place {
+        // The repository may be the project itself, and so hold the eval's answers.
+        let top = working_tree(folder).unwrap_or_else(|| folder.clone());
+        tree = reader.without_hidden(tree, &top.join(&path));
+    }
+    let origin = GitOrigin {
+        url,
+        reference: name,
+        commit: commit.id(),
+        path: if path.is_empty() { None } else { Some(path) },
     };
-    Some((
-        tree,
-        GitOrigin {
-            url,
-            reference: name,
-            commit: commit.id(),
-            path,
-        },
-    ))
+    Some((tree, origin))
 }
 
-enum Place {
+fn working_tree(folder: &Path) -> Option<PathBuf> {
+    let repository = Repository::discover(folder).ok()?;
+    repository.workdir().map(Path::to_owned)
+}
+
+enum GitSource {
     Remote(String),
     Local(PathBuf),
 }
@@ -126,16 +125,21 @@ fn remote_url(written: &str) -> Option<String> {
             repository.trim_matches('/').trim_end_matches(".git")
         ));
     }
-    let host = written.split_once(':').map(|(host, _)| host);
-    host.filter(|host| host.len() > 1 && !host.contains('/'))
-        .map(|_| written.to_owned())
+    let (host, _) = written.split_once(':')?;
+    // One letter is a Windows drive, and a slash before the colon makes it a path.
+    if host.len() <= 1 || host.contains('/') {
+        return None;
+    }
+    Some(written.to_owned())
 }
 
-fn without_credentials(written: &str) -> String {
+pub(super) fn without_credentials(written: &str) -> String {
     match url::Url::parse(written) {
-        Ok(url) if url.scheme() == "file" => files::file_name(Path::new(url.path())).to_owned(),
+        Ok(url) if url.scheme() == "file" => paths::file_name(Path::new(url.path())).to_owned(),
         Ok(mut url) if url.has_host() => {
-            let _ = (url.set_username(""), url.set_password(None));
+            // These fail only for a URL that cannot hold a login.
+            let _ = url.set_username("");
+            let _ = url.set_password(None);
             url.to_string()
         }
         _ => written.to_owned(),
@@ -144,25 +148,29 @@ fn without_credentials(written: &str) -> String {
 
 impl Reader {
     /// Each ref is resolved once in a load, so that all arms see the same commit.
-    fn commit(&self, place: &Place, reference: &str, git: Item) -> Option<Commit> {
+    fn commit(&self, place: &GitSource, reference: &str, git: Item) -> Option<Commit> {
         let address = match place {
-            Place::Remote(url) => url.clone(),
-            Place::Local(folder) => folder.display().to_string(),
+            GitSource::Remote(url) => url.clone(),
+            GitSource::Local(folder) => folder.display().to_string(),
         };
         let key = (address.clone(), reference.to_owned());
         if let Some(known) = self.commits.borrow().get(&key) {
             return known.clone();
         }
         let found = match place {
-            Place::Local(folder) => Commit::local(folder, reference).map(Some),
-            Place::Remote(url) => {
+            GitSource::Local(folder) => Commit::local(folder, reference).map(Some),
+            GitSource::Remote(url) => {
                 Remote::open(url).and_then(|remote| remote.resolve(reference, git))
             }
         };
         let commit = found.unwrap_or_else(|error| {
             let cause = format!("{error:#}").replace(&address, &without_credentials(&address));
-            let hint = "check the address and the ref; git runs with your own logins, and cannot ask for a password";
-            git.refuse(format!("cannot get `{reference}` from this repository: {cause}"), hint)
+            let hint = "check the address and the ref; git runs with your own logins, \
+                and cannot ask for a password";
+            git.refuse(
+                format!("cannot get `{reference}` from this repository: {cause}"),
+                hint,
+            )
         });
         self.commits.borrow_mut().insert(key, commit.clone());
         commit
@@ -174,33 +182,12 @@ impl Reader {
         commit: &Commit,
         path: &str,
         at: &Location,
-        skip: &files::Skip,
+        skip: &folders::Skip,
     ) -> Option<Tree> {
         self.cached_tree(format!("git {} {path} {}", commit.id, skip.key), || {
-            let read = || -> Result<Option<Tree>> {
-                let repository = Repository::open(&commit.repository)?;
-                let mut top = repository.find_commit(commit.id)?.tree()?;
-                if !path.is_empty() {
-                    let found = top
-                        .get_path(Path::new(path))
-                        .and_then(|entry| repository.find_tree(entry.id()));
-                    top = found.map_err(|_| {
-                        anyhow!("commit {:.12} has no folder `{path}`", commit.id())
-                    })?;
-                }
-                let mut walk = Walk {
-                    repository: &repository,
-                    reader: self,
-                    at,
-                    skip,
-                    tree: Tree::new(),
-                    bytes: 0,
-                };
-                Ok(walk.folder(&top, "")?.then_some(walk.tree))
-            };
-            let problem = match read() {
+            let problem = match self.read_commit(commit, path, at, skip) {
                 Ok(Some(tree)) => return Some(tree),
-                Ok(None) => files::too_large("the checkout", at),
+                Ok(None) => folders::too_large("the checkout", at),
                 Err(error) => at
                     .problem(format!("{error:#}"))
                     .hint("`path` starts at the repository's top"),
@@ -209,36 +196,70 @@ impl Reader {
             None
         })
     }
+
+    /// `None` when the folder is over the limits.
+    fn read_commit(
+        &self,
+        commit: &Commit,
+        path: &str,
+        at: &Location,
+        skip: &folders::Skip,
+    ) -> Result<Option<Tree>> {
+        let repository = Repository::open(&commit.repository)?;
+        let mut top = repository.find_commit(commit.id)?.tree()?;
+        if !path.is_empty() {
+            let found = top
+                .get_path(Path::new(path))
+                .and_then(|entry| repository.find_tree(entry.id()));
+            top =
+                found.map_err(|_| anyhow!("commit {:.12} has no folder `{path}`", commit.id()))?;
+        }
+        let mut walk = TreeWalk {
+            repository: &repository,
+            reader: self,
+            at,
+            skip,
+            tree: Tree::new(),
+            bytes: 0,
+        };
+        if !walk.folder(&top, "")? {
+            return Ok(None);
+        }
+        Ok(Some(walk.tree))
+    }
 }
 
-struct Walk<'a> {
+/// Copies a git tree into memory, and counts it against the limits.
+struct TreeWalk<'a> {
     repository: &'a Repository,
     reader: &'a Reader,
     at: &'a Location,
-    skip: &'a files::Skip<'a>,
+    skip: &'a folders::Skip<'a>,
     tree: Tree,
     bytes: u64,
 }
 
-impl Walk<'_> {
+impl TreeWalk<'_> {
     /// False once a limit is passed.
     fn folder(&mut self, folder: &git2::Tree, prefix: &str) -> Result<bool> {
         for entry in folder {
             let name = String::from_utf8_lossy(entry.name_bytes());
+            // A crafted repository can hold names that would lead out of the workspace.
             ensure!(
                 ![".", ".."].contains(&&*name) && !name.contains('/'),
                 "the repository holds the path `{name}`"
             );
             let path = format!("{prefix}{name}");
-            if files::is_never_uploaded(&name) || (self.skip.test)(&path) {
+            if paths::is_never_uploaded(&name) || (self.skip.test)(&path) {
                 continue;
             }
             match entry.kind() {
                 Some(git2::ObjectType::Tree) => {
-                    if path.len() > 4096
-                        || !self
-                            .folder(&self.repository.find_tree(entry.id())?, &format!("{path}/"))?
-                    {
+                    if path.len() > LONGEST_PATH {
+                        return Ok(false);
+                    }
+                    let inner = self.repository.find_tree(entry.id())?;
+                    if !self.folder(&inner, &format!("{path}/"))? {
                         return Ok(false);
                     }
                 }
@@ -278,128 +299,6 @@ impl Walk<'_> {
                 .warning(message)
                 .hint("if the task needs that, check it out and name the folder"),
         );
-    }
-}
-
-/// A remote's bare copy in the user's cache, locked against other runs.
-struct Remote<'a> {
-    url: &'a str,
-    folder: PathBuf,
-    _lock: std::fs::File,
-}
-
-impl<'a> Remote<'a> {
-    fn open(url: &'a str) -> Result<Self> {
-        let folder = evalctl_base::folders::cache_dir()
-            .join("git")
-            .join(&sha256(url)[..32]);
-        std::fs::create_dir_all(&folder)
-            .with_context(|| format!("cannot make {}", folder.display()))?;
-        let lock = std::fs::File::create(folder.join("evalctl.lock"))?;
-        lock.lock()?;
-        Repository::open_bare(&folder).or_else(|_| Repository::init_bare(&folder))?;
-        Ok(Self {
-            url,
-            folder,
-            _lock: lock,
-        })
-    }
-
-    fn cached(&self, reference: &str) -> Option<Commit> {
-        let id = find(&Repository::open_bare(&self.folder).ok()?, reference)?;
-        Some(Commit {
-            repository: self.folder.clone(),
-            id,
-        })
-    }
-
-    /// Commits and tags are fetched once. A branch is fetched in every run, since it moves.
-    fn resolve(&self, reference: &str, git: Item) -> Result<Option<Commit>> {
-        let is_hash = reference.len() >= 7 && reference.chars().all(|c| c.is_ascii_hexdigit());
-        let tag = format!("refs/tags/{}", reference.trim_start_matches("refs/tags/"));
-        let pinned = || {
-            self.cached(&tag)
-                .or_else(|| self.cached(reference).filter(|_| is_hash))
-        };
-        let last_seen = format!("refs/seen/{}", sha256(reference));
-        if let Some(commit) = pinned() {
-            return Ok(Some(commit));
-        }
-        if git.reader.depth.get() == Depth::Offline {
-            git.warn(
-                "this repository was not fetched, so its files were not checked",
-                "run without --offline",
-            );
-            return Ok(None);
-        }
-        if !(is_hash && reference.len() >= 40)
-            && self
-                .fetch(&["--depth=1"], &[&format!("+{tag}:{tag}")])
-                .is_ok()
-        {
-            return Ok(pinned());
-        }
-        let mut fetched = self.fetch(&["--depth=1"], &[&format!("+{reference}:{last_seen}")]);
-        if is_hash && fetched.is_err() {
-            // Servers do not know short hashes, and some refuse long ones, so only the whole history has it.
-            let deepen: &[&str] = if self.folder.join("shallow").exists() {
-                &["--unshallow"]
-            } else {
-                &[]
-            };
-            fetched = self.fetch(
-                deepen,
-                &["+refs/heads/*:refs/branches/*", "+refs/tags/*:refs/tags/*"],
-            );
-        }
-        match (pinned(), self.cached(&last_seen), fetched) {
-            (Some(commit), ..) => Ok(Some(commit)),
-            (None, Some(commit), fetched) => {
-                let stale = if fetched.is_ok() {
-                    ""
-                } else {
-                    ", and could not be fetched, so the cached copy is used"
-                };
-                git.warn(
-                    format!("`{reference}` can move{stale}"),
-                    format!("pin it with ref = \"{}\"", commit.id()),
-                );
-                Ok(Some(commit))
-            }
-            (None, None, Ok(())) => bail!("it has no such commit"),
-            (None, None, Err(error)) => Err(error),
-        }
-    }
-
-    fn fetch(&self, options: &[&str], refspecs: &[&str]) -> Result<()> {
-        log::info!("fetching {}", without_credentials(self.url));
-        let mut git = Command::new("git");
-        git.arg("--git-dir").arg(&self.folder);
-        git.args([
-            "-c",
-            "gc.auto=0",
-            "-c",
-            "http.lowSpeedLimit=1",
-            "-c",
-            "http.lowSpeedTime=120",
-        ]);
-        git.args(["fetch", "--quiet", "--no-tags", "--no-write-fetch-head"])
-            .args(options);
-        git.arg("--")
-            .arg(self.url)
-            .args(refspecs)
-            .stdin(Stdio::null());
-        // Other transports, such as `ext::`, would let an eval file run a command on the host.
-        git.env("GIT_ALLOW_PROTOCOL", "file:git:http:https:ssh")
-            .env("GIT_TERMINAL_PROMPT", "0");
-        let output = git.output().context("cannot run git; install it")?;
-        let said = evalctl_base::text::decode(&output.stderr);
-        let cause = said
-            .lines()
-            .find_map(|line| line.strip_prefix("fatal: "))
-            .unwrap_or(said.trim());
-        ensure!(output.status.success(), "{cause}");
-        Ok(())
     }
 }
 

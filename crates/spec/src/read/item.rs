@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::shell::CommandLine;
 use super::vars::{Quoting, Vars};
-use super::{Reader, abridged};
-use crate::keys::{self, Table};
-use crate::syntax::{Entry, Node, Value};
-use crate::{Globs, Location, choices, nearest, parse_duration};
+use super::{Fields, Reader, abridged};
+use crate::keys::Table;
+use crate::syntax::{Node, Value};
+use crate::{Globs, Location, choices, parse_duration};
 
 /// A value, the key that it stands under, and the variables of the case that it is read for.
 #[derive(Clone, Copy)]
@@ -36,9 +36,10 @@ impl<'a> Item<'a> {
 
     pub fn error(self, message: impl Into<String>, hint: impl Into<String>) {
         let mut message = message.into();
-        if let Some(vars) = self
-            .vars
-            .filter(|vars| self.node.scalar().is_some_and(|text| vars.appear_in(text)))
+        // A value that holds a variable may be wrong for one case only, so the message names it.
+        if let Some(vars) = self.vars
+            && let Some(text) = self.node.scalar()
+            && vars.appear_in(text)
         {
             message += &format!(", for the case `{}` at {}", vars.case, vars.at);
         }
@@ -85,8 +86,10 @@ impl<'a> Item<'a> {
     }
 
     fn fill(self, text: &str, quoting: Quoting) -> String {
-        self.vars
-            .map_or_else(|| text.to_owned(), |vars| vars.fill(text, quoting, self))
+        match self.vars {
+            Some(vars) => vars.fill(text, quoting, self),
+            None => text.to_owned(),
+        }
     }
 
     /// `text`, with the case's variables filled in.
@@ -156,14 +159,11 @@ impl<'a> Item<'a> {
 
     pub fn one_of(self, words: &[&'static str]) -> Option<&'static str> {
         let text = self.word()?;
-        words
-            .iter()
-            .copied()
-            .find(|word| word.eq_ignore_ascii_case(&text))
-            .or_else(|| {
-                let hint = choices(&text, words.iter().copied()).unwrap_or_default();
-                self.refuse(format!("`{}` cannot be `{text}`", self.key), hint)
-            })
+        if let Some(word) = words.iter().find(|word| word.eq_ignore_ascii_case(&text)) {
+            return Some(*word);
+        }
+        let hint = choices(&text, words.iter().copied()).unwrap_or_default();
+        self.refuse(format!("`{}` cannot be `{text}`", self.key), hint)
     }
 
     /// The scalar with its variables filled in, or nothing for a list or a table.
@@ -182,18 +182,13 @@ impl<'a> Item<'a> {
     }
 
     pub fn number(self) -> Option<f64> {
-        let number = self
-            .spelling()
-            .replace('_', "")
-            .parse::<f64>()
-            .ok()
-            .filter(|number| number.is_finite());
-        number.or_else(|| {
-            self.expected(
+        match self.spelling().replace('_', "").parse::<f64>() {
+            Ok(number) if number.is_finite() => Some(number),
+            _ => self.expected(
                 "a number",
                 "write it with digits and a point only, such as 1500 or 0.8",
-            )
-        })
+            ),
+        }
     }
 
     pub fn number_in(self, least: f64, most: f64) -> Option<f64> {
@@ -201,6 +196,7 @@ impl<'a> Item<'a> {
         if (least..=most).contains(&number) {
             Some(number)
         } else if most == 1.0 && (1.0..=100.0).contains(&number) {
+            // It is most likely a percentage.
             self.expected(
                 "a fraction",
                 format!("for {number}%, write {}", number / 100.0),
@@ -267,60 +263,51 @@ impl<'a> Item<'a> {
 
     /// Globs over the workspace, which are at least one.
     pub fn globs(self) -> Option<Globs> {
-        let valid = |item: Self| {
-            let glob = item.word()?;
-            if glob.starts_with('!') {
-                return item.refuse(
-                    "a glob cannot start with `!`",
-                    "list what it should match; `frozen` takes `except`",
-                );
-            }
-            if glob.split('/').any(|part| part == "..") {
-                return item.refuse(
-                    "a glob cannot leave the workspace",
-                    "write it from the workspace's top",
-                );
-            }
-            if glob
-                .split('\\')
-                .skip(1)
-                .any(|rest| !rest.starts_with(['[', ']', '{', '}', '?']))
-            {
-                return item.refuse(
-                    "a glob separates folders with `/`",
-                    "replace each `\\` with `/`",
-                );
-            }
-            match Globs::new([&glob]) {
-                Ok(_) => Some(glob),
-                Err(error) => item.refuse(
-                    format!("not a valid glob: {}", error.kind()),
-                    "write one such as tests/**",
-                ),
-            }
-        };
         if self.list().is_empty() {
             return self.refuse(
                 format!("`{}` is empty", self.key),
                 "list a glob such as tests/**",
             );
         }
-        Globs::new(self.list().into_iter().filter_map(valid)).ok()
+        Globs::new(self.list().into_iter().filter_map(Self::glob)).ok()
+    }
+
+    fn glob(self) -> Option<String> {
+        let glob = self.word()?;
+        if glob.starts_with('!') {
+            return self.refuse(
+                "a glob cannot start with `!`",
+                "list what it should match; `frozen` takes `except`",
+            );
+        }
+        if glob.split('/').any(|part| part == "..") {
+            return self.refuse(
+                "a glob cannot leave the workspace",
+                "write it from the workspace's top",
+            );
+        }
+        // A backslash that escapes no symbol comes from a Windows path.
+        let mut after_backslashes = glob.split('\\').skip(1);
+        if after_backslashes.any(|rest| !rest.starts_with(['[', ']', '{', '}', '?'])) {
+            return self.refuse(
+                "a glob separates folders with `/`",
+                "replace each `\\` with `/`",
+            );
+        }
+        if let Err(error) = Globs::new([&glob]) {
+            return self.refuse(
+                format!("not a valid glob: {}", error.kind()),
+                "write one such as tests/**",
+            );
+        }
+        Some(glob)
     }
 
     /// A table, whatever its keys.
     pub fn open_table(self) -> Option<Fields<'a>> {
         match &self.node.value {
-            Value::Table(entries) => Some(Fields {
-                item: self,
-                entries,
-                lenient: false,
-            }),
-            Value::Null => Some(Fields {
-                item: self,
-                entries: &[],
-                lenient: false,
-            }),
+            Value::Table(entries) => Some(Fields::new(self, entries)),
+            Value::Null => Some(Fields::new(self, &[])),
             _ => self.expected("a table", "write keys with their values"),
         }
     }
@@ -369,7 +356,8 @@ impl<'a> Item<'a> {
         if valid {
             return Some(name.to_owned());
         }
-        // Whoever writes something else here has often pasted the key itself, so the line is not shown.
+        // Whoever writes something else here has often pasted the key itself, so the line is not
+        // shown.
         let place = Location::of_path(self.at().to_string(), self.at().dir());
         let key = if name == self.key { name } else { self.key };
         let problem = place.problem(format!("`{key}` must be the name of a variable"));
@@ -378,175 +366,5 @@ impl<'a> Item<'a> {
                 "use letters, digits and `_`; a key's value goes in the environment or .env",
             ));
         None
-    }
-}
-
-/// A table's entries.
-#[derive(Clone, Copy)]
-pub struct Fields<'a> {
-    pub item: Item<'a>,
-    entries: &'a [Entry],
-    /// Null means absent, as it does in data and in other tools' files.
-    lenient: bool,
-}
-
-impl<'a> Fields<'a> {
-    pub fn lenient(self) -> Self {
-        Self {
-            lenient: true,
-            ..self
-        }
-    }
-
-    pub fn with_vars(self, vars: Option<&'a Vars>) -> Self {
-        Self {
-            item: self.item.with_vars(vars),
-            ..self
-        }
-    }
-
-    fn child(self, entry: &'a Entry) -> Option<Item<'a>> {
-        Some(Item {
-            node: &entry.node,
-            key: &entry.key,
-            ..self.item
-        })
-        .filter(|item| !(self.lenient && item.is_null()))
-    }
-
-    pub fn items(self) -> Vec<Item<'a>> {
-        self.entries
-            .iter()
-            .filter_map(|entry| self.child(entry))
-            .collect()
-    }
-
-    pub fn get(self, key: &str) -> Option<Item<'a>> {
-        self.child(self.entries.iter().find(|entry| entry.key == key)?)
-    }
-
-    /// The first of these keys that is there.
-    pub fn any(self, keys: &[&str]) -> Option<Item<'a>> {
-        keys.iter().find_map(|key| self.get(key))
-    }
-
-    pub fn require(self, key: &str, hint: &str) -> Option<Item<'a>> {
-        self.get(key)
-            .or_else(|| self.item.refuse(format!("`{key}` is missing"), hint))
-    }
-
-    pub fn word(self, key: &str) -> Option<String> {
-        self.get(key)?.word()
-    }
-
-    pub fn flag(self, key: &str) -> bool {
-        self.get(key).and_then(Item::bool).unwrap_or(false)
-    }
-
-    pub fn count<T: TryFrom<u64>>(self, key: &str, least: u64) -> Option<T> {
-        self.get(key)?.count(least)
-    }
-
-    pub fn duration(self, key: &str) -> Option<Duration> {
-        self.get(key)?.duration()
-    }
-
-    pub fn list(self, key: &str) -> Vec<Item<'a>> {
-        self.get(key).map(Item::list).unwrap_or_default()
-    }
-
-    pub fn words(self, key: &str) -> Vec<String> {
-        self.get(key).map(Item::words).unwrap_or_default()
-    }
-
-    pub fn globs(self, key: &str) -> Globs {
-        self.get(key)
-            .filter(|item| !item.list().is_empty())
-            .and_then(Item::globs)
-            .unwrap_or_default()
-    }
-
-    pub fn entries(self, key: &str) -> Vec<Item<'a>> {
-        self.get(key).map(Item::entries).unwrap_or_default()
-    }
-
-    pub fn variables(self, key: &str) -> BTreeMap<String, String> {
-        self.get(key).map(Item::variables).unwrap_or_default()
-    }
-
-    pub fn table(self, key: &str, table: &Table) -> Option<Self> {
-        self.get(key)?.table(table)
-    }
-
-    /// Reports each key that is not `known`, with the likely fix.
-    pub fn refuse_others(self, noun: &str, known: &[&str]) {
-        self.refuse_others_with_hints(noun, known, &[]);
-    }
-
-    /// Like [`Self::refuse_others`], where `hints` has the fix for some of the unknown keys.
-    pub fn refuse_others_with_hints(self, noun: &str, known: &[&str], hints: &[(&str, &str)]) {
-        for entry in self
-            .entries
-            .iter()
-            .filter(|entry| !known.contains(&entry.key.as_str()))
-        {
-            let problem = entry.at.problem(format!(
-                "unknown key `{}` in {noun}",
-                abridged(&entry.key, 60)
-            ));
-            let hint = match hints.iter().find(|(key, _)| *key == entry.key) {
-                Some((_, hint)) => (*hint).to_owned(),
-                None => fix_for(&entry.key, known),
-            };
-            self.item.reader.report(problem.hint(hint));
-        }
-    }
-
-    /// Names each key of another tool's file that has no effect here.
-    pub fn warn_of_others(self, noun: &str, known: &[&str]) {
-        for entry in self
-            .entries
-            .iter()
-            .filter(|entry| !known.contains(&entry.key.as_str()))
-        {
-            let mut warning = entry.at.warning(format!(
-                "`{}` in {noun} has no effect",
-                abridged(&entry.key, 60)
-            ));
-            warning.hint = nearest(&entry.key, known.iter().copied())
-                .map(|key| format!("did you mean `{key}`?"));
-            self.item.reader.report(warning);
-        }
-    }
-
-    /// Whether `key` is there, or a slip for it that has been reported, so that its absence needs no second message.
-    pub fn has_or_misspells(self, key: &str) -> bool {
-        self.entries
-            .iter()
-            .any(|entry| nearest(&entry.key, [key]).is_some() || synonym(&entry.key) == Some(key))
-    }
-}
-
-fn synonym(typed: &str) -> Option<&'static str> {
-    keys::SYNONYMS
-        .iter()
-        .find(|(other, _)| *other == typed)
-        .map(|(_, ours)| *ours)
-}
-
-fn fix_for(typed: &str, known: &[&str]) -> String {
-    let slip = nearest(typed, known.iter().copied());
-    let home = keys::HOMES
-        .iter()
-        .find(|(table, _)| table.has(typed))
-        .map(|(_, advice)| *advice);
-    match (
-        synonym(typed).filter(|ours| known.contains(ours)).or(slip),
-        home,
-    ) {
-        (Some(key), Some(home)) => format!("did you mean `{key}`? If not, {home}"),
-        (Some(key), None) => format!("did you mean `{key}`?"),
-        (None, Some(home)) => home.to_owned(),
-        (None, None) => choices(typed, known.iter().copied()).unwrap_or_else(|| "remove it".into()),
     }
 }

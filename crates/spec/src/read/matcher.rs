@@ -17,19 +17,18 @@ pub fn add(matcher: &mut Matcher, fields: Fields) {
             .into_iter()
             .filter_map(|item| regex(item, &item.pattern()?)),
     );
-    matcher.equals = fields
-        .get("equals")
-        .and_then(Item::text)
-        .or(matcher.equals.take());
-    matcher.json_schema = fields
-        .get("json_schema")
-        .and_then(json_schema)
-        .or(matcher.json_schema.take());
+    if let Some(text) = fields.get("equals").and_then(Item::text) {
+        matcher.equals = Some(text);
+    }
+    if let Some(schema) = fields.get("json_schema").and_then(json_schema) {
+        matcher.json_schema = Some(schema);
+    }
     match fields.get("json_path") {
         Some(item) => matcher.json_path = json_path(item, fields),
         None => {
             for bound in ["min", "max"].iter().filter_map(|key| fields.get(key)) {
-                let hint = "it bounds what `json_path` selects; to count calls, write times = { min = 1, max = 3 }";
+                let hint = "it bounds what `json_path` selects; to count calls, \
+                    write times = { min = 1, max = 3 }";
                 bound.error(format!("`{}` needs `json_path`", bound.key), hint);
             }
         }
@@ -67,64 +66,62 @@ pub fn regex(item: Item, pattern: &str) -> Option<Regex> {
             "write the pattern in single quotes",
         );
     }
-    Regex::new(pattern).map(Some).unwrap_or_else(|error| {
-        let text = error.to_string();
-        let cause = text.rsplit("error: ").next().unwrap_or_default();
-        item.refuse(
-            format!("not a valid regular expression: {cause}"),
-            "escape symbols with `\\`, or use `contains`",
-        )
-    })
+    let error = match Regex::new(pattern) {
+        Ok(regex) => return Some(regex),
+        Err(error) => error.to_string(),
+    };
+    // The library's message draws the pattern first, which the snippet already shows.
+    let cause = error.rsplit("error: ").next().unwrap_or_default();
+    item.refuse(
+        format!("not a valid regular expression: {cause}"),
+        "escape symbols with `\\`, or use `contains`",
+    )
 }
 
+/// A schema is a table, JSON text, a file's path, or `{ from = "file" }`.
 fn json_schema(item: Item) -> Option<JsonSchema> {
     let source = match item.node.scalar() {
-        None => item.node.to_json(),
-        Some(text) if text.trim_start().starts_with('{') => serde_json::from_str(text)
-            .map(Some)
-            .unwrap_or_else(|error| {
-                item.refuse(
+        Some(text) if text.trim_start().starts_with('{') => match serde_json::from_str(text) {
+            Ok(source) => source,
+            Err(error) => {
+                return item.refuse(
                     format!("not valid JSON: {error}"),
                     "write the schema as a table",
-                )
-            })?,
+                );
+            }
+        },
         Some(_) => schema_file(item)?,
+        None => match item.node.get("from") {
+            Some(node) if item.entries().len() == 1 => schema_file(Item { node, ..item })?,
+            _ => item.node.to_json(),
+        },
     };
-    let source = match item
-        .node
-        .get("from")
-        .filter(|_| source.as_object().is_some_and(|keys| keys.len() == 1))
-    {
-        Some(node) => schema_file(Item { node, ..item })?,
-        None => source,
-    };
-    JsonSchema::new(source).map(Some).unwrap_or_else(|cause| {
-        item.refuse(
+    match JsonSchema::new(source) {
+        Ok(schema) => Some(schema),
+        Err(cause) => item.refuse(
             format!("not a valid JSON Schema: {cause}"),
             "it may refer only to its own parts",
-        )
-    })
+        ),
+    }
 }
 
 fn schema_file(item: Item) -> Option<serde_json::Value> {
     let path = item.host_path()?;
-    Some(
-        item.reader
-            .parse_file(&path, Syntax::of(&path).unwrap_or(Syntax::Json))?
-            .to_json(),
-    )
+    let syntax = Syntax::of(&path).unwrap_or(Syntax::Json);
+    Some(item.reader.parse_file(&path, syntax)?.to_json())
 }
 
 fn json_path(item: Item, fields: Fields) -> Option<JsonPath> {
     let source = item.word()?;
-    let query = serde_json_path::JsonPath::parse(&source)
-        .map(Some)
-        .unwrap_or_else(|error| {
-            item.refuse(
+    let query = match serde_json_path::JsonPath::parse(&source) {
+        Ok(query) => query,
+        Err(error) => {
+            return item.refuse(
                 format!("not a valid JSON path: {error}"),
                 "write one such as $.items[0].score",
-            )
-        })?;
+            );
+        }
+    };
     let [min, max] = ["min", "max"].map(|key| fields.get(key).and_then(Item::number));
     if min.zip(max).is_some_and(|(min, max)| min > max) {
         return item.refuse("`min` is above `max`, so nothing could pass", "swap them");

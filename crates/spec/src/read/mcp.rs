@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use evalctl_base::tree::Tree;
 use regex::{Captures, Regex};
 
-use super::files::{self, Skip};
+use super::shipped::ShippedFiles;
 use super::{Fields, Item, Reader};
+use crate::problem::Severity;
 use crate::syntax::Syntax;
-use crate::{Environment, FILES_DIR, Location, McpServer, McpTransport, choices, keys};
+use crate::{Environment, FILES_DIR, Location, McpServer, McpTransport, Secret, choices, keys};
 
 static VARIABLE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$\{(\w+)(?::-([^}]*))?\}").expect("a valid regex"));
@@ -22,6 +22,9 @@ const OWN_FOLDER: [&str; 3] = [
     "${workspaceFolder}",
 ];
 
+/// Ways to log in that need the user's own machine.
+const LOGIN_KEYS: [&str; 2] = ["headersHelper", "oauth"];
+
 pub fn servers(item: Item) -> Vec<McpServer> {
     if item.node.scalar().is_some() {
         return item
@@ -32,16 +35,17 @@ pub fn servers(item: Item) -> Vec<McpServer> {
     let Some(fields) = item.open_table() else {
         return Vec::new();
     };
+    // A table under `from` is a server of that name.
     let from = fields.get("from").filter(|from| !from.is_table());
-    let path = from.and_then(Item::host_path);
-    let mut servers = path
-        .map(|path| in_file(item.reader, &path, &fields.list("only")))
-        .unwrap_or_default();
-    for entry in fields
-        .items()
-        .into_iter()
-        .filter(|entry| from.is_none() || !keys::MCP_FILE.has(entry.key))
-    {
+    let mut servers = Vec::new();
+    if let Some(path) = from.and_then(Item::host_path) {
+        servers = in_file(item.reader, &path, &fields.list("only"));
+    }
+    for entry in fields.items() {
+        if from.is_some() && keys::MCP_FILE.has(entry.key) {
+            continue;
+        }
+        // A server that is written here replaces the file's of the same name.
         servers.retain(|server| server.name != entry.key);
         servers.extend(entry.table(&keys::MCP_SERVER).and_then(server));
     }
@@ -65,45 +69,41 @@ pub fn in_file(reader: &Reader, path: &Path, only: &[Item]) -> Vec<McpServer> {
                 .hint("add one under `mcpServers`"),
         );
     }
-    let names = || entries.iter().map(|entry| entry.key);
-    let wanted: Vec<_> = only
-        .iter()
-        .filter_map(|item| Some((item.word()?, item)))
-        .collect();
-    for (name, item) in wanted
-        .iter()
-        .filter(|(name, _)| !names().any(|known| known == name))
-    {
+    let names: Vec<_> = entries.iter().map(|entry| entry.key).collect();
+    let mut wanted = Vec::new();
+    for item in only {
+        let Some(name) = item.word() else { continue };
+        if !names.contains(&name.as_str()) {
+            let hint = choices(&name, names.iter().copied()).unwrap_or_default();
+            item.error(format!("the file has no server `{name}`"), hint);
+        }
+        wanted.push(name);
+    }
+    let is_wanted = |entry: &Item| only.is_empty() || wanted.iter().any(|name| name == entry.key);
+    entries
+        .into_iter()
+        .filter(is_wanted)
+        .filter_map(server_in_file)
+        .collect()
+}
+
+/// Other tools read the same file, so a key that is unknown here draws only a warning.
+fn server_in_file(entry: Item) -> Option<McpServer> {
+    let fields = entry.open_table()?.lenient();
+    for item in LOGIN_KEYS.iter().filter_map(|key| fields.get(key)) {
         item.error(
-            format!("the file has no server `{name}`"),
-            choices(name, names()).unwrap_or_default(),
+            format!("`{}` cannot work in a sandbox", item.key),
+            "send a token in `headers`, from a secret",
         );
     }
-    let read = |entry: &Item| {
-        let fields = entry.open_table()?.lenient();
-        for item in ["headersHelper", "oauth"]
-            .iter()
-            .filter_map(|key| fields.get(key))
-        {
-            item.error(
-                format!("`{}` cannot work in a sandbox", item.key),
-                "send a token in `headers`, from a secret",
-            );
-        }
-        let known: Vec<_> = keys::MCP_SERVER
-            .names()
-            .chain(["headersHelper", "oauth", "description", "disabled"])
-            .collect();
-        fields.warn_of_others("an MCP server", &known);
-        if fields.flag("disabled") {
-            None
-        } else {
-            server(fields)
-        }
-    };
-    let is_wanted =
-        |entry: &&Item| only.is_empty() || wanted.iter().any(|(name, _)| name == entry.key);
-    entries.iter().filter(is_wanted).filter_map(read).collect()
+    let mut known: Vec<_> = keys::MCP_SERVER.names().collect();
+    known.extend(LOGIN_KEYS);
+    known.extend(["description", "disabled"]);
+    fields.warn_of_others("an MCP server", &known);
+    if fields.flag("disabled") {
+        return None;
+    }
+    server(fields)
 }
 
 /// The name as every agent can spell it in a tool's name.
@@ -128,24 +128,21 @@ fn server(fields: Fields) -> Option<McpServer> {
     let kind = fields
         .get("type")
         .and_then(|kind| kind.one_of(&["stdio", "http", "streamable-http", "sse"]));
-    let mut shipped = Shipped::default();
-    let (transport, unfit): (_, &[&str]) = match (fields.get("command"), fields.get("url")) {
+    let mut shipped = ShippedFiles::default();
+    let transport = match (fields.get("command"), fields.get("url")) {
         (Some(command), None) if kind.is_none_or(|kind| kind == "stdio") => {
-            (stdio(command, fields, &mut shipped)?, &["headers"])
+            stdio(command, fields, &mut shipped)?
         }
         (None, Some(url)) if kind != Some("stdio") => {
             let headers = fields
                 .get("headers")
                 .map(Item::text_map)
                 .unwrap_or_default();
-            (
-                McpTransport::Http {
-                    url: url.word()?,
-                    headers,
-                    sse: kind == Some("sse"),
-                },
-                &["args", "env", "files"],
-            )
+            McpTransport::Http {
+                url: url.word()?,
+                headers,
+                sse: kind == Some("sse"),
+            }
         }
         _ => {
             return item.refuse(
@@ -154,16 +151,19 @@ fn server(fields: Fields) -> Option<McpServer> {
             );
         }
     };
-    for item in unfit.iter().filter_map(|key| fields.get(key)) {
+    let idle_keys: &[&str] = match transport {
+        McpTransport::Stdio { .. } => &["headers"],
+        McpTransport::Http { .. } => &["args", "env", "files"],
+    };
+    for item in idle_keys.iter().filter_map(|key| fields.get(key)) {
         item.warn(
             format!("`{}` has no effect on this kind of server", item.key),
             "remove it",
         );
     }
-    fields
-        .list("files")
-        .into_iter()
-        .for_each(|item| shipped.add_listed(item));
+    for file in fields.list("files") {
+        shipped.add_listed(file);
+    }
     let startup_timeout = fields.duration("startup_timeout");
     Some(McpServer {
         name,
@@ -174,186 +174,140 @@ fn server(fields: Fields) -> Option<McpServer> {
     })
 }
 
-fn stdio(command: Item, fields: Fields, shipped: &mut Shipped) -> Option<McpTransport> {
-    let (reader, at) = (command.reader, command.at());
+fn stdio(command: Item, fields: Fields, shipped: &mut ShippedFiles) -> Option<McpTransport> {
     let line = command.word()?;
-    let is_line = fields.get("args").is_none() && !at.dir().join(&line).is_file();
-    let mut words = is_line
-        .then(|| shlex::split(&line))
-        .flatten()
-        .unwrap_or_else(|| vec![line]);
+    // With no `args`, `command` may be a whole command line, unless it names a file with a space.
+    let is_line = fields.get("args").is_none() && !command.at().dir().join(&line).is_file();
+    let mut words = match shlex::split(&line) {
+        Some(words) if is_line => words,
+        _ => vec![line],
+    };
     words.extend(fields.list("args").into_iter().filter_map(Item::text));
-    let mut place = |word: String, is_program: bool| {
-        let own = OWN_FOLDER
-            .iter()
-            .find_map(|variable| word.strip_prefix(variable))
-            .map(|rest| format!(".{rest}"));
-        let path = at.dir().join(own.as_ref().unwrap_or(&word));
-        let is_ours = own.is_some()
-            || Path::new(&word).is_relative()
-                && path.is_file()
-                && (!is_program || word.contains('/'));
-        is_ours
-            .then(|| shipped.add_with_folder(reader, own.as_ref().unwrap_or(&word), &at))
-            .flatten()
-            .unwrap_or(word)
-    };
-    let mut words = words
-        .into_iter()
-        .enumerate()
-        .map(|(index, word)| place(word, index == 0))
-        .collect::<Vec<_>>()
-        .into_iter();
-    let place_own = |value: String| {
-        if OWN_FOLDER.iter().any(|own| value.starts_with(own)) {
-            place(value, false)
-        } else {
-            value
-        }
-    };
-    let (names, values): (Vec<_>, Vec<_>) = fields.variables("env").into_iter().unzip();
-    let env = names
-        .into_iter()
-        .zip(values.into_iter().map(place_own))
-        .collect();
+    for (index, word) in words.iter_mut().enumerate() {
+        // A program without a slash is looked up on the sandbox's PATH.
+        let may_be_file = index > 0 || word.contains('/');
+        ship_if_ours(word, may_be_file, command, shipped);
+    }
+    let mut env = fields.variables("env");
+    for value in env.values_mut() {
+        ship_if_ours(value, false, command, shipped);
+    }
+    let (program, args) = words.split_first()?;
     Some(McpTransport::Stdio {
-        command: words.next()?,
-        args: words.collect(),
+        command: program.clone(),
+        args: args.to_vec(),
         env,
     })
 }
 
-/// Files of the project that travel with a program, laid out as they are in the project.
-#[derive(Default)]
-pub struct Shipped {
-    pub tree: Tree,
-}
-
-impl Shipped {
-    /// Adds a file or folder, and gives its path below [`FILES_DIR`].
-    pub fn add(&mut self, reader: &Reader, path: &Path, at: &Location) -> Option<String> {
-        let outside = || {
-            path.iter()
-                .rev()
-                .take(if path.is_dir() { 1 } else { 2 })
-                .collect::<Vec<_>>()
-        };
-        let outside = || {
-            outside()
-                .iter()
-                .rev()
-                .map(|part| part.to_string_lossy())
-                .collect::<Vec<_>>()
-                .join("/")
-        };
-        let below = files::relative(path, &reader.root)
-            .unwrap_or_else(outside)
-            .trim_start_matches('/')
-            .to_owned();
-        if path.is_dir() {
-            self.tree
-                .mount(&below, &reader.visible_folder(path, at, &Skip::nothing())?);
-        } else if files::is_never_uploaded(files::file_name(path)) {
-            let problem = at.problem(format!("`{below}` is never uploaded"));
-            reader.report(problem.hint("pass a variable with `env` or `secrets`"));
-        } else {
-            self.tree.mount("", &reader.copy(path, &below, at)?);
-        }
-        Some(below)
-    }
-
-    pub fn add_listed(&mut self, item: Item) {
-        item.host_path()
-            .and_then(|path| self.add(item.reader, &path, &item.at()));
-    }
-
-    /// A script usually imports its neighbours, so its folder goes too, unless that also holds the file that names it.
-    fn add_with_folder(&mut self, reader: &Reader, written: &str, at: &Location) -> Option<String> {
-        let path = reader.resolve(written, at)?;
-        if let Some(folder) = path
-            .parent()
-            .filter(|folder| path.is_file() && !at.dir().starts_with(folder))
+/// Where `word` names something of the project, ships that and rewrites the word to where it will
+/// be.
+fn ship_if_ours(word: &mut String, may_be_file: bool, item: Item, shipped: &mut ShippedFiles) {
+    let at = item.at();
+    let written = match OWN_FOLDER.iter().find_map(|own| word.strip_prefix(own)) {
+        Some(rest) => format!(".{rest}"),
+        None if may_be_file
+            && Path::new(&*word).is_relative()
+            && at.dir().join(&*word).is_file() =>
         {
-            self.add(reader, folder, at);
+            word.clone()
         }
-        Some(format!("{FILES_DIR}/{}", self.add(reader, &path, at)?))
+        None => return,
+    };
+    if let Some(placed) = shipped.add_with_folder(item.reader, &written, &at) {
+        *word = placed;
     }
 }
 
 /// Fills in each `${NAME}` but those of secrets, and lets the agent reach each server's host.
 pub fn finish(reader: &Reader, environment: &mut Environment) {
-    let Environment {
-        mcp,
-        secrets,
-        env,
-        allow,
-        ..
-    } = environment;
-    for server in mcp {
-        let at = &server.at;
-        let fill = |text: &mut String, must_be_set: bool| {
-            let value = |found: &Captures| {
-                let (whole, name) = (&found[0], &found[1]);
-                if whole == FILES_DIR || secrets.iter().any(|secret| secret.name == name) {
-                    return format!("${{{name}}}");
-                }
-                let value = env
-                    .get(name)
-                    .map(String::as_str)
-                    .or(found.get(2).map(|default| default.as_str()));
-                if value.is_none() {
-                    let message = format!(
-                        "`{whole}` is not set in the sandbox, and the host's variables are not passed in"
-                    );
-                    let problem = if must_be_set {
-                        at.problem(message)
-                    } else {
-                        at.warning(message)
-                    };
-                    reader.report(problem.hint(format!(
-                        "add `{name}` to the environment's `secrets` or `env`"
-                    )));
-                }
-                value.unwrap_or(whole).to_owned()
-            };
-            *text = VARIABLE.replace_all(text, value).into_owned();
-        };
-        let fill_values = |map: &mut BTreeMap<String, String>| {
-            map.values_mut().for_each(|value| fill(value, true))
+    for server in &mut environment.mcp {
+        let variables = ServerVariables {
+            reader,
+            at: &server.at,
+            secrets: &environment.secrets,
+            env: &environment.env,
         };
         match &mut server.transport {
             McpTransport::Stdio { command, args, env } => {
-                args.iter_mut()
-                    .chain([command])
-                    .for_each(|word| fill(word, false));
-                fill_values(env);
+                // A word may be a shell script with variables of its own.
+                for word in args.iter_mut().chain([command]) {
+                    variables.fill(word, Severity::Warning);
+                }
+                for value in env.values_mut() {
+                    variables.fill(value, Severity::Error);
+                }
             }
             McpTransport::Http { url, headers, .. } => {
-                fill(url, true);
-                fill_values(headers);
-                allow.extend(outside_host(reader, url, at).filter(|host| !allow.contains(host)));
+                variables.fill(url, Severity::Error);
+                for value in headers.values_mut() {
+                    variables.fill(value, Severity::Error);
+                }
+                if let Some(host) = outside_host(reader, url, &server.at)
+                    && !environment.allow.contains(&host)
+                {
+                    environment.allow.push(host);
+                }
             }
         }
     }
 }
 
+/// What `${NAME}` may stand for in one server's settings.
+struct ServerVariables<'a> {
+    reader: &'a Reader,
+    at: &'a Location,
+    secrets: &'a [Secret],
+    env: &'a BTreeMap<String, String>,
+}
+
+impl ServerVariables<'_> {
+    fn fill(&self, text: &mut String, if_unset: Severity) {
+        let value = |found: &Captures| self.value(found, if_unset);
+        *text = VARIABLE.replace_all(text, value).into_owned();
+    }
+
+    fn value(&self, found: &Captures, if_unset: Severity) -> String {
+        let written = &found[0];
+        let name = &found[1];
+        // These two are known only once the sandbox is there.
+        if written == FILES_DIR || self.secrets.iter().any(|secret| secret.name == name) {
+            return format!("${{{name}}}");
+        }
+        if let Some(value) = self.env.get(name) {
+            return value.clone();
+        }
+        if let Some(default) = found.get(2) {
+            return default.as_str().to_owned();
+        }
+        let message = format!(
+            "`{written}` is not set in the sandbox, and the host's variables are not passed in"
+        );
+        let hint = format!("add `{name}` to the environment's `secrets` or `env`");
+        let mut problem = self.at.problem(message).hint(hint);
+        problem.severity = if_unset;
+        self.reader.report(problem);
+        written.to_owned()
+    }
+}
+
 /// The `allow` entry for a server, unless it is in the sandbox or is a Compose service.
 fn outside_host(reader: &Reader, url: &str, at: &Location) -> Option<String> {
-    let Some(url) = url::Url::parse(url)
-        .ok()
-        .filter(|url| ["http", "https"].contains(&url.scheme()))
-    else {
-        reader.report(
-            at.problem("this server's `url` is not an HTTP address")
-                .hint("write one such as https://example.com/mcp"),
-        );
-        return None;
+    let url = match url::Url::parse(url) {
+        Ok(url) if ["http", "https"].contains(&url.scheme()) => url,
+        _ => {
+            let problem = at.problem("this server's `url` is not an HTTP address");
+            reader.report(problem.hint("write one such as https://example.com/mcp"));
+            return None;
+        }
     };
-    let host = url
-        .host_str()
-        .filter(|host| host.contains('.') && !super::project::is_loopback(&url))?;
-    Some(
-        url.port()
-            .map_or_else(|| host.to_owned(), |port| format!("{host}:{port}")),
-    )
+    let host = url.host_str()?;
+    // A name with no dot is a Compose service.
+    if !host.contains('.') || super::project::is_loopback(&url) {
+        return None;
+    }
+    match url.port() {
+        Some(port) => Some(format!("{host}:{port}")),
+        None => Some(host.to_owned()),
+    }
 }

@@ -1,21 +1,31 @@
-//! Turns nodes into validated types. Reading never stops at a problem: it notes it, and goes on with what is left.
+//! Turns nodes into validated types. Reading never stops at a problem: it notes it, and goes on
+//! with what is left.
 
+mod case_file;
 pub mod cases;
 pub mod check;
 pub mod dockerfile;
 pub mod environment;
 pub mod eval;
+mod fields;
 pub mod files;
+pub mod folders;
+pub mod front_matter;
 pub mod git;
 mod harness;
 mod item;
 pub mod matcher;
 pub mod mcp;
 mod mounts;
+pub mod paths;
 pub mod project;
+mod remote;
 pub mod services;
 mod shell;
+mod shipped;
 pub mod skill;
+mod test_runner;
+mod turns;
 pub mod variant;
 pub mod vars;
 
@@ -26,8 +36,9 @@ use std::sync::Arc;
 
 use evalctl_base::text::{self, NotUnicode};
 use evalctl_base::tree::Tree;
+pub use fields::Fields;
 use indexmap::IndexMap;
-pub use item::{Fields, Item};
+pub use item::Item;
 pub use vars::Vars;
 
 use super::Measure;
@@ -39,13 +50,22 @@ use super::syntax::{self, Node, Syntax};
 pub enum Depth {
     #[default]
     Full,
-    /// Git sources that are not in the cache are skipped, with a warning. The evals are not fit to run.
+    /// Git sources that are not in the cache are skipped, with a warning. The evals are not fit to
+    /// run.
     Offline,
     /// No workspace, build context or git source is read. The evals are not fit to run.
     Outline,
 }
 
-/// What one load shares.
+/// What makes two problems the same one.
+#[derive(PartialEq, Eq, Hash)]
+struct ProblemIdentity {
+    file: Option<String>,
+    offset: usize,
+    message: String,
+}
+
+/// The state of one load: the project, the problems so far, and what has been read already.
 #[derive(Default)]
 pub struct Reader {
     /// The project's root, with no link in it.
@@ -58,14 +78,16 @@ pub struct Reader {
     pub shared_variants: Option<Node>,
     /// `measure` of `evalctl.toml`.
     pub shared_measure: Option<Measure>,
-    /// Host paths that give away the answers of the file that is being read, and that no agent may find.
+    /// Host paths that give away the answers of the file that is being read, and that no agent may
+    /// find.
     pub hidden: RefCell<HashSet<PathBuf>>,
     /// Folders and git checkouts already read, so that evals which share one share its memory.
     trees: RefCell<HashMap<String, Tree>>,
+    /// By repository and ref. `None` is one that could not be had.
     commits: RefCell<HashMap<(String, String), Option<git::Commit>>>,
     problems: RefCell<Vec<Problem>>,
     failed: Cell<bool>,
-    reported: RefCell<HashSet<(Option<String>, usize, String)>>,
+    reported: RefCell<HashSet<ProblemIdentity>>,
 }
 
 impl Reader {
@@ -80,24 +102,27 @@ impl Reader {
 
     /// Keeps a problem once, although shared keys are read again for each eval and case.
     pub fn report(&self, problem: Problem) {
-        let identity = (
-            problem.at.file().map(str::to_owned),
-            problem.at.offset(),
-            problem.message.clone(),
-        );
+        let identity = ProblemIdentity {
+            file: problem.at.file().map(str::to_owned),
+            offset: problem.at.offset(),
+            message: problem.message.clone(),
+        };
         if self.reported.borrow_mut().insert(identity) {
-            self.failed.set(self.failed.get() || problem.is_error());
+            if problem.is_error() {
+                self.failed.set(true);
+            }
             self.problems.borrow_mut().push(problem);
         }
     }
 
     /// Keeps a problem only where it is first found.
     pub fn report_once(&self, problem: Problem) {
-        if self
-            .reported
-            .borrow_mut()
-            .insert((None, 0, problem.message.clone()))
-        {
+        let identity = ProblemIdentity {
+            file: None,
+            offset: 0,
+            message: problem.message.clone(),
+        };
+        if self.reported.borrow_mut().insert(identity) {
             self.report(problem);
         }
     }
@@ -106,9 +131,9 @@ impl Reader {
     pub fn refuse_if_warned(&self) {
         if !self.has_errors() {
             let mut problems = self.problems.borrow_mut();
-            problems
-                .iter_mut()
-                .for_each(|problem| problem.severity = Severity::Error);
+            for problem in problems.iter_mut() {
+                problem.severity = Severity::Error;
+            }
             self.failed.set(!problems.is_empty());
         }
     }
@@ -138,7 +163,8 @@ impl Reader {
         }
     }
 
-    /// How messages name a host path: from the current folder or the project's root, where it is below one.
+    /// How messages name a host path: from the current folder or the project's root, where it is
+    /// below one.
     pub fn display(&self, path: &Path) -> String {
         let current = std::env::current_dir()
             .and_then(|dir| dir.canonicalize())
@@ -156,23 +182,21 @@ impl Reader {
 
     /// How records name a host path: from the project's root, or by its last part alone.
     pub fn project_path(&self, path: &Path) -> String {
-        match files::relative(path, &self.root) {
+        match paths::relative(path, &self.root) {
             Some(path) if path.is_empty() => ".".into(),
             Some(path) => path,
-            None => files::file_name(path).to_owned(),
+            None => paths::file_name(path).to_owned(),
         }
     }
 
     /// A whole file or folder as a place for problems.
     pub fn place(&self, path: &Path) -> Location {
-        Location::of_path(
-            self.display(path),
-            if path.is_dir() {
-                path
-            } else {
-                path.parent().unwrap_or(path)
-            },
-        )
+        let folder = if path.is_dir() {
+            path
+        } else {
+            path.parent().unwrap_or(path)
+        };
+        Location::of_path(self.display(path), folder)
     }
 
     pub fn source(&self, path: &Path) -> Option<Arc<Source>> {
@@ -197,7 +221,8 @@ impl Reader {
         Some(Source::new(source.name.clone(), &source.dir, text))
     }
 
-    /// The text of a file that the user wrote. Bytes that are not Unicode are reported, and never guessed at.
+    /// The text of a file that the user wrote. Bytes that are not Unicode are reported, and never
+    /// guessed at.
     pub fn source_of(&self, name: String, dir: &Path, bytes: &[u8]) -> Option<Arc<Source>> {
         let fault = match text::decode_strictly(bytes) {
             Ok(text) => return Some(Source::new(name, dir, syntax::with_unix_line_ends(&text))),
@@ -227,9 +252,9 @@ impl Reader {
     pub fn collecting<T>(&self, parse: impl FnOnce(&mut Vec<Problem>) -> T) -> T {
         let mut problems = Vec::new();
         let parsed = parse(&mut problems);
-        problems
-            .into_iter()
-            .for_each(|problem| self.report(problem));
+        for problem in problems {
+            self.report(problem);
+        }
         parsed
     }
 
@@ -245,7 +270,8 @@ impl Reader {
 
 /// The first line of `text`, cut to about `most` characters.
 ///
-/// Checks and rules are named with this, and their names are hashed, so where it cuts must never change.
+/// Checks and rules are named with this, and their names are hashed, so where it cuts must never
+/// change.
 pub fn abridged(text: &str, most: usize) -> String {
     let text = text.trim();
     let line: String = text
@@ -262,9 +288,11 @@ pub fn abridged(text: &str, most: usize) -> String {
 
 /// `name`, or else the first of `name #2`, `name #3` and so on that is not taken.
 pub fn untaken(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
-    let numbered = (2..).map(|number| format!("{name} #{number}"));
-    std::iter::once(name.to_owned())
-        .chain(numbered)
-        .find(|name| !is_taken(name))
-        .unwrap_or_default()
+    let mut candidate = name.to_owned();
+    let mut number = 1;
+    while is_taken(&candidate) {
+        number += 1;
+        candidate = format!("{name} #{number}");
+    }
+    candidate
 }

@@ -1,4 +1,5 @@
-//! What a Compose file takes from the host. Only Compose can say what that is, so it is read after the eval.
+//! What a Compose file takes from the host. Only Compose can say what that is, so it is read after
+//! the eval.
 
 use std::path::{Path, PathBuf};
 
@@ -6,18 +7,20 @@ use anyhow::{Context, Result};
 use evalctl_base::error::{Code, Error};
 use evalctl_base::tree::{Entry, Tree};
 
-use super::files::{file_name, is_never_uploaded};
+use super::paths::{file_name, is_never_uploaded};
 use super::{Depth, Reader};
 use crate::{Compose, Dockerfile};
 
 impl Compose {
     /// A service's build context, less all that an agent must never find.
     pub fn read_build(&self, file: &Path, context: &Path) -> Result<Dockerfile> {
-        let (file, context) = (self.inside(file)?, self.inside(context)?);
+        let file = self.inside(file)?;
+        let context = self.inside(context)?;
         self.read(|reader| reader.build(&file, &context, &self.at))
     }
 
-    /// A file or folder that a service mounts, placed at `destination`. As with Docker, a missing one is an empty folder.
+    /// A file or folder that a service mounts, placed at `destination`. As with Docker, a missing
+    /// one is an empty folder.
     pub fn read_mount(&self, path: &Path, destination: &str) -> Result<Tree> {
         let mut tree = Tree::new();
         if !path.exists() && self.holds(path) {
@@ -47,11 +50,8 @@ impl Compose {
     }
 
     fn holds(&self, path: &Path) -> bool {
-        self.root
-            .as_deref()
-            .into_iter()
-            .chain(self.file.parent())
-            .any(|top| path.starts_with(top))
+        let is_below = |top: &Path| path.starts_with(top);
+        self.root.as_deref().is_some_and(is_below) || self.file.parent().is_some_and(is_below)
     }
 
     /// The real path, which must be in the project or beside the Compose file.
@@ -61,13 +61,17 @@ impl Compose {
             Err(error) if self.holds(path) => format!("cannot read {}: {error}", path.display()),
             _ => format!("it uses {}, which is outside the project", path.display()),
         };
-        Err(Error::new(Code::InvalidInput, problem)
-            .hint("keep what it needs in the project, leave the service out with `compose.services`, or use --attach"))
+        Err(Error::new(Code::InvalidInput, problem).hint(
+            "keep what it needs in the project, \
+             leave the service out with `compose.services`, or use --attach",
+        ))
     }
 
     fn read<T>(&self, read: impl FnOnce(&Reader) -> Option<T>) -> Result<T> {
         let reader = Reader::new(self.root.clone().unwrap_or_default(), None, Depth::Full);
-        self.hidden.iter().for_each(|path| reader.hide(path));
+        for path in &self.hidden {
+            reader.hide(path);
+        }
         let found = read(&reader);
         reader.finish()?;
         found.context("its files cannot be read")

@@ -7,9 +7,13 @@ use indexmap::IndexMap;
 use regex::{Captures, Regex};
 
 use super::environment::plain_name;
-use super::mcp::Shipped;
+use super::shipped::ShippedFiles;
 use super::{Fields, Item};
-use crate::*;
+use crate::{
+    AnalysisSettings, Budget, CommandHarness, DockerSettings, FILES_DIR, Filter, Gate,
+    JudgeSettings, KubernetesSettings, Measure, Price, Profile, Project, ProviderSettings,
+    RunSettings, SandboxKind, choices, discover, keys,
+};
 
 /// Far above real use: more is surely a slip, and would plan more attempts than fit in memory.
 const MAX_RUNS: u32 = 100_000;
@@ -21,16 +25,9 @@ const INTERPRETERS: [&str; 12] = [
 
 pub fn project(fields: Fields) -> Project {
     let docker = fields.table("docker", &keys::DOCKER).map(docker);
-    let kubernetes =
-        fields
-            .table("kubernetes", &keys::KUBERNETES)
-            .map(|fields| KubernetesSettings {
-                context: fields.word("context"),
-                namespace: fields.word("namespace"),
-                registry: fields.word("registry"),
-                image_pull_secret: fields.word("image_pull_secret"),
-                allow_open_network: fields.flag("allow_open_network"),
-            });
+    let kubernetes = fields
+        .table("kubernetes", &keys::KUBERNETES)
+        .map(kubernetes);
     let profiles = named(fields, "profiles", profile);
     Project {
         include: fields
@@ -100,7 +97,7 @@ fn included(item: Item) -> Vec<PathBuf> {
         .map(|found| found.path().to_owned())
         .collect();
     found.retain(|path| {
-        super::files::relative(path, &top).is_some_and(|path| globs.is_match(&path))
+        super::paths::relative(path, &top).is_some_and(|path| globs.is_match(&path))
     });
     if found.is_empty() {
         item.error(
@@ -119,17 +116,17 @@ pub fn run_settings(fields: Fields) -> RunSettings {
         }
         runs => Some(runs),
     };
+    let timeout = match (fields.duration("timeout"), attempt.time) {
+        (Some(timeout), Some(budgeted)) => Some(timeout.min(budgeted)),
+        (timeout, budgeted) => timeout.or(budgeted),
+    };
     RunSettings {
         harness: fields
             .get("harness")
             .map(super::harness::choices)
             .unwrap_or_default(),
         runs: fields.get("runs").and_then(runs),
-        timeout: fields
-            .duration("timeout")
-            .into_iter()
-            .chain(attempt.time)
-            .min(),
+        timeout,
         attempt_budget: Budget {
             attempts: None,
             time: None,
@@ -185,9 +182,8 @@ fn sandbox(item: Item) -> Option<SandboxKind> {
 }
 
 fn docker(fields: Fields) -> DockerSettings {
-    if let Some(context) = fields
-        .get("context")
-        .filter(|_| fields.get("host").is_some())
+    if let Some(context) = fields.get("context")
+        && fields.get("host").is_some()
     {
         context.error(
             "both `host` and `context` are set",
@@ -198,6 +194,16 @@ fn docker(fields: Fields) -> DockerSettings {
         host: fields.word("host"),
         context: fields.word("context"),
         build_network: fields.word("build_network"),
+    }
+}
+
+fn kubernetes(fields: Fields) -> KubernetesSettings {
+    KubernetesSettings {
+        context: fields.word("context"),
+        namespace: fields.word("namespace"),
+        registry: fields.word("registry"),
+        image_pull_secret: fields.word("image_pull_secret"),
+        allow_open_network: fields.flag("allow_open_network"),
     }
 }
 
@@ -233,29 +239,7 @@ pub fn is_loopback(url: &url::Url) -> bool {
 
 fn provider(item: Item) -> Option<ProviderSettings> {
     let fields = item.table(&keys::PROVIDER)?;
-    let base_url = |item: Item| {
-        let text = item.word()?;
-        match url::Url::parse(&text) {
-            Ok(url)
-                if !url.username().is_empty()
-                    || url.query().is_some()
-                    || url.fragment().is_some() =>
-            {
-                item.refuse(
-                    "`base_url` cannot hold a login or a query",
-                    "name the key's variable in `key_env`",
-                )
-            }
-            Ok(url) if url.scheme() == "https" || url.scheme() == "http" && is_loopback(&url) => {
-                Some(text)
-            }
-            Ok(url) if url.scheme() == "http" => item.refuse(
-                "plain HTTP would show the key to the network",
-                "use https, or an address on loopback",
-            ),
-            _ => item.expected("a URL", "write one such as https://api.example.com"),
-        }
-    };
+
     Some(ProviderSettings {
         key_env: fields
             .get("key_env")
@@ -267,7 +251,31 @@ fn provider(item: Item) -> Option<ProviderSettings> {
     })
 }
 
+fn base_url(item: Item) -> Option<String> {
+    let text = item.word()?;
+    let not_a_url = || item.expected("a URL", "write one such as https://api.example.com");
+    let Ok(url) = url::Url::parse(&text) else {
+        return not_a_url();
+    };
+    if !url.username().is_empty() || url.query().is_some() || url.fragment().is_some() {
+        return item.refuse(
+            "`base_url` cannot hold a login or a query",
+            "name the key's variable in `key_env`",
+        );
+    }
+    match url.scheme() {
+        "https" => Some(text),
+        "http" if is_loopback(&url) => Some(text),
+        "http" => item.refuse(
+            "plain HTTP would show the key to the network",
+            "use https, or an address on loopback",
+        ),
+        _ => not_a_url(),
+    }
+}
+
 fn price(item: Item) -> Option<Price> {
+    // TOML reads an unquoted `gpt-4.1` as a table `gpt-4` that holds a table `1`.
     if let Some(part) = item.entries().into_iter().find(|part| part.is_table()) {
         let hint = format!(
             "a name with a dot needs quotes: [prices.\"{}.{}\"]",
@@ -294,11 +302,10 @@ fn price(item: Item) -> Option<Price> {
 
 fn command_harness(item: Item) -> Option<CommandHarness> {
     let fields = item.table(&keys::COMMAND_HARNESS)?;
-    let mut shipped = Shipped::default();
-    fields
-        .list("files")
-        .into_iter()
-        .for_each(|file| shipped.add_listed(file));
+    let mut shipped = ShippedFiles::default();
+    for file in fields.list("files") {
+        shipped.add_listed(file);
+    }
     let command = fields.require("command", "give the command that runs the agent")?;
     Some(CommandHarness {
         command: with_scripts_shipped(command, &mut shipped)?,
@@ -311,29 +318,37 @@ fn command_harness(item: Item) -> Option<CommandHarness> {
     })
 }
 
-/// Rewrites each word that names a script of the project, or one of the harness's `files`, to where it will be.
-fn with_scripts_shipped(item: Item, shipped: &mut Shipped) -> Option<String> {
+/// Rewrites each word that names a script of the project, or one of the harness's `files`, to where
+/// it will be.
+fn with_scripts_shipped(item: Item, shipped: &mut ShippedFiles) -> Option<String> {
     static WORD: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#""[^"]*"|'[^']*'|[^\s;|&<>()]+|[;|&<>(\n]"#).expect("a valid regex")
     });
-    let (command, at) = (item.command()?, item.at());
+    let command = item.command()?;
+    let at = item.at();
+    // The last word that was not an option.
     let mut previous = ";".to_owned();
     let rewrite = |found: &Captures| {
         let word = found[0].trim_matches(['"', '\'']);
         let starts_command = [";", "|", "&", "(", "\n"].contains(&&*previous);
         let is_script = INTERPRETERS.contains(&&*previous) || starts_command && word.contains('/');
         let is_listed = shipped.tree.get(word.trim_start_matches("./")).is_some();
-        let is_ours = (is_script || is_listed || word.starts_with("./") || word.starts_with("../"))
-            && previous != ">";
+        let is_relative = word.starts_with("./") || word.starts_with("../");
+        // After `>` comes a file that the command writes in the workspace.
+        let is_ours = (is_script || is_listed || is_relative) && previous != ">";
         if !word.starts_with('-') {
             previous = word.to_owned();
         }
-        let is_file = is_ours && !word.starts_with('/') && at.dir().join(word).is_file();
-        let below = is_file
-            .then(|| shipped.add(item.reader, &item.reader.resolve(word, &at)?, &at))
-            .flatten();
-        let quoted = below.and_then(|below| Some(shlex::try_quote(&below).ok()?.into_owned()));
-        quoted.map_or_else(|| found[0].to_owned(), |path| format!("{FILES_DIR}/{path}"))
+        if is_ours
+            && !word.starts_with('/')
+            && at.dir().join(word).is_file()
+            && let Some(path) = item.reader.resolve(word, &at)
+            && let Some(below) = shipped.add(item.reader, &path, &at)
+            && let Ok(quoted) = shlex::try_quote(&below)
+        {
+            return format!("{FILES_DIR}/{quoted}");
+        }
+        found[0].to_owned()
     };
     Some(WORD.replace_all(&command, rewrite).into_owned())
 }
@@ -362,7 +377,7 @@ fn profile(item: Item) -> Option<Profile> {
 
 fn ci_profile(fields: Fields, profiles: &IndexMap<String, Profile>) -> Option<String> {
     let Some(item) = fields.get("ci_profile") else {
-        return profiles.contains_key("ci").then(|| "ci".into());
+        return profiles.get_key_value("ci").map(|(name, _)| name.clone());
     };
     let name = item.word()?;
     if profiles.contains_key(&name) {

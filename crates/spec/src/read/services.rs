@@ -26,36 +26,34 @@ pub fn find_compose_file(folder: &Path) -> Option<PathBuf> {
 }
 
 pub fn compose(item: Item) -> Option<Compose> {
-    let fields = if item.is_table() {
-        Some(item.table(&keys::COMPOSE)?)
-    } else {
-        None
-    };
-    let written = fields.map_or(Some(item), |fields| {
-        fields.require("file", "name the Compose file, or its folder")
-    })?;
+    if !item.is_table() {
+        return compose_file(item);
+    }
+    let fields = item.table(&keys::COMPOSE)?;
+    let file = compose_file(fields.require("file", "name the Compose file, or its folder")?)?;
+    Some(Compose {
+        services: fields.words("services"),
+        ready: fields.get("ready").and_then(ready),
+        timeout: fields.duration("timeout"),
+        attach: fields.flag("attach"),
+        at: item.at(),
+        ..file
+    })
+}
+
+fn compose_file(written: Item) -> Option<Compose> {
     let mut file = written.host_path()?;
     if file.is_dir() {
         file = find_compose_file(&file).or_else(|| {
             written.refuse("this folder has no Compose file", "name the file itself")
         })?;
     }
-    let file_hash = sha256(&item.reader.source(&file)?.text);
-    let compose = Compose {
+    let file_hash = sha256(&written.reader.source(&file)?.text);
+    Some(Compose {
         file,
         file_hash,
-        at: item.at(),
+        at: written.at(),
         ..Compose::default()
-    };
-    let Some(fields) = fields else {
-        return Some(compose);
-    };
-    Some(Compose {
-        services: fields.words("services"),
-        ready: fields.get("ready").and_then(ready),
-        timeout: fields.duration("timeout"),
-        attach: fields.flag("attach"),
-        ..compose
     })
 }
 
@@ -95,32 +93,27 @@ fn ready(item: Item) -> Option<Ready> {
         });
     }
     let text = item.command()?;
-    let (host, port) = text
-        .trim()
-        .rsplit_once(':')
-        .map_or((None, text.trim()), |(host, port)| (Some(host), port));
     if text.starts_with("http://") || text.starts_with("https://") {
-        return url::Url::parse(&text).map_or_else(
-            |_| item.expected("a URL", "check its port"),
-            |_| Some(Ready::Url(text.clone())),
-        );
+        if url::Url::parse(&text).is_err() {
+            return item.expected("a URL", "check its port");
+        }
+        return Some(Ready::Url(text));
     }
-    if port.is_empty()
-        || !port.chars().all(|c| c.is_ascii_digit())
-        || host.is_some_and(|host| host.contains(' '))
-    {
+    // Text that is neither `port` nor `host:port` is a command.
+    let (host, port) = text.trim().rsplit_once(':').unwrap_or(("", text.trim()));
+    let is_number = !port.is_empty() && port.chars().all(|c| c.is_ascii_digit());
+    if !is_number || host.contains(' ') {
         return Some(Ready::Run {
             command: text,
             service: None,
         });
     }
-    let port = port
-        .parse()
-        .ok()
-        .filter(|port| *port > 0)
-        .or_else(|| item.expected("a port", "ports go from 1 to 65535"))?;
-    let host = host
-        .filter(|host| !["", "localhost", "127.0.0.1"].contains(host))
-        .map(str::to_owned);
+    let Ok(port @ 1..) = port.parse::<u16>() else {
+        return item.expected("a port", "ports go from 1 to 65535");
+    };
+    let host = match host {
+        "" | "localhost" | "127.0.0.1" => None,
+        service => Some(service.to_owned()),
+    };
     Some(Ready::Port { host, port })
 }

@@ -1,7 +1,9 @@
-//! Hands a case's values to a shell command in environment variables, so that no value is ever read as code.
+//! Hands a case's values to a shell command in environment variables, so that no value is ever read
+//! as code.
 //!
-//! A shell expands a variable everywhere but in single quotes and in a quoted here-document, so those two are looked
-//! for. Where one is missed, the command sees the variable's name in place of the value, and still runs none of it.
+//! A shell expands a variable everywhere but in single quotes and in a quoted here-document, so
+//! those two are looked for. Where one is missed, the command sees the variable's name in place of
+//! the value, and still runs none of it.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -40,7 +42,8 @@ impl CommandLine {
         marked
     }
 
-    /// A piece of the text with the values back in it, for what no shell reads: a message, or a single argument.
+    /// A piece of the text with the values back in it, for what no shell reads: a message, or a
+    /// single argument.
     pub fn with_values(&self, piece: &str) -> String {
         let value = |found: &Captures| {
             self.variables
@@ -92,7 +95,8 @@ fn append_with_references(code: &mut String, line: &str) {
         if ends_in_single_quotes(&innermost_command(code)) {
             code.push_str(&format!(r#"'"${name}"'"#));
         } else {
-            // Unlike `"$name"` and `$name`, this is one word both inside double quotes and outside them.
+            // Unlike `"$name"` and `$name`, this is one word both inside double quotes and outside
+            // them.
             code.push_str(&format!(r#"${{{name}+"${name}"}}"#));
         }
     }
@@ -102,7 +106,8 @@ fn ends_in_single_quotes(code: &str) -> bool {
     shlex::split(code).is_none() && shlex::split(&format!("{code}'")).is_some()
 }
 
-/// What `code` holds of the last `$(` that is still open, since quoting starts afresh in each. With none open, all of it.
+/// What `code` holds of the last `$(` that is still open, since quoting starts afresh in each. With
+/// none open, all of it.
 fn innermost_command(code: &str) -> String {
     let mut enclosing = Vec::new();
     let mut command = String::new();
@@ -120,8 +125,9 @@ fn innermost_command(code: &str) -> String {
     command
 }
 
-/// Takes the here-documents that `line` opens from `lines`, and gives the line and the documents.
-/// A quoted one that holds a value becomes a plain one with its own text escaped, so that only the value expands.
+/// Takes the here-documents that `line` opens from `lines`, and gives the line and the documents. A
+/// quoted one that holds a value becomes a plain one with its own text escaped, so that only the
+/// value expands.
 fn take_here_documents<'a>(
     line: &str,
     lines: &mut (impl Iterator<Item = &'a str> + Clone),

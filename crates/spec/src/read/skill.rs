@@ -1,20 +1,22 @@
 //! Skills, read as leniently as agents read them.
 
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use evalctl_base::text;
 use evalctl_base::tree::{self, Tree};
 
-use super::files::{self, Skip};
+use super::folders::Skip;
+use super::front_matter::{front_matter, name_and_body, plain_lines};
 use super::{Item, Reader, git};
+use super::{folders, paths};
 use crate::problem::Source;
-use crate::syntax::{self, Entry, Node, Syntax, Value};
+use crate::syntax::{Node, Syntax};
 use crate::{GitOrigin, Location, Skill, choices, keys};
 
 pub const SKILL_FILE: &str = "SKILL.md";
 const LONGEST_NAME: usize = 64;
+const LONGEST_FOLDER_NAME: usize = 128;
 const LONGEST_DESCRIPTION: usize = 1024;
 
 /// One item of `skills`: a skill, or a folder of them.
@@ -30,79 +32,18 @@ pub fn skills(item: Item) -> Vec<Skill> {
         );
         return Vec::new();
     }
-    let name_of = |folder: &str| {
-        folder
-            .rsplit('/')
-            .next()
-            .filter(|name| !name.is_empty())
-            .unwrap_or(&place.name)
-            .to_owned()
-    };
-    let names = |folder: &str| {
-        [
-            Some(name_of(folder)),
-            declared_name(&files::subtree(&place.tree, folder)),
-        ]
-    };
-    let only = item
-        .node
-        .get("only")
-        .map(|node| item.reader.item(node, "only").list());
-    let chosen: Vec<&str> = match only {
+    let chosen = match item.node.get("only") {
         None => folders,
-        Some(only) if only.is_empty() => item
-            .refuse("`only` is empty", "list a skill, or remove the key")
-            .unwrap_or_default(),
-        Some(only) => {
-            let known: Vec<_> = folders
-                .iter()
-                .flat_map(|folder| {
-                    names(folder)
-                        .into_iter()
-                        .flatten()
-                        .map(|name| (name, *folder))
-                })
-                .collect();
-            let pick = |wanted: Item| {
-                let name = wanted.word()?;
-                known
-                    .iter()
-                    .find(|(known, _)| *known == name)
-                    .map(|(_, folder)| *folder)
-                    .or_else(|| {
-                        let hint = choices(&name, known.iter().map(|(name, _)| name.as_str()))
-                            .unwrap_or_default();
-                        wanted.refuse(
-                            format!("there is no skill `{name}` in `{}`", place.label),
-                            hint,
-                        )
-                    })
-            };
-            only.into_iter().filter_map(pick).collect()
-        }
+        Some(only) => place.choose(&folders, item.reader.item(only, "only"), item),
     };
-    let read = |folder: &str| {
-        let label = format!("{}/{folder}", place.label);
-        let skill = item.reader.skill(
-            files::subtree(&place.tree, folder),
-            &name_of(folder),
-            label.trim_end_matches('/'),
-        )?;
-        let source_dir = place
-            .folder
-            .as_ref()
-            .map(|top| top.join(folder).components().collect());
-        Some(Skill {
-            source_dir,
-            origin: place.origin.clone(),
-            at: item.at(),
-            ..skill
-        })
-    };
-    chosen.into_iter().filter_map(read).collect()
+    chosen
+        .into_iter()
+        .filter_map(|folder| place.skill(folder, item))
+        .collect()
 }
 
-struct Place {
+/// A folder or a git checkout that holds skills.
+struct SkillSource {
     tree: Tree,
     /// The name of its top folder.
     name: String,
@@ -112,7 +53,60 @@ struct Place {
     folder: Option<PathBuf>,
 }
 
-fn place(item: Item) -> Option<Place> {
+impl SkillSource {
+    fn folder_name<'a>(&'a self, folder: &'a str) -> &'a str {
+        match folder.rsplit('/').next() {
+            Some("") | None => &self.name,
+            Some(name) => name,
+        }
+    }
+
+    /// The folders that `only` names, each by its own name or by its skill's.
+    fn choose<'a>(&self, folders: &[&'a str], only: Item, source: Item) -> Vec<&'a str> {
+        if only.list().is_empty() {
+            source.error("`only` is empty", "list a skill, or remove the key");
+        }
+        let mut known = Vec::new();
+        for folder in folders {
+            known.push((self.folder_name(folder).to_owned(), *folder));
+            if let Some(name) = declared_name(&folders::subtree(&self.tree, folder)) {
+                known.push((name, *folder));
+            }
+        }
+        let mut chosen = Vec::new();
+        for wanted in only.list() {
+            let Some(name) = wanted.word() else { continue };
+            if let Some((_, folder)) = known.iter().find(|(known, _)| *known == name) {
+                chosen.push(*folder);
+                continue;
+            }
+            let names = known.iter().map(|(name, _)| name.as_str());
+            let hint = choices(&name, names).unwrap_or_default();
+            wanted.error(
+                format!("there is no skill `{name}` in `{}`", self.label),
+                hint,
+            );
+        }
+        chosen
+    }
+
+    fn skill(&self, folder: &str, item: Item) -> Option<Skill> {
+        let label = format!("{}/{folder}", self.label);
+        let tree = folders::subtree(&self.tree, folder);
+        let mut skill =
+            item.reader
+                .skill(tree, self.folder_name(folder), label.trim_end_matches('/'))?;
+        if let Some(top) = &self.folder {
+            // Going through the components drops the slash that joining an empty folder leaves.
+            skill.source_dir = Some(top.join(folder).components().collect());
+        }
+        skill.origin = self.origin.clone();
+        skill.at = item.at();
+        Some(skill)
+    }
+}
+
+fn place(item: Item) -> Option<SkillSource> {
     let mut path = item;
     if item.is_table() {
         let fields = item.table(&keys::SKILLS)?;
@@ -130,7 +124,7 @@ fn place(item: Item) -> Option<Place> {
                 .unwrap_or_default()
                 .trim_end_matches(".git")
                 .to_owned();
-            return Some(Place {
+            return Some(SkillSource {
                 tree,
                 name,
                 label,
@@ -141,7 +135,7 @@ fn place(item: Item) -> Option<Place> {
         path = super::environment::local_path(fields)?;
     }
     let mut folder = path.host_path()?;
-    if folder.is_file() && is_skill_file(files::file_name(&folder)) {
+    if folder.is_file() && is_skill_file(paths::file_name(&folder)) {
         folder.pop();
     } else if !folder.is_dir() {
         return path.refuse(
@@ -152,20 +146,20 @@ fn place(item: Item) -> Option<Place> {
     let tree = item
         .reader
         .visible_folder(&folder, &item.at(), &Skip::nothing())?;
-    for (link, _) in tree
-        .iter()
-        .filter(|(link, entry)| matches!(entry, tree::Entry::Link { .. }) && !link.contains('/'))
-    {
-        if top_file(&tree).is_none() {
-            item.warn(
-                format!("`{link}` is a link, and is not followed"),
-                "if it is a skill, list its real folder",
-            );
+    // In a folder of skills, a link at the top is likely a skill that would be missed in silence.
+    if top_file(&tree).is_none() {
+        for (path, entry) in tree.iter() {
+            if matches!(entry, tree::Entry::Link { .. }) && !path.contains('/') {
+                item.warn(
+                    format!("`{path}` is a link, and is not followed"),
+                    "if it is a skill, list its real folder",
+                );
+            }
         }
     }
-    Some(Place {
+    Some(SkillSource {
         tree,
-        name: files::file_name(&folder).to_owned(),
+        name: paths::file_name(&folder).to_owned(),
         label: item.reader.display(&folder),
         origin: None,
         folder: Some(folder),
@@ -192,7 +186,7 @@ fn skill_folders(tree: &Tree) -> Vec<&str> {
     all.dedup();
     let is_nested = |folder: &str| {
         all.iter()
-            .any(|outer| *outer != folder && files::is_within(folder, outer))
+            .any(|outer| *outer != folder && paths::is_within(folder, outer))
     };
     let is_stray = |folder: &str| {
         folder
@@ -218,78 +212,6 @@ impl Skill {
     }
 }
 
-/// What a `SKILL.md` says, with no word of its faults.
-pub fn name_and_body(bytes: &[u8]) -> (Option<String>, String) {
-    let source = Source::new(
-        String::new(),
-        Path::new(""),
-        syntax::with_unix_line_ends(&text::decode(bytes)),
-    );
-    let Some((head, body)) = front_matter(&source.text) else {
-        return (None, source.text.clone());
-    };
-    let node = Syntax::Yaml
-        .parse(&source, head.clone(), &mut Vec::new())
-        .or_else(|| plain_lines(&source, head));
-    (
-        node.and_then(|node| Some(node.get("name")?.scalar()?.trim().to_owned())),
-        source.text[body..].to_owned(),
-    )
-}
-
-/// Where the YAML between the first two `---` lines is, and where the text after them starts.
-pub fn front_matter(text: &str) -> Option<(Range<usize>, usize)> {
-    let mut offset = text.len() - text.trim_start().len();
-    let mut start = None;
-    for line in text[offset..].split_inclusive('\n') {
-        match (start, line.trim_end() == "---") {
-            (None, false) => return None,
-            (None, true) => start = Some(offset + line.len()),
-            (Some(start), true) => return Some((start..offset, offset + line.len())),
-            (Some(_), false) => {}
-        }
-        offset += line.len();
-    }
-    None
-}
-
-/// Front matter as `key: rest of the line`, which is how agents retry one whose text holds an unquoted `: `.
-fn plain_lines(source: &Arc<Source>, head: Range<usize>) -> Option<Node> {
-    let (mut entries, mut offset) = (Vec::new(), head.start);
-    for line in source.text[head.clone()].split_inclusive('\n') {
-        let at = Location::new(source, offset..offset + line.trim_end().len());
-        offset += line.len();
-        if line.starts_with([' ', '#', '-', '\n']) {
-            continue;
-        }
-        let (key, text) = line.split_once(':')?;
-        let text = text.trim();
-        let is_whole = |open: char, close: char| {
-            !text.starts_with(open) || text.len() > 1 && text[1..].contains(close)
-        };
-        if !(is_whole('"', '"') && is_whole('\'', '\'') && is_whole('[', ']') && is_whole('{', '}'))
-        {
-            return None;
-        }
-        let node = Node {
-            value: Value::Text(text.trim_matches(['"', '\'']).to_owned()),
-            at: at.clone(),
-        };
-        entries.push(Entry {
-            key: key.to_owned(),
-            at,
-            node,
-        });
-    }
-    let has_colon = entries
-        .iter()
-        .any(|entry| entry.node.scalar().is_some_and(|text| text.contains(": ")));
-    has_colon.then(|| Node {
-        value: Value::Table(entries),
-        at: Location::new(source, head.start..head.start),
-    })
-}
-
 /// Whether the Agent Skills specification allows this name.
 fn is_standard_name(name: &str) -> bool {
     let is_part = |part: &str| {
@@ -302,7 +224,7 @@ fn is_standard_name(name: &str) -> bool {
 }
 
 fn is_folder_name(name: &str) -> bool {
-    name.len() <= 128
+    name.len() <= LONGEST_FOLDER_NAME
         && name.starts_with(char::is_alphanumeric)
         && name
             .chars()
@@ -317,11 +239,12 @@ impl Reader {
         Some(Skill {
             at,
             source_dir: Some(folder.to_owned()),
-            ..self.skill(tree, files::file_name(folder), &self.display(folder))?
+            ..self.skill(tree, paths::file_name(folder), &self.display(folder))?
         })
     }
 
-    /// The skill at the top of `tree`. What would make an agent skip it is an error, and the rest are warnings.
+    /// The skill at the top of `tree`. What would make an agent skip it is an error, and the rest
+    /// are warnings.
     pub fn skill(&self, mut tree: Tree, folder_name: &str, label: &str) -> Option<Skill> {
         let Some((file, bytes)) = top_file(&tree) else {
             let problem = Location::of_path(label.into(), Path::new(""))
@@ -353,7 +276,8 @@ impl Reader {
         let description = self.skill_description(description)?;
         let name = self.skill_name(fields.get("name"), folder_name, &top)?;
 
-        tree.retain(|path, _| !is_skill_file(path) && !files::is_within(path, "evals"));
+        // A skill's evals hold the answers to its tasks.
+        tree.retain(|path, _| !is_skill_file(path) && !paths::is_within(path, "evals"));
         tree.add_file(SKILL_FILE, source.text.clone());
         for (path, entry) in tree.iter() {
             if matches!(entry, tree::Entry::Link { target } if leaves(path, target)) {
@@ -385,7 +309,7 @@ impl Reader {
     }
 
     /// The front matter, and where the body starts.
-    pub fn skill_head(&self, source: &Arc<Source>) -> Option<(Node, usize)> {
+    fn skill_head(&self, source: &Arc<Source>) -> Option<(Node, usize)> {
         let Some((head, body)) = front_matter(&source.text) else {
             let problem = Location::new(source, 0..0)
                 .problem("this skill has no front matter, so agents skip it");
@@ -405,9 +329,9 @@ impl Reader {
                 problems = vec![warning.hint("put text that holds `: ` in quotes")];
             }
         }
-        problems
-            .into_iter()
-            .for_each(|problem| self.report(problem));
+        for problem in problems {
+            self.report(problem);
+        }
         Some((node?, body))
     }
 
@@ -445,17 +369,17 @@ impl Reader {
             }
             _ => {}
         }
-        let name = declared
-            .into_iter()
-            .chain([folder.to_owned()])
-            .find(|name| is_folder_name(name));
-        if name.is_none() {
-            self.report(
-                top.problem("this skill has no usable name")
-                    .hint("add a `name` of letters, digits and hyphens"),
-            );
+        if let Some(name) = declared
+            && is_folder_name(&name)
+        {
+            return Some(name);
         }
-        name
+        if is_folder_name(folder) {
+            return Some(folder.to_owned());
+        }
+        let problem = top.problem("this skill has no usable name");
+        self.report(problem.hint("add a `name` of letters, digits and hyphens"));
+        None
     }
 }
 

@@ -3,7 +3,7 @@
 use evalctl_base::tree::Tree;
 use indexmap::IndexMap;
 
-use super::environment::{Draft, check_new_skills, plain_name};
+use super::environment::{EnvironmentDraft, check_new_skills, plain_name};
 use super::files::Secrecy;
 use super::vars::{lookup, placeholders, same_name};
 use super::{Depth, Fields, Item, Reader, Vars, harness};
@@ -22,7 +22,7 @@ const HARNESS_KEY_HINTS: [(&str, &str); 3] = [
 
 /// Gives an eval of another tool's format the project's variants.
 pub fn add_shared(reader: &Reader, eval: &mut Eval) {
-    let control = Draft::of(eval.control.clone());
+    let control = EnvironmentDraft::of(eval.control.clone());
     add(reader, eval, &control, &[], &[]);
 }
 
@@ -30,7 +30,7 @@ pub fn add_shared(reader: &Reader, eval: &mut Eval) {
 pub fn add(
     reader: &Reader,
     eval: &mut Eval,
-    control: &Draft,
+    control: &EnvironmentDraft,
     tables: &[Item],
     case_vars: &[&Vars],
 ) {
@@ -95,7 +95,12 @@ impl<'a> WrittenVariant<'a> {
         self.tables().iter().rev().find_map(|table| table.get(key))
     }
 
-    fn environment(&self, name: &str, control: &Draft, has_settings: bool) -> Environment {
+    fn environment(
+        &self,
+        name: &str,
+        control: &EnvironmentDraft,
+        has_settings: bool,
+    ) -> Environment {
         let reader = self.first().reader;
         let known: Vec<_> = keys::VARIANT.names().collect();
         let mut draft = control.start_variant();
@@ -238,7 +243,8 @@ impl<'a> WrittenVariant<'a> {
             if let Some(item) = self.last(key) {
                 item.error(
                     format!("a variant cannot set `{key}` in an eval that has no prompt"),
-                    "give the eval a `prompt`; in TOML, the eval's own keys go above the first [table]",
+                    "give the eval a `prompt`; \
+                     in TOML, the eval's own keys go above the first [table]",
                 );
             }
         }

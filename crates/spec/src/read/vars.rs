@@ -103,10 +103,11 @@ impl Vars {
         command
     }
 
-    /// Puts what `write` makes of each value in its place. A value that is the whole text goes in as it is.
+    /// Puts what `write` makes of each value in its place. A value that is the whole text goes in
+    /// as it is.
     ///
-    /// Braces around anything but a variable's name stay, since prompts are full of code. So do braces after one of
-    /// `own_syntax`, which belong to the language of the text.
+    /// Braces around anything but a variable's name stay, since prompts are full of code. So do
+    /// braces after one of `own_syntax`, which belong to the language of the text.
     fn replace(
         &self,
         text: &str,

@@ -1,4 +1,5 @@
-//! Turns a real fix into an eval: its parent is the workspace, its tests are hidden checks, and the rest is the solution.
+//! Turns a real fix into an eval: its parent is the workspace, its tests are hidden checks, and the
+//! rest is the solution.
 
 use std::path::Path;
 
@@ -6,12 +7,25 @@ use anyhow::{Context, Result};
 use evalctl_base::error::{Code, Error};
 use evalctl_base::tree::{Entry, Tree};
 
-use super::detect::{Suite, suites};
+use super::detect::suites;
+use super::suite::Suite;
 use super::{PLAIN_CONFIG, Scaffold, quoted, quoted_list};
-use crate::read::files::{Skip, relative};
+use crate::read::folders::Skip;
 use crate::read::git::Commit;
+use crate::read::paths::relative;
 use crate::read::{Depth, Reader};
 use crate::{CONFIG_FILE, Runner, WorkingChange};
+
+const TEST_FOLDERS: [&str; 6] = [
+    "test",
+    "tests",
+    "__tests__",
+    "__snapshots__",
+    "testdata",
+    "e2e",
+];
+const MOST_SLUG_WORDS: usize = 6;
+const LONGEST_SLUG_WORD: usize = 29;
 
 /// The eval for `revision` of the repository that holds `folder`, as files below `folder`.
 pub fn from_commit(folder: &Path, revision: &str) -> Result<Scaffold> {
@@ -49,23 +63,18 @@ pub fn from_commit(folder: &Path, revision: &str) -> Result<Scaffold> {
     });
     reader.finish()?;
     let change = WorkingChange::between(&before, &after);
-    let changed_tests = |suite: &Suite| {
-        suite
-            .tests
-            .iter()
-            .any(|path| is_test_material(path) && change.files.get(path).is_some())
+    let found = suites(&after)
+        .into_iter()
+        .find(|suite| !changed_tests(suite, &change).is_empty());
+    let Some(suite) = found else {
+        let message =
+            format!("`{revision}` adds or changes no test file, so nothing could grade the fix");
+        let hint = "choose a fix that came with a test file for pytest, jest, vitest, \
+            node --test, cargo or go";
+        return Err(refuse(message, hint).into());
     };
-    let suite = suites(&after).into_iter().find(changed_tests).ok_or_else(|| {
-        let hint = "choose a fix that came with a test file for pytest, jest, vitest, node --test, cargo or go";
-        refuse(format!("`{revision}` adds or changes no test file, so nothing could grade the fix"), hint)
-    })?;
-    if change
-        .files
-        .iter()
-        .map(|(path, _)| path)
-        .chain(change.deleted.iter().map(String::as_str))
-        .all(is_test_material)
-    {
+    let writes_only_tests = change.files.iter().all(|(path, _)| is_test_material(path));
+    if writes_only_tests && change.deleted.iter().all(|path| is_test_material(path)) {
         return Err(refuse(
             format!("`{revision}` changes only tests, so there is nothing to fix"),
             "choose the commit with the fix",
@@ -73,7 +82,7 @@ pub fn from_commit(folder: &Path, revision: &str) -> Result<Scaffold> {
         .into());
     }
 
-    let mut draft = Draft {
+    let mut draft = CommitEval {
         slug: slug(&message, &commit.id()),
         scaffold: Scaffold::default(),
     };
@@ -84,14 +93,24 @@ pub fn from_commit(folder: &Path, revision: &str) -> Result<Scaffold> {
     };
     let subject = message.lines().next().unwrap_or_default().trim();
     let eval = [
-        format!("name = {}\n\n", quoted(&format!("{subject} ({:.7})", commit.id()))),
-        "# A draft, from the commit's message. Say what is wrong and what the tests will call, but not how to fix it.\n".into(),
+        format!(
+            "name = {}\n\n",
+            quoted(&format!("{subject} ({:.7})", commit.id()))
+        ),
+        "# A draft, from the commit's message. \
+         Say what is wrong and what the tests will call, but not how to fix it.\n"
+            .into(),
         format!("prompt = {}\n\n", quoted(&without_trailers(&message))),
-        format!("[environment]\nworkspace = {{ git = \"..\", ref = \"{}\"{place} }}\n{}", parent.id(), suite.environment()),
+        format!(
+            "[environment]\nworkspace = {{ git = \"..\", ref = \"{}\"{place} }}\n{}",
+            parent.id(),
+            suite.environment()
+        ),
         draft.solution(&change),
         draft.checks(&change, &suite),
     ];
-    let (mut scaffold, path) = (draft.scaffold, format!("evals/{}.eval.toml", draft.slug));
+    let path = format!("evals/{}.eval.toml", draft.slug);
+    let mut scaffold = draft.scaffold;
     scaffold.next = vec![
         format!("rewrite the prompt in {path}"),
         format!("run `evalctl verify {path}`"),
@@ -102,20 +121,24 @@ pub fn from_commit(folder: &Path, revision: &str) -> Result<Scaffold> {
     Ok(scaffold)
 }
 
-struct Draft {
+/// The eval that is being written, with the copies of files that it names.
+struct CommitEval {
     slug: String,
     scaffold: Scaffold,
 }
 
-impl Draft {
-    /// Copies the changed tests, or else the other files, and gives the lines of the table that names them.
+impl CommitEval {
+    /// Copies the changed tests, or else the other files, and gives the lines of the table that
+    /// names them.
     fn copies(&mut self, files: &Tree, are_tests: bool) -> String {
         let folder = if are_tests { "hidden" } else { "solution" };
         let mut lines = String::new();
-        for (path, entry) in files.iter().filter(|(path, entry)| {
-            is_test_material(path) == are_tests && matches!(entry, Entry::File { .. })
-        }) {
-            // The ending keeps the project's own test runner, compiler and linter from finding the copy.
+        for (path, entry) in files.iter() {
+            if is_test_material(path) != are_tests || !matches!(entry, Entry::File { .. }) {
+                continue;
+            }
+            // The ending keeps the project's own test runner, compiler and linter from finding the
+            // copy.
             let copy = format!("{}/{folder}/{path}.txt", self.slug);
             lines += &format!("{} = {{ from = {} }}\n", quoted(path), quoted(&copy));
             self.scaffold
@@ -126,6 +149,7 @@ impl Draft {
     }
 
     fn solution(&mut self, change: &WorkingChange) -> String {
+        // A solution's `files` can neither delete nor link, so its command does.
         let removals = change
             .deleted
             .iter()
@@ -151,22 +175,16 @@ impl Draft {
     }
 
     fn checks(&mut self, change: &WorkingChange, suite: &Suite) -> String {
-        let tests = suite
-            .tests
-            .iter()
-            .map(String::as_str)
-            .filter(|path| is_test_material(path) && change.files.get(path).is_some());
-        let args = [
-            suite.args.clone(),
-            suite.selecting(&tests.collect::<Vec<_>>()),
-        ]
-        .concat();
+        let mut args = suite.args.clone();
+        args.extend(suite.selecting(&changed_tests(suite, change)));
+        // Through these files, an agent could make the runner report a pass.
         let hooks = match suite.runner {
             Runner::Pytest => "**/conftest.py",
             Runner::Cargo => ".cargo",
             Runner::Go => "go.work",
             _ => "*.config.*",
         };
+        // The real fix changed these, so an agent may too.
         let fixed: Vec<_> = change
             .files
             .files()
@@ -174,7 +192,8 @@ impl Draft {
             .filter(|path| !is_test_material(path))
             .collect();
         format!(
-            "\n[[checks]]\nname = \"the commit's tests\"\ntests = \"{}\"\nargs = {}\n\n[checks.files]\n{}\n\
+            "\n[[checks]]\nname = \"the commit's tests\"\ntests = \"{}\"\nargs = {}\n\n\
+             [checks.files]\n{}\n\
              [[checks]]\nname = \"leaves the runner alone\"\nfrozen = [\"{hooks}\"]\nexcept = {}\n",
             suite.runner.name(),
             quoted_list(&args),
@@ -187,36 +206,38 @@ impl Draft {
 /// A test, or a file that only tests use.
 fn is_test_material(path: &str) -> bool {
     let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
-    folders.split('/').any(|folder| {
-        [
-            "test",
-            "tests",
-            "__tests__",
-            "__snapshots__",
-            "testdata",
-            "e2e",
-        ]
-        .contains(&folder)
-    }) || ["conftest.py", "tests.py"].contains(&name)
+    let is_in_test_folder = folders
+        .split('/')
+        .any(|folder| TEST_FOLDERS.contains(&folder));
+    let has_test_name = ["conftest.py", "tests.py"].contains(&name)
         || name.starts_with("test_")
         || [".test.", ".spec.", "_test."]
             .iter()
-            .any(|mark| name.contains(mark))
+            .any(|mark| name.contains(mark));
+    is_in_test_folder || has_test_name
 }
 
+fn changed_tests<'a>(suite: &'a Suite, change: &WorkingChange) -> Vec<&'a str> {
+    let tests = suite.tests.iter().map(String::as_str);
+    tests
+        .filter(|path| is_test_material(path) && change.files.get(path).is_some())
+        .collect()
+}
+
+/// A file name from the first words of the commit's subject, and its short hash.
 fn slug(message: &str, commit: &str) -> String {
     let subject = message.lines().next().unwrap_or_default().to_lowercase();
-    let words = subject
+    let mut words: Vec<_> = subject
         .split(|c: char| !c.is_ascii_alphanumeric())
-        .filter(|word| (1..30).contains(&word.len()));
-    words
-        .take(6)
-        .chain([&commit[..7]])
-        .collect::<Vec<_>>()
-        .join("-")
+        .filter(|word| (1..=LONGEST_SLUG_WORD).contains(&word.len()))
+        .take(MOST_SLUG_WORDS)
+        .collect();
+    words.push(&commit[..7]);
+    words.join("-")
 }
 
-/// The message without lines such as `Signed-off-by:`, which name people and say nothing of the task.
+/// The message without lines such as `Signed-off-by:`, which name people and say nothing of the
+/// task.
 fn without_trailers(message: &str) -> String {
     let is_trailer = |line: &str| {
         line.split_once(": ")

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::quoted;
 use crate::Runner;
 use crate::read::Reader;
-use crate::read::files::file_name;
+use crate::read::paths::file_name;
 use crate::read::services::find_compose_file;
 use crate::syntax::{Node, Syntax, Value};
 
@@ -55,10 +55,14 @@ impl TestService {
                 .and_then(shlex::split)
                 .unwrap_or_default(),
         };
+        let port = match service.node.get("healthcheck") {
+            Some(_) => None,
+            None => served_port(&service.node),
+        };
         Some(Self {
             name: service.key.clone(),
             file: file_name(&path).to_owned(),
-            port: served_port(&service.node).filter(|_| service.node.get("healthcheck").is_none()),
+            port,
             command,
         })
     }
@@ -80,18 +84,18 @@ impl TestService {
         )
     }
 
-    /// The keys that put a `tests` check in this service, started the way that the service starts it.
+    /// The keys that put a `tests` check in this service, started the way that the service starts
+    /// it.
     pub fn check_keys(&self, runner: &Runner) -> String {
         let mut keys = format!("service = {}\n", quoted(&self.name));
-        let end = self
-            .command
-            .iter()
-            .position(|word| word == runner.name())
-            .filter(|_| *runner == Runner::Pytest);
-        let launcher = end
-            .filter(|end| *end > 0)
-            .and_then(|end| shlex::try_join(self.command[..=end].iter().map(String::as_str)).ok());
-        keys.extend(launcher.map(|launcher| format!("command = {}\n", quoted(&launcher))));
+        // Words before `pytest`, such as `uv run`, choose the Python that has the dependencies.
+        if *runner == Runner::Pytest
+            && let Some(end) = self.command.iter().position(|word| word == runner.name())
+            && end > 0
+            && let Ok(launcher) = shlex::try_join(self.command[..=end].iter().map(String::as_str))
+        {
+            keys += &format!("command = {}\n", quoted(&launcher));
+        }
         keys
     }
 }
@@ -125,13 +129,9 @@ fn served_port(service: &Node) -> Option<u16> {
         .iter()
         .chain(items(service, "expose"))
         .next()?;
-    first
-        .get("target")
-        .unwrap_or(first)
-        .scalar()?
-        .rsplit(':')
-        .next()?
-        .trim_end_matches("/tcp")
-        .parse()
-        .ok()
+    // A port is a table with `target`, or text such as `8080:80/tcp`, which ends with the service's
+    // own.
+    let written = first.get("target").unwrap_or(first).scalar()?;
+    let port = written.rsplit(':').next()?;
+    port.trim_end_matches("/tcp").parse().ok()
 }

@@ -1,14 +1,14 @@
-//! Finds a project's test suites, and writes each as a plain test run.
+//! Finds a project's test suites, and what each needs installed.
 
-use std::fmt::Write;
 use std::path::Path;
 
 use anyhow::Result;
 use evalctl_base::tree::Tree;
 
 use super::compose::TestService;
-use super::{PLAIN_CONFIG, Scaffold, quoted, quoted_list};
-use crate::read::files::{Skip, is_within};
+use super::suite::Suite;
+use super::{PLAIN_CONFIG, Scaffold};
+use crate::read::folders::Skip;
 use crate::read::{Depth, Reader};
 use crate::{CONFIG_FILE, Runner};
 
@@ -27,25 +27,6 @@ const MARKERS: [&str; 12] = [
     "go.mod",
     "tests",
 ];
-
-/// One runner's tests, and what they need.
-#[derive(Default)]
-pub struct Suite {
-    /// The kind of project, for the file's name.
-    pub kind: &'static str,
-    pub runner: Runner,
-    image: Option<&'static str>,
-    setup: Vec<String>,
-    env: Vec<(&'static str, String)>,
-    /// For every run of it.
-    pub args: Vec<String>,
-    /// Its test files.
-    pub tests: Vec<String>,
-    /// A command that must pass beside the tests.
-    build: Option<&'static str>,
-    /// Cargo refuses `--lib` without one.
-    has_library: bool,
-}
 
 /// The plain test runs of the project in `folder`, if it is of a kind that we know.
 pub fn detected(folder: &Path) -> Result<Option<Scaffold>> {
@@ -77,6 +58,7 @@ pub fn detected(folder: &Path) -> Result<Option<Scaffold>> {
     reader.finish()?;
     let mut scaffold = Scaffold::default();
     for (index, suite) in suites(&tree.unwrap_or_default()).iter().enumerate() {
+        // The service is taken to hold the first suite, and any other whose runner it starts.
         let service = service
             .as_ref()
             .filter(|service| index == 0 || service.runs(&suite.runner));
@@ -92,16 +74,19 @@ pub fn detected(folder: &Path) -> Result<Option<Scaffold>> {
         "run `evalctl run`; `--tag unit` chooses a category, and words after `--` go to the runner"
             .into(),
     ];
-    Ok((!scaffold.detected.is_empty()).then_some(scaffold))
+    if scaffold.detected.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(scaffold))
 }
 
 pub fn suites(tree: &Tree) -> Vec<Suite> {
-    python(tree)
-        .into_iter()
-        .chain(javascript(tree))
-        .chain(cargo(tree))
-        .chain(go(tree))
-        .collect()
+    let mut suites = Vec::new();
+    suites.extend(python(tree));
+    suites.extend(javascript(tree));
+    suites.extend(cargo(tree));
+    suites.extend(go(tree));
+    suites
 }
 
 fn text(tree: &Tree, path: &str) -> String {
@@ -173,6 +158,7 @@ fn python(tree: &Tree) -> Option<Suite> {
             "python3 -c 'import django, pytest_django' || pip install django pytest-django".into(),
         );
         let manage = text(tree, "manage.py");
+        // The line reads `setdefault("DJANGO_SETTINGS_MODULE", "app.settings")`.
         let settings = manage
             .split_once("DJANGO_SETTINGS_MODULE")
             .and_then(|(_, rest)| rest.split(['"', '\'']).nth(2));
@@ -180,6 +166,7 @@ fn python(tree: &Tree) -> Option<Suite> {
             .env
             .extend(settings.map(|module| ("DJANGO_SETTINGS_MODULE", module.to_owned())));
         if tests.iter().any(|path| path.ends_with("/tests.py")) {
+            // Django names its test files `tests.py`, which pytest does not collect by default.
             suite.args = vec![
                 "-o".into(),
                 "python_files=tests.py test_*.py *_test.py".into(),
@@ -225,6 +212,7 @@ fn javascript(tree: &Tree) -> Vec<Suite> {
         tests: paths(tree, is_test),
         ..Suite::default()
     };
+    // The `test` script decides. Only when it names no runner do the dependencies.
     let is_run = |name: &str| {
         script.contains(name)
             || uses(name) && !script.contains("jest") && !script.contains("vitest")
@@ -234,13 +222,12 @@ fn javascript(tree: &Tree) -> Vec<Suite> {
         (is_run("jest"), Runner::Jest),
         (script.contains("node --test"), Runner::Node),
     ];
-    let mut suites: Vec<_> = runners
-        .into_iter()
-        .find(|(found, _)| *found)
-        .map(|(_, runner)| suite(runner))
-        .into_iter()
-        .collect();
+    let mut suites = Vec::new();
+    if let Some((_, runner)) = runners.into_iter().find(|(is_used, _)| *is_used) {
+        suites.push(suite(runner));
+    }
     if uses("next") {
+        // A Next.js project gets its build checked, even if it has no tests.
         let tested = suites.pop().unwrap_or_else(|| Suite {
             tests: Vec::new(),
             ..suite(Runner::Node)
@@ -255,9 +242,10 @@ fn javascript(tree: &Tree) -> Vec<Suite> {
     }
     if uses("@playwright/test") {
         let is_playwright = |path: &String| text(tree, path).contains("@playwright/test");
-        suites
-            .iter_mut()
-            .for_each(|suite| suite.tests.retain(|path| !is_playwright(path)));
+        // Browser tests are named like the others, and only their import tells them apart.
+        for other in &mut suites {
+            other.tests.retain(|path| !is_playwright(path));
+        }
         let mut browser = suite(Runner::Playwright);
         browser.tests.retain(is_playwright);
         browser
@@ -302,183 +290,4 @@ fn go(tree: &Tree) -> Option<Suite> {
         tests,
         ..Suite::default()
     })
-}
-
-/// The category that a test's folder names, and that folder.
-fn category(path: &str) -> Option<(&'static str, &str)> {
-    path.match_indices('/')
-        .find_map(|(end, _)| match path[..end].rsplit('/').next()? {
-            "integration" | "integration_tests" | "integration-tests" => {
-                Some(("integration", &path[..end]))
-            }
-            "e2e" | "end_to_end" | "end-to-end" => Some(("e2e", &path[..end])),
-            _ => None,
-        })
-}
-
-impl Suite {
-    /// The keys of `[environment]` but the workspace.
-    pub fn environment(&self) -> String {
-        let mut keys = self
-            .image
-            .map(|image| format!("image = {}\n", quoted(image)))
-            .unwrap_or_default();
-        keys += &format!("setup = {}\n", quoted_list(&self.setup));
-        if !self.env.is_empty() {
-            let pairs: Vec<_> = self
-                .env
-                .iter()
-                .map(|(name, value)| format!("{name} = {}", quoted(value)))
-                .collect();
-            keys += &format!("env = {{ {} }}\n", pairs.join(", "));
-        }
-        keys
-    }
-
-    /// The arguments that run only these files or folders.
-    pub fn selecting(&self, paths: &[&str]) -> Vec<String> {
-        let one = |path: &&str| match (&self.runner, path.rsplit_once('/')) {
-            (Runner::Go, folder) if path.ends_with(".go") => {
-                format!("./{}", folder.map_or("", |(folder, _)| folder))
-            }
-            (Runner::Go, _) => format!("./{path}/..."),
-            (Runner::Cargo, _) => {
-                let below = path.split_once("tests/").map_or(*path, |(_, below)| below);
-                format!(
-                    "--test={}",
-                    below
-                        .split('/')
-                        .next()
-                        .unwrap_or(below)
-                        .trim_end_matches(".rs")
-                )
-            }
-            _ => (*path).to_owned(),
-        };
-        paths
-            .iter()
-            .map(one)
-            .collect::<indexmap::IndexSet<_>>()
-            .into_iter()
-            .collect()
-    }
-
-    /// Each category with its arguments. Between them they run every test, and `unit` takes what no other does.
-    fn categories(&self) -> Vec<(&'static str, Vec<String>)> {
-        if self.runner == Runner::Playwright {
-            return vec![("e2e", Vec::new())];
-        }
-        if self.runner == Runner::Cargo {
-            return self.cargo_categories();
-        }
-        let folders: indexmap::IndexSet<_> = self
-            .tests
-            .iter()
-            .filter_map(|path| category(path))
-            .collect();
-        let rest: Vec<_> = self
-            .tests
-            .iter()
-            .map(String::as_str)
-            .filter(|path| category(path).is_none())
-            .collect();
-        let unit = match self.runner {
-            Runner::Go if folders.is_empty() => vec!["./...".into()],
-            _ if folders.is_empty() => Vec::new(),
-            Runner::Pytest => folders
-                .iter()
-                .map(|(_, folder)| format!("--ignore={folder}"))
-                .collect(),
-            Runner::Vitest => folders
-                .iter()
-                .map(|(_, folder)| format!("--exclude={folder}/**"))
-                .collect(),
-            Runner::Jest => {
-                let ignored = folders
-                    .iter()
-                    .map(|(_, folder)| *folder)
-                    .chain(["node_modules"]);
-                ignored
-                    .map(|folder| format!("--testPathIgnorePatterns=/{folder}/"))
-                    .collect()
-            }
-            _ => self.selecting(&rest),
-        };
-        let has_unit = !rest.is_empty() || folders.is_empty() && self.build.is_none();
-        let mut categories: Vec<_> = has_unit.then_some(("unit", unit)).into_iter().collect();
-        for name in ["integration", "e2e"] {
-            let own: Vec<_> = folders
-                .iter()
-                .filter(|(category, _)| *category == name)
-                .map(|(_, folder)| *folder)
-                .collect();
-            let files = self
-                .tests
-                .iter()
-                .map(String::as_str)
-                .filter(|path| own.iter().any(|folder| is_within(path, folder)));
-            let chosen = if self.runner == Runner::Node {
-                files.collect()
-            } else {
-                own.clone()
-            };
-            categories.extend((!own.is_empty()).then(|| (name, self.selecting(&chosen))));
-        }
-        categories
-    }
-
-    fn cargo_categories(&self) -> Vec<(&'static str, Vec<String>)> {
-        let (outer, inner): (Vec<_>, Vec<_>) =
-            self.tests.iter().partition(|path| is_within(path, "tests"));
-        match (inner.is_empty(), outer.is_empty()) {
-            (_, true) => vec![("unit", Vec::new())],
-            (true, false) => vec![("integration", Vec::new())],
-            (false, false) => {
-                let targets = self
-                    .has_library
-                    .then(|| "--lib".into())
-                    .into_iter()
-                    .chain(["--bins".into()])
-                    .collect();
-                vec![("unit", targets), ("integration", vec!["--test=*".into()])]
-            }
-        }
-    }
-
-    fn plain_run(&self, service: Option<&TestService>) -> String {
-        let mut file = format!(
-            "# With no prompt, these evals are plain test runs.\nname = {}\n\n",
-            quoted(self.kind)
-        );
-        file += "[environment]\nworkspace = { path = \"..\", exclude = [\"**/node_modules\", \".venv\", \"venv\"] }\n";
-        file += &service.map_or_else(|| self.environment(), TestService::environment);
-        let placed = service
-            .map(|service| service.check_keys(&self.runner))
-            .unwrap_or_default();
-        let mut eval = |name: &str, check: String| {
-            let _ = write!(
-                file,
-                "\n[[evals]]\nname = \"{name}\"\ntags = [\"{name}\"]\n\n[[evals.checks]]\n{check}"
-            );
-        };
-        for (name, own) in self.categories() {
-            let args = [self.args.clone(), own].concat();
-            let args = if args.is_empty() {
-                String::new()
-            } else {
-                format!("args = {}\n", quoted_list(&args))
-            };
-            eval(
-                name,
-                format!("tests = \"{}\"\n{args}{placed}", self.runner.name()),
-            );
-        }
-        if let Some(build) = self.build {
-            let placed = service
-                .map(|service| format!("service = {}\n", quoted(&service.name)))
-                .unwrap_or_default();
-            eval("build", format!("run = {}\n{placed}", quoted(build)));
-        }
-        file
-    }
 }

@@ -3,6 +3,7 @@
 mod commit;
 mod compose;
 mod detect;
+mod suite;
 
 use std::fs;
 use std::io::Write;
@@ -56,7 +57,8 @@ pub fn starter() -> Scaffold {
 }
 
 impl Scaffold {
-    /// Writes all the files below `folder`, or none, and gives their paths. Settings that are there already are kept.
+    /// Writes all the files below `folder`, or none, and gives their paths. Settings that are there
+    /// already are kept.
     pub fn write(&self, folder: &Path) -> Result<Vec<String>> {
         let exists = |path: &str| folder.join(path).symlink_metadata().is_ok();
         let new: Vec<_> = self
@@ -86,7 +88,9 @@ impl Scaffold {
 }
 
 fn create(path: &Path, content: &[u8], executable: bool) -> std::io::Result<()> {
-    path.parent().map(fs::create_dir_all).transpose()?;
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
     let mut options = fs::OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, if executable { 0o777 } else { 0o666 });
@@ -105,12 +109,6 @@ fn quoted(text: &str) -> String {
 }
 
 fn quoted_list(items: &[impl AsRef<str>]) -> String {
-    format!(
-        "[{}]",
-        items
-            .iter()
-            .map(|item| quoted(item.as_ref()))
-            .collect::<Vec<_>>()
-            .join(", ")
-    )
+    let items: Vec<_> = items.iter().map(|item| quoted(item.as_ref())).collect();
+    format!("[{}]", items.join(", "))
 }

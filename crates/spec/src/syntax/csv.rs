@@ -6,6 +6,10 @@ use super::{Entry, Location, Node, Problem, Source, Value, without_duplicates};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 
+const MOST_TITLE_ROWS: usize = 5;
+/// How many rows are read to choose the delimiter.
+const SAMPLED_ROWS: usize = 50;
+
 const SPREADSHEET_ERRORS: [&str; 6] = ["#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!"];
 
 struct Row {
@@ -24,6 +28,7 @@ impl Row {
 
 /// Each row below the header, keyed by the header's cells.
 pub fn parse(source: &Arc<Source>, problems: &mut Vec<Problem>) -> Vec<Node> {
+    // Excel reads and writes a first line such as `sep=;`.
     let (delimiter, start) = match source.text.trim_start_matches('"').as_bytes() {
         [b's', b'e', b'p', b'=', delimiter, ..] => (
             *delimiter,
@@ -33,9 +38,8 @@ pub fn parse(source: &Arc<Source>, problems: &mut Vec<Problem>) -> Vec<Node> {
     };
     let source = &without_padding(source, start, delimiter);
     let rows = rows(source, start, delimiter, usize::MAX);
-    if let Some(row) = rows
-        .last()
-        .filter(|row| has_open_quote(&source.text[row.at.offset()..], delimiter))
+    if let Some(row) = rows.last()
+        && has_open_quote(&source.text[row.at.offset()..], delimiter)
     {
         problems.push(
             row.at
@@ -56,9 +60,8 @@ pub fn parse(source: &Arc<Source>, problems: &mut Vec<Problem>) -> Vec<Node> {
     let Some((header, rows)) = rows.split_first() else {
         return Vec::new();
     };
-    if let Some(last) = rows
-        .last()
-        .filter(|last| ["total", "totals"].contains(&&*last.cells[0].trim().to_lowercase()))
+    if let Some(last) = rows.last()
+        && ["total", "totals"].contains(&&*last.cells[0].trim().to_lowercase())
     {
         problems.push(
             last.at
@@ -66,6 +69,7 @@ pub fn parse(source: &Arc<Source>, problems: &mut Vec<Problem>) -> Vec<Node> {
                 .hint("if it only sums the rest, remove it"),
         );
     }
+    // Files that were joined repeat their header.
     let is_header_again = |row: &Row| row.cells == header.cells && header.filled() > 1;
     rows.iter()
         .filter(|row| !is_header_again(row))
@@ -113,14 +117,15 @@ fn table(header: &Row, row: &Row, problems: &mut Vec<Problem>) -> Node {
     }
 }
 
-/// Where the header has a space after each delimiter, such spaces are layout and no part of any cell.
+/// Where the header has a space after each delimiter, such spaces are layout and no part of any
+/// cell.
 fn without_padding(source: &Arc<Source>, start: usize, delimiter: u8) -> Arc<Source> {
-    let first = rows(source, start, delimiter, 7);
+    let first = rows(source, start, delimiter, MOST_TITLE_ROWS + 2);
     let header = first.iter().find(|row| row.filled() > 1);
     if !header.is_some_and(|header| header.cells[1..].iter().all(|cell| cell.starts_with(' '))) {
         return Arc::clone(source);
     }
-    let mut scanner = Scanner::new(delimiter);
+    let mut scanner = QuoteScanner::new(delimiter);
     let mut text = source.text[..start].to_owned();
     for c in source.text[start..].chars() {
         if c != ' ' || !scanner.is_at_cell_start() {
@@ -132,7 +137,7 @@ fn without_padding(source: &Arc<Source>, start: usize, delimiter: u8) -> Arc<Sou
 }
 
 /// Follows quotes as the parser does: one opens a quoted cell only at the cell's start.
-struct Scanner {
+struct QuoteScanner {
     delimiter: char,
     quoted: bool,
     previous: char,
@@ -140,7 +145,7 @@ struct Scanner {
     just_closed: bool,
 }
 
-impl Scanner {
+impl QuoteScanner {
     fn new(delimiter: u8) -> Self {
         Self {
             delimiter: delimiter.into(),
@@ -157,7 +162,8 @@ impl Scanner {
     fn take(&mut self, c: char) {
         let toggles = c == '"' && (self.quoted || self.just_closed || self.is_at_cell_start());
         self.quoted ^= toggles;
-        (self.previous, self.just_closed) = (c, toggles && !self.quoted);
+        self.previous = c;
+        self.just_closed = toggles && !self.quoted;
     }
 }
 
@@ -191,12 +197,13 @@ fn rows(source: &Arc<Source>, start: usize, delimiter: u8, most: usize) -> Vec<R
 /// The delimiter that splits the header into as many cells as most rows have.
 fn guess_delimiter(source: &Arc<Source>) -> u8 {
     let score = |delimiter: &u8| {
-        let rows = rows(source, 0, *delimiter, 50);
+        let rows = rows(source, 0, *delimiter, SAMPLED_ROWS);
         let rows = &rows[title_rows(&rows)..];
         let width = rows.first().map_or(0, |header| header.cells.len());
         let agreeing = rows.iter().filter(|row| row.cells.len() == width).count();
         if width > 1 { (agreeing, width) } else { (0, 0) }
     };
+    // `max_by_key` takes the last of equals, so in reverse the comma wins a tie.
     DELIMITERS
         .into_iter()
         .rev()
@@ -204,8 +211,8 @@ fn guess_delimiter(source: &Arc<Source>) -> u8 {
         .unwrap_or(b',')
 }
 
-/// How many rows of one cell stand above a table of several columns. A row of one word is a header, since rows below
-/// it may well hold an unquoted comma.
+/// How many rows of one cell stand above a table of several columns. A first row of `prompt` is a
+/// header, since the rows below it may well hold an unquoted comma.
 fn title_rows(rows: &[Row]) -> usize {
     let titles = rows.iter().take_while(|row| row.filled() == 1).count();
     let is_name = |cell: &String| {
@@ -213,28 +220,29 @@ fn title_rows(rows: &[Row]) -> usize {
             .chars()
             .all(|c| c.is_alphanumeric() || "_-. ".contains(c))
     };
-    let table = &rows[titles..];
-    let is_table = table.len() > 1
-        && table[0].cells.iter().all(is_name)
-        && table[1..]
-            .iter()
-            .filter(|row| row.cells.len() == table[0].cells.len())
-            .count()
-            * 2
-            >= table.len() - 1;
+    let Some((header, body)) = rows[titles..].split_first() else {
+        return 0;
+    };
+    let agreeing = body
+        .iter()
+        .filter(|row| row.cells.len() == header.cells.len())
+        .count();
+    let is_table =
+        !body.is_empty() && header.cells.iter().all(is_name) && agreeing * 2 >= body.len();
     let starts_with_prompts = rows
         .first()
         .is_some_and(|row| row.cells[0].trim().eq_ignore_ascii_case("prompt"));
-    if titles <= 5 && is_table && !starts_with_prompts {
+    if titles <= MOST_TITLE_ROWS && is_table && !starts_with_prompts {
         titles
     } else {
         0
     }
 }
 
-/// Whether a quoted cell of the last row runs to the end of the text, which the parser accepts in silence.
+/// Whether a quoted cell of the last row runs to the end of the text, which the parser accepts in
+/// silence.
 fn has_open_quote(row: &str, delimiter: u8) -> bool {
-    let mut scanner = Scanner::new(delimiter);
+    let mut scanner = QuoteScanner::new(delimiter);
     row.chars().for_each(|c| scanner.take(c));
     scanner.quoted
 }

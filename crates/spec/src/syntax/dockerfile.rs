@@ -42,6 +42,7 @@ impl Instruction {
         let mut continues = holds_code(first) && first.trim_end().ends_with(escape);
         while continues && let Some(line) = rest.next() {
             lines.push(line);
+            // Comments and blank lines inside an instruction do not end it.
             continues = !holds_code(line) || line.trim_end().ends_with(escape);
         }
         let code = joined(&lines, escape);
@@ -64,10 +65,11 @@ impl Instruction {
 /// A directive at the top may choose the backtick, for the sake of Windows paths.
 fn escape_character(dockerfile: &str) -> char {
     let mut directives = dockerfile.lines().take_while(|line| line.starts_with('#'));
-    if directives.any(|line| {
+    let chooses_backtick = |line: &str| {
         line.replace([' ', '\t'], "")
             .eq_ignore_ascii_case("#escape=`")
-    }) {
+    };
+    if directives.any(chooses_backtick) {
         '`'
     } else {
         '\\'

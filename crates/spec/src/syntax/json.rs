@@ -16,19 +16,25 @@ pub fn parse(
     range: Range<usize>,
     problems: &mut Vec<Problem>,
 ) -> Option<Node> {
-    let mut converter = Converter { source, problems };
+    let mut converter = JsonConverter { source, problems };
     let node = converter
         .read(&source.text[range])
         .and_then(|raw| converter.node(raw, 0));
-    node.map_err(|problem| problems.push(problem)).ok()
+    match node {
+        Ok(node) => Some(node),
+        Err(problem) => {
+            problems.push(problem);
+            None
+        }
+    }
 }
 
-struct Converter<'a> {
+struct JsonConverter<'a> {
     source: &'a Arc<Source>,
     problems: &'a mut Vec<Problem>,
 }
 
-impl<'a> Converter<'a> {
+impl<'a> JsonConverter<'a> {
     /// `text` is part of the source's.
     fn at(&self, text: &str) -> Location {
         let start = text.as_ptr().addr() - self.source.text.as_ptr().addr();
@@ -37,13 +43,20 @@ impl<'a> Converter<'a> {
 
     fn read<T: Deserialize<'a>>(&self, text: &'a str) -> Result<T, Problem> {
         serde_json::from_str(text).map_err(|error| {
-            let line: usize = text.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
-            let start = self.at(text).offset() + line + error.column().saturating_sub(1);
+            let lines_above = text
+                .split_inclusive('\n')
+                .take(error.line().saturating_sub(1));
+            let line_start: usize = lines_above.map(str::len).sum();
+            let start = self.at(text).offset() + line_start + error.column().saturating_sub(1);
+            // The parser counts lines from the start of `text`, so its own position is dropped.
             let message = error.to_string();
             let cause = message.split(" at line ").next().unwrap_or_default();
             Location::new(self.source, start..start + 1)
                 .problem(format!("not valid JSON: {cause}"))
-                .hint("JSON takes straight double quotes, and has no comments and no comma after the last item")
+                .hint(
+                    "JSON takes straight double quotes, \
+                     and has no comments and no comma after the last item",
+                )
         })
     }
 

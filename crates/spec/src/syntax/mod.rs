@@ -113,9 +113,13 @@ impl Syntax {
             Self::Yaml => yaml::parse(source, range, problems),
             Self::Json => json::parse(source, range, problems),
         };
-        for problem in problems[earlier..].iter_mut().filter(|_| node.is_none()) {
-            problem.hint =
-                look_alike(&source.text, problem.at.line().unwrap_or(1)).or(problem.hint.take());
+        if node.is_none() {
+            // A character that only looks right is a likelier cause than the parser's own guess.
+            for problem in &mut problems[earlier..] {
+                if let Some(hint) = look_alike(&source.text, problem.at.line().unwrap_or(1)) {
+                    problem.hint = Some(hint);
+                }
+            }
         }
         node
     }
@@ -132,25 +136,30 @@ fn look_alike(text: &str, line: usize) -> Option<String> {
         ),
         (['“', '”'], "curly quotes", "straight ones"),
     ];
-    text.lines()
+    for (text, number) in text
+        .lines()
         .zip(1..)
         .take(line)
         .skip(line.saturating_sub(2))
-        .find_map(|(text, number)| {
-            let (_, name, fix) = characters
-                .iter()
-                .find(|(found, ..)| text.contains(*found))?;
-            Some(format!("line {number} holds {name}; put {fix} there"))
-        })
+    {
+        for (found, name, fix) in characters {
+            if text.contains(found) {
+                return Some(format!("line {number} holds {name}; put {fix} there"));
+            }
+        }
+    }
+    None
 }
 
-/// `text` without the Markdown fence that it was pasted in, if it was. Its lines keep their numbers.
+/// `text` without the Markdown fence that it was pasted in, if it was. Its lines keep their
+/// numbers.
 pub fn unfenced(text: &str) -> Option<String> {
     let (opening, inside) = text.trim().strip_suffix("\n```")?.split_once('\n')?;
     let above = text.len() - text.trim_start().len();
-    opening
-        .starts_with("```")
-        .then(|| format!("{}\n{inside}\n", &text[..above]))
+    if !opening.starts_with("```") {
+        return None;
+    }
+    Some(format!("{}\n{inside}\n", &text[..above]))
 }
 
 /// Reads a regular file of at most [`MAX_FILE_BYTES`].

@@ -8,12 +8,15 @@ use toml::de::{DeTable, DeValue};
 
 use super::{DUPLICATE_HINT, Entry, Location, MAX_DEPTH, Node, Problem, Source, Value, too_deep};
 
+/// A file with more errors than this is surely not TOML at all.
+const MOST_ERRORS: usize = 100;
+
 pub fn parse(
     source: &Arc<Source>,
     range: Range<usize>,
     problems: &mut Vec<Problem>,
 ) -> Option<Node> {
-    let converter = Converter {
+    let converter = TomlConverter {
         source,
         offset: range.start,
     };
@@ -21,7 +24,7 @@ pub fn parse(
     let (table, errors) = DeTable::parse_recoverable(text);
     let mut broken = false;
     let mut lines = HashSet::new();
-    for error in errors.iter().take(100) {
+    for error in errors.iter().take(MOST_ERRORS) {
         let span = error.span().unwrap_or(0..0);
         let at = converter.at(span.clone());
         if error.message().starts_with("duplicate key") {
@@ -56,22 +59,24 @@ pub fn parse(
 
 fn hint(message: &str) -> &'static str {
     if message.contains("escape") {
-        r"in double quotes a backslash starts an escape; write the text in single quotes, as in '\d+'"
+        "in double quotes a backslash starts an escape; \
+         write the text in single quotes, as in '\\d+'"
     } else if message.contains("must be quoted") {
         "put the text in straight double quotes"
     } else if message.contains("string") {
         r#"close the quote on this line; for text of several lines, use """three quotes""""#
     } else {
-        r#"a line is `key = "value"`, `[table]` or `[[list]]`; look for a missing quote, comma or bracket"#
+        "a line is `key = \"value\"`, `[table]` or `[[list]]`; \
+         look for a missing quote, comma or bracket"
     }
 }
 
-struct Converter<'a> {
+struct TomlConverter<'a> {
     source: &'a Arc<Source>,
     offset: usize,
 }
 
-impl Converter<'_> {
+impl TomlConverter<'_> {
     fn at(&self, span: Range<usize>) -> Location {
         Location::new(
             self.source,
@@ -89,6 +94,7 @@ impl Converter<'_> {
                 node,
             });
         }
+        // Nodes keep the order in which the keys were written.
         entries.sort_by_key(|entry| entry.at.offset());
         Ok(Value::Table(entries))
     }
@@ -107,12 +113,11 @@ impl Converter<'_> {
                     .map(|item| self.node(item.get_ref(), item.span(), depth + 1))
                     .collect::<Result<_, _>>()?,
             ),
-            _ => Value::Bare(
-                self.source.text[self.offset..]
-                    .get(span)
-                    .unwrap_or_default()
-                    .to_owned(),
-            ),
+            _ => {
+                // The spelling is kept, so that a version such as 3.10 does not become 3.1.
+                let written = self.source.text[self.offset..].get(span);
+                Value::Bare(written.unwrap_or_default().to_owned())
+            }
         };
         Ok(Node { value, at })
     }

@@ -10,11 +10,13 @@ use super::{
     Entry, Location, MAX_DEPTH, Node, Problem, Source, Value, too_deep, without_duplicates,
 };
 
-/// How much anchors and aliases may copy in one file, counting each node as its text and [`NODE_BYTES`].
+/// How much anchors and aliases may copy in one file, counting each node as its text and
+/// [`NODE_BYTES`].
 const MAX_COPIED_BYTES: usize = 64 << 20;
 const NODE_BYTES: usize = 128;
 
-const SYNTAX_HINT: &str = "indent with spaces, and quote text that holds `: ` or starts with a symbol such as `*`, `{` or `@`";
+const SYNTAX_HINT: &str = "indent with spaces, and quote text that holds `: ` \
+    or starts with a symbol such as `*`, `{` or `@`";
 
 pub fn parse(
     source: &Arc<Source>,
@@ -22,7 +24,7 @@ pub fn parse(
     problems: &mut Vec<Problem>,
 ) -> Option<Node> {
     let parser = Parser::new_from_str(&source.text[range.clone()]);
-    let mut builder = Builder {
+    let mut builder = YamlConverter {
         source,
         offset: range.start,
         parser,
@@ -30,13 +32,16 @@ pub fn parse(
         copied: 0,
         problems,
     };
-    builder
-        .document()
-        .map_err(|problem| problems.push(problem))
-        .ok()
+    match builder.document() {
+        Ok(node) => Some(node),
+        Err(problem) => {
+            problems.push(problem);
+            None
+        }
+    }
 }
 
-struct Builder<'a> {
+struct YamlConverter<'a> {
     source: &'a Arc<Source>,
     offset: usize,
     parser: Parser<'a, StrInput<'a>>,
@@ -45,7 +50,7 @@ struct Builder<'a> {
     problems: &'a mut Vec<Problem>,
 }
 
-impl<'a> Builder<'a> {
+impl<'a> YamlConverter<'a> {
     fn at(&self, span: Range<usize>) -> Location {
         Location::new(
             self.source,
@@ -128,15 +133,16 @@ impl<'a> Builder<'a> {
             _ => return Ok(None),
         };
         let node = Node { value, at };
+        // The parser gives 0 to a node with no anchor.
         if anchor != 0 {
-            self.charge(measure(&node).0, &node.at)?;
+            self.charge(size_of_copy(&node).bytes, &node.at)?;
             self.anchors.insert(anchor, node.clone());
         }
         Ok(Some(node))
     }
 
     fn alias(&mut self, anchor: usize, at: &Location, depth: usize) -> Result<Node, Problem> {
-        let Some((bytes, height)) = self.anchors.get(&anchor).map(measure) else {
+        let Some(CopySize { bytes, height }) = self.anchors.get(&anchor).map(size_of_copy) else {
             return Err(at
                 .problem("this alias is inside the value that it names")
                 .hint("write the value out"));
@@ -148,6 +154,7 @@ impl<'a> Builder<'a> {
         Ok(self.anchors[&anchor].clone())
     }
 
+    /// Counts a copy against the limit, since a few nested aliases can fill all memory.
     fn charge(&mut self, bytes: usize, at: &Location) -> Result<(), Problem> {
         self.copied += bytes;
         if self.copied > MAX_COPIED_BYTES {
@@ -169,12 +176,14 @@ impl<'a> Builder<'a> {
     }
 
     fn table(&mut self, depth: usize) -> Result<Value, Problem> {
-        let (mut entries, mut merged) = (Vec::new(), Vec::new());
+        let mut entries = Vec::new();
+        let mut merged = Vec::new();
         while let Some(key) = self.node(depth + 1)? {
             let Some(mut node) = self.node(depth + 1)? else {
                 break;
             };
             if matches!(node.value, Value::Null) {
+                // An empty value has no text of its own to point at.
                 node.at = key.at.clone();
             }
             match key.value {
@@ -193,7 +202,8 @@ impl<'a> Builder<'a> {
         }
         let mut entries = without_duplicates(entries, self.problems);
         if !merged.is_empty() {
-            // The table's own keys come first, so they win, and no clash with a merged key is a problem.
+            // The table's own keys come first, so they win, and no clash with a merged key is a
+            // problem.
             entries.append(&mut merged);
             entries = without_duplicates(entries, &mut Vec::new());
         }
@@ -203,9 +213,11 @@ impl<'a> Builder<'a> {
     fn merge(&mut self, node: Node, merged: &mut Vec<Entry>) {
         match node.value {
             Value::Table(entries) => merged.extend(entries),
-            Value::List(tables) => tables
-                .into_iter()
-                .for_each(|table| self.merge(table, merged)),
+            Value::List(tables) => {
+                for table in tables {
+                    self.merge(table, merged);
+                }
+            }
             _ => self.problems.push(
                 node.at
                     .problem("`<<` merges only tables")
@@ -215,21 +227,39 @@ impl<'a> Builder<'a> {
     }
 }
 
-/// Roughly the bytes that a copy of `node` takes, and how deep it nests.
-fn measure(node: &Node) -> (usize, usize) {
-    let add = |(bytes, height): (usize, usize), (more, child): (usize, usize)| {
-        (bytes + more, height.max(child + 1))
+/// Roughly the bytes that a copy of a node takes, and how deep it nests.
+struct CopySize {
+    bytes: usize,
+    height: usize,
+}
+
+impl CopySize {
+    fn add_child(&mut self, child: &Node) {
+        let child = size_of_copy(child);
+        self.bytes += child.bytes;
+        self.height = self.height.max(child.height + 1);
+    }
+}
+
+fn size_of_copy(node: &Node) -> CopySize {
+    let mut size = CopySize {
+        bytes: NODE_BYTES,
+        height: 0,
     };
     match &node.value {
-        Value::Null => (NODE_BYTES, 0),
-        Value::Text(text) | Value::Bare(text) => (NODE_BYTES + text.len(), 0),
-        Value::List(items) => items.iter().map(measure).fold((NODE_BYTES, 0), add),
+        Value::Null => {}
+        Value::Text(text) | Value::Bare(text) => size.bytes += text.len(),
+        Value::List(items) => {
+            for item in items {
+                size.add_child(item);
+            }
+        }
         Value::Table(entries) => {
-            let keys: usize = entries.iter().map(|entry| entry.key.len()).sum();
-            entries
-                .iter()
-                .map(|entry| measure(&entry.node))
-                .fold((NODE_BYTES + keys, 0), add)
+            for entry in entries {
+                size.bytes += entry.key.len();
+                size.add_child(&entry.node);
+            }
         }
     }
+    size
 }

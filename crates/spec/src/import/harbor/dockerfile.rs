@@ -16,7 +16,8 @@ fn words(arguments: &str) -> Vec<String> {
         .unwrap_or_else(|_| arguments.split_whitespace().map(str::to_owned).collect())
 }
 
-/// The shell command that the container would run at its start, with Harbor's keep-alive as its arguments.
+/// The shell command that the container would run at its start, with Harbor's keep-alive as its
+/// arguments.
 pub fn entrypoint(stage: &[Instruction]) -> Option<String> {
     let arguments = &stage
         .iter()
@@ -39,27 +40,25 @@ pub fn entrypoint(stage: &[Instruction]) -> Option<String> {
 
 /// The folder of the build context that is copied to `target`.
 pub fn copied_to(stage: &[Instruction], target: &str) -> Option<String> {
-    let copies_from_context = |instruction: &&Instruction| {
-        ["COPY", "ADD"].contains(&instruction.keyword.as_str())
-            && !instruction.arguments.contains("--from")
-    };
-    stage
-        .iter()
-        .rev()
-        .filter(copies_from_context)
-        .find_map(|copy| {
-            let mut paths = words(&copy.arguments);
-            paths.retain(|word| !word.starts_with("--"));
-            let [source, destination] = &paths[..] else {
-                return None;
-            };
-            let below = target
+    for instruction in stage.iter().rev() {
+        let is_copy = ["COPY", "ADD"].contains(&instruction.keyword.as_str());
+        if !is_copy || instruction.arguments.contains("--from") {
+            continue;
+        }
+        let mut paths = words(&instruction.arguments);
+        paths.retain(|word| !word.starts_with("--"));
+        // The target may be the destination itself, or a folder below it.
+        if let [source, destination] = &paths[..]
+            && let Some(below) = target
                 .trim_end_matches('/')
-                .strip_prefix(destination.trim_end_matches('/'))?;
+                .strip_prefix(destination.trim_end_matches('/'))
+            && (below.is_empty() || below.starts_with('/'))
+        {
             let source = format!("{}{below}", source.trim_end_matches('/'));
-            (below.is_empty() || below.starts_with('/'))
-                .then(|| source.trim_start_matches("./").to_owned())
-        })
+            return Some(source.trim_start_matches("./").to_owned());
+        }
+    }
+    None
 }
 
 #[cfg(test)]
@@ -69,7 +68,8 @@ mod tests {
     #[test]
     fn only_the_last_stage_counts() {
         let stage = last_stage(
-            "FROM a\nENTRYPOINT old\nfrom b\n# COPY x /skills\nCOPY --chown=1 ./kit/ \\\n /opt/\nENTRYPOINT [\"/up\"]\n",
+            "FROM a\nENTRYPOINT old\nfrom b\n# COPY x /skills\nCOPY \
+             --chown=1 ./kit/ \\\n /opt/\nENTRYPOINT [\"/up\"]\n",
         );
         assert_eq!(
             entrypoint(&stage).as_deref(),

@@ -5,11 +5,15 @@ use std::path::{Path, PathBuf};
 
 use evalctl_base::tree::sha256;
 
-use super::{Task, dockerfile, section};
+use super::{HarborTask, dockerfile, section};
 use crate::read::environment::{host, image_name, user, workdir};
+use crate::read::paths::children;
 use crate::read::{Depth, Fields, Item, mcp};
 use crate::syntax::Syntax;
-use crate::*;
+use crate::{
+    CONTROL, Compose, Environment, ImageSource, Instruction, Limits, McpServer, McpTransport,
+    Phase, Secret, Service, Skill, units,
+};
 
 const KEYS: [&str; 19] = [
     "docker_image",
@@ -35,7 +39,7 @@ const KEYS: [&str; 19] = [
 /// The Compose service that the agent and the verifier run in.
 const MAIN: &str = "main";
 
-impl<'a> Task<'a> {
+impl<'a> HarborTask<'a> {
     pub fn environment_table(self) -> Option<Fields<'a>> {
         section(self.top, "environment", &KEYS)
     }
@@ -47,17 +51,17 @@ impl<'a> Task<'a> {
             at: self.top.item.at(),
             ..Environment::default()
         };
-        let (fields, folder) = (
-            self.environment_table(),
-            self.import.child(self.folder, "environment"),
-        );
+        let fields = self.environment_table();
+        let folder = self.import.child(self.folder, "environment");
         let stage = self.image(fields, folder.as_deref(), &mut control);
-        let entrypoint = dockerfile::entrypoint(&stage);
-        control.services.extend(entrypoint.map(|run| Service {
-            name: "entrypoint".into(),
-            run,
-            ..Service::default()
-        }));
+        // The sandbox starts its own process, so the image's ENTRYPOINT runs beside it.
+        if let Some(run) = dockerfile::entrypoint(&stage) {
+            control.services.push(Service {
+                name: "entrypoint".into(),
+                run,
+                ..Service::default()
+            });
+        }
         if let Some(file) = folder
             .as_deref()
             .and_then(|folder| self.compose_file(folder))
@@ -66,6 +70,7 @@ impl<'a> Task<'a> {
         }
         let [agent, verifier] =
             ["agent", "verifier"].map(|key| self.top.get(key).and_then(Item::open_table));
+        // In Harbor, the network is open unless the task says otherwise.
         let baseline = fields
             .and_then(|fields| self.network(fields))
             .unwrap_or_else(|| vec!["*".into()]);
@@ -74,7 +79,9 @@ impl<'a> Task<'a> {
                 .and_then(|phase| self.network(phase))
                 .unwrap_or(baseline.clone())
         });
-        control.checks_allow = (for_checks != for_agent).then_some(for_checks);
+        if for_checks != for_agent {
+            control.checks_allow = Some(for_checks);
+        }
         control.allow = for_agent;
         control.user = agent.and_then(|agent| agent.get("user")).and_then(user);
 
@@ -103,7 +110,8 @@ impl<'a> Task<'a> {
         folder: Option<&Path>,
         control: &mut Environment,
     ) -> Vec<Instruction> {
-        let (reader, at) = (self.import.reader, self.top.item.at());
+        let reader = self.import.reader;
+        let at = self.top.item.at();
         let file = folder.and_then(|folder| self.import.child(folder, "Dockerfile"));
         let has_compose = folder.is_some_and(|folder| self.compose_file(folder).is_some());
         match (
@@ -112,12 +120,14 @@ impl<'a> Task<'a> {
         ) {
             (Some(name), _) => {
                 control.image = image_name(name).map(ImageSource::Named).unwrap_or_default();
-                let uploaded = folder.filter(|_| {
-                    file.is_none() && !has_compose && reader.depth.get() != Depth::Outline
-                });
-                control.workspace = uploaded
-                    .and_then(|folder| reader.whole_folder(folder, &at))
-                    .unwrap_or_default();
+                // With nothing to build from it, `environment/` holds the files to work on.
+                if let Some(folder) = folder
+                    && file.is_none()
+                    && !has_compose
+                    && reader.depth.get() != Depth::Outline
+                {
+                    control.workspace = reader.whole_folder(folder, &at).unwrap_or_default();
+                }
             }
             (None, Some((file, folder))) => {
                 control.image = reader
@@ -183,7 +193,10 @@ impl<'a> Task<'a> {
             .map(|service| service.key.to_owned())
             .filter(|name| name != MAIN)
             .collect();
-        control.compose = (!sidecars.is_empty()).then(|| Compose {
+        if sidecars.is_empty() {
+            return None;
+        }
+        control.compose = Some(Compose {
             file,
             file_hash: sha256(&source.text),
             services: sidecars,
@@ -197,10 +210,11 @@ impl<'a> Task<'a> {
     fn compose_variables(self, item: Item, secrets: &mut Vec<Secret>) -> BTreeMap<String, String> {
         let pair = |item: Item<'_>| {
             let text = item.node.scalar()?;
-            Some(text.split_once('=').map_or(
-                (text.to_owned(), format!("${{{text}}}")),
-                |(name, value)| (name.into(), value.into()),
-            ))
+            match text.split_once('=') {
+                Some((name, value)) => Some((name.to_owned(), value.to_owned())),
+                // In Compose, a name alone takes the host's value.
+                None => Some((text.to_owned(), format!("${{{text}}}"))),
+            }
         };
         let pairs: Vec<_> = if item.is_list() {
             item.list().into_iter().filter_map(pair).collect()
@@ -214,7 +228,8 @@ impl<'a> Task<'a> {
             .collect()
     }
 
-    /// The `env` of a table. What it takes from the host becomes a secret, which needs the user's consent.
+    /// The `env` of a table. What it takes from the host becomes a secret, which needs the user's
+    /// consent.
     pub fn variables(
         self,
         owner: Fields,
@@ -233,6 +248,8 @@ impl<'a> Task<'a> {
         owner.entries("env").into_iter().filter_map(read).collect()
     }
 
+    /// The variable, if its value is known now. One that comes from the host goes to `secrets`
+    /// instead.
     fn literal(
         self,
         name: String,
@@ -248,13 +265,12 @@ impl<'a> Task<'a> {
         else {
             return Some((name, value));
         };
-        let (variable, default) = template
-            .split_once(":-")
-            .map_or((template, None), |(variable, default)| {
-                (variable, Some(default))
-            });
-        if let Some(default) = default.filter(|_| std::env::var_os(variable).is_none()) {
-            return Some((name, default.to_owned()));
+        let mut variable = template;
+        if let Some((before, default)) = template.split_once(":-") {
+            if std::env::var_os(before).is_none() {
+                return Some((name, default.to_owned()));
+            }
+            variable = before;
         }
         match secrets.iter_mut().find(|secret| secret.name == name) {
             Some(secret) if secret.from_env != variable => self
@@ -284,7 +300,9 @@ impl<'a> Task<'a> {
             .get("network_mode")
             .and_then(|mode| mode.one_of(&["public", "no-network", "allowlist"]));
         let listed = fields.list("allowed_hosts");
-        if let Some(first) = listed.first().filter(|_| mode != Some("allowlist")) {
+        if mode != Some("allowlist")
+            && let Some(first) = listed.first()
+        {
             return first.refuse(
                 "`allowed_hosts` needs network_mode = \"allowlist\"",
                 "set it, or remove the hosts",
@@ -340,17 +358,15 @@ impl<'a> Task<'a> {
                 .filter(|bytes| *bytes >= 1 << 20)
                 .or_else(|| item.expected("a size", "write one such as \"4G\""))
         };
-        let (older, newer) = (
-            fields.get("memory").and_then(size),
-            fields
-                .count::<u32>("memory_mb", 1)
-                .map(|mb| u64::from(mb) << 20),
-        );
-        if let Some(item) = fields.get("memory").filter(|_| {
-            older
-                .zip(newer)
-                .is_some_and(|(older, newer)| older != newer)
-        }) {
+        let older = fields.get("memory").and_then(size);
+        let newer = fields
+            .count::<u32>("memory_mb", 1)
+            .map(|mb| u64::from(mb) << 20);
+        if older.is_some()
+            && newer.is_some()
+            && older != newer
+            && let Some(item) = fields.get("memory")
+        {
             item.error("`memory` and `memory_mb` disagree", "keep `memory_mb`");
         }
         Limits {
@@ -378,12 +394,7 @@ impl<'a> Task<'a> {
             );
             return None;
         };
-        let mut folders: Vec<_> = source
-            .read_dir()
-            .ok()?
-            .flatten()
-            .map(|entry| entry.path())
-            .collect();
+        let mut folders = children(&source);
         folders.retain(|folder| !folder.is_symlink() && crate::import::is_skill_folder(folder));
         folders.sort();
         Some(
@@ -402,9 +413,10 @@ fn mcp_server(item: Item) -> Option<McpServer> {
         &["name", "transport", "url", "command", "args", "headers"],
     );
     let name = fields.require("name", "name the server")?;
-    let kind = fields.get("transport").map_or(Some("sse"), |kind| {
-        kind.one_of(&["sse", "stdio", "streamable-http", "http"])
-    })?;
+    let kind = match fields.get("transport") {
+        Some(kind) => kind.one_of(&["sse", "stdio", "streamable-http", "http"])?,
+        None => "sse",
+    };
     let transport = match kind {
         "stdio" => McpTransport::Stdio {
             command: fields

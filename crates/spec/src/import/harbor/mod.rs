@@ -1,4 +1,5 @@
-//! A Harbor task: `task.toml`, `instruction.md`, `environment/`, `tests/` and `solution/`, or several `steps/`.
+//! A Harbor task: `task.toml`, `instruction.md`, `environment/`, `tests/` and `solution/`, or
+//! several `steps/`.
 
 mod dockerfile;
 mod environment;
@@ -7,8 +8,7 @@ mod steps;
 use std::path::Path;
 
 use super::Import;
-
-use crate::read::files::file_name;
+use crate::read::paths::file_name;
 use crate::read::{self, Fields, Item};
 use crate::syntax::Syntax;
 use crate::{Case, DEFAULT_CASE, Eval, Format};
@@ -29,11 +29,12 @@ const TOP_KEYS: [&str; 12] = [
     "solution",
     "environment",
 ];
+const LONGEST_TAG: usize = 60;
 const NO_ARTIFACTS: &str = "the record keeps the changes to the working directory instead";
 
 /// A task's file, and where it is.
 #[derive(Clone, Copy)]
-struct Task<'a> {
+struct HarborTask<'a> {
     import: &'a Import<'a>,
     folder: &'a Path,
     top: Fields<'a>,
@@ -70,31 +71,26 @@ pub fn task(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
     if !wanted(&eval) {
         return None;
     }
-    about
-        .and_then(|about| about.require("name", "write it as org/name"))
-        .and_then(task_name);
+    if let Some(name) = about.and_then(|about| about.require("name", "write it as org/name")) {
+        check_task_name(name);
+    }
     top.warn_of_others(TASK_FILE, &TOP_KEYS);
     import.without_effect(top, &[("artifacts", NO_ARTIFACTS)]);
     if let Some(prior) = import.child(folder, "trajectory.json") {
         import.cannot_honour(&reader.place(&prior), "starting from a prior trajectory");
     }
-    let task = Task {
+    let task = HarborTask {
         import,
         folder,
         top,
     };
     let mut control = task.environment();
-    let turns = task.turns(&mut control);
+    let mut turns = task.turns(&mut control);
     eval.settings.timeout = turns.iter().map(|turn| turn.timeout).sum();
     // One step needs no limit but the attempt's, which a flag can then raise.
-    let is_single = turns.len() == 1;
-    let turns = turns
-        .into_iter()
-        .map(|turn| crate::Turn {
-            timeout: turn.timeout.filter(|_| !is_single),
-            ..turn
-        })
-        .collect();
+    if let [only] = &mut turns[..] {
+        only.timeout = None;
+    }
     eval.cases = vec![Case {
         name: DEFAULT_CASE.into(),
         turns,
@@ -106,44 +102,43 @@ pub fn task(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
     Some(eval)
 }
 
-fn task_name(item: Item) -> Option<String> {
-    let name = item.word()?;
+fn check_task_name(item: Item) {
+    let Some(name) = item.word() else { return };
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
     let is_part = |part: &str| {
-        part.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && part
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+        part.starts_with(|c: char| c.is_ascii_alphanumeric()) && part.chars().all(is_allowed)
     };
-    if name
+    let has_both_parts = name
         .split_once('/')
-        .is_some_and(|(org, task)| is_part(org) && is_part(task))
-        && !name.contains("..")
-    {
-        return Some(name);
+        .is_some_and(|(org, task)| is_part(org) && is_part(task));
+    if !has_both_parts || name.contains("..") {
+        item.error(
+            format!("`[task].name` must be `org/name`, but it is `{name}`"),
+            "Harbor refuses it too; add the organisation",
+        );
     }
-    item.refuse(
-        format!("`[task].name` must be `org/name`, but it is `{name}`"),
-        "Harbor refuses it too; add the organisation",
-    )
 }
 
 /// `[metadata]` is free-form, so only what is plainly a label counts.
 fn tags(top: Fields, about: Option<Fields>) -> Vec<String> {
-    let metadata = top
-        .get("metadata")
-        .filter(|item| item.is_table())
-        .and_then(Item::open_table);
-    let labels = metadata
-        .into_iter()
-        .flat_map(|metadata| ["difficulty", "category", "tags"].map(|key| metadata.list(key)))
-        .flatten();
-    let all = labels.chain(about.into_iter().flat_map(|about| about.list("keywords")));
-    let words = all
-        .filter_map(|item| item.node.scalar())
-        .map(|tag| read::abridged(tag, 60))
-        .filter(|tag| !tag.is_empty());
-    words
-        .collect::<indexmap::IndexSet<_>>()
-        .into_iter()
-        .collect()
+    let mut labels = Vec::new();
+    if let Some(item) = top.get("metadata")
+        && item.is_table()
+        && let Some(metadata) = item.open_table()
+    {
+        for key in ["difficulty", "category", "tags"] {
+            labels.extend(metadata.list(key));
+        }
+    }
+    if let Some(about) = about {
+        labels.extend(about.list("keywords"));
+    }
+    let mut tags = Vec::new();
+    for label in labels.iter().filter_map(|item| item.node.scalar()) {
+        let tag = read::abridged(label, LONGEST_TAG);
+        if !tag.is_empty() && !tags.contains(&tag) {
+            tags.push(tag);
+        }
+    }
+    tags
 }

@@ -1,4 +1,5 @@
-//! A task's steps as turns: instruction, health check, verifier and oracle. A plain task is one step.
+//! A task's steps as turns: instruction, health check, verifier and oracle. A plain task is one
+//! step.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -6,10 +7,10 @@ use std::time::Duration;
 
 use evalctl_base::tree::{Entry, Tree};
 
-use super::{NO_ARTIFACTS, Task, section};
+use super::{HarborTask, NO_ARTIFACTS, section};
 use crate::read::environment::user;
 use crate::read::{Fields, Item};
-use crate::*;
+use crate::{Check, CheckKind, Environment, Phase, Prelude, RewardCheck, Solution, Turn};
 
 const AGENT_KEYS: [&str; 4] = ["timeout_sec", "user", "network_mode", "allowed_hosts"];
 const VERIFIER_KEYS: [&str; 8] = [
@@ -33,11 +34,21 @@ struct Step<'a> {
     verifier: Vec<Fields<'a>>,
 }
 
+impl Step<'_> {
+    /// Names are folders, which some systems do not tell apart by case.
+    fn has_name_of(&self, other: &Step) -> bool {
+        match (&self.name, &other.name) {
+            (Some(own), Some(other)) => own.eq_ignore_ascii_case(other),
+            _ => false,
+        }
+    }
+}
+
 fn last<'a>(tables: &[Fields<'a>], key: &str) -> Option<Item<'a>> {
     tables.iter().rev().find_map(|fields| fields.get(key))
 }
 
-impl<'a> Task<'a> {
+impl<'a> HarborTask<'a> {
     pub fn turns(self, control: &mut Environment) -> Vec<Turn> {
         let listed = self.top.list("steps");
         let steps: Vec<_> = match &listed[..] {
@@ -53,13 +64,7 @@ impl<'a> Task<'a> {
             .and_then(|item| item.one_of(&["mean", "final"]));
         let mut turns = Vec::new();
         for (index, step) in steps.iter().enumerate() {
-            if steps[..index].iter().any(|other| {
-                other
-                    .name
-                    .as_ref()
-                    .zip(step.name.as_ref())
-                    .is_some_and(|(a, b)| a.eq_ignore_ascii_case(b))
-            }) {
+            if steps[..index].iter().any(|other| other.has_name_of(step)) {
                 step.own
                     .unwrap_or(self.top)
                     .item
@@ -67,6 +72,7 @@ impl<'a> Task<'a> {
             }
             self.name_unsupported(step, control);
             let mut check = self.verifier(step, control);
+            // With the `final` strategy, only the last step's reward counts.
             check.advisory = strategy == Some("final") && index + 1 < steps.len();
             turns.push(Turn {
                 prompt: self.instruction(&step.folder),
@@ -131,9 +137,9 @@ impl<'a> Task<'a> {
         if let Some(item) = mode.or(last(&step.verifier, "environment")) {
             import.cannot_honour(&item.at(), "a verifier in a separate environment");
         }
-        step.verifier
-            .iter()
-            .for_each(|fields| import.without_effect(*fields, &[("collect", NO_ARTIFACTS)]));
+        for fields in &step.verifier {
+            import.without_effect(*fields, &[("collect", NO_ARTIFACTS)]);
+        }
         let Some(own) = step.own else { return };
         import.without_effect(own, &[("artifacts", NO_ARTIFACTS)]);
         let [agent, verifier] =
@@ -144,15 +150,11 @@ impl<'a> Task<'a> {
         {
             import.cannot_honour(&item.at(), "another agent user for one step");
         }
-        for (fields, allowed) in [
-            (agent, &control.allow),
-            (
-                verifier,
-                control.checks_allow.as_ref().unwrap_or(&control.allow),
-            ),
-        ] {
-            if let Some(fields) =
-                fields.filter(|fields| self.network(*fields).is_some_and(|hosts| hosts != *allowed))
+        let checks_allow = control.checks_allow.as_ref().unwrap_or(&control.allow);
+        for (fields, allowed) in [(agent, &control.allow), (verifier, checks_allow)] {
+            if let Some(fields) = fields
+                && let Some(hosts) = self.network(fields)
+                && hosts != *allowed
             {
                 import.cannot_honour(&fields.item.at(), "another network for one step");
             }
@@ -191,29 +193,27 @@ impl<'a> Task<'a> {
     }
 
     fn prelude(self, step: &Step, index: usize) -> Prelude {
-        let workdir = step
-            .own
-            .and_then(|_| self.import.child(&step.folder, "workdir"));
-        let files = workdir
-            .and_then(|folder| {
-                self.import
-                    .reader
-                    .whole_folder(&folder, &self.top.item.at())
-            })
-            .unwrap_or_default();
-        let at_start = self
-            .environment_table()
-            .filter(|_| index == 0)
-            .and_then(healthcheck);
-        let setup = files.file("setup.sh").map(|_| "bash ./setup.sh".to_owned());
-        Prelude {
-            commands: at_start
-                .into_iter()
-                .chain(setup)
-                .chain(step.own.and_then(healthcheck))
-                .collect(),
-            files,
+        let mut prelude = Prelude::default();
+        if step.own.is_some()
+            && let Some(folder) = self.import.child(&step.folder, "workdir")
+        {
+            let files = self
+                .import
+                .reader
+                .whole_folder(&folder, &self.top.item.at());
+            prelude.files = files.unwrap_or_default();
         }
+        // The environment's health check runs once, before the first step's setup.
+        if index == 0 {
+            prelude
+                .commands
+                .extend(self.environment_table().and_then(healthcheck));
+        }
+        if prelude.files.file("setup.sh").is_some() {
+            prelude.commands.push("bash ./setup.sh".to_owned());
+        }
+        prelude.commands.extend(step.own.and_then(healthcheck));
+        prelude
     }
 
     /// A folder less what its `.harborignore` names, with its script made executable.
@@ -275,18 +275,8 @@ impl<'a> Task<'a> {
                 .reader
                 .report(problem.hint("it writes the reward to /logs/verifier/reward.txt"));
         }
-        let min_reward = match step.own.and_then(|own| own.get("min_reward")) {
-            Some(item) if item.is_table() => item
-                .entries()
-                .into_iter()
-                .filter_map(|item| Some((item.key.to_owned(), item.number()?)))
-                .collect(),
-            item => item
-                .and_then(Item::number)
-                .map(|least| ("reward".to_owned(), least))
-                .into_iter()
-                .collect(),
-        };
+        let written = step.own.and_then(|own| own.get("min_reward"));
+        let min_reward = written.map(min_reward).unwrap_or_default();
         let reward = RewardCheck {
             files,
             user: last(&step.verifier, "user")
@@ -313,19 +303,19 @@ impl<'a> Task<'a> {
         }
     }
 
-    /// The verifier does not follow the agent's `user`. It stays the image's, which only the Dockerfile can tell here.
+    /// The verifier does not follow the agent's `user`. It stays the image's, which only the
+    /// Dockerfile can tell here.
     fn image_user(self, control: &Environment) -> Option<String> {
         control.user.as_ref()?;
         let instruction = self
             .last_stage()
             .into_iter()
             .rfind(|instruction| instruction.keyword == "USER");
-        let named = instruction.map(|instruction| instruction.arguments);
-        Some(
-            named
-                .filter(|name| !name.contains('$'))
-                .unwrap_or_else(|| "root".into()),
-        )
+        match instruction {
+            // A name that holds a build variable cannot be known here.
+            Some(user) if !user.arguments.contains('$') => Some(user.arguments),
+            _ => Some("root".into()),
+        }
     }
 
     fn oracle(self, step: &Step) -> Option<Solution> {
@@ -338,11 +328,9 @@ impl<'a> Task<'a> {
         files.file("solve.sh")?;
         let mut from_host = Vec::new();
         let mut env = BTreeMap::from([("DEBIAN_FRONTEND".to_owned(), "noninteractive".to_owned())]);
-        env.extend(
-            section(self.top, "solution", &["env"])
-                .map(|fields| self.variables(fields, &[], &mut from_host))
-                .unwrap_or_default(),
-        );
+        if let Some(fields) = section(self.top, "solution", &["env"]) {
+            env.extend(self.variables(fields, &[], &mut from_host));
+        }
         for secret in from_host {
             let warning = secret.at.warning(format!(
                 "the oracle does not get the host's `{}`",
@@ -369,6 +357,21 @@ impl<'a> Task<'a> {
     }
 }
 
+/// A table of bounds by reward, or one number for the reward named `reward`.
+fn min_reward(item: Item) -> BTreeMap<String, f64> {
+    let mut bounds = BTreeMap::new();
+    if item.is_table() {
+        for entry in item.entries() {
+            if let Some(least) = entry.number() {
+                bounds.insert(entry.key.to_owned(), least);
+            }
+        }
+    } else if let Some(least) = item.number() {
+        bounds.insert("reward".to_owned(), least);
+    }
+    bounds
+}
+
 /// A shell command that polls as Docker does: failures count only after the start period.
 fn healthcheck(owner: Fields) -> Option<String> {
     let known = [
@@ -393,7 +396,8 @@ fn healthcheck(owner: Fields) -> Option<String> {
         "lenient_until=$(($(date +%s) + {grace})); tries={retries}\n\
          until now=$(date +%s); timeout {timeout} bash -c {command}; do\n  \
            if [ \"$now\" -lt \"$lenient_until\" ]; then sleep {start_interval}; continue; fi\n  \
-           tries=$((tries - 1)); [ \"$tries\" -gt 0 ] || {{ echo 'the health check failed' >&2; exit 1; }}\n  \
+           tries=$((tries - 1)); [ \"$tries\" -gt 0 ] || \
+             {{ echo 'the health check failed' >&2; exit 1; }}\n  \
            sleep {interval}\n\
          done",
         grace = seconds("start_period_sec", 0.0).ceil(),
