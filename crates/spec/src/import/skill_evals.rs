@@ -115,9 +115,7 @@ pub fn evals(import: &Import, path: &Path, wanted: &mut dyn FnMut(&Eval) -> bool
         .collect();
     let (triggers, tasks): (Vec<_>, Vec<_>) =
         cases.into_iter().partition(|case| is_trigger_only(*case));
-    let stem = file_name(path)
-        .rsplit_once('.')
-        .map_or("", |(stem, _)| stem);
+    let (tasks_name, triggers_name) = eval_names(&name, path, !tasks.is_empty());
     let heading = |name: String, format, tag: &str| Eval {
         name,
         format,
@@ -126,14 +124,6 @@ pub fn evals(import: &Import, path: &Path, wanted: &mut dyn FnMut(&Eval) -> bool
         tags: vec![tag.to_owned()],
         at: listed.at(),
         ..Eval::default()
-    };
-    let (tasks_name, triggers_name) = match stem {
-        "evals" => (name.clone(), format!("{name} / triggers")),
-        _ if tasks.is_empty() => (name.clone(), format!("{name} / {stem}")),
-        _ => (
-            format!("{name} / {stem}"),
-            format!("{name} / {stem} triggers"),
-        ),
     };
     let parts = [
         (heading(tasks_name, Format::SkillEvals, "tasks"), tasks),
@@ -169,6 +159,24 @@ pub fn evals(import: &Import, path: &Path, wanted: &mut dyn FnMut(&Eval) -> bool
         .collect()
 }
 
+/// The names of a file's tasks and of its triggers. A skill may have several files, so any but
+/// `evals.json` adds its own name.
+fn eval_names(skill: &str, path: &Path, has_tasks: bool) -> (String, String) {
+    let stem = file_name(path)
+        .rsplit_once('.')
+        .map_or("", |(stem, _)| stem);
+    if stem == "evals" {
+        return (skill.to_owned(), format!("{skill} / triggers"));
+    }
+    let name = format!("{skill} / {stem}");
+    if has_tasks {
+        (name.clone(), format!("{name} triggers"))
+    } else {
+        (skill.to_owned(), name)
+    }
+}
+
+/// The name for evals that have no skill: that of the nearest folder not named `evals`.
 fn home_name(path: &Path) -> String {
     path.ancestors()
         .skip(1)

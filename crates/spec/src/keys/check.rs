@@ -1,6 +1,7 @@
 //! The keys of a check, and which of them go with each kind.
 
-use super::*;
+use super::Shape::{Any, Bool, Count, Duration, Either, Number, Table as Of, Text};
+use super::{AMOUNT, FILES, FRACTION, Key, TEXT_OR_FILE, TEXTS, Table, VARIABLES};
 
 static COMMON: [Key; 5] = [
     Key(

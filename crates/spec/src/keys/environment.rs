@@ -1,6 +1,8 @@
 //! The keys of an environment.
 
-use super::*;
+use super::Shape::{Bool, Count, Duration, Either, List, Map, Table as Of, Text, Word};
+use super::project::HARNESS_CHOICE;
+use super::{AMOUNT, FILES, Key, Shape, TEXT_OR_FILE, TEXTS, Table, VARIABLES};
 
 static READY_WHEN: Shape = Either(&[&Text, &Of(&READY)]);
 

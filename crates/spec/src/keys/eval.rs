@@ -1,6 +1,10 @@
 //! The keys of an eval.
 
-use super::*;
+use super::Shape::{Bool, Either, List, Map, Number, Table as Of, Text, Word};
+use super::check::CHECK;
+use super::environment::{ENVIRONMENT, VARIANT};
+use super::project::RUN_SETTINGS;
+use super::{FILES, FRACTION, FROM, Key, Shape, TEXT_OR_FILE, TEXTS, Table, VARIABLES};
 
 static CHECKS: Shape = List(&Of(&CHECK));
 static ONE_SOLUTION: Shape = Either(&[&Text, &Of(&SOLUTION)]);

@@ -6,11 +6,17 @@ mod environment;
 mod eval;
 mod project;
 
-use Shape::{Any, Bool, Count, Duration, Either, List, Map, Number, Table as Of, Text, Word};
-pub use check::*;
-pub use environment::*;
-pub use eval::*;
-pub use project::*;
+use Shape::{Bool, Either, List, Map, Number, Table as Of, Text};
+pub use check::{CHECK, DIFF, LATER_CALL, MATCHER, TIMES, WITHIN, check_kinds, check_options};
+pub use environment::{
+    COMPOSE, DOCKERFILE, ENVIRONMENT, LIMITS, MCP_FILE, MCP_SERVER, READY, SECRET, SERVICE, SKILLS,
+    VARIANT, WORKSPACE,
+};
+pub use eval::{CASE, EVAL, EVAL_FILE, GATE, SOLUTION, TURN};
+pub use project::{
+    ANALYSIS, ATTEMPT_BUDGET, BUDGET, COMMAND_HARNESS, CONFIG, DOCKER, HARNESS_CHOICE, JUDGE,
+    KUBERNETES, PRICE, PROFILE, PROVIDER,
+};
 
 /// What a value may look like. Readers check values themselves; this is for the schemas.
 pub enum Shape {

@@ -1,6 +1,10 @@
 //! The keys of `evalctl.toml`.
 
-use super::*;
+use super::Shape::{Bool, Count, Duration, Either, List, Map, Table as Of, Text, Word};
+use super::check::JUDGING;
+use super::environment::ENVIRONMENT;
+use super::eval::{GATE, MEASURE, VARIANTS};
+use super::{AMOUNT, Key, Shape, TEXTS, Table, VARIABLES};
 
 static SANDBOX: Shape = Word(&["docker", "local", "auto", "kubernetes"]);
 
