@@ -21,7 +21,7 @@ use tokio::process::Command;
 
 use super::archive::{Archive, Packed};
 use super::images::{CACHE_LABEL, tag};
-use super::{Engine, dockerfile, reason, registry};
+use super::{Engine, container, dockerfile, images, reason, registry};
 use crate::{Progress, relay_binary};
 
 const STOCK: &str = include_str!("../../../../images/stock/Dockerfile");
@@ -65,273 +65,277 @@ pub fn stock_name() -> String {
     format!("stock-{}", &sha256(STOCK)[..16])
 }
 
-impl Engine {
-    pub(super) async fn build_stock(&self, progress: &Progress) -> Result<ImageInspect> {
-        if let Some(found) = self.cached(&stock_name()).await? {
-            return Ok(found);
-        }
-        let mut context = Archive::new()?;
-        context.add("host-ca.crt", 0o644, host_cas().as_bytes())?;
-        let build = Build {
-            name: stock_name(),
-            ..Build::new("the stock image", STOCK, context.finish()?)
-        };
-        self.build(build, false, progress).await
+pub(super) async fn build_stock(engine: &Engine, progress: &Progress) -> Result<ImageInspect> {
+    if let Some(found) = images::find_cached(engine, &stock_name()).await? {
+        return Ok(found);
     }
+    let mut context = Archive::new()?;
+    context.add("host-ca.crt", 0o644, host_cas().as_bytes())?;
+    let build = Build {
+        name: stock_name(),
+        ..Build::new("the stock image", STOCK, context.finish()?)
+    };
+    run_build(engine, build, false, progress).await
+}
 
-    pub(super) async fn build_own(
-        &self,
-        own: &Dockerfile,
-        progress: &Progress,
-    ) -> Result<ImageInspect> {
-        let mut hash = PartsHasher::default()
-            .with(own.context.hash())
-            .with(&own.file);
-        for (name, value) in &own.args {
-            hash = hash.with(name).with(value);
-        }
-        let name = hash.finish()[..32].to_owned();
-        if let Some(found) = self.cached(&name).await? {
-            return Ok(found);
-        }
-        let text = own
-            .context
-            .file(&own.file)
-            .with_context(|| format!("the build context has no {}", own.file))?;
-        let text = text::decode_strictly(text).map_err(|fault| fault.in_file(&own.file))?;
-        let mut files = own.context.clone();
-        // The ignore file was applied when the context was read.
-        files.retain(|path, _| path != ".dockerignore");
-        let mut build = Build {
-            name,
-            args: own.args.clone(),
-            ..Build::new(&own.file, &text, Archive::of(&files)?)
-        };
-        if has_own_cas() {
-            build.dockerfile = dockerfile::trusting(&text, &self.build_ca_image().await?);
-        }
-        let has_buildkit = self
-            .docker(&["buildx", "version"])
-            .output()
+pub(super) async fn build_own(
+    engine: &Engine,
+    own: &Dockerfile,
+    progress: &Progress,
+) -> Result<ImageInspect> {
+    let mut hash = PartsHasher::default()
+        .with(own.context.hash())
+        .with(&own.file);
+    for (name, value) in &own.args {
+        hash = hash.with(name).with(value);
+    }
+    let name = hash.finish()[..32].to_owned();
+    if let Some(found) = images::find_cached(engine, &name).await? {
+        return Ok(found);
+    }
+    let text = own
+        .context
+        .file(&own.file)
+        .with_context(|| format!("the build context has no {}", own.file))?;
+    let text = text::decode_strictly(text).map_err(|fault| fault.in_file(&own.file))?;
+    let mut files = own.context.clone();
+    // The ignore file was applied when the context was read.
+    files.retain(|path, _| path != ".dockerignore");
+    let mut build = Build {
+        name,
+        args: own.args.clone(),
+        ..Build::new(&own.file, &text, Archive::of(&files)?)
+    };
+    if has_own_cas() {
+        build.dockerfile = dockerfile::trusting(&text, &build_ca_image(engine).await?);
+    }
+    let has_buildkit = docker_command(engine, &["buildx", "version"])
+        .output()
+        .await
+        .is_ok_and(|asked| asked.status.success());
+    run_build(engine, build, has_buildkit && !engine.is_podman(), progress).await
+}
+
+/// An image to copy the CAs from. In the context, they would be caught by a `COPY . .`.
+async fn build_ca_image(engine: &Engine) -> Result<String> {
+    let mut context = Archive::new()?;
+    context.add(&dockerfile::CA_FILE[1..], 0o644, host_cas().as_bytes())?;
+    let apt = format!("Acquire::https::CaInfo \"{}\";\n", dockerfile::CA_FILE);
+    context.add(&dockerfile::APT_FILE[1..], 0o644, apt.as_bytes())?;
+    let build = Build::new(
+        "an image of the host's CAs",
+        "FROM scratch\nCOPY opt /opt\n",
+        context.finish()?,
+    );
+    let name = build.name.clone();
+    if images::find_cached(engine, &name).await?.is_none() {
+        run_build(engine, build, false, &crate::silent()).await?;
+    }
+    Ok(tag(&name))
+}
+
+/// For an architecture that this evalctl has no relay for: a file that the user names, or else
+/// a build on the engine.
+pub(super) async fn build_relay(engine: &Engine, arch: &str, progress: &Progress) -> Result<Bytes> {
+    let variable = format!("EVALCTL_RELAY_{}", arch.to_uppercase());
+    if let Some(path) = env::var_os(&variable) {
+        return Ok(fs::read(path)
+            .with_context(|| format!("cannot read the file that {variable} names"))?
+            .into());
+    }
+    let mut context = Archive::new()?;
+    for (path, text) in relay_binary::SOURCES {
+        context.add(path, 0o644, text.as_bytes())?;
+    }
+    let build = Build::new(&format!("the relay for {arch}"), RELAY, context.finish()?);
+    let build = Build {
+        name: format!("{}-{arch}", build.name),
+        platform: format!("linux/{arch}"),
+        ..build
+    };
+    let built = match images::find_cached(engine, &build.name).await? {
+        Some(found) => found,
+        None => run_build(engine, build, false, progress)
             .await
-            .is_ok_and(|asked| asked.status.success());
-        self.build(build, has_buildkit && !self.is_podman(), progress)
-            .await
-    }
-
-    /// An image to copy the CAs from. In the context, they would be caught by a `COPY . .`.
-    async fn build_ca_image(&self) -> Result<String> {
-        let mut context = Archive::new()?;
-        context.add(&dockerfile::CA_FILE[1..], 0o644, host_cas().as_bytes())?;
-        let apt = format!("Acquire::https::CaInfo \"{}\";\n", dockerfile::CA_FILE);
-        context.add(&dockerfile::APT_FILE[1..], 0o644, apt.as_bytes())?;
-        let build = Build::new(
-            "an image of the host's CAs",
-            "FROM scratch\nCOPY opt /opt\n",
-            context.finish()?,
-        );
-        let name = build.name.clone();
-        if self.cached(&name).await?.is_none() {
-            self.build(build, false, &crate::silent()).await?;
-        }
-        Ok(tag(&name))
-    }
-
-    /// For an architecture that this evalctl has no relay for: a file that the user names, or else
-    /// a build on the engine.
-    pub(super) async fn build_relay(&self, arch: &str, progress: &Progress) -> Result<Bytes> {
-        let variable = format!("EVALCTL_RELAY_{}", arch.to_uppercase());
-        if let Some(path) = env::var_os(&variable) {
-            return Ok(fs::read(path)
-                .with_context(|| format!("cannot read the file that {variable} names"))?
-                .into());
-        }
-        let mut context = Archive::new()?;
-        for (path, text) in relay_binary::SOURCES {
-            context.add(path, 0o644, text.as_bytes())?;
-        }
-        let build = Build::new(&format!("the relay for {arch}"), RELAY, context.finish()?);
-        let build = Build {
-            name: format!("{}-{arch}", build.name),
-            platform: format!("linux/{arch}"),
-            ..build
-        };
-        let built = match self.cached(&build.name).await? {
-            Some(found) => found,
-            None => self.build(build, false, progress).await.map_err(|error| {
+            .map_err(|error| {
                 Error::from_any(&error).hint(format!(
                     "or set {variable} to a relay that was built for linux/{arch}"
                 ))
             })?,
-        };
-        let container = self
-            .create(self.relay_container(&built.id.unwrap_or_default()))
-            .await?;
-        let chunks: std::io::Result<Vec<Bytes>> =
-            self.download(&container, "/relay").try_collect().await;
-        self.remove_container(&container).await?;
-        let archive = chunks?.concat();
-        let mut relay = Vec::new();
-        tar::Archive::new(&archive[..])
-            .entries()?
-            .next()
-            .context("the build left no relay")??
-            .read_to_end(&mut relay)?;
-        Ok(relay.into())
-    }
+    };
+    let container = container::create(
+        engine,
+        container::relay_container(engine, &built.id.unwrap_or_default()),
+    )
+    .await?;
+    let chunks: std::io::Result<Vec<Bytes>> = images::download(engine, &container, "/relay")
+        .try_collect()
+        .await;
+    container::remove_container(engine, &container).await?;
+    let archive = chunks?.concat();
+    let mut relay = Vec::new();
+    tar::Archive::new(&archive[..])
+        .entries()?
+        .next()
+        .context("the build left no relay")??
+        .read_to_end(&mut relay)?;
+    Ok(relay.into())
+}
 
-    async fn build(
-        &self,
-        build: Build,
-        with_buildkit: bool,
-        progress: &Progress,
-    ) -> Result<ImageInspect> {
-        progress(&format!(
-            "building {} (once; later runs reuse it)",
-            build.title
-        ));
-        let title = build.title.clone();
-        let name = build.name.clone();
-        let network = self.build_network().await?;
-        let mut log = BuildLog {
-            progress,
-            last: VecDeque::new(),
-        };
-        let failure = if with_buildkit {
-            self.build_by_command(build, &network, &mut log).await?
-        } else {
-            self.build_by_api(build, &network, &mut log).await?
-        };
-        if let Some(failure) = failure {
-            let lines: String = log.last.iter().map(|line| format!("\n  {line}")).collect();
-            let hint = format!(
-                "it had the network `{network}`; if it could not download, set \
-                 `build_network` under [docker]"
-            );
-            return Err(Error::new(
-                Code::Setup,
-                format!("cannot build {title}: {failure}{lines}"),
-            )
-            .hint(hint)
-            .into());
+async fn run_build(
+    engine: &Engine,
+    build: Build,
+    with_buildkit: bool,
+    progress: &Progress,
+) -> Result<ImageInspect> {
+    progress(&format!(
+        "building {} (once; later runs reuse it)",
+        build.title
+    ));
+    let title = build.title.clone();
+    let name = build.name.clone();
+    let network = build_network(engine).await?;
+    let mut log = BuildLog {
+        progress,
+        last: VecDeque::new(),
+    };
+    let failure = if with_buildkit {
+        build_by_command(engine, build, &network, &mut log).await?
+    } else {
+        build_by_api(engine, build, &network, &mut log).await?
+    };
+    if let Some(failure) = failure {
+        let lines: String = log.last.iter().map(|line| format!("\n  {line}")).collect();
+        let hint = format!(
+            "it had the network `{network}`; if it could not download, set \
+             `build_network` under [docker]"
+        );
+        return Err(Error::new(
+            Code::Setup,
+            format!("cannot build {title}: {failure}{lines}"),
+        )
+        .hint(hint)
+        .into());
+    }
+    images::find_cached(engine, &name)
+        .await?
+        .with_context(|| format!("the engine does not have {title} after building it"))
+}
+
+/// The setting; or else the default bridge, and the host's network on an engine that has none.
+pub(super) async fn build_network(engine: &Engine) -> Result<String> {
+    if let Some(network) = &engine.0.settings.build_network {
+        return Ok(network.clone());
+    }
+    let networks = engine.api().list_networks(None).await?;
+    let bridged = networks
+        .iter()
+        .any(|network| matches!(network.name.as_deref(), Some("bridge" | "podman")));
+    Ok(if bridged { "default" } else { "host" }.into())
+}
+
+/// Returns why the build failed, if it did.
+async fn build_by_api(
+    engine: &Engine,
+    build: Build,
+    network: &str,
+    log: &mut BuildLog<'_>,
+) -> Result<Option<String>> {
+    let mut context = Archive::reopen(build.context)?;
+    context.add(DOCKERFILE, 0o644, build.dockerfile.as_bytes())?;
+    context.add(
+        ".dockerignore",
+        0o644,
+        format!("{DOCKERFILE}\n.dockerignore\n").as_bytes(),
+    )?;
+    let options = BuildImageOptions {
+        dockerfile: DOCKERFILE.into(),
+        t: Some(tag(&build.name)),
+        rm: true,
+        forcerm: true,
+        labels: Some(HashMap::from([(CACHE_LABEL.into(), build.name)])),
+        buildargs: Some(proxies(network).into_iter().chain(build.args).collect()),
+        networkmode: Some(network.into()),
+        platform: build.platform,
+        ..Default::default()
+    };
+    let logins = registry::logins(&dockerfile::base_images(&build.dockerfile)).await;
+    let body = bollard::body_try_stream(context.finish()?.stream());
+    let mut events = std::pin::pin!(engine.api().build_image(options, Some(logins), Some(body)));
+    loop {
+        match events.try_next().await {
+            Ok(Some(event)) => log.add(&event.stream.unwrap_or_default()),
+            Ok(None) => return Ok(None),
+            Err(error) => return Ok(Some(reason(error))),
         }
-        self.cached(&name)
-            .await?
-            .with_context(|| format!("the engine does not have {title} after building it"))
     }
+}
 
-    /// The setting; or else the default bridge, and the host's network on an engine that has none.
-    pub(super) async fn build_network(&self) -> Result<String> {
-        if let Some(network) = &self.0.settings.build_network {
-            return Ok(network.clone());
-        }
-        let networks = self.api().list_networks(None).await?;
-        let bridged = networks
-            .iter()
-            .any(|network| matches!(network.name.as_deref(), Some("bridge" | "podman")));
-        Ok(if bridged { "default" } else { "host" }.into())
-    }
-
-    /// Returns why the build failed, if it did.
-    async fn build_by_api(
-        &self,
-        build: Build,
-        network: &str,
-        log: &mut BuildLog<'_>,
-    ) -> Result<Option<String>> {
-        let mut context = Archive::reopen(build.context)?;
-        context.add(DOCKERFILE, 0o644, build.dockerfile.as_bytes())?;
-        context.add(
-            ".dockerignore",
-            0o644,
-            format!("{DOCKERFILE}\n.dockerignore\n").as_bytes(),
-        )?;
-        let options = BuildImageOptions {
-            dockerfile: DOCKERFILE.into(),
-            t: Some(tag(&build.name)),
-            rm: true,
-            forcerm: true,
-            labels: Some(HashMap::from([(CACHE_LABEL.into(), build.name)])),
-            buildargs: Some(proxies(network).into_iter().chain(build.args).collect()),
-            networkmode: Some(network.into()),
-            platform: build.platform,
-            ..Default::default()
-        };
-        let logins = registry::logins(&dockerfile::base_images(&build.dockerfile)).await;
-        let body = bollard::body_try_stream(context.finish()?.stream());
-        let mut events = std::pin::pin!(self.api().build_image(options, Some(logins), Some(body)));
-        loop {
-            match events.try_next().await {
-                Ok(Some(event)) => log.add(&event.stream.unwrap_or_default()),
-                Ok(None) => return Ok(None),
-                Err(error) => return Ok(Some(reason(error))),
-            }
-        }
-    }
-
-    /// BuildKit, which newer Dockerfiles need, is in reach only through the `docker` command.
-    async fn build_by_command(
-        &self,
-        build: Build,
-        network: &str,
-        log: &mut BuildLog<'_>,
-    ) -> Result<Option<String>> {
-        let folder = tempfile::tempdir()?;
-        let file = folder.path().join("Dockerfile");
-        let files = folder.path().join("context");
-        fs::write(&file, &build.dockerfile)?;
-        tar::Archive::new(build.context.file).unpack(&files)?;
-        let label = format!("{CACHE_LABEL}={}", build.name);
-        let mut command = self.docker(&[
+/// BuildKit, which newer Dockerfiles need, is in reach only through the `docker` command.
+async fn build_by_command(
+    engine: &Engine,
+    build: Build,
+    network: &str,
+    log: &mut BuildLog<'_>,
+) -> Result<Option<String>> {
+    let folder = tempfile::tempdir()?;
+    let file = folder.path().join("Dockerfile");
+    let files = folder.path().join("context");
+    fs::write(&file, &build.dockerfile)?;
+    tar::Archive::new(build.context.file).unpack(&files)?;
+    let label = format!("{CACHE_LABEL}={}", build.name);
+    let mut command = docker_command(
+        engine,
+        &[
             "build",
             "--progress=plain",
             "--network",
             network,
             "--label",
             &label,
-        ]);
-        // Docker takes these values from its environment, so a proxy's login shows in no process
-        // list.
-        for name in proxies(network).keys() {
-            command.arg(format!("--build-arg={name}"));
-        }
-        for (name, value) in &build.args {
-            command.arg(format!("--build-arg={name}={value}"));
-        }
-        command
-            .arg("--tag")
-            .arg(tag(&build.name))
-            .arg("--file")
-            .arg(file)
-            .arg(files);
-        let mut docker = command
-            .stdout(Stdio::null())
-            .stderr(Stdio::piped())
-            .spawn()
-            .context("cannot run docker")?;
-        let mut lines =
-            BufReader::new(docker.stderr.take().context("docker has no stderr")?).split(b'\n');
-        while let Some(line) = lines.next_segment().await? {
-            log.add(&text::decode(&line));
-        }
-        let status = docker.wait().await?;
-        if status.success() {
-            return Ok(None);
-        }
-        Ok(Some(format!("docker build ended with {status}")))
+        ],
+    );
+    // Docker takes these values from its environment, so a proxy's login shows in no process
+    // list.
+    for name in proxies(network).keys() {
+        command.arg(format!("--build-arg={name}"));
     }
+    for (name, value) in &build.args {
+        command.arg(format!("--build-arg={name}={value}"));
+    }
+    command
+        .arg("--tag")
+        .arg(tag(&build.name))
+        .arg("--file")
+        .arg(file)
+        .arg(files);
+    let mut docker = command
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .context("cannot run docker")?;
+    let mut lines =
+        BufReader::new(docker.stderr.take().context("docker has no stderr")?).split(b'\n');
+    while let Some(line) = lines.next_segment().await? {
+        log.add(&text::decode(&line));
+    }
+    let status = docker.wait().await?;
+    if status.success() {
+        return Ok(None);
+    }
+    Ok(Some(format!("docker build ended with {status}")))
+}
 
-    fn docker(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new("docker");
-        // Another builder would neither see this engine's images nor leave its result there.
-        command
-            .args(arguments)
-            .envs(self.0.endpoint.cli_env())
-            .env("DOCKER_BUILDKIT", "1")
-            .env_remove("BUILDX_BUILDER");
-        command.stdin(Stdio::null()).kill_on_drop(true);
-        command
-    }
+fn docker_command(engine: &Engine, arguments: &[&str]) -> Command {
+    let mut command = Command::new("docker");
+    // Another builder would neither see this engine's images nor leave its result there.
+    command
+        .args(arguments)
+        .envs(engine.0.endpoint.cli_env())
+        .env("DOCKER_BUILDKIT", "1")
+        .env_remove("BUILDX_BUILDER");
+    command.stdin(Stdio::null()).kill_on_drop(true);
+    command
 }
 
 /// Passes a build's output on, and keeps the end of it for an error.

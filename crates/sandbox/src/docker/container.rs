@@ -18,7 +18,7 @@ use evalctl_base::text::shorten;
 use futures_util::StreamExt;
 use tokio_util::io::StreamReader;
 
-use super::{Engine, reason, status};
+use super::{Engine, images, reason, status};
 use crate::driver::{CAPABILITIES, Driver, HOSTNAME, Instance, Launched, RELAY, container_init};
 use crate::link::{Link, Pipes, STOPPED};
 use crate::{Image, Limits, Owner, SandboxSpec, names};
@@ -28,138 +28,140 @@ pub const CONNECTION_LABEL: &str = "evalctl.connection";
 const MAX_REMOVAL_FAILURES: u32 = 20;
 const CALL_TIMEOUT: Duration = Duration::from_secs(300);
 
-impl Engine {
-    pub(super) async fn run_relay(&self, image: &Image, spec: &SandboxSpec) -> Result<Launched> {
-        let init = container_init(image, spec)?;
-        let info = self.info().await?;
-        let limits = self.grant(spec.limits).await?;
-        let mut host = confinement(limits, spec.network.as_deref());
-        // Rootless Docker without cgroup v2 cannot limit the CPU, and fails if asked to. `doctor`
-        // warns of it.
-        if info.cpu_cfs_quota == Some(false) && !self.is_podman() {
-            host.nano_cpus = None;
-        }
-        host.binds = spec
-            .workspace_volume
-            .as_ref()
-            .map(|volume| vec![format!("{volume}:{}", init.workspace)]);
-        let body = ContainerCreateBody {
-            attach_stdin: Some(true),
-            attach_stdout: Some(true),
-            attach_stderr: Some(true),
-            open_stdin: Some(true),
-            // With `auto_remove`, this is how a sandbox whose host has died goes away.
-            stdin_once: Some(true),
-            // Beyond the network `none`, this spares the engine setting one up, which is most of a
-            // start.
-            network_disabled: Some(spec.network.is_none()),
-            host_config: Some(host),
-            ..self.relay_container(&image.id)
-        };
-        let id = self.create(body).await?;
-        let container = Container {
-            engine: self.clone(),
-            id,
-            workspace: init.workspace.clone(),
-        };
-        let started = tokio::time::timeout(CALL_TIMEOUT, container.start()).await;
-        match started.context("the engine did not answer").flatten() {
-            Ok(pipes) => Ok(Launched::container(
-                pipes,
-                Arc::new(container),
-                init,
-                limits,
-            )),
-            Err(error) => {
-                self.remove_container(&container.id).await?;
-                Err(error)
-            }
+pub(super) async fn run_relay(
+    engine: &Engine,
+    image: &Image,
+    spec: &SandboxSpec,
+) -> Result<Launched> {
+    let init = container_init(image, spec)?;
+    let info = engine.info().await?;
+    let limits = engine.grant(spec.limits).await?;
+    let mut host = confinement(limits, spec.network.as_deref());
+    // Rootless Docker without cgroup v2 cannot limit the CPU, and fails if asked to. `doctor`
+    // warns of it.
+    if info.cpu_cfs_quota == Some(false) && !engine.is_podman() {
+        host.nano_cpus = None;
+    }
+    host.binds = spec
+        .workspace_volume
+        .as_ref()
+        .map(|volume| vec![format!("{volume}:{}", init.workspace)]);
+    let body = ContainerCreateBody {
+        attach_stdin: Some(true),
+        attach_stdout: Some(true),
+        attach_stderr: Some(true),
+        open_stdin: Some(true),
+        // With `auto_remove`, this is how a sandbox whose host has died goes away.
+        stdin_once: Some(true),
+        // Beyond the network `none`, this spares the engine setting one up, which is most of a
+        // start.
+        network_disabled: Some(spec.network.is_none()),
+        host_config: Some(host),
+        ..relay_container(engine, &image.id)
+    };
+    let id = create(engine, body).await?;
+    let container = Container {
+        engine: engine.clone(),
+        id,
+        workspace: init.workspace.clone(),
+    };
+    let started = tokio::time::timeout(CALL_TIMEOUT, container.start()).await;
+    match started.context("the engine did not answer").flatten() {
+        Ok(pipes) => Ok(Launched::container(
+            pipes,
+            Arc::new(container),
+            init,
+            limits,
+        )),
+        Err(error) => {
+            remove_container(engine, &container.id).await?;
+            Err(error)
         }
     }
+}
 
-    /// Overrides all that an image says about how it starts.
-    pub(super) fn relay_container(&self, image: &str) -> ContainerCreateBody {
-        let labels = [
-            (Owner::LABEL, Owner::current().to_string()),
-            (CONNECTION_LABEL, self.id().to_owned()),
-        ];
-        ContainerCreateBody {
-            image: Some(image.to_owned()),
-            entrypoint: Some(vec![RELAY.into()]),
-            // Podman takes an empty list for none given.
-            cmd: Some(vec!["serve".into()]),
-            user: Some("0:0".into()),
-            working_dir: Some("/".into()),
-            hostname: Some(HOSTNAME.into()),
-            healthcheck: Some(HealthConfig {
-                test: Some(vec!["NONE".into()]),
-                ..Default::default()
-            }),
-            labels: Some(HashMap::from(
-                labels.map(|(name, value)| (name.to_owned(), value)),
-            )),
-            host_config: Some(HostConfig {
-                network_mode: Some("none".into()),
-                ..Default::default()
-            }),
+/// Overrides all that an image says about how it starts.
+pub(super) fn relay_container(engine: &Engine, image: &str) -> ContainerCreateBody {
+    let labels = [
+        (Owner::LABEL, Owner::current().to_string()),
+        (CONNECTION_LABEL, engine.id().to_owned()),
+    ];
+    ContainerCreateBody {
+        image: Some(image.to_owned()),
+        entrypoint: Some(vec![RELAY.into()]),
+        // Podman takes an empty list for none given.
+        cmd: Some(vec!["serve".into()]),
+        user: Some("0:0".into()),
+        working_dir: Some("/".into()),
+        hostname: Some(HOSTNAME.into()),
+        healthcheck: Some(HealthConfig {
+            test: Some(vec!["NONE".into()]),
             ..Default::default()
-        }
+        }),
+        labels: Some(HashMap::from(
+            labels.map(|(name, value)| (name.to_owned(), value)),
+        )),
+        host_config: Some(HostConfig {
+            network_mode: Some("none".into()),
+            ..Default::default()
+        }),
+        ..Default::default()
     }
+}
 
-    pub(super) async fn create(&self, body: ContainerCreateBody) -> Result<String> {
-        let name = format!(
-            "evalctl-{}",
-            &uuid::Uuid::new_v4().simple().to_string()[..16]
-        );
-        let options = CreateContainerOptions {
-            name: Some(name.clone()),
-            ..Default::default()
-        };
-        let created = tokio::time::timeout(
-            CALL_TIMEOUT,
-            self.api().create_container(Some(options), body),
+pub(super) async fn create(engine: &Engine, body: ContainerCreateBody) -> Result<String> {
+    let name = format!(
+        "evalctl-{}",
+        &uuid::Uuid::new_v4().simple().to_string()[..16]
+    );
+    let options = CreateContainerOptions {
+        name: Some(name.clone()),
+        ..Default::default()
+    };
+    let created = tokio::time::timeout(
+        CALL_TIMEOUT,
+        engine.api().create_container(Some(options), body),
+    )
+    .await;
+    let refused = |error| {
+        Error::new(
+            Code::Sandbox,
+            format!("the engine made no container: {}", reason(error)),
         )
-        .await;
-        let refused = |error| {
-            Error::new(
-                Code::Sandbox,
-                format!("the engine made no container: {}", reason(error)),
-            )
-        };
-        created
-            .context("the engine did not answer")?
-            .map_err(refused)?;
-        Ok(name)
-    }
+    };
+    created
+        .context("the engine did not answer")?
+        .map_err(refused)?;
+    Ok(name)
+}
 
-    /// Returns once it has gone, also when the engine was already removing it.
-    pub(super) async fn remove_container(&self, id: &str) -> Result<()> {
-        let remove = async {
-            let mut failures = 0;
-            loop {
-                let options = RemoveContainerOptions {
-                    force: true,
-                    v: true,
-                    link: false,
-                };
-                match self.api().remove_container(id, Some(options)).await {
-                    Ok(()) => return Ok(()),
-                    Err(error) if status(&error) == Some(404) => return Ok(()),
-                    // The engine is already removing it, and will soon answer 404.
-                    Err(error) if status(&error) == Some(409) => {}
-                    // Podman reports the same race as an error of its own.
-                    Err(error) if status(&error).is_some() && failures < MAX_REMOVAL_FAILURES => {
-                        failures += 1
-                    }
-                    Err(error) => bail!("cannot remove the container {id}: {}", reason(error)),
+/// Returns once it has gone, also when the engine was already removing it.
+pub(super) async fn remove_container(engine: &Engine, id: &str) -> Result<()> {
+    let remove = async {
+        let mut failures = 0;
+        loop {
+            let options = RemoveContainerOptions {
+                force: true,
+                v: true,
+                link: false,
+            };
+            match engine.api().remove_container(id, Some(options)).await {
+                Ok(()) => return Ok(()),
+                Err(error) if status(&error) == Some(404) => return Ok(()),
+                // The engine is already removing it, and will soon answer 404.
+                Err(error) if status(&error) == Some(409) => {}
+                // Podman reports the same race as an error of its own.
+                Err(error) if status(&error).is_some() && failures < MAX_REMOVAL_FAILURES => {
+                    failures += 1
                 }
-                tokio::time::sleep(Duration::from_millis(20)).await;
+                Err(error) => bail!("cannot remove the container {id}: {}", reason(error)),
             }
-        };
-        tokio::time::timeout(CALL_TIMEOUT, remove)
-            .await
-            .with_context(|| format!("the engine did not remove {id}"))?
-    }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    tokio::time::timeout(CALL_TIMEOUT, remove)
+        .await
+        .with_context(|| format!("the engine did not remove {id}"))?
 }
 
 fn confinement(limits: Limits, network: Option<&str>) -> HostConfig {
@@ -255,12 +257,12 @@ impl Instance for Container {
                 .hint("set `workdir` to a folder outside it")
                 .into());
         }
-        self.engine.commit(&self.id, name).await
+        images::commit(&self.engine, &self.id, name).await
     }
 
     async fn remove(&self, link: &Link) -> Result<()> {
         link.expect_end(STOPPED);
-        let removed = self.engine.remove_container(&self.id).await;
+        let removed = remove_container(&self.engine, &self.id).await;
         link.close(STOPPED);
         removed
     }

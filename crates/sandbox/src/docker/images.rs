@@ -14,7 +14,7 @@ use futures_util::{Stream, TryStreamExt};
 
 use super::archive::Archive;
 use super::container::CONNECTION_LABEL;
-use super::{Engine, reason, status};
+use super::{Engine, build, container, reason, status};
 use crate::driver::{AGENT, RELAY};
 use crate::{Image, Owner, Progress, cache, names, relay_binary};
 
@@ -45,172 +45,170 @@ pub fn image(found: ImageInspect) -> Image {
     }
 }
 
-impl Engine {
-    pub(super) async fn inspect(&self, reference: &str) -> Result<Option<ImageInspect>> {
-        match self.api().inspect_image(reference).await {
-            Ok(found) => Ok(Some(found)),
-            Err(error) if status(&error) == Some(404) => Ok(None),
-            Err(error) => Err(Error::new(
-                Code::Sandbox,
-                format!("cannot look up {reference}: {}", reason(error)),
-            )
-            .into()),
-        }
+pub(super) async fn inspect(engine: &Engine, reference: &str) -> Result<Option<ImageInspect>> {
+    match engine.api().inspect_image(reference).await {
+        Ok(found) => Ok(Some(found)),
+        Err(error) if status(&error) == Some(404) => Ok(None),
+        Err(error) => Err(Error::new(
+            Code::Sandbox,
+            format!("cannot look up {reference}: {}", reason(error)),
+        )
+        .into()),
     }
+}
 
-    pub(super) async fn cached(&self, name: &str) -> Result<Option<ImageInspect>> {
-        let found = self.inspect(&tag(name)).await?;
-        if found.is_some() {
-            self.0.cache.mark_used(name);
-        }
-        Ok(found)
+pub(super) async fn find_cached(engine: &Engine, name: &str) -> Result<Option<ImageInspect>> {
+    let found = inspect(engine, &tag(name)).await?;
+    if found.is_some() {
+        engine.0.cache.mark_used(name);
     }
+    Ok(found)
+}
 
-    pub(super) async fn commit(&self, container: &str, name: &str) -> Result<Image> {
-        // An image inherits its container's labels, unless it has its own.
-        let labels = [
-            (Owner::LABEL, ""),
-            (CONNECTION_LABEL, ""),
-            (CACHE_LABEL, name),
-        ];
-        let options = CommitContainerOptions {
-            container: Some(container.to_owned()),
-            repo: Some(REPOSITORY.into()),
-            tag: Some(name.to_owned()),
-            pause: false,
-            // Podman reads only these.
-            changes: Some(
-                labels
-                    .map(|(label, value)| format!("LABEL {label}=\"{value}\""))
-                    .join("\n"),
-            ),
-            ..Default::default()
-        };
-        let committed = self
-            .api()
-            .commit_container(options, ContainerConfig::default())
-            .await;
-        let id = committed
-            .map_err(|error| Error::new(Code::Sandbox, reason(error)))?
-            .id;
-        self.0.cache.mark_used(name);
-        self.inspect(&id)
-            .await?
-            .map(image)
-            .context("the engine lost the image that it had just made")
+pub(super) async fn commit(engine: &Engine, container: &str, name: &str) -> Result<Image> {
+    // An image inherits its container's labels, unless it has its own.
+    let labels = [
+        (Owner::LABEL, ""),
+        (CONNECTION_LABEL, ""),
+        (CACHE_LABEL, name),
+    ];
+    let options = CommitContainerOptions {
+        container: Some(container.to_owned()),
+        repo: Some(REPOSITORY.into()),
+        tag: Some(name.to_owned()),
+        pause: false,
+        // Podman reads only these.
+        changes: Some(
+            labels
+                .map(|(label, value)| format!("LABEL {label}=\"{value}\""))
+                .join("\n"),
+        ),
+        ..Default::default()
+    };
+    let committed = engine
+        .api()
+        .commit_container(options, ContainerConfig::default())
+        .await;
+    let id = committed
+        .map_err(|error| Error::new(Code::Sandbox, reason(error)))?
+        .id;
+    engine.0.cache.mark_used(name);
+    inspect(engine, &id)
+        .await?
+        .map(image)
+        .context("the engine lost the image that it had just made")
+}
+
+/// With the relay in the image, no attempt has to upload it.
+pub(super) async fn add_relay(
+    engine: &Engine,
+    plain: ImageInspect,
+    progress: &Progress,
+) -> Result<Image> {
+    let id = plain.id.unwrap_or_default();
+    let name = cache::name(&["relay", &id]);
+    if let Some(found) = find_cached(engine, &name).await? {
+        return Ok(image(found));
     }
+    let arch = plain.architecture.unwrap_or_default();
+    let relay = match relay_binary::for_linux(&arch) {
+        Some(embedded) => Bytes::from_static(embedded),
+        None => build::build_relay(engine, &arch, progress).await?,
+    };
+    let mut archive = Archive::new()?;
+    archive.add(&RELAY[1..], 0o700, &relay)?;
 
-    /// With the relay in the image, no attempt has to upload it.
-    pub(super) async fn add_relay(
-        &self,
-        plain: ImageInspect,
-        progress: &Progress,
-    ) -> Result<Image> {
-        let id = plain.id.unwrap_or_default();
-        let name = cache::name(&["relay", &id]);
-        if let Some(found) = self.cached(&name).await? {
-            return Ok(image(found));
-        }
-        let arch = plain.architecture.unwrap_or_default();
-        let relay = match relay_binary::for_linux(&arch) {
-            Some(embedded) => Bytes::from_static(embedded),
-            None => self.build_relay(&arch, progress).await?,
-        };
-        let mut archive = Archive::new()?;
-        archive.add(&RELAY[1..], 0o700, &relay)?;
+    let config = plain.config.unwrap_or_default();
+    let pulled = plain
+        .repo_digests
+        .into_iter()
+        .flatten()
+        .find(|digest| !digest.contains(REPOSITORY));
+    let digest = pulled
+        .and_then(|digest| Some(digest.split_once('@')?.1.to_owned()))
+        .unwrap_or_else(|| id.clone());
+    let labels = [
+        (DIGEST_LABEL, Some(digest)),
+        (WORKDIR_LABEL, config.working_dir),
+        (USER_LABEL, config.user),
+    ];
+    let mut body = container::relay_container(engine, &id);
+    let labels: HashMap<_, _> = labels
+        .map(|(label, value)| (label.to_owned(), value.unwrap_or_default()))
+        .into();
+    body.labels.get_or_insert_default().extend(labels);
+    add_files(engine, body, "/", archive.finish()?.stream(), &name)
+        .await
+        .context("cannot add the relay to the image")
+}
 
-        let config = plain.config.unwrap_or_default();
-        let pulled = plain
-            .repo_digests
-            .into_iter()
-            .flatten()
-            .find(|digest| !digest.contains(REPOSITORY));
-        let digest = pulled
-            .and_then(|digest| Some(digest.split_once('@')?.1.to_owned()))
-            .unwrap_or_else(|| id.clone());
-        let labels = [
-            (DIGEST_LABEL, Some(digest)),
-            (WORKDIR_LABEL, config.working_dir),
-            (USER_LABEL, config.user),
-        ];
-        let mut body = self.relay_container(&id);
-        let labels: HashMap<_, _> = labels
-            .map(|(label, value)| (label.to_owned(), value.unwrap_or_default()))
-            .into();
-        body.labels.get_or_insert_default().extend(labels);
-        self.add_files(body, "/", archive.finish()?.stream(), &name)
-            .await
-            .context("cannot add the relay to the image")
-    }
+pub(super) async fn copy_agent(
+    engine: &Engine,
+    agent: &Image,
+    onto: &Image,
+    name: &str,
+) -> Result<Image> {
+    let source = container::create(engine, container::relay_container(engine, &agent.id)).await?;
+    let grafted = add_files(
+        engine,
+        container::relay_container(engine, &onto.id),
+        names::parent(AGENT),
+        download(engine, &source, AGENT),
+        name,
+    )
+    .await;
+    container::remove_container(engine, &source).await?;
+    grafted
+}
 
-    pub(super) async fn copy_agent(
-        &self,
-        agent: &Image,
-        onto: &Image,
-        name: &str,
-    ) -> Result<Image> {
-        let source = self.create(self.relay_container(&agent.id)).await?;
-        let grafted = self
-            .add_files(
-                self.relay_container(&onto.id),
-                names::parent(AGENT),
-                self.download(&source, AGENT),
-                name,
-            )
-            .await;
-        self.remove_container(&source).await?;
-        grafted
-    }
-
-    /// A path in a container, as a tar archive.
-    pub(super) fn download(
-        &self,
-        container: &str,
-        path: &str,
-    ) -> impl Stream<Item = io::Result<Bytes>> + Send + use<> {
-        let api = self.api().clone();
-        let container = container.to_owned();
-        let options = DownloadFromContainerOptions {
-            path: path.to_owned(),
-        };
-        let (sender, mut receiver) = tokio::sync::mpsc::channel(4);
-        // The client's stream borrows it, and an upload needs one that owns its source.
-        tokio::spawn(async move {
-            let mut chunks = std::pin::pin!(api.download_from_container(&container, Some(options)));
-            while let Some(chunk) = chunks.try_next().await.transpose() {
-                let chunk = chunk.map_err(|error| io::Error::other(reason(error)));
-                if sender.send(chunk).await.is_err() {
-                    break;
-                }
+/// A path in a container, as a tar archive.
+pub(super) fn download(
+    engine: &Engine,
+    container: &str,
+    path: &str,
+) -> impl Stream<Item = io::Result<Bytes>> + Send + use<> {
+    let api = engine.api().clone();
+    let container = container.to_owned();
+    let options = DownloadFromContainerOptions {
+        path: path.to_owned(),
+    };
+    let (sender, mut receiver) = tokio::sync::mpsc::channel(4);
+    // The client's stream borrows it, and an upload needs one that owns its source.
+    tokio::spawn(async move {
+        let mut chunks = std::pin::pin!(api.download_from_container(&container, Some(options)));
+        while let Some(chunk) = chunks.try_next().await.transpose() {
+            let chunk = chunk.map_err(|error| io::Error::other(reason(error)));
+            if sender.send(chunk).await.is_err() {
+                break;
             }
-        });
-        futures_util::stream::poll_fn(move |cx| receiver.poll_recv(cx))
-    }
+        }
+    });
+    futures_util::stream::poll_fn(move |cx| receiver.poll_recv(cx))
+}
 
-    /// Unpacks a tar archive in a container that never runs, and saves that. It needs nothing from
-    /// the image.
-    async fn add_files(
-        &self,
-        container: ContainerCreateBody,
-        folder: &str,
-        archive: impl Stream<Item = io::Result<Bytes>> + Send + 'static,
-        name: &str,
-    ) -> Result<Image> {
-        let id = self.create(container).await?;
-        let options = UploadToContainerOptions {
-            path: folder.to_owned(),
-            ..Default::default()
-        };
-        let body = bollard::body_try_stream(archive);
-        let uploaded = self
-            .api()
-            .upload_to_container(&id, Some(options), body)
-            .await;
-        let saved = match uploaded {
-            Ok(()) => self.commit(&id, name).await,
-            Err(error) => Err(Error::new(Code::Sandbox, reason(error)).into()),
-        };
-        self.remove_container(&id).await?;
-        saved
-    }
+/// Unpacks a tar archive in a container that never runs, and saves that. It needs nothing from
+/// the image.
+async fn add_files(
+    engine: &Engine,
+    container: ContainerCreateBody,
+    folder: &str,
+    archive: impl Stream<Item = io::Result<Bytes>> + Send + 'static,
+    name: &str,
+) -> Result<Image> {
+    let id = container::create(engine, container).await?;
+    let options = UploadToContainerOptions {
+        path: folder.to_owned(),
+        ..Default::default()
+    };
+    let body = bollard::body_try_stream(archive);
+    let uploaded = engine
+        .api()
+        .upload_to_container(&id, Some(options), body)
+        .await;
+    let saved = match uploaded {
+        Ok(()) => commit(engine, &id, name).await,
+        Err(error) => Err(Error::new(Code::Sandbox, reason(error)).into()),
+    };
+    container::remove_container(engine, &id).await?;
+    saved
 }

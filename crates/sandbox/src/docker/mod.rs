@@ -23,6 +23,8 @@ pub use container::CONNECTION_LABEL;
 pub use endpoint::Endpoint;
 use evalctl_base::error::{Code, Error};
 use evalctl_spec::DockerSettings;
+#[cfg(feature = "kubernetes")]
+pub use registry::push;
 use tokio::sync::OnceCell;
 
 use super::cache::Cache;
@@ -33,6 +35,7 @@ use super::{Cleaned, Fact, Image, ImageSource, Limits, Progress, SandboxSpec, Sw
 const OLDEST_API: (u32, u32) = (1, 41);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// A connection to an engine. The other files of this folder are functions that work with it.
 #[derive(Clone)]
 pub struct Engine(std::sync::Arc<Connection>);
 
@@ -83,9 +86,9 @@ impl Engine {
 
     async fn obtain(&self, source: &ImageSource, progress: &Progress) -> Result<ImageInspect> {
         match source {
-            ImageSource::Stock => self.build_stock(progress).await,
-            ImageSource::Named(name) => self.pull_if_missing(name, progress).await,
-            ImageSource::Dockerfile(own) => self.build_own(own, progress).await,
+            ImageSource::Stock => build::build_stock(self, progress).await,
+            ImageSource::Named(name) => registry::pull_if_missing(self, name, progress).await,
+            ImageSource::Dockerfile(own) => build::build_own(self, own, progress).await,
         }
     }
 
@@ -152,7 +155,7 @@ impl Driver for Engine {
     }
 
     async fn facts(&self) -> Vec<Fact> {
-        self.examine().await.unwrap_or_else(|error| {
+        facts::examine(self).await.unwrap_or_else(|error| {
             vec![Fact::fatal(
                 "engine",
                 format!("{error:#}"),
@@ -162,8 +165,7 @@ impl Driver for Engine {
     }
 
     async fn base(&self, source: &ImageSource, progress: &Progress) -> Result<Image> {
-        self.add_relay(self.obtain(source, progress).await?, progress)
-            .await
+        images::add_relay(self, self.obtain(source, progress).await?, progress).await
     }
 
     async fn plain_image(&self, source: &ImageSource, progress: &Progress) -> Result<String> {
@@ -171,11 +173,11 @@ impl Driver for Engine {
     }
 
     async fn find(&self, name: &str) -> Result<Option<Image>> {
-        Ok(self.cached(name).await?.map(images::image))
+        Ok(images::find_cached(self, name).await?.map(images::image))
     }
 
     async fn graft(&self, agent: &Image, onto: &Image, name: &str) -> Result<Image> {
-        self.copy_agent(agent, onto, name).await
+        images::copy_agent(self, agent, onto, name).await
     }
 
     /// An engine refuses more CPUs than it has.
@@ -192,23 +194,23 @@ impl Driver for Engine {
     }
 
     async fn launch(&self, image: &Image, spec: &SandboxSpec) -> Result<Launched> {
-        self.run_relay(image, spec).await
+        container::run_relay(self, image, spec).await
     }
 
     async fn has_live_sandboxes(&self) -> Result<bool> {
-        self.has_live_containers().await
+        clean::has_live_containers(self).await
     }
 
     async fn clean(&self, sweep: Sweep) -> Result<Vec<Cleaned>> {
         Ok([
-            self.sweep_leftovers(sweep).await?,
-            self.sweep_images(sweep).await?,
+            clean::sweep_leftovers(self, sweep).await?,
+            clean::sweep_images(self, sweep).await?,
         ]
         .concat())
     }
 
     async fn shutdown(&self) -> Result<()> {
-        self.remove_own_containers().await
+        clean::remove_own_containers(self).await
     }
 }
 

@@ -10,111 +10,108 @@ use docker_credential::{CredentialRetrievalError as Missing, DockerCredential};
 use evalctl_base::error::{Code, Error};
 use futures_util::TryStreamExt;
 
-use super::{Engine, reason};
+use super::{Engine, images, reason};
 use crate::Progress;
 
 /// The name under which Docker keeps the login for images that name no registry.
 const DEFAULT_LOGIN: &str = "https://index.docker.io/v1/";
 
-impl Engine {
-    pub(super) async fn pull_if_missing(
-        &self,
-        name: &str,
-        progress: &Progress,
-    ) -> Result<ImageInspect> {
-        // The name becomes part of a request's path, which it must not be able to redirect.
-        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-/:@[]".contains(c);
-        if name.is_empty() || name.contains("..") || !name.chars().all(is_allowed) {
-            return Err(Error::new(
-                Code::InvalidInput,
-                format!("{name:?} is not the name of an image"),
-            )
-            .into());
-        }
-        if let Some(found) = self.inspect(name).await? {
-            return Ok(found);
-        }
-        progress(&format!("pulling {name}"));
-        // Without a tag, the engine would pull every one.
-        let has_tag = name.rsplit('/').next().unwrap_or(name).contains(':');
-        let tag = if has_tag {
-            None
-        } else {
-            Some("latest".to_owned())
-        };
-        let options = CreateImageOptions {
-            from_image: Some(name.to_owned()),
-            tag,
-            ..Default::default()
-        };
-        let mut events = std::pin::pin!(self.api().create_image(
-            Some(options),
-            None,
-            login(name).await
-        ));
-        let failed = |error| {
-            let hint = "check the name, and `docker login` if the image is private";
-            Error::new(
-                Code::Setup,
-                format!("cannot pull {name}: {}", reason(error)),
-            )
-            .hint(hint)
-        };
-        while let Some(event) = events.try_next().await.map_err(failed)? {
-            // Events that only count bytes come many times a second.
-            let counts_bytes = event
-                .progress_detail
-                .is_some_and(|detail| detail.current.is_some());
-            if !counts_bytes && let Some(status) = event.status {
-                progress(format!("{} {status}", event.id.unwrap_or_default()).trim());
-            }
-        }
-        self.inspect(name)
-            .await?
-            .with_context(|| format!("the engine does not have {name} after pulling it"))
+pub(super) async fn pull_if_missing(
+    engine: &Engine,
+    name: &str,
+    progress: &Progress,
+) -> Result<ImageInspect> {
+    // The name becomes part of a request's path, which it must not be able to redirect.
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-/:@[]".contains(c);
+    if name.is_empty() || name.contains("..") || !name.chars().all(is_allowed) {
+        return Err(Error::new(
+            Code::InvalidInput,
+            format!("{name:?} is not the name of an image"),
+        )
+        .into());
     }
+    if let Some(found) = images::inspect(engine, name).await? {
+        return Ok(found);
+    }
+    progress(&format!("pulling {name}"));
+    // Without a tag, the engine would pull every one.
+    let has_tag = name.rsplit('/').next().unwrap_or(name).contains(':');
+    let tag = if has_tag {
+        None
+    } else {
+        Some("latest".to_owned())
+    };
+    let options = CreateImageOptions {
+        from_image: Some(name.to_owned()),
+        tag,
+        ..Default::default()
+    };
+    let mut events = std::pin::pin!(engine.api().create_image(
+        Some(options),
+        None,
+        login(name).await
+    ));
+    let failed = |error| {
+        let hint = "check the name, and `docker login` if the image is private";
+        Error::new(
+            Code::Setup,
+            format!("cannot pull {name}: {}", reason(error)),
+        )
+        .hint(hint)
+    };
+    while let Some(event) = events.try_next().await.map_err(failed)? {
+        // Events that only count bytes come many times a second.
+        let counts_bytes = event
+            .progress_detail
+            .is_some_and(|detail| detail.current.is_some());
+        if !counts_bytes && let Some(status) = event.status {
+            progress(format!("{} {status}", event.id.unwrap_or_default()).trim());
+        }
+    }
+    images::inspect(engine, name)
+        .await?
+        .with_context(|| format!("the engine does not have {name} after pulling it"))
 }
 
 #[cfg(feature = "kubernetes")]
-impl Engine {
-    /// Returns the image's name in the registry. Its tag is its id, so a name never comes to mean
-    /// another image.
-    pub async fn push(&self, image: &crate::Image, registry: &str) -> Result<String> {
-        use bollard::query_parameters::{PushImageOptions, TagImageOptions};
+/// Returns the image's name in the registry. Its tag is its id, so a name never comes to mean
+/// another image.
+pub async fn push(engine: &Engine, image: &crate::Image, registry: &str) -> Result<String> {
+    use bollard::query_parameters::{PushImageOptions, TagImageOptions};
 
-        let repository = format!("{registry}/{}", super::images::REPOSITORY);
-        let tag = image.id.trim_start_matches("sha256:");
-        let failed = |error| {
-            let hint = "check `registry` under [kubernetes], and `docker login` to it";
-            Error::new(
-                Code::Sandbox,
-                format!("cannot push to {repository}: {}", reason(error)),
-            )
-            .hint(hint)
-        };
-        let naming = TagImageOptions {
-            repo: Some(repository.clone()),
-            tag: Some(tag.to_owned()),
-        };
-        self.api()
-            .tag_image(&image.id, Some(naming))
-            .await
-            .map_err(failed)?;
-        let options = PushImageOptions {
-            tag: Some(tag.to_owned()),
-            platform: None,
-        };
-        let events = self.api().push_image(
-            &repository,
-            Some(options),
-            Some(login(&repository).await.unwrap_or_default()),
-        );
-        events
-            .try_for_each(|_| std::future::ready(Ok(())))
-            .await
-            .map_err(failed)?;
-        Ok(format!("{repository}:{tag}"))
-    }
+    let repository = format!("{registry}/{}", super::images::REPOSITORY);
+    let tag = image.id.trim_start_matches("sha256:");
+    let failed = |error| {
+        let hint = "check `registry` under [kubernetes], and `docker login` to it";
+        Error::new(
+            Code::Sandbox,
+            format!("cannot push to {repository}: {}", reason(error)),
+        )
+        .hint(hint)
+    };
+    let naming = TagImageOptions {
+        repo: Some(repository.clone()),
+        tag: Some(tag.to_owned()),
+    };
+    engine
+        .api()
+        .tag_image(&image.id, Some(naming))
+        .await
+        .map_err(failed)?;
+    let options = PushImageOptions {
+        tag: Some(tag.to_owned()),
+        platform: None,
+    };
+    let events = engine.api().push_image(
+        &repository,
+        Some(options),
+        Some(login(&repository).await.unwrap_or_default()),
+    );
+    events
+        .try_for_each(|_| std::future::ready(Ok(())))
+        .await
+        .map_err(failed)?;
+    Ok(format!("{repository}:{tag}"))
 }
 
 /// The name under which the login for `image` is stored.

@@ -115,7 +115,7 @@ impl Cluster {
             .entry(image.id.clone())
             .or_default()
             .clone();
-        cell.get_or_try_init(|| self.engine.push(image, &self.registry))
+        cell.get_or_try_init(|| super::docker::push(&self.engine, image, &self.registry))
             .await
             .cloned()
     }
