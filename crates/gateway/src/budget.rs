@@ -74,7 +74,7 @@ impl Ledger {
     }
 
     /// Whether it has a limit in dollars, which only a model with a price can be held to.
-    pub fn caps_cost(&self) -> bool {
+    pub(crate) fn caps_cost(&self) -> bool {
         self.budget.usd.is_some()
     }
 

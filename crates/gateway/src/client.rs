@@ -21,7 +21,7 @@ use super::halt::Halt;
 use super::handle::Gateway;
 use super::headers::ask_uncompressed;
 use super::lock::lock;
-use super::phase::SessionPhase;
+use super::phase::PhaseContext;
 use super::state::{SessionSpec, SessionState};
 use super::throttle::{WaitLimits, asked_pause, pause_after_fault};
 use super::upstream::Access;
@@ -149,7 +149,7 @@ impl Client {
         };
         let state = SessionState::new(self.gateway.shared.clone(), spec)
             .map_err(|error| self.cannot_call(&error.to_string()))?;
-        let context = SessionPhase {
+        let context = PhaseContext {
             state: Arc::new(state),
             phase: Phase::Agent,
             ended: CancellationToken::new(),
@@ -185,7 +185,7 @@ impl Client {
         }))
     }
 
-    async fn send(&self, context: &SessionPhase, body: Bytes) -> Result<Response<Body>, Failure> {
+    async fn send(&self, context: &PhaseContext, body: Bytes) -> Result<Response<Body>, Failure> {
         let grant = &context.state.grants[0];
         let provider = &grant.provider;
         // The request starts with the placeholder, so that it gets its key as an agent's does.

@@ -22,7 +22,7 @@ use super::headers::scrub_headers;
 use super::lock::lock;
 use super::message::one_line;
 use super::network::Protocol;
-use super::phase::SessionPhase;
+use super::phase::PhaseContext;
 use super::pool::Route;
 use super::reply;
 use super::state::SessionState;
@@ -43,7 +43,7 @@ const DEAD_KEY_SIGNS: [&str; 7] = [
 
 /// A request that has been let in, and carries the real key.
 pub(super) struct Forward<'a> {
-    pub context: &'a SessionPhase,
+    pub context: &'a PhaseContext,
     pub grant: &'a Grant,
     pub route: Route,
     /// The path and the query.
@@ -124,7 +124,7 @@ impl Forward<'_> {
             PathKind::Search => state.admit_call()?,
             // These cost nothing, so a spent budget alone does not stop them.
             PathKind::Exchange | PathKind::Other => {
-                if let Some(halt) = state.halted() {
+                if let Some(halt) = state.halt_reason() {
                     return Err(halt);
                 }
             }

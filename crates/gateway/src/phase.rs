@@ -21,14 +21,14 @@ use super::task::spawn_until;
 
 /// What a connection is served with. Each phase gets a new one.
 #[derive(Clone)]
-pub(super) struct SessionPhase {
+pub(super) struct PhaseContext {
     pub state: Arc<SessionState>,
     pub phase: Phase,
     /// Cancelled when the phase ends, which closes its connections.
     pub ended: CancellationToken,
 }
 
-impl SessionPhase {
+impl PhaseContext {
     /// Runs `task` until the phase ends.
     pub fn spawn(&self, task: impl Future + Send + 'static) {
         spawn_until(&self.ended, task);
@@ -121,7 +121,7 @@ impl SessionPhase {
     }
 }
 
-impl<F: Future + Send + 'static> hyper::rt::Executor<F> for SessionPhase {
+impl<F: Future + Send + 'static> hyper::rt::Executor<F> for PhaseContext {
     fn execute(&self, task: F) {
         self.spawn(task);
     }

@@ -18,7 +18,7 @@ use super::halt::Halt;
 use super::headers;
 use super::lock::lock;
 use super::message::one_line;
-use super::phase::SessionPhase;
+use super::phase::PhaseContext;
 use super::request::ModelRequest;
 use super::state::SessionState;
 use super::throttle::WaitLimits;
@@ -26,7 +26,7 @@ use crate::model::{PathKind, Wire};
 
 /// Answers a request that the agent sent to `host` for `path`, which includes the query.
 pub(super) async fn handle(
-    context: &SessionPhase,
+    context: &PhaseContext,
     grant: &Grant,
     host: &str,
     path: &str,
@@ -98,7 +98,7 @@ pub(super) async fn handle(
     };
     context.note_contact(&target, None);
     result.unwrap_or_else(|halt| {
-        context.state.halt(&halt);
+        context.state.note_halt(&halt);
         let status = match halt {
             Halt::KeyRejected { .. } => StatusCode::UNAUTHORIZED,
             Halt::RateLimited { .. } => StatusCode::TOO_MANY_REQUESTS,

@@ -18,7 +18,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::body::{self, Body, refusal};
 use super::network::{Protocol, Stream};
-use super::phase::SessionPhase;
+use super::phase::PhaseContext;
 use super::pool::Route;
 use super::{headers, provider, reply};
 use crate::model::Redactor;
@@ -31,7 +31,7 @@ const COPY_BUFFER_BYTES: usize = 64 << 10;
 /// Held for as long as a connection, or a tunnel that it became, is open.
 type ConnectionPermit = Arc<OwnedSemaphorePermit>;
 
-pub(super) fn serve(context: SessionPhase, connection: Stream) {
+pub(super) fn serve(context: PhaseContext, connection: Stream) {
     context.clone().spawn(async move {
         let Ok(permit) = context
             .state
@@ -60,7 +60,7 @@ pub(super) fn serve(context: SessionPhase, connection: Stream) {
 }
 
 async fn answer(
-    context: &SessionPhase,
+    context: &PhaseContext,
     request: Request<Incoming>,
     permit: ConnectionPermit,
 ) -> Response<Body> {
@@ -90,7 +90,7 @@ async fn answer(
 }
 
 /// Answers an agent that ignores proxies, and was given the gateway as its provider's base URL.
-async fn answer_by_base_url(context: &SessionPhase, request: Request<Incoming>) -> Response<Body> {
+async fn answer_by_base_url(context: &PhaseContext, request: Request<Incoming>) -> Response<Body> {
     let path = path_of(&request);
     let found = path.strip_prefix(PROVIDER_ROUTE).and_then(|rest| {
         let (name, path) = rest.split_at(rest.find('/')?);
@@ -117,7 +117,7 @@ fn path_of(request: &Request<Incoming>) -> String {
 
 /// Only hosts that get a key have their TLS opened. All others are tunnels.
 async fn connect(
-    context: &SessionPhase,
+    context: &PhaseContext,
     target: Target,
     request: Request<Incoming>,
     permit: ConnectionPermit,
@@ -148,7 +148,7 @@ async fn connect(
 }
 
 async fn dial_tunnel(
-    context: &SessionPhase,
+    context: &PhaseContext,
     target: &Target,
     reach: Reach,
 ) -> Result<Stream, Box<Response<Body>>> {
@@ -164,7 +164,7 @@ async fn splice(client: &mut Stream, server: &mut Stream) -> Result<()> {
 }
 
 async fn open_tls(
-    context: &SessionPhase,
+    context: &PhaseContext,
     target: &Target,
     client: OnUpgrade,
     permit: ConnectionPermit,
@@ -202,7 +202,7 @@ async fn open_tls(
 
 /// A request that will travel to `target` over TLS, and so may be given a key.
 async fn answer_https(
-    context: &SessionPhase,
+    context: &PhaseContext,
     target: &Target,
     mut request: Request<Incoming>,
     permit: ConnectionPermit,
@@ -255,7 +255,7 @@ fn names_another_host(request: &Request<Incoming>, target: &Target) -> bool {
 
 /// Passes a request and its reply on, scrubbing the reply if there is a `redactor`.
 async fn forward(
-    context: &SessionPhase,
+    context: &PhaseContext,
     route: Route,
     mut request: Request<Incoming>,
     redactor: Option<Redactor>,

@@ -14,7 +14,7 @@ use super::broker::BrokeredSecret;
 use super::budget::Ledger;
 use super::halt::Halt;
 use super::lock::lock;
-use super::phase::SessionPhase;
+use super::phase::PhaseContext;
 use super::proxy;
 use super::state::SessionState;
 use crate::model::CredentialKind;
@@ -52,7 +52,7 @@ const BUNDLE_VARIABLES: [&str; 11] = [
 pub struct Session {
     state: Arc<SessionState>,
     /// The context that a new connection is served in.
-    current: Arc<Mutex<SessionPhase>>,
+    current: Arc<Mutex<PhaseContext>>,
     closed: CancellationToken,
     _close_on_drop: Arc<DropGuard>,
 }
@@ -61,7 +61,7 @@ impl Session {
     pub(super) fn new(state: SessionState) -> Session {
         let state = Arc::new(state);
         let closed = CancellationToken::new();
-        let setup = SessionPhase {
+        let setup = PhaseContext {
             state: state.clone(),
             phase: Phase::Setup,
             ended: closed.child_token(),
@@ -85,7 +85,7 @@ impl Session {
     pub fn enter(&self, phase: Phase) {
         let mut current = lock(&self.current);
         current.ended.cancel();
-        *current = SessionPhase {
+        *current = PhaseContext {
             state: self.state.clone(),
             phase,
             ended: self.closed.child_token(),
@@ -162,7 +162,7 @@ impl Session {
     /// Why the session has halted, if it has. Ask after each turn too: a refused agent may exit by
     /// itself first.
     pub fn halt(&self) -> Option<Halt> {
-        self.state.halted()
+        self.state.halt_reason()
     }
 
     /// The attempt's own budget.

@@ -102,7 +102,7 @@ impl SessionState {
     }
 
     /// Keeps the first reason.
-    pub fn halt(&self, halt: &Halt) {
+    pub fn note_halt(&self, halt: &Halt) {
         self.first_halt.send_modify(|first| {
             if first.is_none() {
                 *first = Some(halt.clone());
@@ -110,7 +110,7 @@ impl SessionState {
         });
     }
 
-    pub fn halted(&self) -> Option<Halt> {
+    pub fn halt_reason(&self) -> Option<Halt> {
         let rejection = || {
             self.grants
                 .iter()
@@ -121,7 +121,7 @@ impl SessionState {
 
     /// Fails once no further model call may leave.
     pub fn admit_call(&self) -> Result<(), Halt> {
-        if let Some(halt) = self.halted() {
+        if let Some(halt) = self.halt_reason() {
             return Err(halt);
         }
         // The run's budget is asked last, because an attempt that spent its own has had its fair

@@ -43,7 +43,7 @@ impl Owner {
     }
 
     /// `None` when this machine cannot tell.
-    pub fn is_alive(&self) -> Option<bool> {
+    pub(crate) fn is_alive(&self) -> Option<bool> {
         if self.machine != Self::current().machine {
             return None;
         }

@@ -39,7 +39,7 @@ impl Deadline {
         }
     }
 
-    pub fn has_passed(self) -> bool {
+    pub(crate) fn has_passed(self) -> bool {
         Instant::now() >= self.at
     }
 }

@@ -42,7 +42,7 @@ impl Pairing {
     }
 
     /// Whether the value is handed to the sandbox as it is.
-    pub fn enters_sandbox(&self) -> bool {
+    pub(crate) fn enters_sandbox(&self) -> bool {
         self.destination == SANDBOX
     }
 

@@ -41,7 +41,7 @@ impl Credential {
     }
 
     /// Its value, unless that is too short to be told from ordinary text.
-    pub fn redactable(&self) -> Option<&str> {
+    pub(crate) fn redactable(&self) -> Option<&str> {
         let value = self.value.expose_secret();
         if value.len() < SHORTEST_KEY {
             return None;

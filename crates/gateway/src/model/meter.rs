@@ -170,7 +170,7 @@ impl Reading {
 }
 
 /// The message of an error reply, in any provider's shape.
-pub fn error_message(body: &Value) -> Option<&str> {
+pub(crate) fn error_message(body: &Value) -> Option<&str> {
     let body = body.get(0).unwrap_or(body);
     [
         &body["error"]["message"],

@@ -6,13 +6,15 @@ mod keys;
 pub mod meter;
 mod prices;
 mod provider;
-pub mod question;
+pub(crate) mod question;
 mod redact;
 pub mod scripted;
 
 pub use consent::{Pairing, require_consent};
 pub use keys::{Credential, CredentialKind, Keys};
 pub use prices::{LongPrompt, Price, Prices};
-pub use provider::{Exchange, PathKind, Provider, Providers, Wire, is_loopback_host};
+pub(crate) use provider::PathKind;
+pub use provider::{Exchange, Provider, Providers, Wire, is_loopback_host};
 pub use question::{Image, Question};
-pub use redact::{Redactor, StreamScrubber};
+pub use redact::Redactor;
+pub(crate) use redact::StreamScrubber;

@@ -60,7 +60,7 @@ pub struct Exchange {
 
 /// What a request to a provider's host is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum PathKind {
+pub(crate) enum PathKind {
     /// It reaches a model. Without a wire format, the call is counted but may be unreadable.
     Call(Option<Wire>),
     Exchange,
@@ -174,7 +174,7 @@ impl Provider {
     }
 
     /// The origin and the path that are really called when an agent asks `host` for `path`.
-    pub fn upstream_of(&self, host: &str, path: &str) -> (String, String) {
+    pub(crate) fn upstream_of(&self, host: &str, path: &str) -> (String, String) {
         let Some(url) = &self.upstream else {
             return (format!("https://{host}"), path.to_owned());
         };
@@ -190,7 +190,7 @@ impl Provider {
     }
 
     /// What a request is for, or None when the key must not go with it.
-    pub fn classify(&self, method: &str, path: &str) -> Option<PathKind> {
+    pub(crate) fn classify(&self, method: &str, path: &str) -> Option<PathKind> {
         // A server may resolve dots and escapes to a path that is not listed.
         if path.contains(['%', '\\', ';'])
             || path.split('/').any(|segment| matches!(segment, "." | ".."))

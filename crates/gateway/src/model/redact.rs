@@ -119,7 +119,7 @@ impl Redactor {
         }
     }
 
-    pub fn scrubber(&self) -> StreamScrubber {
+    pub(crate) fn scrubber(&self) -> StreamScrubber {
         StreamScrubber {
             redactor: self.clone(),
             tail: Vec::new(),
@@ -233,7 +233,7 @@ fn forms_of(value: &str) -> Vec<Vec<u8>> {
 
 /// Overwrites values in a stream with `*`, also across chunks. Lengths stay the same, so framing
 /// survives.
-pub struct StreamScrubber {
+pub(crate) struct StreamScrubber {
     redactor: Redactor,
     /// The last input, as it came, which may be the start of a value.
     tail: Vec<u8>,

@@ -10,7 +10,7 @@ pub struct Tokens {
 
 impl Tokens {
     /// What each reply reports, unless the script says otherwise.
-    pub const EACH_REPLY: Tokens = Tokens {
+    pub(crate) const EACH_REPLY: Tokens = Tokens {
         input: 100,
         cache_read: 40,
         output: 20,
