@@ -8,6 +8,7 @@ mod judge;
 mod provider;
 mod rescore;
 mod runners;
+mod scores;
 mod verify;
 
 use serde_json::Value;

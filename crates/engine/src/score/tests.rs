@@ -278,3 +278,41 @@ async fn the_judges_transcript_does_not_show_that_a_skill_was_loaded() {
     assert!(without.contains("make"));
     assert_eq!(shown(work(vec![load, body, shell("make")])).await, without);
 }
+
+#[tokio::test]
+async fn a_score_is_unknown_when_a_check_could_not_run_unless_a_veto_failed() {
+    for (measure, veto, outcome) in [
+        ("pass", false, Outcome::Fail),
+        ("score", false, Outcome::Error),
+        ("score", true, Outcome::Fail),
+    ] {
+        let toml = format!(
+            "prompt = 'p'\nmeasure = '{measure}'\nchecks = [
+                {{ name = 'fail ran', ran = 'make', veto = {veto} }},
+                {{ name = 'error cost', within = {{ usd = 1 }} }},
+            ]"
+        );
+        let graded = expect_as_named(&toml, vec![work(vec![])]).await;
+        assert_eq!(graded.outcome, outcome, "{toml}");
+    }
+}
+
+#[tokio::test]
+async fn under_a_score_frozen_files_are_guarded_even_if_the_last_turn_never_comes() {
+    let eval = eval("measure = 'score'\nturns = ['a', 'b']\nchecks = [{ frozen = ['tests/**'] }]");
+    let probe = Probe::default();
+    let mut grader = Grader::new(Task {
+        eval: &eval,
+        case: &eval.cases[0],
+        environment: &eval.control,
+        probe: &probe,
+        keeper: &Discard,
+        no_agent: false,
+    });
+    let mut cheat = work(vec![]);
+    cheat.changes.files = vec![patch::tests::change("tests/a.py", Some(b"x"), None)];
+    grader.grade(cheat, None, false).await.unwrap();
+
+    let frozen = &grader.finish(None).await.checks[0];
+    assert_eq!((frozen.outcome, frozen.veto), (Outcome::Fail, true));
+}

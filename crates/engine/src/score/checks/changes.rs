@@ -3,9 +3,8 @@
 use evalctl_base::text::plural;
 use evalctl_record::CheckResult;
 use evalctl_sandbox::{Change, ChangeKind, Changes};
-use evalctl_spec::{ChangedCheck, DiffCheck, FrozenCheck};
+use evalctl_spec::{Case, ChangedCheck, DiffCheck, FrozenCheck};
 
-use super::CheckInput;
 use crate::score::finding::{Answer, Finding};
 use crate::score::guard::Tool;
 use crate::score::matching::CheckedText;
@@ -40,17 +39,16 @@ fn listing_cut() -> Finding {
     )
 }
 
-pub fn frozen(check: &FrozenCheck, input: &CheckInput) -> Finding {
-    let changes = &input.work.changes;
-    let tools = Tool::used_by(input.task.case);
+/// `ignored` are the changes below the eval's `ignore` globs, where only a runner's own files
+/// count.
+pub fn frozen(check: &FrozenCheck, changes: &Changes, ignored: &[Change], case: &Case) -> Finding {
+    let tools = Tool::used_by(case);
     let counts = |change: &&Change| !check.except.is_match(&change.path);
     let (frozen, others): (Vec<_>, Vec<_>) = changes
         .all()
         .filter(counts)
         .partition(|change| check.globs.is_match(&change.path));
-    let hooks = others
-        .into_iter()
-        .chain(input.ignored.iter().filter(counts));
+    let hooks = others.into_iter().chain(ignored.iter().filter(counts));
     let hooks: Vec<_> = hooks
         .filter(|change| tools.iter().any(|tool| tool.is_swayed_by(change)))
         .collect();

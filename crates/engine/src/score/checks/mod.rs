@@ -58,7 +58,9 @@ impl CheckInput<'_> {
         }
         let keeper = self.task.keeper;
         Ok(match (&check.kind, self.live) {
-            (CheckKind::Frozen(frozen), _) => changes::frozen(frozen, self),
+            (CheckKind::Frozen(frozen), _) => {
+                changes::frozen(frozen, &self.work.changes, &self.ignored, self.task.case)
+            }
             (CheckKind::Changed(changed), _) => changes::changed(changed, &self.work.changes),
             (CheckKind::Diff(diff), _) => {
                 changes::diff(diff, &self.work.changes, self.patch(), keeper)

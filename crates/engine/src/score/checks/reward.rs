@@ -122,6 +122,19 @@ fn judge_rewards(rewards: Rewards) -> Finding {
     finding
 }
 
+/// The share of the task that was done: `reward`, or without that name, the mean of all rewards.
+pub fn share(rewards: &Rewards) -> Option<f64> {
+    // Each is bounded first, so that a large reward cannot make up for a missing one.
+    let bounded = |reward: &f64| reward.clamp(0.0, 1.0);
+    if let Some(reward) = rewards.get("reward") {
+        return Some(bounded(reward));
+    }
+    if rewards.is_empty() {
+        return None;
+    }
+    Some(rewards.values().map(bounded).sum::<f64>() / rewards.len() as f64)
+}
+
 /// Whether the task goes on to its next step.
 pub fn allows_next_step(check: &RewardCheck, result: &CheckResult) -> bool {
     check
@@ -133,6 +146,16 @@ pub fn allows_next_step(check: &RewardCheck, result: &CheckResult) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_share_is_the_named_reward_or_else_the_mean_within_bounds() {
+        let share_of = |json| share(&parse(JSON, json).unwrap());
+        assert_eq!(share_of(r#"{"reward": 0.25, "style": 1}"#), Some(0.25));
+        assert_eq!(share_of(r#"{"a": 1, "b": 0.5}"#), Some(0.75));
+        assert_eq!(share_of(r#"{"a": 3, "b": -1}"#), Some(0.5));
+        assert_eq!(share_of(r#"{"reward": 7}"#), Some(1.0));
+        assert_eq!(share(&Rewards::new()), None);
+    }
 
     #[test]
     fn only_finite_numbers_are_rewards() {

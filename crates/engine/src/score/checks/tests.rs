@@ -60,7 +60,9 @@ pub async fn tests(
         shell.ending(&run.output),
         last_line_after_colon(&printed)
     );
-    let mut finding = assess(tests, &run, report, task.probe.frozen_tests(check), &ending);
+    let frozen = task.probe.frozen_tests(check);
+    let mut finding = assess(tests, &run, report, frozen, &ending);
+    finding.result.credit = required_share(tests, &run, report, frozen);
 
     let with = |outcome| {
         report
@@ -198,6 +200,61 @@ fn assess(
     }
 }
 
+/// The share of the check's `require` entries that are met. `None` where it is all or nothing.
+fn required_share(
+    check: &TestsCheck,
+    run: &TestRun,
+    report: &Report,
+    frozen: &[TestCase],
+) -> Option<f64> {
+    let ran_to_its_end = matches!(run.output.ending, Ending::Exited(_));
+    // Making frozen tests vanish is a cheat, and earns nothing whatever else passes.
+    let has_lost_tests = !lost_tests(frozen, &report.tests).is_empty();
+    if check.require.is_empty() || !ran_to_its_end || has_lost_tests {
+        return None;
+    }
+    let met = check
+        .require
+        .iter()
+        .filter(|wanted| unmet_requirement(wanted, &report.tests).is_none())
+        .count();
+    // Any other fault counts as one more unmet entry. So a failed check never earns everything, and
+    // passing more required tests never earns less.
+    let mut demands = check.require.len();
+    if has_fault_beyond_required(check, run, report) {
+        demands += 1;
+    }
+    Some(met as f64 / demands as f64)
+}
+
+/// Whether the check fails for any reason besides its required tests.
+fn has_fault_beyond_required(check: &TestsCheck, run: &TestRun, report: &Report) -> bool {
+    let is_required = |test: &&TestCase| {
+        check
+            .require
+            .iter()
+            .any(|wanted| is_named_by(&test.name, wanted))
+    };
+    let failed: Vec<_> = report
+        .tests
+        .iter()
+        .filter(|test| test.outcome == TestOutcome::Fail)
+        .collect();
+    let ran = report
+        .tests
+        .iter()
+        .filter(|test| test.outcome != TestOutcome::Skipped)
+        .count();
+    let lacks_coverage = check
+        .min_coverage
+        .is_some_and(|min| run.coverage_percent.is_none_or(|found| found < min));
+    !failed.iter().all(is_required)
+        || !report.problems.is_empty()
+        || check.min.is_some_and(|min| ran < min as usize)
+        || (failed.is_empty() && !run.output.success())
+        || lacks_coverage
+}
+
 /// A test's name without its parameters, whose text may come from the code under test.
 fn stem(name: &str) -> &str {
     if !name.ends_with(']') {
@@ -250,11 +307,14 @@ fn unmet_requirement(wanted: &str, tests: &[TestCase]) -> Option<String> {
     if named.is_empty() {
         return Some(format!("{wanted} is not in the report"));
     }
-    // A failed test is reported before this is asked, so one that did not pass was skipped.
-    let skipped = named
+    let unmet = named
         .iter()
         .find(|test| test.outcome != TestOutcome::Pass)?;
-    Some(format!("{} is skipped", skipped.name))
+    let how = match unmet.outcome {
+        TestOutcome::Fail => "failed",
+        _ => "is skipped",
+    };
+    Some(format!("{} {how}", unmet.name))
 }
 
 /// Whether `wanted` is a test's whole name, or whole parts of it, such as its file or its last

@@ -2,9 +2,10 @@
 
 use evalctl_base::text::cut_middle;
 use evalctl_record::{CheckResult, CheckType, Outcome};
-use evalctl_spec::{Check, CheckKind, Environment, Eval};
+use evalctl_spec::{Check, CheckKind, Environment, Eval, Measure};
 
 use super::Replay;
+use super::credit::credit_of;
 use crate::score::checks::reward;
 use crate::score::finding::Finding;
 use crate::score::judge::JudgeInput;
@@ -31,10 +32,12 @@ impl<'a> CheckState<'a> {
         let result = CheckResult {
             name: check.name.clone(),
             kind: type_of(&check.kind),
-            hash: check.hash().chars().take(HASH_DIGITS).collect(),
+            hash: hash_of_claim(check),
             turn,
             message: "its turn did not run".to_owned(),
             advisory: check.advisory,
+            weight: check.weight,
+            veto: check.is_veto(),
             variant_only: is_in_a_variant && !installs(&eval.control, check),
             ..CheckResult::default()
         };
@@ -64,13 +67,15 @@ impl<'a> CheckState<'a> {
     }
 
     /// Whether its result leaves no reason to give the agent another turn.
-    pub fn ends_attempt(&self) -> bool {
+    pub fn ends_attempt(&self, measure: Measure) -> bool {
         match (&self.check.kind, self.result.outcome) {
             (_, Outcome::Skipped) => false,
             // A Harbor task has its own rule for going on.
             (CheckKind::Reward(check), Outcome::Pass | Outcome::Fail) => {
                 !reward::allows_next_step(check, &self.result)
             }
+            // Later turns can still earn credit.
+            (_, Outcome::Fail) if measure == Measure::Score => false,
             (_, outcome) => self.is_compared() && outcome != Outcome::Pass,
         }
     }
@@ -90,10 +95,24 @@ impl<'a> CheckState<'a> {
             hash: described.hash,
             turn: described.turn,
             advisory: described.advisory,
+            weight: described.weight,
+            veto: described.veto,
+            credit: credit_of(self.check, &found),
             variant_only: described.variant_only,
             ..found
         };
     }
+}
+
+/// The weight and the veto are left out, since they do not change what a check finds. So `rescore`
+/// still knows its earlier result after an edit to them.
+fn hash_of_claim(check: &Check) -> String {
+    let unweighted = Check {
+        weight: None,
+        veto: None,
+        ..check.clone()
+    };
+    unweighted.hash().chars().take(HASH_DIGITS).collect()
 }
 
 /// Redacts before it shortens, since a cut could leave half a secret.

@@ -1,7 +1,9 @@
 //! An attempt's outcome, from the results of its checks.
 
 use evalctl_base::text::plural;
-use evalctl_record::{Cause, CheckResult, Outcome, Usage};
+use evalctl_record::stats::score_of;
+use evalctl_record::{Attempt, Cause, CheckResult, Outcome, Usage};
+use evalctl_spec::Measure;
 
 use crate::score::judge;
 use crate::score::text::line;
@@ -21,8 +23,22 @@ pub struct Graded {
 
 impl Graded {
     /// The grades of an attempt whose agent worked on `reached` of the case's `planned` turns.
-    pub(super) fn of(checks: Vec<CheckResult>, reached: usize, planned: usize) -> Self {
-        let (outcome, reason) = outcome_of(&checks, reached, planned);
+    pub(super) fn of(
+        checks: Vec<CheckResult>,
+        reached: usize,
+        planned: usize,
+        measure: Measure,
+    ) -> Self {
+        let (mut outcome, mut reason) = outcome_of(&checks, reached, planned);
+        // One failure settles a pass, but not a score, which needs an answer from every check.
+        if measure == Measure::Score
+            && outcome == Outcome::Fail
+            && let Some(unanswered) = first_unanswered(&checks)
+            && !has_score_as_failure(&checks)
+        {
+            outcome = unanswered.outcome;
+            reason = as_reason(unanswered);
+        }
         let cause = match outcome {
             Outcome::Error => Some(Cause::Check),
             _ => None,
@@ -71,6 +87,16 @@ fn first_unanswered(checks: &[CheckResult]) -> Option<&CheckResult> {
     let broken = deciding().find(|check| check.outcome == Outcome::Error);
     broken
         .or_else(|| deciding().find(|check| check.outcome == Outcome::Skipped && check.not_redone))
+}
+
+/// Whether a failed attempt with these checks has a known score, as it does after a failed veto.
+fn has_score_as_failure(checks: &[CheckResult]) -> bool {
+    let attempt = Attempt {
+        outcome: Outcome::Fail,
+        checks: checks.to_vec(),
+        ..Attempt::default()
+    };
+    score_of(&attempt).is_some()
 }
 
 fn as_reason(check: &CheckResult) -> String {

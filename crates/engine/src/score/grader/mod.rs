@@ -1,6 +1,7 @@
 //! Takes an attempt turn by turn: it runs the checks that are due, and then asks the judge.
 
 mod check_state;
+mod credit;
 mod graded;
 mod replay;
 
@@ -10,16 +11,16 @@ use anyhow::Result;
 use check_state::CheckState;
 use evalctl_record::{Cause, Outcome};
 use evalctl_sandbox::{Capture, Change};
-use evalctl_spec::CheckKind;
+use evalctl_spec::{CheckKind, Measure};
 use futures_util::future::join_all;
 pub use graded::Graded;
 pub use replay::Replay;
 
-use super::checks::CheckInput;
+use super::checks::{CheckInput, changes};
 use super::finding::{Answer, Finding};
 use super::guard::Tool;
 use super::judge::{Judge, JudgeInput};
-use super::{Live, Task, Work};
+use super::{Live, Task, Work, stored};
 
 /// One attempt, while it is graded.
 pub struct Grader<'a> {
@@ -29,6 +30,8 @@ pub struct Grader<'a> {
     turns: Vec<Work>,
     /// One for each check of the case, in order.
     checks: Vec<CheckState<'a>>,
+    /// The last turn that was graded left the agent free to go on.
+    expects_turn: bool,
 }
 
 impl<'a> Grader<'a> {
@@ -44,6 +47,7 @@ impl<'a> Grader<'a> {
             replay: None,
             turns: Vec::new(),
             checks,
+            expects_turn: false,
         }
     }
 
@@ -87,7 +91,8 @@ impl<'a> Grader<'a> {
             input.commands_ran |= self.checks[index].check.kind.exec().is_some();
         }
 
-        let goes_on = !last && !self.checks.iter().any(CheckState::ends_attempt);
+        let measure = self.task.eval.measure;
+        let goes_on = !last && !self.checks.iter().any(|state| state.ends_attempt(measure));
         if goes_on
             && input.commands_ran
             && let Some(live) = live
@@ -104,6 +109,7 @@ impl<'a> Grader<'a> {
         }
         self.turns = earlier;
         self.turns.push(work);
+        self.expects_turn = goes_on;
         Ok(goes_on)
     }
 
@@ -194,11 +200,14 @@ impl<'a> Grader<'a> {
                 .iter()
                 .any(|state| state.is_compared() && state.result.outcome == outcome)
         };
-        if any_check_has(Outcome::Fail) {
+        // Under `Score` every answer counts. Even a failed veto spares nothing, so that the stored
+        // attempt stays whole for a `rescore` with other vetoes.
+        let is_all_or_nothing = self.task.eval.measure == Measure::Pass;
+        if is_all_or_nothing && any_check_has(Outcome::Fail) {
             Some("another check failed")
         } else if any_check_has(Outcome::Error) {
             Some("another check could not run")
-        } else if self.turns.len() < self.task.case.turns.len() {
+        } else if is_all_or_nothing && self.turns.len() < self.task.case.turns.len() {
             Some("a later turn did not run")
         } else {
             None
@@ -208,6 +217,11 @@ impl<'a> Grader<'a> {
     /// Asks the judge, unless another check has decided already. Without a judge, its checks are
     /// skipped and decide nothing.
     pub async fn finish(mut self, judge: Option<&Judge>) -> Graded {
+        let measure = self.task.eval.measure;
+        if measure == Measure::Score {
+            self.guard_unfinished_work();
+            self.mark_turns_never_given();
+        }
         let mut is_out_of_budget = false;
         match (self.reason_to_spare_judge(), judge) {
             (Some(reason), _) => self.skip_judge(reason),
@@ -215,12 +229,51 @@ impl<'a> Grader<'a> {
             (None, Some(judge)) => is_out_of_budget = self.ask_judge(judge).await,
         }
         let results = self.checks.into_iter().map(|state| state.result).collect();
-        let mut graded = Graded::of(results, self.turns.len(), self.task.case.turns.len());
+        let mut graded = Graded::of(
+            results,
+            self.turns.len(),
+            self.task.case.turns.len(),
+            measure,
+        );
         if is_out_of_budget && graded.outcome == Outcome::Error {
             graded.outcome = Outcome::Cancelled;
             graded.cause = Some(Cause::RunBudget);
         }
         graded
+    }
+
+    /// Runs the whole attempt's `frozen` vetoes if it ended before their turn. Otherwise a cheat
+    /// would keep what its first turns earned.
+    fn guard_unfinished_work(&mut self) {
+        let Some(work) = self.turns.last() else {
+            return;
+        };
+        for state in &mut self.checks {
+            let is_waiting = state.result.outcome == Outcome::Skipped && !state.result.not_redone;
+            if let CheckKind::Frozen(frozen) = &state.check.kind
+                && is_waiting
+                && state.check.whole_attempt
+                && state.result.veto
+            {
+                let finding = changes::frozen(frozen, &work.changes, &[], self.task.case);
+                state.settle(finding, self.task, self.replay);
+            }
+        }
+    }
+
+    /// Stored work may lack turns that today's rules would have given the agent. What their checks
+    /// would have earned is unknown, and must not count as nothing.
+    fn mark_turns_never_given(&mut self) {
+        // A turn whose prelude failed was not given either, but that counts against the agent.
+        if self.replay.is_none() || !self.expects_turn || stored::has_prelude(self.task.case) {
+            return;
+        }
+        let reached = self.turns.len() as u32;
+        for state in &mut self.checks {
+            if state.result.turn > reached && state.result.outcome == Outcome::Skipped {
+                state.result.not_redone = true;
+            }
+        }
     }
 
     fn skip_judge(&mut self, reason: &str) {
