@@ -8,6 +8,7 @@ mod mcp;
 mod own_files;
 pub mod provider;
 mod real_agents;
+mod versions;
 
 use serde_json::Value;
 

@@ -109,6 +109,21 @@ impl Agent {
         }
     }
 
+    /// The same agent in another version. Its `hash` stays, since a harness's name has the version.
+    pub(super) fn in_version(&self, version: &str) -> Agent {
+        let mut file = self.file.clone();
+        file.version = Some(version.to_owned());
+        Agent {
+            name: self.name.clone(),
+            kind: self.kind,
+            file,
+            files: self.files.clone(),
+            command: self.command.clone(),
+            hash: self.hash.clone(),
+            filter: OnceLock::new(),
+        }
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -121,6 +136,7 @@ impl Agent {
         self.file.description.as_deref().unwrap_or_default()
     }
 
+    /// The version that the harness chose, or else the one that the harness file pins.
     pub fn version(&self) -> Option<&str> {
         self.file.version.as_deref()
     }

@@ -12,7 +12,7 @@ use evalctl_spec::{Case, Environment, HarnessChoice, Location, Problem, Problems
 
 use super::agent::{Agent, Kind};
 use super::file::Transport;
-use super::solution;
+use super::{solution, version};
 
 #[derive(Clone)]
 pub struct Harness {
@@ -26,11 +26,15 @@ pub struct Harness {
 
 impl Harness {
     pub(super) fn new(
-        agent: Arc<Agent>,
+        mut agent: Arc<Agent>,
         choice: &HarnessChoice,
         known: &Providers,
     ) -> Result<Harness, Problem> {
         check_settings(&agent, choice)?;
+        if let Some(chosen) = &choice.version {
+            version::check(&agent, chosen, choice)?;
+            agent = Arc::new(agent.in_version(chosen));
+        }
         let (name, model) = provider_and_model(&agent, choice, known)?;
         let (provider_names, at) = match &agent.command {
             Some(command) => (command.providers.clone(), &command.at),
@@ -55,7 +59,7 @@ impl Harness {
         })
     }
 
-    /// As plans and records name it: `agent:model@effort`.
+    /// As plans and records name it: `agent@version:model@effort`.
     pub fn name(&self) -> String {
         self.choice.to_string()
     }

@@ -25,6 +25,7 @@ pub(super) struct TemplateContext {
     path: String,
     model: String,
     effort: String,
+    version: String,
     web_search: bool,
     provider: ProviderFacts,
     /// The servers by name, in the form of `.mcp.json`.
@@ -122,6 +123,7 @@ impl TemplateContext {
                 .unwrap_or_default(),
             model: harness.model().unwrap_or_default().to_owned(),
             effort: harness.effort().unwrap_or_default().to_owned(),
+            version: harness.agent().version().unwrap_or_default().to_owned(),
             web_search: harness.web_search(),
             provider: facts.into_iter().next().unwrap_or_default(),
             env,

@@ -15,7 +15,8 @@ use serde::Deserialize;
 pub(super) struct HarnessFile {
     /// One line for `evalctl list`.
     pub description: Option<String>,
-    /// The pinned version. The record holds it, and the install script gets it as `$version`.
+    /// The pinned version, unless a harness chooses another. The record holds it, and the install
+    /// script gets it as `$version`.
     pub version: Option<String>,
     #[serde(default)]
     pub model: Model,

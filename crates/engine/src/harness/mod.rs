@@ -26,6 +26,7 @@ mod solution;
 mod tests;
 mod tools;
 mod turn;
+mod version;
 
 pub use agent::{Abilities, Agent, Kind};
 pub use catalog::Catalog;

@@ -109,6 +109,27 @@ fn a_choice_is_checked_against_its_agent() {
     );
 }
 
+#[test]
+fn a_chosen_version_has_its_own_hash_and_its_own_install() {
+    let pinned = resolve("codex").unwrap();
+    let chosen = resolve("codex@0.1.2-alpha.3").unwrap();
+    assert_eq!(chosen.agent().version(), Some("0.1.2-alpha.3"));
+    assert_ne!(chosen.hash(), pinned.hash());
+    assert_ne!(chosen.install_key(), pinned.install_key());
+}
+
+#[test]
+fn every_built_in_agent_takes_a_version_but_the_one_with_a_checksum() {
+    let catalog = Catalog::builtin();
+    let choice = "any".parse().unwrap();
+    let refused: Vec<_> = catalog
+        .agents()
+        .filter(|agent| version::check(agent, "9.9.9", &choice).is_err())
+        .map(Agent::name)
+        .collect();
+    assert_eq!(refused, ["fx", "none", "solution"]);
+}
+
 /// The events for an agent's output, without their times.
 fn transcript(agent: &str, output: &str) -> Vec<Value> {
     let catalog = Catalog::builtin();
