@@ -44,7 +44,7 @@ fn checks_count_by_weight_and_a_changed_frozen_file_earns_nothing() {
 }
 
 #[test]
-fn a_scorers_score_is_credit_only_where_it_is_a_share_that_agrees_with_ok() {
+fn a_scorers_score_is_credit_only_where_it_is_a_share_and_a_failure_never_earns_all() {
     let eval = r#"
         prompt = "p"
         checks = [
@@ -64,7 +64,7 @@ fn a_scorers_score_is_credit_only_where_it_is_a_share_that_agrees_with_ok() {
     expect_as_named(&attempt);
     assert_eq!(
         credits(&attempt),
-        json!([0.4, 0.9, null, null, null, null, null, null])
+        json!([0.4, 0.9, null, null, null, 0.0, null, null])
     );
 }
 

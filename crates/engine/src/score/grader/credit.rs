@@ -17,10 +17,10 @@ pub(super) fn credit_of(check: &Check, result: &CheckResult) -> Option<f64> {
         CheckKind::Tests(_) => result.credit?,
         _ => return None,
     };
-    // A number on another scale, such as a percentage, or one that contradicts the outcome, is not
-    // a share. Clamping it would give a failure full credit.
+    // A number on another scale, such as a percentage, is not a share, and neither is full marks
+    // for a failure. Clamping such a number would give a failure full credit.
     let is_share = match result.outcome {
-        Outcome::Pass => share > 0.0 && share <= 1.0,
+        Outcome::Pass => (0.0..=1.0).contains(&share),
         Outcome::Fail => (0.0..1.0).contains(&share),
         Outcome::Error | Outcome::Skipped | Outcome::Cancelled => false,
     };
