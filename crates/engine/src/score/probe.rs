@@ -290,10 +290,8 @@ mod tests {
 
     #[test]
     fn a_test_is_frozen_by_its_file_from_whichever_root_the_report_names_it() {
-        let (frozen, free) = (
-            ["app/tests/test_a.py".to_owned()],
-            ["app/src/lib.rs".to_owned()],
-        );
+        let frozen = ["app/tests/test_a.py".to_owned()];
+        let free = ["app/src/lib.rs".to_owned()];
         assert!(is_frozen(Some("test_a.py"), &frozen, &free) && is_frozen(None, &frozen, &free));
         assert!(
             !is_frozen(Some("src/lib.rs"), &frozen, &free)

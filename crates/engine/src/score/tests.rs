@@ -85,10 +85,9 @@ async fn grade(eval: &Eval, environment: &Environment, turns: Vec<Work>) -> Grad
 async fn expect_as_named(toml: &str, turns: Vec<Work>) -> Graded {
     let eval = eval(toml);
     let graded = grade(&eval, &eval.control, turns).await;
-    graded
-        .checks
-        .iter()
-        .for_each(|check| assert!(check.name.starts_with(check.outcome.as_str()), "{check:#?}"));
+    for check in &graded.checks {
+        assert!(check.name.starts_with(check.outcome.as_str()), "{check:#?}");
+    }
     graded
 }
 
@@ -233,7 +232,8 @@ async fn a_check_on_what_only_a_variant_installs_is_skipped_elsewhere() {
 #[tokio::test]
 async fn the_judges_transcript_does_not_show_that_a_skill_was_loaded() {
     let eval = eval("prompt = 'p'\nchecks = [{ judge = 'Good?', transcript = true }]");
-    let (probe, case) = (Probe::default(), &eval.cases[0]);
+    let probe = Probe::default();
+    let case = &eval.cases[0];
     let task = Task {
         eval: &eval,
         case,

@@ -231,7 +231,8 @@ impl XmlCase {
     }
 
     fn qualified_name(&self) -> String {
-        let (class, name) = (self.get("classname"), self.get("name"));
+        let class = self.get("classname");
+        let name = self.get("name");
         if class.is_empty() || class == name {
             name.to_owned()
         } else {
