@@ -196,7 +196,7 @@ fn damaged_and_newer_records_warn_and_hide_no_other() {
     .unwrap();
     fs::write(
         folder.path().join(".history/2031_new.json"),
-        "{\"format\": 2, \"attempts\": {}}",
+        "{\"format\": 99, \"attempts\": {}}",
     )
     .unwrap();
 
@@ -211,7 +211,7 @@ fn damaged_and_newer_records_warn_and_hide_no_other() {
     assert_eq!(results, [good]);
     let warnings = warnings.into_inner().unwrap();
     assert!(
-        warnings[0].contains("2031_new.json has format 2"),
+        warnings[0].contains("2031_new.json has format 99"),
         "{warnings:?}"
     );
     assert!(
@@ -382,7 +382,8 @@ proptest! {
     fn any_text_and_time_survive_the_journal_and_the_record(reason in any::<String>(), seconds in 0.0..1e6) {
         let (_folder, store) = project();
         let mut record = header(0);
-        record.attempts.push(Attempt { reason, waiting_seconds: seconds, ..attempt(1, 0, Outcome::Fail) });
+        let failed = Attempt { score: Some(0.0), ..attempt(1, 0, Outcome::Fail) };
+        record.attempts.push(Attempt { reason, waiting_seconds: seconds, ..failed });
         let writer = store.create(&Record { attempts: Vec::new(), ..record.clone() }).unwrap();
         writer.save_attempt(&record.attempts[0]).unwrap();
         prop_assert_eq!(&writer.run().load().unwrap().attempts, &record.attempts);

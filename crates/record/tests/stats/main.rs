@@ -12,3 +12,4 @@ mod stopping;
 mod suites;
 mod summaries;
 mod verdicts;
+mod views;
