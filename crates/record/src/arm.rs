@@ -119,7 +119,8 @@ impl EvalInfo {
         self.arms_by_harness().into_iter().flatten().collect()
     }
 
-    /// The arms for each of the eval's harnesses. One that stands in for several of them is listed under the first.
+    /// The arms for each of the eval's harnesses. One that stands in for several of them is listed
+    /// under the first.
     pub(crate) fn arms_by_harness(&self) -> Vec<Vec<ArmId>> {
         let mut listed: Vec<Vec<ArmId>> = Vec::new();
         for harness in &self.harnesses {

@@ -1,4 +1,5 @@
-//! Gives a record of an older format the fields of today's, as it is opened. The stored file is never rewritten.
+//! Gives a record of an older format the fields of today's, as it is opened. The stored file is
+//! never rewritten.
 
 use std::collections::HashMap;
 
@@ -6,8 +7,8 @@ use super::{Attempt, Cell, CheckResult, CheckType, Comparison, Lift, Record};
 use crate::stats;
 
 impl Record {
-    /// Adds what format 1 lacks: scores, and both lifts. Every verdict and figure that was stored stays as it is, even
-    /// where today's statistics would give another, and so does `format`.
+    /// Adds what format 1 lacks: scores, and both lifts. Every verdict and figure that was stored
+    /// stays as it is, even where today's statistics would give another, and so does `format`.
     pub fn migrate(&mut self) {
         if self.format >= 2 {
             return;
@@ -40,7 +41,8 @@ impl Record {
 
 impl Attempt {
     fn migrate_from_format_1(&mut self) {
-        // Only a later format stores scores. Such an attempt comes from a run that was resumed or graded again.
+        // Only a later format stores scores. Such an attempt comes from a run that was resumed or
+        // graded again.
         if self.score.is_some() {
             return;
         }
@@ -52,8 +54,8 @@ impl Attempt {
     }
 }
 
-/// The share that a scorer or a verifier stated. Format 1 does not say which tests were required, so a `tests` check
-/// counts by its outcome.
+/// The share that a scorer or a verifier stated. Format 1 does not say which tests were required,
+/// so a `tests` check counts by its outcome.
 fn stated_credit(check: &CheckResult) -> Option<f64> {
     match check.kind {
         CheckType::Scorer | CheckType::Reward => {

@@ -14,8 +14,9 @@ use super::results::Results;
 use super::sample::Sample;
 use crate::{ArmId, ArmPair, Attempt, Comparison, Contrast, EvalInfo, LiftMeasure, Record, Role};
 
-/// For `evalctl compare`: one comparison of pass rates for each cell that both runs have. `variant` holds the
-/// environment's name, `control_arm` is before and `variant_arm` after, so `Helped` is a fix and `Hurt` a regression.
+/// For `evalctl compare`: one comparison of pass rates for each cell that both runs have. `variant`
+/// holds the environment's name, `control_arm` is before and `variant_arm` after, so `Helped` is a
+/// fix and `Hurt` a regression.
 pub fn compare_runs(before: &[Attempt], after: &[Attempt], margin: f64) -> Vec<Comparison> {
     let earlier = by_cell(before);
     let mut later = by_cell(after);
@@ -71,8 +72,9 @@ fn by_cell(attempts: &[Attempt]) -> IndexMap<(&str, ArmId), Vec<&Attempt>> {
     cells
 }
 
-/// Sets `candidate` against `baseline` in each eval that has both, and then over all those evals, with `all` as the
-/// `eval`. Each is the name of an environment, the id of a harness, or `HARNESS/ENVIRONMENT`.
+/// Sets `candidate` against `baseline` in each eval that has both, and then over all those evals,
+/// with `all` as the `eval`. Each is the name of an environment, the id of a harness, or
+/// `HARNESS/ENVIRONMENT`.
 pub fn compare_arms(
     record: &Record,
     baseline: &str,
@@ -156,7 +158,8 @@ fn contrasts(eval: &EvalInfo, baseline: &str, candidate: &str) -> Vec<Contrast> 
             });
         }
     }
-    // Like is set against like where there is a choice, so that two harnesses meet in each environment.
+    // Like is set against like where there is a choice, so that two harnesses meet in each
+    // environment.
     let differs_once = |ArmPair {
                             baseline,
                             candidate,

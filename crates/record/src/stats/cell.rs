@@ -17,7 +17,8 @@ pub fn rate_interval(passed: u32, scored: u32) -> Option<[f64; 2]> {
     wilson(passed, scored).map(ends)
 }
 
-/// A cell for each arm of each eval. It shows every attempt that ran, whether a verdict needed it or not.
+/// A cell for each arm of each eval. It shows every attempt that ran, whether a verdict needed it
+/// or not.
 pub fn all(results: &Results) -> Vec<Cell> {
     let mut cells = Vec::new();
     for (eval, info) in results.design.evals.iter().enumerate() {
@@ -112,7 +113,8 @@ fn tries(scored: &[&Attempt]) -> Vec<Tries> {
         .collect()
 }
 
-/// The chance that `k` attempts, drawn without replacement, are all among the `hits`. It is the unbiased estimate.
+/// The chance that `k` attempts, drawn without replacement, are all among the `hits`. It is the
+/// unbiased estimate.
 fn all_among(hits: u32, of: u32, k: u32) -> f64 {
     (0..k)
         .map(|drawn| f64::from(hits.saturating_sub(drawn)) / f64::from(of - drawn))

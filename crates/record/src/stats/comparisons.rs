@@ -1,7 +1,5 @@
 //! Makes the comparisons of a design.
 
-use std::collections::HashSet;
-
 use jiff::Timestamp;
 
 use super::design::Planned;
@@ -20,6 +18,15 @@ pub struct Compared<'a> {
     pub look: Option<Look>,
 }
 
+impl Compared<'_> {
+    /// Whether it says "hurt" in a way that counts against the run.
+    fn hurts(&self) -> bool {
+        self.planned.decides()
+            && self.comparison.verdict == ComparisonVerdict::Hurt
+            && !self.comparison.likely_chance
+    }
+}
+
 /// All the comparisons of a run.
 pub struct Comparisons<'a> {
     /// Each eval's own.
@@ -32,81 +39,59 @@ impl<'a> Comparisons<'a> {
     pub fn of(results: &Results<'a>, started: Timestamp) -> Self {
         let design = results.design;
         let mut own = Vec::new();
-        for (eval, planned) in design.own.iter().enumerate() {
-            let compare = |(position, planned)| {
-                compare(
-                    results,
-                    ComparisonAt::Own { eval, position },
-                    planned,
-                    started,
-                )
-            };
-            own.push(planned.iter().enumerate().map(compare).collect());
+        for (eval, of_eval) in design.own.iter().enumerate() {
+            let mut compared = Vec::new();
+            for (position, planned) in of_eval.iter().enumerate() {
+                let at = ComparisonAt::Own { eval, position };
+                compared.push(compare(results, at, planned, started));
+            }
+            own.push(compared);
         }
-        let compare = |(position, planned)| {
-            compare(results, ComparisonAt::Overall(position), planned, started)
-        };
-        Self {
-            own,
-            overall: design.overall.iter().enumerate().map(compare).collect(),
+        let mut overall = Vec::new();
+        for (position, planned) in design.overall.iter().enumerate() {
+            let at = ComparisonAt::Overall(position);
+            overall.push(compare(results, at, planned, started));
         }
+        Self { own, overall }
     }
 
-    /// Each eval has its own 5%, so among many of them some will say "hurt" by chance. This marks those that chance
-    /// could explain. The more evals say so, the less each must show, as in Benjamini and Hochberg's procedure.
+    /// Each eval has its own 5%, so among many of them some will say "hurt" by chance. This marks
+    /// those that chance could explain. The more evals say so, the less each must show, as in
+    /// Benjamini and Hochberg's procedure.
     pub fn mark_likely_chance(&mut self) {
-        let is_hurt = |it: &Compared| {
-            it.planned.decides() && it.comparison.verdict == ComparisonVerdict::Hurt
-        };
-        let mut hurt: Vec<_> = self
-            .own
-            .iter_mut()
-            .flatten()
-            .filter(|compared| is_hurt(compared))
-            .collect();
-        let count_evals = |hurt: &[&mut Compared]| {
-            let beyond_chance = hurt
-                .iter()
-                .filter(|compared| !compared.comparison.likely_chance);
-            beyond_chance
-                .map(|compared| &compared.comparison.eval)
-                .collect::<HashSet<_>>()
-                .len() as u32
-        };
-        let mut evals = count_evals(&hurt);
+        let mut evals = self.evals_that_hurt();
+        // Each mark raises the bar for the rest, so this goes on until a pass marks no further
+        // eval.
         while evals > 0 {
-            for Compared {
-                planned,
-                comparison,
-                look,
-            } in hurt.iter_mut().map(|compared| &mut **compared)
-            {
-                comparison.likely_chance =
-                    look.is_some_and(|look| !planned.rule.hurts_beyond_chance(&look, evals));
+            for compared in self.own.iter_mut().flatten().filter(|it| it.hurts()) {
+                let rule = compared.planned.rule;
+                let is_beyond_chance = compared
+                    .look
+                    .is_some_and(|look| rule.hurts_beyond_chance(&look, evals));
+                compared.comparison.likely_chance = !is_beyond_chance;
             }
-            let left = count_evals(&hurt);
-            if left >= evals {
+            let left = self.evals_that_hurt();
+            if left == evals {
                 break;
             }
             evals = left;
         }
     }
 
+    fn evals_that_hurt(&self) -> u32 {
+        let hurting = self
+            .own
+            .iter()
+            .filter(|own| own.iter().any(Compared::hurts));
+        hurting.count() as u32
+    }
+
     /// The record's `comparisons` and its `overall`.
     pub fn into_stored(self) -> (Vec<Comparison>, Vec<Comparison>) {
-        let own = self
-            .own
-            .into_iter()
-            .flatten()
-            .map(|compared| compared.comparison)
-            .collect();
-        (
-            own,
-            self.overall
-                .into_iter()
-                .map(|compared| compared.comparison)
-                .collect(),
-        )
+        let stored = |compared: Compared| compared.comparison;
+        let own = self.own.into_iter().flatten().map(stored).collect();
+        let overall = self.overall.into_iter().map(stored).collect();
+        (own, overall)
     }
 }
 
@@ -160,7 +145,8 @@ fn compare<'a>(
     }
 }
 
-/// `--runs` applies to every arm of an eval, so all of them are counted, and not only the two that are compared.
+/// `--runs` applies to every arm of an eval, so all of them are counted, and not only the two that
+/// are compared.
 fn to_tell(results: &Results, planned: &Planned, rounds: u32, more: u32) -> ToTell {
     let mut attempts = 0;
     let mut usd = Some(0.0);

@@ -9,8 +9,8 @@ use super::results::Results;
 use super::{cell, diagnosis, verdict};
 use crate::{FORMAT, Reason, Record, RunState, Verdict};
 
-/// Fills in scores, cells, comparisons, diagnoses, verdicts, their reasons and the exit code. It works for a run in
-/// progress too, whose verdict is `ERROR` until every planned attempt is there.
+/// Fills in scores, cells, comparisons, diagnoses, verdicts, their reasons and the exit code. It
+/// works for a run in progress too, whose verdict is `ERROR` until every planned attempt is there.
 pub fn conclude(record: &mut Record) {
     for attempt in &mut record.attempts {
         attempt.score = score_of(attempt);
@@ -58,8 +58,9 @@ struct Judgement {
 
 fn judge(record: &Record, results: &Results, compared: &Comparisons) -> Judgement {
     let design = results.design;
-    // Until a run under `--until-clear` has ended, its total is the cap. One that is graded again keeps the total of
-    // its original, since rounds that its new results would ask for were never due.
+    // Until a run under `--until-clear` has ended, its total is the cap. One that is graded again
+    // keeps the total of its original, since rounds that its new results would ask for were never
+    // due.
     let has_ended = matches!(record.state, RunState::Finished | RunState::Interrupted);
     let counts_what_was_due =
         record.settings.until_clear && has_ended && record.rescored_from.is_none();
@@ -88,7 +89,8 @@ fn judge(record: &Record, results: &Results, compared: &Comparisons) -> Judgemen
         if design.is_in_suite(eval) {
             verdict = verdict.max(verdict::gravest(&of_suite));
         }
-        // An eval in which nothing was scored has not passed, even where that is no error of the run's.
+        // An eval in which nothing was scored has not passed, even where that is no error of the
+        // run's.
         if !results
             .all_of_eval(eval)
             .any(|attempt| attempt.outcome.is_scored())

@@ -1,4 +1,5 @@
-//! The comparisons that a run's header fixes before any result is seen, and the rule by which each is read.
+//! The comparisons that a run's header fixes before any result is seen, and the rule by which each
+//! is read.
 
 use std::collections::HashSet;
 
@@ -75,7 +76,8 @@ impl<'a> Design<'a> {
                 .collect();
             design.own.push(planned);
         }
-        // Evals that each stopped early did so on their own results, which would bias a sum over them.
+        // Evals that each stopped early did so on their own results, which would bias a sum over
+        // them.
         if record.settings.suite || !record.settings.until_clear {
             design.plan_overall(&contrasts);
         }
@@ -113,7 +115,8 @@ impl<'a> Design<'a> {
         )
     }
 
-    /// Where the parts are of several evals, the narrowest margin and the strictest gate hold for all.
+    /// Where the parts are of several evals, the narrowest margin and the strictest gate hold for
+    /// all.
     fn planned(
         &self,
         named: &Contrast,
@@ -164,7 +167,8 @@ impl<'a> Design<'a> {
         let mut sharing: IndexMap<(&str, &str), Vec<Member>> = IndexMap::new();
         for (eval, contrasts) in contrasts.iter().enumerate() {
             for (position, contrast) in contrasts.iter().enumerate() {
-                // In a suite, a diagnostic arm must stop with the rest. Elsewhere it is read in its own eval.
+                // In a suite, a diagnostic arm must stop with the rest. Elsewhere it is read in its
+                // own eval.
                 if self.settings.suite || contrast.diagnostic.is_none() {
                     let members = sharing
                         .entry((&contrast.baseline, &contrast.candidate))
@@ -195,7 +199,8 @@ impl<'a> Design<'a> {
         }
     }
 
-    /// The comparisons over the evals that share two environments: one for each harness, and one that pools them.
+    /// The comparisons over the evals that share two environments: one for each harness, and one
+    /// that pools them.
     fn pools<'c>(&self, members: &[Member<'c>]) -> Vec<Pool<'c>> {
         let named = members[0].contrast;
         let mut by_harness: IndexMap<(&String, &ArmPair), Pool> = IndexMap::new();
@@ -233,7 +238,8 @@ impl<'a> Design<'a> {
         pools
     }
 
-    /// Whether the eval's `runs` is a cap. With nothing to compare, there is no reason to stop before it.
+    /// Whether the eval's `runs` is a cap. With nothing to compare, there is no reason to stop
+    /// before it.
     pub fn stops_early(&self, eval: usize) -> bool {
         self.settings.until_clear && !self.own[eval].is_empty()
     }

@@ -12,7 +12,8 @@ use crate::{Attempt, Diagnosis, DiagnosticArm, ExposureKind, Fact, Finding};
 /// A body is called bad only once a lift of this size is ruled out for it.
 const LARGE_LIFT: f64 = 0.35;
 
-/// One reading for each variant and harness that diagnostic arms ran beside. `compared` is one eval's, or a suite's.
+/// One reading for each variant and harness that diagnostic arms ran beside. `compared` is one
+/// eval's, or a suite's.
 pub fn diagnose(results: &Results, compared: &[Compared]) -> Vec<Diagnosis> {
     let mut diagnoses = Vec::new();
     for variant in compared
@@ -147,7 +148,8 @@ impl<'a> Evidence<'a> {
     }
 
     fn when_nothing_helps(&self, forced: &[&Compared]) -> (Finding, String) {
-        // An arm says nothing of the body when the agent mostly did not read it, even though it was told to.
+        // An arm says nothing of the body when the agent mostly did not read it, even though it was
+        // told to.
         let was_read = |arm: &&Compared| {
             let (used, known) = self.uses(arm);
             2 * used >= known

@@ -12,8 +12,9 @@ const MEASURES: [Measure; 4] = [
     Measure::ToolCalls,
 ];
 
-/// An interval allows for unseen attempts that take up to this many times their arm's mean. Some such limit is
-/// needed, or else no number of attempts could rule out a rare one that outweighs all the rest.
+/// An interval allows for unseen attempts that take up to this many times their arm's mean. Some
+/// such limit is needed, or else no number of attempts could rule out a rare one that outweighs all
+/// the rest.
 const RUNAWAY: f64 = 12.0;
 
 fn value(attempt: &Attempt, measure: Measure) -> Option<f64> {
@@ -25,7 +26,8 @@ fn value(attempt: &Attempt, measure: Measure) -> Option<f64> {
     }
 }
 
-/// A mean is `None` unless every attempt's value is known, since the unknown ones may be the dear ones.
+/// A mean is `None` unless every attempt's value is known, since the unknown ones may be the dear
+/// ones.
 pub fn means(scored: &[&Attempt]) -> Effort {
     let mean = |measure| {
         let values: Option<Tally> = scored
@@ -43,7 +45,8 @@ pub fn means(scored: &[&Attempt]) -> Effort {
     }
 }
 
-/// The measures of all comparisons that share the `rule` split a 5% of their own, apart from that of the lifts.
+/// The measures of all comparisons that share the `rule` split a 5% of their own, apart from that
+/// of the lifts.
 pub fn changes(sample: &Sample, rule: &Rule, rounds: u32) -> Vec<EffortChange> {
     let is_known = |measure: &Measure| {
         let mut scored = sample
@@ -64,10 +67,11 @@ fn change(sample: &Sample, measure: Measure, rule: &Rule, rounds: u32) -> Option
     if baseline == 0.0 && candidate == 0.0 {
         return None;
     }
-    // When a run stops depends on its outcomes, and those go with effort. The critical values of early looks hold
-    // whenever it stops.
+    // When a run stops depends on its outcomes, and those go with effort. The critical values of
+    // early looks hold whenever it stops.
     let seen = rule.split(MEASURES.len() as u32).critical(rounds);
-    // An attempt that runs away does so in all measures at once, so they need not split this chance.
+    // An attempt that runs away does so in all measures at once, so they need not split this
+    // chance.
     let unseen = rule.critical(rounds);
     // An arm that has taken next to nothing so far may still take as much as the other.
     let ceilings = [
@@ -107,7 +111,8 @@ fn scored_value(graded: &Graded, measure: Measure) -> Option<f64> {
     }
 }
 
-/// The sign test, with a correction for continuity. A runaway counts as one pair, so few attempts can tell.
+/// The sign test, with a correction for continuity. A runaway counts as one pair, so few attempts
+/// can tell.
 fn pairs(sample: &Sample, measure: Measure, critical: f64) -> EffortPairs {
     let mut pairs = EffortPairs::default();
     for case in &sample.cases {

@@ -19,14 +19,16 @@ pub fn compared_outcome(attempt: &Attempt) -> Outcome {
         Outcome::Error
     } else if shared().any(|check| check.outcome != Outcome::Pass && check.kind != CheckType::Judge)
     {
-        // A check that never ran has not passed. Only a judge is left out on purpose, as in a rehearsal.
+        // A check that never ran has not passed. Only a judge is left out on purpose, as in a
+        // rehearsal.
         Outcome::Fail
     } else {
         Outcome::Pass
     }
 }
 
-/// The weighted share of its deciding checks that an attempt earned, or `None` when that is unknown.
+/// The weighted share of its deciding checks that an attempt earned, or `None` when that is
+/// unknown.
 pub fn score_of(attempt: &Attempt) -> Option<f64> {
     let outcome = compared_outcome(attempt);
     if !outcome.is_scored() {
@@ -39,7 +41,8 @@ pub fn score_of(attempt: &Attempt) -> Option<f64> {
             .map(|score| score.clamp(0.0, 1.0))
             .or(by_outcome);
     }
-    // Checks that only a variant can pass would tilt the comparison. They count only where there are no others.
+    // Checks that only a variant can pass would tilt the comparison. They count only where there
+    // are no others.
     let has_shared = deciding_checks(attempt).any(|check| !check.variant_only);
     let counted =
         || deciding_checks(attempt).filter(move |check| !(has_shared && check.variant_only));
@@ -52,9 +55,11 @@ pub fn score_of(attempt: &Attempt) -> Option<f64> {
     for check in counted() {
         let share = match check.earned() {
             Some(share) => share,
-            // Nobody knows what a check that broke, or that could not be graded again, would have found.
+            // Nobody knows what a check that broke, or that could not be graded again, would have
+            // found.
             None if check.outcome != Outcome::Skipped || check.not_redone => return None,
-            // No failure kept it from running, so it was left out on purpose, as a judge is in a rehearsal.
+            // No failure kept it from running, so it was left out on purpose, as a judge is in a
+            // rehearsal.
             None if outcome == Outcome::Pass => continue,
             None => 0.0,
         };

@@ -1,7 +1,9 @@
-//! Turns attempts into cells, comparisons, stop decisions and a verdict. Pure functions, with no I/O.
+//! Turns attempts into cells, comparisons, stop decisions and a verdict. Pure functions, with no
+//! I/O.
 //!
-//! A record's header fixes a `Design`: which arms are compared, and by what rule. `Schedule` starts attempts by it,
-//! and `conclude` reads their results by it. `lift/` has the arithmetic, and docs/statistics.md the reasons.
+//! A record's header fixes a `Design`: which arms are compared, and by what rule. `Schedule` starts
+//! attempts by it, and `conclude` reads their results by it. `lift/` has the arithmetic, and
+//! docs/statistics.md the reasons.
 //!
 //! Every function takes attempts as they count: of one that was retried, only the last try.
 
@@ -38,8 +40,9 @@ use crate::{EvalInfo, Record};
 /// A lift within this much of zero counts as no effect, unless the user says otherwise.
 pub const DEFAULT_MARGIN: f64 = 0.1;
 
-/// The smallest lift in the pass rate that one harness's comparison finds four times in five; `None` when it can find
-/// none, or the eval compares nothing. Scores with partial credit usually show smaller lifts.
+/// The smallest lift in the pass rate that one harness's comparison finds four times in five;
+/// `None` when it can find none, or the eval compares nothing. Scores with partial credit usually
+/// show smaller lifts.
 pub fn detectable_lift(eval: &EvalInfo, until_clear: bool) -> Option<f64> {
     let family = eval.contrasts().len() as u32;
     if family == 0 {
@@ -49,7 +52,8 @@ pub fn detectable_lift(eval: &EvalInfo, until_clear: bool) -> Option<f64> {
     Rule::new(family, eval.margin, cap).detectable_lift(eval.cases.len().max(1) as u32, eval.runs)
 }
 
-/// The same for a suite, by its comparison with the fewest attempts; `None` too when no evals share a variant.
+/// The same for a suite, by its comparison with the fewest attempts; `None` too when no evals share
+/// a variant.
 pub fn detectable_suite_lift(header: &Record) -> Option<f64> {
     let design = Design::of(header);
     let size = |planned: &Planned| {
@@ -72,7 +76,8 @@ pub fn detectable_suite_lift(header: &Record) -> Option<f64> {
     smallest.rule.detectable_lift(cases, runs)
 }
 
-/// Drops the noise of binary fractions, so that 1 - 0.2 is stored as 0.8. Adding zero turns -0 into 0.
+/// Drops the noise of binary fractions, so that 1 - 0.2 is stored as 0.8. Adding zero turns -0 into
+/// 0.
 fn tidy(value: f64) -> f64 {
     (value * 1e12).round() / 1e12 + 0.0
 }

@@ -21,7 +21,8 @@ pub struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// Adds the figures to a comparison that has its names and its `measure`. Returns the look that decides it.
+    /// Adds the figures to a comparison that has its names and its `measure`. Returns the look that
+    /// decides it.
     pub fn fill(&self, comparison: &mut Comparison) -> Option<Look> {
         let deciding = self.sample.deciding_tallies();
         let look = self.look(&deciding);
@@ -243,7 +244,8 @@ pub fn provisional(sample: &Sample, started: Timestamp) -> Option<Provisional> {
     })
 }
 
-/// Errors leave the denominator, which flatters an arm that causes them. `sides` names the two arms.
+/// Errors leave the denominator, which flatters an arm that causes them. `sides` names the two
+/// arms.
 pub fn uneven_errors(sample: &Sample, measure: LiftMeasure, sides: [&str; 2]) -> Option<String> {
     let errored = |graded: &Graded| match graded.outcome {
         Outcome::Error => Some(1.0),

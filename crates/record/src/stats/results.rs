@@ -110,7 +110,8 @@ impl<'a> Results<'a> {
         self.arms[eval].iter().flatten().copied()
     }
 
-    /// The attempts of an arm that count towards the verdict, which leaves out those that ran ahead in vain.
+    /// The attempts of an arm that count towards the verdict, which leaves out those that ran ahead
+    /// in vain.
     pub fn needed(&self, at: ArmAt) -> impl Iterator<Item = &'a Attempt> {
         let last = self.last_needed.get(&at).copied().unwrap_or(u32::MAX);
         self.all(at)
@@ -124,7 +125,8 @@ impl<'a> Results<'a> {
         (0..self.arms[eval].len()).flat_map(move |arm| self.needed(ArmAt { eval, arm }))
     }
 
-    /// Under `--until-clear`, where a comparison stopped. One that is part of a suite's stops with that.
+    /// Under `--until-clear`, where a comparison stopped. One that is part of a suite's stops with
+    /// that.
     pub fn stopping(&self, at: ComparisonAt, planned: &Planned) -> Option<Stopping> {
         let followed = planned.in_suite.map(ComparisonAt::Overall).unwrap_or(at);
         let stopping = self.stoppings.get(&followed)?;

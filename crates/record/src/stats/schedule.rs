@@ -1,7 +1,7 @@
 //! Which attempt starts next. It does no I/O, and knows results only through `finish`.
 //!
-//! Attempts start round by round. Under `--until-clear`, only the round that is due is known to be needed. When that
-//! leaves a job idle, an attempt of a later round runs ahead.
+//! Attempts start round by round. Under `--until-clear`, only the round that is due is known to be
+//! needed. When that leaves a job idle, an attempt of a later round runs ahead.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
@@ -11,8 +11,8 @@ use super::slots::{Slot, Slots};
 use super::stopping::Stopper;
 use crate::{Attempt, Cause, CutShort, Outcome, Record};
 
-/// How many attempts for each job may be past the round that is due. Without a limit, one stalled attempt would let
-/// the others spend the whole cap.
+/// How many attempts for each job may be past the round that is due. Without a limit, one stalled
+/// attempt would let the others spend the whole cap.
 const AHEAD_PER_JOB: usize = 4;
 
 pub struct Schedule {
@@ -30,8 +30,8 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// `kept` holds attempts that need not run, because they were scored before a resume or are reused. Each fills
-    /// the slot that has its `id`.
+    /// `kept` holds attempts that need not run, because they were scored before a resume or are
+    /// reused. Each fills the slot that has its `id`.
     pub fn new(header: &Record, kept: Vec<Attempt>) -> Self {
         let design = Design::of(header);
         let slots = Arc::new(Slots::of(header));
@@ -72,7 +72,8 @@ impl Schedule {
         Some(slot)
     }
 
-    /// Every queue that this passes over is either done or waiting for a running attempt, so it passes over few.
+    /// Every queue that this passes over is either done or waiting for a running attempt, so it
+    /// passes over few.
     fn start_due(&mut self) -> Option<Slot> {
         let mut from = 0;
         while let Some(&position) = self.live.range(from..).next() {
@@ -129,8 +130,8 @@ impl Schedule {
 
     /// Ends each attempt that has not started and that `chosen` picks.
     ///
-    /// Under `--until-clear`, to pick an attempt is to pick all later runs of its case in its arm. None of them gets an
-    /// entry, except that an error is entered in each round that comes due.
+    /// Under `--until-clear`, to pick an attempt is to pick all later runs of its case in its arm.
+    /// None of them gets an entry, except that an error is entered in each round that comes due.
     pub fn drop_waiting(
         &mut self,
         chosen: impl Fn(Slot) -> bool,
@@ -313,7 +314,8 @@ impl Queue {
         );
     }
 
-    /// Lets the stopper look at each due round that has ended, and closes the arms that it needs no more.
+    /// Lets the stopper look at each due round that has ended, and closes the arms that it needs no
+    /// more.
     fn pass_ended_rounds(&mut self, dropped: &mut Vec<(usize, String)>) {
         while self.awaits_a_look() {
             let round = self.last_due_round();
@@ -353,8 +355,8 @@ impl Queue {
             .is_none_or(|stopper| stopper.needs(arm_of(slot)))
     }
 
-    /// An arm that cannot run, as when its image is broken, has an error in each round that asks for it. So its
-    /// rounds stay whole, and the rest of a suite goes on.
+    /// An arm that cannot run, as when its image is broken, has an error in each round that asks
+    /// for it. So its rounds stay whole, and the rest of a suite goes on.
     fn enter_errors(&mut self, round: u32) {
         if self.closed.is_empty() {
             return;
@@ -369,7 +371,8 @@ impl Queue {
         }
     }
 
-    /// Starts no more runs of each arm and case that `chosen` picks, and returns how many that leaves out.
+    /// Starts no more runs of each arm and case that `chosen` picks, and returns how many that
+    /// leaves out.
     fn close(&mut self, chosen: impl Fn(Slot) -> bool, ending: &Arc<Ending>) -> usize {
         let mut count = 0;
         let next_round = self
@@ -392,7 +395,8 @@ impl Queue {
         count + were_waiting - self.waiting.len()
     }
 
-    /// With a fixed number of runs, every planned attempt gets an entry. Returns how many it dropped.
+    /// With a fixed number of runs, every planned attempt gets an entry. Returns how many it
+    /// dropped.
     fn drop_with_entries(&mut self, chosen: impl Fn(Slot) -> bool, ending: &Ending) -> usize {
         while self.opened < self.cap {
             self.open_round();

@@ -17,7 +17,8 @@ pub struct Slot {
     pub run: u32,
 }
 
-/// All the slots of a run, worked out on demand. Ids count through evals, then runs, then cases, then arms.
+/// All the slots of a run, worked out on demand. Ids count through evals, then runs, then cases,
+/// then arms.
 pub struct Slots {
     evals: Vec<EvalSlots>,
 }
@@ -81,7 +82,8 @@ impl Slots {
         })
     }
 
-    /// One round of an eval, in the order in which its attempts start. Past the eval's `runs`, it is empty.
+    /// One round of an eval, in the order in which its attempts start. Past the eval's `runs`, it
+    /// is empty.
     pub fn round(&self, eval: usize, run: u32) -> Vec<Slot> {
         let slots = &self.evals[eval];
         let mut round = Vec::new();

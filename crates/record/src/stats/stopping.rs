@@ -1,7 +1,8 @@
 //! Decides how far a batch runs under `--until-clear`.
 //!
-//! It looks at whole rounds only, and in order. So its answer depends on the attempts alone: not on which finished
-//! first, how far the schedule ran ahead, or a resume. The schedule and the final verdict both ask it, and so agree.
+//! It looks at whole rounds only, and in order. So its answer depends on the attempts alone: not on
+//! which finished first, how far the schedule ran ahead, or a resume. The schedule and the final
+//! verdict both ask it, and so agree.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -144,12 +145,14 @@ impl Stopper {
         self.last_needed(arm) >= self.due_round()
     }
 
-    /// The last round that has been asked of the arm. Its attempts of later rounds ran ahead, and decide nothing.
+    /// The last round that has been asked of the arm. Its attempts of later rounds ran ahead, and
+    /// decide nothing.
     pub fn last_needed(&self, arm: ArmAt) -> u32 {
         self.last_needed[&arm]
     }
 
-    /// Looks at the due round, with whatever attempts it has by now. Returns the arms for which it was the last.
+    /// Looks at the due round, with whatever attempts it has by now. Returns the arms for which it
+    /// was the last.
     pub fn look(&mut self) -> HashSet<ArmAt> {
         let round = self.due_round();
         let mut followed = std::mem::take(&mut self.followed);

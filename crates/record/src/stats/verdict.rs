@@ -26,7 +26,8 @@ pub fn gravest<'a>(reasons: impl IntoIterator<Item = &'a Reason>) -> Verdict {
         .unwrap_or(Verdict::Pass)
 }
 
-/// The reasons that belong to no one eval. `missing` counts the attempts whose absence no eval's reason explains.
+/// The reasons that belong to no one eval. `missing` counts the attempts whose absence no eval's
+/// reason explains.
 pub fn run_reasons(record: &Record, missing: usize) -> Vec<Reason> {
     let reason = |kind, message| Reason {
         kind,
@@ -92,11 +93,11 @@ pub fn eval_reasons(results: &Results, eval: usize, compared: &[Compared]) -> Ve
         if role == Some(Role::Diagnostic) {
             continue;
         }
-        let record = PassRecord::of(id, results.needed(ArmAt { eval, arm }));
+        let result = ArmResult::of(id, results.needed(ArmAt { eval, arm }));
         if compared.is_empty() {
-            found.extend(record.of_lone_arm(info.gate, is_explained));
+            found.extend(result.of_lone_arm(info.gate, is_explained));
         } else if answers_for_itself(&design.own[eval], id, role == Some(Role::Control)) {
-            found.extend(record.of_variant(info.gate, info.measure, is_explained));
+            found.extend(result.of_variant(info.gate, info.measure, is_explained));
         }
     }
     let name = &info.name;
@@ -108,8 +109,8 @@ pub fn eval_reasons(results: &Results, eval: usize, compared: &[Compared]) -> Ve
     found.into_iter().map(reason).collect()
 }
 
-/// Whether an arm of an eval that compares is held to a pass rate of its own. A mere baseline is not, since its
-/// failures are the measurement, and a suite answers for its variants.
+/// Whether an arm of an eval that compares is held to a pass rate of its own. A mere baseline is
+/// not, since its failures are the measurement, and a suite answers for its variants.
 fn answers_for_itself(own: &[Planned], arm: &ArmId, is_control: bool) -> bool {
     let as_candidate: Vec<_> = own
         .iter()
@@ -150,16 +151,15 @@ pub fn suite_reasons(results: &Results, compared: &[Compared]) -> Vec<Reason> {
         for part in &planned.parts {
             let [_, candidate] = part.arms();
             let id = &results.design.arms[part.eval][part.candidate];
-            variants
+            let (_, arms) = variants
                 .entry(id)
-                .or_insert_with(|| (planned, IndexSet::new()))
-                .1
-                .insert(candidate);
+                .or_insert_with(|| (planned, IndexSet::new()));
+            arms.insert(candidate);
         }
     }
     for (id, (planned, arms)) in variants {
-        let record = PassRecord::of(id, arms.into_iter().flat_map(|arm| results.needed(arm)));
-        found.extend(record.of_variant(planned.gate, planned.measure, is_explained(planned)));
+        let result = ArmResult::of(id, arms.into_iter().flat_map(|arm| results.needed(arm)));
+        found.extend(result.of_variant(planned.gate, planned.measure, is_explained(planned)));
     }
     let reason = |(kind, message)| Reason {
         kind,
@@ -169,7 +169,8 @@ pub fn suite_reasons(results: &Results, compared: &[Compared]) -> Vec<Reason> {
     found.into_iter().map(reason).collect()
 }
 
-/// A gate with nothing to go by is not met. Where attempts broke or are still to come, another reason says so already.
+/// A gate with nothing to go by is not met. Where attempts broke or are still to come, another
+/// reason says so already.
 fn is_incomplete(results: &Results, eval: usize) -> bool {
     let is_lost =
         |attempt: &Attempt| matches!(attempt.outcome, Outcome::Error | Outcome::Cancelled);
@@ -276,7 +277,7 @@ fn of_comparison(compared: &Compared, is_explained: bool) -> Option<Found> {
 }
 
 /// How one arm did, in one eval or over a suite.
-struct PassRecord {
+struct ArmResult {
     arm: ArmId,
     passed: u32,
     failed: u32,
@@ -284,20 +285,20 @@ struct PassRecord {
     has_credit: bool,
 }
 
-impl PassRecord {
+impl ArmResult {
     fn of<'a>(arm: &ArmId, attempts: impl Iterator<Item = &'a Attempt>) -> Self {
-        let mut record = Self {
+        let mut result = Self {
             arm: arm.clone(),
             passed: 0,
             failed: 0,
             has_credit: false,
         };
         for attempt in attempts {
-            record.passed += u32::from(attempt.outcome == Outcome::Pass);
-            record.failed += u32::from(attempt.outcome == Outcome::Fail);
-            record.has_credit |= attempt.score.is_some_and(|score| score > 0.0);
+            result.passed += u32::from(attempt.outcome == Outcome::Pass);
+            result.failed += u32::from(attempt.outcome == Outcome::Fail);
+            result.has_credit |= attempt.score.is_some_and(|score| score > 0.0);
         }
-        record
+        result
     }
 
     /// With nothing to compare, a gate on the lift gates nothing, so it cannot excuse a failure.

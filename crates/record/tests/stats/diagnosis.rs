@@ -4,7 +4,8 @@ use evalctl_record::{CONTROL, DiagnosticArm, Finding};
 
 use super::made_up::{concluded, counts, record};
 
-/// Passes out of `runs` in the control, the variant, the control again, the placebo, the prompted arm and the rule.
+/// Passes out of `runs` in the control, the variant, the control again, the placebo, the prompted
+/// arm and the rule.
 fn finding(runs: usize, passed: [usize; 6]) -> Finding {
     let names = [
         CONTROL,

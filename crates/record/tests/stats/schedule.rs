@@ -95,7 +95,8 @@ fn an_id_names_one_slot() {
     assert_eq!([slots.with_id(0), slots.with_id(23)], [None, None]);
 }
 
-/// A variant that always helps, under `--until-clear` with a cap of 100. It is clear after six rounds.
+/// A variant that always helps, under `--until-clear` with a cap of 100. It is clear after six
+/// rounds.
 fn helping(jobs: u32) -> Record {
     let mut script = pair(&"f".repeat(100), &"P".repeat(100));
     script.settings.until_clear = true;

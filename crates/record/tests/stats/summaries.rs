@@ -83,7 +83,8 @@ fn halved(runs: usize) -> EffortChange {
 
 #[test]
 fn half_the_cost_is_clear_once_rare_runaways_are_ruled_out() {
-    // One attempt in ten at eleven times the cost would undo the saving, and ten attempts often hold none.
+    // One attempt in ten at eleven times the cost would undo the saving, and ten attempts often
+    // hold none.
     let few = halved(10);
     assert_eq!(
         (few.measure, few.relative, few.clear),

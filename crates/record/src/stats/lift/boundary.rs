@@ -1,4 +1,5 @@
-//! The Wang-Tsiatis boundary for a comparison that is looked at after every round, up to a known cap.
+//! The Wang-Tsiatis boundary for a comparison that is looked at after every round, up to a known
+//! cap.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
@@ -8,8 +9,8 @@ use super::{ALPHA, least, normal};
 /// How much stricter an early look is than the last. Zero would treat all looks alike.
 const STEEPNESS: f64 = 0.1;
 
-/// The boundary is worked out for a normal walk. It spends only this share of the error budget, since counts are
-/// not quite normal.
+/// The boundary is worked out for a normal walk. It spends only this share of the error budget,
+/// since counts are not quite normal.
 const SPENT: f64 = 0.92;
 
 /// Past this many looks, a coarser walk stands in for the real one.
@@ -40,7 +41,8 @@ pub fn last_critical(cap: u32, family: u32) -> f64 {
     })
 }
 
-/// The chance that a walk with no drift ever crosses the boundary, by carrying its density from look to look.
+/// The chance that a walk with no drift ever crosses the boundary, by carrying its density from
+/// look to look.
 fn crossing_chance(last: f64, cap: u32) -> f64 {
     let looks = cap.min(MOST_LOOKS);
     let inset = OVERSHOOT * (1.0 - (f64::from(looks) / f64::from(cap)).sqrt());
@@ -56,7 +58,8 @@ fn crossing_chance(last: f64, cap: u32) -> f64 {
     for look in 1..=looks {
         let edge = limit(look) / GRID;
         let mut next = vec![0.0; mass.len()];
-        // The walk is symmetric, so one side gives both. The point at the edge keeps only its part inside.
+        // The walk is symmetric, so one side gives both. The point at the edge keeps only its part
+        // inside.
         for offset in 0..=edge.round() as usize {
             let near = &mass[centre + offset - reach..=centre + offset + reach];
             let arrived: f64 = near.iter().zip(&step).map(|(mass, step)| mass * step).sum();

@@ -22,7 +22,8 @@ impl Interval {
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Estimate {
-    /// Every value is 0 or 1. Scores that are all or nothing thus get the same interval as their pass rate.
+    /// Every value is 0 or 1. Scores that are all or nothing thus get the same interval as their
+    /// pass rate.
     Passes(PassEstimate),
     Scores(MeanEstimate),
 }
@@ -62,7 +63,8 @@ impl Estimate {
         }
     }
 
-    /// `correction` allows for values that move in steps. One half is the usual correction for continuity.
+    /// `correction` allows for values that move in steps. One half is the usual correction for
+    /// continuity.
     pub(super) fn interval(&self, critical: f64, correction: f64) -> Interval {
         match self {
             Self::Passes(estimate) => estimate.interval(critical, correction),

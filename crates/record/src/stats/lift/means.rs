@@ -1,8 +1,9 @@
 //! A difference of means, paired by case, and its interval. It serves scores and effort.
 //!
-//! A t interval trusts the spread that it has seen. That fails when values are nearly constant and a rare one is
-//! extreme, as when a veto strikes or an attempt runs away. So this interval allows for two kinds of bad luck: in the
-//! values that were seen, and in extreme ones that have not shown up yet.
+//! A t interval trusts the spread that it has seen. That fails when values are nearly constant and
+//! a rare one is extreme, as when a veto strikes or an attempt runs away. So this interval allows
+//! for two kinds of bad luck: in the values that were seen, and in extreme ones that have not shown
+//! up yet.
 
 use super::tally::ArmMean;
 use super::{Interval, TallyPair, normal};
@@ -10,8 +11,8 @@ use super::{Interval, TallyPair, normal};
 /// The bad luck that an interval allows for is shared out in this many parts.
 const PARTS: usize = 10;
 
-/// How much a small sample of scores raises the critical value. It is tuned on scores that take only two values,
-/// which move in the coarsest steps.
+/// How much a small sample of scores raises the critical value. It is tuned on scores that take
+/// only two values, which move in the coarsest steps.
 const SMALL_SAMPLE: f64 = 1.0;
 
 /// What the values say of a difference of means. Every case weighs the same.
@@ -21,11 +22,12 @@ pub struct MeanEstimate {
     candidate: ArmMean,
     /// The variance of the difference, if the true difference is the one that was seen.
     variance: f64,
-    /// How that variance changes for each unit by which the true difference is greater. Lopsided values, such as
-    /// mostly cheap with a few dear, spread more as their mean moves towards the rare ones.
+    /// How that variance changes for each unit by which the true difference is greater. Lopsided
+    /// values, such as mostly cheap with a few dear, spread more as their mean moves towards the
+    /// rare ones.
     slope: f64,
-    /// How the variance grows with the square of that distance, as it does when attempts are shuffled between the
-    /// arms. This plays the part of a t distribution's degrees of freedom.
+    /// How the variance grows with the square of that distance, as it does when attempts are
+    /// shuffled between the arms. This plays the part of a t distribution's degrees of freedom.
     curve: f64,
 }
 
@@ -36,7 +38,8 @@ pub struct Allowance {
     pub seen: f64,
     /// The critical value for extreme values that were not.
     pub unseen: f64,
-    /// The greatest value that an attempt of the baseline, and of the candidate, is taken to have. The least is 0.
+    /// The greatest value that an attempt of the baseline, and of the candidate, is taken to have.
+    /// The least is 0.
     pub ceilings: [f64; 2],
 }
 
@@ -55,8 +58,9 @@ impl MeanEstimate {
         let mut skew = 0.0;
         let mut curve = 0.0;
         for case in paired() {
-            // A case's spread shows in its repeats, and in how far its difference is from that of all cases. Shuffling
-            // its attempts gives the latter this weight, which is all of it when the case ran only once.
+            // A case's spread shows in its repeats, and in how far its difference is from that of
+            // all cases. Shuffling its attempts gives the latter this weight, which is all of it
+            // when the case ran only once.
             let repeats = case.baseline.count().min(case.candidate.count());
             let weight = 1.0 / f64::from(2 * repeats - 1);
             let distance = case.difference() - (candidate.mean - baseline.mean);
@@ -126,7 +130,8 @@ impl MeanEstimate {
             ..
         } = *self;
         let [baseline_ceiling, candidate_ceiling] = allowance.ceilings;
-        // An extreme value that is due this many times stays away as rarely as the critical value is exceeded.
+        // An extreme value that is due this many times stays away as rarely as the critical value
+        // is exceeded.
         let due = -normal::below(-allowance.unseen).ln();
 
         let down = farthest(
@@ -156,7 +161,8 @@ impl MeanEstimate {
     }
 }
 
-/// How far an arm's true mean is from the one seen, if `extreme` was due this many times and never came.
+/// How far an arm's true mean is from the one seen, if `extreme` was due this many times and never
+/// came.
 fn reach_of_unseen(due: f64, arm: ArmMean, extreme: f64) -> f64 {
     let share_of_attempts = 1.0 - (-due / arm.attempts).exp();
     share_of_attempts * (extreme - arm.mean).abs()

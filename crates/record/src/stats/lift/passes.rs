@@ -3,11 +3,12 @@
 use super::tally::ArmMean;
 use super::{ALPHA, Interval, TallyPair, normal};
 
-/// Pairing narrows an interval only as far as the data bear it out: this many outcomes' worth of doubt pull the
-/// narrowing back towards none.
+/// Pairing narrows an interval only as far as the data bear it out: this many outcomes' worth of
+/// doubt pull the narrowing back towards none.
 const PAIRING_DOUBT: f64 = 3.0;
 
-/// The share of the narrowing that is never taken, which keeps large designs clear of their error budget.
+/// The share of the narrowing that is never taken, which keeps large designs clear of their error
+/// budget.
 const PAIRING_RESERVE: f64 = 0.05;
 
 /// What the counts say of a lift. Every case weighs the same.
@@ -15,7 +16,8 @@ const PAIRING_RESERVE: f64 = 0.05;
 pub struct PassEstimate {
     baseline: ArmMean,
     candidate: ArmMean,
-    /// The share of the outcomes' variance that is left once each case's own difficulty is set aside.
+    /// The share of the outcomes' variance that is left once each case's own difficulty is set
+    /// aside.
     unexplained: f64,
 }
 
@@ -108,7 +110,8 @@ fn variance(passed: u32, scored: u32) -> f64 {
     f64::from(passed) * f64::from(scored - passed) / f64::from(scored) / f64::from(scored - 1)
 }
 
-/// The Cochran-Mantel-Haenszel variance over the unpaired one. It is 1 for a single case, and never more.
+/// The Cochran-Mantel-Haenszel variance over the unpaired one. It is 1 for a single case, and never
+/// more.
 fn unexplained(within_cases: f64, passed: u32, scored: u32) -> f64 {
     let overall = variance(passed, scored);
     if overall <= 0.0 {

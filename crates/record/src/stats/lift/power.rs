@@ -10,7 +10,8 @@ const POWER: f64 = 0.8;
 const MOST_ATTEMPTS: u32 = 4_000;
 
 impl Rule {
-    /// The smallest lift that `runs` of each of `cases` find, for rates either side of 50%, where it is hardest.
+    /// The smallest lift that `runs` of each of `cases` find, for rates either side of 50%, where
+    /// it is hardest.
     pub fn detectable_lift(&self, cases: u32, runs: u32) -> Option<f64> {
         let planned = cases.saturating_mul(runs);
         let attempts = planned.min(MOST_ATTEMPTS);

@@ -12,7 +12,8 @@ const MOST_RUNS: u32 = 10_000;
 /// The continuity correction of the fixed interval, in attempts.
 const CONTINUITY: f64 = 0.5;
 
-/// Many looks smooth out the steps between counts, so a long boundary needs only this much of a correction.
+/// Many looks smooth out the steps between counts, so a long boundary needs only this much of a
+/// correction.
 const CONTINUITY_OF_MANY_LOOKS: f64 = 0.2;
 
 /// A comparison after some number of rounds.
@@ -36,7 +37,8 @@ impl Boundary {
         self.last * boundary::strictness(rounds.max(1).into(), self.cap)
     }
 
-    /// With a cap of two or three, the steps between counts are nearly as coarse as for a single look.
+    /// With a cap of two or three, the steps between counts are nearly as coarse as for a single
+    /// look.
     fn continuity(self) -> f64 {
         CONTINUITY_OF_MANY_LOOKS + (CONTINUITY - CONTINUITY_OF_MANY_LOOKS) / f64::from(self.cap)
     }
@@ -56,8 +58,8 @@ pub struct Rule {
 }
 
 impl Rule {
-    /// For one of `family` comparisons. With a `cap`, it may be looked at after every round up to that; without, only
-    /// once.
+    /// For one of `family` comparisons. With a `cap`, it may be looked at after every round up to
+    /// that; without, only once.
     pub fn new(family: u32, margin: f64, cap: Option<u32>) -> Self {
         let family = family.max(1);
         let boundary = cap.map(|cap| cap.max(1)).map(|cap| Boundary {
@@ -105,7 +107,8 @@ impl Rule {
     pub fn look(&self, estimate: Estimate, rounds: u32) -> Look {
         let mut interval = estimate.interval(self.critical, CONTINUITY);
         if let Some(boundary) = self.boundary {
-            // The hull means that stopping early never claims what a fixed design would not, from the same counts.
+            // The hull means that stopping early never claims what a fixed design would not, from
+            // the same counts.
             interval =
                 interval.hull(estimate.interval(boundary.critical(rounds), boundary.continuity()));
         }
@@ -129,8 +132,8 @@ impl Rule {
         }
     }
 
-    /// Whether a look still says "hurt" once all the run's evals are allowed for, given that `hurt_evals` of them do.
-    /// This is the step of Benjamini and Hochberg's procedure.
+    /// Whether a look still says "hurt" once all the run's evals are allowed for, given that
+    /// `hurt_evals` of them do. This is the step of Benjamini and Hochberg's procedure.
     pub fn hurts_beyond_chance(&self, look: &Look, hurt_evals: u32) -> bool {
         // "Hurt" uses one end of an interval, and so only half of an eval's 5%.
         let ways = self.evals.div_ceil(2 * hurt_evals);
@@ -152,7 +155,8 @@ impl Rule {
         let gate_is_open = self
             .floor()
             .is_some_and(|floor| look.interval.low < floor && floor <= look.interval.high);
-        // Whoever asks only for "no worse" has their answer once the gate is settled, with or without a verdict.
+        // Whoever asks only for "no worse" has their answer once the gate is settled, with or
+        // without a verdict.
         if self.gate.max_loss.is_some() && self.gate.min_lift.is_none() {
             return !gate_is_open;
         }
@@ -172,7 +176,8 @@ impl Rule {
         look.verdict == ComparisonVerdict::Hurt || self.chance_to_settle(look, boundary) >= UNLIKELY
     }
 
-    /// The chance of a verdict, or of clearing the gate, at the cap, given all the lifts that the data so far allow.
+    /// The chance of a verdict, or of clearing the gate, at the cap, given all the lifts that the
+    /// data so far allow.
     fn chance_to_settle(&self, look: &Look, Boundary { cap, last }: Boundary) -> f64 {
         let end = self.projected(look, cap).interval;
         let error_at_cap = (end.high - end.low) / 2.0 / last;

@@ -3,7 +3,8 @@
 use super::{Estimate, Rule};
 use crate::{StopCause, Stopping};
 
-/// A comparison with no case scored in both arms after this many rounds is broken, and gets no more.
+/// A comparison with no case scored in both arms after this many rounds is broken, and gets no
+/// more.
 const BARREN_ROUNDS: u32 = 3;
 
 #[derive(Debug, Clone, Copy)]
@@ -29,8 +30,8 @@ impl Sequence {
         self.stopping.reason == StopCause::Unfinished
     }
 
-    /// Whether later rounds can no longer change it. One that was given up as unlikely asks for no more rounds, but
-    /// takes those that its arms run for other comparisons.
+    /// Whether later rounds can no longer change it. One that was given up as unlikely asks for no
+    /// more rounds, but takes those that its arms run for other comparisons.
     pub fn is_final(&self) -> bool {
         matches!(self.stopping.reason, StopCause::Clear | StopCause::Cap)
     }

@@ -1,4 +1,5 @@
-//! Running sums of one arm's values at one case, so that a look costs the same after any number of rounds.
+//! Running sums of one arm's values at one case, so that a look costs the same after any number of
+//! rounds.
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Tally {
@@ -114,7 +115,8 @@ impl TallyPair {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct ArmMean {
     pub mean: f64,
-    /// The number of attempts that the mean is worth. It is under their count when cases have unequal numbers.
+    /// The number of attempts that the mean is worth. It is under their count when cases have
+    /// unequal numbers.
     pub attempts: f64,
 }
 

@@ -5,10 +5,11 @@ use fastrand::Rng;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Agent {
-    /// It passes at `rate` in the control, and `lift` more in each variant. With a `spread` of 0 all tasks are alike,
-    /// and with 1 they are as far apart as the mean allows.
+    /// It passes at `rate` in the control, and `lift` more in each variant. With a `spread` of 0
+    /// all tasks are alike, and with 1 they are as far apart as the mean allows.
     Passes { rate: f64, lift: f64, spread: f64 },
-    /// It passes half the time in the control. A variant helps or hurts on each task by up to `most`, at random.
+    /// It passes half the time in the control. A variant helps or hurts on each task by up to
+    /// `most`, at random.
     Uneven { most: f64 },
     Scores {
         control: TwoValues,

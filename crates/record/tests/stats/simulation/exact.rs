@@ -1,4 +1,5 @@
-//! For one case and one comparison, false verdicts can be counted exactly, by following every pair of counts.
+//! For one case and one comparison, false verdicts can be counted exactly, by following every pair
+//! of counts.
 
 use evalctl_record::stats::DEFAULT_MARGIN;
 use evalctl_record::stats::lift::{Estimate, Rule, Sequence, Tally, TallyPair};
@@ -16,7 +17,8 @@ pub fn chance_of_a_verdict(
         DEFAULT_MARGIN,
         if until_clear { Some(runs) } else { None },
     );
-    // The chance of still going on with so many rare values in the control, and so many in the variant.
+    // The chance of still going on with so many rare values in the control, and so many in the
+    // variant.
     let mut chances = vec![vec![1.0]];
     let mut of_a_verdict = 0.0;
     for round in 1..=runs {

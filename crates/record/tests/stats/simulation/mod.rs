@@ -1,4 +1,5 @@
-//! Seeded simulations of the promises in docs/statistics.md. Each prints the figures that are quoted there.
+//! Seeded simulations of the promises in docs/statistics.md. Each prints the figures that are
+//! quoted there.
 
 mod agent;
 mod exact;
@@ -18,7 +19,8 @@ struct Grid {
     plays: (u32, u32),
     /// Plays of each world that has a true effect to find.
     power_plays: u32,
-    /// The caps for which `--until-clear` is counted exactly. Every fixed number of runs up to the last is too.
+    /// The caps for which `--until-clear` is counted exactly. Every fixed number of runs up to the
+    /// last is too.
     exact_caps: &'static [u32],
 }
 
@@ -49,8 +51,8 @@ impl Grid {
         agents.iter().flat_map(at_each_size).collect()
     }
 
-    /// The share of plays that are wrong. It plays on while that is within two standard errors of the limit, so that
-    /// luck decides little.
+    /// The share of plays that are wrong. It plays on while that is within two standard errors of
+    /// the limit, so that luck decides little.
     fn share_wrong(&self, world: &World, limit: f64, is_wrong: fn(&World, &Record) -> bool) -> f64 {
         let mut random = Rng::with_seed(1);
         let mut plays = 0;
@@ -261,7 +263,8 @@ impl Grid {
         check_half_the_cost(self.power_plays / 4);
     }
 
-    /// This also bounds a false "no effect" and a false `no_worse`, which are read off the interval.
+    /// This also bounds a false "no effect" and a false `no_worse`, which are read off the
+    /// interval.
     fn check_coverage(&self) {
         let lifted = [(0.5, -0.3), (0.2, 0.1), (0.35, 0.5), (0.05, 0.9)];
         let agents = lifted.map(|(rate, lift)| Agent::Passes {
@@ -366,7 +369,8 @@ fn misses_the_lift(world: &World, record: &Record) -> bool {
     !(low..=high).contains(&world.agent.lift().unwrap())
 }
 
-/// The share of plays in which `is_found`, and the mean number of pairs that their comparison rests on.
+/// The share of plays in which `is_found`, and the mean number of pairs that their comparison rests
+/// on.
 fn power(world: World, plays: u32, is_found: impl Fn(&Comparison) -> bool) -> (f64, f64) {
     let mut random = Rng::with_seed(2);
     let mut found = 0;
