@@ -250,6 +250,7 @@ fn a_provisional_verdict_says_so_first_until_it_expires() {
         saved(run.with(|record| {
             record.timestamp = Timestamp::now();
             record.note = Some("shorter description".into());
+            record.confirm_command = Some("evalctl run --runs 10".into());
         }))
     };
 
@@ -259,7 +260,7 @@ fn a_provisional_verdict_says_so_first_until_it_expires() {
         &[
             "Provisional: with-skill helped",
             "the oldest was 3 days old, and expires on",
-            "run it again without --reuse",
+            "evalctl run --runs 10",
             "shorter description",
         ],
     );

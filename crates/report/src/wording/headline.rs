@@ -320,7 +320,7 @@ fn reuse(record: &Record, provisional: Provisional, now: Timestamp) -> String {
     } else {
         "expires"
     };
-    let confirm = match confirm_command(record) {
+    let confirm = match &record.confirm_command {
         Some(command) => format!("run `{command}`"),
         None => "run it again without --reuse".to_owned(),
     };
@@ -329,9 +329,4 @@ fn reuse(record: &Record, provisional: Provisional, now: Timestamp) -> String {
          To confirm it, {confirm}.",
         provisional.expires.strftime("%Y-%m-%d")
     )
-}
-
-/// The command that repeats a run on fresh attempts.
-fn confirm_command(_record: &Record) -> Option<&str> {
-    None
 }
