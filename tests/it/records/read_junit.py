@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 
 def describe(case: ElementTree.Element) -> dict[str, str | None]:
-    result = case.find("*")
+    result = next((child for child in case if child.tag != "properties"), None)
     if result is None:
         return {"class": case.get("classname"), "result": "pass"}
     return {
