@@ -220,13 +220,19 @@ impl TestCounts {
             .iter()
             .filter_map(|part| part.coverage_percent)
             .collect();
-        (!parts.is_empty()).then(|| TestCounts {
+        if parts.is_empty() {
+            return None;
+        }
+        let mut coverage_percent = None;
+        if !coverage.is_empty() {
+            coverage_percent = Some(coverage.iter().sum::<f64>() / coverage.len() as f64);
+        }
+        Some(TestCounts {
             total: sum(|part| part.total),
             passed: sum(|part| part.passed),
             failed: sum(|part| part.failed),
             skipped: sum(|part| part.skipped),
-            coverage_percent: (!coverage.is_empty())
-                .then(|| coverage.iter().sum::<f64>() / coverage.len() as f64),
+            coverage_percent,
         })
     }
 }

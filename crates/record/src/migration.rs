@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use super::{Attempt, Cell, CheckResult, CheckType, Comparison, Lift, Record};
+use super::{Attempt, Cell, CheckResult, CheckType, Comparison, Lift, Outcome, Record};
 use crate::stats;
 
 impl Record {
@@ -59,7 +59,11 @@ impl Attempt {
 fn stated_credit(check: &CheckResult) -> Option<f64> {
     match check.kind {
         CheckType::Scorer | CheckType::Reward => {
-            check.score.filter(|score| (0.0..=1.0).contains(score))
+            // A failure never earns full marks, and a number on another scale is not a share.
+            let score = check.score?;
+            let is_share =
+                (0.0..1.0).contains(&score) || (score == 1.0 && check.outcome == Outcome::Pass);
+            if is_share { Some(score) } else { None }
         }
         _ => None,
     }

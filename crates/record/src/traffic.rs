@@ -181,7 +181,11 @@ impl Traffic {
             .rfind(|call| call.end != CallEnd::Abandoned || call.status.is_some())
             .unwrap_or(largest);
         let failed_last = matches!(last.end, CallEnd::Failed | CallEnd::Stalled);
-        (failed_last || !main().any(ModelCall::replied)).then(|| last.describe_failure())
+        if failed_last || !main().any(ModelCall::replied) {
+            Some(last.describe_failure())
+        } else {
+            None
+        }
     }
 }
 
@@ -219,10 +223,8 @@ fn total<'a>(calls: impl Iterator<Item = &'a ModelCall> + Clone) -> Option<Usage
         return known.map(|usage| Usage { usd: None, ..usage });
     }
     // A reply that was cut before its usage came was still paid for.
-    known.or_else(|| {
-        calls
-            .into_iter()
-            .all(|call| !call.replied())
-            .then_some(Usage::ZERO)
-    })
+    if known.is_none() && calls.into_iter().all(|call| !call.replied()) {
+        return Some(Usage::ZERO);
+    }
+    known
 }

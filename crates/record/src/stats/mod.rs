@@ -33,7 +33,7 @@ pub use grade::{compared_outcome, labelled_checks, score_of};
 use lift::{Interval, Rule};
 pub use schedule::Schedule;
 pub use slots::{Slot, Slots};
-pub use words::{describe, describe_effort, percent, points};
+pub use words::{percent, points};
 
 use crate::{EvalInfo, Record};
 

@@ -99,6 +99,7 @@ fn a_failed_veto_earns_nothing() {
     };
     assert_eq!(score('f', &[plain('P'), plain('P'), veto('f')]), Some(0.0));
     assert_eq!(score('f', &[plain('E'), veto('f')]), Some(0.0));
+    assert_eq!(score('f', &[plain('P'), plain('f'), veto('s')]), Some(0.0));
     assert_eq!(score('f', &[plain('f'), veto('P')]), Some(0.5));
 }
 

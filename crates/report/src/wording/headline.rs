@@ -259,6 +259,10 @@ fn advice(record: &Record, comparison: &Comparison, is_alone: bool) -> String {
         )
     });
     match finding {
+        // The figure that decides may hide what the other one shows, as a pass rate of 0 hides a better score.
+        _ if comparison.lifts_disagree => {
+            "the pass rate and the score disagree, so read both before you act on it".to_owned()
+        }
         Finding::CantTell => how_to_tell(record, comparison),
         _ if comparison.provisional.is_some() => "confirm it on fresh attempts".to_owned(),
         _ if !comparison.warnings.is_empty() => "read its warning before you act on it".to_owned(),
