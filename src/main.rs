@@ -85,7 +85,7 @@ enum Command {
     Record(Box<record::Args>),
     /// Show each eval's results over recent runs
     History(Box<history::Args>),
-    /// Show regressions and fixes between two runs
+    /// Compare two runs, or two arms of one run
     Compare(Box<compare::Args>),
     /// Run read-only SQL over all records
     Query(Box<query::Args>),

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use evalctl_engine::plan::reuse::{self, Images, Reusable};
 use evalctl_engine::plan::{self, Estimate, Plan, Route};
+use evalctl_record::HarnessId;
 use evalctl_record::store::Store;
 use evalctl_record::{BudgetInfo, Record, stats};
 use evalctl_spec::SandboxKind;
@@ -48,7 +49,7 @@ pub struct EvalPreview {
 #[derive(Serialize)]
 pub struct CellPreview {
     pub eval: String,
-    pub harness: String,
+    pub harness: HarnessId,
     pub environment: String,
     pub attempts: usize,
     /// How many of them are stored already. Set under `--reuse`.
@@ -154,7 +155,7 @@ fn cells(plan: &Plan, reusable: Option<&[Reusable]>) -> Vec<CellPreview> {
             };
             cells.push(CellPreview {
                 eval: planned.eval.name.clone(),
-                harness: arm.harness.name(),
+                harness: arm.harness.id(),
                 environment: arm.name().to_owned(),
                 attempts: planned.attempts_per_arm(),
                 reused: reusable.map(|all| all.iter().filter(is_here).count()),

@@ -69,8 +69,8 @@ fn describe_eval(preview: &Preview, eval: &EvalPreview) -> String {
         .iter()
         .filter(|cell| cell.eval == eval.name)
         .collect();
-    let harness_width = widest(cells.iter().map(|cell| &cell.harness));
-    let environment_width = widest(cells.iter().map(|cell| &cell.environment));
+    let harness_width = widest(cells.iter().map(|cell| cell.harness.as_str()));
+    let environment_width = widest(cells.iter().map(|cell| cell.environment.as_str()));
     for cell in cells {
         let mut line = format!(
             "  {:harness_width$}  {:environment_width$}  {}",
@@ -87,7 +87,7 @@ fn describe_eval(preview: &Preview, eval: &EvalPreview) -> String {
     lines.join(INDENT)
 }
 
-fn widest<'a>(texts: impl Iterator<Item = &'a String>) -> usize {
+fn widest<'a>(texts: impl Iterator<Item = &'a str>) -> usize {
     texts.map(|text| text.chars().count()).max().unwrap_or(0)
 }
 

@@ -2,13 +2,14 @@
 
 use std::collections::HashSet;
 
+use super::HarnessId;
 use super::{Attempt, CONTROL, DiagnosticArm, EnvironmentInfo, EvalInfo};
 
 /// One harness in one environment of an eval. Each arm has a cell in the record.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ArmId {
     /// The `id` of one of the record's `harnesses`.
-    pub harness: String,
+    pub harness: HarnessId,
     /// The name of one of the eval's `environments`.
     pub environment: String,
 }
@@ -16,7 +17,7 @@ pub struct ArmId {
 impl ArmId {
     pub fn new(harness: &str, environment: &str) -> Self {
         Self {
-            harness: harness.to_owned(),
+            harness: harness.into(),
             environment: environment.to_owned(),
         }
     }
@@ -46,7 +47,7 @@ pub struct Contrast {
     /// The name of the environment whose effect is measured.
     pub candidate: String,
     /// The one of the eval's harnesses that it is for, or `None` when it pools them all.
-    pub harness: Option<String>,
+    pub harness: Option<HarnessId>,
     /// The arms that it reads: one pair, or one for each harness when it pools them.
     pub pairs: Vec<ArmPair>,
     /// Set when the candidate is a diagnostic arm.

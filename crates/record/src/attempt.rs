@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::HarnessId;
 use super::{ArmId, Blob, CheckResult, Exposure, Traffic, Usage, is_default};
 
 /// How an attempt or a check ended. Only `pass` and `fail` enter a rate.
@@ -89,7 +90,7 @@ pub struct Attempt {
     pub eval: String,
     pub case: String,
     /// The `id` of one of the record's `harnesses`.
-    pub harness: String,
+    pub harness: HarnessId,
     /// `control`, or a variant's name.
     pub environment: String,
     /// Which repeat this is, from 1.

@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::HarnessId;
 use super::{ArmId, CONTROL, Verdict, is_default};
 
 /// What one harness did in one environment of an eval, over all cases and runs.
@@ -15,7 +16,7 @@ pub struct Cell {
     /// The eval's name.
     pub eval: String,
     /// The agent and its model.
-    pub harness: String,
+    pub harness: HarnessId,
     /// `control`, or a variant's name.
     pub environment: String,
     /// Attempts that passed.
@@ -90,7 +91,7 @@ pub struct Comparison {
     /// The eval's name.
     pub eval: String,
     /// The agent and its model; `all` when pooled.
-    pub harness: String,
+    pub harness: HarnessId,
     /// The variant's name.
     pub variant: String,
     /// The name of the environment that the variant is set against.
@@ -98,10 +99,10 @@ pub struct Comparison {
     pub baseline: String,
     /// The harness that the variant ran on, where that is not `harness`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub variant_harness: Option<String>,
+    pub variant_harness: Option<HarnessId>,
     /// The harness that the baseline ran on, where that is not `harness`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub baseline_harness: Option<String>,
+    pub baseline_harness: Option<HarnessId>,
     /// The figure that `lift`, `interval` and `verdict` are about.
     pub measure: LiftMeasure,
     /// The variant's figure minus the baseline's, paired by case; null when no case was scored in both.
@@ -462,7 +463,7 @@ pub struct Diagnosis {
     /// The eval's name.
     pub eval: String,
     /// The agent and its model; `all` when pooled.
-    pub harness: String,
+    pub harness: HarnessId,
     /// The variant that the arms explain.
     pub variant: String,
     /// The reading.

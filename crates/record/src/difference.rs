@@ -86,7 +86,7 @@ impl Inputs {
             if record.harnesses.len() == 1 {
                 PRESENT
             } else {
-                &harness.id
+                harness.id.as_str()
             },
         );
         self.fields(&[], &name, &described);

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::HarnessId;
 use super::{ArmId, EvalInfo};
 
 /// A hash for each part of some inputs, by the part's name, so that a change can be named. An unset part is absent.
@@ -37,7 +38,7 @@ pub struct Fingerprints {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ArmFingerprint {
-    pub harness: String,
+    pub harness: HarnessId,
     pub environment: String,
     pub parts: Fingerprint,
 }
@@ -86,5 +87,5 @@ pub struct Today {
     /// Its `harnesses` are those that the files name.
     pub eval: EvalInfo,
     /// The hash of each of those, and of any other harness that its newest run used.
-    pub harness_hashes: HashMap<String, String>,
+    pub harness_hashes: HashMap<HarnessId, String>,
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::HarnessId;
 use super::{DiagnosticArm, Fingerprints, LiftMeasure, Verdict, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -73,7 +74,7 @@ pub struct JudgeInfo {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct HarnessInfo {
     /// The name that attempts use, such as `agent:model`.
-    pub id: String,
+    pub id: HarnessId,
     pub agent: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
@@ -117,7 +118,7 @@ pub struct EvalInfo {
     #[serde(default, skip_serializing_if = "is_default")]
     pub gate: GateInfo,
     /// The `id` of each harness that it ran with, but for those that only a variant's `runs_on` names.
-    pub harnesses: Vec<String>,
+    pub harnesses: Vec<HarnessId>,
     pub cases: Vec<CaseInfo>,
     /// The environments that ran, the control first.
     pub environments: Vec<EnvironmentInfo>,
@@ -161,7 +162,7 @@ pub struct EnvironmentInfo {
     pub prompt: Option<String>,
     /// For each of the eval's harnesses that it replaces, the `id` of the one that it runs on instead.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub runs_on: BTreeMap<String, String>,
+    pub runs_on: BTreeMap<HarnessId, HarnessId>,
     /// A hash of all that the agent finds.
     pub hash: String,
     /// The base image's name.

@@ -108,7 +108,7 @@ impl<'a> EvalResults<'a> {
     /// with `None`, on any.
     pub fn separates_arms(&self, label: &str, harness: Option<&str>) -> bool {
         self.variant_comparisons()
-            .filter(|comparison| harness.is_none_or(|harness| harness == comparison.harness))
+            .filter(|comparison| harness.is_none_or(|harness| comparison.harness == harness))
             .flat_map(|comparison| &comparison.checks)
             .any(|check| check.separates && check.name == label)
     }

@@ -162,7 +162,7 @@ fn attempt_row(attempt: &Attempt, shows_scores: bool) -> Vec<Span> {
         span(attempt.outcome.as_str(), attempt.outcome),
         plain(&attempt.eval),
         plain(&attempt.case),
-        plain(&attempt.harness),
+        plain(attempt.harness.as_str()),
         plain(&attempt.environment),
         plain(attempt.run.to_string()),
         plain(score),

@@ -8,6 +8,7 @@ use evalctl_base::tree::{PartsHasher, Tree};
 use evalctl_gateway::Marker;
 use evalctl_gateway::model::scripted::{Script, Step};
 use evalctl_gateway::model::{Provider, Providers};
+use evalctl_record::HarnessId;
 use evalctl_spec::{Case, Environment, HarnessChoice, Location, Problem, Problems};
 
 use super::agent::{Agent, Kind};
@@ -60,8 +61,8 @@ impl Harness {
     }
 
     /// As plans and records name it: `agent@version:model@effort`.
-    pub fn name(&self) -> String {
-        self.choice.to_string()
+    pub fn id(&self) -> HarnessId {
+        HarnessId::from(self.choice.to_string().as_str())
     }
 
     pub fn agent(&self) -> &Agent {
@@ -103,7 +104,7 @@ impl Harness {
 
     /// Changes with anything about the harness that can change an outcome.
     pub fn hash(&self) -> String {
-        let settings = format!("{} {}", self.name(), self.web_search());
+        let settings = format!("{} {}", self.id(), self.web_search());
         PartsHasher::default()
             .with(&self.agent.hash)
             .with(settings)

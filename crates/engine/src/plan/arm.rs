@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use evalctl_record::HarnessId;
 use evalctl_record::{ArmId, DiagnosticArm, Role};
 use evalctl_spec::{Case, Environment, fill_variant_prompt};
 
@@ -15,7 +16,7 @@ pub struct Arm {
     pub environment: Arc<Environment>,
     pub prompt: Prompt,
     /// The eval's own harnesses that this arm runs for, by name. A variant with a harness of its own runs once for all.
-    pub stands_for: Vec<String>,
+    pub stands_for: Vec<HarnessId>,
     /// The environments that it is compared with; the control when `None`.
     pub baselines: Option<Vec<String>>,
     /// Set on an arm that only explains a result.
@@ -31,7 +32,7 @@ impl Arm {
     }
 
     pub fn id(&self) -> ArmId {
-        ArmId::new(&self.harness.name(), self.name())
+        ArmId::new(&self.harness.id(), self.name())
     }
 
     pub fn role(&self) -> Role {

@@ -57,7 +57,7 @@ impl ArmMaker<'_> {
             harness: harness.clone(),
             environment: environment.clone(),
             prompt: Prompt::default(),
-            stands_for: vec![harness.name()],
+            stands_for: vec![harness.id()],
             baselines: None,
             diagnostic: None,
             explains: None,
@@ -84,10 +84,10 @@ impl ArmMaker<'_> {
             .catalog
             .resolve(&settings.harness.apply(harness.choice()), self.providers)?;
         // Records know a harness by its name, so two of one name must be the same.
-        if changed.name() == harness.name() && changed.hash() != harness.hash() {
+        if changed.id() == harness.id() && changed.hash() != harness.hash() {
             let message = format!(
                 "this variant differs from {} only in `web_search`",
-                harness.name()
+                harness.id()
             );
             let hint = "set `web_search` on the eval's harness, and compare two runs with `evalctl compare`";
             return Err(Problems(vec![settings.at.problem(message).hint(hint)])

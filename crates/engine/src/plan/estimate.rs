@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use evalctl_record::HarnessId;
 use evalctl_record::{Attempt, Record};
 use serde::Serialize;
 
@@ -25,7 +26,7 @@ pub struct Estimate {
 #[derive(PartialEq, Eq, Hash)]
 struct Likeness {
     eval: String,
-    harness: String,
+    harness: HarnessId,
     /// `None` stands for any environment, and serves those that have never run.
     environment: Option<String>,
 }
@@ -59,7 +60,7 @@ impl Estimate {
             for (arm_position, arm) in planned.arms.iter().enumerate() {
                 let like = |environment| Likeness {
                     eval: planned.eval.name.clone(),
-                    harness: arm.harness.name(),
+                    harness: arm.harness.id(),
                     environment,
                 };
                 let same_arm = totals.get(&like(Some(arm.name().to_owned())));

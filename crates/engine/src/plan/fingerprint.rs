@@ -114,7 +114,7 @@ fn of_arm(plan: &Plan, cases: &[Case], arm: &Arm, mut parts: Fingerprint) -> Arm
 
     add(
         &mut parts,
-        &format!("harness {}", harness.name()),
+        &format!("harness {}", harness.id()),
         &harness.hash(),
     );
     let providers = harness
@@ -138,7 +138,7 @@ fn of_arm(plan: &Plan, cases: &[Case], arm: &Arm, mut parts: Fingerprint) -> Arm
     }
 
     ArmFingerprint {
-        harness: harness.name(),
+        harness: harness.id(),
         environment: arm.name().to_owned(),
         parts,
     }

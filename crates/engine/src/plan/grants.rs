@@ -60,7 +60,7 @@ impl Grants {
                     grants.route_key(
                         plan.providers.get(name)?,
                         harness.takes_token(),
-                        &harness.name(),
+                        &harness.id(),
                     );
                 }
             }
@@ -135,7 +135,7 @@ impl Grants {
 
     fn refuse_uploaded_keys(&self, plan: &Plan) -> Result<(), Error> {
         for harness in plan.harnesses() {
-            self.scan_files(harness.uploads(), &format!("harness {}", harness.name()))?;
+            self.scan_files(harness.uploads(), &format!("harness {}", harness.id()))?;
         }
         for (name, command) in &plan.project.harnesses {
             self.scan_settings(command, &format!("[harnesses.{name}]"))?;

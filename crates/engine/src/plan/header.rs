@@ -95,7 +95,7 @@ pub(super) fn eval_info(plan: &Plan, planned: &EvalPlan) -> EvalInfo {
             min_lift: eval.gate.min_lift,
             max_loss: eval.gate.max_loss,
         },
-        harnesses: planned.own_harnesses.iter().map(Harness::name).collect(),
+        harnesses: planned.own_harnesses.iter().map(Harness::id).collect(),
         cases: eval.cases.iter().map(case_info).collect(),
         environments: planned
             .distinct_arms()
@@ -125,7 +125,7 @@ fn arm_info(planned: &EvalPlan, arm: &Arm) -> EnvironmentInfo {
         .iter()
         .filter(|other| other.name() == arm.name())
     {
-        let harness = namesake.harness.name();
+        let harness = namesake.harness.id();
         for replaced in namesake.stands_for.iter().filter(|own| **own != harness) {
             runs_on.insert(replaced.clone(), harness.clone());
         }
@@ -197,7 +197,7 @@ fn content(name: &str, hash: String, origin: Option<&GitOrigin>) -> Content {
 
 fn harness_info(harness: &Harness) -> HarnessInfo {
     HarnessInfo {
-        id: harness.name(),
+        id: harness.id(),
         agent: harness.agent().name().to_owned(),
         version: harness.agent().version().map(str::to_owned),
         model: harness.model().map(str::to_owned),

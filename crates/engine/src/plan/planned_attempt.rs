@@ -87,7 +87,7 @@ impl<'a> PlannedAttempt<'a> {
             id: self.slot.id,
             eval: self.eval().name.clone(),
             case: self.case.name.clone(),
-            harness: self.harness().name(),
+            harness: self.harness().id(),
             environment: self.arm.name().to_owned(),
             run: self.slot.run,
             ..Attempt::default()

@@ -200,7 +200,7 @@ impl Planner<'_> {
             .flat_map(|choice| as_configured(choice, in_files))
         {
             let harness = self.catalog.resolve(choice, self.providers)?;
-            if !harnesses.iter().any(|known| known.name() == harness.name()) {
+            if !harnesses.iter().any(|known| known.id() == harness.id()) {
                 harnesses.push(harness);
             }
         }

@@ -173,7 +173,7 @@ fn refuse_unsafe_attaching(plan: &Plan, planned: &EvalPlan) -> Result<(), Error>
     {
         let message = format!(
             "{} cannot use services that are already running",
-            arm.harness.name()
+            arm.harness.id()
         );
         let hint = "attaching works only with the `none` harness; let evalctl start them";
         return Err(error_at(&attached.at, message, hint));
@@ -191,7 +191,7 @@ fn refuse_unsafe_attaching(plan: &Plan, planned: &EvalPlan) -> Result<(), Error>
 
 fn refuse_unfit_harness(plan: &Plan, planned: &EvalPlan, harness: &Harness) -> Result<(), Error> {
     let eval = &planned.eval;
-    let name = harness.name();
+    let name = harness.id();
     let abilities = harness.agent().abilities();
 
     if harness.kind() == Kind::Solution && !eval.cases.iter().all(|case| case.has_solution()) {
@@ -247,7 +247,7 @@ fn ungradable_check(plan: &Plan, eval: &Eval, harness: &Harness) -> Option<Probl
 }
 
 fn cannot_grade(check: &Check, harness: &Harness, why: impl std::fmt::Display) -> Problem {
-    let message = format!("{} cannot be graded by this check: {why}", harness.name());
+    let message = format!("{} cannot be graded by this check: {why}", harness.id());
     check
         .at
         .problem(message)

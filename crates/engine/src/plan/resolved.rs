@@ -116,7 +116,7 @@ impl Plan {
             return Some(reason);
         }
         if let Some(arm) = self.arms().find(|arm| !arm.harness.providers().is_empty()) {
-            return Some(format!("{} calls a provider", arm.harness.name()));
+            return Some(format!("{} calls a provider", arm.harness.id()));
         }
         let imported = self
             .evals
@@ -178,7 +178,7 @@ impl EvalPlan {
 fn distinct_harnesses<'a>(arms: impl IntoIterator<Item = &'a Arm>) -> Vec<&'a Harness> {
     let mut by_name = IndexMap::new();
     for arm in arms {
-        by_name.entry(arm.harness.name()).or_insert(&arm.harness);
+        by_name.entry(arm.harness.id()).or_insert(&arm.harness);
     }
     by_name.into_values().collect()
 }

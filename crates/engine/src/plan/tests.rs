@@ -72,7 +72,7 @@ fn diagnostics(kinds: &[DiagnosticArm]) -> PlanOptions {
 
 fn arm_names(plan: &Plan) -> Vec<String> {
     plan.arms()
-        .map(|arm| format!("{} {}", arm.harness.name(), arm.name()))
+        .map(|arm| format!("{} {}", arm.harness.id(), arm.name()))
         .collect()
 }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use evalctl_base::error::{Code, Error};
 use evalctl_gateway::model::Providers;
+use evalctl_record::HarnessId;
 use evalctl_record::Today;
 use evalctl_spec::{self as spec, Eval, Filter, HarnessChoice, Project};
 
@@ -19,7 +20,7 @@ pub struct PastEval {
     /// From the project's root.
     pub file: String,
     /// The harnesses of its newest run.
-    pub harnesses: Vec<String>,
+    pub harnesses: Vec<HarnessId>,
 }
 
 /// The evals that the project includes, and those of `past` that were run by their path and are still there.
@@ -53,13 +54,13 @@ pub fn evals_today(config: Option<&Path>, past: &[PastEval]) -> Result<Vec<Today
         let mut harnesses = HashMap::new();
         for choice in by_name.chain(in_profiles).chain(in_files.iter().cloned()) {
             if let Ok(harness) = catalog.resolve(&choice, &providers) {
-                harnesses.insert(harness.name(), harness);
+                harnesses.insert(harness.id(), harness);
             }
         }
 
         let named = in_files
             .iter()
-            .map(ToString::to_string)
+            .map(|choice| HarnessId::from(choice.to_string().as_str()))
             .filter(|name| harnesses.contains_key(name))
             .collect();
 
@@ -83,7 +84,7 @@ pub fn evals_today(config: Option<&Path>, past: &[PastEval]) -> Result<Vec<Today
         let harness_hashes = plan
             .harnesses()
             .into_iter()
-            .map(|harness| (harness.name(), harness.hash()))
+            .map(|harness| (harness.id(), harness.hash()))
             .collect();
         info.harnesses = named;
         described.push(Today {

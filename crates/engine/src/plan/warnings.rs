@@ -80,7 +80,7 @@ fn concern_about(arm: &Arm, planned: &EvalPlan) -> Option<&'static str> {
 }
 
 fn is_the_control_again(arm: &Arm, planned: &EvalPlan) -> bool {
-    arm.stands_for.contains(&arm.harness.name())
+    arm.stands_for.contains(&arm.harness.id())
         && arm.prompt.template.is_none()
         && arm.environment.hash() == planned.eval.control.hash()
 }

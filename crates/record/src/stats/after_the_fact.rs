@@ -181,7 +181,7 @@ fn contrasts(eval: &EvalInfo, baseline: &str, candidate: &str) -> Vec<Contrast> 
 
 fn unknown_arm(record: &Record, name: &str) -> Error {
     let arms: Vec<_> = record.evals.iter().flat_map(EvalInfo::arms).collect();
-    let listed = |name: fn(&ArmId) -> &String| {
+    let listed = |name: fn(&ArmId) -> &str| {
         some_of(
             &Vec::from_iter(arms.iter().map(name).collect::<IndexSet<_>>()),
             10,

@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use indexmap::{IndexMap, IndexSet};
 
 use super::lift::Rule;
+use crate::HarnessId;
 use crate::{
     ArmId, ArmPair, Comparison, Contrast, DiagnosticArm, EvalInfo, GateInfo, LiftMeasure, Record,
     Settings,
@@ -27,7 +28,7 @@ pub struct Planned {
     pub baseline: String,
     pub candidate: String,
     /// `None` when it pools harnesses.
-    pub harness: Option<String>,
+    pub harness: Option<HarnessId>,
     pub diagnostic: Option<DiagnosticArm>,
     pub parts: Vec<Part>,
     pub measure: LiftMeasure,
@@ -120,7 +121,7 @@ impl<'a> Design<'a> {
     fn planned(
         &self,
         named: &Contrast,
-        harness: Option<String>,
+        harness: Option<HarnessId>,
         parts: Vec<Part>,
         family: usize,
     ) -> Planned {
@@ -203,7 +204,7 @@ impl<'a> Design<'a> {
     /// that pools them.
     fn pools<'c>(&self, members: &[Member<'c>]) -> Vec<Pool<'c>> {
         let named = members[0].contrast;
-        let mut by_harness: IndexMap<(&String, &ArmPair), Pool> = IndexMap::new();
+        let mut by_harness: IndexMap<(&HarnessId, &ArmPair), Pool> = IndexMap::new();
         let mut pooled = Pool {
             named,
             harness: None,
@@ -285,7 +286,7 @@ impl<'a> Design<'a> {
                 .harness
                 .as_deref()
                 .unwrap_or(Comparison::POOLED)
-                .to_owned(),
+                .into(),
             variant: planned.candidate.clone(),
             baseline: planned.baseline.clone(),
             measure: planned.measure,
@@ -354,7 +355,7 @@ struct Member<'c> {
 struct Pool<'c> {
     /// A contrast with the names of its two environments.
     named: &'c Contrast,
-    harness: Option<String>,
+    harness: Option<HarnessId>,
     parts: Vec<Part>,
     /// The evals' own comparisons that ask the same question.
     replaces: Vec<Member<'c>>,

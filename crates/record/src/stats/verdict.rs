@@ -219,7 +219,7 @@ fn of_comparison(compared: &Compared, is_explained: bool) -> Option<Found> {
     let mut setting = if comparison.pooled {
         "all harnesses together".to_owned()
     } else {
-        comparison.variant_cell().harness
+        comparison.variant_cell().harness.to_string()
     };
     if !comparison.is_against_control() {
         setting += &format!(" against {}", comparison.baseline);

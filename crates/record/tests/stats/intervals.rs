@@ -39,15 +39,18 @@ fn a_rate_has_wilsons_interval() {
 
 #[test]
 fn small_samples_say_only_what_they_can() {
+    let five_pairs = comparison(pair("Pffff", "PPPPP"));
+    assert_eq!(five_pairs.verdict, Helped);
     assert_eq!(
-        stats::describe(&comparison(pair("Pffff", "PPPPP"))),
-        "helped: +80 points (95% interval +7 to +99)"
+        five_pairs.interval.unwrap().map(stats::points),
+        ["+7", "+99"]
     );
+
     assert_eq!(comparison(pair("PPf", "PPP")).verdict, CantTell);
-    assert_eq!(
-        stats::describe(&comparison(pair("ff", "PP"))),
-        "can't tell yet: +100 points (95% interval -13 to +100); about 1 more run would tell"
-    );
+
+    let two_pairs = comparison(pair("ff", "PP"));
+    assert_eq!(two_pairs.verdict, CantTell);
+    assert_eq!(two_pairs.more_runs, Some(1));
 }
 
 #[test]

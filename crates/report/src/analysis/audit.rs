@@ -85,13 +85,17 @@ fn proposed_claims(reply: &str) -> Option<Vec<Value>> {
 
 /// The run's evals, harnesses and environments, the longest first, since one may hold another.
 fn names(record: &Record) -> Vec<String> {
-    let mut all: Vec<_> = record.harnesses.iter().map(|harness| &harness.id).collect();
+    let mut all: Vec<_> = record
+        .harnesses
+        .iter()
+        .map(|harness| harness.id.as_str())
+        .collect();
     for eval in &record.evals {
         all.push(&eval.name);
         all.extend(
             eval.environments
                 .iter()
-                .map(|environment| &environment.name),
+                .map(|environment| environment.name.as_str()),
         );
     }
     let distinct: BTreeSet<_> = all

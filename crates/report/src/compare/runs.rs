@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use evalctl_base::text::{plural, some_of};
 use evalctl_record::{
-    Arm, Attempt, Comparison, ComparisonVerdict, Difference, Record, RunState, Verdict,
+    Arm, Attempt, Comparison, ComparisonVerdict, Difference, HarnessId, Record, RunState, Verdict,
     differences, stats,
 };
 use indexmap::IndexSet;
@@ -191,7 +191,7 @@ fn aligned<'a>(before: &'a Record, after: &Record) -> Cow<'a, [Attempt]> {
     attempts
 }
 
-fn later_harness(attempt: &Attempt, before: &Record, after: &Record) -> Option<String> {
+fn later_harness(attempt: &Attempt, before: &Record, after: &Record) -> Option<HarnessId> {
     let earlier = before.eval(&attempt.eval)?;
     let later = after.eval(&attempt.eval)?;
     let ([_], [harness]) = (&earlier.harnesses[..], &later.harnesses[..]) else {

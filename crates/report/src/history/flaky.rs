@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use evalctl_record::index::Index;
-use evalctl_record::{ArmId, Record};
+use evalctl_record::{ArmId, HarnessId, Record};
 use indexmap::IndexMap;
 use serde::Serialize;
 
@@ -12,7 +12,7 @@ use super::EvalHistory;
 
 #[derive(Debug, Serialize)]
 pub struct FlakyCase {
-    pub harness: String,
+    pub harness: HarnessId,
     pub environment: String,
     pub case: String,
     pub passed: u32,
@@ -63,7 +63,7 @@ pub fn cases(index: &Index, history: &EvalHistory) -> Result<Vec<FlakyCase>> {
         let mut rows = statement.query([&run.run_id, &history.eval])?;
         while let Some(row) = rows.next()? {
             let (harness, environment, case, outcome, work): (
-                String,
+                HarnessId,
                 String,
                 String,
                 String,

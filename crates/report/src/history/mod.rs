@@ -9,6 +9,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
+use evalctl_record::HarnessId;
 use evalctl_record::index::Index;
 use evalctl_record::store::{Store, Warn};
 use evalctl_record::{
@@ -70,7 +71,7 @@ pub struct EvalRun {
 
 #[derive(Debug, Serialize)]
 pub struct CellRun {
-    pub harness: String,
+    pub harness: HarnessId,
     pub environment: String,
     pub passed: u32,
     pub failed: u32,
@@ -87,7 +88,7 @@ pub struct CellRun {
 #[derive(Debug, Serialize)]
 pub struct CellComparison {
     pub baseline: String,
-    pub baseline_harness: String,
+    pub baseline_harness: HarnessId,
     pub lift: Option<f64>,
     pub verdict: ComparisonVerdict,
     pub provisional: bool,
@@ -194,7 +195,7 @@ impl EvalHistory {
     }
 
     /// The harnesses of its newest run, with those that only a variant ran on.
-    pub fn last_harnesses(&self) -> impl Iterator<Item = &String> {
+    pub fn last_harnesses(&self) -> impl Iterator<Item = &HarnessId> {
         let cells = self.runs.first().map_or(&[][..], |newest| &newest.cells);
         cells.iter().map(|cell| &cell.harness)
     }

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
+use evalctl_record::HarnessId;
 use evalctl_record::index::Index;
 use evalctl_record::{ArmId, EnvironmentInfo, EvalInfo, Fingerprints, Today, eval_differences};
 use indexmap::IndexSet;
@@ -13,7 +14,7 @@ use super::{EvalHistory, Window};
 /// A cell with results, none of them for today's inputs.
 #[derive(Debug, Serialize)]
 pub struct StaleCell {
-    pub harness: String,
+    pub harness: HarnessId,
     pub environment: String,
     /// Its newest result.
     pub run_id: String,
@@ -183,7 +184,7 @@ impl<'a> StoredInputs<'a> {
 }
 
 /// The arm in which an environment ran for one of a past eval's harnesses, if both were in it.
-fn arm_in(eval: &EvalInfo, harness: &String, environment: &str) -> Option<ArmId> {
+fn arm_in(eval: &EvalInfo, harness: &HarnessId, environment: &str) -> Option<ArmId> {
     if !eval.harnesses.contains(harness) {
         return None;
     }

@@ -77,7 +77,7 @@ fn trajectory(run: &StoredRun, record: &Record, attempt: &Attempt) -> Result<Opt
         "session_id": id,
         "trajectory_id": id,
         "agent": without_nulls(json!({
-            "name": harness.map_or(&attempt.harness, |harness| &harness.agent),
+            "name": harness.map_or(attempt.harness.as_str(), |harness| &harness.agent),
             "version": harness.and_then(|harness| harness.version.as_deref()).unwrap_or("unknown"),
             "model_name": attempt.served_models.first().or(asked_model),
         })),

@@ -41,7 +41,7 @@ pub fn table(record: &Record) -> String {
     for eval in &record.evals {
         let results = EvalResults::new(record, eval);
         for cell in &results.cells {
-            let place = [&cell.eval, &cell.harness, &cell.environment].map(plain);
+            let place = [&cell.eval, cell.harness.as_str(), &cell.environment].map(plain);
             let start = [&place[..], &counts(&results, cell)].concat();
             let is_variant = |comparison: &&&Comparison| {
                 comparison.variant == cell.environment
@@ -65,7 +65,7 @@ pub fn table(record: &Record) -> String {
             .iter()
             .filter(|comparison| comparison.pooled)
         {
-            let place = [&pooled.eval, &pooled.harness, &pooled.variant].map(plain);
+            let place = [&pooled.eval, pooled.harness.as_str(), &pooled.variant].map(plain);
             let no_counts = <[Span; 5]>::default();
             table
                 .rows

@@ -65,10 +65,10 @@ impl Judge {
             let mut usage = Vec::new();
             for ((first, second), (pair, used)) in pairs.iter().zip(answers) {
                 if first.harness == second.harness {
-                    let names = [&first.environment, &second.environment];
+                    let names = [first.environment.as_str(), second.environment.as_str()];
                     tally(&mut result.by_environment, names, pair.winner);
                 } else {
-                    let names = [&first.harness, &second.harness];
+                    let names = [first.harness.as_str(), second.harness.as_str()];
                     tally(&mut result.by_harness, names, pair.winner);
                 }
                 result.pairs.push(pair);
@@ -167,13 +167,13 @@ impl PairQuestion<'_> {
     }
 }
 
-fn tally(standings: &mut Vec<Standing>, names: [&String; 2], winner: Winner) {
+fn tally(standings: &mut Vec<Standing>, names: [&str; 2], winner: Winner) {
     for (name, side) in names.into_iter().zip([Winner::First, Winner::Second]) {
-        let known = standings.iter().position(|standing| standing.name == *name);
+        let known = standings.iter().position(|standing| standing.name == name);
         let index = known.unwrap_or(standings.len());
         if known.is_none() {
             standings.push(Standing {
-                name: name.clone(),
+                name: name.to_owned(),
                 ..Standing::default()
             });
         }

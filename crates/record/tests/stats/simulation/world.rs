@@ -73,7 +73,7 @@ impl World {
                 LiftMeasure::Pass
             },
             harnesses: (0..self.harnesses)
-                .map(|harness| format!("harness {harness}"))
+                .map(|harness| format!("harness {harness}").as_str().into())
                 .collect(),
             cases: (0..self.cases)
                 .map(|case| CaseInfo {

@@ -242,7 +242,7 @@ impl EvalSection<'_> {
                 .position(|other| other.harness == cell.harness)
             {
                 Some(first) => chart.lines.push((first, position)),
-                None if results.names.has_several_harnesses() => label.clone_from(&cell.harness),
+                None if results.names.has_several_harnesses() => label = cell.harness.to_string(),
                 None => {}
             }
             let spent = (axis.of)(cell).unwrap_or_default();

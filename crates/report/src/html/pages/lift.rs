@@ -63,7 +63,7 @@ fn harness(comparison: &Comparison) -> String {
     if comparison.pooled {
         "all harnesses".to_owned()
     } else {
-        comparison.variant_cell().harness
+        comparison.variant_cell().harness.to_string()
     }
 }
 
