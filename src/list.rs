@@ -8,7 +8,7 @@ use comfy_table::{ContentArrangement, Table};
 use evalctl_base::error::{Code, Error};
 use evalctl_engine::harness::Catalog;
 use evalctl_report::TEMPLATES;
-use evalctl_spec::{self as spec, Depth, Eval, Format, Limits, Loaded, Project, Runner};
+use evalctl_spec::{self as spec, Depth, Eval, EvalFormat, Limits, Loaded, Project, Runner};
 use serde::Serialize;
 
 use super::Context;
@@ -55,7 +55,7 @@ impl Named {
 struct Listed {
     name: String,
     path: String,
-    format: Format,
+    format: EvalFormat,
     tags: Vec<String>,
     cases: Vec<String>,
     environments: Vec<String>,

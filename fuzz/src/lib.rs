@@ -3,12 +3,12 @@
 use std::sync::LazyLock;
 
 use evalctl_engine::harness::Catalog;
-use evalctl_engine::score::reports::{self, Format};
+use evalctl_engine::score::reports::{self, ReportFormat};
 use evalctl_gateway::model::meter::Meter;
 use evalctl_gateway::model::{Prices, Wire};
 use evalctl_record::transcript::Event;
 use evalctl_sandbox::relay::frame::Frame;
-use evalctl_sandbox::relay::message::{Reply, Request};
+use evalctl_sandbox::relay::message::{RelayReply, RelayRequest};
 use evalctl_sandbox::relay::wire;
 use evalctl_spec::{self as spec, Depth};
 
@@ -26,8 +26,8 @@ pub fn relay_frames(mut input: &[u8]) {
         frame.encode(&mut encoded);
         assert_eq!(encoded, input[..size]);
         if let Frame::Open(_, payload) | Frame::Data(_, payload) = frame {
-            message::<Request>(payload);
-            message::<Reply>(payload);
+            message::<RelayRequest>(payload);
+            message::<RelayReply>(payload);
         }
         input = &input[size..];
     }
@@ -83,7 +83,7 @@ pub fn usage(input: &[u8]) {
 
 /// A report never holds more tests than it has room for, and coverage is a percentage.
 pub fn test_reports(input: &[u8]) {
-    for format in Format::ALL {
+    for format in ReportFormat::ALL {
         assert!(
             reports::parse(format, input, "/workspace").map_or(0, |report| report.tests.len())
                 <= input.len()

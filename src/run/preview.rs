@@ -1,7 +1,7 @@
 //! The facts of a plan that a user sees before it runs. `--dry-run --json` prints them as they are.
 
 use anyhow::Result;
-use evalctl_engine::plan::reuse::{self, Images, Reusable};
+use evalctl_engine::plan::reuse::{self, ImageKnowledge, Reusable};
 use evalctl_engine::plan::{self, Estimate, Plan, Route};
 use evalctl_record::HarnessId;
 use evalctl_record::store::Store;
@@ -79,7 +79,12 @@ impl Preview {
         let header = plan::header(plan);
         let mut reusable = None;
         if plan.reuse.is_some() {
-            reusable = Some(reuse::find(plan, &header, store, Images::AssumedUnchanged)?);
+            reusable = Some(reuse::find(
+                plan,
+                &header,
+                store,
+                ImageKnowledge::AssumedUnchanged,
+            )?);
         }
         let mut estimate = None;
         if !plan.is_rehearsal() {

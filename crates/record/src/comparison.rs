@@ -138,9 +138,9 @@ pub struct Comparison {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diagnostic: Option<DiagnosticArm>,
     /// The baseline's attempts that were compared.
-    pub control_arm: Arm,
+    pub control_arm: ArmTally,
     /// The variant's attempts that were compared.
-    pub variant_arm: Arm,
+    pub variant_arm: ArmTally,
     /// A lift within this much of zero counts as no effect.
     pub margin: f64,
     /// For `cant-tell`: about how many more runs would tell, if the rates stay as they are.
@@ -305,7 +305,7 @@ impl fmt::Display for ComparisonVerdict {
 /// One side of a comparison.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Arm {
+pub struct ArmTally {
     /// Attempts that passed every check that both arms have.
     pub passed: u32,
     /// Attempts that passed or failed.
@@ -317,7 +317,7 @@ pub struct Arm {
     pub score: Option<f64>,
 }
 
-impl Arm {
+impl ArmTally {
     /// Passed over scored.
     pub fn rate(self) -> Option<f64> {
         if self.scored == 0 {
@@ -358,9 +358,9 @@ pub struct CaseLift {
     /// The case's name.
     pub case: String,
     /// The baseline's attempts at it.
-    pub control_arm: Arm,
+    pub control_arm: ArmTally,
     /// The variant's attempts at it.
-    pub variant_arm: Arm,
+    pub variant_arm: ArmTally,
     /// The difference in the comparison's `measure`; null unless both arms were scored.
     pub lift: Option<f64>,
 }
@@ -371,9 +371,9 @@ pub struct CheckLift {
     /// The check's name.
     pub name: String,
     /// Its outcomes in the baseline.
-    pub control_arm: Arm,
+    pub control_arm: ArmTally,
     /// Its outcomes in the variant.
-    pub variant_arm: Arm,
+    pub variant_arm: ArmTally,
     /// The difference in its pass rates, paired by case.
     pub lift: f64,
     /// Where that difference lies, at the comparison's confidence.
@@ -385,7 +385,7 @@ pub struct CheckLift {
 /// A number that each attempt has, beside its outcome.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Measure {
+pub enum EffortMeasure {
     /// Tokens of all four kinds.
     Tokens,
     /// The agent's cost in US dollars.
@@ -396,7 +396,7 @@ pub enum Measure {
     ToolCalls,
 }
 
-impl fmt::Display for Measure {
+impl fmt::Display for EffortMeasure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Tokens => "tokens",
@@ -411,7 +411,7 @@ impl fmt::Display for Measure {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct EffortChange {
     /// What was measured.
-    pub measure: Measure,
+    pub measure: EffortMeasure,
     /// The baseline's mean.
     pub control: f64,
     /// The variant's mean.

@@ -9,7 +9,7 @@ use anyhow::Result;
 use tokio::sync::Mutex;
 
 use super::link::Link;
-use crate::relay::message::Request;
+use crate::relay::message::RelayRequest;
 
 pub(super) struct ChecksHome {
     path: String,
@@ -39,7 +39,7 @@ impl ChecksHome {
     pub async fn prepare(&self, link: &Link) -> Result<()> {
         let _turn = self.emptying.lock().await;
         if !self.is_clean.load(Ordering::SeqCst) {
-            link.call(&Request::Renew(self.path.clone(), self.owner.clone()))
+            link.call(&RelayRequest::Renew(self.path.clone(), self.owner.clone()))
                 .await?;
             self.is_clean.store(true, Ordering::SeqCst);
         }

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::files::{BATCH, Root};
 use super::link::{Stream, unexpected};
-use crate::relay::message::{FileKind, Read, Reply, Request, Stat};
+use crate::relay::message::{FileKind, Read, RelayReply, RelayRequest, Stat};
 use crate::relay::wire::Blob;
 
 const MAX_LINK_TARGET: u64 = 4096;
@@ -68,7 +68,7 @@ impl<'a> Fetch<'a> {
             paths,
             follow: self.follow,
         };
-        Ok((self.root.link.open(&Request::Read(read))?, count))
+        Ok((self.root.link.open(&RelayRequest::Read(read))?, count))
     }
 
     /// The next file, in the order in which they were wanted.
@@ -80,9 +80,9 @@ impl<'a> Fetch<'a> {
         let wanted = self.wanted.pop_front().context("no file is left to read")?;
         let (stream, _) = self.batch.insert((stream, left - 1));
         match stream.reply().await? {
-            Reply::Missing => Ok(Fetched::Missing),
-            Reply::Unreadable(_) => Ok(Fetched::Unreadable),
-            Reply::Found(stat) => content(stream, stat, &wanted).await,
+            RelayReply::Missing => Ok(Fetched::Missing),
+            RelayReply::Unreadable(_) => Ok(Fetched::Unreadable),
+            RelayReply::Found(stat) => content(stream, stat, &wanted).await,
             other => Err(unexpected(other)),
         }
     }
@@ -99,7 +99,7 @@ async fn content(stream: &mut Stream, stat: Stat, wanted: &WantedFile) -> Result
     let mut length = 0;
     loop {
         match stream.reply().await? {
-            Reply::Data(Blob(chunk)) => {
+            RelayReply::Data(Blob(chunk)) => {
                 length += chunk.len() as u64;
                 ensure!(
                     length <= limit,
@@ -110,7 +110,7 @@ async fn content(stream: &mut Stream, stat: Stat, wanted: &WantedFile) -> Result
                     bytes.extend_from_slice(&chunk);
                 }
             }
-            Reply::Done => {
+            RelayReply::Done => {
                 let sha256 = if length == stat.size {
                     Some(hash.finalize().into())
                 } else {

@@ -8,7 +8,7 @@ use tokio::io::AsyncWriteExt;
 use super::fetch::{Fetch, Fetched, WantedFile};
 use super::link::{Link, Stream, unexpected};
 use super::{Paths, names};
-use crate::relay::message::{CHUNK, FileKind, Item, Reply, Request, Scan};
+use crate::relay::message::{CHUNK, FileKind, Item, RelayReply, RelayRequest, Scan};
 use crate::relay::wire::{Blob, Wire};
 
 /// The most paths that [`Root::list`] gives.
@@ -102,16 +102,16 @@ impl Root<'_> {
             delete: Vec::new(),
             prune: false,
         };
-        let mut stream = self.link.open(&Request::Scan(scan))?;
+        let mut stream = self.link.open(&RelayRequest::Scan(scan))?;
         let mut paths = Vec::new();
         while paths.len() < MAX_LISTED {
             match stream.reply().await? {
-                Reply::Entry(entry) if entry.stat.kind != FileKind::Folder => {
+                RelayReply::Entry(entry) if entry.stat.kind != FileKind::Folder => {
                     let Blob(path) = names::relative(entry.path.0)?;
                     paths.push(String::from_utf8_lossy(&path).into_owned());
                 }
-                Reply::Entry(_) | Reply::Unreadable(_) => {}
-                Reply::Done => break,
+                RelayReply::Entry(_) | RelayReply::Unreadable(_) => {}
+                RelayReply::Done => break,
                 other => return Err(unexpected(other)),
             }
         }
@@ -121,14 +121,16 @@ impl Root<'_> {
 
     pub async fn delete(self, paths: Vec<Blob>) -> Result<()> {
         for batch in paths.chunks(BATCH) {
-            let request = Request::Remove(self.path.to_owned(), batch.to_vec());
+            let request = RelayRequest::Remove(self.path.to_owned(), batch.to_vec());
             self.link.call(&request).await?;
         }
         Ok(())
     }
 
     pub async fn create(self, nodes: Vec<(Blob, Node)>, owner: Option<String>) -> Result<()> {
-        let mut stream = self.link.open(&Request::Put(self.path.to_owned(), owner))?;
+        let mut stream = self
+            .link
+            .open(&RelayRequest::Put(self.path.to_owned(), owner))?;
         // If the relay stops taking files, its answer says why.
         let _ = send_nodes(&mut stream, nodes).await;
         stream.done().await.context("cannot write to the sandbox")

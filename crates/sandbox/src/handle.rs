@@ -21,7 +21,7 @@ use super::{
     Baseline, Capture, Change, Changes, Command, Found, Image, Kind, Limits, Listener, Output,
     Paths, Process, Role, SandboxSpec, Stream, changes, names, net,
 };
-use crate::relay::message::{EndTarget, Exec, Ready, Reply, Request};
+use crate::relay::message::{EndTarget, Exec, Ready, RelayReply, RelayRequest};
 
 /// Handing a large workspace to its user is part of starting.
 const START_TIMEOUT: Duration = Duration::from_secs(600);
@@ -64,12 +64,12 @@ impl Sandbox {
         let link = Link::new(pipes);
         // The guard comes first, so that a start that fails leaves nothing behind.
         let guard = InstanceGuard::new(instance, link.clone(), tasks);
-        let mut stream = link.open(&Request::Init(init.clone()))?;
+        let mut stream = link.open(&RelayRequest::Init(init.clone()))?;
         let reply = tokio::time::timeout(START_TIMEOUT, stream.reply())
             .await
             .context("the relay did not answer")?;
         let ready = match reply? {
-            Reply::Ready(ready) => ready,
+            RelayReply::Ready(ready) => ready,
             other => return Err(unexpected(other)),
         };
         let paths = Paths {
@@ -174,18 +174,21 @@ impl Sandbox {
             guard,
             ..
         } = &*self.0;
-        link.call(&Request::End(EndTarget::All)).await?;
-        link.call(&Request::Renew(paths.scratch.clone(), None))
+        link.call(&RelayRequest::End(EndTarget::All)).await?;
+        link.call(&RelayRequest::Renew(paths.scratch.clone(), None))
             .await?;
-        link.call(&Request::Renew(paths.checks_home.clone(), None))
+        link.call(&RelayRequest::Renew(paths.checks_home.clone(), None))
             .await?;
         // `setup` ran as root. Handing its files over now spares every attempt that work.
         if !self.is_root()
             && let Some(user) = user
         {
-            link.call(&Request::HandOver(paths.workspace.clone(), user.clone()))
-                .await?;
-            link.call(&Request::HandOver(paths.home.clone(), user.clone()))
+            link.call(&RelayRequest::HandOver(
+                paths.workspace.clone(),
+                user.clone(),
+            ))
+            .await?;
+            link.call(&RelayRequest::HandOver(paths.home.clone(), user.clone()))
                 .await?;
         }
         guard.instance.save(name).await
@@ -232,7 +235,7 @@ impl Sandbox {
     /// Ends every process that commands of this role started, detached or not: SIGTERM, and after a
     /// second SIGKILL.
     pub async fn end_processes(&self, role: Role) -> Result<()> {
-        let request = Request::End(EndTarget::Group(role as u8));
+        let request = RelayRequest::End(EndTarget::Group(role as u8));
         self.0.link.call(&request).await?;
         if role == Role::Agent {
             self.0.checks_home.distrust();

@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::link::{Link, Stream, unexpected};
-use crate::relay::message::{Reply, Request};
+use crate::relay::message::{RelayReply, RelayRequest};
 
 /// A port in the sandbox whose connections come to the host. Dropping it closes the port.
 pub struct Listener {
@@ -19,9 +19,9 @@ pub struct Listener {
 
 impl Listener {
     pub(super) async fn open(link: &Link, address: SocketAddr) -> Result<Listener> {
-        let mut control = link.open(&Request::Listen(address.to_string()))?;
+        let mut control = link.open(&RelayRequest::Listen(address.to_string()))?;
         let port = match control.reply().await? {
-            Reply::Listening(port) => port.try_into()?,
+            RelayReply::Listening(port) => port.try_into()?,
             other => {
                 return Err(
                     unexpected(other).context(format!("cannot listen on {address} in the sandbox"))
@@ -64,10 +64,10 @@ impl Listener {
 /// Connects to the first of `addresses` that answers. The inner error means that none did.
 pub(super) async fn dial(link: &Link, addresses: &[SocketAddr]) -> Result<io::Result<Stream>> {
     let addresses = addresses.iter().map(ToString::to_string).collect();
-    let mut stream = link.open(&Request::Dial(addresses))?;
+    let mut stream = link.open(&RelayRequest::Dial(addresses))?;
     match stream.reply().await? {
-        Reply::Done => Ok(Ok(stream)),
-        Reply::Failed(reason) => Ok(Err(io::Error::new(
+        RelayReply::Done => Ok(Ok(stream)),
+        RelayReply::Failed(reason) => Ok(Err(io::Error::new(
             io::ErrorKind::ConnectionRefused,
             reason,
         ))),
@@ -77,7 +77,7 @@ pub(super) async fn dial(link: &Link, addresses: &[SocketAddr]) -> Result<io::Re
 
 async fn next_connection(control: &mut Stream, link: &Link) -> Result<Stream> {
     match control.reply().await? {
-        Reply::Incoming(number) => link.open(&Request::Accept(number)),
+        RelayReply::Incoming(number) => link.open(&RelayRequest::Accept(number)),
         other => Err(unexpected(other)),
     }
 }

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::link::{Link, Stream, unexpected};
 use super::{Captured, Ending, Output};
 use crate::relay::frame::Frame;
-use crate::relay::message::{CHUNK, EndTarget, Exec, Exit, Reply, Request};
+use crate::relay::message::{CHUNK, EndTarget, Exec, Exit, RelayReply, RelayRequest};
 
 /// One of a process's standard streams.
 pub type Pipe = DuplexStream;
@@ -36,7 +36,7 @@ pub struct Process {
 impl Process {
     /// `memory_limit` is only for the report, should the command run out of memory.
     pub(super) fn start(link: &Link, exec: Exec, memory_limit: u64) -> Result<Process> {
-        let stream = link.open(&Request::Exec(exec))?;
+        let stream = link.open(&RelayRequest::Exec(exec))?;
         let (stdin, input) = tokio::io::duplex(CHUNK);
         let (stdout, output) = tokio::io::duplex(CHUNK);
         let (stderr, errors) = tokio::io::duplex(CHUNK);
@@ -109,7 +109,7 @@ impl Process {
     /// Ends the command and all that it started, also if it has exited itself.
     pub async fn end(&mut self) -> Result<Ending> {
         self.link
-            .call(&Request::End(EndTarget::Job(self.job)))
+            .call(&RelayRequest::End(EndTarget::Job(self.job)))
             .await?;
         self.ended.cancel();
         self.wait().await
@@ -160,9 +160,9 @@ async fn deliver(
 ) -> Result<Exit> {
     loop {
         let (output, chunk) = match Stream::read_reply(&mut reader).await? {
-            Reply::Stdout(chunk) => (&mut stdout, chunk),
-            Reply::Stderr(chunk) => (&mut stderr, chunk),
-            Reply::Exit(exit) => return Ok(exit),
+            RelayReply::Stdout(chunk) => (&mut stdout, chunk),
+            RelayReply::Stderr(chunk) => (&mut stderr, chunk),
+            RelayReply::Exit(exit) => return Ok(exit),
             other => return Err(unexpected(other)),
         };
         let Some(pipe) = output else { continue };

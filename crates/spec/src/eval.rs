@@ -23,7 +23,7 @@ pub struct Eval {
     pub path: String,
     /// The folder on this host that its relative paths start from. Never stored.
     pub dir: PathBuf,
-    pub format: Format,
+    pub format: EvalFormat,
     pub tags: Vec<String>,
     /// At least one.
     pub cases: Vec<Case>,
@@ -115,7 +115,7 @@ pub enum Measure {
 /// The kind of file that an eval was read from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Format {
+pub enum EvalFormat {
     /// `*.eval.toml` or `*.eval.yaml`. Every other format is another tool's, and never falls back
     /// to `local`.
     #[default]

@@ -37,7 +37,7 @@ pub use environment::{
     McpServer, McpTransport, Phase, Ready, Rule, Secret, Service, Skill,
 };
 pub use eval::{
-    Case, DEFAULT_CASE, Eval, Format, Gate, Measure, Prelude, Solution, Turn, WorkingChange,
+    Case, DEFAULT_CASE, Eval, EvalFormat, Gate, Measure, Prelude, Solution, Turn, WorkingChange,
 };
 pub use filter::Filter;
 pub use harness::{HarnessChange, HarnessChoice};

@@ -12,7 +12,9 @@ use super::read::folders::Skip;
 use super::read::git::{Commit, LFS_POINTER};
 use super::read::paths::{file_name, relative};
 use super::read::{Depth, Reader};
-use super::{CheckKind, Environment, Eval, Format, GitOrigin, Loaded, Skill, Turn, WorkingChange};
+use super::{
+    CheckKind, Environment, Eval, EvalFormat, GitOrigin, Loaded, Skill, Turn, WorkingChange,
+};
 
 fn usage(message: String, hint: &str) -> anyhow::Error {
     Error::new(Code::Usage, message).hint(hint).into()
@@ -200,7 +202,7 @@ fn has_skill(environment: &Environment, name: &str) -> bool {
 }
 
 fn give_older_skills(reader: &Reader, eval: &mut Eval, reference: &str) -> Result<()> {
-    if eval.format == Format::TriggerSet {
+    if eval.format == EvalFormat::TriggerSet {
         // A trigger set has the skill in its control, so today's version first becomes a variant.
         eval.variants = vec![Environment {
             name: WITH_SKILL.into(),

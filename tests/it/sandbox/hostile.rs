@@ -43,7 +43,7 @@ async fn assert_can_be_graded(sandbox: &Sandbox) {
         .changes(&Default::default(), &Default::default())
         .await
         .unwrap();
-    // The relay, and the keeper and shell of this command. A pod also has the relay's bridge.
+    // The relay, and the supervisor and shell of this command. A pod also has the relay's bridge.
     let expected = if sandbox.kind() == Kind::Kubernetes {
         "4"
     } else {

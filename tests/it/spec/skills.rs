@@ -1,6 +1,6 @@
 //! A skill's own evals, in each dialect.
 
-use evalctl_spec::{CheckKind, Format};
+use evalctl_spec::{CheckKind, EvalFormat};
 
 use super::*;
 use crate::harness::provider::{Provider, Step, script};
@@ -117,9 +117,13 @@ fn trigger_sets_run_with_the_skill_alone() {
             .collect::<Vec<_>>(),
         ["tidy / triggers", "tidy / near"]
     );
-    assert!(evals.iter().all(|eval| eval.format == Format::TriggerSet
-        && eval.variants.is_empty()
-        && eval.control.skills.len() == 1));
+    assert!(
+        evals
+            .iter()
+            .all(|eval| eval.format == EvalFormat::TriggerSet
+                && eval.variants.is_empty()
+                && eval.control.skills.len() == 1)
+    );
     assert_eq!(
         evals
             .iter()

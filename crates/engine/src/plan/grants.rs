@@ -8,7 +8,7 @@ use evalctl_base::tree::Tree;
 use evalctl_gateway::model::{
     Keys, Pairing, Provider, Redactor, is_loopback_host, require_consent,
 };
-use evalctl_spec::{Environment, Format, ImageSource, McpServer, McpTransport, Phase, Secret};
+use evalctl_spec::{Environment, EvalFormat, ImageSource, McpServer, McpTransport, Phase, Secret};
 use indexmap::IndexSet;
 use serde::Serialize;
 
@@ -221,7 +221,7 @@ fn contained(plan: &Plan) -> Vec<String> {
                 .filter(|secret| secret.hosts.is_empty())
             {
                 let stays =
-                    eval.eval.format == Format::Evalctl && !has_way_out(environment, secret);
+                    eval.eval.format == EvalFormat::Evalctl && !has_way_out(environment, secret);
                 for pairing in Pairing::of_secret(secret) {
                     *is_contained.entry(pairing.to_string()).or_insert(true) &= stays;
                 }

@@ -1,7 +1,7 @@
 //! Chooses the model that judges.
 
 use evalctl_base::error::{Code, Error};
-use evalctl_spec::{CheckKind, Eval, Format};
+use evalctl_spec::{CheckKind, Eval, EvalFormat};
 
 use super::{EvalPlan, Plan};
 
@@ -30,7 +30,7 @@ pub(super) fn choose(plan: &mut Plan, asked: Option<&str>) -> Result<(), Error> 
     // Another tool's evals have no place to name a judge, so they borrow the first harness's model.
     let all_are_imported = judged
         .iter()
-        .all(|planned| planned.eval.format != Format::Evalctl);
+        .all(|planned| planned.eval.format != EvalFormat::Evalctl);
     if plan.project.judge.model.is_none()
         && all_are_imported
         && let Some(model) = first_callable_model(plan, &judged)

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use evalctl_gateway::model::{Prices, Providers};
 
-use evalctl_spec::{Budget, Environment, Eval, Format, ImageSource, Project, SandboxKind};
+use evalctl_spec::{Budget, Environment, Eval, EvalFormat, ImageSource, Project, SandboxKind};
 use indexmap::IndexMap;
 
 use super::{Arm, Grants, Mode, Reuse};
@@ -121,7 +121,7 @@ impl Plan {
         let imported = self
             .evals
             .iter()
-            .find(|planned| planned.eval.format != Format::Evalctl)?;
+            .find(|planned| planned.eval.format != EvalFormat::Evalctl)?;
         Some(format!(
             "`{}` is written for another tool",
             imported.eval.name

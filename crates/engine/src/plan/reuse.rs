@@ -33,7 +33,7 @@ pub struct StoredAttempt {
 
 /// Whether the plan's images are known yet.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Images {
+pub enum ImageKnowledge {
     /// The header has its sandbox and the digests of its images, and a stored attempt must have had the same.
     Known,
     /// Nothing is prepared yet, so each stored attempt's image is taken to be today's. This serves the preview.
@@ -41,7 +41,12 @@ pub enum Images {
 }
 
 /// The stored attempts for the slots that `header` leaves empty. Each is taken once, the newest runs' first.
-pub fn find(plan: &Plan, header: &Record, store: &Store, images: Images) -> Result<Vec<Reusable>> {
+pub fn find(
+    plan: &Plan,
+    header: &Record,
+    store: &Store,
+    images: ImageKnowledge,
+) -> Result<Vec<Reusable>> {
     let mut search = Search::new(plan, header, images);
     let oldest_allowed = header.timestamp - Provisional::LIFETIME;
     for (run, record) in store.records(&|warning| log::info!("{warning}"))? {
@@ -68,7 +73,7 @@ struct Group {
 struct Search<'a> {
     plan: &'a Plan,
     header: &'a Record,
-    images: Images,
+    images: ImageKnowledge,
     slots: Slots,
     groups: Vec<Group>,
     /// For each machine that a stored attempt ran on: the group that each fingerprint would belong to.
@@ -78,7 +83,7 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn new(plan: &'a Plan, header: &'a Record, images: Images) -> Self {
+    fn new(plan: &'a Plan, header: &'a Record, images: ImageKnowledge) -> Self {
         let slots = Slots::of(header);
         let mut groups: indexmap::IndexMap<Option<String>, Group> = indexmap::IndexMap::new();
         for (position, planned) in plan.evals.iter().enumerate() {
@@ -158,11 +163,11 @@ impl<'a> Search<'a> {
                 for (position, group) in groups.iter().enumerate() {
                     let planned = PlannedAttempt::of(plan, group.first_slots[0]);
                     let fingerprint = match images {
-                        Images::Known => planned.fingerprint(header),
-                        Images::AssumedUnchanged if machine.could_run(plan) => {
+                        ImageKnowledge::Known => planned.fingerprint(header),
+                        ImageKnowledge::AssumedUnchanged if machine.could_run(plan) => {
                             planned.fingerprint_on(header, machine)
                         }
-                        Images::AssumedUnchanged => None,
+                        ImageKnowledge::AssumedUnchanged => None,
                     };
                     if let Some(fingerprint) = fingerprint {
                         fingerprints.insert(fingerprint, position);

@@ -201,7 +201,7 @@ impl Archive {
     }
 }
 
-impl crate::score::Keeper for Archive {
+impl crate::score::EvidenceStore for Archive {
     fn redact(&self, text: &str) -> String {
         self.redactor.redact(text).into_owned()
     }

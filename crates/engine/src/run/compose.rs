@@ -9,7 +9,7 @@ use super::memo::Memo;
 use super::{Event, Observer};
 use crate::plan::PlannedAttempt;
 use crate::services::Services;
-use crate::services::compose::{Blueprint, Stacks, Wanted};
+use crate::services::compose::{Blueprint, ComposeNeeds, Stacks};
 
 pub struct ComposeProjects {
     backend: Backend,
@@ -30,7 +30,8 @@ impl ComposeProjects {
 
     /// The attempt's Compose file, checked and with its images built. That happens once for each way in which it is used.
     pub async fn blueprint(&self, planned: PlannedAttempt<'_>) -> Result<Option<Arc<Blueprint>>> {
-        let Some(wanted) = Wanted::of(planned.eval(), planned.environment(), planned.plan.attach)
+        let Some(wanted) =
+            ComposeNeeds::of(planned.eval(), planned.environment(), planned.plan.attach)
         else {
             return Ok(None);
         };

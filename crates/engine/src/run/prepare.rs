@@ -53,13 +53,13 @@ pub struct PreparedArms {
 }
 
 /// An arm that could not be prepared.
-pub struct Failure<'a> {
+pub struct FailedArm<'a> {
     plan: &'a Plan,
     position: ArmPosition,
     pub reason: &'a str,
 }
 
-impl Failure<'_> {
+impl FailedArm<'_> {
     /// An arm is not worth paying for without those that it is compared with, so they are all dropped together.
     pub fn rules_out(&self, slot: Slot) -> bool {
         let arms = &self.plan.evals[self.position.eval].arms;
@@ -102,12 +102,14 @@ impl PreparedArms {
         self.images.get(&ArmPosition::of(slot))
     }
 
-    pub fn failures<'a>(&'a self, plan: &'a Plan) -> impl Iterator<Item = Failure<'a>> {
-        self.failures.iter().map(move |(position, reason)| Failure {
-            plan,
-            position: *position,
-            reason,
-        })
+    pub fn failures<'a>(&'a self, plan: &'a Plan) -> impl Iterator<Item = FailedArm<'a>> {
+        self.failures
+            .iter()
+            .map(move |(position, reason)| FailedArm {
+                plan,
+                position: *position,
+                reason,
+            })
     }
 
     /// Puts images and limits in the record. Attempts from before a resume must have had the same image.

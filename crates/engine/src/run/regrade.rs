@@ -3,13 +3,13 @@
 use anyhow::Result;
 use evalctl_record::store::StoredRun;
 use evalctl_record::{Attempt, Outcome, Stop, stats};
-use evalctl_spec::Format;
+use evalctl_spec::EvalFormat;
 
 use super::ActiveRun;
 use super::archive::Aliases;
 use super::sandboxes::OpenSandbox;
 use crate::plan::PlannedAttempt;
-use crate::score::{self, Graded, Grader, Probe, Replay, Work};
+use crate::score::{self, Graded, Grader, Probe, Regrading, TurnWork};
 
 /// An attempt of an earlier run, and how its inputs compare with today's.
 #[derive(Clone, Copy)]
@@ -29,19 +29,19 @@ pub async fn regrade(
     stored: StoredWork<'_>,
 ) -> Result<Attempt> {
     let turns = stored_turns(planned, stored)?;
-    let replay = Replay {
+    let replay = Regrading {
         earlier: &stored.attempt.checks,
         same_workspace: stored.has_same_workspace,
         same_environment: stored.has_same_environment,
         keep_judge: !run.plan.mode.asks_judge(),
     };
     let no_probe = Probe::default();
-    let task = score::Task {
+    let task = score::GradingSetup {
         eval: planned.eval(),
         case: planned.case,
         environment: planned.environment(),
         probe: &no_probe,
-        keeper: &run.archive,
+        evidence_store: &run.archive,
         no_agent: stored.had_no_agent,
     };
 
@@ -56,7 +56,7 @@ pub async fn regrade(
                 let image = sandboxes.image(planned).await?;
                 probe = sandboxes.probe(planned, &image).await?;
                 grader = Grader::of_stored(
-                    score::Task {
+                    score::GradingSetup {
                         probe: &probe,
                         ..task
                     },
@@ -87,7 +87,7 @@ pub(super) fn was_cut_short(attempt: &Attempt) -> bool {
 }
 
 /// The work of each turn, without the paths that the eval ignores today.
-fn stored_turns(planned: PlannedAttempt, stored: StoredWork) -> Result<Vec<Work>> {
+fn stored_turns(planned: PlannedAttempt, stored: StoredWork) -> Result<Vec<TurnWork>> {
     let mut turns = score::stored::turns(stored.attempt, stored.run)?;
     for work in &mut turns {
         for changes in work.redacted_changes.iter_mut().chain([&mut work.changes]) {
@@ -126,7 +126,7 @@ fn can_rebuild(
     run: &ActiveRun,
     planned: PlannedAttempt,
     stored: StoredWork,
-    turns: &[Work],
+    turns: &[TurnWork],
 ) -> bool {
     let eval = &planned.eval().name;
     if let Some(obstacle) = obstacle_to_rebuilding(planned, stored, turns) {
@@ -145,7 +145,7 @@ fn can_rebuild(
 fn obstacle_to_rebuilding(
     planned: PlannedAttempt,
     stored: StoredWork,
-    turns: &[Work],
+    turns: &[TurnWork],
 ) -> Option<&'static str> {
     let eval = planned.eval();
     let ran_as_root = matches!(
@@ -162,7 +162,7 @@ fn obstacle_to_rebuilding(
         Some("its turns begin with steps whose work is not stored")
     } else if eval.keep_servers {
         Some("its checks need the agent's own servers")
-    } else if !eval.fresh_grading && (eval.format == Format::Harbor || ran_as_root) {
+    } else if !eval.fresh_grading && (eval.format == EvalFormat::Harbor || ran_as_root) {
         Some("its agent could work outside the workspace")
     } else {
         None
@@ -173,7 +173,7 @@ async fn replay_turns(
     grader: &mut Grader<'_>,
     planned: PlannedAttempt<'_>,
     stored: StoredWork<'_>,
-    turns: &[Work],
+    turns: &[TurnWork],
     open: Option<&OpenSandbox>,
 ) -> Result<()> {
     for (index, work) in turns.iter().enumerate() {

@@ -9,15 +9,15 @@ use futures_util::{FutureExt, StreamExt, stream};
 use super::prepare::PreparedArms;
 use super::{ActiveRun, Event, StoredWork, regrade};
 use crate::harness::Kind;
-use crate::plan::reuse::{self, Images, Reusable};
+use crate::plan::reuse::{self, ImageKnowledge, Reusable};
 use crate::plan::{PlannedAttempt, fingerprint};
 use crate::score::{self, Grader, Probe};
 
 /// Adds to `record` each stored attempt that can stand in for a planned one. All other slots run as usual.
 pub async fn fill(run: &ActiveRun, arms: &PreparedArms, record: &mut Record) -> Result<()> {
     let store = Store::new(&run.plan.project.root);
-    let promised = reuse::find(&run.plan, record, &store, Images::AssumedUnchanged)?.len();
-    let mut found = reuse::find(&run.plan, record, &store, Images::Known)?;
+    let promised = reuse::find(&run.plan, record, &store, ImageKnowledge::AssumedUnchanged)?.len();
+    let mut found = reuse::find(&run.plan, record, &store, ImageKnowledge::Known)?;
     // An arm that will be dropped keeps no attempts, and its image is unknown.
     let failures: Vec<_> = arms.failures(&run.plan).collect();
     found.retain(|reusable| {
@@ -135,12 +135,12 @@ async fn is_graded_as_today(
         return false;
     }
 
-    let ungraded = Grader::new(score::Task {
+    let ungraded = Grader::new(score::GradingSetup {
         eval: planned.eval(),
         case: planned.case,
         environment: planned.environment(),
         probe: &Probe::default(),
-        keeper: &run.archive,
+        evidence_store: &run.archive,
         no_agent: false,
     })
     .finish(None)

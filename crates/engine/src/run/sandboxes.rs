@@ -15,7 +15,7 @@ use super::memo::Memo;
 use super::uplink::{Uplink, session_for};
 use crate::harness;
 use crate::plan::{Plan, PlannedAttempt};
-use crate::score::{self, Live, Probe};
+use crate::score::{self, LiveSandbox, Probe};
 use crate::services::Services;
 
 /// A back end, with all that has been built on it so far.
@@ -280,13 +280,13 @@ pub struct OpenSandbox {
 
 impl OpenSandbox {
     /// The sandbox as checks see it.
-    pub fn live(&self) -> Live<'_> {
+    pub fn live(&self) -> LiveSandbox<'_> {
         let services = self
             .services
             .stack
             .as_ref()
             .map(|stack| stack as &dyn score::Services);
-        Live {
+        LiveSandbox {
             sandbox: &self.sandbox,
             baseline: &self.baseline,
             capture: &self.capture,

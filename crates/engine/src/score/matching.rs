@@ -3,7 +3,7 @@
 use evalctl_spec::{JsonPath, Matcher};
 use serde_json::Value;
 
-use super::Keeper;
+use super::EvidenceStore;
 use super::finding::{Answer, Finding};
 use super::text::{QUOTED_CHARACTERS, line, quote};
 
@@ -46,7 +46,7 @@ impl<'a> CheckedText<'a> {
         self.mismatch(matcher).is_none()
     }
 
-    pub fn against(self, matcher: &Matcher, keeper: &dyn Keeper) -> Finding {
+    pub fn against(self, matcher: &Matcher, evidence_store: &dyn EvidenceStore) -> Finding {
         let only_searches = matcher.equals.is_none()
             && matcher.json_schema.is_none()
             && matcher.json_path.is_none();
@@ -58,8 +58,8 @@ impl<'a> CheckedText<'a> {
             Some(_) if !self.cut => {
                 // The message quotes part of the text, and part of a secret could not be redacted
                 // afterwards.
-                let searched = keeper.redact(self.searched);
-                let exact = keeper.redact(self.exact);
+                let searched = evidence_store.redact(self.searched);
+                let exact = evidence_store.redact(self.exact);
                 let mismatch = CheckedText {
                     searched: &searched,
                     exact: &exact,

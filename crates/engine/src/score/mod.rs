@@ -28,7 +28,7 @@ use evalctl_record::transcript::Event;
 use evalctl_record::{Blob, Exposure, Usage};
 use evalctl_sandbox::{Baseline, Capture, Changes, Command, Output, Sandbox};
 use evalctl_spec::{Case, Environment, Eval};
-pub use grader::{Graded, Grader, Replay};
+pub use grader::{Graded, Grader, Regrading};
 pub use guard::Tool;
 pub use judge::{DEFAULT_THRESHOLD, Judge};
 pub use patch::Patch;
@@ -36,12 +36,12 @@ pub use probe::Probe;
 
 /// What stays the same while one attempt is graded.
 #[derive(Clone, Copy)]
-pub struct Task<'a> {
+pub struct GradingSetup<'a> {
     pub eval: &'a Eval,
     pub case: &'a Case,
     pub environment: &'a Environment,
     pub probe: &'a Probe,
-    pub keeper: &'a dyn Keeper,
+    pub evidence_store: &'a dyn EvidenceStore,
     /// The harness is `none`. With no agent to blame, a test run in which nothing ran is an
     /// `error`.
     pub no_agent: bool,
@@ -49,7 +49,7 @@ pub struct Task<'a> {
 
 /// What one turn left.
 #[derive(Clone, Debug, Default)]
-pub struct Work {
+pub struct TurnWork {
     /// Against the workspace after `setup`, captured before any check of this turn ran.
     pub changes: Changes,
     /// For stored work: `changes` with the text that is left of redacted files, which is all that a
@@ -73,7 +73,7 @@ pub struct Work {
 
 /// A running sandbox that holds the work.
 #[derive(Clone, Copy)]
-pub struct Live<'a> {
+pub struct LiveSandbox<'a> {
     pub sandbox: &'a Sandbox,
     pub baseline: &'a Baseline,
     pub capture: &'a Capture,
@@ -90,7 +90,7 @@ pub trait Services: Send + Sync {
 }
 
 /// Keeps secrets out of what grading stores and sends.
-pub trait Keeper: Send + Sync {
+pub trait EvidenceStore: Send + Sync {
     /// `text` without any loaded key or secret.
     fn redact(&self, text: &str) -> String;
 

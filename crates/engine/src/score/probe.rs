@@ -11,7 +11,7 @@ use evalctl_sandbox::{Command, Kind, Role};
 use evalctl_spec::{Case, Check, CheckKind, Runner, TestsCheck};
 use serde::{Deserialize, Serialize};
 
-use super::Live;
+use super::LiveSandbox;
 use super::checks::command::CheckShell;
 use super::runners::{candidates, execute, install_hint};
 use super::text::shell_word;
@@ -36,7 +36,7 @@ impl Probe {
     }
 
     /// Finds each check's runner, and changes nothing in the sandbox.
-    pub async fn runners(live: Live<'_>, case: &Case) -> Result<Self> {
+    pub async fn runners(live: LiveSandbox<'_>, case: &Case) -> Result<Self> {
         let mut probe = Self::default();
         for check in case.checks() {
             let Some(exec) = check.kind.exec() else {
@@ -102,7 +102,7 @@ impl Probe {
 
     /// Runs the tests on the untouched workspace, hidden ones too, so no agent may use this sandbox
     /// afterwards.
-    pub async fn list_tests(&mut self, live: Live<'_>, case: &Case) -> Result<()> {
+    pub async fn list_tests(&mut self, live: LiveSandbox<'_>, case: &Case) -> Result<()> {
         for check in case.checks() {
             let CheckKind::Tests(tests) = &check.kind else {
                 continue;

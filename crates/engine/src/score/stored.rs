@@ -10,10 +10,10 @@ use evalctl_record::{self as record, Attempt, FileState, PhaseName};
 use evalctl_sandbox::{Change, Changes, Content, ContentKind};
 use evalctl_spec::Case;
 
-use super::Work;
+use super::TurnWork;
 
 /// The work of each turn that ran. Content that was cut, redacted or lost has no bytes.
-pub fn turns(attempt: &Attempt, run: &StoredRun) -> Result<Vec<Work>> {
+pub fn turns(attempt: &Attempt, run: &StoredRun) -> Result<Vec<TurnWork>> {
     let events: Vec<Event> = run.events(attempt)?.collect::<Result<_>>()?;
     let times = working_times(attempt);
     let has_one_turn = attempt.turns.len() == 1;
@@ -29,13 +29,13 @@ pub fn turns(attempt: &Attempt, run: &StoredRun) -> Result<Vec<Work>> {
             &turn.changes
         };
         let paths_cut = turn.cut.as_deref().is_some_and(hides_paths);
-        let mut work = Work {
+        let mut work = TurnWork {
             changes: changes(files, paths_cut, run, false),
             reply,
             reply_cut,
             usage: turn.usage,
             time: times.get(index).copied().unwrap_or_default(),
-            ..Work::default()
+            ..TurnWork::default()
         };
         if files.iter().any(is_redacted) {
             work.redacted_changes = Some(changes(files, paths_cut, run, true));

@@ -9,7 +9,7 @@ use super::*;
 
 pub struct Discard;
 
-impl Keeper for Discard {
+impl EvidenceStore for Discard {
     fn redact(&self, text: &str) -> String {
         text.to_owned()
     }
@@ -32,7 +32,7 @@ fn eval(toml: &str) -> Eval {
     parse_eval(toml, folder.path()).unwrap()
 }
 
-fn work(steps: Vec<EventKind>) -> Work {
+fn work(steps: Vec<EventKind>) -> TurnWork {
     let events: Vec<_> = steps
         .into_iter()
         .map(|kind| Event {
@@ -42,7 +42,7 @@ fn work(steps: Vec<EventKind>) -> Work {
         })
         .collect();
     let tool_calls = Some(events.iter().filter_map(Event::tool_call).count() as u64);
-    Work {
+    TurnWork {
         events,
         tool_calls,
         usage: Some(Usage {
@@ -50,7 +50,7 @@ fn work(steps: Vec<EventKind>) -> Work {
             usd: None,
             ..Usage::ZERO
         }),
-        ..Work::default()
+        ..TurnWork::default()
     }
 }
 
@@ -64,14 +64,14 @@ fn shell(command: &str) -> EventKind {
     })
 }
 
-async fn grade(eval: &Eval, environment: &Environment, turns: Vec<Work>) -> Graded {
+async fn grade(eval: &Eval, environment: &Environment, turns: Vec<TurnWork>) -> Graded {
     let probe = Probe::default();
-    let mut grader = Grader::new(Task {
+    let mut grader = Grader::new(GradingSetup {
         eval,
         case: &eval.cases[0],
         environment,
         probe: &probe,
-        keeper: &Discard,
+        evidence_store: &Discard,
         no_agent: false,
     });
     let count = turns.len();
@@ -82,7 +82,7 @@ async fn grade(eval: &Eval, environment: &Environment, turns: Vec<Work>) -> Grad
 }
 
 /// Each check's name starts with the outcome that it must have.
-async fn expect_as_named(toml: &str, turns: Vec<Work>) -> Graded {
+async fn expect_as_named(toml: &str, turns: Vec<TurnWork>) -> Graded {
     let eval = eval(toml);
     let graded = grade(&eval, &eval.control, turns).await;
     for check in &graded.checks {
@@ -217,7 +217,7 @@ async fn a_check_on_what_only_a_variant_installs_is_skipped_elsewhere() {
         offered: Fact::Yes,
         used: Fact::Yes,
     };
-    let witnessed = Work {
+    let witnessed = TurnWork {
         exposure: vec![seen],
         ..work(vec![])
     };
@@ -234,19 +234,19 @@ async fn the_judges_transcript_does_not_show_that_a_skill_was_loaded() {
     let eval = eval("prompt = 'p'\nchecks = [{ judge = 'Good?', transcript = true }]");
     let probe = Probe::default();
     let case = &eval.cases[0];
-    let task = Task {
+    let task = GradingSetup {
         eval: &eval,
         case,
         environment: &eval.control,
         probe: &probe,
-        keeper: &Discard,
+        evidence_store: &Discard,
         no_agent: false,
     };
     let check = &case.turns[0].checks[0];
     let evalctl_spec::CheckKind::Judge(judged) = &check.kind else {
         panic!("{check:?}")
     };
-    let shown = async |work: Work| {
+    let shown = async |work: TurnWork| {
         let input = checks::CheckInput {
             task,
             earlier: &[],
@@ -301,12 +301,12 @@ async fn a_score_is_unknown_when_a_check_could_not_run_unless_a_veto_failed() {
 async fn under_a_score_frozen_files_are_guarded_even_if_the_last_turn_never_comes() {
     let eval = eval("measure = 'score'\nturns = ['a', 'b']\nchecks = [{ frozen = ['tests/**'] }]");
     let probe = Probe::default();
-    let mut grader = Grader::new(Task {
+    let mut grader = Grader::new(GradingSetup {
         eval: &eval,
         case: &eval.cases[0],
         environment: &eval.control,
         probe: &probe,
-        keeper: &Discard,
+        evidence_store: &Discard,
         no_agent: false,
     });
     let mut cheat = work(vec![]);

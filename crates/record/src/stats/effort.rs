@@ -3,13 +3,13 @@
 use super::lift::{Allowance, MeanEstimate, Rule, Tally};
 use super::sample::{Graded, Sample};
 use super::{ends, tidy};
-use crate::{Attempt, Effort, EffortChange, EffortPairs, Measure};
+use crate::{Attempt, Effort, EffortChange, EffortMeasure, EffortPairs};
 
-const MEASURES: [Measure; 4] = [
-    Measure::Tokens,
-    Measure::Usd,
-    Measure::AgentSeconds,
-    Measure::ToolCalls,
+const MEASURES: [EffortMeasure; 4] = [
+    EffortMeasure::Tokens,
+    EffortMeasure::Usd,
+    EffortMeasure::AgentSeconds,
+    EffortMeasure::ToolCalls,
 ];
 
 /// An interval allows for unseen attempts that take up to this many times their arm's mean. Some
@@ -17,12 +17,12 @@ const MEASURES: [Measure; 4] = [
 /// the rest.
 const RUNAWAY: f64 = 12.0;
 
-fn value(attempt: &Attempt, measure: Measure) -> Option<f64> {
+fn value(attempt: &Attempt, measure: EffortMeasure) -> Option<f64> {
     match measure {
-        Measure::Tokens => attempt.usage.map(|usage| usage.tokens() as f64),
-        Measure::Usd => attempt.usage.and_then(|usage| usage.usd),
-        Measure::AgentSeconds => attempt.agent_seconds(),
-        Measure::ToolCalls => attempt.tool_calls().map(f64::from),
+        EffortMeasure::Tokens => attempt.usage.map(|usage| usage.tokens() as f64),
+        EffortMeasure::Usd => attempt.usage.and_then(|usage| usage.usd),
+        EffortMeasure::AgentSeconds => attempt.agent_seconds(),
+        EffortMeasure::ToolCalls => attempt.tool_calls().map(f64::from),
     }
 }
 
@@ -48,7 +48,7 @@ pub fn means(scored: &[&Attempt]) -> Effort {
 /// The measures of all comparisons that share the `rule` split a 5% of their own, apart from that
 /// of the lifts.
 pub fn changes(sample: &Sample, rule: &Rule, rounds: u32) -> Vec<EffortChange> {
-    let is_known = |measure: &Measure| {
+    let is_known = |measure: &EffortMeasure| {
         let mut scored = sample
             .attempts()
             .filter(|graded| graded.attempt.outcome.is_scored());
@@ -61,7 +61,12 @@ pub fn changes(sample: &Sample, rule: &Rule, rounds: u32) -> Vec<EffortChange> {
         .collect()
 }
 
-fn change(sample: &Sample, measure: Measure, rule: &Rule, rounds: u32) -> Option<EffortChange> {
+fn change(
+    sample: &Sample,
+    measure: EffortMeasure,
+    rule: &Rule,
+    rounds: u32,
+) -> Option<EffortChange> {
     let estimate = MeanEstimate::of(&sample.tallies(|graded| scored_value(graded, measure)))?;
     let [baseline, candidate] = estimate.means();
     if baseline == 0.0 && candidate == 0.0 {
@@ -103,7 +108,7 @@ fn change(sample: &Sample, measure: Measure, rule: &Rule, rounds: u32) -> Option
     })
 }
 
-fn scored_value(graded: &Graded, measure: Measure) -> Option<f64> {
+fn scored_value(graded: &Graded, measure: EffortMeasure) -> Option<f64> {
     if graded.attempt.outcome.is_scored() {
         value(graded.attempt, measure)
     } else {
@@ -113,7 +118,7 @@ fn scored_value(graded: &Graded, measure: Measure) -> Option<f64> {
 
 /// The sign test, with a correction for continuity. A runaway counts as one pair, so few attempts
 /// can tell.
-fn pairs(sample: &Sample, measure: Measure, critical: f64) -> EffortPairs {
+fn pairs(sample: &Sample, measure: EffortMeasure, critical: f64) -> EffortPairs {
     let mut pairs = EffortPairs::default();
     for case in &sample.cases {
         let baselines = case

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::grade::{compared_outcome, pass_value, score_of};
 use super::lift::{Tally, TallyPair};
 use super::tidy;
-use crate::{Arm, Attempt, LiftMeasure, Outcome};
+use crate::{ArmTally, Attempt, LiftMeasure, Outcome};
 
 #[derive(Default)]
 pub struct Sample<'a> {
@@ -113,7 +113,7 @@ impl<'a> Sample<'a> {
     }
 
     /// The baseline's counts, and the candidate's.
-    pub fn arms(&self) -> [Arm; 2] {
+    pub fn arms(&self) -> [ArmTally; 2] {
         arms(self.cases.iter())
     }
 }
@@ -132,14 +132,14 @@ impl PairedCase<'_> {
 }
 
 /// The baseline's counts over some cases, and the candidate's.
-pub fn arms<'s, 'a: 's>(cases: impl Iterator<Item = &'s PairedCase<'a>> + Clone) -> [Arm; 2] {
+pub fn arms<'s, 'a: 's>(cases: impl Iterator<Item = &'s PairedCase<'a>> + Clone) -> [ArmTally; 2] {
     let baseline = cases.clone().flat_map(|case| &case.baseline);
     let candidate = cases.flat_map(|case| &case.candidate);
     [count(baseline.copied()), count(candidate.copied())]
 }
 
-pub fn count<'a>(attempts: impl Iterator<Item = Graded<'a>>) -> Arm {
-    let mut arm = Arm::default();
+pub fn count<'a>(attempts: impl Iterator<Item = Graded<'a>>) -> ArmTally {
+    let mut arm = ArmTally::default();
     let mut scores = Tally::default();
     for graded in attempts {
         arm.passed += u32::from(graded.outcome == Outcome::Pass);

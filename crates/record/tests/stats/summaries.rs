@@ -2,7 +2,7 @@
 
 use evalctl_record::stats;
 use evalctl_record::{
-    CONTROL, EffortChange, EffortPairs, Measure, Outcome, Record, ReusedFrom, ToTell, Usage,
+    CONTROL, EffortChange, EffortMeasure, EffortPairs, Outcome, Record, ReusedFrom, ToTell, Usage,
 };
 
 use super::made_up::{assert_near, check, comparison, concluded, counts, pair, record};
@@ -88,7 +88,7 @@ fn half_the_cost_is_clear_once_rare_runaways_are_ruled_out() {
     let few = halved(10);
     assert_eq!(
         (few.measure, few.relative, few.clear),
-        (Measure::Usd, Some(-0.5), false)
+        (EffortMeasure::Usd, Some(-0.5), false)
     );
     assert_eq!(
         few.pairs,

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use evalctl_base::text::{plural, some_of};
 use evalctl_record::{
-    Arm, Attempt, Comparison, ComparisonVerdict, Difference, HarnessId, Record, RunState, Verdict,
-    differences, stats,
+    ArmTally, Attempt, Comparison, ComparisonVerdict, Difference, HarnessId, Record, RunState,
+    Verdict, differences, stats,
 };
 use indexmap::IndexSet;
 use serde::Serialize;
@@ -266,7 +266,7 @@ fn write_eval(page: &mut Page, eval: &str, comparisons: &[&Comparison]) {
     }
 }
 
-fn passes(arm: Arm) -> String {
+fn passes(arm: ArmTally) -> String {
     format!("{}/{}", arm.passed, arm.scored)
 }
 

@@ -4,7 +4,7 @@
 //! The second says nothing of the bill, so it is never worded as a saving.
 
 use evalctl_base::text::plural;
-use evalctl_record::{Comparison, EffortChange, Measure};
+use evalctl_record::{Comparison, EffortChange, EffortMeasure};
 
 use crate::note::Note;
 use crate::page::Tone;
@@ -27,9 +27,9 @@ pub struct EffortWords {
 impl EffortWords {
     pub fn of(change: &EffortChange) -> Self {
         let amount: fn(f64) -> String = match change.measure {
-            Measure::Usd => usd,
-            Measure::AgentSeconds => duration,
-            Measure::Tokens | Measure::ToolCalls => quantity,
+            EffortMeasure::Usd => usd,
+            EffortMeasure::AgentSeconds => duration,
+            EffortMeasure::Tokens | EffortMeasure::ToolCalls => quantity,
         };
         let signed = |value: f64| {
             if change.relative.is_some() {
@@ -79,7 +79,7 @@ impl EffortWords {
 
 /// Under a second, the times of two arms differ by how their commands start, not by their work.
 fn is_start_up_noise(change: &EffortChange) -> bool {
-    change.measure == Measure::AgentSeconds && change.control.max(change.variant) < 1.0
+    change.measure == EffortMeasure::AgentSeconds && change.control.max(change.variant) < 1.0
 }
 
 /// A line for each measure in which either claim is clear.

@@ -8,7 +8,7 @@ use super::{Baseline, Capture, Change, scan_request, unread_content};
 use crate::files::Root;
 use crate::link::unexpected;
 use crate::names;
-use crate::relay::message::{Entry, FileKind, Reply, Stat};
+use crate::relay::message::{Entry, FileKind, RelayReply, Stat};
 
 /// Bounds the host's memory when paths are long as well as many.
 const MAX_PATH_BYTES: usize = 64 << 20;
@@ -68,12 +68,12 @@ impl<'a> Listing<'a> {
             && listing.unknown_bytes <= MAX_PATH_BYTES
         {
             match stream.reply().await? {
-                Reply::Entry(entry) => {
+                RelayReply::Entry(entry) => {
                     let path = names::relative(entry.path.0.clone())?;
                     listing.add(names::to_text(&path.0), &entry);
                 }
-                Reply::Unreadable(path) => listing.pass_over(names::to_text(&path.0)),
-                Reply::Done => return Ok(listing),
+                RelayReply::Unreadable(path) => listing.pass_over(names::to_text(&path.0)),
+                RelayReply::Done => return Ok(listing),
                 other => return Err(unexpected(other)),
             }
         }

@@ -16,11 +16,11 @@ pub(crate) use capture::compare;
 pub(crate) use restore::{apply, restore};
 pub use types::{Bulk, CACHES, Capture, Change, ChangeKind, Changes, Content, ContentKind};
 
-use crate::relay::message::{FileKind, Request, Scan, Stat};
+use crate::relay::message::{FileKind, RelayRequest, Scan, Stat};
 
-fn scan_request(workspace: &str, prune: bool) -> Request {
+fn scan_request(workspace: &str, prune: bool) -> RelayRequest {
     let delete = CACHES.iter().map(ToString::to_string).collect();
-    Request::Scan(Scan {
+    RelayRequest::Scan(Scan {
         root: workspace.to_owned(),
         skip: vec![".git".into()],
         delete,

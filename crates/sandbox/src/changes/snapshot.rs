@@ -16,7 +16,7 @@ use crate::fetch::{Fetch, Fetched, WantedFile};
 use crate::files::Root;
 use crate::link::unexpected;
 use crate::names;
-use crate::relay::message::{FileKind, Reply, Stat};
+use crate::relay::message::{FileKind, RelayReply, Stat};
 use crate::relay::wire::{Blob, Wire, wire_struct};
 
 /// Past these, only a file's hash is kept, and a change to it has no diff. Shallow files come
@@ -131,9 +131,9 @@ async fn list(workspace: Root<'_>) -> Result<(Vec<(String, Stored)>, Vec<WantedF
     let mut room = MAX_TOTAL_BYTES;
     loop {
         let entry = match stream.reply().await? {
-            Reply::Entry(entry) => entry,
-            Reply::Done => return Ok((entries, wanted)),
-            Reply::Unreadable(path) => {
+            RelayReply::Entry(entry) => entry,
+            RelayReply::Done => return Ok((entries, wanted)),
+            RelayReply::Unreadable(path) => {
                 bail!("cannot read {} in the workspace", names::to_text(&path.0))
             }
             other => return Err(unexpected(other)),

@@ -20,7 +20,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::relay::frame::{Frame, MAX_DATA, MAX_OPEN, PING_SECONDS, SILENCE_SECONDS};
-use crate::relay::message::{Reply, Request};
+use crate::relay::message::{RelayReply, RelayRequest};
 use crate::relay::wire::{Wire, invalid};
 
 /// The reason with which streams fail when their sandbox was ended on purpose.
@@ -71,7 +71,7 @@ impl Link {
         link
     }
 
-    pub fn open(&self, request: &Request) -> Result<Stream> {
+    pub fn open(&self, request: &RelayRequest) -> Result<Stream> {
         let request = request.to_bytes();
         ensure!(
             request.len() <= MAX_OPEN,
@@ -90,7 +90,7 @@ impl Link {
     }
 
     /// For a request whose only answer is `Done`.
-    pub async fn call(&self, request: &Request) -> Result<()> {
+    pub async fn call(&self, request: &RelayRequest) -> Result<()> {
         self.open(request)?.done().await
     }
 
@@ -206,9 +206,9 @@ async fn send_all(
 }
 
 /// The error for a reply that is not the awaited one.
-pub fn unexpected(reply: Reply) -> anyhow::Error {
+pub fn unexpected(reply: RelayReply) -> anyhow::Error {
     match reply {
-        Reply::Failed(reason) => anyhow!(reason),
+        RelayReply::Failed(reason) => anyhow!(reason),
         _ => anyhow!("the sandbox gave an answer that does not fit the question"),
     }
 }

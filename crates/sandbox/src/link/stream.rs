@@ -10,7 +10,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
 use super::{Link, LinkState, unexpected};
 use crate::relay::frame::{CREDIT_STEP, Frame, MAX_DATA, WINDOW};
-use crate::relay::message::Reply;
+use crate::relay::message::RelayReply;
 use crate::relay::wire::{MAX_MESSAGE, Wire, invalid};
 
 /// What the link knows of a stream.
@@ -78,12 +78,12 @@ impl Stream {
         self.id
     }
 
-    pub(crate) async fn reply(&mut self) -> Result<Reply> {
+    pub(crate) async fn reply(&mut self) -> Result<RelayReply> {
         Self::read_reply(self).await
     }
 
     /// Like `reply`, for one half of a stream.
-    pub(crate) async fn read_reply(reader: &mut (impl AsyncRead + Unpin)) -> Result<Reply> {
+    pub(crate) async fn read_reply(reader: &mut (impl AsyncRead + Unpin)) -> Result<RelayReply> {
         let length = reader.read_u32_le().await? as usize;
         ensure!(
             length <= MAX_MESSAGE,
@@ -91,12 +91,12 @@ impl Stream {
         );
         let mut body = vec![0; length];
         reader.read_exact(&mut body).await?;
-        Ok(Reply::from_bytes(&body)?)
+        Ok(RelayReply::from_bytes(&body)?)
     }
 
     pub(crate) async fn done(&mut self) -> Result<()> {
         match self.reply().await? {
-            Reply::Done => Ok(()),
+            RelayReply::Done => Ok(()),
             other => Err(unexpected(other)),
         }
     }

@@ -11,7 +11,7 @@ async fn failure_after(bytes: Vec<u8>) -> String {
         reader: Box::pin(io::Cursor::new(bytes)),
         writer: Box::pin(tokio::io::sink()),
     });
-    let _stream = link.open(&Request::End(EndTarget::All)).unwrap();
+    let _stream = link.open(&RelayRequest::End(EndTarget::All)).unwrap();
     link.closed().await.to_string()
 }
 
@@ -49,7 +49,7 @@ async fn a_link_is_closed_as_soon_as_its_streams_fail() {
         reader: Box::pin(reader),
         writer: Box::pin(tokio::io::sink()),
     });
-    let mut stream = link.open(&Request::End(EndTarget::All)).unwrap();
+    let mut stream = link.open(&RelayRequest::End(EndTarget::All)).unwrap();
     assert!(!link.is_closed());
 
     // Every close begins with this step.
@@ -75,7 +75,7 @@ proptest! {
             prop_assert_eq!(&encoded(&[frame]), &bytes[..size]);
         }
         let mut input = &bytes[..];
-        if let Some(reply) = Reply::take(&mut input) {
+        if let Some(reply) = RelayReply::take(&mut input) {
             prop_assert_eq!(&reply.to_bytes(), &bytes[..bytes.len() - input.len()]);
         }
     }
@@ -88,9 +88,9 @@ proptest! {
     ) {
         let env = argv.iter().map(|word| (word.clone(), word.clone())).collect();
         let exec = Exec { group: 1, argv, env, cwd: "/".into(), user: None, timeout_ms };
-        let request = Request::Exec(exec);
+        let request = RelayRequest::Exec(exec);
         let bytes = request.to_bytes();
-        prop_assert_eq!(Request::from_bytes(&bytes).ok(), Some(request));
-        prop_assert!(Request::from_bytes(&bytes[..cut % bytes.len()]).is_err());
+        prop_assert_eq!(RelayRequest::from_bytes(&bytes).ok(), Some(request));
+        prop_assert!(RelayRequest::from_bytes(&bytes[..cut % bytes.len()]).is_err());
     }
 }

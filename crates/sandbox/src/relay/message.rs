@@ -10,7 +10,7 @@ pub const CHUNK: usize = 60 << 10;
 
 /// What a stream is for. Unless said otherwise, the answer is `Done` or `Failed`.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Request {
+pub enum RelayRequest {
     /// Comes first. Answered by `Ready`.
     Init(Init),
     /// The stream then carries stdin one way, and `Stdout`, `Stderr` and one `Exit` the other.
@@ -37,7 +37,7 @@ pub enum Request {
     /// connection's bytes.
     Dial(Vec<String>),
 }
-wire_enum!(Request:
+wire_enum!(RelayRequest:
     1 Init(a), 2 Exec(a), 3 End(a), 4 Put(a, b), 5 Read(a), 6 Scan(a), 7 Remove(a, b),
     8 Renew(a, b), 9 HandOver(a, b), 10 Listen(a), 11 Accept(a), 12 Dial(a)
 );
@@ -114,7 +114,7 @@ pub struct Scan {
 wire_struct!(Scan: root, skip, delete, prune);
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Reply {
+pub enum RelayReply {
     Done,
     Failed(String),
     Ready(Ready),
@@ -131,7 +131,7 @@ pub enum Reply {
     Listening(u32),
     Incoming(u32),
 }
-wire_enum!(Reply:
+wire_enum!(RelayReply:
     1 Done, 2 Failed(a), 3 Ready(a), 4 Stdout(a), 5 Stderr(a), 6 Exit(a), 7 Entry(a),
     8 Unreadable(a), 9 Missing, 10 Found(a), 11 Data(a), 12 Listening(a), 13 Incoming(a)
 );

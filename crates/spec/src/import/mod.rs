@@ -14,7 +14,7 @@ pub use skill_evals::{STAYS_QUIET, TRIGGERS};
 use super::read::paths::file_name;
 use super::read::skill::SKILL_FILE;
 use super::read::{Fields, Reader};
-use super::{Eval, Format, Location, Measure};
+use super::{Eval, EvalFormat, Location, Measure};
 
 /// The name of the variant that adds a skill to an empty control.
 pub const WITH_SKILL: &str = "with-skill";
@@ -91,7 +91,7 @@ impl ForeignSource {
         for eval in &mut evals {
             // The tools that these two formats come from give partial credit.
             let by_format = match eval.format {
-                Format::SkillEvals | Format::PluginEval => Measure::Score,
+                EvalFormat::SkillEvals | EvalFormat::PluginEval => Measure::Score,
                 _ => Measure::Pass,
             };
             eval.measure = reader.shared_measure.unwrap_or(by_format);

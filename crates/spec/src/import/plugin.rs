@@ -10,7 +10,7 @@ use crate::read::front_matter::front_matter;
 use crate::read::paths::{children, file_name, is_within};
 use crate::read::{self, Fields, Item, Reader, mcp};
 use crate::syntax::{Node, Syntax, Value};
-use crate::{CONTROL, Case, DEFAULT_CASE, Environment, Eval, Format, Location, Rule, Turn};
+use crate::{CONTROL, Case, DEFAULT_CASE, Environment, Eval, EvalFormat, Location, Rule, Turn};
 
 pub const CASE_FILE: &str = "case.yaml";
 pub const PROMPT_FILE: &str = "prompt.md";
@@ -105,7 +105,7 @@ pub fn case(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
         }),
         path: reader.project_path(folder),
         dir: folder.to_owned(),
-        format: Format::PluginEval,
+        format: EvalFormat::PluginEval,
         tags: settings.get("tags").map(Item::words).unwrap_or_default(),
         at: at.clone(),
         ..Eval::default()

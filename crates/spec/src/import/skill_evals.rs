@@ -11,7 +11,7 @@ use crate::read::paths::{file_name, relative};
 use crate::read::{self, Fields, Item, abridged, matcher, untaken};
 use crate::syntax::{self, Syntax};
 use crate::{
-    CONTROL, Case, Check, CheckKind, Environment, Eval, Format, JudgeCheck, Location, Matcher,
+    CONTROL, Case, Check, CheckKind, Environment, Eval, EvalFormat, JudgeCheck, Location, Matcher,
     RanCheck, Skill, Turn,
 };
 
@@ -126,9 +126,9 @@ pub fn evals(import: &Import, path: &Path, wanted: &mut dyn FnMut(&Eval) -> bool
         ..Eval::default()
     };
     let parts = [
-        (heading(tasks_name, Format::SkillEvals, "tasks"), tasks),
+        (heading(tasks_name, EvalFormat::SkillEvals, "tasks"), tasks),
         (
-            heading(triggers_name, Format::TriggerSet, "triggers"),
+            heading(triggers_name, EvalFormat::TriggerSet, "triggers"),
             triggers,
         ),
     ];
@@ -227,7 +227,7 @@ struct EvalsFile<'a> {
 impl EvalsFile<'_> {
     fn eval(&self, mut eval: Eval, cases: &[Fields]) -> Option<Eval> {
         let reader = self.import.reader;
-        let is_trigger_set = eval.format == Format::TriggerSet;
+        let is_trigger_set = eval.format == EvalFormat::TriggerSet;
         let lost = "there is no SKILL.md for these evals";
         let hint = "keep the file in the skill's `evals/` folder, \
             or give `skill_name` and keep the skill in `skills/` nearby";

@@ -17,7 +17,7 @@ use crate::plan::PlannedAttempt;
 use crate::run::archive::Aliases;
 use crate::run::sandboxes::{OpenSandbox, Sandboxes};
 use crate::run::{ActiveRun, Event, INTERRUPTED};
-use crate::score::{self, Graded, Grader, Work};
+use crate::score::{self, Graded, Grader, TurnWork};
 
 /// Runs one try, and saves it. `entry` is its entry in the record, with only its names filled in.
 pub async fn run_try(
@@ -77,12 +77,12 @@ impl Try<'_> {
             .await?;
         notes.use_aliases(Aliases::of_sandbox(&open.sandbox));
 
-        let mut grader = Grader::new(score::Task {
+        let mut grader = Grader::new(score::GradingSetup {
             eval: planned.eval(),
             case: planned.case,
             environment: planned.environment(),
             probe: &probe,
-            keeper: &run.archive,
+            evidence_store: &run.archive,
             no_agent: planned.harness().kind() == Kind::None,
         });
         let mut worked = Box::pin(self.work_in(&mut open, &mut grader, notes)).await;
@@ -279,7 +279,7 @@ impl Try<'_> {
         open: &OpenSandbox,
         conversation: &mut Conversation,
         notes: &mut Notes<'_>,
-    ) -> Result<Work, Unscored> {
+    ) -> Result<TurnWork, Unscored> {
         let session = &open.uplink.session;
         notes.clock.enter(PhaseName::Agent);
         let taken = turn::take(
@@ -302,14 +302,14 @@ impl Try<'_> {
         if let Some(reason) = exposure::not_offered(self.planned, &exposure) {
             return Err(Unscored::new(Cause::NotOffered, reason));
         }
-        Ok(Work {
+        Ok(TurnWork {
             events: taken.output.events,
             reply: taken.output.reply,
             tool_calls: taken.output.tool_calls,
             usage: taken.usage,
             time: taken.time,
             exposure,
-            ..Work::default()
+            ..TurnWork::default()
         })
     }
 
@@ -344,7 +344,7 @@ impl Try<'_> {
         &self,
         open: &OpenSandbox,
         grader: &mut Grader<'_>,
-        work: Work,
+        work: TurnWork,
         is_last: bool,
     ) -> Result<bool> {
         if !self.planned.eval().fresh_grading {

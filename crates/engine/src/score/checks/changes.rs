@@ -10,7 +10,7 @@ use crate::score::guard::Tool;
 use crate::score::matching::CheckedText;
 use crate::score::patch::lacks_content;
 use crate::score::text::list;
-use crate::score::{Keeper, Patch};
+use crate::score::{EvidenceStore, Patch};
 
 /// Ends the finding for a guarded file. Stored results are read back by it.
 const STEERS: &str = "(it steers the test runner)";
@@ -122,7 +122,12 @@ pub fn changed(check: &ChangedCheck, changes: &Changes) -> Finding {
     }
 }
 
-pub fn diff(check: &DiffCheck, changes: &Changes, patch: &Patch, keeper: &dyn Keeper) -> Finding {
+pub fn diff(
+    check: &DiffCheck,
+    changes: &Changes,
+    patch: &Patch,
+    evidence_store: &dyn EvidenceStore,
+) -> Finding {
     let files = changes.all().count();
     let lines = patch.lines as usize;
     for (max, found, noun) in [
@@ -150,7 +155,7 @@ pub fn diff(check: &DiffCheck, changes: &Changes, patch: &Patch, keeper: &dyn Ke
     if !check.matcher.is_empty() {
         return CheckedText::new("the patch", &patch.text)
             .cut(patch.cut)
-            .against(&check.matcher, keeper);
+            .against(&check.matcher, evidence_store);
     }
     Finding::yes(format!(
         "the patch has {} in {}",

@@ -11,7 +11,7 @@ use super::CheckInput;
 use crate::score::finding::Finding;
 use crate::score::matching::CheckedText;
 use crate::score::text::{line, list, quote};
-use crate::score::{Keeper, Live};
+use crate::score::{EvidenceStore, LiveSandbox};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 const OUTPUT_BYTES: usize = 8 << 20;
@@ -19,7 +19,7 @@ const OUTPUT_BYTES: usize = 8 << 20;
 /// Where a check's commands run: the sandbox, or a Compose service.
 #[derive(Clone, Copy)]
 pub struct CheckShell<'a> {
-    pub live: Live<'a>,
+    pub live: LiveSandbox<'a>,
     pub exec: &'a Exec,
 }
 
@@ -86,14 +86,18 @@ pub fn last_line_after_colon(output: &str) -> String {
         .unwrap_or_default()
 }
 
-pub async fn run(check: &RunCheck, live: Live<'_>, keeper: &dyn Keeper) -> Result<Finding> {
+pub async fn run(
+    check: &RunCheck,
+    live: LiveSandbox<'_>,
+    evidence_store: &dyn EvidenceStore,
+) -> Result<Finding> {
     let shell = CheckShell {
         live,
         exec: &check.exec,
     };
     shell.add_hidden_files().await?;
     let output = shell.exec(shell.command(&check.command)).await?;
-    let printed = keeper.redact(&output.text());
+    let printed = evidence_store.redact(&output.text());
     let unexpected = || {
         format!(
             "expected exit {}, but it {}{}",
@@ -111,7 +115,7 @@ pub async fn run(check: &RunCheck, live: Live<'_>, keeper: &dyn Keeper) -> Resul
             CheckedText::new("the output", &output.stdout.text())
                 .searched(&output.text())
                 .cut(cut)
-                .against(&check.matcher, keeper)
+                .against(&check.matcher, evidence_store)
         }
         // With these two, the shell says that it could not run the program.
         None | Some(126 | 127) => Finding::broken(unexpected()),
@@ -124,7 +128,7 @@ pub async fn scorer(
     scorer: &ScorerCheck,
     input: &CheckInput<'_>,
     check: &Check,
-    live: Live<'_>,
+    live: LiveSandbox<'_>,
 ) -> Result<Finding> {
     let shell = CheckShell {
         live,
@@ -148,9 +152,9 @@ pub async fn scorer(
     let output = shell
         .exec(shell.command(&scorer.command).stdin(evidence.to_string()))
         .await?;
-    let keeper = input.task.keeper;
-    let printed = keeper.redact(&output.text());
-    let stdout = keeper.redact(&output.stdout.text());
+    let evidence_store = input.task.evidence_store;
+    let printed = evidence_store.redact(&output.text());
+    let stdout = evidence_store.redact(&output.stdout.text());
     // A scorer may exit with any code to say no, but one that crashed after saying ok is not
     // believed.
     let finding = match (read_score(&stdout), output.ending.code()) {

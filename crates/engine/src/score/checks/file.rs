@@ -200,6 +200,6 @@ pub async fn file(check: &FileCheck, input: &CheckInput<'_>) -> Result<Finding> 
         )),
         _ => CheckedText::new(path, &decode(&bytes))
             .cut(cut)
-            .against(&check.matcher, input.task.keeper),
+            .against(&check.matcher, input.task.evidence_store),
     })
 }

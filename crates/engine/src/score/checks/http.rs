@@ -13,7 +13,7 @@ use hyper_util::rt::TokioIo;
 use tokio::time::{Instant, sleep, timeout_at};
 use url::{Position, Url};
 
-use crate::score::Keeper;
+use crate::score::EvidenceStore;
 use crate::score::finding::{Answer, Finding};
 use crate::score::matching::CheckedText;
 use crate::score::text::quote;
@@ -27,7 +27,11 @@ struct Received {
     cut: bool,
 }
 
-pub async fn http(check: &HttpCheck, sandbox: &Sandbox, keeper: &dyn Keeper) -> Result<Finding> {
+pub async fn http(
+    check: &HttpCheck,
+    sandbox: &Sandbox,
+    evidence_store: &dyn EvidenceStore,
+) -> Result<Finding> {
     let url = Url::parse(&check.url)?;
     let host = url.host_str().unwrap_or_default();
     let port = url.port_or_known_default().unwrap_or(80);
@@ -67,7 +71,7 @@ pub async fn http(check: &HttpCheck, sandbox: &Sandbox, keeper: &dyn Keeper) -> 
     };
     Ok(
         match timeout_at(Instant::now() + timeout, exchange(stream, request)).await {
-            Ok(Ok(reply)) => compare(check, &reply, keeper),
+            Ok(Ok(reply)) => compare(check, &reply, evidence_store),
             Ok(Err(error)) => Finding::broken(format!("expected an HTTP reply, found: {error}")),
             Err(_) => Finding::broken(format!("expected a reply within {timeout:?}, found none")),
         },
@@ -148,18 +152,18 @@ async fn exchange(stream: Stream, request: http::Request<Full<Bytes>>) -> hyper:
     Ok(reply)
 }
 
-fn compare(check: &HttpCheck, reply: &Received, keeper: &dyn Keeper) -> Finding {
+fn compare(check: &HttpCheck, reply: &Received, evidence_store: &dyn EvidenceStore) -> Finding {
     let body = decode(&reply.body);
     let mut finding = if reply.status == check.status {
         CheckedText::new("the body", &body)
             .cut(reply.cut)
-            .against(&check.matcher, keeper)
+            .against(&check.matcher, evidence_store)
     } else {
         Finding::no(format!(
             "expected status {}, found {} with {}",
             check.status,
             reply.status,
-            quote(&keeper.redact(&body))
+            quote(&evidence_store.redact(&body))
         ))
     };
     if finding.answer == Answer::Yes && check.matcher.is_empty() {

@@ -18,22 +18,22 @@ pub use transcript::{needs_agent, unmeasurable, unreportable};
 
 use super::finding::Finding;
 use super::matching::CheckedText;
-use super::{Live, Patch, Replay, Task, Work};
+use super::{GradingSetup, LiveSandbox, Patch, Regrading, TurnWork};
 
 /// All that the checks of one turn can look at.
 pub struct CheckInput<'a> {
-    pub task: Task<'a>,
+    pub task: GradingSetup<'a>,
     /// The turns before this one.
-    pub earlier: &'a [Work],
-    pub work: &'a Work,
-    pub live: Option<Live<'a>>,
+    pub earlier: &'a [TurnWork],
+    pub work: &'a TurnWork,
+    pub live: Option<LiveSandbox<'a>>,
     /// Changes below the eval's `ignore` globs. Only the guards look at them.
     pub ignored: Vec<Change>,
     pub patch: OnceLock<Patch>,
     /// A check's command has run, or would have with a sandbox, so the workspace may differ from
     /// the changes.
     pub commands_ran: bool,
-    pub replay: Option<Replay<'a>>,
+    pub replay: Option<Regrading<'a>>,
 }
 
 impl CheckInput<'_> {
@@ -42,7 +42,7 @@ impl CheckInput<'_> {
     }
 
     /// The turns that `check` is about: this one, or all so far.
-    pub fn turns(&self, check: &Check) -> Vec<&Work> {
+    pub fn turns(&self, check: &Check) -> Vec<&TurnWork> {
         let mut turns = Vec::new();
         if check.whole_attempt {
             turns.extend(self.earlier);
@@ -56,14 +56,14 @@ impl CheckInput<'_> {
         if let Some(problem) = self.task.probe.problem(check) {
             return Ok(Finding::error(problem));
         }
-        let keeper = self.task.keeper;
+        let evidence_store = self.task.evidence_store;
         Ok(match (&check.kind, self.live) {
             (CheckKind::Frozen(frozen), _) => {
                 changes::frozen(frozen, &self.work.changes, &self.ignored, self.task.case)
             }
             (CheckKind::Changed(changed), _) => changes::changed(changed, &self.work.changes),
             (CheckKind::Diff(diff), _) => {
-                changes::diff(diff, &self.work.changes, self.patch(), keeper)
+                changes::diff(diff, &self.work.changes, self.patch(), evidence_store)
             }
             (CheckKind::File(file), _) => file::file(file, self).await?,
             (CheckKind::Reply(matcher), _) => {
@@ -71,9 +71,11 @@ impl CheckInput<'_> {
                     "the final message",
                     self.work.reply.as_deref().unwrap_or_default(),
                 );
-                reply.cut(self.work.reply_cut).against(matcher, keeper)
+                reply
+                    .cut(self.work.reply_cut)
+                    .against(matcher, evidence_store)
             }
-            (CheckKind::Ran(ran), _) => transcript::ran(ran, &self.turns(check), keeper),
+            (CheckKind::Ran(ran), _) => transcript::ran(ran, &self.turns(check), evidence_store),
             (CheckKind::Tool(tool), _) => transcript::tool(tool, &self.turns(check)),
             (CheckKind::Mcp(mcp), _) => transcript::mcp(mcp, &self.turns(check)),
             (CheckKind::Skill(name), _) => {
@@ -85,16 +87,18 @@ impl CheckInput<'_> {
                 transcript::skill(name, &self.turns(check), before)
             }
             (CheckKind::Within(within), _) => transcript::within(within, &self.turns(check)),
-            (CheckKind::Run(run), Some(live)) => command::run(run, live, keeper).await?,
+            (CheckKind::Run(run), Some(live)) => command::run(run, live, evidence_store).await?,
             (CheckKind::Scorer(scorer), Some(live)) => {
                 command::scorer(scorer, self, check, live).await?
             }
             (CheckKind::Tests(tests), Some(live)) => {
                 tests::tests(tests, check, self.task, live).await?
             }
-            (CheckKind::Http(http), Some(live)) => http::http(http, live.sandbox, keeper).await?,
+            (CheckKind::Http(http), Some(live)) => {
+                http::http(http, live.sandbox, evidence_store).await?
+            }
             (CheckKind::Reward(reward), Some(live)) => {
-                reward::reward(reward, live.sandbox, keeper).await?
+                reward::reward(reward, live.sandbox, evidence_store).await?
             }
             _ => Finding::needs_sandbox(),
         })

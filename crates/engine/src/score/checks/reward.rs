@@ -9,7 +9,7 @@ use evalctl_sandbox::{Command, Ending, Found, Kind, Role, Sandbox};
 use evalctl_spec::RewardCheck;
 
 use super::command::last_line_after_colon;
-use crate::score::Keeper;
+use crate::score::EvidenceStore;
 use crate::score::finding::Finding;
 use crate::score::text::quote;
 
@@ -24,7 +24,7 @@ type Rewards = BTreeMap<String, f64>;
 pub async fn reward(
     check: &RewardCheck,
     sandbox: &Sandbox,
-    keeper: &dyn Keeper,
+    evidence_store: &dyn EvidenceStore,
 ) -> Result<Finding> {
     if sandbox.kind() == Kind::Local {
         return Ok(Finding::error(
@@ -50,10 +50,10 @@ pub async fn reward(
         .exec(command.envs(&check.env).timeout(check.timeout))
         .await?;
     let printed = match sandbox.read(LOG, MAX_BYTES).await? {
-        Found::File { bytes, .. } => keeper.redact(&decode(&bytes)),
-        _ => keeper.redact(&output.text()),
+        Found::File { bytes, .. } => evidence_store.redact(&decode(&bytes)),
+        _ => evidence_store.redact(&output.text()),
     };
-    let finding = match (&output.ending, read_rewards(sandbox, keeper).await?) {
+    let finding = match (&output.ending, read_rewards(sandbox, evidence_store).await?) {
         (Ending::TimedOut, _) => {
             Finding::broken(format!("the verifier timed out after {:?}", check.timeout))
         }
@@ -77,10 +77,13 @@ async fn clear(check: &RewardCheck, sandbox: &Sandbox) -> Result<()> {
     sandbox.remove(&paths).await
 }
 
-async fn read_rewards(sandbox: &Sandbox, keeper: &dyn Keeper) -> Result<Result<Rewards, String>> {
+async fn read_rewards(
+    sandbox: &Sandbox,
+    evidence_store: &dyn EvidenceStore,
+) -> Result<Result<Rewards, String>> {
     for path in [JSON, TEXT] {
         if let Found::File { bytes, .. } = sandbox.read(path, MAX_BYTES).await? {
-            return Ok(parse(path, &keeper.redact(&decode(&bytes))));
+            return Ok(parse(path, &evidence_store.redact(&decode(&bytes))));
         }
     }
     Ok(Err(format!("expected {JSON} or {TEXT}, found neither")))

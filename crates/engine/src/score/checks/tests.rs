@@ -13,7 +13,7 @@ use crate::score::finding::Finding;
 use crate::score::reports::Report;
 use crate::score::runners::{TestRun, execute};
 use crate::score::text::{line, list};
-use crate::score::{Keeper, Live, Task};
+use crate::score::{EvidenceStore, GradingSetup, LiveSandbox};
 
 /// How many failed tests stand in the record itself. All are in the stored list.
 const FAILURES_SHOWN: usize = 10;
@@ -22,8 +22,8 @@ const MESSAGE_BYTES: usize = 1500;
 pub async fn tests(
     tests: &TestsCheck,
     check: &Check,
-    task: Task<'_>,
-    live: Live<'_>,
+    task: GradingSetup<'_>,
+    live: LiveSandbox<'_>,
 ) -> Result<Finding> {
     let shell = CheckShell {
         live,
@@ -31,9 +31,9 @@ pub async fn tests(
     };
     let mut run = execute(tests, task.probe.program(check), shell).await?;
     if let Ok(report) = &mut run.report {
-        make_storable(report, task.keeper, live.sandbox);
+        make_storable(report, task.evidence_store, live.sandbox);
     }
-    let mut printed = task.keeper.redact(&run.output.text());
+    let mut printed = task.evidence_store.redact(&run.output.text());
     let report = match &run.report {
         Ok(report) => report,
         Err(problem) => {
@@ -83,7 +83,7 @@ pub async fn tests(
         .collect();
     if !report.tests.is_empty() {
         finding.result.test_results = Some(
-            task.keeper
+            task.evidence_store
                 .keep(&serde_json::to_vec_pretty(&report.tests)?)?,
         );
     }
@@ -91,16 +91,16 @@ pub async fn tests(
 }
 
 /// Takes secrets and this machine's paths out of a report, and only then shortens its messages.
-fn make_storable(report: &mut Report, keeper: &dyn Keeper, sandbox: &Sandbox) {
+fn make_storable(report: &mut Report, evidence_store: &dyn EvidenceStore, sandbox: &Sandbox) {
     let clean = |text: &str| match sandbox.kind() {
-        Kind::Local => keeper
+        Kind::Local => evidence_store
             .redact(text)
             .replace(&sandbox.paths().workspace, "/workspace"),
-        _ => keeper.redact(text),
+        _ => evidence_store.redact(text),
     };
     let shorten = |message: &str| cut_middle(&clean(message), MESSAGE_BYTES);
     for test in &mut report.tests {
-        test.name = keeper.redact(&test.name);
+        test.name = evidence_store.redact(&test.name);
         test.message = test.message.as_deref().map(shorten);
     }
     for problem in &mut report.problems {

@@ -13,7 +13,7 @@ use evalctl_spec::{
 use crate::score::finding::{Answer, Finding};
 use crate::score::matching::{CheckedText, describe};
 use crate::score::text::list;
-use crate::score::{Keeper, Work};
+use crate::score::{EvidenceStore, TurnWork};
 
 const UNREPORTED: &str = "the harness does not report tool calls";
 
@@ -60,7 +60,7 @@ pub fn needs_agent(check: &Check) -> bool {
         || unreportable(check, false).is_some()
 }
 
-fn calls<'a>(turns: &[&'a Work]) -> Vec<&'a ToolCall> {
+fn calls<'a>(turns: &[&'a TurnWork]) -> Vec<&'a ToolCall> {
     turns
         .iter()
         .flat_map(|work| &work.events)
@@ -68,7 +68,7 @@ fn calls<'a>(turns: &[&'a Work]) -> Vec<&'a ToolCall> {
         .collect()
 }
 
-fn is_cut(turns: &[&Work]) -> bool {
+fn is_cut(turns: &[&TurnWork]) -> bool {
     turns
         .iter()
         .flat_map(|work| &work.events)
@@ -81,7 +81,7 @@ fn input_matches(call: &ToolCall, matcher: &Matcher) -> bool {
 
 /// `what` names one match, and `seen` is what the agent did of that sort.
 fn counted(
-    turns: &[&Work],
+    turns: &[&TurnWork],
     found: usize,
     times: Times,
     what: &str,
@@ -117,7 +117,7 @@ fn counted(
     Finding::no(format!("expected {what} {bound}, found {found}{among}"))
 }
 
-pub fn ran(check: &RanCheck, turns: &[&Work], keeper: &dyn Keeper) -> Finding {
+pub fn ran(check: &RanCheck, turns: &[&TurnWork], evidence_store: &dyn EvidenceStore) -> Finding {
     let commands: Vec<_> = calls(turns)
         .into_iter()
         .filter_map(|call| call.command.as_deref())
@@ -129,7 +129,7 @@ pub fn ran(check: &RanCheck, turns: &[&Work], keeper: &dyn Keeper) -> Finding {
     let what = format!("a command that {}", describe(&check.matcher));
     let shown: Vec<_> = commands
         .into_iter()
-        .map(|command| keeper.redact(command))
+        .map(|command| evidence_store.redact(command))
         .collect();
     counted(
         turns,
@@ -149,7 +149,7 @@ fn call_of(name: &str, matcher: &Matcher) -> String {
     format!("a call of {name}{input}")
 }
 
-pub fn tool(check: &ToolCheck, turns: &[&Work]) -> Finding {
+pub fn tool(check: &ToolCheck, turns: &[&TurnWork]) -> Finding {
     let calls = calls(turns);
     let is = |call: &ToolCall, wanted: &spec::ToolCall| {
         let named = |name: &str| name.eq_ignore_ascii_case(&wanted.name);
@@ -186,7 +186,7 @@ pub fn tool(check: &ToolCheck, turns: &[&Work]) -> Finding {
     }
 }
 
-pub fn mcp(check: &McpCheck, turns: &[&Work]) -> Finding {
+pub fn mcp(check: &McpCheck, turns: &[&TurnWork]) -> Finding {
     let calls = calls(turns);
     let is_wanted = |call: &&&ToolCall| {
         call.mcp.as_ref().is_some_and(|mcp| {
@@ -208,8 +208,8 @@ pub fn mcp(check: &McpCheck, turns: &[&Work]) -> Finding {
 }
 
 /// `before` is the turn that came before `turns`.
-pub fn skill(name: &str, turns: &[&Work], before: Option<&Work>) -> Finding {
-    let reached_model = |work: &Work| {
+pub fn skill(name: &str, turns: &[&TurnWork], before: Option<&TurnWork>) -> Finding {
+    let reached_model = |work: &TurnWork| {
         work.exposure.iter().any(|item| {
             item.kind == ExposureKind::Skill && item.name == name && item.used == Fact::Yes
         })
@@ -235,7 +235,7 @@ pub fn skill(name: &str, turns: &[&Work], before: Option<&Work>) -> Finding {
     )
 }
 
-fn loaded_skills(work: &Work) -> impl Iterator<Item = &str> {
+fn loaded_skills(work: &TurnWork) -> impl Iterator<Item = &str> {
     let mut failed_calls = BTreeSet::new();
     for event in &work.events {
         if let EventKind::ToolResult(result) = &event.kind
@@ -251,7 +251,7 @@ fn loaded_skills(work: &Work) -> impl Iterator<Item = &str> {
         .filter_map(|call| call.skill.as_deref())
 }
 
-pub fn within(check: &WithinCheck, turns: &[&Work]) -> Finding {
+pub fn within(check: &WithinCheck, turns: &[&TurnWork]) -> Finding {
     let usage = turns
         .iter()
         .try_fold(Usage::ZERO, |sum, work| Some(sum + work.usage?));

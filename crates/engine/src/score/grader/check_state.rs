@@ -4,12 +4,12 @@ use evalctl_base::text::cut_middle;
 use evalctl_record::{CheckResult, CheckType, Outcome};
 use evalctl_spec::{Check, CheckKind, Environment, Eval, Measure};
 
-use super::Replay;
+use super::Regrading;
 use super::credit::credit_of;
 use crate::score::checks::reward;
 use crate::score::finding::Finding;
 use crate::score::judge::JudgeInput;
-use crate::score::{Keeper, Task};
+use crate::score::{EvidenceStore, GradingSetup};
 
 /// How much of a command's output the record keeps, when its check passed.
 const PASSED_OUTPUT_BYTES: usize = 600;
@@ -81,9 +81,9 @@ impl<'a> CheckState<'a> {
     }
 
     /// Turns what the check found into its result.
-    pub fn settle(&mut self, finding: Finding, task: Task, replay: Option<Replay>) {
+    pub fn settle(&mut self, finding: Finding, task: GradingSetup, replay: Option<Regrading>) {
         let mut found = finding.into_result(self.check.not, task.no_agent, replay.is_some());
-        make_storable(&mut found, task.keeper);
+        make_storable(&mut found, task.evidence_store);
         if let Some(replay) = replay {
             found = replay.reconcile(self.check, &self.result.hash, found, task);
         }
@@ -116,20 +116,20 @@ fn hash_of_claim(check: &Check) -> String {
 }
 
 /// Redacts before it shortens, since a cut could leave half a secret.
-fn make_storable(result: &mut CheckResult, keeper: &dyn Keeper) {
+fn make_storable(result: &mut CheckResult, evidence_store: &dyn EvidenceStore) {
     let output_bytes = if result.outcome == Outcome::Pass {
         PASSED_OUTPUT_BYTES
     } else {
         FAILED_OUTPUT_BYTES
     };
-    result.output = cut_middle(&keeper.redact(&result.output), output_bytes);
-    result.message = keeper.redact(&result.message);
+    result.output = cut_middle(&evidence_store.redact(&result.output), output_bytes);
+    result.message = evidence_store.redact(&result.message);
     if result.findings.len() > MAX_FINDINGS {
         let more = result.findings.split_off(MAX_FINDINGS).len();
         result.findings.push(format!("and {more} more"));
     }
     for finding in &mut result.findings {
-        *finding = cut_middle(&keeper.redact(finding), FINDING_BYTES);
+        *finding = cut_middle(&evidence_store.redact(finding), FINDING_BYTES);
     }
 }
 

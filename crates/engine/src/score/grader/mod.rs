@@ -14,20 +14,20 @@ use evalctl_sandbox::{Capture, Change};
 use evalctl_spec::{CheckKind, Measure};
 use futures_util::future::join_all;
 pub use graded::Graded;
-pub use replay::Replay;
+pub use replay::Regrading;
 
 use super::checks::{CheckInput, changes};
 use super::finding::{Answer, Finding};
 use super::guard::Tool;
 use super::judge::{Judge, JudgeInput};
-use super::{Live, Task, Work, stored};
+use super::{GradingSetup, LiveSandbox, TurnWork, stored};
 
 /// One attempt, while it is graded.
 pub struct Grader<'a> {
-    task: Task<'a>,
-    replay: Option<Replay<'a>>,
+    task: GradingSetup<'a>,
+    replay: Option<Regrading<'a>>,
     /// The work of the turns that were graded so far.
-    turns: Vec<Work>,
+    turns: Vec<TurnWork>,
     /// One for each check of the case, in order.
     checks: Vec<CheckState<'a>>,
     /// The last turn that was graded left the agent free to go on.
@@ -35,7 +35,7 @@ pub struct Grader<'a> {
 }
 
 impl<'a> Grader<'a> {
-    pub fn new(task: Task<'a>) -> Self {
+    pub fn new(task: GradingSetup<'a>) -> Self {
         let mut checks = Vec::new();
         for (turn, number) in task.case.turns.iter().zip(1..) {
             for check in &turn.checks {
@@ -53,7 +53,7 @@ impl<'a> Grader<'a> {
 
     /// For work that was read back from a record. A check that the record cannot answer is marked
     /// `not_redone`.
-    pub fn of_stored(task: Task<'a>, replay: Replay<'a>) -> Self {
+    pub fn of_stored(task: GradingSetup<'a>, replay: Regrading<'a>) -> Self {
         Self {
             replay: Some(replay),
             ..Self::new(task)
@@ -65,7 +65,12 @@ impl<'a> Grader<'a> {
     ///
     /// With `last`, the checks of the whole attempt run too, so the agent's processes must have
     /// been ended. After any other turn, whatever the checks wrote is undone.
-    pub async fn grade(&mut self, work: Work, live: Option<Live<'_>>, last: bool) -> Result<bool> {
+    pub async fn grade(
+        &mut self,
+        work: TurnWork,
+        live: Option<LiveSandbox<'_>>,
+        last: bool,
+    ) -> Result<bool> {
         let turn = self.turns.len() as u32 + 1;
         let due = self.due_checks(turn, last);
         let has_frozen = due.iter().any(|index| self.checks[*index].is_frozen());
@@ -128,7 +133,7 @@ impl<'a> Grader<'a> {
 
     /// `ignore` keeps a folder such as `node_modules` out of the changes, but the test runner may
     /// live in it.
-    async fn ignored_changes(&self, live: Live<'_>) -> Result<Vec<Change>> {
+    async fn ignored_changes(&self, live: LiveSandbox<'_>) -> Result<Vec<Change>> {
         if self.task.eval.ignore.is_empty() || Tool::used_by(self.task.case).is_empty() {
             return Ok(Vec::new());
         }
@@ -293,10 +298,10 @@ impl<'a> Grader<'a> {
                 questions.push((index, input));
             }
         }
-        let keeper = self.task.keeper;
+        let evidence_store = self.task.evidence_store;
         let asked: Vec<_> = questions
             .iter()
-            .map(|(_, input)| judge.answer(input, keeper))
+            .map(|(_, input)| judge.answer(input, evidence_store))
             .collect();
         let answers = join_all(asked).await;
 

@@ -3,12 +3,12 @@
 use evalctl_record::{CheckResult, Outcome};
 use evalctl_spec::{Check, CheckKind};
 
-use crate::score::Task;
+use crate::score::GradingSetup;
 use crate::score::checks::changes;
 
 /// What is known of work that was read back from a record.
 #[derive(Clone, Copy)]
-pub struct Replay<'a> {
+pub struct Regrading<'a> {
     /// What the checks found the first time.
     pub earlier: &'a [CheckResult],
     /// The eval gives the agent the same files today as it did then.
@@ -19,7 +19,7 @@ pub struct Replay<'a> {
     pub keep_judge: bool,
 }
 
-impl Replay<'_> {
+impl Regrading<'_> {
     /// The earlier result of the check with this `hash` where the record is too poor to grade it
     /// again, or else `found`.
     pub(super) fn reconcile(
@@ -27,7 +27,7 @@ impl Replay<'_> {
         check: &Check,
         hash: &str,
         found: CheckResult,
-        task: Task,
+        task: GradingSetup,
     ) -> CheckResult {
         let is_same_check =
             |earlier: &&CheckResult| earlier.hash == hash && earlier.outcome.is_scored();
@@ -50,7 +50,7 @@ impl Replay<'_> {
     }
 
     /// Whether `check` could fail only because it reads something that was not stored.
-    fn may_lack_evidence(self, check: &Check, task: Task) -> bool {
+    fn may_lack_evidence(self, check: &Check, task: GradingSetup) -> bool {
         // A record holds nothing that the agent did in `.git`, below `ignore`, outside the
         // workspace or to a service. A command's text does not tell whether it reads those, since
         // it may run any script.

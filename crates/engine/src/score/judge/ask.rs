@@ -7,7 +7,7 @@ use evalctl_gateway::{Client, Failure};
 use evalctl_record::{Usage, Vote};
 use serde_json::Value;
 
-use crate::score::Keeper;
+use crate::score::EvidenceStore;
 
 /// How often one vote is asked for, while the replies hold no valid verdict.
 const TRIES: usize = 2;
@@ -46,7 +46,7 @@ pub(super) async fn ask_for_verdict<T>(
     client: &Client,
     request: &Question,
     read: fn(&str) -> Result<(T, String), String>,
-    keeper: &dyn Keeper,
+    evidence_store: &dyn EvidenceStore,
 ) -> Result<Replies<T>> {
     let mut replies = Replies {
         verdict: Err(NoVerdict::default()),
@@ -66,7 +66,7 @@ pub(super) async fn ask_for_verdict<T>(
             }
         };
         let mut vote = Vote {
-            reply: Some(keeper.keep(reply.raw.as_bytes())?),
+            reply: Some(evidence_store.keep(reply.raw.as_bytes())?),
             ..Vote::default()
         };
         let verdict_and_reasons = match reply.unfinished {
@@ -75,11 +75,11 @@ pub(super) async fn ask_for_verdict<T>(
         };
         match verdict_and_reasons {
             Ok((verdict, reasons)) => {
-                vote.reasons = cut_middle(&keeper.redact(&reasons), REASONS_BYTES);
+                vote.reasons = cut_middle(&evidence_store.redact(&reasons), REASONS_BYTES);
                 replies.verdict = Ok(verdict);
             }
             Err(why) => {
-                vote.error = Some(keeper.redact(&why));
+                vote.error = Some(evidence_store.redact(&why));
                 replies.verdict = Err(NoVerdict {
                     why,
                     is_out_of_budget: false,

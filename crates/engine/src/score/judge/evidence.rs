@@ -19,7 +19,7 @@ use crate::score::checks::file::PathState;
 use crate::score::finding::{Answer, Finding};
 use crate::score::patch::lacks_content;
 use crate::score::text::list;
-use crate::score::{Keeper, Patch, Work};
+use crate::score::{EvidenceStore, Patch, TurnWork};
 
 const MESSAGE_BYTES: usize = 30_000;
 const DIFF_BYTES: usize = 120_000;
@@ -49,7 +49,7 @@ pub struct JudgeInput {
 
 /// Evidence as it is put together.
 struct Evidence<'a> {
-    keeper: &'a dyn Keeper,
+    evidence_store: &'a dyn EvidenceStore,
     exhibits: Vec<Exhibit>,
     images: Vec<Image>,
     cuts: Vec<String>,
@@ -69,7 +69,7 @@ impl JudgeInput {
         check: &Check,
         input: &CheckInput<'_>,
     ) -> Result<Result<Self, Finding>> {
-        let mut evidence = Evidence::new(input.task.keeper);
+        let mut evidence = Evidence::new(input.task.evidence_store);
         evidence.add_task(input.task.case, input.earlier.len() + 1);
         if let Some(reference) = &judged.reference {
             evidence.add(
@@ -96,8 +96,14 @@ impl JudgeInput {
 }
 
 /// Two attempts at one case, as A and B.
-pub fn pair(question: &str, case: &Case, a: &Work, b: &Work, keeper: &dyn Keeper) -> String {
-    let mut evidence = Evidence::new(keeper);
+pub fn pair(
+    question: &str,
+    case: &Case,
+    a: &TurnWork,
+    b: &TurnWork,
+    evidence_store: &dyn EvidenceStore,
+) -> String {
+    let mut evidence = Evidence::new(evidence_store);
     evidence.add_task(case, case.turns.len());
     evidence.add_work("A's", a, DIFF_BYTES / 2);
     evidence.add_work("B's", b, DIFF_BYTES / 2);
@@ -105,9 +111,9 @@ pub fn pair(question: &str, case: &Case, a: &Work, b: &Work, keeper: &dyn Keeper
 }
 
 impl<'a> Evidence<'a> {
-    fn new(keeper: &'a dyn Keeper) -> Self {
+    fn new(evidence_store: &'a dyn EvidenceStore) -> Self {
         Self {
-            keeper,
+            evidence_store,
             exhibits: Vec::new(),
             images: Vec::new(),
             cuts: Vec::new(),
@@ -115,12 +121,12 @@ impl<'a> Evidence<'a> {
     }
 
     fn note(&mut self, left_out: String) {
-        self.cuts.push(self.keeper.redact(&left_out));
+        self.cuts.push(self.evidence_store.redact(&left_out));
     }
 
     /// Redacts first, since a cut could leave half a secret.
     fn fit(&mut self, title: &str, text: &str, limit: usize) -> String {
-        let text = self.keeper.redact(text);
+        let text = self.evidence_store.redact(text);
         if text.len() > limit {
             self.note(format!(
                 "the middle of {title} ({} of {} bytes)",
@@ -134,7 +140,7 @@ impl<'a> Evidence<'a> {
     fn add(&mut self, title: &str, text: &str, limit: usize) {
         let text = self.fit(title, text, limit);
         self.exhibits.push(Exhibit {
-            title: self.keeper.redact(title),
+            title: self.evidence_store.redact(title),
             text,
         });
     }
@@ -152,7 +158,7 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    fn add_work(&mut self, whose: &str, work: &Work, diff_bytes: usize) {
+    fn add_work(&mut self, whose: &str, work: &TurnWork, diff_bytes: usize) {
         self.add(
             &format!("{whose} final message"),
             work.reply.as_deref().unwrap_or_default(),
@@ -200,7 +206,7 @@ impl<'a> Evidence<'a> {
 
     /// Loading a skill would give the arm away, so that is left out, and the judge is told so in
     /// every arm.
-    fn add_transcript(&mut self, turns: &[&Work]) {
+    fn add_transcript(&mut self, turns: &[&TurnWork]) {
         let mut text = String::new();
         let mut shortened = 0;
         for work in turns {
@@ -233,7 +239,7 @@ impl<'a> Evidence<'a> {
                     }
                     _ => continue,
                 };
-                let step = self.keeper.redact(&step);
+                let step = self.evidence_store.redact(&step);
                 if step.len() > STEP_BYTES {
                     shortened += 1;
                 }
@@ -322,7 +328,7 @@ impl<'a> Evidence<'a> {
 
     /// The text that stands for a file in the evidence. An image is attached, and its text says so.
     fn take_file(&mut self, path: &str, bytes: Bytes) -> Option<String> {
-        match Image::new(self.keeper.redact(path), bytes.clone()) {
+        match Image::new(self.evidence_store.redact(path), bytes.clone()) {
             Some(image) if bytes.len() <= IMAGE_BYTES && self.images.len() < MAX_IMAGES => {
                 self.images.push(image);
                 return Some(format!("It is attached as image {}.", self.images.len()));

@@ -17,7 +17,7 @@ use evalctl_record::{JudgedImage, Judgement, Usage};
 use evalctl_spec::{CheckKind, Eval, JudgeSettings};
 pub use evidence::JudgeInput;
 
-use super::Keeper;
+use super::EvidenceStore;
 use super::finding::Finding;
 use super::text::line;
 
@@ -109,8 +109,12 @@ impl Judge {
             .get_key_value(named.or(self.settings.model.as_ref())?)
     }
 
-    pub(super) async fn answer(&self, input: &JudgeInput, keeper: &dyn Keeper) -> JudgeAnswer {
-        match self.try_answer(input, keeper).await {
+    pub(super) async fn answer(
+        &self,
+        input: &JudgeInput,
+        evidence_store: &dyn EvidenceStore,
+    ) -> JudgeAnswer {
+        match self.try_answer(input, evidence_store).await {
             Ok(answer) => answer,
             Err(error) => JudgeAnswer {
                 finding: Finding::error(format!("the judge could not be asked: {error:#}")),
@@ -119,7 +123,11 @@ impl Judge {
         }
     }
 
-    async fn try_answer(&self, input: &JudgeInput, keeper: &dyn Keeper) -> Result<JudgeAnswer> {
+    async fn try_answer(
+        &self,
+        input: &JudgeInput,
+        evidence_store: &dyn EvidenceStore,
+    ) -> Result<JudgeAnswer> {
         let check = &input.check;
         let (model, client) = self
             .client(check.model.as_ref())
@@ -135,14 +143,14 @@ impl Judge {
         let mut judgement = Judgement {
             model: model.clone(),
             threshold,
-            input: Some(keeper.keep(transcribe(&request).as_bytes())?),
+            input: Some(evidence_store.keep(transcribe(&request).as_bytes())?),
             cuts: input.cuts.clone(),
             ..Judgement::default()
         };
         for image in &input.images {
             judgement.images.push(JudgedImage {
                 path: image.name.clone(),
-                content: keeper.keep(&image.bytes)?,
+                content: evidence_store.keep(&image.bytes)?,
             });
         }
 
@@ -152,7 +160,7 @@ impl Judge {
         let mut no_verdict: Option<NoVerdict> = None;
         for _ in 0..wanted_votes {
             let mut replies =
-                ask_for_verdict(client, &request, verdict::read_score, keeper).await?;
+                ask_for_verdict(client, &request, verdict::read_score, evidence_store).await?;
             if let (Ok(score), Some(vote)) = (&replies.verdict, replies.votes.last_mut()) {
                 vote.score = Some(*score);
                 scored.push(ScoredVote {

@@ -10,7 +10,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use super::ask::{ask_for_verdict, request, transcribe};
 use super::verdict::{Choice, PAIR_RULES, pair_schema, read_choice};
 use super::{Judge, evidence, total_usage};
-use crate::score::{Keeper, stored};
+use crate::score::{EvidenceStore, stored};
 
 const PAIRS_AT_ONCE: usize = 4;
 
@@ -21,7 +21,7 @@ struct PairQuestion<'a> {
     eval: &'a Eval,
     question: &'a str,
     run: &'a StoredRun,
-    keeper: &'a dyn Keeper,
+    evidence_store: &'a dyn EvidenceStore,
 }
 
 impl Judge {
@@ -31,7 +31,7 @@ impl Judge {
         eval: &Eval,
         attempts: &[Attempt],
         run: &StoredRun,
-        keeper: &dyn Keeper,
+        evidence_store: &dyn EvidenceStore,
     ) -> Result<Vec<QuestionResult>> {
         let pairs = pairs(eval, attempts);
         if pairs.is_empty() {
@@ -45,7 +45,7 @@ impl Judge {
                 eval,
                 question,
                 run,
-                keeper,
+                evidence_store,
             };
             let asked: Vec<_> = pairs
                 .iter()
@@ -134,12 +134,13 @@ impl PairQuestion<'_> {
         for (a, b) in [(&one, &other), (&other, &one)] {
             let request = request(
                 PAIR_RULES,
-                &evidence::pair(self.question, case, a, b, self.keeper),
+                &evidence::pair(self.question, case, a, b, self.evidence_store),
                 pair_schema(),
             );
             pair.inputs
-                .push(self.keeper.keep(transcribe(&request).as_bytes())?);
-            let replies = ask_for_verdict(self.client, &request, read_choice, self.keeper).await?;
+                .push(self.evidence_store.keep(transcribe(&request).as_bytes())?);
+            let replies =
+                ask_for_verdict(self.client, &request, read_choice, self.evidence_store).await?;
             let had_no_reply = replies.votes.is_empty();
             pair.votes.extend(replies.votes);
             usage.extend(replies.usage);
@@ -149,7 +150,7 @@ impl PairQuestion<'_> {
                     // Only a vote can tell the record why there is no winner.
                     if had_no_reply {
                         pair.votes.push(Vote {
-                            error: Some(self.keeper.redact(&missing.why)),
+                            error: Some(self.evidence_store.redact(&missing.why)),
                             ..Vote::default()
                         });
                     }

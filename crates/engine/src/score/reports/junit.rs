@@ -7,7 +7,7 @@ use evalctl_record::TestOutcome;
 use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 
-use super::{Format, Report, plain, relative, test_case};
+use super::{Report, ReportFormat, plain, relative, test_case};
 
 const MAX_DEPTH: usize = 64;
 const DETAIL_LINES: usize = 8;
@@ -37,7 +37,7 @@ struct Parser {
     has_root: bool,
 }
 
-pub(super) fn parse(format: Format, text: &str, dir: &str) -> Result<Report, String> {
+pub(super) fn parse(format: ReportFormat, text: &str, dir: &str) -> Result<Report, String> {
     let mut reader = Reader::from_str(text);
     let mut parser = Parser::default();
     loop {
@@ -141,7 +141,7 @@ impl Parser {
         }
     }
 
-    fn finish(self, format: Format, dir: &str) -> Result<Report, String> {
+    fn finish(self, format: ReportFormat, dir: &str) -> Result<Report, String> {
         if !self.has_root {
             return Err("it has no <testsuite> or <testsuites> element".into());
         }
@@ -172,7 +172,7 @@ impl XmlCase {
         self.attributes.get(key).map_or("", String::as_str)
     }
 
-    fn add_to(&self, report: &mut Report, format: Format, dir: &str) {
+    fn add_to(&self, report: &mut Report, format: ReportFormat, dir: &str) {
         let outcome = if self.failed && !self.todo {
             TestOutcome::Fail
         } else if self.skipped {
@@ -193,8 +193,8 @@ impl XmlCase {
         }
         let file = self.attributes.get("file").map(|file| relative(file, dir));
         let name = match format {
-            Format::Pytest => self.node_id(file.as_deref()),
-            Format::Node => self
+            ReportFormat::Pytest => self.node_id(file.as_deref()),
+            ReportFormat::Node => self
                 .suites
                 .iter()
                 .map(String::as_str)
@@ -213,15 +213,15 @@ impl XmlCase {
 
     /// Both runners report a file that did not load as a test, and Node does the same for one that
     /// holds no tests.
-    fn stands_for_a_file(&self, format: Format) -> bool {
+    fn stands_for_a_file(&self, format: ReportFormat) -> bool {
         let name = self.get("name");
         let is_script = || {
             name.rsplit_once('.')
                 .is_some_and(|(_, end)| ["js", "mjs", "cjs", "ts", "mts", "cts"].contains(&end))
         };
         match format {
-            Format::Pytest => self.get("classname").is_empty(),
-            Format::Node => {
+            ReportFormat::Pytest => self.get("classname").is_empty(),
+            ReportFormat::Node => {
                 self.suites.is_empty()
                     && is_script()
                     && (name.starts_with('/') || !name.contains(' '))

@@ -12,7 +12,7 @@ use evalctl_record::{TestCase, TestOutcome};
 
 /// How a report is written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Format {
+pub enum ReportFormat {
     Junit,
     /// JUnit XML from pytest, whose names are turned back into node ids.
     Pytest,
@@ -27,7 +27,7 @@ pub enum Format {
     Go,
 }
 
-impl Format {
+impl ReportFormat {
     pub const ALL: [Self; 7] = [
         Self::Junit,
         Self::Pytest,
@@ -50,14 +50,16 @@ pub struct Report {
 }
 
 /// Reads a report. Paths below `dir`, where the runner ran, become relative to it.
-pub fn parse(format: Format, bytes: &[u8], dir: &str) -> Result<Report, String> {
+pub fn parse(format: ReportFormat, bytes: &[u8], dir: &str) -> Result<Report, String> {
     let text = &*decode(bytes);
     match format {
-        Format::Junit | Format::Pytest | Format::Node => junit::parse(format, text, dir),
-        Format::Jest => json::jest(text, dir),
-        Format::Playwright => json::playwright(text, dir),
-        Format::Cargo => Ok(events::cargo(text)),
-        Format::Go => Ok(events::go(text)),
+        ReportFormat::Junit | ReportFormat::Pytest | ReportFormat::Node => {
+            junit::parse(format, text, dir)
+        }
+        ReportFormat::Jest => json::jest(text, dir),
+        ReportFormat::Playwright => json::playwright(text, dir),
+        ReportFormat::Cargo => Ok(events::cargo(text)),
+        ReportFormat::Go => Ok(events::go(text)),
     }
 }
 

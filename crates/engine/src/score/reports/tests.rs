@@ -12,7 +12,7 @@ fn outcomes(report: &Report) -> Vec<(&str, TestOutcome)> {
         .collect()
 }
 
-fn read(format: Format, text: &str) -> Report {
+fn read(format: ReportFormat, text: &str) -> Report {
     parse(format, text.as_bytes(), "/work").unwrap()
 }
 
@@ -29,7 +29,7 @@ const PYTEST: &str = r#"<?xml version="1.0"?>
 
 #[test]
 fn pytest_names_are_node_ids_and_a_file_that_does_not_load_is_no_test() {
-    let report = read(Format::Pytest, PYTEST);
+    let report = read(ReportFormat::Pytest, PYTEST);
     let expected = [
         ("tests/test_a.py::test_ok[1.5]", Pass),
         ("tests/test_a.py::TestB::test_bad", Fail),
@@ -44,7 +44,7 @@ fn pytest_names_are_node_ids_and_a_file_that_does_not_load_is_no_test() {
 fn junit_may_have_a_bom_a_bare_suite_and_cdata() {
     let text = "\u{feff}<testsuite>\r\n<testcase classname='A' name='b'>\
         <failure><![CDATA[<no>]]> &amp; no</failure></testcase></testsuite>";
-    let report = read(Format::Junit, text);
+    let report = read(ReportFormat::Junit, text);
     assert_eq!(outcomes(&report), [("A::b", Fail)]);
     assert_eq!(report.tests[0].message.as_deref(), Some("<no> & no"));
 }
@@ -53,7 +53,7 @@ fn junit_may_have_a_bom_a_bare_suite_and_cdata() {
 fn junit_that_is_cut_anywhere_is_refused() {
     for (end, _) in PYTEST.char_indices() {
         assert!(
-            parse(Format::Pytest, &PYTEST.as_bytes()[..end], "/work").is_err(),
+            parse(ReportFormat::Pytest, &PYTEST.as_bytes()[..end], "/work").is_err(),
             "cut at {end}"
         );
     }
@@ -63,7 +63,7 @@ fn junit_that_is_cut_anywhere_is_refused() {
 fn junit_that_counts_failures_without_listing_them_has_a_problem() {
     assert_eq!(
         read(
-            Format::Junit,
+            ReportFormat::Junit,
             r#"<testsuite failures="2"><testcase name="a"/></testsuite>"#
         )
         .problems
@@ -75,7 +75,7 @@ fn junit_that_counts_failures_without_listing_them_has_a_problem() {
 #[test]
 fn a_node_file_without_tests_is_no_passing_test() {
     let report = read(
-        Format::Node,
+        ReportFormat::Node,
         r#"<testsuites><testcase name="/work/test/a.test.js" classname="test"/></testsuites>"#,
     );
     assert_eq!(report, Report::default());
@@ -87,7 +87,7 @@ fn a_rust_test_binary_that_leaves_early_is_a_problem() {
 { "type": "suite", "event": "started", "test_count": 2 }
 noise{ "type": "test", "name": "one", "event": "ok" }
 "#;
-    let report = read(Format::Cargo, text);
+    let report = read(ReportFormat::Cargo, text);
     assert_eq!(outcomes(&report), [("tests/a.rs::one", Pass)]);
     assert_eq!(report.problems, ["tests/a.rs stopped after 1 of 2 tests"]);
 }
@@ -97,7 +97,7 @@ fn a_go_test_that_never_ends_failed() {
     let text = r#"{"Action":"run","Package":"m","Test":"TestA"}
 {"Action":"pass","Package":"m"}
 {"Action":"fail","Package":"m/broken"}"#;
-    let report = read(Format::Go, text);
+    let report = read(ReportFormat::Go, text);
     assert_eq!(outcomes(&report), [("m::TestA", Fail)]);
     assert_eq!(report.problems, ["m/broken failed outside its tests"]);
 }
@@ -150,7 +150,7 @@ proptest! {
     ) {
         let mut bytes = PYTEST.as_bytes().to_vec();
         bytes.splice(at..at, damage);
-        for format in Format::ALL {
+        for format in ReportFormat::ALL {
             let count = parse(format, &bytes, "/work").map_or(0, |report| report.tests.len());
             prop_assert!(count <= 4);
         }
@@ -160,6 +160,6 @@ proptest! {
     fn any_test_name_survives_junit(name in "[^\\p{C}]{1,40}") {
         let escaped = quick_xml::escape::escape(name.as_str());
         let text = format!("<testsuite><testcase name=\"{escaped}\"/></testsuite>");
-        prop_assert_eq!(&read(Format::Junit, &text).tests[0].name, &name);
+        prop_assert_eq!(&read(ReportFormat::Junit, &text).tests[0].name, &name);
     }
 }

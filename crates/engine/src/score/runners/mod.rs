@@ -5,7 +5,7 @@ mod execute;
 use evalctl_spec::{Runner, TestsCheck};
 pub use execute::{TestRun, execute};
 
-use super::reports::Format;
+use super::reports::ReportFormat;
 use super::text::shell_word;
 
 /// The names that a runner's files get in its own, new folder.
@@ -96,15 +96,15 @@ struct Invocation {
     stdin: String,
 }
 
-fn format(runner: &Runner) -> Format {
+fn format(runner: &Runner) -> ReportFormat {
     match runner {
-        Runner::Pytest => Format::Pytest,
-        Runner::Jest | Runner::Vitest => Format::Jest,
-        Runner::Playwright => Format::Playwright,
-        Runner::Node => Format::Node,
-        Runner::Cargo => Format::Cargo,
-        Runner::Go => Format::Go,
-        Runner::Junit { .. } => Format::Junit,
+        Runner::Pytest => ReportFormat::Pytest,
+        Runner::Jest | Runner::Vitest => ReportFormat::Jest,
+        Runner::Playwright => ReportFormat::Playwright,
+        Runner::Node => ReportFormat::Node,
+        Runner::Cargo => ReportFormat::Cargo,
+        Runner::Go => ReportFormat::Go,
+        Runner::Junit { .. } => ReportFormat::Junit,
     }
 }
 

@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 
 use super::member::{Member, refuse_keys};
 use super::rewrite::{self, Bind, items, keys, literal};
-use super::{Docker, Wanted};
+use super::{ComposeNeeds, Docker};
 
 /// The name, inside the rewritten file, of the volume that holds the workspace.
 const WORKSPACE: &str = "evalctl-workspace";
@@ -37,7 +37,7 @@ impl Blueprint {
     /// Checks the engine, Compose, the file and each named service, and then builds or pulls the
     /// images.
     pub async fn prepare(
-        wanted: &Wanted,
+        wanted: &ComposeNeeds,
         backend: &Backend,
         redactor: &Redactor,
         progress: &Progress,
@@ -82,7 +82,7 @@ impl Blueprint {
 
     /// Decides which of `all` services to start, and gives each an address on the sandbox's
     /// loopback.
-    fn choose(&mut self, wanted: &Wanted, all: &Value) -> Result<()> {
+    fn choose(&mut self, wanted: &ComposeNeeds, all: &Value) -> Result<()> {
         let compose = &wanted.compose;
         let mut needed = wanted.checked.clone();
         let ready = wanted.ready_target().map(|(host, port)| {
@@ -130,7 +130,7 @@ impl Blueprint {
         Ok(())
     }
 
-    async fn require_running(&self, project: &str, wanted: &Wanted) -> Result<()> {
+    async fn require_running(&self, project: &str, wanted: &ComposeNeeds) -> Result<()> {
         let containers = self.docker.containers(project).await?;
         let is_up = |name: &String| {
             // A service that has done its job and exited will do, unless a check has to run in it.
@@ -167,7 +167,7 @@ impl Blueprint {
 
     async fn rewrite(
         &mut self,
-        wanted: &Wanted,
+        wanted: &ComposeNeeds,
         file: &Value,
         backend: &Backend,
         redactor: &Redactor,

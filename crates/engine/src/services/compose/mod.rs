@@ -23,7 +23,7 @@ pub use containers::{Container, wait_until_healthy};
 pub use docker::Docker;
 use evalctl_sandbox::{Backend, Image};
 pub use stack::Stack;
-pub use wanted::Wanted;
+pub use wanted::ComposeNeeds;
 
 /// On all that belongs to one of our projects. Its value is the project's name.
 pub const PROJECT_LABEL: &str = "evalctl.compose.project";

@@ -8,7 +8,7 @@ use serde_json::json;
 
 /// All that decides how the file is prepared.
 #[derive(Debug, Clone)]
-pub struct Wanted {
+pub struct ComposeNeeds {
     pub compose: Compose,
     /// The services in which checks run.
     pub checked: Vec<String>,
@@ -16,14 +16,14 @@ pub struct Wanted {
     pub attach: bool,
 }
 
-impl Wanted {
-    pub fn of(eval: &Eval, environment: &Environment, attach: bool) -> Option<Wanted> {
+impl ComposeNeeds {
+    pub fn of(eval: &Eval, environment: &Environment, attach: bool) -> Option<ComposeNeeds> {
         let compose = environment.compose.clone()?;
         let checked: BTreeSet<_> = eval
             .checks()
             .filter_map(|check| check.kind.exec()?.service.clone())
             .collect();
-        Some(Wanted {
+        Some(ComposeNeeds {
             attach: attach || compose.attach,
             checked: checked.into_iter().collect(),
             compose,
@@ -32,7 +32,7 @@ impl Wanted {
 
     /// Equal for evals that can share a [`super::Blueprint`].
     pub fn key(&self) -> String {
-        let Wanted {
+        let ComposeNeeds {
             compose,
             checked,
             attach,

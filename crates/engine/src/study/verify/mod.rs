@@ -16,7 +16,7 @@ use anyhow::Result;
 use evalctl_base::text::plural;
 use evalctl_record::store::Store;
 use evalctl_record::{CONTROL, Verdict};
-use evalctl_spec::{Budget, Eval, Format, HarnessChoice, Loaded, SandboxKind};
+use evalctl_spec::{Budget, Eval, EvalFormat, HarnessChoice, Loaded, SandboxKind};
 pub use findings::{Tried, Verified};
 pub use remark::Remark;
 use results::TrialResult;
@@ -180,7 +180,7 @@ impl Verification {
 impl EvalTrials {
     /// It also gives the eval to plan, whose cases are the trials.
     fn of(eval: Eval, repeats: u32, is_local: bool) -> (Self, Eval) {
-        let may_write_outside_workspace = eval.format == Format::Harbor && !is_local;
+        let may_write_outside_workspace = eval.format == EvalFormat::Harbor && !is_local;
         let mut trials = HashMap::new();
         let mut trial_cases = Vec::new();
         for case in eval

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use evalctl_sandbox::Change;
-use evalctl_spec::{Case, CheckKind, Eval, Format, Globs};
+use evalctl_spec::{Case, CheckKind, Eval, EvalFormat, Globs};
 
 use super::remark::{Remark, quoted_list};
 use super::results::{TrialResult, files_of_solution};
@@ -16,7 +16,7 @@ const TEST_FOLDERS: [&str; 5] = ["test", "tests", "__tests__", "spec", "e2e"];
 pub fn for_cheat(eval: &Eval, case: &Case, cheat: &TrialResult, results: &[TrialResult]) -> Remark {
     let finding = Remark::new("cheat-works", format!("{} passes", cheat.in_words()));
     // Another tool's format has no place for a check of ours.
-    if eval.format != Format::Evalctl {
+    if eval.format != EvalFormat::Evalctl {
         return finding.hint("keep the tests with the verifier, where the agent cannot reach them");
     }
     if cheat.trial == Trial::ForgeReport {

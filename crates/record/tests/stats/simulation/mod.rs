@@ -7,7 +7,7 @@ mod world;
 
 use agent::{Agent, TwoValues};
 use evalctl_record::ComparisonVerdict::Helped;
-use evalctl_record::{Comparison, Measure, ReasonKind, Record};
+use evalctl_record::{Comparison, EffortMeasure, ReasonKind, Record};
 use fastrand::Rng;
 use world::World;
 
@@ -451,7 +451,7 @@ fn check_half_the_cost(plays: u32) {
         *comparison
             .effort
             .iter()
-            .find(|it| it.measure == Measure::Usd)
+            .find(|it| it.measure == EffortMeasure::Usd)
             .unwrap()
     };
     assert!(power(World::new(agent, 10, 6), plays, |it| cost(it).clear).0 >= 0.8);

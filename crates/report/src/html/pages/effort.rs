@@ -1,6 +1,6 @@
 //! The table of changes in cost, tokens, time and tool calls.
 
-use evalctl_record::{Comparison, EffortChange, Measure};
+use evalctl_record::{Comparison, EffortChange, EffortMeasure};
 use maud::{Markup, html};
 
 use super::eval::EvalSection;
@@ -10,11 +10,11 @@ use crate::wording::EffortWords;
 
 const TITLE: &str = "Change in effort";
 
-const COLUMNS: [(Measure, &str); 4] = [
-    (Measure::Usd, "Cost"),
-    (Measure::Tokens, "Tokens"),
-    (Measure::AgentSeconds, "Agent time"),
-    (Measure::ToolCalls, "Tool calls"),
+const COLUMNS: [(EffortMeasure, &str); 4] = [
+    (EffortMeasure::Usd, "Cost"),
+    (EffortMeasure::Tokens, "Tokens"),
+    (EffortMeasure::AgentSeconds, "Agent time"),
+    (EffortMeasure::ToolCalls, "Tool calls"),
 ];
 
 pub struct EffortRow<'a> {
@@ -25,7 +25,7 @@ pub struct EffortRow<'a> {
 }
 
 impl EffortRow<'_> {
-    fn change_in(&self, measure: Measure) -> Option<&EffortChange> {
+    fn change_in(&self, measure: EffortMeasure) -> Option<&EffortChange> {
         self.comparison
             .effort
             .iter()
@@ -66,7 +66,7 @@ pub fn card_of(mut rows: Vec<EffortRow>, lead: &str) -> Markup {
     card(TITLE, lead, table(TITLE, content))
 }
 
-fn cell(row: &EffortRow, measure: Measure) -> Markup {
+fn cell(row: &EffortRow, measure: EffortMeasure) -> Markup {
     let Some(change) = row.change_in(measure) else {
         return html! { span.faint { "unknown" } };
     };

@@ -1,6 +1,6 @@
 //! Comparisons: the forest plot of lifts, and each case's lift.
 
-use evalctl_record::{Arm, ArmPair, Attempt, CaseLift, Comparison, EvalInfo, LiftMeasure};
+use evalctl_record::{ArmPair, ArmTally, Attempt, CaseLift, Comparison, EvalInfo, LiftMeasure};
 use maud::{Markup, html};
 
 use super::eval::EvalSection;
@@ -259,7 +259,7 @@ fn case_row(
         .copied()
         .filter(|it| it.case == case.case)
         .collect();
-    let side = |arm: Arm, environment: &str| {
+    let side = |arm: ArmTally, environment: &str| {
         let text = match (comparison.measure, arm.score) {
             (LiftMeasure::Score, Some(score)) => percent(score),
             _ => format!("{} of {}", arm.passed, arm.scored),

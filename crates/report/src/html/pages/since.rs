@@ -3,7 +3,9 @@
 use anyhow::Result;
 use evalctl_base::text::{plural, some_of};
 use evalctl_record::store::short_id;
-use evalctl_record::{Arm, Comparison, ComparisonVerdict, Difference, Record, differences, stats};
+use evalctl_record::{
+    ArmTally, Comparison, ComparisonVerdict, Difference, Record, differences, stats,
+};
 use maud::{Markup, html};
 
 use super::effort::{self, EffortRow};
@@ -55,7 +57,7 @@ pub fn page(cx: &PageContext, earlier: &str) -> Result<WebPage> {
     };
     let name = |it: &Comparison| html! { span.arm { (it.variant) } small { (it.harness) } };
     let row = |comparison| {
-        let passes = |record, arm: Arm| {
+        let passes = |record, arm: ArmTally| {
             html! {
                 a.number href=(href(record, comparison)) { (arm.passed) "/" (arm.scored) }
             }

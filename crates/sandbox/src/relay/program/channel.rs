@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::frame::{CREDIT_STEP, Frame, MAX_DATA, WINDOW};
-use super::message::Reply;
+use super::message::RelayReply;
 use super::sys;
 use super::wire::Wire;
 
@@ -81,7 +81,7 @@ impl Channel {
         self.outbox.len() < MAX_DATA
     }
 
-    pub fn reply(&mut self, reply: &Reply) {
+    pub fn reply(&mut self, reply: &RelayReply) {
         reply.put_sized(&mut self.outbox);
     }
 

@@ -5,7 +5,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use super::channel::Channel;
-use super::message::{EndTarget, Reply};
+use super::message::{EndTarget, RelayReply};
 use super::{NextStep, RelayState, StreamTask, sys};
 
 /// How often a [`Termination`] wants to be advanced.
@@ -201,7 +201,7 @@ impl StreamTask for Termination {
         if !self.advance(&mut state.jobs)? {
             return Ok(NextStep::After(TICK));
         }
-        channel.reply(&Reply::Done);
+        channel.reply(&RelayReply::Done);
         Ok(NextStep::Done)
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::channel::{Channel, read_chunk};
 use super::end::{Jobs, TICK, Termination};
-use super::message::{EndTarget, Exec, Exit, Reply};
+use super::message::{EndTarget, Exec, Exit, RelayReply};
 use super::sys::{self, PollFd};
 use super::wire::{Blob, Wire};
 use super::{NextStep, RelayState, StreamTask, supervisor};
@@ -65,8 +65,8 @@ impl RunningCommand {
     fn pass_output(&mut self, channel: &mut Channel) {
         let wanted = !matches!(self.stage, Stage::Reported);
         for (pipe, wrap) in [
-            (&mut self.stdout, Reply::Stdout as fn(_) -> _),
-            (&mut self.stderr, Reply::Stderr),
+            (&mut self.stdout, RelayReply::Stdout as fn(_) -> _),
+            (&mut self.stderr, RelayReply::Stderr),
         ] {
             match pipe.as_mut().and_then(read_chunk) {
                 Some(chunk) if wanted && !chunk.is_empty() => channel.reply(&wrap(Blob(chunk))),
@@ -144,7 +144,7 @@ impl StreamTask for RunningCommand {
                     for _ in 0..READS_TO_EMPTY {
                         self.pass_output(channel);
                     }
-                    channel.reply(&Reply::Exit(exit));
+                    channel.reply(&RelayReply::Exit(exit));
                     self.stage = Stage::Reported;
                 }
                 Stage::Reported => {

@@ -29,7 +29,7 @@ pub use disk::remove;
 use sys::PollFd;
 
 use super::frame::{self, Frame};
-use super::message::{self, EndTarget, Reply, Request};
+use super::message::{self, EndTarget, RelayReply, RelayRequest};
 use super::wire::{self, Wire};
 
 /// Serves the host on stdin and stdout; or, given `await`, through a second process that is given
@@ -179,11 +179,15 @@ impl Relay {
             Frame::Ping => Frame::Ping.encode(&mut self.out),
             Frame::Open(id, request) => {
                 let mut channel = Channel::new(id);
-                let task = open(Request::from_bytes(request)?, &mut channel, &mut self.state)
-                    .unwrap_or_else(|error| {
-                        channel.reply(&Reply::Failed(error.to_string()));
-                        None
-                    });
+                let task = open(
+                    RelayRequest::from_bytes(request)?,
+                    &mut channel,
+                    &mut self.state,
+                )
+                .unwrap_or_else(|error| {
+                    channel.reply(&RelayReply::Failed(error.to_string()));
+                    None
+                });
                 self.streams.insert(
                     id,
                     Stream {
@@ -225,7 +229,7 @@ impl Relay {
                 Some(Ok(NextStep::After(delay))) => *due = Some(Instant::now() + delay),
                 Some(Ok(NextStep::Done)) => *task = None,
                 Some(Err(error)) => {
-                    channel.reply(&Reply::Failed(error.to_string()));
+                    channel.reply(&RelayReply::Failed(error.to_string()));
                     *task = None;
                 }
             }
@@ -237,48 +241,52 @@ impl Relay {
 
 /// Answers a request at once, or gives the task that will.
 fn open(
-    request: Request,
+    request: RelayRequest,
     channel: &mut Channel,
     state: &mut RelayState,
 ) -> io::Result<Option<Box<dyn StreamTask>>> {
     let user = |name: Option<String>| name.as_deref().map(users::find).transpose();
-    let answer = |channel: &mut Channel, reply: Reply| {
+    let answer = |channel: &mut Channel, reply: RelayReply| {
         channel.reply(&reply);
         Ok(None)
     };
     Ok(Some(match request {
-        Request::Init(init) => return answer(channel, Reply::Ready(init::run(&init, state)?)),
-        Request::Remove(root, paths) => {
+        RelayRequest::Init(init) => {
+            return answer(channel, RelayReply::Ready(init::run(&init, state)?));
+        }
+        RelayRequest::Remove(root, paths) => {
             for path in &paths {
                 disk::remove_below(Path::new(&root), disk::path(path))?;
             }
-            return answer(channel, Reply::Done);
+            return answer(channel, RelayReply::Done);
         }
-        Request::Renew(folder, owner) => {
+        RelayRequest::Renew(folder, owner) => {
             disk::renew(Path::new(&folder), user(owner)?.as_ref())?;
-            return answer(channel, Reply::Done);
+            return answer(channel, RelayReply::Done);
         }
-        Request::HandOver(folder, owner) => {
+        RelayRequest::HandOver(folder, owner) => {
             disk::hand_over(Path::new(&folder), &users::find(&owner)?)?;
-            return answer(channel, Reply::Done);
+            return answer(channel, RelayReply::Done);
         }
-        Request::Exec(exec) => {
+        RelayRequest::Exec(exec) => {
             match exec::RunningCommand::start(&exec, channel.id, &mut state.jobs) {
                 Ok(running) => Box::new(running),
                 Err(error) => {
                     return answer(
                         channel,
-                        Reply::Exit(message::Exit::NotStarted(error.to_string())),
+                        RelayReply::Exit(message::Exit::NotStarted(error.to_string())),
                     );
                 }
             }
         }
-        Request::End(target) => Box::new(end::Termination::new(target)),
-        Request::Put(root, owner) => Box::new(transfer::Putting::new(root.into(), user(owner)?)?),
-        Request::Read(read) => Box::new(transfer::Reading::new(read)),
-        Request::Scan(scan) => Box::new(scan::Scanning::new(scan, state.started.as_ref())),
-        Request::Listen(address) => Box::new(net::Listening::new(&address, channel)?),
-        Request::Accept(number) => Box::new(net::Connection::accept(number, state)?),
-        Request::Dial(addresses) => Box::new(net::Connection::dial(&addresses, channel)?),
+        RelayRequest::End(target) => Box::new(end::Termination::new(target)),
+        RelayRequest::Put(root, owner) => {
+            Box::new(transfer::Putting::new(root.into(), user(owner)?)?)
+        }
+        RelayRequest::Read(read) => Box::new(transfer::Reading::new(read)),
+        RelayRequest::Scan(scan) => Box::new(scan::Scanning::new(scan, state.started.as_ref())),
+        RelayRequest::Listen(address) => Box::new(net::Listening::new(&address, channel)?),
+        RelayRequest::Accept(number) => Box::new(net::Connection::accept(number, state)?),
+        RelayRequest::Dial(addresses) => Box::new(net::Connection::dial(&addresses, channel)?),
     }))
 }

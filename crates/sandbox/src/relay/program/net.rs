@@ -5,7 +5,7 @@ use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::time::Duration;
 
 use super::channel::{Channel, read_chunk};
-use super::message::Reply;
+use super::message::RelayReply;
 use super::sys::{self, PollFd};
 use super::wire::invalid;
 use super::{NextStep, RelayState, StreamTask};
@@ -31,7 +31,7 @@ impl Listening {
     pub fn new(address: &str, channel: &mut Channel) -> io::Result<Self> {
         let listener = TcpListener::bind(parse(address)?)?;
         listener.set_nonblocking(true)?;
-        channel.reply(&Reply::Listening(listener.local_addr()?.port().into()));
+        channel.reply(&RelayReply::Listening(listener.local_addr()?.port().into()));
         Ok(Self {
             listener,
             paused: false,
@@ -50,7 +50,7 @@ impl StreamTask for Listening {
                 Ok((socket, _)) => {
                     state.next_connection = state.next_connection.wrapping_add(1);
                     state.incoming.insert(state.next_connection, socket);
-                    channel.reply(&Reply::Incoming(state.next_connection));
+                    channel.reply(&RelayReply::Incoming(state.next_connection));
                 }
                 Err(error) if sys::is_transient(&error) => return Ok(NextStep::Wait),
                 Err(_) => break,
@@ -102,7 +102,7 @@ impl Connection {
             match TcpStream::connect_timeout(&parse(address)?, CONNECT_TIMEOUT).and_then(Self::new)
             {
                 Ok(connection) => {
-                    channel.reply(&Reply::Done);
+                    channel.reply(&RelayReply::Done);
                     return Ok(connection);
                 }
                 Err(error) => first_error = first_error.or(Some(error)),

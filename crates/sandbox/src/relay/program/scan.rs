@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::channel::Channel;
-use super::message::{Entry, Reply, Scan};
+use super::message::{Entry, RelayReply, Scan};
 use super::{NextStep, RelayState, StreamTask, disk, sys};
 
 fn ctime(metadata: &Metadata) -> i128 {
@@ -130,9 +130,9 @@ impl Scanning {
             }
         };
         match result {
-            Ok(Some(entry)) => channel.reply(&Reply::Entry(entry)),
+            Ok(Some(entry)) => channel.reply(&RelayReply::Entry(entry)),
             Err(error) if !disk::is_absent(&error) => {
-                channel.reply(&Reply::Unreadable(disk::blob(&path)))
+                channel.reply(&RelayReply::Unreadable(disk::blob(&path)))
             }
             _ => {}
         }
@@ -147,7 +147,7 @@ impl StreamTask for Scanning {
         }
         while channel.has_room() {
             if channel.closed || !self.advance(channel) {
-                channel.reply(&Reply::Done);
+                channel.reply(&RelayReply::Done);
                 return Ok(NextStep::Done);
             }
         }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::channel::{Channel, read_chunk};
 use super::disk::{self, at};
-use super::message::{Item, Read, Reply};
+use super::message::{Item, Read, RelayReply};
 use super::users::User;
 use super::wire::{Blob, Wire, invalid};
 use super::{NextStep, RelayState, StreamTask, sys};
@@ -90,7 +90,7 @@ impl StreamTask for Putting {
         if !channel.is_drained() && !channel.closed {
             return Ok(NextStep::Wait);
         }
-        channel.reply(&Reply::Done);
+        channel.reply(&RelayReply::Done);
         Ok(NextStep::Done)
     }
 }
@@ -149,12 +149,12 @@ impl Reading {
                 self.file = Some(file.take(limit.min(found.len())));
             }
         }
-        channel.reply(&Reply::Found(disk::stat(&found)));
+        channel.reply(&RelayReply::Found(disk::stat(&found)));
         if let Some(target) = target {
-            channel.reply(&Reply::Data(disk::blob(&target)));
+            channel.reply(&RelayReply::Data(disk::blob(&target)));
         }
         if self.file.is_none() {
-            channel.reply(&Reply::Done);
+            channel.reply(&RelayReply::Done);
         }
         Ok(())
     }
@@ -168,10 +168,10 @@ impl StreamTask for Reading {
         while channel.has_room() && !channel.closed {
             if let Some(file) = &mut self.file {
                 match read_chunk(file) {
-                    Some(chunk) => channel.reply(&Reply::Data(Blob(chunk))),
+                    Some(chunk) => channel.reply(&RelayReply::Data(Blob(chunk))),
                     None => {
                         self.file = None;
-                        channel.reply(&Reply::Done);
+                        channel.reply(&RelayReply::Done);
                     }
                 }
                 continue;
@@ -181,9 +181,9 @@ impl StreamTask for Reading {
             };
             if let Err(error) = self.begin(disk::path(&path), limit, channel) {
                 let reply = if disk::is_absent(&error) {
-                    Reply::Missing
+                    RelayReply::Missing
                 } else {
-                    Reply::Unreadable(path)
+                    RelayReply::Unreadable(path)
                 };
                 channel.reply(&reply);
             }

@@ -11,7 +11,7 @@ use super::Import;
 use crate::read::paths::file_name;
 use crate::read::{self, Fields, Item};
 use crate::syntax::Syntax;
-use crate::{Case, DEFAULT_CASE, Eval, Format};
+use crate::{Case, DEFAULT_CASE, Eval, EvalFormat};
 
 pub const TASK_FILE: &str = "task.toml";
 
@@ -61,7 +61,7 @@ pub fn task(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
         name: name.unwrap_or_else(|| file_name(folder).to_owned()),
         path: reader.project_path(folder),
         dir: folder.to_owned(),
-        format: Format::Harbor,
+        format: EvalFormat::Harbor,
         tags: tags(top, about),
         // A verifier often talks to a server that the agent left running.
         keep_servers: true,
