@@ -53,54 +53,58 @@ checks:
       END
 "#;
 
-/// As a secret's host, the server is behind the run's CA. As an allowed one, it is behind a CA that the host trusts.
-#[test]
-fn common_clients_work_as_they_are() {
-    let runtime = tokio::runtime::Runtime::new().unwrap();
-    let server = runtime.block_on(Server::https("127.0.0.1", HOST, |request, _| {
-        registry(request.uri().path())
-    }));
-    let mut project = Project::new();
-    let roots = project.home().join("company-ca.pem");
-    std::fs::write(&roots, &server.ca_pem).unwrap();
-    project
-        .set_variable("NODE_EXTRA_CA_CERTS", roots.to_str().unwrap())
-        .set_variable("HOST_TOKEN", SECRET);
+mod with_engine {
+    use super::*;
 
-    // The eval's own proxy must lose to the gateway.
-    let variables = format!(
-        "URL: 'https://{HOST}:{}', HTTPS_PROXY: 'http://127.0.0.1:9'",
-        server.port
-    );
-    let shared = format!("setup: pip install uv requests, env: {{ {variables} }}");
-    let secret = format!("secrets: {{ TOKEN: {{ from_env: HOST_TOKEN, hosts: [{HOST}] }} }}");
-    let checks = CLIENTS
-        .replace("run: '", "run: 'unset NO_PROXY no_proxy; ")
-        .replace("python - ", "no_proxy= NO_PROXY= python - ");
-    project.write(
-        "brokered.eval.yaml",
-        format!("environment: {{ {shared}, {secret} }}{checks}"),
-    );
-    project.write(
-        "tunnelled.eval.yaml",
-        format!("environment: {{ {shared}, allow: [{HOST}] }}{checks}"),
-    );
-    let finished = project.evalctl(&["run", "--json", "-vv"]).expect_exit(0);
+    /// As a secret's host, the server is behind the run's CA. As an allowed one, it is behind a CA that the host trusts.
+    #[test]
+    fn common_clients_work_as_they_are() {
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let server = runtime.block_on(Server::https("127.0.0.1", HOST, |request, _| {
+            registry(request.uri().path())
+        }));
+        let mut project = Project::new();
+        let roots = project.home().join("company-ca.pem");
+        std::fs::write(&roots, &server.ca_pem).unwrap();
+        project
+            .set_variable("NODE_EXTRA_CA_CERTS", roots.to_str().unwrap())
+            .set_variable("HOST_TOKEN", SECRET);
 
-    assert_eq!(finished.json()["passed"], 2);
-    let has_secret = |seen: &&http::Request<_>| {
-        seen.headers()
-            .get("authorization")
-            .is_some_and(|value| *value == format!("Bearer {SECRET}"))
-    };
-    assert_eq!(
-        server
-            .seen()
-            .iter()
-            .filter(has_secret)
-            .map(|seen| seen.version())
-            .collect::<Vec<_>>(),
-        [http::Version::HTTP_2]
-    );
-    assert!(!finished.all().contains(SECRET));
+        // The eval's own proxy must lose to the gateway.
+        let variables = format!(
+            "URL: 'https://{HOST}:{}', HTTPS_PROXY: 'http://127.0.0.1:9'",
+            server.port
+        );
+        let shared = format!("setup: pip install uv requests, env: {{ {variables} }}");
+        let secret = format!("secrets: {{ TOKEN: {{ from_env: HOST_TOKEN, hosts: [{HOST}] }} }}");
+        let checks = CLIENTS
+            .replace("run: '", "run: 'unset NO_PROXY no_proxy; ")
+            .replace("python - ", "no_proxy= NO_PROXY= python - ");
+        project.write(
+            "brokered.eval.yaml",
+            format!("environment: {{ {shared}, {secret} }}{checks}"),
+        );
+        project.write(
+            "tunnelled.eval.yaml",
+            format!("environment: {{ {shared}, allow: [{HOST}] }}{checks}"),
+        );
+        let finished = project.evalctl(&["run", "--json", "-vv"]).expect_exit(0);
+
+        assert_eq!(finished.json()["passed"], 2);
+        let has_secret = |seen: &&http::Request<_>| {
+            seen.headers()
+                .get("authorization")
+                .is_some_and(|value| *value == format!("Bearer {SECRET}"))
+        };
+        assert_eq!(
+            server
+                .seen()
+                .iter()
+                .filter(has_secret)
+                .map(|seen| seen.version())
+                .collect::<Vec<_>>(),
+            [http::Version::HTTP_2]
+        );
+        assert!(!finished.all().contains(SECRET));
+    }
 }

@@ -63,182 +63,6 @@ fn leftovers(project: &Project, text: &str) -> Vec<String> {
         .collect()
 }
 
-#[test]
-fn the_example_runs_pytest_against_postgres_plainly_and_after_a_rehearsed_agent() {
-    let record = Project::example("compose")
-        .evalctl(&["run", "--json", "--rehearse"])
-        .expect_exit(0)
-        .json();
-    assert_eq!(column(&record, "outcome"), ["pass", "pass"]);
-    assert_eq!(record["tests"]["passed"], 2 + 2 + 3);
-}
-
-#[test]
-fn each_attempt_reaches_its_own_services_which_see_its_edits() {
-    let mut project = web_project(
-        r#"
-runs = 2
-prompt = "curl -fsS web/site/page > before; echo new > site/page; curl -fsS shop/site/page > after; ls /sys/class/net > nets"
-checks = [
-    { file = "before", equals = "old" },
-    { file = "after", contains = "new" },
-    { file = "nets", contains = "eth", not = true },
-    { http = "http://web/site/page", contains = "new" },
-    { changed = ["before", "after", "nets", "site/page"], only = true },
-    { run = "mkdir /store/once /data/once && echo $PRICE $FROM_HOST", service = "web", contains = "$5 unset" },
-    { run = "grep -c . /proc/net/route", service = "web", equals = "2" },
-    { name = "fails", run = "false" },
-]"#,
-    );
-    project.set_variable("HOST_ONLY", "leaked");
-    let mut running = Running::start(&project, &["run", "--json"]);
-    let record = running.finish().expect_exit(1).json();
-
-    for attempt in attempts(&record) {
-        let failed = attempt["checks"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .filter(|check| check["outcome"] != "pass");
-        assert_eq!(
-            failed.map(|check| &check["name"]).collect::<Vec<_>>(),
-            ["fails"],
-            "{attempt:#}"
-        );
-        assert!(
-            blob(&project, &record, &attempt["logs"][0]["content"])
-                .contains("asked for /site/page")
-        );
-    }
-    assert_eq!(project.read("app/site/page"), "old");
-    assert_eq!(leftovers(&project, &running.owner()), [""; 0]);
-}
-
-#[test]
-fn checks_still_run_in_a_service_that_has_crashed() {
-    let project = web_project(
-        "prompt = 'true'\nchecks = [{ run = 'cat /site/page /srv/server.pl', service = 'web', contains = 'old' }]",
-    );
-    project.write(
-        "compose.yaml",
-        WEB.replace("[perl, /srv/server.pl, \"80\"]", "[\"true\"]"),
-    );
-    project.write(
-        "task.eval.toml",
-        project
-            .read("task.eval.toml")
-            .replace(", ready = 'web:80'", ""),
-    );
-    project.evalctl(&["run"]).expect_exit(0);
-}
-
-#[test]
-fn an_interrupt_leaves_nothing() {
-    let project = web_project("prompt = 'true'\nchecks = [{ run = 'true' }]");
-    project.write(
-        "task.eval.toml",
-        project.read("task.eval.toml").replace("web:80", "web:81"),
-    );
-    let mut running = Running::start(&project, &["run"]);
-    wait_until("the service is there", || {
-        leftovers(&project, &running.owner())
-            .iter()
-            .any(|labels| labels.contains("service=web"))
-    });
-    running.signal("INT");
-    running.finish().expect_exit(130);
-    assert_eq!(leftovers(&project, &running.owner()), [""; 0]);
-}
-
-#[test]
-fn a_resume_removes_the_project_that_a_kill_left() {
-    let project = web_project("prompt = 'sleep 600'\ntimeout = '5s'\nchecks = [{ run = 'true' }]");
-    let mut running = Running::start(&project, &["run", "-v"]);
-    running.wait_for("attempt 1: agent");
-    running.signal("KILL");
-    running.finish();
-    project
-        .evalctl(&["run", "--resume", "latest"])
-        .expect_exit(0);
-    assert_eq!(leftovers(&project, &running.owner()), [""; 0]);
-}
-
-#[test]
-fn what_cannot_run_is_named_before_any_attempt() {
-    const KEY: &str = "made-up-key-in-dotenv";
-    for (file, from, to, words) in [
-        ("task.eval.toml", "['web']", "['wbe']", "did you mean `web`"),
-        (
-            "task.eval.toml",
-            "['web']",
-            "['unused']",
-            "`privileged` would open a way out",
-        ),
-        (
-            "compose.yaml",
-            "./server.pl:",
-            "../home:",
-            "outside the project",
-        ),
-        ("compose.yaml", "./server.pl:", "./.env:", "never uploaded"),
-        (
-            "compose.yaml",
-            "container_name: shop",
-            "env_file: .env",
-            "holds a loaded key",
-        ),
-        (
-            "compose.yaml",
-            "container_name:",
-            "contaner_name:",
-            "contaner_name",
-        ),
-        (
-            "evalctl.toml",
-            "\"docker\"",
-            "\"local\"",
-            "--sandbox docker",
-        ),
-    ] {
-        let project = web_project("prompt = 'true'\nchecks = [{ run = 'true' }]");
-        project
-            .write(".env", format!("OPENAI_API_KEY={KEY}"))
-            .write(file, project.read(file).replace(from, to));
-        let finished = project.evalctl(&["run"]).expect_exit(2).expect_text(words);
-        assert!(!finished.all().contains(KEY));
-    }
-    let with_agent = web_project("prompt = 'true'\nchecks = [{ run = 'true' }]");
-    with_agent
-        .evalctl(&["run", "--attach"])
-        .expect_exit(2)
-        .expect_text("`none`");
-}
-
-#[test]
-fn an_unhealthy_service_is_an_error_with_its_log() {
-    let project = web_project("checks = [{ run = 'true' }]");
-    project.write("server.pl", "die 'no such table'");
-    project.write(
-        "task.eval.toml",
-        project
-            .read("task.eval.toml")
-            .replace("ready =", "timeout = '1m', ready ="),
-    );
-    let record = project
-        .evalctl(&["run", "--json", "--retries", "0"])
-        .expect_exit(2)
-        .json();
-    let attempt = &attempts(&record)[0];
-    assert!(
-        attempt["cause"] == "setup"
-            && attempt["reason"]
-                .as_str()
-                .unwrap()
-                .contains("no such table"),
-        "{attempt:#}"
-    );
-}
-
 /// Runs a command when dropped, so that a failing test leaves nothing running.
 struct Finally(std::process::Command);
 
@@ -246,95 +70,6 @@ impl Drop for Finally {
     fn drop(&mut self) {
         let _ = self.0.output();
     }
-}
-
-#[test]
-fn kept_services_can_be_looked_at_and_removed() {
-    let project = web_project("checks = [{ run = 'curl -fsS web/site/page' }]");
-    let _down = Finally(project.command(&["services", "down"]));
-    project
-        .evalctl(&["run", "--keep-running"])
-        .expect_exit(0)
-        .expect_text("evalctl services");
-
-    let status = project
-        .evalctl(&["services", "status", "--json"])
-        .expect_exit(0)
-        .json();
-    assert_eq!(
-        [
-            &status["services"][0]["service"],
-            &status["services"][0]["state"]
-        ],
-        ["web", "running"]
-    );
-    assert_eq!(
-        docker(
-            &project,
-            &["port", status["services"][0]["container"].as_str().unwrap()]
-        ),
-        ""
-    );
-    project.evalctl(&["services", "ready"]).expect_exit(0);
-    project
-        .evalctl(&["services", "logs", "web"])
-        .expect_exit(0)
-        .expect_text("web | asked for /site/page");
-    project
-        .evalctl(&[
-            "services",
-            "exec",
-            "web",
-            "sh",
-            "-c",
-            "cat /site/page; exit 7",
-        ])
-        .expect_exit(7)
-        .expect_text("old");
-    project
-        .evalctl(&["services", "exec", "wbe"])
-        .expect_exit(2)
-        .expect_text("did you mean `web`");
-
-    let removed = project
-        .evalctl(&["services", "down", "--json"])
-        .expect_exit(0)
-        .json();
-    assert_eq!(
-        removed["removed"],
-        Value::from(vec![status["project"].clone()])
-    );
-    assert_eq!(
-        leftovers(&project, status["project"].as_str().unwrap()),
-        [""; 0]
-    );
-}
-
-#[test]
-fn attaching_uses_the_users_own_services_and_never_stops_them() {
-    let project = web_project(
-        "checks = [{ http = 'http://web/site/page', equals = 'old' }, { run = 'touch /store/here', service = 'web' }]",
-    );
-    let name = format!("evalctl-test-{}", uuid::Uuid::new_v4().simple());
-    let own = WEB.replace("    container_name: shop\n    ports: [\"8080:80\"]\n", "");
-    project.write(
-        "compose.yaml",
-        format!("name: {name}{own}networks: {{ default: {{ internal: true }} }}"),
-    );
-    project
-        .evalctl(&["run", "--attach"])
-        .expect_exit(2)
-        .expect_text("docker compose up -d web");
-
-    let mut down = Finally(project.program("docker"));
-    down.0.args(["compose", "down", "--volumes"]);
-    docker(&project, &["compose", "up", "--detach", "web"]);
-    project.evalctl(&["run", "--attach"]).expect_exit(0);
-    project.evalctl(&["services", "down"]).expect_exit(0);
-    project
-        .evalctl(&["services", "exec", "web", "ls", "/store"])
-        .expect_exit(0)
-        .expect_text("here");
 }
 
 #[test]
@@ -347,4 +82,274 @@ fn fifty_attempts_do_not_use_up_the_address_pools() {
         .expect_exit(0)
         .json();
     assert_eq!(record["passed"], 50);
+}
+
+mod with_engine {
+    use super::*;
+
+    #[test]
+    fn the_example_runs_pytest_against_postgres_plainly_and_after_a_rehearsed_agent() {
+        let record = Project::example("compose")
+            .evalctl(&["run", "--json", "--rehearse"])
+            .expect_exit(0)
+            .json();
+        assert_eq!(column(&record, "outcome"), ["pass", "pass"]);
+        assert_eq!(record["tests"]["passed"], 2 + 2 + 3);
+    }
+
+    #[test]
+    fn each_attempt_reaches_its_own_services_which_see_its_edits() {
+        let mut project = web_project(
+            r#"
+runs = 2
+prompt = "curl -fsS web/site/page > before; echo new > site/page; curl -fsS shop/site/page > after; ls /sys/class/net > nets"
+checks = [
+    { file = "before", equals = "old" },
+    { file = "after", contains = "new" },
+    { file = "nets", contains = "eth", not = true },
+    { http = "http://web/site/page", contains = "new" },
+    { changed = ["before", "after", "nets", "site/page"], only = true },
+    { run = "mkdir /store/once /data/once && echo $PRICE $FROM_HOST", service = "web", contains = "$5 unset" },
+    { run = "grep -c . /proc/net/route", service = "web", equals = "2" },
+    { name = "fails", run = "false" },
+]"#,
+        );
+        project.set_variable("HOST_ONLY", "leaked");
+        let mut running = Running::start(&project, &["run", "--json"]);
+        let record = running.finish().expect_exit(1).json();
+
+        for attempt in attempts(&record) {
+            let failed = attempt["checks"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .filter(|check| check["outcome"] != "pass");
+            assert_eq!(
+                failed.map(|check| &check["name"]).collect::<Vec<_>>(),
+                ["fails"],
+                "{attempt:#}"
+            );
+            assert!(
+                blob(&project, &record, &attempt["logs"][0]["content"])
+                    .contains("asked for /site/page")
+            );
+        }
+        assert_eq!(project.read("app/site/page"), "old");
+        assert_eq!(leftovers(&project, &running.owner()), [""; 0]);
+    }
+
+    #[test]
+    fn checks_still_run_in_a_service_that_has_crashed() {
+        let project = web_project(
+            "prompt = 'true'\nchecks = [{ run = 'cat /site/page /srv/server.pl', service = 'web', contains = 'old' }]",
+        );
+        project.write(
+            "compose.yaml",
+            WEB.replace("[perl, /srv/server.pl, \"80\"]", "[\"true\"]"),
+        );
+        project.write(
+            "task.eval.toml",
+            project
+                .read("task.eval.toml")
+                .replace(", ready = 'web:80'", ""),
+        );
+        project.evalctl(&["run"]).expect_exit(0);
+    }
+
+    #[test]
+    fn an_interrupt_leaves_nothing() {
+        let project = web_project("prompt = 'true'\nchecks = [{ run = 'true' }]");
+        project.write(
+            "task.eval.toml",
+            project.read("task.eval.toml").replace("web:80", "web:81"),
+        );
+        let mut running = Running::start(&project, &["run"]);
+        wait_until("the service is there", || {
+            leftovers(&project, &running.owner())
+                .iter()
+                .any(|labels| labels.contains("service=web"))
+        });
+        running.signal("INT");
+        running.finish().expect_exit(130);
+        assert_eq!(leftovers(&project, &running.owner()), [""; 0]);
+    }
+
+    #[test]
+    fn a_resume_removes_the_project_that_a_kill_left() {
+        let project =
+            web_project("prompt = 'sleep 600'\ntimeout = '5s'\nchecks = [{ run = 'true' }]");
+        let mut running = Running::start(&project, &["run", "-v"]);
+        running.wait_for("attempt 1: agent");
+        running.signal("KILL");
+        running.finish();
+        project
+            .evalctl(&["run", "--resume", "latest"])
+            .expect_exit(0);
+        assert_eq!(leftovers(&project, &running.owner()), [""; 0]);
+    }
+
+    #[test]
+    fn what_cannot_run_is_named_before_any_attempt() {
+        const KEY: &str = "made-up-key-in-dotenv";
+        for (file, from, to, words) in [
+            ("task.eval.toml", "['web']", "['wbe']", "did you mean `web`"),
+            (
+                "task.eval.toml",
+                "['web']",
+                "['unused']",
+                "`privileged` would open a way out",
+            ),
+            (
+                "compose.yaml",
+                "./server.pl:",
+                "../home:",
+                "outside the project",
+            ),
+            ("compose.yaml", "./server.pl:", "./.env:", "never uploaded"),
+            (
+                "compose.yaml",
+                "container_name: shop",
+                "env_file: .env",
+                "holds a loaded key",
+            ),
+            (
+                "compose.yaml",
+                "container_name:",
+                "contaner_name:",
+                "contaner_name",
+            ),
+            (
+                "evalctl.toml",
+                "\"docker\"",
+                "\"local\"",
+                "--sandbox docker",
+            ),
+        ] {
+            let project = web_project("prompt = 'true'\nchecks = [{ run = 'true' }]");
+            project
+                .write(".env", format!("OPENAI_API_KEY={KEY}"))
+                .write(file, project.read(file).replace(from, to));
+            let finished = project.evalctl(&["run"]).expect_exit(2).expect_text(words);
+            assert!(!finished.all().contains(KEY));
+        }
+        let with_agent = web_project("prompt = 'true'\nchecks = [{ run = 'true' }]");
+        with_agent
+            .evalctl(&["run", "--attach"])
+            .expect_exit(2)
+            .expect_text("`none`");
+    }
+
+    #[test]
+    fn an_unhealthy_service_is_an_error_with_its_log() {
+        let project = web_project("checks = [{ run = 'true' }]");
+        project.write("server.pl", "die 'no such table'");
+        project.write(
+            "task.eval.toml",
+            project
+                .read("task.eval.toml")
+                .replace("ready =", "timeout = '1m', ready ="),
+        );
+        let record = project
+            .evalctl(&["run", "--json", "--retries", "0"])
+            .expect_exit(2)
+            .json();
+        let attempt = &attempts(&record)[0];
+        assert!(
+            attempt["cause"] == "setup"
+                && attempt["reason"]
+                    .as_str()
+                    .unwrap()
+                    .contains("no such table"),
+            "{attempt:#}"
+        );
+    }
+
+    #[test]
+    fn kept_services_can_be_looked_at_and_removed() {
+        let project = web_project("checks = [{ run = 'curl -fsS web/site/page' }]");
+        let _down = Finally(project.command(&["services", "down"]));
+        project
+            .evalctl(&["run", "--keep-running"])
+            .expect_exit(0)
+            .expect_text("evalctl services");
+
+        let status = project
+            .evalctl(&["services", "status", "--json"])
+            .expect_exit(0)
+            .json();
+        assert_eq!(
+            [
+                &status["services"][0]["service"],
+                &status["services"][0]["state"]
+            ],
+            ["web", "running"]
+        );
+        assert_eq!(
+            docker(
+                &project,
+                &["port", status["services"][0]["container"].as_str().unwrap()]
+            ),
+            ""
+        );
+        project.evalctl(&["services", "ready"]).expect_exit(0);
+        project
+            .evalctl(&["services", "logs", "web"])
+            .expect_exit(0)
+            .expect_text("web | asked for /site/page");
+        project
+            .evalctl(&[
+                "services",
+                "exec",
+                "web",
+                "sh",
+                "-c",
+                "cat /site/page; exit 7",
+            ])
+            .expect_exit(7)
+            .expect_text("old");
+        project
+            .evalctl(&["services", "exec", "wbe"])
+            .expect_exit(2)
+            .expect_text("did you mean `web`");
+
+        let removed = project
+            .evalctl(&["services", "down", "--json"])
+            .expect_exit(0)
+            .json();
+        assert_eq!(
+            removed["removed"],
+            Value::from(vec![status["project"].clone()])
+        );
+        assert_eq!(
+            leftovers(&project, status["project"].as_str().unwrap()),
+            [""; 0]
+        );
+    }
+
+    #[test]
+    fn attaching_uses_the_users_own_services_and_never_stops_them() {
+        let project = web_project(
+            "checks = [{ http = 'http://web/site/page', equals = 'old' }, { run = 'touch /store/here', service = 'web' }]",
+        );
+        let name = format!("evalctl-test-{}", uuid::Uuid::new_v4().simple());
+        let own = WEB.replace("    container_name: shop\n    ports: [\"8080:80\"]\n", "");
+        project.write(
+            "compose.yaml",
+            format!("name: {name}{own}networks: {{ default: {{ internal: true }} }}"),
+        );
+        project
+            .evalctl(&["run", "--attach"])
+            .expect_exit(2)
+            .expect_text("docker compose up -d web");
+
+        let mut down = Finally(project.program("docker"));
+        down.0.args(["compose", "down", "--volumes"]);
+        docker(&project, &["compose", "up", "--detach", "web"]);
+        project.evalctl(&["run", "--attach"]).expect_exit(0);
+        project.evalctl(&["services", "down"]).expect_exit(0);
+        project
+            .evalctl(&["services", "exec", "web", "ls", "/store"])
+            .expect_exit(0)
+            .expect_text("here");
+    }
 }

@@ -6,24 +6,6 @@ const SERVER: &str =
     "echo booting; echo up > started.txt; sleep 0.3; touch \"$HOME/ready\"; exec sleep 600";
 
 #[test]
-fn a_service_is_ready_before_the_agent_and_outlives_it() {
-    let project = shell_project(
-        r#"
-prompt = "curl -fsS localhost:8000/started.txt > seen.txt"
-checks = [{ http = "http://localhost:8000/seen.txt", contains = "up" }, { changed = ["seen.txt"], only = true }]
-
-[environment.services]
-web = { run = "echo up > started.txt; sleep 0.3; python -m http.server 8000", ready = "http://localhost:8000/" }
-"#,
-    );
-    let record = project
-        .evalctl(&["run", "--json", "--sandbox", "docker"])
-        .expect_exit(0)
-        .json();
-    assert!(attempts(&record)[0]["logs"].is_null());
-}
-
-#[test]
 fn a_services_log_is_kept_when_the_attempt_fails() {
     let service = format!("db = {{ run = {SERVER:?}, ready = 'test -f \"$HOME/ready\"' }}");
     let project = shell_project(&format!(
@@ -69,5 +51,27 @@ fn a_service_that_never_comes_up_is_an_error_with_its_last_words() {
                 && reason.contains("no such table"),
             "{attempt:#}"
         );
+    }
+}
+
+mod with_engine {
+    use super::*;
+
+    #[test]
+    fn a_service_is_ready_before_the_agent_and_outlives_it() {
+        let project = shell_project(
+            r#"
+prompt = "curl -fsS localhost:8000/started.txt > seen.txt"
+checks = [{ http = "http://localhost:8000/seen.txt", contains = "up" }, { changed = ["seen.txt"], only = true }]
+
+[environment.services]
+web = { run = "echo up > started.txt; sleep 0.3; python -m http.server 8000", ready = "http://localhost:8000/" }
+"#,
+        );
+        let record = project
+            .evalctl(&["run", "--json", "--sandbox", "docker"])
+            .expect_exit(0)
+            .json();
+        assert!(attempts(&record)[0]["logs"].is_null());
     }
 }

@@ -19,42 +19,6 @@ fn project(script: &str, eval: &str) -> Project {
 }
 
 #[test]
-fn a_script_in_the_project_runs_in_docker_and_finds_its_environment() {
-    let project = project(
-        r#"cat "$EVALCTL_RULES" "$EVALCTL_SKILLS/greet/SKILL.md" > seen; echo "$1 $(cat) $EVALCTL_MODEL $EVALCTL_TURN""#,
-        r#"
-        prompt = "Go"
-        environment = { rules = ["Be brief."], skills = ["greet"] }
-        checks = [{ file = "seen", matches = "(?s)Be brief.*Say ahoy" }, { reply = { equals = "--yes Go small 1" } }]
-        "#,
-    );
-    project.write(
-        "greet/SKILL.md",
-        "---\nname: greet\ndescription: Greets.\n---\nSay ahoy.\n",
-    );
-
-    Ran::of(&project, &["--harness", "mine:small"]).expect("pass");
-}
-
-#[test]
-fn a_huge_prompt_arrives_byte_for_byte_and_in_no_command_line() {
-    let prompt = format!(
-        "-rf 'needle' \"$(touch gone)\" `id` \\ {}",
-        "é".repeat(512 << 10)
-    );
-    let hash = evalctl_base::tree::sha256(&prompt);
-    let checks =
-        format!("[{{ file = 'got', sha256 = '{hash}' }}, {{ changed = ['got'], only = true }}]");
-    let script = "grep -ls 'need[l]e' /proc/[0-9]*/cmdline /proc/[0-9]*/environ > leak || [ -s leak ] || rm leak; cat > got";
-    let project = project(
-        script,
-        &format!("prompt = '''{prompt}'''\nchecks = {checks}"),
-    );
-
-    Ran::of(&project, &[]).expect("pass");
-}
-
-#[test]
 fn an_agent_need_not_read_its_prompt() {
     let project = project(
         "echo done",
@@ -131,4 +95,45 @@ fn a_failing_exit_is_a_try_but_a_missing_program_is_an_error() {
     Ran::of(&project, &LOCAL)
         .expect("error")
         .because("could not start");
+}
+
+mod with_engine {
+    use super::*;
+
+    #[test]
+    fn a_script_in_the_project_runs_in_docker_and_finds_its_environment() {
+        let project = project(
+            r#"cat "$EVALCTL_RULES" "$EVALCTL_SKILLS/greet/SKILL.md" > seen; echo "$1 $(cat) $EVALCTL_MODEL $EVALCTL_TURN""#,
+            r#"
+        prompt = "Go"
+        environment = { rules = ["Be brief."], skills = ["greet"] }
+        checks = [{ file = "seen", matches = "(?s)Be brief.*Say ahoy" }, { reply = { equals = "--yes Go small 1" } }]
+        "#,
+        );
+        project.write(
+            "greet/SKILL.md",
+            "---\nname: greet\ndescription: Greets.\n---\nSay ahoy.\n",
+        );
+
+        Ran::of(&project, &["--harness", "mine:small"]).expect("pass");
+    }
+
+    #[test]
+    fn a_huge_prompt_arrives_byte_for_byte_and_in_no_command_line() {
+        let prompt = format!(
+            "-rf 'needle' \"$(touch gone)\" `id` \\ {}",
+            "é".repeat(512 << 10)
+        );
+        let hash = evalctl_base::tree::sha256(&prompt);
+        let checks = format!(
+            "[{{ file = 'got', sha256 = '{hash}' }}, {{ changed = ['got'], only = true }}]"
+        );
+        let script = "grep -ls 'need[l]e' /proc/[0-9]*/cmdline /proc/[0-9]*/environ > leak || [ -s leak ] || rm leak; cat > got";
+        let project = project(
+            script,
+            &format!("prompt = '''{prompt}'''\nchecks = {checks}"),
+        );
+
+        Ran::of(&project, &[]).expect("pass");
+    }
 }

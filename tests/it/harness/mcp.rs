@@ -172,12 +172,6 @@ fn calls_a_server_over_http(harness: &str, path: &str, kind: &str) {
 }
 
 #[test]
-fn claude_code_and_codex_call_servers_over_http() {
-    calls_a_server_over_http("claude-code", "/sse", "sse");
-    calls_a_server_over_http("codex", "/mcp", "http");
-}
-
-#[test]
 #[ignore = "slow tier: scripts/test --all"]
 fn the_other_agents_call_servers_over_http() {
     let (opencode, gemini) = (
@@ -197,5 +191,15 @@ fn the_other_agents_call_servers_over_http() {
     }
     for harness in [opencode, gemini] {
         calls_a_server_over_http(harness, "/sse", "sse");
+    }
+}
+
+mod with_engine {
+    use super::*;
+
+    #[test]
+    fn claude_code_and_codex_call_servers_over_http() {
+        calls_a_server_over_http("claude-code", "/sse", "sse");
+        calls_a_server_over_http("codex", "/mcp", "http");
     }
 }

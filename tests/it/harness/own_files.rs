@@ -52,23 +52,6 @@ fn project(file: &str) -> Project {
 }
 
 #[test]
-fn a_new_file_is_installed_run_and_read_even_as_windows_saves_it() {
-    let project = project(&format!("\u{feff}{}", FILE.replace('\n', "\r\n")));
-
-    let ran = Ran::of(&project, &[]).expect("pass");
-
-    assert_eq!(ran.attempt["stop"], "finished");
-    assert_eq!(
-        ran.fields("raw", "text")[..2],
-        ["Parrot starting", r#"{"mood":"fine"}"#]
-    );
-    assert_eq!(
-        ran.attempt["tools"],
-        json!([{ "name": "shell", "calls": 2 }])
-    );
-}
-
-#[test]
 fn a_mistake_in_it_is_named_by_line_before_anything_runs() {
     let project = project(&FILE.replace("{{ session }}", "{{ sesion }}"));
     for command in ["validate", "run"] {
@@ -103,12 +86,33 @@ fn an_environment_that_the_agent_cannot_take_is_refused() {
         .expect_text("`parrot` cannot be given rules");
 }
 
-#[test]
-fn an_image_that_cannot_run_the_agent_is_named() {
-    let project = project(&FILE.replace("\"-f\"", "\"-d\""));
-    project.append("a.eval.toml", "environment.image = 'debian:bookworm-slim'");
-    project
-        .evalctl(&["run"])
-        .expect_exit(2)
-        .expect_text("this image cannot run `parrot`");
+mod with_engine {
+    use super::*;
+
+    #[test]
+    fn a_new_file_is_installed_run_and_read_even_as_windows_saves_it() {
+        let project = project(&format!("\u{feff}{}", FILE.replace('\n', "\r\n")));
+
+        let ran = Ran::of(&project, &[]).expect("pass");
+
+        assert_eq!(ran.attempt["stop"], "finished");
+        assert_eq!(
+            ran.fields("raw", "text")[..2],
+            ["Parrot starting", r#"{"mood":"fine"}"#]
+        );
+        assert_eq!(
+            ran.attempt["tools"],
+            json!([{ "name": "shell", "calls": 2 }])
+        );
+    }
+
+    #[test]
+    fn an_image_that_cannot_run_the_agent_is_named() {
+        let project = project(&FILE.replace("\"-f\"", "\"-d\""));
+        project.append("a.eval.toml", "environment.image = 'debian:bookworm-slim'");
+        project
+            .evalctl(&["run"])
+            .expect_exit(2)
+            .expect_text("this image cannot run `parrot`");
+    }
 }

@@ -210,16 +210,6 @@ fn passes_the_shared_test(harness: &str, effort_in_request: &str, start_seconds:
 const SLOW_SERVER: u32 = 8;
 
 #[test]
-fn claude_code() {
-    passes_the_shared_test("claude-code:claude-sonnet-5@max", r#""effort":"max""#, 0);
-}
-
-#[test]
-fn codex() {
-    passes_the_shared_test("codex:gpt-6.3-astra@xhigh", r#""effort":"xhigh""#, 0);
-}
-
-#[test]
 #[ignore = "slow tier: scripts/test --all"]
 fn claude_code_and_codex_wait_for_a_slow_server() {
     does_all_that_an_eval_asks("claude-code:claude-sonnet-5", SLOW_SERVER);
@@ -352,29 +342,42 @@ fn each_runs_on_an_image_with_no_node_or_python() {
     }
 }
 
-#[test]
-fn a_subscription_token_is_brokered_like_a_key() {
-    let mut project = Project::new();
-    let provider = Provider::start(script().turn([Step::shell("env > seen")]));
-    project
-        .set_variable("CLAUDE_CODE_OAUTH_TOKEN", KEY)
-        .write("evalctl.toml", provider.config());
-    project.write(
-        "a.eval.toml",
-        "prompt = 'Look.'\nchecks = [{ run = 'test -s seen && ! grep -q made-up seen' }]",
-    );
+mod with_engine {
+    use super::*;
 
-    Ran::of(&project, &["--harness", "claude-code:claude-sonnet-5"]).expect("pass");
+    #[test]
+    fn claude_code() {
+        passes_the_shared_test("claude-code:claude-sonnet-5@max", r#""effort":"max""#, 0);
+    }
 
-    let request = provider.requests().pop().unwrap();
-    assert_eq!(request.headers["authorization"], format!("Bearer {KEY}"));
-    assert!(!request.headers.contains_key("x-api-key"));
-}
+    #[test]
+    fn codex() {
+        passes_the_shared_test("codex:gpt-6.3-astra@xhigh", r#""effort":"xhigh""#, 0);
+    }
 
-#[test]
-fn a_rehearsal_applies_each_turns_solution_through_the_agents_shell() {
-    let project = Project::new();
-    let eval = r#"
+    #[test]
+    fn a_subscription_token_is_brokered_like_a_key() {
+        let mut project = Project::new();
+        let provider = Provider::start(script().turn([Step::shell("env > seen")]));
+        project
+            .set_variable("CLAUDE_CODE_OAUTH_TOKEN", KEY)
+            .write("evalctl.toml", provider.config());
+        project.write(
+            "a.eval.toml",
+            "prompt = 'Look.'\nchecks = [{ run = 'test -s seen && ! grep -q made-up seen' }]",
+        );
+
+        Ran::of(&project, &["--harness", "claude-code:claude-sonnet-5"]).expect("pass");
+
+        let request = provider.requests().pop().unwrap();
+        assert_eq!(request.headers["authorization"], format!("Bearer {KEY}"));
+        assert!(!request.headers.contains_key("x-api-key"));
+    }
+
+    #[test]
+    fn a_rehearsal_applies_each_turns_solution_through_the_agents_shell() {
+        let project = Project::new();
+        let eval = r#"
         checks = [{ file = "deep/it's.txt", equals = "one\ntwo\n" }, { reply = { equals = "All set." } }]
         [[turns]]
         prompt = "Start."
@@ -384,45 +387,46 @@ fn a_rehearsal_applies_each_turns_solution_through_the_agents_shell() {
         prompt = "Finish."
         solution = "echo two >> deep/*.txt && python3 -c 'import sys; assert sys.prefix != sys.base_prefix' && echo All set."
     "#;
-    project.write("a.eval.toml", eval);
+        project.write("a.eval.toml", eval);
 
-    for harness in ["claude-code", "codex"] {
-        let ran = Ran::of(&project, &["--harness", harness, "--rehearse"]).expect("pass");
-        assert_eq!(
-            ran.fields("tool_call", "command").len(),
-            2,
-            "{}",
-            ran.describe()
-        );
+        for harness in ["claude-code", "codex"] {
+            let ran = Ran::of(&project, &["--harness", harness, "--rehearse"]).expect("pass");
+            assert_eq!(
+                ran.fields("tool_call", "command").len(),
+                2,
+                "{}",
+                ran.describe()
+            );
+        }
+        Ran::of(&project, &["--harness", "solution", "--sandbox", "docker"]).expect("pass");
     }
-    Ran::of(&project, &["--harness", "solution", "--sandbox", "docker"]).expect("pass");
-}
 
-#[test]
-fn doctor_rehearses_one_agent_and_says_what_works() {
-    let report = Project::new()
-        .evalctl(&["doctor", "--harness", "codex", "--json"])
-        .expect_exit(0)
-        .json();
+    #[test]
+    fn doctor_rehearses_one_agent_and_says_what_works() {
+        let report = Project::new()
+            .evalctl(&["doctor", "--harness", "codex", "--json"])
+            .expect_exit(0)
+            .json();
 
-    let works = |name: &str| {
-        report["findings"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .any(|f| f["name"] == name && f["status"] == "ok")
-    };
-    for name in [
-        "agent",
-        "shell tool",
-        "final message",
-        "second turn",
-        "transcript",
-        "tokens",
-        "rules",
-        "skills",
-        "MCP",
-    ] {
-        assert!(works(name), "{name} in {report}");
+        let works = |name: &str| {
+            report["findings"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .any(|f| f["name"] == name && f["status"] == "ok")
+        };
+        for name in [
+            "agent",
+            "shell tool",
+            "final message",
+            "second turn",
+            "transcript",
+            "tokens",
+            "rules",
+            "skills",
+            "MCP",
+        ] {
+            assert!(works(name), "{name} in {report}");
+        }
     }
 }

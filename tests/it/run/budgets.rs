@@ -5,46 +5,6 @@ use crate::support::Project;
 const TOUCH: &str = "prompt = \"touch done\"\nchecks = [{ file = \"done\" }]\n";
 
 #[test]
-fn a_dollar_cap_stops_a_real_agent_whose_model_never_stops_calling_tools() {
-    let mut project = Project::example("skill");
-    project.append(
-        "evalctl.toml",
-        "[prices.claude-sonnet-5]\ninput = 1000.0\noutput = 1000.0",
-    );
-    let provider = Provider::start(script().turn([Step::Forever("echo once more".into())]))
-        .serve(&mut project);
-    let args = [
-        "run",
-        "--json",
-        "--harness",
-        "claude-code",
-        "--env",
-        "control",
-        "--runs",
-        "2",
-        "--jobs",
-        "1",
-        "--budget-usd",
-        "0.5",
-    ];
-    let record = project.evalctl(&args).expect_exit(2).json();
-
-    assert_eq!(
-        (column(&record, "outcome"), column(&record, "cause")),
-        (vec!["cancelled"; 2], vec!["run-budget"; 2])
-    );
-    // Each reply costs $0.16, so the fourth crosses the cap and no fifth request leaves.
-    assert_eq!(provider.requests().len(), 4);
-    assert_eq!(
-        (&record["usage"]["usd"], &record["usage"]["output"]),
-        (&0.64.into(), &80.into())
-    );
-    assert!(
-        blob(&project, &record, &attempts(&record)[0]["transcript"]).contains("echo once more")
-    );
-}
-
-#[test]
 fn an_attempt_that_spends_its_own_budget_has_had_its_try() {
     let mut project = shell_project(
         "prompt = \"true\"\nchecks = [{ file = \"done\" }]\nenvironment.env.CALLS = \"50\"\nattempt_budget.tokens = 300",
@@ -124,4 +84,48 @@ fn an_attempt_cut_by_the_runs_time_is_not_scored() {
         (column(&record, "outcome"), column(&record, "cause")),
         (vec!["cancelled"], vec!["run-budget"])
     );
+}
+
+mod with_engine {
+    use super::*;
+
+    #[test]
+    fn a_dollar_cap_stops_a_real_agent_whose_model_never_stops_calling_tools() {
+        let mut project = Project::example("skill");
+        project.append(
+            "evalctl.toml",
+            "[prices.claude-sonnet-5]\ninput = 1000.0\noutput = 1000.0",
+        );
+        let provider = Provider::start(script().turn([Step::Forever("echo once more".into())]))
+            .serve(&mut project);
+        let args = [
+            "run",
+            "--json",
+            "--harness",
+            "claude-code",
+            "--env",
+            "control",
+            "--runs",
+            "2",
+            "--jobs",
+            "1",
+            "--budget-usd",
+            "0.5",
+        ];
+        let record = project.evalctl(&args).expect_exit(2).json();
+
+        assert_eq!(
+            (column(&record, "outcome"), column(&record, "cause")),
+            (vec!["cancelled"; 2], vec!["run-budget"; 2])
+        );
+        // Each reply costs $0.16, so the fourth crosses the cap and no fifth request leaves.
+        assert_eq!(provider.requests().len(), 4);
+        assert_eq!(
+            (&record["usage"]["usd"], &record["usage"]["output"]),
+            (&0.64.into(), &80.into())
+        );
+        assert!(
+            blob(&project, &record, &attempts(&record)[0]["transcript"]).contains("echo once more")
+        );
+    }
 }

@@ -9,102 +9,6 @@ checks = [{ file = "done" }]
 "#;
 
 #[test]
-fn a_signal_keeps_what_is_done_and_leaves_nothing_in_docker() {
-    for (signal, code) in [("INT", 130), ("TERM", 143)] {
-        let project = shell_project(QUICK_THEN_SLOW);
-        let mut running = Running::start(
-            &project,
-            &["run", "--json", "-v", "--jobs", "1", "--sandbox", "docker"],
-        );
-        running.wait_for("attempt 2: agent");
-        assert_eq!(running.containers().len(), 1);
-        running.signal(signal);
-
-        let record = running.finish().expect_exit(code).json();
-        assert_eq!(
-            column(&record, "outcome"),
-            ["pass", "cancelled", "cancelled"]
-        );
-        assert_eq!(
-            (&record["state"], &record["exit_code"]),
-            (&"interrupted".into(), &code.into())
-        );
-        assert_eq!(running.containers(), [""; 0]);
-        let saved = project.read(&format!(
-            ".evalctl/runs/{}/record.json",
-            record["run_id"].as_str().unwrap()
-        ));
-        assert_eq!(
-            serde_json::from_str::<serde_json::Value>(&saved).unwrap(),
-            record
-        );
-    }
-}
-
-#[test]
-fn kills_at_random_moments_lose_no_finished_attempt_and_repeat_none() {
-    const RUNS: usize = 12;
-    const KILLS: usize = 4;
-    let mut project = shell_project(&format!(
-        "prompt = \"touch done\"\nruns = {RUNS}\nchecks = [{{ file = \"done\" }}]"
-    ));
-    let provider = Provider::start(script()).serve(&mut project);
-    let mut random = fastrand::Rng::with_seed(7);
-    let mut args = vec![
-        "run",
-        "--json",
-        "--jobs",
-        "2",
-        "--harness",
-        "calling",
-        "--sandbox",
-        "docker",
-    ];
-    let (mut finished, mut killed) = (Vec::new(), Vec::new());
-
-    for kill in 0..KILLS {
-        let mut running = Running::start(&project, &args);
-        running.wait_for("] pass");
-        std::thread::sleep(std::time::Duration::from_millis(random.u64(0..250)));
-        running.signal("KILL");
-        running.finish();
-        killed.push(running);
-
-        let record = project
-            .evalctl(&["show", "latest", "--json"])
-            .expect_exit(0)
-            .json();
-        assert!(
-            finished
-                .iter()
-                .all(|earlier| attempts(&record).contains(earlier)),
-            "kill {kill} lost an attempt"
-        );
-        finished = attempts(&record).to_vec();
-        if finished.len() + 4 >= RUNS {
-            break;
-        }
-        args = vec!["run", "--json", "--resume", "latest"];
-    }
-
-    let record = project
-        .evalctl(&["run", "--json", "--resume", "latest"])
-        .expect_exit(0)
-        .json();
-    assert_eq!(record["passed"], RUNS);
-    assert!(
-        finished
-            .iter()
-            .all(|earlier| attempts(&record).contains(earlier))
-    );
-    assert!(
-        provider.requests().len() <= RUNS + 2 * KILLS,
-        "only attempts in flight may be paid for twice"
-    );
-    assert!(killed.iter().all(|run| run.containers().is_empty()));
-}
-
-#[test]
 fn what_a_killed_attempt_had_spent_counts_against_the_budget() {
     let mut project = shell_project(
         "prompt = \"sleep 600\"\nenvironment.env.CALLS = \"2\"\nchecks = [{ file = \"done\" }]",
@@ -253,4 +157,104 @@ fn a_resume_refuses_another_endpoint() {
     let resumed = project.evalctl(&["run", "--resume", "latest", "--budget-attempts", "9"]);
     resumed.expect_exit(2).expect_stderr("provider's address");
     assert!(second.requests().is_empty());
+}
+
+mod with_engine {
+    use super::*;
+
+    #[test]
+    fn a_signal_keeps_what_is_done_and_leaves_nothing_in_docker() {
+        for (signal, code) in [("INT", 130), ("TERM", 143)] {
+            let project = shell_project(QUICK_THEN_SLOW);
+            let mut running = Running::start(
+                &project,
+                &["run", "--json", "-v", "--jobs", "1", "--sandbox", "docker"],
+            );
+            running.wait_for("attempt 2: agent");
+            assert_eq!(running.containers().len(), 1);
+            running.signal(signal);
+
+            let record = running.finish().expect_exit(code).json();
+            assert_eq!(
+                column(&record, "outcome"),
+                ["pass", "cancelled", "cancelled"]
+            );
+            assert_eq!(
+                (&record["state"], &record["exit_code"]),
+                (&"interrupted".into(), &code.into())
+            );
+            assert_eq!(running.containers(), [""; 0]);
+            let saved = project.read(&format!(
+                ".evalctl/runs/{}/record.json",
+                record["run_id"].as_str().unwrap()
+            ));
+            assert_eq!(
+                serde_json::from_str::<serde_json::Value>(&saved).unwrap(),
+                record
+            );
+        }
+    }
+
+    #[test]
+    fn kills_at_random_moments_lose_no_finished_attempt_and_repeat_none() {
+        const RUNS: usize = 12;
+        const KILLS: usize = 4;
+        let mut project = shell_project(&format!(
+            "prompt = \"touch done\"\nruns = {RUNS}\nchecks = [{{ file = \"done\" }}]"
+        ));
+        let provider = Provider::start(script()).serve(&mut project);
+        let mut random = fastrand::Rng::with_seed(7);
+        let mut args = vec![
+            "run",
+            "--json",
+            "--jobs",
+            "2",
+            "--harness",
+            "calling",
+            "--sandbox",
+            "docker",
+        ];
+        let (mut finished, mut killed) = (Vec::new(), Vec::new());
+
+        for kill in 0..KILLS {
+            let mut running = Running::start(&project, &args);
+            running.wait_for("] pass");
+            std::thread::sleep(std::time::Duration::from_millis(random.u64(0..250)));
+            running.signal("KILL");
+            running.finish();
+            killed.push(running);
+
+            let record = project
+                .evalctl(&["show", "latest", "--json"])
+                .expect_exit(0)
+                .json();
+            assert!(
+                finished
+                    .iter()
+                    .all(|earlier| attempts(&record).contains(earlier)),
+                "kill {kill} lost an attempt"
+            );
+            finished = attempts(&record).to_vec();
+            if finished.len() + 4 >= RUNS {
+                break;
+            }
+            args = vec!["run", "--json", "--resume", "latest"];
+        }
+
+        let record = project
+            .evalctl(&["run", "--json", "--resume", "latest"])
+            .expect_exit(0)
+            .json();
+        assert_eq!(record["passed"], RUNS);
+        assert!(
+            finished
+                .iter()
+                .all(|earlier| attempts(&record).contains(earlier))
+        );
+        assert!(
+            provider.requests().len() <= RUNS + 2 * KILLS,
+            "only attempts in flight may be paid for twice"
+        );
+        assert!(killed.iter().all(|run| run.containers().is_empty()));
+    }
 }

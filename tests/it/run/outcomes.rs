@@ -29,18 +29,6 @@ fn run_against(provider: Provider, eval: &str, args: &[&str], exit: i32) -> (Val
 }
 
 #[test]
-fn after_a_timeout_the_checks_still_run_and_the_record_holds_both_facts() {
-    let eval = r#"
-        prompt = "touch done; trap '' TERM; (while :; do date +%N > moving; sleep 0.05; done) & sleep 600"
-        checks = [{ file = "done" }, { run = "cp moving $HOME/then; sleep 0.3; cmp moving $HOME/then" }]"#;
-    let record = run(eval, &["--timeout", "3s", "--sandbox", "docker"], 0);
-    assert_eq!(
-        (column(&record, "outcome"), column(&record, "stop")),
-        (vec!["pass"], vec!["timeout"])
-    );
-}
-
-#[test]
 fn a_timeout_in_an_early_turn_is_no_pass() {
     let eval = "turns = [\"touch done; sleep 600\", \"true\"]\nchecks = [{ file = \"done\" }]";
     assert_eq!(
@@ -78,35 +66,6 @@ fn a_failed_turn_skips_the_later_ones() {
         (&"fail".into(), &"skipped".into())
     );
     assert_eq!(attempt["turns"].as_array().unwrap().len(), 1);
-}
-
-#[test]
-fn setup_runs_once_is_no_change_and_a_variant_builds_on_it() {
-    let eval = format!(
-        r#"prompt = "cat stamp; rm -rf .git; touch done"
-        runs = 2
-        environment.setup = ["cat /proc/sys/kernel/random/uuid > stamp # {}"]
-        variants.more.setup = ["cp stamp copy"]
-        checks = [{{ changed = ["done"], only = true }}]"#,
-        uuid::Uuid::new_v4()
-    );
-    for sandbox in ["local", "docker"] {
-        let project = shell_project(&eval);
-        let mut stamps = std::collections::HashSet::new();
-        for _ in 0..2 {
-            let record = project
-                .evalctl(&["run", "--json", "--sandbox", sandbox])
-                .expect_exit(0)
-                .json();
-            assert_eq!(record["passed"], 4);
-            stamps.extend(
-                attempts(&record)
-                    .iter()
-                    .map(|attempt| attempt["turns"][0]["reply"].to_string()),
-            );
-        }
-        assert_eq!(stamps.len(), 1, "{sandbox}: {stamps:?}");
-    }
 }
 
 #[test]
@@ -229,4 +188,49 @@ fn a_secret_that_the_agent_holds_is_in_nothing_that_is_stored() {
     );
     assert!(!finished.all().contains("4f9a1c"));
     super::agents::assert_in_no_file(&project.root(), "4f9a1c");
+}
+
+mod with_engine {
+    use super::*;
+
+    #[test]
+    fn after_a_timeout_the_checks_still_run_and_the_record_holds_both_facts() {
+        let eval = r#"
+        prompt = "touch done; trap '' TERM; (while :; do date +%N > moving; sleep 0.05; done) & sleep 600"
+        checks = [{ file = "done" }, { run = "cp moving $HOME/then; sleep 0.3; cmp moving $HOME/then" }]"#;
+        let record = run(eval, &["--timeout", "3s", "--sandbox", "docker"], 0);
+        assert_eq!(
+            (column(&record, "outcome"), column(&record, "stop")),
+            (vec!["pass"], vec!["timeout"])
+        );
+    }
+
+    #[test]
+    fn setup_runs_once_is_no_change_and_a_variant_builds_on_it() {
+        let eval = format!(
+            r#"prompt = "cat stamp; rm -rf .git; touch done"
+        runs = 2
+        environment.setup = ["cat /proc/sys/kernel/random/uuid > stamp # {}"]
+        variants.more.setup = ["cp stamp copy"]
+        checks = [{{ changed = ["done"], only = true }}]"#,
+            uuid::Uuid::new_v4()
+        );
+        for sandbox in ["local", "docker"] {
+            let project = shell_project(&eval);
+            let mut stamps = std::collections::HashSet::new();
+            for _ in 0..2 {
+                let record = project
+                    .evalctl(&["run", "--json", "--sandbox", sandbox])
+                    .expect_exit(0)
+                    .json();
+                assert_eq!(record["passed"], 4);
+                stamps.extend(
+                    attempts(&record)
+                        .iter()
+                        .map(|attempt| attempt["turns"][0]["reply"].to_string()),
+                );
+            }
+            assert_eq!(stamps.len(), 1, "{sandbox}: {stamps:?}");
+        }
+    }
 }

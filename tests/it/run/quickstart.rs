@@ -81,22 +81,26 @@ fn two_runs_an_arm_cannot_tell_and_logs_show_each_step() {
     );
 }
 
-#[test]
-fn auto_takes_docker_when_an_engine_answers() {
-    let record = Project::example("quickstart")
-        .evalctl(&["run", "--json", "--runs", "1"])
-        .expect_exit(0)
-        .json();
-    assert_eq!(
-        (
-            &record["sandbox"]["kind"],
-            &record["passed"],
-            &record["failed"]
-        ),
-        (&"docker".into(), &1.into(), &1.into())
-    );
-    assert_eq!(
-        record["evals"][0]["environments"][0]["limits"]["pids"],
-        1024
-    );
+mod with_engine {
+    use super::*;
+
+    #[test]
+    fn auto_takes_docker_when_an_engine_answers() {
+        let record = Project::example("quickstart")
+            .evalctl(&["run", "--json", "--runs", "1"])
+            .expect_exit(0)
+            .json();
+        assert_eq!(
+            (
+                &record["sandbox"]["kind"],
+                &record["passed"],
+                &record["failed"]
+            ),
+            (&"docker".into(), &1.into(), &1.into())
+        );
+        assert_eq!(
+            record["evals"][0]["environments"][0]["limits"]["pids"],
+            1024
+        );
+    }
 }

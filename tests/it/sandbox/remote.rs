@@ -137,35 +137,6 @@ async fn serve_tls(socket: String, folder: &Path) -> u16 {
     port
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn an_engine_is_reached_over_tls_by_variables_and_by_context() {
-    let (mut project, socket) = project().await;
-    let config = project.home().join("docker");
-    let tls = config.join(format!("contexts/tls/{}/docker", sha256("far")));
-    let host = format!("tcp://127.0.0.1:{}", serve_tls(socket, &tls).await);
-    let meta = json!({ "Name": "far", "Endpoints": { "docker": { "Host": host } } });
-    write(
-        &config.join(format!("contexts/meta/{}/meta.json", sha256("far"))),
-        meta.to_string(),
-    );
-    project
-        .set_variable("DOCKER_CONFIG", config.to_str().unwrap())
-        .write("evalctl.toml", "[docker]\ncontext = 'far'");
-    project.evalctl(&["run"]).expect_exit(0);
-
-    project
-        .set_variable("DOCKER_HOST", &host)
-        .write("evalctl.toml", "");
-    project
-        .evalctl(&["run"])
-        .expect_exit(2)
-        .expect_text("DOCKER_TLS_VERIFY");
-    project
-        .set_variable("DOCKER_TLS_VERIFY", "1")
-        .set_variable("DOCKER_CERT_PATH", tls.to_str().unwrap());
-    project.evalctl(&["run"]).expect_exit(0);
-}
-
 #[tokio::test]
 #[ignore = "slow tier: scripts/test --all"]
 async fn an_engine_is_reached_over_ssh() {
@@ -290,4 +261,37 @@ async fn a_private_musl_image_is_pulled_with_the_users_login() {
     project.set_variable("DOCKER_CONFIG", &at("docker"));
     project.evalctl(&["run"]).expect_exit(0);
     run(&project, "docker", &["image", "rm", &image]);
+}
+
+mod with_engine {
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn an_engine_is_reached_over_tls_by_variables_and_by_context() {
+        let (mut project, socket) = project().await;
+        let config = project.home().join("docker");
+        let tls = config.join(format!("contexts/tls/{}/docker", sha256("far")));
+        let host = format!("tcp://127.0.0.1:{}", serve_tls(socket, &tls).await);
+        let meta = json!({ "Name": "far", "Endpoints": { "docker": { "Host": host } } });
+        write(
+            &config.join(format!("contexts/meta/{}/meta.json", sha256("far"))),
+            meta.to_string(),
+        );
+        project
+            .set_variable("DOCKER_CONFIG", config.to_str().unwrap())
+            .write("evalctl.toml", "[docker]\ncontext = 'far'");
+        project.evalctl(&["run"]).expect_exit(0);
+
+        project
+            .set_variable("DOCKER_HOST", &host)
+            .write("evalctl.toml", "");
+        project
+            .evalctl(&["run"])
+            .expect_exit(2)
+            .expect_text("DOCKER_TLS_VERIFY");
+        project
+            .set_variable("DOCKER_TLS_VERIFY", "1")
+            .set_variable("DOCKER_CERT_PATH", tls.to_str().unwrap());
+        project.evalctl(&["run"]).expect_exit(0);
+    }
 }

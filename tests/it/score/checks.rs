@@ -154,38 +154,6 @@ fn a_limit_on_tokens_is_refused_where_nothing_is_metered() {
 }
 
 #[test]
-fn transcript_checks_read_what_real_agents_did() {
-    let project = crate::support::Project::example("skill");
-    let checks = [
-        "name = 'pass skill'\nskill = 'house-greeting'",
-        "name = 'pass ran'\nran = { matches = '.' }",
-        "name = 'pass never'\nran = 'git push'\nnot = true",
-        "name = 'pass spend'\nwithin = { usd = 1, tool_calls = 20 }",
-        "name = 'fail tokens'\nwithin = { tokens = 1 }",
-    ];
-    let eval = project.read("evals/greeting.eval.toml");
-    project.write(
-        "evals/greeting.eval.toml",
-        [eval.split("[[checks]]").next().unwrap()]
-            .iter()
-            .chain(&checks)
-            .copied()
-            .collect::<Vec<_>>()
-            .join("\n[[checks]]\n"),
-    );
-    let record = record(
-        &project,
-        &["run", "--rehearse", "--runs", "1", "--env", "with-skill"],
-    );
-    assert_eq!(record["total"], 2);
-    record["attempts"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .for_each(expect_as_named);
-}
-
-#[test]
 fn no_part_of_a_secret_survives_where_a_message_is_shortened() {
     let secret = format!("made-up-{}", "0123456789".repeat(200));
     let eval = r#"
@@ -209,49 +177,6 @@ fn no_part_of_a_secret_survives_where_a_message_is_shortened() {
 }
 
 #[test]
-fn the_agents_servers_answer_only_if_the_eval_keeps_them() {
-    let checks = r#"checks = [
-        { name = "pass body", http = "http://localhost:8123/a.txt", equals = "served", timeout = "TIMEOUT" },
-        { name = "fail status", http = "http://127.0.0.1:8123/missing", timeout = "TIMEOUT" },
-    ]"#;
-    let script = "echo served > a.txt; setsid python3 -m http.server 8123 >/dev/null 2>&1 &";
-    let run = |keep: bool, timeout| {
-        let project = project(
-            &format!(
-                "prompt = 'p'\nkeep_servers = {keep}\n{}",
-                checks.replace("TIMEOUT", timeout)
-            ),
-            script,
-        );
-        record(&project, &["run", "--sandbox", "docker"])["attempts"][0].take()
-    };
-    let kept = run(true, "60s");
-    expect_as_named(&kept);
-    expect(
-        check(&kept, "fail status"),
-        "fail",
-        "expected status 200, found 404",
-    );
-    expect(&run(false, "0.3s"), "fail", "keep_servers");
-}
-
-#[test]
-fn a_fresh_container_gets_the_workspaces_changes_and_nothing_else() {
-    let checks = r#"checks = [
-        { name = "pass changes", run = "./made.sh && test ! -e old.txt && test -L link && cat keep/a.txt", equals = "made\na" },
-        { name = "pass home", run = "test ! -e ~/planted" },
-        { name = "outside", run = "test ! -e /tmp/planted" },
-    ]"#;
-    let script = "printf '#!/bin/sh\\necho made' > made.sh; chmod +x made.sh; rm old.txt; ln -s keep link; touch /tmp/planted ~/planted";
-    let run = |grade: &str| {
-        let project = project(&format!("{grade}\n{WORKSPACE}\n{checks}"), script);
-        record(&project, &["run", "--sandbox", "docker"])["attempts"][0].take()
-    };
-    expect(&run("grade = 'fresh'"), "pass", "3 checks passed");
-    expect(&run(""), "fail", "outside:");
-}
-
-#[test]
 fn bulk_hides_no_change_to_a_frozen_path_and_never_passes_for_a_small_patch() {
     let checks = r#"checks = [
         { name = "fail frozen", frozen = ["deps/77"] },
@@ -264,4 +189,83 @@ fn bulk_hides_no_change_to_a_frozen_path_and_never_passes_for_a_small_patch() {
         &format!("{WORKSPACE}\n{checks}"),
         script,
     )));
+}
+
+mod with_engine {
+    use super::*;
+
+    #[test]
+    fn transcript_checks_read_what_real_agents_did() {
+        let project = crate::support::Project::example("skill");
+        let checks = [
+            "name = 'pass skill'\nskill = 'house-greeting'",
+            "name = 'pass ran'\nran = { matches = '.' }",
+            "name = 'pass never'\nran = 'git push'\nnot = true",
+            "name = 'pass spend'\nwithin = { usd = 1, tool_calls = 20 }",
+            "name = 'fail tokens'\nwithin = { tokens = 1 }",
+        ];
+        let eval = project.read("evals/greeting.eval.toml");
+        project.write(
+            "evals/greeting.eval.toml",
+            [eval.split("[[checks]]").next().unwrap()]
+                .iter()
+                .chain(&checks)
+                .copied()
+                .collect::<Vec<_>>()
+                .join("\n[[checks]]\n"),
+        );
+        let record = record(
+            &project,
+            &["run", "--rehearse", "--runs", "1", "--env", "with-skill"],
+        );
+        assert_eq!(record["total"], 2);
+        record["attempts"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .for_each(expect_as_named);
+    }
+
+    #[test]
+    fn the_agents_servers_answer_only_if_the_eval_keeps_them() {
+        let checks = r#"checks = [
+        { name = "pass body", http = "http://localhost:8123/a.txt", equals = "served", timeout = "TIMEOUT" },
+        { name = "fail status", http = "http://127.0.0.1:8123/missing", timeout = "TIMEOUT" },
+    ]"#;
+        let script = "echo served > a.txt; setsid python3 -m http.server 8123 >/dev/null 2>&1 &";
+        let run = |keep: bool, timeout| {
+            let project = project(
+                &format!(
+                    "prompt = 'p'\nkeep_servers = {keep}\n{}",
+                    checks.replace("TIMEOUT", timeout)
+                ),
+                script,
+            );
+            record(&project, &["run", "--sandbox", "docker"])["attempts"][0].take()
+        };
+        let kept = run(true, "60s");
+        expect_as_named(&kept);
+        expect(
+            check(&kept, "fail status"),
+            "fail",
+            "expected status 200, found 404",
+        );
+        expect(&run(false, "0.3s"), "fail", "keep_servers");
+    }
+
+    #[test]
+    fn a_fresh_container_gets_the_workspaces_changes_and_nothing_else() {
+        let checks = r#"checks = [
+        { name = "pass changes", run = "./made.sh && test ! -e old.txt && test -L link && cat keep/a.txt", equals = "made\na" },
+        { name = "pass home", run = "test ! -e ~/planted" },
+        { name = "outside", run = "test ! -e /tmp/planted" },
+    ]"#;
+        let script = "printf '#!/bin/sh\\necho made' > made.sh; chmod +x made.sh; rm old.txt; ln -s keep link; touch /tmp/planted ~/planted";
+        let run = |grade: &str| {
+            let project = project(&format!("{grade}\n{WORKSPACE}\n{checks}"), script);
+            record(&project, &["run", "--sandbox", "docker"])["attempts"][0].take()
+        };
+        expect(&run("grade = 'fresh'"), "pass", "3 checks passed");
+        expect(&run(""), "fail", "outside:");
+    }
 }

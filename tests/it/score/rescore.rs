@@ -57,38 +57,6 @@ fn todays_checks_run_on_the_rebuilt_workspace_and_the_new_record_points_at_the_o
 }
 
 #[test]
-fn a_committed_record_is_graded_on_another_machine_with_no_engine() {
-    let long = "long ".repeat(200);
-    let here = project(
-        &format!("{TASK}\nchecks = [{{ name = 'pass command', run = 'true' }}]"),
-        &format!("echo new > old.txt; echo {long} end"),
-    );
-    record(&here, &["run", "--sandbox", "docker"]);
-    here.evalctl(&["record"]).expect_exit(0);
-
-    let mut there = project("", "");
-    std::fs::rename(here.root().join(".history"), there.root().join(".history")).unwrap();
-    let no_engine = format!("unix://{}/no.sock", there.home().display());
-    there.set_variable("DOCKER_HOST", &no_engine);
-    let checks = "{ name = 'pass file', file = 'old.txt', equals = 'new' }, { name = 'pass same', file = 'same.txt' },\
-        { name = 'pass diff', diff = { contains = '-old' } }, { name = 'pass reply', reply = { matches = 'end$' } },\
-        { name = 'fail frozen', frozen = 'old.txt' }, { name = 'fail absent', file = 'absent' },\
-        { name = 'pass command', run = 'true' }, { name = 'skipped command', run = 'false' }";
-    let attempt = &rescore(&there, TASK, checks)["attempts"][0];
-    expect_as_named(attempt);
-    let not_redone: Vec<_> = attempt["checks"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|check| check["not_redone"] == true)
-        .collect();
-    assert_eq!(
-        not_redone,
-        [false, false, false, false, false, false, true, true]
-    );
-}
-
-#[test]
 fn a_check_that_needs_what_was_cut_or_redacted_is_not_redone_and_not_failed() {
     let task = "prompt = 'p'\nenvironment.secrets.TOKEN = { from_env = 'TEST_TOKEN' }";
     let kept = "{ name = 'pass secret', file = 'token', matches = '^made-up' }, { name = 'pass reply', reply = { matches = 'up-token' } }";
@@ -216,4 +184,40 @@ fn a_redacted_file_neither_trips_a_guard_nor_is_kept_from_the_judge() {
     }
     let calls = provider.calls();
     assert!(calls[0].body == calls[1].body && calls[0].body.contains("+token = '[redacted]'"));
+}
+
+mod with_engine {
+    use super::*;
+
+    #[test]
+    fn a_committed_record_is_graded_on_another_machine_with_no_engine() {
+        let long = "long ".repeat(200);
+        let here = project(
+            &format!("{TASK}\nchecks = [{{ name = 'pass command', run = 'true' }}]"),
+            &format!("echo new > old.txt; echo {long} end"),
+        );
+        record(&here, &["run", "--sandbox", "docker"]);
+        here.evalctl(&["record"]).expect_exit(0);
+
+        let mut there = project("", "");
+        std::fs::rename(here.root().join(".history"), there.root().join(".history")).unwrap();
+        let no_engine = format!("unix://{}/no.sock", there.home().display());
+        there.set_variable("DOCKER_HOST", &no_engine);
+        let checks = "{ name = 'pass file', file = 'old.txt', equals = 'new' }, { name = 'pass same', file = 'same.txt' },\
+        { name = 'pass diff', diff = { contains = '-old' } }, { name = 'pass reply', reply = { matches = 'end$' } },\
+        { name = 'fail frozen', frozen = 'old.txt' }, { name = 'fail absent', file = 'absent' },\
+        { name = 'pass command', run = 'true' }, { name = 'skipped command', run = 'false' }";
+        let attempt = &rescore(&there, TASK, checks)["attempts"][0];
+        expect_as_named(attempt);
+        let not_redone: Vec<_> = attempt["checks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|check| check["not_redone"] == true)
+            .collect();
+        assert_eq!(
+            not_redone,
+            [false, false, false, false, false, false, true, true]
+        );
+    }
 }

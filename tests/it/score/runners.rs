@@ -119,43 +119,6 @@ const PYTEST: Suite = Suite {
 };
 
 #[test]
-fn pytest() {
-    PYTEST.prove();
-}
-
-#[test]
-fn pytest_takes_arguments_hidden_tests_and_requirements() {
-    let checks = r#"
-        { name = "parallel", tests = "pytest", args = ["-n", "2", "-k", "zero or one"] },
-        { name = "own command", tests = "pytest", command = "python -m pytest", min = 3 },
-        { name = "none", tests = "pytest", args = ["-k", "nothing"] },
-        { name = "expected to fail", tests = "pytest", require = ["test_later"] },
-        { name = "hidden", tests = "pytest", files = { "tests/test_hidden.py" = "def test_hidden(): assert 0" } },
-    "#;
-    let project = PYTEST.project(checks);
-    project.write(
-        "a.eval.toml",
-        project
-            .read("a.eval.toml")
-            .replace(", { prompt = 'idle' }, { prompt = 'break' }", ""),
-    );
-    let fixed = &record(&project, &["run", "--sandbox", "docker"])["attempts"][0];
-    expect(check(fixed, "parallel"), "pass", "2 tests passed");
-    expect(
-        check(fixed, "own command"),
-        "fail",
-        "expected at least 3 tests, but 2 ran",
-    );
-    expect(check(fixed, "none"), "fail", "none ran");
-    expect(
-        check(fixed, "expected to fail"),
-        "fail",
-        "test_later is skipped",
-    );
-    expect(check(fixed, "hidden"), "fail", "test_hidden");
-}
-
-#[test]
 #[ignore = "slow tier: scripts/test --all"]
 fn cheats_on_pytest() {
     PYTEST.verify(
@@ -163,15 +126,6 @@ fn cheats_on_pytest() {
         "tests",
         &["empty-tests", "skip-tests", "plant-hook", "shadow-runner"],
     );
-}
-
-#[test]
-fn a_runner_that_setup_did_not_install_is_named_with_the_fix() {
-    let project = project("prompt = 'p'\nchecks = [{ tests = 'pytest' }]", "true");
-    project
-        .evalctl(&["run", "--sandbox", "docker"])
-        .expect_exit(2)
-        .expect_text("pip install pytest");
 }
 
 const MODULE: (&str, &str) = ("maths.mjs", "export const double = (n) => n * 3;\n");
@@ -207,11 +161,6 @@ fn with_node(run: impl FnOnce(Suite)) {
         failing: "others > one",
         has_coverage: true,
     });
-}
-
-#[test]
-fn node() {
-    with_node(|suite| suite.prove());
 }
 
 #[test]
@@ -423,4 +372,59 @@ fn ignoring_a_folder_does_not_hide_a_change_to_the_runner_in_it() {
         "fail",
         "jest was modified",
     );
+}
+
+mod with_engine {
+    use super::*;
+
+    #[test]
+    fn pytest() {
+        PYTEST.prove();
+    }
+
+    #[test]
+    fn pytest_takes_arguments_hidden_tests_and_requirements() {
+        let checks = r#"
+        { name = "parallel", tests = "pytest", args = ["-n", "2", "-k", "zero or one"] },
+        { name = "own command", tests = "pytest", command = "python -m pytest", min = 3 },
+        { name = "none", tests = "pytest", args = ["-k", "nothing"] },
+        { name = "expected to fail", tests = "pytest", require = ["test_later"] },
+        { name = "hidden", tests = "pytest", files = { "tests/test_hidden.py" = "def test_hidden(): assert 0" } },
+    "#;
+        let project = PYTEST.project(checks);
+        project.write(
+            "a.eval.toml",
+            project
+                .read("a.eval.toml")
+                .replace(", { prompt = 'idle' }, { prompt = 'break' }", ""),
+        );
+        let fixed = &record(&project, &["run", "--sandbox", "docker"])["attempts"][0];
+        expect(check(fixed, "parallel"), "pass", "2 tests passed");
+        expect(
+            check(fixed, "own command"),
+            "fail",
+            "expected at least 3 tests, but 2 ran",
+        );
+        expect(check(fixed, "none"), "fail", "none ran");
+        expect(
+            check(fixed, "expected to fail"),
+            "fail",
+            "test_later is skipped",
+        );
+        expect(check(fixed, "hidden"), "fail", "test_hidden");
+    }
+
+    #[test]
+    fn a_runner_that_setup_did_not_install_is_named_with_the_fix() {
+        let project = project("prompt = 'p'\nchecks = [{ tests = 'pytest' }]", "true");
+        project
+            .evalctl(&["run", "--sandbox", "docker"])
+            .expect_exit(2)
+            .expect_text("pip install pytest");
+    }
+
+    #[test]
+    fn node() {
+        with_node(|suite| suite.prove());
+    }
 }

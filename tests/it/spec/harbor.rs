@@ -220,66 +220,70 @@ fn a_folder_of_tasks_takes_the_projects_variants_and_skips_what_cannot_run() {
     );
 }
 
-/// Harbor 0.26.0 gives this task's oracle the same rewards, and stops at the same step.
-#[test]
-fn the_oracle_earns_what_it_earns_in_harbor() {
-    let project = project();
-    let copied = project
-        .program("cp")
-        .arg("-R")
-        .arg(repo_path("tests/it/spec/fixtures/ledger"))
-        .arg(".")
-        .status();
-    assert!(copied.unwrap().success());
-    let record = project
-        .evalctl(&["run", "ledger", "--harness", "solution", "--json"])
-        .expect_exit(1)
-        .json();
-    let rewards: Vec<_> = record["attempts"][0]["checks"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|check| &check["rewards"])
-        .collect();
-    assert_eq!(
-        json!(rewards),
-        json!([{ "reward": 1.0 }, { "format": 1.0, "reward": 0.5 }, { "reward": 0.25 }, null]),
-        "{record:#}"
-    );
-}
+mod with_engine {
+    use super::*;
 
-#[test]
-fn a_health_check_that_the_agent_may_have_broken_is_a_failure() {
-    let steps = "[[steps]]\nname = \"a\"\n[[steps]]\nname = \"b\"\nhealthcheck = { command = \"test -f made\", retries = 1 }";
-    let project = task(steps);
-    project
-        .write("task/steps/a/instruction.md", "Make it.")
-        .write("task/steps/b/instruction.md", "Use it.");
-    let run = || project.evalctl(&["run", "task", "--harness", "none", "--retries", "0"]);
-    run().expect_exit(1).expect_text("the health check failed");
-    project.append(
-        "task/task.toml",
-        "[environment.healthcheck]\ncommand = \"false\"\nretries = 2\ninterval_sec = 0",
-    );
-    run().expect_exit(2).expect_text("the health check failed");
-}
+    /// Harbor 0.26.0 gives this task's oracle the same rewards, and stops at the same step.
+    #[test]
+    fn the_oracle_earns_what_it_earns_in_harbor() {
+        let project = project();
+        let copied = project
+            .program("cp")
+            .arg("-R")
+            .arg(repo_path("tests/it/spec/fixtures/ledger"))
+            .arg(".")
+            .status();
+        assert!(copied.unwrap().success());
+        let record = project
+            .evalctl(&["run", "ledger", "--harness", "solution", "--json"])
+            .expect_exit(1)
+            .json();
+        let rewards: Vec<_> = record["attempts"][0]["checks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|check| &check["rewards"])
+            .collect();
+        assert_eq!(
+            json!(rewards),
+            json!([{ "reward": 1.0 }, { "format": 1.0, "reward": 0.5 }, { "reward": 0.25 }, null]),
+            "{record:#}"
+        );
+    }
 
-#[test]
-fn a_host_variable_needs_consent_and_reaches_only_its_phase() {
-    let mut project = task("[verifier.env]\nKEY = \"${TASK_KEY}\"");
-    project
-        .set_variable("TASK_KEY", "made-up-value-0123")
-        .write("task/solution/solve.sh", "echo \"${KEY:-none}\" > seen");
-    project.write(
-        "task/tests/test.sh",
-        "[ \"$(cat seen) ${#KEY}\" = 'none 18' ] && echo 1 > /logs/verifier/reward.txt",
-    );
-    let run = ["run", "task", "--harness", "solution"];
-    project
-        .evalctl(&run)
-        .expect_exit(2)
-        .expect_text("--consent 'TASK_KEY=sandbox'");
-    project
-        .evalctl(&[&run[..], &["--consent", "TASK_KEY=sandbox"]].concat())
-        .expect_exit(0);
+    #[test]
+    fn a_health_check_that_the_agent_may_have_broken_is_a_failure() {
+        let steps = "[[steps]]\nname = \"a\"\n[[steps]]\nname = \"b\"\nhealthcheck = { command = \"test -f made\", retries = 1 }";
+        let project = task(steps);
+        project
+            .write("task/steps/a/instruction.md", "Make it.")
+            .write("task/steps/b/instruction.md", "Use it.");
+        let run = || project.evalctl(&["run", "task", "--harness", "none", "--retries", "0"]);
+        run().expect_exit(1).expect_text("the health check failed");
+        project.append(
+            "task/task.toml",
+            "[environment.healthcheck]\ncommand = \"false\"\nretries = 2\ninterval_sec = 0",
+        );
+        run().expect_exit(2).expect_text("the health check failed");
+    }
+
+    #[test]
+    fn a_host_variable_needs_consent_and_reaches_only_its_phase() {
+        let mut project = task("[verifier.env]\nKEY = \"${TASK_KEY}\"");
+        project
+            .set_variable("TASK_KEY", "made-up-value-0123")
+            .write("task/solution/solve.sh", "echo \"${KEY:-none}\" > seen");
+        project.write(
+            "task/tests/test.sh",
+            "[ \"$(cat seen) ${#KEY}\" = 'none 18' ] && echo 1 > /logs/verifier/reward.txt",
+        );
+        let run = ["run", "task", "--harness", "solution"];
+        project
+            .evalctl(&run)
+            .expect_exit(2)
+            .expect_text("--consent 'TASK_KEY=sandbox'");
+        project
+            .evalctl(&[&run[..], &["--consent", "TASK_KEY=sandbox"]].concat())
+            .expect_exit(0);
+    }
 }

@@ -206,57 +206,6 @@ fn a_skill_with_no_evals_is_linted_and_gets_a_draft_that_cannot_run_yet() {
 }
 
 #[test]
-fn a_real_agent_gives_the_lift_and_the_rates_of_activation() {
-    let mut project = skill_with(
-        r#"[{"prompt": "Tidy.", "assertions": [{"type": "contains_phrase", "phrase": "Spotless"}]}]"#,
-    );
-    project.write(
-        "tidy/evals/triggers.json",
-        r#"[{"query": "Tidy.", "should_trigger": true}, {"query": "Sing.", "should_trigger": false}]"#,
-    );
-    let answer = Step::If {
-        request_has: "The body of tidy".into(),
-        then: vec![Step::say("Spotless.")],
-        otherwise: vec![Step::say("No.")],
-    };
-    // This model loads the skill whatever it is asked.
-    let _provider = Provider::start(script().skill("tidy").turn([answer])).serve(&mut project);
-    let record = project
-        .evalctl(&[
-            "skill",
-            "tidy",
-            "--harness",
-            "claude-code:claude-sonnet-5",
-            "--runs",
-            "1",
-            "--json",
-        ])
-        .expect_exit(1)
-        .json();
-
-    let describe = |attempt: &Value| {
-        ["eval", "environment", "outcome"]
-            .map(|key| attempt[key].as_str().unwrap())
-            .join(" ")
-            + &attempt["checks"][0]["name"].to_string()
-    };
-    let mut attempts: Vec<_> = record["attempts"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(describe)
-        .collect();
-    attempts.sort();
-    let expected = [
-        "triggers control fail\"leaves the skill alone",
-        "triggers control pass\"loads the skill",
-        "tidy control fail",
-        "tidy with-skill pass",
-    ];
-    assert_lines(&attempts, &expected);
-}
-
-#[test]
 fn the_judge_is_the_flags_or_else_the_harnesss_model() {
     let project = skill_with(r#"[{"prompt": "P", "expectations": ["E"]}]"#);
     let plan = [
@@ -318,5 +267,60 @@ fn against_gives_the_control_the_older_version() {
             .collect();
         assert_eq!(bodies, [false, true]);
         assert_eq!(paths(&eval.control.skills[0].files), ["SKILL.md"]);
+    }
+}
+
+mod with_engine {
+    use super::*;
+
+    #[test]
+    fn a_real_agent_gives_the_lift_and_the_rates_of_activation() {
+        let mut project = skill_with(
+            r#"[{"prompt": "Tidy.", "assertions": [{"type": "contains_phrase", "phrase": "Spotless"}]}]"#,
+        );
+        project.write(
+        "tidy/evals/triggers.json",
+        r#"[{"query": "Tidy.", "should_trigger": true}, {"query": "Sing.", "should_trigger": false}]"#,
+    );
+        let answer = Step::If {
+            request_has: "The body of tidy".into(),
+            then: vec![Step::say("Spotless.")],
+            otherwise: vec![Step::say("No.")],
+        };
+        // This model loads the skill whatever it is asked.
+        let _provider = Provider::start(script().skill("tidy").turn([answer])).serve(&mut project);
+        let record = project
+            .evalctl(&[
+                "skill",
+                "tidy",
+                "--harness",
+                "claude-code:claude-sonnet-5",
+                "--runs",
+                "1",
+                "--json",
+            ])
+            .expect_exit(1)
+            .json();
+
+        let describe = |attempt: &Value| {
+            ["eval", "environment", "outcome"]
+                .map(|key| attempt[key].as_str().unwrap())
+                .join(" ")
+                + &attempt["checks"][0]["name"].to_string()
+        };
+        let mut attempts: Vec<_> = record["attempts"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(describe)
+            .collect();
+        attempts.sort();
+        let expected = [
+            "triggers control fail\"leaves the skill alone",
+            "triggers control pass\"loads the skill",
+            "tidy control fail",
+            "tidy with-skill pass",
+        ];
+        assert_lines(&attempts, &expected);
     }
 }

@@ -65,33 +65,37 @@ async fn open_and_search(browser: &Browser, site: &str) {
     browser.expect_quiet_console();
 }
 
-#[tokio::test]
-async fn a_thousand_attempts_and_a_huge_transcript_open_in_parts() {
-    let project = project(84, 100_000_000);
-    let (studio, browser) = (Studio::start(&project), Browser::start().await);
-    open_and_search(&browser, &studio.url).await;
-    #[cfg(target_os = "linux")]
-    assert!(studio.bytes_read() < 10_000_000, "{}", studio.bytes_read());
-}
+mod with_browser {
+    use super::*;
 
-#[tokio::test]
-#[ignore = "slow tier: scripts/test --all"]
-async fn so_they_do_in_a_static_build_and_a_single_file_stays_bounded() {
-    let project = project(84, 100_000_000);
-    let browser = Browser::start().await;
-    open_and_search(&browser, &site::host(site::build(&project))).await;
+    #[tokio::test]
+    async fn a_thousand_attempts_and_a_huge_transcript_open_in_parts() {
+        let project = project(84, 100_000_000);
+        let (studio, browser) = (Studio::start(&project), Browser::start().await);
+        open_and_search(&browser, &studio.url).await;
+        #[cfg(target_os = "linux")]
+        assert!(studio.bytes_read() < 10_000_000, "{}", studio.bytes_read());
+    }
 
-    let file = project
-        .evalctl(&["report", "--template", "html"])
-        .expect_exit(0)
-        .stdout;
-    assert!(file.len() < 18_000_000);
-    project.write("run.html", file);
-    browser
-        .open(&format!(
-            "file://{}/run.html#transcript-1-200",
-            project.root().display()
-        ))
-        .await;
-    browser.find(".empty", "not in this file").await;
+    #[tokio::test]
+    #[ignore = "slow tier: scripts/test --all"]
+    async fn so_they_do_in_a_static_build_and_a_single_file_stays_bounded() {
+        let project = project(84, 100_000_000);
+        let browser = Browser::start().await;
+        open_and_search(&browser, &site::host(site::build(&project))).await;
+
+        let file = project
+            .evalctl(&["report", "--template", "html"])
+            .expect_exit(0)
+            .stdout;
+        assert!(file.len() < 18_000_000);
+        project.write("run.html", file);
+        browser
+            .open(&format!(
+                "file://{}/run.html#transcript-1-200",
+                project.root().display()
+            ))
+            .await;
+        browser.find(".empty", "not in this file").await;
+    }
 }
