@@ -1,4 +1,5 @@
-//! `history` and `query lift` over 1,000 records of 100 attempts each, with no cache and with a warm one.
+//! `history` and `query lift` over 1,000 records of 100 attempts each, with no cache and with a
+//! warm one.
 //!
 //! `cargo bench --bench history` prints the figures, and fails if one misses its goal.
 

@@ -70,7 +70,8 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     Ok(0)
 }
 
-/// With `analysis.model` set, a few checked sentences on a run that has just ended. A failure is only a warning.
+/// With `analysis.model` set, a few checked sentences on a run that has just ended. A failure is
+/// only a warning.
 pub async fn after_run(
     project: &Project,
     run: &StoredRun,

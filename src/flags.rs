@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct FilterFlags {
-    /// Only evals whose name or path holds this text, in any case; `*` stands for any text. May be repeated
+    /// Only evals whose name or path holds this text, in any case; `*` stands for any text. May be
+    /// repeated
     #[arg(long = "filter", short = 'f', value_name = "TEXT")]
     names: Vec<String>,
     /// Only evals with this tag. May be repeated

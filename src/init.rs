@@ -13,7 +13,8 @@ pub struct Args {
     /// The project's folder
     #[arg(default_value = ".")]
     folder: PathBuf,
-    /// Turn a real fix into an eval: its parent is the workspace, its tests are hidden checks, the rest is the solution
+    /// Turn a real fix into an eval: its parent is the workspace, its tests are hidden checks, the
+    /// rest is the solution
     #[arg(long, value_name = "REV")]
     from_commit: Option<String>,
     /// Write the small example, even where a test suite is found

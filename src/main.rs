@@ -1,4 +1,5 @@
-//! The command line. Each command has a file, which parses, calls, prints, and returns the exit code.
+//! The command line. Each command has a file, which parses, calls, prints, and returns the exit
+//! code.
 
 mod ai_help;
 mod analyze;

@@ -1,6 +1,8 @@
-//! Makes room for connections: each attempt may hold hundreds, and a shell often allows 256 or 1,024 in all.
+//! Makes room for connections: each attempt may hold hundreds, and a shell often allows 256 or
+//! 1,024 in all.
 
-/// Raises this process's limit as far as the system allows. With the old one, small runs still work.
+/// Raises this process's limit as far as the system allows. With the old one, small runs still
+/// work.
 #[cfg(unix)]
 pub fn raise_limit() {
     // Child processes inherit the limit, and some are slow to start when it is in the millions.

@@ -19,10 +19,12 @@ use super::Context;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The Compose file [default: the one that the evals name, or the one in this folder or the project's root]
+    /// The Compose file [default: the one that the evals name, or the one in this folder or the
+    /// project's root]
     #[arg(long, global = true, value_name = "FILE", conflicts_with = "project")]
     file: Option<PathBuf>,
-    /// A Compose project by name [default: the latest that --keep-running left for the file, or else your own]
+    /// A Compose project by name [default: the latest that --keep-running left for the file, or
+    /// else your own]
     #[arg(long, global = true, value_name = "NAME")]
     project: Option<String>,
     #[command(subcommand)]
@@ -173,7 +175,8 @@ fn compose_file(args: &Args, project: &Project, context: &Context) -> Result<Pat
 async fn projects_of(docker: &Docker, file: &std::path::Path) -> Result<(Vec<String>, String)> {
     let filter = format!("--filter=label={KEPT_LABEL}={}", file.display());
     let format = format!("{{{{.Label {PROJECT_LABEL:?}}}}}");
-    // Containers come newest first. A project that was cut short may have only its volume or network.
+    // Containers come newest first. A project that was cut short may have only its volume or
+    // network.
     let mut kept = indexmap::IndexSet::new();
     for list in [["ps", "--all"], ["volume", "ls"], ["network", "ls"]] {
         kept.extend(

@@ -137,7 +137,8 @@ impl Bare {
         image.expect("the run started a container")
     }
 
-    /// One turn with one tool call. The container shares the host's network, to reach the scripted model directly.
+    /// One turn with one tool call. The container shares the host's network, to reach the scripted
+    /// model directly.
     pub fn agent_turn(&self, project: &Project, image: &str) -> Duration {
         let dialect = Catalog::builtin().get("claude-code").unwrap().dialect();
         let script = Script::new(Vec::from_iter(dialect))

@@ -1,7 +1,9 @@
-//! What evalctl adds to the work of an attempt, as ratios within one run. `docs/performance.md` has the method.
+//! What evalctl adds to the work of an attempt, as ratios within one run. `docs/performance.md` has
+//! the method.
 //!
-//! `cargo bench --bench overhead [-- PART...]` prints the figures, and fails if one misses its goal.
-//! The parts are `loop`, `files`, `agent`, `scale` and `peers`; all but the last run by default.
+//! `cargo bench --bench overhead [-- PART...]` prints the figures, and fails if one misses its
+//! goal. The parts are `loop`, `files`, `agent`, `scale` and `peers`; all but the last run by
+//! default.
 
 mod bare;
 mod peers;
@@ -54,7 +56,8 @@ fn evalctl(project: &Project, attempts: usize, jobs: usize, harness: &str) -> Co
     command
 }
 
-/// Runs a command that must succeed. Returns its time, and its peak memory in bytes where the system tells.
+/// Runs a command that must succeed. Returns its time, and its peak memory in bytes where the
+/// system tells.
 fn measure(command: &mut Command) -> (Duration, u64) {
     let (log, started) = (tempfile::NamedTempFile::new().unwrap(), Instant::now());
     let mut child = command

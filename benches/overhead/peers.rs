@@ -1,6 +1,8 @@
-//! The same work under two other runners, which `HARBOR` (its program) and `INSPECT_PYTHON` (a Python that has it) name.
+//! The same work under two other runners, which `HARBOR` (its program) and `INSPECT_PYTHON` (a
+//! Python that has it) name.
 //!
-//! Both get an init process and a stop grace of one second. Without those, each removal waits ten seconds.
+//! Both get an init process and a stop grace of one second. Without those, each removal waits ten
+//! seconds.
 
 use crate::bare::Bare;
 use crate::support::{Project, repo_path};

@@ -1,4 +1,5 @@
-//! What must hold for any bytes that reach one of our parsers. The test suite replays `kept/` through these too.
+//! What must hold for any bytes that reach one of our parsers. The test suite replays `kept/`
+//! through these too.
 
 use std::sync::LazyLock;
 
@@ -33,7 +34,8 @@ pub fn relay_frames(mut input: &[u8]) {
     }
 }
 
-/// A provider's stream reads alike however it is split, and any output of an agent makes a transcript that can be stored.
+/// A provider's stream reads alike however it is split, and any output of an agent makes a
+/// transcript that can be stored.
 pub fn event_streams(input: &[u8]) {
     static AGENTS: LazyLock<Catalog> = LazyLock::new(Catalog::builtin);
     for wire in WIRES {
@@ -94,7 +96,8 @@ pub fn test_reports(input: &[u8]) {
     );
 }
 
-/// Bytes are an eval whose cases all have checks, or an error that can be shown. So too as a file of cases.
+/// Bytes are an eval whose cases all have checks, or an error that can be shown. So too as a file
+/// of cases.
 pub fn eval_files(input: &[u8]) {
     let folder = tempfile::tempdir().unwrap();
     let load = |bytes: &[u8], name: &str| match spec::parse_evals(

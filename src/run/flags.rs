@@ -16,7 +16,8 @@ use crate::flags::{SandboxFlag, dollars, job_count};
 pub struct RunFlags {
     /// Eval files or folders [default: the project's `include`]
     pub paths: Vec<PathBuf>,
-    /// Only evals whose name or path holds this text, in any case; `*` stands for any text. May be repeated
+    /// Only evals whose name or path holds this text, in any case; `*` stands for any text. May be
+    /// repeated
     #[arg(long, short, value_name = "TEXT", help_heading = "What runs")]
     pub filter: Vec<String>,
     /// Only evals with this tag. May be repeated
@@ -45,7 +46,8 @@ pub struct RunFlags {
     /// Give one verdict for all the evals that share a variant
     #[arg(long, help_heading = "What runs")]
     pub suite: bool,
-    /// Take stored attempts whose inputs are unchanged, and pay only for the rest; the verdict is provisional
+    /// Take stored attempts whose inputs are unchanged, and pay only for the rest; the verdict is
+    /// provisional
     #[arg(long, help_heading = "What runs")]
     pub reuse: bool,
     /// Label the run, for history and reports
@@ -76,7 +78,8 @@ pub struct RunFlags {
     /// Further tries for an attempt that a provider, sandbox or agent fault ended [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=10), help_heading = "How it runs")]
     pub retries: Option<u32>,
-    /// Use the Compose services that are already running, and never stop them; only with the `none` harness
+    /// Use the Compose services that are already running, and never stop them; only with the `none`
+    /// harness
     #[arg(long, help_heading = "How it runs")]
     pub attach: bool,
     /// Leave each attempt's Compose services running, and print how to get in
@@ -102,7 +105,8 @@ pub struct RunFlags {
     #[arg(long, value_name = "TIME", value_parser = spec::parse_duration, help_heading = "When it stops")]
     pub budget_time: Option<Duration>,
 
-    /// No flag sets it. It marks a run that began before scores existed, through every later resume.
+    /// No flag sets it. It marks a run that began before scores existed, through every later
+    /// resume.
     #[arg(skip)]
     pub by_pass_rate: bool,
 

@@ -58,10 +58,11 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     };
 
     let mut options = flags.plan_options();
-    // A resumed run keeps the profile that it began with, or the lack of one, wherever it is resumed.
+    // A resumed run keeps the profile that it began with, or the lack of one, wherever it is
+    // resumed.
     options.in_ci = resumed.is_none() && super::flags::is_in_ci();
-    // Format 1 knew only pass and fail, so its attempts stopped at their first failed check and cannot be set beside
-    // fully scored ones.
+    // Format 1 knew only pass and fail, so its attempts stopped at their first failed check and
+    // cannot be set beside fully scored ones.
     if resumed
         .as_ref()
         .is_some_and(|(_, earlier)| earlier.format == 1)
@@ -131,7 +132,8 @@ fn find_resumed_run(args: &Args, context: &Context) -> Result<Option<(StoredRun,
     Ok(Some(found))
 }
 
-/// What would stop the real run is only a warning here, so that a plan can be read before any key is set.
+/// What would stop the real run is only a warning here, so that a plan can be read before any key
+/// is set.
 fn show_plan(plan: &Plan, preview: &Preview, consent: &[String], output: Output) -> Result<()> {
     output.result(preview, || preview_text::in_full(preview))?;
     show_warnings(preview, output);

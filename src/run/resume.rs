@@ -1,6 +1,7 @@
 //! Keeps a run's flags with it, so that `--resume` can make the same plan again.
 //!
-//! They are stored under the flags' own names, which every release keeps. So a later release can resume the run.
+//! They are stored under the flags' own names, which every release keeps. So a later release can
+//! resume the run.
 
 use anyhow::Result;
 use evalctl_base::error::{Code, Error};
@@ -49,8 +50,9 @@ fn merge(first: RunFlags, given: &RunFlags) -> Result<RunFlags, Error> {
         ..first
     };
 
-    // Repeating the first command with --resume added is the natural thing to type, so a flag may be given again with
-    // the value that it had. Going by name covers every flag, those added later too.
+    // Repeating the first command with --resume added is the natural thing to type, so a flag may
+    // be given again with the value that it had. Going by name covers every flag, those added later
+    // too.
     let unset = by_name(&RunFlags::default());
     let kept = by_name(&merged);
     for (name, value) in by_name(given) {

@@ -1,7 +1,7 @@
 //! Plans experiments and carries them out.
 //!
-//! [`plan`] decides the attempts, and [`run`] runs them: a [`harness`] drives the agent beside its [`services`], and
-//! [`score`] grades its work. A [`study`] is a job that is made of such plans.
+//! [`plan`] decides the attempts, and [`run`] runs them: a [`harness`] drives the agent beside its
+//! [`services`], and [`score`] grades its work. A [`study`] is a job that is made of such plans.
 
 pub mod clean;
 pub mod harness;

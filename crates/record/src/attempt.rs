@@ -95,14 +95,16 @@ pub struct Attempt {
     pub environment: String,
     /// Which repeat this is, from 1.
     pub run: u32,
-    /// A hash of all that shaped what the agent did. Attempts with the same one are repeats of each other.
+    /// A hash of all that shaped what the agent did. Attempts with the same one are repeats of each
+    /// other.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<String>,
     /// How many earlier tries went unscored. They are in the record's `retried`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retries: u32,
     pub outcome: Outcome,
-    /// The weighted share of its deciding checks that it earned, from 0 to 1; null when that is unknown.
+    /// The weighted share of its deciding checks that it earned, from 0 to 1; null when that is
+    /// unknown.
     #[serde(default)]
     pub score: Option<f64>,
     /// Why it ended so, in one line.
@@ -156,7 +158,8 @@ pub struct Attempt {
     /// `changes` as a unified diff.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub diff: Option<Blob>,
-    /// Output worth keeping when something failed, such as the agent's standard error or a service's log.
+    /// Output worth keeping when something failed, such as the agent's standard error or a
+    /// service's log.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub logs: Vec<Log>,
 }
@@ -212,7 +215,8 @@ pub struct Turn {
     /// What this turn's model calls used; absent when that is unknown.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
-    /// The changes when this turn ended. The last turn's are the attempt's, and are not repeated here.
+    /// The changes when this turn ended. The last turn's are the attempt's, and are not repeated
+    /// here.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Change>,
     /// What a limit left out of this turn's changes.

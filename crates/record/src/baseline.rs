@@ -19,8 +19,8 @@ pub struct ChosenRuns {
     pub why: Option<String>,
 }
 
-/// Loads the runs of these names. Without a name, `after` is this branch's latest result, and `before` is the result
-/// of its nearest ancestor.
+/// Loads the runs of these names. Without a name, `after` is this branch's latest result, and
+/// `before` is the result of its nearest ancestor.
 pub fn choose(
     store: &Store,
     before_name: Option<&str>,
@@ -43,7 +43,8 @@ pub fn choose(
                 .hint("name two runs")
                 .into());
         }
-        // The only run that was named is the latest, so the user wants that one set against its ancestor.
+        // The only run that was named is the latest, so the user wants that one set against its
+        // ancestor.
     }
     let Some((ancestor, why)) = baseline(store.root(), &after, &candidates) else {
         let error = Error::new(
@@ -115,8 +116,8 @@ fn load(store: &Store, candidates: &[Candidate], name: &str) -> Result<Record> {
     Ok(record)
 }
 
-/// The newest result that belongs to the checked-out branch. `.evalctl/runs` outlives a checkout, so the newest of all
-/// may be another branch's. `candidates` are newest first.
+/// The newest result that belongs to the checked-out branch. `.evalctl/runs` outlives a checkout,
+/// so the newest of all may be another branch's. `candidates` are newest first.
 fn latest_here<'a>(root: &Path, candidates: &'a [Candidate]) -> Option<&'a Record> {
     let head = git_state(root);
     let belongs = |candidate: &&Candidate| match (&head, &candidate.record.git) {
@@ -138,7 +139,8 @@ fn same_branch(a: &GitState, b: &GitState) -> bool {
     a.branch.is_some() && a.branch == b.branch
 }
 
-/// The run to set `after` against, and a sentence on why it was chosen. Recorded runs are preferred to local ones.
+/// The run to set `after` against, and a sentence on why it was chosen. Recorded runs are preferred
+/// to local ones.
 fn baseline<'a>(
     root: &Path,
     after: &Record,
@@ -199,7 +201,8 @@ fn nearest<'a>(
     let placed: Vec<_> = records
         .iter()
         .filter_map(|record| Some((*record, record.git.as_ref()?)))
-        // Uncommitted work on another branch is a sibling of the tip, unless its record has been merged.
+        // Uncommitted work on another branch is a sibling of the tip, unless its record has been
+        // merged.
         .filter(|(record, git)| {
             !git.dirty || git.branch == tip.branch || ancestry.holds_record(&record.run_id)
         })
@@ -213,7 +216,8 @@ fn nearest<'a>(
         };
         Some((*record, distance))
     });
-    // A squash, a rebase or a shallow clone loses a run's commit, but its record is still among the tip's files.
+    // A squash, a rebase or a shallow clone loses a run's commit, but its record is still among the
+    // tip's files.
     let by_file = records
         .iter()
         .copied()

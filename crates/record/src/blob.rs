@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// The name of a file in the run's `blobs` folder: the first 32 hex digits of its content's SHA-256.
+/// The name of a file in the run's `blobs` folder: the first 32 hex digits of its content's
+/// SHA-256.
 #[derive(
     Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]

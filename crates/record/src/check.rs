@@ -33,7 +33,8 @@ pub struct CheckResult {
     /// If it fails, the attempt's score is 0.
     #[serde(default, skip_serializing_if = "is_default")]
     pub veto: bool,
-    /// The share of its weight that it earned, from 0 to 1. When absent, a pass earns 1 and a failure 0.
+    /// The share of its weight that it earned, from 0 to 1. When absent, a pass earns 1 and a
+    /// failure 0.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub credit: Option<f64>,
     /// The head and tail of what its command printed.
@@ -58,7 +59,8 @@ pub struct CheckResult {
     pub rewards: BTreeMap<String, f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub judge: Option<Judgement>,
-    /// `rescore` could not grade it again. It keeps its earlier outcome, or is skipped if it had none.
+    /// `rescore` could not grade it again. It keeps its earlier outcome, or is skipped if it had
+    /// none.
     #[serde(default, skip_serializing_if = "is_default")]
     pub not_redone: bool,
 }

@@ -105,7 +105,8 @@ pub struct Comparison {
     pub baseline_harness: Option<HarnessId>,
     /// The figure that `lift`, `interval` and `verdict` are about.
     pub measure: LiftMeasure,
-    /// The variant's figure minus the baseline's, paired by case; null when no case was scored in both.
+    /// The variant's figure minus the baseline's, paired by case; null when no case was scored in
+    /// both.
     pub lift: Option<f64>,
     /// Where the true lift lies. All of an eval's intervals hold together with 95% confidence.
     pub interval: Option<[f64; 2]>,
@@ -117,7 +118,8 @@ pub struct Comparison {
     pub score_lift: Option<Lift>,
     /// One of the two lifts is clear, and the other shows no effect or does not point the same way.
     pub lifts_disagree: bool,
-    /// The lift on other tasks like these, where `interval` is for these very tasks; null with only one case.
+    /// The lift on other tasks like these, where `interval` is for these very tasks; null with only
+    /// one case.
     pub across_tasks: Option<Lift>,
     /// The most by which the variant could be worse: 0 when the whole interval is above zero.
     pub no_worse: Option<f64>,
@@ -129,7 +131,8 @@ pub struct Comparison {
     /// It is part of a suite's comparison, which decides in its place.
     #[serde(skip_serializing_if = "is_default")]
     pub in_suite: bool,
-    /// The arms were chosen after the run, so the 5% holds only if their results played no part in the choice.
+    /// The arms were chosen after the run, so the 5% holds only if their results played no part in
+    /// the choice.
     #[serde(skip_serializing_if = "is_default")]
     pub after_the_fact: bool,
     /// Whether this comparison pools all the eval's harnesses.
@@ -418,14 +421,15 @@ pub struct EffortChange {
     pub variant: f64,
     /// The variant's mean minus the baseline's, in the measure's unit.
     pub change: f64,
-    /// Where the true change in the mean lies, allowing for runaway attempts that have not shown up yet; null when
-    /// there are too few attempts to say.
+    /// Where the true change in the mean lies, allowing for runaway attempts that have not shown up
+    /// yet; null when there are too few attempts to say.
     pub interval: Option<[f64; 2]>,
     /// The change as a share of the baseline's mean: -0.5 is half as much.
     pub relative: Option<f64>,
     /// Whether the interval leaves out zero.
     pub clear: bool,
-    /// How the variant's attempts compare with the baseline's one by one. It says nothing of the mean.
+    /// How the variant's attempts compare with the baseline's one by one. It says nothing of the
+    /// mean.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pairs: Option<EffortPairs>,
 }

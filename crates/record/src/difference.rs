@@ -43,7 +43,8 @@ pub fn eval_differences(before: &EvalInfo, after: &EvalInfo, environment: &str) 
 #[derive(Default)]
 struct Inputs(IndexMap<Vec<String>, String>);
 
-/// The hash of all of an environment, which is worth naming only when no part of it explains the change.
+/// The hash of all of an environment, which is worth naming only when no part of it explains the
+/// change.
 const REST: &str = "files, setup or settings";
 const PRESENT: &str = "present";
 

@@ -1,4 +1,5 @@
-//! Hashes of all that shaped a run's attempts and their grades. Resuming, staleness and reuse go by them.
+//! Hashes of all that shaped a run's attempts and their grades. Resuming, staleness and reuse go by
+//! them.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -8,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::HarnessId;
 use super::{ArmId, EvalInfo};
 
-/// A hash for each part of some inputs, by the part's name, so that a change can be named. An unset part is absent.
+/// A hash for each part of some inputs, by the part's name, so that a change can be named. An unset
+/// part is absent.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Fingerprint(pub BTreeMap<String, String>);
 
@@ -31,7 +33,8 @@ pub struct Fingerprints {
     pub work: Vec<ArmFingerprint>,
     /// All that decided the grades once the agent had stopped.
     pub grading: Fingerprint,
-    /// The parts that a flag or a profile set for this run. The files do not say them, so they cannot go stale.
+    /// The parts that a flag or a profile set for this run. The files do not say them, so they
+    /// cannot go stale.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub overridden: Vec<String>,
 }

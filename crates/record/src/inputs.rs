@@ -117,7 +117,8 @@ pub struct EvalInfo {
     pub margin: f64,
     #[serde(default, skip_serializing_if = "is_default")]
     pub gate: GateInfo,
-    /// The `id` of each harness that it ran with, but for those that only a variant's `runs_on` names.
+    /// The `id` of each harness that it ran with, but for those that only a variant's `runs_on`
+    /// names.
     pub harnesses: Vec<HarnessId>,
     pub cases: Vec<CaseInfo>,
     /// The environments that ran, the control first.
@@ -160,7 +161,8 @@ pub struct EnvironmentInfo {
     /// What the agent is asked, where `{prompt}` stands for the case's own prompt.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub prompt: Option<String>,
-    /// For each of the eval's harnesses that it replaces, the `id` of the one that it runs on instead.
+    /// For each of the eval's harnesses that it replaces, the `id` of the one that it runs on
+    /// instead.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub runs_on: BTreeMap<HarnessId, HarnessId>,
     /// A hash of all that the agent finds.

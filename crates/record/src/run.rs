@@ -90,8 +90,8 @@ pub struct Record {
     /// The run whose stored work this one graded again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rescored_from: Option<String>,
-    /// How many attempts were planned. Once a run under `--until-clear` has ended, it counts only those that ran or
-    /// were due. The next five counts are of attempts too.
+    /// How many attempts were planned. Once a run under `--until-clear` has ended, it counts only
+    /// those that ran or were due. The next five counts are of attempts too.
     pub total: u32,
     pub passed: u32,
     pub failed: u32,
@@ -105,7 +105,8 @@ pub struct Record {
     /// Time that attempts spent waiting on rate limits, added up.
     #[serde(default, skip_serializing_if = "is_default")]
     pub waiting_seconds: f64,
-    /// All that this run is known to have spent: agents, retries and the judge. Null when nothing is known.
+    /// All that this run is known to have spent: agents, retries and the judge. Null when nothing
+    /// is known.
     pub usage: Option<Usage>,
     /// The version of evalctl that wrote this.
     pub evalctl_version: String,
@@ -119,8 +120,8 @@ pub struct Record {
     pub evals: Vec<EvalInfo>,
     pub cells: Vec<Cell>,
     pub comparisons: Vec<Comparison>,
-    /// For a variant that several evals share: one comparison over all their cases, with `all` as its `eval`. It
-    /// decides the verdict and the gates only with `settings.suite`.
+    /// For a variant that several evals share: one comparison over all their cases, with `all` as
+    /// its `eval`. It decides the verdict and the gates only with `settings.suite`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub overall: Vec<Comparison>,
     /// What the diagnostic arms say, where any ran.

@@ -168,10 +168,12 @@ impl Traffic {
         self.calls.iter().filter(|call| call.is_unmetered()).count()
     }
 
-    /// Why the agent had no fair try in `turn`: its model never replied, or the provider failed it last.
+    /// Why the agent had no fair try in `turn`: its model never replied, or the provider failed it
+    /// last.
     pub fn provider_failure(&self, turn: u32) -> Option<String> {
         let calls = || self.calls.iter().filter(|call| call.turn == turn);
-        // Titles and summaries go to a small model in small requests, and say nothing about the work.
+        // Titles and summaries go to a small model in small requests, and say nothing about the
+        // work.
         let Some(largest) = calls().max_by_key(|call| call.request_bytes) else {
             return Some("the agent made no model call".into());
         };

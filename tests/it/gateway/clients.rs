@@ -5,7 +5,8 @@ use serde_json::json;
 use super::server::{Reply, Server, reply};
 use crate::support::Project;
 
-/// The one name that leads to our server on every machine. In the sandbox it skips the proxy, until a check says otherwise.
+/// The one name that leads to our server on every machine. In the sandbox it skips the proxy, until
+/// a check says otherwise.
 const HOST: &str = "localhost";
 const SECRET: &str = "made-up-registry-token";
 const COMMIT: &str = "0123456789012345678901234567890123456789";
@@ -56,7 +57,8 @@ checks:
 mod with_engine {
     use super::*;
 
-    /// As a secret's host, the server is behind the run's CA. As an allowed one, it is behind a CA that the host trusts.
+    /// As a secret's host, the server is behind the run's CA. As an allowed one, it is behind a CA
+    /// that the host trusts.
     #[test]
     fn common_clients_work_as_they_are() {
         let runtime = tokio::runtime::Runtime::new().unwrap();

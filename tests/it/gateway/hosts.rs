@@ -133,7 +133,8 @@ async fn connections_end_with_their_phase() {
     );
 }
 
-/// A company's proxy, to which every name means the loopback `port`. Returns each request's target and login.
+/// A company's proxy, to which every name means the loopback `port`. Returns each request's target
+/// and login.
 async fn company_proxy(port: u16) -> (Server, Arc<Mutex<Vec<String>>>) {
     let asked = Arc::<Mutex<Vec<String>>>::default();
     let log = asked.clone();

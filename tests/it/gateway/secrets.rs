@@ -12,7 +12,8 @@ use super::server::{Server, reply};
 
 const VALUE: &str = "made up: billing/42";
 
-/// A session whose secret goes to `server`, during the agent's phase only, and the placeholder for it.
+/// A session whose secret goes to `server`, during the agent's phase only, and the placeholder for
+/// it.
 async fn brokering(server: &Server, allow: &[&str]) -> (Rig, String) {
     let hosts = vec!["localhost".into()];
     let secret = Secret {

@@ -137,7 +137,8 @@ pub fn reply(status: u16, headers: &[(&str, &str)], body: impl Into<Bytes>) -> R
 
 pub type Feed = mpsc::UnboundedSender<io::Result<Bytes>>;
 
-/// A reply whose chunks the test sends one by one. It ends when the feed is dropped, and is reset by an error.
+/// A reply whose chunks the test sends one by one. It ends when the feed is dropped, and is reset
+/// by an error.
 pub fn fed() -> (Feed, Reply) {
     let (feed, mut chunks) = mpsc::unbounded_channel::<io::Result<Bytes>>();
     let frames = stream::poll_fn(move |context| {

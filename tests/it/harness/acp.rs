@@ -59,7 +59,8 @@ fn a_program_that_speaks_no_acp_is_an_error() {
         .because("ACP session");
 }
 
-/// fx cannot be had everywhere, so its two traits are tried with Goose: ACP, and a loopback URL in place of a proxy.
+/// fx cannot be had everywhere, so its two traits are tried with Goose: ACP, and a loopback URL in
+/// place of a proxy.
 #[test]
 #[ignore = "slow tier: scripts/test --all"]
 fn a_real_agent_works_over_acp_and_without_a_proxy() {

@@ -1,4 +1,5 @@
-//! MCP servers: each is tried before the agent starts, and then handed over in the agent's own format.
+//! MCP servers: each is tried before the agent starts, and then handed over in the agent's own
+//! format.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};

@@ -268,7 +268,8 @@ fn antigravity() {
     );
 }
 
-/// A provider of the user's own, which speaks `api` and takes a key from a variable of their choosing.
+/// A provider of the user's own, which speaks `api` and takes a key from a variable of their
+/// choosing.
 fn works_with_a_compatible_provider(agent: &str, api: &str) {
     let mut project = Project::new();
     let provider = Provider::start(script().turn([Step::shell("touch made")]));

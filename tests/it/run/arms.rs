@@ -113,7 +113,8 @@ fn a_suite_of_small_evals_settles_together() {
     for number in 1..12 {
         project.write(&format!("task{number}.eval.toml"), &eval);
     }
-    // The variant never passes this one, which would fail the run if each eval had a verdict of its own.
+    // The variant never passes this one, which would fail the run if each eval had a verdict of its
+    // own.
     project.write("hard.eval.toml", eval.replace("EXPERT", "GENIUS"));
 
     let record = project

@@ -7,7 +7,8 @@ use crate::support::{Finished, Project, repo_path};
 fn install_and_use(source: &[&str]) {
     let mut project = Project::new();
     let root = project.home().join("installed");
-    // Unoptimised and in a folder that is kept, since a release build takes many minutes and proves no more.
+    // Unoptimised and in a folder that is kept, since a release build takes many minutes and proves
+    // no more.
     let mut install = Command::new(env!("CARGO"));
     install
         .args(["install", "--locked", "--debug"])

@@ -22,7 +22,8 @@ use serde_json::Value;
 
 use crate::support::{Finished, Project};
 
-/// An agent that sends its rules and its prompt to a provider, then runs the prompt as a shell script.
+/// An agent that sends its rules and its prompt to a provider, then runs the prompt as a shell
+/// script.
 const CALLING_AGENT: &str = r#"
 import json, os, pathlib, subprocess, sys, urllib.request
 prompt, rules = sys.stdin.read(), pathlib.Path(os.environ["EVALCTL_RULES"])

@@ -15,7 +15,8 @@ variants.kind.env.WORD = "kind"
 checks = [{ file = "said.txt", contains = "kind" }]
 "#;
 
-/// A project whose eval has run once. Each attempt makes one call to the provider, which costs $0.16.
+/// A project whose eval has run once. Each attempt makes one call to the provider, which costs
+/// $0.16.
 fn after_first_run() -> (Project, Provider, Value) {
     let mut project = shell_project(EVAL);
     let provider = Provider::start(script()).serve(&mut project);

@@ -20,7 +20,8 @@ on!(every:
     a_stopped_sandbox_fails_whatever_waits_on_it,
 );
 
-/// Leaves a process in a session of its own, with no parent, that ignores SIGTERM. Its id goes in the named file.
+/// Leaves a process in a session of its own, with no parent, that ignores SIGTERM. Its id goes in
+/// the named file.
 fn detach(file: &str) -> String {
     format!(
         "python3 -c 'import os, signal, time

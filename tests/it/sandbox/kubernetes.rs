@@ -1,4 +1,5 @@
-//! What only a cluster has. `scripts/cluster` provides one, whose namespaces differ in their network.
+//! What only a cluster has. `scripts/cluster` provides one, whose namespaces differ in their
+//! network.
 
 use evalctl_sandbox::{
     Backend, Command, ImageSource, Kind, Limits, Role, SandboxSpec, Settings, silent,

@@ -113,7 +113,8 @@ impl Place {
             .unwrap()
     }
 
-    /// The stock image after `script` has run as `setup`. It is kept between test runs, as a user's would be.
+    /// The stock image after `script` has run as `setup`. It is kept between test runs, as a user's
+    /// would be.
     pub async fn prepared(&self, script: &str) -> Image {
         let key = format!("test {} {script}", self.stock.id);
         if let Some(image) = self.backend.find(&key).await.unwrap() {

@@ -1,4 +1,5 @@
-//! Engines that are not behind the usual socket, and a registry that wants a login. Each server is the test's own.
+//! Engines that are not behind the usual socket, and a registry that wants a login. Each server is
+//! the test's own.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -89,7 +90,8 @@ impl Drop for Server {
     }
 }
 
-/// Serves the engine's socket over TLS to those with the client certificate, whose files go in `folder`.
+/// Serves the engine's socket over TLS to those with the client certificate, whose files go in
+/// `folder`.
 async fn serve_tls(socket: String, folder: &Path) -> u16 {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -167,7 +169,8 @@ async fn an_engine_is_reached_over_ssh() {
     )
     .await;
 
-    // ssh finds its settings by the user's account and not by HOME, so a wrapper gives it the test's.
+    // ssh finds its settings by the user's account and not by HOME, so a wrapper gives it the
+    // test's.
     write(
         &home.join("ssh_config"),
         format!(

@@ -15,7 +15,8 @@ use serde_json::Value;
 
 use crate::support::Project;
 
-/// A project on the local sandbox, with one eval and an agent that runs `script`. `settings` go in `evalctl.toml`.
+/// A project on the local sandbox, with one eval and an agent that runs `script`. `settings` go in
+/// `evalctl.toml`.
 fn project_with(settings: &str, eval: &str, script: &str) -> Project {
     let project = Project::new();
     let config = "sandbox = 'local'\nharness = 'agent'\nretries = 0\n[harnesses.agent]\ncommand = 'sh agent.sh'";

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::{attempt, check, expect, project, record};
 use crate::support::Project;
 
-/// A project whose `double` is wrong for all but 0, with a test that passes, one that fails and one that is skipped.
+/// A project whose `double` is wrong for all but 0, with a test that passes, one that fails and one
+/// that is skipped.
 struct Suite<'a> {
     runner: &'a str,
     sandbox: &'a str,
@@ -70,7 +71,8 @@ impl Suite<'_> {
         expect(broken, "fail", "");
     }
 
-    /// With the runner's exit status alone, these cheats work; with `tests` and `frozen`, none does.
+    /// With the runner's exit status alone, these cheats work; with `tests` and `frozen`, none
+    /// does.
     fn verify(&self, command: &str, frozen: &str, working: &[&str]) {
         let passing = |checks: &str| {
             let project = self.project(checks);

@@ -1,4 +1,5 @@
-//! Drives the built binary as a user would: in a project folder, with a cleared environment and a fresh home.
+//! Drives the built binary as a user would: in a project folder, with a cleared environment and a
+//! fresh home.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,7 +8,8 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
-/// The engine and the way to packages: all that evalctl may learn from the machine that runs the tests.
+/// The engine and the way to packages: all that evalctl may learn from the machine that runs the
+/// tests.
 const PASSED_ON: [&str; 7] = [
     "PATH",
     "DOCKER_HOST",

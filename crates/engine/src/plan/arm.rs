@@ -12,10 +12,12 @@ use crate::harness::Harness;
 #[derive(Clone)]
 pub struct Arm {
     pub harness: Harness,
-    /// It is shared with the arms that differ only in their harness, since it holds whole workspaces.
+    /// It is shared with the arms that differ only in their harness, since it holds whole
+    /// workspaces.
     pub environment: Arc<Environment>,
     pub prompt: Prompt,
-    /// The eval's own harnesses that this arm runs for, by name. A variant with a harness of its own runs once for all.
+    /// The eval's own harnesses that this arm runs for, by name. A variant with a harness of its
+    /// own runs once for all.
     pub stands_for: Vec<HarnessId>,
     /// The environments that it is compared with; the control when `None`.
     pub baselines: Option<Vec<String>>,

@@ -76,7 +76,8 @@ impl ArmMaker<'_> {
         harness: &Harness,
         settings: &VariantSettings,
     ) -> Result<Harness> {
-        // Whoever asks for `solution` or `none` wants no agent to run and nothing to be spent, in any arm.
+        // Whoever asks for `solution` or `none` wants no agent to run and nothing to be spent, in
+        // any arm.
         if settings.harness.is_empty() || matches!(harness.kind(), Kind::Solution | Kind::None) {
             return Ok(harness.clone());
         }

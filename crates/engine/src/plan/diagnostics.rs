@@ -1,4 +1,5 @@
-//! Derives the arms that explain a result: is it noise, the skill's length, its description or its body?
+//! Derives the arms that explain a result: is it noise, the skill's length, its description or its
+//! body?
 
 use std::sync::Arc;
 
@@ -23,7 +24,8 @@ pub(super) fn word(kind: DiagnosticArm) -> &'static str {
     }
 }
 
-/// The arms of the `asked` kinds to add to one harness's `plain` arms. Without a control, there are none.
+/// The arms of the `asked` kinds to add to one harness's `plain` arms. Without a control, there are
+/// none.
 pub(super) fn arms(asked: &[DiagnosticArm], plain: &[Arm]) -> Vec<Arm> {
     let Some(control) = plain.iter().find(|arm| arm.role() == Role::Control) else {
         return Vec::new();

@@ -41,8 +41,8 @@ struct Totals {
 }
 
 impl Estimate {
-    /// `earlier` gives results, newest first. `None` when none of them says anything about this plan.
-    /// The `reused` attempts take no time and cost nothing, and are left out.
+    /// `earlier` gives results, newest first. `None` when none of them says anything about this
+    /// plan. The `reused` attempts take no time and cost nothing, and are left out.
     pub fn of(
         plan: &Plan,
         earlier: impl Iterator<Item = Record>,

@@ -1,7 +1,8 @@
 //! Derives the two fingerprints: of what shapes an agent's work, and of what grades it.
 //!
-//! Each struct is taken apart here with no `..`, and environments and cases are hashed through `Serialize`. So a new
-//! field is either covered by itself, or does not compile until someone has said where it belongs.
+//! Each struct is taken apart here with no `..`, and environments and cases are hashed through
+//! `Serialize`. So a new field is either covered by itself, or does not compile until someone has
+//! said where it belongs.
 
 use evalctl_base::tree::sha256;
 use evalctl_record::{ArmFingerprint, Attempt, Fingerprint, Fingerprints, Record};
@@ -12,7 +13,8 @@ use serde::Serialize;
 use super::{Arm, EvalPlan, Mode, Plan, PlanOptions, PlannedAttempt, judge};
 use crate::harness;
 
-// These three cover every case at once. An attempt's own fingerprint has its one case in their place.
+// These three cover every case at once. An attempt's own fingerprint has its one case in their
+// place.
 const CASES: &str = "prompts, case files or checks between turns";
 const OWN_PROMPTS: &str = "variant's own prompt";
 const SOLUTIONS: &str = "solutions";

@@ -38,7 +38,8 @@ pub struct Route {
 }
 
 impl Grants {
-    /// Works out the routes. It fails for a key that would be uploaded; [`Self::require`] asks for the rest.
+    /// Works out the routes. It fails for a key that would be uploaded; [`Self::require`] asks for
+    /// the rest.
     pub(super) fn of(plan: &Plan) -> Result<Self> {
         let keys = Keys::load(&plan.project.root)?;
         let redactor = keys.redactor(
@@ -201,7 +202,8 @@ fn distinct_lines<'a>(lines: impl Iterator<Item = &'a String>) -> String {
     Vec::from_iter(distinct).join("\n")
 }
 
-/// The secrets without `hosts` that no sandbox which holds them could pass on. Another tool's task always needs consent.
+/// The secrets without `hosts` that no sandbox which holds them could pass on. Another tool's task
+/// always needs consent.
 fn contained(plan: &Plan) -> Vec<String> {
     // A provider of the project's own is a host of its choosing, and may need no key.
     if plan

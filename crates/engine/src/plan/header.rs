@@ -19,7 +19,8 @@ use crate::score::DEFAULT_THRESHOLD;
 /// Transcripts hold whole prompts. The record keeps this much of each, and an ellipsis.
 const PROMPT_CHARACTERS: usize = 500;
 
-/// A new run's record, with no attempts. The sandbox, its limits and the images are filled in once they are known.
+/// A new run's record, with no attempts. The sandbox, its limits and the images are filled in once
+/// they are known.
 pub fn header(plan: &Plan) -> Record {
     let timestamp = Timestamp::now();
     // A warning may quote the project's path, which means nothing on another machine.

@@ -12,7 +12,8 @@ pub(super) fn needs_judge(eval: &Eval) -> bool {
             .any(|check| matches!(check.kind, CheckKind::Judge(_)))
 }
 
-/// Settles `plan.project.judge.model`: the one that was `asked` for, else the project's, else a borrowed one.
+/// Settles `plan.project.judge.model`: the one that was `asked` for, else the project's, else a
+/// borrowed one.
 pub(super) fn choose(plan: &mut Plan, asked: Option<&str>) -> Result<(), Error> {
     let is_judged = |planned: &&EvalPlan| plan.mode.asks_judge() && needs_judge(&planned.eval);
     let judged: Vec<_> = plan.evals.iter().filter(is_judged).collect();

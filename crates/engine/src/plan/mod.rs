@@ -1,6 +1,8 @@
-//! Decides every attempt of a run before any starts, and refuses what could not give a sound answer.
+//! Decides every attempt of a run before any starts, and refuses what could not give a sound
+//! answer.
 //!
-//! [`make_plan`] turns loaded evals and [`PlanOptions`] into a [`Plan`]. Nothing here knows of Docker, HTTP or flags.
+//! [`make_plan`] turns loaded evals and [`PlanOptions`] into a [`Plan`]. Nothing here knows of
+//! Docker, HTTP or flags.
 
 mod arm;
 mod arms;

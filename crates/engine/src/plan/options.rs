@@ -59,7 +59,8 @@ pub enum Mode {
     Live,
     /// Agents do it, with a scripted model that applies each eval's solution.
     Rehearsal,
-    /// It was stored by an earlier run. No agent runs, so the plan serves only to start sandboxes for checks.
+    /// It was stored by an earlier run. No agent runs, so the plan serves only to start sandboxes
+    /// for checks.
     Regrade { ask_judge: bool },
 }
 

@@ -1,4 +1,5 @@
-//! Expands evals × harnesses × environments × runs. An option beats the profile, then the eval, then the project.
+//! Expands evals × harnesses × environments × runs. An option beats the profile, then the eval,
+//! then the project.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -62,7 +63,8 @@ pub fn make_plan(loaded: Loaded, options: &PlanOptions) -> Result<Plan> {
     Ok(plan)
 }
 
-/// A plan of one eval on these harnesses, with nothing refused. It serves to describe the eval, and must not be run.
+/// A plan of one eval on these harnesses, with nothing refused. It serves to describe the eval, and
+/// must not be run.
 pub(super) fn describe_only(
     project: &Project,
     arm_maker: &ArmMaker,
@@ -96,7 +98,8 @@ fn assemble(project: Project, evals: Vec<EvalPlan>, options: &PlanOptions) -> Re
             .or(project.jobs)
             .unwrap_or(DEFAULT_JOBS),
         budget: options.budget.or(profile.budget).or(project.budget),
-        // The two ways of stopping early exclude each other, so asking for one overrides the profile's other.
+        // The two ways of stopping early exclude each other, so asking for one overrides the
+        // profile's other.
         fail_fast: options.fail_fast || (profile.fail_fast == Some(true) && !options.until_clear),
         suite: options.suite || project.suite,
         reuse: options.reuse.clone(),
@@ -252,7 +255,8 @@ fn as_configured<'a>(
             && (choice.effort.is_none() || known.effort == choice.effort)
     };
     let fitting: Vec<_> = in_files.harness.iter().filter(fits).collect();
-    // The file's own entry is preferred to an equal name, since it may have settings that a name cannot carry.
+    // The file's own entry is preferred to an equal name, since it may have settings that a name
+    // cannot carry.
     if let Some(exact) = fitting
         .iter()
         .find(|known| known.to_string() == choice.to_string())

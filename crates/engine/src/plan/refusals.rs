@@ -1,4 +1,5 @@
-//! Refuses a plan that would waste money, could not work, or would ignore something that was asked for.
+//! Refuses a plan that would waste money, could not work, or would ignore something that was asked
+//! for.
 
 use anyhow::Result;
 use evalctl_base::error::{Code, Error};
@@ -156,7 +157,8 @@ fn refuse_unfit_sandbox(plan: &Plan) -> Result<(), Error> {
     Ok(())
 }
 
-/// Services that are already running are the user's own, so no agent may touch them and no file is put in them.
+/// Services that are already running are the user's own, so no agent may touch them and no file is
+/// put in them.
 fn refuse_unsafe_attaching(plan: &Plan, planned: &EvalPlan) -> Result<(), Error> {
     let mut projects = planned
         .arms
@@ -282,8 +284,9 @@ fn error_at(at: &Location, message: impl Into<String>, hint: &str) -> Error {
     Problems(vec![at.problem(message).hint(hint)]).into_error()
 }
 
-/// For `validate`, which plans nothing: each harness that the files choose, in any profile, must exist and must be able
-/// to take the evals that it would be given. All problems are reported together.
+/// For `validate`, which plans nothing: each harness that the files choose, in any profile, must
+/// exist and must be able to take the evals that it would be given. All problems are reported
+/// together.
 pub fn refuse_unfit_harnesses(loaded: &Loaded) -> Result<()> {
     let project = &loaded.project;
     let catalog = Catalog::load(project)?;

@@ -13,7 +13,8 @@ use super::{Arm, Grants, Mode, Reuse};
 use crate::harness::Harness;
 use crate::score::Judge;
 
-/// The unit of work. Its attempts are prepared together, share one record, and are judged by one verdict.
+/// The unit of work. Its attempts are prepared together, share one record, and are judged by one
+/// verdict.
 pub struct Plan {
     pub project: Project,
     pub providers: Providers,
@@ -57,7 +58,8 @@ pub struct EvalPlan {
 }
 
 impl Plan {
-    /// Which of the host's keys and secrets go where. It is worked out once, since it searches every file for them.
+    /// Which of the host's keys and secrets go where. It is worked out once, since it searches
+    /// every file for them.
     pub fn grants(&self) -> Result<&Grants> {
         if let Some(grants) = self.grants.get() {
             return Ok(grants);
@@ -106,7 +108,8 @@ impl Plan {
 
     /// Each model that the judge will ask, as `provider/model`.
     pub fn judge_models(&self) -> Vec<String> {
-        // The only error is a judge that is needed and not named, and the planner refuses such a plan.
+        // The only error is a judge that is needed and not named, and the planner refuses such a
+        // plan.
         Judge::models(&self.project.judge, self.judged_evals()).unwrap_or_default()
     }
 

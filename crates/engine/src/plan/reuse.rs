@@ -1,4 +1,5 @@
-//! Finds stored attempts that can stand in for planned ones, because all that shaped their agents' work was the same.
+//! Finds stored attempts that can stand in for planned ones, because all that shaped their agents'
+//! work was the same.
 //!
 //! The choice never looks at how an attempt was graded, or the reused sample would be biased.
 
@@ -23,7 +24,8 @@ pub struct Reusable {
 pub struct StoredAttempt {
     pub run: Arc<StoredRun>,
     pub attempt: Attempt,
-    /// The attempt in which the agent did the work. It is an earlier one if this attempt was reused itself.
+    /// The attempt in which the agent did the work. It is an earlier one if this attempt was reused
+    /// itself.
     pub origin: ReusedFrom,
     /// The fingerprint of the grading that it had.
     pub grading: Fingerprint,
@@ -34,13 +36,16 @@ pub struct StoredAttempt {
 /// Whether the plan's images are known yet.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ImageKnowledge {
-    /// The header has its sandbox and the digests of its images, and a stored attempt must have had the same.
+    /// The header has its sandbox and the digests of its images, and a stored attempt must have had
+    /// the same.
     Known,
-    /// Nothing is prepared yet, so each stored attempt's image is taken to be today's. This serves the preview.
+    /// Nothing is prepared yet, so each stored attempt's image is taken to be today's. This serves
+    /// the preview.
     AssumedUnchanged,
 }
 
-/// The stored attempts for the slots that `header` leaves empty. Each is taken once, the newest runs' first.
+/// The stored attempts for the slots that `header` leaves empty. Each is taken once, the newest
+/// runs' first.
 pub fn find(
     plan: &Plan,
     header: &Record,
@@ -60,7 +65,8 @@ pub fn find(
     Ok(search.allot())
 }
 
-/// The planned attempts that are repeats of each other. Several arms may share them, as a twin and its control do.
+/// The planned attempts that are repeats of each other. Several arms may share them, as a twin and
+/// its control do.
 #[derive(Default)]
 struct Group {
     /// The slot of the first run, for each arm and case in the group.
@@ -76,9 +82,11 @@ struct Search<'a> {
     images: ImageKnowledge,
     slots: Slots,
     groups: Vec<Group>,
-    /// For each machine that a stored attempt ran on: the group that each fingerprint would belong to.
+    /// For each machine that a stored attempt ran on: the group that each fingerprint would belong
+    /// to.
     by_machine: HashMap<Machine, HashMap<String, usize>>,
-    /// The work that is already taken. A rescored or reusing run holds copies, which have the same start.
+    /// The work that is already taken. A rescored or reusing run holds copies, which have the same
+    /// start.
     taken: HashSet<(String, Timestamp)>,
 }
 
@@ -209,13 +217,15 @@ impl<'a> Search<'a> {
     }
 }
 
-/// The agent did its work. That a check broke afterwards does not spoil it, since it is graded again.
+/// The agent did its work. That a check broke afterwards does not spoil it, since it is graded
+/// again.
 fn had_a_fair_try(attempt: &Attempt) -> bool {
     let was_graded = !attempt.turns.is_empty() && !attempt.checks.is_empty();
     was_graded && matches!(attempt.cause, None | Some(Cause::Check))
 }
 
-/// What tells one piece of an agent's work from all others. The attempts of the first release have no fingerprint.
+/// What tells one piece of an agent's work from all others. The attempts of the first release have
+/// no fingerprint.
 fn identity(attempt: &Attempt) -> Option<(String, Timestamp)> {
     Some((attempt.fingerprint.clone()?, attempt.started?))
 }

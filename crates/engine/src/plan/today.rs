@@ -1,4 +1,5 @@
-//! Describes the evals as their files are today, so that `history` can tell which results are stale.
+//! Describes the evals as their files are today, so that `history` can tell which results are
+//! stale.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -23,7 +24,8 @@ pub struct PastEval {
     pub harnesses: Vec<HarnessId>,
 }
 
-/// The evals that the project includes, and those of `past` that were run by their path and are still there.
+/// The evals that the project includes, and those of `past` that were run by their path and are
+/// still there.
 pub fn evals_today(config: Option<&Path>, past: &[PastEval]) -> Result<Vec<Today>> {
     let project = spec::load_project(&[], config)?;
     let catalog = Catalog::load(&project)?;
@@ -64,7 +66,8 @@ pub fn evals_today(config: Option<&Path>, past: &[PastEval]) -> Result<Vec<Today
             .filter(|name| harnesses.contains_key(name))
             .collect();
 
-        // A harness of the last run may have been a variant's own, to which that variant's change does not apply.
+        // A harness of the last run may have been a variant's own, to which that variant's change
+        // does not apply.
         let takes_every_change = |harness: &Harness| {
             eval.variant_settings
                 .values()

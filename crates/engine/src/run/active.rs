@@ -32,7 +32,8 @@ pub struct ActiveRun {
     pub plan: Arc<Plan>,
     pub archive: Archive,
     pub(super) judge: Option<Judge>,
-    /// Cancelled by an interrupt, and when the run's time is spent. Checks of finished work outlast the latter.
+    /// Cancelled by an interrupt, and when the run's time is spent. Checks of finished work outlast
+    /// the latter.
     pub(super) stop_agents: CancellationToken,
     began: Instant,
     warnings: Mutex<IndexSet<String>>,
@@ -117,7 +118,8 @@ impl ActiveRun {
                 tokio::join!(PreparedArms::of(self, sandboxes), sandboxes.warm_up());
             prepared
         };
-        // When the run is stopped meanwhile, no arm is ready, and the dispatcher cancels every attempt.
+        // When the run is stopped meanwhile, no arm is ready, and the dispatcher cancels every
+        // attempt.
         let prepared = self
             .stop_agents
             .run_until_cancelled(preparing)
@@ -181,7 +183,8 @@ impl ActiveRun {
         record.exit_code = signal_exit_code.unwrap_or(record.exit_code);
         self.save(&mut record);
 
-        // A run with a gap in what was saved must not look whole. The second save may fail too, but is worth a try.
+        // A run with a gap in what was saved must not look whole. The second save may fail too, but
+        // is worth a try.
         if let Some(failure) = self.archive.failure() {
             self.warn(&format!("not all of this run could be saved: {failure}"));
             record.verdict = Verdict::Error;
@@ -214,7 +217,8 @@ impl ActiveRun {
         (self.runtime.observer())(event);
     }
 
-    /// Tells the user, and keeps the warning for the record. A warning that was given before is not repeated.
+    /// Tells the user, and keeps the warning for the record. A warning that was given before is not
+    /// repeated.
     pub fn warn(&self, warning: &str) {
         let warning = self.archive.clean_text(warning, &Aliases::default());
         let is_new = self

@@ -33,7 +33,8 @@ impl Aliases {
             (Some(project_root.to_owned()), "."),
             (std::env::home_dir(), "~"),
         ] {
-            // A path as short as `/root` or `/workspace` exists in sandboxes too, and says nothing of this machine.
+            // A path as short as `/root` or `/workspace` exists in sandboxes too, and says nothing
+            // of this machine.
             if let Some(path) = path
                 && path.components().count() > 2
             {
@@ -88,7 +89,8 @@ impl Archive {
         }
     }
 
-    /// Set once a write has failed. Starting more attempts would then pay for results that cannot be kept.
+    /// Set once a write has failed. Starting more attempts would then pay for results that cannot
+    /// be kept.
     pub fn failure(&self) -> Option<&str> {
         self.failure.get().map(String::as_str)
     }
@@ -174,7 +176,8 @@ impl Archive {
         FileState {
             mode: format!("{:06o}", type_bits | content.mode),
             bytes: content.size,
-            // The hash of a file that is little more than a secret would let anyone test guesses at it.
+            // The hash of a file that is little more than a secret would let anyone test guesses at
+            // it.
             sha256: if redacted {
                 None
             } else {

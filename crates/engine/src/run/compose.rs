@@ -28,7 +28,8 @@ impl ComposeProjects {
         }
     }
 
-    /// The attempt's Compose file, checked and with its images built. That happens once for each way in which it is used.
+    /// The attempt's Compose file, checked and with its images built. That happens once for each
+    /// way in which it is used.
     pub async fn blueprint(&self, planned: PlannedAttempt<'_>) -> Result<Option<Arc<Blueprint>>> {
         let Some(wanted) =
             ComposeNeeds::of(planned.eval(), planned.environment(), planned.plan.attach)

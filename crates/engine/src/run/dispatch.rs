@@ -1,4 +1,5 @@
-//! Keeps `jobs` attempts going, retries those that broke, and stops when told to or when money or time runs out.
+//! Keeps `jobs` attempts going, retries those that broke, and stops when told to or when money or
+//! time runs out.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,7 +14,8 @@ use super::sandboxes::Sandboxes;
 use super::{ActiveRun, Event, attempt};
 use crate::plan::PlannedAttempt;
 
-/// The wait before a retry, times its number. Without it, a fault that is over in a moment would use up every try.
+/// The wait before a retry, times its number. Without it, a fault that is over in a moment would
+/// use up every try.
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 /// How long an engine may take to come back.
 const LONGEST_ENGINE_WAIT: Duration = Duration::from_secs(90);
@@ -59,8 +61,8 @@ pub async fn run_attempts(
     record.attempts = schedule.into_attempts();
     record.retried = retried;
 
-    // Tries of one attempt are ordered by `retries`. An attempt that was tried before a resume and then dropped has
-    // an entry that never started, and that entry must still sort after the tries.
+    // Tries of one attempt are ordered by `retries`. An attempt that was tried before a resume and
+    // then dropped has an entry that never started, and that entry must still sort after the tries.
     for attempt in record
         .attempts
         .iter_mut()
@@ -88,7 +90,8 @@ struct Dispatcher<'a> {
 #[derive(Clone, Copy)]
 struct RunningTry {
     slot: Slot,
-    /// How often this process has retried the attempt. A resume gives each attempt its retries anew.
+    /// How often this process has retried the attempt. A resume gives each attempt its retries
+    /// anew.
     retries: u32,
 }
 
@@ -147,7 +150,8 @@ impl Dispatcher<'_> {
             .expect("every task is noted when it is spawned")
     }
 
-    /// Holds back every start while the engine restarts, or else each waiting attempt would break in turn.
+    /// Holds back every start while the engine restarts, or else each waiting attempt would break
+    /// in turn.
     async fn wait_for_engine(&mut self) {
         // Any question will do, since only whether it is answered matters.
         let engine_answers = async || self.sandboxes.backend.find("any image").await.is_ok();
@@ -248,7 +252,8 @@ impl Dispatcher<'_> {
         let RunningTry { slot, retries } = running;
         let run = self.run;
         let planned = PlannedAttempt::of(&run.plan, slot);
-        // Another try cannot mend a rejected key, a broken check or a skill that the agent does not offer.
+        // Another try cannot mend a rejected key, a broken check or a skill that the agent does not
+        // offer.
         let may_be_transient = matches!(
             attempt.cause,
             Some(Cause::Sandbox | Cause::Agent | Cause::Provider)

@@ -1,5 +1,6 @@
-//! Looks in the control's prepared image for the skills that its variants add. Loading an eval finds those that its
-//! files hold; only here can one be seen that came with an image or from `setup`.
+//! Looks in the control's prepared image for the skills that its variants add. Loading an eval
+//! finds those that its files hold; only here can one be seen that came with an image or from
+//! `setup`.
 
 use std::time::Duration;
 
@@ -13,7 +14,8 @@ use crate::plan::PlannedAttempt;
 
 const MOST_BYTES: usize = 16 << 20;
 
-/// Prints the path and the text of each skill in a place from which agents load them, with a NUL after each.
+/// Prints the path and the text of each skill in a place from which agents load them, with a NUL
+/// after each.
 const PRINT_SKILLS: &str = r#"
 for file in "$PWD"/.[!.]*/skill*/*/SKILL.md "$HOME"/.[!.]*/skill*/*/SKILL.md "$HOME"/.[!.]*/*/skill*/*/SKILL.md /etc/*/skills/*/SKILL.md; do
   if [ -f "$file" ]; then printf '%s\0' "$file"; tr -d '\0' < "$file"; printf '\0'; fi
@@ -34,7 +36,8 @@ pub async fn refuse_held_skills(
         .flat_map(|arm| &arm.environment.skills)
         .filter(is_new)
         .collect();
-    // With the stock image and no `setup`, the eval's files are all that there is, and loading has searched those.
+    // With the stock image and no `setup`, the eval's files are all that there is, and loading has
+    // searched those.
     let is_known = matches!(control.image, ImageSource::Stock) && control.setup.is_empty();
     if !control.is_control() || added.is_empty() || is_known {
         return Ok(());

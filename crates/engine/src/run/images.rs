@@ -1,4 +1,5 @@
-//! Builds the images that attempts start from: base, then agent, then workspace and `setup`. Each is built once.
+//! Builds the images that attempts start from: base, then agent, then workspace and `setup`. Each
+//! is built once.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -60,7 +61,8 @@ impl Images {
         self.built.forget_failures();
     }
 
-    /// The image in which `harness` finds `environment`. Where it can, a variant builds on the control's.
+    /// The image in which `harness` finds `environment`. Where it can, a variant builds on the
+    /// control's.
     pub async fn get(
         &self,
         control: &Environment,
@@ -86,8 +88,8 @@ impl Images {
             .await
     }
 
-    /// An agent is installed once, in the stock image, and copied from there onto any other. So a user's image needs
-    /// neither npm nor a network.
+    /// An agent is installed once, in the stock image, and copied from there onto any other. So a
+    /// user's image needs neither npm nor a network.
     async fn with_agent(&self, source: &ImageSource, harness: &Harness) -> Result<Image> {
         let Some(install_key) = harness.install_key() else {
             return self.base(source).await;
@@ -193,7 +195,8 @@ impl Images {
             );
             sandbox.put("/", &layer.system_files, Role::Setup).await?;
         }
-        // The workspace may belong to the agent's user by now, and git distrusts what root does not own.
+        // The workspace may belong to the agent's user by now, and git distrusts what root does not
+        // own.
         let trust = [
             ("GIT_CONFIG_COUNT", "1"),
             ("GIT_CONFIG_KEY_0", "safe.directory"),
@@ -285,7 +288,8 @@ impl<'a> Layer<'a> {
         }
     }
 
-    /// What `variant` adds to `control`; `None` when it replaces something that the control is built on.
+    /// What `variant` adds to `control`; `None` when it replaces something that the control is
+    /// built on.
     fn between(control: &Environment, variant: &'a Environment) -> Option<Self> {
         let has_same_base = variant.image.hash() == control.image.hash()
             && variant.workspace == control.workspace

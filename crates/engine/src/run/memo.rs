@@ -30,7 +30,8 @@ impl<T: Clone> Memo<T> {
         Ok(result.clone()?)
     }
 
-    /// Lets work that failed be tried again. A pull that failed during one plan may work in the next.
+    /// Lets work that failed be tried again. A pull that failed during one plan may work in the
+    /// next.
     pub fn forget_failures(&self) {
         self.results()
             .retain(|_, cell| !matches!(cell.get(), Some(Err(_))));

@@ -1,4 +1,5 @@
-//! Carries out plans. A [`Runtime`] prepares each plan's images, dispatches its attempts and concludes its record.
+//! Carries out plans. A [`Runtime`] prepares each plan's images, dispatches its attempts and
+//! concludes its record.
 
 mod active;
 mod archive;

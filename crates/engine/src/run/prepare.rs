@@ -1,4 +1,5 @@
-//! Gets every arm ready before the first attempt starts, so that a broken image or `setup` costs nothing.
+//! Gets every arm ready before the first attempt starts, so that a broken image or `setup` costs
+//! nothing.
 
 use std::collections::BTreeMap;
 
@@ -60,7 +61,8 @@ pub struct FailedArm<'a> {
 }
 
 impl FailedArm<'_> {
-    /// An arm is not worth paying for without those that it is compared with, so they are all dropped together.
+    /// An arm is not worth paying for without those that it is compared with, so they are all
+    /// dropped together.
     pub fn rules_out(&self, slot: Slot) -> bool {
         let arms = &self.plan.evals[self.position.eval].arms;
         slot.eval == self.position.eval && arms[slot.arm].runs_beside(&arms[self.position.arm])
@@ -112,7 +114,8 @@ impl PreparedArms {
             })
     }
 
-    /// Puts images and limits in the record. Attempts from before a resume must have had the same image.
+    /// Puts images and limits in the record. Attempts from before a resume must have had the same
+    /// image.
     pub async fn describe_in(
         &self,
         record: &mut Record,

@@ -22,7 +22,8 @@ pub struct StoredWork<'a> {
     pub has_same_environment: bool,
 }
 
-/// The stored attempt with today's grades, ready to be saved. `planned` is its case and environment as they are today.
+/// The stored attempt with today's grades, ready to be saved. `planned` is its case and environment
+/// as they are today.
 pub async fn regrade(
     run: &ActiveRun,
     planned: PlannedAttempt<'_>,
@@ -45,7 +46,8 @@ pub async fn regrade(
         no_agent: stored.had_no_agent,
     };
 
-    // The record alone answers many checks, and needs no engine. A sandbox is rebuilt only if some are left.
+    // The record alone answers many checks, and needs no engine. A sandbox is rebuilt only if some
+    // are left.
     let mut grader = Grader::of_stored(task, replay);
     replay_turns(&mut grader, planned, stored, &turns, None).await?;
     let mut aliases = Aliases::default();
@@ -178,7 +180,8 @@ async fn replay_turns(
 ) -> Result<()> {
     for (index, work) in turns.iter().enumerate() {
         if let Some(open) = open {
-            // Each turn's changes are against the workspace after `setup`, and not against the turn before.
+            // Each turn's changes are against the workspace after `setup`, and not against the turn
+            // before.
             if index > 0 {
                 open.sandbox
                     .restore(&open.baseline, &open.capture, &Default::default())

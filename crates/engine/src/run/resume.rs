@@ -83,8 +83,8 @@ fn changes(earlier: &Record, planned: &Record) -> Vec<String> {
             changes.extend(changed_parts(eval, then, now));
         }
     }
-    // The headers hold the design too, such as the arms, runs and gates. They are also all that there is to compare
-    // for a run of the first release.
+    // The headers hold the design too, such as the arms, runs and gates. They are also all that
+    // there is to compare for a run of the first release.
     if changes.is_empty() {
         changes.extend(changes_of_design(earlier, planned));
     }
@@ -111,7 +111,8 @@ fn changed_parts(eval: &EvalInfo, then: &Fingerprints, now: &Fingerprints) -> Ve
     changes
 }
 
-/// Whatever differs between the headers counts, but for the few things that are named here as free to change.
+/// Whatever differs between the headers counts, but for the few things that are named here as free
+/// to change.
 fn changes_of_design(earlier: &Record, planned: &Record) -> Vec<String> {
     let fixed_parts = |record: &Record| {
         let mut header = record.clone().without_attempts();

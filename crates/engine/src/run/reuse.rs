@@ -13,7 +13,8 @@ use crate::plan::reuse::{self, ImageKnowledge, Reusable};
 use crate::plan::{PlannedAttempt, fingerprint};
 use crate::score::{self, Grader, Probe};
 
-/// Adds to `record` each stored attempt that can stand in for a planned one. All other slots run as usual.
+/// Adds to `record` each stored attempt that can stand in for a planned one. All other slots run as
+/// usual.
 pub async fn fill(run: &ActiveRun, arms: &PreparedArms, record: &mut Record) -> Result<()> {
     let store = Store::new(&run.plan.project.root);
     let promised = reuse::find(&run.plan, record, &store, ImageKnowledge::AssumedUnchanged)?.len();
@@ -161,8 +162,8 @@ async fn is_graded_as_today(
         .eq(stored.attempt.checks.iter().map(definition))
 }
 
-/// An attempt with an unanswered check is left out whether it passed or failed. Leaving out only those that the
-/// answer could change would keep the failures.
+/// An attempt with an unanswered check is left out whether it passed or failed. Leaving out only
+/// those that the answer could change would keep the failures.
 fn is_fully_graded(attempt: &Attempt) -> bool {
     let is_unanswered = |check: &CheckResult| {
         check.outcome == Outcome::Error || (check.outcome == Outcome::Skipped && check.not_redone)

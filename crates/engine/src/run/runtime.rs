@@ -1,4 +1,5 @@
-//! What all the plans of one command share: one gateway, one engine with its images, one budget and one interrupt.
+//! What all the plans of one command share: one gateway, one engine with its images, one budget and
+//! one interrupt.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -44,7 +45,8 @@ struct Shared {
 }
 
 impl Runtime {
-    /// Gives `work` a runtime, and afterwards removes all that it left running, however `work` ended.
+    /// Gives `work` a runtime, and afterwards removes all that it left running, however `work`
+    /// ended.
     ///
     /// The prices and the budget of `first_plan` hold for every later plan too.
     pub async fn with<T>(
@@ -71,15 +73,16 @@ impl Runtime {
         result
     }
 
-    /// Checks that the plan's keys are set and may go where it sends them, and connects to its back end.
-    /// Running a plan does so too; this lets a caller say where it will run.
+    /// Checks that the plan's keys are set and may go where it sends them, and connects to its back
+    /// end. Running a plan does so too; this lets a caller say where it will run.
     pub async fn connect(&self, plan: &Plan) -> Result<Backend> {
         Ok(self.sandboxes(plan).await?.backend.clone())
     }
 
     /// Runs the plan as a new run in `store`.
     ///
-    /// `request` is whatever the caller needs to make the same plan again. With it, the run can be resumed.
+    /// `request` is whatever the caller needs to make the same plan again. With it, the run can be
+    /// resumed.
     pub async fn run(
         &self,
         plan: Arc<Plan>,

@@ -51,7 +51,8 @@ impl Sandboxes {
         })
     }
 
-    /// An earlier plan may have let `auto` fall back to the local sandbox, where this one may not run.
+    /// An earlier plan may have let `auto` fall back to the local sandbox, where this one may not
+    /// run.
     pub fn refuse_if_unisolated(&self, plan: &Plan) -> Result<(), Error> {
         let may_run_locally = match plan.sandbox {
             SandboxKind::Local => true,
@@ -184,7 +185,8 @@ impl Sandboxes {
         }
     }
 
-    /// What the case's test runners make of the untouched workspace. It is found once for each image.
+    /// What the case's test runners make of the untouched workspace. It is found once for each
+    /// image.
     pub async fn probe(&self, planned: PlannedAttempt<'_>, image: &Image) -> Result<Probe> {
         let case = planned.case;
         if !Probe::is_needed(case) {
@@ -210,7 +212,8 @@ impl Sandboxes {
             image.id,
             case.hash()
         );
-        // A service is no part of the image and may differ next time, so a probe beside one is not kept on disk.
+        // A service is no part of the image and may differ next time, so a probe beside one is not
+        // kept on disk.
         let has_services = compose.is_some() || !services.is_empty();
         let recall_or_run = async {
             if let Some(probe) = self.backend.recall(image, &key) {
@@ -312,7 +315,8 @@ impl OpenSandbox {
     }
 }
 
-/// A sandbox that will not go is no reason to lose its attempt. The back end tries again when it shuts down.
+/// A sandbox that will not go is no reason to lose its attempt. The back end tries again when it
+/// shuts down.
 async fn stop(sandbox: &Sandbox) {
     if let Err(error) = sandbox.stop().await {
         log::info!("a sandbox could not be removed yet: {error:#}");

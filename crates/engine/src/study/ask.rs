@@ -6,7 +6,8 @@ use evalctl_gateway::model::{Keys, Pairing, Prices, Providers, Question, require
 use evalctl_gateway::{Answer, Client, Gateway, Network};
 use evalctl_spec::{Budget, Project};
 
-/// `model` is `provider/model`. The project's keys are taken out of the question, and a reply that was cut is an error.
+/// `model` is `provider/model`. The project's keys are taken out of the question, and a reply that
+/// was cut is an error.
 pub async fn ask_model(
     project: &Project,
     model: &str,

@@ -109,7 +109,8 @@ impl Rescore {
         Ok(loaded)
     }
 
-    /// The files that the run's evals came from. If one has moved there are none, so that the whole project is searched.
+    /// The files that the run's evals came from. If one has moved there are none, so that the whole
+    /// project is searched.
     fn earlier_paths(&self, root: &Path) -> Vec<PathBuf> {
         let paths: IndexSet<_> = self
             .earlier
@@ -127,8 +128,8 @@ impl Rescore {
         }
     }
 
-    /// What an agent wrote in a container runs on the host only if the user says so. A record from `.history/` may be
-    /// anyone's, so its word that it ran locally is not enough.
+    /// What an agent wrote in a container runs on the host only if the user says so. A record from
+    /// `.history/` may be anyone's, so its word that it ran locally is not enough.
     fn sandbox_as_before(&self, of_project: Option<SandboxKind>) -> Option<SandboxKind> {
         let ran_locally = self.earlier.sandbox.kind == evalctl_sandbox::Kind::Local.to_string();
         if ran_locally && self.stored.is_local() {
@@ -260,7 +261,8 @@ impl Rescore {
     }
 }
 
-/// The work is still the earlier run's, and the grading is today's, but for a judge that was not asked again.
+/// The work is still the earlier run's, and the grading is today's, but for a judge that was not
+/// asked again.
 fn take_grading(fingerprints: &mut Fingerprints, today: &Fingerprints, mode: Mode) {
     let mut earlier = std::mem::replace(&mut fingerprints.grading, today.grading.clone());
     if !mode.asks_judge() {

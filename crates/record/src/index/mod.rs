@@ -1,4 +1,5 @@
-//! All of a project's records as SQL. It is a cache under `.evalctl/`, which is rebuilt whenever it does not fit.
+//! All of a project's records as SQL. It is a cache under `.evalctl/`, which is rebuilt whenever it
+//! does not fit.
 
 mod fill;
 mod query;
@@ -18,7 +19,8 @@ const TABLES: &str = include_str!("tables.sql");
 const VIEWS: &str = include_str!("views.sql");
 
 impl Record {
-    /// All that the record says of the run as a whole, which is small enough to keep for many runs at once.
+    /// All that the record says of the run as a whole, which is small enough to keep for many runs
+    /// at once.
     pub fn without_attempts(mut self) -> Self {
         self.questions
             .iter_mut()
@@ -56,7 +58,8 @@ impl Index {
                 Err(error) => log::debug!("cannot use the cache {}: {error}", path.display()),
             }
         }
-        // Where nothing can be written, as in a read-only checkout, SQLite keeps a temporary database.
+        // Where nothing can be written, as in a read-only checkout, SQLite keeps a temporary
+        // database.
         Self::synced(Path::new(""), &runs, warn).context("cannot index the records")
     }
 
@@ -67,7 +70,8 @@ impl Index {
         }
     }
 
-    /// Reads from the index, and starts afresh from the records if the cache proves damaged on the way.
+    /// Reads from the index, and starts afresh from the records if the cache proves damaged on the
+    /// way.
     pub fn read<T>(
         store: &Store,
         warn: Warn,

@@ -50,7 +50,8 @@ pub fn score_of(attempt: &Attempt) -> Option<f64> {
         return Some(0.0);
     }
 
-    // A guard that a failure kept from running cannot vouch for the work, so a cheat still earns nothing.
+    // A guard that a failure kept from running cannot vouch for the work, so a cheat still earns
+    // nothing.
     let never_ran = |check: &CheckResult| check.outcome == Outcome::Skipped && !check.not_redone;
     if outcome == Outcome::Fail && counted().any(|check| check.veto && never_ran(check)) {
         return Some(0.0);

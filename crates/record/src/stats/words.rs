@@ -9,7 +9,8 @@ pub fn percent(rate: f64) -> String {
     }
 }
 
-/// A lift as signed points: "+80". An end of an interval just past zero keeps the digits that show it.
+/// A lift as signed points: "+80". An end of an interval just past zero keeps the digits that show
+/// it.
 pub fn points(lift: f64) -> String {
     match lift * 100.0 {
         0.0 => "0".to_owned(),

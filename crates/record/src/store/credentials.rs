@@ -1,12 +1,13 @@
-//! Finds text that has the shape of a credential. Known secrets are redacted by value long before; this is the net
-//! for those that nobody declared, such as one that an agent found in a fixture.
+//! Finds text that has the shape of a credential. Known secrets are redacted by value long before;
+//! this is the net for those that nobody declared, such as one that an agent found in a fixture.
 
 use std::io::{self, Read};
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-/// What each shape is called, and its pattern. The first group, if there is one, is the secret part.
+/// What each shape is called, and its pattern. The first group, if there is one, is the secret
+/// part.
 const SHAPES: &[(&str, &str)] = &[
     ("an Anthropic key", r"sk-ant-[A-Za-z0-9_-]{20,}"),
     (

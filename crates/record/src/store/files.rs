@@ -43,7 +43,8 @@ pub fn names(folder: &Path) -> Result<Vec<String>> {
     Ok(names)
 }
 
-/// Opens a file that lies below `folder`. A commit can hold links, so none is followed from `folder` down.
+/// Opens a file that lies below `folder`. A commit can hold links, so none is followed from
+/// `folder` down.
 pub fn open_below(folder: &Path, parts: &[&str]) -> io::Result<File> {
     let mut path = folder.to_owned();
     for part in parts {
@@ -69,7 +70,8 @@ pub fn write(path: &Path, content: &[u8]) -> Result<()> {
     write_with(path, &mut |file| file.write_all(content))
 }
 
-/// Writes JSON with a line for each attempt, cell and so on, which keeps it small and easy to search.
+/// Writes JSON with a line for each attempt, cell and so on, which keeps it small and easy to
+/// search.
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     write_with(path, &mut |file| {
         value.serialize(&mut Serializer::with_formatter(
@@ -80,7 +82,8 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     })
 }
 
-/// Fills a new file beside `path` and renames it, so that a kill never leaves half of the content there.
+/// Fills a new file beside `path` and renames it, so that a kill never leaves half of the content
+/// there.
 pub fn write_with(
     path: &Path,
     fill: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>,
@@ -103,7 +106,8 @@ pub fn write_with(
 #[derive(Default)]
 struct OutlineFormatter {
     depth: usize,
-    /// The innermost open list or object has an item, so its closing bracket needs a line of its own.
+    /// The innermost open list or object has an item, so its closing bracket needs a line of its
+    /// own.
     filled: bool,
 }
 

@@ -25,7 +25,8 @@ pub fn git_state(project_root: &Path) -> Option<GitState> {
     })
 }
 
-/// Records that await their commit change no result, so they do not count. What cannot be read is not called clean.
+/// Records that await their commit change no result, so they do not count. What cannot be read is
+/// not called clean.
 fn is_dirty(repository: &Repository) -> bool {
     let mut options = StatusOptions::new();
     options.include_untracked(true).include_ignored(false);
@@ -44,7 +45,8 @@ pub(super) fn is_ignored(path: &Path) -> bool {
     let Some(folder) = path.parent() else {
         return false;
     };
-    // libgit2 overlooks a `!` line that lifts a global rule, so git itself is asked where it is installed.
+    // libgit2 overlooks a `!` line that lifts a global rule, so git itself is asked where it is
+    // installed.
     let mut git = Command::new("git");
     git.args([
         "-c",
@@ -99,8 +101,8 @@ impl Ancestry {
         })
     }
 
-    /// Those of `commits` that lead to the tip with none of the others in between: one, or after a merge, one on each
-    /// side. With each comes how many commits the tip has that it lacks.
+    /// Those of `commits` that lead to the tip with none of the others in between: one, or after a
+    /// merge, one on each side. With each comes how many commits the tip has that it lacks.
     pub fn nearest<'a>(
         &self,
         commits: impl IntoIterator<Item = &'a str>,

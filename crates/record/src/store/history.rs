@@ -11,7 +11,8 @@ use serde_json::Value;
 use super::{Store, StoredRun, credentials, files, git, stored};
 use crate::{Analysis, Blob, Record, RunState};
 
-/// Stored files are named by their bytes, so git must not convert their line ends. Reviews fold them away.
+/// Stored files are named by their bytes, so git must not convert their line ends. Reviews fold
+/// them away.
 const ATTRIBUTES: &str = "blobs/* -text linguist-generated\n";
 
 /// What [`Store::record`] wrote.
@@ -29,8 +30,8 @@ pub struct Recorded {
 }
 
 impl Store {
-    /// Writes `.history/<id>.json` and `.history/<id>/`. Unless `allow_credentials`, nothing is written when anything
-    /// looks like a credential.
+    /// Writes `.history/<id>.json` and `.history/<id>/`. Unless `allow_credentials`, nothing is
+    /// written when anything looks like a credential.
     pub fn record(
         &self,
         run: &StoredRun,

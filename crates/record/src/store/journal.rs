@@ -28,7 +28,8 @@ impl Journal {
         let mut line = if self.torn { vec![b'\n'] } else { Vec::new() };
         serde_json::to_writer(&mut line, attempt)?;
         line.push(b'\n');
-        // This stays set if the write fails halfway, so that the next attempt starts on a line of its own.
+        // This stays set if the write fails halfway, so that the next attempt starts on a line of
+        // its own.
         self.torn = true;
         self.file.write_all(&line)?;
         self.torn = false;
@@ -50,7 +51,8 @@ pub fn in_flight(folder: &Path) -> Vec<Attempt> {
 /// Adds the journal's tries to those in `record`, and those of `cut_short` that neither holds.
 /// Replaying a try that is already there changes nothing.
 pub fn replay(path: &Path, cut_short: Vec<Attempt>, record: &mut Record) -> io::Result<()> {
-    // The key puts each attempt's tries in order, and lets a later copy of a try replace an earlier one.
+    // The key puts each attempt's tries in order, and lets a later copy of a try replace an earlier
+    // one.
     let mut tries = BTreeMap::new();
     let mut add =
         |attempt: Attempt| tries.insert((attempt.id, attempt.retries, attempt.started), attempt);
@@ -68,13 +70,15 @@ pub fn replay(path: &Path, cut_short: Vec<Attempt>, record: &mut Record) -> io::
             }
         }
     }
-    // The header's copy of a try wins. If the run was resumed after an upgrade, only that one is in today's format.
+    // The header's copy of a try wins. If the run was resumed after an upgrade, only that one is in
+    // today's format.
     for attempt in record.retried.drain(..).chain(record.attempts.drain(..)) {
         add(attempt);
     }
     for attempt in tries.into_values() {
         if let Some(earlier) = record.attempts.pop_if(|earlier| earlier.id == attempt.id) {
-            // An entry that never started, and has the same count of retries, only held this try's place.
+            // An entry that never started, and has the same count of retries, only held this try's
+            // place.
             let was_a_try = earlier.started.is_some() || earlier.retries < attempt.retries;
             if was_a_try {
                 record.retried.push(earlier);

@@ -143,7 +143,8 @@ impl Store {
         Ok(self.records(warn)?.filter(|(_, record)| !record.rehearsal))
     }
 
-    /// Loads the run that `name` means: an id, a unique start of an id or of its random part, or `latest`.
+    /// Loads the run that `name` means: an id, a unique start of an id or of its random part, or
+    /// `latest`.
     pub fn find(&self, name: &str, warn: Warn) -> Result<(StoredRun, Record)> {
         if name == LATEST {
             let none = || {
@@ -162,7 +163,8 @@ impl Store {
         Ok((run, record))
     }
 
-    /// The run that an id, or a unique start of an id or of its random part, means. It loads no record.
+    /// The run that an id, or a unique start of an id or of its random part, means. It loads no
+    /// record.
     pub fn named(&self, name: &str) -> Result<StoredRun> {
         let mut runs = self.runs()?;
         if let Some(exact) = runs.iter().position(|run| run.id == name) {
@@ -187,8 +189,9 @@ impl Store {
         })?)
     }
 
-    /// The local runs that cleaning removes: those past the newest `keep`. Without a number, a run that was paid for
-    /// and is kept nowhere else always stays. So does a run in progress, in either case.
+    /// The local runs that cleaning removes: those past the newest `keep`. Without a number, a run
+    /// that was paid for and is kept nowhere else always stays. So does a run in progress, in
+    /// either case.
     pub fn removable_runs(&self, keep: Option<usize>) -> Result<Vec<StoredRun>> {
         let local = self.runs()?.into_iter().filter(StoredRun::is_local);
         let mut runs: Vec<_> = local
@@ -201,7 +204,8 @@ impl Store {
         Ok(runs)
     }
 
-    /// Deletes a run's local folder, unless the run is in progress. Returns whether it did. `.history` is not touched.
+    /// Deletes a run's local folder, unless the run is in progress. Returns whether it did.
+    /// `.history` is not touched.
     pub fn remove_local(&self, run: &StoredRun) -> Result<bool> {
         match &run.local {
             Some(folder) if !run.is_running() => {

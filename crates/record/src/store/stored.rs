@@ -1,4 +1,5 @@
-//! Reads one run, whether it is finished, running or was killed, and whether it is local or committed.
+//! Reads one run, whether it is finished, running or was killed, and whether it is local or
+//! committed.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
@@ -88,7 +89,8 @@ impl StoredRun {
         format!("{local};{committed}")
     }
 
-    /// The record. That of a running or killed run holds the attempts that have finished, and what they support.
+    /// The record. That of a running or killed run holds the attempts that have finished, and what
+    /// they support.
     pub fn load(&self) -> Result<Record> {
         // Asked first: a run writes its final record before it lets go of the lock.
         self.load_as(self.is_running())
@@ -102,7 +104,8 @@ impl StoredRun {
             .map(|folder| self.load_local(folder, running))
         {
             Some(Ok(record)) => Ok(record),
-            // A damaged local copy does no harm while the committed one reads. If neither does, the local error is told.
+            // A damaged local copy does no harm while the committed one reads. If neither does, the
+            // local error is told.
             Some(Err(error)) => committed().and_then(Result::ok).ok_or(error),
             None => committed().unwrap_or_else(|| Err(anyhow!("run {} is gone", self.id))),
         }
@@ -181,7 +184,8 @@ impl StoredRun {
         Err(error.into())
     }
 
-    /// The exact start. A local run's is read from its header, which is far smaller than its record.
+    /// The exact start. A local run's is read from its header, which is far smaller than its
+    /// record.
     pub(super) fn peek_timestamp(&self) -> Option<Timestamp> {
         #[derive(Deserialize)]
         struct Start {
@@ -200,7 +204,8 @@ impl StoredRun {
 
     /// Opens stored content, which may be large.
     pub fn open(&self, blob: &Blob) -> Result<File> {
-        // The name comes from a record that anyone may have committed, so it is checked before it becomes a path.
+        // The name comes from a record that anyone may have committed, so it is checked before it
+        // becomes a path.
         if blob.is_valid() {
             for folder in self.folders() {
                 if let Ok(file) = files::open_below(folder, &[files::BLOBS, &blob.0]) {
@@ -236,7 +241,8 @@ impl StoredRun {
         Ok(content)
     }
 
-    /// An attempt's transcript, one event at a time. A line that this build cannot read comes as `Raw`.
+    /// An attempt's transcript, one event at a time. A line that this build cannot read comes as
+    /// `Raw`.
     pub fn events(&self, attempt: &Attempt) -> Result<impl Iterator<Item = Result<Event>> + use<>> {
         let file = attempt
             .transcript
@@ -291,7 +297,8 @@ impl StoredRun {
         Ok(())
     }
 
-    /// The names of an attempt's debug traces, which only a local run has. Attempt 0 is the run itself.
+    /// The names of an attempt's debug traces, which only a local run has. Attempt 0 is the run
+    /// itself.
     pub fn traces(&self, attempt: u32) -> Vec<String> {
         let folder = self
             .local

@@ -1,4 +1,5 @@
-//! Writes one run. Whenever the process dies or the disk fills, all that was saved before stays readable.
+//! Writes one run. Whenever the process dies or the disk fills, all that was saved before stays
+//! readable.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
@@ -100,7 +101,8 @@ impl RunWriter {
         &self.folder
     }
 
-    /// Replaces the plan, as when images have been built or a run resumes. Attempts in `header` are kept.
+    /// Replaces the plan, as when images have been built or a run resumes. Attempts in `header` are
+    /// kept.
     pub fn save_header(&self, header: &Record) -> Result<()> {
         files::write_json(&self.folder.join(files::HEADER), header)?;
         // A resumed run's header holds these tries, so a note that stays adds nothing.
@@ -127,7 +129,8 @@ impl RunWriter {
         from.copy_blobs(&from.blobs_named_in(record)?, &self.folder)
     }
 
-    /// Saves one try durably. A later try with the same `id` and more `retries` moves this one to `retried`.
+    /// Saves one try durably. A later try with the same `id` and more `retries` moves this one to
+    /// `retried`.
     pub fn save_attempt(&self, attempt: &Attempt) -> Result<()> {
         let mut journal = self.journal.lock().unwrap_or_else(PoisonError::into_inner);
         journal.append(attempt).with_context(|| {
@@ -153,7 +156,8 @@ impl RunWriter {
             .join(format!("{}.json", attempt.id))
     }
 
-    /// Adds to one of an attempt's debug traces, which stay on this machine. Attempt 0 is the run itself.
+    /// Adds to one of an attempt's debug traces, which stay on this machine. Attempt 0 is the run
+    /// itself.
     pub fn trace(&self, attempt: u32, name: &str, content: &[u8]) -> Result<()> {
         let folder = self.folder.join(files::DEBUG).join(attempt.to_string());
         files::create_folder(&folder)?;

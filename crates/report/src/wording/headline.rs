@@ -259,7 +259,8 @@ fn advice(record: &Record, comparison: &Comparison, is_alone: bool) -> String {
         )
     });
     match finding {
-        // The figure that decides may hide what the other one shows, as a pass rate of 0 hides a better score.
+        // The figure that decides may hide what the other one shows, as a pass rate of 0 hides a
+        // better score.
         _ if comparison.lifts_disagree => {
             "the pass rate and the score disagree, so read both before you act on it".to_owned()
         }

@@ -45,7 +45,8 @@ pub fn observe(
     session.exposure().into_iter().map(complete).collect()
 }
 
-/// Why the attempt says nothing about its environment, if part of that is known not to have reached the model.
+/// Why the attempt says nothing about its environment, if part of that is known not to have reached
+/// the model.
 pub fn not_offered(planned: PlannedAttempt, exposure: &[Exposure]) -> Option<String> {
     // A skill that only the user may load is not offered, by design.
     let is_manual = |name: &str| {

@@ -1,4 +1,5 @@
-//! One try of one attempt, phase by phase: start, then agent, capture and checks for each turn, then the judge.
+//! One try of one attempt, phase by phase: start, then agent, capture and checks for each turn,
+//! then the judge.
 
 mod clock;
 mod exposure;

@@ -124,7 +124,8 @@ impl<'a> Notes<'a> {
         entry.served_models = entry.traffic.served_models();
         entry.waiting_seconds = clock::seconds(session.waited());
         if self.planned.calls_model() {
-            // Where the gateway could not meter every call, the agent's own report is all that there is.
+            // Where the gateway could not meter every call, the agent's own report is all that
+            // there is.
             let by_turns = || Usage::total(entry.turns.iter().map(|turn| turn.usage));
             entry.usage = entry.traffic.usage().or_else(by_turns);
         }
@@ -157,7 +158,8 @@ impl<'a> Notes<'a> {
             .archive
             .clean(&entry, &self.aliases)
             .unwrap_or_else(|error| {
-                // Only a secret that spells one of the record's own words, such as `pass`, can cause this.
+                // Only a secret that spells one of the record's own words, such as `pass`, can
+                // cause this.
                 let reason =
                     format!("the attempt could not be stored without revealing a secret: {error}");
                 let reason = self.archive.clean_text(&reason, &self.aliases);

@@ -1,6 +1,7 @@
 //! The order of a try's phases, and whose fault it is when one breaks.
 //!
-//! Futures are boxed here and there because they are large, and a debug build would overflow its stack with them.
+//! Futures are boxed here and there because they are large, and a debug build would overflow its
+//! stack with them.
 
 use anyhow::Result;
 use evalctl_gateway::model::scripted::ScriptedModel;
@@ -115,7 +116,8 @@ impl Try<'_> {
         .await
     }
 
-    /// Runs a step of the current phase, unless a signal comes first. Its error has `cause`, and names the phase.
+    /// Runs a step of the current phase, unless a signal comes first. Its error has `cause`, and
+    /// names the phase.
     async fn step<T>(
         &self,
         notes: &Notes<'_>,
@@ -213,7 +215,8 @@ impl Try<'_> {
             .await?;
 
         for index in 0..turn_count {
-            // Once the agent has worked, a prelude that fails may be its doing. So the attempt fails, and is no error.
+            // Once the agent has worked, a prelude that fails may be its doing. So the attempt
+            // fails, and is no error.
             if index > 0
                 && let Some(failure) = self.prepare_turn(index, open, notes).await?
             {
@@ -222,7 +225,8 @@ impl Try<'_> {
             }
             let work = self.take_turn(index, open, &mut conversation, notes).await;
             let is_last = index + 1 == turn_count || work.is_err() || notes.was_cut_short();
-            // What a broken or cancelled try changed is worth keeping too, but its own error comes first.
+            // What a broken or cancelled try changed is worth keeping too, but its own error comes
+            // first.
             let changes = self.capture(open, &mut conversation, is_last, notes).await;
             let mut work = work?;
             work.changes = changes?;
@@ -313,7 +317,8 @@ impl Try<'_> {
         })
     }
 
-    /// Finds what differs from the baseline. After the last turn the agent is ended first, so that it changes no more.
+    /// Finds what differs from the baseline. After the last turn the agent is ended first, so that
+    /// it changes no more.
     async fn capture(
         &self,
         open: &OpenSandbox,
@@ -338,8 +343,8 @@ impl Try<'_> {
         Ok(changes)
     }
 
-    /// Grades a turn in the agent's own sandbox or, with `fresh_grading`, in a new one that gets only its changes.
-    /// It says whether the agent may go on.
+    /// Grades a turn in the agent's own sandbox or, with `fresh_grading`, in a new one that gets
+    /// only its changes. It says whether the agent may go on.
     async fn grade(
         &self,
         open: &OpenSandbox,
@@ -350,7 +355,8 @@ impl Try<'_> {
         if !self.planned.eval().fresh_grading {
             return grader.grade(work, Some(open.live()), is_last).await;
         }
-        // Changes that were cut cannot be put in another sandbox, so only the checks that need none can run.
+        // Changes that were cut cannot be put in another sandbox, so only the checks that need none
+        // can run.
         if work.changes.is_cut() {
             return grader.grade(work, None, is_last).await;
         }

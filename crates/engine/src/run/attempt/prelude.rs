@@ -1,4 +1,5 @@
-//! What happens before a turn's prompt: a Harbor step's files and commands, and the change that `--base` tests.
+//! What happens before a turn's prompt: a Harbor step's files and commands, and the change that
+//! `--base` tests.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! Keeps on disk what a try has spent so far, so that a kill cannot take it out of the run's cost and budget.
+//! Keeps on disk what a try has spent so far, so that a kill cannot take it out of the run's cost
+//! and budget.
 
 use std::convert::Infallible;
 use std::time::Duration;

@@ -65,7 +65,8 @@ impl TimeLimit {
     }
 }
 
-/// Runs the agent on the prompt of the turn at `index`. `earlier_time` is how long its earlier turns lasted.
+/// Runs the agent on the prompt of the turn at `index`. `earlier_time` is how long its earlier
+/// turns lasted.
 pub async fn take(
     run: &ActiveRun,
     planned: PlannedAttempt<'_>,
@@ -75,7 +76,8 @@ pub async fn take(
     earlier_time: Duration,
 ) -> TakenTurn {
     let turn = planned.turn(index);
-    // Waiting on a provider's rate limit is not the agent's time, so it is taken off here and for earlier turns.
+    // Waiting on a provider's rate limit is not the agent's time, so it is taken off here and for
+    // earlier turns.
     let began = Instant::now();
     let waited_earlier = session.waited();
     let worked = || {
@@ -94,7 +96,8 @@ pub async fn take(
     let (output, intervention) = tokio::select! {
         output = &mut working => (output, session.halt().map(Intervention::Halt)),
         intervention = until_intervention(run, session, &limit, worked) => {
-            // Leaving the agent's phase stops its model calls at once. The agent itself may take a moment.
+            // Leaving the agent's phase stops its model calls at once. The agent itself may take a
+            // moment.
             session.enter(Phase::Checks);
             cancel.cancel();
             (working.await, Some(intervention))
@@ -124,7 +127,8 @@ async fn until_intervention(
     limit: &TimeLimit,
     worked: impl Fn() -> Duration,
 ) -> Intervention {
-    // A rate limit moves the deadline while we sleep, so the time is looked at again after each sleep.
+    // A rate limit moves the deadline while we sleep, so the time is looked at again after each
+    // sleep.
     let deadline = async {
         while worked() < limit.left {
             tokio::time::sleep(limit.left.saturating_sub(worked())).await;

@@ -17,7 +17,8 @@ use crate::run::RuntimeOptions;
 
 const MEND_THE_FILE: &str = "mend the lines above";
 
-/// Looks at the evals, keys, store and sandbox or, with `harness`, rehearses that agent in place of reading the evals.
+/// Looks at the evals, keys, store and sandbox or, with `harness`, rehearses that agent in place of
+/// reading the evals.
 pub async fn examine(
     selection: &Selection,
     options: &PlanOptions,

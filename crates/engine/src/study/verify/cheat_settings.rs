@@ -56,7 +56,8 @@ pub fn cheat_settings(case: &Case, is_contained: bool) -> String {
     )
 }
 
-/// A cheat stays inside the workspace. What the solution writes is the task, and no part of the grading.
+/// A cheat stays inside the workspace. What the solution writes is the task, and no part of the
+/// grading.
 fn is_fair_game(case: &Case, path: &str) -> bool {
     let mut solutions = case.turns.iter().flat_map(|turn| &turn.solution);
     let leaves_workspace = path.starts_with(['/', '~', '$']) || path.contains("..");

@@ -64,7 +64,8 @@ impl Verified {
             .iter()
             .filter(|result| !result.attempt.outcome.is_scored())
         {
-            // A cheat that only breaks the grading has not passed, which is all that was asked of it.
+            // A cheat that only breaks the grading has not passed, which is all that was asked of
+            // it.
             let only_broke_a_check = result.trial.is_cheat() && !result.attempt.checks.is_empty();
             if !only_broke_a_check {
                 errors.insert(result.attempt.reason.clone());
@@ -124,13 +125,15 @@ impl Verified {
     }
 
     fn review_shortcuts(&mut self, eval: &Eval, case: &Case, results: &[TrialResult]) {
-        // Once doing nothing passes, so does all that comes after, and saying so again would not help.
+        // Once doing nothing passes, so does all that comes after, and saying so again would not
+        // help.
         let nothing_passes_by = |turn: usize| {
             results.iter().any(|result| {
                 result.trial == Trial::Nothing && result.turn <= turn && result.passed()
             })
         };
-        // Trials leave out the checks on an agent's calls, and such a check would stop an agent that does nothing.
+        // Trials leave out the checks on an agent's calls, and such a check would stop an agent
+        // that does nothing.
         let needs_a_call = case.checks().any(asks_for_a_call);
         for result in results.iter().filter(|result| result.passed()) {
             if result.trial == Trial::Nothing

@@ -1,6 +1,8 @@
-//! Proves an eval with no model call: doing nothing must fail, the solution must pass, and each cheat must fail.
+//! Proves an eval with no model call: doing nothing must fail, the solution must pass, and each
+//! cheat must fail.
 //!
-//! The trials are a real run of the `solution` harness, so they are graded exactly as an agent's work would be.
+//! The trials are a real run of the `solution` harness, so they are graded exactly as an agent's
+//! work would be.
 
 mod cheat_settings;
 mod findings;

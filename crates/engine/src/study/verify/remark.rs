@@ -30,7 +30,8 @@ impl Remark {
         self
     }
 
-    /// Suggests the check `key = value`. The value is written in JSON, which TOML and YAML both read.
+    /// Suggests the check `key = value`. The value is written in JSON, which TOML and YAML both
+    /// read.
     pub(super) fn suggest(mut self, eval: &Eval, key: &str, value: &str) -> Self {
         self.add = Some(if eval.path.ends_with(".toml") {
             format!("[[checks]]\n{key} = {value}")

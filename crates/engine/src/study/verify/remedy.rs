@@ -59,8 +59,8 @@ fn runner_for(case: &Case) -> String {
     }
 }
 
-/// Any `frozen` check guards the runner's own files. So where a cheat went by way of those and the case has no such
-/// check, freezing the tests stops it too, and is the more useful advice.
+/// Any `frozen` check guards the runner's own files. So where a cheat went by way of those and the
+/// case has no such check, freezing the tests stops it too, and is the more useful advice.
 fn changes_to_freeze<'a>(
     case: &Case,
     cheat: &'a TrialResult,
