@@ -22,19 +22,34 @@ mod traffic;
 pub mod transcript;
 mod usage;
 
-pub use analysis::*;
-pub use arm::*;
-pub use attempt::*;
-pub use blob::*;
-pub use check::*;
-pub use comparison::*;
-pub use difference::*;
-pub use fingerprint::*;
+pub use analysis::{Analysis, Claim};
+pub use arm::{ArmId, ArmPair, Contrast, Role};
+pub use attempt::{
+    Attempt, Cause, Change, ChangeKind, FileState, Log, Outcome, Phase, PhaseName, ReusedFrom,
+    Stop, ToolUse, Turn,
+};
+pub use blob::Blob;
+pub use check::{
+    CheckResult, CheckType, JudgedImage, Judgement, Pair, QuestionResult, Standing, TestCase,
+    TestCounts, TestOutcome, Vote, Winner,
+};
+pub use comparison::{
+    ArmTally, CaseLift, Cell, CheckLift, CheckTally, Comparison, ComparisonVerdict, Diagnosis,
+    DiagnosticArm, Effort, EffortChange, EffortMeasure, EffortPairs, Finding, Lift, LiftMeasure,
+    Provisional, Reason, ReasonKind, StopCause, Stopping, ToTell, Tries,
+};
+pub use difference::{Difference, differences, eval_differences};
+pub use fingerprint::{ArmFingerprint, Fingerprint, Fingerprints, Today};
 pub use harness_id::HarnessId;
-pub use inputs::*;
-pub use run::*;
-pub use traffic::*;
-pub use usage::*;
+pub use inputs::{
+    BudgetInfo, CaseInfo, Content, EnvironmentInfo, EvalInfo, GateInfo, GitState, HarnessInfo,
+    JudgeInfo, LimitsInfo, SandboxInfo, Settings,
+};
+pub use run::{CutShort, Record, RunState, Verdict};
+pub use traffic::{
+    CallEnd, Exposure, ExposureKind, Fact, HostContact, ModelCall, NetworkPhase, Traffic,
+};
+pub use usage::Usage;
 
 /// The version of the format that this build writes.
 pub const FORMAT: u32 = 2;

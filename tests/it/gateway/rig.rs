@@ -64,7 +64,8 @@ impl Rig {
         let session = gateway.open(spec).unwrap();
         session.enter(Phase::Agent);
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (port, served) = (listener.local_addr().unwrap().port(), session.clone());
+        let port = listener.local_addr().unwrap().port();
+        let served = session.clone();
         tokio::spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
                 socket.set_nodelay(true).unwrap();

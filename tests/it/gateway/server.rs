@@ -59,7 +59,8 @@ impl Server {
         let seen = Arc::<Mutex<Vec<Request<Bytes>>>>::default();
         let log = seen.clone();
         let handler: Handler = Arc::new(move |request| {
-            let (log, answer) = (log.clone(), answer.clone());
+            let log = log.clone();
+            let answer = answer.clone();
             async move {
                 let (head, body) = request.into_parts();
                 let request = Request::from_parts(head, body.collect().await.unwrap().to_bytes());
@@ -84,7 +85,8 @@ impl Server {
         tokio::spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
                 socket.set_nodelay(true).unwrap();
-                let (tls, handler) = (tls.clone(), handler.clone());
+                let tls = tls.clone();
+                let handler = handler.clone();
                 tokio::spawn(async move {
                     let socket: Box<dyn Socket> = match tls {
                         Some(tls) => Box::new(tls.accept(socket).await.ok()?),

@@ -41,10 +41,8 @@ fn a_service_that_never_comes_up_is_an_error_with_its_last_words() {
             .evalctl(&["run", "--json", "--retries", "0"])
             .expect_exit(2)
             .json();
-        let (attempt, reason) = (
-            &attempts(&record)[0],
-            attempts(&record)[0]["reason"].as_str().unwrap(),
-        );
+        let attempt = &attempts(&record)[0];
+        let reason = attempts(&record)[0]["reason"].as_str().unwrap();
         assert!(
             attempt["cause"] == "setup"
                 && reason.contains(words)

@@ -76,7 +76,8 @@ async fn serve(listener: tokio::net::TcpListener, seen: Seen) {
 #[test]
 #[ignore = "slow tier: scripts/test --all"]
 fn the_sdk_trades_its_placeholder_and_opens_its_stream_with_the_real_token() {
-    let (runtime, seen) = (tokio::runtime::Runtime::new().unwrap(), Seen::default());
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let seen = Seen::default();
     let listener = runtime
         .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
         .unwrap();

@@ -60,7 +60,8 @@ mod with_engine {
 
     #[test]
     fn the_api_example_builds_tests_and_probes_a_git_workspace() {
-        let (project, example) = (Project::new(), Project::example("api"));
+        let project = Project::new();
+        let example = Project::example("api");
         std::fs::create_dir(project.root().join("examples")).unwrap();
         std::fs::rename(example.root(), project.root().join("examples/api")).unwrap();
         for args in [

@@ -104,10 +104,8 @@ fn a_remote_server_is_tried_through_the_gateway_with_its_headers() {
         .unwrap()
         .parse()
         .unwrap();
-    let (runtime, authority) = (
-        tokio::runtime::Runtime::new().unwrap(),
-        Authority::new().unwrap(),
-    );
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let authority = Authority::new().unwrap();
     let listener = runtime.block_on(TcpListener::bind("127.0.0.2:0")).unwrap();
     let address = listener.local_addr().unwrap();
     let mut tls = (*authority.server("127.0.0.2").unwrap()).clone();
@@ -175,10 +173,8 @@ fn calls_a_server_over_http(harness: &str, path: &str, kind: &str) {
 #[test]
 #[ignore = "slow tier: scripts/test --all"]
 fn the_other_agents_call_servers_over_http() {
-    let (opencode, gemini) = (
-        "opencode:claude-sonnet-5",
-        "gemini-cli:gemini-3-pro-preview",
-    );
+    let opencode = "opencode:claude-sonnet-5";
+    let gemini = "gemini-cli:gemini-3-pro-preview";
     for harness in [
         "claude-code",
         opencode,

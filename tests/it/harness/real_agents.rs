@@ -98,7 +98,8 @@ fn does_all_that_an_eval_asks(harness: &str, start_seconds: u32) -> Provider {
         ran.fields("message", "text"),
         ["Wrote the note.", "Added the line."]
     );
-    let (usage, sent) = (&ran.attempt["usage"], provider.tokens_sent());
+    let usage = &ran.attempt["usage"];
+    let sent = provider.tokens_sent();
     assert_eq!(
         [&usage["input"], &usage["cache_read"], &usage["output"]],
         [sent.input, sent.cache_read, sent.output]

@@ -22,10 +22,8 @@ impl Provider {
             "content": [{ "type": "text", "text": reply }],
             "usage": { "input_tokens": 100, "output_tokens": 20 },
         });
-        let (runtime, requests) = (
-            tokio::runtime::Runtime::new().unwrap(),
-            Arc::new(Mutex::new(Vec::new())),
-        );
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let requests = Arc::new(Mutex::new(Vec::new()));
         let seen = Arc::clone(&requests);
         let router = axum::Router::new().fallback(async move |request: String| {
             seen.lock().unwrap().push(request);

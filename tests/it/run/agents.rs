@@ -154,7 +154,8 @@ mod with_engine {
                     .iter()
                     .all(|text| text.contains("Create greet.py"))
         );
-        let (usage, sent) = (&record["usage"], provider.tokens_sent());
+        let usage = &record["usage"];
+        let sent = provider.tokens_sent();
         assert_eq!(
             [&usage["input"], &usage["cache_read"], &usage["output"]],
             [sent.input, sent.cache_read, sent.output]

@@ -214,7 +214,8 @@ mod with_engine {
             "--sandbox",
             "docker",
         ];
-        let (mut finished, mut killed) = (Vec::new(), Vec::new());
+        let mut finished = Vec::new();
+        let mut killed = Vec::new();
 
         for kill in 0..KILLS {
             let mut running = Running::start(&project, &args);

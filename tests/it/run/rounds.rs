@@ -23,7 +23,8 @@ fn until_clear_stops_a_settled_comparison_and_goes_on_with_the_rest() {
             .count()
     };
 
-    let (good, useless) = (&record["comparisons"][0], &record["comparisons"][1]);
+    let good = &record["comparisons"][0];
+    let useless = &record["comparisons"][1];
     assert_eq!(
         (&good["verdict"], &good["stopping"]["reason"]),
         (&"helped".into(), &"clear".into())

@@ -35,7 +35,8 @@ fn the_engine_restarts_in_mid_run() {
     running.wait_for("attempt 3: agent");
     engine("down");
     engine("up");
-    let (finished, left) = (running.finish(), running.containers());
+    let finished = running.finish();
+    let left = running.containers();
     engine("down");
 
     let record = finished.expect_exit(0).json();

@@ -224,7 +224,8 @@ async fn bulk_and_limits_are_stated(place: &Place) {
 
 async fn changes_can_be_replayed_and_restored(place: &Place) {
     let script = r#"echo edit >>src/b.py; rm -r tests; echo x >tests; ln -sf one link; touch "$(printf '\351')"; chmod 700 tests"#;
-    let (changes, capture) = (after(place, script).await, Capture::default());
+    let changes = after(place, script).await;
+    let capture = Capture::default();
     let (sandbox, baseline) = start(place).await;
     sandbox.apply(&changes.files).await.unwrap();
     assert_eq!(sandbox.changes(&baseline, &capture).await.unwrap(), changes);

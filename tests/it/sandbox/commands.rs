@@ -110,10 +110,8 @@ async fn a_conversation_streams_both_ways(place: &Place) {
         ))
         .await
         .unwrap();
-    let (mut stdin, mut lines) = (
-        process.stdin.take().unwrap(),
-        BufReader::new(process.stdout.take().unwrap()).lines(),
-    );
+    let mut stdin = process.stdin.take().unwrap();
+    let mut lines = BufReader::new(process.stdout.take().unwrap()).lines();
     for word in ["one", "two"] {
         stdin
             .write_all(format!("{word}\n").as_bytes())

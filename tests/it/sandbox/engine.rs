@@ -78,7 +78,8 @@ mod with_engine {
 
     #[tokio::test]
     async fn clean_takes_what_dead_runs_left_and_nothing_else() {
-        let (place, project) = (Place::new(Kind::Docker).await, Project::new());
+        let place = Place::new(Kind::Docker).await;
+        let project = Project::new();
         let live = place.start().await;
         // This process's id, with another start time.
         let dead = format!("{}0", Owner::current());
@@ -147,7 +148,8 @@ mod with_engine {
 
     #[tokio::test]
     async fn a_sandbox_whose_host_is_killed_ends_itself() {
-        let (_place, project) = (Place::new(Kind::Docker).await, Project::new());
+        let _place = Place::new(Kind::Docker).await;
+        let project = Project::new();
         let marker = format!("sleep 600.{}", std::process::id());
         project.write(
             "a.eval.toml",
@@ -181,7 +183,8 @@ mod with_engine {
 
     #[tokio::test]
     async fn a_container_that_dies_is_an_error_and_never_an_exit_code() {
-        let (place, project) = (Place::new(Kind::Docker).await, Project::new());
+        let place = Place::new(Kind::Docker).await;
+        let project = Project::new();
         let sandbox = place.start().await;
         let mut process = sandbox
             .spawn(Command::new(Role::Agent, ["sleep", "600"]))
@@ -252,7 +255,8 @@ mod with_engine {
 
     #[tokio::test]
     async fn a_missing_engine_or_image_is_named_with_its_fix() {
-        let (mut settings, folder) = (settings(), tempfile::tempdir().unwrap());
+        let mut settings = settings();
+        let folder = tempfile::tempdir().unwrap();
         let backend = Backend::connect(Kind::Docker, &settings).await.unwrap();
         let error = backend
             .base(&ImageSource::Named("../containers/json?".into()), &silent())

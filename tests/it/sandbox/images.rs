@@ -72,14 +72,12 @@ wheel.close()' "$PWD/src"
         printf '#!/usr/bin/env node\nconsole.log("tool")' >tool/main.js
         npm install --global --offline --silent ./tool"#;
     let image = place.prepared(setup).await;
-    let (sandbox, baseline) = (
-        place.start_from(&image).await,
-        place
-            .backend
-            .baseline(&image, &Default::default())
-            .await
-            .unwrap(),
-    );
+    let sandbox = place.start_from(&image).await;
+    let baseline = place
+        .backend
+        .baseline(&image, &Default::default())
+        .await
+        .unwrap();
     sh(
         &sandbox,
         Role::Agent,

@@ -87,7 +87,8 @@ async fn a_cluster_that_ignores_the_policy_is_refused_unless_the_user_opts_out()
 #[tokio::test]
 #[ignore = "slow tier: scripts/test --all"]
 async fn another_policy_that_lets_pods_out_is_named() {
-    let (project, settings) = (Project::new(), in_namespace("leaky"));
+    let project = Project::new();
+    let settings = in_namespace("leaky");
     let policy = json!({
         "apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": { "name": "allow-dns" },
         "spec": { "podSelector": {}, "egress": [{ "ports": [{ "port": 53 }] }] },

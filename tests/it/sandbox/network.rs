@@ -22,7 +22,8 @@ print(len(talk.makefile(\"rb\").read()))'",
     );
     let host = async {
         let unread = listener.accept().await.unwrap();
-        let (mut talk, mut question) = (listener.accept().await.unwrap(), String::new());
+        let mut talk = listener.accept().await.unwrap();
+        let mut question = String::new();
         talk.read_to_string(&mut question).await.unwrap();
         talk.write_all(&vec![1; 5_000_000]).await.unwrap();
         (question, unread)
@@ -47,7 +48,8 @@ peer.sendall(peer.recv(100).upper())";
         .unwrap();
     let mut lines = BufReader::new(process.stdout.take().unwrap()).lines();
     let port = lines.next_line().await.unwrap().unwrap().parse().unwrap();
-    let (mut stream, mut answer) = (sandbox.dial(port).await.unwrap().unwrap(), String::new());
+    let mut stream = sandbox.dial(port).await.unwrap().unwrap();
+    let mut answer = String::new();
     stream.write_all(b"hello").await.unwrap();
     stream.read_to_string(&mut answer).await.unwrap();
     assert_eq!(answer, "HELLO");

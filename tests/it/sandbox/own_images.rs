@@ -44,14 +44,12 @@ async fn an_images_entrypoint_user_and_healthcheck_are_set_aside(place: &Place) 
     );
     assert_eq!(build(place, OWN).await.unwrap(), image);
 
-    let (sandbox, baseline) = (
-        place.start_from(&image).await,
-        place
-            .backend
-            .baseline(&image, &Default::default())
-            .await
-            .unwrap(),
-    );
+    let sandbox = place.start_from(&image).await;
+    let baseline = place
+        .backend
+        .baseline(&image, &Default::default())
+        .await
+        .unwrap();
     let script = "echo $(id -u) $PWD $FROM_IMAGE $(cat /word) ${SSL_CERT_FILE:-unset} $(ls -A); touch src/main.c";
     assert_eq!(
         sh(&sandbox, Role::Agent, script).await,

@@ -129,7 +129,8 @@ async fn serve_tls(socket: String, folder: &Path) -> u16 {
     let port = listener.local_addr().unwrap().port();
     tokio::spawn(async move {
         while let Ok((client, _)) = listener.accept().await {
-            let (client, socket) = (acceptor.accept(client), socket.clone());
+            let client = acceptor.accept(client);
+            let socket = socket.clone();
             tokio::spawn(async move {
                 copy_bidirectional(&mut client.await?, &mut UnixStream::connect(socket).await?)
                     .await
@@ -143,7 +144,8 @@ async fn serve_tls(socket: String, folder: &Path) -> u16 {
 #[ignore = "slow tier: scripts/test --all"]
 async fn an_engine_is_reached_over_ssh() {
     let (mut project, socket) = project().await;
-    let (home, port) = (project.home(), Server::free_port());
+    let home = project.home();
+    let port = Server::free_port();
     let at = |name: &str| home.join(name).display().to_string();
     for key in ["host", "user"] {
         run(
@@ -215,8 +217,10 @@ async fn an_engine_is_reached_over_ssh() {
 #[tokio::test]
 #[ignore = "slow tier: scripts/test --all"]
 async fn a_private_musl_image_is_pulled_with_the_users_login() {
-    let (mut project, port) = (Project::new(), Server::free_port());
-    let (home, server) = (project.home(), format!("127.0.0.1:{port}"));
+    let mut project = Project::new();
+    let port = Server::free_port();
+    let home = project.home();
+    let server = format!("127.0.0.1:{port}");
     let at = |name: &str| home.join(name).display().to_string();
     write(
         &home.join("logins"),

@@ -183,10 +183,8 @@ fn bulk_is_left_out_of_the_evidence_and_every_cut_is_stated() {
     let provider = Provider::start(|_, _| score("yes", 1.0));
     let script = "seq 200000 > big.txt; echo GENERATED > package-lock.json; echo SOURCE > z.py";
     let attempt = attempt(&judged(&provider, "anthropic", JUDGED, script));
-    let (body, cuts) = (
-        &provider.calls()[0].body,
-        check(&attempt, "j")["judge"]["cuts"].to_string(),
-    );
+    let body = &provider.calls()[0].body;
+    let cuts = check(&attempt, "j")["judge"]["cuts"].to_string();
     assert!(body.contains("+SOURCE") && !body.contains("GENERATED") && body.len() < 200_000);
     assert!(
         cuts.contains("big.txt")

@@ -84,7 +84,8 @@ impl Provider {
 }
 
 fn read_call(stream: &TcpStream) -> Call {
-    let (mut reader, mut head) = (BufReader::new(stream), String::new());
+    let mut reader = BufReader::new(stream);
+    let mut head = String::new();
     while reader.read_line(&mut head).unwrap() > 2 {}
     let head = head.to_lowercase();
     let mut body = vec![

@@ -119,7 +119,8 @@ cases:
 "#,
     );
     let cases = only_eval(&project).cases;
-    let (first, second) = (&cases[0].turns[0], &cases[1].turns[0]);
+    let first = &cases[0].turns[0];
+    let second = &cases[1].turns[0];
     assert_eq!(
         (cases[0].name.as_str(), paths(&cases[0].files)),
         ("case-1", vec!["in.txt"])

@@ -49,10 +49,8 @@ fn eval_in(name: &str, content: impl AsRef<[u8]>) -> Eval {
 
 #[test]
 fn toml_and_yaml_mean_the_same_and_keep_text_as_written() {
-    let (toml, yaml) = (
-        eval_in("a.eval.toml", TOML),
-        eval_in("deep/b.eval.yml", YAML),
-    );
+    let toml = eval_in("a.eval.toml", TOML);
+    let yaml = eval_in("deep/b.eval.yml", YAML);
     assert_eq!(toml.hash(), yaml.hash());
     assert_eq!(
         yaml.cases[0].turns[0].prompt.as_deref(),

@@ -41,7 +41,8 @@ fn a_workspace_is_one_folder_of_one_commit() {
 fn pinned_refs_are_fetched_once_and_branches_warn() {
     let remote = remote(&[("app/a", "1")]);
     let url = format!("file://{}", remote.root().display());
-    let (first, project) = (remote.git(&["rev-parse", "v1^{}"]), project());
+    let first = remote.git(&["rev-parse", "v1^{}"]);
+    let project = project();
     project.write("a.eval.toml", using(&url, "v1"));
     assert_lines(&warnings(&project, &["--offline"]), &["was not fetched"]);
 

@@ -43,7 +43,8 @@ fn steps_become_turns() {
         &Filter::default(),
     )
     .unwrap();
-    let (eval, turns) = (&loaded.evals[0], &loaded.evals[0].cases[0].turns);
+    let eval = &loaded.evals[0];
+    let turns = &loaded.evals[0].cases[0].turns;
     assert_eq!(
         (eval.name.as_str(), eval.settings.timeout),
         ("evalctl/ledger", Some(Duration::from_secs(240)))

@@ -25,7 +25,8 @@ fn every_dialect_gives_the_same_task() {
     ];
     for dialect in dialects {
         let eval = only_eval(&skill_with(dialect));
-        let (case, turn) = (&eval.cases[0], &eval.cases[0].turns[0]);
+        let case = &eval.cases[0];
+        let turn = &eval.cases[0].turns[0];
         assert_eq!(
             (
                 eval.name.as_str(),

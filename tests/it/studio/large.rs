@@ -71,7 +71,8 @@ mod with_browser {
     #[tokio::test]
     async fn a_thousand_attempts_and_a_huge_transcript_open_in_parts() {
         let project = project(84, 100_000_000);
-        let (studio, browser) = (Studio::start(&project), Browser::start().await);
+        let studio = Studio::start(&project);
+        let browser = Browser::start().await;
         open_and_search(&browser, &studio.url).await;
         #[cfg(target_os = "linux")]
         assert!(studio.bytes_read() < 10_000_000, "{}", studio.bytes_read());

@@ -36,7 +36,8 @@ fn the_server_only_reads_and_only_for_its_own_names() {
 fn nothing_outside_the_records_is_served() {
     let project = fixture::project();
     project.write(".env", "PRIVATE=made-up");
-    let (id, blob) = (run_id(4), "0".repeat(32));
+    let id = run_id(4);
+    let blob = "0".repeat(32);
     let folder = project.root().join(".evalctl/runs").join(&id);
     for link in [format!("blobs/{blob}"), "debug/1/linked.log".to_owned()] {
         std::os::unix::fs::symlink(project.root().join(".env"), folder.join(link)).unwrap();

@@ -14,7 +14,8 @@ fn stop(comparison: &Comparison) -> (u32, StopCause) {
 
 #[test]
 fn each_comparison_stops_by_itself() {
-    let (never, always) = ("f".repeat(100), "P".repeat(100));
+    let never = "f".repeat(100);
+    let always = "P".repeat(100);
     let rows = [(CONTROL, &never), ("good", &always), ("idle", &never)];
     let found =
         until_clear(record(&rows.map(|(environment, letters)| {
