@@ -80,7 +80,7 @@ mod with_engine {
             .evalctl(&["run", "--json", "--sandbox", "docker"])
             .expect_exit(0)
             .json();
-        let cpus = super::docker(&project, &["info", "--format", "{{.NCPU}}"]);
+        let cpus = crate::run::docker(&project, &["info", "--format", "{{.NCPU}}"]);
         assert_eq!(
             record["evals"][0]["environments"][0]["limits"]["cpus"].as_f64(),
             cpus.trim().parse().ok()
