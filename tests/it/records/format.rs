@@ -1,5 +1,5 @@
-//! Records that were committed long ago must still open. Never regenerate `format-1/`; add a sample
-//! beside it.
+//! Records that were committed long ago must still open. Never regenerate a `format-N/`; add a
+//! sample beside it.
 
 use std::fs;
 use std::path::Path;
@@ -38,9 +38,9 @@ fn assert_kept(stored: &Value, read: &Value, path: &str) {
     }
 }
 
-#[test]
-fn the_sample_of_format_1_opens_whole_and_fits_the_schema() {
-    let source = repo_path("tests/it/records/format-1");
+/// A project whose history is the sample, each record of which has been seen to open whole.
+fn opened_whole(format: u32) -> Project {
+    let source = repo_path(&format!("tests/it/records/format-{format}"));
     let project = with_history(&source);
     let mut schemas = boon::Schemas::new();
     let mut compiler = boon::Compiler::new();
@@ -57,6 +57,7 @@ fn the_sample_of_format_1_opens_whole_and_fits_the_schema() {
     assert!(!records.is_empty());
     for path in records {
         let stored: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
+        assert_eq!(stored["format"], format);
         let id = stored["run_id"].as_str().unwrap();
         schemas.validate(&stored, schema).unwrap();
         assert_kept(
@@ -80,6 +81,18 @@ fn the_sample_of_format_1_opens_whole_and_fits_the_schema() {
                 .all(|event| event["type"] != "raw")
         );
     }
+    project
+}
+
+#[test]
+fn the_format_that_this_build_writes_has_a_sample() {
+    let sample = format!("tests/it/records/format-{}", evalctl_record::FORMAT);
+    assert!(repo_path(&sample).is_dir());
+}
+
+#[test]
+fn format_1_keeps_its_verdicts() {
+    let project = opened_whole(1);
     assert_eq!(
         project.evalctl(&["query", "lift", "--json"]).json()[0]["verdict"],
         "helped"
@@ -88,4 +101,18 @@ fn the_sample_of_format_1_opens_whole_and_fits_the_schema() {
         .evalctl(&["history"])
         .expect_exit(0)
         .expect_stdout("5/5 helped");
+}
+
+#[test]
+fn format_2_keeps_its_scores_arms_and_reuse() {
+    let project = opened_whole(2);
+    project
+        .evalctl(&["history"])
+        .expect_exit(0)
+        .expect_stdout("0/4 (score 80%)")
+        .expect_stdout("asked on writer:large against control on writer:small: helped")
+        .expect_stdout("risks first");
+    project
+        .evalctl(&["show", "85c8cb9b"])
+        .expect_stdout("reused from run dc3db094");
 }

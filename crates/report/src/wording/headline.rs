@@ -14,7 +14,7 @@ use crate::page::Tone;
 use crate::text::percent;
 
 /// Up to this many comparisons are named one by one. More are counted.
-const MOST_NAMED: usize = 3;
+const MOST_NAMED: usize = 2;
 
 /// Keeps a loss that equals the gate from missing it by a rounding error.
 const SLACK: f64 = 1e-9;
