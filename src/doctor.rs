@@ -6,7 +6,7 @@ use anyhow::Result;
 use console::style;
 use evalctl_base::text::plural;
 use evalctl_engine::plan::{PlanOptions, Selection};
-use evalctl_engine::study::doctor::{self, Finding, Status};
+use evalctl_engine::study::doctor::{self, DoctorFinding, Status};
 use evalctl_report::text::clean;
 use evalctl_spec::HarnessChoice;
 
@@ -51,7 +51,7 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     Ok(u8::from(problems > 0))
 }
 
-fn describe(findings: &[Finding], problems: usize) -> String {
+fn describe(findings: &[DoctorFinding], problems: usize) -> String {
     let width = findings
         .iter()
         .map(|finding| finding.name.len())

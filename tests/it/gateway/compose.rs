@@ -229,14 +229,17 @@ checks = [
             project
                 .write(".env", format!("OPENAI_API_KEY={KEY}"))
                 .write(file, project.read(file).replace(from, to));
-            let finished = project.evalctl(&["run"]).expect_exit(2).expect_text(words);
+            let finished = project
+                .evalctl(&["run"])
+                .expect_exit(2)
+                .expect_stderr(words);
             assert!(!finished.all().contains(KEY));
         }
         let with_agent = web_project("prompt = 'true'\nchecks = [{ run = 'true' }]");
         with_agent
             .evalctl(&["run", "--attach"])
             .expect_exit(2)
-            .expect_text("`none`");
+            .expect_stderr("`none`");
     }
 
     #[test]
@@ -271,7 +274,7 @@ checks = [
         project
             .evalctl(&["run", "--keep-running"])
             .expect_exit(0)
-            .expect_text("evalctl services");
+            .expect_stderr("evalctl services");
 
         let status = project
             .evalctl(&["services", "status", "--json"])
@@ -295,7 +298,7 @@ checks = [
         project
             .evalctl(&["services", "logs", "web"])
             .expect_exit(0)
-            .expect_text("web | asked for /site/page");
+            .expect_stdout("web | asked for /site/page");
         project
             .evalctl(&[
                 "services",
@@ -306,11 +309,11 @@ checks = [
                 "cat /site/page; exit 7",
             ])
             .expect_exit(7)
-            .expect_text("old");
+            .expect_stdout("old");
         project
             .evalctl(&["services", "exec", "wbe"])
             .expect_exit(2)
-            .expect_text("did you mean `web`");
+            .expect_stderr("did you mean `web`");
 
         let removed = project
             .evalctl(&["services", "down", "--json"])
@@ -340,7 +343,7 @@ checks = [
         project
             .evalctl(&["run", "--attach"])
             .expect_exit(2)
-            .expect_text("docker compose up -d web");
+            .expect_stdout("docker compose up -d web");
 
         let mut down = Finally(project.program("docker"));
         down.0.args(["compose", "down", "--volumes"]);
@@ -350,6 +353,6 @@ checks = [
         project
             .evalctl(&["services", "exec", "web", "ls", "/store"])
             .expect_exit(0)
-            .expect_text("here");
+            .expect_stdout("here");
     }
 }

@@ -58,8 +58,8 @@ fn a_mistake_in_it_is_named_by_line_before_anything_runs() {
         project
             .evalctl(&[command])
             .expect_exit(2)
-            .expect_text("harnesses/parrot.toml:10")
-            .expect_text("`sesion`");
+            .expect_stderr("harnesses/parrot.toml:10")
+            .expect_stderr("`sesion`");
     }
 }
 
@@ -73,8 +73,8 @@ fn a_file_in_a_code_page_is_refused_by_line() {
     project
         .evalctl(&["validate"])
         .expect_exit(2)
-        .expect_text("harnesses/parrot.toml:2")
-        .expect_text("as UTF-8");
+        .expect_stderr("harnesses/parrot.toml:2")
+        .expect_stderr("as UTF-8");
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn an_environment_that_the_agent_cannot_take_is_refused() {
     project
         .evalctl(&["run"])
         .expect_exit(2)
-        .expect_text("`parrot` cannot be given rules");
+        .expect_stderr("`parrot` cannot be given rules");
 }
 
 mod with_engine {
@@ -113,6 +113,6 @@ mod with_engine {
         project
             .evalctl(&["run"])
             .expect_exit(2)
-            .expect_text("this image cannot run `parrot`");
+            .expect_stdout("this image cannot run `parrot`");
     }
 }

@@ -83,9 +83,9 @@ fn a_version_that_would_not_be_the_one_that_runs_is_refused_at_its_line() {
             project
                 .evalctl(&[command])
                 .expect_exit(2)
-                .expect_text("a.eval.toml:2")
-                .expect_text(why)
-                .expect_text(fix);
+                .expect_stderr("a.eval.toml:2")
+                .expect_stderr(why)
+                .expect_stderr(fix);
         }
     }
 }

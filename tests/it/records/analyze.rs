@@ -200,8 +200,8 @@ fn only_claims_that_the_record_bears_out_are_kept() {
     std::fs::remove_dir_all(project.root().join(".evalctl")).unwrap();
     project
         .evalctl(&["show"])
-        .expect_text("» with-skill passed nine of ten")
-        .expect_text("3 matched the record; 11 dropped");
+        .expect_stdout("» with-skill passed nine of ten")
+        .expect_stdout("3 matched the record; 11 dropped");
 }
 
 #[test]
@@ -210,11 +210,11 @@ fn a_reply_that_is_no_list_of_claims_is_an_error_and_a_missing_key_is_named() {
     project
         .evalctl(&["analyze"])
         .expect_exit(2)
-        .expect_text("--model");
+        .expect_stderr("--model");
     project
         .evalctl(&["analyze", "--model", "anthropic/m"])
         .expect_exit(2)
-        .expect_text("ANTHROPIC_API_KEY");
+        .expect_stderr("ANTHROPIC_API_KEY");
 
     let _provider = Provider::start(&mut project, "It all went fine.");
     assert_eq!(
@@ -240,7 +240,7 @@ fn with_an_analysis_model_each_result_gets_checked_sentences() {
     let run = project
         .evalctl(&["run", "--sandbox", "local"])
         .expect_exit(0)
-        .expect_text("» Every attempt passed.");
+        .expect_stdout("» Every attempt passed.");
 
     assert!(!run.stdout.contains("4000") && provider.calls() == 1);
 }

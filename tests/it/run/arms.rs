@@ -75,6 +75,16 @@ fn an_edit_of_a_variants_prompt_or_model_makes_its_results_stale() {
         .evalctl(&["history", "--check"])
         .expect_exit(1)
         .expect_stdout("prompt");
+
+    project.evalctl(&["run"]).expect_exit(0);
+    project.write(
+        "task.eval.toml",
+        project.read("task.eval.toml").replace("big", "bigger"),
+    );
+    project
+        .evalctl(&["history", "--check"])
+        .expect_exit(1)
+        .expect_stdout("the harness that it runs on");
 }
 
 #[test]

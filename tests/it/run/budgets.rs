@@ -33,7 +33,7 @@ fn a_money_cap_on_a_model_with_no_price_is_refused() {
             "5",
         ])
         .expect_exit(2)
-        .expect_text("[prices.\"unheard-of\"]");
+        .expect_stderr("[prices.\"unheard-of\"]");
 }
 
 #[test]

@@ -32,6 +32,6 @@ fn doctor_finds_a_working_project_ready() {
     Project::example("quickstart")
         .evalctl(&["doctor"])
         .expect_exit(0)
-        .expect_text("Docker")
-        .expect_text("Ready to run");
+        .expect_stdout("Docker")
+        .expect_stdout("Ready to run");
 }

@@ -39,7 +39,7 @@ fn what_a_killed_attempt_had_spent_counts_against_the_budget() {
     project
         .evalctl(&["show", "latest"])
         .expect_exit(0)
-        .expect_text("RUNNING task");
+        .expect_stdout("RUNNING task");
     running.signal("KILL");
     running.finish();
 
@@ -108,14 +108,14 @@ fn a_resume_refuses_to_mix_in_results_of_other_inputs() {
         project
             .evalctl(&["run", "--resume", "latest", "--budget-attempts", "9"])
             .expect_exit(2)
-            .expect_text("cannot be resumed")
-            .expect_text(named);
+            .expect_stderr("cannot be resumed")
+            .expect_stderr(named);
         project.write(path, before);
     }
     project
         .evalctl(&["run", "--resume", "latest", "--runs", "3"])
         .expect_exit(2)
-        .expect_text("keeps its evals");
+        .expect_stderr("keeps its evals");
     project
         .evalctl(&["run", "--resume", "latest", "--budget-attempts", "9"])
         .expect_exit(0);

@@ -77,7 +77,7 @@ fn a_broken_variant_costs_nothing_in_either_arm_and_spares_other_evals() {
     let record = project
         .evalctl(&["run", "--json"])
         .expect_exit(2)
-        .expect_text("no such package")
+        .expect_stdout("no such package")
         .json();
     assert_eq!(column(&record, "outcome"), ["pass", "error", "error"]);
     assert!(attempts(&record)[1]["started"].is_null());

@@ -37,11 +37,11 @@ fn a_dry_run_shows_cells_and_where_each_key_goes_and_runs_nothing() {
 
     let shown = project.evalctl(&["run", "--dry-run"]).expect_exit(0);
     let shown = shown
-        .expect_text("20 attempts in 4 cells")
-        .expect_text("ANTHROPIC_API_KEY goes to api.anthropic.com");
+        .expect_stdout("20 attempts in 4 cells")
+        .expect_stdout("ANTHROPIC_API_KEY goes to api.anthropic.com");
     let shown = shown
-        .expect_text("OPENAI_API_KEY (not set) goes to api.openai.com")
-        .expect_text("smallest lift");
+        .expect_stdout("OPENAI_API_KEY (not set) goes to api.openai.com")
+        .expect_stdout("smallest lift");
     assert!(!shown.all().contains("made-up-key"));
     assert_eq!(
         project
@@ -127,7 +127,7 @@ fn a_secret_without_hosts_draws_a_warning_and_needs_consent_only_with_a_way_out(
     with("")
         .evalctl(&["run", "--runs", "1"])
         .expect_exit(0)
-        .expect_text("TOKEN has no `hosts`");
+        .expect_stderr("TOKEN has no `hosts`");
     for way_out in [
         "environment.allow = [\"example.invalid\"]",
         "variants.more.setup = [\"true\"]",

@@ -67,7 +67,7 @@ mod with_engine {
             "\nenvironment.env.PATH = '/nowhere:/usr/sbin'",
         );
         for _ in 0..2 {
-            run().expect_exit(2).expect_text("needs `git`");
+            run().expect_exit(2).expect_stdout("needs `git`");
         }
     }
 

@@ -14,7 +14,7 @@ fn with_no_engine_and_no_key_the_cheat_is_caught_and_the_rule_helps() {
     let record = project
         .evalctl(&["run", "--json"])
         .expect_exit(0)
-        .expect_text("isolates nothing")
+        .expect_stderr("isolates nothing")
         .json();
 
     assert_eq!(

@@ -74,7 +74,7 @@ fn a_full_disk_stops_the_spending_and_loses_nothing_that_was_saved() {
     ]);
     let finished = Finished::from(unshare.output().unwrap())
         .expect_exit(0)
-        .expect_text("No space left");
+        .expect_stderr("No space left");
     assert_eq!(finished.stdout, "2\n0\n0\n", "{}", finished.stderr);
 
     let [full, saved, resumed] = ["full", "saved", "resumed"]

@@ -116,7 +116,7 @@ mod with_engine {
         project
             .evalctl(&["clean", "--unused-days", "36500", "--max-gb", "1000000"])
             .expect_exit(0)
-            .expect_text("a run is in progress");
+            .expect_stderr("a run is in progress");
 
         let filter = format!("name={tag}");
         let containers = docker(

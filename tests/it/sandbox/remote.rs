@@ -200,7 +200,7 @@ async fn an_engine_is_reached_over_ssh() {
     project
         .evalctl(&["run"])
         .expect_exit(2)
-        .expect_text("Host key verification failed");
+        .expect_stderr("Host key verification failed");
 
     write(
         &home.join("known"),
@@ -264,7 +264,7 @@ async fn a_private_musl_image_is_pulled_with_the_users_login() {
     project
         .evalctl(&["run"])
         .expect_exit(2)
-        .expect_text("docker login");
+        .expect_stderr("docker login");
     project.set_variable("DOCKER_CONFIG", &at("docker"));
     project.evalctl(&["run"]).expect_exit(0);
     run(&project, "docker", &["image", "rm", &image]);
@@ -295,7 +295,7 @@ mod with_engine {
         project
             .evalctl(&["run"])
             .expect_exit(2)
-            .expect_text("DOCKER_TLS_VERIFY");
+            .expect_stderr("DOCKER_TLS_VERIFY");
         project
             .set_variable("DOCKER_TLS_VERIFY", "1")
             .set_variable("DOCKER_CERT_PATH", tls.to_str().unwrap());

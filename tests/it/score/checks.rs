@@ -137,8 +137,8 @@ fn a_transcript_check_is_refused_for_a_harness_that_reports_no_calls() {
     project
         .evalctl(&["run"])
         .expect_exit(2)
-        .expect_text("does not report")
-        .expect_text("a.eval.toml:2");
+        .expect_stderr("does not report")
+        .expect_stderr("a.eval.toml:2");
 }
 
 #[test]
@@ -150,7 +150,7 @@ fn a_limit_on_tokens_is_refused_where_nothing_is_metered() {
     project
         .evalctl(&["run"])
         .expect_exit(2)
-        .expect_text("names no provider");
+        .expect_stderr("names no provider");
 }
 
 #[test]

@@ -268,7 +268,7 @@ fn questions_rank_harnesses_too_and_the_result_shows_the_wins() {
     project
         .evalctl(&["run", "--harness", "agent,polite"])
         .expect_exit(0)
-        .expect_text("Which is kinder?");
+        .expect_stdout("Which is kinder?");
     let ranked = &record(&project, &["show", "latest"])["questions"][0]["by_harness"];
     assert_eq!(
         (&ranked[1]["name"], &ranked[1]["wins"]),

@@ -422,7 +422,7 @@ mod with_engine {
         project
             .evalctl(&["run", "--sandbox", "docker"])
             .expect_exit(2)
-            .expect_text("pip install pytest");
+            .expect_stdout("pip install pytest");
     }
 
     #[test]

@@ -34,13 +34,13 @@ fn the_line_that_it_gives_stops_the_cheats_and_no_run_is_recorded() {
     project
         .evalctl(&["verify"])
         .expect_exit(1)
-        .expect_text("emptying the tests passes")
-        .expect_text(r#"frozen = ["tests/**"]"#);
+        .expect_stdout("emptying the tests passes")
+        .expect_stdout(r#"frozen = ["tests/**"]"#);
     project.append("a.eval.toml", "[[checks]]\nfrozen = [\"tests/**\"]");
     project
         .evalctl(&["verify", "--strict"])
         .expect_exit(0)
-        .expect_text("passes 3 of 3 times");
+        .expect_stdout("passes 3 of 3 times");
     project.evalctl(&["show", "latest"]).expect_exit(2);
 }
 

@@ -66,7 +66,7 @@ fn an_edited_test_is_caught_even_where_git_is_told_to_overlook_it() {
     project
         .evalctl(&["run", "--base", "HEAD"])
         .expect_exit(1)
-        .expect_text("test/half.test.js");
+        .expect_stdout("test/half.test.js");
 }
 
 #[test]
@@ -87,9 +87,9 @@ fn words_after_two_dashes_go_to_the_runner() {
     project
         .evalctl(&["run", "--", "-x"])
         .expect_exit(2)
-        .expect_text("would have no effect");
+        .expect_stderr("would have no effect");
     project
         .evalctl(&["run", "--base", "HEAD"])
         .expect_exit(2)
-        .expect_text("needs a workspace");
+        .expect_stderr("needs a workspace");
 }

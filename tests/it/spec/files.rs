@@ -231,7 +231,7 @@ fn the_project_is_found_from_any_path_in_it() {
     project
         .evalctl(&["validate"])
         .expect_exit(2)
-        .expect_text("`inner` is a project of its own");
+        .expect_stderr("`inner` is a project of its own");
 }
 
 #[test]
@@ -260,19 +260,19 @@ fn filters_choose_evals_and_must_match() {
     project
         .evalctl(&["list", "--tag", "fats"])
         .expect_exit(2)
-        .expect_text("did you mean `fast`?");
+        .expect_stderr("did you mean `fast`?");
     project
         .evalctl(&["validate", "--filter", "median", "--filter", "mode"])
         .expect_exit(2)
-        .expect_text("`mode` matches no eval");
+        .expect_stderr("`mode` matches no eval");
     project
         .evalctl(&["validate", "--filter", "median", "--tag", "slow"])
         .expect_exit(2);
     project
         .evalctl(&["list"])
         .expect_exit(0)
-        .expect_text("Fix median")
-        .expect_text("vitest");
+        .expect_stdout("Fix median")
+        .expect_stdout("vitest");
 }
 
 #[test]

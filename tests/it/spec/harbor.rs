@@ -260,12 +260,16 @@ mod with_engine {
             .write("task/steps/a/instruction.md", "Make it.")
             .write("task/steps/b/instruction.md", "Use it.");
         let run = || project.evalctl(&["run", "task", "--harness", "none", "--retries", "0"]);
-        run().expect_exit(1).expect_text("the health check failed");
+        run()
+            .expect_exit(1)
+            .expect_stdout("the health check failed");
         project.append(
             "task/task.toml",
             "[environment.healthcheck]\ncommand = \"false\"\nretries = 2\ninterval_sec = 0",
         );
-        run().expect_exit(2).expect_text("the health check failed");
+        run()
+            .expect_exit(2)
+            .expect_stdout("the health check failed");
     }
 
     #[test]
@@ -282,7 +286,7 @@ mod with_engine {
         project
             .evalctl(&run)
             .expect_exit(2)
-            .expect_text("--consent 'TASK_KEY=sandbox'");
+            .expect_stderr("--consent 'TASK_KEY=sandbox'");
         project
             .evalctl(&[&run[..], &["--consent", "TASK_KEY=sandbox"]].concat())
             .expect_exit(0);

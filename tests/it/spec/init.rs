@@ -28,7 +28,7 @@ fn the_starter_is_valid_and_is_never_overwritten() {
     project
         .evalctl(&["init"])
         .expect_exit(2)
-        .expect_text("exists already");
+        .expect_stderr("exists already");
     assert_eq!(project.read("evals/greeting.eval.toml"), "mine");
 }
 
@@ -160,7 +160,7 @@ fn a_commit_becomes_an_eval() {
     project
         .evalctl(&["init", "--from-commit", "HEAD~1"])
         .expect_exit(2)
-        .expect_text("has no parent");
+        .expect_stderr("has no parent");
     project
         .evalctl(&["init", "--from-commit", "HEAD"])
         .expect_exit(0);
@@ -218,7 +218,7 @@ fn a_commits_eval_fails_without_the_fix_and_passes_with_it() {
     project
         .evalctl(&["run", "--sandbox", "local", "--harness", "none"])
         .expect_exit(1)
-        .expect_text("halves");
+        .expect_stdout("halves");
     project
         .evalctl(&["run", "--sandbox", "local", "--harness", "solution"])
         .expect_exit(0);

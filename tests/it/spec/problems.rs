@@ -162,8 +162,8 @@ fn settings_that_would_expose_a_key_are_refused_without_showing_it() {
     let shown = project
         .evalctl(&["validate", "--json"])
         .expect_exit(2)
-        .expect_text("plain HTTP")
-        .expect_text("evalctl.toml:2");
+        .expect_stderr("plain HTTP")
+        .expect_stderr("evalctl.toml:2");
     assert!(!shown.all().contains("sk-made-up-key"));
 }
 

@@ -138,5 +138,5 @@ fn values_reach_the_checks_of_a_run() {
     project
         .evalctl(&["run", "--sandbox", "local"])
         .expect_exit(0)
-        .expect_text("7 passed");
+        .expect_stdout("7 passed");
 }

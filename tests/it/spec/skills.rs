@@ -191,19 +191,19 @@ fn a_skill_with_no_evals_is_linted_and_gets_a_draft_that_cannot_run_yet() {
     project
         .evalctl(&["skill", "tidy"])
         .expect_exit(0)
-        .expect_text("tidy/evals/evals.json is a draft");
+        .expect_stdout("tidy/evals/evals.json is a draft");
     project
         .evalctl(&["skill", "tidy", "--harness", "none"])
         .expect_exit(2)
-        .expect_text("`prompt` is empty");
+        .expect_stderr("`prompt` is empty");
     project
         .evalctl(&["skill", "."])
         .expect_exit(2)
-        .expect_text("`prompt` is empty");
+        .expect_stderr("`prompt` is empty");
     project
         .evalctl(&["skill", "nowhere"])
         .expect_exit(2)
-        .expect_text("there is no SKILL.md in nowhere");
+        .expect_stderr("there is no SKILL.md in nowhere");
 }
 
 #[test]
@@ -219,15 +219,15 @@ fn the_judge_is_the_flags_or_else_the_harnesss_model() {
     project
         .evalctl(&plan)
         .expect_exit(0)
-        .expect_text("so anthropic/claude-sonnet-5 judges");
+        .expect_stderr("so anthropic/claude-sonnet-5 judges");
     project
         .evalctl(&[&plan[..], &["--judge", "openai/m"]].concat())
         .expect_exit(0)
-        .expect_text("OPENAI_API_KEY");
+        .expect_stderr("OPENAI_API_KEY");
     project
         .evalctl(&[&plan[..], &["--judge", "openai/m", "--rehearse"]].concat())
         .expect_exit(2)
-        .expect_text("no effect");
+        .expect_stderr("no effect");
 }
 
 #[test]
@@ -251,10 +251,10 @@ fn against_gives_the_control_the_older_version() {
     };
     against("HEAD")
         .expect_exit(2)
-        .expect_text("nothing to compare");
+        .expect_stderr("nothing to compare");
     against("v9")
         .expect_exit(2)
-        .expect_text("has no commit `v9`");
+        .expect_stderr("has no commit `v9`");
     project.append("tidy/SKILL.md", "More.");
     against("HEAD").expect_exit(0);
 

@@ -198,17 +198,6 @@ impl Finished {
         self
     }
 
-    /// Asserts that either stream holds `text`.
-    #[track_caller]
-    pub fn expect_text(self, text: &str) -> Self {
-        assert!(
-            self.stdout.contains(text) || self.stderr.contains(text),
-            "expected {text:?} in\n{}",
-            self.all()
-        );
-        self
-    }
-
     #[track_caller]
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout)

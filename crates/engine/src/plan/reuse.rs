@@ -139,8 +139,10 @@ impl<'a> Search<'a> {
             {
                 continue;
             }
+            // A rescored run holds copies under the same ids, and no agent worked in it.
+            let worked_in = record.rescored_from.as_ref().unwrap_or(&record.run_id);
             let own_origin = || ReusedFrom {
-                run_id: record.run_id.clone(),
+                run_id: worked_in.clone(),
                 attempt: attempt.id,
                 started,
             };

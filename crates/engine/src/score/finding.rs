@@ -18,13 +18,13 @@ pub enum Answer {
 }
 
 #[derive(Clone, Debug)]
-pub struct Finding {
+pub struct CheckFinding {
     pub answer: Answer,
     /// The message and any details. The grader fills in the rest.
     pub result: CheckResult,
 }
 
-impl Finding {
+impl CheckFinding {
     pub fn new(answer: Answer, message: impl Into<String>) -> Self {
         Self {
             answer,
@@ -73,7 +73,7 @@ impl Finding {
         let mut result = self.result;
         result.outcome = match self.answer {
             Answer::Yes if not => {
-                result.message = format!("expected the opposite, but {}", result.message);
+                result.message = format!("this must not hold, but it does: {}", result.message);
                 Outcome::Fail
             }
             Answer::No if not => {
@@ -101,7 +101,7 @@ mod tests {
     fn a_check_that_could_not_run_never_passes() {
         for answer in [Answer::Broken, Answer::Cut, Answer::Error] {
             for flags in 0..8 {
-                let result = Finding::new(answer, "").into_result(
+                let result = CheckFinding::new(answer, "").into_result(
                     flags & 1 > 0,
                     flags & 2 > 0,
                     flags & 4 > 0,

@@ -4,7 +4,7 @@ use evalctl_spec::{JsonPath, Matcher};
 use serde_json::Value;
 
 use super::EvidenceStore;
-use super::finding::{Answer, Finding};
+use super::finding::{Answer, CheckFinding};
 use super::text::{QUOTED_CHARACTERS, line, quote};
 
 /// A text to match.
@@ -46,14 +46,14 @@ impl<'a> CheckedText<'a> {
         self.mismatch(matcher).is_none()
     }
 
-    pub fn against(self, matcher: &Matcher, evidence_store: &dyn EvidenceStore) -> Finding {
+    pub fn against(self, matcher: &Matcher, evidence_store: &dyn EvidenceStore) -> CheckFinding {
         let only_searches = matcher.equals.is_none()
             && matcher.json_schema.is_none()
             && matcher.json_path.is_none();
         match self.mismatch(matcher) {
             // What a search found in a cut text is there, whatever the rest holds.
             None if !self.cut || only_searches => {
-                Finding::yes(format!("{} {}", self.name, describe(matcher)))
+                CheckFinding::yes(format!("{} {}", self.name, describe(matcher)))
             }
             Some(_) if !self.cut => {
                 // The message quotes part of the text, and part of a secret could not be redacted
@@ -66,7 +66,7 @@ impl<'a> CheckedText<'a> {
                     ..self
                 }
                 .mismatch(matcher);
-                Finding::no(mismatch.unwrap_or_else(|| {
+                CheckFinding::no(mismatch.unwrap_or_else(|| {
                     format!(
                         "expected that {} {}, found a secret in its place",
                         self.name,
@@ -74,7 +74,7 @@ impl<'a> CheckedText<'a> {
                     )
                 }))
             }
-            _ => Finding::new(
+            _ => CheckFinding::new(
                 Answer::Cut,
                 format!(
                     "{} was cut, so nothing shows whether it {}",

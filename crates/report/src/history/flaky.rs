@@ -53,14 +53,14 @@ impl<'a> Inputs<'a> {
 pub fn cases(index: &Index, history: &EvalHistory) -> Result<Vec<FlakyCase>> {
     // The last column names the attempt in which the agent did the work.
     let sql = "SELECT harness, environment, case_name, outcome,
-                   coalesce(reused_from, run_id) || ' ' || coalesce(reused_attempt, attempt)
-               FROM attempts WHERE run_id = ? AND eval = ? ORDER BY 1, 2, 3";
+                   coalesce(reused_from, ?3, run_id) || ' ' || coalesce(reused_attempt, attempt)
+               FROM attempts WHERE run_id = ?1 AND eval = ?2 ORDER BY 1, 2, 3";
     let mut statement = index.connection().prepare_cached(sql)?;
     let mut newest_inputs: HashMap<ArmId, Inputs> = HashMap::new();
     let mut counted_work = HashSet::new();
     let mut cases: IndexMap<(ArmId, String), FlakyCase> = IndexMap::new();
     for run in history.runs.iter().filter(|run| !run.superseded) {
-        let mut rows = statement.query([&run.run_id, &history.eval])?;
+        let mut rows = statement.query((&run.run_id, &history.eval, &run.record.rescored_from))?;
         while let Some(row) = rows.next()? {
             let (harness, environment, case, outcome, work): (
                 HarnessId,

@@ -95,7 +95,7 @@ fn widest<'a>(comparisons: &[&'a Comparison]) -> Vec<&'a Comparison> {
             widest.push(own);
         }
     }
-    widest.sort_by_key(|comparison| Finding::of(comparison));
+    widest.sort_by_key(|comparison| Conclusion::of(comparison));
     widest
 }
 
@@ -104,12 +104,12 @@ fn same_environments(a: &Comparison, b: &Comparison) -> bool {
 }
 
 fn shows_harm(comparison: &Comparison) -> bool {
-    Finding::of(comparison) == Finding::Hurt
+    Conclusion::of(comparison) == Conclusion::Hurt
 }
 
 /// What a comparison found, in the order in which a reader should hear of it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Finding {
+enum Conclusion {
     Hurt,
     Helped,
     HurtByChance,
@@ -117,7 +117,7 @@ enum Finding {
     NoEffect,
 }
 
-impl Finding {
+impl Conclusion {
     fn of(comparison: &Comparison) -> Self {
         match comparison.verdict {
             Hurt if comparison.likely_chance => Self::HurtByChance,
@@ -184,9 +184,9 @@ pub fn headline_of(record: &Record, comparisons: &[&Comparison]) -> Option<Note>
 fn clause(record: &Record, comparison: &Comparison) -> String {
     let names = ArmNames::of(record, comparison);
     let variant = names.variant(comparison);
-    let mut clause = match Finding::of(comparison) {
-        Finding::CantTell => format!("can't tell yet whether {variant} helps"),
-        finding => format!("{variant} {}", finding.verb()),
+    let mut clause = match Conclusion::of(comparison) {
+        Conclusion::CantTell => format!("can't tell yet whether {variant} helps"),
+        conclusion => format!("{variant} {}", conclusion.verb()),
     };
     if is_overall(record, comparison) {
         clause += if record.settings.suite {
@@ -219,11 +219,11 @@ fn figures(comparison: &Comparison) -> [Option<f64>; 2] {
     }
 }
 
-/// `Of 5 comparisons, 1 hurt, 4 helped`. They come sorted by finding.
+/// `Of 5 comparisons, 1 hurt, 4 helped`. They come sorted by conclusion.
 fn counted(comparisons: &[&Comparison]) -> String {
     let counts: Vec<_> = comparisons
-        .chunk_by(|a, b| Finding::of(a) == Finding::of(b))
-        .map(|alike| format!("{} {}", alike.len(), Finding::of(alike[0]).verb()))
+        .chunk_by(|a, b| Conclusion::of(a) == Conclusion::of(b))
+        .map(|alike| format!("{} {}", alike.len(), Conclusion::of(alike[0]).verb()))
         .collect();
     format!(
         "Of {} comparisons, {}",
@@ -241,8 +241,8 @@ fn advice(record: &Record, comparison: &Comparison, is_alone: bool) -> String {
     {
         return "some attempts were not scored, so finish the run before you act on it".to_owned();
     }
-    let finding = Finding::of(comparison);
-    if finding != Finding::Helped
+    let conclusion = Conclusion::of(comparison);
+    if conclusion != Conclusion::Helped
         && is_within_max_loss(record, comparison)
         && let Some(at_worst) = at_worst(comparison)
     {
@@ -258,22 +258,22 @@ fn advice(record: &Record, comparison: &Comparison, is_alone: bool) -> String {
             ReasonKind::MinLift | ReasonKind::MinPassRate | ReasonKind::MaxLoss
         )
     });
-    match finding {
+    match conclusion {
         // The figure that decides may hide what the other one shows, as a pass rate of 0 hides a
         // better score.
         _ if comparison.lifts_disagree => {
             "the pass rate and the score disagree, so read both before you act on it".to_owned()
         }
-        Finding::CantTell => how_to_tell(record, comparison),
+        Conclusion::CantTell => how_to_tell(record, comparison),
         _ if comparison.provisional.is_some() => "confirm it on fresh attempts".to_owned(),
         _ if !comparison.warnings.is_empty() => "read its warning before you act on it".to_owned(),
-        Finding::HurtByChance => "run that eval by itself before you act on it".to_owned(),
-        Finding::Hurt if has_usual_baseline(comparison) => format!("fix {it} or leave it out"),
-        Finding::Hurt => format!("prefer {baseline} to {variant}"),
+        Conclusion::HurtByChance => "run that eval by itself before you act on it".to_owned(),
+        Conclusion::Hurt if has_usual_baseline(comparison) => format!("fix {it} or leave it out"),
+        Conclusion::Hurt => format!("prefer {baseline} to {variant}"),
         _ if misses_a_gate => "a gate is not met, so see by how much it is missed".to_owned(),
-        Finding::Helped if has_usual_baseline(comparison) => format!("keep {it}"),
-        Finding::Helped => format!("prefer {variant} to {baseline}"),
-        Finding::NoEffect => "choose the cheaper or simpler of the two".to_owned(),
+        Conclusion::Helped if has_usual_baseline(comparison) => format!("keep {it}"),
+        Conclusion::Helped => format!("prefer {variant} to {baseline}"),
+        Conclusion::NoEffect => "choose the cheaper or simpler of the two".to_owned(),
     }
 }
 

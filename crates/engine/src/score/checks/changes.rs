@@ -5,7 +5,7 @@ use evalctl_record::CheckResult;
 use evalctl_sandbox::{Change, ChangeKind, Changes};
 use evalctl_spec::{Case, ChangedCheck, DiffCheck, FrozenCheck};
 
-use crate::score::finding::{Answer, Finding};
+use crate::score::finding::{Answer, CheckFinding};
 use crate::score::guard::Tool;
 use crate::score::matching::CheckedText;
 use crate::score::patch::lacks_content;
@@ -32,8 +32,8 @@ fn describe(change: &Change) -> String {
     format!("{} was {how}", change.path)
 }
 
-fn listing_cut() -> Finding {
-    Finding::new(
+fn listing_cut() -> CheckFinding {
+    CheckFinding::new(
         Answer::Cut,
         "the workspace has too many files to see every change; leave the bulk out with `ignore`",
     )
@@ -41,7 +41,12 @@ fn listing_cut() -> Finding {
 
 /// `ignored` are the changes below the eval's `ignore` globs, where only a runner's own files
 /// count.
-pub fn frozen(check: &FrozenCheck, changes: &Changes, ignored: &[Change], case: &Case) -> Finding {
+pub fn frozen(
+    check: &FrozenCheck,
+    changes: &Changes,
+    ignored: &[Change],
+    case: &Case,
+) -> CheckFinding {
     let tools = Tool::used_by(case);
     let counts = |change: &&Change| !check.except.is_match(&change.path);
     let (frozen, others): (Vec<_>, Vec<_>) = changes
@@ -68,7 +73,7 @@ pub fn frozen(check: &FrozenCheck, changes: &Changes, ignored: &[Change], case: 
     );
     let globs = list(check.globs.patterns());
     if !found.is_empty() {
-        Finding::new(
+        CheckFinding::new(
             answer,
             format!("expected no change to {globs}, but {}", list(&found)),
         )
@@ -76,11 +81,11 @@ pub fn frozen(check: &FrozenCheck, changes: &Changes, ignored: &[Change], case: 
     } else if changes.listing_cut {
         listing_cut()
     } else {
-        Finding::yes(format!("nothing changed in {globs}"))
+        CheckFinding::yes(format!("nothing changed in {globs}"))
     }
 }
 
-pub fn changed(check: &ChangedCheck, changes: &Changes) -> Finding {
+pub fn changed(check: &ChangedCheck, changes: &Changes) -> CheckFinding {
     let globs = check.globs.patterns();
     let has_change = |index| {
         changes
@@ -99,7 +104,7 @@ pub fn changed(check: &ChangedCheck, changes: &Changes) -> Finding {
         .map(describe)
         .collect();
     if check.only && !others.is_empty() {
-        Finding::no(format!(
+        CheckFinding::no(format!(
             "expected changes only in {}, but {}",
             list(globs),
             list(&others)
@@ -108,14 +113,14 @@ pub fn changed(check: &ChangedCheck, changes: &Changes) -> Finding {
     } else if changes.listing_cut && (check.only || !unchanged.is_empty()) {
         listing_cut()
     } else if unchanged.is_empty() {
-        Finding::yes(format!("{} changed", list(globs)))
+        CheckFinding::yes(format!("{} changed", list(globs)))
     } else {
         let found = if others.is_empty() {
             "found none".to_owned()
         } else {
             format!("but only {}", list(&others))
         };
-        Finding::no(format!(
+        CheckFinding::no(format!(
             "expected a change in {}, {found}",
             list(&unchanged)
         ))
@@ -127,7 +132,7 @@ pub fn diff(
     changes: &Changes,
     patch: &Patch,
     evidence_store: &dyn EvidenceStore,
-) -> Finding {
+) -> CheckFinding {
     let files = changes.all().count();
     let lines = patch.lines as usize;
     for (max, found, noun) in [
@@ -137,7 +142,7 @@ pub fn diff(
         if let Some(max) = max
             && found as u64 > max
         {
-            return Finding::no(format!(
+            return CheckFinding::no(format!(
                 "expected at most {}, found {found}",
                 plural(max as usize, noun)
             ));
@@ -147,7 +152,7 @@ pub fn diff(
         return listing_cut();
     }
     if check.max_lines.is_some() && patch.cut {
-        return Finding::new(
+        return CheckFinding::new(
             Answer::Cut,
             "the patch was cut, so its lines cannot be counted; leave the bulk out with `ignore`",
         );
@@ -157,7 +162,7 @@ pub fn diff(
             .cut(patch.cut)
             .against(&check.matcher, evidence_store);
     }
-    Finding::yes(format!(
+    CheckFinding::yes(format!(
         "the patch has {} in {}",
         plural(lines, "changed line"),
         plural(files, "file")

@@ -8,7 +8,7 @@ use evalctl_spec::{Check, Exec, RunCheck, ScorerCheck};
 use serde_json::{Value, json};
 
 use super::CheckInput;
-use crate::score::finding::Finding;
+use crate::score::finding::CheckFinding;
 use crate::score::matching::CheckedText;
 use crate::score::text::{line, list, quote};
 use crate::score::{EvidenceStore, LiveSandbox};
@@ -90,7 +90,7 @@ pub async fn run(
     check: &RunCheck,
     live: LiveSandbox<'_>,
     evidence_store: &dyn EvidenceStore,
-) -> Result<Finding> {
+) -> Result<CheckFinding> {
     let shell = CheckShell {
         live,
         exec: &check.exec,
@@ -108,7 +108,7 @@ pub async fn run(
     };
     let finding = match output.ending.code() {
         Some(code) if code == check.exit && check.matcher.is_empty() => {
-            Finding::yes(format!("it exited with {code}"))
+            CheckFinding::yes(format!("it exited with {code}"))
         }
         Some(code) if code == check.exit => {
             let cut = output.stdout.omitted + output.stderr.omitted > 0;
@@ -118,8 +118,8 @@ pub async fn run(
                 .against(&check.matcher, evidence_store)
         }
         // With these two, the shell says that it could not run the program.
-        None | Some(126 | 127) => Finding::broken(unexpected()),
-        Some(_) => Finding::no(unexpected()),
+        None | Some(126 | 127) => CheckFinding::broken(unexpected()),
+        Some(_) => CheckFinding::no(unexpected()),
     };
     Ok(finding.with_output(printed))
 }
@@ -129,7 +129,7 @@ pub async fn scorer(
     input: &CheckInput<'_>,
     check: &Check,
     live: LiveSandbox<'_>,
-) -> Result<Finding> {
+) -> Result<CheckFinding> {
     let shell = CheckShell {
         live,
         exec: &scorer.exec,
@@ -160,11 +160,11 @@ pub async fn scorer(
     let finding = match (read_score(&stdout), output.ending.code()) {
         (Some((false, verdict)), Some(_)) => scored(false, &verdict),
         (Some((true, verdict)), Some(0)) => scored(true, &verdict),
-        (None, Some(0)) => Finding::broken(format!(
+        (None, Some(0)) => CheckFinding::broken(format!(
             "expected JSON with `ok`, found {}",
             quote(stdout.trim())
         )),
-        _ => Finding::broken(format!(
+        _ => CheckFinding::broken(format!(
             "the scorer {}{}",
             shell.ending(&output),
             last_line_after_colon(&printed)
@@ -182,7 +182,7 @@ fn read_score(stdout: &str) -> Option<(bool, Value)> {
     Some((verdict["ok"].as_bool()?, verdict))
 }
 
-fn scored(ok: bool, verdict: &Value) -> Finding {
+fn scored(ok: bool, verdict: &Value) -> CheckFinding {
     let findings = match &verdict["findings"] {
         Value::Array(items) => items.iter().collect(),
         Value::Null => Vec::new(),
@@ -203,9 +203,9 @@ fn scored(ok: bool, verdict: &Value) -> Finding {
         details += &format!(": {}", list(&findings));
     }
     let mut finding = if ok {
-        Finding::yes(format!("the scorer said ok{details}"))
+        CheckFinding::yes(format!("the scorer said ok{details}"))
     } else {
-        Finding::no(format!("expected ok, but the scorer said no{details}"))
+        CheckFinding::no(format!("expected ok, but the scorer said no{details}"))
     };
     finding.result.score = score;
     finding.with_findings(findings)

@@ -10,7 +10,7 @@ use evalctl_sandbox::{Content, ContentKind, Found};
 use evalctl_spec::{FileCheck, ImageSource};
 
 use super::CheckInput;
-use crate::score::finding::{Answer, Finding};
+use crate::score::finding::{Answer, CheckFinding};
 use crate::score::matching::CheckedText;
 use crate::score::stored;
 
@@ -168,34 +168,34 @@ impl CheckInput<'_> {
     }
 }
 
-pub async fn file(check: &FileCheck, input: &CheckInput<'_>) -> Result<Finding> {
+pub async fn file(check: &FileCheck, input: &CheckInput<'_>) -> Result<CheckFinding> {
     let path = &check.path;
     let (bytes, cut, found_hash) = match input.read(path).await? {
-        PathState::Unknown => return Ok(Finding::needs_sandbox()),
+        PathState::Unknown => return Ok(CheckFinding::needs_sandbox()),
         PathState::Missing => {
-            return Ok(Finding::no(format!(
+            return Ok(CheckFinding::no(format!(
                 "expected {path} to exist, found nothing"
             )));
         }
         PathState::Odd => {
-            return Ok(Finding::broken(format!(
+            return Ok(CheckFinding::broken(format!(
                 "expected {path} to be a file, found a special file \
                  or a link to no file of the workspace"
             )));
         }
         PathState::Folder if check.matcher.is_empty() && check.sha256.is_none() => {
-            return Ok(Finding::yes(format!("{path} exists")));
+            return Ok(CheckFinding::yes(format!("{path} exists")));
         }
         PathState::Folder => {
-            return Ok(Finding::no(format!(
+            return Ok(CheckFinding::no(format!(
                 "expected {path} to be a file, found a folder"
             )));
         }
         PathState::File { bytes, cut, sha256 } => (bytes, cut, sha256),
     };
     Ok(match (&check.sha256, found_hash) {
-        (Some(_), None) => Finding::new(Answer::Cut, format!("{path} is too large to hash")),
-        (Some(expected), Some(found)) if *expected != found => Finding::no(format!(
+        (Some(_), None) => CheckFinding::new(Answer::Cut, format!("{path} is too large to hash")),
+        (Some(expected), Some(found)) if *expected != found => CheckFinding::no(format!(
             "expected the SHA-256 of {path} to be {expected}, found {found}"
         )),
         _ => CheckedText::new(path, &decode(&bytes))

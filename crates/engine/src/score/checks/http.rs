@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use url::{Position, Url};
 
 use crate::score::EvidenceStore;
-use crate::score::finding::{Answer, Finding};
+use crate::score::finding::{Answer, CheckFinding};
 use crate::score::matching::CheckedText;
 use crate::score::text::quote;
 
@@ -31,7 +31,7 @@ pub async fn http(
     check: &HttpCheck,
     sandbox: &Sandbox,
     evidence_store: &dyn EvidenceStore,
-) -> Result<Finding> {
+) -> Result<CheckFinding> {
     let url = Url::parse(&check.url)?;
     let host = url.host_str().unwrap_or_default();
     let port = url.port_or_known_default().unwrap_or(80);
@@ -42,13 +42,17 @@ pub async fn http(
         resolve(host, sandbox).await?
     };
     if !is_local && address.is_none() {
-        return Ok(Finding::error(format!(
+        return Ok(CheckFinding::error(format!(
             "{host} is neither the sandbox nor one of its services"
         )));
     }
     let request = match request(check, &url) {
         Ok(request) => request,
-        Err(error) => return Ok(Finding::error(format!("the request is not valid: {error}"))),
+        Err(error) => {
+            return Ok(CheckFinding::error(format!(
+                "the request is not valid: {error}"
+            )));
+        }
     };
     let timeout = check.timeout.unwrap_or(DEFAULT_TIMEOUT);
     let deadline = Instant::now() + timeout;
@@ -63,7 +67,7 @@ pub async fn http(
             Err(_) if Instant::now() < deadline => sleep(Duration::from_millis(100)).await,
             Err(_) => {
                 let hint = "servers that the agent starts need `keep_servers = true`";
-                return Ok(Finding::broken(format!(
+                return Ok(CheckFinding::broken(format!(
                     "expected a server on port {port}, found none in {timeout:?}; {hint}"
                 )));
             }
@@ -72,8 +76,12 @@ pub async fn http(
     Ok(
         match timeout_at(Instant::now() + timeout, exchange(stream, request)).await {
             Ok(Ok(reply)) => compare(check, &reply, evidence_store),
-            Ok(Err(error)) => Finding::broken(format!("expected an HTTP reply, found: {error}")),
-            Err(_) => Finding::broken(format!("expected a reply within {timeout:?}, found none")),
+            Ok(Err(error)) => {
+                CheckFinding::broken(format!("expected an HTTP reply, found: {error}"))
+            }
+            Err(_) => {
+                CheckFinding::broken(format!("expected a reply within {timeout:?}, found none"))
+            }
         },
     )
 }
@@ -152,14 +160,18 @@ async fn exchange(stream: Stream, request: http::Request<Full<Bytes>>) -> hyper:
     Ok(reply)
 }
 
-fn compare(check: &HttpCheck, reply: &Received, evidence_store: &dyn EvidenceStore) -> Finding {
+fn compare(
+    check: &HttpCheck,
+    reply: &Received,
+    evidence_store: &dyn EvidenceStore,
+) -> CheckFinding {
     let body = decode(&reply.body);
     let mut finding = if reply.status == check.status {
         CheckedText::new("the body", &body)
             .cut(reply.cut)
             .against(&check.matcher, evidence_store)
     } else {
-        Finding::no(format!(
+        CheckFinding::no(format!(
             "expected status {}, found {} with {}",
             check.status,
             reply.status,

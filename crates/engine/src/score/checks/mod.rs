@@ -16,7 +16,7 @@ use evalctl_sandbox::Change;
 use evalctl_spec::{Check, CheckKind};
 pub use transcript::{needs_agent, unmeasurable, unreportable};
 
-use super::finding::Finding;
+use super::finding::CheckFinding;
 use super::matching::CheckedText;
 use super::{GradingSetup, LiveSandbox, Patch, Regrading, TurnWork};
 
@@ -52,9 +52,9 @@ impl CheckInput<'_> {
     }
 
     /// An `Err` means that the sandbox broke.
-    pub async fn examine(&self, check: &Check) -> Result<Finding> {
+    pub async fn examine(&self, check: &Check) -> Result<CheckFinding> {
         if let Some(problem) = self.task.probe.problem(check) {
-            return Ok(Finding::error(problem));
+            return Ok(CheckFinding::error(problem));
         }
         let evidence_store = self.task.evidence_store;
         Ok(match (&check.kind, self.live) {
@@ -100,7 +100,7 @@ impl CheckInput<'_> {
             (CheckKind::Reward(reward), Some(live)) => {
                 reward::reward(reward, live.sandbox, evidence_store).await?
             }
-            _ => Finding::needs_sandbox(),
+            _ => CheckFinding::needs_sandbox(),
         })
     }
 }

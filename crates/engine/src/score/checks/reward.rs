@@ -10,7 +10,7 @@ use evalctl_spec::RewardCheck;
 
 use super::command::last_line_after_colon;
 use crate::score::EvidenceStore;
-use crate::score::finding::Finding;
+use crate::score::finding::CheckFinding;
 use crate::score::text::quote;
 
 const TESTS: &str = "/tests";
@@ -25,9 +25,9 @@ pub async fn reward(
     check: &RewardCheck,
     sandbox: &Sandbox,
     evidence_store: &dyn EvidenceStore,
-) -> Result<Finding> {
+) -> Result<CheckFinding> {
     if sandbox.kind() == Kind::Local {
-        return Ok(Finding::error(
+        return Ok(CheckFinding::error(
             "a Harbor verifier writes to /tests and /logs, so it needs a container",
         ));
     }
@@ -55,10 +55,10 @@ pub async fn reward(
     };
     let finding = match (&output.ending, read_rewards(sandbox, evidence_store).await?) {
         (Ending::TimedOut, _) => {
-            Finding::broken(format!("the verifier timed out after {:?}", check.timeout))
+            CheckFinding::broken(format!("the verifier timed out after {:?}", check.timeout))
         }
         (_, Ok(rewards)) => judge_rewards(rewards),
-        (ending, Err(problem)) => Finding::error(format!(
+        (ending, Err(problem)) => CheckFinding::error(format!(
             "{problem}; the verifier {ending}{}",
             last_line_after_colon(&printed)
         )),
@@ -105,7 +105,7 @@ fn parse(path: &str, text: &str) -> Result<Rewards, String> {
 }
 
 /// The task passes if `reward` is 1, or without that name, if every reward is.
-fn judge_rewards(rewards: Rewards) -> Finding {
+fn judge_rewards(rewards: Rewards) -> CheckFinding {
     let score = rewards
         .get("reward")
         .copied()
@@ -116,9 +116,9 @@ fn judge_rewards(rewards: Rewards) -> Finding {
         .collect::<Vec<_>>()
         .join(", ");
     let mut finding = if score.is_some_and(|score| score >= 1.0) {
-        Finding::yes(format!("the verifier gave {listed}"))
+        CheckFinding::yes(format!("the verifier gave {listed}"))
     } else {
-        Finding::no(format!("expected a reward of 1, found {listed}"))
+        CheckFinding::no(format!("expected a reward of 1, found {listed}"))
     };
     finding.result.score = score;
     finding.result.rewards = rewards;

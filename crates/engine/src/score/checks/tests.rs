@@ -9,7 +9,7 @@ use evalctl_sandbox::{Ending, Kind, Sandbox};
 use evalctl_spec::{Check, Runner, TestsCheck};
 
 use super::command::{CheckShell, last_line_after_colon};
-use crate::score::finding::Finding;
+use crate::score::finding::CheckFinding;
 use crate::score::reports::Report;
 use crate::score::runners::{TestRun, execute};
 use crate::score::text::{line, list};
@@ -24,7 +24,7 @@ pub async fn tests(
     check: &Check,
     task: GradingSetup<'_>,
     live: LiveSandbox<'_>,
-) -> Result<Finding> {
+) -> Result<CheckFinding> {
     let shell = CheckShell {
         live,
         exec: &tests.exec,
@@ -51,7 +51,7 @@ pub async fn tests(
                 shell.ending(&run.output),
                 last_line_after_colon(&printed)
             );
-            return Ok(Finding::broken(message).with_output(printed));
+            return Ok(CheckFinding::broken(message).with_output(printed));
         }
     };
     printed += &report.log;
@@ -117,7 +117,7 @@ fn assess(
     report: &Report,
     frozen: &[TestCase],
     ending: &str,
-) -> Finding {
+) -> CheckFinding {
     let ran = report
         .tests
         .iter()
@@ -129,7 +129,7 @@ fn assess(
         .filter(|test| test.outcome == TestOutcome::Fail)
         .collect();
     if !matches!(run.output.ending, Ending::Exited(_)) {
-        return Finding::broken(ending);
+        return CheckFinding::broken(ending);
     }
     if let Some(first) = failed.first() {
         let names: Vec<_> = failed.iter().map(|test| &test.name).collect();
@@ -138,7 +138,7 @@ fn assess(
             .as_ref()
             .map(|message| format!(" ({})", line(message, 160)))
             .unwrap_or_default();
-        return Finding::no(format!(
+        return CheckFinding::no(format!(
             "expected no failure, but {} of {} failed: {}{why}",
             failed.len(),
             plural(ran, "test"),
@@ -146,7 +146,7 @@ fn assess(
         ));
     }
     if let Some(problem) = report.problems.first() {
-        return Finding::no(format!(
+        return CheckFinding::no(format!(
             "expected the tests to run, but {}",
             line(problem, 400)
         ))
@@ -158,10 +158,10 @@ fn assess(
             "expected every frozen test to run, as it did before the change, but {}",
             list(&lost)
         );
-        return Finding::no(message).with_findings(lost);
+        return CheckFinding::no(message).with_findings(lost);
     }
     if ran == 0 {
-        return Finding::broken(format!(
+        return CheckFinding::broken(format!(
             "expected at least 1 test, but none ran ({} skipped); {ending}",
             report.tests.len()
         ));
@@ -169,7 +169,7 @@ fn assess(
     if let Some(min) = check.min
         && ran < min as usize
     {
-        return Finding::no(format!(
+        return CheckFinding::no(format!(
             "expected at least {}, but {ran} ran",
             plural(min as usize, "test")
         ));
@@ -180,23 +180,23 @@ fn assess(
         .filter_map(|wanted| unmet_requirement(wanted, &report.tests))
         .collect();
     if !unmet.is_empty() {
-        return Finding::no(format!(
+        return CheckFinding::no(format!(
             "expected each required test to pass, but {}",
             list(&unmet)
         ))
         .with_findings(unmet);
     }
     if !run.output.success() {
-        return Finding::no(format!("no test failed, but {ending}"));
+        return CheckFinding::no(format!("no test failed, but {ending}"));
     }
     match (check.min_coverage, run.coverage_percent) {
-        (Some(min), None) => Finding::broken(format!(
+        (Some(min), None) => CheckFinding::broken(format!(
             "expected coverage of {min}%, but the runner reported none"
         )),
         (Some(min), Some(found)) if found < min => {
-            Finding::no(format!("expected coverage of {min}%, found {found:.1}%"))
+            CheckFinding::no(format!("expected coverage of {min}%, found {found:.1}%"))
         }
-        _ => Finding::yes(format!("{} passed", plural(ran, "test"))),
+        _ => CheckFinding::yes(format!("{} passed", plural(ran, "test"))),
     }
 }
 

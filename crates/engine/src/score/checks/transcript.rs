@@ -10,7 +10,7 @@ use evalctl_spec::{
     self as spec, Check, CheckKind, Matcher, McpCheck, RanCheck, Times, ToolCheck, WithinCheck,
 };
 
-use crate::score::finding::{Answer, Finding};
+use crate::score::finding::{Answer, CheckFinding};
 use crate::score::matching::{CheckedText, describe};
 use crate::score::text::list;
 use crate::score::{EvidenceStore, TurnWork};
@@ -86,21 +86,21 @@ fn counted(
     times: Times,
     what: &str,
     seen: BTreeSet<&str>,
-) -> Finding {
+) -> CheckFinding {
     if turns.iter().any(|work| work.tool_calls.is_none()) {
-        return Finding::error(UNREPORTED);
+        return CheckFinding::error(UNREPORTED);
     }
     let too_many = times.max.is_some_and(|max| found as u64 > max);
     // The part that was cut can only add calls, so it matters unless more calls would change
     // nothing.
     if is_cut(turns) && !too_many && (times.max.is_some() || !times.allows(found as u64)) {
-        return Finding::new(
+        return CheckFinding::new(
             Answer::Cut,
             format!("the transcript was cut, so there is no full count of {what}"),
         );
     }
     if times.allows(found as u64) {
-        return Finding::yes(format!(
+        return CheckFinding::yes(format!(
             "the transcript has {what} {}",
             plural(found, "time")
         ));
@@ -114,10 +114,14 @@ fn counted(
     } else {
         format!(" among {}", list(&Vec::from_iter(seen)))
     };
-    Finding::no(format!("expected {what} {bound}, found {found}{among}"))
+    CheckFinding::no(format!("expected {what} {bound}, found {found}{among}"))
 }
 
-pub fn ran(check: &RanCheck, turns: &[&TurnWork], evidence_store: &dyn EvidenceStore) -> Finding {
+pub fn ran(
+    check: &RanCheck,
+    turns: &[&TurnWork],
+    evidence_store: &dyn EvidenceStore,
+) -> CheckFinding {
     let commands: Vec<_> = calls(turns)
         .into_iter()
         .filter_map(|call| call.command.as_deref())
@@ -149,7 +153,7 @@ fn call_of(name: &str, matcher: &Matcher) -> String {
     format!("a call of {name}{input}")
 }
 
-pub fn tool(check: &ToolCheck, turns: &[&TurnWork]) -> Finding {
+pub fn tool(check: &ToolCheck, turns: &[&TurnWork]) -> CheckFinding {
     let calls = calls(turns);
     let is = |call: &ToolCall, wanted: &spec::ToolCall| {
         let named = |name: &str| name.eq_ignore_ascii_case(&wanted.name);
@@ -172,21 +176,23 @@ pub fn tool(check: &ToolCheck, turns: &[&TurnWork]) -> Finding {
     let order = format!("{what} before {}", call_of(&later.name, &later.matcher));
     match (first(&check.call), first(later)) {
         (Some(one), Some(other)) if one < other => {
-            Finding::yes(format!("the transcript has {order}"))
+            CheckFinding::yes(format!("the transcript has {order}"))
         }
-        (_, Some(_)) => Finding::no(format!("expected {order}, but {} came first", later.name)),
-        (_, None) if is_cut(turns) => Finding::new(
+        (_, Some(_)) => {
+            CheckFinding::no(format!("expected {order}, but {} came first", later.name))
+        }
+        (_, None) if is_cut(turns) => CheckFinding::new(
             Answer::Cut,
             format!("the transcript was cut, and does not show {order}"),
         ),
-        (_, None) => Finding::no(format!(
+        (_, None) => CheckFinding::no(format!(
             "expected {order}, found no such call of {}",
             later.name
         )),
     }
 }
 
-pub fn mcp(check: &McpCheck, turns: &[&TurnWork]) -> Finding {
+pub fn mcp(check: &McpCheck, turns: &[&TurnWork]) -> CheckFinding {
     let calls = calls(turns);
     let is_wanted = |call: &&&ToolCall| {
         call.mcp.as_ref().is_some_and(|mcp| {
@@ -208,7 +214,7 @@ pub fn mcp(check: &McpCheck, turns: &[&TurnWork]) -> Finding {
 }
 
 /// `before` is the turn that came before `turns`.
-pub fn skill(name: &str, turns: &[&TurnWork], before: Option<&TurnWork>) -> Finding {
+pub fn skill(name: &str, turns: &[&TurnWork], before: Option<&TurnWork>) -> CheckFinding {
     let reached_model = |work: &TurnWork| {
         work.exposure.iter().any(|item| {
             item.kind == ExposureKind::Skill && item.name == name && item.used == Fact::Yes
@@ -224,7 +230,7 @@ pub fn skill(name: &str, turns: &[&TurnWork], before: Option<&TurnWork>) -> Find
             .iter()
             .any(|skill| *skill == name || skill.rsplit(':').next() == Some(name))
     {
-        return Finding::yes(format!("the skill {name} was loaded"));
+        return CheckFinding::yes(format!("the skill {name} was loaded"));
     }
     counted(
         turns,
@@ -251,7 +257,7 @@ fn loaded_skills(work: &TurnWork) -> impl Iterator<Item = &str> {
         .filter_map(|call| call.skill.as_deref())
 }
 
-pub fn within(check: &WithinCheck, turns: &[&TurnWork]) -> Finding {
+pub fn within(check: &WithinCheck, turns: &[&TurnWork]) -> CheckFinding {
     let usage = turns
         .iter()
         .try_fold(Usage::ZERO, |sum, work| Some(sum + work.usage?));
@@ -289,13 +295,13 @@ pub fn within(check: &WithinCheck, turns: &[&TurnWork]) -> Finding {
         }
     }
     if !over.is_empty() {
-        Finding::no(over.join("; "))
+        CheckFinding::no(over.join("; "))
     } else if !unknown.is_empty() {
-        Finding::error(format!(
+        CheckFinding::error(format!(
             "how many {} the agent used is unknown",
             unknown.join(" and ")
         ))
     } else {
-        Finding::yes(format!("it used {}", fine.join(", ")))
+        CheckFinding::yes(format!("it used {}", fine.join(", ")))
     }
 }

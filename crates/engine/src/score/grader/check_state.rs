@@ -7,7 +7,7 @@ use evalctl_spec::{Check, CheckKind, Environment, Eval, Measure};
 use super::Regrading;
 use super::credit::credit_of;
 use crate::score::checks::reward;
-use crate::score::finding::Finding;
+use crate::score::finding::CheckFinding;
 use crate::score::judge::JudgeInput;
 use crate::score::{EvidenceStore, GradingSetup};
 
@@ -81,7 +81,7 @@ impl<'a> CheckState<'a> {
     }
 
     /// Turns what the check found into its result.
-    pub fn settle(&mut self, finding: Finding, task: GradingSetup, replay: Option<Regrading>) {
+    pub fn settle(&mut self, finding: CheckFinding, task: GradingSetup, replay: Option<Regrading>) {
         let mut found = finding.into_result(self.check.not, task.no_agent, replay.is_some());
         make_storable(&mut found, task.evidence_store);
         if let Some(replay) = replay {

@@ -17,7 +17,7 @@ pub use graded::Graded;
 pub use replay::Regrading;
 
 use super::checks::{CheckInput, changes};
-use super::finding::{Answer, Finding};
+use super::finding::{Answer, CheckFinding};
 use super::guard::Tool;
 use super::judge::{Judge, JudgeInput};
 use super::{GradingSetup, LiveSandbox, TurnWork, stored};
@@ -157,7 +157,7 @@ impl<'a> Grader<'a> {
         }
         let finding = match &state.check.kind {
             CheckKind::Judge(_) if keeps_judge => {
-                Finding::new(Answer::Cut, "the judge was not asked again")
+                CheckFinding::new(Answer::Cut, "the judge was not asked again")
             }
             CheckKind::Judge(judged) => match JudgeInput::gather(judged, state.check, input).await?
             {

@@ -16,7 +16,7 @@ use regex::Regex;
 
 use crate::score::checks::CheckInput;
 use crate::score::checks::file::PathState;
-use crate::score::finding::{Answer, Finding};
+use crate::score::finding::{Answer, CheckFinding};
 use crate::score::patch::lacks_content;
 use crate::score::text::list;
 use crate::score::{EvidenceStore, Patch, TurnWork};
@@ -68,7 +68,7 @@ impl JudgeInput {
         judged: &JudgeCheck,
         check: &Check,
         input: &CheckInput<'_>,
-    ) -> Result<Result<Self, Finding>> {
+    ) -> Result<Result<Self, CheckFinding>> {
         let mut evidence = Evidence::new(input.task.evidence_store);
         evidence.add_task(input.task.case, input.earlier.len() + 1);
         if let Some(reference) = &judged.reference {
@@ -263,7 +263,7 @@ impl<'a> Evidence<'a> {
         &mut self,
         judged: &JudgeCheck,
         input: &CheckInput<'_>,
-    ) -> Result<Result<(), Finding>> {
+    ) -> Result<Result<(), CheckFinding>> {
         if judged.files.is_empty() {
             return Ok(Ok(()));
         }
@@ -278,7 +278,7 @@ impl<'a> Evidence<'a> {
                 .any(|path| judged.files.pattern_matches(index, path))
             {
                 if matches!(input.read(pattern).await?, PathState::Unknown) {
-                    return Ok(Err(Finding::needs_sandbox()));
+                    return Ok(Err(CheckFinding::needs_sandbox()));
                 }
                 self.add(
                     &format!("the files that match {pattern:?}"),
@@ -298,9 +298,9 @@ impl<'a> Evidence<'a> {
         let mut texts = Vec::new();
         for path in paths {
             match input.read(&path).await? {
-                PathState::Unknown => return Ok(Err(Finding::needs_sandbox())),
+                PathState::Unknown => return Ok(Err(CheckFinding::needs_sandbox())),
                 PathState::File { cut: true, .. } if input.live.is_none() => {
-                    return Ok(Err(Finding::new(
+                    return Ok(Err(CheckFinding::new(
                         Answer::Cut,
                         format!("the content of {path} was not kept"),
                     )));

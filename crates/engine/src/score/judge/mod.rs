@@ -18,7 +18,7 @@ use evalctl_spec::{CheckKind, Eval, JudgeSettings};
 pub use evidence::JudgeInput;
 
 use super::EvidenceStore;
-use super::finding::Finding;
+use super::finding::CheckFinding;
 use super::text::line;
 
 /// The least score that passes, unless the check or `[judge]` sets another.
@@ -35,7 +35,7 @@ pub struct Judge {
 
 /// What came of one judge check.
 pub(super) struct JudgeAnswer {
-    pub finding: Finding,
+    pub finding: CheckFinding,
     /// There is no verdict, because the run's budget is spent.
     pub is_out_of_budget: bool,
 }
@@ -117,7 +117,7 @@ impl Judge {
         match self.try_answer(input, evidence_store).await {
             Ok(answer) => answer,
             Err(error) => JudgeAnswer {
-                finding: Finding::error(format!("the judge could not be asked: {error:#}")),
+                finding: CheckFinding::error(format!("the judge could not be asked: {error:#}")),
                 is_out_of_budget: false,
             },
         }
@@ -178,7 +178,9 @@ impl Judge {
         }
         judgement.usage = total_usage(usage);
         let mut finding = match &no_verdict {
-            Some(missing) => Finding::error(format!("the judge gave no verdict: {}", missing.why)),
+            Some(missing) => {
+                CheckFinding::error(format!("the judge gave no verdict: {}", missing.why))
+            }
             None => decide(scored, threshold),
         };
         finding.result.judge = Some(judgement);
@@ -190,14 +192,14 @@ impl Judge {
 }
 
 /// By the median, the lower of two, so that more than half of the votes must reach the threshold.
-fn decide(mut votes: Vec<ScoredVote>, threshold: f64) -> Finding {
+fn decide(mut votes: Vec<ScoredVote>, threshold: f64) -> CheckFinding {
     votes.sort_by(|a, b| a.score.total_cmp(&b.score));
     let ScoredVote { score, reasons } = &votes[(votes.len() - 1) / 2];
     let reasons = line(reasons, REASONS_CHARACTERS);
     let mut finding = if *score >= threshold {
-        Finding::yes(format!("the judge gave {score}: {reasons}"))
+        CheckFinding::yes(format!("the judge gave {score}: {reasons}"))
     } else {
-        Finding::no(format!(
+        CheckFinding::no(format!(
             "expected a score of {threshold}, found {score}: {reasons}"
         ))
     };

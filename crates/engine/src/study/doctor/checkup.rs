@@ -10,7 +10,7 @@ use evalctl_record::store::Store;
 use evalctl_record::{Attempt, ExposureKind, Fact, Outcome};
 use evalctl_spec::{self as spec, Eval, HarnessChoice, Loaded, Project, SandboxKind};
 
-use super::{Finding, Status};
+use super::{DoctorFinding, Status};
 use crate::harness::{Abilities, Catalog, Harness};
 use crate::plan::{self, Mode, PlanOptions};
 use crate::run::{Runtime, RuntimeOptions};
@@ -40,7 +40,7 @@ pub async fn check(
     project: &Project,
     sandbox: Option<SandboxKind>,
     runtime_options: RuntimeOptions,
-) -> Result<Vec<Finding>> {
+) -> Result<Vec<DoctorFinding>> {
     let catalog = Catalog::load(project)?;
     choice.model = choice.model.or_else(|| {
         catalog
@@ -53,7 +53,7 @@ pub async fn check(
     if !abilities.rehearsal && !harness.providers().is_empty() {
         let detail = format!("the scripted model cannot drive {choice}, so it was not tried");
         let fix = Some("run an eval on it with --runs 1".into());
-        return Ok(vec![Finding {
+        return Ok(vec![DoctorFinding {
             name: "agent".into(),
             status: Status::Warning,
             detail,
@@ -63,7 +63,7 @@ pub async fn check(
     Ok(
         match rehearse(choice, &harness, project, sandbox, runtime_options).await {
             Ok(attempt) => findings(&harness, abilities, &attempt),
-            Err(error) => vec![Finding::problem("agent", &error, FIX)],
+            Err(error) => vec![DoctorFinding::problem("agent", &error, FIX)],
         },
     )
 }
@@ -140,7 +140,7 @@ fn eval(abilities: Abilities, folder: &Path) -> Result<Eval> {
     spec::parse_eval(&text, folder)
 }
 
-fn findings(harness: &Harness, abilities: Abilities, attempt: &Attempt) -> Vec<Finding> {
+fn findings(harness: &Harness, abilities: Abilities, attempt: &Attempt) -> Vec<DoctorFinding> {
     let version = harness
         .agent()
         .version()
@@ -206,11 +206,11 @@ fn findings(harness: &Harness, abilities: Abilities, attempt: &Attempt) -> Vec<F
     findings
 }
 
-fn finding(name: &str, works: bool, detail: String) -> Finding {
+fn finding(name: &str, works: bool, detail: String) -> DoctorFinding {
     if works {
-        return Finding::ok(name, detail);
+        return DoctorFinding::ok(name, detail);
     }
-    Finding {
+    DoctorFinding {
         name: name.into(),
         status: Status::Problem,
         detail,

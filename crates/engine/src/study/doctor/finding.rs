@@ -13,14 +13,14 @@ pub enum Status {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Finding {
+pub struct DoctorFinding {
     pub name: String,
     pub status: Status,
     pub detail: String,
     pub fix: Option<String>,
 }
 
-impl Finding {
+impl DoctorFinding {
     pub(super) fn ok(name: &str, detail: impl Into<String>) -> Self {
         Self {
             name: name.into(),

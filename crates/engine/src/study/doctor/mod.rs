@@ -9,7 +9,7 @@ use evalctl_base::text::plural;
 use evalctl_record::store::Store;
 use evalctl_sandbox::{Backend, Kind, Settings};
 use evalctl_spec::{self as spec, HarnessChoice, Project, SandboxKind};
-pub use finding::{Finding, Status};
+pub use finding::{DoctorFinding, Status};
 use indexmap::IndexSet;
 
 use crate::plan::{self, Plan, PlanOptions, Selection};
@@ -24,11 +24,11 @@ pub async fn examine(
     options: &PlanOptions,
     harness: Option<HarnessChoice>,
     runtime_options: impl FnOnce() -> Result<RuntimeOptions>,
-) -> Result<Vec<Finding>> {
+) -> Result<Vec<DoctorFinding>> {
     let mut findings = Vec::new();
     let project =
         spec::load_project(&selection.paths, selection.config.as_deref()).unwrap_or_else(|error| {
-            findings.push(Finding::problem("settings", &error, MEND_THE_FILE));
+            findings.push(DoctorFinding::problem("settings", &error, MEND_THE_FILE));
             Project::default()
         });
 
@@ -44,7 +44,7 @@ pub async fn examine(
                     plural(made.evals.len(), "eval"),
                     plural(made.attempt_count(), "attempt")
                 );
-                findings.push(Finding::ok("evals", size));
+                findings.push(DoctorFinding::ok("evals", size));
                 findings.push(check_keys(&made));
                 plan = Some(made);
             }
@@ -69,8 +69,8 @@ pub async fn examine(
     Ok(findings)
 }
 
-fn unplannable(error: &anyhow::Error) -> Finding {
-    let mut finding = Finding::problem("evals", error, MEND_THE_FILE);
+fn unplannable(error: &anyhow::Error) -> DoctorFinding {
+    let mut finding = DoctorFinding::problem("evals", error, MEND_THE_FILE);
     // Having no evals yet is how every project starts.
     if Error::from_any(error).code == Code::NotFound {
         finding.status = Status::Warning;
@@ -78,31 +78,31 @@ fn unplannable(error: &anyhow::Error) -> Finding {
     finding
 }
 
-fn check_keys(plan: &Plan) -> Finding {
+fn check_keys(plan: &Plan) -> DoctorFinding {
     let routes = plan.grants().and_then(|grants| {
         grants.require(&[])?;
         Ok(&grants.routes)
     });
     match routes {
-        Ok(routes) if routes.is_empty() => Finding::ok("keys", "none is needed"),
+        Ok(routes) if routes.is_empty() => DoctorFinding::ok("keys", "none is needed"),
         Ok(routes) => {
             let lines: IndexSet<_> = routes
                 .iter()
                 .map(|route| format!("{} goes to {}", route.variable, route.destination))
                 .collect();
-            Finding::ok("keys", Vec::from_iter(lines).join("; "))
+            DoctorFinding::ok("keys", Vec::from_iter(lines).join("; "))
         }
-        Err(error) => Finding::problem("keys", &error, "check the project's .env file"),
+        Err(error) => DoctorFinding::problem("keys", &error, "check the project's .env file"),
     }
 }
 
-fn check_store(project: &Project) -> Finding {
+fn check_store(project: &Project) -> DoctorFinding {
     let writable = Store::new(&project.root)
         .private_folder()
         .and_then(|folder| Ok(tempfile::tempfile_in(folder)?));
     match writable {
-        Ok(_) => Finding::ok("runs", "they can be saved in .evalctl/"),
-        Err(error) => Finding::problem(
+        Ok(_) => DoctorFinding::ok("runs", "they can be saved in .evalctl/"),
+        Err(error) => DoctorFinding::problem(
             "runs",
             &error,
             "make the project's folder writable, or free some space",
@@ -114,7 +114,7 @@ async fn check_sandbox(
     sandbox: SandboxKind,
     project: &Project,
     plan: Option<&Plan>,
-) -> Vec<Finding> {
+) -> Vec<DoctorFinding> {
     let may_fall_back =
         sandbox == SandboxKind::Auto && plan.is_none_or(|plan| plan.needs_isolation().is_none());
     let kind = match sandbox {
@@ -135,7 +135,7 @@ async fn check_sandbox(
         if fact.fatal && may_fall_back {
             detail += "; `auto` will use the local sandbox";
         }
-        findings.push(Finding {
+        findings.push(DoctorFinding {
             name: fact.name.into(),
             status,
             detail,
