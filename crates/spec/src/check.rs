@@ -7,6 +7,7 @@ use evalctl_base::tree::Tree;
 use serde::Serialize;
 
 use super::{Globs, Location, Matcher, hash};
+use crate::script::{self, Script};
 
 /// One thing that must hold after a turn.
 #[derive(Clone, Debug, Serialize)]
@@ -128,6 +129,7 @@ pub struct Exec {
     pub files: Tree,
     /// The folder to run in, from the workspace's top.
     pub dir: Option<String>,
+    #[serde(serialize_with = "script::own_variables")]
     pub env: BTreeMap<String, String>,
     pub timeout: Option<Duration>,
     /// The Compose service to run in, instead of the sandbox.
@@ -137,7 +139,7 @@ pub struct Exec {
 /// `run`: a shell command exits with `exit`, and its output matches.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct RunCheck {
-    pub command: String,
+    pub command: Script,
     pub exit: i32,
     pub matcher: Matcher,
     pub exec: Exec,
@@ -149,7 +151,7 @@ pub struct TestsCheck {
     pub runner: Runner,
     /// A shell command that starts a built-in runner in place of the usual one, such as `uv run
     /// pytest`.
-    pub command: Option<String>,
+    pub command: Option<Script>,
     /// Extra arguments for the runner.
     pub args: Vec<String>,
     /// Tests that must be among those that pass.
@@ -178,7 +180,7 @@ pub enum Runner {
     /// Any shell command that writes JUnit XML to `$EVALCTL_JUNIT`, or to `report`, a path from the
     /// folder that it runs in.
     Junit {
-        command: String,
+        command: Script,
         report: Option<String>,
     },
 }
@@ -322,7 +324,7 @@ pub struct HttpCheck {
 /// `scorer`: a shell command prints JSON with `ok` true.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct ScorerCheck {
-    pub command: String,
+    pub command: Script,
     pub exec: Exec,
 }
 
@@ -352,6 +354,7 @@ pub struct RewardCheck {
     pub files: Tree,
     /// Who runs it; the agent's user when unset.
     pub user: Option<String>,
+    #[serde(serialize_with = "script::own_variables")]
     pub env: BTreeMap<String, String>,
     pub timeout: Duration,
     /// Later turns are skipped when one of these rewards is missing or lower.

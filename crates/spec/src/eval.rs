@@ -10,6 +10,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::{Check, CheckKind, Environment, Location, RunSettings, VariantSettings, hash};
+use crate::Script;
 
 /// The name of the only case of an eval that lists none.
 pub const DEFAULT_CASE: &str = "default";
@@ -273,7 +274,7 @@ pub struct Solution {
     #[serde(serialize_with = "hash::tree")]
     pub system_files: Tree,
     /// A shell command.
-    pub run: Option<String>,
+    pub run: Option<Script>,
     /// The final message. Without it, the command's standard output is.
     pub reply: Option<String>,
 }

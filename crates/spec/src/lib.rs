@@ -21,6 +21,7 @@ mod project;
 mod read;
 pub mod scaffold;
 mod schema;
+mod script;
 mod suggest;
 mod syntax;
 mod units;
@@ -53,6 +54,7 @@ pub use project::{
 pub use read::Depth;
 pub use read::services::find_compose_file;
 pub use schema::{config_schema, eval_schema};
+pub use script::Script;
 pub use suggest::{choices, nearest};
 pub use syntax::dockerfile::Instruction;
 pub use units::parse_duration;

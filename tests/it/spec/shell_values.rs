@@ -84,11 +84,11 @@ fn a_value_stays_text_wherever_it_stands() {
                         .args(["-c", &run.command])
                         .envs(&run.exec.env),
                 );
-                assert_eq!(check, expected, "{shell}: {}", run.command);
+                assert_eq!(check, expected, "{shell}: {:?}", run.command);
                 assert_eq!(
                     printed_by(Command::new(shell).args(["-c", &solution])),
                     expected,
-                    "{shell}: {solution}"
+                    "{shell}: {solution:?}"
                 );
             }
         }
@@ -105,8 +105,25 @@ fn a_plain_word_and_a_whole_command_are_put_in_as_they_are() {
         let CheckKind::Run(run) = &turn.checks[0].kind else {
             panic!()
         };
-        assert_eq!(run.command, expected);
+        assert_eq!(run.command.as_str(), expected);
         assert!(run.exec.env.is_empty());
+    }
+}
+
+#[test]
+fn a_command_is_hashed_as_if_its_value_were_typed_in_place() {
+    let value = r#"it's "$a""#;
+    for (command, typed) in [
+        ("echo {v}", r#"echo "it's \""'$a"'"#),
+        ("echo '{v}'", r#"echo 'it'\''s "$a"'"#),
+        (r#"echo "{v}""#, r#"echo "it's \"\$a\"""#),
+        ("cat <<'END'\n{v}\nEND", "cat <<'END'\nit's \"$a\"\nEND"),
+    ] {
+        let hash_of = |text: &str| {
+            let turn = turn_with(value, json!({ "name": "a", "run": text }), text);
+            spec::hash::of(&(&turn.checks, &turn.solution))
+        };
+        assert_eq!(hash_of(command), hash_of(typed), "{command}");
     }
 }
 

@@ -20,7 +20,8 @@ pub(super) async fn stage(sandbox: &Sandbox, solution: &Solution) -> Result<Comm
     let apply = format!("{folder}/apply.sh");
     let mut tree = Tree::new();
     tree.mount("files", &solution.files);
-    tree.add_file("run.sh", solution.run.clone().unwrap_or_default());
+    let script = solution.run.as_deref().unwrap_or_default();
+    tree.add_file("run.sh", script.to_owned());
     tree.add_file(
         "apply.sh",
         apply_script(&folder, &sandbox.paths().workspace, &solution.files)?,

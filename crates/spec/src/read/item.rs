@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::shell::CommandLine;
 use super::vars::{Quoting, Vars};
 use super::{Fields, Reader, abridged};
+use crate::Script;
 use crate::keys::Table;
 use crate::syntax::{Node, Value};
 use crate::{Globs, Location, choices, parse_duration};
@@ -133,8 +134,13 @@ impl<'a> Item<'a> {
     }
 
     /// A shell command that needs nothing else to run. A variable's value stays text in it.
-    pub fn command(self) -> Option<String> {
+    pub fn script(self) -> Option<Script> {
         self.command_line()?.standalone_script()
+    }
+
+    /// The same, for a command that no case fills in.
+    pub fn command(self) -> Option<String> {
+        Some(self.script()?.to_run)
     }
 
     /// A shell command, with the values of its variables beside it.

@@ -10,6 +10,8 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+use crate::script::{Script, VALUE_VARIABLE};
+
 /// Stands on both sides of a variable's name. No command can hold it.
 const MARK: char = '\0';
 
@@ -36,7 +38,7 @@ impl CommandLine {
         if shlex::try_quote(value).is_ok_and(|quoted| quoted == value) {
             return value.to_owned();
         }
-        let name = format!("EVALCTL_VALUE_{}", self.variables.len() + 1);
+        let name = format!("{VALUE_VARIABLE}{}", self.variables.len() + 1);
         let marked = format!("{MARK}{name}{MARK}");
         self.variables.insert(name, value.to_owned());
         marked
@@ -55,8 +57,15 @@ impl CommandLine {
     }
 
     /// The script to run. Its variables are added to `env`, which it must be run with.
-    pub fn script(&self, env: &mut BTreeMap<String, String>) -> String {
+    pub fn script(&self, env: &mut BTreeMap<String, String>) -> Script {
         env.extend(self.variables.clone());
+        Script {
+            to_run: self.with_references(),
+            as_typed: self.with_quoted_values(),
+        }
+    }
+
+    fn with_references(&self) -> String {
         if self.variables.is_empty() {
             return self.text.clone();
         }
@@ -75,15 +84,50 @@ impl CommandLine {
     }
 
     /// A script that sets its variables itself.
-    pub fn standalone_script(&self) -> Option<String> {
+    pub fn standalone_script(&self) -> Option<Script> {
         let mut variables = BTreeMap::new();
-        let script = self.script(&mut variables);
+        let mut script = self.script(&mut variables);
         let mut exports = String::new();
         for (name, value) in &variables {
             exports += &format!("export {name}={}\n", shlex::try_quote(value).ok()?);
         }
-        Some(exports + &script)
+        script.to_run.insert_str(0, &exports);
+        Some(script)
     }
+
+    fn with_quoted_values(&self) -> String {
+        let quoted = |found: &Captures| {
+            let before = &self.text[..found.get_match().start()];
+            let value = self.with_values(&found[0]);
+            if ends_in_here_document(before) {
+                value
+            } else if ends_in_single_quotes(before) {
+                value.replace('\'', r"'\''")
+            } else if shlex::split(before).is_none() {
+                escaped(&value).replace('"', "\\\"")
+            } else {
+                shlex::try_quote(&value).map_or(value.clone(), Into::into)
+            }
+        };
+        MARKED_NAME.replace_all(&self.text, quoted).into_owned()
+    }
+}
+
+/// `text` with nothing left that a shell would expand.
+fn escaped(text: &str) -> String {
+    text.replace('\\', r"\\")
+        .replace('$', r"\$")
+        .replace('`', r"\`")
+}
+
+fn ends_in_here_document(code: &str) -> bool {
+    let Some(opener) = HERE_DOCUMENT.captures_iter(code).last() else {
+        return false;
+    };
+    let Some((_, document)) = code[opener.get_match().end()..].split_once('\n') else {
+        return false;
+    };
+    document.lines().all(|line| line.trim() != &opener["end"])
 }
 
 fn append_with_references(code: &mut String, line: &str) {
@@ -141,10 +185,7 @@ fn take_here_documents<'a>(
             .take(closing_line.map_or(0, |index| index + 1))
             .collect();
         if opener.name("quote").is_some() && document.contains(MARK) {
-            documents += &document
-                .replace('\\', r"\\")
-                .replace('$', r"\$")
-                .replace('`', r"\`");
+            documents += &escaped(&document);
             format!("{}{}", &opener["operator"], &opener["end"])
         } else {
             documents += &document;

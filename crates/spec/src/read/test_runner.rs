@@ -2,6 +2,7 @@
 
 use super::check::exec;
 use super::{Fields, Item};
+use crate::Script;
 use crate::{Runner, TestsCheck, choices};
 
 /// The ways to write each built-in runner. Words after one are its arguments.
@@ -100,7 +101,7 @@ fn min_coverage(item: Item) -> Option<f64> {
 fn own_runner(
     main: Item,
     fields: Fields,
-    command: String,
+    command: Script,
     report: Option<String>,
 ) -> Option<Runner> {
     if let Some(item) = fields.get("command") {
@@ -115,7 +116,7 @@ fn own_runner(
         if !command.trim().contains([' ', '/', '\n']) {
             let hint = choices(&command, names).unwrap_or_default();
             return main.refuse(
-                format!("unknown test runner `{command}`"),
+                format!("unknown test runner `{}`", command.as_typed),
                 format!("{hint} Any other needs `report`"),
             );
         }

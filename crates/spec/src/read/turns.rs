@@ -137,7 +137,7 @@ fn place_solutions(item: Item, turns: &mut [Turn]) {
 fn solution(item: Item) -> Option<Solution> {
     if !item.is_table() {
         return Some(Solution {
-            run: Some(item.command()?),
+            run: Some(item.script()?),
             ..Solution::default()
         });
     }
@@ -147,7 +147,7 @@ fn solution(item: Item) -> Option<Solution> {
             .get("files")
             .map(|files| files.workspace_files(Secrecy::Hidden))
             .unwrap_or_default(),
-        run: fields.get("run").and_then(Item::command),
+        run: fields.get("run").and_then(Item::script),
         reply: fields.get("reply").and_then(Item::text),
         ..Solution::default()
     })

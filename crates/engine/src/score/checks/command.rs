@@ -96,7 +96,7 @@ pub async fn run(
         exec: &check.exec,
     };
     shell.add_hidden_files().await?;
-    let output = shell.exec(shell.command(&check.command)).await?;
+    let output = shell.exec(shell.command(check.command.as_str())).await?;
     let printed = evidence_store.redact(&output.text());
     let unexpected = || {
         format!(
@@ -150,7 +150,11 @@ pub async fn scorer(
         "transcript": transcript,
     });
     let output = shell
-        .exec(shell.command(&scorer.command).stdin(evidence.to_string()))
+        .exec(
+            shell
+                .command(scorer.command.as_str())
+                .stdin(evidence.to_string()),
+        )
         .await?;
     let evidence_store = input.task.evidence_store;
     let printed = evidence_store.redact(&output.text());

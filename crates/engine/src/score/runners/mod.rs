@@ -163,13 +163,10 @@ fn words(words: &[&str]) -> Vec<String> {
 impl InvocationBuilder<'_> {
     /// The eval's `command`, or else the runner with its `subcommand`; then the arguments.
     fn start(&self, subcommand: &str, arguments: &[&[String]]) -> Invocation {
-        let command = self
-            .check
-            .command
-            .clone()
-            .unwrap_or_else(|| format!("{} {subcommand}", self.program));
+        let usual = format!("{} {subcommand}", self.program);
+        let command = self.check.command.as_deref().unwrap_or(&usual);
         Invocation {
-            script: with_arguments(&command, &arguments.concat()),
+            script: with_arguments(command, &arguments.concat()),
             ..Invocation::default()
         }
     }

@@ -122,7 +122,7 @@ fn with_script_from(case: &Case, start: usize, script: &str) -> Case {
         turn.solution = None;
     }
     case.turns[start].solution = Some(Solution {
-        run: Some(script.to_owned()),
+        run: Some(script.to_owned().into()),
         ..Solution::default()
     });
     case

@@ -349,7 +349,7 @@ impl<'a> HarborTask<'a> {
             .chain(assignments.iter().map(String::as_str))
             .chain(["bash", "-c", "/solution/solve.sh"]);
         let mut solution = Solution {
-            run: shlex::try_join(words).ok(),
+            run: shlex::try_join(words).ok().map(Into::into),
             ..Solution::default()
         };
         solution.system_files.mount("solution", &files);
