@@ -189,14 +189,3 @@ async fn dispatch(command: Command, context: &Context) -> anyhow::Result<u8> {
         Command::Completions(args) => completions::run(*args, context).await,
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use clap::CommandFactory;
-
-    /// clap finds clashing flags only when their command is used.
-    #[test]
-    fn every_commands_flags_fit_together() {
-        super::Cli::command().debug_assert();
-    }
-}

@@ -89,7 +89,7 @@ fn a_resume_refuses_to_mix_in_results_of_other_inputs() {
         "---\nname: tidy\ndescription: Tidies.\n---\nTidy up.\n",
     );
     project
-        .evalctl(&["run", "--budget-attempts", "1"])
+        .evalctl(&["run", "--budget-attempts", "1", "--note", "first"])
         .expect_exit(2);
 
     for (path, from, to, named) in [
@@ -112,13 +112,15 @@ fn a_resume_refuses_to_mix_in_results_of_other_inputs() {
             .expect_stderr(named);
         project.write(path, before);
     }
-    project
-        .evalctl(&["run", "--resume", "latest", "--runs", "3"])
-        .expect_exit(2)
-        .expect_stderr("keeps its evals");
-    project
-        .evalctl(&["run", "--resume", "latest", "--budget-attempts", "9"])
-        .expect_exit(0);
+    let resume_with =
+        |more: &[&str]| project.evalctl(&[&["run", "--resume", "latest"], more].concat());
+    for other in ["--runs=3", "--rehearse", "--note=second"] {
+        resume_with(&[other])
+            .expect_exit(2)
+            .expect_stderr("keeps its evals");
+    }
+    // A budget may change, and any flag may be given again with the value that it had.
+    resume_with(&["--budget-attempts", "9", "--note", "first"]).expect_exit(0);
 }
 
 #[test]

@@ -89,6 +89,7 @@ fn blank_measurements(value: &mut Value) {
     }
 }
 
+/// A debug build of clap also checks, for each command that it shows, that no two flags clash.
 #[test]
 fn the_help() {
     let project = Project::new();
