@@ -1,6 +1,7 @@
 //! Every integration test, in one binary: each further binary would link the whole crate again.
 
 mod gateway;
+mod guards;
 mod harness;
 mod records;
 mod run;
@@ -10,3 +11,4 @@ mod snapshots;
 mod spec;
 mod studio;
 mod support;
+mod witness;

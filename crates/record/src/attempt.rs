@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::HarnessId;
-use super::{ArmId, Blob, CheckResult, Exposure, Traffic, Usage, is_default};
+use super::{ArmId, Blob, CheckResult, Exposure, Mismatch, Traffic, Usage, is_default};
 
 /// How an attempt or a check ended. Only `pass` and `fail` enter a rate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -141,6 +141,9 @@ pub struct Attempt {
     /// Whether each skill, rule and MCP server reached the model.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exposure: Vec<Exposure>,
+    /// How the traffic differed from what the arm says.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mismatches: Vec<Mismatch>,
     /// The turns that ran.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub turns: Vec<Turn>,

@@ -10,6 +10,7 @@ mod blob;
 mod check;
 mod comparison;
 mod difference;
+mod exposure;
 mod fingerprint;
 mod harness_id;
 pub mod index;
@@ -39,6 +40,7 @@ pub use comparison::{
     Provisional, Reason, ReasonKind, StopCause, Stopping, ToTell, Tries,
 };
 pub use difference::{Difference, differences, eval_differences};
+pub use exposure::{Exposure, ExposureKind, Fact, Mismatch};
 pub use fingerprint::{ArmFingerprint, Fingerprint, Fingerprints, Today};
 pub use harness_id::HarnessId;
 pub use inputs::{
@@ -46,9 +48,7 @@ pub use inputs::{
     JudgeInfo, LimitsInfo, SandboxInfo, Settings,
 };
 pub use run::{CutShort, Record, RunState, Verdict};
-pub use traffic::{
-    CallEnd, Exposure, ExposureKind, Fact, HostContact, ModelCall, NetworkPhase, Traffic,
-};
+pub use traffic::{CallEnd, HostContact, ModelCall, NetworkPhase, Traffic};
 pub use usage::Usage;
 
 /// The version of the format that this build writes.

@@ -1,0 +1,48 @@
+//! What the traffic showed of whether an attempt got what its arm says, and nothing else.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A fact that not every harness lets us observe.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fact {
+    Yes,
+    No,
+    #[default]
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ExposureKind {
+    Skill,
+    Rule,
+    Mcp,
+}
+
+/// How far one skill, rule or MCP server got.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Exposure {
+    pub kind: ExposureKind,
+    pub name: String,
+    /// It was put where the agent looks.
+    pub installed: Fact,
+    /// It was seen in a request to the model.
+    pub offered: Fact,
+    /// A skill's body reached the model, or a server's tool was called.
+    pub used: Fact,
+}
+
+/// The traffic showed that an attempt was not what its arm says. No verdict rests on such an arm.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Mismatch {
+    /// What was seen, in one sentence.
+    pub cause: String,
+    /// What the user can do about it.
+    pub fix: String,
+    /// Set when it spoils only the comparison with this variant, as when a baseline was sent that
+    /// variant's rule.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub with_variant: Option<String>,
+}

@@ -1,0 +1,1 @@
+//! Each arm got what it says, and nothing of another's.
