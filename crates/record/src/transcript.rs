@@ -44,10 +44,10 @@ pub struct ToolCall {
     pub id: String,
     /// The agent's own name for the tool.
     pub name: String,
-    /// The arguments.
+    /// The arguments, decoded.
     #[serde(default)]
     pub input: Value,
-    /// The command line, when the tool is a shell.
+    /// The shell source that the call runs, as the model wrote it. A list of words is quoted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
     /// The skill that the call loads, by a tool made for that or by reading its `SKILL.md`.
@@ -56,6 +56,9 @@ pub struct ToolCall {
     /// The MCP tool that the call reaches.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mcp: Option<McpTool>,
+    /// `input` or `command` was cut, or the agent did not report it. What they lack is unknown.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub partial: bool,
 }
 
 /// A tool of an MCP server.
@@ -91,6 +94,14 @@ impl Event {
     pub fn tool_call(&self) -> Option<&ToolCall> {
         match &self.kind {
             EventKind::ToolCall(call) => Some(call),
+            _ => None,
+        }
+    }
+
+    /// Why the transcript may lack calls or messages at this point, if it may.
+    pub fn gap(&self) -> Option<&str> {
+        match &self.kind {
+            EventKind::Cut { .. } => Some("the transcript was cut"),
             _ => None,
         }
     }

@@ -105,6 +105,7 @@ impl<'a> Collector<'a> {
                     command,
                     skill,
                     mcp,
+                    partial: false,
                 });
             }
             Signal::ToolResult {
