@@ -12,6 +12,7 @@ mod harness;
 pub mod hash;
 mod import;
 mod keys;
+mod left_out;
 mod lint;
 mod load;
 mod matcher;
@@ -43,6 +44,7 @@ pub use eval::{
 pub use filter::Filter;
 pub use harness::{HarnessChange, HarnessChoice};
 pub use import::{STAYS_QUIET, TRIGGERS, is_skill_folder};
+pub use left_out::LeftOut;
 pub use lint::{Linted, draft_skill_evals, lint_skill};
 pub use load::{Loaded, has_evals, load, load_project, load_to, parse_eval, parse_evals};
 pub use matcher::{Globs, JsonPath, JsonSchema, Matcher};

@@ -15,7 +15,7 @@ use super::syntax::Syntax;
 use super::{CONFIG_FILE, Eval, Filter, Problem, Project, choices, keys};
 
 /// A project and the evals that were asked for.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Loaded {
     pub project: Project,
     pub evals: Vec<Eval>,

@@ -98,7 +98,7 @@ async fn rehearse(
         Loaded {
             project,
             evals,
-            warnings: Vec::new(),
+            ..Loaded::default()
         },
         &options,
     )?);
