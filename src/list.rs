@@ -151,8 +151,7 @@ fn load(args: &Args, context: &Context) -> Result<Loaded> {
         {
             Ok(Loaded {
                 project: spec::load_project(&[], config)?,
-                evals: Vec::new(),
-                warnings: Vec::new(),
+                ..Loaded::default()
             })
         }
         loaded => loaded,

@@ -26,6 +26,7 @@ pub fn make_plan(loaded: Loaded, options: &PlanOptions) -> Result<Plan> {
         project,
         evals,
         warnings: file_warnings,
+        ..
     } = loaded;
     let (_, profile) = options.find_profile(&project)?;
     let providers = Providers::of(&project)?;
