@@ -78,6 +78,7 @@ impl Verification {
             mut project,
             mut evals,
             warnings,
+            ..
         } = loaded;
         // Budgets are for runs that cost something.
         project.budget = Budget::default();
@@ -126,6 +127,7 @@ impl Verification {
                 project,
                 evals: trial_evals,
                 warnings,
+                ..Loaded::default()
             },
             &plan_options,
         )?;
