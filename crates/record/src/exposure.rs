@@ -34,6 +34,19 @@ pub struct Exposure {
     pub used: Fact,
 }
 
+impl Exposure {
+    /// Nothing is known of it yet.
+    pub fn new(kind: ExposureKind, name: &str) -> Self {
+        Self {
+            kind,
+            name: name.to_owned(),
+            installed: Fact::Unknown,
+            offered: Fact::Unknown,
+            used: Fact::Unknown,
+        }
+    }
+}
+
 /// The traffic showed that an attempt was not what its arm says. No verdict rests on such an arm.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Mismatch {
