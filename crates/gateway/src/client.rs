@@ -25,7 +25,7 @@ use super::phase::PhaseContext;
 use super::state::{SessionSpec, SessionState};
 use super::throttle::{WaitLimits, asked_pause, pause_after_fault};
 use super::upstream::Access;
-use crate::model::{Keys, Providers, Question, Wire, question};
+use crate::model::{Keys, Provider, Providers, Question, Wire, question};
 
 /// Some providers send blanks while the model thinks, so silence alone would never end such a
 /// reply.
@@ -93,17 +93,7 @@ impl Client {
         keys: &Keys,
         gateway: &Gateway,
     ) -> Result<Client, Error> {
-        let (provider, model) = providers.resolve(name)?;
-        let wire = provider.wire.ok_or_else(|| {
-            Error::new(
-                Code::InvalidInput,
-                format!(
-                    "only its own agent can call the provider `{}`",
-                    provider.name
-                ),
-            )
-            .hint("name a model of another provider")
-        })?;
+        let (provider, wire, model) = Client::resolve(name, providers)?;
         let access = Access::new(provider.clone(), keys.credential(provider, false)?);
         Ok(Client {
             gateway: gateway.clone(),
@@ -111,6 +101,24 @@ impl Client {
             wire,
             model: model.to_owned(),
         })
+    }
+
+    /// The provider, format and model that `name` stands for, if the host can call it.
+    pub fn resolve<'a>(
+        name: &'a str,
+        providers: &'a Providers,
+    ) -> Result<(&'a Provider, Wire, &'a str), Error> {
+        let (provider, model) = providers.resolve(name)?;
+        let Some(wire) = provider.wire else {
+            let message = format!(
+                "only its own agent can call the provider `{}`",
+                provider.name
+            );
+            return Err(
+                Error::new(Code::InvalidInput, message).hint("name a model of another provider")
+            );
+        };
+        Ok((provider, wire, model))
     }
 
     /// Asks one question, and tries again after a provider's fault, as an agent would.

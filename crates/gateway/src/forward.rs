@@ -59,6 +59,15 @@ enum Sent {
 }
 
 impl Forward<'_> {
+    pub async fn call_for_agent(
+        &self,
+        head: Parts,
+        body: Bytes,
+        outgoing: Outgoing,
+    ) -> Result<Response<Body>, Halt> {
+        self.call(head, body, outgoing, WaitLimits::AGENT).await
+    }
+
     /// A model call whose body is at hand, and so can be sent again after a rate limit.
     pub async fn call(
         &self,

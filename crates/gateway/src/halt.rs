@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use http::StatusCode;
+
 /// Why a session lets no further model call leave.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Halt {
@@ -18,6 +20,17 @@ pub enum Halt {
     Budget { scope: Scope, limit: Limit },
     /// A budget in dollars is set, and the agent asked for a model that has no price.
     Unpriced { model: String },
+}
+
+impl Halt {
+    /// What the gateway answers the agent with.
+    pub(super) fn status(&self) -> StatusCode {
+        match self {
+            Halt::KeyRejected { .. } => StatusCode::UNAUTHORIZED,
+            Halt::RateLimited { .. } => StatusCode::TOO_MANY_REQUESTS,
+            Halt::Budget { .. } | Halt::Unpriced { .. } => StatusCode::PAYMENT_REQUIRED,
+        }
+    }
 }
 
 impl fmt::Display for Halt {

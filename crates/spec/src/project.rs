@@ -38,6 +38,8 @@ pub struct Project {
     pub docker: DockerSettings,
     pub kubernetes: KubernetesSettings,
     pub judge: JudgeSettings,
+    /// Where `[judge]` names its model.
+    pub judge_at: Location,
     pub analysis: AnalysisSettings,
     pub providers: IndexMap<String, ProviderSettings>,
     /// By model.

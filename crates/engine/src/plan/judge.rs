@@ -1,7 +1,10 @@
-//! Chooses the model that judges.
+//! Chooses the model that judges, and refuses one that the host could not call.
 
 use evalctl_base::error::{Code, Error};
-use evalctl_spec::{CheckKind, Eval, EvalFormat};
+use evalctl_gateway::Client;
+use evalctl_gateway::model::Providers;
+use evalctl_spec::{CheckKind, Eval, EvalFormat, Location, Problems, Project};
+use indexmap::IndexMap;
 
 use super::{EvalPlan, Plan};
 
@@ -25,7 +28,12 @@ pub(super) fn choose(plan: &mut Plan, asked: Option<&str>) -> Result<(), Error> 
             );
             return Err(error.hint("leave --judge out"));
         }
+        Client::resolve(model, &plan.providers)?;
         plan.project.judge.model = Some(model.to_owned());
+    }
+    if !judged.is_empty() {
+        let evals = judged.iter().map(|planned| &planned.eval);
+        refuse_uncallable(&plan.project, evals, &plan.providers)?;
     }
 
     // Another tool's evals have no place to name a judge, so they borrow the first harness's model.
@@ -42,6 +50,37 @@ pub(super) fn choose(plan: &mut Plan, asked: Option<&str>) -> Result<(), Error> 
         plan.project.judge.model = Some(model);
     }
     Ok(())
+}
+
+/// Each judge that the project or a check names must be at a provider that the host can call.
+pub(super) fn refuse_uncallable<'a>(
+    project: &'a Project,
+    evals: impl IntoIterator<Item = &'a Eval>,
+    providers: &Providers,
+) -> Result<(), Error> {
+    let mut named: IndexMap<&String, &Location> = IndexMap::new();
+    if let Some(model) = &project.judge.model {
+        named.insert(model, &project.judge_at);
+    }
+    for check in evals.into_iter().flat_map(Eval::checks) {
+        if let CheckKind::Judge(judged) = &check.kind
+            && let Some(model) = &judged.model
+        {
+            named.entry(model).or_insert(&check.at);
+        }
+    }
+
+    let mut problems = Vec::new();
+    for (model, at) in named {
+        if let Err(error) = Client::resolve(model, providers) {
+            let problem = at.problem(error.message);
+            problems.push(problem.hint(error.hint.unwrap_or_default()));
+        }
+    }
+    if problems.is_empty() {
+        return Ok(());
+    }
+    Err(Problems(problems).into_error())
 }
 
 /// The first model of these evals' harnesses that the host can call by itself, as `provider/model`.

@@ -62,6 +62,8 @@ pub struct Prices {
     /// The day on which the built-in table was checked.
     pub as_of: String,
     models: BTreeMap<String, Price>,
+    /// Names that an agent turns into a listed model before it calls.
+    aliases: Vec<String>,
     #[serde(skip)]
     overrides: BTreeMap<String, Price>,
 }
@@ -103,6 +105,13 @@ impl Prices {
         [&self.overrides, &self.models]
             .into_iter()
             .find_map(|table| names.iter().find_map(|name| table.get(*name)))
+    }
+
+    /// Whether an agent that is given this model will call one that has a price. For an alias, the
+    /// gateway checks the model that is really asked for.
+    pub fn covers(&self, model: &str) -> bool {
+        let name = model.trim_end_matches("[1m]");
+        self.get(model).is_some() || self.aliases.iter().any(|alias| alias == name)
     }
 
     /// The cost of a call at the served model's price, or else the requested one's.

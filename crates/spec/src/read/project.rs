@@ -29,6 +29,7 @@ pub fn project(fields: Fields) -> Project {
         .table("kubernetes", &keys::KUBERNETES)
         .map(kubernetes);
     let profiles = named(fields, "profiles", profile);
+    let judge_table = fields.table("judge", &keys::JUDGE);
     Project {
         include: fields
             .list("include")
@@ -43,9 +44,10 @@ pub fn project(fields: Fields) -> Project {
         gate: gate(fields),
         docker: docker.unwrap_or_default(),
         kubernetes: kubernetes.unwrap_or_default(),
-        judge: fields
-            .table("judge", &keys::JUDGE)
-            .map(judge)
+        judge: judge_table.map(judge).unwrap_or_default(),
+        judge_at: judge_table
+            .and_then(|table| table.get("model"))
+            .map(Item::at)
             .unwrap_or_default(),
         analysis: AnalysisSettings {
             model: fields.table("analysis", &keys::ANALYSIS).and_then(model),
