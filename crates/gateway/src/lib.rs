@@ -13,7 +13,7 @@ mod budget;
 mod call;
 mod certificates;
 mod client;
-mod exposure;
+pub mod exposure;
 mod forward;
 mod grant;
 mod halt;

@@ -181,6 +181,11 @@ impl Session {
         lock(&self.state.journal).traffic()
     }
 
+    /// What the requests have shown so far.
+    pub fn watcher(&self) -> &crate::exposure::Watcher {
+        &self.state.watcher
+    }
+
     /// What requests showed of each marker, in their order. `installed`, and `used` for MCP
     /// servers, are left unknown.
     pub fn exposure(&self) -> Vec<Exposure> {

@@ -52,6 +52,9 @@ pub struct ModelCall {
     /// The model that the reply names.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub served_model: Option<String>,
+    /// The effort that the reply names, which only the Responses format does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub served_effort: Option<String>,
     /// The HTTP status, if a reply began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<u16>,
