@@ -222,6 +222,10 @@ pub struct Turn {
     /// here.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Change>,
+    /// The files that were written, from the oldest to the newest. Those in one list are of the
+    /// same age. Empty where no order matters.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub write_order: Vec<Vec<String>>,
     /// What a limit left out of this turn's changes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cut: Option<String>,
