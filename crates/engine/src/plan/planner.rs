@@ -254,15 +254,19 @@ fn as_configured<'a>(
             && (choice.version.is_none() || known.version == choice.version)
             && (choice.model.is_none() || known.model == choice.model)
             && (choice.effort.is_none() || known.effort == choice.effort)
+            && (!choice.web_search || known.web_search)
     };
     let fitting: Vec<_> = in_files.harness.iter().filter(fits).collect();
-    // The file's own entry is preferred to an equal name, since it may have settings that a name
-    // cannot carry.
-    if let Some(exact) = fitting
-        .iter()
-        .find(|known| known.to_string() == choice.to_string())
-    {
-        return vec![exact];
+    // The file's entry of this very name comes first, and then one that only adds web search.
+    for web_search in [choice.web_search, true] {
+        let name = HarnessChoice {
+            web_search,
+            ..choice.clone()
+        }
+        .to_string();
+        if let Some(exact) = fitting.iter().find(|known| known.to_string() == name) {
+            return vec![exact];
+        }
     }
     if fitting.is_empty() || choice.model.is_some() {
         vec![choice]
