@@ -87,6 +87,11 @@ impl Harness {
         self.choice.effort.as_deref()
     }
 
+    /// The efforts that its agent can be given. A command takes any, and lists none.
+    pub fn efforts(&self) -> &[String] {
+        &self.agent.file.model.efforts
+    }
+
     /// Whether the provider's own search tools stay on.
     pub fn web_search(&self) -> bool {
         self.choice.web_search
