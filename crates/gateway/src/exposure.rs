@@ -107,7 +107,7 @@ struct Seen {
     missed_any: bool,
 }
 
-pub(super) struct Watcher {
+pub struct Watcher {
     watched: Vec<Watched>,
     passages: Option<AhoCorasick>,
     /// One for each passage.

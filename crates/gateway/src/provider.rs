@@ -21,7 +21,6 @@ use super::message::one_line;
 use super::phase::PhaseContext;
 use super::request::ModelRequest;
 use super::state::SessionState;
-use super::throttle::WaitLimits;
 use crate::model::{PathKind, Wire};
 
 /// Answers a request that the agent sent to `host` for `path`, which includes the query.
@@ -99,12 +98,7 @@ pub(super) async fn handle(
     context.note_contact(&target, None);
     result.unwrap_or_else(|halt| {
         context.state.note_halt(&halt);
-        let status = match halt {
-            Halt::KeyRejected { .. } => StatusCode::UNAUTHORIZED,
-            Halt::RateLimited { .. } => StatusCode::TOO_MANY_REQUESTS,
-            Halt::Budget { .. } | Halt::Unpriced { .. } => StatusCode::PAYMENT_REQUIRED,
-        };
-        refusal(status, &halt.to_string())
+        refusal(halt.status(), &halt.to_string())
     })
 }
 
@@ -167,7 +161,7 @@ async fn call(
         wire,
         bytes: body.len(),
     };
-    forward.call(head, body, outgoing, WaitLimits::AGENT).await
+    forward.call_for_agent(head, body, outgoing).await
 }
 
 /// A budget in dollars cannot hold for a model that has no price.

@@ -240,7 +240,7 @@ fn ungradable_check(plan: &Plan, eval: &Eval, harness: &Harness) -> Option<Probl
     let has_price = plan.is_rehearsal()
         || harness
             .model()
-            .is_none_or(|model| plan.prices.get(model).is_some());
+            .is_none_or(|model| plan.prices.covers(model));
     eval.checks().find_map(|check| {
         let unreportable = score::unreportable(check, reports_tool_calls);
         let why = unreportable.or(score::unmeasurable(check, calls_model, has_price))?;
@@ -270,12 +270,12 @@ fn missing_judge(eval: &Eval) -> Option<Problem> {
 }
 
 fn require_price(plan: &Plan, model: &str) -> Result<(), Error> {
-    if plan.prices.get(model).is_some() {
+    if plan.prices.covers(model) {
         return Ok(());
     }
     let message = format!("{model} has no known price, so a budget in dollars could not hold");
     let hint = format!(
-        "add [prices.{model:?}] with `input` and `output` to evalctl.toml, or set the budget in tokens"
+        "add [prices.{model:?}] with `input`, `output` and `cache_read` to evalctl.toml, or set the budget in tokens"
     );
     Err(Error::new(Code::InvalidInput, message).hint(hint))
 }
@@ -314,6 +314,8 @@ pub fn refuse_unfit_harnesses(loaded: &Loaded) -> Result<()> {
             errors.extend(fits.err());
         }
     }
+    let judges = super::judge::refuse_uncallable(project, &loaded.evals, &providers);
+    errors.extend(judges.err().map(anyhow::Error::from));
     match merged(&errors) {
         Some(error) => Err(error.into()),
         None => Ok(()),

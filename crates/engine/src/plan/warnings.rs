@@ -12,7 +12,7 @@ pub(super) fn of(plan: &Plan) -> IndexSet<String> {
         if plan.mode == Mode::Live
             && !harness.providers().is_empty()
             && let Some(model) = harness.model()
-            && plan.prices.get(model).is_none()
+            && !plan.prices.covers(model)
         {
             warnings.insert(format!(
                 "{model} has no known price, so its cost will be unknown; add [prices.{model:?}] to evalctl.toml"
