@@ -12,13 +12,15 @@ use super::read::environment::EnvironmentDraft;
 use super::read::paths::{children, file_name};
 use super::read::{self, Depth, Reader};
 use super::syntax::Syntax;
-use super::{CONFIG_FILE, Eval, Filter, Problem, Project, choices, keys};
+use super::{CONFIG_FILE, Eval, Filter, LeftOut, Problem, Project, choices, keys};
 
 /// A project and the evals that were asked for.
 #[derive(Clone, Debug, Default)]
 pub struct Loaded {
     pub project: Project,
     pub evals: Vec<Eval>,
+    /// What was asked for too, and will not run. The warnings do not repeat it.
+    pub left_out: Vec<LeftOut>,
     pub warnings: Vec<Problem>,
 }
 
@@ -233,6 +235,7 @@ fn finish(project: Project, reader: Reader, mut evals: Vec<Eval>) -> Result<Load
         warnings: reader.finish()?,
         project,
         evals,
+        left_out: Vec::new(),
     })
 }
 
