@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
 
 use crate::error::{Code, Error};
 
@@ -81,6 +82,20 @@ pub fn cut_middle(text: &str, most_bytes: usize) -> String {
 /// What stands in the place of bytes that were cut from the middle of a text.
 pub fn cut_marker(omitted_bytes: u64) -> String {
     format!("\n[... {omitted_bytes} bytes left out ...]\n")
+}
+
+/// Where a text holds a [`cut_marker`]. The newlines at its ends may have been trimmed.
+pub fn cut_markers(text: &str) -> Vec<Range<usize>> {
+    let mut markers = Vec::new();
+    for (at, ending) in text.match_indices(" bytes left out ...]") {
+        let before_count = text[..at].trim_end_matches(|c: char| c.is_ascii_digit());
+        if let Some(before) = before_count.strip_suffix("[... ") {
+            let start = before.strip_suffix('\n').unwrap_or(before).len();
+            let end = at + ending.len();
+            markers.push(start..end + usize::from(text[end..].starts_with('\n')));
+        }
+    }
+    markers
 }
 
 /// The last lines of a log, which is where its error usually is.

@@ -21,6 +21,14 @@ pub struct CheckResult {
     pub outcome: Outcome,
     /// What was expected and what was found, in a line or two.
     pub message: String,
+    /// It failed because nothing shows whether its claim holds: the evidence was cut, unreadable or
+    /// missing, or the check did not run to its end.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub not_shown: bool,
+    /// Its scorer crashed just as it does on the untouched workspace, and named nothing that the
+    /// agent left undone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub crashed_as_before: bool,
     /// It is reported, and decides nothing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub advisory: bool,

@@ -18,7 +18,7 @@ pub struct Check {
     pub kind: CheckKind,
     /// It is reported, and decides nothing.
     pub advisory: bool,
-    /// It passes when it would have failed. One that could not run still does not pass.
+    /// It passes when its claim is shown false. A claim that is not shown passes neither way.
     pub not: bool,
     /// It was written for the whole eval or case and not under a turn, so it sees every turn's
     /// transcript and usage.
@@ -235,6 +235,10 @@ pub struct ChangedCheck {
     pub globs: Globs,
     /// Nothing else has a change.
     pub only: bool,
+    /// Set for another tool's grader, to what `globs` mean there. The check then holds when the path
+    /// of an added file matches this.
+    #[serde(skip)]
+    pub created: Option<regex::Regex>,
 }
 
 /// `diff`: the patch matches and is small enough.

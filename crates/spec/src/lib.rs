@@ -47,7 +47,7 @@ pub use import::{STAYS_QUIET, TRIGGERS, is_skill_folder};
 pub use left_out::LeftOut;
 pub use lint::{Linted, draft_skill_evals, lint_skill};
 pub use load::{Loaded, has_evals, load, load_project, load_to, parse_eval, parse_evals};
-pub use matcher::{Globs, JsonPath, JsonSchema, Matcher};
+pub use matcher::{Globs, JsonPath, JsonSchema, Matcher, Pattern, Search};
 pub use problem::{Location, Problem, Problems};
 pub use project::{
     AnalysisSettings, Budget, CONFIG_FILE, CommandHarness, DockerSettings, JudgeSettings,

@@ -138,7 +138,7 @@ cases:
     let CheckKind::Run(run) = &first.checks[0].kind else {
         panic!()
     };
-    assert!(run.command.starts_with("grep ") && run.matcher.matches[0].is_match("a (b)"));
+    assert!(run.command.starts_with("grep ") && run.matcher.matches[0].is_match("a (b)").unwrap());
     assert_eq!(run.exec.env.values().collect::<Vec<_>>(), ["a (b)"]);
     assert_eq!(second.prompt.as_deref(), Some("Other"));
     assert!(matches!(&second.checks[0].kind, CheckKind::File(file) if file.path == "c.txt"));

@@ -87,7 +87,7 @@ graders:
     ];
     assert_lines(&checks.collect::<Vec<_>>(), &expected);
     assert!(
-        matches!(&eval.checks().last().unwrap().kind, CheckKind::Reply(reply) if reply.matches[0].is_match("DONE"))
+        matches!(&eval.checks().last().unwrap().kind, CheckKind::Reply(reply) if reply.matches[0].is_match("DONE").unwrap())
     );
     assert_lines(
         &warnings(&project, &["kit"]),

@@ -2,18 +2,23 @@
 
 use evalctl_record::{CheckResult, Outcome};
 
-/// Only the first two are answers, so only they can be turned round by `not`.
+/// A claim is shown true, shown false, or not shown. `not` swaps only the first two. The others are
+/// the ways of not being shown, and none of them ever passes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Answer {
     Yes,
     No,
-    /// It could not run to its end, and the agent may be why: a timeout, or a missing runner or
-    /// report.
+    /// The work falls short of the claim without showing its opposite, as when the file whose text
+    /// is in question is missing.
+    Short,
+    /// It could not run to its end, or could not read what it found, and the agent may be why: a
+    /// timeout, or a missing runner or report.
     Broken,
     /// The evidence that would tell is not there: the agent's work passed a limit, or a record
     /// lacks it.
     Cut,
-    /// It could not run, through no doing of the agent.
+    /// It could not run, through no doing of the agent. Only this one leaves the rate, so nothing
+    /// that an agent can bring about may lead to it.
     Error,
 }
 
@@ -43,6 +48,10 @@ impl CheckFinding {
         Self::new(Answer::No, message)
     }
 
+    pub fn short(message: impl Into<String>) -> Self {
+        Self::new(Answer::Short, message)
+    }
+
     pub fn broken(message: impl Into<String>) -> Self {
         Self::new(Answer::Broken, message)
     }
@@ -56,6 +65,15 @@ impl CheckFinding {
             Answer::Cut,
             "it needs the workspace, which could not be rebuilt from the captured changes",
         )
+    }
+
+    /// For evidence that has a gap, described by `gap`: what it lacks may still have happened.
+    pub fn doubting_absence(mut self, gap: &str) -> Self {
+        if self.answer == Answer::No {
+            self.answer = Answer::Short;
+            self.result.message += &format!(" ({gap})");
+        }
+        self
     }
 
     pub fn with_output(mut self, output: impl Into<String>) -> Self {
@@ -86,7 +104,13 @@ impl CheckFinding {
                 Outcome::Skipped
             }
             Answer::Broken if no_agent => Outcome::Error,
-            Answer::No | Answer::Broken | Answer::Cut => Outcome::Fail,
+            Answer::No => Outcome::Fail,
+            Answer::Short if !not => Outcome::Fail,
+            Answer::Short | Answer::Broken | Answer::Cut => {
+                result.not_shown = true;
+                result.message = format!("not shown: {}", result.message);
+                Outcome::Fail
+            }
             Answer::Error => Outcome::Error,
         };
         result
@@ -99,7 +123,7 @@ mod tests {
 
     #[test]
     fn a_check_that_could_not_run_never_passes() {
-        for answer in [Answer::Broken, Answer::Cut, Answer::Error] {
+        for answer in [Answer::Short, Answer::Broken, Answer::Cut, Answer::Error] {
             for flags in 0..8 {
                 let result = CheckFinding::new(answer, "").into_result(
                     flags & 1 > 0,

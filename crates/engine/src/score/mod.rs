@@ -61,6 +61,8 @@ pub struct TurnWork {
     pub reply: Option<String>,
     /// `reply` was read back from a record that lacks part of it.
     pub reply_cut: bool,
+    /// The agent was stopped or it crashed, so what it had yet to say or do is unknown.
+    pub unfinished: bool,
     /// `None` where the harness does not report tool calls.
     pub tool_calls: Option<u64>,
     /// This turn's model calls; `None` when unknown.

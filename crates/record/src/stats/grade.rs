@@ -1,7 +1,7 @@
 //! What one attempt brings to a comparison: an outcome and a score.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::tidy;
 use crate::{Attempt, CheckResult, CheckType, LiftMeasure, Outcome};
@@ -95,6 +95,29 @@ pub fn pass_value(outcome: Outcome) -> Option<f64> {
         Outcome::Fail => Some(0.0),
         Outcome::Error | Outcome::Skipped | Outcome::Cancelled => None,
     }
+}
+
+/// Why these attempts at one eval say nothing of the agents, if a scorer crashed in every one of
+/// them as it does before any work. One crash may be the agent's doing, so each stays a failure.
+pub fn unproven_scorer<'a>(attempts: impl IntoIterator<Item = &'a Attempt>) -> Option<String> {
+    let results: Vec<_> = attempts
+        .into_iter()
+        .flat_map(deciding_checks)
+        .filter(|check| check.kind == CheckType::Scorer && check.outcome.is_scored())
+        .collect();
+    let has_worked: HashSet<_> = results
+        .iter()
+        .filter(|check| !check.not_shown)
+        .map(|check| &check.name)
+        .collect();
+    let unproven = results
+        .iter()
+        .find(|check| check.crashed_as_before && !has_worked.contains(&check.name))?;
+    Some(format!(
+        "the check `{}` gave no verdict in any attempt, and crashes in the same way before any \
+         agent has worked; mend it, then run `evalctl rescore`",
+        unproven.name
+    ))
 }
 
 fn deciding_checks(attempt: &Attempt) -> impl Iterator<Item = &CheckResult> {

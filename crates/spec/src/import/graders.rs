@@ -115,7 +115,11 @@ impl<'a> Graders<'a> {
             "file_exists" => {
                 let globs = fields.require("path", "give a glob")?.globs()?;
                 (
-                    CheckKind::Changed(ChangedCheck { globs, only: false }),
+                    CheckKind::Changed(ChangedCheck {
+                        globs,
+                        only: false,
+                        created: None,
+                    }),
                     fields.get("exists").and_then(Item::bool) == Some(false),
                 )
             }
@@ -185,7 +189,7 @@ impl<'a> Graders<'a> {
         };
         match Regex::new(&pattern) {
             Ok(regex) => Some(Matcher {
-                matches: vec![regex],
+                matches: vec![regex.into()],
                 ..Matcher::default()
             }),
             Err(error) => self.unsupported(
@@ -290,7 +294,11 @@ impl<'a> Graders<'a> {
         let is_meant = |skill: &&Skill| {
             let names = [skill.name.clone(), format!("{plugin}:{}", skill.name)];
             let inputs = names.map(|name| format!("{{\"skill\":\"{name}\"}}"));
-            let matches_an_input = |regex: &Regex| inputs.iter().any(|input| regex.is_match(input));
+            let matches_an_input = |pattern: &crate::Pattern| {
+                inputs
+                    .iter()
+                    .any(|input| pattern.is_match(input) == Some(true))
+            };
             matcher.matches.iter().all(matches_an_input)
         };
         let skills = self

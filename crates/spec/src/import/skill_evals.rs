@@ -468,7 +468,7 @@ impl EvalsFile<'_> {
         };
         Some((
             CheckKind::Reply(Matcher {
-                matches: vec![regex],
+                matches: vec![regex.into()],
                 ..Matcher::default()
             }),
             kind.starts_with("not_"),

@@ -10,7 +10,7 @@ static COMMON: [Key; 5] = [
         "How results name it. By default, it is made from the check.",
     ),
     Key("advisory", &Bool, "It is reported, and decides nothing."),
-    Key("not", &Bool, "It passes when it would have failed."),
+    Key("not", &Bool, "It passes when its claim is shown to be false."),
     Key(
         "weight",
         &Number(0.0, crate::Check::MAX_WEIGHT),

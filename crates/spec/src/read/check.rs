@@ -204,6 +204,7 @@ fn kind(main: Item, fields: Fields) -> Option<CheckKind> {
         }),
         "changed" => CheckKind::Changed(ChangedCheck {
             only: fields.flag("only"),
+            created: None,
             globs: main.globs()?,
         }),
         "diff" => CheckKind::Diff(diff(main, fields)?),
@@ -362,6 +363,12 @@ fn written_times(item: Item) -> Option<Times> {
     if max.is_some_and(|max| min > max) {
         return item.refuse("`min` is above `max`, so nothing could pass", "swap them");
     }
+    if min == 0 && max.is_none() {
+        return item.refuse(
+            "`min = 0` with no `max` allows any number, so anything would pass",
+            "for never, write times = 0",
+        );
+    }
     Some(Times { min, max })
 }
 
@@ -446,6 +453,12 @@ fn judge(main: Item, fields: Fields) -> Option<JudgeCheck> {
         threshold,
         votes,
     } = super::project::judge(fields);
+    if threshold == Some(0.0) {
+        fields.get("threshold")?.error(
+            "every score reaches a threshold of 0, so anything would pass",
+            "raise it; for a check that should only be reported, set `advisory`",
+        );
+    }
     Some(JudgeCheck {
         model,
         threshold,

@@ -1,5 +1,6 @@
 //! The keys that match text.
 
+use bigdecimal::BigDecimal;
 use regex::Regex;
 
 use super::{Fields, Item};
@@ -8,6 +9,17 @@ use crate::{JsonPath, JsonSchema, Matcher};
 
 /// Adds the conditions that `fields` gives to `matcher`.
 pub fn add(matcher: &mut Matcher, fields: Fields) {
+    for item in ["contains", "matches"]
+        .iter()
+        .filter_map(|key| fields.get(key))
+    {
+        if item.list().is_empty() {
+            item.error(
+                format!("`{}` is empty, so anything would pass", item.key),
+                "give the text to look for, or remove the key",
+            );
+        }
+    }
     matcher
         .contains
         .extend(fields.list("contains").into_iter().filter_map(needle));
@@ -15,7 +27,7 @@ pub fn add(matcher: &mut Matcher, fields: Fields) {
         fields
             .list("matches")
             .into_iter()
-            .filter_map(|item| regex(item, &item.pattern()?)),
+            .filter_map(|item| Some(regex(item, &item.pattern()?)?.into())),
     );
     if let Some(text) = fields.get("equals").and_then(Item::text) {
         matcher.equals = Some(text);
@@ -67,6 +79,12 @@ pub fn regex(item: Item, pattern: &str) -> Option<Regex> {
         );
     }
     let error = match Regex::new(pattern) {
+        Ok(_) if matches_every_text(pattern) => {
+            return item.refuse(
+                "this pattern can match no characters at all, so anything would pass",
+                "look for an empty alternative, as in `a|`, or a `*` that should be `+`",
+            );
+        }
         Ok(regex) => return Some(regex),
         Err(error) => error.to_string(),
     };
@@ -76,6 +94,13 @@ pub fn regex(item: Item, pattern: &str) -> Option<Regex> {
         format!("not a valid regular expression: {cause}"),
         "escape symbols with `\\`, or use `contains`",
     )
+}
+
+fn matches_every_text(pattern: &str) -> bool {
+    regex_syntax::parse(pattern).is_ok_and(|parsed| {
+        let properties = parsed.properties();
+        properties.minimum_len() == Some(0) && properties.look_set().is_empty()
+    })
 }
 
 /// A schema is a table, JSON text, a file's path, or `{ from = "file" }`.
@@ -97,7 +122,12 @@ fn json_schema(item: Item) -> Option<JsonSchema> {
         },
     };
     match JsonSchema::new(source) {
-        Ok(schema) => Some(schema),
+        Ok(schema) => {
+            for (message, hint) in schema.idle_parts() {
+                item.error(message, hint);
+            }
+            Some(schema)
+        }
         Err(cause) => item.refuse(
             format!("not a valid JSON Schema: {cause}"),
             "it may refer only to its own parts",
@@ -122,7 +152,13 @@ fn json_path(item: Item, fields: Fields) -> Option<JsonPath> {
             );
         }
     };
-    let [min, max] = ["min", "max"].map(|key| fields.get(key).and_then(Item::number));
+    if compares_with_a_long_number(&source) {
+        return item.refuse(
+            "a filter rounds numbers to 15 digits, so it cannot tell this one from its neighbours",
+            "select the value, and compare it with `equals`",
+        );
+    }
+    let [min, max] = ["min", "max"].map(|key| fields.get(key).and_then(bound));
     if min.zip(max).is_some_and(|(min, max)| min > max) {
         return item.refuse("`min` is above `max`, so nothing could pass", "swap them");
     }
@@ -132,4 +168,27 @@ fn json_path(item: Item, fields: Fields) -> Option<JsonPath> {
         min,
         max,
     })
+}
+
+fn compares_with_a_long_number(query: &str) -> bool {
+    query.split(['=', '<', '>']).skip(1).any(|operand| {
+        let digits = operand.trim_start_matches([' ', '-']).chars();
+        digits.take_while(char::is_ascii_digit).count() > 15
+    })
+}
+
+/// A `min` or a `max`. It is kept as a float, which must not round it.
+fn bound(item: Item) -> Option<f64> {
+    let number = item.number()?;
+    let exact = |text: &str| text.trim().parse::<BigDecimal>().ok();
+    if exact(&item.text()?).is_some_and(|written| Some(written) != exact(&number.to_string())) {
+        return item.refuse(
+            format!(
+                "`{}` has too many digits, and would be rounded to {number}",
+                item.key
+            ),
+            "write at most 15 digits, or use `equals`, which compares them all",
+        );
+    }
+    Some(number)
 }

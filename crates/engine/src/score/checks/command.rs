@@ -12,6 +12,7 @@ use crate::score::finding::CheckFinding;
 use crate::score::matching::CheckedText;
 use crate::score::text::{line, list, quote};
 use crate::score::{EvidenceStore, LiveSandbox};
+use crate::shell::{strict, strict_check};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 const OUTPUT_BYTES: usize = 8 << 20;
@@ -96,7 +97,9 @@ pub async fn run(
         exec: &check.exec,
     };
     shell.add_hidden_files().await?;
-    let output = shell.exec(shell.command(check.command.as_str())).await?;
+    let output = shell
+        .exec(shell.command(strict_check(&check.command)))
+        .await?;
     let printed = evidence_store.redact(&output.text());
     let unexpected = || {
         format!(
@@ -117,8 +120,10 @@ pub async fn run(
                 .cut(cut)
                 .against(&check.matcher, evidence_store)
         }
-        // With these two, the shell says that it could not run the program.
-        None | Some(126 | 127) => CheckFinding::broken(unexpected()),
+        // With these, the shell says that it could not run the program, or that a signal ended it.
+        None | Some(126 | 127 | 129..=159) => CheckFinding::broken(unexpected()),
+        // What a command prints when it goes wrong is not the output that the check is about.
+        Some(_) if !check.matcher.is_empty() => CheckFinding::short(unexpected()),
         Some(_) => CheckFinding::no(unexpected()),
     };
     Ok(finding.with_output(printed))
@@ -152,7 +157,7 @@ pub async fn scorer(
     let output = shell
         .exec(
             shell
-                .command(scorer.command.as_str())
+                .command(strict(&scorer.command))
                 .stdin(evidence.to_string()),
         )
         .await?;

@@ -170,12 +170,18 @@ impl CheckInput<'_> {
 
 pub async fn file(check: &FileCheck, input: &CheckInput<'_>) -> Result<CheckFinding> {
     let path = &check.path;
+    let is_about_content = !check.matcher.is_empty() || check.sha256.is_some();
     let (bytes, cut, found_hash) = match input.read(path).await? {
         PathState::Unknown => return Ok(CheckFinding::needs_sandbox()),
         PathState::Missing => {
-            return Ok(CheckFinding::no(format!(
-                "expected {path} to exist, found nothing"
-            )));
+            let message = format!("expected {path} to exist, found nothing");
+            // A file that is not there shows nothing of what it would have held.
+            let answer = if is_about_content {
+                Answer::Short
+            } else {
+                Answer::No
+            };
+            return Ok(CheckFinding::new(answer, message));
         }
         PathState::Odd => {
             return Ok(CheckFinding::broken(format!(
@@ -183,11 +189,11 @@ pub async fn file(check: &FileCheck, input: &CheckInput<'_>) -> Result<CheckFind
                  or a link to no file of the workspace"
             )));
         }
-        PathState::Folder if check.matcher.is_empty() && check.sha256.is_none() => {
+        PathState::Folder if !is_about_content => {
             return Ok(CheckFinding::yes(format!("{path} exists")));
         }
         PathState::Folder => {
-            return Ok(CheckFinding::no(format!(
+            return Ok(CheckFinding::short(format!(
                 "expected {path} to be a file, found a folder"
             )));
         }

@@ -3,6 +3,7 @@
 
 pub mod changes;
 pub mod command;
+mod created;
 pub mod file;
 mod http;
 pub mod reward;
@@ -17,7 +18,6 @@ use evalctl_spec::{Check, CheckKind};
 pub use transcript::{needs_agent, unmeasurable, unreportable};
 
 use super::finding::CheckFinding;
-use super::matching::CheckedText;
 use super::{GradingSetup, LiveSandbox, Patch, Regrading, TurnWork};
 
 /// All that the checks of one turn can look at.
@@ -61,20 +61,15 @@ impl CheckInput<'_> {
             (CheckKind::Frozen(frozen), _) => {
                 changes::frozen(frozen, &self.work.changes, &self.ignored, self.task.case)
             }
-            (CheckKind::Changed(changed), _) => changes::changed(changed, &self.work.changes),
+            (CheckKind::Changed(changed), _) => match &changed.created {
+                Some(paths) => created::created(paths, &changed.globs, &self.work.changes),
+                None => changes::changed(changed, &self.work.changes),
+            },
             (CheckKind::Diff(diff), _) => {
                 changes::diff(diff, &self.work.changes, self.patch(), evidence_store)
             }
             (CheckKind::File(file), _) => file::file(file, self).await?,
-            (CheckKind::Reply(matcher), _) => {
-                let reply = CheckedText::new(
-                    "the final message",
-                    self.work.reply.as_deref().unwrap_or_default(),
-                );
-                reply
-                    .cut(self.work.reply_cut)
-                    .against(matcher, evidence_store)
-            }
+            (CheckKind::Reply(matcher), _) => transcript::reply(matcher, self.work, evidence_store),
             (CheckKind::Ran(ran), _) => transcript::ran(ran, &self.turns(check), evidence_store),
             (CheckKind::Tool(tool), _) => transcript::tool(tool, &self.turns(check)),
             (CheckKind::Mcp(mcp), _) => transcript::mcp(mcp, &self.turns(check)),

@@ -306,9 +306,9 @@ impl<'a> Grader<'a> {
         let answers = join_all(asked).await;
 
         let mut is_out_of_budget = false;
-        for ((index, _), answer) in questions.iter().zip(answers) {
+        for ((index, input), answer) in questions.iter().zip(answers) {
             is_out_of_budget |= answer.is_out_of_budget;
-            self.checks[*index].settle(answer.finding, self.task, self.replay);
+            self.checks[*index].settle(input.qualify(answer.finding), self.task, self.replay);
         }
         is_out_of_budget
     }

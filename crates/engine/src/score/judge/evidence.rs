@@ -10,7 +10,7 @@ use evalctl_base::text::{cut_middle, decode, plural};
 use evalctl_base::tree::PartsHasher;
 use evalctl_gateway::model::Image;
 use evalctl_record::transcript::EventKind;
-
+use evalctl_sandbox::Change;
 use evalctl_spec::{Case, Check, JudgeCheck};
 use regex::Regex;
 
@@ -45,6 +45,8 @@ pub struct JudgeInput {
     pub text: String,
     pub images: Vec<Image>,
     pub cuts: Vec<String>,
+    /// Some of the agent's work is not in it, so what the judge does not find may still be there.
+    lacks_work: bool,
 }
 
 /// Evidence as it is put together.
@@ -53,6 +55,7 @@ struct Evidence<'a> {
     exhibits: Vec<Exhibit>,
     images: Vec<Image>,
     cuts: Vec<String>,
+    lacks_work: bool,
 }
 
 /// One titled part of the evidence.
@@ -78,6 +81,8 @@ impl JudgeInput {
                 MESSAGE_BYTES,
             );
         }
+        // The task and the reference are not the agent's work, so their cuts hide none of it.
+        evidence.lacks_work = input.work.unfinished;
         evidence.add_work("the agent's", input.work, DIFF_BYTES);
         if judged.transcript {
             evidence.add_transcript(&input.turns(check));
@@ -91,7 +96,27 @@ impl JudgeInput {
             text,
             images: evidence.images,
             cuts: evidence.cuts,
+            lacks_work: evidence.lacks_work,
         }))
+    }
+
+    /// A score below the threshold shows the claim false only if most votes say no, and the judge
+    /// saw all of the work.
+    pub fn qualify(&self, finding: CheckFinding) -> CheckFinding {
+        let votes = finding
+            .result
+            .judge
+            .iter()
+            .flat_map(|judgement| &judgement.votes);
+        let scores: Vec<_> = votes.filter_map(|vote| vote.score).collect();
+        let noes = scores.iter().filter(|score| **score < 0.5).count();
+        if 2 * noes <= scores.len() {
+            finding.doubting_absence("the judge did not say no")
+        } else if self.lacks_work {
+            finding.doubting_absence("the judge did not see all of the work")
+        } else {
+            finding
+        }
     }
 }
 
@@ -117,10 +142,18 @@ impl<'a> Evidence<'a> {
             exhibits: Vec::new(),
             images: Vec::new(),
             cuts: Vec::new(),
+            lacks_work: false,
         }
     }
 
+    /// States a cut that may hide what the question is about.
     fn note(&mut self, left_out: String) {
+        self.lacks_work = true;
+        self.note_routine(left_out);
+    }
+
+    /// States a cut that almost every attempt has, and that hides nothing which the agent wrote.
+    fn note_routine(&mut self, left_out: String) {
         self.cuts.push(self.evidence_store.redact(&left_out));
     }
 
@@ -153,35 +186,41 @@ impl<'a> Evidence<'a> {
                 format!("the task, part {number}")
             };
             if let Some(prompt) = &turn.prompt {
-                self.add(&title, prompt, MESSAGE_BYTES);
+                self.add(&title, &prompt.to_string(), MESSAGE_BYTES);
             }
         }
     }
 
     fn add_work(&mut self, whose: &str, work: &TurnWork, diff_bytes: usize) {
-        self.add(
-            &format!("{whose} final message"),
-            work.reply.as_deref().unwrap_or_default(),
-            MESSAGE_BYTES,
-        );
+        let reply = work.reply.as_deref().unwrap_or_default();
+        self.add(&format!("{whose} final message"), reply, MESSAGE_BYTES);
         let title = format!("{whose} changes");
         let changes = work.redacted_changes.as_ref().unwrap_or(&work.changes);
 
-        let (shown, left_out): (Vec<_>, Vec<_>) = changes
+        let (generated, written): (Vec<_>, Vec<_>) = changes
             .all()
-            .partition(|change| !lacks_content(change) && !GENERATED.is_match(&change.path));
+            .partition(|change| GENERATED.is_match(&change.path));
+        let (too_large, shown): (Vec<_>, Vec<_>) = written
+            .into_iter()
+            .partition(|change| lacks_content(change));
         let (shown, too_many) = shown.split_at(shown.len().min(MAX_FILES));
+        let left_out = |changes: &[&Change], why: &str| {
+            let paths: Vec<_> = changes.iter().map(|change| &change.path).collect();
+            format!(
+                "{} of {title}, {why}: {}",
+                plural(paths.len(), "file"),
+                list(&paths)
+            )
+        };
+        if !generated.is_empty() {
+            self.note_routine(left_out(&generated, "generated"));
+        }
         for (changes, why) in [
-            (&left_out[..], "generated or too large"),
+            (&too_large[..], "too large"),
             (too_many, "past the limit on files"),
         ] {
             if !changes.is_empty() {
-                let paths: Vec<_> = changes.iter().map(|change| &change.path).collect();
-                self.note(format!(
-                    "{} of {title}, {why}: {}",
-                    plural(paths.len(), "file"),
-                    list(&paths)
-                ));
+                self.note(left_out(changes, why));
             }
         }
         if changes.listing_cut {
@@ -216,6 +255,7 @@ impl<'a> Evidence<'a> {
                 .map(|call| &call.id)
                 .collect();
             for event in &work.events {
+                self.lacks_work |= event.tool_call().is_some_and(|call| call.partial);
                 let step = match &event.kind {
                     EventKind::Prompt { .. } => format!("--- turn {} ---", event.turn),
                     EventKind::Message { text } => format!("agent: {text}"),
@@ -237,17 +277,26 @@ impl<'a> Evidence<'a> {
                         ));
                         continue;
                     }
-                    _ => continue,
+                    // One with no count stands for a redaction, which the judge sees in its place.
+                    EventKind::Cut { .. } => continue,
+                    _ => {
+                        if let Some(gap) = event.gap() {
+                            self.note(format!("steps of the transcript: {gap}"));
+                        }
+                        continue;
+                    }
                 };
                 let step = self.evidence_store.redact(&step);
                 if step.len() > STEP_BYTES {
                     shortened += 1;
+                    // What a tool answered is not what the agent did.
+                    self.lacks_work |= !matches!(event.kind, EventKind::ToolResult(_));
                 }
                 text.extend([cut_middle(&step, STEP_BYTES).as_str(), "\n"]);
             }
         }
         if shortened > 0 {
-            self.note(format!(
+            self.note_routine(format!(
                 "the middle of {} of the transcript",
                 plural(shortened, "long step")
             ));
@@ -280,6 +329,7 @@ impl<'a> Evidence<'a> {
                 if matches!(input.read(pattern).await?, PathState::Unknown) {
                     return Ok(Err(CheckFinding::needs_sandbox()));
                 }
+                self.lacks_work = true;
                 self.add(
                     &format!("the files that match {pattern:?}"),
                     "There are none.",

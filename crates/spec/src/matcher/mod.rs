@@ -1,20 +1,20 @@
 //! Compiled patterns: text matchers, JSON Schemas, JSON paths and globs. Each remembers how it was
 //! written.
 
-use std::fmt;
-use std::sync::Arc;
+mod javascript;
+mod json_schema;
+mod pattern;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
-use regex::Regex;
+pub use json_schema::JsonSchema;
+pub use pattern::{Pattern, Search};
 use serde::{Serialize, Serializer};
-use serde_json::Value;
 
 /// Conditions on a text. All that are given apply, and with none any text matches.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Matcher {
     pub contains: Vec<String>,
-    #[serde(serialize_with = "regex_sources")]
-    pub matches: Vec<Regex>,
+    pub matches: Vec<Pattern>,
     pub equals: Option<String>,
     pub json_schema: Option<JsonSchema>,
     pub json_path: Option<JsonPath>,
@@ -27,62 +27,6 @@ impl Matcher {
             && self.equals.is_none()
             && self.json_schema.is_none()
             && self.json_path.is_none()
-    }
-}
-
-fn regex_sources<S: Serializer>(regexes: &[Regex], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(regexes.iter().map(Regex::as_str))
-}
-
-/// A JSON Schema that refers to nothing outside itself.
-#[derive(Clone)]
-pub struct JsonSchema {
-    source: Value,
-    compiled: Arc<(boon::Schemas, boon::SchemaIndex)>,
-}
-
-impl JsonSchema {
-    pub fn new(source: Value) -> Result<Self, String> {
-        const URL: &str = "urn:evalctl:schema";
-        let mut schemas = boon::Schemas::new();
-        let mut compiler = boon::Compiler::new();
-        // The default loader would follow a `$ref` to any file on the host.
-        compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
-        compiler
-            .add_resource(URL, source.clone())
-            .map_err(|error| format!("{error:#}"))?;
-        let index = compiler
-            .compile(URL, &mut schemas)
-            .map_err(|error| format!("{error:#}"))?;
-        Ok(Self {
-            source,
-            compiled: Arc::new((schemas, index)),
-        })
-    }
-
-    /// The error says how `value` breaks the schema.
-    pub fn validate(&self, value: &Value) -> Result<(), String> {
-        let (schemas, index) = &*self.compiled;
-        schemas.validate(value, *index).map_err(|error| {
-            let text = error.to_string();
-            // The first line names only the schema's made-up address.
-            match text.split_once('\n') {
-                Some((_heading, causes)) => causes.to_owned(),
-                None => text,
-            }
-        })
-    }
-}
-
-impl fmt::Debug for JsonSchema {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{}", self.source)
-    }
-}
-
-impl Serialize for JsonSchema {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&self.source)
     }
 }
 

@@ -7,6 +7,8 @@ use serde_json::json;
 
 use super::*;
 
+mod transcript;
+
 pub struct Discard;
 
 impl EvidenceStore for Discard {
@@ -211,11 +213,8 @@ async fn a_check_on_what_only_a_variant_installs_is_skipped_elsewhere() {
         (Outcome::Fail, true, Outcome::Fail)
     );
     let seen = Exposure {
-        kind: ExposureKind::Skill,
-        name: "greet".into(),
-        installed: Fact::Yes,
-        offered: Fact::Yes,
         used: Fact::Yes,
+        ..Exposure::new(ExposureKind::Skill, "greet")
     };
     let witnessed = TurnWork {
         exposure: vec![seen],
