@@ -36,10 +36,12 @@ pub enum RelayRequest {
     /// Connects to the first address that answers. After `Done`, the stream carries the
     /// connection's bytes.
     Dial(Vec<String>),
+    /// Answered by `Space`, for the fullest of the file systems that hold these folders.
+    Space(Vec<String>),
 }
 wire_enum!(RelayRequest:
     1 Init(a), 2 Exec(a), 3 End(a), 4 Put(a, b), 5 Read(a), 6 Scan(a), 7 Remove(a, b),
-    8 Renew(a, b), 9 HandOver(a, b), 10 Listen(a), 11 Accept(a), 12 Dial(a)
+    8 Renew(a, b), 9 HandOver(a, b), 10 Listen(a), 11 Accept(a), 12 Dial(a), 13 Space(a)
 );
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -130,10 +132,12 @@ pub enum RelayReply {
     Data(Blob),
     Listening(u32),
     Incoming(u32),
+    Space(DiskSpace),
 }
 wire_enum!(RelayReply:
     1 Done, 2 Failed(a), 3 Ready(a), 4 Stdout(a), 5 Stderr(a), 6 Exit(a), 7 Entry(a),
-    8 Unreadable(a), 9 Missing, 10 Found(a), 11 Data(a), 12 Listening(a), 13 Incoming(a)
+    8 Unreadable(a), 9 Missing, 10 Found(a), 11 Data(a), 12 Listening(a), 13 Incoming(a),
+    14 Space(a)
 );
 
 #[derive(Clone, Debug, PartialEq)]
@@ -186,3 +190,11 @@ pub enum FileKind {
     Special,
 }
 wire_enum!(FileKind: 1 File, 2 Folder, 3 Link, 4 Special);
+
+/// The size of a file system, and what is left of it for ordinary users, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct DiskSpace {
+    pub total: u64,
+    pub free: u64,
+}
+wire_struct!(DiskSpace: total, free);

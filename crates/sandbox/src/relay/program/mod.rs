@@ -268,6 +268,16 @@ fn open(
             disk::hand_over(Path::new(&folder), &users::find(&owner)?)?;
             return answer(channel, RelayReply::Done);
         }
+        RelayRequest::Space(folders) => {
+            let disks = folders
+                .iter()
+                .filter_map(|folder| sys::disk_space(folder).ok());
+            let fullest = disks
+                .filter(|disk| disk.total > 0)
+                .min_by_key(|disk| disk.free);
+            let fullest = fullest.ok_or_else(|| io::Error::other("no file system has a size"))?;
+            return answer(channel, RelayReply::Space(fullest));
+        }
         RelayRequest::Exec(exec) => {
             match exec::RunningCommand::start(&exec, channel.id, &mut state.jobs) {
                 Ok(running) => Box::new(running),

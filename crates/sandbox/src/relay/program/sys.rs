@@ -1,12 +1,14 @@
 //! The few system calls that `std` lacks. All of the relay's `unsafe` code, but for one `pre_exec`,
 //! is here.
 
-use std::ffi::{c_int, c_short, c_uint};
+use std::ffi::{CString, c_char, c_int, c_short, c_uint, c_ulong};
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Duration;
+
+use super::message::DiskSpace;
 
 const LINUX: bool = cfg!(target_os = "linux");
 
@@ -20,17 +22,34 @@ const POLLIN: c_short = 1;
 const POLLOUT: c_short = 4;
 
 #[cfg(target_os = "linux")]
-type Count = std::ffi::c_ulong;
+type Count = c_ulong;
 #[cfg(not(target_os = "linux"))]
 type Count = c_uint;
 
+/// The start of `struct statvfs`. Its counts are as wide as `Count`, on 64-bit Linux and on macOS.
+#[repr(C)]
+#[derive(Default)]
+struct FileSystem {
+    best_block_size: c_ulong,
+    block_size: c_ulong,
+    blocks: Count,
+    blocks_free_for_root: Count,
+    blocks_free: Count,
+    inodes: Count,
+    inodes_free_for_root: Count,
+    inodes_free: Count,
+    /// Room for the fields that follow, which differ between systems.
+    rest: [u64; 16],
+}
+
 mod c {
-    use super::{Count, PollFd, c_int, c_uint};
+    use super::{Count, FileSystem, PollFd, c_char, c_int, c_uint};
 
     unsafe extern "C" {
         pub fn poll(fds: *mut PollFd, count: Count, timeout: c_int) -> c_int;
         pub fn fcntl(fd: c_int, command: c_int, ...) -> c_int;
         pub fn fork() -> c_int;
+        pub fn statvfs(path: *const c_char, facts: *mut FileSystem) -> c_int;
         pub fn waitpid(pid: c_int, status: *mut c_int, options: c_int) -> c_int;
         pub fn close(fd: c_int) -> c_int;
         pub fn dup2(from: c_int, to: c_int) -> c_int;
@@ -59,6 +78,28 @@ fn check(result: c_int) -> io::Result<c_int> {
     } else {
         Ok(result)
     }
+}
+
+#[allow(
+    clippy::useless_conversion,
+    reason = "the counts are narrower on macOS"
+)]
+pub fn disk_space(folder: &str) -> io::Result<DiskSpace> {
+    let folder = CString::new(folder)?;
+    let mut facts = FileSystem::default();
+    // SAFETY: the path ends in a NUL, and `facts` is larger than any system's `struct statvfs`.
+    check(unsafe { c::statvfs(folder.as_ptr(), &mut facts) })?;
+    let bytes = |blocks: Count| u64::from(blocks).saturating_mul(facts.block_size.into());
+    // With no inode left, no file can be made. A file system that has no such limit reports none.
+    let is_out_of_inodes = facts.inodes > 0 && facts.inodes_free == 0;
+    Ok(DiskSpace {
+        total: bytes(facts.blocks),
+        free: if is_out_of_inodes {
+            0
+        } else {
+            bytes(facts.blocks_free)
+        },
+    })
 }
 
 pub fn is_transient(error: &io::Error) -> bool {
