@@ -4,6 +4,7 @@
 pub mod error;
 pub mod folders;
 pub mod host;
+pub mod secrets;
 pub mod template;
 pub mod text;
 pub mod tls;

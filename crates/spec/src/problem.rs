@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use evalctl_base::error::{Code, Error};
+use evalctl_base::secrets;
 use evalctl_base::text::{plural, shorten};
 use serde::{Serialize, Serializer};
 
@@ -182,6 +183,13 @@ impl Problem {
         self.severity == Severity::Error
     }
 
+    /// A text of this problem's, without any key that it quotes. Hiding comes before all cutting,
+    /// since half a key would no longer be known for one.
+    fn hidden(&self, text: &str) -> String {
+        let line = self.at.first_line().map_or("", |(line, _)| line);
+        secrets::hide_as_in(text, line)
+    }
+
     /// The message, the line with the place marked, and the hint, as plain text.
     pub fn render(&self) -> String {
         let level = if self.is_error() {
@@ -195,7 +203,7 @@ impl Problem {
             _ => self.message.clone(),
         };
         let snippet = self.at.first_line().map(|(line, span)| {
-            Snippet::source(line)
+            Snippet::source(self.hidden(line))
                 .line_start(self.at.line().unwrap_or(1))
                 .path(self.at.file())
                 .annotation(AnnotationKind::Primary.span(span))
@@ -203,9 +211,9 @@ impl Problem {
         let hint = self
             .hint
             .as_deref()
-            .map(|hint| Level::HELP.message(without_escapes(hint)));
+            .map(|hint| Level::HELP.message(without_escapes(&self.hidden(hint))));
         let report = level
-            .primary_title(message)
+            .primary_title(self.hidden(&message))
             .elements(snippet)
             .elements(hint);
         Renderer::plain().render(&[report]).to_string()
@@ -231,9 +239,9 @@ impl fmt::Display for Problem {
         if self.at.file().is_some() {
             write!(formatter, "{}: ", self.at)?;
         }
-        formatter.write_str(&self.message)?;
+        formatter.write_str(&self.hidden(&self.message))?;
         if let Some(hint) = &self.hint {
-            write!(formatter, " ({hint})")?;
+            write!(formatter, " ({})", self.hidden(hint))?;
         }
         Ok(())
     }
@@ -244,12 +252,12 @@ impl Serialize for Problem {
         let line = self.at.first_line();
         serde_json::json!({
             "severity": self.severity,
-            "message": self.message,
+            "message": self.hidden(&self.message),
             "file": self.at.file(),
             "line": self.at.line(),
             "column": line.as_ref().map(|(line, span)| line[..span.start].chars().count() + 1),
-            "snippet": line.map(|(line, _)| shorten(line, LONGEST_SNIPPET)),
-            "hint": self.hint,
+            "snippet": line.map(|(line, _)| shorten(&self.hidden(line), LONGEST_SNIPPET)),
+            "hint": self.hint.as_ref().map(|hint| self.hidden(hint)),
         })
         .serialize(serializer)
     }

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use aho_corasick::AhoCorasick;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
+use evalctl_base::secrets::cuts;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
@@ -17,6 +18,8 @@ use serde_json::Value;
 const SHORTEST_VALUE: usize = 4;
 /// A shorter encoding, or line of a longer value, could occur by chance.
 const SHORTEST_FRAGMENT: usize = 10;
+/// Fewer bytes of a value, beside a cut, give nothing away.
+const SHORTEST_PIECE: usize = 3;
 const URL_ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'_')
@@ -65,17 +68,23 @@ impl Redactor {
             .is_some_and(|forms| forms.finder.is_match(bytes))
     }
 
-    /// `text` with each value replaced by `[redacted]`. It is borrowed when nothing was found.
+    /// `text` with each value replaced by `[redacted]`, and each piece of one that a cut left. It is
+    /// borrowed when nothing was found.
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        match self.redact_bytes(text.as_bytes()) {
+        let mut found = self.find(text.as_bytes());
+        found.extend(self.find_at_cuts(text));
+        match Self::replace(text.as_bytes(), joined(found)) {
             Cow::Borrowed(_) => Cow::Borrowed(text),
             Cow::Owned(bytes) => Cow::Owned(String::from_utf8_lossy(&bytes).into_owned()),
         }
     }
 
-    /// Like [`Redactor::redact`], for content that need not be text.
+    /// Like [`Redactor::redact`], for content that was not cut, and need not be text.
     pub fn redact_bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        let found = self.find(bytes);
+        Self::replace(bytes, self.find(bytes))
+    }
+
+    fn replace(bytes: &[u8], found: Vec<Range<usize>>) -> Cow<'_, [u8]> {
         if found.is_empty() {
             return Cow::Borrowed(bytes);
         }
@@ -132,19 +141,33 @@ impl Redactor {
         let Some(forms) = self.0.as_ref().filter(|forms| forms.finder.is_match(bytes)) else {
             return Vec::new();
         };
-        let mut found: Vec<Range<usize>> = forms
-            .finder
-            .find_overlapping_iter(bytes)
-            .map(|hit| hit.range())
-            .collect();
-        found.sort_by_key(|range| range.start);
-        found.dedup_by(|next, kept| {
-            let overlaps = next.start < kept.end;
-            if overlaps {
-                kept.end = kept.end.max(next.end);
+        let hits = forms.finder.find_overlapping_iter(bytes);
+        joined(hits.map(|hit| hit.range()).collect())
+    }
+
+    /// The starts of values that end at a cut, and the ends of those that start at one. Output is cut
+    /// where no value is known, such as while it is read, so the pieces are found here.
+    fn find_at_cuts(&self, text: &str) -> Vec<Range<usize>> {
+        let Some(forms) = &self.0 else {
+            return Vec::new();
+        };
+        let bytes = text.as_bytes();
+        let mut found = Vec::new();
+        for cut in cuts(text) {
+            let start = self.unfinished(&bytes[..cut.start]);
+            if start >= SHORTEST_PIECE {
+                found.push(cut.start - start..cut.start);
             }
-            overlaps
-        });
+            let rest = &bytes[cut.end..];
+            for form in &forms.texts {
+                let mut ends = (SHORTEST_PIECE..form.len()).rev();
+                if let Some(length) =
+                    ends.find(|length| rest.starts_with(&form[form.len() - length..]))
+                {
+                    found.push(cut.end..cut.end + length);
+                }
+            }
+        }
         found
     }
 
@@ -164,6 +187,19 @@ impl Redactor {
         }
         longest
     }
+}
+
+/// The ranges in order, with overlapping ones joined.
+fn joined(mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|next, kept| {
+        let overlaps = next.start < kept.end;
+        if overlaps {
+            kept.end = kept.end.max(next.end);
+        }
+        overlaps
+    });
+    ranges
 }
 
 /// The text as it stands between the quotes of a JSON string.
@@ -312,6 +348,33 @@ mod tests {
             let clean = Redactor::new(["made-up"]).redact_bytes(&bytes);
             assert_eq!(evalctl_base::text::decode(&clean), "key=*******, and more");
         }
+    }
+
+    #[test]
+    fn no_piece_of_a_value_is_left_beside_a_cut() {
+        use evalctl_base::text::{cut_middle, shorten};
+        let secret = "Hh72kQ90aaLw31xZ-made-up";
+        let redactor = Redactor::new([secret]);
+        let log = format!("{secret} ").repeat(4);
+        for size in 8..70 {
+            let cut = cut_middle(&log, size);
+            let in_one_line = cut.replace('\n', " ");
+            for text in [
+                format!("{cut:?}"),
+                in_one_line,
+                shorten(&cut, size),
+                shorten(&log, size),
+                cut,
+            ] {
+                let clean = redactor.redact(&text);
+                let mut pieces = (0..=secret.len() - 3).map(|at| &secret[at..at + 3]);
+                assert!(
+                    !pieces.any(|piece| clean.contains(piece)),
+                    "{text:?} gave {clean:?}"
+                );
+            }
+        }
+        assert_eq!(redactor.redact("well… so"), "well… so");
     }
 
     #[test]
