@@ -28,6 +28,31 @@ struct Driver {
     home: TempDir,
 }
 
+impl Driver {
+    /// The driver and its port, unless it ended at once.
+    fn start() -> Option<(Self, String)> {
+        let home = tempfile::tempdir().unwrap();
+        let mut command = Command::new("chromedriver");
+        command
+            .arg("--port=0")
+            .env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap())
+            .env("HOME", home.path())
+            .env("TMPDIR", home.path())
+            .stdout(Stdio::piped())
+            .process_group(0);
+        let mut driver = Driver {
+            process: command.spawn().expect("chromedriver must be on the PATH"),
+            home,
+        };
+        let port = BufReader::new(driver.process.stdout.as_mut().unwrap())
+            .lines()
+            .map(Result::unwrap)
+            .find_map(|line| Some(line.split_once("successfully on port ")?.1.replace('.', "")))?;
+        Some((driver, port))
+    }
+}
+
 impl Drop for Driver {
     fn drop(&mut self) {
         // SAFETY: a plain system call, on the group of a child that has not been waited for.
@@ -38,27 +63,11 @@ impl Drop for Driver {
 
 impl Browser {
     pub async fn start() -> Self {
-        let home = tempfile::tempdir().unwrap();
-        let mut command = Command::new("chromedriver");
-        command
-            .arg("--port=0")
-            .env_clear()
-            .env("PATH", std::env::var_os("PATH").unwrap());
-        command
-            .env("HOME", home.path())
-            .env("TMPDIR", home.path())
-            .stdout(Stdio::piped())
-            .process_group(0);
-        let mut driver = Driver {
-            process: command.spawn().expect("chromedriver must be on the PATH"),
-            home,
-        };
-        let mut lines = BufReader::new(driver.process.stdout.as_mut().unwrap())
-            .lines()
-            .map(Result::unwrap);
-        let port = lines
-            .find_map(|line| Some(line.split_once("successfully on port ")?.1.replace('.', "")));
-        let address = format!("127.0.0.1:{}", port.expect("chromedriver did not start"));
+        // The driver takes a free IPv6 port, and gives up if another test holds that number in IPv4.
+        let (driver, port) = (0..3)
+            .find_map(|_| Driver::start())
+            .expect("chromedriver did not start");
+        let address = format!("127.0.0.1:{port}");
 
         let quiet = "--headless --disable-gpu --disable-quic --no-first-run \
                      --disable-background-networking --disable-component-update \
