@@ -78,7 +78,7 @@ fn find_result(name: &str, context: &Context) -> Result<Record> {
     }
     let warn = |warning: &str| context.output.warn(warning);
     for (_, record) in store.records(&warn)? {
-        if !record.rehearsal {
+        if record.is_result() {
             return Ok(record);
         }
     }

@@ -8,6 +8,7 @@ use comfy_table::{ContentArrangement, Table};
 use evalctl_base::error::{Code, Error};
 use evalctl_engine::harness::Catalog;
 use evalctl_report::TEMPLATES;
+use evalctl_report::text::{clean, for_log};
 use evalctl_spec::{self as spec, Depth, Eval, EvalFormat, Limits, Loaded, Project, Runner};
 use serde::Serialize;
 
@@ -25,6 +26,8 @@ pub struct Args {
 #[derive(Serialize)]
 struct Listing {
     evals: Vec<Listed>,
+    /// What could not be loaded.
+    left_out: Vec<spec::LeftOut>,
     tags: BTreeSet<String>,
     /// Those named in evalctl.toml, and those of the evals.
     environments: BTreeSet<String>,
@@ -106,7 +109,13 @@ impl Listed {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
-    let Loaded { project, evals, .. } = load(&args, context)?;
+    let Loaded {
+        project,
+        evals,
+        left_out,
+        ..
+    } = load(&args, context)?;
+    context.output.warn_of_left_out(&left_out);
     let evals: Vec<_> = evals
         .iter()
         .map(|eval| Listed::of(eval, &project))
@@ -134,6 +143,7 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
             .chain(["junit"])
             .collect(),
         evals,
+        left_out,
     };
     context.output.result(&listing, || listing.text())?;
     Ok(0)
@@ -195,7 +205,7 @@ impl Listing {
         for (title, names) in lists.iter().filter(|(_, names)| !names.is_empty()) {
             text += &format!("{:<15}{}\n", format!("{title}:"), names.join(", "));
         }
-        text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
+        for_log(&clean(&text))
     }
 
     fn table(&self) -> String {

@@ -21,9 +21,16 @@ pub fn start(verbosity: u8) {
     let _ = log::set_logger(&Logger);
 }
 
-/// From now on, these secrets are kept out of the log.
+/// From now on, these secrets are kept out of the log, and of all else on standard error.
 pub fn redact_with(redactor: Redactor) {
     REDACTOR.get_or_init(|| redactor);
+}
+
+pub fn redact(text: &str) -> String {
+    match REDACTOR.get() {
+        Some(redactor) => redactor.redact(text).into_owned(),
+        None => text.to_owned(),
+    }
 }
 
 /// The process's progress bars, which log lines must step around.
@@ -40,8 +47,7 @@ impl Log for Logger {
 
     fn log(&self, record: &Record) {
         if self.enabled(record.metadata()) {
-            let message = record.args().to_string();
-            let message = clean(&REDACTOR.get().cloned().unwrap_or_default().redact(&message));
+            let message = clean(&redact(&record.args().to_string()));
             let level = record.level().as_str().to_lowercase();
             bars().suspend(|| Output::default().note(&format!("{level}: {}", message.trim_end())));
         }

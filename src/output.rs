@@ -5,7 +5,12 @@ use std::io::{self, Write};
 use anyhow::Result;
 use console::style;
 use evalctl_base::error::Error;
+use evalctl_base::secrets;
+use evalctl_report::text::{clean, for_log, json_for_log};
+use evalctl_spec::LeftOut;
 use serde::Serialize;
+
+use crate::logging;
 
 /// How the caller wants to be spoken to.
 #[derive(Clone, Copy, Debug, Default)]
@@ -27,19 +32,13 @@ impl Output {
     }
 
     pub fn print_json(&self, value: &impl Serialize) -> Result<()> {
-        let mut stdout = io::BufWriter::new(io::stdout().lock());
         // An agent pays for every token of indentation.
-        let written = if evalctl_report::caller_is_agent() {
-            serde_json::to_writer(&mut stdout, value)
+        let json = if evalctl_report::caller_is_agent() {
+            serde_json::to_string(value)?
         } else {
-            serde_json::to_writer_pretty(&mut stdout, value)
+            serde_json::to_string_pretty(value)?
         };
-        let written = written.map_err(io::Error::from);
-        forgive_closed_pipe(
-            written
-                .and_then(|()| writeln!(stdout))
-                .and_then(|()| stdout.flush()),
-        )
+        self.print(&json_for_log(&json))
     }
 
     /// Prints text, ending it with a newline if it has none.
@@ -55,18 +54,30 @@ impl Output {
     /// Prints progress or advice, which is no part of the result.
     pub fn note(&self, text: &str) {
         // With standard error gone there is nobody left to tell.
-        let _ = writeln!(io::stderr().lock(), "{text}");
+        let _ = writeln!(io::stderr().lock(), "{}", for_log(&logging::redact(text)));
     }
 
     pub fn warn(&self, text: &str) {
         self.note(&format!(
-            "{} {text}",
-            style("warning:").yellow().bold().for_stderr()
+            "{} {}",
+            style("warning:").yellow().bold().for_stderr(),
+            without_secrets(text)
         ));
+    }
+
+    pub fn warn_of_left_out(&self, left_out: &[LeftOut]) {
+        for LeftOut { name, reason, .. } in left_out {
+            self.warn(&clean(&format!("{name} is left out: {reason}")));
+        }
     }
 
     /// Reports the error that ended a command.
     pub fn fail(&self, error: &Error) {
+        let error = Error {
+            message: without_secrets(&error.message),
+            hint: error.hint.as_deref().map(without_secrets),
+            ..error.clone()
+        };
         // Problems in files come already laid out, each under its own "error:".
         let label = if error.message.starts_with("error") {
             String::new()
@@ -86,6 +97,10 @@ impl Output {
             );
         }
     }
+}
+
+fn without_secrets(text: &str) -> String {
+    secrets::hide(&logging::redact(text))
 }
 
 /// A reader such as `head` may stop early, and that is no failure of ours.

@@ -31,7 +31,15 @@ pub struct Args {
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
     let output = context.output;
     let store = Store::new(spec::load_project(&args.paths, context.config.as_deref())?.root);
-    let (stored, earlier) = store.find(&args.run, &|warning| output.warn(warning))?;
+    let warn = |warning: &str| output.warn(warning);
+    let (mut stored, mut earlier) = store.find(&args.run, &warn)?;
+    // A rescore that stopped short replaced nothing, so the next one starts from its original.
+    if !earlier.is_result()
+        && !earlier.rehearsal
+        && let Some(original) = &earlier.rescored_from
+    {
+        (stored, earlier) = store.find(original, &warn)?;
+    }
     let rescore = Rescore {
         stored,
         earlier,

@@ -50,6 +50,9 @@ pub struct RunFlags {
     /// provisional
     #[arg(long, help_heading = "What runs")]
     pub reuse: bool,
+    /// Let the run pass though some cases or skills cannot be loaded, and are left out
+    #[arg(long, help_heading = "What runs")]
+    pub allow_partial: bool,
     /// Label the run, for history and reports
     #[arg(long, value_name = "TEXT", value_parser = note, help_heading = "Output")]
     pub note: Option<String>,
@@ -177,6 +180,7 @@ impl RunFlags {
             fail_fast: self.fail_fast,
             until_clear: self.until_clear,
             suite: self.suite,
+            allow_partial: self.allow_partial,
             measure: None,
             reuse: if self.reuse {
                 Some(Reuse {

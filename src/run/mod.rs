@@ -147,6 +147,7 @@ fn show_plan(plan: &Plan, preview: &Preview, consent: &[String], output: Output)
 }
 
 fn show_warnings(preview: &Preview, output: Output) {
+    output.warn_of_left_out(&preview.left_out);
     for warning in &preview.warnings {
         output.warn(&report::text::clean(warning));
     }

@@ -6,7 +6,7 @@ use evalctl_engine::plan::{self, Estimate, Plan, Route};
 use evalctl_record::HarnessId;
 use evalctl_record::store::Store;
 use evalctl_record::{BudgetInfo, Record, stats};
-use evalctl_spec::SandboxKind;
+use evalctl_spec::{LeftOut, SandboxKind};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -30,6 +30,8 @@ pub struct Preview {
     pub cells: Vec<CellPreview>,
     pub keys: Vec<Route>,
     pub estimate: Option<Estimate>,
+    /// What was asked for, and will not run.
+    pub left_out: Vec<LeftOut>,
     pub warnings: Vec<String>,
 }
 
@@ -112,6 +114,7 @@ impl Preview {
             cells: cells(plan, reusable.as_deref()),
             keys: plan.grants()?.routes.clone(),
             estimate,
+            left_out: plan.left_out.clone(),
             warnings: plan.warnings.clone(),
         })
     }

@@ -47,6 +47,7 @@ fn merge(first: RunFlags, given: &RunFlags) -> Result<RunFlags, Error> {
         budget_tokens: given.budget_tokens.or(first.budget_tokens),
         budget_attempts: given.budget_attempts.or(first.budget_attempts),
         budget_time: given.budget_time.or(first.budget_time),
+        allow_partial: given.allow_partial || first.allow_partial,
         ..first
     };
 
@@ -62,7 +63,7 @@ fn merge(first: RunFlags, given: &RunFlags) -> Result<RunFlags, Error> {
                 "a resumed run keeps its evals, harnesses, environments and runs",
             );
             return Err(
-                error.hint("with --resume, give only --jobs, --retries and the --budget flags")
+                error.hint("with --resume, give only --jobs, --retries, --allow-partial and the --budget flags")
             );
         }
     }

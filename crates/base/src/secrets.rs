@@ -37,27 +37,21 @@ pub fn hide_as_in(text: &str, line: &str) -> String {
 /// Where an ellipsis or a cut marker shows that `text` was cut, also once it has been quoted or put
 /// on one line. Each range takes in the character that the cut broke, if any.
 pub fn cuts(text: &str) -> Vec<Range<usize>> {
-    const EDGES: [&str; 3] = ["\n", " ", "\\n"];
+    // Between a marker and the text stand line ends, as they are or quoted, and broken characters.
+    let is_gap = |c: char| c.is_whitespace() || c == char::REPLACEMENT_CHARACTER;
     let mut cuts: Vec<_> = text
         .match_indices('…')
         .map(|(at, mark)| at..at + mark.len())
         .collect();
     // The two ends of a marker count by themselves, since a later cut may have taken the other.
     for (at, _) in text.match_indices("[...") {
-        let before = &text[..at];
-        let before = EDGES
-            .iter()
-            .find_map(|edge| before.strip_suffix(edge))
-            .unwrap_or(before);
-        cuts.push(before.trim_end_matches(char::REPLACEMENT_CHARACTER).len()..at + 1);
+        let before = text[..at].trim_end_matches(is_gap).trim_end_matches("\\n");
+        cuts.push(before.trim_end_matches(is_gap).len()..at + 1);
     }
     for (at, mark) in text.match_indices("...]") {
         let after = &text[at + mark.len()..];
-        let after = EDGES
-            .iter()
-            .find_map(|edge| after.strip_prefix(edge))
-            .unwrap_or(after);
-        cuts.push(at..text.len() - after.trim_start_matches(char::REPLACEMENT_CHARACTER).len());
+        let after = after.trim_start_matches(is_gap).trim_start_matches("\\n");
+        cuts.push(at..text.len() - after.trim_start_matches(is_gap).len());
     }
     cuts
 }

@@ -56,6 +56,10 @@ pub enum Cause {
     NotOffered,
     /// A check or the judge could not run.
     Check,
+    /// The machine let it down: a disk was full, or evalctl was suspended.
+    Host,
+    /// Its arm could get no verdict, so it was not paid for.
+    Withheld,
     /// The run's budget was spent.
     RunBudget,
     /// The run was interrupted.
@@ -172,6 +176,12 @@ impl Attempt {
         ArmId::new(&self.harness, &self.environment)
     }
 
+    /// How many tries were lost before this one, in this run or in the one that it was reused from.
+    pub fn earlier_lost_tries(&self) -> u32 {
+        let elsewhere = self.reused_from.as_ref().map_or(0, |it| it.lost_tries);
+        self.retries.saturating_add(elsewhere)
+    }
+
     pub fn duration_seconds(&self) -> f64 {
         self.phases.iter().map(|phase| phase.seconds).sum()
     }
@@ -204,6 +214,9 @@ pub struct ReusedFrom {
     /// When it started.
     #[schemars(with = "String")]
     pub started: Timestamp,
+    /// The tries that were lost in that run for this one to be had.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lost_tries: u32,
 }
 
 /// One prompt and the agent's work on it.

@@ -82,7 +82,7 @@ fn candidates(store: &Store, warn: Warn) -> Result<Vec<Candidate>> {
         .map(|run| run.id)
         .collect();
     let summaries = Index::read(store, warn, |index| index.summaries())?;
-    let results = summaries.into_iter().filter(|record| !record.rehearsal);
+    let results = summaries.into_iter().filter(Record::is_result);
     Ok(results
         .map(|record| Candidate {
             recorded: recorded.contains(&record.run_id),

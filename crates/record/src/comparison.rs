@@ -112,6 +112,8 @@ pub struct Comparison {
     pub interval: Option<[f64; 2]>,
     /// What the interval says.
     pub verdict: ComparisonVerdict,
+    /// Why the attempts support no verdict, and the fix. The comparison then has no lifts.
+    pub withheld: Option<String>,
     /// The lift in the share of attempts that passed.
     pub pass_lift: Option<Lift>,
     /// The lift in the mean score.
@@ -175,6 +177,29 @@ pub struct Comparison {
 impl Comparison {
     /// What `harness` holds in a pooled comparison, and `eval` in an overall one.
     pub const POOLED: &str = "all";
+
+    /// Takes back every figure that sets one arm against the other. Each arm's own counts stay.
+    pub fn withhold(&mut self, reason: String) {
+        let own = std::mem::take(self);
+        *self = Self {
+            withheld: Some(reason),
+            eval: own.eval,
+            harness: own.harness,
+            variant: own.variant,
+            baseline: own.baseline,
+            variant_harness: own.variant_harness,
+            baseline_harness: own.baseline_harness,
+            measure: own.measure,
+            in_suite: own.in_suite,
+            pooled: own.pooled,
+            diagnostic: own.diagnostic,
+            control_arm: own.control_arm,
+            variant_arm: own.variant_arm,
+            margin: own.margin,
+            stopping: own.stopping,
+            ..Self::default()
+        };
+    }
 
     pub fn is_against_control(&self) -> bool {
         self.baseline == CONTROL
@@ -484,6 +509,9 @@ pub enum Finding {
     Works,
     /// The body helps when the agent is made to read it, and the agent does not reach for it.
     BadDescription,
+    /// The body helps when the agent is made to read it, and the agent sent the model only the
+    /// skill's name.
+    Undescribed,
     /// The body does not help even when the agent is made to read it.
     BadBody,
     /// A placebo helps about as much.
@@ -515,6 +543,10 @@ pub enum ReasonKind {
     AttemptError,
     /// A budget or an interruption left planned attempts unrun.
     Unfinished,
+    /// An arm was not what it says, or lost tries could have made a verdict.
+    Withheld,
+    /// Work that was asked for could not be loaded, or could not be graded again.
+    LeftOut,
     /// A variant hurt.
     Hurt,
     /// A cell is under `gate.min_pass_rate`.
@@ -535,7 +567,11 @@ impl ReasonKind {
     /// The verdict that the rule gives.
     pub fn verdict(self) -> Verdict {
         match self {
-            Self::NothingRan | Self::AttemptError | Self::Unfinished => Verdict::Error,
+            Self::NothingRan
+            | Self::AttemptError
+            | Self::Unfinished
+            | Self::Withheld
+            | Self::LeftOut => Verdict::Error,
             _ => Verdict::Fail,
         }
     }

@@ -42,6 +42,9 @@ pub struct Settings {
     pub suite: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub fail_fast: bool,
+    /// The user let the run pass though some of its work is in `left_out`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allow_partial: bool,
     /// The run's budget.
     #[serde(default, skip_serializing_if = "is_default")]
     pub budget: BudgetInfo,
@@ -144,6 +147,29 @@ pub struct CaseInfo {
     pub name: String,
     /// The start of each turn's prompt. Transcripts have all of it.
     pub prompts: Vec<String>,
+    /// A hash of what the agent is asked and given, without any check. Absent in format 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
+    /// Set where the case passes or fails as a whole, by most of its runs, as a trigger query does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub majority: Option<Majority>,
+}
+
+/// How many of a case's runs must pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Majority {
+    AtLeastHalf,
+    MoreThanHalf,
+}
+
+impl Majority {
+    pub fn is_met(self, passed: u32, failed: u32) -> bool {
+        match self {
+            Self::AtLeastHalf => passed >= failed,
+            Self::MoreThanHalf => passed > failed,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -45,9 +45,9 @@ pub use fingerprint::{ArmFingerprint, Fingerprint, Fingerprints, Today};
 pub use harness_id::HarnessId;
 pub use inputs::{
     BudgetInfo, CaseInfo, Content, EnvironmentInfo, EvalInfo, GateInfo, GitState, HarnessInfo,
-    JudgeInfo, LimitsInfo, SandboxInfo, Settings,
+    JudgeInfo, LimitsInfo, Majority, SandboxInfo, Settings,
 };
-pub use run::{CutShort, Record, RunState, Verdict};
+pub use run::{CutShort, LeftOut, Record, RunState, Verdict};
 pub use traffic::{CallEnd, HostContact, ModelCall, NetworkPhase, Traffic};
 pub use usage::Usage;
 

@@ -59,6 +59,17 @@ pub struct CutShort {
     pub reason: String,
 }
 
+/// Work that a run was asked for, and could not do.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct LeftOut {
+    /// The case, eval or skill.
+    pub name: String,
+    /// How many cases it stands for; 1 where that is unknown.
+    pub cases: u32,
+    /// Why, in one line.
+    pub reason: String,
+}
+
 /// The record of one `evalctl run`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Record {
@@ -76,8 +87,12 @@ pub struct Record {
     pub reasons: Vec<Reason>,
     pub state: RunState,
     /// Under `--until-clear`, why attempts were left unstarted. Such a run has no entries for them.
+    /// For a rescore, why not all the work was graded again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cut_short: Option<CutShort>,
+    /// What was asked for and is not in `evals`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<LeftOut>,
     /// The label that `--note` gave it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
@@ -108,6 +123,10 @@ pub struct Record {
     /// All that this run is known to have spent: agents, retries and the judge. Null when nothing
     /// is known.
     pub usage: Option<Usage>,
+    /// What the trivial calls used that tested whether the judge or a provider answers. It is part
+    /// of `usage`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probe_usage: Option<Usage>,
     /// The version of evalctl that wrote this.
     pub evalctl_version: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -131,7 +150,7 @@ pub struct Record {
     pub questions: Vec<QuestionResult>,
     /// The last try of each attempt, in order of `id`.
     pub attempts: Vec<Attempt>,
-    /// Earlier tries that went unscored. They count towards `usage` and nothing else.
+    /// Earlier tries that went unscored. They count towards `usage`, and enter no rate.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub retried: Vec<Attempt>,
 }
@@ -192,7 +211,12 @@ impl Record {
             .chain(&self.retried)
             .map(|attempt| attempt.judge_usage);
         let by_questions = self.questions.iter().map(|question| question.usage);
-        let mut usage = Usage::total(by_agents.chain(by_judge).chain(by_questions))?;
+        let mut usage = Usage::total(
+            by_agents
+                .chain(by_judge)
+                .chain(by_questions)
+                .chain([self.probe_usage]),
+        )?;
         // An agent that worked at an unknown cost makes the whole cost unknown, not smaller.
         if self
             .fresh_tries()
@@ -209,6 +233,24 @@ impl Record {
         attempt.stop.is_some()
             && attempt.usage.is_none()
             && self.harnesses.iter().any(calls_a_model)
+    }
+
+    /// Whether it counts in history, comparisons and SQL. A rescore that stopped short would
+    /// otherwise take the place of the whole run that it came from.
+    pub fn is_result(&self) -> bool {
+        let stopped_short = self.cut_short.is_some() || self.state != RunState::Finished;
+        let is_partial_rescore = self.rescored_from.is_some() && stopped_short;
+        !self.rehearsal && !is_partial_rescore
+    }
+
+    /// `3 of 4 ran`, in cases, when work was left out.
+    pub fn share_that_ran(&self) -> Option<String> {
+        if self.left_out.is_empty() {
+            return None;
+        }
+        let ran: usize = self.evals.iter().map(|eval| eval.cases.len()).sum();
+        let left_out: usize = self.left_out.iter().map(|it| it.cases as usize).sum();
+        Some(format!("{ran} of {} ran", ran + left_out))
     }
 
     pub fn eval(&self, name: &str) -> Option<&EvalInfo> {

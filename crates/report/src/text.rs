@@ -42,16 +42,43 @@ pub fn one_line(text: &str) -> String {
 }
 
 /// Parts the marks that CI runners obey when they see them in a log.
-pub fn for_log(line: &str) -> String {
-    let line = line
-        .replace("##[", "## [")
-        .replace("##vso[", "## vso[")
-        .replace("##teamcity[", "## teamcity[");
-    if line.trim_start().starts_with("::") {
-        line.replacen("::", ": :", 1)
-    } else {
-        line
+pub fn for_log(text: &str) -> String {
+    let mut parted = String::with_capacity(text.len());
+    for line in with_marks_as(text, "## ").split_inclusive('\n') {
+        if line.trim_start().starts_with("::") {
+            parted += &line.replacen("::", ": :", 1);
+        } else {
+            parted += line;
+        }
     }
+    parted
+}
+
+/// The same for JSON, whose value stays as it is.
+pub fn json_for_log(json: &str) -> String {
+    with_marks_as(json, r"#\u0023")
+}
+
+/// Writes the `##` of each mark that works anywhere in a line as `hashes`.
+fn with_marks_as(text: &str, hashes: &str) -> String {
+    let mut pieces = text.split("##");
+    let mut written = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        // An odd `#` makes a mark of its own with the one before it.
+        let name = piece.strip_prefix('#').unwrap_or(piece);
+        if ["[", "vso[", "teamcity["]
+            .iter()
+            .any(|mark| name.starts_with(mark))
+        {
+            written += &piece[..piece.len() - name.len()];
+            written += hashes;
+            written += name;
+        } else {
+            written += "##";
+            written += piece;
+        }
+    }
+    written
 }
 
 /// A spreadsheet runs a field that starts like a formula, unless an apostrophe comes first.

@@ -21,7 +21,7 @@ use super::{
     Baseline, Capture, Change, Changes, Command, Found, Image, Kind, Limits, Listener, Output,
     Paths, Process, Role, SandboxSpec, Stream, changes, names, net,
 };
-use crate::relay::message::{EndTarget, Exec, Ready, RelayReply, RelayRequest};
+use crate::relay::message::{DiskSpace, EndTarget, Exec, Ready, RelayReply, RelayRequest};
 
 /// Handing a large workspace to its user is part of starting.
 const START_TIMEOUT: Duration = Duration::from_secs(600);
@@ -293,6 +293,22 @@ impl Sandbox {
             root.delete(paths).await?;
         }
         Ok(())
+    }
+
+    /// The folders in which the agent and the checks write.
+    pub fn writable_folders(&self) -> Vec<String> {
+        let paths = &self.0.paths;
+        let temporary = self.var(Role::Agent, "TMPDIR").unwrap_or("/tmp".into());
+        vec![paths.workspace.clone(), paths.home.clone(), temporary]
+    }
+
+    /// The space on the fullest disk that holds one of those folders.
+    pub async fn disk_space(&self) -> Result<DiskSpace> {
+        let request = RelayRequest::Space(self.writable_folders());
+        match self.0.link.open(&request)?.reply().await? {
+            RelayReply::Space(space) => Ok(space),
+            other => Err(unexpected(other)),
+        }
     }
 
     pub(super) fn workspace(&self) -> Root<'_> {

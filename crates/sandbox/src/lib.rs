@@ -43,6 +43,7 @@ pub use net::Listener;
 pub use output::{Captured, Output};
 pub use owner::Owner;
 pub use process::{Pipe, Process};
+pub use relay::message::DiskSpace;
 pub use types::{
     Cleaned, Fact, Image, Kind, Limits, Paths, Progress, SandboxSpec, Settings, Sweep, silent,
 };

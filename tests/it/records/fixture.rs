@@ -100,6 +100,7 @@ impl Run {
         for attempt in &mut self.0.attempts {
             if attempt.environment == arm {
                 attempt.reused_from = Some(ReusedFrom {
+                    lost_tries: 0,
                     run_id: source.run_id.clone(),
                     attempt: attempt.id,
                     started: source.timestamp,

@@ -1,5 +1,8 @@
 //! `evalctl rescore`.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use serde_json::Value;
 
 use super::judge::judged;
@@ -41,19 +44,67 @@ fn todays_checks_run_on_the_rebuilt_workspace_and_the_new_record_points_at_the_o
         record(&project, &["show", first["run_id"].as_str().unwrap()])["verdict"],
         "FAIL"
     );
-    assert!(!second["warnings"].to_string().contains("has changed"));
+}
 
-    let third = rescore(
-        &project,
-        &format!("{TASK}\nenvironment.setup = 'touch new'"),
-        "{ run = 'test -e new' }",
+#[test]
+fn work_on_another_task_is_not_graded() {
+    let cases =
+        |first: &str| format!("cases = [{first} {{ prompt = 'a', files = {{ in = '1' }} }}]");
+    let project = project(
+        &format!("{}\nchecks = [{{ run = 'true' }}]", cases("")),
+        "cat",
     );
-    assert!(
-        third["warnings"]
-            .to_string()
-            .contains("has changed, and its checks ran in today's"),
-        "{third:#}"
+    record(&project, &["run"]);
+    for (task, what) in [
+        (cases("").replace("'a'", "'b'"), "prompts or files of case"),
+        (cases("").replace("'1'", "'2'"), "prompts or files of case"),
+        (
+            cases("") + "\nenvironment.setup = 'touch new'",
+            "the setup of `control`",
+        ),
+    ] {
+        project.write("a.eval.toml", task + "\nchecks = [{ run = 'true' }]");
+        project
+            .evalctl(&["rescore", "latest"])
+            .expect_exit(2)
+            .expect_stderr(what);
+    }
+
+    // The case now has another number, and a rule leaves its task as it was.
+    project.write("rule.md", "Be brief.");
+    let task = cases("{ prompt = 'new', checks = [{ run = 'false' }] },")
+        + "\nenvironment.rules = ['rule.md']";
+    assert_eq!(
+        rescore(&project, &task, "{ run = 'true' }")["verdict"],
+        "PASS"
     );
+}
+
+#[test]
+fn a_rescore_that_cannot_redo_the_passes_gives_no_rate_and_replaces_nothing() {
+    // With `keep_servers`, no sandbox can be rebuilt.
+    let task = "keep_servers = true\ncases = [{ prompt = 'good' }, { prompt = 'bad' }]";
+    let reply = "{ reply = { contains = 'good' } }";
+    let project = project(&format!("{task}\nchecks = [{reply}]"), "cat");
+    let first = record(&project, &["run"]);
+    let results = || {
+        project
+            .evalctl(&["query", "select run_id from runs where not superseded"])
+            .stdout
+    };
+
+    let partial = rescore(&project, task, &format!("{reply}, {{ run = 'true' }}"));
+    assert_eq!(partial["verdict"], "ERROR");
+    assert!(partial["cells"][0]["pass_rate"].is_null(), "{partial:#}");
+    assert!(results().contains(first["run_id"].as_str().unwrap()));
+    assert!(!results().contains(partial["run_id"].as_str().unwrap()));
+
+    let whole = rescore(&project, task, "{ reply = { contains = 'd' } }");
+    assert_eq!(
+        (&whole["passed"], &whole["rescored_from"]),
+        (&2.into(), &first["run_id"])
+    );
+    assert!(!results().contains(first["run_id"].as_str().unwrap()));
 }
 
 #[test]
@@ -157,6 +208,36 @@ fn a_judges_error_is_mended_without_the_agent() {
         "",
     );
     assert_eq!(provider.calls().len(), 3);
+}
+
+#[test]
+fn a_resume_grades_finished_work_again_and_does_not_roll_it() {
+    let is_mended = Arc::new(AtomicBool::new(false));
+    let provider = Provider::start({
+        let is_mended = is_mended.clone();
+        move |_, _| {
+            if is_mended.load(Ordering::SeqCst) {
+                score("no", 0.0)
+            } else {
+                Answer::Text("no verdict".into())
+            }
+        }
+    });
+    let eval = format!("{TASK}\nchecks = [{{ judge = 'Good?' }}]");
+    let project = judged(&provider, "anthropic", &eval, "echo Done.");
+    let first = attempt(&project);
+    expect(&first, "error", "");
+
+    let resume = ["run", "--resume", "latest"];
+    project
+        .evalctl(&resume)
+        .expect_exit(2)
+        .expect_stderr("is not run again");
+    is_mended.store(true, Ordering::SeqCst);
+    let resumed = record(&project, &resume);
+    expect(&resumed["attempts"][0], "fail", "");
+    assert_eq!(resumed["attempts"][0]["started"], first["started"]);
+    assert!(resumed["retried"].is_null());
 }
 
 #[test]

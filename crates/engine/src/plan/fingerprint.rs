@@ -26,6 +26,22 @@ const TIMEOUT: &str = "timeout";
 const ATTEMPT_BUDGET: &str = "attempt budget";
 pub const JUDGE: &str = "judge";
 
+/// The parts of an environment that make up the task, and that checks see. The others, such as
+/// skills and limits, only help or hinder the agent.
+const SCENE: [&str; 11] = [
+    "image",
+    "workspace",
+    "files",
+    "system_files",
+    "workdir",
+    "user",
+    "as_image_says",
+    "setup",
+    "env",
+    "compose",
+    "services",
+];
+
 /// 64 bits tell a project's inputs apart, and keep records short.
 const HEX_DIGITS: usize = 16;
 
@@ -189,6 +205,19 @@ pub(super) fn of_attempt(
     add_cases(&mut parts, planned.plan, planned.arm, &[("", planned.case)]);
     add(&mut parts, "machine", machine);
     short(spec::hash::of(&parts))
+}
+
+/// What the agent is asked and given in one case.
+pub fn of_assignment(case: &Case) -> String {
+    short(case.assignment_hash())
+}
+
+/// The parts of an arm's task that differ between its stored fingerprint and today's `environment`.
+pub fn changes_of_scene(then: &Fingerprint, environment: &spec::Environment) -> Vec<&'static str> {
+    let now = spec::hash::by_field(environment);
+    let has_changed =
+        |part: &&str| then.0.get(*part) != now.get(*part).cloned().map(short).as_ref();
+    SCENE.into_iter().filter(has_changed).collect()
 }
 
 /// Whether a part of the grading can differ while one attempt's own checks and judge are the same.

@@ -7,9 +7,11 @@ use evalctl_base::tree::PartsHasher;
 use evalctl_record::store::git_state;
 use evalctl_record::{
     self as record, BudgetInfo, CaseInfo, Content, EnvironmentInfo, EvalInfo, GateInfo,
-    HarnessInfo, JudgeInfo, LiftMeasure, Record, Settings,
+    HarnessInfo, JudgeInfo, LeftOut, LiftMeasure, Majority, Record, Settings,
 };
-use evalctl_spec::{Budget, Case, Environment, Eval, GitOrigin, ImageSource, Measure};
+use evalctl_spec::{
+    Budget, Case, Environment, Eval, EvalFormat, GitOrigin, ImageSource, Measure, TRIGGERS,
+};
 use jiff::Timestamp;
 
 use super::{Arm, EvalPlan, Plan, fingerprint};
@@ -47,9 +49,19 @@ pub fn header(plan: &Plan) -> Record {
             until_clear: plan.evals.iter().any(|planned| planned.until_clear),
             fail_fast: plan.fail_fast,
             suite: plan.suite,
+            allow_partial: plan.allow_partial,
             budget: budget_info(plan.budget),
             judge: judge_info(plan),
         },
+        left_out: plan
+            .left_out
+            .iter()
+            .map(|left_out| LeftOut {
+                name: left_out.name.clone(),
+                cases: u32::try_from(left_out.cases).unwrap_or(u32::MAX),
+                reason: as_stored(&left_out.reason).unwrap_or_default(),
+            })
+            .collect(),
         warnings: plan
             .warnings
             .iter()
@@ -97,7 +109,11 @@ pub(super) fn eval_info(plan: &Plan, planned: &EvalPlan) -> EvalInfo {
             max_loss: eval.gate.max_loss,
         },
         harnesses: planned.own_harnesses.iter().map(Harness::id).collect(),
-        cases: eval.cases.iter().map(case_info).collect(),
+        cases: eval
+            .cases
+            .iter()
+            .map(|case| case_info(eval, case))
+            .collect(),
         environments: planned
             .distinct_arms()
             .into_iter()
@@ -108,13 +124,26 @@ pub(super) fn eval_info(plan: &Plan, planned: &EvalPlan) -> EvalInfo {
     }
 }
 
-fn case_info(case: &Case) -> CaseInfo {
+fn case_info(eval: &Eval, case: &Case) -> CaseInfo {
     let prompts = case.turns.iter().flat_map(|turn| &turn.prompt);
     CaseInfo {
         name: case.name.clone(),
         prompts: prompts
-            .map(|text| shorten(text, PROMPT_CHARACTERS + 1))
+            .map(|text| shorten(&text.to_string(), PROMPT_CHARACTERS + 1))
             .collect(),
+        task: Some(fingerprint::of_assignment(case)),
+        majority: majority(eval, case),
+    }
+}
+
+/// As in the tool that trigger sets come from, a skill that loads in half the runs has triggered.
+fn majority(eval: &Eval, case: &Case) -> Option<Majority> {
+    if eval.format != EvalFormat::TriggerSet {
+        None
+    } else if case.checks().any(|check| check.name == TRIGGERS) {
+        Some(Majority::AtLeastHalf)
+    } else {
+        Some(Majority::MoreThanHalf)
     }
 }
 

@@ -38,6 +38,8 @@ pub struct PlanOptions {
     pub measure: Option<Measure>,
     /// Take stored attempts where their fingerprints match.
     pub reuse: Option<Reuse>,
+    /// Let the run pass though some of what was asked for could not be loaded.
+    pub allow_partial: bool,
     /// A label for the run.
     pub note: Option<String>,
     /// For the whole run.

@@ -26,7 +26,7 @@ pub fn make_plan(loaded: Loaded, options: &PlanOptions) -> Result<Plan> {
         project,
         evals,
         warnings: file_warnings,
-        ..
+        left_out,
     } = loaded;
     let (_, profile) = options.find_profile(&project)?;
     let providers = Providers::of(&project)?;
@@ -51,6 +51,7 @@ pub fn make_plan(loaded: Loaded, options: &PlanOptions) -> Result<Plan> {
 
     let mut plan = assemble(project, planned_evals, options)?;
     plan.warnings = file_warnings.iter().map(ToString::to_string).collect();
+    plan.left_out = left_out;
     refusals::refuse_idle_options(&plan, options)?;
     let judge_in_files = plan.project.judge.model.clone();
     judge::choose(&mut plan, options.judge.as_deref())?;
@@ -108,6 +109,8 @@ fn assemble(project: Project, evals: Vec<EvalPlan>, options: &PlanOptions) -> Re
         attach: options.attach,
         keep_running: options.keep_running,
         record: profile.record == Some(true) && options.mode == Mode::Live,
+        left_out: Vec::new(),
+        allow_partial: options.allow_partial,
         warnings: Vec::new(),
         overridden: Vec::new(),
         grants: OnceLock::new(),

@@ -6,7 +6,9 @@ use std::time::Duration;
 use anyhow::Result;
 use evalctl_gateway::model::{Prices, Providers};
 
-use evalctl_spec::{Budget, Environment, Eval, EvalFormat, ImageSource, Project, SandboxKind};
+use evalctl_spec::{
+    Budget, Environment, Eval, EvalFormat, ImageSource, LeftOut, Project, SandboxKind,
+};
 use indexmap::IndexMap;
 
 use super::{Arm, Grants, Mode, Reuse};
@@ -36,6 +38,10 @@ pub struct Plan {
     pub keep_running: bool,
     /// Copy the run to `.history/` when it ends.
     pub record: bool,
+    /// What was asked for, and could not be loaded.
+    pub left_out: Vec<LeftOut>,
+    /// The run may pass all the same.
+    pub allow_partial: bool,
     pub warnings: Vec<String>,
     /// The parts of the fingerprints that an option or the profile set in place of the files.
     pub(super) overridden: Vec<String>,

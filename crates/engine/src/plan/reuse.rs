@@ -115,10 +115,18 @@ impl<'a> Search<'a> {
     }
 
     fn look_in(&mut self, run: Arc<StoredRun>, record: &Record, oldest_allowed: Timestamp) {
+        // Taking only what was scored would forget the tries that were lost, and so roll them again
+        // unseen. Each is charged to the next repeat of it that is taken.
+        let mut lost_tries: HashMap<String, u32> = HashMap::new();
+        for attempt in record.attempts.iter().filter(|it| !had_a_fair_try(it)) {
+            if let Some((fingerprint, _)) = identity(attempt) {
+                *lost_tries.entry(fingerprint).or_default() += attempt.earlier_lost_tries() + 1;
+            }
+        }
         for attempt in record
             .attempts
             .iter()
-            .filter(|attempt| had_a_fair_try(attempt))
+            .filter(|attempt| had_a_fair_try(attempt) && attempt.mismatches.is_empty())
         {
             let Some((fingerprint, started)) = identity(attempt) else {
                 continue;
@@ -135,7 +143,7 @@ impl<'a> Search<'a> {
             let group = &mut self.groups[group];
             if started < oldest_allowed
                 || group.found.len() >= group.size
-                || !self.taken.insert((fingerprint, started))
+                || !self.taken.insert((fingerprint.clone(), started))
             {
                 continue;
             }
@@ -145,11 +153,14 @@ impl<'a> Search<'a> {
                 run_id: worked_in.clone(),
                 attempt: attempt.id,
                 started,
+                lost_tries: 0,
             };
+            let mut origin = attempt.reused_from.clone().unwrap_or_else(own_origin);
+            origin.lost_tries += attempt.retries + lost_tries.remove(&fingerprint).unwrap_or(0);
             group.found.push_back(StoredAttempt {
                 run: run.clone(),
                 attempt: attempt.clone(),
-                origin: attempt.reused_from.clone().unwrap_or_else(own_origin),
+                origin,
                 grading: fingerprints.grading.clone(),
                 usd: estimate::cost(attempt, record),
             });

@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::archive::{Aliases, Archive};
 use super::prepare::PreparedArms;
 use super::sandboxes::Sandboxes;
-use super::{Event, INTERRUPTED, Runtime, dispatch, reuse};
+use super::{Event, INTERRUPTED, Runtime, dispatch, resume, reuse};
 use crate::harness::Harness;
 use crate::plan::Plan;
 use crate::score::Judge;
@@ -128,6 +128,8 @@ impl ActiveRun {
         prepared
             .describe_in(record, &self.plan, &sandboxes.backend)
             .await?;
+        let grading = Box::pin(resume::grade_kept_work(self, record));
+        self.stop_agents.run_until_cancelled(grading).await;
         self.archive.writer.save_header(record)?;
         if self.plan.reuse.is_some() {
             let reusing = Box::pin(reuse::fill(self, &prepared, record));

@@ -11,12 +11,15 @@ use tokio::task::{self, JoinSet};
 
 use super::prepare::PreparedArms;
 use super::sandboxes::Sandboxes;
+use super::spoilt::Spoilt;
 use super::{ActiveRun, Event, attempt};
 use crate::plan::PlannedAttempt;
 
 /// The wait before a retry, times its number. Without it, a fault that is over in a moment would
 /// use up every try.
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
+/// How often an attempt is tried again after the machine voided its try, whatever `retries` says.
+const FREE_RETRIES: u32 = 2;
 /// How long an engine may take to come back.
 const LONGEST_ENGINE_WAIT: Duration = Duration::from_secs(90);
 const ENGINE_POLL: Duration = Duration::from_millis(500);
@@ -35,6 +38,12 @@ pub async fn run_attempts(
         done: kept.len(),
     });
 
+    let mismatched: Vec<_> = kept
+        .iter()
+        .filter(|it| !it.mismatches.is_empty())
+        .cloned()
+        .collect();
+
     let mut dispatcher = Dispatcher {
         run,
         sandboxes,
@@ -49,7 +58,11 @@ pub async fn run_attempts(
             .collect(),
         retried,
         engine_is_lost: false,
+        spoilt: Spoilt::default(),
     };
+    for attempt in &mismatched {
+        dispatcher.drop_spoilt_arms(attempt);
+    }
     dispatcher.dispatch().await;
     let Dispatcher {
         schedule,
@@ -85,6 +98,7 @@ struct Dispatcher<'a> {
     /// By attempt: how many of its tries are in `retried`.
     earlier_tries: HashMap<u32, u32>,
     engine_is_lost: bool,
+    spoilt: Spoilt,
 }
 
 #[derive(Clone, Copy)]
@@ -93,6 +107,8 @@ struct RunningTry {
     /// How often this process has retried the attempt. A resume gives each attempt its retries
     /// anew.
     retries: u32,
+    /// How many further tries it had that were not counted as retries.
+    free_retries: u32,
 }
 
 impl Dispatcher<'_> {
@@ -193,7 +209,11 @@ impl Dispatcher<'_> {
                     &rejection,
                 );
             } else {
-                self.start(RunningTry { slot, retries: 0 });
+                self.start(RunningTry {
+                    slot,
+                    retries: 0,
+                    free_retries: 0,
+                });
             }
         }
     }
@@ -222,7 +242,7 @@ impl Dispatcher<'_> {
     }
 
     fn start(&mut self, running: RunningTry) {
-        let RunningTry { slot, retries } = running;
+        let RunningTry { slot, retries, .. } = running;
         self.run.runtime.charge_try();
         let image = self
             .arms
@@ -248,33 +268,61 @@ impl Dispatcher<'_> {
         self.running.insert(handle.id(), running);
     }
 
+    /// The try that follows one that has ended, if another could do better.
+    fn next_try(&self, mut running: RunningTry, attempt: &Attempt) -> Option<RunningTry> {
+        // A try that showed its arm to be another than was named must stay in view.
+        if self.stop_reason().is_some() || !attempt.mismatches.is_empty() {
+            return None;
+        }
+        let retries = PlannedAttempt::of(&self.run.plan, running.slot)
+            .eval_plan
+            .retries;
+        match attempt.cause? {
+            Cause::Host if running.free_retries < FREE_RETRIES => running.free_retries += 1,
+            Cause::Sandbox | Cause::Agent | Cause::Provider if running.retries < retries => {
+                running.retries += 1;
+            }
+            // Another try cannot mend a rejected key, a broken check or a skill that the agent does
+            // not offer.
+            _ => return None,
+        }
+        Some(running)
+    }
+
+    fn drop_spoilt_arms(&mut self, attempt: &Attempt) {
+        let useless = self.spoilt.add(attempt, self.header);
+        if useless.is_empty() {
+            return;
+        }
+        let plan = &self.run.plan;
+        let is_useless = |slot: Slot| {
+            let entry = PlannedAttempt::of(plan, slot).blank_entry();
+            entry.eval == attempt.eval && useless.contains(&entry.arm())
+        };
+        let reason = format!("there can be no verdict, after attempt {}", attempt.id);
+        self.schedule
+            .drop_waiting(is_useless, Outcome::Skipped, Cause::Withheld, &reason);
+    }
+
     fn retry_or_finish(&mut self, running: RunningTry, attempt: Attempt) {
-        let RunningTry { slot, retries } = running;
+        let slot = running.slot;
         let run = self.run;
         let planned = PlannedAttempt::of(&run.plan, slot);
-        // Another try cannot mend a rejected key, a broken check or a skill that the agent does not
-        // offer.
-        let may_be_transient = matches!(
-            attempt.cause,
-            Some(Cause::Sandbox | Cause::Agent | Cause::Provider)
-        );
-        let will_retry =
-            may_be_transient && retries < planned.eval_plan.retries && self.stop_reason().is_none();
+        let next_try = self.next_try(running, &attempt);
+        let will_retry = next_try.is_some();
         run.tell(Event::Finished {
             attempt: &attempt,
             run: run.archive.writer.run(),
             will_retry,
         });
 
-        if will_retry {
+        if let Some(next_try) = next_try {
             self.earlier_tries.insert(slot.id, attempt.retries + 1);
             self.retried.push(attempt);
-            self.start(RunningTry {
-                slot,
-                retries: retries + 1,
-            });
+            self.start(next_try);
             return;
         }
+        self.drop_spoilt_arms(&attempt);
         let went_wrong = match attempt.outcome {
             Outcome::Error => true,
             Outcome::Fail => !planned.is_expected_to_fail(),

@@ -8,6 +8,7 @@ mod compose;
 mod dispatch;
 mod events;
 mod held_skills;
+mod host;
 mod images;
 mod interrupt;
 mod memo;
@@ -17,6 +18,7 @@ mod resume;
 mod reuse;
 mod runtime;
 mod sandboxes;
+mod spoilt;
 mod uplink;
 
 #[cfg(all(test, unix))]

@@ -11,15 +11,13 @@ use super::sandboxes::OpenSandbox;
 use crate::plan::PlannedAttempt;
 use crate::score::{self, Graded, Grader, Probe, Regrading, TurnWork};
 
-/// An attempt of an earlier run, and how its inputs compare with today's.
+/// An attempt of an earlier run, whose task is known to be today's.
 #[derive(Clone, Copy)]
 pub struct StoredWork<'a> {
     pub run: &'a StoredRun,
     pub attempt: &'a Attempt,
     /// Its harness was `none`.
     pub had_no_agent: bool,
-    pub has_same_workspace: bool,
-    pub has_same_environment: bool,
 }
 
 /// The stored attempt with today's grades, ready to be saved. `planned` is its case and environment
@@ -32,8 +30,8 @@ pub async fn regrade(
     let turns = stored_turns(planned, stored)?;
     let replay = Regrading {
         earlier: &stored.attempt.checks,
-        same_workspace: stored.has_same_workspace,
-        same_environment: stored.has_same_environment,
+        same_workspace: true,
+        same_environment: true,
         keep_judge: !run.plan.mode.asks_judge(),
     };
     let no_probe = Probe::default();
@@ -52,7 +50,7 @@ pub async fn regrade(
     replay_turns(&mut grader, planned, stored, &turns, None).await?;
     let mut aliases = Aliases::default();
     let probe;
-    if grader.has_gaps() && can_rebuild(run, planned, stored, &turns) {
+    if grader.has_gaps() && can_rebuild(run, planned, &turns) {
         match run.runtime.sandboxes(&run.plan).await {
             Ok(sandboxes) => {
                 let image = sandboxes.image(planned).await?;
@@ -124,41 +122,22 @@ fn with_grades(attempt: &Attempt, graded: Graded) -> Attempt {
 }
 
 /// Whether the stored changes are all that the checks would need. It warns where they are not.
-fn can_rebuild(
-    run: &ActiveRun,
-    planned: PlannedAttempt,
-    stored: StoredWork,
-    turns: &[TurnWork],
-) -> bool {
+fn can_rebuild(run: &ActiveRun, planned: PlannedAttempt, turns: &[TurnWork]) -> bool {
     let eval = &planned.eval().name;
-    if let Some(obstacle) = obstacle_to_rebuilding(planned, stored, turns) {
+    if let Some(obstacle) = obstacle_to_rebuilding(planned, turns) {
         run.warn(&format!("no sandbox was rebuilt for `{eval}`: {obstacle}"));
         return false;
-    }
-    if !stored.has_same_environment {
-        let name = planned.arm.name();
-        run.warn(&format!(
-            "environment `{name}` of `{eval}` has changed, and its checks ran in today's"
-        ));
     }
     true
 }
 
-fn obstacle_to_rebuilding(
-    planned: PlannedAttempt,
-    stored: StoredWork,
-    turns: &[TurnWork],
-) -> Option<&'static str> {
+fn obstacle_to_rebuilding(planned: PlannedAttempt, turns: &[TurnWork]) -> Option<&'static str> {
     let eval = planned.eval();
     let ran_as_root = matches!(
         planned.environment().user.as_deref(),
         Some("root" | "0" | "0:0")
     );
-    if !stored.has_same_workspace {
-        Some(
-            "its workspace has changed since the run; give new tests to a check with `files` instead",
-        )
-    } else if turns.iter().any(|work| work.changes.is_cut()) {
+    if turns.iter().any(|work| work.changes.is_cut()) {
         Some("the captured changes of some attempts were cut or redacted")
     } else if score::stored::has_prelude(planned.case) {
         Some("its turns begin with steps whose work is not stored")

@@ -4,9 +4,18 @@ use std::io::Write;
 
 use anyhow::Result;
 use evalctl_base::error::{Code, Error};
+use evalctl_record::stats::Slots;
 use evalctl_record::store::{RunWriter, StoredRun};
-use evalctl_record::{self as record, BudgetInfo, EvalInfo, Fingerprints, Record, RunState};
+use evalctl_record::{
+    self as record, Attempt, BudgetInfo, Cause, EvalInfo, Fingerprints, Outcome, Record, RunState,
+    Usage,
+};
 use indexmap::IndexSet;
+
+use super::regrade::was_cut_short;
+use super::{ActiveRun, StoredWork, regrade};
+use crate::harness::Kind;
+use crate::plan::PlannedAttempt;
 
 /// It holds paths of this machine, so it stays out of the record.
 const REQUEST_FILE: &str = "request.json";
@@ -24,7 +33,7 @@ pub fn read_request(run: &StoredRun) -> Option<Vec<u8>> {
         .find_map(|folder| std::fs::read(folder.join(REQUEST_FILE)).ok())
 }
 
-/// `planned` as the continuation of `earlier`: the same run, with its scored attempts kept.
+/// `planned` as the continuation of `earlier`: the same run, with its finished work kept.
 pub fn continued(earlier: &Record, mut planned: Record) -> Result<Record, Error> {
     // Images are known only once they are prepared again. Until then the earlier ones stand.
     keep_images(earlier, &mut planned);
@@ -33,11 +42,11 @@ pub fn continued(earlier: &Record, mut planned: Record) -> Result<Record, Error>
         return Err(changed_since(&changes.join("; ")));
     }
 
-    let (scored, unscored): (Vec<_>, Vec<_>) = earlier
+    let (kept, unscored): (Vec<_>, Vec<_>) = earlier
         .attempts
         .iter()
         .cloned()
-        .partition(|attempt| attempt.outcome.is_scored());
+        .partition(|attempt| attempt.outcome.is_scored() || awaits_grading(attempt, earlier));
     let tried = unscored
         .into_iter()
         .filter(|attempt| attempt.started.is_some());
@@ -49,13 +58,61 @@ pub fn continued(earlier: &Record, mut planned: Record) -> Result<Record, Error>
         git: earlier.git.clone(),
         confirm_command: earlier.confirm_command.clone(),
         duration_seconds: earlier.duration_seconds,
+        probe_usage: earlier.probe_usage,
         state: RunState::Running,
-        attempts: scored,
+        attempts: kept,
         retried,
         ..planned
     };
     record.tally();
     Ok(record)
+}
+
+/// Whether the agent did all its work, and only a check broke. To run it again would roll it until
+/// some work comes along that the check does not break on.
+fn awaits_grading(attempt: &Attempt, record: &Record) -> bool {
+    let case = record
+        .eval(&attempt.eval)
+        .and_then(|eval| eval.cases.iter().find(|case| case.name == attempt.case));
+    let had_every_turn = case.is_some_and(|case| attempt.turns.len() >= case.prompts.len());
+    // Where no agent works, as in a plain test suite, there is nothing to roll.
+    let has_agent = case.is_some_and(|case| !case.prompts.is_empty());
+    attempt.cause == Some(Cause::Check)
+        && has_agent
+        && !attempt.checks.is_empty()
+        && (had_every_turn || was_cut_short(attempt))
+}
+
+/// Grades again the work that was kept for that. What still cannot be graded stays an error.
+pub async fn grade_kept_work(run: &ActiveRun, record: &mut Record) {
+    let slots = Slots::of(record);
+    for attempt in &mut record.attempts {
+        let (Some(Cause::Check), Some(slot)) = (attempt.cause, slots.with_id(attempt.id)) else {
+            continue;
+        };
+        let planned = PlannedAttempt::of(&run.plan, slot);
+        let stored = StoredWork {
+            run: run.archive.writer.run(),
+            attempt,
+            had_no_agent: planned.harness().kind() == Kind::None,
+        };
+        match Box::pin(regrade(run, planned, stored)).await {
+            Ok(graded) => {
+                let judge_usage = Usage::total([attempt.judge_usage, graded.judge_usage]);
+                if graded.outcome != Outcome::Skipped {
+                    *attempt = graded;
+                }
+                attempt.judge_usage = judge_usage;
+            }
+            Err(error) => log::info!("attempt {} was not graded again: {error:#}", attempt.id),
+        }
+        if !attempt.outcome.is_scored() {
+            run.warn(
+                "a check is still broken on work that is done, and such work is not run again; \
+                 mend the check and use `evalctl rescore`, or start a new run",
+            );
+        }
+    }
 }
 
 fn keep_images(earlier: &Record, planned: &mut Record) {
@@ -122,6 +179,7 @@ fn changes_of_design(earlier: &Record, planned: &Record) -> Vec<String> {
         header.settings.jobs = 0;
         header.settings.budget = BudgetInfo::default();
         header.settings.fail_fast = false;
+        header.settings.allow_partial = false;
         // A ref may move to a commit with the same content.
         for environment in header
             .evals

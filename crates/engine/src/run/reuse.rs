@@ -92,9 +92,6 @@ async fn take(run: &ActiveRun, header: &Record, reusable: &Reusable) -> Result<A
             run: &stored.run,
             attempt: &stored.attempt,
             had_no_agent: planned.harness().kind() == Kind::None,
-            // The fingerprint covers both.
-            has_same_workspace: true,
-            has_same_environment: true,
         };
         regrade(run, planned, work).await?
     };

@@ -25,7 +25,8 @@ pub fn insert(
         git.map(|git| git.dirty), record.sandbox.kind, record.settings.profile, record.total, record.passed,
         record.failed, record.errors, record.skipped, record.cancelled, record.duration_seconds,
         record.usage.map(|usage| integer(usage.tokens())), record.usage.map(|usage| usage.usd), record.rescored_from,
-        record.evalctl_version, record.note, record.settings.suite,
+        record.evalctl_version, record.note, record.settings.suite, record.is_result(),
+        record.left_out.iter().map(|it| i64::from(it.cases)).sum::<i64>(),
     ])?;
     let key = connection.last_insert_rowid();
     add(
@@ -33,7 +34,7 @@ pub fn insert(
         "summary_rows",
         params![key, serde_json::to_string(&record).ok()],
     )?;
-    if record.rehearsal {
+    if !record.is_result() {
         return Ok(());
     }
     insert_results(connection, key, &record)?;
@@ -83,7 +84,7 @@ fn insert_comparison(connection: &Connection, key: i64, c: &Comparison, is_overa
         c.verdict.as_str(), c.pooled, name(&c.diagnostic), c.baseline, c.baseline_cell().harness,
         c.variant_cell().harness, name(&c.measure), c.pass_lift.map(|it| it.lift), c.score_lift.map(|it| it.lift),
         across_tasks.map(|[low, _]| low), across_tasks.map(|[_, high]| high), c.no_worse, c.provisional.is_some(),
-        expires, c.likely_chance, c.in_suite, is_overall,
+        expires, c.likely_chance, c.in_suite, is_overall, c.withheld,
     ])
 }
 

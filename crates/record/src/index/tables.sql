@@ -3,7 +3,8 @@ CREATE TABLE run_rows (
     key INTEGER PRIMARY KEY, run_id TEXT UNIQUE, stamp TEXT, rehearsal INTEGER, timestamp TEXT, verdict TEXT,
     exit_code INTEGER, state TEXT, recorded INTEGER, git_commit TEXT, git_branch TEXT, git_dirty INTEGER, sandbox TEXT,
     profile TEXT, total INTEGER, passed INTEGER, failed INTEGER, errors INTEGER, skipped INTEGER, cancelled INTEGER,
-    duration_seconds REAL, tokens INTEGER, usd REAL, rescored_from TEXT, evalctl_version TEXT, note TEXT, suite INTEGER
+    duration_seconds REAL, tokens INTEGER, usd REAL, rescored_from TEXT, evalctl_version TEXT, note TEXT, suite INTEGER,
+    is_result INTEGER, left_out INTEGER
 );
 CREATE TABLE summary_rows (key INTEGER PRIMARY KEY, json TEXT);
 CREATE TABLE eval_rows (key INTEGER, eval TEXT, file TEXT, tags TEXT, verdict TEXT, hash TEXT, measure TEXT);
@@ -17,7 +18,7 @@ CREATE TABLE comparison_rows (
     variant_passed INTEGER, variant_scored INTEGER, lift REAL, low REAL, high REAL, verdict TEXT, pooled INTEGER,
     diagnostic TEXT, baseline TEXT, baseline_harness TEXT, variant_harness TEXT, measure TEXT, pass_lift REAL,
     score_lift REAL, across_tasks_low REAL, across_tasks_high REAL, no_worse REAL, provisional INTEGER, expires TEXT,
-    likely_chance INTEGER, in_suite INTEGER, overall INTEGER
+    likely_chance INTEGER, in_suite INTEGER, overall INTEGER, withheld TEXT
 );
 CREATE TABLE attempt_rows (
     key INTEGER, attempt INTEGER, eval TEXT, case_name TEXT, harness TEXT, environment TEXT, run INTEGER, outcome TEXT,

@@ -1,14 +1,14 @@
--- A row for each run. Rehearsals are in no view.
+-- A row for each run. Rehearsals, and rescores that stopped short, are in no view.
 CREATE VIEW runs AS
 SELECT run_id, timestamp, verdict, exit_code, state, recorded, git_commit, git_branch, git_dirty, sandbox, profile,
     total, passed, failed, errors, skipped, cancelled, duration_seconds, tokens, usd, rescored_from,
     EXISTS (
         SELECT 1 FROM run_rows later
-        WHERE later.rescored_from IN (r.run_id, r.rescored_from) AND later.key != r.key AND NOT later.rehearsal
+        WHERE later.rescored_from IN (r.run_id, r.rescored_from) AND later.key != r.key AND later.is_result
             AND (later.rescored_from = r.run_id OR later.timestamp > r.timestamp)
     ) AS superseded,
-    evalctl_version, note, suite
-FROM run_rows r WHERE NOT rehearsal;
+    evalctl_version, note, suite, left_out
+FROM run_rows r WHERE is_result;
 
 -- A row for each eval of each run.
 CREATE VIEW evals AS
@@ -25,14 +25,15 @@ FROM cell_rows c JOIN run_rows USING (key);
 CREATE VIEW comparisons AS
 SELECT run_id, timestamp, eval, harness, variant, control_passed, control_scored, variant_passed, variant_scored,
     lift, low, high, c.verdict, pooled, diagnostic, baseline, baseline_harness, variant_harness, measure, pass_lift,
-    score_lift, across_tasks_low, across_tasks_high, no_worse, provisional, expires, likely_chance, in_suite
+    score_lift, across_tasks_low, across_tasks_high, no_worse, provisional, expires, likely_chance, in_suite,
+    withheld
 FROM comparison_rows c JOIN run_rows USING (key) WHERE NOT c.overall;
 
 -- A row for each comparison over all the evals of a run that share a variant.
 CREATE VIEW overall AS
 SELECT run_id, timestamp, suite, harness, variant, control_passed, control_scored, variant_passed, variant_scored,
     lift, low, high, c.verdict, pooled, diagnostic, baseline, baseline_harness, variant_harness, measure, pass_lift,
-    score_lift, across_tasks_low, across_tasks_high, no_worse, provisional, expires
+    score_lift, across_tasks_low, across_tasks_high, no_worse, provisional, expires, withheld
 FROM comparison_rows c JOIN run_rows USING (key) WHERE c.overall;
 
 -- A row for the last try of each attempt.

@@ -9,9 +9,10 @@ use indexmap::{IndexMap, IndexSet};
 use super::comparisons::Comparisons;
 use super::design::Design;
 use super::lift::Rule;
-use super::reader::{Reader, uneven_errors};
+use super::reader::Reader;
 use super::results::Results;
 use super::sample::Sample;
+use super::withheld;
 use crate::{ArmId, ArmPair, Attempt, Comparison, Contrast, EvalInfo, LiftMeasure, Record, Role};
 
 /// For `evalctl compare`: one comparison of pass rates for each cell that both runs have. `variant`
@@ -41,21 +42,22 @@ pub fn compare_runs(before: &[Attempt], after: &[Attempt], margin: f64) -> Vec<C
             rule,
             rounds: sample.runs(),
         };
-        let warning = uneven_errors(
-            &sample,
-            LiftMeasure::Pass,
-            ["the earlier run", "the later run"],
-        );
+        let sides = ["the earlier run", "the later run"];
         let mut comparison = Comparison {
             eval: (*eval).to_owned(),
             harness: arm.harness.clone(),
             variant: arm.environment.clone(),
             baseline: arm.environment.clone(),
             checks: reader.by_check(),
-            warnings: warning.into_iter().collect(),
+            warnings: Vec::from_iter(withheld::uneven_losses(&sample, sides)),
             ..Comparison::default()
         };
-        reader.fill(&mut comparison);
+        let look = reader.fill(&mut comparison);
+        let objection = withheld::for_mismatch(&sample, &comparison)
+            .or_else(|| withheld::for_lost_tries(&reader, &look?, None, sides));
+        if let Some(reason) = objection {
+            comparison.withhold(reason);
+        }
         comparisons.push(comparison);
     }
     comparisons

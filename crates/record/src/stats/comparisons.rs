@@ -4,17 +4,17 @@ use jiff::Timestamp;
 
 use super::design::Planned;
 use super::lift::{Look, Tally};
-use super::reader::{Reader, provisional, uneven_errors};
+use super::reader::{Reader, provisional};
 use super::results::Results;
 use super::stopping::ComparisonAt;
-use super::tidy;
+use super::{tidy, withheld};
 use crate::{Attempt, Comparison, ComparisonVerdict, ToTell, Usage};
 
 /// A planned comparison with its figures.
 pub struct Compared<'a> {
     pub planned: &'a Planned,
     pub comparison: Comparison,
-    /// The look that decides it, if any case was scored in both arms.
+    /// The look that decides it, unless no case was scored in both arms or it is withheld.
     pub look: Option<Look>,
 }
 
@@ -124,12 +124,25 @@ fn compare<'a>(
     } else {
         "the baseline"
     };
-    comparison.warnings.extend(uneven_errors(
-        &sample,
-        planned.measure,
-        [baseline, "the variant"],
-    ));
+    let sides = [baseline, "the variant"];
     let look = reader.fill(&mut comparison);
+
+    // An attempt that ran ahead decides nothing, but its traffic still shows what its arm is.
+    let mut objection = withheld::for_mismatch(&results.sample(planned, u32::MAX), &comparison);
+    if let (None, Some(look)) = (&objection, &look) {
+        objection = withheld::for_lost_tries(&reader, look, planned.gate.min_pass_rate, sides);
+    }
+    if let Some(reason) = objection {
+        comparison.withhold(reason);
+        return Compared {
+            planned,
+            comparison,
+            look: None,
+        };
+    }
+    comparison
+        .warnings
+        .extend(withheld::uneven_losses(&sample, sides));
     // Checks of one name in different evals are different checks.
     if matches!(at, ComparisonAt::Own { .. }) {
         comparison.checks = reader.by_check();

@@ -5,9 +5,11 @@
 //! attempts by it, and `conclude` reads their results by it. `lift/` has the arithmetic, and
 //! docs/statistics.md the reasons.
 //!
-//! Every function takes attempts as they count: of one that was retried, only the last try.
+//! Every function takes attempts as they count: of one that was retried, only the last try, which
+//! says how many came before it.
 
 mod after_the_fact;
+mod arm_result;
 mod cell;
 mod comparisons;
 mod conclusion;
@@ -23,6 +25,7 @@ mod schedule;
 mod slots;
 mod stopping;
 mod verdict;
+mod withheld;
 mod words;
 
 pub use after_the_fact::{compare_arms, compare_runs};
@@ -33,6 +36,7 @@ pub use grade::{compared_outcome, labelled_checks, score_of};
 use lift::{Interval, Rule};
 pub use schedule::Schedule;
 pub use slots::{Slot, Slots};
+pub use withheld::spoils;
 pub use words::{percent, points};
 
 use crate::{EvalInfo, Record};

@@ -243,37 +243,3 @@ pub fn provisional(sample: &Sample, started: Timestamp) -> Option<Provisional> {
             .unwrap_or(Timestamp::MAX),
     })
 }
-
-/// Errors leave the denominator, which flatters an arm that causes them. `sides` names the two
-/// arms.
-pub fn uneven_errors(sample: &Sample, measure: LiftMeasure, sides: [&str; 2]) -> Option<String> {
-    let errored = |graded: &Graded| match graded.outcome {
-        Outcome::Error => Some(1.0),
-        // A failed attempt has no score when one of its other checks broke.
-        Outcome::Pass | Outcome::Fail => Some(f64::from(graded.value(measure).is_none())),
-        Outcome::Skipped | Outcome::Cancelled => None,
-    };
-    let tallies = sample.tallies(errored);
-    let describe = |arm: fn(&TallyPair) -> &Tally| {
-        let errors: u32 = tallies.iter().map(|pair| arm(pair).ones()).sum();
-        let attempts: u32 = tallies.iter().map(|pair| arm(pair).count()).sum();
-        format!("{errors} of {attempts}")
-    };
-    let (more, fewer) = match Rule::new(1, 0.0, None)
-        .look(Estimate::of(&tallies)?, 1)
-        .verdict
-    {
-        ComparisonVerdict::Helped => (1, 0),
-        ComparisonVerdict::Hurt => (0, 1),
-        ComparisonVerdict::NoEffect | ComparisonVerdict::CantTell => return None,
-    };
-    let counts = [
-        describe(|pair| &pair.baseline),
-        describe(|pair| &pair.candidate),
-    ];
-    Some(format!(
-        "{} had clearly more errors than {} ({} against {}). Errors are left out of the lift, so find their cause \
-         before you trust it",
-        sides[more], sides[fewer], counts[more], counts[fewer]
-    ))
-}

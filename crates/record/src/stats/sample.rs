@@ -3,8 +3,9 @@
 use indexmap::IndexMap;
 
 use super::grade::{compared_outcome, pass_value, score_of};
-use super::lift::{Tally, TallyPair};
+use super::lift::{LostPair, Tally, TallyPair};
 use super::tidy;
+use super::withheld::lost_tries;
 use crate::{ArmTally, Attempt, LiftMeasure, Outcome};
 
 #[derive(Default)]
@@ -110,6 +111,22 @@ impl<'a> Sample<'a> {
     /// Each case's sums of the value that its own eval compares by.
     pub fn deciding_tallies(&self) -> Vec<TallyPair> {
         self.cases.iter().map(PairedCase::deciding_tally).collect()
+    }
+
+    /// Each case's tries that gave no such value.
+    pub fn lost(&self) -> Vec<LostPair> {
+        let of_case = |case: &PairedCase| {
+            let of_arm = |arm: &[Graded]| {
+                arm.iter()
+                    .map(|graded| lost_tries(graded.attempt, graded.value(case.measure)))
+                    .fold(0, u32::saturating_add)
+            };
+            LostPair {
+                baseline: of_arm(&case.baseline),
+                candidate: of_arm(&case.candidate),
+            }
+        };
+        self.cases.iter().map(of_case).collect()
     }
 
     /// The baseline's counts, and the candidate's.

@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::design::{ArmAt, Batch, Design, Part, Planned};
 use super::grade::compared_value;
-use super::lift::{Estimate, Sequence, TallyPair};
+use super::lift::{LostPair, Sequence, Tally, TallyPair};
+use super::withheld::lost_tries;
 use crate::{Attempt, LiftMeasure, Outcome, Stopping};
 
 pub struct Stopper {
@@ -16,8 +17,8 @@ pub struct Stopper {
     rounds: u32,
     evals: BTreeMap<usize, EvalShape>,
     followed: Vec<Followed>,
-    /// What each attempt brought.
-    entries: HashMap<Place, Entry>,
+    /// What each attempt brought, and how many of its tries were lost.
+    entries: HashMap<Place, (Entry, u32)>,
     /// For each arm, the last round that some comparison has asked for.
     last_needed: BTreeMap<ArmAt, u32>,
     /// The attempts that a comparison needed, and that are not there at all.
@@ -60,6 +61,7 @@ struct Followed {
     parts: Vec<Part>,
     /// One for each case of each part.
     tallies: Vec<TallyPair>,
+    lost: Vec<LostPair>,
     sequence: Sequence,
     /// A round was not whole for it, so no later one counts.
     has_gap: bool,
@@ -113,6 +115,7 @@ impl Stopper {
             at,
             parts: planned.parts.clone(),
             tallies: vec![TallyPair::default(); cases],
+            lost: vec![LostPair::default(); cases],
             sequence: Sequence::new(planned.rule, planned.rule.cap().unwrap_or(1)),
             has_gap: false,
         });
@@ -122,12 +125,14 @@ impl Stopper {
     pub fn add(&mut self, arm: ArmAt, case: usize, run: u32, attempt: &Attempt) {
         // One that is skipped with no cause did run, but had no check to decide it.
         let was_dropped = attempt.outcome == Outcome::Skipped && attempt.cause.is_some();
-        let entry = match compared_value(attempt, self.evals[&arm.eval].measure) {
+        let value = compared_value(attempt, self.evals[&arm.eval].measure);
+        let entry = match value {
             Some(value) => Entry::Value(value),
             None if was_dropped || attempt.outcome == Outcome::Cancelled => Entry::CutOff,
             None => Entry::NoValue,
         };
-        self.entries.insert(Place { arm, case, run }, entry);
+        let lost = lost_tries(attempt, value);
+        self.entries.insert(Place { arm, case, run }, (entry, lost));
     }
 
     /// The round that is looked at next.
@@ -169,7 +174,7 @@ impl Stopper {
             if arms_were_needed && self.add_round(comparison, round) {
                 comparison
                     .sequence
-                    .add_round(Estimate::of(&comparison.tallies));
+                    .add_round(&comparison.tallies, &comparison.lost);
             } else {
                 comparison.has_gap = true;
             }
@@ -202,34 +207,32 @@ impl Stopper {
         let mut first_tally = 0;
         for part in &comparison.parts {
             let cases = self.evals[&part.eval].cases;
-            let tallies = &mut comparison.tallies[first_tally..first_tally + cases];
-            first_tally += cases;
-            if !self.has_round(part, run) {
-                continue;
-            }
-            for (
-                case,
-                TallyPair {
-                    baseline,
-                    candidate,
-                },
-            ) in tallies.iter_mut().enumerate()
-            {
-                for (arm, tally) in part.arms().into_iter().zip([baseline, candidate]) {
-                    let place = Place { arm, case, run };
-                    match self.entries.get(&place) {
-                        Some(Entry::Value(value)) => tally.add(*value),
-                        Some(Entry::NoValue) => {}
-                        Some(Entry::CutOff) => is_whole = false,
-                        None => {
-                            self.missing.insert(place);
-                            is_whole = false;
-                        }
-                    }
+            if self.has_round(part, run) {
+                for case in 0..cases {
+                    let tally = &mut comparison.tallies[first_tally + case];
+                    let lost = &mut comparison.lost[first_tally + case];
+                    let [baseline, candidate] = part.arms().map(|arm| Place { arm, case, run });
+                    is_whole &= self.add_entry(baseline, &mut tally.baseline, &mut lost.baseline);
+                    is_whole &=
+                        self.add_entry(candidate, &mut tally.candidate, &mut lost.candidate);
                 }
             }
+            first_tally += cases;
         }
         is_whole
+    }
+
+    /// Says whether the attempt has had its turn.
+    fn add_entry(&mut self, place: Place, tally: &mut Tally, lost: &mut u32) -> bool {
+        let Some(&(entry, lost_tries)) = self.entries.get(&place) else {
+            self.missing.insert(place);
+            return false;
+        };
+        *lost = lost.saturating_add(lost_tries);
+        if let Entry::Value(value) = entry {
+            tally.add(value);
+        }
+        !matches!(entry, Entry::CutOff)
     }
 
     /// Where each comparison stands.

@@ -1,22 +1,24 @@
 //! The rules that decide `PASS`, `FAIL` or `ERROR`.
 
-use evalctl_base::text::plural;
+use evalctl_base::text::{plural, some_of};
 use indexmap::{IndexMap, IndexSet};
 
+use super::arm_result::ArmResult;
 use super::comparisons::Compared;
 use super::design::{ArmAt, Planned};
 use super::results::Results;
-use super::words::{percent, points};
+use super::withheld;
+use super::words::points;
 use crate::{
-    ArmId, Attempt, Cause, ComparisonVerdict, CutShort, EnvironmentInfo, GateInfo, LiftMeasure,
-    Outcome, Reason, ReasonKind, Record, Role, Verdict,
+    ArmId, Attempt, Cause, ComparisonVerdict, CutShort, EnvironmentInfo, GateInfo, Outcome, Reason,
+    ReasonKind, Record, Role, Verdict,
 };
 
 /// Keeps 7 of 10 from missing a gate of 0.7 by a rounding error.
-const SLACK: f64 = 1e-9;
+pub const SLACK: f64 = 1e-9;
 
 /// A rule that applied, and the cause as a sentence.
-type Found = (ReasonKind, String);
+pub type Found = (ReasonKind, String);
 
 pub fn gravest<'a>(reasons: impl IntoIterator<Item = &'a Reason>) -> Verdict {
     reasons
@@ -41,6 +43,20 @@ pub fn run_reasons(record: &Record, missing: usize) -> Vec<Reason> {
         .all(|attempt| attempt.outcome == Outcome::Skipped)
     {
         reasons.push(reason(ReasonKind::NothingRan, "no attempt ran".to_owned()));
+    }
+    if let Some(share) = record.share_that_ran()
+        && !record.settings.allow_partial
+    {
+        let names: Vec<_> = record.left_out.iter().map(|it| &it.name).collect();
+        let message = format!(
+            "only {share}; mend what was left out ({}), or accept that with --allow-partial",
+            some_of(&names, 5)
+        );
+        reasons.push(reason(ReasonKind::LeftOut, message));
+    }
+    if let (Some(_), Some(cut_short)) = (&record.rescored_from, &record.cut_short) {
+        let message = format!("{}, so this rescore replaces nothing", cut_short.reason);
+        reasons.push(reason(ReasonKind::LeftOut, message));
     }
     if missing > 0 {
         reasons.push(reason(
@@ -81,7 +97,8 @@ pub fn stopped_too_soon(eval: &str, cut_short: Option<&CutShort>) -> Reason {
 pub fn eval_reasons(results: &Results, eval: usize, compared: &[Compared]) -> Vec<Reason> {
     let design = results.design;
     let info = &design.evals[eval];
-    let mut found = unscored(results, eval);
+    let mut found = without_verdict(results, eval, compared);
+    found.extend(unscored(results, eval));
     let is_explained = is_incomplete(results, eval);
     let deciding = compared
         .iter()
@@ -93,7 +110,7 @@ pub fn eval_reasons(results: &Results, eval: usize, compared: &[Compared]) -> Ve
         if role == Some(Role::Diagnostic) {
             continue;
         }
-        let result = ArmResult::of(id, results.needed(ArmAt { eval, arm }));
+        let result = ArmResult::of(results, id, [ArmAt { eval, arm }]);
         if compared.is_empty() {
             found.extend(result.of_lone_arm(info.gate, is_explained));
         } else if answers_for_itself(&design.own[eval], id, role == Some(Role::Control)) {
@@ -140,9 +157,11 @@ pub fn suite_reasons(results: &Results, compared: &[Compared]) -> Vec<Reason> {
             .iter()
             .any(|&eval| is_incomplete(results, eval))
     };
-    let mut found: Vec<_> = deciding()
-        .filter_map(|compared| of_comparison(compared, is_explained(compared.planned)))
-        .collect();
+    let mut found = Vec::new();
+    for compared in deciding() {
+        found.extend(of_withheld(compared));
+        found.extend(of_comparison(compared, is_explained(compared.planned)));
+    }
 
     // A variant with several baselines is in several comparisons, and is still judged once.
     let mut variants: IndexMap<&ArmId, (&Planned, IndexSet<ArmAt>)> = IndexMap::new();
@@ -158,7 +177,7 @@ pub fn suite_reasons(results: &Results, compared: &[Compared]) -> Vec<Reason> {
         }
     }
     for (id, (planned, arms)) in variants {
-        let result = ArmResult::of(id, arms.into_iter().flat_map(|arm| results.needed(arm)));
+        let result = ArmResult::of(results, id, arms);
         found.extend(result.of_variant(planned.gate, planned.measure, is_explained(planned)));
     }
     let reason = |(kind, message)| Reason {
@@ -177,6 +196,62 @@ fn is_incomplete(results: &Results, eval: usize) -> bool {
     results.missing[eval] > 0 || results.needed_of_eval(eval).any(is_lost)
 }
 
+/// The eval's comparisons that are withheld and, where none is, an arm that was not what it says.
+fn without_verdict(results: &Results, eval: usize, compared: &[Compared]) -> Vec<Found> {
+    // A pooled comparison repeats the cause of the one on a single harness.
+    let mut causes = IndexSet::new();
+    let deciding = compared.iter().filter(|it| it.planned.decides());
+    let mut found: Vec<_> = deciding
+        .filter(|it| causes.insert((&it.comparison.variant, &it.comparison.withheld)))
+        .filter_map(of_withheld)
+        .collect();
+    if !found.is_empty() {
+        return found;
+    }
+    let info = &results.design.evals[eval];
+    for (arm, id) in results.design.arms[eval].iter().enumerate() {
+        let role = info.environment(&id.environment).map(EnvironmentInfo::role);
+        let attempts = results.all(ArmAt { eval, arm });
+        let first = attempts.iter().find_map(|attempt| {
+            let own = attempt
+                .mismatches
+                .iter()
+                .find(|it| it.with_variant.is_none())?;
+            Some(withheld::describe(own, attempt))
+        });
+        if let Some(cause) = first
+            && role != Some(Role::Diagnostic)
+        {
+            let message = format!(
+                "no verdict for {} on {}: {cause}",
+                id.environment, id.harness
+            );
+            found.push((ReasonKind::Withheld, message));
+        }
+    }
+    found
+}
+
+fn of_withheld(compared: &Compared) -> Option<Found> {
+    let cause = compared.comparison.withheld.as_ref()?;
+    let variant = &compared.comparison.variant;
+    let message = format!("no verdict for {variant} on {}: {cause}", setting(compared));
+    Some((ReasonKind::Withheld, message))
+}
+
+/// The harness, and the baseline unless that is the control.
+fn setting(Compared { comparison, .. }: &Compared) -> String {
+    let mut setting = if comparison.pooled {
+        "all harnesses together".to_owned()
+    } else {
+        comparison.variant_cell().harness.to_string()
+    };
+    if !comparison.is_against_control() {
+        setting += &format!(" against {}", comparison.baseline);
+    }
+    setting
+}
+
 fn unscored(results: &Results, eval: usize) -> Vec<Found> {
     let with = |outcome| {
         results
@@ -192,10 +267,10 @@ fn unscored(results: &Results, eval: usize) -> Vec<Found> {
         ));
     }
     if let Some(first) = with(Outcome::Cancelled).min_by_key(|attempt| attempt.id) {
-        let cause = if first.cause == Some(Cause::RunBudget) {
-            "the run's budget"
-        } else {
-            "an interruption"
+        let cause = match first.cause {
+            Some(Cause::RunBudget) => "the run's budget",
+            Some(Cause::Provider) => "a provider's outage",
+            _ => "an interruption",
         };
         let count = plural(with(Outcome::Cancelled).count(), "attempt");
         found.push((
@@ -216,17 +291,11 @@ fn of_comparison(compared: &Compared, is_explained: bool) -> Option<Found> {
         min_lift, max_loss, ..
     } = planned.gate;
     let variant = &comparison.variant;
-    let mut setting = if comparison.pooled {
-        "all harnesses together".to_owned()
-    } else {
-        comparison.variant_cell().harness.to_string()
-    };
-    if !comparison.is_against_control() {
-        setting += &format!(" against {}", comparison.baseline);
-    }
+    let setting = setting(compared);
 
     let Some((lift, [low, high])) = comparison.lift.zip(comparison.interval) else {
-        if is_explained || (min_lift.is_none() && max_loss.is_none()) {
+        let is_gated = min_lift.is_some() || max_loss.is_some();
+        if is_explained || comparison.withheld.is_some() || !is_gated {
             return None;
         }
         let kind = if min_lift.is_some() {
@@ -274,87 +343,4 @@ fn of_comparison(compared: &Compared, is_explained: bool) -> Option<Found> {
         ));
     }
     None
-}
-
-/// How one arm did, in one eval or over a suite.
-struct ArmResult {
-    arm: ArmId,
-    passed: u32,
-    failed: u32,
-    /// Whether any attempt earned a part of its score.
-    has_credit: bool,
-}
-
-impl ArmResult {
-    fn of<'a>(arm: &ArmId, attempts: impl Iterator<Item = &'a Attempt>) -> Self {
-        let mut result = Self {
-            arm: arm.clone(),
-            passed: 0,
-            failed: 0,
-            has_credit: false,
-        };
-        for attempt in attempts {
-            result.passed += u32::from(attempt.outcome == Outcome::Pass);
-            result.failed += u32::from(attempt.outcome == Outcome::Fail);
-            result.has_credit |= attempt.score.is_some_and(|score| score > 0.0);
-        }
-        result
-    }
-
-    /// With nothing to compare, a gate on the lift gates nothing, so it cannot excuse a failure.
-    fn of_lone_arm(&self, gate: GateInfo, is_explained: bool) -> Option<Found> {
-        match gate.min_pass_rate {
-            Some(min) => self.under_gate(min, is_explained),
-            None if self.failed > 0 => Some((ReasonKind::AttemptFailed, self.describe())),
-            None => None,
-        }
-    }
-
-    fn of_variant(
-        &self,
-        gate: GateInfo,
-        measure: LiftMeasure,
-        is_explained: bool,
-    ) -> Option<Found> {
-        if let Some(min) = gate.min_pass_rate {
-            return self.under_gate(min, is_explained);
-        }
-        let is_gated = gate.min_lift.is_some() || gate.max_loss.is_some();
-        // Where scores decide, a variant may help a lot without ever passing every check.
-        let has_achieved = self.passed > 0 || (measure == LiftMeasure::Score && self.has_credit);
-        if is_gated || has_achieved || self.failed == 0 {
-            return None;
-        }
-        Some((ReasonKind::NeverPassed, self.describe()))
-    }
-
-    fn under_gate(&self, min: f64, is_explained: bool) -> Option<Found> {
-        let is_missed = match self.passed + self.failed {
-            0 => !is_explained,
-            scored => f64::from(self.passed) / f64::from(scored) < min - SLACK,
-        };
-        if !is_missed {
-            return None;
-        }
-        Some((
-            ReasonKind::MinPassRate,
-            format!(
-                "{}, and the gate asks for {}",
-                self.describe(),
-                percent(min)
-            ),
-        ))
-    }
-
-    fn describe(&self) -> String {
-        let ArmId {
-            harness,
-            environment,
-        } = &self.arm;
-        format!(
-            "{environment} passed {} of {} on {harness}",
-            self.passed,
-            self.passed + self.failed
-        )
-    }
 }

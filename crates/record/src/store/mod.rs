@@ -140,7 +140,7 @@ impl Store {
         &self,
         warn: Warn<'a>,
     ) -> Result<impl Iterator<Item = (StoredRun, Record)> + use<'a>> {
-        Ok(self.records(warn)?.filter(|(_, record)| !record.rehearsal))
+        Ok(self.records(warn)?.filter(|(_, record)| record.is_result()))
     }
 
     /// Loads the run that `name` means: an id, a unique start of an id or of its random part, or

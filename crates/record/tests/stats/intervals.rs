@@ -136,9 +136,7 @@ fn errors_on_the_hard_case_make_no_lift() {
         ("agent", "with-skill", "hard", "EEEEEEEEEf"),
     ]));
     assert_eq!((found.lift, found.verdict), (Some(0.0), CantTell));
-    assert!(found.warnings[0].starts_with(
-        "the variant had clearly more errors than the control (9 of 20 against 0 of 20)"
-    ));
+    assert!(found.warnings[0].starts_with("the variant lost 9 tries"));
     assert!(comparison(pair("PPPPP", "PPPPE")).warnings.is_empty());
 }
 

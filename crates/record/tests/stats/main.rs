@@ -13,3 +13,4 @@ mod suites;
 mod summaries;
 mod verdicts;
 mod views;
+mod withheld;

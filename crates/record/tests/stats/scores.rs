@@ -251,12 +251,17 @@ fn an_attempt_is_the_unit_however_many_checks_it_has() {
 }
 
 #[test]
-fn scores_that_are_lost_in_one_arm_draw_a_warning() {
+fn scores_that_are_lost_in_one_arm_give_no_verdict() {
     let mut record = graded(runs(12), LiftMeasure::Score, [5, 5]);
     for attempt in &mut record.attempts[14..] {
         attempt.checks[0] = plain('E');
     }
-    assert!(comparison(record).warnings[0].contains("(10 of 12 against 0 of 12)"));
+    assert!(
+        comparison(record)
+            .withheld
+            .unwrap()
+            .starts_with("the variant lost 10 tries")
+    );
 }
 
 #[test]

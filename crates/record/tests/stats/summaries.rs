@@ -170,6 +170,7 @@ fn reuse_makes_a_verdict_provisional_and_costs_nothing() {
         .zip(["2026-03-09T00:00:00Z", "2026-03-08T00:00:00Z"])
     {
         attempt.reused_from = Some(ReusedFrom {
+            lost_tries: 0,
             started: started.parse().unwrap(),
             ..ReusedFrom::default()
         });

@@ -17,6 +17,7 @@ fn the_views_show_scores_suites_and_reuse() {
         eval.measure = LiftMeasure::Score;
     }
     record.attempts[0].reused_from = Some(ReusedFrom {
+        lost_tries: 0,
         run_id: "earlier".into(),
         attempt: 7,
         ..ReusedFrom::default()

@@ -58,7 +58,10 @@ impl<'a> ArmComparison<'a> {
     /// What a gate makes of it. Arms that have nothing to compare must not pass.
     pub fn verdict(&self) -> Verdict {
         let deciding = self.deciding();
-        if deciding.iter().all(|comparison| comparison.lift.is_none()) {
+        let is_withheld = deciding
+            .iter()
+            .any(|comparison| comparison.withheld.is_some());
+        if is_withheld || deciding.iter().all(|comparison| comparison.lift.is_none()) {
             Verdict::Error
         } else if deciding
             .iter()

@@ -58,6 +58,9 @@ impl RunComparison {
         let mut warnings = Vec::new();
         for record in [before, after] {
             let run = &record.run_id;
+            if let Some(share) = record.share_that_ran() {
+                warnings.push(format!("in run {run}, only {share}"));
+            }
             if record.state != RunState::Finished {
                 warnings.push(format!("run {run} did not finish"));
             }
@@ -86,13 +89,17 @@ impl RunComparison {
 
     /// What a gate makes of it. Runs that have nothing to compare must not pass.
     pub fn verdict(&self) -> Verdict {
-        if !self.is_measured() {
+        if !self.is_measured() || self.withheld().is_some() {
             Verdict::Error
         } else if self.regressions > 0 {
             Verdict::Fail
         } else {
             Verdict::Pass
         }
+    }
+
+    fn withheld(&self) -> Option<&String> {
+        self.comparisons.iter().find_map(|it| it.withheld.as_ref())
     }
 
     /// Whether any case was scored in both runs.
@@ -135,6 +142,9 @@ impl RunComparison {
     }
 
     fn headline(&self) -> Span {
+        if let Some(cause) = self.withheld() {
+            return span(format!("No verdict: {cause}"), Tone::Unsure);
+        }
         if !self.is_measured() {
             return span(
                 "Nothing to compare: no case was scored in both runs",
@@ -237,6 +247,7 @@ fn write_eval(page: &mut Page, eval: &str, comparisons: &[&Comparison]) {
     ]);
     for comparison in comparisons {
         let word = match comparison.verdict {
+            _ if comparison.withheld.is_some() => wording::WITHHELD,
             ComparisonVerdict::Helped => "fix",
             ComparisonVerdict::Hurt => "regression",
             ComparisonVerdict::NoEffect => "no change",
@@ -294,6 +305,7 @@ fn leads(comparison: &Comparison) -> Vec<String> {
         }
     }
     leads.extend(wording::effort_claims(comparison));
+    leads.extend(comparison.withheld.clone());
     leads.extend(comparison.warnings.iter().cloned());
     leads
 }

@@ -44,7 +44,7 @@ impl Outlines {
                 .any(|eval| record.eval(&eval.name).is_some())
         };
         older
-            .filter(|run| !run.record.rehearsal && !record.rehearsal)
+            .filter(|run| run.record.is_result() && record.is_result())
             .filter(shares_an_eval)
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use evalctl_record::{ArmId, Attempt, Outcome, Record, RunState};
+use evalctl_record::{ArmId, Attempt, Outcome, ReasonKind, Record, RunState};
 use indexmap::IndexMap;
 use quick_junit::{NonSuccessKind, Property, Report, TestCase, TestCaseStatus, TestSuite};
 
@@ -44,20 +44,23 @@ pub fn render(record: &Record) -> Result<String> {
         .replace(TAB_STAND_IN, "&#9;"))
 }
 
-/// A run that stopped early must not read as green because all that it finished passed.
+/// A run that stopped early, left work out or has no verdict must not read as green because all that
+/// it finished passed.
 fn unfinished(record: &Record) -> Option<Attempt> {
     let stopped_early =
         matches!(record.state, RunState::Running | RunState::Killed) || record.attempts.is_empty();
-    if !stopped_early {
+    // No attempt's own outcome shows these.
+    let mut reasons = record.reasons.iter();
+    let unseen = reasons.find(|it| matches!(it.kind, ReasonKind::Withheld | ReasonKind::LeftOut));
+    if !stopped_early && unseen.is_none() {
         return None;
     }
     Some(Attempt {
         eval: "evalctl".into(),
         case: "the run finished".into(),
         outcome: Outcome::Error,
-        reason: record
-            .reasons
-            .first()
+        reason: unseen
+            .or(record.reasons.first())
             .map_or("nothing ran".into(), |reason| reason.message.clone()),
         ..Attempt::default()
     })

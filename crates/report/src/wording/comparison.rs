@@ -12,6 +12,9 @@ use crate::text::{points, usd};
 /// Leads the line of a comparison that rests on reused attempts.
 pub const PROVISIONAL: &str = "(provisional) ";
 
+/// Stands in the place of a verdict that is withheld.
+pub const WITHHELD: &str = "no verdict";
+
 /// A list of cases names this many, and counts the rest.
 const MOST_CASES: usize = 6;
 
@@ -24,6 +27,12 @@ pub fn comparison_note(record: &Record, comparison: &Comparison) -> Note {
     }
     if comparison.provisional.is_some() {
         subject.insert_str(0, PROVISIONAL);
+    }
+    if let Some(cause) = &comparison.withheld {
+        let text = format!("{WITHHELD}{}", names.against(comparison));
+        let mut note = Note::new(subject, text, Tone::Unsure);
+        note.details.push(cause.clone());
+        return note;
     }
     let is_detail =
         comparison.in_suite || comparison.likely_chance || comparison.diagnostic.is_some();
@@ -135,13 +144,21 @@ pub fn qualifiers(comparison: &Comparison) -> Vec<&'static str> {
     qualifiers
 }
 
+/// `helped`, or that there is no verdict.
+pub fn verdict_word(comparison: &Comparison) -> String {
+    match comparison.withheld {
+        Some(_) => WITHHELD.to_owned(),
+        None => comparison.verdict.to_string(),
+    }
+}
+
 /// The verdict for a cell of a table: `helped`, or `(provisional) helped`.
 pub fn verdict_label(comparison: &Comparison) -> String {
     let qualifiers = qualifiers(comparison);
     if qualifiers.is_empty() {
-        return comparison.verdict.to_string();
+        return verdict_word(comparison);
     }
-    format!("({}) {}", qualifiers.join(", "), comparison.verdict)
+    format!("({}) {}", qualifiers.join(", "), verdict_word(comparison))
 }
 
 /// Where `--until-clear` left it.

@@ -21,6 +21,14 @@ const SLACK: f64 = 1e-9;
 
 /// The answer for the whole run. It reads no attempts, so a record without them will do.
 pub fn run_headline(record: &Record) -> Note {
+    let mut headline = headline_of_what_ran(record);
+    if let Some(share) = record.share_that_ran() {
+        headline.text = format!("Only {share}. {}", headline.text);
+    }
+    headline
+}
+
+fn headline_of_what_ran(record: &Record) -> Note {
     let scored = (record.passed + record.failed) as usize;
     let passes = format!(
         "{} of {} passed",
@@ -35,6 +43,8 @@ pub fn run_headline(record: &Record) -> Note {
             "{done} of {} done so far.",
             plural(record.total as usize, "attempt")
         )
+    } else if let Some(headline) = without_verdict(record, None) {
+        return headline;
     } else if scored == 0 {
         "No attempt was scored.".to_owned()
     } else if record.rehearsal {
@@ -52,12 +62,34 @@ pub fn eval_headline(record: &Record, eval: &EvalInfo) -> Option<Note> {
     if record.rehearsal || record.state == RunState::Running {
         return None;
     }
+    if let Some(headline) = without_verdict(record, Some(eval)) {
+        return Some(headline);
+    }
     let own: Vec<_> = record
         .comparisons
         .iter()
         .filter(|comparison| comparison.eval == eval.name && !comparison.in_suite)
         .collect();
     headline_of(record, &own)
+}
+
+/// Why a verdict of the run, or of one eval, is withheld. That comes before any finding.
+fn without_verdict(record: &Record, eval: Option<&EvalInfo>) -> Option<Note> {
+    let reason = record.reasons.iter().find(|reason| {
+        reason.kind == ReasonKind::Withheld
+            && eval.is_none_or(|eval| reason.eval.as_ref() == Some(&eval.name))
+    })?;
+    let mut text = reason.message.as_str();
+    if let Some(name) = &reason.eval
+        && (eval.is_some() || record.evals.len() == 1)
+    {
+        text = text.strip_prefix(&format!("{name}: ")).unwrap_or(text);
+    }
+    let text = match text.strip_prefix("no ") {
+        Some(rest) => format!("No {rest}."),
+        None => format!("{text}."),
+    };
+    Some(Note::new("", text, Tone::Unsure))
 }
 
 /// The comparisons that the run's headline speaks of, the gravest first.
@@ -141,6 +173,13 @@ impl Conclusion {
 
 /// One sentence for these comparisons, or `None` if none of them has a lift.
 pub fn headline_of(record: &Record, comparisons: &[&Comparison]) -> Option<Note> {
+    let withheld = comparisons
+        .iter()
+        .filter(|it| it.diagnostic.is_none())
+        .find_map(|it| it.withheld.as_ref());
+    if let Some(cause) = withheld {
+        return Some(Note::new("", format!("No verdict: {cause}."), Tone::Unsure));
+    }
     let leading = widest(comparisons);
     let gravest = *leading.first()?;
     let mut found = if leading.len() <= MOST_NAMED {
@@ -235,6 +274,12 @@ fn counted(comparisons: &[&Comparison]) -> String {
 /// What to do. Whatever casts doubt on a verdict comes before acting on it.
 fn advice(record: &Record, comparison: &Comparison, is_alone: bool) -> String {
     let reasons = reasons_about(record, comparison);
+    if reasons
+        .iter()
+        .any(|reason| reason.kind == ReasonKind::LeftOut)
+    {
+        return "run what was left out before you act on it".to_owned();
+    }
     if reasons
         .iter()
         .any(|reason| reason.kind.verdict() == Verdict::Error)

@@ -10,8 +10,8 @@ mod run;
 
 pub use attempt::{check_remarks, check_scoring, reuse_remark, score_remark, shows_scores};
 pub use comparison::{
-    PROVISIONAL, case_lifts, comparison_note, interval_range, measure_name, qualifiers,
-    stopping_remark, terms, verdict_label,
+    PROVISIONAL, WITHHELD, case_lifts, comparison_note, interval_range, measure_name, qualifiers,
+    stopping_remark, terms, verdict_label, verdict_word,
 };
 pub use effort::{EffortWords, effort_claims, effort_note};
 pub use headline::{eval_headline, headline_of, leading, run_headline};

@@ -9,6 +9,9 @@ use crate::note::Note;
 use crate::page::Tone;
 use crate::text::{duration, json_name, quantity, usd};
 
+/// The caveats name this many of the things that were left out.
+const MOST_LEFT_OUT: usize = 10;
+
 /// The word for a verdict of this run. One in progress has no verdict yet.
 pub fn status(record: &Record, verdict: Verdict) -> &'static str {
     if record.state == RunState::Running {
@@ -31,6 +34,9 @@ pub fn run_tags(record: &Record) -> Vec<String> {
     let mut tags = Vec::new();
     if is_provisional(record) {
         tags.push("provisional".to_owned());
+    }
+    if !record.left_out.is_empty() {
+        tags.push("partial".to_owned());
     }
     if record.rehearsal {
         tags.push("rehearsal".to_owned());
@@ -71,7 +77,8 @@ fn above_zero(counts: &[(u32, &str)]) -> Vec<String> {
 
 /// The run in one line: `10 attempts: 6 passed, 4 failed · 12.3s · 1.6k tokens · $0.0060`.
 pub fn totals(record: &Record) -> String {
-    let mut parts = vec![attempt_counts(record)];
+    let mut parts = Vec::from_iter(record.share_that_ran());
+    parts.push(attempt_counts(record));
     parts.extend(record.tests.as_ref().map(test_counts));
     parts.push(duration(record.duration_seconds));
     parts.extend(spending(record));
@@ -183,7 +190,14 @@ pub fn caveats(record: &Record) -> Vec<String> {
     if record.state == RunState::Interrupted {
         caveats.push("The run was interrupted.".to_owned());
     }
-    if let Some(cut_short) = &record.cut_short {
+    for left_out in record.left_out.iter().take(MOST_LEFT_OUT) {
+        caveats.push(format!("Left out: {}: {}", left_out.name, left_out.reason));
+    }
+    if record.left_out.len() > MOST_LEFT_OUT {
+        let more = record.left_out.len() - MOST_LEFT_OUT;
+        caveats.push(format!("The record's `left_out` names {more} more."));
+    }
+    if let (Some(cut_short), None) = (&record.cut_short, &record.rescored_from) {
         caveats.push(format!("The run was cut short: {}.", cut_short.reason));
     }
     if let Some(original) = &record.rescored_from {
@@ -218,7 +232,7 @@ pub fn caveats(record: &Record) -> Vec<String> {
         let count = record.retried.len();
         let tries = if count == 1 { "try was" } else { "tries were" };
         caveats.push(format!(
-            "{count} unscored {tries} redone, and count towards the cost only."
+            "{count} unscored {tries} redone, which adds to the cost and to no rate."
         ));
     }
     caveats

@@ -150,6 +150,11 @@ impl Rule {
             .reduce(f64::max)
     }
 
+    /// Whether the lift clears its gate. With none, it does.
+    pub(super) fn meets_gate(&self, look: &Look) -> bool {
+        self.floor().is_none_or(|floor| look.interval.low >= floor)
+    }
+
     /// Whether the look is final, whatever later rounds show.
     pub(super) fn settles(&self, look: &Look) -> bool {
         let gate_is_open = self

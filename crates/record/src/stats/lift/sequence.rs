@@ -1,7 +1,7 @@
 //! One comparison under `--until-clear`, looked at after every whole round.
 
-use super::{Estimate, Rule};
-use crate::{StopCause, Stopping};
+use super::{Estimate, LostPair, Recount, Rule, TallyPair};
+use crate::{ComparisonVerdict, StopCause, Stopping};
 
 /// A comparison with no case scored in both arms after this many rounds is broken, and gets no
 /// more.
@@ -36,15 +36,27 @@ impl Sequence {
         matches!(self.stopping.reason, StopCause::Clear | StopCause::Cap)
     }
 
-    /// Looks at one more round. `estimate` covers that round and all before it.
-    pub fn add_round(&mut self, estimate: Option<Estimate>) {
+    /// Looks at one more round. `tallies` and `lost` cover that round and all before it.
+    pub fn add_round(&mut self, tallies: &[TallyPair], lost: &[LostPair]) {
         self.stopping.rounds += 1;
         let Stopping { rounds, cap, .. } = self.stopping;
-        self.stopping.reason = match estimate.map(|estimate| self.rule.look(estimate, rounds)) {
-            Some(look) if self.rule.settles(&look) => StopCause::Clear,
+        let rule = &self.rule;
+        let look = Estimate::of(tallies).map(|estimate| rule.look(estimate, rounds));
+        let recount = look.and_then(|look| Recount::overturning(rule, &look, tallies, lost));
+        self.stopping.reason = match (look, recount) {
+            (Some(look), None) if rule.settles(&look) => StopCause::Clear,
             _ if rounds >= cap => StopCause::Cap,
-            Some(look) if self.rule.is_promising(&look) => StopCause::Unfinished,
-            None if rounds < BARREN_ROUNDS => StopCause::Unfinished,
+            // To stop here is to have no verdict, so it goes on while more rounds may well outweigh
+            // the lost tries.
+            (Some(_), Some(Recount { look: other, .. })) => {
+                if other.verdict != ComparisonVerdict::Hurt && rule.is_promising(&other) {
+                    StopCause::Unfinished
+                } else {
+                    StopCause::Unlikely
+                }
+            }
+            (Some(look), None) if rule.is_promising(&look) => StopCause::Unfinished,
+            (None, _) if rounds < BARREN_ROUNDS => StopCause::Unfinished,
             _ => StopCause::Unlikely,
         };
     }

@@ -28,17 +28,30 @@ impl Tally {
         }
     }
 
-    /// Welford's update, which leaves no rounding noise when all values are equal.
     pub fn add(&mut self, value: f64) {
-        self.count += 1;
-        self.ones += u32::from(value == 1.0);
-        self.zeros += u32::from(value == 0.0);
+        self.add_many(value, 1);
+    }
 
-        let count = f64::from(self.count);
+    /// Welford's update, for `times` equal values at once. It leaves no rounding noise when all
+    /// values are equal.
+    pub fn add_many(&mut self, value: f64, times: u32) {
+        if times == 0 {
+            return;
+        }
+        let before = f64::from(self.count);
+        let added = f64::from(times);
+        let count = before + added;
+        self.count = self.count.saturating_add(times);
+        if value == 1.0 {
+            self.ones = self.ones.saturating_add(times);
+        } else if value == 0.0 {
+            self.zeros = self.zeros.saturating_add(times);
+        }
+
         let step = (value - self.mean) / count;
-        let square = step * step * count * (count - 1.0);
-        self.mean += step;
-        self.cubes += square * step * (count - 2.0) - 3.0 * step * self.squares;
+        let square = step * step * count * before * added;
+        self.mean += (value - self.mean) * added / count;
+        self.cubes += square * step * (before - added) - 3.0 * step * added * self.squares;
         self.squares += square;
     }
 

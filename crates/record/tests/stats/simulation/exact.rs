@@ -33,13 +33,14 @@ pub fn chance_of_a_verdict(
                 .zip(&candidates)
                 .filter(|(chance, _)| **chance > 1e-10)
             {
-                let estimate = Estimate::of(&[TallyPair {
+                let tallies = [TallyPair {
                     baseline,
                     candidate,
-                }]);
+                }];
+                let estimate = Estimate::of(&tallies);
                 let mut sequence = Sequence::new(rule, runs);
                 sequence.stopping.rounds = round - 1;
-                sequence.add_round(estimate);
+                sequence.add_round(&tallies, &[]);
                 if sequence.needs_another_round() {
                     continue;
                 }

@@ -9,7 +9,7 @@ use agent::{Agent, TwoValues};
 use evalctl_record::ComparisonVerdict::Helped;
 use evalctl_record::{Comparison, EffortMeasure, ReasonKind, Record};
 use fastrand::Rng;
-use world::World;
+use world::{Faults, World};
 
 /// How much is played.
 struct Grid {
@@ -22,6 +22,8 @@ struct Grid {
     /// The caps for which `--until-clear` is counted exactly. Every fixed number of runs up to the
     /// last is too.
     exact_caps: &'static [u32],
+    /// The chances with which a fault loses a try that it is drawn to.
+    fault_chances: &'static [f64],
 }
 
 const QUICK: Grid = Grid {
@@ -29,6 +31,7 @@ const QUICK: Grid = Grid {
     plays: (30, 3_840),
     power_plays: 200,
     exact_caps: &[2, 3, 4, 5, 8, 20],
+    fault_chances: &[0.2, 0.8],
 };
 
 const FULL: Grid = Grid {
@@ -36,6 +39,7 @@ const FULL: Grid = Grid {
     plays: (600, 9_600),
     power_plays: 2_000,
     exact_caps: &[1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 30, 50, 100],
+    fault_chances: &[0.05, 0.1, 0.2, 0.4, 0.8],
 };
 
 const LIMIT: f64 = 0.05;
@@ -159,6 +163,54 @@ impl Grid {
             },
         ];
         self.assert_rare("scores", LIMIT, &self.worlds(&agents), says_helped_or_hurt);
+    }
+
+    /// The arms are equal, but one loses its failures, or its passes.
+    fn check_faults_in_one_arm(&self) {
+        let checks = Agent::Checks {
+            ease: 2.0,
+            effect: 0.0,
+        };
+        let mut worlds = Vec::new();
+        for &chance in self.fault_chances {
+            for (control, variant, retries) in [
+                ([0.0; 2], [chance, 0.0], 0),
+                ([0.0; 2], [chance, 0.0], 50),
+                ([0.0, chance], [0.0; 2], 1),
+                ([0.0; 2], [0.0, chance], 50),
+            ] {
+                let faults = Faults {
+                    control,
+                    variant,
+                    retries,
+                };
+                let mut sized = self.worlds(&[passing(0.5, 0.3), checks]);
+                sized.push(World::new(passing(0.5, 0.0), 1, 30));
+                worlds.extend(sized.into_iter().map(|world| World { faults, ..world }));
+            }
+        }
+        self.assert_rare("faults in one arm", LIMIT, &worlds, says_helped_or_hurt);
+    }
+
+    /// Faults that strike by chance must not cost a true verdict.
+    fn check_faults_by_chance(&self) {
+        let agent = Agent::Passes {
+            rate: 0.3,
+            lift: 0.5,
+            spread: 0.0,
+        };
+        let faults = Faults {
+            control: [0.05; 2],
+            variant: [0.05; 2],
+            retries: 3,
+        };
+        let world = World {
+            faults,
+            ..World::new(agent, 1, 20)
+        };
+        self.assert_rare("withheld by chance", 0.1, &[world], |_, record| {
+            record.comparisons[0].withheld.is_some()
+        });
     }
 
     fn check_several_baselines(&self) {
@@ -491,6 +543,8 @@ on_both_grids! {
     equal_pass_rates_rarely_get_a_verdict: check_passes,
     equal_scores_rarely_get_a_verdict: check_scores,
     several_baselines_share_one_five_percent: check_several_baselines,
+    faults_in_one_arm_rarely_make_a_verdict: check_faults_in_one_arm,
+    faults_by_chance_rarely_cost_a_verdict: check_faults_by_chance,
     many_evals_rarely_get_a_false_verdict: check_suites,
     equal_effort_is_rarely_called_different: check_effort,
     intervals_cover_the_true_lift: check_coverage,

@@ -7,7 +7,7 @@ use evalctl_record::{
 };
 use fastrand::Rng;
 
-use super::agent::Agent;
+use super::agent::{Agent, Task};
 
 #[derive(Debug, Clone, Copy)]
 pub struct World {
@@ -21,6 +21,29 @@ pub struct World {
     pub several_baselines: bool,
     pub suite: bool,
     pub until_clear: bool,
+    pub faults: Faults,
+}
+
+/// How tries are lost: by arm, the chance for one that would have failed, and for one that would
+/// have passed.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Faults {
+    pub control: [f64; 2],
+    pub variant: [f64; 2],
+    /// How often a lost try is redone. A large number stands for a user who resumes until all is well.
+    pub retries: u32,
+}
+
+impl Faults {
+    fn strike(&self, attempt: &Attempt, random: &mut Rng) -> bool {
+        let chances = if attempt.environment == CONTROL {
+            self.control
+        } else {
+            self.variant
+        };
+        let chance = chances[usize::from(attempt.outcome == Outcome::Pass)];
+        chance > 0.0 && random.f64() < chance
+    }
 }
 
 /// Enough jobs that most worlds run ahead under `--until-clear`.
@@ -39,6 +62,7 @@ impl World {
             several_baselines: false,
             suite: false,
             until_clear: false,
+            faults: Faults::default(),
         }
     }
 
@@ -97,6 +121,22 @@ impl World {
         }
     }
 
+    fn last_try(&self, mut blank: Attempt, task: &Task, random: &mut Rng) -> Attempt {
+        loop {
+            let mut attempt = blank.clone();
+            self.agent
+                .work(task, attempt.environment != CONTROL, random, &mut attempt);
+            if !self.faults.strike(&attempt, random) {
+                return attempt;
+            }
+            if blank.retries == self.faults.retries {
+                blank.outcome = Outcome::Error;
+                return blank;
+            }
+            blank.retries += 1;
+        }
+    }
+
     /// Failures take longer than passes, so a verdict that favoured quick attempts would show.
     pub fn play(&self, random: &mut Rng) -> Record {
         let mut record = self.header();
@@ -109,14 +149,8 @@ impl World {
             while running.len() < JOBS
                 && let Some(slot) = schedule.next()
             {
-                let mut attempt = Box::new(slots.blank(slot));
-                let is_variant = attempt.environment != CONTROL;
-                self.agent.work(
-                    &tasks[slot.eval * self.cases + slot.case],
-                    is_variant,
-                    random,
-                    &mut attempt,
-                );
+                let task = &tasks[slot.eval * self.cases + slot.case];
+                let attempt = Box::new(self.last_try(slots.blank(slot), task, random));
                 let seconds = if attempt.outcome == Outcome::Pass {
                     1.0
                 } else {

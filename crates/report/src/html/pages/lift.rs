@@ -54,7 +54,12 @@ pub fn forest(rows: &[Row]) -> Markup {
 
 fn lift_figures(comparison: &Comparison) -> Markup {
     let (Some(lift), Some(interval)) = (comparison.lift, comparison.interval) else {
-        return html! { small { "no pair scored" } };
+        let why = if comparison.withheld.is_some() {
+            "withheld"
+        } else {
+            "no pair scored"
+        };
+        return html! { small { (why) } };
     };
     html! { strong { (points(lift)) } small { (wording::interval_range(interval)) } }
 }
@@ -146,7 +151,7 @@ pub fn variants(section: &EvalSection) -> Markup {
         rows.push(Row {
             comparison,
             name: name(section, comparison),
-            word: comparison.verdict.to_string(),
+            word: wording::verdict_word(comparison),
             href: href_behind(cx, std::slice::from_ref(results.eval), comparison),
             remarks: wording::comparison_note(results.record, comparison).details,
             action: side_by_side(section, comparison, &compared(cx, results.eval, comparison)),
@@ -188,7 +193,7 @@ pub fn overall(cx: &PageContext) -> Markup {
             name: html! {
                 span.arm { (comparison.variant) } small { (harness(comparison)) (against) }
             },
-            word: comparison.verdict.to_string(),
+            word: wording::verdict_word(comparison),
             href: href_behind(cx, &record.evals, comparison),
             remarks: wording::comparison_note(record, comparison).details,
             action: html! {},

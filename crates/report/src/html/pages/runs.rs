@@ -159,7 +159,7 @@ fn trends(outlines: &Outlines, links: &Links) -> Markup {
         .runs
         .iter()
         .map(|run| &run.record)
-        .filter(|it| !it.rehearsal && it.state != RunState::Running)
+        .filter(|it| it.is_result() && it.state != RunState::Running)
     {
         for eval in distinct(
             record

@@ -112,6 +112,7 @@ pub fn page(cx: &PageContext, earlier: &str) -> Result<WebPage> {
 
 fn word(comparison: &Comparison) -> &'static str {
     match comparison.verdict {
+        _ if comparison.withheld.is_some() => crate::wording::WITHHELD,
         ComparisonVerdict::Helped => "fixed",
         ComparisonVerdict::Hurt => "regressed",
         ComparisonVerdict::NoEffect => "no change",
@@ -131,6 +132,9 @@ fn headline(comparisons: &[Comparison]) -> String {
         count(ComparisonVerdict::Hurt),
         count(ComparisonVerdict::Helped),
     ) {
+        _ if let Some(cause) = comparisons.iter().find_map(|it| it.withheld.as_ref()) => {
+            format!("No verdict: {cause}.")
+        }
         _ if comparisons.iter().all(|it| it.lift.is_none()) => {
             "No case was scored in both runs.".into()
         }

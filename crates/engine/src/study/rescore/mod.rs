@@ -1,15 +1,17 @@
 //! Grades a stored run again with today's checks and judge, as a new run.
 
-use std::collections::BTreeSet;
+mod same_task;
+
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use evalctl_base::error::{Code, Error};
 use evalctl_record::stats::Slot;
 use evalctl_record::store::{Store, StoredRun};
 use evalctl_record::{
-    Attempt, Cause, EnvironmentInfo, EvalInfo, Fingerprints, Outcome, Record, Role, RunState,
+    Attempt, CaseInfo, Cause, CutShort, Fingerprints, LiftMeasure, Outcome, Record, RunState,
 };
 use evalctl_spec::{self as spec, Budget, Filter, Loaded, SandboxKind};
 use futures_util::{FutureExt, StreamExt, stream};
@@ -65,6 +67,7 @@ impl Rescore {
         store: &Store,
         options: RuntimeOptions,
     ) -> Result<FinishedRun> {
+        let slots = same_task::slots(&plan, &self.earlier)?;
         let plan = Arc::new(plan);
         Runtime::with(&plan, options, async |runtime| {
             let mut record = self.header(&plan);
@@ -76,10 +79,11 @@ impl Rescore {
             }
             runtime
                 .interrupt()
-                .unless_interrupted(self.regrade_all(&run, &mut record))
+                .unless_interrupted(self.regrade_all(&run, &slots, &mut record))
                 .await;
             self.cancel_unreached(&mut record);
             warn_of_checks_not_redone(&run, &record);
+            self.void_evals_with_gaps(&mut record);
             Ok(run.conclude(record))
         })
         .await
@@ -152,6 +156,7 @@ impl Rescore {
             rescored_from: Some(self.earlier.run_id.clone()),
             state: RunState::Running,
             duration_seconds: 0.0,
+            cut_short: None,
             warnings: Vec::new(),
             attempts: Vec::new(),
             ..self.earlier.clone()
@@ -167,8 +172,20 @@ impl Rescore {
             info.gate = now.gate;
             info.margin = now.margin;
             info.measure = now.measure;
-            // Results for other prompts than today's stay stale, whatever grades them.
-            if info.cases == now.cases {
+            let majorities: HashMap<_, _> = now
+                .cases
+                .iter()
+                .map(|case| (&case.prompts, case.majority))
+                .collect();
+            for case in &mut info.cases {
+                case.majority = majorities.get(&case.prompts).copied().flatten();
+            }
+            // Results for other cases than today's stay stale, whatever grades them.
+            let is_same = |(then, now): (&CaseInfo, &CaseInfo)| {
+                then.name == now.name && then.prompts == now.prompts
+            };
+            if info.cases.len() == now.cases.len() && info.cases.iter().zip(&now.cases).all(is_same)
+            {
                 info.hash = now.hash.clone();
             }
             if let (Some(fingerprints), Some(today)) = (&mut info.fingerprints, &now.fingerprints) {
@@ -178,12 +195,12 @@ impl Rescore {
         record
     }
 
-    async fn regrade_all(&self, run: &ActiveRun, record: &mut Record) {
+    async fn regrade_all(&self, run: &ActiveRun, slots: &HashMap<u32, Slot>, record: &mut Record) {
         let work: Vec<_> = self
             .earlier
             .attempts
             .iter()
-            .map(|attempt| self.regrade_or_keep(run, attempt).boxed())
+            .map(|attempt| self.regrade(run, slots.get(&attempt.id), attempt).boxed())
             .collect();
         let mut regraded = stream::iter(work).buffer_unordered(run.plan.jobs);
         while let Some(attempt) = regraded.next().await {
@@ -197,49 +214,68 @@ impl Rescore {
         run.ask_questions(record).await;
     }
 
-    async fn regrade_or_keep(&self, run: &ActiveRun, attempt: &Attempt) -> Attempt {
-        let was_graded = !attempt.turns.is_empty() && !attempt.checks.is_empty();
-        if !was_graded {
-            return attempt.clone();
-        }
-        self.regrade(run, attempt).await.unwrap_or_else(|error| {
-            run.warn(&format!(
-                "attempts of `{}` are kept as they were: {error:#}",
-                attempt.eval
-            ));
+    /// An attempt with no `slot` has no work, or its eval was not asked for. It stays as it was.
+    async fn regrade(&self, run: &ActiveRun, slot: Option<&Slot>, attempt: &Attempt) -> Attempt {
+        let Some(&slot) = slot else {
             let mut kept = attempt.clone();
-            kept.checks
-                .iter_mut()
-                .for_each(|check| check.not_redone = true);
-            kept
-        })
-    }
-
-    async fn regrade(&self, run: &ActiveRun, attempt: &Attempt) -> Result<Attempt> {
-        let eval_then = self
-            .earlier
-            .eval(&attempt.eval)
-            .context("their eval is no longer there")?;
-        let environment_then = eval_then
-            .environment(&attempt.environment)
-            .context("their environment is no longer there")?;
-        let planned = find_in_plan(&run.plan, attempt, environment_then)?;
-        compare_prompts(run, planned, eval_then)?;
-
-        let environment_now = plan::environment_info(planned.environment());
-        let harness = self
-            .earlier
-            .harnesses
+            if same_task::has_work(attempt) {
+                run.warn(&format!(
+                    "attempts of `{}` are kept as they were: their eval is not among today's",
+                    attempt.eval
+                ));
+                for check in &mut kept.checks {
+                    check.not_redone = true;
+                }
+            }
+            return kept;
+        };
+        let harnesses = &self.earlier.harnesses;
+        let harness = harnesses
             .iter()
             .find(|harness| harness.id == attempt.harness);
         let stored = StoredWork {
             run: &self.stored,
             attempt,
             had_no_agent: harness.is_some_and(|harness| harness.agent == "none"),
-            has_same_workspace: environment_now.workspace.hash == environment_then.workspace.hash,
-            has_same_environment: environment_now.hash == environment_then.hash,
         };
-        regrade(run, planned, stored).await
+        let graded = regrade(run, PlannedAttempt::of(&run.plan, slot), stored).await;
+        graded.unwrap_or_else(|error| Attempt {
+            outcome: Outcome::Error,
+            cause: Some(Cause::Check),
+            reason: format!("{error:#}"),
+            ..attempt.clone()
+        })
+    }
+
+    /// The attempts that can be graded without their missing checks are those that fail another. So
+    /// an eval with any such gap gives no rate at all.
+    fn void_evals_with_gaps(&self, record: &mut Record) {
+        let earlier: HashMap<_, _> = self.earlier.attempts.iter().map(|it| (it.id, it)).collect();
+        for eval in &record.evals {
+            let is_gap = |attempt: &&Attempt| {
+                let has_value = attempt.outcome.is_scored()
+                    && (eval.measure == LiftMeasure::Pass || attempt.score.is_some());
+                attempt.eval == eval.name && earlier[&attempt.id].outcome.is_scored() && !has_value
+            };
+            let Some(gap) = record.attempts.iter().filter(is_gap).min_by_key(|it| it.id) else {
+                continue;
+            };
+            let reason = format!(
+                "attempt {} of `{}` could not be graded again ({})",
+                gap.id, eval.name, gap.reason
+            );
+            for attempt in &mut record.attempts {
+                if attempt.eval == eval.name && attempt.outcome.is_scored() {
+                    attempt.outcome = Outcome::Error;
+                    attempt.cause = Some(Cause::Check);
+                    attempt.reason = format!("it enters no rate, since {reason}");
+                }
+            }
+            record.cut_short.get_or_insert(CutShort {
+                cause: Cause::Check,
+                reason,
+            });
+        }
     }
 
     /// An interrupt leaves attempts with their old grades, which must not be mixed with the new.
@@ -271,75 +307,6 @@ fn take_grading(fingerprints: &mut Fingerprints, today: &Fingerprints, mode: Mod
             .0
             .extend(earlier.0.remove_entry(fingerprint::JUDGE));
     }
-}
-
-/// The attempt's eval, case and environment as they are today, by their names.
-fn find_in_plan<'a>(
-    plan: &'a Plan,
-    attempt: &Attempt,
-    environment: &EnvironmentInfo,
-) -> Result<PlannedAttempt<'a>> {
-    let eval = plan
-        .evals
-        .iter()
-        .position(|planned| planned.eval.name == attempt.eval);
-    let eval = eval.context("their eval is no longer there")?;
-    let planned = &plan.evals[eval];
-    let case = planned
-        .eval
-        .cases
-        .iter()
-        .position(|case| case.name == attempt.case);
-    // A diagnostic arm is in no file, so its checks run in the environment that it was made from.
-    let arm =
-        planned
-            .arms
-            .iter()
-            .position(|arm| match (environment.role(), &environment.explains) {
-                (Role::Diagnostic, Some(variant)) => arm.name() == variant,
-                (Role::Diagnostic, None) => arm.role() == Role::Control,
-                (Role::Control | Role::Variant, _) => arm.name() == environment.name,
-            });
-    let slot = Slot {
-        id: attempt.id,
-        eval,
-        case: case.context("their case is no longer there")?,
-        arm: arm.context("their environment is no longer there")?,
-        run: attempt.run,
-    };
-    Ok(PlannedAttempt::of(plan, slot))
-}
-
-fn compare_prompts(run: &ActiveRun, planned: PlannedAttempt, eval_then: &EvalInfo) -> Result<()> {
-    let now: Vec<_> = planned
-        .case
-        .turns
-        .iter()
-        .flat_map(|turn| &turn.prompt)
-        .collect();
-    let case_then = eval_then
-        .cases
-        .iter()
-        .find(|case| case.name == planned.case.name);
-    let then = case_then
-        .map(|case| case.prompts.as_slice())
-        .unwrap_or_default();
-    ensure!(
-        now.len() == then.len(),
-        "their case has another number of turns today"
-    );
-    // The record holds only the start of a long prompt.
-    if !now
-        .iter()
-        .zip(then)
-        .all(|(now, then)| now.starts_with(then.trim_end_matches('…')))
-    {
-        run.warn(&format!(
-            "a prompt of `{}` has changed, and the agents worked from the old one",
-            eval_then.name
-        ));
-    }
-    Ok(())
 }
 
 fn warn_of_checks_not_redone(run: &ActiveRun, record: &Record) {
