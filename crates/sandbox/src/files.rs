@@ -38,6 +38,8 @@ pub(super) enum Node {
     Folder,
     File(Bytes, u32),
     Link(Vec<u8>),
+    /// Only a new time for a file that is there, in microseconds from now.
+    Modified(u64),
 }
 
 impl From<&Entry> for Node {
@@ -143,6 +145,7 @@ async fn send_nodes(stream: &mut Stream, nodes: Vec<(Blob, Node)>) -> std::io::R
         let (item, content) = match node {
             Node::Folder => (Item::Folder(path), Bytes::new()),
             Node::Link(target) => (Item::Link(path, Blob(target)), Bytes::new()),
+            Node::Modified(after) => (Item::Modified(path, after), Bytes::new()),
             Node::File(content, mode) => (Item::File(path, mode), content),
         };
         item.put_sized(&mut out);

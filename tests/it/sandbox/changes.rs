@@ -227,7 +227,7 @@ async fn changes_can_be_replayed_and_restored(place: &Place) {
     let changes = after(place, script).await;
     let capture = Capture::default();
     let (sandbox, baseline) = start(place).await;
-    sandbox.apply(&changes.files).await.unwrap();
+    sandbox.rebuild(&changes).await.unwrap();
     assert_eq!(sandbox.changes(&baseline, &capture).await.unwrap(), changes);
 
     sh(

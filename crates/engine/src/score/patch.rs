@@ -17,22 +17,25 @@ pub struct Patch {
     pub text: String,
     /// Lines added plus lines removed.
     pub lines: u64,
-    /// A limit left something out.
+    /// A limit left out something that is no artefact.
     pub cut: bool,
 }
 
 impl Patch {
     pub fn of(changes: &Changes) -> Self {
         let mut patch = Self::default();
+        let is_artefact = |change: &Change| changes.artefacts.contains(&change.path);
         for change in &changes.files {
-            patch.add(change);
+            patch.add(change, is_artefact(change));
         }
         for bulk in &changes.bulk {
-            patch.note(&format!(
-                "{} more files changed in {}",
-                bulk.files.len(),
-                label("./", &bulk.dir)
-            ));
+            let folder = label("./", &bulk.dir);
+            let count = bulk.files.len();
+            if bulk.files.iter().all(is_artefact) {
+                patch.text += &format!("# {count} files that git ignores changed in {folder}\n");
+            } else {
+                patch.note(&format!("{count} more files changed in {folder}"));
+            }
         }
         if changes.listing_cut {
             patch.note("The workspace has too many files: some were not looked at");
@@ -42,7 +45,7 @@ impl Patch {
 
     pub fn of_file(change: &Change) -> Self {
         let mut patch = Self::default();
-        patch.add(change);
+        patch.add(change, false);
         patch
     }
 
@@ -51,7 +54,7 @@ impl Patch {
         self.cut = true;
     }
 
-    fn add(&mut self, change: &Change) {
+    fn add(&mut self, change: &Change, is_artefact: bool) {
         let old = change.old.as_ref();
         let new = change.new.as_ref();
         let a = label("a/", &change.path);
@@ -64,6 +67,10 @@ impl Patch {
             _ => String::new(),
         };
         if has_same_content(change) {
+            return;
+        }
+        if is_artefact {
+            self.text += &format!("# {b} is large, and is binary or ignored by git\n");
             return;
         }
         if lacks_content(change) {

@@ -33,10 +33,12 @@ pub fn turns(attempt: &Attempt, run: &StoredRun) -> Result<Vec<TurnWork>> {
             changes: changes(files, paths_cut, run, false),
             reply,
             reply_cut,
+            unfinished: turn.stop != record::Stop::Finished,
             usage: turn.usage,
             time: times.get(index).copied().unwrap_or_default(),
             ..TurnWork::default()
         };
+        work.changes.write_order = turn.write_order.clone();
         if files.iter().any(is_redacted) {
             work.redacted_changes = Some(changes(files, paths_cut, run, true));
         }
@@ -140,8 +142,8 @@ fn changes(files: &[record::Change], cut: bool, run: &StoredRun, take_redacted: 
     };
     Changes {
         files: files.iter().map(change).collect(),
-        bulk: Vec::new(),
         listing_cut: cut,
+        ..Changes::default()
     }
 }
 

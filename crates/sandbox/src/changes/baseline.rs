@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
+use bytes::Bytes;
 use evalctl_base::tree::Tree;
 
 use super::snapshot::{Snapshot, Stored};
@@ -45,7 +46,7 @@ impl Baseline {
         for (path, entry) in tree.iter() {
             let path = names::to_text(names::join(&dir[1..], path).as_bytes());
             let content = match Node::from(entry) {
-                Node::Folder => None,
+                Node::Folder | Node::Modified(_) => None,
                 Node::File(bytes, mode) => Some(Content::new(ContentKind::File, mode, bytes)),
                 Node::Link(target) => Some(Content::new(ContentKind::Link, 0o777, target.into())),
             };
@@ -92,6 +93,12 @@ impl Baseline {
             content.bytes = self.image.bytes(stored)?;
         }
         Ok(Some(content))
+    }
+
+    /// The start of a file of the image that is too large to be kept whole.
+    pub(super) fn head(&self, path: &str) -> Result<Option<Bytes>> {
+        self.unamended(path)
+            .map_or(Ok(None), |stored| self.image.head(stored))
     }
 
     /// With these files in place of the image's own.

@@ -1,10 +1,13 @@
 //! Turns the paths that may have changed into changes, by reading as much of them as the limits
 //! allow.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use super::{
-    Baseline, Capture, Change, ChangeKind, Changes, Content, bulk, listing, unread_content,
+    Baseline, Capture, Change, ChangeKind, Changes, Content, artefacts, bulk, listing,
+    unread_content, write_order,
 };
 use crate::fetch::{Fetch, Fetched, WantedFile};
 use crate::files::Root;
@@ -27,7 +30,8 @@ pub async fn compare(
     baseline: &Baseline,
     capture: &Capture,
 ) -> Result<Changes> {
-    let (mut files, listing_cut) = listing::suspects(workspace, baseline, capture).await?;
+    let suspects = listing::suspects(workspace, baseline, capture).await?;
+    let mut files = suspects.changes;
 
     // Only a file that has kept its size has to be read to tell whether it changed.
     read_new_sides(workspace, &mut files, |old, new| match old {
@@ -37,12 +41,24 @@ pub async fn compare(
     .await?;
     files.retain(is_change);
     files.sort_by(|a, b| a.path.cmp(&b.path));
-    let bulk = bulk::fold(&mut files, capture.max_files);
+
+    // What git ignores is the first to give way to a limit.
+    let git_ignored = artefacts::git_ignored(&files, baseline)?;
+    let mut ignored: Vec<_> = files
+        .extract_if(.., |change| git_ignored.contains(&change.path))
+        .collect();
+    let mut bulk = bulk::fold(&mut files, capture.max_files);
+    bulk.extend(bulk::fold(&mut ignored, capture.max_files - files.len()));
+    files.append(&mut ignored);
 
     // The room for bytes goes to modified files first, and then to the smallest.
     files.sort_by_key(|change| {
         let is_added = change.kind() == ChangeKind::Added;
-        (is_added, change.new.as_ref().map(|new| new.size))
+        (
+            git_ignored.contains(&change.path),
+            is_added,
+            change.new.as_ref().map(|new| new.size),
+        )
     });
     let mut room = capture.max_total_bytes;
     let mut room_to_hash = MAX_HASHED_BYTES;
@@ -68,11 +84,42 @@ pub async fn compare(
         }
     }
     files.sort_by(|a, b| a.path.cmp(&b.path));
-    Ok(Changes {
+    let mut changes = Changes {
         files,
         bulk,
-        listing_cut,
-    })
+        listing_cut: suspects.is_cut,
+        ..Changes::default()
+    };
+    changes.artefacts = artefacts_among(&changes, &git_ignored, workspace, baseline).await?;
+    if changes.bulk.is_empty() {
+        changes.write_order = write_order::of(&changes.files, suspects.modified, capture.max_files);
+    }
+    Ok(changes)
+}
+
+async fn artefacts_among(
+    changes: &Changes,
+    git_ignored: &BTreeSet<String>,
+    workspace: Root<'_>,
+    baseline: &Baseline,
+) -> Result<BTreeSet<String>> {
+    let bulk = changes.bulk.iter().flat_map(|bulk| &bulk.files);
+    let mut found: BTreeSet<_> = bulk
+        .filter_map(|change| git_ignored.get(&change.path).cloned())
+        .collect();
+    for change in &changes.files {
+        let is_cut = [&change.old, &change.new]
+            .into_iter()
+            .flatten()
+            .any(Content::is_cut);
+        if is_cut
+            && (git_ignored.contains(&change.path)
+                || artefacts::is_binary(change, workspace, baseline).await?)
+        {
+            found.insert(change.path.clone());
+        }
+    }
+    Ok(found)
 }
 
 /// Reads what `need_of` asks for, given a change's old and new sides.

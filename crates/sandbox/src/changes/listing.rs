@@ -1,6 +1,6 @@
 //! Narrows a workspace down to the paths that may have changed, without reading a file.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
@@ -13,12 +13,19 @@ use crate::relay::message::{Entry, FileKind, RelayReply, Stat};
 /// Bounds the host's memory when paths are long as well as many.
 const MAX_PATH_BYTES: usize = 64 << 20;
 
-/// The paths that may have changed, none of them read yet, and whether the listing was cut.
+/// The paths that may have changed, none of them read yet.
+pub struct Suspects {
+    pub changes: Vec<Change>,
+    /// The mtime of each that is a plain file.
+    pub modified: HashMap<String, u64>,
+    pub is_cut: bool,
+}
+
 pub async fn suspects(
     workspace: Root<'_>,
     baseline: &Baseline,
     capture: &Capture,
-) -> Result<(Vec<Change>, bool)> {
+) -> Result<Suspects> {
     let mut listing = Listing::scan(workspace, baseline, capture, true).await?;
     // The relay stayed out of a folder that the baseline does not know, so all must be listed.
     if listing.pruned_wrongly {
@@ -31,6 +38,7 @@ struct Listing<'a> {
     baseline: &'a Baseline,
     capture: &'a Capture,
     suspects: Vec<Change>,
+    modified: HashMap<String, u64>,
     /// Files of the baseline that are still there, or may be.
     seen: HashSet<String>,
     /// Folders whose content is not listed.
@@ -55,6 +63,7 @@ impl<'a> Listing<'a> {
             baseline,
             capture,
             suspects: Vec::new(),
+            modified: HashMap::new(),
             seen: HashSet::new(),
             unlisted: HashSet::new(),
             moved: HashSet::new(),
@@ -130,12 +139,15 @@ impl<'a> Listing<'a> {
             self.pruned_wrongly |= entry.pruned;
             self.moved.insert(path);
         } else if old.is_none() || self.seen.insert(path.clone()) {
+            if entry.stat.kind == FileKind::File {
+                self.modified.insert(path.clone(), entry.modified);
+            }
             self.suspects.push(Change { path, old, new });
         }
     }
 
     /// Adds the deletions.
-    fn finish(mut self) -> (Vec<Change>, bool) {
+    fn finish(mut self) -> Suspects {
         if !self.unlisted.contains("") {
             let is_unlisted = |folder: &str| self.unlisted.contains(folder);
             for path in self.baseline.paths_outside(is_unlisted) {
@@ -148,7 +160,11 @@ impl<'a> Listing<'a> {
                 }
             }
         }
-        (self.suspects, self.cut)
+        Suspects {
+            changes: self.suspects,
+            modified: self.modified,
+            is_cut: self.cut,
+        }
     }
 }
 

@@ -3,13 +3,16 @@
 //! The relay lists what has been touched since the sandbox started. Only that is read, and compared
 //! by hash.
 
+mod artefacts;
 mod baseline;
 mod bulk;
 mod capture;
 mod listing;
+mod rebuild;
 mod restore;
 mod snapshot;
 mod types;
+mod write_order;
 
 pub use baseline::Baseline;
 pub(crate) use capture::compare;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 
-use super::{Baseline, Capture, Change, Changes, Content, ContentKind, compare};
+use super::{Baseline, Capture, Change, Changes, Content, ContentKind, compare, write_order};
 use crate::files::{Node, Root};
 use crate::names;
 
@@ -86,6 +86,9 @@ pub async fn restore(
         }
     }
     apply(workspace, &undo, owner).await?;
+    if !undo.is_empty() {
+        write_order::apply(workspace, &to.write_order).await?;
+    }
     Ok(lost)
 }
 

@@ -11,9 +11,10 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 
+use super::artefacts::HEAD_BYTES;
 use super::{Content, scan_request, unread_content};
 use crate::fetch::{Fetch, Fetched, WantedFile};
-use crate::files::Root;
+use crate::files::{Found, Root};
 use crate::link::unexpected;
 use crate::names;
 use crate::relay::message::{FileKind, RelayReply, Stat};
@@ -27,6 +28,7 @@ const MAX_TOTAL_BYTES: u64 = 512 << 20;
 pub struct Stored {
     pub stat: Stat,
     sha256: Option<Blob>,
+    /// Where its bytes are, or only the first of them if it is over [`MAX_FILE_BYTES`].
     offset: Option<u64>,
 }
 wire_struct!(Stored: stat, sha256, offset);
@@ -99,6 +101,17 @@ impl Snapshot {
             out.write_all(&bytes)?;
             length += bytes.len() as u64;
         }
+        for (name, stored) in &mut entries {
+            if stored.stat.kind == FileKind::File
+                && stored.stat.size > MAX_FILE_BYTES
+                && let Found::File { bytes, .. } = workspace.read(name.clone(), HEAD_BYTES).await?
+                && bytes.len() as u64 == HEAD_BYTES
+            {
+                stored.offset = Some(length);
+                out.write_all(&bytes)?;
+                length += HEAD_BYTES;
+            }
+        }
         out.write_all(&entries.to_bytes())?;
         out.write_all(&length.to_le_bytes())?;
         out.into_inner()
@@ -111,11 +124,22 @@ impl Snapshot {
     }
 
     pub fn bytes(&self, stored: &Stored) -> Result<Option<Bytes>> {
+        if stored.stat.size > MAX_FILE_BYTES {
+            return Ok(None);
+        }
+        self.read(stored, stored.stat.size)
+    }
+
+    pub fn head(&self, stored: &Stored) -> Result<Option<Bytes>> {
+        self.read(stored, stored.stat.size.min(HEAD_BYTES))
+    }
+
+    fn read(&self, stored: &Stored, length: u64) -> Result<Option<Bytes>> {
         let (Some(file), Some(offset)) = (&self.file, stored.offset) else {
             return Ok(None);
         };
         let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut bytes = vec![0; stored.stat.size.min(MAX_FILE_BYTES) as usize];
+        let mut bytes = vec![0; length as usize];
         file.seek(SeekFrom::Start(offset))?;
         file.read_exact(&mut bytes)
             .context("the cached baseline is damaged; run `evalctl clean --all`")?;

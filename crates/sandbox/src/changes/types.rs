@@ -1,5 +1,7 @@
 //! What a capture of changes holds.
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 use globset::GlobSet;
 use sha2::{Digest, Sha256};
@@ -23,7 +25,8 @@ pub struct Capture {
     pub max_files: usize,
     /// The bytes of a larger file are not kept.
     pub max_file_bytes: u64,
-    /// The bytes kept for all files together. Modified files come first, then the smallest.
+    /// The bytes kept for all files together. What git ignores comes last; before that, modified
+    /// files come first, then the smallest.
     pub max_total_bytes: u64,
     /// The listing stops after this many entries that are not in the baseline.
     pub max_entries: usize,
@@ -49,6 +52,12 @@ pub struct Changes {
     pub bulk: Vec<Bulk>,
     /// Part of the workspace was not looked at, so nothing shows that there are no other changes.
     pub listing_cut: bool,
+    /// The paths whose content was not kept, and has no place in a diff either: binary files, and
+    /// those that git ignored in the untouched workspace.
+    pub artefacts: BTreeSet<String>,
+    /// The files that were written, from the oldest to the newest. Those in one list are of the
+    /// same age. It is empty where no order matters, and beside bulk.
+    pub write_order: Vec<Vec<String>>,
 }
 
 impl Changes {

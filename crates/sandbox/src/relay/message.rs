@@ -90,8 +90,10 @@ pub enum Item {
     Data(Blob),
     /// A path and its target.
     Link(Blob, Blob),
+    /// Sets when a file was modified, in microseconds after the first such item.
+    Modified(Blob, u64),
 }
-wire_enum!(Item: 1 Folder(a), 2 File(a, b), 3 Data(a), 4 Link(a, b));
+wire_enum!(Item: 1 Folder(a), 2 File(a, b), 3 Data(a), 4 Link(a, b), 5 Modified(a, b));
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Read {
@@ -170,8 +172,10 @@ pub struct Entry {
     pub touched: bool,
     /// It is a folder with no change anywhere below, so its content is not listed.
     pub pruned: bool,
+    /// Its mtime, in nanoseconds.
+    pub modified: u64,
 }
-wire_struct!(Entry: path, stat, touched, pruned);
+wire_struct!(Entry: path, stat, touched, pruned, modified);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stat {

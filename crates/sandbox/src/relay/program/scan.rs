@@ -19,6 +19,12 @@ fn ctime(metadata: &Metadata) -> i128 {
     i128::from(metadata.ctime()) * 1_000_000_000 + i128::from(metadata.ctime_nsec())
 }
 
+fn mtime(metadata: &Metadata) -> u64 {
+    let nanoseconds =
+        i128::from(metadata.mtime()) * 1_000_000_000 + i128::from(metadata.mtime_nsec());
+    nanoseconds.clamp(0, u64::MAX.into()) as u64
+}
+
 /// When the sandbox started, by the file system's own clock, which is coarser than the system's.
 pub struct Started {
     ctime: i128,
@@ -99,6 +105,7 @@ impl Scanning {
             stat: disk::stat(&found),
             touched,
             pruned,
+            modified: mtime(&found),
         }))
     }
 

@@ -4,7 +4,7 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, Read as _, Take, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::channel::{Channel, read_chunk};
 use super::disk::{self, at};
@@ -20,6 +20,8 @@ pub struct Putting {
     file: Option<(File, PathBuf)>,
     /// The folder of the previous item, which is known to be real.
     last_folder: Option<PathBuf>,
+    /// When the first `Modified` came.
+    first_modified: Option<SystemTime>,
 }
 
 impl Putting {
@@ -32,6 +34,7 @@ impl Putting {
             owner,
             file: None,
             last_folder: None,
+            first_modified: None,
         })
     }
 
@@ -47,6 +50,16 @@ impl Putting {
         let path = self.root.join(relative);
         disk::remove(&path)?;
         Ok(path)
+    }
+
+    fn set_modified(&mut self, relative: &Path, after: Duration) -> io::Result<()> {
+        let time = *self.first_modified.get_or_insert_with(SystemTime::now) + after;
+        let path = fs::canonicalize(&self.root)?.join(relative);
+        // No link is followed, and a FIFO is not opened.
+        if fs::canonicalize(&path)? == path && path.is_file() {
+            File::open(&path)?.set_modified(time)?;
+        }
+        Ok(())
     }
 
     fn put(&mut self, item: Item) -> io::Result<()> {
@@ -66,6 +79,11 @@ impl Putting {
                 disk::give(&path, self.owner.as_ref())?;
                 file.set_permissions(Permissions::from_mode(mode))?;
                 self.file = Some((file, path));
+                Ok(())
+            }
+            Item::Modified(path, microseconds) => {
+                // A file that is gone, or that nobody may open, has no age that could matter.
+                let _ = self.set_modified(disk::path(&path), Duration::from_micros(microseconds));
                 Ok(())
             }
             Item::Data(bytes) => {
