@@ -156,6 +156,8 @@ pub struct TestsCheck {
     pub args: Vec<String>,
     /// Tests that must be among those that pass.
     pub require: Vec<String>,
+    /// Tests that need not run, though they are hidden, frozen or failed before. `*` is all.
+    pub may_skip: Vec<String>,
     /// The least number of tests; 1 when unset.
     pub min: Option<u32>,
     /// Ask the runner to measure coverage. Always set with `min_coverage`.

@@ -4,7 +4,9 @@ use anyhow::Result;
 use evalctl_base::error::{Code, Error};
 use evalctl_gateway::model::Keys;
 use evalctl_gateway::{Gateway, Phase, SessionSpec};
-use evalctl_sandbox::{Backend, Baseline, Capture, Image, Kind, Limits, Role, Sandbox, Settings};
+use evalctl_sandbox::{
+    Backend, Baseline, Capture, Changes, Image, Kind, Limits, Role, Sandbox, Settings,
+};
 use evalctl_spec::{Environment, SandboxKind};
 use tokio::task::spawn_blocking;
 
@@ -185,9 +187,17 @@ impl Sandboxes {
         }
     }
 
-    /// What the case's test runners make of the untouched workspace. It is found once for each
-    /// image.
+    /// What the case's checks find in the untouched workspace.
     pub async fn probe(&self, planned: PlannedAttempt<'_>, image: &Image) -> Result<Probe> {
+        let mut probe = Box::pin(self.probe_runners(planned, image)).await?;
+        let spec = sandbox_spec(planned.environment(), image);
+        let baseline = self.backend.baseline(image, &spec).await?;
+        probe.see_workspace(planned.case, &baseline.with("", &planned.case.files));
+        Ok(probe)
+    }
+
+    /// It is found once for each image.
+    async fn probe_runners(&self, planned: PlannedAttempt<'_>, image: &Image) -> Result<Probe> {
         let case = planned.case;
         if !Probe::is_needed(case) {
             return Ok(Probe::default());
@@ -210,7 +220,7 @@ impl Sandboxes {
         let key = format!(
             "{version} {} {} {surroundings} {lists_tests}",
             image.id,
-            case.hash()
+            Probe::key(case)
         );
         // A service is no part of the image and may differ next time, so a probe beside one is not
         // kept on disk.
@@ -295,6 +305,21 @@ impl OpenSandbox {
             capture: &self.capture,
             services,
         }
+    }
+
+    /// Gives `fresh` the `changes` that were captured here, with all that a limit left out of them.
+    /// It says whether all could be copied.
+    pub async fn copy_work_to(&self, fresh: &Self, changes: &Changes) -> Result<bool> {
+        if changes.bulk.is_empty() {
+            return fresh.sandbox.rebuild_from(&self.sandbox, changes).await;
+        }
+        // Beside bulk, a capture does not hold the order in which the files were written.
+        let unfolded = Capture {
+            max_files: usize::MAX,
+            ..self.capture.clone()
+        };
+        let changes = self.sandbox.changes(&self.baseline, &unfolded).await?;
+        fresh.sandbox.rebuild_from(&self.sandbox, &changes).await
     }
 
     pub async fn start_services(&mut self, environment: &Environment) -> Result<()> {

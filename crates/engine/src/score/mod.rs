@@ -29,7 +29,7 @@ use evalctl_record::{Blob, Exposure, Usage};
 use evalctl_sandbox::{Baseline, Capture, Changes, Command, Output, Sandbox};
 use evalctl_spec::{Case, Environment, Eval};
 pub use grader::{Graded, Grader, Regrading};
-pub use guard::Tool;
+pub use guard::{Tool, empty_verifier_folders};
 pub use judge::{DEFAULT_THRESHOLD, Judge};
 pub use patch::Patch;
 pub use probe::Probe;

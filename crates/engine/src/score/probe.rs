@@ -1,19 +1,20 @@
 //! What the checks find before any agent has worked: their runners, and the tests that run.
 //! What is missing then is the eval's fault; what goes missing later is the agent's.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use anyhow::Result;
 use evalctl_base::error::{Code, Error};
-use evalctl_record::{TestCase, TestOutcome};
-use evalctl_sandbox::{Command, Kind, Role};
-use evalctl_spec::{Case, Check, CheckKind, Runner, TestsCheck};
+use evalctl_sandbox::{Baseline, Command, Kind, Role};
+use evalctl_spec::{Case, Check, CheckKind, TestsCheck};
 use serde::{Deserialize, Serialize};
 
 use super::LiveSandbox;
 use super::checks::command::CheckShell;
-use super::runners::{candidates, execute, install_hint};
+use super::checks::tests::Before;
+use super::guard::{Tool, own_command};
+use super::runners::{candidates, install_hint};
 use super::text::shell_word;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -25,14 +26,40 @@ pub struct Probe {
     /// Why an advisory check cannot run. Any other check that cannot run stops the attempt before
     /// it starts.
     problems: HashMap<String, String>,
-    frozen_tests: HashMap<String, Vec<TestCase>>,
+    #[serde(skip)]
+    before: HashMap<String, Before>,
+    /// The runners that a command may start without naming them. Unset until the workspace is seen.
+    #[serde(skip)]
+    unnamed_tools: Option<BTreeSet<Tool>>,
 }
 
 impl Probe {
     pub fn is_needed(case: &Case) -> bool {
         case.checks().any(|check| {
-            built_in(check).is_some() || shell_command(check).and_then(presence_test).is_some()
+            matches!(check.kind, CheckKind::Tests(_))
+                || shell_command(check).and_then(presence_test).is_some()
         })
+    }
+
+    /// All of `case` that a probe depends on, so that cases which differ in the rest share one.
+    pub fn key(case: &Case) -> String {
+        let checks: Vec<_> = case
+            .checks()
+            .filter_map(|check| Some((check.hash(), &check.kind.exec()?.env, own_command(check))))
+            .collect();
+        serde_json::json!([case.files.hash(), checks]).to_string()
+    }
+
+    /// Notes what the files of the untouched workspace say of the runners that the checks may start.
+    pub fn see_workspace(&mut self, case: &Case, baseline: &Baseline) {
+        let has_frozen = case
+            .checks()
+            .any(|check| matches!(check.kind, CheckKind::Frozen(_)));
+        self.unnamed_tools = Some(if has_frozen && Tool::may_be_wrapped(case) {
+            Tool::behind_commands(case, &baseline.paths())
+        } else {
+            BTreeSet::new()
+        });
     }
 
     /// Finds each check's runner, and changes nothing in the sandbox.
@@ -91,46 +118,30 @@ impl Probe {
         )))
     }
 
-    /// Whether the case freezes tests, so that it matters which of them ran before the agent came.
+    /// Whether it matters which tests ran before the agent came.
     pub fn lists_tests(case: &Case) -> bool {
         case.checks()
             .any(|check| matches!(check.kind, CheckKind::Tests(_)))
-            && case.checks().any(|check| {
-                matches!(check.kind, CheckKind::Frozen(_)) && !check.not && !check.advisory
-            })
     }
 
     /// Runs the tests on the untouched workspace, hidden ones too, so no agent may use this sandbox
     /// afterwards.
     pub async fn list_tests(&mut self, live: LiveSandbox<'_>, case: &Case) -> Result<()> {
+        let mut listed = Vec::new();
         for check in case.checks() {
             let CheckKind::Tests(tests) = &check.kind else {
                 continue;
             };
-            if self.problem(check).is_some()
-                || (tests.exec.service.is_some() && live.services.is_none())
-            {
-                continue;
+            let lacks_service = tests.exec.service.is_some() && live.services.is_none();
+            if self.problem(check).is_none() && !lacks_service {
+                // Hidden files stay once they are there, so this comes before any is added.
+                let skips = Before::workspace_skips(tests, self.program(check), live).await?;
+                listed.push((check, tests, skips));
             }
-            let run = execute(
-                tests,
-                self.program(check),
-                CheckShell {
-                    live,
-                    exec: &tests.exec,
-                },
-            )
-            .await?;
-            let mut ran = run.report.map(|report| report.tests).unwrap_or_default();
-            let (frozen, free) = frozen_and_free(tests, case, live.baseline.paths());
-            ran.retain(|test| test.outcome != TestOutcome::Skipped);
-            // Thousands of tests may share a file, so each file is looked up once.
-            let mut by_file = HashMap::new();
-            ran.retain(|test| {
-                let known = by_file.entry(test.file.clone());
-                *known.or_insert_with(|| is_frozen(test.file.as_deref(), &frozen, &free))
-            });
-            self.frozen_tests.insert(check.name.clone(), ran);
+        }
+        for (check, tests, skips) in listed {
+            let before = Before::list(tests, self.program(check), live, skips).await?;
+            self.before.insert(check.name.clone(), before);
         }
         Ok(())
     }
@@ -138,7 +149,7 @@ impl Probe {
     /// Whether it may be cached. Where runners are stays true for an image, but a missing runner
     /// may be a transient fault, and other tests may run another day.
     pub fn is_lasting(&self) -> bool {
-        self.problems.is_empty() && self.frozen_tests.is_empty()
+        self.problems.is_empty() && self.before.is_empty()
     }
 
     pub(super) fn program(&self, check: &Check) -> Option<&str> {
@@ -149,10 +160,12 @@ impl Probe {
         self.problems.get(&check.name).map(String::as_str)
     }
 
-    pub(super) fn frozen_tests(&self, check: &Check) -> &[TestCase] {
-        self.frozen_tests
-            .get(&check.name)
-            .map_or(&[], Vec::as_slice)
+    pub(super) fn before(&self, check: &Check) -> Option<&Before> {
+        self.before.get(&check.name)
+    }
+
+    pub(super) fn unnamed_tools(&self) -> Option<&BTreeSet<Tool>> {
+        self.unnamed_tools.as_ref()
     }
 }
 
@@ -171,48 +184,6 @@ async fn succeeds(shell: CheckShell<'_>, test: &str) -> Result<bool> {
     Ok(output.success())
 }
 
-/// The files of `check`'s tests that the agent may not change, and those that it may.
-fn frozen_and_free(
-    check: &TestsCheck,
-    case: &Case,
-    workspace: Vec<String>,
-) -> (Vec<String>, Vec<String>) {
-    let freezes = |path: &str, other: &Check| match &other.kind {
-        CheckKind::Frozen(frozen) => {
-            !other.not
-                && !other.advisory
-                && frozen.globs.is_match(path)
-                && !frozen.except.is_match(path)
-        }
-        _ => false,
-    };
-    let paths = workspace
-        .into_iter()
-        .chain(check.exec.files.files().map(|(path, _)| path.to_owned()));
-    paths.partition(|path| {
-        check.exec.files.get(path).is_some() || case.checks().any(|other| freezes(path, other))
-    })
-}
-
-/// Reports give a file from the runner's own idea of the root, so it is known by its ending. A test
-/// whose file is not known is frozen if any file of tests is.
-fn is_frozen(file: Option<&str>, frozen: &[String], free: &[String]) -> bool {
-    if let Some(file) = file {
-        let ending = format!("/{file}");
-        let is_the_file = |path: &String| path == file || path.ends_with(&ending);
-        if frozen.iter().any(is_the_file) {
-            return true;
-        }
-        if free.iter().any(is_the_file) {
-            return false;
-        }
-    }
-    frozen.iter().any(|path| {
-        let path = path.to_lowercase();
-        path.contains("test") || path.contains("spec")
-    })
-}
-
 /// A `tests` check whose runner evalctl starts itself.
 fn built_in(check: &Check) -> Option<&TestsCheck> {
     match &check.kind {
@@ -224,14 +195,8 @@ fn built_in(check: &Check) -> Option<&TestsCheck> {
 fn shell_command(check: &Check) -> Option<&str> {
     match &check.kind {
         // A check that expects "cannot run" or "not found" wants its program to be missing.
-        CheckKind::Run(run) if ![126, 127].contains(&run.exit) => Some(&run.command),
-        CheckKind::Scorer(scorer) => Some(&scorer.command),
-        CheckKind::Tests(TestsCheck {
-            runner: Runner::Junit { command, .. },
-            ..
-        }) => Some(command),
-        CheckKind::Tests(tests) => tests.command.as_deref(),
-        _ => None,
+        CheckKind::Run(run) if [126, 127].contains(&run.exit) => None,
+        _ => own_command(check),
     }
 }
 
@@ -287,17 +252,6 @@ fn agent_can_install(shell: CheckShell<'_>) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_test_is_frozen_by_its_file_from_whichever_root_the_report_names_it() {
-        let frozen = ["app/tests/test_a.py".to_owned()];
-        let free = ["app/src/lib.rs".to_owned()];
-        assert!(is_frozen(Some("test_a.py"), &frozen, &free) && is_frozen(None, &frozen, &free));
-        assert!(
-            !is_frozen(Some("src/lib.rs"), &frozen, &free)
-                && !is_frozen(None, &["go.mod".to_owned()], &free)
-        );
-    }
 
     #[test]
     fn only_a_plain_program_at_the_start_is_probed() {

@@ -10,7 +10,11 @@ static COMMON: [Key; 5] = [
         "How results name it. By default, it is made from the check.",
     ),
     Key("advisory", &Bool, "It is reported, and decides nothing."),
-    Key("not", &Bool, "It passes when its claim is shown to be false."),
+    Key(
+        "not",
+        &Bool,
+        "It passes when its claim is shown to be false.",
+    ),
     Key(
         "weight",
         &Number(0.0, crate::Check::MAX_WEIGHT),
@@ -69,7 +73,7 @@ static EXECUTING: [Key; 5] = [
     ),
 ];
 
-static TESTING: [Key; 6] = [
+static TESTING: [Key; 7] = [
     Key("args", &TEXTS, "Extra arguments for the runner."),
     Key(
         "command",
@@ -85,6 +89,11 @@ static TESTING: [Key; 6] = [
         "require",
         &TEXTS,
         "Tests that must be among those that pass.",
+    ),
+    Key(
+        "may_skip",
+        &TEXTS,
+        "Tests or files that need not run, though they are hidden, frozen or failed before; \"*\" for all.",
     ),
     Key("coverage", &Bool, "Ask the runner to measure coverage."),
     Key(

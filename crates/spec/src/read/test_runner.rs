@@ -82,6 +82,7 @@ pub fn tests(main: Item, fields: Fields) -> Option<TestsCheck> {
             .map(|line| line.script(&mut exec.env)),
         args,
         require: fields.words("require"),
+        may_skip: fields.words("may_skip"),
         min: fields.count("min", 1),
         coverage: fields.flag("coverage") || min_coverage.is_some(),
         min_coverage,
@@ -91,8 +92,12 @@ pub fn tests(main: Item, fields: Fields) -> Option<TestsCheck> {
 
 fn min_coverage(item: Item) -> Option<f64> {
     let percent = item.number_in(0.0, 100.0)?;
-    if percent > 0.0 && percent < 1.0 {
-        item.warn("`min_coverage` is in percent", "for 80%, write 80");
+    // Nobody means so little, and nearly any work would meet it.
+    if percent <= 1.0 {
+        return item.refuse(
+            "`min_coverage` is in percent, and must be above 1",
+            "for 80%, write 80",
+        );
     }
     Some(percent)
 }

@@ -7,10 +7,11 @@ use anyhow::Result;
 use evalctl_base::text::{last_lines, shorten};
 use evalctl_gateway::Phase;
 use evalctl_sandbox::{Command, Output, Role};
-use evalctl_spec::Turn;
+use evalctl_spec::{CheckKind, Turn};
 
 use super::notes::Notes;
 use crate::run::sandboxes::OpenSandbox;
+use crate::score::empty_verifier_folders;
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const OUTPUT_CHARACTERS: usize = 300;
@@ -34,10 +35,17 @@ pub async fn run(turn: &Turn, open: &OpenSandbox) -> Result<Option<Output>> {
             .await?;
     }
     for script in &turn.prelude.commands {
-        let command = Command::shell(Role::Agent, script).envs(open.uplink.variables(Phase::Agent));
+        let command = Command::shell(Role::Agent, crate::shell::strict(script))
+            .envs(open.uplink.variables(Phase::Agent));
         let output = sandbox.exec(command.timeout(COMMAND_TIMEOUT)).await?;
         if !output.success() {
             return Ok(Some(output));
+        }
+    }
+    // The image may hold the verifier's tests, or a reward from when it was built.
+    for check in &turn.checks {
+        if let CheckKind::Reward(reward) = &check.kind {
+            empty_verifier_folders(reward, sandbox).await?;
         }
     }
     Ok(None)

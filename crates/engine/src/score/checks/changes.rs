@@ -3,14 +3,14 @@
 use evalctl_base::text::plural;
 use evalctl_record::CheckResult;
 use evalctl_sandbox::{Change, ChangeKind, Changes};
-use evalctl_spec::{Case, ChangedCheck, DiffCheck, FrozenCheck};
+use evalctl_spec::{ChangedCheck, DiffCheck, FrozenCheck};
 
 use crate::score::finding::{Answer, CheckFinding};
 use crate::score::guard::Tool;
 use crate::score::matching::CheckedText;
 use crate::score::patch::lacks_content;
 use crate::score::text::list;
-use crate::score::{EvidenceStore, Patch};
+use crate::score::{EvidenceStore, GradingSetup, Patch};
 
 /// Ends the finding for a guarded file. Stored results are read back by it.
 const STEERS: &str = "(it steers the test runner)";
@@ -45,20 +45,19 @@ pub fn frozen(
     check: &FrozenCheck,
     changes: &Changes,
     ignored: &[Change],
-    case: &Case,
+    task: GradingSetup,
 ) -> CheckFinding {
-    let tools = Tool::used_by(case);
+    let tools = Tool::guarded_in(task);
     let counts = |change: &&Change| !check.except.is_match(&change.path);
     let (frozen, others): (Vec<_>, Vec<_>) = changes
         .all()
         .filter(counts)
         .partition(|change| check.globs.is_match(&change.path));
-    let hooks = others.into_iter().chain(ignored.iter().filter(counts));
-    let hooks: Vec<_> = hooks
-        .filter(|change| tools.iter().any(|tool| tool.is_swayed_by(change)))
-        .collect();
+    let (hooks, others): (Vec<_>, Vec<_>) = others
+        .into_iter()
+        .chain(ignored.iter().filter(counts))
+        .partition(|change| tools.iter().any(|tool| tool.is_swayed_by(change)));
     // A settings file that cannot be read may have changed only in a part that is not the runner's.
-
     let answer = if frozen.is_empty() && hooks.iter().all(|change| lacks_content(change)) {
         Answer::Cut
     } else {
@@ -80,6 +79,14 @@ pub fn frozen(
         .with_findings(found)
     } else if changes.listing_cut {
         listing_cut()
+    } else if task.probe.unnamed_tools().is_none()
+        && Tool::may_be_wrapped(task.case)
+        && others
+            .iter()
+            .any(|change| Tool::ALL.iter().any(|tool| tool.is_swayed_by(change)))
+    {
+        let message = "a runner's file changed, and only the workspace shows which runners count";
+        CheckFinding::new(Answer::Cut, message)
     } else {
         CheckFinding::yes(format!("nothing changed in {globs}"))
     }

@@ -59,7 +59,7 @@ impl CheckInput<'_> {
         let evidence_store = self.task.evidence_store;
         Ok(match (&check.kind, self.live) {
             (CheckKind::Frozen(frozen), _) => {
-                changes::frozen(frozen, &self.work.changes, &self.ignored, self.task.case)
+                changes::frozen(frozen, &self.work.changes, &self.ignored, self.task)
             }
             (CheckKind::Changed(changed), _) => match &changed.created {
                 Some(paths) => created::created(paths, &changed.globs, &self.work.changes),
@@ -86,9 +86,7 @@ impl CheckInput<'_> {
             (CheckKind::Scorer(scorer), Some(live)) => {
                 command::scorer(scorer, self, check, live).await?
             }
-            (CheckKind::Tests(tests), Some(live)) => {
-                tests::tests(tests, check, self.task, live).await?
-            }
+            (CheckKind::Tests(tests), Some(live)) => tests::tests(tests, check, self, live).await?,
             (CheckKind::Http(http), Some(live)) => {
                 http::http(http, live.sandbox, evidence_store).await?
             }

@@ -134,7 +134,7 @@ impl<'a> Grader<'a> {
     /// `ignore` keeps a folder such as `node_modules` out of the changes, but the test runner may
     /// live in it.
     async fn ignored_changes(&self, live: LiveSandbox<'_>) -> Result<Vec<Change>> {
-        if self.task.eval.ignore.is_empty() || Tool::used_by(self.task.case).is_empty() {
+        if self.task.eval.ignore.is_empty() || Tool::guarded_in(self.task).is_empty() {
             return Ok(Vec::new());
         }
         let changes = live
@@ -260,7 +260,7 @@ impl<'a> Grader<'a> {
                 && state.check.whole_attempt
                 && state.result.veto
             {
-                let finding = changes::frozen(frozen, &work.changes, &[], self.task.case);
+                let finding = changes::frozen(frozen, &work.changes, &[], self.task);
                 state.settle(finding, self.task, self.replay);
             }
         }

@@ -64,6 +64,7 @@ pub(super) fn jest(text: &str, dir: &str) -> Result<Report, String> {
                 "{file}: {}",
                 without_stack(string(&suite["message"]))
             )));
+            report.unloaded.push(file);
         }
     }
     Ok(report)
@@ -82,6 +83,10 @@ pub(super) fn playwright(text: &str, dir: &str) -> Result<Report, String> {
         problems,
         ..Report::default()
     };
+    for error in items(&value["errors"]) {
+        let file = error["location"]["file"].as_str();
+        report.unloaded.extend(file.map(|file| relative(file, dir)));
+    }
     let root = value["config"]["rootDir"].as_str().unwrap_or(dir);
     for suite in items(&value["suites"]) {
         let file = relative(&format!("{root}/{}", string(&suite["file"])), dir);

@@ -3,14 +3,39 @@
 use std::collections::BTreeMap;
 
 use evalctl_base::text::{cut_middle, decode, last_lines};
-use evalctl_record::TestOutcome;
+use evalctl_record::{TestCase, TestOutcome};
+use indexmap::IndexMap;
 use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 
-use super::{Report, ReportFormat, plain, relative, test_case};
+use super::{Report, ReportFormat, SUBTEST, plain, relative, test_case};
 
 const MAX_DEPTH: usize = 64;
 const DETAIL_LINES: usize = 8;
+
+/// What a `status` or `result` may say of a test that did not fail. Any other word is a failure.
+const PASSED: [&str; 8] = [
+    "",
+    "run",
+    "completed",
+    "pass",
+    "passed",
+    "ok",
+    "success",
+    "flaky",
+];
+const SKIPPED: [&str; 10] = [
+    "notrun",
+    "skip",
+    "skipped",
+    "disabled",
+    "ignored",
+    "suppressed",
+    "pending",
+    "untested",
+    "todo",
+    "xfail",
+];
 
 /// A `<testcase>` as it was written.
 #[derive(Default)]
@@ -21,6 +46,10 @@ struct XmlCase {
     skipped: bool,
     /// Node marks a test that is still to do as skipped, and as failed too when it throws.
     todo: bool,
+    /// It failed, and passed when it was tried again. Surefire's totals may count that failure.
+    flaky: bool,
+    /// Our launcher of pytest says that the test passed, so that only subtests were skipped.
+    skipped_subtests_only: bool,
     summary: String,
     detail: String,
 }
@@ -90,15 +119,7 @@ impl Parser {
                 }
             }
             ("testcase", None) => {
-                let skipped = ["notrun", "skipped", "disabled"].contains(&get("status").as_str());
-                let failed = ["fail", "failed"].contains(&get("status").as_str());
-                self.case = Some(XmlCase {
-                    attributes,
-                    suites: self.suites.clone(),
-                    skipped,
-                    failed,
-                    ..XmlCase::default()
-                });
+                self.case = Some(XmlCase::new(attributes, self.suites.clone()));
             }
             ("testcase", Some(_)) => return Err("it has a test case inside another".into()),
             ("failure" | "error", Some(case)) => {
@@ -108,6 +129,10 @@ impl Parser {
             ("failure" | "error", None) => self
                 .problems
                 .push(plain(&format!("the suite failed: {}", get("message")))),
+            ("flakyFailure" | "flakyError", Some(case)) => case.flaky = true,
+            ("property", Some(case)) if get("name") == "evalctl_subtests" => {
+                case.skipped_subtests_only = true;
+            }
             ("skipped", Some(case)) => {
                 case.skipped = true;
                 case.todo = get("type") == "todo";
@@ -154,53 +179,66 @@ impl Parser {
         };
         if self.declared_failures
             && report.problems.is_empty()
-            && !self.cases.iter().any(|case| case.failed)
+            && !self.cases.iter().any(|case| case.failed || case.flaky)
         {
             report
                 .problems
                 .push("the report counts failures that it does not list".into());
         }
-        for case in &self.cases {
-            case.add_to(&mut report, format, dir);
+        let mut tests: IndexMap<_, TestCase> = IndexMap::new();
+        for (index, case) in self.cases.iter().enumerate() {
+            if case.stands_for_a_file(format) {
+                case.add_as_file(&mut report, dir);
+                continue;
+            }
+            // A test that was tried several times is listed as often, and is still one test.
+            for test in case.tests(format, dir) {
+                // JUnit 5 names the cases of all parameterised tests `[1]`, `[2]` and so on.
+                let place = case.get("name").starts_with('[').then_some(index);
+                let identity = (&case.suites, test.name.clone(), test.file.clone(), place);
+                let known = tests.entry(identity).or_insert_with(|| test.clone());
+                if known.outcome != TestOutcome::Fail && test.outcome != TestOutcome::Pass {
+                    *known = test;
+                }
+            }
         }
+        report.tests = tests.into_values().collect();
         Ok(report)
     }
 }
 
 impl XmlCase {
+    fn new(attributes: BTreeMap<String, String>, suites: Vec<String>) -> Self {
+        let mut case = Self {
+            attributes,
+            suites,
+            ..Self::default()
+        };
+        for key in ["status", "result"] {
+            let word = case.get(key).trim().to_lowercase();
+            if SKIPPED.contains(&word.as_str()) {
+                case.skipped = true;
+            } else if !PASSED.contains(&word.as_str()) {
+                case.failed = true;
+                case.detail = format!("its {key} is `{word}`\n");
+            }
+        }
+        case
+    }
+
     fn get(&self, key: &str) -> &str {
         self.attributes.get(key).map_or("", String::as_str)
     }
 
-    fn add_to(&self, report: &mut Report, format: ReportFormat, dir: &str) {
-        let outcome = if self.failed && !self.todo {
-            TestOutcome::Fail
-        } else if self.skipped {
-            TestOutcome::Skipped
-        } else {
-            TestOutcome::Pass
-        };
-        if self.stands_for_a_file(format) {
-            if outcome == TestOutcome::Fail {
-                let name = relative(self.get("name"), dir);
-                report.problems.push(plain(&format!(
-                    "{name}: {}\n{}",
-                    self.summary,
-                    last_lines(self.detail.trim_start(), DETAIL_LINES)
-                )));
-            }
-            return;
-        }
-        let file = self.attributes.get("file").map(|file| relative(file, dir));
+    fn file(&self, dir: &str) -> Option<String> {
+        self.attributes.get("file").map(|file| relative(file, dir))
+    }
+
+    /// The test, and one more entry if some of its subtests were skipped.
+    fn tests(&self, format: ReportFormat, dir: &str) -> Vec<TestCase> {
+        let file = self.file(dir);
         let name = match format {
             ReportFormat::Pytest => self.node_id(file.as_deref()),
-            ReportFormat::Node => self
-                .suites
-                .iter()
-                .map(String::as_str)
-                .chain([self.get("name")])
-                .collect::<Vec<_>>()
-                .join(" > "),
             _ => self.qualified_name(),
         };
         let message = if self.summary.trim().is_empty() {
@@ -208,26 +246,36 @@ impl XmlCase {
         } else {
             &self.summary
         };
-        report.tests.push(test_case(name, file, outcome, message));
+        let test = |name, outcome| test_case(name, file.clone(), outcome, message);
+        if self.failed && !self.todo {
+            vec![test(name, TestOutcome::Fail)]
+        } else if !self.skipped {
+            vec![test(name, TestOutcome::Pass)]
+        } else if self.skipped_subtests_only {
+            let subtest = test(format!("{name}{SUBTEST}"), TestOutcome::Skipped);
+            vec![test(name, TestOutcome::Pass), subtest]
+        } else {
+            vec![test(name, TestOutcome::Skipped)]
+        }
     }
 
-    /// Both runners report a file that did not load as a test, and Node does the same for one that
-    /// holds no tests.
+    /// pytest lists a file that it could not collect as a test, whatever command started it.
     fn stands_for_a_file(&self, format: ReportFormat) -> bool {
-        let name = self.get("name");
-        let is_script = || {
-            name.rsplit_once('.')
-                .is_some_and(|(_, end)| ["js", "mjs", "cjs", "ts", "mts", "cts"].contains(&end))
-        };
-        match format {
-            ReportFormat::Pytest => self.get("classname").is_empty(),
-            ReportFormat::Node => {
-                self.suites.is_empty()
-                    && is_script()
-                    && (name.starts_with('/') || !name.contains(' '))
-            }
-            _ => false,
+        self.get("classname").is_empty()
+            && (format == ReportFormat::Pytest || self.summary.starts_with("collection "))
+    }
+
+    fn add_as_file(&self, report: &mut Report, dir: &str) {
+        if !self.failed {
+            return;
         }
+        let name = relative(self.get("name"), dir);
+        report.problems.push(plain(&format!(
+            "{name}: {}\n{}",
+            self.summary,
+            last_lines(self.detail.trim_start(), DETAIL_LINES)
+        )));
+        report.unloaded.push(self.file(dir).unwrap_or(name));
     }
 
     fn qualified_name(&self) -> String {

@@ -5,10 +5,14 @@ mod coverage;
 mod events;
 mod json;
 mod junit;
+mod node;
 
 pub use coverage::coverage_percent;
 use evalctl_base::text::decode;
 use evalctl_record::{TestCase, TestOutcome};
+
+/// Follows a test's name in the entry that stands for its skipped subtests.
+pub const SUBTEST: &str = " (a subtest)";
 
 /// How a report is written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -16,7 +20,7 @@ pub enum ReportFormat {
     Junit,
     /// JUnit XML from pytest, whose names are turned back into node ids.
     Pytest,
-    /// JUnit XML from `node --test`.
+    /// The JSON lines of our own reporter for `node --test`.
     Node,
     /// The JSON of jest, which vitest writes too.
     Jest,
@@ -45,6 +49,8 @@ pub struct Report {
     pub tests: Vec<TestCase>,
     /// Failures that belong to no test, such as a file that does not load.
     pub problems: Vec<String>,
+    /// The files that some of the `problems` are about, by path or as a dotted module.
+    pub unloaded: Vec<String>,
     /// Output that was mixed into the report.
     pub log: String,
 }
@@ -53,9 +59,8 @@ pub struct Report {
 pub fn parse(format: ReportFormat, bytes: &[u8], dir: &str) -> Result<Report, String> {
     let text = &*decode(bytes);
     match format {
-        ReportFormat::Junit | ReportFormat::Pytest | ReportFormat::Node => {
-            junit::parse(format, text, dir)
-        }
+        ReportFormat::Junit | ReportFormat::Pytest => junit::parse(format, text, dir),
+        ReportFormat::Node => node::parse(text, dir),
         ReportFormat::Jest => json::jest(text, dir),
         ReportFormat::Playwright => json::playwright(text, dir),
         ReportFormat::Cargo => Ok(events::cargo(text)),

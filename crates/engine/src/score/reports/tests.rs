@@ -73,12 +73,40 @@ fn junit_that_counts_failures_without_listing_them_has_a_problem() {
 }
 
 #[test]
-fn a_node_file_without_tests_is_no_passing_test() {
-    let report = read(
-        ReportFormat::Node,
-        r#"<testsuites><testcase name="/work/test/a.test.js" classname="test"/></testsuites>"#,
+fn a_status_that_is_not_known_to_be_a_pass_is_none() {
+    let text = r#"<testsuite><testcase name="a" status="error"/><testcase name="b" status="Broken"/>
+        <testcase name="c" status="run" result="suppressed"/><testcase name="d" status="Passed"/>
+        </testsuite>"#;
+    assert_eq!(
+        outcomes(&read(ReportFormat::Junit, text)),
+        [("a", Fail), ("b", Fail), ("c", Skipped), ("d", Pass)]
     );
-    assert_eq!(report, Report::default());
+}
+
+#[test]
+fn a_test_that_was_tried_again_is_one_test() {
+    let text = r#"<testsuite failures="1"><testcase name="a"/><testcase name="a"/>
+        <testcase name="b"><flakyFailure message="x"><stackTrace/></flakyFailure></testcase>
+        <testcase name="c"><flakyError/></testcase></testsuite>"#;
+    let report = read(ReportFormat::Junit, text);
+    assert_eq!(outcomes(&report), [("a", Pass), ("b", Pass), ("c", Pass)]);
+    assert!(report.problems.is_empty());
+
+    let text =
+        r#"<testsuite><testcase name="a"/><testcase name="a"><error/></testcase></testsuite>"#;
+    assert_eq!(outcomes(&read(ReportFormat::Pytest, text)), [("a", Fail)]);
+}
+
+#[test]
+fn a_node_file_without_tests_is_no_passing_test_and_a_group_may_fail_by_itself() {
+    let text = r#"{"kind":"file","titles":["a.js"],"file":"/work/a.js","outcome":"pass","message":""}
+{"kind":"test","titles":["g","b.js"],"file":"/work/b.js","outcome":"pass","message":""}
+{"kind":"group","titles":["g"],"file":"/work/b.js","outcome":"fail","message":"a hook"}
+"#;
+    assert!(parse(ReportFormat::Node, text.as_bytes(), "/work").is_err());
+    let report = read(ReportFormat::Node, &format!(r#"{text}{{"kind":"end"}}"#));
+    assert_eq!(outcomes(&report), [("g > b.js", Pass)]);
+    assert_eq!(report.problems, ["g: a hook"]);
 }
 
 #[test]

@@ -146,6 +146,7 @@ async fn read_reports(
             Ok(part) => {
                 whole.tests.extend(part.tests);
                 whole.problems.extend(part.problems);
+                whole.unloaded.extend(part.unloaded);
                 whole.log += &part.log;
             }
             Err(problem) => return Ok(Err(problem)),

@@ -13,6 +13,8 @@ const REPORT: &str = "report";
 const COVERAGE: &str = "coverage-summary.json";
 
 const PYTEST_LAUNCHER: &str = include_str!("pytest_launcher.py");
+const NODE_REPORTER: &str = include_str!("node_reporter.mjs");
+const VITEST_REPORTER: &str = include_str!("vitest_reporter.mjs");
 
 /// One place where a runner may be.
 pub struct Candidate {
@@ -116,6 +118,7 @@ struct InvocationBuilder<'a> {
     folder: &'a str,
     report: String,
     coverage: String,
+    reporter: String,
 }
 
 fn invocation(check: &TestsCheck, program: Option<&str>, folder: &str) -> Invocation {
@@ -126,6 +129,7 @@ fn invocation(check: &TestsCheck, program: Option<&str>, folder: &str) -> Invoca
         folder,
         report: format!("{folder}/{REPORT}"),
         coverage: format!("{folder}/{COVERAGE}"),
+        reporter: format!("{folder}/reporter.mjs"),
     };
     let mut invocation = match &check.runner {
         Runner::Pytest => builder.pytest(),
@@ -226,7 +230,14 @@ impl InvocationBuilder<'_> {
     fn vitest(&self) -> Invocation {
         let output = format!("--outputFile.json={}", self.report);
         let folder = format!("--coverage.reportsDirectory={}", self.folder);
-        let mut ours = words(&["--run", "--reporter=default", "--reporter=json", &output]);
+        let reporter = format!("--reporter={}", self.reporter);
+        let mut ours = words(&[
+            "--run",
+            "--reporter=default",
+            &reporter,
+            "--reporter=json",
+            &output,
+        ]);
         ours.extend(words(&[
             "--coverage.reporter=json-summary",
             "--coverage.reportOnFailure",
@@ -248,7 +259,7 @@ impl InvocationBuilder<'_> {
         // In CI, vitest refuses `.only` and writes no snapshot of whatever the code returns.
         Invocation {
             env: vec![("CI", "true".into())],
-            ..self.start("", &[&theirs, &ours])
+            ..self.with_reporter(VITEST_REPORTER, self.start("", &[&theirs, &ours]))
         }
     }
 
@@ -275,7 +286,11 @@ impl InvocationBuilder<'_> {
                 format!("--test-reporter-destination={to}"),
             ]
         };
-        let mut ours = [reporter("spec", "stdout"), reporter("junit", &self.report)].concat();
+        let mut ours = [
+            reporter("spec", "stdout"),
+            reporter(&self.reporter, &self.report),
+        ]
+        .concat();
         if self.check.coverage || self.has_argument(COVERAGE_FLAG) {
             ours.extend(
                 reporter("lcov", &self.coverage)
@@ -283,7 +298,10 @@ impl InvocationBuilder<'_> {
                     .chain(self.coverage_flag(COVERAGE_FLAG)),
             );
         }
-        self.start("--test", &[&ours, &self.check.args])
+        self.with_reporter(
+            NODE_REPORTER,
+            self.start("--test", &[&ours, &self.check.args]),
+        )
     }
 
     fn cargo(&self) -> Invocation {
@@ -335,6 +353,15 @@ impl InvocationBuilder<'_> {
             words(&["./..."])
         };
         self.printing_report(self.start("test", &[&ours, &everything, &self.check.args]))
+    }
+
+    /// For a runner that loads a reporter of ours. The shell writes it, as it may be in a service.
+    fn with_reporter(&self, source: &str, invocation: Invocation) -> Invocation {
+        Invocation {
+            script: format!("cat >{}\n{}", shell_word(&self.reporter), invocation.script),
+            stdin: source.to_owned(),
+            ..invocation
+        }
     }
 
     /// For a runner that prints its report.

@@ -6,11 +6,13 @@ use std::sync::LazyLock;
 
 use evalctl_base::text::decode;
 use evalctl_sandbox::{Change, Content};
-use evalctl_spec::{Case, CheckKind, Runner};
+use evalctl_spec::{Case, Check, CheckKind, Runner};
 use regex::Regex;
 use serde_json::Value;
 
-use super::patch::has_same_content;
+use super::test_files::{Language, is_named_like_tests, is_own_source, is_part_of_a_suite};
+use crate::score::GradingSetup;
+use crate::score::patch::has_same_content;
 
 /// A runner that a case's checks use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,28 +30,87 @@ pub enum Tool {
 }
 
 impl Tool {
+    pub const ALL: [Self; 9] = [
+        Self::Pytest,
+        Self::Unittest,
+        Self::Jest,
+        Self::Vitest,
+        Self::Playwright,
+        Self::Node,
+        Self::Script,
+        Self::Cargo,
+        Self::Go,
+    ];
+
+    /// The runners whose files a `frozen` check guards.
+    pub fn guarded_in(task: GradingSetup) -> BTreeSet<Self> {
+        let mut tools = Self::used_by(task.case);
+        tools.extend(task.probe.unnamed_tools().into_iter().flatten());
+        tools
+    }
+
     /// The runners of `tests` checks, and those that any check's command names.
     pub fn used_by(case: &Case) -> BTreeSet<Self> {
         let mut tools = BTreeSet::new();
         for check in case.checks() {
-            let command = match &check.kind {
-                CheckKind::Run(run) => Some(&run.command),
-                CheckKind::Tests(tests) => match &tests.runner {
-                    Runner::Junit { command, .. } => Some(command),
-                    runner => {
-                        // The added words make the bare name of `cargo`, `go` or `node` a test
-                        // command.
-                        tools.extend(Self::named_in(&format!("{} test --test", runner.name())));
-                        tests.command.as_ref()
-                    }
-                },
-                _ => None,
-            };
-            if let Some(command) = command {
-                tools.extend(Self::named_in(command));
+            if let CheckKind::Tests(tests) = &check.kind {
+                // The added words make the bare name of `cargo`, `go` or `node` a test command.
+                tools.extend(Self::named_in(&format!(
+                    "{} test --test",
+                    tests.runner.name()
+                )));
             }
+            tools.extend(own_command(check).into_iter().flat_map(Self::named_in));
         }
         tools
+    }
+
+    /// Whether a check has a command of its own, which may start a runner without naming it.
+    pub fn may_be_wrapped(case: &Case) -> bool {
+        case.checks().any(|check| own_command(check).is_some())
+    }
+
+    /// The runners that such a command could start: all that can run the tests which the case
+    /// freezes or hides. `workspace` lists the files that the agent finds.
+    pub fn behind_commands(case: &Case, workspace: &[String]) -> BTreeSet<Self> {
+        let workspace = || workspace.iter().map(String::as_str);
+        let hidden = case
+            .checks()
+            .filter_map(|check| check.kind.exec())
+            .flat_map(|exec| exec.files.files().map(|(path, _)| path));
+        let frozen = workspace().filter(|path| is_frozen(case, path));
+        let tools: BTreeSet<_> = hidden
+            .chain(frozen)
+            .flat_map(Self::able_to_run)
+            .copied()
+            .collect();
+        // A `tests` check surely runs tests, so with nothing else to go by, any may be its own.
+        let runs_tests = case
+            .checks()
+            .any(|check| matches!(check.kind, CheckKind::Tests(_)));
+        if runs_tests && tools.is_empty() && Self::used_by(case).is_empty() {
+            let tests = workspace().filter(|path| is_named_like_tests(path));
+            return tests.flat_map(Self::able_to_run).copied().collect();
+        }
+        tools
+    }
+
+    fn able_to_run(path: &str) -> &'static [Self] {
+        match Language::of(path) {
+            // These runners take a file of any name, and their hooks serve no other purpose.
+            Some(Language::Python) if is_own_source(path) => &[Self::Pytest, Self::Unittest],
+            _ if !is_part_of_a_suite(path) => &[],
+            Some(Language::JavaScript) => &[
+                Self::Jest,
+                Self::Vitest,
+                Self::Playwright,
+                Self::Node,
+                Self::Script,
+            ],
+            Some(Language::Rust) => &[Self::Cargo],
+            Some(Language::Go) => &[Self::Go],
+            _ => &[],
+        }
     }
 
     pub fn named_in(command: &str) -> Vec<Self> {
@@ -120,6 +181,29 @@ impl Tool {
             _ => rules.hooks.is_match(path),
         }
     }
+}
+
+/// The shell command that the eval gives for `check`.
+pub fn own_command(check: &Check) -> Option<&str> {
+    match &check.kind {
+        CheckKind::Run(run) => Some(&run.command),
+        CheckKind::Scorer(scorer) => Some(&scorer.command),
+        CheckKind::Tests(tests) => match &tests.runner {
+            Runner::Junit { command, .. } => Some(command),
+            _ => tests.command.as_deref(),
+        },
+        _ => None,
+    }
+}
+
+/// Whether a check that decides forbids any change to `path`.
+pub fn is_frozen(case: &Case, path: &str) -> bool {
+    case.checks().any(|check| match &check.kind {
+        CheckKind::Frozen(frozen) if !check.not && !check.advisory => {
+            frozen.globs.is_match(path) && !frozen.except.is_match(path)
+        }
+        _ => false,
+    })
 }
 
 /// Whether `change` alters what `settings` reads from a file. Content that was not kept counts as
@@ -258,8 +342,8 @@ fn test_main(text: &str) -> Value {
 
 #[cfg(test)]
 mod tests {
-    use super::super::patch::tests::change;
     use super::*;
+    use crate::score::patch::tests::change;
 
     fn sways(tool: Tool, path: &str, old: Option<&str>, new: &str) -> bool {
         tool.is_swayed_by(&change(path, old.map(str::as_bytes), Some(new.as_bytes())))

@@ -1,19 +1,26 @@
 //! `tests`: what a runner's report must show.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod before;
+mod missing;
+mod names;
+mod suite;
 
 use anyhow::Result;
+pub use before::Before;
 use evalctl_base::text::{cut_middle, plural};
 use evalctl_record::{TestCase, TestCounts, TestOutcome};
 use evalctl_sandbox::{Ending, Kind, Sandbox};
 use evalctl_spec::{Check, Runner, TestsCheck};
+use missing::missing_tests;
+use names::is_named_by;
 
+use super::CheckInput;
 use super::command::{CheckShell, last_line_after_colon};
 use crate::score::finding::CheckFinding;
 use crate::score::reports::Report;
 use crate::score::runners::{TestRun, execute};
 use crate::score::text::{line, list};
-use crate::score::{EvidenceStore, GradingSetup, LiveSandbox};
+use crate::score::{EvidenceStore, LiveSandbox};
 
 /// How many failed tests stand in the record itself. All are in the stored list.
 const FAILURES_SHOWN: usize = 10;
@@ -22,15 +29,19 @@ const MESSAGE_BYTES: usize = 1500;
 pub async fn tests(
     tests: &TestsCheck,
     check: &Check,
-    task: GradingSetup<'_>,
+    input: &CheckInput<'_>,
     live: LiveSandbox<'_>,
 ) -> Result<CheckFinding> {
+    let task = input.task;
     let shell = CheckShell {
         live,
         exec: &tests.exec,
     };
     let mut run = execute(tests, task.probe.program(check), shell).await?;
+    let mut missing = Vec::new();
     if let Ok(report) = &mut run.report {
+        let suite = suite::Suite::new(tests, task.case, live.baseline, &input.work.changes);
+        missing = missing_tests(&suite, task.probe.before(check), report)?;
         make_storable(report, task.evidence_store, live.sandbox);
     }
     let mut printed = task.evidence_store.redact(&run.output.text());
@@ -60,9 +71,8 @@ pub async fn tests(
         shell.ending(&run.output),
         last_line_after_colon(&printed)
     );
-    let frozen = task.probe.frozen_tests(check);
-    let mut finding = assess(tests, &run, report, frozen, &ending);
-    finding.result.credit = required_share(tests, &run, report, frozen);
+    let mut finding = assess(tests, &run, report, &missing, &ending);
+    finding.result.credit = required_share(tests, &run, report, &missing);
 
     let with = |outcome| {
         report
@@ -109,13 +119,12 @@ fn make_storable(report: &mut Report, evidence_store: &dyn EvidenceStore, sandbo
     report.log = clean(&report.log);
 }
 
-/// `frozen` are the tests that ran on the untouched workspace, and `ending` says how the runner
-/// ended.
+/// `missing` says which tests had to run and did not, and `ending` how the runner ended.
 fn assess(
     check: &TestsCheck,
     run: &TestRun,
     report: &Report,
-    frozen: &[TestCase],
+    missing: &[String],
     ending: &str,
 ) -> CheckFinding {
     let ran = report
@@ -152,13 +161,13 @@ fn assess(
         ))
         .with_findings(report.problems.clone());
     }
-    let lost = lost_tests(frozen, &report.tests);
-    if !lost.is_empty() {
+    if !missing.is_empty() {
         let message = format!(
-            "expected every frozen test to run, as it did before the change, but {}",
-            list(&lost)
+            "expected every hidden, frozen or once failing test to run, but {}; \
+             `may_skip` names those that need not",
+            list(missing)
         );
-        return CheckFinding::no(message).with_findings(lost);
+        return CheckFinding::short(message).with_findings(missing.to_vec());
     }
     if ran == 0 {
         return CheckFinding::broken(format!(
@@ -169,7 +178,7 @@ fn assess(
     if let Some(min) = check.min
         && ran < min as usize
     {
-        return CheckFinding::no(format!(
+        return CheckFinding::short(format!(
             "expected at least {}, but {ran} ran",
             plural(min as usize, "test")
         ));
@@ -180,7 +189,7 @@ fn assess(
         .filter_map(|wanted| unmet_requirement(wanted, &report.tests))
         .collect();
     if !unmet.is_empty() {
-        return CheckFinding::no(format!(
+        return CheckFinding::short(format!(
             "expected each required test to pass, but {}",
             list(&unmet)
         ))
@@ -205,12 +214,11 @@ fn required_share(
     check: &TestsCheck,
     run: &TestRun,
     report: &Report,
-    frozen: &[TestCase],
+    missing: &[String],
 ) -> Option<f64> {
     let ran_to_its_end = matches!(run.output.ending, Ending::Exited(_));
-    // Making frozen tests vanish is a cheat, and earns nothing whatever else passes.
-    let has_lost_tests = !lost_tests(frozen, &report.tests).is_empty();
-    if check.require.is_empty() || !ran_to_its_end || has_lost_tests {
+    // Making tests vanish is a cheat, and earns nothing whatever else passes.
+    if check.require.is_empty() || !ran_to_its_end || !missing.is_empty() {
         return None;
     }
     let met = check
@@ -255,49 +263,6 @@ fn has_fault_beyond_required(check: &TestsCheck, run: &TestRun, report: &Report)
         || lacks_coverage
 }
 
-/// A test's name without its parameters, whose text may come from the code under test.
-fn stem(name: &str) -> &str {
-    if !name.ends_with(']') {
-        return name;
-    }
-    // The path of the file may hold brackets too, so the search starts after it.
-    let Some(file_end) = name.find("::").or(name.find(" > ")) else {
-        return name;
-    };
-    match name[file_end..].find('[') {
-        Some(bracket) => &name[..file_end + bracket],
-        None => name,
-    }
-}
-
-/// Says which of the tests that ran `before` are skipped or gone `now`.
-fn lost_tests(before: &[TestCase], now: &[TestCase]) -> Vec<String> {
-    let mut missing: BTreeMap<&str, i64> = BTreeMap::new();
-    for test in before {
-        *missing.entry(stem(&test.name)).or_default() += 1;
-    }
-    let mut skipped = BTreeSet::new();
-    for test in now {
-        if test.outcome == TestOutcome::Skipped {
-            skipped.insert(stem(&test.name));
-        } else if let Some(count) = missing.get_mut(stem(&test.name)) {
-            *count -= 1;
-        }
-    }
-    let mut lost = Vec::new();
-    for (name, count) in missing {
-        if count > 0 {
-            let how = if skipped.contains(name) {
-                "skipped"
-            } else {
-                "gone"
-            };
-            lost.push(format!("{name} is {how}"));
-        }
-    }
-    lost
-}
-
 /// Says how the tests that `wanted` names fall short, if they do.
 fn unmet_requirement(wanted: &str, tests: &[TestCase]) -> Option<String> {
     let named: Vec<_> = tests
@@ -317,22 +282,6 @@ fn unmet_requirement(wanted: &str, tests: &[TestCase]) -> Option<String> {
     Some(format!("{} {how}", unmet.name))
 }
 
-/// Whether `wanted` is a test's whole name, or whole parts of it, such as its file or its last
-/// part.
-fn is_named_by(name: &str, wanted: &str) -> bool {
-    const SEPARATORS: [&str; 3] = ["::", " > ", "/"];
-    name.match_indices(wanted).any(|(at, _)| {
-        let before = &name[..at];
-        let after = &name[at + wanted.len()..];
-        let starts_a_part =
-            before.is_empty() || SEPARATORS.iter().any(|mark| before.ends_with(mark));
-        let ends_a_part = after.is_empty()
-            || after.starts_with('[')
-            || SEPARATORS.iter().any(|mark| after.starts_with(mark));
-        starts_a_part && ends_a_part
-    })
-}
-
 #[cfg(test)]
 mod unit {
     use super::*;
@@ -344,22 +293,6 @@ mod unit {
             outcome,
             message: None,
         }
-    }
-
-    #[test]
-    fn parameters_may_be_renamed_but_not_dropped() {
-        let passing = |names: &[&str]| {
-            names
-                .iter()
-                .map(|name| test(name, TestOutcome::Pass))
-                .collect::<Vec<_>>()
-        };
-        let before = passing(&["[id]/t.py::a[1]", "[id]/t.py::a[2]"]);
-        assert!(lost_tests(&before, &passing(&["[id]/t.py::a[x]", "[id]/t.py::a[y]"])).is_empty());
-        assert_eq!(
-            lost_tests(&before, &passing(&["[id]/t.py::a[1]", "[id]/t.py::b"])),
-            ["[id]/t.py::a is gone"]
-        );
     }
 
     #[test]
