@@ -1,6 +1,8 @@
 //! Builds the images that attempts start from: base, then agent, then workspace and `setup`. Each
 //! is built once.
 
+mod later_commits;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -70,11 +72,14 @@ impl Images {
         harness: &Harness,
     ) -> Result<Image> {
         let base = self.with_agent(&environment.image, harness).await?;
-        let Some(variant_layer) = Layer::between(control, environment) else {
-            return self.add(&base, Layer::whole(environment)).await;
+        let image = match Layer::between(control, environment) {
+            Some(variant_layer) => {
+                let control_image = self.add(&base, Layer::whole(control)).await?;
+                self.add(&control_image, variant_layer).await?
+            }
+            None => self.add(&base, Layer::whole(environment)).await?,
         };
-        let control_image = self.add(&base, Layer::whole(control)).await?;
-        self.add(&control_image, variant_layer).await
+        self.without_later_commits(image, environment).await
     }
 
     async fn base(&self, source: &ImageSource) -> Result<Image> {
@@ -217,7 +222,7 @@ impl Images {
         for command in layer.setup {
             let name = shorten(command.trim().lines().next().unwrap_or_default(), 80);
             (self.observer)(Event::Preparing(&format!("setup: {name}")));
-            run_as_root(sandbox, command)
+            run_as_root(sandbox, &crate::shell::strict(command))
                 .await
                 .with_context(|| format!("setup `{name}`"))?;
         }
