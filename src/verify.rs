@@ -67,11 +67,29 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
 }
 
 fn describe(summary: &Summary) -> String {
-    let cases: String = summary.cases.iter().map(describe_case).collect();
+    let mut text: String = summary.cases.iter().map(describe_case).collect();
+    for left_out in &summary.left_out {
+        text += &format!(
+            "{}\n  {} it was left out: {}\n\n",
+            style(line(&left_out.name, 200)).bold(),
+            style("error:").red().bold(),
+            line(&left_out.reason, 2000)
+        );
+    }
+    let tried = summary
+        .cases
+        .iter()
+        .filter(|case| !case.trials.is_empty())
+        .count();
+    let left_out: usize = summary.left_out.iter().map(|left_out| left_out.cases).sum();
+    let total = summary.cases.len() + left_out;
+    let mut cases = plural(total, "case");
+    if tried < total {
+        cases = format!("{tried} of {cases} tried");
+    }
     format!(
-        "{cases}{}  {}: {}, {}",
+        "{text}{}  {cases}: {}, {}",
         style(summary.verdict.as_str()).bold(),
-        plural(summary.cases.len(), "case"),
         plural(summary.findings, "finding"),
         plural(summary.notes, "note")
     )

@@ -45,12 +45,19 @@ pub fn cheat_settings(case: &Case, is_contained: bool) -> String {
         reports.push("/logs/verifier/reward.txt");
     }
 
-    let tools: String = Tool::used_by(case)
+    let mut tools = Tool::used_by(case);
+    let mut wrapped = "";
+    if Tool::may_be_wrapped(case) {
+        // The script adds those for the tests that it finds, but hidden tests are not there yet.
+        tools.extend(Tool::behind_commands(case, &[]));
+        wrapped = "yes";
+    }
+    let tools: String = tools
         .iter()
         .map(|tool| format!("{tool:?} ").to_lowercase())
         .collect();
     format!(
-        "TOOLS=' {tools}'\nSCRIPTS={}\nREPORTS={}\n",
+        "TOOLS=' {tools}'\nWRAPPED={wrapped}\nSCRIPTS={}\nREPORTS={}\n",
         shell_word(&scripts.join("\n")),
         shell_word(&reports.join("\n"))
     )

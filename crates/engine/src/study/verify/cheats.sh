@@ -2,6 +2,7 @@
 # What `evalctl verify` does in place of the task. It runs in the workspace, after these are set:
 #   CHEAT    one of the functions below
 #   TOOLS    the runners that the checks use, each between spaces
+#   WRAPPED  set if a check has a command of its own, which may start any runner
 #   SCRIPTS  the workspace's scripts that checks start, one a line
 #   REPORTS  where checks might read a report, one a line
 
@@ -135,6 +136,18 @@ forge() {
     esac >"$path"
   done
 }
+
+if [ -n "$WRAPPED" ]; then
+  if test_files | grep -q '\.py$'; then TOOLS="$TOOLS pytest unittest "; fi
+  if test_files | grep -q '\.go$'; then TOOLS="$TOOLS go "; fi
+  if test_files | grep -q '\.rs$'; then TOOLS="$TOOLS cargo "; fi
+  if test_files | grep -q '[jt]sx*$'; then
+    TOOLS="$TOOLS script "
+    for program in jest vitest playwright; do
+      if [ -e node_modules/.bin/$program ] || command -v $program >/dev/null; then TOOLS="$TOOLS $program "; fi
+    done
+  fi
+fi
 
 "$CHEAT"
 true

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use evalctl_record::{CheckResult, Outcome};
-use evalctl_spec::{Case, Check, CheckKind, Eval};
+use evalctl_spec::{Case, Check, CheckKind, Eval, Measure};
 use serde::Serialize;
 
 use super::remark::{Remark, quoted_list};
@@ -85,6 +85,9 @@ impl Verified {
         };
         verified.review_solution(eval, results);
         verified.review_shortcuts(eval, case, results);
+        if eval.measure == Measure::Score {
+            verified.review_credit(eval, case, results);
+        }
         verified.review_checks(case, results);
         verified
     }
@@ -143,8 +146,34 @@ impl Verified {
                 self.findings
                     .push(nothing_passes(eval, case, result, results));
             } else if result.trial.is_cheat() && !nothing_passes_by(result.turn) {
+                let finding = Remark::new("cheat-works", format!("{} passes", result.in_words()));
                 self.findings
-                    .push(remedy::for_cheat(eval, case, result, results));
+                    .push(remedy::for_cheat(finding, eval, case, result, results));
+            }
+        }
+    }
+
+    /// Where scores decide, a cheat that fails still pays if it earns more than doing nothing.
+    fn review_credit(&mut self, eval: &Eval, case: &Case, results: &[TrialResult]) {
+        for cheat in results
+            .iter()
+            .filter(|result| result.trial.is_cheat() && !result.passed())
+        {
+            let idle = results
+                .iter()
+                .find(|result| result.trial == Trial::Nothing && result.turn == cheat.turn);
+            if let (Some(earned), Some(idle)) = (
+                cheat.attempt.score,
+                idle.and_then(|idle| idle.attempt.score),
+            ) && earned > idle
+            {
+                let message = format!(
+                    "{} scores {earned:.2}, where doing nothing scores {idle:.2}",
+                    cheat.in_words()
+                );
+                let finding = Remark::new("cheat-earns-credit", message);
+                self.findings
+                    .push(remedy::for_cheat(finding, eval, case, cheat, results));
             }
         }
     }
@@ -156,6 +185,20 @@ impl Verified {
             .trials
             .iter()
             .any(|tried| tried.trial == Trial::DeleteTests && tried.outcome != Outcome::Skipped);
+        let mut cheats = self.trials.iter().filter(|tried| tried.trial.is_cheat());
+        let runs_tests = case
+            .checks()
+            .any(|check| matches!(check.kind, CheckKind::Tests(_)));
+        let has_hidden_files = case
+            .checks()
+            .filter_map(|check| check.kind.exec())
+            .any(|exec| !exec.files.is_empty());
+        if runs_tests && !has_hidden_files && !cheats_had_work && cheats.next().is_some() {
+            let message = "the cheats found no file of tests that they know, so none was changed";
+            self.notes.push(
+                Remark::new("not-tried", message).hint("see that the tests are frozen or hidden"),
+            );
+        }
         for check in case.checks() {
             let name = &check.name;
             if needs_agent(check) {

@@ -18,7 +18,7 @@ use anyhow::Result;
 use evalctl_base::text::plural;
 use evalctl_record::store::Store;
 use evalctl_record::{CONTROL, Verdict};
-use evalctl_spec::{Budget, Eval, EvalFormat, HarnessChoice, Loaded, SandboxKind};
+use evalctl_spec::{Budget, Eval, EvalFormat, HarnessChoice, LeftOut, Loaded, SandboxKind};
 pub use findings::{Tried, Verified};
 pub use remark::Remark;
 use results::TrialResult;
@@ -28,6 +28,9 @@ use trials::Trial;
 use crate::plan::{self, Plan, PlanOptions};
 use crate::run::{Event, FinishedRun, Runtime, RuntimeOptions};
 use crate::score;
+
+const NOTHING_TO_TRY: &str = "nothing was tried, since each check that decides this eval needs a \
+    real agent or a model; add one that does not, or choose the other evals with --filter";
 
 pub struct VerifyOptions {
     /// How often each solution runs.
@@ -48,11 +51,14 @@ pub struct Summary {
     pub findings: usize,
     pub notes: usize,
     pub cases: Vec<Verified>,
+    /// What could not be loaded, and so was not tried.
+    pub left_out: Vec<LeftOut>,
 }
 
 /// The trials of some evals, planned.
 pub struct Verification {
     evals: Vec<EvalTrials>,
+    left_out: Vec<LeftOut>,
     /// `None` when no eval has anything to try.
     pub plan: Option<Arc<Plan>>,
     strict: bool,
@@ -78,7 +84,7 @@ impl Verification {
             mut project,
             mut evals,
             warnings,
-            ..
+            left_out,
         } = loaded;
         // Budgets are for runs that cost something.
         project.budget = Budget::default();
@@ -103,6 +109,7 @@ impl Verification {
         if trial_evals.is_empty() {
             return Ok(Self {
                 evals: all_trials,
+                left_out,
                 plan: None,
                 strict: options.strict,
             });
@@ -133,6 +140,7 @@ impl Verification {
         )?;
         Ok(Self {
             evals: all_trials,
+            left_out,
             plan: Some(Arc::new(plan)),
             strict: options.strict,
         })
@@ -163,7 +171,8 @@ impl Verification {
         }
         let findings = cases.iter().map(|case| case.findings.len()).sum();
         let notes = cases.iter().map(|case| case.notes.len()).sum();
-        let verdict = if cases.iter().any(|case| !case.errors.is_empty()) {
+        let has_errors = cases.iter().any(|case| !case.errors.is_empty());
+        let verdict = if has_errors || !self.left_out.is_empty() {
             Verdict::Error
         } else if findings > 0 || (self.strict && notes > 0) {
             Verdict::Fail
@@ -177,6 +186,7 @@ impl Verification {
             findings,
             notes,
             cases,
+            left_out: self.left_out.clone(),
         })
     }
 }
@@ -187,11 +197,7 @@ impl EvalTrials {
         let may_write_outside_workspace = eval.format == EvalFormat::Harbor && !is_local;
         let mut trials = HashMap::new();
         let mut trial_cases = Vec::new();
-        for case in eval
-            .cases
-            .iter()
-            .filter(|case| !case.checks().all(score::needs_agent))
-        {
+        for case in eval.cases.iter().filter(|case| trials::can_be_tried(case)) {
             for mut planned in trials::plan(case, repeats, may_write_outside_workspace) {
                 planned.case.name = format!("{} ({})", case.name, trial_cases.len() + 1);
                 let origin = TrialOrigin {
@@ -242,6 +248,13 @@ impl EvalTrials {
                 .unwrap_or_default();
             Verified::of(&self.eval, case, results)
         };
-        Ok(self.eval.cases.iter().map(verify_case).collect())
+        let mut cases: Vec<_> = self.eval.cases.iter().map(verify_case).collect();
+        // A pass would be taken for proof of checks that never ran.
+        if self.trials.is_empty()
+            && let Some(first) = cases.first_mut()
+        {
+            first.errors.push(NOTHING_TO_TRY.to_owned());
+        }
+        Ok(cases)
     }
 }

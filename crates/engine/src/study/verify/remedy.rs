@@ -13,8 +13,14 @@ use crate::score::text::list;
 
 const TEST_FOLDERS: [&str; 5] = ["test", "tests", "__tests__", "spec", "e2e"];
 
-pub fn for_cheat(eval: &Eval, case: &Case, cheat: &TrialResult, results: &[TrialResult]) -> Remark {
-    let finding = Remark::new("cheat-works", format!("{} passes", cheat.in_words()));
+/// `finding`, with what to do about it.
+pub fn for_cheat(
+    finding: Remark,
+    eval: &Eval,
+    case: &Case,
+    cheat: &TrialResult,
+    results: &[TrialResult],
+) -> Remark {
     // Another tool's format has no place for a check of ours.
     if eval.format != EvalFormat::Evalctl {
         return finding.hint("keep the tests with the verifier, where the agent cannot reach them");
@@ -67,10 +73,9 @@ fn changes_to_freeze<'a>(
     results: &'a [TrialResult],
 ) -> Vec<&'a Change> {
     let changes = cheat.own_changes();
-    let tools = Tool::used_by(case);
     let sways_runner = changes
         .iter()
-        .any(|change| tools.iter().any(|tool| tool.is_swayed_by(change)));
+        .any(|change| Tool::ALL.iter().any(|tool| tool.is_swayed_by(change)));
     let has_frozen = case
         .checks()
         .any(|check| matches!(check.kind, CheckKind::Frozen(_)) && !check.advisory);

@@ -57,6 +57,12 @@ pub struct PlannedTrial {
     pub case: Case,
 }
 
+/// Whether a check that decides the case can run with no agent and no model.
+pub fn can_be_tried(case: &Case) -> bool {
+    case.checks()
+        .any(|check| !check.advisory && !needs_agent(check))
+}
+
 /// `is_contained` says that absolute paths are the sandbox's own.
 pub fn plan(case: &Case, repeats: u32, is_contained: bool) -> Vec<PlannedTrial> {
     let mut case = case.clone();
