@@ -21,7 +21,7 @@ pub(super) async fn stage(sandbox: &Sandbox, solution: &Solution) -> Result<Comm
     let mut tree = Tree::new();
     tree.mount("files", &solution.files);
     let script = solution.run.as_deref().unwrap_or_default();
-    tree.add_file("run.sh", script.to_owned());
+    tree.add_file("run.sh", crate::shell::strict(script));
     tree.add_file(
         "apply.sh",
         apply_script(&folder, &sandbox.paths().workspace, &solution.files)?,
