@@ -89,6 +89,13 @@ pub struct ToolResult {
     pub exit_code: Option<i32>,
 }
 
+impl ToolCall {
+    /// Whether it may have run a command that `command` does not show.
+    pub fn hides_command(&self) -> bool {
+        self.partial && (self.command.is_some() || self.input.is_null())
+    }
+}
+
 impl Event {
     /// The call, if this event is one.
     pub fn tool_call(&self) -> Option<&ToolCall> {

@@ -219,6 +219,17 @@ pub enum McpTransport {
 }
 
 impl McpServer {
+    /// A server with no files of its own.
+    pub(crate) fn new(name: String, transport: McpTransport, at: Location) -> Self {
+        Self {
+            name,
+            transport,
+            files: Tree::new(),
+            startup_timeout: None,
+            at,
+        }
+    }
+
     pub fn hash(&self) -> String {
         hash::of(self)
     }

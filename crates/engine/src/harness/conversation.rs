@@ -98,7 +98,8 @@ impl Conversation {
         }
         self.turns += 1;
         self.driver.context.turn += 1;
-        let mut collector = Collector::new(self.turns, turn.prompt.as_deref(), &self.given);
+        let prompt = turn.prompt.as_ref().map(ToString::to_string);
+        let mut collector = Collector::new(self.turns, prompt.as_deref(), &self.given);
         let ran = self.driver.run(turn, &interruption, &mut collector).await;
         let ran = ran.unwrap_or_else(|error| {
             ProcessResult::without_process(Stop::Broken(format!("{error:#}")))
@@ -184,7 +185,8 @@ impl Driver {
             solution::stage(&self.sandbox, turn.solution.as_ref().unwrap_or(&nothing)).await?;
         }
 
-        let prompt = turn.prompt.as_deref().unwrap_or_default();
+        let prompt = turn.prompt.as_ref().map(ToString::to_string);
+        let prompt = prompt.as_deref().unwrap_or_default();
         if self.harness.agent.file.run.protocol == Protocol::Stdin {
             return one_shot.run(self.command()?, prompt, collector).await;
         }

@@ -166,11 +166,9 @@ fn server(fields: Fields) -> Option<McpServer> {
     }
     let startup_timeout = fields.duration("startup_timeout");
     Some(McpServer {
-        name,
-        transport,
         files: shipped.tree,
         startup_timeout,
-        at: item.at(),
+        ..McpServer::new(name, transport, item.at())
     })
 }
 
