@@ -184,9 +184,10 @@ fn bulk_hides_no_change_to_a_frozen_path_and_never_passes_for_a_small_patch() {
         { name = "fail absent", diff = { contains = "secret" }, not = true },
         { name = "fail lines", diff = { max_lines = 10 } },
     ]"#;
-    let script = "mkdir deps; cd deps; seq 1500 | xargs touch; echo new > ../old.txt";
+    let script = "cd deps; seq 1500 | xargs touch; echo new | tee 77 > ../old.txt";
+    let files = "environment.files = { 'deps/77' = 'a', 'old.txt' = 'old' }";
     expect_as_named(&attempt(&project(
-        &format!("{WORKSPACE}\n{checks}"),
+        &format!("prompt = 'p'\n{files}\n{checks}"),
         script,
     )));
 }

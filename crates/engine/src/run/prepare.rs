@@ -8,6 +8,7 @@ use evalctl_base::error::Error;
 use evalctl_record::stats::Slot;
 use evalctl_record::{LimitsInfo, Record};
 use evalctl_sandbox::{Backend, Image, Kind};
+use evalctl_spec::CheckKind;
 use futures_util::{FutureExt, StreamExt, stream};
 
 use super::archive::Aliases;
@@ -96,7 +97,42 @@ impl PreparedArms {
                 }
             }
         }
+        for eval in 0..run.plan.evals.len() {
+            prepared.refuse_idle_globs(eval, &run.plan, sandboxes).await;
+        }
         prepared
+    }
+
+    /// Only now is it known which files an image or `setup` puts in the workspace.
+    async fn refuse_idle_globs(&mut self, eval: usize, plan: &Plan, sandboxes: &Sandboxes) {
+        let positions = || (0..plan.evals[eval].arms.len()).map(|arm| ArmPosition { eval, arm });
+        let Some(first) = positions().next() else {
+            return;
+        };
+        let spec = first.first_attempt(plan).eval();
+        if !spec
+            .checks()
+            .any(|check| matches!(check.kind, CheckKind::Frozen(_)))
+        {
+            return;
+        }
+        let mut paths = Vec::new();
+        for position in positions() {
+            // An arm with no image has failed already, and its files are unknown.
+            let Some(image) = self.images.get(&position) else {
+                return;
+            };
+            let sandbox = sandbox_spec(position.first_attempt(plan).environment(), image);
+            if let Ok(baseline) = sandboxes.backend.baseline(image, &sandbox).await {
+                paths.extend(baseline.paths());
+            }
+        }
+        if let Some(problem) = spec.idle_globs_after_setup(&paths).first() {
+            for position in positions() {
+                self.images.remove(&position);
+                self.failures.insert(position, problem.to_string());
+            }
+        }
     }
 
     /// `None` for an arm among the failures.

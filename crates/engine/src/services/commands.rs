@@ -31,7 +31,10 @@ impl CommandService {
         stack: Option<&Stack>,
     ) -> Result<CommandService> {
         let mut process = sandbox
-            .spawn(Command::shell(Role::Service, &service.run).envs(&service.env))
+            .spawn(
+                Command::shell(Role::Service, crate::shell::strict(&service.run))
+                    .envs(&service.env),
+            )
             .await?;
         let log = Log::default();
         let pipes = [process.stdout.take(), process.stderr.take()]

@@ -1,8 +1,12 @@
 //! `run` and `scorer`, and how any check's command is started.
 
+mod dry_run;
+mod own_fault;
+
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+pub use dry_run::DryRuns;
 use evalctl_sandbox::{Command, Ending, Output, Role};
 use evalctl_spec::{Check, Exec, RunCheck, ScorerCheck};
 use serde_json::{Value, json};

@@ -1,5 +1,7 @@
 //! Checks. One key says the kind, and the others are its options.
 
+mod idle_globs;
+
 use super::files::Secrecy;
 use super::{Fields, Item, abridged, matcher, test_runner, untaken};
 use crate::keys::{self, Table};
@@ -196,7 +198,7 @@ fn kind(main: Item, fields: Fields) -> Option<CheckKind> {
         "file" => CheckKind::File(FileCheck {
             matcher: matcher::of(fields),
             sha256: fields.get("sha256").and_then(sha256),
-            path: main.sandbox_path(&main.word()?)?,
+            path: file_path(main)?,
         }),
         "frozen" => CheckKind::Frozen(FrozenCheck {
             except: fields.globs("except"),
@@ -262,6 +264,17 @@ pub(super) fn exec(fields: Fields) -> Exec {
         timeout: fields.duration("timeout"),
         service: fields.word("service"),
     }
+}
+
+fn file_path(item: Item) -> Option<String> {
+    let path = item.word()?;
+    if path.contains('*') {
+        return item.refuse(
+            "`file` takes one path, and would look for a file with `*` in its name",
+            "for a glob, use `changed`",
+        );
+    }
+    item.sandbox_path(&path)
 }
 
 fn sha256(item: Item) -> Option<String> {
