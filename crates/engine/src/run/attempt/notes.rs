@@ -115,6 +115,7 @@ impl<'a> Notes<'a> {
         if let Some(turn) = self.entry.turns.last_mut() {
             turn.changes = self.archive.put_changes(changes);
             turn.cut = describe_cut(changes);
+            turn.write_order = changes.write_order.clone();
         }
     }
 

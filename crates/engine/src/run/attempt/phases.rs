@@ -355,15 +355,12 @@ impl Try<'_> {
         if !self.planned.eval().fresh_grading {
             return grader.grade(work, Some(open.live()), is_last).await;
         }
-        // Changes that were cut cannot be put in another sandbox, so only the checks that need none
-        // can run.
-        if work.changes.is_cut() {
-            return grader.grade(work, None, is_last).await;
-        }
         let fresh = Box::pin(self.sandboxes.open_for_checks(self.planned, self.image)).await?;
         let grading = async {
-            fresh.sandbox.apply(&work.changes.files).await?;
-            grader.grade(work, Some(fresh.live()), is_last).await
+            // Without all of the work, only the checks that need no sandbox can run.
+            let is_whole = open.copy_work_to(&fresh, &work.changes).await?;
+            let live = is_whole.then(|| fresh.live());
+            grader.grade(work, live, is_last).await
         };
         let goes_on = Box::pin(grading).await;
         fresh.stop().await;
