@@ -137,7 +137,7 @@ impl<'a> Notes<'a> {
     }
 
     /// Completes the entry and saves it, with its transcript, diff and logs. It blocks.
-    pub fn save(mut self, graded: Result<Graded, Unscored>) -> Attempt {
+    pub fn save(mut self, graded: Result<Graded, Unscored>, host_fault: Option<String>) -> Attempt {
         match graded {
             Ok(graded) => self.add_grades(graded),
             Err(unscored) => {
@@ -145,6 +145,15 @@ impl<'a> Notes<'a> {
                 self.entry.cause = Some(unscored.cause);
                 self.entry.reason = unscored.reason;
             }
+        }
+        // What the judge used stays on record, though the try is void.
+        if let Some(reason) = host_fault
+            && self.entry.outcome != Outcome::Cancelled
+        {
+            self.entry.outcome = Outcome::Error;
+            self.entry.cause = Some(Cause::Host);
+            self.entry.reason = reason;
+            self.entry.idle = false;
         }
         self.entry.score = stats::score_of(&self.entry);
         self.store_evidence();

@@ -16,6 +16,7 @@ use super::{exposure, prelude, spending, turn};
 use crate::harness::{Conversation, Kind, Setup};
 use crate::plan::PlannedAttempt;
 use crate::run::archive::Aliases;
+use crate::run::host::HostWatch;
 use crate::run::sandboxes::{OpenSandbox, Sandboxes};
 use crate::run::{ActiveRun, Event, INTERRUPTED};
 use crate::score::{self, Graded, Grader, TurnWork};
@@ -31,17 +32,19 @@ pub async fn run_try(
     let planned = PlannedAttempt::of(&run.plan, slot);
     let mut notes = Notes::begin(run, planned, entry);
     run.tell(Event::Started(notes.entry()));
+    let host = HostWatch::begin(planned.eval_plan.timeout);
     let graded = Box::pin(
         Try {
             run,
             sandboxes,
             planned,
             image,
+            host: &host,
         }
         .go_through_phases(&mut notes),
     )
     .await;
-    tokio::task::block_in_place(|| notes.save(graded))
+    tokio::task::block_in_place(|| notes.save(graded, host.fault()))
 }
 
 /// What stays the same throughout a try. All that it learns goes into its [`Notes`].
@@ -50,6 +53,7 @@ struct Try<'a> {
     sandboxes: &'a Sandboxes,
     planned: PlannedAttempt<'a>,
     image: &'a Image,
+    host: &'a HostWatch,
 }
 
 impl Try<'_> {
@@ -59,6 +63,7 @@ impl Try<'_> {
             sandboxes,
             planned,
             image,
+            ..
         } = *self;
         let probe = self
             .step(notes, Cause::Setup, sandboxes.probe(planned, image))
@@ -166,7 +171,7 @@ impl Try<'_> {
             budget: planned.eval_plan.attempt_budget,
             markers: harness.markers(planned.environment()),
             prompts: (0..planned.case.turns.len())
-                .filter_map(|index| planned.turn(index).prompt.clone())
+                .filter_map(|index| planned.turn(index).prompt.as_ref().map(ToString::to_string))
                 .collect(),
             ..self.sandboxes.session_for(planned)?
         })
@@ -195,7 +200,7 @@ impl Try<'_> {
             notes.entry().clone(),
         );
         tokio::select! {
-            conversed = Box::pin(self.converse(open, grader, notes)) => conversed,
+            conversed = Box::pin(self.host.during(&open.sandbox, self.converse(open, grader, notes))) => conversed,
             never = noting => match never {},
         }
     }
@@ -313,6 +318,7 @@ impl Try<'_> {
             usage: taken.usage,
             time: taken.time,
             exposure,
+            unfinished: ending.stop != evalctl_record::Stop::Finished,
             ..TurnWork::default()
         })
     }
