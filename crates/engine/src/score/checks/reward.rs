@@ -9,9 +9,9 @@ use evalctl_sandbox::{Command, Ending, Found, Kind, Role, Sandbox};
 use evalctl_spec::RewardCheck;
 
 use super::command::last_line_after_colon;
-use crate::score::EvidenceStore;
 use crate::score::finding::CheckFinding;
 use crate::score::text::quote;
+use crate::score::{EvidenceStore, empty_verifier_folders};
 
 const TESTS: &str = "/tests";
 const JSON: &str = "/logs/verifier/reward.json";
@@ -31,11 +31,11 @@ pub async fn reward(
             "a Harbor verifier writes to /tests and /logs, so it needs a container",
         ));
     }
-    clear(check, sandbox).await?;
+    empty_verifier_folders(check, sandbox).await?;
     if !check.files.is_empty() {
         sandbox.put(TESTS, &check.files, Role::Check).await?;
     }
-    let prepare = "mkdir -p /logs/verifier && chmod 777 /logs/verifier && chmod +x /tests/test.sh";
+    let prepare = "chmod +x /tests/test.sh";
     sandbox.exec(Command::shell(Role::Setup, prepare)).await?;
 
     // Verifiers expect their user's own home, and the agent's settings are in another.
@@ -63,18 +63,8 @@ pub async fn reward(
             last_line_after_colon(&printed)
         )),
     };
-    clear(check, sandbox).await?;
+    empty_verifier_folders(check, sandbox).await?;
     Ok(finding.with_output(printed))
-}
-
-/// Removes what the agent could have planted, and what it must not read in its next turn.
-async fn clear(check: &RewardCheck, sandbox: &Sandbox) -> Result<()> {
-    let mut paths = Vec::from([JSON, TEXT, LOG].map(str::to_owned));
-    // Without files of its own, the verifier is part of the image and must stay.
-    if !check.files.is_empty() {
-        paths.push(TESTS.to_owned());
-    }
-    sandbox.remove(&paths).await
 }
 
 async fn read_rewards(
