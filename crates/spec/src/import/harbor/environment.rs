@@ -440,11 +440,6 @@ fn mcp_server(item: Item) -> Option<McpServer> {
             sse: kind == "sse",
         },
     };
-    Some(McpServer {
-        name: mcp::server_name(name, &name.word()?)?,
-        transport,
-        files: Default::default(),
-        startup_timeout: None,
-        at: item.at(),
-    })
+    let name = mcp::server_name(name, &name.word()?)?;
+    Some(McpServer::new(name, transport, item.at()))
 }
