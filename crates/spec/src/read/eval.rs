@@ -191,6 +191,9 @@ fn eval(reader: &Reader, layers: &Layers, mut listed: ListedCases, heading: Eval
     refuse_conflicting_keys(layers, &eval);
     if reader.depth.get() == Depth::Full && !reader.has_errors() {
         check_names_in_checks(reader, &eval);
+        for problem in eval.idle_globs() {
+            reader.report(problem);
+        }
     }
     eval
 }
