@@ -22,7 +22,7 @@ const EXIT_CODES: [(u8, &str); 5] = [
     ),
     (
         2,
-        "ERROR: bad input, nothing ran, an attempt had no fair try, or the budget ran out",
+        "ERROR: bad input, nothing ran, an attempt had no fair try, the budget ran out, work was left out, or a verdict is withheld",
     ),
     (130, "interrupted by SIGINT"),
     (143, "ended by SIGTERM"),

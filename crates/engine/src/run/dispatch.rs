@@ -12,7 +12,7 @@ use tokio::task::{self, JoinSet};
 use super::prepare::PreparedArms;
 use super::sandboxes::Sandboxes;
 use super::spoilt::Spoilt;
-use super::{ActiveRun, Event, attempt};
+use super::{ActiveRun, Event, attempt, reuse};
 use crate::plan::PlannedAttempt;
 
 /// The wait before a retry, times its number. Without it, a fault that is over in a moment would
@@ -54,6 +54,7 @@ pub async fn run_attempts(
         running: HashMap::new(),
         earlier_tries: retried
             .iter()
+            .filter(|attempt| reuse::was_lost(attempt))
             .map(|attempt| (attempt.id, attempt.retries + 1))
             .collect(),
         retried,
@@ -95,7 +96,7 @@ struct Dispatcher<'a> {
     running: HashMap<task::Id, RunningTry>,
     /// The tries that went unscored and were followed by another, before a resume too.
     retried: Vec<Attempt>,
-    /// By attempt: how many of its tries are in `retried`.
+    /// By attempt: how many of its tries were lost.
     earlier_tries: HashMap<u32, u32>,
     engine_is_lost: bool,
     spoilt: Spoilt,

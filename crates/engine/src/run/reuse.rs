@@ -105,7 +105,7 @@ async fn take(run: &ActiveRun, header: &Record, reusable: &Reusable) -> Result<A
     graded.retries = header
         .retried
         .iter()
-        .filter(|earlier| earlier.id == names.id)
+        .filter(|earlier| earlier.id == names.id && was_lost(earlier))
         .count() as u32;
     graded.reused_from = Some(stored.origin.clone());
     graded.score = stats::score_of(&graded);
@@ -170,6 +170,12 @@ fn is_fully_graded(attempt: &Attempt) -> bool {
             .checks
             .iter()
             .any(|check| !check.advisory && is_unanswered(check))
+}
+
+/// Whether a try in `retried` counts against its arm. Stored work that was only too poor for
+/// today's checks does not, since it was set aside whatever its outcome.
+pub fn was_lost(earlier: &Attempt) -> bool {
+    earlier.reused_from.is_none() || earlier.cause.is_some()
 }
 
 fn discard(attempt: Attempt) -> Attempt {

@@ -77,6 +77,12 @@ impl Rescore {
                     "not all of the earlier run's files could be copied: {error:#}"
                 ));
             }
+            for eval in same_task::unsure(&plan, &self.earlier) {
+                run.warn(&format!(
+                    "the record is too old to show whether the case files of `{eval}`, or the \
+                     ends of its long prompts, are still those that the agents had"
+                ));
+            }
             runtime
                 .interrupt()
                 .unless_interrupted(self.regrade_all(&run, &slots, &mut record))

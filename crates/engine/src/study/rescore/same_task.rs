@@ -46,6 +46,23 @@ pub fn slots(plan: &Plan, earlier: &Record) -> Result<HashMap<u32, Slot>, Error>
     Ok(slots)
 }
 
+/// The evals whose cases may have changed in a way that their record, of format 1, cannot show.
+pub fn unsure(plan: &Plan, earlier: &Record) -> Vec<String> {
+    let mut unsure = Vec::new();
+    for (planned, now) in plan.evals.iter().zip(plan::header(plan).evals) {
+        let Some(then) = earlier.eval(&now.name) else {
+            continue;
+        };
+        let has_files = planned.eval.cases.iter().any(|case| !case.files.is_empty());
+        let mut prompts = then.cases.iter().flat_map(|case| &case.prompts);
+        let has_more = has_files || prompts.any(|prompt| prompt.ends_with('…'));
+        if has_more && then.hash != now.hash && then.cases.iter().any(|case| case.task.is_none()) {
+            unsure.push(now.name);
+        }
+    }
+    unsure
+}
+
 pub fn has_work(attempt: &Attempt) -> bool {
     !attempt.turns.is_empty() && !attempt.checks.is_empty()
 }
