@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use evalctl_gateway::model::{Prices, Providers};
 use evalctl_spec::{
-    Environment, Eval, HarnessChoice, Loaded, Problems, Profile, Project, RunSettings,
+    Environment, Eval, EvalFormat, HarnessChoice, Loaded, Problems, Profile, Project, RunSettings,
 };
 
 use super::arms::ArmMaker;
@@ -196,8 +196,15 @@ impl Planner<'_> {
                 "`{}` has a prompt, but no harness to give it to",
                 eval.name
             ));
-            let hint = "add `harness = [\"AGENT:MODEL\"]` here or to evalctl.toml, or pass --harness; \
-                        `evalctl list` shows the agents";
+            // Only our own files take that key.
+            let here = match eval.format {
+                EvalFormat::Evalctl => "set `harness` in this file, ",
+                _ => "",
+            };
+            let hint = format!(
+                "{here}add `harness = [\"AGENT:MODEL\"]` to evalctl.toml, or pass --harness; \
+                 `evalctl list` shows the agents"
+            );
             return Err(Problems(vec![problem.hint(hint)]).into_error().into());
         }
         let mut harnesses: Vec<Harness> = Vec::new();

@@ -31,7 +31,6 @@ pub async fn regrade(
     let replay = Regrading {
         earlier: &stored.attempt.checks,
         same_workspace: true,
-        same_environment: true,
         keep_judge: !run.plan.mode.asks_judge(),
     };
     let no_probe = Probe::default();
@@ -166,7 +165,7 @@ async fn replay_turns(
                     .restore(&open.baseline, &open.capture, &Default::default())
                     .await?;
             }
-            open.sandbox.apply(&work.changes.files).await?;
+            open.sandbox.rebuild(&work.changes).await?;
         }
         let ended_the_attempt = index + 1 == turns.len() && was_cut_short(stored.attempt);
         let is_last = index + 1 == planned.case.turns.len() || ended_the_attempt;

@@ -129,6 +129,9 @@ fn compare<'a>(
 
     // An attempt that ran ahead decides nothing, but its traffic still shows what its arm is.
     let mut objection = withheld::for_mismatch(&results.sample(planned, u32::MAX), &comparison);
+    for eval in planned.evals() {
+        objection = objection.or_else(|| results.broken_checks[eval].clone());
+    }
     if let (None, Some(look)) = (&objection, &look) {
         objection = withheld::for_lost_tries(&reader, look, planned.gate.min_pass_rate, sides);
     }

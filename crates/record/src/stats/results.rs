@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::design::{ArmAt, Design, Planned};
+use super::grade::unproven_scorer;
 use super::sample::Sample;
 use super::stopping::{ComparisonAt, Stopper};
 use crate::{Attempt, Stopping};
@@ -13,6 +14,8 @@ pub struct Results<'a> {
     arms: Vec<Vec<Vec<&'a Attempt>>>,
     /// For each eval, how many attempts it still needs that have no entry.
     pub missing: Vec<usize>,
+    /// For each eval, why its checks cannot be trusted, if they cannot.
+    pub broken_checks: Vec<Option<String>>,
     /// Where `--until-clear` left each comparison that it followed.
     stoppings: HashMap<ComparisonAt, Stopping>,
     /// The last round that `--until-clear` asked of each arm.
@@ -47,8 +50,13 @@ impl<'a> Results<'a> {
             planned.saturating_sub(arms.iter().map(Vec::len).sum())
         };
         let missing = arms.iter().enumerate().map(lacking).collect();
+        let broken_checks = arms
+            .iter()
+            .map(|arms| unproven_scorer(arms.iter().flatten().copied()))
+            .collect();
         Self {
             design,
+            broken_checks,
             arms,
             missing,
             stoppings: HashMap::new(),

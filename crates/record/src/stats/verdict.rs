@@ -196,7 +196,8 @@ fn is_incomplete(results: &Results, eval: usize) -> bool {
     results.missing[eval] > 0 || results.needed_of_eval(eval).any(is_lost)
 }
 
-/// The eval's comparisons that are withheld and, where none is, an arm that was not what it says.
+/// The eval's comparisons that are withheld and, where none is, a check that cannot be trusted or an
+/// arm that was not what it says.
 fn without_verdict(results: &Results, eval: usize, compared: &[Compared]) -> Vec<Found> {
     // A pooled comparison repeats the cause of the one on a single harness.
     let mut causes = IndexSet::new();
@@ -207,6 +208,9 @@ fn without_verdict(results: &Results, eval: usize, compared: &[Compared]) -> Vec
         .collect();
     if !found.is_empty() {
         return found;
+    }
+    if let Some(cause) = &results.broken_checks[eval] {
+        return vec![(ReasonKind::Withheld, format!("no verdict: {cause}"))];
     }
     let info = &results.design.evals[eval];
     for (arm, id) in results.design.arms[eval].iter().enumerate() {

@@ -13,8 +13,6 @@ pub struct Regrading<'a> {
     pub earlier: &'a [CheckResult],
     /// The eval gives the agent the same files today as it did then.
     pub same_workspace: bool,
-    /// Its whole environment is the same too.
-    pub same_environment: bool,
     /// The judge is not to be asked again.
     pub keep_judge: bool,
 }
@@ -35,7 +33,7 @@ impl Regrading<'_> {
             return found;
         };
         let fails_only_now = earlier.outcome == Outcome::Pass && found.outcome == Outcome::Fail;
-        let fails_for_a_gap = fails_only_now && self.may_lack_evidence(check, task);
+        let fails_for_a_gap = fails_only_now && may_lack_evidence(check);
         // No record holds changes below `ignore`, so a guard that caught one would now miss it.
         let passes_for_a_gap =
             changes::guarded_paths(earlier).any(|path| task.eval.ignore.is_match(path));
@@ -48,18 +46,10 @@ impl Regrading<'_> {
             found
         }
     }
+}
 
-    /// Whether `check` could fail only because it reads something that was not stored.
-    fn may_lack_evidence(self, check: &Check, task: GradingSetup) -> bool {
-        // A record holds nothing that the agent did in `.git`, below `ignore`, outside the
-        // workspace or to a service. A command's text does not tell whether it reads those, since
-        // it may run any script.
-        let reads_sandbox = check.kind.exec().is_some() || matches!(check.kind, CheckKind::Http(_));
-        // A changed environment explains a new failure by itself, unless the record is known to
-        // lack something.
-        let has_services =
-            task.environment.compose.is_some() || !task.environment.services.is_empty();
-        let is_known_to_lack = has_services || !task.eval.ignore.is_empty();
-        reads_sandbox && (self.same_environment || is_known_to_lack)
-    }
+/// A record holds nothing that the agent did in `.git`, below `ignore`, outside the workspace or to
+/// a service. A command's text does not tell whether it reads those, since it may run any script.
+fn may_lack_evidence(check: &Check) -> bool {
+    check.kind.exec().is_some() || matches!(check.kind, CheckKind::Http(_))
 }
