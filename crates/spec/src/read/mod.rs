@@ -81,6 +81,8 @@ pub struct Reader {
     /// Host paths that give away the answers of the file that is being read, and that no agent may
     /// find.
     pub hidden: RefCell<HashSet<PathBuf>>,
+    /// The answers of the other eval files.
+    neighbours: folders::Neighbours,
     /// Folders and git checkouts already read, so that evals which share one share its memory.
     trees: RefCell<HashMap<String, Tree>>,
     /// By repository and ref. `None` is one that could not be had.

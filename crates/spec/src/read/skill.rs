@@ -278,6 +278,7 @@ impl Reader {
 
         // A skill's evals hold the answers to its tasks.
         tree.retain(|path, _| !is_skill_file(path) && !paths::is_within(path, "evals"));
+        super::folders::drop_graders(&mut tree);
         tree.add_file(SKILL_FILE, source.text.clone());
         for (path, entry) in tree.iter() {
             if matches!(entry, tree::Entry::Link { target } if leaves(path, target)) {

@@ -1,10 +1,15 @@
 //! Trees read from the host's folders, less all that an agent must never find.
 
+mod graders;
+mod neighbours;
+
 use std::cell::Cell;
 use std::collections::HashSet;
 use std::path::Path;
 
 use evalctl_base::tree::{self, Entry, Tree};
+pub use graders::drop_graders;
+pub use neighbours::Neighbours;
 
 use super::Reader;
 use super::paths::{file_name, is_never_uploaded, is_within, relative};
@@ -42,24 +47,36 @@ impl Reader {
         })
     }
 
-    /// `tree`, read from `folder`, less the settings file and the answers that lie inside it.
+    /// `tree`, read from `folder`, less the settings file and the answers of every eval that lie
+    /// inside it.
     pub fn without_hidden(&self, mut tree: Tree, folder: &Path) -> Tree {
+        if tree.is_empty() {
+            return tree;
+        }
+        // Another tool's files in a fixture are there to be worked on.
+        if !self.is_fixture(folder) {
+            drop_graders(&mut tree);
+        }
+        let of_neighbours = self.answers_of_neighbours(folder);
         let hidden = self.hidden.borrow();
         let inside = hidden
             .iter()
+            .chain(&of_neighbours)
             .chain(&self.config)
             .filter_map(|path| relative(path, folder));
         let inside: HashSet<_> = inside.filter(|path| !path.is_empty()).collect();
-        if !inside.is_empty() {
-            let is_hidden = |path: &str| {
-                inside.contains(path)
-                    || path
-                        .match_indices('/')
-                        .any(|(end, _)| inside.contains(&path[..end]))
-            };
-            tree.retain(|path, _| !is_hidden(path));
-        }
+        drop_paths(&mut tree, &inside);
         tree
+    }
+
+    /// Whether `folder` is kept with evals: below a folder named `evals`, or in a Harbor task.
+    fn is_fixture(&self, folder: &Path) -> bool {
+        let Some(parent) = folder.parent() else {
+            return false;
+        };
+        let in_project = relative(parent, &self.root).unwrap_or_default();
+        in_project.split('/').any(|name| name == "evals")
+            || parent.join(graders::HARBOR_TASK).is_file()
     }
 
     pub fn read_folder(
@@ -120,6 +137,17 @@ impl Reader {
         tree.insert(destination, read.get(name)?.clone());
         Some(tree)
     }
+}
+
+/// Takes each of `paths` out of `tree`, with all that is below it.
+fn drop_paths(tree: &mut Tree, paths: &HashSet<String>) {
+    if paths.is_empty() {
+        return;
+    }
+    tree.retain(|path, _| {
+        let mut folders = path.match_indices('/').map(|(end, _)| &path[..end]);
+        !paths.contains(path) && !folders.any(|folder| paths.contains(folder))
+    });
 }
 
 /// Paths to leave out of a folder, and a key that tells this choice from others.
