@@ -251,6 +251,9 @@ impl Sandboxes {
             if lists_tests {
                 probe.list_tests(open.live(), planned.case).await?;
             }
+            probe
+                .try_checks(open.live(), planned.eval(), planned.case)
+                .await?;
             Ok(probe)
         };
         let probe = probing.await;

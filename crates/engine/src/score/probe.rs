@@ -7,11 +7,11 @@ use std::time::Duration;
 use anyhow::Result;
 use evalctl_base::error::{Code, Error};
 use evalctl_sandbox::{Baseline, Command, Kind, Role};
-use evalctl_spec::{Case, Check, CheckKind, TestsCheck};
+use evalctl_spec::{Case, Check, CheckKind, Eval, TestsCheck};
 use serde::{Deserialize, Serialize};
 
 use super::LiveSandbox;
-use super::checks::command::CheckShell;
+use super::checks::command::{CheckShell, DryRuns};
 use super::checks::tests::Before;
 use super::guard::{Tool, own_command};
 use super::runners::{candidates, install_hint};
@@ -26,6 +26,7 @@ pub struct Probe {
     /// Why an advisory check cannot run. Any other check that cannot run stops the attempt before
     /// it starts.
     problems: HashMap<String, String>,
+    pub dry_runs: DryRuns,
     #[serde(skip)]
     before: HashMap<String, Before>,
     /// The runners that a command may start without naming them. Unset until the workspace is seen.
@@ -35,10 +36,11 @@ pub struct Probe {
 
 impl Probe {
     pub fn is_needed(case: &Case) -> bool {
-        case.checks().any(|check| {
-            matches!(check.kind, CheckKind::Tests(_))
-                || shell_command(check).and_then(presence_test).is_some()
-        })
+        DryRuns::are_needed(case)
+            || case.checks().any(|check| {
+                matches!(check.kind, CheckKind::Tests(_))
+                    || shell_command(check).and_then(presence_test).is_some()
+            })
     }
 
     /// All of `case` that a probe depends on, so that cases which differ in the rest share one.
@@ -47,7 +49,10 @@ impl Probe {
             .checks()
             .filter_map(|check| Some((check.hash(), &check.kind.exec()?.env, own_command(check))))
             .collect();
-        serde_json::json!([case.files.hash(), checks]).to_string()
+        // A dry run leaves to the agent whatever a prompt mentions.
+        let prompts: Option<Vec<_>> =
+            DryRuns::are_needed(case).then(|| case.turns.iter().map(|turn| &turn.prompt).collect());
+        serde_json::json!([case.files.hash(), checks, prompts]).to_string()
     }
 
     /// Notes what the files of the untouched workspace say of the runners that the checks may start.
@@ -143,6 +148,17 @@ impl Probe {
             let before = Before::list(tests, self.program(check), live, skips).await?;
             self.before.insert(check.name.clone(), before);
         }
+        Ok(())
+    }
+
+    /// Finds the checks that are themselves broken. It adds hidden files too.
+    pub async fn try_checks(
+        &mut self,
+        live: LiveSandbox<'_>,
+        eval: &Eval,
+        case: &Case,
+    ) -> Result<()> {
+        self.dry_runs = DryRuns::of(live, eval, case).await?;
         Ok(())
     }
 
