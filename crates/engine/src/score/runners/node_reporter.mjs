@@ -2,7 +2,9 @@
 // file, changes some titles, and does not tell a test from a file that holds none.
 import { resolve } from "node:path";
 
+/** @param {AsyncIterable<{ type: string, data: any }>} events */
 export default async function* report(events) {
+  /** @type {string[]} */
   const titles = [];
   for await (const { type, data } of events) {
     if (type === "test:start") titles.splice(data.nesting, Infinity, data.name);
