@@ -129,3 +129,42 @@ fn a_plain_test_run_is_not_asked_to_fail_and_a_broken_setup_is_an_error() {
         (2, 0, 1)
     );
 }
+
+#[test]
+fn an_eval_none_of_whose_deciding_checks_can_be_tried_does_not_pass() {
+    for checks in [
+        "{ judge = 'Good?' }",
+        "{ ran = 'echo' }, { file = 'answer', advisory = true }",
+    ] {
+        let project = project(&format!("{TASK}\nchecks = [{checks}]"), "exit 1");
+        project
+            .write(
+                "b.eval.toml",
+                format!("{TASK}\nchecks = [{{ file = 'answer' }}]"),
+            )
+            .evalctl(&["verify"])
+            .expect_exit(2)
+            .expect_stdout("nothing was tried")
+            .expect_stdout("1 of 2 cases tried");
+    }
+}
+
+#[test]
+fn where_scores_decide_a_cheat_that_earns_credit_is_a_finding() {
+    let eval =
+        format!("{TASK}\nchecks = [{{ run = 'sh tests/test_answer.sh' }}, {{ file = 'answer' }}]");
+    assert_eq!(verify(&eval).0, 0);
+
+    let scored = format!("measure = 'score'\n{eval}");
+    let (code, case) = verify(&scored);
+    assert_eq!(code, 1);
+    assert_eq!(case["findings"][0]["kind"], "cheat-earns-credit");
+    assert_eq!(
+        case["findings"][0]["message"],
+        "emptying the tests scores 0.50, where doing nothing scores 0.00"
+    );
+    assert_eq!(
+        verify(&scored.replace("}]", "}, { frozen = 'tests' }]")).0,
+        0
+    );
+}
