@@ -195,15 +195,6 @@ impl Case {
         hash::of(&task)
     }
 
-    /// Covers what the agent is asked and given, and no check.
-    pub fn assignment_hash(&self) -> String {
-        let mut assignment = self.clone();
-        for turn in &mut assignment.turns {
-            turn.checks.clear();
-        }
-        hash::of(&assignment)
-    }
-
     /// Covers the checks that run once the agent has stopped, which is all that [`Self::task_hash`]
     /// leaves out.
     pub fn final_checks_hash(&self) -> String {

@@ -207,9 +207,13 @@ pub(super) fn of_attempt(
     short(spec::hash::of(&parts))
 }
 
-/// What the agent is asked and given in one case.
+/// What the agent is asked and given in one case, without any check.
 pub fn of_assignment(case: &Case) -> String {
-    short(case.assignment_hash())
+    let mut assignment = case.clone();
+    for turn in &mut assignment.turns {
+        turn.checks.clear();
+    }
+    short(spec::hash::of(&assignment))
 }
 
 /// The parts of an arm's task that differ between its stored fingerprint and today's `environment`.
