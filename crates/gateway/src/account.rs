@@ -1,6 +1,7 @@
 //! What the gateway has learnt about each key. Attempts, the judge and later plans all act on it.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::watch;
@@ -14,7 +15,25 @@ use super::upstream::{Access, Upstream};
 #[derive(Default)]
 pub(super) struct Account {
     pub rejection: watch::Sender<Option<Halt>>,
-    pub throttle: Throttle,
+    /// By model, since providers limit and lose each of theirs apart.
+    throttles: Mutex<HashMap<Option<String>, Arc<Throttle>>>,
+    was_reached: AtomicBool,
+}
+
+impl Account {
+    pub fn throttle(&self, model: Option<&str>) -> Arc<Throttle> {
+        let model = model.map(str::to_owned);
+        lock(&self.throttles).entry(model).or_default().clone()
+    }
+
+    pub fn note_reached(&self) {
+        self.was_reached.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether the endpoint has ever answered a call, in any way.
+    pub fn was_reached(&self) -> bool {
+        self.was_reached.load(Ordering::Relaxed)
+    }
 }
 
 #[derive(PartialEq, Eq, Hash)]

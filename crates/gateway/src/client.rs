@@ -1,13 +1,13 @@
 //! The host's own model calls, for the judge and `analyze`. Each is a short session with no sandbox
 //! behind it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
 use evalctl_base::error::{Code, Error};
 use evalctl_base::text::decode;
-use evalctl_record::{ModelCall, NetworkPhase as Phase, Usage};
+use evalctl_record::{CallEnd, ModelCall, NetworkPhase as Phase, Usage};
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{Request, Response, StatusCode};
 use http_body_util::BodyExt;
@@ -23,13 +23,12 @@ use super::headers::ask_uncompressed;
 use super::lock::lock;
 use super::phase::PhaseContext;
 use super::state::{SessionSpec, SessionState};
-use super::throttle::{WaitLimits, asked_pause, pause_after_fault};
 use super::upstream::Access;
 use crate::model::{Keys, Provider, Providers, Question, Wire, question};
 
 /// Some providers send blanks while the model thinks, so silence alone would never end such a
-/// reply.
-const MAX_REPLY_TIME: Duration = Duration::from_secs(600);
+/// reply. It gets this long while the call could be sent again, and as long once more.
+const MAX_REPLY_TIME: Duration = Duration::from_secs(300);
 const MAX_REPLY_BYTES: usize = 8 << 20;
 
 /// What a provider answered with a success status.
@@ -64,7 +63,7 @@ impl From<Halt> for Failure {
                 message,
                 ..
             } => Failure::Provider(describe(provider, Some(*status), message)),
-            Halt::RateLimited { .. } => Failure::Provider(halt.to_string()),
+            Halt::Outage { .. } => Failure::Provider(halt.to_string()),
         }
     }
 }
@@ -75,14 +74,23 @@ pub struct Client {
     access: Access,
     wire: Wire,
     model: String,
+    /// Why the model was found to be of no use, until it answers again.
+    obstacle: Mutex<Option<String>>,
 }
 
-/// A try that brought no answer.
-struct FailedTry {
+/// What a call brought, with the provider's faults already waited out.
+struct Exchange {
     /// As an agent would see it: a connection that failed counts as 502.
     status: StatusCode,
-    asked_pause: Option<Duration>,
-    message: String,
+    raw: String,
+    call: ModelCall,
+}
+
+impl Exchange {
+    fn failure(&self) -> Failure {
+        let error = self.call.error.as_deref().unwrap_or_default();
+        Failure::Provider(describe(&self.call.provider, self.call.status, error))
+    }
 }
 
 impl Client {
@@ -100,6 +108,7 @@ impl Client {
             access,
             wire,
             model: model.to_owned(),
+            obstacle: Mutex::default(),
         })
     }
 
@@ -121,36 +130,48 @@ impl Client {
         Ok((provider, wire, model))
     }
 
-    /// Asks one question, and tries again after a provider's fault, as an agent would.
+    /// Asks one question. A rate limit or an outage is waited out, as it is for an agent.
     pub async fn ask(&self, question: &Question) -> Result<Answer, Failure> {
-        let mut schema = question.schema.as_ref();
-        let mut tries = 0;
-        loop {
-            let body = question::body(self.wire, &self.model, question, schema);
-            let failed = match self.try_once(body.to_string().into()).await? {
-                Ok(answer) => return Ok(answer),
-                Err(failed) => failed,
-            };
-            // Some compatible servers and older models take no schema.
-            let is_bad_request = matches!(
-                failed.status,
-                StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY
-            );
-            if schema.is_some() && is_bad_request {
-                schema = None;
-                continue;
-            }
-            tries += 1;
-            let Some(pause) = pause_after_fault(tries, failed.status, failed.asked_pause) else {
-                return Err(Failure::Provider(failed.message));
-            };
-            log::debug!("{}; trying again in {pause:?}", failed.message);
-            tokio::time::sleep(pause).await;
+        let schema = question.schema.as_ref();
+        let mut exchange = self.exchange(question, schema).await?;
+        // Some compatible servers and older models take no schema.
+        if schema.is_some() && matches!(exchange.status.as_u16(), 400 | 422) {
+            exchange = self.exchange(question, None).await?;
         }
+        if !exchange.status.is_success() {
+            return Err(exchange.failure());
+        }
+        Ok(self.answer(exchange))
     }
 
-    /// The outer error is one that no further try can mend.
-    async fn try_once(&self, body: Bytes) -> Result<Result<Answer, FailedTry>, Failure> {
+    /// Asks a trivial question, so that [`Client::obstacle`] knows of a model that cannot be used.
+    pub async fn try_out(&self) {
+        let failure = match self.exchange(&Question::trivial(), None).await {
+            Ok(exchange) => {
+                if let Some(usage) = exchange.call.usage {
+                    self.gateway.shared.note_probe(usage);
+                }
+                (exchange.call.end == CallEnd::Failed).then(|| exchange.failure())
+            }
+            Err(Failure::Budget(_)) => None,
+            Err(failure) => Some(failure),
+        };
+        *lock(&self.obstacle) = failure.map(|failure| failure.to_string());
+    }
+
+    /// Why no question can be asked, if that is known.
+    pub fn obstacle(&self) -> Option<String> {
+        let rejection = self.gateway.rejection(&self.access);
+        let rejection = rejection.map(|halt| halt.to_string());
+        rejection.or_else(|| lock(&self.obstacle).clone())
+    }
+
+    async fn exchange(
+        &self,
+        question: &Question,
+        schema: Option<&Value>,
+    ) -> Result<Exchange, Failure> {
+        let body = question::body(self.wire, &self.model, question, schema).to_string();
         let spec = SessionSpec {
             providers: vec![self.access.clone()],
             ..SessionSpec::default()
@@ -164,33 +185,21 @@ impl Client {
         };
         let _close_connections = context.ended.clone().drop_guard();
 
-        let (head, reply) = self.send(&context, body).await?.into_parts();
-        let raw = match read_whole(reply).await {
-            Ok(raw) => raw,
-            Err(problem) => {
-                let message = describe(&self.access.provider.name, None, &problem);
-                return Ok(Err(FailedTry {
-                    status: StatusCode::BAD_GATEWAY,
-                    asked_pause: None,
-                    message,
-                }));
-            }
-        };
-        let json: Value = serde_json::from_str(&raw).unwrap_or_default();
-        // The calls before the last one were rate limits.
-        let call = lock(&context.state.journal)
-            .traffic()
-            .calls
-            .pop()
-            .unwrap_or_default();
-        if head.status.is_success() {
-            return Ok(Ok(self.answer(raw, &json, call)));
+        let (head, reply) = self.send(&context, body.into()).await?.into_parts();
+        let raw = read_whole(reply)
+            .await
+            .map_err(|problem| self.cannot_call(&problem))?;
+        // The calls before the last one met faults that were waited out.
+        let call = lock(&context.state.journal).traffic().calls.pop();
+        let call = call.unwrap_or_default();
+        if call.end == CallEnd::Complete {
+            *lock(&self.obstacle) = None;
         }
-        Ok(Err(FailedTry {
+        Ok(Exchange {
             status: head.status,
-            asked_pause: asked_pause(head.status, &head.headers, &json),
-            message: describe(&call.provider, call.status, &call.error.unwrap_or_default()),
-        }))
+            raw,
+            call,
+        })
     }
 
     async fn send(&self, context: &PhaseContext, body: Bytes) -> Result<Response<Body>, Failure> {
@@ -232,11 +241,16 @@ impl Client {
             path,
             presented,
         };
-        Ok(forward.call(head, body, outgoing, WaitLimits::HOST).await?)
+        let sent = forward.call(head, body, outgoing, MAX_REPLY_TIME).await;
+        if let Err(outage @ Halt::Outage { .. }) = &sent {
+            *lock(&self.obstacle) = Some(outage.to_string());
+        }
+        Ok(sent?)
     }
 
-    fn answer(&self, raw: String, json: &Value, call: ModelCall) -> Answer {
-        let (text, mut unfinished) = question::words(self.wire, json);
+    fn answer(&self, Exchange { raw, call, .. }: Exchange) -> Answer {
+        let json: Value = serde_json::from_str(&raw).unwrap_or_default();
+        let (text, mut unfinished) = question::words(self.wire, &json);
         // An error inside the reply says more than its stop reason does.
         if json.is_object() && call.error.is_some() {
             unfinished = call.error;

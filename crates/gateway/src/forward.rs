@@ -1,45 +1,26 @@
-//! Sends a request to its upstream. Every model call takes this road, be it an agent's or the
-//! host's own: the budget is asked, rate limits are waited out, a rejected key is noted, and the
-//! reply is metered.
+//! Sends a request to its upstream, once. Every model call takes this road, be it an agent's or the
+//! host's own: a rejected key is noted, and the reply is scrubbed and metered.
 
-use std::sync::Arc;
-use std::time::Instant;
+use std::io;
+use std::time::Duration;
 
-use bytes::Bytes;
 use evalctl_base::host::{Reach, Target};
 use evalctl_base::text::decode;
-use evalctl_record::CallEnd;
-use http::request::Parts;
 use http::{Request, Response, StatusCode};
 use hyper::body::Incoming;
-use serde_json::Value;
 
 use super::body::{self, Body, MAX_SILENCE, refusal};
-use super::call::{Call, Outgoing};
+use super::call::{Call, Outgoing, Setback};
 use super::grant::{Grant, Presented};
 use super::halt::Halt;
 use super::headers::scrub_headers;
-use super::lock::lock;
 use super::message::one_line;
 use super::network::Protocol;
+use super::pause::asked_pause;
 use super::phase::PhaseContext;
 use super::pool::Route;
 use super::reply;
-use super::state::SessionState;
-use super::throttle::{self, WaitLimits};
-use crate::model::PathKind;
-use crate::model::meter::error_message;
-
-/// With a status from 400 to 429, these words mean that the key is of no use until its owner acts.
-const DEAD_KEY_SIGNS: [&str; 7] = [
-    "api_key_invalid",
-    "incorrect api key",
-    "insufficient_quota",
-    "credit balance is too low",
-    "reached your specified api usage limits",
-    "api key was reported as leaked",
-    "organization has been disabled",
-];
+use crate::model::{Fault, PathKind, ProviderError};
 
 /// A request that has been let in, and carries the real key.
 pub(super) struct Forward<'a> {
@@ -54,81 +35,67 @@ pub(super) struct Forward<'a> {
 /// What one try came to.
 enum Sent {
     Success(Response<Incoming>),
-    /// An error, read whole and scrubbed, with its body as JSON if it is that.
-    Error(Response<Body>, Value),
+    /// An error, read whole and scrubbed.
+    Error {
+        response: Response<Body>,
+        error: ProviderError,
+        asked_pause: Option<Duration>,
+    },
+    /// The provider said nothing for as long as it may.
+    Silence,
 }
 
 impl Forward<'_> {
-    pub async fn call_for_agent(
+    /// Sends a model call. The setback is one that came before any output, and within `hold`.
+    pub async fn send_call(
         &self,
-        head: Parts,
-        body: Bytes,
-        outgoing: Outgoing,
-    ) -> Result<Response<Body>, Halt> {
-        self.call(head, body, outgoing, WaitLimits::AGENT).await
-    }
-
-    /// A model call whose body is at hand, and so can be sent again after a rate limit.
-    pub async fn call(
-        &self,
-        head: Parts,
-        body: Bytes,
-        outgoing: Outgoing,
-        limits: WaitLimits,
-    ) -> Result<Response<Body>, Halt> {
-        let throttle = &self.grant.account.throttle;
-        let arrived = Instant::now();
-        loop {
-            // A call that cannot leave must not wait first, and much can change while it waits.
-            self.context.state.admit_call()?;
-            self.wait_for_turn().await;
-            self.context.state.admit_call()?;
-
-            let mut call = Some(Call::begin(
-                &self.context.state,
-                self.grant,
-                outgoing.clone(),
-            ));
-            let request = Request::from_parts(head.clone(), body::full(body.clone()));
-            let left = Instant::now();
-            match self.send(request, &mut call).await? {
-                Sent::Success(response) => {
-                    throttle.succeeded();
-                    return Ok(reply::scrubbed(response, &self.grant.redactor(), call));
-                }
-                Sent::Error(response, error)
-                    if response.status() == StatusCode::TOO_MANY_REQUESTS =>
-                {
-                    let asked =
-                        throttle::asked_pause(response.status(), response.headers(), &error);
-                    if !throttle.refused(arrived, left, asked, limits) {
-                        let message = one_line(error_message(&error).unwrap_or("rate limit"));
-                        return Err(Halt::RateLimited {
-                            provider: self.grant.provider.name.clone(),
-                            message,
-                        });
-                    }
-                }
-                Sent::Error(response, _) => return Ok(response),
+        request: Request<Body>,
+        mut call: Call,
+        hold: Duration,
+    ) -> Result<(Response<Body>, Option<Setback>), Halt> {
+        let (response, setback) = match self.send(request, Some(&mut call)).await {
+            Sent::Success(response) => {
+                reply::metered(response, &self.grant.redactor(), call, hold).await
             }
+            Sent::Error {
+                response,
+                error,
+                asked_pause,
+            } => {
+                call.fail(error, asked_pause);
+                (response, call.setback().cloned())
+            }
+            Sent::Silence => {
+                call.broke_off(&silence());
+                (no_reply(&silence()), None)
+            }
+        };
+        if setback
+            .as_ref()
+            .is_some_and(|it| it.fault == Fault::Account)
+            && let Some(halt) = self.context.state.halt_reason()
+        {
+            return Err(halt);
         }
+        Ok((response, setback))
     }
 
-    /// Any other request. Its body is passed on as it comes, since it may be one half of a two-way
-    /// stream.
+    /// A request whose body is passed on as it comes, since it may be one half of a two-way stream.
+    /// It cannot be sent again.
     pub async fn stream(
         &self,
         request: Request<Body>,
         kind: PathKind,
     ) -> Result<Response<Body>, Halt> {
         let state = &self.context.state;
-        let mut call = None;
         match kind {
             PathKind::Call(_) => {
                 state.admit_call()?;
                 // The body passes unread, so nothing can show that a skill was absent from it.
                 state.watcher.observe(None);
-                call = Some(Call::begin(state, self.grant, Outgoing::default()));
+                let call = Call::begin(state, self.grant, self.presented, Outgoing::default());
+                let (response, _) = self.send_call(request, call, Duration::ZERO).await?;
+                return Ok(response);
             }
             PathKind::Search => state.admit_call()?,
             // These cost nothing, so a spent budget alone does not stop them.
@@ -138,95 +105,96 @@ impl Forward<'_> {
                 }
             }
         }
-        Ok(match self.send(request, &mut call).await? {
+        match self.send(request, None).await {
             Sent::Success(response) if kind == PathKind::Exchange => {
-                self.grant.keep_tokens(response).await
+                Ok(self.grant.keep_tokens(response).await)
             }
-            Sent::Success(response) => reply::scrubbed(response, &self.grant.redactor(), call),
-            Sent::Error(response, _) => response,
-        })
-    }
-
-    async fn wait_for_turn(&self) {
-        let mut waiting = None;
-        while let Some(delay) = self.grant.account.throttle.delay() {
-            waiting.get_or_insert_with(|| Waiting::start(&self.context.state));
-            tokio::time::sleep(delay).await;
+            Sent::Success(response) => Ok(reply::scrubbed(response, &self.grant.redactor())),
+            Sent::Error {
+                response, error, ..
+            } if self.rejects_key(&error) => {
+                // Parsing undoes escapes, which may bring a key to light.
+                let message = one_line(&self.grant.redactor().redact(&error.message));
+                Err(self.grant.reject(response.status().as_u16(), message))
+            }
+            Sent::Error { response, .. } => Ok(response),
+            Sent::Silence => Ok(no_reply(&silence())),
         }
     }
 
-    /// Sends the request once. Unless that succeeds, `call` is taken and ended.
-    async fn send(&self, request: Request<Body>, call: &mut Option<Call>) -> Result<Sent, Halt> {
-        let sent = tokio::time::timeout(
-            MAX_SILENCE,
-            self.context.send(&self.route, &self.path, request),
-        )
-        .await;
-        let (end, problem) = match sent {
-            Ok(Ok(response)) => {
-                if let Some(call) = call {
-                    call.answered(&response);
-                }
-                if response.status().is_success() {
-                    return Ok(Sent::Success(response));
-                }
-                return self.read_error(response, call.take()).await;
-            }
-            Ok(Err(error)) => (CallEnd::Failed, format!("{}: {error:#}", self.route.target)),
-            Err(_) => (
-                CallEnd::Stalled,
-                format!("silent for {} s", MAX_SILENCE.as_secs()),
-            ),
+    /// For a request that is no model call. A key may be good for calls, and still lack the right
+    /// to list models.
+    fn rejects_key(&self, error: &ProviderError) -> bool {
+        let message = error.message.to_lowercase();
+        error.fault == Fault::Account
+            && self.presented == Presented::Key
+            && !(message.contains("scope") || message.contains("permission"))
+    }
+
+    async fn send(&self, request: Request<Body>, call: Option<&mut Call>) -> Sent {
+        let sending = self.context.send(&self.route, &self.path, request);
+        let response = match tokio::time::timeout(MAX_SILENCE, sending).await {
+            Ok(Ok(response)) => response,
+            Ok(Err(error)) => return self.unreached(&error),
+            Err(_) => return Sent::Silence,
         };
-        if let Some(call) = call.take() {
-            call.end(end, &problem);
+        if let Some(call) = call {
+            call.answered(&response);
         }
-        Ok(Sent::Error(
-            refusal(StatusCode::BAD_GATEWAY, &problem),
-            Value::Null,
-        ))
+        if response.status().is_success() {
+            return Sent::Success(response);
+        }
+        self.read_error(response).await
     }
 
-    async fn read_error(
-        &self,
-        response: Response<Incoming>,
-        call: Option<Call>,
-    ) -> Result<Sent, Halt> {
+    fn unreached(&self, error: &anyhow::Error) -> Sent {
+        // No wait mends a certificate that is not trusted.
+        let is_tls_refusal = error
+            .downcast_ref::<io::Error>()
+            .and_then(io::Error::get_ref)
+            .is_some_and(|cause| cause.is::<rustls::Error>());
+        let fault = if is_tls_refusal {
+            Fault::Unavailable
+        } else {
+            Fault::Broken
+        };
+        let problem = format!("{}: {error:#}", self.route.target);
+        Sent::Error {
+            response: no_reply(&problem),
+            error: ProviderError::new(fault, problem),
+            asked_pause: None,
+        }
+    }
+
+    async fn read_error(&self, response: Response<Incoming>) -> Sent {
         let (mut head, body) = response.into_parts();
         let redactor = self.grant.redactor();
         let bytes = body::collect(&mut head.headers, body)
             .await
             .unwrap_or_default();
-        let bytes = Bytes::from(redactor.redact_bytes(&bytes).into_owned());
+        let bytes = redactor.redact_bytes(&bytes).into_owned();
         // The extensions may hold the server's own reason phrase, and so a key.
         head.extensions.clear();
         head.headers.remove(http::header::CONTENT_LENGTH);
         scrub_headers(&mut head.headers, &redactor);
 
-        let status = head.status.as_u16();
-        let text = decode(&bytes);
-        let json: Value = serde_json::from_str(&text).unwrap_or_default();
-        // Decoding and parsing undo escapes, which may bring a key to light.
-        let message = one_line(&redactor.redact(error_message(&json).unwrap_or(&text)));
-        let rejected =
-            self.presented == Presented::Key && is_dead_key(status, &text, call.is_some());
-        if let Some(call) = call {
-            let request_at_fault = !rejected && matches!(status, 400 | 404 | 413 | 422);
-            let end = if request_at_fault {
-                CallEnd::Refused
-            } else {
-                CallEnd::Failed
-            };
-            call.end(end, &message);
+        let text = decode(&bytes).into_owned();
+        let json = serde_json::from_str(&text).unwrap_or_default();
+        Sent::Error {
+            error: ProviderError::of_status(head.status, &text),
+            asked_pause: asked_pause(head.status, &head.headers, &json),
+            response: Response::from_parts(head, body::full(bytes)),
         }
-        if rejected {
-            return Err(self.grant.reject(status, message));
-        }
-        Ok(Sent::Error(
-            Response::from_parts(head, body::full(bytes.clone())),
-            json,
-        ))
     }
+}
+
+fn silence() -> io::Error {
+    let message = format!("silent for {} s", MAX_SILENCE.as_secs());
+    io::Error::new(io::ErrorKind::TimedOut, message)
+}
+
+fn no_reply(problem: &impl ToString) -> Response<Body> {
+    refusal(StatusCode::BAD_GATEWAY, &problem.to_string())
 }
 
 /// The route to an upstream's `origin`. The user named it, so it may have any address.
@@ -240,31 +208,4 @@ pub(super) fn route_to(origin: &str, offer_h2: bool) -> Option<Route> {
         reach: Reach::Any,
         protocol,
     })
-}
-
-fn is_dead_key(status: u16, body: &str, is_call: bool) -> bool {
-    let body = body.to_ascii_lowercase();
-    match status {
-        // A key may be good for calls, and still lack the right to list models.
-        401 => is_call || !(body.contains("scope") || body.contains("permission")),
-        402 => true,
-        400 | 403 | 429 => DEAD_KEY_SIGNS.iter().any(|sign| body.contains(sign)),
-        _ => false,
-    }
-}
-
-/// A call counts as waiting until this is dropped, which also happens when the agent hangs up.
-struct Waiting(Arc<SessionState>);
-
-impl Waiting {
-    fn start(state: &Arc<SessionState>) -> Waiting {
-        lock(&state.journal).start_waiting();
-        Waiting(state.clone())
-    }
-}
-
-impl Drop for Waiting {
-    fn drop(&mut self) {
-        lock(&self.0.journal).stop_waiting();
-    }
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use evalctl_base::error::Error;
+use evalctl_record::Usage;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use hyper::body::Incoming;
@@ -98,6 +99,17 @@ impl Grant {
         match self.upstream {
             Upstream::Live(_) => true,
             Upstream::Scripted(_) => false,
+        }
+    }
+
+    /// `usage` at its list price, as what it really costs here.
+    pub fn billed(&self, usage: Usage) -> Usage {
+        if self.is_billed() {
+            return usage;
+        }
+        Usage {
+            usd: Some(0.0),
+            ..usage
         }
     }
 

@@ -14,8 +14,13 @@ pub enum Halt {
         status: u16,
         message: String,
     },
-    /// The provider went on rate-limiting, however long the gateway waited.
-    RateLimited { provider: String, message: String },
+    /// The provider failed every call to the model for as long as the gateway waits.
+    Outage {
+        provider: String,
+        /// `None` when no reply began.
+        status: Option<u16>,
+        message: String,
+    },
     /// A request was refused because this budget is spent.
     Budget { scope: Scope, limit: Limit },
     /// A budget in dollars is set, and the agent asked for a model that has no price.
@@ -27,7 +32,7 @@ impl Halt {
     pub(super) fn status(&self) -> StatusCode {
         match self {
             Halt::KeyRejected { .. } => StatusCode::UNAUTHORIZED,
-            Halt::RateLimited { .. } => StatusCode::TOO_MANY_REQUESTS,
+            Halt::Outage { .. } => StatusCode::SERVICE_UNAVAILABLE,
             Halt::Budget { .. } | Halt::Unpriced { .. } => StatusCode::PAYMENT_REQUIRED,
         }
     }
@@ -36,6 +41,12 @@ impl Halt {
 impl fmt::Display for Halt {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
+            Halt::KeyRejected {
+                provider,
+                variable: Some(variable),
+                status: ..300,
+                message,
+            } => write!(out, "provider {provider} rejected {variable}: {message}"),
             Halt::KeyRejected {
                 provider,
                 variable: Some(variable),
@@ -59,9 +70,20 @@ impl fmt::Display for Halt {
                      variable in key_env"
                 )
             }
-            Halt::RateLimited { provider, message } => {
-                write!(out, "provider {provider} kept answering 429: {message}")
-            }
+            Halt::Outage {
+                provider,
+                status,
+                message,
+            } => match status {
+                None => write!(out, "provider {provider} cannot be reached: {message}"),
+                Some(..300) => write!(out, "provider {provider} fails every call: {message}"),
+                Some(status) => {
+                    write!(
+                        out,
+                        "provider {provider} keeps answering {status}: {message}"
+                    )
+                }
+            },
             Halt::Budget { scope, limit } => {
                 write!(out, "the {scope}'s budget of {limit} is spent")
             }

@@ -1,18 +1,22 @@
 //! The gateway as its owner holds it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use evalctl_base::error::Error;
+use evalctl_record::Usage;
 use evalctl_spec::Budget;
 
 use super::account::Accounts;
 use super::budget::Ledger;
 use super::certificates::Authority;
 use super::halt::{Halt, Scope};
+use super::lock::lock;
 use super::network::Network;
 use super::session::Session;
 use super::shared::GatewayState;
 use super::state::{SessionSpec, SessionState};
+use super::throttle::PATIENCE;
 use super::upstream::Access;
 use crate::model::Prices;
 
@@ -27,12 +31,24 @@ impl Gateway {
     /// `budget` covers the gateway's whole life; only its tokens and dollars count here. Real runs
     /// pass [`Network::of_host`].
     pub fn new(network: Network, prices: Prices, budget: Budget) -> anyhow::Result<Gateway> {
+        Gateway::with_patience(network, prices, budget, PATIENCE)
+    }
+
+    /// A gateway that waits for an outage for as long as `patience`.
+    pub fn with_patience(
+        network: Network,
+        prices: Prices,
+        budget: Budget,
+        patience: Duration,
+    ) -> anyhow::Result<Gateway> {
         let shared = GatewayState {
             authority: Authority::new()?,
             network,
             prices,
             ledger: Ledger::new(Scope::Run, budget),
             accounts: Accounts::default(),
+            patience,
+            probe_usage: Mutex::default(),
         };
         Ok(Gateway {
             shared: Arc::new(shared),
@@ -52,6 +68,11 @@ impl Gateway {
     /// The whole budget, which every model call is checked against and charged to.
     pub fn ledger(&self) -> &Ledger {
         &self.shared.ledger
+    }
+
+    /// What the calls that only tested a model have used, since this was last asked.
+    pub fn take_probe_usage(&self) -> Option<Usage> {
+        lock(&self.shared.probe_usage).take()
     }
 
     /// Why `access` is of no further use, once its key has been rejected.

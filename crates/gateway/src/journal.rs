@@ -7,16 +7,26 @@ use evalctl_record::{CallEnd, HostContact, ModelCall, NetworkPhase as Phase, Tra
 
 const MAX_HOSTS: usize = 200;
 const MAX_REMOVED_TOOLS: usize = 20;
-/// A call that is given up after this much silence had stalled.
+/// A call that is stopped after this much silence had stalled.
 const LONG_SILENCE: Duration = Duration::from_secs(300);
+/// The same for a call on which the agent hangs up, as its client does when a provider stalls.
+const SILENCE_BEFORE_HANGING_UP: Duration = Duration::from_secs(60);
 /// A shorter silence counts as a stall if it took up half of the turn, and lasted at least this
 /// long.
 const SHORT_SILENCE: Duration = Duration::from_secs(1);
 
+/// A point in time, with how long the session had waited by then.
+#[derive(Clone, Copy)]
+pub(super) struct Moment {
+    pub at: Instant,
+    waited: Duration,
+}
+
 /// A call that has not ended.
 struct OpenCall {
     index: usize,
-    left: Instant,
+    left: Moment,
+    /// When its model last showed that it is at work.
     last_heard: Instant,
 }
 
@@ -25,7 +35,9 @@ pub(super) struct Journal {
     open: Vec<OpenCall>,
     began: Instant,
     turn: u32,
-    turn_began: Instant,
+    turn_began: Moment,
+    /// When the first of the calls left that the provider has failed since its last whole reply.
+    failing_since: Option<Moment>,
     waited: Duration,
     /// How many calls are being held back.
     waiting_calls: usize,
@@ -45,7 +57,11 @@ impl Journal {
             open: Vec::new(),
             began: now,
             turn: 0,
-            turn_began: now,
+            turn_began: Moment {
+                at: now,
+                waited: Duration::ZERO,
+            },
+            failing_since: None,
             waited: Duration::ZERO,
             waiting_calls: 0,
             waiting_since: None,
@@ -55,11 +71,12 @@ impl Journal {
     /// Closes the calls that are still open. Each entry to the agent's phase starts a turn.
     pub fn enter(&mut self, phase: Phase) {
         while let Some(open) = self.open.last() {
-            self.close(open.index);
+            self.close_after(open.index, LONG_SILENCE);
         }
+        self.failing_since = None;
         if phase == Phase::Agent {
             self.turn += 1;
-            self.turn_began = Instant::now();
+            self.turn_began = self.now();
         }
     }
 
@@ -134,33 +151,103 @@ impl Journal {
         });
         self.open.push(OpenCall {
             index,
-            left: now,
+            left: self.now(),
             last_heard: now,
         });
         index
     }
 
-    /// The call, unless it has been closed. Its provider counts as just heard from.
-    pub fn heard(&mut self, index: usize) -> Option<&mut ModelCall> {
-        let open = self.open.iter_mut().find(|open| open.index == index)?;
-        open.last_heard = Instant::now();
+    /// The call, unless it has been closed.
+    pub fn open_call(&mut self, index: usize) -> Option<&mut ModelCall> {
+        self.open.iter().find(|open| open.index == index)?;
         self.traffic.calls.get_mut(index)
     }
 
+    pub fn heard(&mut self, index: usize) {
+        if let Some(open) = self.open.iter_mut().find(|open| open.index == index) {
+            open.last_heard = Instant::now();
+        }
+    }
+
+    /// Whether `model` has given this session a whole reply.
+    pub fn has_replied(&self, model: Option<&str>) -> bool {
+        let mut calls = self.traffic.calls.iter();
+        calls.any(|call| call.requested_model.as_deref() == model && call.end == CallEnd::Complete)
+    }
+
+    /// Whether `model` is the one that does this turn's work.
+    pub fn is_main_model(&self, model: Option<&str>) -> bool {
+        self.traffic
+            .largest_call(self.turn)
+            .is_some_and(|call| call.requested_model.as_deref() == model)
+    }
+
     pub fn close(&mut self, index: usize) {
+        self.close_after(index, SILENCE_BEFORE_HANGING_UP);
+    }
+
+    fn close_after(&mut self, index: usize, long_silence: Duration) {
         let Some(at) = self.open.iter().position(|open| open.index == index) else {
             return;
         };
         let open = self.open.swap_remove(at);
+        let has_stalled = self.has_stalled(&open, long_silence);
         let call = &mut self.traffic.calls[index];
-        call.duration_ms = millis(open.left.elapsed());
-        let silence = open.last_heard.elapsed();
-        // When the agent is stopped while a provider says nothing, the provider is at fault.
-        let stall_after = (self.turn_began.elapsed() / 2).clamp(SHORT_SILENCE, LONG_SILENCE);
-        if call.end == CallEnd::Abandoned && silence >= stall_after {
+        call.duration_ms = millis(open.left.at.elapsed());
+        // When a call ends while its provider says nothing, the provider is at fault.
+        if call.end == CallEnd::Abandoned && has_stalled {
             call.end = CallEnd::Stalled;
-            call.error = Some(format!("silent for {} s", silence.as_secs()));
+            let silence = open.last_heard.elapsed();
+            call.error = Some(format!("no output for {} s", silence.as_secs()));
         }
+        self.count_lost_time(&open);
+    }
+
+    /// An agent that meets a provider's fault tries again by itself. Once that has worked, the time
+    /// in between was spent waiting. An agent that never gets through gains nothing, and so ends.
+    fn count_lost_time(&mut self, closed: &OpenCall) {
+        let call = &self.traffic.calls[closed.index];
+        let is_main = || self.is_main_model(call.requested_model.as_deref());
+        match (call.end, self.failing_since) {
+            (CallEnd::Failed | CallEnd::Stalled, None) if is_main() => {
+                self.failing_since = Some(closed.left);
+            }
+            (CallEnd::Complete, Some(since)) if is_main() => {
+                self.count_as_waiting(since, Some(closed.left));
+                self.failing_since = None;
+            }
+            _ => {}
+        }
+    }
+
+    fn has_stalled(&self, open: &OpenCall, long_silence: Duration) -> bool {
+        let turn = work_between(self.turn_began, self.now());
+        open.last_heard.elapsed() >= (turn / 2).clamp(SHORT_SILENCE, long_silence)
+    }
+
+    /// Whether the agent awaits its model, which has said nothing `since`, but has not stalled yet.
+    pub fn is_in_doubt(&self, since: Instant) -> bool {
+        let is_awaited = |open: &&OpenCall| {
+            let call = &self.traffic.calls[open.index];
+            call.end == CallEnd::Abandoned && self.is_main_model(call.requested_model.as_deref())
+        };
+        let latest = self.open.iter().filter(is_awaited);
+        latest
+            .max_by_key(|open| open.last_heard)
+            .is_some_and(|open| open.last_heard < since && !self.has_stalled(open, LONG_SILENCE))
+    }
+
+    pub fn now(&self) -> Moment {
+        Moment {
+            at: Instant::now(),
+            waited: self.waited(),
+        }
+    }
+
+    /// Takes the time between two moments, or from one until now, off the agent's. What already
+    /// counts as waiting is not taken off twice.
+    pub fn count_as_waiting(&mut self, from: Moment, until: Option<Moment>) {
+        self.waited += work_between(from, until.unwrap_or(self.now()));
     }
 
     pub fn start_waiting(&mut self) {
@@ -183,6 +270,10 @@ impl Journal {
             None => self.waited,
         }
     }
+}
+
+fn work_between(from: Moment, until: Moment) -> Duration {
+    (until.at - from.at).saturating_sub(until.waited.saturating_sub(from.waited))
 }
 
 fn millis(duration: Duration) -> u64 {

@@ -7,6 +7,11 @@ pub(super) fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
+/// A string that is not empty.
+pub(super) fn text(value: &Value) -> Option<&str> {
+    value.as_str().filter(|text| !text.is_empty())
+}
+
 /// Adds every string in `value` to `text`, a line each.
 pub(super) fn collect_strings(value: &Value, text: &mut String) {
     match value {

@@ -3,8 +3,9 @@
 //! sandboxes.
 //!
 //! A connection from a sandbox goes from `session` to `proxy`. A request to a provider goes on to
-//! `provider`, which lets it in, and to `forward`, which sends and meters it. The host's own calls
-//! start in `client`, and join at `forward`.
+//! `provider`, which lets it in, to `resend`, which waits out the provider's faults, and to
+//! `forward`, which sends and meters it. The host's own calls start in `client`, and join at
+//! `resend`.
 
 mod account;
 mod body;
@@ -25,13 +26,16 @@ mod lock;
 mod message;
 pub mod model;
 mod network;
+mod pause;
 mod phase;
 mod policy;
 mod pool;
+mod probe;
 mod provider;
 mod proxy;
 mod reply;
 mod request;
+mod resend;
 mod session;
 mod shared;
 mod state;

@@ -290,7 +290,7 @@ async fn forward(
     }
     *response.version_mut() = Version::HTTP_11;
     match redactor {
-        Some(redactor) => reply::scrubbed(response, &redactor, None),
+        Some(redactor) => reply::scrubbed(response, &redactor),
         None => {
             headers::remove_hop_headers(response.headers_mut());
             response.map(body::unchanged)

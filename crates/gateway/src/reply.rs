@@ -1,57 +1,67 @@
 //! A reply on its way to the caller: decoded, scrubbed and metered chunk by chunk.
 
 use std::io;
+use std::time::Duration;
 
 use bytes::Bytes;
-use evalctl_record::CallEnd;
 use futures_util::{StreamExt, stream};
 use http::header::CONTENT_LENGTH;
+use http::response::Parts;
 use http::{HeaderMap, Response, StatusCode};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Body as _, Frame, Incoming};
 
 use super::body::{Body, Decoder, MAX_SILENCE, full, refusal};
-use super::call::Call;
+use super::call::{Call, Setback};
 use super::headers::scrub_headers;
-use crate::model::{Redactor, StreamScrubber};
+use crate::model::{Fault, ProviderError, Redactor, StreamScrubber};
 
-/// Passes a reply on as it arrives, without any of `redactor`'s values. `call` meters it.
-pub(super) fn scrubbed(
+/// The most that is held back of a reply that has shown no output.
+const MAX_HELD_BYTES: usize = 1 << 20;
+
+/// Passes a reply on as it arrives, without any of `redactor`'s values.
+pub(super) fn scrubbed(response: Response<Incoming>, redactor: &Redactor) -> Response<Body> {
+    match ScrubbedBody::of(response, redactor) {
+        Ok((head, reply)) if reply.body.is_end_stream() => Response::from_parts(head, full("")),
+        Ok((head, reply)) => Response::from_parts(head, reply.into_body(Vec::new())),
+        Err(error) => refusal(StatusCode::BAD_GATEWAY, &error.to_string()),
+    }
+}
+
+/// The same for the reply to `call`, which meters it. Providers answer 200 before they know that
+/// they can serve a call, so its start is held back for up to `hold`, until output or an error
+/// comes. Such an error is returned too.
+pub(super) async fn metered(
     response: Response<Incoming>,
     redactor: &Redactor,
-    call: Option<Call>,
-) -> Response<Body> {
-    let (mut head, body) = response.into_parts();
-    // The extensions may hold the server's own reason phrase.
-    head.extensions.clear();
-    let decoder = match Decoder::take(&mut head.headers) {
-        Ok(decoder) => decoder,
+    mut call: Call,
+    hold: Duration,
+) -> (Response<Body>, Option<Setback>) {
+    let (mut head, mut reply) = match ScrubbedBody::of(response, redactor) {
+        Ok(parts) => parts,
         Err(error) => {
-            if let Some(call) = call {
-                call.end(CallEnd::Failed, &error.to_string());
-            }
-            return refusal(StatusCode::BAD_GATEWAY, &error.to_string());
+            let problem = error.to_string();
+            call.fail(ProviderError::new(Fault::Unavailable, &problem), None);
+            return (refusal(StatusCode::BAD_GATEWAY, &problem), None);
         }
     };
-    scrub_headers(&mut head.headers, redactor);
-    if call.is_some() {
-        // The client must not see the reply's end before the meter has.
-        head.headers.remove(CONTENT_LENGTH);
-    } else if body.is_end_stream() {
-        return Response::from_parts(head, full(""));
-    }
-    let reply = ScrubbedBody {
-        body,
-        decoder,
-        scrubber: redactor.scrubber(),
-        redactor: redactor.clone(),
-        call,
+    // The client must not see the reply's end before the meter has.
+    head.headers.remove(CONTENT_LENGTH);
+    reply.call = Some(call);
+
+    let mut held = Vec::new();
+    let mut setback = None;
+    let holding = async {
+        while !reply.has_ended && reply.bytes_read < MAX_HELD_BYTES && setback.is_none() {
+            held.extend(reply.next().await);
+            match &reply.call {
+                Some(call) if !call.has_output() => setback = call.setback().cloned(),
+                _ => break,
+            }
+        }
     };
-    let steps = stream::unfold(
-        Some(reply),
-        |reply| async move { Some(reply?.step().await) },
-    );
-    Response::from_parts(head, StreamBody::new(steps.flatten()).boxed_unsync())
+    let _ = tokio::time::timeout(hold, holding).await;
+    (Response::from_parts(head, reply.into_body(held)), setback)
 }
 
 struct ScrubbedBody {
@@ -60,6 +70,8 @@ struct ScrubbedBody {
     scrubber: StreamScrubber,
     redactor: Redactor,
     call: Option<Call>,
+    bytes_read: usize,
+    has_ended: bool,
 }
 
 /// What one frame from upstream leaves to be passed on.
@@ -69,37 +81,73 @@ struct Piece {
     is_last: bool,
 }
 
-type Frames = stream::Iter<std::vec::IntoIter<io::Result<Frame<Bytes>>>>;
+type Frames = Vec<io::Result<Frame<Bytes>>>;
 
 impl ScrubbedBody {
-    /// Reads one frame from upstream. Returns the frames to pass on, and `self` unless the body has
-    /// ended.
-    async fn step(mut self) -> (Frames, Option<ScrubbedBody>) {
-        match self.read().await {
-            Ok(Piece {
-                data,
-                trailers,
-                is_last,
-            }) => {
-                let mut frames = Vec::new();
-                if !data.is_empty() {
-                    frames.push(Ok(Frame::data(Bytes::from(data))));
-                }
-                if let Some(trailers) = trailers {
-                    frames.push(Ok(Frame::trailers(trailers)));
-                }
-                let rest = if is_last { None } else { Some(self) };
-                (stream::iter(frames), rest)
-            }
-            Err(error) => {
-                if let Some(call) = self.call {
-                    call.broke_off(&error);
-                }
+    fn of(response: Response<Incoming>, redactor: &Redactor) -> io::Result<(Parts, ScrubbedBody)> {
+        let (mut head, body) = response.into_parts();
+        // The extensions may hold the server's own reason phrase.
+        head.extensions.clear();
+        let decoder = Decoder::take(&mut head.headers)?;
+        scrub_headers(&mut head.headers, redactor);
+        let reply = ScrubbedBody {
+            body,
+            decoder,
+            scrubber: redactor.scrubber(),
+            redactor: redactor.clone(),
+            call: None,
+            bytes_read: 0,
+            has_ended: false,
+        };
+        Ok((head, reply))
+    }
+
+    /// The frames that were `held` back, and then the rest as they come.
+    fn into_body(self, held: Frames) -> Body {
+        let rest = stream::unfold(self.unless_ended(), |reply| async move {
+            let mut reply = reply?;
+            let frames = reply.next().await;
+            Some((stream::iter(frames), reply.unless_ended()))
+        });
+        let frames = stream::iter(held).chain(rest.flatten());
+        let frames = frames.then(|frame| async move {
+            if frame.is_err() {
                 // Lets what came before the break be written, which an error would discard.
                 tokio::task::yield_now().await;
-                (stream::iter(vec![Err(error)]), None)
             }
+            frame
+        });
+        StreamBody::new(frames).boxed_unsync()
+    }
+
+    /// Dropping an ended reply settles its call, before the client has the last frames.
+    fn unless_ended(self) -> Option<ScrubbedBody> {
+        (!self.has_ended).then_some(self)
+    }
+
+    /// Reads one frame from upstream, and returns the frames to pass on. Nothing is lost if it is
+    /// cancelled.
+    async fn next(&mut self) -> Frames {
+        let piece = match self.read().await {
+            Ok(piece) => piece,
+            Err(error) => {
+                self.has_ended = true;
+                if let Some(call) = &mut self.call {
+                    call.broke_off(&error);
+                }
+                return vec![Err(error)];
+            }
+        };
+        self.has_ended = piece.is_last;
+        self.bytes_read = self.bytes_read.saturating_add(piece.data.len());
+        let mut frames = Vec::new();
+        if !piece.data.is_empty() {
+            frames.push(Ok(Frame::data(Bytes::from(piece.data))));
         }
+        if let Some(trailers) = piece.trailers {
+            frames.push(Ok(Frame::trailers(trailers)));
+        }
+        frames
     }
 
     async fn read(&mut self) -> io::Result<Piece> {
@@ -126,9 +174,9 @@ impl ScrubbedBody {
         // The charge comes before the agent has these bytes, and so before its next request.
         if let Some(call) = &mut self.call {
             call.read(&data);
-        }
-        if is_last && let Some(call) = self.call.take() {
-            call.finish();
+            if is_last {
+                call.finish();
+            }
         }
         Ok(Piece {
             data,

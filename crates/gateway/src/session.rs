@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use evalctl_record::{Exposure, NetworkPhase as Phase, Traffic};
+use evalctl_record::{Exposure, NetworkPhase as Phase, Traffic, Usage};
 use futures_util::future::select_all;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::watch;
@@ -18,6 +18,8 @@ use super::phase::PhaseContext;
 use super::proxy;
 use super::state::SessionState;
 use crate::model::CredentialKind;
+
+const SILENCE_POLL: Duration = Duration::from_millis(10);
 
 const PROXY_VARIABLES: [&str; 10] = [
     "HTTP_PROXY",
@@ -84,13 +86,14 @@ impl Session {
     /// only in [`Phase::Agent`], and each entry to it starts a turn.
     pub fn enter(&self, phase: Phase) {
         let mut current = lock(&self.current);
+        // The journal goes first, so that it does not take the open calls for ones that hung up.
+        lock(&self.state.journal).enter(phase);
         current.ended.cancel();
         *current = PhaseContext {
             state: self.state.clone(),
             phase,
             ended: self.closed.child_token(),
         };
-        lock(&self.state.journal).enter(phase);
     }
 
     /// What the sandbox gets in place of this provider's key.
@@ -170,7 +173,30 @@ impl Session {
         &self.state.ledger
     }
 
-    /// How long calls have been held back for a provider's rate limit, up to this moment.
+    /// Charges what an agent says that it used, where its traffic cannot be read. Returns that,
+    /// with a cost if `model` has a price.
+    pub fn charge_reported(&self, model: Option<&str>, usage: Usage) -> Usage {
+        let shared = &self.state.shared;
+        let listed = || shared.prices.usd_of_many_calls(model?, &usage);
+        let usage = Usage {
+            usd: usage.usd.or_else(listed),
+            ..usage
+        };
+        shared.ledger.charge(&usage);
+        self.state.ledger.charge(&usage);
+        usage
+    }
+
+    /// For an agent whose time is up. If its model is silent, this resolves once the model goes on
+    /// or has stalled, which shows whose fault the delay was.
+    pub async fn until_silence_is_explained(&self) {
+        let since = Instant::now();
+        while lock(&self.state.journal).is_in_doubt(since) {
+            tokio::time::sleep(SILENCE_POLL).await;
+        }
+    }
+
+    /// How long the provider's rate limits and faults have held the agent up, up to this moment.
     pub fn waited(&self) -> Duration {
         lock(&self.state.journal).waited()
     }

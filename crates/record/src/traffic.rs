@@ -66,6 +66,9 @@ pub struct ModelCall {
     /// Tokens and cost, if the reply reported them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
+    /// What budgets counted in place of `usage`, guessed from the call's size.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub estimate: Option<Usage>,
     /// The size of the request's body.
     pub request_bytes: u64,
     /// Milliseconds from the start of the attempt until it left.
@@ -80,11 +83,11 @@ pub struct ModelCall {
 pub enum CallEnd {
     /// The whole reply arrived.
     Complete,
-    /// The provider turned down this request, as it does one that is too long.
+    /// The provider turned it down for what the agent sent, such as too long a conversation.
     Refused,
     /// The provider could not be reached, answered with an error of its own, or cut the reply.
     Failed,
-    /// The provider fell silent.
+    /// The provider fell silent, or sent only pings.
     Stalled,
     /// The agent hung up, or was stopped, before the reply ended.
     #[default]
@@ -135,30 +138,40 @@ impl Traffic {
             .collect()
     }
 
-    /// How many replies came without usage. No budget of tokens or dollars can count them.
+    /// How many replies came without usage.
     pub fn unmetered_calls(&self) -> usize {
         self.calls.iter().filter(|call| call.is_unmetered()).count()
     }
 
-    /// Why the agent had no fair try in `turn`: its model never replied, or the provider failed it
-    /// last.
+    /// What budgets counted of the calls, estimates included. A part with no price adds no dollars.
+    pub fn counted(&self) -> Option<Usage> {
+        let counted = |call: &ModelCall| call.usage.or(call.estimate).map(Usage::or_free);
+        Usage::total(self.calls.iter().map(counted))
+    }
+
+    /// The call that names the turn's main model. Titles and summaries go to a small model in small
+    /// requests, and say nothing about the work.
+    pub fn largest_call(&self, turn: u32) -> Option<&ModelCall> {
+        let calls = self.calls.iter().filter(|call| call.turn == turn);
+        calls.max_by_key(|call| call.request_bytes)
+    }
+
+    /// Why the agent had no fair try in `turn`: its model never dealt with a call, or the provider
+    /// failed it last.
     pub fn provider_failure(&self, turn: u32) -> Option<String> {
-        let calls = || self.calls.iter().filter(|call| call.turn == turn);
-        // Titles and summaries go to a small model in small requests, and say nothing about the
-        // work.
-        let Some(largest) = calls().max_by_key(|call| call.request_bytes) else {
+        let Some(largest) = self.largest_call(turn) else {
             return Some("the agent made no model call".into());
         };
-        let main = || calls().filter(|call| call.requested_model == largest.requested_model);
-        // A call that the agent dropped before any answer is no sign that the provider recovered.
-        let last = main()
-            .rfind(|call| call.end != CallEnd::Abandoned || call.status.is_some())
-            .unwrap_or(largest);
-        let failed_last = matches!(last.end, CallEnd::Failed | CallEnd::Stalled);
-        if failed_last || !main().any(ModelCall::replied) {
-            Some(last.describe_failure())
-        } else {
-            None
+        let mut main = self
+            .calls
+            .iter()
+            .filter(|call| call.turn == turn && call.requested_model == largest.requested_model);
+        // A call that did not run to its end is no sign that the provider recovered.
+        match main.clone().rfind(|call| call.end != CallEnd::Abandoned) {
+            Some(last) if matches!(last.end, CallEnd::Complete | CallEnd::Refused) => None,
+            Some(last) => Some(last.describe_failure()),
+            None if main.any(ModelCall::replied) => None,
+            None => Some(largest.describe_failure()),
         }
     }
 }

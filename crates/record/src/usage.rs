@@ -35,6 +35,14 @@ impl Usage {
             .saturating_add(self.output)
     }
 
+    /// The same tokens, at no cost if theirs is unknown. It keeps the known costs in a sum.
+    pub fn or_free(self) -> Usage {
+        Usage {
+            usd: self.usd.or(Some(0.0)),
+            ..self
+        }
+    }
+
     /// The sum of the parts that are known, or `None` when none is.
     pub fn total(parts: impl IntoIterator<Item = Option<Usage>>) -> Option<Usage> {
         parts.into_iter().flatten().reduce(|sum, part| sum + part)

@@ -199,6 +199,7 @@ pub struct Price {
     pub output: f64,
     pub cache_read: Option<f64>,
     pub cache_write: Option<f64>,
+    pub cache_write_1h: Option<f64>,
 }
 
 /// `[harnesses.NAME]`: a command that takes the prompt on standard input and prints its final

@@ -1,4 +1,4 @@
-//! Providers that rate-limit, fail, stall, reset or cut a stream.
+//! Whose fault it is when a provider refuses, fails, stalls, resets or cuts a stream.
 
 use std::time::Duration;
 
@@ -6,78 +6,98 @@ use evalctl_gateway::{Halt, Phase};
 use evalctl_record::CallEnd;
 use serde_json::json;
 
-use super::rig::{MODEL, OPENING, Rig, model_reply};
-use super::server::{Server, fed_server, reply};
+use super::rig::{OPENING, OUTPUT, Rig, model_reply};
+use super::server::{Server, events, fed_server, reply};
 
-#[tokio::test]
-async fn a_rate_limit_is_waited_out_and_counted_apart() {
-    let limited = || reply(429, &[("retry-after-ms", "1500")], "slow down");
-    let provider = Server::http(move |_, before| {
-        if before == 0 {
-            limited()
-        } else {
-            model_reply()
-        }
+#[derive(Debug, PartialEq)]
+enum Blamed {
+    Agent,
+    Provider,
+    Key,
+}
+
+/// Who is blamed for the error that follows `good_calls` whole replies.
+async fn blame(good_calls: usize, status: Option<u16>, code: &str, message: &str) -> Blamed {
+    let error = json!({ "type": "error", "error": { "code": code, "message": message } });
+    let provider = Server::http(move |_, before| match status {
+        _ if before < good_calls => model_reply(),
+        Some(status) => reply(status, &[], error.to_string()),
+        None => events(&[json!({ "type": "message_start" }), error.clone()]),
     })
     .await;
     let rig = Rig::anthropic(&provider.origin()).await;
-    assert_eq!(rig.call().await, 200);
-    let traffic = rig.session.traffic();
-    assert_eq!(
-        traffic
-            .calls
-            .iter()
-            .map(|call| call.status)
-            .collect::<Vec<_>>(),
-        [Some(429), Some(200)]
-    );
-    assert!(traffic.calls[1].at_ms >= traffic.calls[0].at_ms + 1500);
-    assert!(rig.session.waited() > Duration::ZERO);
-    assert_eq!(
-        (
-            traffic.provider_failure(1),
-            traffic.usage().unwrap().tokens()
-        ),
-        (None, 160)
-    );
+    for _ in 0..=good_calls {
+        rig.call().await;
+    }
+    assert_eq!(provider.seen().len(), good_calls + 1);
+    match (
+        rig.session.halt(),
+        rig.session.traffic().provider_failure(1),
+    ) {
+        (Some(Halt::KeyRejected { .. }), _) => Blamed::Key,
+        (_, Some(_)) => Blamed::Provider,
+        (_, None) => Blamed::Agent,
+    }
 }
 
 #[tokio::test]
-async fn an_endless_rate_limit_halts_the_attempt() {
-    let provider =
-        Server::http(|_, _| reply(429, &[("retry-after", "0")], r#"{"error":"busy"}"#)).await;
-    let rig = Rig::anthropic(&provider.origin()).await;
-    assert_eq!(rig.call().await, 429);
-    assert_eq!(
-        rig.session.halt(),
-        Some(Halt::RateLimited {
-            provider: "anthropic".into(),
-            message: "busy".into()
-        })
-    );
+async fn the_same_party_is_blamed_for_a_status_and_for_an_error_in_a_stream() {
+    for (good_calls, status, code, message, blamed) in [
+        (
+            1,
+            400,
+            "invalid_request_error",
+            "You're out of extra usage.",
+            Blamed::Key,
+        ),
+        (1, 429, "insufficient_quota", "None is left.", Blamed::Key),
+        (1, 404, "not_found_error", "No endpoints.", Blamed::Provider),
+        (1, 400, "cyber_policy", "No.", Blamed::Agent),
+        (0, 400, "bio_policy", "No.", Blamed::Agent),
+        (1, 400, "invalid_image", "Broken.", Blamed::Agent),
+        (1, 400, "invalid_request_error", "Too long.", Blamed::Agent),
+        (
+            0,
+            400,
+            "invalid_request_error",
+            "No such effort.",
+            Blamed::Provider,
+        ),
+    ] {
+        for status in [Some(status), None] {
+            let found = blame(good_calls, status, code, message).await;
+            assert_eq!(found, blamed, "{status:?} {code}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_conversation_that_has_grown_too_long_by_a_later_turn_is_the_agents() {
+    let provider = Server::http(|_, before| match before {
+        0 => model_reply(),
+        _ => reply(400, &[], "prompt is too long"),
+    })
+    .await;
+    let mut rig = Rig::anthropic(&provider.origin()).await;
+    rig.call().await;
+    rig.enter(Phase::Agent);
+    assert_eq!(rig.call().await, 400);
+    assert_eq!(rig.session.traffic().provider_failure(2), None);
 }
 
 #[tokio::test]
 async fn only_the_providers_last_fault_with_the_main_model_spoils_a_turn() {
-    for (statuses, spoilt) in [
-        ([500, 200], false),
-        ([200, 529], true),
-        ([200, 400], false),
-        ([404, 404], true),
-    ] {
-        let answer = move |call: usize| match statuses.get(call) {
+    for (statuses, spoilt) in [([404, 200], false), ([200, 403], true)] {
+        let provider = Server::http(move |_, before| match statuses.get(before) {
             Some(200) => model_reply(),
-            status => reply(status.copied().unwrap_or(500), &[], "no"),
-        };
-        let provider = Server::http(move |_, before| answer(before)).await;
+            status => reply(status.copied().unwrap_or(404), &[], "no"),
+        })
+        .await;
         let rig = Rig::anthropic(&provider.origin()).await;
         assert_eq!([rig.call().await, rig.call().await], statuses);
         rig.ask(&json!({ "model": "title" })).await;
-        assert_eq!(
-            rig.session.traffic().provider_failure(1).is_some(),
-            spoilt,
-            "{statuses:?}"
-        );
+        let failure = rig.session.traffic().provider_failure(1);
+        assert_eq!(failure.is_some(), spoilt, "{statuses:?}");
     }
 }
 
@@ -86,7 +106,7 @@ async fn a_cut_or_reset_stream_is_the_providers_failure_and_is_paid_for() {
     for reset in [false, true] {
         let (feed, provider) = fed_server().await;
         let rig = Rig::anthropic(&provider.origin()).await;
-        feed.send(Ok(OPENING.into())).unwrap();
+        feed.send(Ok([OPENING, OUTPUT].concat().into())).unwrap();
         let mut response = rig.begin_call().await;
         response.chunk().await.unwrap();
         if reset {
@@ -111,7 +131,7 @@ async fn a_stall_until_the_agent_is_stopped_is_the_providers_failure() {
     let (feed, provider) = fed_server().await;
     let rig = Rig::anthropic(&provider.origin()).await;
     let began = std::time::Instant::now();
-    feed.send(Ok(OPENING.into())).unwrap();
+    feed.send(Ok([OPENING, OUTPUT].concat().into())).unwrap();
     let mut response = rig.begin_call().await;
     response.chunk().await.unwrap();
     tokio::time::sleep(began.elapsed() * 2 + Duration::from_millis(1200)).await;
@@ -127,20 +147,4 @@ async fn a_stall_until_the_agent_is_stopped_is_the_providers_failure() {
     );
     assert!(response.bytes().await.is_err());
     feed.closed().await;
-}
-
-#[tokio::test]
-async fn a_provider_that_hangs_up_at_once_is_named() {
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let address = listener.local_addr().unwrap();
-    tokio::spawn(async move { while listener.accept().await.is_ok() {} });
-    let rig = Rig::anthropic(&format!("http://{address}")).await;
-    assert_eq!(rig.ask(&json!({ "model": MODEL })).await.status(), 502);
-    assert!(
-        rig.session
-            .traffic()
-            .provider_failure(1)
-            .unwrap()
-            .contains(&format!("gave no reply: {address}"))
-    );
 }

@@ -95,31 +95,33 @@ async fn a_key_that_the_host_finds_rejected_stops_agents_at_that_endpoint_only()
 }
 
 #[tokio::test]
-async fn each_kind_of_refusal_gets_its_number_of_tries() {
-    for (status, message, tries) in [
-        (429, "busy", 8),
-        (429, "insufficient_quota", 1),
-        (503, "down", 3),
-        (307, "moved", 1),
+async fn the_host_waits_out_what_an_agent_would_and_gives_up_on_the_rest() {
+    for (status, message, is_waited_out) in [
+        (429, "busy", true),
+        (503, "down", true),
+        (200, "Rate limited; try again in 1ms", true),
+        (429, "insufficient_quota", false),
+        (307, "moved", false),
     ] {
-        let provider = Server::http(move |_, _| {
-            reply(
-                status,
-                &[("retry-after", "0")],
-                json!({ "error": message }).to_string(),
-            )
+        let provider = Server::http(move |_, before| {
+            if before == 4 {
+                return saying("Hello");
+            }
+            let body = json!({ "error": message }).to_string();
+            reply(status, &[("retry-after", "0")], body)
         })
         .await;
-        let failure = ask(&rig::gateway("", Budget::default()), &provider.origin())
-            .await
-            .unwrap_err();
-        assert!(
-            failure
-                .to_string()
-                .ends_with(&format!("{status}: {message}")),
-            "{failure}"
-        );
-        assert_eq!(provider.seen().len(), tries, "{failure}");
+        let answer = ask(&rig::gateway("", Budget::default()), &provider.origin()).await;
+        if is_waited_out {
+            assert_eq!(answer.unwrap().text, "Hello");
+        } else {
+            let failure = answer.unwrap_err().to_string();
+            assert!(
+                failure.ends_with(&format!("{status}: {message}")),
+                "{failure}"
+            );
+            assert_eq!(provider.seen().len(), 1);
+        }
     }
 }
 

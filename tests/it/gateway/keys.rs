@@ -160,7 +160,7 @@ async fn an_echoed_key_is_scrubbed_from_a_compressed_error_and_its_headers() {
         )
         .unwrap();
         reply(
-            500,
+            404,
             &[("content-encoding", "gzip"), ("x-echo", KEY)],
             gzip.finish().unwrap(),
         )
@@ -176,7 +176,7 @@ async fn an_echoed_key_is_scrubbed_from_a_compressed_error_and_its_headers() {
     let failure = rig.session.traffic().provider_failure(1).unwrap();
     assert_eq!(
         failure,
-        "provider anthropic answered 500: trouble with [redacted]"
+        "provider anthropic answered 404: trouble with [redacted]"
     );
 }
 

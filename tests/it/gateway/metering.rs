@@ -8,7 +8,7 @@ use evalctl_spec::Budget;
 use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 use serde_json::{Value, json};
 
-use super::rig::{self, CLOSING, MESSAGES, MODEL, OPENING, Rig, model_reply};
+use super::rig::{self, CLOSING, MESSAGES, MODEL, OPENING, OUTPUT, Rig, model_reply};
 use super::server::{Server, fed_server, reply};
 
 const ONE_CALL: Usage = Usage {
@@ -23,10 +23,15 @@ const ONE_CALL: Usage = Usage {
 async fn each_event_arrives_before_the_next_is_sent() {
     let (feed, provider) = fed_server().await;
     let rig = Rig::anthropic(&provider.origin()).await;
+    feed.send(Ok([OPENING, OUTPUT].concat().into())).unwrap();
     let mut response = rig
         .ask(&json!({ "model": MODEL, "padding": "x".repeat(5 << 20) }))
         .await;
-    for event in [OPENING, CLOSING] {
+    assert_eq!(
+        response.chunk().await.unwrap().unwrap(),
+        [OPENING, OUTPUT].concat()
+    );
+    for event in [OUTPUT, CLOSING] {
         feed.send(Ok(event.into())).unwrap();
         assert_eq!(response.chunk().await.unwrap().unwrap(), event);
     }
@@ -126,7 +131,7 @@ async fn a_gemini_call_names_its_model_in_the_path() {
 async fn unknown_usage_and_prices_are_not_zero() {
     let provider = Server::http(|_, before| {
         if before == 0 {
-            reply(200, &[], "{}")
+            reply(200, &[], r#"{"content":[]}"#)
         } else {
             model_reply()
         }

@@ -1,5 +1,7 @@
 //! A session behind a loopback port, with a client that uses it as a sandbox's programs would.
 
+use std::time::Duration;
+
 use evalctl_gateway::model::{Credential, CredentialKind, Prices, Providers};
 use evalctl_gateway::{Access, Gateway, Network, Phase, Session, SessionSpec};
 use evalctl_spec::Budget;
@@ -15,6 +17,7 @@ pub const MESSAGES: &str = "https://api.anthropic.com/v1/messages?beta=true";
 /// With [`CLOSING`], a reply of 160 tokens that costs $0.000408.
 pub const OPENING: &str = "data: {\"type\":\"message_start\",\"message\":{\"model\":\"claude-sonnet-5-served\",\
     \"usage\":{\"input_tokens\":100,\"cache_read_input_tokens\":40,\"output_tokens\":1}}}\n\n";
+pub const OUTPUT: &str = "data: {\"type\":\"content_block_delta\",\"delta\":{\"text\":\"Hi\"}}\n\n";
 pub const CLOSING: &str = "data: {\"type\":\"message_delta\",\"usage\":{\"output_tokens\":20}}\n\ndata: {\"type\":\"message_stop\"}\n\n";
 
 pub fn model_reply() -> Reply {
@@ -27,6 +30,23 @@ pub fn model_reply() -> Reply {
 
 pub fn gateway(roots_pem: &str, budget: Budget) -> Gateway {
     Gateway::new(Network::new(roots_pem, "", ""), Prices::builtin(), budget).unwrap()
+}
+
+/// One that gives up on an outage at once.
+pub fn impatient_gateway() -> Gateway {
+    let network = Network::new("", "", "");
+    Gateway::with_patience(
+        network,
+        Prices::builtin(),
+        Budget::default(),
+        Duration::ZERO,
+    )
+    .unwrap()
+}
+
+/// Whether this is the trivial call with which the gateway tests a model.
+pub fn is_probe(request: &http::Request<bytes::Bytes>) -> bool {
+    String::from_utf8_lossy(request.body()).contains("Say OK.")
 }
 
 pub fn access(provider: &str, origin: &str) -> Access {
@@ -132,5 +152,5 @@ pub fn client(proxy_port: u16, roots_pem: &str) -> reqwest::ClientBuilder {
     reqwest::Client::builder()
         .proxy(reqwest::Proxy::all(format!("http://127.0.0.1:{proxy_port}")).unwrap())
         .tls_certs_only(reqwest::Certificate::from_pem_bundle(roots_pem.as_bytes()).unwrap())
-        .timeout(std::time::Duration::from_secs(120))
+        .timeout(Duration::from_secs(120))
 }

@@ -137,6 +137,13 @@ pub fn reply(status: u16, headers: &[(&str, &str)], body: impl Into<Bytes>) -> R
     .unwrap()
 }
 
+/// A stream of these events.
+pub fn events(events: &[serde_json::Value]) -> Reply {
+    let lines = events.iter().map(|event| format!("data: {event}\n\n"));
+    let body: String = lines.collect();
+    reply(200, &[("content-type", "text/event-stream")], body)
+}
+
 pub type Feed = mpsc::UnboundedSender<io::Result<Bytes>>;
 
 /// A reply whose chunks the test sends one by one. It ends when the feed is dropped, and is reset

@@ -94,7 +94,7 @@ mod with_engine {
         let mut project = Project::example("skill");
         project.append(
             "evalctl.toml",
-            "[prices.claude-sonnet-5]\ninput = 1000.0\noutput = 1000.0",
+            "[prices.claude-sonnet-5]\ninput = 1000.0\noutput = 1000.0\ncache_read = 1000.0",
         );
         let provider = Provider::start(script().turn([Step::Forever("echo once more".into())]))
             .serve(&mut project);

@@ -102,7 +102,7 @@ fn fail_fast_ignores_a_controls_failures() {
 #[test]
 fn a_provider_that_only_fails_is_an_error_whatever_the_agent_claims() {
     let (record, _) = run_against(
-        Provider::start(script().failing(Fault::Status(500))),
+        Provider::start(script().failing(Fault::Status(404))),
         TOUCH,
         &[],
         2,
@@ -111,14 +111,14 @@ fn a_provider_that_only_fails_is_an_error_whatever_the_agent_claims() {
         (column(&record, "outcome"), column(&record, "cause")),
         (vec!["error"], vec!["provider"])
     );
-    assert!(column(&record, "reason")[0].contains("500"));
+    assert!(column(&record, "reason")[0].contains("404"));
     assert_eq!(record["retried"].as_array().unwrap().len(), 1);
 }
 
 #[test]
 fn a_retry_that_works_counts_and_the_broken_try_stays_on_record() {
     let (record, _) = run_against(
-        Provider::start(script().failing_first(1, Fault::Status(500))),
+        Provider::start(script().failing_first(1, Fault::Status(404))),
         TOUCH,
         &[],
         0,

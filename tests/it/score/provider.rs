@@ -37,7 +37,8 @@ pub struct Provider {
 }
 
 impl Provider {
-    /// `answer` gets each call with its number, from 0.
+    /// `answer` gets each call with its number, from 0. The trivial one that tests the judge is
+    /// answered for nothing, and is not counted.
     pub fn start(answer: impl Fn(usize, &Call) -> Answer + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let provider = Self {
@@ -48,6 +49,12 @@ impl Provider {
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
                 let call = read_call(&stream);
+                if call.body.contains("Say OK.") {
+                    let mut body = reply(&call, "OK", false);
+                    body["usage"]["cost"] = json!(0);
+                    write!(stream, "HTTP/1.1 200 X\r\nconnection: close\r\n\r\n{body}").unwrap();
+                    continue;
+                }
                 let mut calls = calls.lock().unwrap();
                 let (status, body) = match answer(calls.len(), &call) {
                     Answer::Text(text) => (200, reply(&call, &text, false)),

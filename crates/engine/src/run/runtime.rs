@@ -1,20 +1,22 @@
 //! What all the plans of one command share: one gateway, one engine with its images, one budget and
 //! one interrupt.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
-use evalctl_gateway::{Gateway, Network};
+use evalctl_gateway::{Gateway, Halt, Network};
 use evalctl_record::store::{Store, StoredRun};
-use evalctl_record::{Record, SandboxInfo, Usage};
+use evalctl_record::{HarnessId, Record, SandboxInfo};
 use evalctl_sandbox::{Backend, Sweep};
 use evalctl_spec::Budget;
 use tokio::sync::OnceCell;
 
 use super::sandboxes::Sandboxes;
 use super::{ActiveRun, FinishedRun, Interrupt, Observer, resume};
+use crate::harness::Harness;
 use crate::plan::{self, Plan};
 
 /// How a runtime meets the program around it.
@@ -40,6 +42,8 @@ struct Shared {
     tries_started: AtomicU64,
     /// The time that finished plans took.
     time_used: Mutex<Duration>,
+    /// The harnesses whose provider stayed down in this plan, each with the reason.
+    outages: Mutex<HashMap<HarnessId, String>>,
     /// Connected when a plan first needs a sandbox, since grading stored work may need none.
     sandboxes: OnceCell<Arc<Sandboxes>>,
 }
@@ -64,6 +68,7 @@ impl Runtime {
             budget: first_plan.budget,
             tries_started: AtomicU64::new(0),
             time_used: Mutex::default(),
+            outages: Mutex::default(),
             sandboxes: OnceCell::new(),
         }));
         let result = Box::pin(work(&runtime)).await;
@@ -127,17 +132,19 @@ impl Runtime {
 
     /// A budget is for the whole run, so what was spent before a resume counts.
     fn charge_earlier_spending(&self, earlier: &Record) {
-        self.0
-            .gateway
-            .ledger()
-            .charge(&earlier.usage.unwrap_or(Usage::ZERO));
-        let tries = earlier.attempts.iter().chain(&earlier.retried);
-        let fresh_tries = tries
-            .filter(|attempt| attempt.reused_from.is_none())
-            .count();
-        self.0
-            .tries_started
-            .fetch_add(fresh_tries as u64, Ordering::Relaxed);
+        // The record's total will not do: it holds no estimates, and one unknown cost hides the rest.
+        let mut spent = vec![earlier.probe_usage];
+        spent.extend(earlier.questions.iter().map(|question| question.usage));
+        for attempt in earlier.attempts.iter().chain(&earlier.retried) {
+            spent.push(attempt.judge_usage);
+            if attempt.reused_from.is_none() {
+                spent.push(attempt.traffic.counted().or(attempt.usage));
+                self.charge_try();
+            }
+        }
+        for usage in spent.iter().flatten() {
+            self.0.gateway.ledger().charge(usage);
+        }
         self.charge_time(Duration::from_secs_f64(earlier.duration_seconds));
     }
 
@@ -155,8 +162,26 @@ impl Runtime {
         Ok(sandboxes.clone())
     }
 
-    /// Lets the next plan try again what could not be built for this one.
+    /// Takes note that an attempt of `harness` has waited for its provider in vain.
+    pub(super) fn note_outage(&self, harness: &Harness, outage: &Halt) {
+        self.outages()
+            .entry(harness.id())
+            .or_insert_with(|| format!("{outage}; once it is back, use --resume"));
+    }
+
+    /// Why no further attempt of `harness` should start, if its provider has stayed down.
+    pub(super) fn outage(&self, harness: &Harness) -> Option<String> {
+        self.outages().get(&harness.id()).cloned()
+    }
+
+    fn outages(&self) -> MutexGuard<'_, HashMap<HarnessId, String>> {
+        let outages = self.0.outages.lock();
+        outages.unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Lets the next plan try again what could not be built, or reached, for this one.
     pub(super) fn forget_failures(&self) {
+        self.outages().clear();
         if let Some(sandboxes) = self.0.sandboxes.get() {
             sandboxes.forget_failures();
         }

@@ -2,6 +2,7 @@
 //! usage.
 
 mod consent;
+mod fault;
 mod keys;
 pub mod meter;
 mod prices;
@@ -11,6 +12,7 @@ mod redact;
 pub mod scripted;
 
 pub use consent::{Pairing, require_consent};
+pub use fault::{Fault, ProviderError};
 pub use keys::{Credential, CredentialKind, Keys};
 pub use prices::{LongPrompt, Price, Prices};
 pub(crate) use provider::PathKind;

@@ -35,6 +35,17 @@ pub struct Question {
     pub schema: Option<Value>,
 }
 
+impl Question {
+    /// The least that shows whether a model answers.
+    pub(crate) fn trivial() -> Question {
+        Question {
+            system: "Answer in one word.".into(),
+            text: "Say OK.".into(),
+            ..Question::default()
+        }
+    }
+}
+
 /// An image in a form that providers take.
 #[derive(Clone, Debug)]
 pub struct Image {

@@ -245,6 +245,11 @@ pub static PRICE: Table = Table {
             &AMOUNT,
             "USD for a million tokens written to the cache.",
         ),
+        Key(
+            "cache_write_1h",
+            &AMOUNT,
+            "USD for a million tokens written to a cache that lasts an hour.",
+        ),
     ]],
 };
 

@@ -292,13 +292,14 @@ fn price(item: Item) -> Option<Price> {
             .require(key, "give it in USD for a million tokens")
             .and_then(amount)
     });
-    let [cache_read, cache_write] =
-        ["cache_read", "cache_write"].map(|key| fields.get(key).and_then(amount));
+    let [cache_read, cache_write, cache_write_1h] =
+        ["cache_read", "cache_write", "cache_write_1h"].map(|key| fields.get(key).and_then(amount));
     Some(Price {
         input: input?,
         output: output?,
         cache_read,
         cache_write,
+        cache_write_1h,
     })
 }
 

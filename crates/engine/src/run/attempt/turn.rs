@@ -17,7 +17,7 @@ pub struct TakenTurn {
     /// An `Err` means that the agent had no fair try.
     pub ending: Result<Ending, Unscored>,
     pub usage: Option<Usage>,
-    /// How long the agent worked, without waiting on rate limits.
+    /// How long the agent worked, without waiting on its provider.
     pub time: Duration,
 }
 
@@ -76,8 +76,8 @@ pub async fn take(
     earlier_time: Duration,
 ) -> TakenTurn {
     let turn = planned.turn(index);
-    // Waiting on a provider's rate limit is not the agent's time, so it is taken off here and for
-    // earlier turns.
+    // Waiting on a provider's rate limit or outage is not the agent's time, so it is taken off here
+    // and for earlier turns.
     let began = Instant::now();
     let waited_earlier = session.waited();
     let worked = || {
@@ -94,7 +94,11 @@ pub async fn take(
     let cancel = CancellationToken::new();
     let mut working = Box::pin(conversation.turn(&turn, &cancel));
     let (output, intervention) = tokio::select! {
-        output = &mut working => (output, session.halt().map(Intervention::Halt)),
+        output = &mut working => {
+            // The deadline waits for a silent model, and the agent may end in that time.
+            let timeout = (worked() >= limit.left).then_some(Intervention::Timeout(limit.whole));
+            (output, session.halt().map(Intervention::Halt).or(timeout))
+        }
         intervention = until_intervention(run, session, &limit, worked) => {
             // Leaving the agent's phase stops its model calls at once. The agent itself may take a
             // moment.
@@ -106,13 +110,10 @@ pub async fn take(
     let time = worked();
     session.enter(Phase::Checks);
 
-    let mut usage = None;
-    if planned.calls_model() {
-        usage = session
-            .traffic()
-            .usage_of_turn(index as u32 + 1)
-            .or(output.usage);
+    if let Some(Intervention::Halt(outage @ Halt::Outage { .. })) = &intervention {
+        run.runtime.note_outage(planned.harness(), outage);
     }
+    let usage = usage_of_turn(planned, index, session, output.usage);
     TakenTurn {
         ending: ending(&output.stop, intervention),
         output,
@@ -121,17 +122,44 @@ pub async fn take(
     }
 }
 
+/// What the traffic shows, or else what the agent `reported`.
+fn usage_of_turn(
+    planned: PlannedAttempt,
+    index: usize,
+    session: &Session,
+    reported: Option<Usage>,
+) -> Option<Usage> {
+    if !planned.calls_model() {
+        return None;
+    }
+    let traffic = session.traffic();
+    let number = index as u32 + 1;
+    if let Some(metered) = traffic.usage_of_turn(number) {
+        return Some(metered);
+    }
+    // An agent whose provider reports nothing adds that up to zero.
+    let reported = reported.filter(|usage| usage.tokens() > 0)?;
+    let mut calls = traffic.calls.iter();
+    if calls.any(|call| call.turn == number && call.estimate.is_some()) {
+        return Some(reported);
+    }
+    Some(session.charge_reported(planned.harness().model(), reported))
+}
+
 async fn until_intervention(
     run: &ActiveRun,
     session: &Session,
     limit: &TimeLimit,
     worked: impl Fn() -> Duration,
 ) -> Intervention {
-    // A rate limit moves the deadline while we sleep, so the time is looked at again after each
-    // sleep.
+    // Waiting on the provider moves the deadline while we sleep, so the time is looked at again
+    // after each sleep.
     let deadline = async {
         while worked() < limit.left {
             tokio::time::sleep(limit.left.saturating_sub(worked())).await;
+            if worked() >= limit.left {
+                session.until_silence_is_explained().await;
+            }
         }
     };
     tokio::select! {
@@ -161,7 +189,7 @@ fn ending(stop: &harness::Stop, intervention: Option<Intervention>) -> Result<En
                     scope: Scope::Run, ..
                 } => Cause::RunBudget,
                 Halt::KeyRejected { .. } => Cause::KeyRejected,
-                Halt::RateLimited { .. } => Cause::Provider,
+                Halt::Outage { .. } => Cause::Provider,
                 Halt::Unpriced { .. } => Cause::Setup,
             };
             Err(Unscored::new(cause, halt.to_string()))

@@ -16,6 +16,7 @@ use evalctl_gateway::{Client, Gateway};
 use evalctl_record::{JudgedImage, Judgement, Usage};
 use evalctl_spec::{CheckKind, Eval, JudgeSettings};
 pub use evidence::JudgeInput;
+use futures_util::future::join_all;
 
 use super::EvidenceStore;
 use super::finding::CheckFinding;
@@ -31,6 +32,8 @@ pub struct Judge {
     settings: JudgeSettings,
     /// By `provider/model`.
     clients: BTreeMap<String, Client>,
+    /// By the eval's name.
+    models_of_eval: BTreeMap<String, Vec<String>>,
 }
 
 /// What came of one judge check.
@@ -89,11 +92,15 @@ impl Judge {
         gateway: &Gateway,
     ) -> Result<Option<Self>> {
         let mut clients = BTreeMap::new();
-        for model in Self::models(settings, evals)? {
-            clients.insert(
-                model.clone(),
-                Client::new(&model, providers, keys, gateway)?,
-            );
+        let mut models_of_eval = BTreeMap::new();
+        for eval in evals {
+            let models = Self::models(settings, [eval])?;
+            for model in &models {
+                if !clients.contains_key(model) {
+                    clients.insert(model.clone(), Client::new(model, providers, keys, gateway)?);
+                }
+            }
+            models_of_eval.insert(eval.name.clone(), models);
         }
         if clients.is_empty() {
             return Ok(None);
@@ -101,7 +108,22 @@ impl Judge {
         Ok(Some(Self {
             settings: settings.clone(),
             clients,
+            models_of_eval,
         }))
+    }
+
+    /// Asks each model a trivial question, so that no agent is paid for work that cannot be judged.
+    pub async fn try_out(&self) {
+        join_all(self.clients.values().map(Client::try_out)).await;
+    }
+
+    /// Why `eval` cannot be judged, if that is known.
+    pub fn obstacle(&self, eval: &Eval) -> Option<String> {
+        let mut models = self.models_of_eval.get(&eval.name)?.iter();
+        models.find_map(|model| {
+            let why = self.clients.get(model)?.obstacle()?;
+            Some(format!("the judge {model} cannot be used: {why}"))
+        })
     }
 
     fn client(&self, named: Option<&String>) -> Option<(&String, &Client)> {
