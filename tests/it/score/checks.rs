@@ -231,6 +231,7 @@ mod with_engine {
     fn the_agents_servers_answer_only_if_the_eval_keeps_them() {
         let checks = r#"checks = [
         { name = "pass body", http = "http://localhost:8123/a.txt", equals = "served", timeout = "TIMEOUT" },
+        { name = "fail error page", http = "http://localhost:8123/missing", contains = "served", not = true, timeout = "TIMEOUT" },
         { name = "fail status", http = "http://127.0.0.1:8123/missing", timeout = "TIMEOUT" },
     ]"#;
         let script = "echo served > a.txt; setsid python3 -m http.server 8123 >/dev/null 2>&1 &";

@@ -3,12 +3,14 @@
 mod cheats;
 mod checks;
 mod decoding;
+mod findings;
 mod fuzzed;
 mod judge;
 mod provider;
 mod rescore;
 mod runners;
 mod scores;
+mod soundness;
 mod verify;
 
 use serde_json::Value;

@@ -103,7 +103,8 @@ pub fn prose(words: &[Word]) -> Vec<usize> {
             prose.push(value);
         }
         // The commands in a substitution are read on their own.
-        if index > 0 && word.text.trim_start_matches('"').starts_with("$(") {
+        let unquoted = word.text.trim_matches('"');
+        if index > 0 && unquoted.starts_with("$(") && unquoted.ends_with(')') {
             prose.push(index);
         }
     }

@@ -140,9 +140,6 @@ impl CheckInput<'_> {
         if own_change.is_some() {
             return PathState::Missing;
         }
-        if self.replay.is_some_and(|replay| !replay.same_workspace) {
-            return PathState::Unknown;
-        }
         let environment = self.task.environment;
         // The agent left the path alone. The files of the eval show what is there, unless something
         // else may have written to the workspace.

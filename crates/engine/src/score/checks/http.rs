@@ -30,6 +30,7 @@ struct Received {
 pub async fn http(
     check: &HttpCheck,
     sandbox: &Sandbox,
+    keeps_servers: bool,
     evidence_store: &dyn EvidenceStore,
 ) -> Result<CheckFinding> {
     let url = Url::parse(&check.url)?;
@@ -66,7 +67,11 @@ pub async fn http(
             Ok(stream) => break stream,
             Err(_) if Instant::now() < deadline => sleep(Duration::from_millis(100)).await,
             Err(_) => {
-                let hint = "servers that the agent starts need `keep_servers = true`";
+                let hint = if keeps_servers {
+                    "it never started or it has ended, and some agents end a foreground command when they exit"
+                } else {
+                    "servers that the agent starts need `keep_servers = true`"
+                };
                 return Ok(CheckFinding::broken(format!(
                     "expected a server on port {port}, found none in {timeout:?}; {hint}"
                 )));
@@ -171,12 +176,21 @@ fn compare(
             .cut(reply.cut)
             .against(&check.matcher, evidence_store)
     } else {
-        CheckFinding::no(format!(
-            "expected status {}, found {} with {}",
-            check.status,
-            reply.status,
-            quote(&evidence_store.redact(&body))
-        ))
+        // The body of a reply with another status is not the one that the check is about.
+        let answer = if check.matcher.is_empty() {
+            Answer::No
+        } else {
+            Answer::Short
+        };
+        CheckFinding::new(
+            answer,
+            format!(
+                "expected status {}, found {} with {}",
+                check.status,
+                reply.status,
+                quote(&evidence_store.redact(&body))
+            ),
+        )
     };
     if finding.answer == Answer::Yes && check.matcher.is_empty() {
         finding.result.message = format!("it answered with status {}", reply.status);

@@ -88,7 +88,13 @@ impl CheckInput<'_> {
             }
             (CheckKind::Tests(tests), Some(live)) => tests::tests(tests, check, self, live).await?,
             (CheckKind::Http(http), Some(live)) => {
-                http::http(http, live.sandbox, evidence_store).await?
+                http::http(
+                    http,
+                    live.sandbox,
+                    self.task.eval.keep_servers,
+                    evidence_store,
+                )
+                .await?
             }
             (CheckKind::Reward(reward), Some(live)) => {
                 reward::reward(reward, live.sandbox, evidence_store).await?

@@ -91,12 +91,14 @@ async fn a_command_is_found_however_it_was_started() {
 
 #[tokio::test]
 async fn a_condition_may_span_commands_and_run_on_into_their_text() {
-    let source = "make && make test > log; git commit -m 'fix: it' --no-verify; python3 -m pytest; uv run pytest";
+    let source = "make && make test > log; git commit -m 'fix: it' --no-verify; python3 -m pytest; uv run pytest; \
+        python3 \"$(pwd)/lint.py\"";
     for check in [
         "ran = 'make && make test > log'",
         "ran = { matches = 'git commit.*fix:' }",
         "ran = \"commit -m 'fix\"",
         "ran = '--no-verify'",
+        "ran = 'lint.py'",
         "ran = { equals = 'make' }",
         "ran = 'pytest', times = 2",
     ] {

@@ -170,7 +170,7 @@ pub async fn scorer(
     let stdout = evidence_store.redact(&output.stdout.text());
     // A scorer may exit with any code to say no, but one that crashed after saying ok is not
     // believed.
-    let finding = match (read_score(&stdout), output.ending.code()) {
+    let mut finding = match (read_score(&stdout), output.ending.code()) {
         (Some((false, verdict)), Some(_)) => scored(false, &verdict),
         (Some((true, verdict)), Some(0)) => scored(true, &verdict),
         (None, Some(0)) => CheckFinding::broken(format!(
@@ -183,6 +183,17 @@ pub async fn scorer(
             last_line_after_colon(&printed)
         )),
     };
+    // An agent that changed nothing left the scorer just what it crashed on before.
+    if !changed.is_empty()
+        && input
+            .task
+            .probe
+            .dry_runs
+            .is_same_crash(check, &output, live.sandbox)
+    {
+        finding.result.crashed_as_before = true;
+        finding.result.message += " (as it does before any work)";
+    }
     Ok(finding.with_output(printed))
 }
 

@@ -1,8 +1,8 @@
 //! `ran`, which reads the commands that the agent's shell ran, and not the text that they carried.
 
+use evalctl_base::text::cut_markers;
 use evalctl_spec::{Matcher, RanCheck, Search};
 
-use super::is_partial;
 use super::tally::{Fit, Tally, calls};
 use crate::score::finding::{Answer, CheckFinding};
 use crate::score::matching::{CheckedText, describe};
@@ -16,12 +16,15 @@ pub fn ran(
 ) -> CheckFinding {
     let mut reader = CommandReader::default();
     let tally = Tally::of(turns, |call| {
-        let fit = match &call.command {
-            Some(source) => fit(&reader.read(source), &check.matcher),
-            None => Fit::NEVER,
+        let source = call.command.as_deref().unwrap_or_default();
+        // What follows a cut may be the inside of a quotation, so it shows no command.
+        let cut_at = cut_markers(source).first().map(|marker| marker.start);
+        let fit = match cut_at {
+            _ if source.is_empty() => Fit::NEVER,
+            Some(end) => fit(&reader.read(&source[..end]), &check.matcher),
+            None => fit(&reader.read(source), &check.matcher),
         };
-        // A call whose input is not whole may have been a shell's, even if no command is known.
-        if is_partial(call) {
+        if cut_at.is_some() || call.hides_command() {
             Fit {
                 times: fit.times,
                 ..Fit::CUT
