@@ -21,7 +21,7 @@ impl Eval {
             !environment.setup.is_empty() || !matches!(environment.image, ImageSource::Stock)
         };
         let paths = self.own_paths();
-        let is_known = !paths.is_empty() && !self.environments().any(makes_files);
+        let is_known = !self.environments().any(makes_files);
         self.idle_globs_among(is_known.then_some(&paths))
     }
 
@@ -82,6 +82,10 @@ impl Eval {
             );
         }
         let paths = paths.filter(|_| matches!(check.kind, CheckKind::Frozen(_)) && !check.not)?;
+        // Where the work starts from nothing, a glob can only be meant to forbid new files.
+        if paths.is_empty() {
+            return None;
+        }
         let mut guarded = paths.iter().chain(&RUNNER_FILES);
         if guarded.any(|path| globs.pattern_matches(index, path)) {
             return None;
