@@ -12,6 +12,7 @@ use hyper::body::Incoming;
 
 use super::body::{self, Body, refusal};
 use super::call::Outgoing;
+use super::exposure::Envelope;
 use super::forward::{Forward, route_to};
 use super::grant::Grant;
 use super::halt::Halt;
@@ -108,6 +109,12 @@ fn is_json(headers: &HeaderMap) -> bool {
         .is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"))
 }
 
+/// Agents that label their subagents' requests do so in a header such as `x-openai-subagent`.
+fn is_from_subagent(headers: &HeaderMap) -> bool {
+    let mut names = headers.keys().map(|name| name.as_str());
+    names.any(|name| name.ends_with("-subagent") || name.ends_with("-agent-id"))
+}
+
 /// The model of a request that names it outside its body.
 fn model_in_head(head: &Parts) -> Option<String> {
     if let Some(header) = head.headers.get("ai-language-model-id")
@@ -142,6 +149,10 @@ async fn call(
     // A request that is refused shows the model nothing, so it is admitted before it is observed.
     state.admit_call()?;
     if forward.grant.is_billed()
+        && !state
+            .shared
+            .prices
+            .is_stated_by(&forward.grant.provider.name)
         && let Some(model) = &model
     {
         require_price(state, model)?;
@@ -149,8 +160,15 @@ async fn call(
 
     let body = request.body.clone();
     let observer = state.clone();
+    let envelope = Envelope {
+        model: model.clone(),
+        has_known_format: wire.is_some(),
+        is_from_subagent: is_from_subagent(&head.headers),
+    };
     let _ = tokio::task::spawn_blocking(move || {
-        observer.watcher.observe(request.json.as_ref());
+        observer
+            .watcher
+            .observe(request.json.as_ref().zip(Some(envelope)));
         for tool in request.removed_tools {
             lock(&observer.journal).removed_tool(tool);
         }

@@ -30,6 +30,10 @@ pub struct Exposure {
     pub installed: Fact,
     /// It was seen in a request to the model.
     pub offered: Fact,
+    /// The agent listed a skill with its whole description. With `no`, the model had little more
+    /// than its name to choose it by.
+    #[serde(default)]
+    pub described: Fact,
     /// A skill's body reached the model, or a server's tool was called.
     pub used: Fact,
 }
@@ -42,8 +46,14 @@ impl Exposure {
             name: name.to_owned(),
             installed: Fact::Unknown,
             offered: Fact::Unknown,
+            described: Fact::Unknown,
             used: Fact::Unknown,
         }
+    }
+
+    /// Whether a skill was listed without its description, or with only the start of it.
+    pub fn is_name_only(&self) -> bool {
+        self.offered == Fact::Yes && self.described == Fact::No
     }
 }
 

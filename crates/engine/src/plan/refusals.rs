@@ -10,7 +10,7 @@ use evalctl_spec::{Check, CheckKind, Eval, Loaded, Location, Problem, Problems, 
 use indexmap::{IndexMap, IndexSet};
 
 use super::arms::ArmMaker;
-use super::{Arm, EvalPlan, Mode, Plan, PlanOptions, diagnostics};
+use super::{Arm, EvalPlan, Mode, Plan, PlanOptions, diagnostics, held};
 use crate::harness::{Catalog, Harness, Kind};
 use crate::score;
 
@@ -100,6 +100,7 @@ pub(super) fn refuse_unsound(plan: &Plan) -> Result<()> {
                 refuse_unfit_harness(plan, planned, harness)?;
                 problems.extend(ungradable_check(plan, &planned.eval, harness));
             }
+            problems.extend(held_by_both_arms(planned));
         }
         if plan.mode.asks_judge() && plan.project.judge.model.is_none() {
             problems.extend(missing_judge(&planned.eval));
@@ -111,13 +112,30 @@ pub(super) fn refuse_unsound(plan: &Plan) -> Result<()> {
 
     if plan.budget.usd.is_some() {
         for model in plan.judge_models() {
-            let without_provider = model
-                .split_once('/')
-                .map_or(model.as_str(), |(_, name)| name);
-            require_price(plan, without_provider)?;
+            let (provider, name) = model.split_once('/').unwrap_or(("", &model));
+            if !plan.prices.is_stated_by(provider) && !plan.prices.covers(name) {
+                return Err(unpriced(name).into());
+            }
         }
     }
     Ok(())
+}
+
+/// A diagnostic arm holds only what its variant does, so it needs no look of its own.
+fn held_by_both_arms(planned: &EvalPlan) -> Vec<Problem> {
+    let has_agent = |arm: &&Arm| !matches!(arm.harness.kind(), Kind::None | Kind::Solution);
+    let mut pairs = IndexMap::new();
+    for variant in planned.arms.iter().filter(has_agent) {
+        for baseline in &planned.arms {
+            if variant.diagnostic.is_none() && variant.is_set_against(baseline) {
+                pairs.insert((baseline.name(), variant.name()), (baseline, variant));
+            }
+        }
+    }
+    let of_pair = |(baseline, variant): (&Arm, &Arm)| {
+        held::problems(&planned.eval, &baseline.environment, &variant.environment)
+    };
+    pairs.into_values().flat_map(of_pair).collect()
 }
 
 fn refuse_oversized(plan: &Plan) -> Result<(), Error> {
@@ -226,9 +244,9 @@ fn refuse_unfit_harness(plan: &Plan, planned: &EvalPlan, harness: &Harness) -> R
     let has_dollar_budget = plan.budget.usd.is_some() || planned.attempt_budget.usd.is_some();
     if plan.mode == Mode::Live
         && has_dollar_budget
-        && let Some(model) = harness.model()
+        && let Some(model) = unpriced_model(plan, harness)
     {
-        require_price(plan, model)?;
+        return Err(unpriced(model));
     }
     Ok(())
 }
@@ -237,10 +255,7 @@ fn refuse_unfit_harness(plan: &Plan, planned: &EvalPlan, harness: &Harness) -> R
 fn ungradable_check(plan: &Plan, eval: &Eval, harness: &Harness) -> Option<Problem> {
     let reports_tool_calls = harness.agent().abilities().tool_calls;
     let calls_model = !harness.providers().is_empty();
-    let has_price = plan.is_rehearsal()
-        || harness
-            .model()
-            .is_none_or(|model| plan.prices.covers(model));
+    let has_price = plan.is_rehearsal() || unpriced_model(plan, harness).is_none();
     eval.checks().find_map(|check| {
         let unreportable = score::unreportable(check, reports_tool_calls);
         let why = unreportable.or(score::unmeasurable(check, calls_model, has_price))?;
@@ -269,15 +284,19 @@ fn missing_judge(eval: &Eval) -> Option<Problem> {
     Some(at.problem("this needs a judge, and none is set").hint(hint))
 }
 
-fn require_price(plan: &Plan, model: &str) -> Result<(), Error> {
-    if plan.prices.covers(model) {
-        return Ok(());
-    }
+/// The harness's model, if neither a price nor its provider will say what its calls cost.
+pub(super) fn unpriced_model<'a>(plan: &Plan, harness: &'a Harness) -> Option<&'a str> {
+    let is_stated = |provider: &String| plan.prices.is_stated_by(provider);
+    let model = harness.model()?;
+    (!plan.prices.covers(model) && !harness.providers().iter().any(is_stated)).then_some(model)
+}
+
+fn unpriced(model: &str) -> Error {
     let message = format!("{model} has no known price, so a budget in dollars could not hold");
     let hint = format!(
         "add [prices.{model:?}] with `input`, `output` and `cache_read` to evalctl.toml, or set the budget in tokens"
     );
-    Err(Error::new(Code::InvalidInput, message).hint(hint))
+    Error::new(Code::InvalidInput, message).hint(hint)
 }
 
 fn error_at(at: &Location, message: impl Into<String>, hint: &str) -> Error {
@@ -285,8 +304,8 @@ fn error_at(at: &Location, message: impl Into<String>, hint: &str) -> Error {
 }
 
 /// For `validate`, which plans nothing: each harness that the files choose, in any profile, must
-/// exist and must be able to take the evals that it would be given. All problems are reported
-/// together.
+/// exist and must be able to take the evals that it would be given, and no arm may hold what another
+/// adds. All problems are reported together.
 pub fn refuse_unfit_harnesses(loaded: &Loaded) -> Result<()> {
     let project = &loaded.project;
     let catalog = Catalog::load(project)?;
@@ -312,6 +331,9 @@ pub fn refuse_unfit_harnesses(loaded: &Loaded) -> Result<()> {
                 .resolve(choice, &providers)
                 .and_then(|harness| check_fit(&arm_maker, harness, eval));
             errors.extend(fits.err());
+        }
+        for problem in held::problems_of_eval(eval) {
+            errors.push(Problems(vec![problem]).into_error().into());
         }
     }
     let judges = super::judge::refuse_uncallable(project, &loaded.evals, &providers);

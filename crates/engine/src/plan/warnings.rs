@@ -4,15 +4,14 @@ use evalctl_record::{DiagnosticArm, Role};
 use evalctl_spec::{Environment, Eval};
 use indexmap::IndexSet;
 
-use super::{Arm, EvalPlan, Mode, Plan};
+use super::{Arm, EvalPlan, Mode, Plan, refusals};
 
 pub(super) fn of(plan: &Plan) -> IndexSet<String> {
     let mut warnings = IndexSet::new();
     for harness in plan.harnesses() {
         if plan.mode == Mode::Live
             && !harness.providers().is_empty()
-            && let Some(model) = harness.model()
-            && !plan.prices.covers(model)
+            && let Some(model) = refusals::unpriced_model(plan, harness)
         {
             warnings.insert(format!(
                 "{model} has no known price, so its cost will be unknown; add [prices.{model:?}] to evalctl.toml"

@@ -1,5 +1,7 @@
 //! Reads the diagnostic arms: is it the skill's description that fails, or its body?
 
+use evalctl_base::text::plural;
+
 use super::comparisons::Compared;
 use super::design::Part;
 use super::lift::{Estimate, Look, Rule};
@@ -7,7 +9,7 @@ use super::results::Results;
 use super::sample::Sample;
 use super::words::points;
 use crate::ComparisonVerdict::{CantTell, Helped, Hurt};
-use crate::{Attempt, Diagnosis, DiagnosticArm, ExposureKind, Fact, Finding};
+use crate::{Attempt, Diagnosis, DiagnosticArm, Exposure, ExposureKind, Fact, Finding};
 
 /// A body is called bad only once a lift of this size is ruled out for it.
 const LARGE_LIFT: f64 = 0.35;
@@ -127,7 +129,19 @@ impl<'a> Evidence<'a> {
         let (used, known) = self.uses(self.variant);
         let falls_short =
             self.variant.comparison.verdict != CantTell || self.beats(forced, self.variant);
-        if known > 0 && 2 * used <= known {
+        let name_only = self
+            .own_skills(self.variant)
+            .iter()
+            .filter(|skills| skills.iter().any(|skill| skill.is_name_only()))
+            .count();
+        if name_only > 0 && (known == 0 || used < known) {
+            let message = format!(
+                "The body helps {how}, but in {} the agent listed the skill without its description, so a \
+                 better one would not help. Install fewer skills, or give this one a name that says when to use it.",
+                plural(name_only, "attempt")
+            );
+            (Finding::Undescribed, message)
+        } else if known > 0 && 2 * used <= known {
             let message = format!(
                 "Bad description: the body helps {how}, but left alone the agent used the skill in {used} of {known} \
                  attempts. Make the description say when to use it."
@@ -239,30 +253,34 @@ impl<'a> Evidence<'a> {
     fn uses(&self, arm: &Compared) -> (usize, usize) {
         let mut used = 0;
         let mut known = 0;
-        for part in &arm.planned.parts {
-            let control = self.results.design.evals[part.eval].control();
-            let is_shared = |name: &str| {
-                control.is_some_and(|it| it.skills.iter().any(|skill| skill.name == name))
-            };
-            let [_, candidate] = part.arms();
-            for attempt in self
-                .results
-                .needed(candidate)
-                .filter(|attempt| attempt.outcome.is_scored())
-            {
-                let own = attempt
-                    .exposure
-                    .iter()
-                    .filter(|it| it.kind == ExposureKind::Skill && !is_shared(&it.name));
-                let facts: Vec<_> = own.map(|exposure| exposure.used).collect();
-                if facts.contains(&Fact::Yes) {
-                    used += 1;
-                    known += 1;
-                } else if !facts.is_empty() && !facts.contains(&Fact::Unknown) {
-                    known += 1;
-                }
+        for skills in self.own_skills(arm) {
+            let facts: Vec<_> = skills.iter().map(|skill| skill.used).collect();
+            if facts.contains(&Fact::Yes) {
+                used += 1;
+                known += 1;
+            } else if !facts.is_empty() && !facts.contains(&Fact::Unknown) {
+                known += 1;
             }
         }
         (used, known)
+    }
+
+    /// For each scored attempt of `arm`, how far the skills got that the control lacks.
+    fn own_skills(&self, arm: &Compared) -> Vec<Vec<&'a Exposure>> {
+        let mut of_attempts = Vec::new();
+        for part in &arm.planned.parts {
+            let control = self.results.design.evals[part.eval].control();
+            let is_own = |it: &&Exposure| {
+                let mut shared = control.iter().flat_map(|control| &control.skills);
+                it.kind == ExposureKind::Skill && !shared.any(|skill| skill.name == it.name)
+            };
+            let [_, candidate] = part.arms();
+            for attempt in self.results.needed(candidate) {
+                if attempt.outcome.is_scored() {
+                    of_attempts.push(attempt.exposure.iter().filter(is_own).collect());
+                }
+            }
+        }
+        of_attempts
     }
 }

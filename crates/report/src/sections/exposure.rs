@@ -61,6 +61,10 @@ fn note(arm: String, seen: &[Sighting]) -> Note {
         parts.push(share(seen, "installed", |item| item.installed));
     }
     parts.push(share(seen, "offered", |item| item.offered));
+    let name_only = seen.iter().filter(|it| it.item.is_name_only()).count();
+    if name_only > 0 {
+        parts.push(format!("by name only in {name_only}"));
+    }
     if can_be_used {
         parts.push(share(seen, "used", |item| item.used));
         parts.extend(passes_when_used(seen));
@@ -75,7 +79,16 @@ fn note(arm: String, seen: &[Sighting]) -> Note {
     }
 
     let mut note = Note::new(arm, text, Tone::Plain);
-    if can_be_used && always(|item| item.used, Fact::No) && !always(|item| item.offered, Fact::No) {
+    if name_only > 0 {
+        note.tone = Tone::Unsure;
+        note.details.push(
+            "the agent left its description out, or cut it: install fewer skills, or make its name say when to use it"
+                .into(),
+        );
+    } else if can_be_used
+        && always(|item| item.used, Fact::No)
+        && !always(|item| item.offered, Fact::No)
+    {
         let choice = match kind {
             ExposureKind::Skill => "a skill by the `description` in its SKILL.md",
             _ => "a tool by its name and description",

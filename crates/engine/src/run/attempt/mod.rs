@@ -10,4 +10,5 @@ mod spending;
 mod turn;
 mod unscored;
 
+pub use exposure::mismatches_of_stored;
 pub use phases::run_try;

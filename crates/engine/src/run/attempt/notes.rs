@@ -9,6 +9,7 @@ use evalctl_sandbox::Changes;
 use jiff::Timestamp;
 
 use super::clock::{self, Clock};
+use super::exposure;
 use super::turn::TakenTurn;
 use super::unscored::Unscored;
 use crate::plan::PlannedAttempt;
@@ -130,6 +131,12 @@ impl<'a> Notes<'a> {
             let by_turns = || Usage::total(entry.turns.iter().map(|turn| turn.usage));
             entry.usage = entry.traffic.usage().or_else(by_turns);
         }
+    }
+
+    /// Call it after [`Notes::add_traffic`]. It blocks.
+    pub fn add_mismatches(&mut self, session: &Session, had_a_reply: bool) {
+        self.entry.mismatches =
+            exposure::mismatches(self.planned, session, &self.entry, had_a_reply);
     }
 
     pub fn add_service_logs(&mut self, logs: Vec<(String, String)>) {

@@ -104,6 +104,11 @@ impl Try<'_> {
         notes.clock.enter(PhaseName::Cleanup);
         open.uplink.session.enter(Phase::Checks);
         notes.add_traffic(&open.uplink.session);
+        let had_a_reply = match &worked {
+            Ok(()) => true,
+            Err(unscored) => unscored.cause == Cause::NotOffered,
+        };
+        tokio::task::block_in_place(|| notes.add_mismatches(&open.uplink.session, had_a_reply));
         notes.add_service_logs(open.services.logs().await);
         sandboxes
             .compose
@@ -169,10 +174,8 @@ impl Try<'_> {
             providers,
             web_search: harness.web_search(),
             budget: planned.eval_plan.attempt_budget,
-            markers: harness.markers(planned.environment()),
-            prompts: (0..planned.case.turns.len())
-                .filter_map(|index| planned.turn(index).prompt.as_ref().map(ToString::to_string))
-                .collect(),
+            markers: exposure::markers(planned),
+            prompts: exposure::prompts(planned),
             ..self.sandboxes.session_for(planned)?
         })
     }

@@ -61,8 +61,12 @@ pub fn card_of(section: &EvalSection) -> Markup {
 }
 
 fn counts(cx: &PageContext, name: &str, seen: &[Sighting]) -> Markup {
+    let name_only = seen.iter().filter(|it| it.item.is_name_only()).count();
     html! {
-        td { (share(cx, name, seen, "offered", |item| item.offered)) }
+        td {
+            (share(cx, name, seen, "offered", |item| item.offered))
+            @if name_only > 0 { small { (name_only) " by name only" } }
+        }
         @if seen.iter().all(|sighting| sighting.item.kind == ExposureKind::Rule) {
             td.faint colspan="2" { "always on" }
         } @else {

@@ -1,0 +1,134 @@
+//! Holds what the gateway and the transcript saw of an attempt against what its arm says.
+
+mod model_name;
+mod models;
+mod texts;
+
+use evalctl_gateway::Session;
+use evalctl_record::{Attempt, Exposure, ExposureKind, Fact, Mismatch, ToolUse};
+
+use crate::harness::Kind;
+use crate::plan::PlannedAttempt;
+
+pub use texts::{markers, mismatches_of_stored};
+
+/// The prompts of all turns, as the agent gets them.
+pub fn prompts(planned: PlannedAttempt) -> Vec<String> {
+    (0..planned.case.turns.len())
+        .filter_map(|index| planned.turn(index).prompt.as_ref().map(ToString::to_string))
+        .collect()
+}
+
+/// Call it only once the agent has started, which is what installs them.
+pub fn observe(
+    planned: PlannedAttempt,
+    session: &Session,
+    tools: Option<&[ToolUse]>,
+) -> Vec<Exposure> {
+    if matches!(planned.harness().kind(), Kind::None | Kind::Solution) {
+        return Vec::new();
+    }
+    let complete = |seen: Exposure| {
+        let used = match (seen.kind, tools) {
+            (ExposureKind::Mcp, None) => Fact::Unknown,
+            (ExposureKind::Mcp, Some(tools)) => {
+                let is_call =
+                    |tool: &ToolUse| tool.calls > 0 && tool.server.as_ref() == Some(&seen.name);
+                if tools.iter().any(is_call) {
+                    Fact::Yes
+                } else {
+                    Fact::No
+                }
+            }
+            _ => seen.used,
+        };
+        // What the model used, it was offered, even where the gateway missed the offer.
+        let offered = if used == Fact::Yes {
+            Fact::Yes
+        } else {
+            seen.offered
+        };
+        Exposure {
+            installed: Fact::Yes,
+            offered,
+            used,
+            ..seen
+        }
+    };
+    session.exposure().into_iter().map(complete).collect()
+}
+
+/// Why the attempt says nothing about its environment, if part of that is known not to have reached
+/// the model.
+pub fn not_offered(planned: PlannedAttempt, exposure: &[Exposure]) -> Option<String> {
+    // A skill that only the user may load is not offered, by design.
+    let is_manual = |name: &str| {
+        planned
+            .environment()
+            .skills
+            .iter()
+            .any(|skill| skill.name == name && skill.manual_only)
+    };
+    let missing = exposure.iter().find(|item| {
+        item.offered == Fact::No && !(item.kind == ExposureKind::Skill && is_manual(&item.name))
+    })?;
+    Some(format!(
+        "{} `{}` was installed, but no request offered it to the model",
+        kind_in_words(missing.kind),
+        missing.name
+    ))
+}
+
+/// How the traffic of a try that has ended differs from what its arm says. A try that broke may
+/// never have sent a whole request, so only `had_a_reply` lets what is missing count.
+pub fn mismatches(
+    planned: PlannedAttempt,
+    session: &Session,
+    attempt: &Attempt,
+    had_a_reply: bool,
+) -> Vec<Mismatch> {
+    let (harness, watcher) = (planned.harness(), session.watcher());
+    let named = models::Named {
+        agent: harness.agent().name(),
+        model: harness.model(),
+        effort: harness.effort(),
+        efforts: harness.efforts(),
+        prices: &planned.plan.prices,
+    };
+    let mut mismatches = named.mismatches(&watcher.asked(), &attempt.traffic.calls);
+    mismatches.extend(texts::mismatches(planned, watcher, attempt));
+    if !had_a_reply {
+        return mismatches;
+    }
+
+    let arm = planned.arm.name();
+    if let Some(reason) = not_offered(planned, &attempt.exposure) {
+        mismatches.push(Mismatch {
+            cause: format!("in `{arm}`, {reason}"),
+            fix: format!(
+                "look for a setting or limit that hides it; `evalctl doctor --harness {}` shows what this agent passes on",
+                named.agent
+            ),
+            with_variant: None,
+        });
+    } else {
+        for (rule, percent) in watcher.cut_rules() {
+            mismatches.push(Mismatch {
+                cause: format!(
+                    "in `{arm}`, only {percent}% of the rule `{rule}` reached the model"
+                ),
+                fix: "shorten the rules, or raise the agent's limit on their size".into(),
+                with_variant: None,
+            });
+        }
+    }
+    mismatches
+}
+
+fn kind_in_words(kind: ExposureKind) -> &'static str {
+    match kind {
+        ExposureKind::Skill => "skill",
+        ExposureKind::Rule => "rule",
+        ExposureKind::Mcp => "MCP server",
+    }
+}
