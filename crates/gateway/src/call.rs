@@ -50,6 +50,8 @@ pub(super) struct Call {
     status: Option<u16>,
     meter: Meter,
     setback: Option<Setback>,
+    /// Its reply is no longer held back from the caller.
+    is_released: bool,
     /// What it has taken from the run's budget, and from the attempt's.
     charged: [Usage; 2],
 }
@@ -78,6 +80,7 @@ impl Call {
             outgoing,
             status: None,
             setback: None,
+            is_released: false,
             charged: [Usage::ZERO; 2],
         }
     }
@@ -113,9 +116,22 @@ impl Call {
         }
     }
 
-    /// Whether the model has begun to answer, after which the call cannot be sent again unseen.
+    /// Whether the model has begun to answer.
     pub fn has_output(&self) -> bool {
         self.meter.progress() > 0
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.meter.reading().finished && self.setback.is_none()
+    }
+
+    /// Ends the time in which the reply is held back, and says what has gone wrong in it.
+    pub fn release(&mut self) -> Option<Setback> {
+        self.is_released = true;
+        if self.has_output() && self.setback.is_none() {
+            self.throttle.succeeded();
+        }
+        self.setback.clone()
     }
 
     pub fn setback(&self) -> Option<&Setback> {
@@ -177,7 +193,7 @@ impl Call {
     fn follow_meter(&mut self, earlier_progress: u64) {
         if self.meter.progress() > earlier_progress {
             lock(&self.state.journal).heard(self.index);
-            if earlier_progress == 0 {
+            if earlier_progress == 0 && self.is_released {
                 self.throttle.succeeded();
             }
         }
@@ -194,7 +210,7 @@ impl Call {
             call.usage = usage;
             call.served_model.clone_from(&reading.model);
             call.served_effort.clone_from(&reading.effort);
-            if reading.finished && self.setback.is_none() {
+            if self.is_whole() {
                 call.end = CallEnd::Complete;
             }
         });
@@ -241,9 +257,8 @@ impl Call {
     /// A model that was let in on the promise of a stated cost may still come without one.
     fn halt_if_unpriced(&self) {
         let state = &self.state;
-        let is_whole = self.meter.reading().finished && self.setback.is_none();
         let caps_cost = state.ledger.caps_cost() || state.shared.ledger.caps_cost();
-        if is_whole && caps_cost && self.charged[0].usd.is_none() {
+        if self.is_whole() && caps_cost && self.charged[0].usd.is_none() {
             let model = self.model().or(self.meter.reading().model.as_deref());
             state.note_halt(&Halt::Unpriced {
                 model: model.unwrap_or("the model").to_owned(),

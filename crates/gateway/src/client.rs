@@ -22,6 +22,7 @@ use super::handle::Gateway;
 use super::headers::ask_uncompressed;
 use super::lock::lock;
 use super::phase::PhaseContext;
+use super::reply::Hold;
 use super::state::{SessionSpec, SessionState};
 use super::upstream::Access;
 use crate::model::{Keys, Provider, Providers, Question, Wire, question};
@@ -241,7 +242,9 @@ impl Client {
             path,
             presented,
         };
-        let sent = forward.call(head, body, outgoing, MAX_REPLY_TIME).await;
+        let sent = forward
+            .call(head, body, outgoing, Hold::UntilEnd(MAX_REPLY_TIME))
+            .await;
         if let Err(outage @ Halt::Outage { .. }) = &sent {
             *lock(&self.obstacle) = Some(outage.to_string());
         }

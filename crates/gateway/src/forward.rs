@@ -19,7 +19,7 @@ use super::network::Protocol;
 use super::pause::asked_pause;
 use super::phase::PhaseContext;
 use super::pool::Route;
-use super::reply;
+use super::reply::{self, Hold};
 use crate::model::{Fault, PathKind, ProviderError};
 
 /// A request that has been let in, and carries the real key.
@@ -46,12 +46,12 @@ enum Sent {
 }
 
 impl Forward<'_> {
-    /// Sends a model call. The setback is one that came before any output, and within `hold`.
+    /// Sends a model call. The setback is one that came before any of the reply was passed on.
     pub async fn send_call(
         &self,
         request: Request<Body>,
         mut call: Call,
-        hold: Duration,
+        hold: Hold,
     ) -> Result<(Response<Body>, Option<Setback>), Halt> {
         let (response, setback) = match self.send(request, Some(&mut call)).await {
             Sent::Success(response) => {
@@ -94,7 +94,9 @@ impl Forward<'_> {
                 // The body passes unread, so nothing can show that a skill was absent from it.
                 state.watcher.observe(None);
                 let call = Call::begin(state, self.grant, self.presented, Outgoing::default());
-                let (response, _) = self.send_call(request, call, Duration::ZERO).await?;
+                let (response, _) = self
+                    .send_call(request, call, Hold::UntilOutput(Duration::ZERO))
+                    .await?;
                 return Ok(response);
             }
             PathKind::Search => state.admit_call()?,

@@ -175,6 +175,11 @@ impl Journal {
         calls.any(|call| call.requested_model.as_deref() == model && call.end == CallEnd::Complete)
     }
 
+    /// Whether the provider has failed the main model since its last whole reply.
+    pub fn is_failing(&self) -> bool {
+        self.failing_since.is_some()
+    }
+
     /// Whether `model` is the one that does this turn's work.
     pub fn is_main_model(&self, model: Option<&str>) -> bool {
         self.traffic

@@ -16,8 +16,18 @@ use super::call::{Call, Setback};
 use super::headers::scrub_headers;
 use crate::model::{Fault, ProviderError, Redactor, StreamScrubber};
 
-/// The most that is held back of a reply that has shown no output.
+/// The most that is held back of a reply.
 const MAX_HELD_BYTES: usize = 1 << 20;
+
+/// How long the start of a reply is kept from the caller. Providers answer 200 before they know that
+/// they can serve a call, and one that fails while it is held can be sent again unseen.
+#[derive(Clone, Copy)]
+pub(super) enum Hold {
+    /// Until the model's first output, but no longer than this.
+    UntilOutput(Duration),
+    /// Until the reply is whole, but no longer than this.
+    UntilEnd(Duration),
+}
 
 /// Passes a reply on as it arrives, without any of `redactor`'s values.
 pub(super) fn scrubbed(response: Response<Incoming>, redactor: &Redactor) -> Response<Body> {
@@ -28,14 +38,13 @@ pub(super) fn scrubbed(response: Response<Incoming>, redactor: &Redactor) -> Res
     }
 }
 
-/// The same for the reply to `call`, which meters it. Providers answer 200 before they know that
-/// they can serve a call, so its start is held back for up to `hold`, until output or an error
-/// comes. Such an error is returned too.
+/// The same for the reply to `call`, which meters it. An error that comes during `hold` is returned
+/// too.
 pub(super) async fn metered(
     response: Response<Incoming>,
     redactor: &Redactor,
     mut call: Call,
-    hold: Duration,
+    hold: Hold,
 ) -> (Response<Body>, Option<Setback>) {
     let (mut head, mut reply) = match ScrubbedBody::of(response, redactor) {
         Ok(parts) => parts,
@@ -49,18 +58,15 @@ pub(super) async fn metered(
     head.headers.remove(CONTENT_LENGTH);
     reply.call = Some(call);
 
+    let (Hold::UntilOutput(longest) | Hold::UntilEnd(longest)) = hold;
     let mut held = Vec::new();
-    let mut setback = None;
     let holding = async {
-        while !reply.has_ended && reply.bytes_read < MAX_HELD_BYTES && setback.is_none() {
+        while reply.is_kept_by(hold) {
             held.extend(reply.next().await);
-            match &reply.call {
-                Some(call) if !call.has_output() => setback = call.setback().cloned(),
-                _ => break,
-            }
         }
     };
-    let _ = tokio::time::timeout(hold, holding).await;
+    let _ = tokio::time::timeout(longest, holding).await;
+    let setback = reply.call.as_mut().and_then(Call::release);
     (Response::from_parts(head, reply.into_body(held)), setback)
 }
 
@@ -100,6 +106,17 @@ impl ScrubbedBody {
             has_ended: false,
         };
         Ok((head, reply))
+    }
+
+    fn is_kept_by(&self, hold: Hold) -> bool {
+        let Some(call) = &self.call else {
+            return false;
+        };
+        let has_come = match hold {
+            Hold::UntilOutput(_) => call.has_output(),
+            Hold::UntilEnd(_) => call.is_whole(),
+        };
+        !has_come && call.setback().is_none() && !self.has_ended && self.bytes_read < MAX_HELD_BYTES
     }
 
     /// The frames that were `held` back, and then the rest as they come.

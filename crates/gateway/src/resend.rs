@@ -15,14 +15,14 @@ use super::forward::Forward;
 use super::halt::Halt;
 use super::lock::lock;
 use super::probe;
+use super::reply::Hold;
 use super::state::SessionState;
 use super::throttle::{Throttle, backoff};
 use crate::model::Fault;
 
-/// How long a reply is held back while it has no output, in case an error comes in its place.
-const HOLD: Duration = Duration::from_secs(2);
-/// The same, while the provider is known to be failing.
-const HOLD_IN_AN_OUTAGE: Duration = Duration::from_secs(20);
+const HOLD: Hold = Hold::UntilOutput(Duration::from_secs(2));
+/// A provider that has just failed may well do so again, and halfway through a reply.
+const HOLD_AFTER_A_FAULT: Hold = Hold::UntilEnd(Duration::from_secs(20));
 /// How long one call is sent again, however well the others fare.
 const MAX_WAIT: Duration = Duration::from_secs(480);
 /// A call that has broken this often is either part of an outage, or breaks the provider itself.
@@ -41,13 +41,13 @@ impl Forward<'_> {
         self.call(head, body, outgoing, HOLD).await
     }
 
-    /// A model call whose body is at hand. Its reply is held back for up to `hold`.
+    /// A model call whose body is at hand.
     pub async fn call(
         &self,
         head: Parts,
         body: Bytes,
         outgoing: Outgoing,
-        hold: Duration,
+        hold: Hold,
     ) -> Result<Response<Body>, Halt> {
         let state = &self.context.state;
         let throttle = self.grant.account.throttle(outgoing.model.as_deref());
@@ -60,10 +60,10 @@ impl Forward<'_> {
             wait_for_turn(state, &throttle).await;
             state.admit_call()?;
 
-            let hold = if throttle.is_failing() {
-                hold.max(HOLD_IN_AN_OUTAGE)
-            } else {
-                hold
+            let has_just_failed = throttle.is_failing() || lock(&state.journal).is_failing();
+            let hold = match hold {
+                Hold::UntilOutput(_) if has_just_failed => HOLD_AFTER_A_FAULT,
+                hold => hold,
             };
             let left = lock(&state.journal).now();
             let call = Call::begin(state, self.grant, self.presented, outgoing.clone());
@@ -87,7 +87,7 @@ impl Forward<'_> {
             if setback.fault == Fault::Broken {
                 breaks += 1;
                 if breaks < BREAKS_BEFORE_PROBE && !throttle.is_failing() {
-                    own_pause = setback.asked_pause.unwrap_or(HOLD).min(backoff(breaks));
+                    own_pause = backoff(breaks).min(setback.asked_pause.unwrap_or(Duration::MAX));
                 } else if probe::is_answered(self, &head, &outgoing).await {
                     throttle.succeeded();
                     serves_others = true;

@@ -6,7 +6,7 @@ use evalctl_gateway::{Halt, Phase};
 use evalctl_record::CallEnd;
 use serde_json::json;
 
-use super::rig::{self, CLOSING, MODEL, OPENING, Rig, is_probe, model_reply};
+use super::rig::{self, CLOSING, OPENING, Rig, is_probe, model_reply};
 use super::server::{Reply, Server, events, fed, reply};
 
 const AT_ONCE: [(&str, &str); 1] = [("retry-after", "0")];
@@ -150,9 +150,9 @@ async fn the_outage_of_a_side_model_stops_nothing_else() {
 }
 
 #[tokio::test]
-async fn the_time_that_an_agent_needs_to_get_past_a_cut_reply_is_not_its_own() {
+async fn an_agent_meets_only_the_first_of_several_cut_replies_and_loses_no_time() {
     let provider = Server::http(|_, before| match before {
-        0 => reply(200, &[], [OPENING, rig::OUTPUT].concat()),
+        0 | 1 => reply(200, &[], [OPENING, rig::OUTPUT].concat()),
         _ => model_reply(),
     })
     .await;
@@ -162,11 +162,8 @@ async fn the_time_that_an_agent_needs_to_get_past_a_cut_reply_is_not_its_own() {
     tokio::time::sleep(backoff).await;
     assert_eq!(rig.session.waited(), Duration::ZERO);
 
-    rig.ask(&json!({ "model": MODEL }))
-        .await
-        .text()
-        .await
-        .unwrap();
+    let seen = rig.begin_call().await.text().await.unwrap();
+    assert_eq!(seen, [OPENING, CLOSING].concat());
     rig.session.enter(Phase::Checks);
     assert!(rig.session.waited() >= backoff);
     let ends: Vec<_> = rig
@@ -176,5 +173,5 @@ async fn the_time_that_an_agent_needs_to_get_past_a_cut_reply_is_not_its_own() {
         .iter()
         .map(|it| it.end)
         .collect();
-    assert_eq!(ends, [CallEnd::Failed, CallEnd::Complete]);
+    assert_eq!(ends, [CallEnd::Failed, CallEnd::Failed, CallEnd::Complete]);
 }

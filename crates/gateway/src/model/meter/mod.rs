@@ -141,9 +141,9 @@ impl Meter {
         for part in &parts {
             self.read(part);
         }
-        // A reply that failed reaches nobody, however much of it was written.
-        let is_answer = self.progress > 0 || parts.iter().any(content::is_answer);
-        self.progress = u64::from(is_answer && self.reading.error.is_none());
+        if self.reading.error.is_none() && parts.iter().any(content::is_answer) {
+            self.progress += 1;
+        }
         self.reading.finished = true;
     }
 
