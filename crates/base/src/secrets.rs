@@ -43,8 +43,10 @@ pub fn cuts(text: &str) -> Vec<Range<usize>> {
         .match_indices('…')
         .map(|(at, mark)| at..at + mark.len())
         .collect();
-    // The two ends of a marker count by themselves, since a later cut may have taken the other.
-    for (at, _) in text.match_indices("[...") {
+    // The two ends of a marker count by themselves, since a later cut may have taken the other, or
+    // most of this one.
+    let starts = ["[...", "[..…", "[.…", "[…", "…"];
+    for (at, _) in starts.iter().flat_map(|start| text.match_indices(start)) {
         let before = text[..at].trim_end_matches(is_gap).trim_end_matches("\\n");
         cuts.push(before.trim_end_matches(is_gap).len()..at + 1);
     }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use evalctl_base::text::duration;
 use evalctl_gateway::Access;
 use evalctl_record::store::{RunWriter, StoredRun};
-use evalctl_record::{Cause, Record, RunState, Verdict, stats};
+use evalctl_record::{Cause, Outcome, Record, RunState, Usage, Verdict, stats};
 use indexmap::IndexSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -17,7 +17,7 @@ use super::prepare::PreparedArms;
 use super::sandboxes::Sandboxes;
 use super::{Event, INTERRUPTED, Runtime, dispatch, resume, reuse};
 use crate::harness::Harness;
-use crate::plan::Plan;
+use crate::plan::{Plan, PlannedAttempt};
 use crate::score::Judge;
 
 /// A run that has ended, in whatever way.
@@ -92,7 +92,7 @@ impl ActiveRun {
             .sum();
         if unmetered > 0 {
             run.warn(&format!(
-                "{unmetered} model replies reported no usage, so their cost is unknown and no budget could count them"
+                "{unmetered} model replies reported no usage, so their cost is unknown; budgets counted an estimate from their size"
             ));
         }
         Ok(run.conclude(record))
@@ -113,6 +113,11 @@ impl ActiveRun {
         sandboxes: &Arc<Sandboxes>,
         record: &mut Record,
     ) -> Result<()> {
+        if let Some(judge) = &self.judge {
+            self.stop_agents
+                .run_until_cancelled(Box::pin(judge.try_out()))
+                .await;
+        }
         let preparing = async {
             let (prepared, ()) =
                 tokio::join!(PreparedArms::of(self, sandboxes), sandboxes.warm_up());
@@ -180,6 +185,8 @@ impl ActiveRun {
         } else {
             RunState::Finished
         };
+        let probes = self.runtime.gateway().take_probe_usage();
+        record.probe_usage = Usage::total([record.probe_usage, probes]);
         record.tally();
         stats::conclude(&mut record);
         record.exit_code = signal_exit_code.unwrap_or(record.exit_code);
@@ -244,8 +251,26 @@ impl ActiveRun {
         Ok(Access::new(provider.clone(), credential))
     }
 
+    /// How an attempt ends that cannot work, if that is known before it starts.
+    pub(super) fn obstacle(&self, planned: PlannedAttempt) -> Option<(Outcome, Cause, String)> {
+        let harness = planned.harness();
+        let (outcome, cause, reason) = if let Some(reason) = self.rejected_key(harness) {
+            (Outcome::Error, Cause::KeyRejected, reason)
+        } else if let Some(reason) = self.runtime.outage(harness) {
+            (Outcome::Cancelled, Cause::Provider, reason)
+        } else {
+            let reason = self.judge.as_ref()?.obstacle(planned.eval())?;
+            (Outcome::Error, Cause::Check, reason)
+        };
+        Some((
+            outcome,
+            cause,
+            self.archive.clean_text(&reason, &Aliases::default()),
+        ))
+    }
+
     /// Why no attempt of `harness` can work, once a provider has rejected its key.
-    pub(super) fn rejected_key(&self, harness: &Harness) -> Option<String> {
+    fn rejected_key(&self, harness: &Harness) -> Option<String> {
         if self.plan.is_rehearsal() {
             return None;
         }
@@ -254,10 +279,7 @@ impl ActiveRun {
             .iter()
             .filter_map(|name| self.live_access(harness, name).ok());
         let halt = accesses.find_map(|access| self.runtime.gateway().rejection(&access))?;
-        Some(
-            self.archive
-                .clean_text(&halt.to_string(), &Aliases::default()),
-        )
+        Some(halt.to_string())
     }
 
     /// Why agents may not go on, if they may not.

@@ -189,26 +189,22 @@ impl Dispatcher<'_> {
     }
 
     fn fill_jobs(&mut self) {
-        let plan = &self.run.plan;
+        let run = self.run;
+        let plan = &run.plan;
         while self.tasks.len() < plan.jobs
             && let Some(slot) = self.schedule.next()
         {
-            let harness = PlannedAttempt::of(plan, slot).harness();
+            let obstacle_to = |slot| run.obstacle(PlannedAttempt::of(plan, slot));
             if let Some((cause, reason)) = self.stop_reason() {
                 self.schedule.put_back(slot);
                 self.schedule
                     .drop_waiting(|_| true, Outcome::Cancelled, cause, &reason);
-            } else if let Some(rejection) = self.run.rejected_key(harness) {
-                let uses_same_key = |other| {
-                    PlannedAttempt::of(plan, other).harness().providers() == harness.providers()
-                };
+            } else if let Some(obstacle) = obstacle_to(slot) {
+                let meets_it = |other| obstacle_to(other).as_ref() == Some(&obstacle);
+                let (outcome, cause, reason) = &obstacle;
                 self.schedule.put_back(slot);
-                self.schedule.drop_waiting(
-                    uses_same_key,
-                    Outcome::Error,
-                    Cause::KeyRejected,
-                    &rejection,
-                );
+                self.schedule
+                    .drop_waiting(meets_it, *outcome, *cause, reason);
             } else {
                 self.start(RunningTry {
                     slot,
@@ -271,14 +267,17 @@ impl Dispatcher<'_> {
 
     /// The try that follows one that has ended, if another could do better.
     fn next_try(&self, mut running: RunningTry, attempt: &Attempt) -> Option<RunningTry> {
-        // A try that showed its arm to be another than was named must stay in view.
-        if self.stop_reason().is_some() || !attempt.mismatches.is_empty() {
+        let cause = attempt.cause?;
+        let planned = PlannedAttempt::of(&self.run.plan, running.slot);
+        if self.stop_reason().is_some() || self.run.obstacle(planned).is_some() {
             return None;
         }
-        let retries = PlannedAttempt::of(&self.run.plan, running.slot)
-            .eval_plan
-            .retries;
-        match attempt.cause? {
+        // A try that showed its arm to be another than was named must stay in view.
+        if !attempt.mismatches.is_empty() {
+            return None;
+        }
+        let retries = planned.eval_plan.retries;
+        match cause {
             Cause::Host if running.free_retries < FREE_RETRIES => running.free_retries += 1,
             Cause::Sandbox | Cause::Agent | Cause::Provider if running.retries < retries => {
                 running.retries += 1;
