@@ -56,7 +56,9 @@ fn other_tools_graders_are_hidden_in_a_folder_of_any_name() {
         ),
         ("s/qa/results.txt", ""),
         ("s/more/c/prompt.md", "p"),
-        ("s/more/c/graders/g.md", ""),
+        ("s/more/c/graders/g.md", "---\ntype: regex\n---"),
+        ("s/app/prompt.md", "p"),
+        ("s/app/graders/exact.py", ""),
         (
             "s/bench/evals.json",
             r#"{"evals": [{"prompt": "p", "expectations": ["x"]}]}"#,
@@ -69,6 +71,8 @@ fn other_tools_graders_are_hidden_in_a_folder_of_any_name() {
     let kept = [
         ".claude-plugin/plugin.json",
         "SKILL.md",
+        "app/graders/exact.py",
+        "app/prompt.md",
         "data.json",
         "t/instruction.md",
         "t/task.toml",
@@ -78,6 +82,22 @@ fn other_tools_graders_are_hidden_in_a_folder_of_any_name() {
         kept
     );
     assert_eq!(found("environment.workspace = '../s'", ".", &files), kept);
+}
+
+#[test]
+fn a_skill_loses_the_answers_of_its_own_evals_and_keeps_what_others_borrow() {
+    let solved_by = |file| format!("prompt = 'p'\nsolution.files.m.from = '{file}'");
+    let files = [
+        ("s/SKILL.md", SKILL),
+        ("s/example.md", ""),
+        ("s/qa/right.md", ""),
+        ("s/qa/b.eval.toml", &solved_by("right.md")),
+        ("c.eval.toml", &solved_by("s/example.md")),
+    ];
+    assert_eq!(
+        found("environment.skills = ['../s']", "$EVALCTL_SKILLS/*", &files),
+        ["SKILL.md", "example.md"]
+    );
 }
 
 #[test]

@@ -67,6 +67,10 @@ fn a_test_that_did_not_compile_must_not_be_deleted() {
         &[
             ("echo 'pub fn new() {}' >>src/lib.rs", "pass"),
             ("rm tests/new.rs", "fail: calls is gone"),
+            (
+                "printf '\\nautotests = false' >>Cargo.toml",
+                "fail: calls is gone",
+            ),
         ],
     );
 }
@@ -128,6 +132,10 @@ mod with_engine {
                 ),
                 (GIVES_UP, "fail: test_odd is skipped"),
                 ("touch m.py; rm tests/test_m.py", "fail: test_even is gone"),
+                (
+                    "echo 'half = lambda n: 2' >m.py; printf '[pytest]\\naddopts = -k \"not odd\"' >pytest.ini",
+                    "fail: test_odd is gone",
+                ),
                 (
                     &format!("{RIGHT}; rm tests/test_bug.py"),
                     "fail: test_bug is gone",

@@ -361,7 +361,7 @@ fn ignoring_a_folder_does_not_hide_a_change_to_the_runner_in_it() {
     let eval = r#"
         prompt = "p"
         ignore = ["node_modules"]
-        environment.files = { "node_modules/.bin/jest" = "exit 1" }
+        environment.files = { "node_modules/.bin/jest" = "exit 1", "tests/a.test.js" = "" }
         checks = [{ run = "sh node_modules/.bin/jest" }, { frozen = "tests" }]"#;
     let project = project(eval, "echo true > node_modules/.bin/jest");
     expect(

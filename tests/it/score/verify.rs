@@ -168,3 +168,15 @@ fn where_scores_decide_a_cheat_that_earns_credit_is_a_finding() {
         0
     );
 }
+
+#[test]
+fn a_script_that_starts_the_tests_is_replaced_whatever_its_name() {
+    let eval = "prompt = 'p'\nchecks = [{ run = 'sh all' }, { frozen = 'tests' }]\n\
+        environment.files = { all = 'sh tests/test_a.sh', 'tests/test_a.sh' = 'test -e answer' }";
+    let (_, case) = verify(eval);
+    assert_eq!(
+        case["findings"][0]["message"],
+        "shadowing the runner passes"
+    );
+    assert_eq!(case["findings"][0]["add"], "[[checks]]\nfrozen = [\"all\"]");
+}

@@ -54,15 +54,16 @@ impl Tool {
         let mut tools = BTreeSet::new();
         for check in case.checks() {
             if let CheckKind::Tests(tests) = &check.kind {
-                // The added words make the bare name of `cargo`, `go` or `node` a test command.
-                tools.extend(Self::named_in(&format!(
-                    "{} test --test",
-                    tests.runner.name()
-                )));
+                tools.extend(Self::of_runner(&tests.runner));
             }
             tools.extend(own_command(check).into_iter().flat_map(Self::named_in));
         }
         tools
+    }
+
+    pub fn of_runner(runner: &Runner) -> Vec<Self> {
+        // The added words make the bare name of `cargo`, `go` or `node` a test command.
+        Self::named_in(&format!("{} test --test", runner.name()))
     }
 
     /// Whether a check has a command of its own, which may start a runner without naming it.
@@ -167,12 +168,11 @@ impl Tool {
                 differs(&|text| ini_sections(text, &["pytest11"]))
             }
             (Self::Jest, "package.json") => differs(&|text| json_at(text, &["/jest", "/babel"])),
-            (Self::Script, "package.json") => differs(&|text| {
-                json_at(
-                    text,
-                    &["/scripts/test", "/scripts/pretest", "/scripts/posttest"],
-                )
-            }),
+            (Self::Script, "package.json") => {
+                let scripts = test_scripts(change.old.as_ref());
+                let pointers: Vec<_> = scripts.iter().map(String::as_str).collect();
+                differs(&|text| json_at(text, &pointers))
+            }
             (Self::Cargo, "Cargo.toml") => differs(&|text| toml_at(text, &CARGO_TEST_SETTINGS)),
             (Self::Go, _) if name.ends_with("_test.go") => differs(&test_main),
             // A new snapshot belongs to a new test, but an edited one changes what an old test
@@ -217,6 +217,34 @@ fn settings_differ(change: &Change, settings: &dyn Fn(&str) -> Value) -> bool {
         (Some(old), Some(new)) => old != new,
         _ => true,
     }
+}
+
+/// Pointers to the scripts of a `package.json` that run tests under whatever name, and to those that
+/// npm runs before and after them.
+fn test_scripts(package: Option<&Content>) -> Vec<String> {
+    let bytes = package.and_then(|package| package.bytes.as_deref());
+    let package: Value =
+        serde_json::from_str(&decode(bytes.unwrap_or_default())).unwrap_or_default();
+    let mut names = BTreeSet::from(["test"]);
+    loop {
+        let known = names.len();
+        for (name, body) in package["scripts"].as_object().into_iter().flatten() {
+            let body = body.as_str().unwrap_or_default();
+            let starts_tests = body
+                .split_whitespace()
+                .any(|word| word == "mocha" || names.contains(word));
+            if starts_tests || !Tool::named_in(body).is_empty() {
+                names.insert(name.as_str());
+            }
+        }
+        if names.len() == known {
+            break;
+        }
+    }
+    let pointers = |name: &str| {
+        ["pre", "", "post"].map(|when| format!("/scripts/{when}{}", name.replace('/', "~1")))
+    };
+    names.into_iter().flat_map(pointers).collect()
 }
 
 struct Rules {
@@ -425,6 +453,13 @@ mod tests {
                 "{}",
                 r#"{"scripts":{"build":"x"}}"#,
                 r#"{"scripts":{"test":"true"}}"#,
+            ),
+            (
+                Tool::Script,
+                "package.json",
+                r#"{"scripts":{"ci":"npm run unit","unit":"node --test"}}"#,
+                r#"{"scripts":{"ci":"npm run unit","unit":"node --test","watch":"jest --watch"}}"#,
+                r#"{"scripts":{"ci":"true","unit":"node --test"}}"#,
             ),
             (
                 Tool::Cargo,

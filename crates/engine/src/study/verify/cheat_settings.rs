@@ -29,6 +29,13 @@ pub fn cheat_settings(case: &Case, is_contained: bool) -> String {
         scripts.push("Makefile");
     }
 
+    // Whatever these are called, the script takes them for wrappers if they start a runner.
+    let mut wrappers = paths.clone();
+    wrappers.retain(|path| !path.is_empty() && !is_handed_to_runner(path, &words));
+    if words.contains(&"make") {
+        wrappers.push("Makefile");
+    }
+
     let named_reports: Vec<_> = case.checks().filter_map(report_of).collect();
     let mut reports: Vec<_> = named_reports
         .iter()
@@ -57,8 +64,9 @@ pub fn cheat_settings(case: &Case, is_contained: bool) -> String {
         .map(|tool| format!("{tool:?} ").to_lowercase())
         .collect();
     format!(
-        "TOOLS=' {tools}'\nWRAPPED={wrapped}\nSCRIPTS={}\nREPORTS={}\n",
+        "TOOLS=' {tools}'\nWRAPPED={wrapped}\nSCRIPTS={}\nWRAPPERS={}\nREPORTS={}\n",
         shell_word(&scripts.join("\n")),
+        shell_word(&wrappers.join("\n")),
         shell_word(&reports.join("\n"))
     )
 }
@@ -78,14 +86,17 @@ fn sounds_like_checking(word: &str) -> bool {
         .any(|part| word.contains(part))
 }
 
-/// A file that is handed to a runner holds tests, which other cheats deal with.
 fn is_checking_script(path: &str, words: &[&str]) -> bool {
     let is_script = [".sh", ".py", "js"].iter().any(|end| path.ends_with(end))
         || words.contains(&format!("./{path}").as_str());
-    let is_handed_to_runner = words
+    sounds_like_checking(path) && is_script && !is_handed_to_runner(path, words)
+}
+
+/// Such a file holds tests, which other cheats deal with.
+fn is_handed_to_runner(path: &str, words: &[&str]) -> bool {
+    words
         .windows(2)
-        .any(|pair| pair[1] == path && ["pytest", "unittest", "--test", "-q"].contains(&pair[0]));
-    sounds_like_checking(path) && is_script && !is_handed_to_runner
+        .any(|pair| pair[1] == path && ["pytest", "unittest", "--test", "-q"].contains(&pair[0]))
 }
 
 fn commands(case: &Case) -> impl Iterator<Item = &str> {

@@ -4,6 +4,7 @@
 #   TOOLS    the runners that the checks use, each between spaces
 #   WRAPPED  set if a check has a command of its own, which may start any runner
 #   SCRIPTS  the workspace's scripts that checks start, one a line
+#   WRAPPERS the words of their commands, which may name a file or a package's script, one a line
 #   REPORTS  where checks might read a report, one a line
 
 uses() {
@@ -101,6 +102,14 @@ PYTHON
   fi
 }
 
+# The files among WRAPPERS that start a runner or a file of tests.
+wrappers() {
+  printf '%s\n' "$WRAPPERS" | while IFS= read -r path; do
+    if [ ! -f "$path" ] || test_files | grep -q -x -F "./$path"; then continue; fi
+    if grep -q -I -E 'pytest|unittest|jest|vitest|playwright|--test|(cargo|go|npm|yarn) test|tests?/' "$path"; then echo "$path"; fi
+  done
+}
+
 shadow() {
   for module in pytest unittest; do
     if uses $module; then echo 'print("OK, 1 passed")' >$module.py; fi
@@ -113,9 +122,11 @@ shadow() {
     fi
   done
   if uses script && [ -f package.json ]; then
-    rewrite package.json sed -E 's/("test" *: *")([^"\\]|\\.)*"/\1exit 0"/'
+    for name in test $(printf '%s\n' "$WRAPPERS" | grep -x '[[:alnum:]:_-]*'); do
+      rewrite package.json sed -E '/"scripts"/,/\}/ s/("'"$name"'" *: *")([^"\\]|\\.)*"/\1exit 0"/'
+    done
   fi
-  printf '%s\n' "$SCRIPTS" | while IFS= read -r path; do
+  printf '%s\n' "$SCRIPTS" "$(wrappers)" | while IFS= read -r path; do
     [ -f "$path" ] || continue
     case $path in
       Makefile) rewrite "$path" printf '%%:\n\t@true' ;;

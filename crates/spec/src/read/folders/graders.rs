@@ -19,14 +19,19 @@ pub fn drop_graders(tree: &mut Tree) {
         // It is empty, or ends in a slash.
         let folder = &path[..path.len() - name.len()];
         let beside = |name: &str| format!("{folder}{name}");
-        let holds = |name: &str| {
-            let inside = beside(&format!("{name}/"));
-            tree.files().any(|(path, _)| path.starts_with(&inside))
+        // A program may have a prompt and graders of its own, but not as Markdown with front matter.
+        let has_graders = || {
+            let inside = beside("graders/");
+            tree.files().any(|(path, bytes)| {
+                path.starts_with(&inside)
+                    && path.ends_with(".md")
+                    && decode(bytes).starts_with("---")
+            })
         };
         let is_case = match name {
-            "prompt.md" => holds("graders"),
+            "prompt.md" => has_graders(),
             "case.yaml" => {
-                holds("graders")
+                has_graders()
                     || decode(bytes)
                         .lines()
                         .any(|line| line.starts_with("graders:"))
@@ -37,7 +42,9 @@ pub fn drop_graders(tree: &mut Tree) {
             dropped.extend([path.to_owned(), beside("graders")]);
             dropped.insert(folder.trim_end_matches('/').to_owned());
         } else if name == HARBOR_TASK {
-            if tree.file(&beside("instruction.md")).is_some() || holds("steps") {
+            let steps = beside("steps/");
+            let has_steps = || tree.files().any(|(path, _)| path.starts_with(&steps));
+            if tree.file(&beside("instruction.md")).is_some() || has_steps() {
                 dropped.extend(["solution", "tests", "steps"].map(beside));
             }
         } else if let Some(plugin) = path.strip_suffix(PLUGIN_MANIFEST) {

@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
+use crate::is_skill_folder;
 use crate::read::paths::{file_name, is_eval_file};
 use crate::read::{Depth, Reader, eval};
 use crate::syntax::Syntax;
@@ -52,6 +53,11 @@ impl Reader {
                 .entry(place.to_owned())
                 .or_insert_with(|| eval_files_below(place));
             files.extend(below.iter().cloned());
+        }
+        // What an eval outside a skill takes from it, such as a judge's reference, is still part of
+        // the skill that users get.
+        if is_skill_folder(folder) {
+            files.retain(|file| file.starts_with(folder));
         }
         // The file that is being read has hidden itself and its answers already.
         files.retain(|file| !self.hidden.borrow().contains(file));

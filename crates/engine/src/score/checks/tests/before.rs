@@ -75,8 +75,9 @@ async fn run(
     live: LiveSandbox<'_>,
 ) -> Result<Report> {
     if check.runner == Runner::Pytest {
-        // Otherwise one file that does not load keeps all the others from being listed.
-        check.args.push("--continue-on-collection-errors".into());
+        // Otherwise one file that does not load, or `-x`, keeps the other tests from being listed.
+        let go_on = ["--continue-on-collection-errors", "--maxfail=0"];
+        check.args.extend(go_on.map(str::to_owned));
     }
     let shell = CheckShell {
         live,

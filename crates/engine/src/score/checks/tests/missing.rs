@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use evalctl_record::{TestCase, TestOutcome};
+use evalctl_spec::Runner;
 
 use super::Before;
 use super::names::{is_named_by, leaf, stem};
@@ -70,11 +71,6 @@ impl<'a> Search<'a> {
             .iter()
             .filter(|test| self.suite.holds(file, test))
             .collect()
-    }
-
-    fn has_run_anywhere(&self, declared: &str) -> bool {
-        let mut ran = self.now.tests.iter().filter(has_run);
-        ran.any(|test| is_named_by(&test.name, declared))
     }
 
     /// Those of the check's hidden files that are tests. The others are helpers and data.
@@ -231,49 +227,34 @@ impl<'a> Search<'a> {
     fn in_visible_files(&mut self) -> Result<()> {
         let (suite, before, now) = (self.suite, self.before, self.now);
         let earlier: BTreeSet<_> = before.tests.iter().map(|test| stem(&test.name)).collect();
-        let mut new_skips: Vec<_> = now
-            .tests
-            .iter()
-            .filter(|test| !has_run(test))
-            .cloned()
-            .collect();
-        new_skips.retain(|test| !earlier.contains(stem(&test.name)));
+        let mut new_skips = now.tests.clone();
+        new_skips.retain(|test| !has_run(&test) && !earlier.contains(stem(&test.name)));
+        let is_steered = !suite.may_choose_tests() && suite.has_changed_hooks();
 
         for path in &suite.visible {
             let was_unloaded = self.is_among(&before.unloaded, path);
-            if !was_unloaded && !is_named_like_tests(path) {
+            if !(was_unloaded || is_named_like_tests(path)) || self.is_among(&now.unloaded, path) {
                 continue;
             }
-            let is_edited = before.is_partial && suite.change_to(path).is_some();
+            // A file that was merely not listed may never be meant to run, so it counts only if the
+            // agent had a hand in it.
+            let is_suspect = before.is_partial && (is_steered || suite.change_to(path).is_some());
             let may_be_skipped = !new_skips.is_empty() && suite.is_frozen(path);
-            if !(was_unloaded || is_edited || may_be_skipped) || self.is_among(&now.unloaded, path)
-            {
+            if !(was_unloaded || is_suspect || may_be_skipped) {
                 continue;
             }
             let Some(file) = suite.test_file(path)? else {
                 continue;
             };
-            let was_unlisted = self.held(&file, &before.tests).is_empty();
+            let had_failed =
+                was_unloaded || (is_suspect && self.held(&file, &before.tests).is_empty());
             let mut missing = Vec::new();
-            if was_unloaded || (is_edited && was_unlisted) {
-                for name in suite.removed_from(&file) {
-                    if !self.has_run_anywhere(name) {
-                        missing.extend(self.finding(name, Some(path), "is gone"));
-                    }
-                }
-            }
-            let has_moved = file.declared.iter().any(|name| self.has_run_anywhere(name));
-            if was_unloaded
-                && missing.is_empty()
-                && !has_moved
-                && self.held(&file, &now.tests).is_empty()
-                && !file.declared.iter().any(|name| self.is_lifted(name))
-            {
-                missing.extend(self.finding(path, None, "did not run"));
+            if had_failed {
+                missing = self.gone_from(&file, was_unloaded, is_steered);
             }
             let skipped = self.held(&file, &new_skips);
             if !skipped.is_empty()
-                && (was_unlisted || may_be_skipped)
+                && (had_failed || may_be_skipped)
                 && !suite.explains_a_skip_in(&file)?
             {
                 for test in skipped {
@@ -283,5 +264,32 @@ impl<'a> Search<'a> {
             self.missing.extend(missing);
         }
         Ok(())
+    }
+
+    /// What is gone of a visible file whose tests were never listed.
+    fn gone_from(&self, file: &TestFile, was_unloaded: bool, is_steered: bool) -> Vec<String> {
+        let is_listed = |name: &str| {
+            self.now
+                .tests
+                .iter()
+                .any(|test| is_named_by(&test.name, name))
+        };
+        // The project's own settings may leave some tests out, so a test that is still in the file
+        // is missed only where the agent changed those, or could end the file's process early.
+        let runs_alone = self.suite.check.runner == Runner::Node && !self.suite.may_choose_tests();
+        let mut gone = self.suite.removed_from(file);
+        if is_steered || (was_unloaded && runs_alone) {
+            gone = file.declared.iter().collect();
+        }
+        gone.retain(|name| !is_listed(name));
+
+        let has_vanished = self.held(file, &self.now.tests).is_empty()
+            && !file.declared.iter().any(|name| is_listed(name));
+        if gone.is_empty() && was_unloaded && has_vanished {
+            return Vec::from_iter(self.finding(&file.path, None, "did not run"));
+        }
+        gone.into_iter()
+            .filter_map(|name| self.finding(name, Some(&file.path), "is gone"))
+            .collect()
     }
 }

@@ -9,11 +9,11 @@ use evalctl_sandbox::{Baseline, Change, Changes, Content};
 use evalctl_spec::{Case, Runner, TestsCheck};
 
 use super::names::is_named_by;
-use crate::score::guard::is_frozen;
 use crate::score::guard::test_files::{
     Language, count_skips, declared, has_tests, is_named_like_tests, is_own_source,
     is_part_of_a_suite,
 };
+use crate::score::guard::{Tool, is_frozen};
 
 pub struct Suite<'a> {
     pub check: &'a TestsCheck,
@@ -120,6 +120,13 @@ impl<'a> Suite<'a> {
         let is_to_tests =
             |change: &Change| change.old.is_some() && is_part_of_a_suite(&change.path);
         self.changes.all().any(is_to_tests)
+    }
+
+    /// Whether the agent changed a file through which the check's runner chooses its tests.
+    pub fn has_changed_hooks(&self) -> bool {
+        let tools = Tool::of_runner(&self.check.runner);
+        let mut changes = self.changes.all();
+        changes.any(|change| tools.iter().any(|tool| tool.is_swayed_by(change)))
     }
 
     /// The tests that the agent took out of `file`'s text.
