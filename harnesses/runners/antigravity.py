@@ -80,14 +80,26 @@ class Reporter:
         is_over = failed or step.status == types.StepStatus.DONE
         if is_over:
             self.finished.add(step.id)
-            if step.thinking:
+            if step.thinking and not step.parent_trajectory_id:
                 emit("thinking", text=step.thinking)
         for call in step.tool_calls:
             self.report_call(step, call, is_over, failed)
-        if failed and not step.tool_calls:
-            emit("error", text=step.error or step.content)
-        elif is_over and step.type == types.StepType.TEXT_RESPONSE and step.depth == 0:
-            emit("message", text=step.content)
+        if is_over and not step.tool_calls:
+            self.report_words(step, failed)
+
+    def report_words(self, step: Any, failed: bool) -> None:
+        by_model = step.source == types.StepSource.MODEL
+        if by_model and step.target == types.StepTarget.ENVIRONMENT:
+            # The SDK gives only a summary of some calls, such as typing into a running command.
+            emit("tool_call", id=step.id)
+            emit("tool_result", id=step.id, output=step.error, is_error=failed)
+        elif failed:
+            text = step.error or step.content
+            emit("error", text=text)
+            if text.startswith("The maximum token limit was reached") and not step.parent_trajectory_id:
+                emit("continue")
+        elif by_model and step.type == types.StepType.TEXT_RESPONSE:
+            emit("subagent" if step.parent_trajectory_id else "message", text=step.content)
 
     def report_call(self, step: Any, call: Any, is_over: bool, failed: bool) -> None:
         arguments = dict(call.args)
@@ -95,7 +107,8 @@ class Reporter:
         name = str(getattr(call.name, "value", call.name))
         mcp = {"server": call.server_name, "tool": name} if call.server_name else None
         command = arguments.get("command_line") if name == "run_command" else None
-        emit("tool_call", id=call.id, name=name, input=arguments, command=command, mcp=mcp)
+        partial = not arguments and not mcp
+        emit("tool_call", id=call.id, name=name, input=arguments, command=command, mcp=mcp, partial=partial)
         if is_over and mcp and not failed:
             self.pair(call.server_name, name, id=call.id)
         elif is_over:

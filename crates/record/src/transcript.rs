@@ -23,6 +23,8 @@ pub enum EventKind {
     Prompt { text: String },
     /// What the agent said.
     Message { text: String },
+    /// What a subagent said. It is never the final message.
+    Subagent { text: String },
     /// Reasoning that the agent showed.
     Thinking { text: String },
     /// The agent called a tool.
@@ -35,6 +37,8 @@ pub enum EventKind {
     Raw { text: String },
     /// Stands for the events left out of a turn that passed the size limit.
     Cut { events: u64 },
+    /// Calls or messages may be missing here, for this reason.
+    Gap { text: String },
 }
 
 /// A call of a tool.
@@ -109,6 +113,7 @@ impl Event {
     pub fn gap(&self) -> Option<&str> {
         match &self.kind {
             EventKind::Cut { .. } => Some("the transcript was cut"),
+            EventKind::Gap { text } => Some(text),
             _ => None,
         }
     }

@@ -251,6 +251,8 @@ impl AttemptWriter<'_> {
                 );
             }
             EventKind::Message { text } => write("agent", Tone::Accent, text, LONG_EXCERPT),
+            EventKind::Subagent { text } => write("subagent", Tone::Faint, text, MEDIUM_EXCERPT),
+            EventKind::Gap { text } => write("not shown", Tone::Unsure, text, MEDIUM_EXCERPT),
             EventKind::Thinking { text } => write("thinking", Tone::Faint, text, SHORT_EXCERPT),
             EventKind::ToolCall(call) => {
                 let input = match &call.command {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use evalctl_base::tree::Tree;
 use serde::Serialize;
 
+use super::read::mcp::NamedPath;
 use super::{Location, hash};
 
 /// The name of an eval's own environment.
@@ -15,6 +16,9 @@ pub const CONTROL: &str = "control";
 /// Stands, in the settings of an MCP server or a command harness, for the folder that holds its own
 /// files.
 pub const FILES_DIR: &str = "${EVALCTL_FILES}";
+
+/// Stands for the workspace in the settings of an MCP server: [`McpServer::WORKSPACE_VARIABLE`].
+pub(crate) const WORKSPACE_DIR: &str = "${EVALCTL_WORKSPACE}";
 
 /// A whole environment. A variant's lists start with the control's items, in the same order.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -189,7 +193,7 @@ impl Skill {
 pub struct McpServer {
     /// Letters, digits, `-` and `_`. Unique in its environment.
     pub name: String,
-    /// May hold [`FILES_DIR`], and `${NAME}` for a secret of the environment; see
+    /// May hold [`FILES_DIR`], the workspace, and `${NAME}` for a secret of the environment; see
     /// [`McpServer::resolved`].
     pub transport: McpTransport,
     /// The server's own files from the project. They go in a folder outside the workspace.
@@ -197,6 +201,9 @@ pub struct McpServer {
     pub files: Tree,
     /// How long the server may take to start.
     pub startup_timeout: Option<Duration>,
+    /// The paths of the project that `transport` names, until the workspace is known.
+    #[serde(skip)]
+    pub(crate) paths: Vec<NamedPath>,
     #[serde(skip)]
     pub at: Location,
 }
@@ -219,6 +226,9 @@ pub enum McpTransport {
 }
 
 impl McpServer {
+    /// The variable of [`McpServer::resolved`] that gives the workspace's path.
+    pub const WORKSPACE_VARIABLE: &str = "EVALCTL_WORKSPACE";
+
     /// A server with no files of its own.
     pub(crate) fn new(name: String, transport: McpTransport, at: Location) -> Self {
         Self {
@@ -226,6 +236,7 @@ impl McpServer {
             transport,
             files: Tree::new(),
             startup_timeout: None,
+            paths: Vec::new(),
             at,
         }
     }

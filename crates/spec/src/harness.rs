@@ -10,6 +10,9 @@ use crate::{Location, hash};
 pub(crate) const VERSION_RULE: &str =
     "a version starts with a digit, and holds only letters, digits, `.`, `+` and `-`";
 
+/// Ends the name of a harness that has web search.
+const WITH_SEARCH: &str = "+web_search";
+
 /// An agent with a model, as a user names it. Whether the agent exists is for the catalog to say.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct HarnessChoice {
@@ -31,7 +34,7 @@ pub(crate) fn is_version(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_digit()) && text.chars().all(is_allowed)
 }
 
-/// Reads `agent@version:model@effort`, where all but the agent may be left out. The model may hold
+/// Reads `agent@version:model@effort+web_search`, where all but the agent may be left out. The model may hold
 /// colons, slashes, and an `@` that is followed by more than letters, as dated model names are.
 impl FromStr for HarnessChoice {
     type Err = String;
@@ -40,6 +43,10 @@ impl FromStr for HarnessChoice {
         let text = text.trim();
         let mut choice = Self::default();
         let mut agent = text;
+        if let Some(before) = agent.strip_suffix(WITH_SEARCH) {
+            choice.web_search = true;
+            agent = before;
+        }
         if let Some((before, effort)) = agent.rsplit_once('@')
             && !effort.is_empty()
             && effort.chars().all(|c| c.is_ascii_lowercase())
@@ -70,7 +77,7 @@ impl FromStr for HarnessChoice {
     }
 }
 
-/// The harness's name in plans and records: `agent@version:model@effort`.
+/// The harness's name in plans and records: `agent@version:model@effort+web_search`.
 impl fmt::Display for HarnessChoice {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(&self.agent)?;
@@ -82,6 +89,9 @@ impl fmt::Display for HarnessChoice {
         }
         if let Some(effort) = &self.effort {
             write!(formatter, "@{effort}")?;
+        }
+        if self.web_search {
+            formatter.write_str(WITH_SEARCH)?;
         }
         Ok(())
     }

@@ -35,6 +35,29 @@ fn one_session_gets_the_servers_the_model_and_every_turn() {
 }
 
 #[test]
+fn messages_stay_apart_and_a_call_keeps_the_output_that_came_before_its_end() {
+    let eval = "prompt = 'ponder'\nchecks = [{ reply = { equals = 'One file.' } }]";
+    let ran = stand_in("python3 agent.py", eval).expect("pass");
+    assert_eq!(ran.fields("tool_result", "output"), ["a.txt"]);
+}
+
+#[test]
+fn a_model_option_needs_no_category() {
+    let eval = "prompt = 'one'\nchecks = [{ reply = 'large' }]";
+    stand_in("python3 agent.py uncategorised", eval).expect("pass");
+}
+
+#[test]
+fn another_version_of_the_protocol_is_an_error() {
+    stand_in(
+        "python3 agent.py newer",
+        "prompt = 'Go'\nchecks = [{ run = 'true' }]",
+    )
+    .expect("error")
+    .because("version 2");
+}
+
+#[test]
 fn a_turn_that_goes_wrong_keeps_what_was_said() {
     for (prompt, stop, reason) in [
         ("crash", "failed", "exited with 9"),

@@ -5,9 +5,13 @@ mod commands;
 mod cursor;
 mod examples;
 mod mcp;
+mod mcp_paths;
+mod naming;
 mod own_files;
 pub mod provider;
 mod real_agents;
+mod settings;
+mod transcripts;
 mod versions;
 
 use serde_json::Value;

@@ -71,9 +71,9 @@ fn every_key_reads_the_same_in_toml_and_yaml() {
         assert_eq!(scoring, [(Some(2.5), true), (None, false)]);
 
         for (variant, name, web_search) in [
-            ("terse", "claude-code:big@high", true),
+            ("terse", "claude-code:big@high+web_search", true),
             ("whole", "codex:small", false),
-            ("older", "claude-code@2.10:big@low", true),
+            ("older", "claude-code@2.10:big@low+web_search", true),
             ("smaller", "claude-code:small@high", false),
         ] {
             let harness = harness_of(eval, variant);

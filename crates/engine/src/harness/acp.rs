@@ -172,6 +172,14 @@ impl AcpAgent {
             "clientInfo": client,
         });
         let agent = self.call("initialize", hello, filter, collector).await?;
+        // In a later version, the answer to a prompt no longer means that the work is done.
+        if let Some(version) = agent["protocolVersion"].as_u64()
+            && version != u64::from(PROTOCOL_VERSION)
+        {
+            return Err(Failure::Refused(format!(
+                "it speaks version {version} of the protocol, and evalctl version {PROTOCOL_VERSION}"
+            )));
+        }
         let supported = &agent["agentCapabilities"]["mcpCapabilities"];
         for server in items(&self.session_params["mcpServers"]) {
             // A server without a `type` speaks over stdio, which every agent must support.
@@ -249,7 +257,13 @@ fn option_to_set<'a>(
     category: &str,
     values: &'a [String],
 ) -> Option<(Value, &'a String)> {
-    let option = items(options).find(|option| option["category"] == category)?;
+    // A category is optional, so an option without one is known by its id.
+    let is_named = |option: &&Value| {
+        option["category"].is_null() && wanted_ids(category).iter().any(|id| option["id"] == *id)
+    };
+    let option = items(options)
+        .find(|option| option["category"] == category)
+        .or_else(|| items(options).find(is_named))?;
     if values
         .iter()
         .any(|value| option["currentValue"] == value.as_str())
@@ -262,6 +276,13 @@ fn option_to_set<'a>(
         .find(|value| offered.contains(&json!(value).to_string()))
         .or(values.last())?;
     Some((option["id"].clone(), value))
+}
+
+fn wanted_ids(category: &str) -> &'static [&'static str] {
+    match category {
+        "model" => &["model"],
+        _ => &["thought_level", "effort", "reasoning_effort"],
+    }
 }
 
 fn grant(options: &Value) -> Value {

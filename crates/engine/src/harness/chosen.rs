@@ -9,11 +9,13 @@ use evalctl_gateway::Marker;
 use evalctl_gateway::model::scripted::{Script, Step};
 use evalctl_gateway::model::{Provider, Providers};
 use evalctl_record::HarnessId;
-use evalctl_spec::{Case, Environment, HarnessChoice, Location, Problem, Problems};
+use evalctl_spec::{
+    Case, Check, CheckKind, Environment, HarnessChoice, Location, Problem, Problems,
+};
 
 use super::agent::{Agent, Kind};
 use super::file::Transport;
-use super::{solution, version};
+use super::{home, model, solution, version};
 
 #[derive(Clone)]
 pub struct Harness {
@@ -31,12 +33,13 @@ impl Harness {
         choice: &HarnessChoice,
         known: &Providers,
     ) -> Result<Harness, Problem> {
-        check_settings(&agent, choice)?;
+        model::check_settings(&agent, choice)?;
+        let pinned = agent.version().map(str::to_owned);
         if let Some(chosen) = &choice.version {
             version::check(&agent, chosen, choice)?;
             agent = Arc::new(agent.in_version(chosen));
         }
-        let (name, model) = provider_and_model(&agent, choice, known)?;
+        let (name, model) = model::provider_and_model(&agent, choice, known)?;
         let (provider_names, at) = match &agent.command {
             Some(command) => (command.providers.clone(), &command.at),
             None => (Vec::from_iter(name), &choice.at),
@@ -47,20 +50,28 @@ impl Harness {
                     .hint(error.hint.unwrap_or_default())
             })
         };
-        let providers = provider_names
+        let mut providers: Vec<_> = provider_names
             .iter()
             .map(look_up)
             .collect::<Result<_, _>>()?;
-        Ok(Harness {
+        for provider in &mut providers {
+            provider.wire = model::shared_wire(&agent, provider).or(provider.wire);
+        }
+        let harness = Harness {
             agent,
             choice: choice.clone(),
             model,
             providers,
             provider_names,
-        })
+        };
+        // What the file says of its own version may not hold for another. The traffic will tell.
+        if harness.agent.version() == pinned.as_deref() {
+            model::check_sent_as_named(&harness)?;
+        }
+        Ok(harness)
     }
 
-    /// As plans and records name it: `agent@version:model@effort`.
+    /// As plans and records name it: `agent@version:model@effort+web_search`.
     pub fn id(&self) -> HarnessId {
         HarnessId::from(self.choice.to_string().as_str())
     }
@@ -109,7 +120,11 @@ impl Harness {
 
     /// Changes with anything about the harness that can change an outcome.
     pub fn hash(&self) -> String {
-        let settings = format!("{} {}", self.id(), self.web_search());
+        let without_search = HarnessChoice {
+            web_search: false,
+            ..self.choice.clone()
+        };
+        let settings = format!("{without_search} {}", self.web_search());
         PartsHasher::default()
             .with(&self.agent.hash)
             .with(settings)
@@ -153,6 +168,7 @@ impl Harness {
                 );
             }
         }
+        problems.extend(home::clashes(self, environment));
         if problems.is_empty() {
             Ok(())
         } else {
@@ -191,12 +207,17 @@ impl Harness {
         skills.chain(rules).chain(servers).collect()
     }
 
-    /// What the scripted model does in a rehearsal: it loads each skill, and applies each turn's
-    /// solution.
+    /// What the scripted model does in a rehearsal: it loads each skill but those that the case
+    /// forbids, and applies each turn's solution.
     pub fn rehearsal(&self, case: &Case, environment: &Environment) -> Script {
         let mut script = Script::new(Vec::from_iter(self.agent.dialect()));
         for skill in &environment.skills {
-            script = script.skill(&skill.name);
+            let forbids = |check: &Check| {
+                check.not && matches!(&check.kind, CheckKind::Skill(name) if *name == skill.name)
+            };
+            if !case.checks().any(forbids) {
+                script = script.skill(&skill.name);
+            }
         }
         // Every turn looks the same, since a turn may open a new conversation: what differs is
         // staged in the sandbox.
@@ -210,90 +231,4 @@ impl Harness {
         }
         script
     }
-}
-
-fn check_settings(agent: &Agent, choice: &HarnessChoice) -> Result<(), Problem> {
-    let name = agent.name();
-    let efforts = &agent.file.model.efforts;
-    if matches!(agent.kind(), Kind::None | Kind::Solution) && choice.model.is_some() {
-        return Err(choice
-            .at
-            .problem(format!("`{name}` takes no model"))
-            .hint(format!("write just `{name}`")));
-    }
-    match &choice.effort {
-        Some(_) if !agent.abilities().effort => Err(choice
-            .at
-            .problem(format!("`{name}` has no effort setting"))
-            .hint("leave the effort out")),
-        Some(effort) if !efforts.is_empty() && !efforts.contains(effort) => {
-            let hint = format!("use one of {}", efforts.join(", "));
-            Err(choice
-                .at
-                .problem(format!("`{name}` has no effort `{effort}`"))
-                .hint(hint))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// The name of the provider to call, and the model as that provider names it.
-fn provider_and_model(
-    agent: &Agent,
-    choice: &HarnessChoice,
-    known: &Providers,
-) -> Result<(Option<String>, Option<String>), Problem> {
-    let name = agent.name();
-    let settings = &agent.file.model;
-    let model = choice.model.clone().or_else(|| settings.default.clone());
-    // A model's own name may hold a slash, so the part before it must be a known provider.
-    if !settings.wires.is_empty()
-        && let Some((first, rest)) = model.as_deref().and_then(|model| model.split_once('/'))
-        && let Ok(provider) = known.get(first)
-    {
-        if provider
-            .wire
-            .is_some_and(|wire| settings.wires.contains(&wire))
-        {
-            return Ok((Some(provider.name.clone()), Some(rest.to_owned())));
-        }
-        let hint = format!(
-            "set that provider's `api` to one of {}, if it serves that",
-            serde_json::json!(settings.wires)
-        );
-        return Err(choice
-            .at
-            .problem(format!(
-                "`{name}` cannot speak to provider `{}`",
-                provider.name
-            ))
-            .hint(hint));
-    }
-    let starts = |(prefix, _): &(&String, &String)| {
-        model
-            .as_ref()
-            .is_some_and(|model| model.starts_with(*prefix))
-    };
-    let by_prefix = settings
-        .provider_by_prefix
-        .iter()
-        .find(starts)
-        .map(|(_, provider)| provider);
-    let provider = by_prefix.or(settings.provider.as_ref()).cloned();
-    let needs_provider = !settings.wires.is_empty() || !settings.provider_by_prefix.is_empty();
-    if provider.is_none() && needs_provider {
-        let names: Vec<_> = known
-            .iter()
-            .map(|provider| provider.name.as_str())
-            .collect();
-        let hint = format!(
-            "write `{name}:PROVIDER/MODEL`; the providers are {}",
-            names.join(", ")
-        );
-        return Err(choice
-            .at
-            .problem(format!("`{choice}` does not say which provider to call"))
-            .hint(hint));
-    }
-    Ok((provider, model))
 }

@@ -2,7 +2,6 @@
 
 use anyhow::{Context, Result};
 use evalctl_base::template::render;
-use evalctl_base::tree::Tree;
 use evalctl_gateway::Session;
 use evalctl_gateway::model::{CredentialKind, Provider, Providers, Wire};
 use evalctl_sandbox::{Role, Sandbox};
@@ -12,7 +11,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::chosen::Harness;
-use super::file::{Home, Transport};
+use super::file::Transport;
+use super::model;
 use super::setup::{Setup, Variables};
 
 /// What is not set is empty text, so `{% if model %}` and `{{ model }}` both work.
@@ -24,9 +24,11 @@ pub(super) struct TemplateContext {
     /// The agent's `PATH`.
     path: String,
     model: String,
+    known_model: bool,
     effort: String,
     version: String,
     web_search: bool,
+    keep_servers: bool,
     provider: ProviderFacts,
     /// The servers by name, in the form of `.mcp.json`.
     pub mcp: IndexMap<String, Value>,
@@ -51,6 +53,8 @@ struct ProviderFacts {
     wire: Option<Wire>,
     origin: String,
     url: String,
+    /// `url` without the API's version, for clients that add that themselves.
+    base: String,
     /// Stands for `origin` on the sandbox's loopback, for an agent that ignores proxies.
     local_origin: String,
     /// The placeholder.
@@ -60,6 +64,20 @@ struct ProviderFacts {
 }
 
 impl ProviderFacts {
+    /// All that is known before there is a session.
+    fn planned(provider: &Provider) -> Self {
+        let origin = provider.agent_origin();
+        ProviderFacts {
+            name: provider.name.clone(),
+            custom: Providers::builtin().get(&provider.name).is_err(),
+            wire: provider.wire,
+            url: format!("{origin}{}", provider.api_path),
+            base: format!("{origin}{}", provider.path_before_version()),
+            origin,
+            ..ProviderFacts::default()
+        }
+    }
+
     fn new(provider: &Provider, setup: &Setup) -> Self {
         let builtin = Providers::builtin();
         let builtin = builtin.get(&provider.name).ok();
@@ -69,11 +87,6 @@ impl ProviderFacts {
             _ => builtin.unwrap_or(provider).key_env.first(),
         };
         ProviderFacts {
-            name: provider.name.clone(),
-            custom: builtin.is_none(),
-            wire: provider.wire,
-            origin: provider.agent_origin(),
-            url: format!("{}{}", provider.agent_origin(), provider.api_path),
             local_origin: Session::base_url(setup.proxy_port, &provider.name),
             key: setup
                 .session
@@ -81,6 +94,7 @@ impl ProviderFacts {
                 .unwrap_or_default()
                 .to_owned(),
             key_env: key_env.cloned().unwrap_or_default(),
+            ..ProviderFacts::planned(provider)
         }
     }
 
@@ -101,6 +115,28 @@ impl ProviderFacts {
 }
 
 impl TemplateContext {
+    /// All that is known before there is a sandbox. Paths and keys are empty.
+    pub fn planned(harness: &Harness, environment: &Environment) -> TemplateContext {
+        let servers = environment.mcp.iter();
+        TemplateContext {
+            model: harness.model().unwrap_or_default().to_owned(),
+            known_model: model::is_known(harness),
+            effort: harness.effort().unwrap_or_default().to_owned(),
+            version: harness.agent().version().unwrap_or_default().to_owned(),
+            web_search: harness.web_search(),
+            provider: harness
+                .providers
+                .first()
+                .map(ProviderFacts::planned)
+                .unwrap_or_default(),
+            mcp: servers
+                .map(|server| (server.name.clone(), mcp_entry(&server.transport)))
+                .collect(),
+            env: environment.env.clone(),
+            ..TemplateContext::default()
+        }
+    }
+
     pub fn new(harness: &Harness, sandbox: &Sandbox, setup: &Setup) -> TemplateContext {
         let paths = sandbox.paths();
         let facts: Vec<_> = harness
@@ -121,14 +157,11 @@ impl TemplateContext {
                 .cloned()
                 .or_else(|| sandbox.var(Role::Agent, "PATH"))
                 .unwrap_or_default(),
-            model: harness.model().unwrap_or_default().to_owned(),
-            effort: harness.effort().unwrap_or_default().to_owned(),
-            version: harness.agent().version().unwrap_or_default().to_owned(),
-            web_search: harness.web_search(),
+            keep_servers: setup.keep_servers,
             provider: facts.into_iter().next().unwrap_or_default(),
             env,
             conversation: uuid::Uuid::new_v4().to_string(),
-            ..TemplateContext::default()
+            ..TemplateContext::planned(harness, setup.environment)
         }
     }
 
@@ -141,38 +174,6 @@ impl TemplateContext {
 
     pub fn values(&self) -> Value {
         json!(self)
-    }
-
-    /// The rules, skills and settings files, by their paths in the agent's home.
-    pub fn home_tree(&self, home: &Home, environment: &Environment) -> Result<Tree> {
-        let mut tree = Tree::new();
-        let values = self.values();
-        for (path, template) in &home.files {
-            let text = render(template, &values)
-                .with_context(|| format!("the harness's template for {path}"))?;
-            if !text.trim().is_empty() {
-                tree.add_file(path, text);
-            }
-        }
-        if !environment.rules.is_empty()
-            && let Some(path) = &home.rules
-        {
-            let rules: Vec<_> = environment
-                .rules
-                .iter()
-                .map(|rule| rule.text.trim_end())
-                .collect();
-            tree.add_file(path, rules.join("\n\n") + "\n");
-        }
-        if let Some(folder) = &home.skills {
-            for skill in &environment.skills {
-                tree.mount(
-                    &format!("{}/{}", folder.trim_end_matches('/'), skill.name),
-                    &skill.files,
-                );
-            }
-        }
-        Ok(tree)
     }
 }
 

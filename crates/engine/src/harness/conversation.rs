@@ -16,12 +16,13 @@ use super::context::{TemplateContext, render_words};
 use super::file::Protocol;
 use super::filter::Signal;
 use super::oneshot::OneShot;
+use super::own_log::OwnLog;
 use super::setup::Setup;
-use super::tools::{GivenTools, ToolTally};
+use super::tools::{GivenSkill, GivenTools, ToolTally};
 use super::turn::{
     Interruption, LONGEST_REASON, ProcessResult, Stop, TurnOutput, last_lines_joined,
 };
-use super::{mcp, solution};
+use super::{home, mcp, solution};
 
 /// Where a command's own files go, from the agent's home.
 const COMMAND_FILES: &str = ".evalctl/command";
@@ -41,6 +42,7 @@ struct Driver {
     context: TemplateContext,
     rehearse: bool,
     acp: Option<AcpAgent>,
+    own_log: OwnLog,
 }
 
 impl Harness {
@@ -54,10 +56,12 @@ impl Harness {
                 .environment
                 .skills
                 .iter()
-                .map(|skill| skill.name.clone())
+                .map(GivenSkill::from)
                 .collect();
             given.mcp_tools = mcp::prepare(sandbox, &setup, &mut context).await?;
-            let mut home = context.home_tree(&self.agent.file.home, setup.environment)?;
+            let values = context.values();
+            let mut home =
+                home::tree(sandbox, &self.agent.file.home, setup.environment, &values).await?;
             if self.kind() == Kind::Command {
                 home.mount(COMMAND_FILES, self.uploads());
             }
@@ -74,6 +78,7 @@ impl Harness {
             context,
             rehearse: setup.rehearse,
             acp: None,
+            own_log: OwnLog::default(),
         };
         Ok(Conversation {
             driver,
@@ -109,6 +114,8 @@ impl Conversation {
         if let Some(session) = collector.session.take() {
             self.driver.context.session = session;
         }
+        let reply = collector.reply();
+        self.driver.read_own_log(&mut collector).await;
         for (_, call) in collector.calls.drain(..) {
             self.tally.add(call);
         }
@@ -118,7 +125,7 @@ impl Conversation {
             None
         };
         TurnOutput {
-            reply: collector.reply(),
+            reply,
             stop,
             exit_code: ran.ending.as_ref().and_then(Ending::code),
             tool_calls,
@@ -201,6 +208,19 @@ impl Driver {
         };
         let agent = self.acp.insert(agent);
         agent.turn(prompt, filter, interruption, collector).await
+    }
+
+    /// If the log cannot be had, the transcript keeps its gaps.
+    async fn read_own_log(&mut self, collector: &mut Collector<'_>) {
+        let agent = &self.harness.agent;
+        if let Some(template) = &agent.file.transcript.log
+            && let Ok(script) = render(template, &self.context.values())
+            && let Ok(Some(filter)) = agent.filter()
+        {
+            self.own_log
+                .fill_gaps(&self.sandbox, &script, filter, collector)
+                .await;
+        }
     }
 
     fn command(&self) -> Result<Command> {

@@ -49,6 +49,12 @@ pub(super) struct Model {
     pub efforts: Vec<String>,
     /// Whether it can use its provider's subscription token instead of a key.
     pub subscription: bool,
+    /// Regular expressions for the whole names of the models that the agent treats apart from
+    /// others. Templates get `known_model`.
+    pub known: Vec<String>,
+    /// A template that says why the pinned version would not send the model or the effort as they
+    /// were named, and what to do. Unless it comes out blank, the harness is refused.
+    pub refusal: Option<String>,
 }
 
 /// How the agent gets into a sandbox. The result is cached.
@@ -109,7 +115,8 @@ pub(super) struct Home {
     pub skills: Option<String>,
     /// The MCP transports that the agent can be given, through `files` or over ACP.
     pub mcp: Vec<Transport>,
-    /// Settings files. Each is a template, and is dropped if it comes out blank.
+    /// Settings files. Each is a template, and is dropped if it comes out blank. It is merged with
+    /// a file that the environment has at its path.
     pub files: IndexMap<String, String>,
 }
 
@@ -149,6 +156,10 @@ pub(super) struct Transcript {
     /// A jq filter from one JSON line of output to any number of events. Without it, all output is
     /// the final message, unless the protocol is ACP, whose filter is built in.
     pub filter: Option<String>,
+    /// A shell script that prints more lines for the filter, from the agent's own log. It is a
+    /// template, and runs in the home after a turn that has gaps with ids, which are its arguments.
+    /// If it succeeds, they count as filled.
+    pub log: Option<String>,
 }
 
 /// What the agent's model requests can show.

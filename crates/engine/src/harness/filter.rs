@@ -16,32 +16,38 @@ const MOST_SIGNALS: usize = 10_000;
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
 pub(super) enum Signal {
-    /// With `delta`, the text continues the message before it.
+    /// The text continues the message before it if that has the same `id`, or else with `delta`.
+    /// A blank one without `delta` only ends that message.
     Message {
+        id: Option<String>,
         text: String,
         #[serde(default)]
         delta: bool,
+    },
+    /// The last message was broken off, and the next is the rest of it.
+    Continue,
+    Subagent {
+        text: String,
     },
     Thinking {
         text: String,
         #[serde(default)]
         delta: bool,
     },
-    /// A second one with the same id fills in the first.
-    ToolCall {
-        id: String,
-        name: Option<String>,
-        #[serde(default)]
-        input: Value,
-        command: Option<String>,
-        skill: Option<String>,
-        mcp: Option<McpTool>,
+    ToolCall(CallReport),
+    ToolResult(ResultReport),
+    /// Events may be missing here. One with an `id` is filled by the harness's log, or by `Filled`.
+    Gap {
+        id: Option<String>,
+        text: String,
     },
-    ToolResult {
+    Filled {
         id: String,
-        output: Option<String>,
-        is_error: Option<bool>,
-        exit_code: Option<i32>,
+    },
+    /// Where the log's next events belong: in a gap, or at a time in seconds by the agent's clock.
+    Place {
+        gap: Option<String>,
+        at: Option<f64>,
     },
     /// With `fatal`, the turn has failed, unless the agent goes on to say or do more.
     Error {
@@ -72,6 +78,42 @@ pub(super) enum Signal {
     Done {
         text: Option<String>,
     },
+}
+
+/// A second report with the same id fills in the first. One with no id fills in the first partial
+/// call of its name.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub(super) struct CallReport {
+    pub id: Option<String>,
+    pub name: Option<String>,
+    pub input: Value,
+    pub command: Option<CommandLine>,
+    pub skill: Option<String>,
+    pub mcp: Option<McpTool>,
+    /// The tool is a shell, though this report may lack its command.
+    pub shell: bool,
+    /// `input` or `command` is less than the tool was given.
+    pub partial: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(untagged)]
+pub(super) enum CommandLine {
+    Source(String),
+    Words(Vec<String>),
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ResultReport {
+    pub id: String,
+    pub output: Option<String>,
+    pub is_error: Option<bool>,
+    pub exit_code: Option<i32>,
+    /// The call goes on. Its output so far stands unless the last report has one.
+    #[serde(default)]
+    pub running: bool,
 }
 
 pub(super) struct Filter(jaq_core::Filter<JustLut<Val>>);

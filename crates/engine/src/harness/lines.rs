@@ -14,6 +14,8 @@ const LONGEST_LINE: usize = 16 << 20;
 pub(super) enum Line {
     Json(Value),
     Text(String),
+    /// It holds JSON that cannot be read, or is too long to tell, so it may stand for any event.
+    Damaged(String),
 }
 
 #[derive(Default)]
@@ -44,7 +46,7 @@ impl Lines {
         let text = decode(&pending);
         let text = text.trim_end();
         if omitted > 0 {
-            return Some(Line::Text(format!(
+            return Some(Line::Damaged(format!(
                 "{text}{}",
                 cut_marker(omitted as u64).trim_end()
             )));
@@ -54,6 +56,7 @@ impl Lines {
         }
         match parse(text) {
             Some(value) => Some(Line::Json(value)),
+            None if text.contains("{\"") => Some(Line::Damaged(text.to_owned())),
             None => Some(Line::Text(text.to_owned())),
         }
     }
@@ -111,7 +114,7 @@ mod tests {
                 text("banner"),
                 text("\u{fffd}"),
                 Line::Json(json!({"a": "\u{fffd}"})),
-                text("{\"b\":")
+                Line::Damaged("{\"b\":".into())
             ]
         );
     }
@@ -123,7 +126,7 @@ mod tests {
             1 << 20,
         );
         let ending = "x\n[... 7 bytes left out ...]";
-        assert!(matches!(&lines[0], Line::Text(text) if text.ends_with(ending)));
+        assert!(matches!(&lines[0], Line::Damaged(text) if text.ends_with(ending)));
         assert_eq!(lines[1], Line::Json(json!({})));
     }
 

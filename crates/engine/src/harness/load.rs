@@ -18,6 +18,7 @@ use super::agent::Agent;
 use super::context;
 use super::file::HarnessFile;
 use super::filter::Filter;
+use super::model;
 
 /// The folder of harness files, in this repository and in a user's project.
 const FOLDER: &str = "harnesses";
@@ -216,6 +217,12 @@ impl FileChecker<'_> {
                 "list the program and its arguments",
             );
         }
+        for (span, pattern) in self.strings(&["model", "known"]) {
+            if model::pattern(&pattern).is_err() {
+                let message = format!("`{pattern}` is not a regular expression");
+                self.report(span, message, "write one such as 'big-.*'");
+            }
+        }
         let home = &file.home;
         let mut paths = Vec::new();
         for (key, path) in [("rules", &home.rules), ("skills", &home.skills)] {
@@ -241,9 +248,11 @@ impl FileChecker<'_> {
     fn templates(&mut self) {
         let conversation = context::sample();
         let by_name = json!({ "name": "name" });
-        let places: [(&[&str], &Value); 7] = [
+        let places: [(&[&str], &Value); 9] = [
             (&["install", "probe"], &json!({ "dir": "/agent" })),
             (&["run"], &conversation),
+            (&["model", "refusal"], &conversation),
+            (&["transcript", "log"], &conversation),
             (&["home", "files"], &conversation),
             (&["exposure", "mcp"], &by_name),
             (&["rehearsal", "shell"], &json!({ "command": "true" })),

@@ -13,13 +13,15 @@ mod conversation;
 mod event_log;
 mod file;
 mod filter;
+mod home;
 mod install;
 mod lines;
 mod load;
 mod mcp;
+mod model;
 mod oneshot;
+mod own_log;
 mod peer;
-
 mod setup;
 mod solution;
 #[cfg(test)]

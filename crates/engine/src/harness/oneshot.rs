@@ -77,6 +77,7 @@ impl OneShot<'_> {
             (Some(filter), Some(line)) => collector.read(line, filter),
             (Some(_), None) => {}
             (None, _) => collector.apply(Signal::Message {
+                id: None,
                 text: stdout.text().trim_end().to_owned(),
                 delta: false,
             }),

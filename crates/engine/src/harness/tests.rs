@@ -2,12 +2,13 @@ use std::path::Path;
 
 use evalctl_gateway::model::Providers;
 use evalctl_record::transcript::{EventKind, McpTool, ToolCall};
+use evalctl_spec::Skill;
 use serde_json::{Value, json};
 
 use super::collector::Collector;
 use super::filter::{Filter, Signal};
 use super::lines::{Line, Lines};
-use super::tools::GivenTools;
+use super::tools::{GivenSkill, GivenTools};
 use super::*;
 
 fn problems(text: &str) -> String {
@@ -107,6 +108,41 @@ fn a_choice_is_checked_against_its_agent() {
         (harness.providers(), harness.model()),
         (&["xai".to_owned()][..], Some("grok-4.6"))
     );
+}
+
+#[test]
+fn what_an_agent_would_not_send_as_named_is_refused() {
+    for (name, expected) in [
+        (
+            "gemini-cli:gemini-3.5-flash",
+            "always calls gemini-3.8-flash",
+        ),
+        ("gemini-cli:gemini-3.1-flash-lite", "always calls"),
+        ("gemini-cli:gemini-2.5-pro@high", "thinking budget"),
+        ("goose:claude-opus-5-6@high", "sends it no effort"),
+        ("goose:gpt-5.5@max", "a lower effort"),
+        ("opencode:claude-haiku-4-5@low", "use high or max"),
+        ("claude-code:claude-haiku-4-5@low", "no effort"),
+        (
+            "claude-code:openrouter/anthropic/claude-sonnet-4.6@xhigh",
+            "would send `high`",
+        ),
+    ] {
+        let error = resolve(name).err().expect(name);
+        assert!(error.contains(expected), "{error}");
+    }
+    for name in [
+        "gemini-cli@0.60.0:gemini-3.5-flash",
+        "gemini-cli:gemini-2.5-pro",
+        "goose:claude-opus-5-6",
+        "goose:claude-sonnet-5@max",
+        "goose:openrouter/qwen/qwen3-coder@high",
+        "claude-code:opus@high",
+        "claude-code:claude-haiku-4-5",
+        "claude-code:claude-sonnet-4-6@max",
+    ] {
+        assert_eq!(resolve(name).err(), None, "{name}");
+    }
 }
 
 #[test]
@@ -233,23 +269,22 @@ fn a_flood_keeps_both_ends_and_the_final_message() {
 }
 
 #[test]
-fn skills_and_mcp_tools_are_recognised_however_an_agent_names_them() {
+fn mcp_tools_are_recognised_however_an_agent_names_them() {
     let tool = McpTool {
         server: "my-docs".into(),
         tool: "look_up".into(),
     };
     let given = GivenTools {
-        skills: vec!["greet".into()],
+        skills: Vec::new(),
         mcp_tools: vec![tool.clone()],
     };
-    let recognised = |name: &str, input: &str| {
+    let recognised = |name: &str| {
         let mut call = ToolCall {
             name: name.into(),
-            input: json!({ "text": input }),
             ..ToolCall::default()
         };
-        given.recognise(&mut call);
-        (call.mcp, call.skill)
+        given.recognise_mcp(&mut call);
+        call.mcp
     };
     for name in [
         "mcp__my-docs__look_up",
@@ -257,16 +292,35 @@ fn skills_and_mcp_tools_are_recognised_however_an_agent_names_them() {
         "my-docs_look_up",
         "my-docs__look_up",
     ] {
-        assert_eq!(recognised(name, ""), (Some(tool.clone()), None), "{name}");
+        assert_eq!(recognised(name), Some(tool.clone()), "{name}");
     }
-    assert_eq!(
-        recognised("look_up", "cat ~/skills/greeter/SKILL.md"),
-        (None, None)
-    );
-    assert_eq!(
-        recognised("sh", "cd ~/.agents/skills/greet && cat SKILL.md"),
-        (None, Some("greet".into()))
-    );
+    assert_eq!(recognised("look_up"), None);
+}
+
+#[test]
+fn a_skill_is_read_only_by_a_call_that_shows_its_text() {
+    let skill = Skill {
+        name: "greet".into(),
+        body: "# Hi\n\nStart each letter with the words fair winds.\n".into(),
+        ..Skill::default()
+    };
+    let given = GivenTools {
+        skills: vec![GivenSkill::from(&skill)],
+        mcp_tools: Vec::new(),
+    };
+    let text = "  7| Start each letter with the words fair winds.";
+    for (command, output, expected) in [
+        ("cd ~/skills/greet && cat -n SKILL.md", text, Some("greet")),
+        ("cat ~/skills/greeter/SKILL.md", text, None),
+        ("ls ~/skills/greet/SKILL.md", "Hi SKILL.md", None),
+    ] {
+        let mut call = ToolCall {
+            input: json!({ "command": command }),
+            ..ToolCall::default()
+        };
+        given.recognise_skill(&mut call, output);
+        assert_eq!(call.skill.as_deref(), expected, "{command}");
+    }
 }
 
 /// The lines have the shape of the SDK's messages; its servers cannot be scripted.

@@ -5,17 +5,45 @@ use std::collections::BTreeMap;
 
 use evalctl_record::ToolUse;
 use evalctl_record::transcript::{McpTool, ToolCall};
+use evalctl_spec::Skill;
+
+/// A shorter line of a skill could be in any text.
+const TELLING_LETTERS: usize = 20;
 
 /// What the agent was given.
 #[derive(Debug, Clone, Default)]
 pub(super) struct GivenTools {
-    pub skills: Vec<String>,
+    pub skills: Vec<GivenSkill>,
     pub mcp_tools: Vec<McpTool>,
 }
 
+#[derive(Debug, Clone)]
+pub(super) struct GivenSkill {
+    name: String,
+    /// The letters of each line of its body that tells it from other text.
+    lines: Vec<String>,
+}
+
+impl From<&Skill> for GivenSkill {
+    fn from(skill: &Skill) -> GivenSkill {
+        let mut lines: Vec<_> = skill.body.lines().map(letters).collect();
+        let longest = lines.iter().map(String::len).max().unwrap_or_default();
+        lines.retain(|line| line.len() >= longest.clamp(1, TELLING_LETTERS));
+        GivenSkill {
+            name: skill.name.clone(),
+            lines,
+        }
+    }
+}
+
+/// Agents number, indent and escape what they read, and respell names.
+fn letters(text: &str) -> String {
+    text.chars().filter(|c| c.is_alphanumeric()).collect()
+}
+
 impl GivenTools {
-    /// Fills in what the harness's filter left open.
-    pub fn recognise(&self, call: &mut ToolCall) {
+    /// Fills in the MCP tool, where the harness's filter left it open.
+    pub fn recognise_mcp(&self, call: &mut ToolCall) {
         let (name, is_known) = match &call.mcp {
             Some(mcp) => (
                 format!("{}{}", mcp.server, mcp.tool),
@@ -26,19 +54,11 @@ impl GivenTools {
         if !is_known && let Some(tool) = self.mcp_tool(&name) {
             call.mcp = Some(tool.clone());
         }
-        if call.skill.is_none() && !self.skills.is_empty() {
-            call.skill = self.skill_read_by(&call.input.to_string()).cloned();
-        }
     }
 
     /// Each agent joins a server's name to a tool's in its own way, and many replace characters in
     /// both.
     fn mcp_tool(&self, name: &str) -> Option<&McpTool> {
-        let letters = |text: &str| {
-            text.chars()
-                .filter(char::is_ascii_alphanumeric)
-                .collect::<String>()
-        };
         let wanted = letters(name);
         let fitting = self.mcp_tools.iter().filter(|known| {
             let joined = letters(&known.server) + &letters(&known.tool);
@@ -48,19 +68,30 @@ impl GivenTools {
         fitting.min_by_key(|known| !name.ends_with(&known.tool))
     }
 
-    /// An agent without a tool for skills loads one by reading its `SKILL.md`.
-    fn skill_read_by(&self, input: &str) -> Option<&String> {
-        let continues_name = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.');
-        let names_folder = |skill: &&String| {
-            input
-                .split(&format!("skills/{skill}"))
-                .skip(1)
-                .any(|rest| !rest.starts_with(continues_name))
-        };
-        if !input.contains("SKILL.md") {
-            return None;
+    /// An agent without a tool for skills loads one by reading its `SKILL.md`. To name the file is
+    /// not to read it, so the call's `output` must hold its text.
+    pub fn recognise_skill(&self, call: &mut ToolCall, output: &str) {
+        if call.skill.is_some() || self.skills.is_empty() {
+            return;
         }
-        self.skills.iter().find(names_folder)
+        let input = call.input.to_string();
+        if !input.contains("SKILL.md") {
+            return;
+        }
+        let output = letters(output);
+        let continues_name = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.');
+        let is_read = |skill: &&GivenSkill| {
+            let names_folder = input
+                .split(&format!("skills/{}", skill.name))
+                .skip(1)
+                .any(|rest| !rest.starts_with(continues_name));
+            names_folder && skill.lines.iter().any(|line| output.contains(line))
+        };
+        call.skill = self
+            .skills
+            .iter()
+            .find(is_read)
+            .map(|skill| skill.name.clone());
     }
 }
 

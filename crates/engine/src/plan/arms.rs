@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use evalctl_gateway::model::Providers;
 use evalctl_record::DiagnosticArm;
-use evalctl_spec::{Environment, Eval, Problems, VariantSettings};
+use evalctl_spec::{Environment, Eval, VariantSettings};
 
 use super::arm::Prompt;
 use super::{Arm, diagnostics};
@@ -81,20 +81,7 @@ impl ArmMaker<'_> {
         if settings.harness.is_empty() || matches!(harness.kind(), Kind::Solution | Kind::None) {
             return Ok(harness.clone());
         }
-        let changed = self
-            .catalog
-            .resolve(&settings.harness.apply(harness.choice()), self.providers)?;
-        // Records know a harness by its name, so two of one name must be the same.
-        if changed.id() == harness.id() && changed.hash() != harness.hash() {
-            let message = format!(
-                "this variant differs from {} only in `web_search`",
-                harness.id()
-            );
-            let hint = "set `web_search` on the eval's harness, and compare two runs with `evalctl compare`";
-            return Err(Problems(vec![settings.at.problem(message).hint(hint)])
-                .into_error()
-                .into());
-        }
-        Ok(changed)
+        self.catalog
+            .resolve(&settings.harness.apply(harness.choice()), self.providers)
     }
 }

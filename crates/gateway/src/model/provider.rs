@@ -100,6 +100,9 @@ pub struct Provider {
     /// The format that the judge speaks to it. None where only the provider's own agent can call
     /// it.
     pub wire: Option<Wire>,
+    /// Further formats that it serves, for agents that do not speak `wire`.
+    #[serde(default)]
+    pub other_wires: Vec<Wire>,
     /// The variables that may hold an API key, in order of preference. Empty for a provider that
     /// takes none.
     pub key_env: Vec<String>,
@@ -130,6 +133,13 @@ impl Provider {
     /// The origin that an agent is given, such as `https://api.openai.com`.
     pub fn agent_origin(&self) -> String {
         format!("https://{}", self.hosts[0])
+    }
+
+    /// What comes before the version in `api_path`, such as `/api`. Most providers have nothing.
+    pub fn path_before_version(&self) -> &str {
+        self.api_path
+            .rsplit_once('/')
+            .map_or("", |(before, _)| before)
     }
 
     /// The root of the API that is really called, such as `https://api.openai.com/v1`: append
@@ -167,7 +177,10 @@ impl Provider {
         if names_api {
             url.set_path(&path);
         } else {
-            url.set_path(&format!("{path}{}", self.api_path));
+            let root = path
+                .strip_suffix(self.path_before_version())
+                .unwrap_or(&path);
+            url.set_path(&format!("{root}{}", self.api_path));
         }
         self.upstream = Some(url);
         Ok(self)

@@ -168,6 +168,12 @@ impl Steps {
             EventKind::Error { text } | EventKind::Raw { text } => {
                 self.begin("system", at).message = text
             }
+            EventKind::Subagent { text } => {
+                self.begin("system", at).message = format!("A subagent said: {text}")
+            }
+            EventKind::Gap { text } => {
+                self.begin("system", at).message = format!("Steps may be missing: {text}")
+            }
             EventKind::Cut { events } => {
                 self.begin("system", at).message = format!("{events} events were not kept")
             }

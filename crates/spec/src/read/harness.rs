@@ -95,7 +95,7 @@ fn named(item: Item) -> Option<HarnessChange> {
         version: choice.version,
         model: choice.model,
         effort: choice.effort,
-        web_search: None,
+        web_search: choice.web_search.then_some(true),
         at: item.at(),
     })
 }

@@ -24,13 +24,18 @@ pub(in crate::harness) async fn prepare(
     context: &mut TemplateContext,
 ) -> Result<Vec<McpTool>> {
     let servers = &setup.environment.mcp;
+    let mut variables = setup.variables.clone();
+    variables.insert(
+        McpServer::WORKSPACE_VARIABLE.into(),
+        sandbox.paths().workspace.clone(),
+    );
     let mut transports = Vec::new();
     for server in servers {
         let folder = format!("{}/.evalctl/mcp/{}", sandbox.paths().home, server.name);
         if !server.files.is_empty() {
             sandbox.put(&folder, &server.files, Role::Agent).await?;
         }
-        let mut transport = server.resolved(&folder, &setup.variables);
+        let mut transport = server.resolved(&folder, &variables);
         if let McpTransport::Stdio { env, .. } = &mut transport {
             // Some agents hand a server almost none of their own variables, not even the way to the
             // network.

@@ -11,11 +11,18 @@ pub(super) enum ReplyContent {
     Call(ToolCall),
 }
 
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum EarlyStop {
+    OutputLimit,
+    Refusal,
+}
+
 pub(super) struct ScriptedReply {
     /// Unique to the reply; its message and tool call are named after it.
     pub number: usize,
     pub model: String,
     pub content: ReplyContent,
+    pub early_stop: Option<EarlyStop>,
     pub tokens: Tokens,
 }
 
@@ -74,10 +81,11 @@ impl ScriptedReply {
     }
 
     fn stop_reason(&self) -> &'static str {
-        if matches!(self.content, ReplyContent::Call(_)) {
-            "tool_use"
-        } else {
-            "end_turn"
+        match (self.early_stop, &self.content) {
+            (Some(EarlyStop::OutputLimit), _) => "max_tokens",
+            (Some(EarlyStop::Refusal), _) => "refusal",
+            (None, ReplyContent::Call(_)) => "tool_use",
+            (None, ReplyContent::Text(_)) => "end_turn",
         }
     }
 
@@ -122,7 +130,10 @@ impl ScriptedReply {
                 json!({ "type": "input_json_delta", "partial_json": call.input })
             }
         };
-        let end = json!({ "stop_reason": self.stop_reason(), "stop_sequence": null });
+        let mut end = json!({ "stop_reason": self.stop_reason(), "stop_sequence": null });
+        if self.early_stop == Some(EarlyStop::Refusal) {
+            end["stop_details"] = json!({ "type": "refusal", "category": "cyber" });
+        }
         vec![
             json!({
                 "type": "message_start",
@@ -151,12 +162,17 @@ impl ScriptedReply {
                 } else {
                     ("function_call", "arguments")
                 };
-                json!({
+                let mut item = json!({
                     "type": kind,
                     "call_id": self.call_id(),
                     "name": call.tool,
                     key: call.input,
-                })
+                });
+                if let Some((namespace, name)) = call.tool.split_once('.') {
+                    item["namespace"] = namespace.into();
+                    item["name"] = name.into();
+                }
+                item
             }
         };
         item["id"] = json!(format!("item_{}", self.number));

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::dialect::{Dialect, ToolCall};
+use super::reply::EarlyStop;
 use super::request::Conversation;
 use super::tokens::Tokens;
 
@@ -28,6 +29,12 @@ pub enum Step {
         tool: String,
         arguments: Value,
     },
+    /// Calls one of the agent's own tools, whose name may be `NAMESPACE.TOOL`.
+    Call { tool: String, input: Value },
+    /// Says this much and reaches the output limit, in Anthropic's format. The next turn goes on.
+    BreakOff(String),
+    /// Refuses as a safety classifier does, in Anthropic's format.
+    Refuse,
     /// Ends the turn with this message. Without one, the turn ends with "Done."
     Say(String),
     /// Ends the turn with what the last command printed between the lines of [`OUTPUT_FENCE`].
@@ -47,6 +54,12 @@ pub enum Step {
 impl Step {
     pub fn shell(command: impl Into<String>) -> Step {
         Step::Shell(command.into())
+    }
+
+    /// A string is the input of a tool that takes free text.
+    pub fn call(tool: &str, input: Value) -> Step {
+        let tool = tool.to_owned();
+        Step::Call { tool, input }
     }
 
     pub fn say(text: impl Into<String>) -> Step {
@@ -82,6 +95,8 @@ pub struct Script {
 #[derive(Debug, PartialEq)]
 pub(super) enum Move {
     Say(String),
+    /// Says the text, and stops for the reason.
+    Stop(String, EarlyStop),
     Call(ToolCall),
     Fail(Fault),
 }
@@ -193,6 +208,11 @@ impl Script {
                     tool,
                     arguments,
                 } => calls.push(dialect.mcp(server, tool, arguments)?),
+                Step::Call { tool, input } => calls.push(ToolCall {
+                    tool: tool.clone(),
+                    input: input.as_str().map_or(input.to_string(), str::to_owned),
+                    freeform: input.is_string(),
+                }),
                 Step::Forever(command) => {
                     return Ok(Move::Call(dialect.shell(command, &request.tools)?));
                 }
@@ -212,6 +232,8 @@ impl Script {
 fn ending(step: &Step, request: &Conversation) -> Option<Move> {
     match step {
         Step::Say(text) => Some(Move::Say(text.clone())),
+        Step::BreakOff(text) => Some(Move::Stop(text.clone(), EarlyStop::OutputLimit)),
+        Step::Refuse => Some(Move::Stop(String::new(), EarlyStop::Refusal)),
         Step::SayOutput => {
             let (_, rest) = request.text.rsplit_once(OUTPUT_FENCE[0])?;
             let (output, _) = rest.split_once(OUTPUT_FENCE[1])?;

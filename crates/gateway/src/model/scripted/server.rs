@@ -189,18 +189,23 @@ impl Responder {
             tally.model_requests
         };
         let tokens = self.script.tokens;
-        let reply = |content| ScriptedReply {
-            number,
-            model: request.model.clone(),
-            content,
-            tokens,
-        };
         let next = match self.script.fault {
             Some((fault, count)) if number <= count => Move::Fail(fault),
             _ => self.script.next_move(request),
         };
+        let early_stop = match next {
+            Move::Stop(_, why) => Some(why),
+            _ => None,
+        };
+        let reply = |content| ScriptedReply {
+            number,
+            model: request.model.clone(),
+            content,
+            early_stop,
+            tokens,
+        };
         let content = match next {
-            Move::Say(text) => ReplyContent::Text(text),
+            Move::Say(text) | Move::Stop(text, _) => ReplyContent::Text(text),
             Move::Call(call) => ReplyContent::Call(call),
             Move::Fail(fault) => {
                 return broken(

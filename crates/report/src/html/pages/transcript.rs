@@ -109,6 +109,10 @@ fn step(event: &Event, result: Option<&ToolResult>) -> Markup {
             html! { .said.prompt { h4 { "Prompt · turn " (event.turn) } p.prose { (text) } } }
         }
         EventKind::Message { text } => html! { .said { h4 { "Agent" } p.prose { (text) } } },
+        EventKind::Subagent { text } => aside("Subagent", text, html! { p.prose { (text) } }),
+        EventKind::Gap { text } => {
+            widgets::notice(QUIET, &format!("Steps may be missing: {text}."))
+        }
         EventKind::Thinking { text } => aside("Thinking", text, html! { p.prose { (text) } }),
         EventKind::ToolCall(call) => tool_call(call, result),
         EventKind::ToolResult(result) => aside(

@@ -1,26 +1,23 @@
 //! MCP servers, written in place or taken from a `.mcp.json`.
 
+mod paths;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::shipped::ShippedFiles;
 use super::{Fields, Item, Reader};
+use crate::environment::WORKSPACE_DIR;
 use crate::problem::Severity;
 use crate::syntax::Syntax;
 use crate::{Environment, FILES_DIR, Location, McpServer, McpTransport, Secret, choices, keys};
+pub use paths::NamedPath;
+use paths::ServerPaths;
 
 static VARIABLE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$\{(\w+)(?::-([^}]*))?\}").expect("a valid regex"));
-
-/// What a `.mcp.json` calls its own folder.
-const OWN_FOLDER: [&str; 3] = [
-    "${CLAUDE_PLUGIN_ROOT}",
-    "${CLAUDE_PROJECT_DIR}",
-    "${workspaceFolder}",
-];
 
 /// Ways to log in that need the user's own machine.
 const LOGIN_KEYS: [&str; 2] = ["headersHelper", "oauth"];
@@ -47,7 +44,8 @@ pub fn servers(item: Item) -> Vec<McpServer> {
         }
         // A server that is written here replaces the file's of the same name.
         servers.retain(|server| server.name != entry.key);
-        servers.extend(entry.table(&keys::MCP_SERVER).and_then(server));
+        let fields = entry.table(&keys::MCP_SERVER);
+        servers.extend(fields.and_then(|fields| server(fields, Written::InEval)));
     }
     servers
 }
@@ -103,7 +101,7 @@ fn server_in_file(entry: Item) -> Option<McpServer> {
     if fields.flag("disabled") {
         return None;
     }
-    server(fields)
+    server(fields, Written::InMcpFile)
 }
 
 /// The name as every agent can spell it in a tool's name.
@@ -122,16 +120,22 @@ pub fn server_name(item: Item, name: &str) -> Option<String> {
     Some(name.to_owned())
 }
 
-fn server(fields: Fields) -> Option<McpServer> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Written {
+    InEval,
+    InMcpFile,
+}
+
+fn server(fields: Fields, written: Written) -> Option<McpServer> {
     let item = fields.item;
     let name = server_name(item, item.key)?;
     let kind = fields
         .get("type")
         .and_then(|kind| kind.one_of(&["stdio", "http", "streamable-http", "sse"]));
-    let mut shipped = ShippedFiles::default();
+    let mut paths = ServerPaths::new(item, written);
     let transport = match (fields.get("command"), fields.get("url")) {
         (Some(command), None) if kind.is_none_or(|kind| kind == "stdio") => {
-            stdio(command, fields, &mut shipped)?
+            stdio(command, fields, &mut paths)?
         }
         (None, Some(url)) if kind != Some("stdio") => {
             let headers = fields
@@ -156,23 +160,25 @@ fn server(fields: Fields) -> Option<McpServer> {
         McpTransport::Http { .. } => &["args", "env", "files"],
     };
     for item in idle_keys.iter().filter_map(|key| fields.get(key)) {
-        item.warn(
-            format!("`{}` has no effect on this kind of server", item.key),
-            "remove it",
-        );
+        let message = format!("`{}` has no effect on this kind of server", item.key);
+        match written {
+            Written::InEval => item.error(message, "remove it"),
+            Written::InMcpFile => item.warn(message, "remove it"),
+        }
     }
     for file in fields.list("files") {
-        shipped.add_listed(file);
+        paths.shipped.add_listed(file);
     }
     let startup_timeout = fields.duration("startup_timeout");
     Some(McpServer {
-        files: shipped.tree,
+        files: paths.shipped.tree,
+        paths: paths.named,
         startup_timeout,
         ..McpServer::new(name, transport, item.at())
     })
 }
 
-fn stdio(command: Item, fields: Fields, shipped: &mut ShippedFiles) -> Option<McpTransport> {
+fn stdio(command: Item, fields: Fields, paths: &mut ServerPaths) -> Option<McpTransport> {
     let line = command.word()?;
     // With no `args`, `command` may be a whole command line, unless it names a file with a space.
     let is_line = fields.get("args").is_none() && !command.at().dir().join(&line).is_file();
@@ -184,11 +190,11 @@ fn stdio(command: Item, fields: Fields, shipped: &mut ShippedFiles) -> Option<Mc
     for (index, word) in words.iter_mut().enumerate() {
         // A program without a slash is looked up on the sandbox's PATH.
         let may_be_file = index > 0 || word.contains('/');
-        ship_if_ours(word, may_be_file, command, shipped);
+        paths.ship_from(word, may_be_file);
     }
     let mut env = fields.variables("env");
     for value in env.values_mut() {
-        ship_if_ours(value, false, command, shipped);
+        paths.ship_from(value, false);
     }
     let (program, args) = words.split_first()?;
     Some(McpTransport::Stdio {
@@ -198,27 +204,10 @@ fn stdio(command: Item, fields: Fields, shipped: &mut ShippedFiles) -> Option<Mc
     })
 }
 
-/// Where `word` names something of the project, ships that and rewrites the word to where it will
-/// be.
-fn ship_if_ours(word: &mut String, may_be_file: bool, item: Item, shipped: &mut ShippedFiles) {
-    let at = item.at();
-    let written = match OWN_FOLDER.iter().find_map(|own| word.strip_prefix(own)) {
-        Some(rest) => format!(".{rest}"),
-        None if may_be_file
-            && Path::new(&*word).is_relative()
-            && at.dir().join(&*word).is_file() =>
-        {
-            word.clone()
-        }
-        None => return,
-    };
-    if let Some(placed) = shipped.add_with_folder(item.reader, &written, &at) {
-        *word = placed;
-    }
-}
-
-/// Fills in each `${NAME}` but those of secrets, and lets the agent reach each server's host.
+/// Points each server at the workspace's own files, fills in each `${NAME}` but those of secrets,
+/// and lets the agent reach each server's host.
 pub fn finish(reader: &Reader, environment: &mut Environment) {
+    paths::prefer_workspace(environment);
     for server in &mut environment.mcp {
         let variables = ServerVariables {
             reader,
@@ -268,8 +257,10 @@ impl ServerVariables<'_> {
     fn value(&self, found: &Captures, if_unset: Severity) -> String {
         let written = &found[0];
         let name = &found[1];
-        // These two are known only once the sandbox is there.
-        if written == FILES_DIR || self.secrets.iter().any(|secret| secret.name == name) {
+        // These are known only once the sandbox is there.
+        if [FILES_DIR, WORKSPACE_DIR].contains(&written)
+            || self.secrets.iter().any(|secret| secret.name == name)
+        {
             return format!("${{{name}}}");
         }
         if let Some(value) = self.env.get(name) {
