@@ -29,40 +29,68 @@ pub async fn run(mut args: Args, context: &Context) -> Result<u8> {
         paths.push(".".into());
     }
     let folders: Vec<_> = paths.iter().filter_map(|path| skill_folder(path)).collect();
-    if folders.len() < paths.len() && (args.lint || !paths.iter().all(|path| spec::has_evals(path)))
-    {
-        let missing = paths
-            .iter()
-            .find(|path| skill_folder(path).is_none())
-            .map(|path| path.display().to_string());
+    let is_unusable =
+        |path: &&PathBuf| skill_folder(path).is_none() && (args.lint || !spec::has_evals(path));
+    if let Some(missing) = paths.iter().find(is_unusable) {
         let error = Error::new(
             Code::NotFound,
-            format!("there is no SKILL.md in {}", missing.unwrap_or_default()),
+            format!("there is no SKILL.md in {}", missing.display()),
         );
         return Err(error.hint("give the path of a skill's folder").into());
+    }
+    if !args.lint && paths.iter().any(|path| spec::has_evals(path)) {
+        // The run reports the rest, as it does for any skill that it loads or leaves out.
+        for linted in folders.iter().flat_map(|folder| spec::lint_skill(folder)) {
+            for advice in &linted.advice {
+                context.output.warn(&advice.to_string());
+            }
+        }
+        let untested: Vec<_> = paths.iter().flat_map(|path| untested_in(path)).collect();
+        paths.extend(untested);
+        return run::run(args.run, context).await;
     }
     let linted = folders
         .iter()
         .map(|folder| spec::lint_skill(folder))
         .collect::<Result<Vec<_>>>()?;
-    let untested: Vec<_> = linted
-        .iter()
-        .filter(|linted| !args.lint && !spec::has_evals(&linted.folder))
-        .collect();
-    if !args.lint && untested.is_empty() {
-        // The run reports the rest, as it does for any skill that it loads.
-        for advice in linted.iter().flat_map(|linted| &linted.advice) {
-            context.output.warn(&advice.to_string());
-        }
-        return run::run(args.run, context).await;
-    }
-    let drafts = if args.run.dry_run {
-        Vec::new()
+    let drafts: &[Linted] = if args.lint || args.run.dry_run {
+        &[]
     } else {
-        untested
+        &linted
     };
-    report(&linted, &drafts, context)?;
+    report(&linted, drafts, context)?;
+    // With a harness at hand a run was meant, and a job that tested nothing must not pass.
+    if !args.lint && has_harness(&args, context)? {
+        context
+            .output
+            .warn("nothing ran, since there are no evals yet");
+        return Ok(2);
+    }
     Ok(0)
+}
+
+fn has_harness(args: &Args, context: &Context) -> Result<bool> {
+    let flags = &args.run.flags;
+    let project = spec::load_project(&flags.paths, context.config.as_deref())?;
+    Ok(
+        !flags.harness.is_empty()
+            || flags.profile.is_some()
+            || !project.settings.harness.is_empty(),
+    )
+}
+
+/// The skills in a folder of skills that have no evals of their own.
+fn untested_in(folder: &Path) -> Vec<PathBuf> {
+    if spec::is_skill_folder(folder) {
+        return Vec::new();
+    }
+    let listings = [folder.read_dir(), folder.join("skills").read_dir()];
+    let entries = listings.into_iter().flatten().flatten().flatten();
+    let mut skills: Vec<_> = entries.map(|entry| entry.path()).collect();
+    skills
+        .retain(|path| !path.is_symlink() && spec::is_skill_folder(path) && !spec::has_evals(path));
+    skills.sort();
+    skills
 }
 
 fn skill_folder(path: &Path) -> Option<PathBuf> {
@@ -80,7 +108,7 @@ fn skill_folder(path: &Path) -> Option<PathBuf> {
 }
 
 /// Prints the lint, and drafts evals for the skills that have none.
-fn report(linted: &[Linted], untested: &[&Linted], context: &Context) -> Result<()> {
+fn report(linted: &[Linted], untested: &[Linted], context: &Context) -> Result<()> {
     let warnings: Vec<_> = linted
         .iter()
         .flat_map(|linted| linted.warnings.iter().chain(&linted.advice))

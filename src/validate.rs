@@ -1,11 +1,12 @@
 //! `evalctl validate`: reports every problem in the evals, without running them.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use evalctl_base::text::plural;
 use evalctl_engine::plan;
-use evalctl_spec::{self as spec, Depth};
+use evalctl_spec::{self as spec, Depth, Loaded, Problem, Problems};
 use serde_json::json;
 
 use super::Context;
@@ -28,12 +29,13 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     } else {
         Depth::Full
     };
-    let loaded = spec::load_to(
+    let mut loaded = spec::load_to(
         depth,
         &args.paths,
         context.config.as_deref(),
         &args.filter.to_filter(),
     )?;
+    report_left_out(&mut loaded)?;
     plan::refuse_unfit_harnesses(&loaded)?;
     for warning in &loaded.warnings {
         context.output.note(&format!("{}\n", warning.render()));
@@ -48,7 +50,7 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         };
         evals.push(json!({ "name": eval.name, "path": eval.path, "hash": hash }));
     }
-    let result = json!({ "valid": true, "evals": evals, "warnings": loaded.warnings });
+    let result = json!({ "valid": true, "evals": evals, "left_out": loaded.left_out, "warnings": loaded.warnings });
     context.output.result(&result, || {
         let valid = if evals.len() == 1 {
             "1 eval is valid".into()
@@ -61,4 +63,25 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         }
     })?;
     Ok(0)
+}
+
+/// A run goes on without a file that is broken, but here that is an error. What is valid and yet
+/// cannot run becomes a warning.
+fn report_left_out(loaded: &mut Loaded) -> Result<()> {
+    let mut seen = HashSet::new();
+    for left_out in &loaded.left_out {
+        for problem in &left_out.problems {
+            let mut problem = problem.clone();
+            if !problem.is_error() {
+                problem.message += &format!(", so `{}` is left out", left_out.name);
+            }
+            if seen.insert(problem.to_string()) {
+                loaded.warnings.push(problem);
+            }
+        }
+    }
+    if loaded.warnings.iter().any(Problem::is_error) {
+        return Err(Problems(loaded.warnings.clone()).into_error().into());
+    }
+    Ok(())
 }

@@ -2,10 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use evalctl_base::text::decode;
+
 use super::CONFIG_FILE;
 use super::import::{ForeignSource, is_skill_folder};
 use super::read::Reader;
 use super::read::paths::{file_name, is_eval_file};
+use super::syntax::read_bounded;
 
 /// Folders of dependencies and build output, which are large and hold no evals of the project's
 /// own.
@@ -62,12 +65,8 @@ pub enum EvalSource {
 impl EvalSource {
     pub fn path(&self) -> &Path {
         match self {
-            Self::Own(path)
-            | Self::ForeignSource(
-                ForeignSource::Harbor(path)
-                | ForeignSource::SkillEvals(path)
-                | ForeignSource::PluginCase(path),
-            ) => path,
+            Self::Own(path) => path,
+            Self::ForeignSource(foreign) => foreign.path(),
         }
     }
 }
@@ -90,7 +89,40 @@ pub fn evals_at(reader: &Reader, path: &Path) -> Vec<EvalSource> {
     {
         found.retain(|found| matches!(found, EvalSource::Own(_)));
     }
+    without_data_files(found)
+}
+
+/// A JSON file that an eval file names is that eval's cases, however much it looks like a skill's
+/// evals.
+fn without_data_files(mut found: Vec<EvalSource>) -> Vec<EvalSource> {
+    let is_json = |source: &EvalSource| {
+        matches!(
+            source,
+            EvalSource::ForeignSource(ForeignSource::SkillEvals(_))
+        )
+    };
+    if found.iter().any(is_json) {
+        let own = found
+            .iter()
+            .filter(|source| matches!(source, EvalSource::Own(_)));
+        let bytes: Vec<_> = own.flat_map(|source| read_bounded(source.path())).collect();
+        let texts: Vec<_> = bytes.iter().map(|bytes| decode(bytes)).collect();
+        let is_named = |path: &Path| {
+            let is_name = |c: char| c.is_alphanumeric() || "._-".contains(c);
+            let lines = texts.iter().flat_map(|text| text.lines());
+            let code = lines.filter(|line| !line.trim_start().starts_with('#'));
+            let mut words = code.flat_map(|line| line.split(|c| !is_name(c)));
+            words.any(|word| word == file_name(path))
+        };
+        found.retain(|source| !is_json(source) || !is_named(source.path()));
+    }
     found
+}
+
+/// A skill inside another's `evals/` is a fixture, and so are its own evals.
+fn is_in_skill_below(path: &Path, evals: &Path) -> bool {
+    let mut below = path.ancestors().take_while(|folder| *folder != evals);
+    below.any(is_skill_folder)
 }
 
 /// All that is below `folder`, in order of path. Hidden folders, links, tasks and other projects
@@ -99,10 +131,11 @@ pub fn search(reader: &Reader, folder: &Path) -> Vec<EvalSource> {
     let mut children: Vec<_> = match folder.read_dir() {
         Ok(entries) => entries.flatten().map(|entry| entry.path()).collect(),
         Err(error) => {
-            reader.report(
-                reader
-                    .place(folder)
-                    .warning(format!("cannot look for evals here: {error}")),
+            let message = format!("cannot look for evals here: {error}");
+            let problem = reader.place(folder).warning(message);
+            reader.leave_out(
+                folder,
+                problem.hint("check its permissions, or `include` other folders"),
             );
             return Vec::new();
         }
@@ -115,18 +148,20 @@ pub fn search(reader: &Reader, folder: &Path) -> Vec<EvalSource> {
             continue;
         }
         if path.is_symlink() {
-            if is_eval_file(name) {
-                reader.report(
-                    reader
-                        .place(&path)
-                        .warning("this is a link, and is not followed")
-                        .hint("`include` its real path"),
-                );
+            if is_eval_file(name) || ForeignSource::found_at(&path).is_some() {
+                let problem = reader
+                    .place(&path)
+                    .warning("this is a link, and is not followed");
+                reader.leave_out(&path, problem.hint("`include` its real path"));
             }
         } else if let Some(foreign) = ForeignSource::found_at(&path) {
             found.push(EvalSource::ForeignSource(foreign));
         } else if path.is_dir() && !path.join(CONFIG_FILE).exists() {
-            found.extend(search(reader, &path));
+            let mut below = search(reader, &path);
+            if name == "evals" && is_skill_folder(folder) {
+                below.retain(|source| !is_in_skill_below(source.path(), &path));
+            }
+            found.extend(below);
         } else if is_eval_file(name) {
             found.push(EvalSource::Own(path));
         }

@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::{Check, CheckKind, Environment, Location, RunSettings, VariantSettings, hash};
-use crate::Script;
+use crate::{Prompt, Script};
 
 /// The name of the only case of an eval that lists none.
 pub const DEFAULT_CASE: &str = "default";
@@ -211,7 +211,7 @@ impl Case {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Turn {
     /// `None` only in an eval with no prompt, whose cases have one turn.
-    pub prompt: Option<String>,
+    pub prompt: Option<Prompt>,
     pub checks: Vec<Check>,
     #[serde(skip)]
     pub solution: Option<Solution>,

@@ -19,6 +19,7 @@ mod matcher;
 mod overrides;
 mod problem;
 mod project;
+mod prompt;
 mod read;
 pub mod scaffold;
 mod schema;
@@ -53,6 +54,7 @@ pub use project::{
     AnalysisSettings, Budget, CONFIG_FILE, CommandHarness, DockerSettings, JudgeSettings,
     KubernetesSettings, Price, Profile, Project, ProviderSettings, RunSettings, SandboxKind,
 };
+pub use prompt::Prompt;
 pub use read::Depth;
 pub use read::services::find_compose_file;
 pub use schema::{config_schema, eval_schema};

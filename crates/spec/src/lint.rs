@@ -82,7 +82,8 @@ fn description_advice(description: &str, at: &Location) -> Vec<Problem> {
         .iter()
         .any(|word| lower_case.contains(word));
     // Those words are English, so their absence says nothing of a text in another script.
-    if description.len() < SHORTEST_DESCRIPTION || description.is_ascii() && !says_when {
+    let is_too_short = description.len() < SHORTEST_DESCRIPTION;
+    if !says_when && (description.is_ascii() || is_too_short) {
         let warning = at.warning("the description may not say when to use the skill");
         advice.push(
             warning.hint("it is all that an agent sees before choosing; add \"Use when ...\""),

@@ -1,6 +1,6 @@
 //! From paths on the command line to a project and its evals.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -8,11 +8,15 @@ use evalctl_base::error::{Code, Error};
 use indexmap::{IndexMap, IndexSet};
 
 use super::discover::{EvalSource, config_above, evals_at, project_root};
+use super::problem::Severity;
 use super::read::environment::EnvironmentDraft;
 use super::read::paths::{children, file_name};
 use super::read::{self, Depth, Reader};
 use super::syntax::Syntax;
-use super::{CONFIG_FILE, Eval, Filter, LeftOut, Problem, Project, choices, keys};
+use super::{
+    CONFIG_FILE, Eval, EvalFormat, Filter, LeftOut, Problem, Project, choices, is_skill_folder,
+    keys,
+};
 
 /// A project and the evals that were asked for.
 #[derive(Clone, Debug, Default)]
@@ -46,18 +50,24 @@ pub fn load_to(
     };
     let mut evals = Vec::new();
     let all = find(&reader, &project, &paths);
+    // What the search left out has no name but its path, and its tags are unknown.
+    let may_be_chosen = |left_out: &LeftOut| by_name(filter).matches("", &left_out.path, &[]);
+    reader.left_out.borrow_mut().retain(may_be_chosen);
     for found in &all {
         evals.extend(match found {
             EvalSource::Own(path) => read_path(&reader, path, &mut wanted),
-            EvalSource::ForeignSource(foreign) => foreign.read(&reader, all.len() > 1, &mut wanted),
+            EvalSource::ForeignSource(foreign) => {
+                foreign.read(&reader, &by_name(filter), &mut wanted)
+            }
         });
     }
-    // When the filter alone left nothing, `check_found` says so, and the warnings are not the
-    // cause.
-    let all_filtered_out = !seen.is_empty() && !seen.iter().any(|eval| filter.chooses(eval));
-    if evals.is_empty() && !all_filtered_out {
-        reader.refuse_if_warned();
+    if filter.tags.is_empty() {
+        leave_out_untested_skills(&reader, &paths, filter, &evals);
     }
+    if evals.is_empty() {
+        refuse_all_left_out(&reader);
+    }
+    tell_imports_apart(&mut seen, &mut evals);
     refuse_shared_names(&reader, &seen);
     let loaded = finish(project, reader, evals)?;
     check_found(&seen, &loaded, &paths, filter)?;
@@ -97,9 +107,10 @@ pub fn parse_evals(bytes: &[u8], name: &str, dir: &Path, depth: Depth) -> Result
 
 /// Whether `folder` holds evals in any format.
 pub fn has_evals(folder: &Path) -> bool {
-    folder
-        .canonicalize()
-        .is_ok_and(|folder| !evals_at(&Reader::default(), &folder).is_empty())
+    let reader = Reader::default();
+    folder.canonicalize().is_ok_and(|folder| {
+        !evals_at(&reader, &folder).is_empty() || !reader.left_out.borrow().is_empty()
+    })
 }
 
 /// The real path of each. A `SKILL.md` stands for its skill's folder.
@@ -191,13 +202,79 @@ fn find(reader: &Reader, project: &Project, paths: &[PathBuf]) -> IndexSet<EvalS
     let mut found = IndexSet::new();
     for place in places {
         let below = evals_at(reader, place);
-        if below.is_empty() && paths.len() > 1 {
+        if below.is_empty() && paths.len() > 1 && !is_skill_folder(place) {
             let problem = reader.place(place).problem("there are no evals here");
             reader.report(problem.hint("leave this path out"));
         }
         found.extend(below);
     }
+    // A link leaves nothing out if what it points at was found too.
+    let is_found = |real: PathBuf| found.iter().any(|source| source.path().starts_with(&real));
+    let mut left_out = reader.left_out.borrow_mut();
+    left_out.retain(|link| {
+        !reader
+            .root
+            .join(&link.path)
+            .canonicalize()
+            .is_ok_and(is_found)
+    });
+    drop(left_out);
     found
+}
+
+/// The filter without its tags.
+fn by_name(filter: &Filter) -> Filter {
+    Filter {
+        names: filter.names.clone(),
+        tags: Vec::new(),
+    }
+}
+
+/// Leaves out each skill that is named among other paths, and that no eval tests.
+fn leave_out_untested_skills(reader: &Reader, paths: &[PathBuf], filter: &Filter, evals: &[Eval]) {
+    if paths.len() < 2 {
+        return;
+    }
+    let environments = evals.iter().flat_map(Eval::environments);
+    let tested: HashSet<_> = environments
+        .flat_map(|environment| &environment.skills)
+        .filter_map(|skill| skill.source_dir.as_ref())
+        .collect();
+    for folder in paths.iter().filter(|path| is_skill_folder(path)) {
+        let is_chosen = filter.matches(file_name(folder), &reader.project_path(folder), &[]);
+        if is_chosen && !tested.contains(folder) && !has_evals(folder) {
+            let problem = reader.place(folder).warning("this skill has no evals");
+            let hint = "`evalctl skill` on this folder alone drafts some";
+            reader.leave_out(folder, problem.hint(hint));
+        }
+    }
+}
+
+/// With nothing left to run, the reasons are the load's errors.
+fn refuse_all_left_out(reader: &Reader) {
+    for left_out in reader.left_out.take() {
+        for problem in left_out.problems {
+            reader.report(Problem {
+                severity: Severity::Error,
+                ..problem
+            });
+        }
+    }
+}
+
+/// Adds its path to the name of each imported eval that shares one, since its file may have no key
+/// to rename it by.
+fn tell_imports_apart(seen: &mut [Eval], evals: &mut [Eval]) {
+    let mut counts = HashMap::<String, usize>::new();
+    for eval in seen.iter() {
+        *counts.entry(eval.name.clone()).or_default() += 1;
+    }
+    for eval in seen.iter_mut().chain(evals) {
+        let is_shared = counts.get(&eval.name).is_some_and(|count| *count > 1);
+        if is_shared && eval.format != EvalFormat::Evalctl {
+            eval.name = format!("{} ({})", eval.name, eval.path);
+        }
+    }
 }
 
 fn read_path(reader: &Reader, path: &Path, wanted: &mut dyn FnMut(&Eval) -> bool) -> Vec<Eval> {
@@ -232,10 +309,10 @@ fn finish(project: Project, reader: Reader, mut evals: Vec<Eval>) -> Result<Load
         eval.gate = eval.gate.or(shared);
     }
     Ok(Loaded {
+        left_out: reader.left_out.take(),
         warnings: reader.finish()?,
         project,
         evals,
-        left_out: Vec::new(),
     })
 }
 
@@ -310,7 +387,7 @@ fn hint_for_empty(place: &Path) -> String {
             file_name(inner)
         );
     }
-    if super::is_skill_folder(place) {
+    if is_skill_folder(place) {
         return "`evalctl skill` on this folder drafts some".into();
     }
     "evals are named *.eval.toml or *.eval.yaml; `evalctl init` writes one".into()

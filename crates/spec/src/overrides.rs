@@ -202,8 +202,10 @@ fn has_skill(environment: &Environment, name: &str) -> bool {
 }
 
 fn give_older_skills(reader: &Reader, eval: &mut Eval, reference: &str) -> Result<()> {
-    if eval.format == EvalFormat::TriggerSet {
-        // A trigger set has the skill in its control, so today's version first becomes a variant.
+    let tests_activation = eval.format == EvalFormat::TriggerSet
+        || eval.format == EvalFormat::PluginEval && eval.variants.is_empty();
+    if tests_activation {
+        // Such an eval has the skill in its control, so today's version first becomes a variant.
         eval.variants = vec![Environment {
             name: WITH_SKILL.into(),
             ..eval.control.clone()
@@ -232,7 +234,7 @@ fn give_older_skills(reader: &Reader, eval: &mut Eval, reference: &str) -> Resul
     for (folder, current) in added {
         let (commit, below) = commit_of(&folder, reference, "--against")?;
         let label = format!("{reference}:{below}");
-        let tree = reader.tree_at(&commit, &below, &current.at, &Skip::nothing());
+        let tree = reader.checkout_at(&commit, &below, &current.at, &Skip::nothing());
         let Some(mut older) = tree.and_then(|tree| reader.skill(tree, file_name(&folder), &label))
         else {
             // The reader has the problem, and the caller reports it.

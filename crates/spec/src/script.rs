@@ -21,6 +21,11 @@ impl Script {
     pub fn as_str(&self) -> &str {
         &self.to_run
     }
+
+    /// With each value in its place, for people to read. It must never be run.
+    pub fn as_typed(&self) -> &str {
+        &self.as_typed
+    }
 }
 
 /// A command that holds no value.

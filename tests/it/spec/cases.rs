@@ -18,7 +18,7 @@ fn prompts(project: &Project) -> Vec<(String, String)> {
     only_eval(project)
         .cases
         .into_iter()
-        .map(|case| (case.name, case.turns[0].prompt.clone().unwrap()))
+        .map(|case| (case.name, prompt(&case.turns[0])))
         .collect()
 }
 
@@ -76,6 +76,26 @@ fn a_broken_row_is_named_by_its_line() {
             "c.csv",
             "name,word\na,x\na,y\n",
             "c.csv:3: another case is named `a`",
+        ),
+        (
+            "c.csv",
+            "word\n\"open\nmiddle\nsay \"last\"\n",
+            "c.csv:2: this quote is closed in the middle of a cell, on line 4",
+        ),
+        (
+            "c.tsv",
+            "name\tword\na\t\"Hi\" she said\n",
+            "c.tsv:2: this quote is closed in the middle",
+        ),
+        (
+            "c.csv",
+            "name,word\na,#REF!\n",
+            "c.csv:2: `word` holds the spreadsheet error",
+        ),
+        (
+            "c.csv",
+            "name,word\na,1\nb,2\nTotal,3\n",
+            "c.csv:4: this row sums the others",
         ),
         ("c.csv", "name,word\n", "there are no cases"),
         (
@@ -140,7 +160,31 @@ cases:
     };
     assert!(run.command.starts_with("grep ") && run.matcher.matches[0].is_match("a (b)").unwrap());
     assert_eq!(run.exec.env.values().collect::<Vec<_>>(), ["a (b)"]);
-    assert_eq!(second.prompt.as_deref(), Some("Other"));
+    assert_eq!(prompt(second), "Other");
     assert!(matches!(&second.checks[0].kind, CheckKind::File(file) if file.path == "c.txt"));
     assert_eq!(first.checks[0].name, second.checks[1].name);
+}
+
+#[test]
+fn a_row_of_units_is_no_case() {
+    for units in [",kg", "-,(furlongs)", "unit,km/h"] {
+        let project = with_cases("c.csv", format!("name,word\n{units}\na,1.5\nb,2\n"));
+        assert_eq!(prompts(&project).len(), 2, "{units}");
+        assert_lines(
+            &warnings(&project, &[]),
+            &["c.csv:2: this is taken for a row of units"],
+        );
+    }
+    let project = with_cases("c.csv", "name,word\nnot-a-number,abc\na,1.5\nb,2\n");
+    assert_eq!(prompts(&project).len(), 3);
+    assert_lines(&warnings(&project, &[]), &["is read as a case"]);
+}
+
+#[test]
+fn rows_between_two_stray_quotes_are_named() {
+    let project = with_cases("c.csv", "name,word\na,\"open\nb,x\nc,5\"\nd,y\n");
+    assert_lines(
+        &warnings(&project, &[]),
+        &["c.csv:2: a quoted cell here holds what look like 3 rows"],
+    );
 }

@@ -335,3 +335,37 @@ fn the_projects_variants_apply_where_an_eval_has_a_prompt_and_none_of_its_own() 
         [1, 0, 0]
     );
 }
+
+#[cfg(unix)]
+#[test]
+fn a_link_that_would_be_lost_or_dangle_is_refused() {
+    for (keys, link, target, expected) in [
+        (
+            "workspace = 'app'",
+            "app/lib",
+            "../real",
+            "leads out of the workspace",
+        ),
+        (
+            "skills = 'skills/a'",
+            "skills/a/notes",
+            "../../real",
+            "leads out of the skill",
+        ),
+        (
+            "skills = 'skills'",
+            "skills/real",
+            "../real",
+            "its skill would be left out",
+        ),
+    ] {
+        let project = project();
+        project
+            .write("a.eval.toml", format!("environment.{keys}{CHECK}"))
+            .write("app/a", "")
+            .write("real/SKILL.md", skill("real"))
+            .write("skills/a/SKILL.md", skill("a"));
+        std::os::unix::fs::symlink(target, project.root().join(link)).unwrap();
+        assert_lines(&errors(&project, &[]), &[expected]);
+    }
+}

@@ -52,10 +52,7 @@ fn toml_and_yaml_mean_the_same_and_keep_text_as_written() {
     let toml = eval_in("a.eval.toml", TOML);
     let yaml = eval_in("deep/b.eval.yml", YAML);
     assert_eq!(toml.hash(), yaml.hash());
-    assert_eq!(
-        yaml.cases[0].turns[0].prompt.as_deref(),
-        Some("Fix {it}.\nTwice.")
-    );
+    assert_eq!(prompt(&yaml.cases[0].turns[0]), "Fix {it}.\nTwice.");
     assert_eq!(
         (&*yaml.control.env["VERSION"], &*yaml.control.env["ANSWER"]),
         ("3.10", "no")

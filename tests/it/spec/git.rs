@@ -136,3 +136,79 @@ fn the_longer_forms_load_with_the_github_shorthand() {
         "claude-code:claude-sonnet-5@high"
     );
 }
+
+/// A repository whose tag `v2` has `library` as the submodule `app/vendor`.
+fn with_submodule(library: &Project, url: &str) -> Project {
+    let app = remote(&[("app/a", "1")]);
+    let source = library.root().display().to_string();
+    app.git(&[
+        "-c",
+        "protocol.file.allow=always",
+        "submodule",
+        "add",
+        &source,
+        "app/vendor",
+    ]);
+    app.git(&[
+        "config",
+        "-f",
+        ".gitmodules",
+        "submodule.app/vendor.url",
+        url,
+    ]);
+    app.git(&["commit", "-am", "third"]);
+    app.git(&["tag", "v2"]);
+    app
+}
+
+#[test]
+fn a_workspace_brings_its_submodules_as_they_were_recorded() {
+    let library = remote(&[("lib.txt", "old")]);
+    let folder = library.root().parent().unwrap().to_owned();
+    let relative = format!("../../{}/project", folder.file_name().unwrap().display());
+    let app = with_submodule(&library, &relative);
+    library
+        .write("lib.txt", "new")
+        .git(&["commit", "-am", "later"]);
+
+    let project = project();
+    let check = "\n[[checks]]\nrun = 'grep old vendor/lib.txt'";
+    let root = app.root().display().to_string();
+    for source in [format!("file://{root}"), root] {
+        project.write("a.eval.toml", using(&source, "v2") + check);
+        project
+            .evalctl(&["run", "--sandbox", "local"])
+            .expect_exit(0);
+    }
+    let inside = project
+        .read("a.eval.toml")
+        .replace("\"app\"", "\"app/vendor/app\"");
+    let eval = only_eval(project.write("a.eval.toml", inside));
+    assert_eq!(paths(&eval.control.workspace), ["later"]);
+}
+
+#[test]
+fn a_submodule_or_a_large_file_that_is_not_there_is_refused_unless_excluded() {
+    let app = with_submodule(&remote(&[("lib.txt", "")]), "../nowhere");
+    app.git(&["submodule", "deinit", "--force", "--all"]);
+    std::fs::remove_dir_all(app.root().join(".git/modules")).unwrap();
+    let id = "ab".repeat(32);
+    let pointer = format!("version https://git-lfs.github.com/spec/v1\noid sha256:{id}\nsize 4\n");
+    app.write("app/weights", pointer).git(&["add", "."]);
+    app.git(&["commit", "-m", "fourth"]);
+
+    let project = project();
+    let write = |keys: &str, exclude: &str| {
+        let workspace = format!("environment.workspace = {{ {keys}, exclude = [{exclude}] }}");
+        project.write("a.eval.toml", workspace + CHECK)
+    };
+    let from_git = format!("git = {:?}, ref = 'main', path = 'app'", app.root());
+    for keys in [&format!("path = {:?}", app.root().join("app")), &from_git] {
+        assert_lines(&errors(write(keys, "'weights'"), &[]), &["the submodule `"]);
+        assert_lines(&errors(write(keys, "'vendor'"), &[]), &["kept in Git LFS"]);
+        assert_lines(&warnings(write(keys, "'vendor', 'weights'"), &[]), &[]);
+    }
+    app.write(&format!(".git/lfs/objects/ab/ab/{id}"), "real");
+    let workspace = only_eval(write(&from_git, "'vendor'")).control.workspace;
+    assert_eq!(workspace.file("weights").unwrap(), "real");
+}

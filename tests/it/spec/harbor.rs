@@ -49,10 +49,7 @@ fn steps_become_turns() {
         (eval.name.as_str(), eval.settings.timeout),
         ("evalctl/ledger", Some(Duration::from_secs(240)))
     );
-    assert_eq!(
-        turns[0].prompt.as_deref(),
-        Some("Start ledger.txt with the currency.\n")
-    );
+    assert_eq!(prompt(&turns[0]), "Start ledger.txt with the currency.\n");
     assert_eq!(
         turns
             .iter()
@@ -207,7 +204,7 @@ fn a_folder_of_tasks_takes_the_projects_variants_and_skips_what_cannot_run() {
     assert_eq!(described.collect::<Vec<_>>(), ["a [\"easy\"] s", "b [] s"]);
     assert_lines(
         &warnings(&project, &["bench"]),
-        &["so this task is skipped"],
+        &["GPUs or TPUs, so `gpu` is left out"],
     );
     assert_lines(
         &errors(&project, &["bench", "--filter", "gpu"]),
@@ -221,8 +218,119 @@ fn a_folder_of_tasks_takes_the_projects_variants_and_skips_what_cannot_run() {
     );
 }
 
+fn with_main(toml: &str, main: Value) -> Project {
+    let project = task(toml);
+    let compose = json!({ "services": { "main": main } });
+    project.write("task/environment/docker-compose.yaml", compose.to_string());
+    project
+}
+
+/// `docker compose config` gives each of these the same value.
+#[test]
+fn variables_on_main_are_filled_as_compose_fills_them() {
+    let toml = "environment.env = { OWN = 'own', EMPTY = '' }";
+    for (written, filled) in [
+        ("db:${TASK_UNSET:-5432}/app", "db:5432/app"),
+        ("pa$$word $ $${OWN}", "pa$word $ ${OWN}"),
+        ("$OWN/${OWN}s", "own/owns"),
+        ("${EMPTY-a}|${EMPTY:-b}|${EMPTY+c}|${EMPTY:+d}", "|b|c|"),
+        ("${TASK_UNSET:-${OWN:?set it}}", "own"),
+        ("${FILED}", "from a file"),
+    ] {
+        let project = with_main(
+            toml,
+            json!({ "environment": { "A": written, "OWN": "lost" } }),
+        );
+        project.write("task/environment/.env", "FILED='from a file'");
+        let env = only_eval(&project).control.env;
+        assert_eq!((&*env["A"], &*env["OWN"]), (filled, "own"));
+    }
+    for listed in [
+        json!(["A=${TASK_KEY:?set it}"]),
+        json!({ "A": "$TASK_KEY" }),
+        json!({ "TASK_KEY": null }),
+    ] {
+        let control = only_eval(&with_main("", json!({ "environment": listed }))).control;
+        assert!(control.env.is_empty() && control.secrets[0].from_env == "TASK_KEY");
+    }
+}
+
+#[test]
+fn main_sets_the_working_folder_and_what_would_change_its_image_is_named() {
+    let main =
+        json!({ "working_dir": "/srv", "build": ".", "command": ["sh", "-c", "sleep infinity"] });
+    for (toml, workdir) in [("", "/srv"), ("environment.workdir = '/own'", "/own")] {
+        let control = only_eval(&with_main(toml, main.clone())).control;
+        assert_eq!(control.workdir.as_deref(), Some(workdir));
+    }
+    for (main, named) in [
+        (
+            json!({ "build": { "context": ".", "target": "test" } }),
+            "this `build`",
+        ),
+        (
+            json!({ "environment": ["URL=db://${TASK_KEY}@db"] }),
+            "`TASK_KEY` as a part",
+        ),
+    ] {
+        assert_lines(&errors(&with_main("", main), &["task"]), &[named]);
+    }
+}
+
+#[test]
+fn a_here_document_in_the_dockerfile_hides_no_skill() {
+    for document in [
+        "RUN cat > /q.sql <<END\nFROM users\nEND",
+        "COPY <<-'E' /q.py\n\tfrom a import b\n\tE",
+    ] {
+        let project = task("environment.skills_dir = '/skills'");
+        project
+            .write(
+                "task/environment/Dockerfile",
+                format!("FROM x\nCOPY kit /skills\n{document}\n"),
+            )
+            .write("task/environment/kit/s/SKILL.md", skill("s"));
+        assert_eq!(only_eval(&project).control.skills.len(), 1);
+    }
+}
+
 mod with_engine {
     use super::*;
+
+    #[test]
+    fn work_that_stops_the_verifier_is_a_failure_and_a_boolean_is_a_reward() {
+        let project = project();
+        project.write("evalctl.toml", "retries = 0\nharnesses.a.command = 'true'");
+        let verifiers = [
+            (
+                "#!/bin/bash\nset -e\ntest -f ok\necho 1 > /logs/verifier/reward.txt",
+                "fail",
+            ),
+            (
+                "#!/bin/bash\ncat score > /logs/verifier/reward.txt; true",
+                "fail",
+            ),
+            (
+                "#!/bin/bash\necho '{\"reward\": true}' > /logs/verifier/reward.json",
+                "pass",
+            ),
+            ("#!/no/such/shell\n", "error"),
+        ];
+        for (index, (script, _)) in verifiers.iter().enumerate() {
+            add_task(&project, &format!("tasks/t{index}"), "");
+            project.write(&format!("tasks/t{index}/tests/test.sh"), script);
+        }
+        let record = project
+            .evalctl(&["run", "tasks", "--harness", "a", "--json"])
+            .json();
+        let attempts = record["attempts"].as_array().unwrap();
+        for (index, (script, outcome)) in verifiers.iter().enumerate() {
+            let attempt = attempts
+                .iter()
+                .find(|attempt| attempt["eval"] == format!("t{index}"));
+            assert_eq!(attempt.unwrap()["outcome"], *outcome, "{script}");
+        }
+    }
 
     /// Harbor 0.26.0 gives this task's oracle the same rewards, and stops at the same step.
     #[test]

@@ -167,7 +167,7 @@ fn a_commit_becomes_an_eval() {
 
     let eval = only_eval(&project);
     let turn = &eval.cases[0].turns[0];
-    assert_eq!(turn.prompt.as_deref(), Some("Fix \"half\"\n\nIt gave n."));
+    assert_eq!(prompt(turn), "Fix \"half\"\n\nIt gave n.");
     assert_eq!(
         paths(&eval.control.workspace),
         ["half.js", "old.txt", "package.json"]

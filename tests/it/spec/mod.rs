@@ -1,6 +1,7 @@
 //! Eval files, settings, other tools' formats, and the commands that read and write them.
 
 mod arms;
+mod assertions;
 mod base;
 mod cases;
 mod encodings;
@@ -9,6 +10,8 @@ mod files;
 mod git;
 mod harbor;
 mod init;
+mod left_out;
+mod placeholders;
 mod plugins;
 mod problems;
 mod properties;
@@ -18,7 +21,7 @@ mod shell_values;
 mod skills;
 
 use evalctl_base::tree::Tree;
-use evalctl_spec::{self as spec, Eval, Filter, Loaded};
+use evalctl_spec::{self as spec, Eval, Filter, Loaded, Turn};
 use serde_json::Value;
 
 use crate::support::Project;
@@ -47,6 +50,16 @@ fn only_eval(project: &Project) -> Eval {
     let mut evals = load(project, "").evals;
     assert_eq!(evals.len(), 1);
     evals.remove(0)
+}
+
+fn prompt(turn: &Turn) -> String {
+    turn.prompt.as_ref().unwrap().to_string()
+}
+
+/// Each as `name xCASES: reason`.
+fn left_out(loaded: &Loaded) -> Vec<String> {
+    let line = |it: &spec::LeftOut| format!("{} x{}: {}", it.name, it.cases, it.reason);
+    loaded.left_out.iter().map(line).collect()
 }
 
 fn paths(tree: &Tree) -> Vec<&str> {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use evalctl_spec::CheckKind;
+use serde_json::json;
 
 use super::*;
 
@@ -56,7 +57,7 @@ graders:
         ),
         ("kit / first", Some(2), Some(Duration::from_secs(60)))
     );
-    assert_eq!(eval.cases[0].turns[0].prompt.as_deref(), Some("Tidy up."));
+    assert_eq!(prompt(&eval.cases[0].turns[0]), "Tidy up.");
     assert_eq!(
         (paths(&eval.control.system_files), eval.control.rules.len()),
         (vec!["opt/scaffold/make.sh"], 1)
@@ -100,9 +101,25 @@ fn what_cannot_be_honoured_is_named() {
     let unsupported = [
         (
             "graders/says.md",
-            "---\ntype: regex\npattern: a(?=b)\n---\n",
-            "does not support this pattern (look-around",
+            "---\ntype: regex\npattern: (?i)a\n---\n",
+            "not a valid regular expression in JavaScript",
         ),
+        (
+            "graders/says.md",
+            "---\ntype: regex\npattern: a\nnegate: true\n---\n",
+            "unknown key `negate`",
+        ),
+        (
+            "graders/says.md",
+            "---\ntype: tool_used\ntool: Bash\nmax: 0\n---\n",
+            "add `min: 0`",
+        ),
+        (
+            "graders/says.md",
+            "---\ntype: tool_used\ntool: Skill\ninput_match: kit:tidy\nmin: 2\n---\n",
+            "the plugin's name in a call",
+        ),
+        ("../../hooks/hooks.json", "{}", "a plugin's hooks"),
         (
             "graders/says.md",
             "---\ntype: regex\npattern: a\ntarget: trace\n---\n",
@@ -125,4 +142,96 @@ fn what_cannot_be_honoured_is_named() {
             &[expected],
         );
     }
+}
+
+fn with_graders(graders: Value) -> Project {
+    let project = plugin();
+    std::fs::remove_dir_all(project.root().join("kit/evals/first/graders")).unwrap();
+    let case = json!({ "runs": 1, "graders": graders });
+    project.write("kit/evals/first/case.yaml", case.to_string());
+    project
+}
+
+/// Claude Code 2.1.358 gives each of these graders the same result for the same work.
+#[cfg(unix)]
+#[test]
+fn graders_decide_as_they_do_in_their_own_tool() {
+    let regex = |pattern: &str| json!({ "type": "regex", "pattern": pattern });
+    let file = |path: &str| json!({ "type": "file_exists", "path": path });
+    let with = |mut grader: Value, key: &str, value: Value| {
+        grader[key] = value;
+        grader
+    };
+    let absent = with(regex("zz"), "match", json!("not_contains"));
+    let expected = [
+        (regex(r"\<div\>"), false),
+        (regex("Use [a&&b] "), true),
+        (regex(r"[\w-.]+"), true),
+        (regex(r"(12) \1(?=$|\n)"), true),
+        (regex(r": \w "), false),
+        (with(regex("div"), "flags", json!("y")), false),
+        (with(regex("12"), "match", json!("count:2")), true),
+        (with(regex("12"), "match", json!("count:1")), false),
+        (
+            with(
+                absent,
+                "target",
+                json!({ "source": "file", "path": "gone" }),
+            ),
+            false,
+        ),
+        (file("new.txt"), true),
+        (file("kept/old.txt"), false),
+        (with(file("kept/old.txt"), "exists", json!(false)), true),
+        (file("*.log"), false),
+        (file("sub/**.log"), true),
+        (file("sub"), false),
+        (file("{new,x}.txt"), false),
+    ];
+    let project = with_graders(Value::Null);
+    let graders = Vec::from_iter(expected.iter().map(|(grader, _)| grader));
+    let case = json!({ "context": { "add_dirs": ["kept"] }, "graders": graders });
+    project
+        .write("kit/evals/first/case.yaml", case.to_string())
+        .write("kit/evals/first/kept/old.txt", "old")
+        .write(
+            "evalctl.toml",
+            "harnesses.a.command = 'mkdir -p sub/deep; touch new.txt sub/deep/a.log; \
+             echo new > kept/old.txt; echo Use a div: é 12 12'",
+        );
+    let run = "run kit --sandbox local --harness a --env control --runs 1 --json";
+    let record = project.evalctl(&Vec::from_iter(run.split(' '))).json();
+    for (index, (grader, passes)) in expected.iter().enumerate() {
+        let outcome = &record["attempts"][0]["checks"][index]["outcome"];
+        assert_eq!(outcome, if *passes { "pass" } else { "fail" }, "{grader}");
+    }
+}
+
+#[test]
+fn a_case_that_only_the_plugin_can_meet_runs_with_it_alone() {
+    let grader = json!({ "type": "tool_used", "tool": "Skill", "input_match": "own-name:tidy" });
+    let project = with_graders(json!([grader]));
+    project.write("kit/.claude-plugin/plugin.json", r#"{"name": "own-name"}"#);
+    let eval = load(&project, "kit").evals.remove(0);
+    assert!(eval.variants.is_empty() && eval.control.skills.len() == 1);
+    let check = eval.checks().next().unwrap();
+    assert!(!check.advisory && matches!(check.kind, CheckKind::Skill(_)));
+}
+
+#[test]
+fn skills_that_the_manifest_names_are_installed_and_agents_stop_only_a_case_that_may_use_them() {
+    let project = plugin();
+    project
+        .write(
+            "kit/.claude-plugin/plugin.json",
+            r#"{"skills": ["./extra"]}"#,
+        )
+        .write("kit/extra/more/SKILL.md", skill("more"))
+        .write("kit/agents/reviewer.md", "Review.");
+    assert_eq!(load(&project, "kit").evals[0].variants[0].skills.len(), 2);
+    project.write(
+        "kit/evals/first/prompt.md",
+        "---\nallowed_tools: [Agent]\n---\nP",
+    );
+    assert_lines(&errors(&project, &["kit"]), &["a plugin's agents"]);
 }

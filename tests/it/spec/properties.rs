@@ -40,7 +40,7 @@ proptest! {
         }).collect::<String>();
         for (name, text) in [("a.eval.toml", format!("prompt = {quoted}{CHECK}")), ("a.eval.yaml", format!("prompt: {quoted}\nchecks: [{{run: x}}]"))] {
             let evals = spec::parse_evals(text.as_bytes(), name, dir.path(), Depth::Full).unwrap();
-            prop_assert_eq!(evals[0].cases[0].turns[0].prompt.as_ref(), Some(&prompt));
+            prop_assert_eq!(&super::prompt(&evals[0].cases[0].turns[0]), &prompt);
         }
     }
 
@@ -54,7 +54,7 @@ proptest! {
         let dir = tempfile::tempdir().unwrap();
         std::fs::write(dir.path().join("c.csv"), writer.into_inner().unwrap()).unwrap();
         let eval = spec::parse_eval(&format!("cases = \"c.csv\"\nprompt = \"<{{word}}>\"{CHECK}"), dir.path()).unwrap();
-        let read: Vec<_> = eval.cases.iter().map(|case| case.turns[0].prompt.clone().unwrap()).collect();
+        let read: Vec<_> = eval.cases.iter().map(|case| super::prompt(&case.turns[0])).collect();
         prop_assert_eq!(read, cells.iter().map(|cell| format!("<{cell}>")).collect::<Vec<_>>());
     }
 }

@@ -2,13 +2,14 @@
 
 use std::process::Command;
 
-use evalctl_spec::{CheckKind, Turn};
+use evalctl_spec::CheckKind;
 use serde_json::json;
 
 use super::*;
 
-const VALUES: [&str; 7] = [
+const VALUES: [&str; 8] = [
     "plain",
+    "END",
     "",
     "two  words",
     "one; echo two",
@@ -18,7 +19,37 @@ const VALUES: [&str; 7] = [
 ];
 
 /// Each command, and what it prints with `VALUE` for the value.
-const COMMANDS: [(&str, &str); 16] = [
+const COMMANDS: [(&str, &str); 31] = [
+    ("cat <<END\n{v}\nEND", "VALUE\n"),
+    ("cat <<'THE END'\n{v}\nTHE END", "VALUE\n"),
+    (
+        "cat <<END\n$(printf '<%s>' {v} '{v}')\nEND",
+        "<VALUE><VALUE>\n",
+    ),
+    (
+        "echo '<<END'\nprintf '<%s>' {v} # {v}\nEND() { :; }",
+        "<<END\n<VALUE>",
+    ),
+    (
+        r#"a=1; printf '<%s>' $a{v} "C:\{v}""#,
+        r"<1VALUE><C:\VALUE>",
+    ),
+    (
+        r#"printf %s "$(case a in a) printf '<%s>' '{v}';; esac)""#,
+        "<VALUE>",
+    ),
+    (r#"sh -c 'printf "<%s>" {v} "{v}"'"#, "<VALUE><VALUE>"),
+    (
+        r#"bash -ec "printf '<%s>' {v} '{v}' \"{v}\"""#,
+        "<VALUE><VALUE><VALUE>",
+    ),
+    (r#"sh -c "sh -c 'printf %s {v}'""#, "VALUE"),
+    (r#"sh -c 'printf "<%s>" "$1"' sh {v}"#, "<VALUE>"),
+    (r#"eval "printf '<%s>' {v}""#, "<VALUE>"),
+    ("eval printf %s {v}", "VALUE"),
+    ("trap 'printf %s {v}' EXIT", "VALUE"),
+    ("sh <<END\nprintf '<%s>' {v} '{v}'\nEND", "<VALUE><VALUE>"),
+    ("bash -s <<'END'\nprintf '<%s>' \"{v}\"\nEND", "<VALUE>"),
     ("printf '<%s>' {v}", "<VALUE>"),
     ("printf '<%s>' a{v}b {{ v }}", "<aVALUEb><VALUE>"),
     (r#"printf '<%s>' "it's {v}""#, "<it's VALUE>"),
@@ -96,9 +127,38 @@ fn a_value_stays_text_wherever_it_stands() {
 }
 
 #[test]
-fn a_plain_word_and_a_whole_command_are_put_in_as_they_are() {
+fn a_value_that_the_shell_would_work_out_or_lose_is_refused() {
+    let load = |command: &str, value: &str| {
+        let eval = json!({ "cases": [{ "vars": { "v": value } }], "checks": [{ "run": command }] });
+        let project = project();
+        project.write("a.eval.yaml", eval.to_string());
+        project
+    };
+    for command in [
+        "echo $(({v} + 1))",
+        "[[ {v} -eq 1 ]]",
+        "echo ${a:{v}}",
+        "sudo sh -c 'cat {v}'",
+    ] {
+        assert_lines(
+            &errors(&load(command, "a[$(echo 1)]"), &[]),
+            &["a value would run as code here"],
+        );
+        assert_lines(&warnings(&load(command, "41"), &[]), &[]);
+    }
+    let command = "echo $(({v} + 1)) {1..{v}}; sh -c {v} 2>/dev/null";
+    let solution = turn_with("2", json!({ "run": "true" }), command).solution;
+    let script = solution.unwrap().run.unwrap();
+    assert_eq!(
+        printed_by(Command::new("bash").args(["-c", &script])),
+        "3 1 2\n"
+    );
+}
+
+#[test]
+fn the_words_that_start_a_command_and_a_whole_command_are_put_in_as_they_are() {
     for (command, value, expected) in [
-        ("cat '{v}' {v}", "a/b.txt", "cat 'a/b.txt' a/b.txt"),
+        ("python -m {v} -q", "pytest", "python -m pytest -q"),
         ("{v}", "a; b", "a; b"),
     ] {
         let turn = turn_with(value, json!({ "run": command }), "true");
@@ -112,15 +172,24 @@ fn a_plain_word_and_a_whole_command_are_put_in_as_they_are() {
 
 #[test]
 fn a_command_is_hashed_as_if_its_value_were_typed_in_place() {
-    let value = r#"it's "$a""#;
-    for (command, typed) in [
-        ("echo {v}", r#"echo "it's \""'$a"'"#),
-        ("echo '{v}'", r#"echo 'it'\''s "$a"'"#),
-        (r#"echo "{v}""#, r#"echo "it's \"\$a\"""#),
-        ("cat <<'END'\n{v}\nEND", "cat <<'END'\nit's \"$a\"\nEND"),
+    let awkward = r#"it's "$a""#;
+    for (value, command, typed) in [
+        ("a/b", r#"cat '{v}' "{v}" {v}"#, r#"cat 'a/b' "a/b" a/b"#),
+        (awkward, "echo {v}", r#"echo "it's \""'$a"'"#),
+        (awkward, "echo '{v}'", r#"echo 'it'\''s "$a"'"#),
+        (awkward, r#"echo "{v}""#, r#"echo "it's \"\$a\"""#),
+        (
+            awkward,
+            "cat <<'END'\n{v}\nEND",
+            "cat <<'END'\nit's \"$a\"\nEND",
+        ),
     ] {
         let hash_of = |text: &str| {
-            let turn = turn_with(value, json!({ "name": "a", "run": text }), text);
+            let turn = turn_with(
+                value,
+                json!({ "name": "a", "run": text, "contains": "{v}" }),
+                text,
+            );
             spec::hash::of(&(&turn.checks, &turn.solution))
         };
         assert_eq!(hash_of(command), hash_of(typed), "{command}");
@@ -155,5 +224,5 @@ fn values_reach_the_checks_of_a_run() {
     project
         .evalctl(&["run", "--sandbox", "local"])
         .expect_exit(0)
-        .expect_stdout("7 passed");
+        .expect_stdout("8 passed");
 }

@@ -21,6 +21,8 @@ fn every_dialect_gives_the_same_task() {
         r#"{"evals": [{"id": "1", "prompt": "P", "expected_output": "R", "assertions": ["E"], "files": []}]}"#,
         r#"[{"id": 1, "prompt": "P", "expected_output": "R", "assertions": [{"id": "1.1", "text": "E"}]}]"#,
         r#"[{"prompt": "P", "expected_output": "R", "assertions": [{"description": "E", "type": "quality"}]}]"#,
+        r#"[{"task": "P", "expected_output": "R", "assertions": ["E"]}]"#,
+        r#"{"id": 1, "question": "P", "ground_truth": "R", "expected_behavior": ["E"], "files": []}"#,
         r#"{"cases": [{"id": "1", "question": "P", "ground_truth": "R", "expected_behavior": ["E"], "files": null}]}"#,
     ];
     for dialect in dialects {
@@ -31,9 +33,9 @@ fn every_dialect_gives_the_same_task() {
             (
                 eval.name.as_str(),
                 case.name.as_str(),
-                turn.prompt.as_deref()
+                prompt(turn).as_str()
             ),
-            ("tidy", "1", Some("P")),
+            ("tidy", "1", "P"),
             "{dialect}"
         );
         let [check] = &turn.checks[..] else {
@@ -57,19 +59,21 @@ fn input_files_go_where_their_dialect_puts_them() {
         (r#""prompt": "P", "files": ["files/a.csv"]"#, "files/a.csv"),
         (r#""question": "P", "files": "files/a.csv""#, "input/a.csv"),
         (r#""question": "P""#, "input/a.csv"),
+        (
+            r#""prompt": "P", "files": {"src/a.py": "x = 1"}"#,
+            "src/a.py",
+        ),
+        (
+            r#""prompt": "P", "files": [{"path": "src/a.py", "content": ""}]"#,
+            "src/a.py",
+        ),
     ];
     for (keys, path) in placed {
         let eval = only_eval(&skill_with(&format!(
             r#"[{{{keys}, "expected_output": "R"}}]"#
         )));
         assert_eq!(paths(&eval.cases[0].files), [path]);
-        assert!(
-            eval.cases[0].turns[0]
-                .prompt
-                .as_ref()
-                .unwrap()
-                .ends_with(path)
-        );
+        assert!(prompt(&eval.cases[0].turns[0]).ends_with(path));
     }
     let leaking = skill_with(r#"[{"prompt": "P", "files": ["evals"], "expected_output": "R"}]"#);
     assert_lines(
@@ -135,7 +139,7 @@ fn trigger_sets_run_with_the_skill_alone() {
     );
     assert_lines(
         &warnings(&project, &["tidy"]),
-        &["the eval `7` says nothing to grade it by"],
+        &["nothing to grade it by, so `tidy / 7` is left out"],
     );
 }
 
@@ -154,6 +158,55 @@ fn evals_outside_the_skill_find_it_by_name() {
         only_eval(project.write("skills/tidy/SKILL.md", skill("tidy"))).variants[0].skills[0].name,
         "tidy"
     );
+}
+
+#[test]
+fn a_trigger_set_away_from_its_skill_finds_it_by_a_folders_name() {
+    for path in [
+        "testing/tidy/trigger-eval.json",
+        "testing/tidy/trials/trigger_set.json",
+    ] {
+        let project = project();
+        project
+            .write(".claude/skills/tidy/SKILL.md", skill("tidy"))
+            .write(path, r#"[{"query": "Q", "should_trigger": true}]"#);
+        assert_eq!(only_eval(&project).control.skills[0].name, "tidy");
+    }
+}
+
+#[test]
+fn front_matter_that_an_agent_forgives_draws_a_warning() {
+    for (head, description) in [
+        ("description: D\nargument-hint: [from] [to]", "D"),
+        ("description: D\npaths: *.py\nargument-hint: [from", "D"),
+        ("description: `D` is it", "`D` is it"),
+        ("description: C\ndescription: D", "D"),
+        ("description: >\n  D\n  E\nmetadata:\n\tk: v", "D E"),
+    ] {
+        let project = skill_with(r#"[{"prompt": "P", "expectations": ["E"]}]"#);
+        project.write(
+            "tidy/SKILL.md",
+            format!("---\nname: tidy\n{head}\n---\nBody"),
+        );
+        assert_lines(&warnings(&project, &["tidy"]), &["not valid YAML"]);
+        assert_eq!(
+            only_eval(&project).variants[0].skills[0].description,
+            description
+        );
+    }
+}
+
+#[test]
+fn a_description_that_follows_the_lints_hint_draws_none() {
+    for description in ["Use when tidying a note.", "Tidies, if asked."] {
+        let project = project();
+        project.write(
+            "s/SKILL.md",
+            format!("---\nname: s\ndescription: {description}\n---\nBody"),
+        );
+        let linted = spec::lint_skill(&project.root().join("s")).unwrap();
+        assert!(linted.advice.is_empty(), "{description}");
+    }
 }
 
 #[test]

@@ -81,7 +81,7 @@ impl Prompt {
         if *self == Self::default() {
             return None;
         }
-        let mut prompt = case.turns.first()?.prompt.clone()?;
+        let mut prompt = case.turns.first()?.prompt.as_ref()?.to_string();
         if let Some(template) = &self.template {
             prompt = fill_variant_prompt(template, &prompt, case);
         }

@@ -55,7 +55,7 @@ impl<'a> PlannedAttempt<'a> {
             && let Some(prompt) = self.arm.prompt.rewrite(self.case)
         {
             return Cow::Owned(Turn {
-                prompt: Some(prompt),
+                prompt: Some(prompt.into()),
                 ..turn.clone()
             });
         }

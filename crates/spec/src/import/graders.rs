@@ -11,7 +11,7 @@ use crate::read::paths::{children, file_name};
 use crate::read::{Fields, Item};
 use crate::{
     ChangedCheck, Check, CheckKind, Eval, FileCheck, Globs, JudgeCheck, Matcher, McpCheck,
-    McpServer, Skill, Times, ToolCall, ToolCheck,
+    McpServer, Pattern, Skill, Times, ToolCall, ToolCheck,
 };
 
 /// A model grader passes on two votes of three.
@@ -36,14 +36,17 @@ enum GraderTarget {
 pub struct Graders<'a> {
     import: &'a Import<'a>,
     eval: &'a Eval,
+    /// What the plugins call themselves.
+    plugins: &'a [String],
     names: CheckReader,
 }
 
 impl<'a> Graders<'a> {
-    pub fn new(import: &'a Import<'a>, eval: &'a Eval) -> Self {
+    pub fn new(import: &'a Import<'a>, eval: &'a Eval, plugins: &'a [String]) -> Self {
         Self {
             import,
             eval,
+            plugins,
             names: CheckReader::default(),
         }
     }
@@ -89,7 +92,7 @@ impl<'a> Graders<'a> {
             .iter()
             .find(|(known, _)| *known == kind)
             .map_or(&[][..], |(_, options)| options);
-        fields.warn_of_others(
+        fields.refuse_others(
             &format!("a `{kind}` grader"),
             &[options, &["type", "name", "weight", "arm"]].concat(),
         );
@@ -101,8 +104,8 @@ impl<'a> Graders<'a> {
             "regex" => self.regex(fields, body)?,
             "tool_used" => self.tool_used(fields)?,
             "tool_order" => {
-                let [call, later] =
-                    ["before", "after"].map(|key| self.call(fields.require(key, "name a tool")?));
+                let [call, later] = ["before", "after"]
+                    .map(|key| self.ordered_call(fields.require(key, "name a tool")?));
                 (
                     CheckKind::Tool(ToolCheck {
                         call: call?,
@@ -113,13 +116,9 @@ impl<'a> Graders<'a> {
                 )
             }
             "file_exists" => {
-                let globs = fields.require("path", "give a glob")?.globs()?;
+                let path = fields.require("path", "give a glob")?;
                 (
-                    CheckKind::Changed(ChangedCheck {
-                        globs,
-                        only: false,
-                        created: None,
-                    }),
+                    CheckKind::Changed(created(path)?),
                     fields.get("exists").and_then(Item::bool) == Some(false),
                 )
             }
@@ -134,25 +133,10 @@ impl<'a> Graders<'a> {
         Some(Check {
             not,
             advisory,
-            weight: self.weight(fields, advisory),
+            weight: weight(fields),
             at: fields.item.at(),
             ..Check::new(name, kind)
         })
-    }
-
-    /// `None` for the default of 1, so that writing it out does not change the hash.
-    fn weight(&self, fields: Fields, advisory: bool) -> Option<f64> {
-        let weight = fields.get("weight")?.number()?;
-        if weight == 1.0 {
-            return None;
-        }
-        if advisory || weight <= 0.0 || weight > Check::MAX_WEIGHT {
-            let reason =
-                "it counts only from above 0 to a million, on a grader that both arms can meet";
-            self.import.without_effect(fields, &[("weight", reason)]);
-            return None;
-        }
-        Some(weight)
     }
 
     fn unsupported<T>(&self, item: Item, what: String) -> Option<T> {
@@ -165,11 +149,13 @@ impl<'a> Graders<'a> {
             return Some(GraderTarget::Reply);
         };
         if item.is_table() {
-            return Some(GraderTarget::File(
-                item.open_table()?
-                    .require("path", "name the file")?
-                    .workspace_path()?,
-            ));
+            let fields = item.open_table()?;
+            fields.refuse_others("a grader's target", &["source", "path"]);
+            if let Some(source) = fields.get("source") {
+                source.one_of(&["file"])?;
+            }
+            let path = fields.require("path", "name the file")?;
+            return Some(GraderTarget::File(path.workspace_path()?));
         }
         Some(
             match item.one_of(&["last_message", "trace", "files", "mock_calls"])? {
@@ -179,29 +165,6 @@ impl<'a> Graders<'a> {
         )
     }
 
-    /// JavaScript's patterns are ours too, but for look-around and back references.
-    fn matcher(&self, item: Item, pattern: &str, flags: &str) -> Option<Matcher> {
-        let flags: String = flags.chars().filter(|flag| "ims".contains(*flag)).collect();
-        let pattern = if flags.is_empty() {
-            pattern.to_owned()
-        } else {
-            format!("(?{flags}){pattern}")
-        };
-        match Regex::new(&pattern) {
-            Ok(regex) => Some(Matcher {
-                matches: vec![regex.into()],
-                ..Matcher::default()
-            }),
-            Err(error) => self.unsupported(
-                item,
-                format!(
-                    "this pattern ({})",
-                    error.to_string().rsplit("error: ").next()?
-                ),
-            ),
-        }
-    }
-
     fn regex(&self, fields: Fields, body: &str) -> Option<(CheckKind, bool)> {
         let pattern = match fields.get("pattern") {
             None if !body.is_empty() => body.to_owned(),
@@ -209,18 +172,23 @@ impl<'a> Graders<'a> {
                 .require("pattern", "give a regular expression")?
                 .prose()?,
         };
-        let matcher = self.matcher(
-            fields.get("pattern").unwrap_or(fields.item),
-            &pattern,
-            &fields.word("flags").unwrap_or_default(),
-        )?;
-        let not = match fields.word("match").as_deref() {
-            None | Some("contains") => false,
-            Some("not_contains" | "count:0") => true,
-            Some(other) => {
-                return self.unsupported(fields.get("match")?, format!("`match: {other}`"));
+        let flags = fields.get("flags").and_then(Item::text).unwrap_or_default();
+        let wanted = fields.word("match").unwrap_or_else(|| "contains".into());
+        let count = wanted
+            .strip_prefix("count:")
+            .and_then(|count| count.parse().ok());
+        let (pattern, not) = match (wanted.as_str(), count) {
+            ("contains", _) => (Pattern::javascript(&pattern, &flags), false),
+            ("not_contains", _) | (_, Some(0)) => (Pattern::javascript(&pattern, &flags), true),
+            (_, Some(count)) => (Pattern::javascript_counted(&pattern, &flags, count), false),
+            _ => {
+                let hint = "write `contains`, `not_contains` or `count:N`";
+                return fields
+                    .get("match")?
+                    .refuse(format!("`match` cannot be `{wanted}`"), hint);
             }
         };
+        let matcher = matcher(fields.get("pattern").unwrap_or(fields.item), pattern)?;
         match self.target(fields.get("target"))? {
             GraderTarget::Reply => Some((CheckKind::Reply(matcher), not)),
             GraderTarget::File(path) => Some((
@@ -237,6 +205,29 @@ impl<'a> Graders<'a> {
         }
     }
 
+    fn ordered_call(&self, item: Item) -> Option<ToolCall> {
+        if item.is_table() {
+            item.open_table()?
+                .refuse_others("a call", &["tool", "input_match"]);
+        }
+        self.without_plugin_names(item, self.call(item)?)
+    }
+
+    /// A plugin's skills and servers are installed under their own names. A call that is known only
+    /// by the plugin's would never be seen.
+    fn without_plugin_names(&self, item: Item, call: ToolCall) -> Option<ToolCall> {
+        let needs_prefix = |skill: &Skill| {
+            let inputs = self.inputs_that_load(skill);
+            !matches(&call.matcher, &inputs[..1]) && matches(&call.matcher, &inputs)
+        };
+        if call.name.starts_with("mcp__plugin_")
+            || call.name == "Skill" && self.skills().any(needs_prefix)
+        {
+            return self.unsupported(item, "this use of the plugin's name in a call".into());
+        }
+        Some(call)
+    }
+
     fn call(&self, item: Item) -> Option<ToolCall> {
         if !item.is_table() {
             return Some(ToolCall {
@@ -246,7 +237,7 @@ impl<'a> Graders<'a> {
         }
         let fields = item.open_table()?.lenient();
         let matcher = match fields.get("input_match") {
-            Some(input) => self.matcher(input, &input.prose()?, "")?,
+            Some(input) => matcher(input, Pattern::javascript(&input.prose()?, ""))?,
             None => Matcher::default(),
         };
         Some(ToolCall {
@@ -260,11 +251,16 @@ impl<'a> Graders<'a> {
         let call = self.call(fields.item)?;
         let max = fields.count("max", 0);
         let is_forbidden = max == Some(0);
-        let usual_min = if is_forbidden { 0 } else { 1 };
         let times = Times {
-            min: fields.count("min", 0).unwrap_or(usual_min),
+            min: fields.count("min", 0).unwrap_or(1),
             max,
         };
+        if max.is_some_and(|max| max < times.min) {
+            return fields.get("max")?.refuse(
+                "`max` is below `min`, so nothing could pass",
+                "`min` is 1 unless it is set; for a call that must not happen, add `min: 0`",
+            );
+        }
         // A `skill` check cannot count, so it stands in only for "at all" and "never".
         if call.name == "Skill"
             && (times == Times::default() || is_forbidden)
@@ -280,7 +276,7 @@ impl<'a> Graders<'a> {
                 times,
             }),
             None => CheckKind::Tool(ToolCheck {
-                call,
+                call: self.without_plugin_names(fields.item, call)?,
                 times,
                 before: None,
             }),
@@ -288,25 +284,26 @@ impl<'a> Graders<'a> {
         Some((kind, false))
     }
 
-    /// The one skill of the plugin whose call of the `Skill` tool would match.
-    fn only_skill_matching(&self, matcher: &Matcher) -> Option<String> {
-        let plugin = self.eval.name.split(" / ").next().unwrap_or_default();
-        let is_meant = |skill: &&Skill| {
-            let names = [skill.name.clone(), format!("{plugin}:{}", skill.name)];
-            let inputs = names.map(|name| format!("{{\"skill\":\"{name}\"}}"));
-            let matches_an_input = |pattern: &crate::Pattern| {
-                inputs
-                    .iter()
-                    .any(|input| pattern.is_match(input) == Some(true))
-            };
-            matcher.matches.iter().all(matches_an_input)
-        };
-        let skills = self
-            .eval
+    fn skills(&self) -> impl Iterator<Item = &Skill> {
+        self.eval
             .variants
             .iter()
-            .flat_map(|variant| &variant.skills);
-        match skills.filter(is_meant).collect::<Vec<_>>()[..] {
+            .flat_map(|variant| &variant.skills)
+    }
+
+    /// The input of the `Skill` tool that loads it by its own name, and then by each plugin's.
+    fn inputs_that_load(&self, skill: &Skill) -> Vec<String> {
+        let prefixes = self.plugins.iter().map(|plugin| format!("{plugin}:"));
+        std::iter::once(String::new())
+            .chain(prefixes)
+            .map(|prefix| format!("{{\"skill\":\"{prefix}{}\"}}", skill.name))
+            .collect()
+    }
+
+    /// The one skill of the plugin whose call of the `Skill` tool would match.
+    fn only_skill_matching(&self, matcher: &Matcher) -> Option<String> {
+        let is_meant = |skill: &&Skill| matches(matcher, &self.inputs_that_load(skill));
+        match self.skills().filter(is_meant).collect::<Vec<_>>()[..] {
             [skill] => Some(skill.name.clone()),
             _ => None,
         }
@@ -353,9 +350,78 @@ impl<'a> Graders<'a> {
         }
         match self.target(fields.get("focus"))? {
             GraderTarget::File(path) => judge.files = Globs::new([globset::escape(&path)]).ok()?,
-            GraderTarget::Other(focus) if focus != "files" => judge.transcript = true,
+            GraderTarget::Other(focus) if focus == "mock_calls" => {
+                return self.unsupported(fields.get("focus")?, "a judge of `mock_calls`".into());
+            }
+            GraderTarget::Other(focus) if focus == "trace" => judge.transcript = true,
             GraderTarget::Reply | GraderTarget::Other(_) => {}
         }
         Some(judge)
     }
+}
+
+/// `None` for the default of 1, so that writing it out does not change the hash.
+fn weight(fields: Fields) -> Option<f64> {
+    let item = fields.get("weight")?;
+    let weight = item.number()?;
+    if weight <= 0.0 || weight > Check::MAX_WEIGHT {
+        return item.expected(
+            "above 0 and at most a million",
+            "change it, or remove the grader",
+        );
+    }
+    (weight != 1.0).then_some(weight)
+}
+
+fn matcher(item: Item, pattern: Result<Pattern, String>) -> Option<Matcher> {
+    match pattern {
+        Ok(pattern) => Some(Matcher {
+            matches: vec![pattern],
+            ..Matcher::default()
+        }),
+        Err(cause) => item.refuse(
+            format!("not a valid regular expression in JavaScript: {cause}"),
+            "escape symbols with `\\`; to ignore case, write `flags: i`",
+        ),
+    }
+}
+
+/// Whether every pattern matches one of the inputs.
+fn matches(matcher: &Matcher, inputs: &[String]) -> bool {
+    let finds = |pattern: &Pattern| {
+        inputs
+            .iter()
+            .any(|input| pattern.is_match(input) == Some(true))
+    };
+    matcher.matches.iter().all(finds)
+}
+
+/// `file_exists` sees only files that the agent made. In its globs only `*`, `**` and `?` are
+/// special, and a folder does not stand for its files.
+fn created(item: Item) -> Option<ChangedCheck> {
+    let glob = item.word()?;
+    if glob.starts_with("./") || glob.starts_with('/') || glob.ends_with('/') {
+        return item.refuse(
+            "this glob can match no file",
+            "write it from the workspace's top with no `./`, and a folder's files as `name/**`",
+        );
+    }
+    let mut pattern = regex::escape(&glob);
+    for (wildcard, meaning) in [
+        (r"\*\*/", "(?:.*/)?"),
+        (r"\*\*", ".*"),
+        (r"\*", "[^/]*"),
+        (r"\?", "[^/]"),
+    ] {
+        pattern = pattern.replace(wildcard, meaning);
+    }
+    let globs = Globs::new([&glob]).or_else(|_| Globs::new([globset::escape(&glob)]));
+    let (Ok(globs), Ok(pattern)) = (globs, Regex::new(&format!("(?s)^{pattern}$"))) else {
+        return item.expected("a glob", "write one such as src/**/*.py");
+    };
+    Some(ChangedCheck {
+        globs,
+        only: false,
+        created: Some(pattern),
+    })
 }

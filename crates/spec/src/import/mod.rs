@@ -4,17 +4,18 @@
 mod graders;
 mod harbor;
 mod plugin;
+mod plugin_parts;
 mod skill_evals;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
 
 pub use skill_evals::{STAYS_QUIET, TRIGGERS};
 
-use super::read::paths::file_name;
+use super::read::paths::{children, file_name};
 use super::read::skill::SKILL_FILE;
 use super::read::{Fields, Reader};
-use super::{Eval, EvalFormat, Location, Measure};
+use super::{Eval, EvalFormat, Filter, LeftOut, Location, Measure, Problem};
 
 /// The name of the variant that adds a skill to an empty control.
 pub const WITH_SKILL: &str = "with-skill";
@@ -44,7 +45,7 @@ impl ForeignSource {
         if is(harbor::TASK_FILE) {
             Some(Self::Harbor(folder.to_owned()))
         } else if is(plugin::CASE_FILE)
-            || is(plugin::PROMPT_FILE) && (!path.is_dir() || folder.join("graders").is_dir())
+            || is(plugin::PROMPT_FILE) && (!path.is_dir() || plugin::is_case(folder))
         {
             Some(Self::PluginCase(folder.to_owned()))
         } else if path.is_file() && file_name(path).to_lowercase().ends_with(".json") {
@@ -66,28 +67,57 @@ impl ForeignSource {
         }
     }
 
-    /// `among_others` makes what cannot run a warning that skips it, so that the rest of a
-    /// benchmark still runs.
+    pub fn path(&self) -> &Path {
+        let (Self::Harbor(path) | Self::SkillEvals(path) | Self::PluginCase(path)) = self;
+        path
+    }
+
+    /// What cannot run goes to the reader's `left_out`, so that the rest of a benchmark still runs.
+    /// `by_path` says whether a file that is too broken to have a name was asked for.
     pub fn read(
         &self,
         reader: &Reader,
-        among_others: bool,
+        by_path: &Filter,
         wanted: &mut dyn FnMut(&Eval) -> bool,
     ) -> Vec<Eval> {
         reader.hidden.borrow_mut().clear();
         let import = Import {
             reader,
-            among_others,
-            unfit: Cell::new(false),
+            cases: Cell::new(1),
+            unfit: RefCell::default(),
+            cases_left_out: RefCell::default(),
         };
-        let mut evals = match self {
-            Self::Harbor(folder) => harbor::task(&import, folder, wanted).into_iter().collect(),
-            Self::SkillEvals(file) => skill_evals::evals(&import, file, wanted),
-            Self::PluginCase(folder) => plugin::case(&import, folder, wanted).into_iter().collect(),
+        let mut names = Vec::new();
+        let mut has_heading = false;
+        let mut wanted = |eval: &Eval| {
+            has_heading = true;
+            let is_wanted = wanted(eval);
+            names.extend(is_wanted.then(|| eval.name.clone()));
+            is_wanted
         };
-        if import.unfit.get() {
+        let (mut evals, mut problems) = reader.apart(|| match self {
+            Self::Harbor(folder) => Vec::from_iter(harbor::task(&import, folder, &mut wanted)),
+            Self::SkillEvals(file) => skill_evals::evals(&import, file, &mut wanted),
+            Self::PluginCase(folder) => Vec::from_iter(plugin::case(&import, folder, &mut wanted)),
+        });
+        // A fault in the project's settings is none of this file's, and stops the load.
+        let settings = reader.config.as_ref().map(|file| reader.display(file));
+        for problem in &problems {
+            if settings.is_some() && problem.at.file() == settings.as_deref() {
+                reader.report(problem.clone());
+            }
+        }
+        problems.extend(import.unfit.take());
+        let mut left_out = reader.left_out.borrow_mut();
+        if !problems.is_empty() {
+            let path = reader.project_path(self.path());
+            if !names.is_empty() || !has_heading && by_path.matches("", &path, &[]) {
+                let name = names.into_iter().next().unwrap_or_else(|| path.clone());
+                left_out.push(LeftOut::new(name, path, import.cases.get(), problems));
+            }
             return Vec::new();
         }
+        left_out.extend(import.cases_left_out.take());
         for eval in &mut evals {
             // The tools that these two formats come from give partial credit.
             let by_format = match eval.format {
@@ -114,25 +144,44 @@ pub fn is_skill_folder(folder: &Path) -> bool {
 /// The reading of one foreign task.
 struct Import<'a> {
     reader: &'a Reader,
-    among_others: bool,
-    /// Set once the task is known not to run here.
-    unfit: Cell<bool>,
+    /// How many cases were asked of it.
+    cases: Cell<usize>,
+    /// Why what is being read cannot run here.
+    unfit: RefCell<Vec<Problem>>,
+    /// Of a file whose other cases can run.
+    cases_left_out: RefCell<Vec<LeftOut>>,
 }
 
 impl Import<'_> {
-    /// Reports that the task depends on something that evalctl lacks, so that it does not run.
+    /// Notes that what is being read will not run.
+    fn cannot_run<T>(&self, why: Problem) -> Option<T> {
+        self.unfit.borrow_mut().push(why);
+        None
+    }
+
+    /// Notes that the task depends on something that evalctl lacks, so that it does not run.
     fn cannot_honour(&self, at: &Location, what: impl Into<String>) {
-        let message = format!("evalctl does not support {}", what.into());
-        self.unfit.set(true);
-        let problem = if self.among_others {
-            at.warning(format!("{message}, so this task is skipped"))
-                .hint("the results leave it out")
-        } else {
-            at.problem(message).hint(
-                "without it the result would mean something else; run this task with its own tool",
-            )
-        };
-        self.reader.report(problem);
+        let problem = at.warning(format!("evalctl does not support {}", what.into()));
+        self.cannot_run::<()>(problem.hint(
+            "without it the result would mean something else; run this task with its own tool",
+        ));
+    }
+
+    /// Whether nothing stands in the way so far.
+    fn is_fit(&self) -> bool {
+        self.unfit.borrow().is_empty() && !self.reader.has_errors()
+    }
+
+    /// The real path of each skill in `folder`, in order.
+    fn skills_in(&self, folder: &Path) -> Vec<PathBuf> {
+        let mut listed = children(folder);
+        listed.sort();
+        let skills = listed
+            .iter()
+            .filter(|path| path.join(SKILL_FILE).exists() || is_skill_folder(path));
+        skills
+            .filter_map(|path| self.child(folder, file_name(path)))
+            .collect()
     }
 
     /// Names each of these keys that is set. A benchmark repeats them in every task, so each is

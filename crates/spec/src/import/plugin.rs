@@ -1,21 +1,20 @@
 //! A case of a plugin's eval suite: `prompt.md` and `case.yaml`, with `graders/`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use super::graders::Graders;
+use super::plugin_parts::{MANIFEST, Plugin, with_plugins};
 use super::{Import, is_skill_folder};
-use crate::read::environment::{EnvironmentDraft, check_new_skills};
 use crate::read::front_matter::front_matter;
-use crate::read::paths::{children, file_name, is_within};
-use crate::read::{self, Fields, Item, Reader, mcp};
+use crate::read::paths::{file_name, is_within};
+use crate::read::{self, Fields, Item, Reader};
 use crate::syntax::{Node, Syntax, Value};
 use crate::{CONTROL, Case, DEFAULT_CASE, Environment, Eval, EvalFormat, Location, Rule, Turn};
 
 pub const CASE_FILE: &str = "case.yaml";
 pub const PROMPT_FILE: &str = "prompt.md";
 
-const MANIFEST: &str = ".claude-plugin/plugin.json";
 const SCAFFOLD_DIR: &str = "opt/scaffold";
 /// How far above a case its plugin is looked for.
 const MOST_FOLDERS_UP: usize = 5;
@@ -39,6 +38,13 @@ const EXECUTION_KEYS: [&str; 7] = [
     "append_system_prompt",
     "env",
 ];
+
+/// Whether a folder with a `prompt.md` is a case: it has graders, or is where they are expected.
+pub fn is_case(folder: &Path) -> bool {
+    let is_suite =
+        |above: &Path| file_name(above) == "evals" && above.with_file_name(MANIFEST).is_file();
+    folder.join("graders").is_dir() || folder.parent().is_some_and(is_suite)
+}
 
 /// A Markdown file's front matter, which may be absent, and its body.
 pub fn markdown(reader: &Reader, path: &Path) -> Option<(Node, String)> {
@@ -136,7 +142,7 @@ pub fn case(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
     let timeout = settings.get("timeout_seconds").and_then(Item::duration);
     eval.settings.timeout = Some(timeout.unwrap_or(DEFAULT_TIMEOUT));
     eval.control = control(import, folder, &settings, context);
-    let plugins: Vec<_> = match settings.get("plugins") {
+    let folders: Vec<_> = match settings.get("plugins") {
         Some(listed) => listed
             .list()
             .into_iter()
@@ -144,6 +150,10 @@ pub fn case(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
             .collect(),
         None => plugin.map(Path::to_owned).into_iter().collect(),
     };
+    let plugins: Vec<_> = folders
+        .into_iter()
+        .map(|folder| Plugin::read(import, folder))
+        .collect();
     if plugins.is_empty() {
         let warning = "these cases are in no plugin, so they run without one";
         reader.report_once(eval.control.at.warning(warning));
@@ -157,18 +167,47 @@ pub fn case(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
         .map(|(_, body)| body.clone())
         .filter(|body| !body.is_empty());
     let prompt = body.or_else(|| settings.get("prompt")?.prose());
-    let checks = Graders::new(import, &eval).read(folder, top);
+    let tools = settings
+        .get("allowed_tools")
+        .map(Item::words)
+        .unwrap_or_default();
+    for plugin in &plugins {
+        plugin.name_missing_parts(import, prompt.as_deref().unwrap_or_default(), &tools);
+    }
+    let names: Vec<_> = plugins.iter().map(Plugin::name).collect();
+    let mut checks = Graders::new(import, &eval, &names).read(folder, top);
     if prompt.is_none() {
         reader.report(
             at.problem("this case has no prompt")
                 .hint(format!("write it in {PROMPT_FILE}")),
         );
     }
-    if checks.iter().all(|check| check.advisory) && !import.unfit.get() && !reader.has_errors() {
-        import.cannot_honour(&at, "a case with no grader that both arms can meet");
+    if checks.is_empty() && import.is_fit() {
+        reader.report(
+            at.problem("this case has no grader")
+                .hint("add one in graders/"),
+        );
+    }
+    // Graders that only the plugin can meet decide where there are no others. They test whether it
+    // acts at all, so there is nothing to compare it with.
+    if checks.iter().all(|check| check.advisory) {
+        for check in &mut checks {
+            check.advisory = false;
+        }
+        if !plugins.is_empty() {
+            eval.control = Environment {
+                name: CONTROL.into(),
+                ..eval.variants.remove(0)
+            };
+        } else if !eval.variants.is_empty() && import.is_fit() {
+            import.cannot_honour(&at, "a case with no grader that both arms can meet");
+        }
+    }
+    for check in checks.iter_mut().filter(|check| check.advisory) {
+        check.weight = None;
     }
     let turns = vec![Turn {
-        prompt,
+        prompt: prompt.map(Into::into),
         checks,
         at: at.clone(),
         ..Turn::default()
@@ -272,49 +311,4 @@ fn control(
         ));
     }
     control
-}
-
-/// The one variant that the plugins' skills and MCP servers make.
-fn with_plugins(import: &Import, control: &Environment, plugins: &[PathBuf]) -> Environment {
-    let reader = import.reader;
-    let mut variant = control.clone();
-    for plugin in plugins {
-        reader.hide(&plugin.join("evals"));
-        let skills = import.child(plugin, "skills");
-        let mut folders = skills.as_deref().map(children).unwrap_or_default();
-        folders.retain(|path| !path.is_symlink());
-        // A plugin may be one skill itself.
-        folders.push(plugin.clone());
-        folders.sort();
-        variant.skills.extend(
-            folders
-                .iter()
-                .filter(|folder| is_skill_folder(folder))
-                .filter_map(|folder| reader.skill_in(folder)),
-        );
-        if let Some(file) = import.child(plugin, ".mcp.json") {
-            variant.mcp.extend(mcp::in_file(reader, &file, &[]));
-        }
-        let manifest = import
-            .child(plugin, MANIFEST)
-            .and_then(|file| reader.parse_file(&file, Syntax::Json));
-        for part in ["commands", "agents", "hooks", "mcpServers", "lspServers"] {
-            if plugin.join(part).is_dir()
-                || manifest
-                    .as_ref()
-                    .is_some_and(|manifest| manifest.get(part).is_some())
-            {
-                let warning = reader
-                    .place(plugin)
-                    .warning(format!("the plugin's `{part}` are not installed"));
-                reader.report(warning.hint("only its `skills/` and its .mcp.json are measured"));
-            }
-        }
-    }
-    let variant = EnvironmentDraft::of(variant).finish(reader, "with-plugin");
-    check_new_skills(reader, control, &variant);
-    if variant.skills.is_empty() && variant.mcp.is_empty() && !reader.has_errors() {
-        import.cannot_honour(&control.at, "a plugin with no skill and no MCP server");
-    }
-    variant
 }

@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use super::case_file::from_file;
 use super::eval::Layers;
 use super::files::Secrecy;
+use super::prompts::Prompts;
 use super::turns::turns;
 use super::{Fields, Item, Reader, Vars};
 use crate::syntax::{Node, Value};
@@ -34,10 +35,11 @@ impl ListedCases {
             declared: Rc::default(),
             used: Rc::default(),
         };
+        let mut prompts = Prompts::default();
         let Some(item) = layers.last("cases") else {
             listed.cases.push(Case {
                 name: DEFAULT_CASE.into(),
-                turns: turns(layers, None, None),
+                turns: turns(layers, None, None, &mut prompts),
                 at: layers.at(),
                 ..Case::default()
             });
@@ -69,12 +71,13 @@ impl ListedCases {
                 Some(Vars {
                     case: name.clone(),
                     at: fields.item.at(),
+                    is_row: !item.is_list(),
                     values: values.clone(),
                     declared: Rc::clone(&listed.declared),
                     used: Rc::clone(&listed.used),
                 })
             };
-            let turns = turns(layers, Some(fields), vars.as_ref());
+            let turns = turns(layers, Some(fields), vars.as_ref(), &mut prompts);
             listed.cases.push(Case {
                 name,
                 turns,
@@ -132,18 +135,26 @@ impl ListedCases {
             return;
         };
         let used = self.used.borrow();
+        let had_errors = item.reader.has_errors();
+        // A data file may have columns for its readers, as long as its rows ask different things.
+        let asks_its_own = |(node, _): &(Node, _)| {
+            let keys = ["prompt", "turns", "files", "checks"];
+            keys.iter().any(|key| node.get(key).is_some())
+        };
+        let may_be_notes =
+            !item.is_list() && (!used.is_empty() || self.written.iter().all(asks_its_own));
         for name in self.declared.iter().filter(|name| !used.contains(*name)) {
+            let message = format!("nothing uses the variable `{name}`");
+            let hint = format!("write {{{name}}} in the prompt or a check, or remove it");
             match nearest(name, keys::CASE.names()) {
                 // In a data file, a misspelt key becomes a variable. Short names are near anything.
                 Some(key) if name.len() > 4 => item.error(
                     format!("the cases have an unknown key `{name}`"),
                     format!("did you mean `{key}`?"),
                 ),
-                _ if item.reader.has_errors() => {}
-                _ => item.warn(
-                    format!("nothing uses the variable `{name}`"),
-                    format!("write {{{name}}} in the prompt or a check"),
-                ),
+                _ if had_errors => {}
+                _ if may_be_notes => item.warn(message, hint),
+                _ => item.error(message, hint),
             }
         }
     }

@@ -1,8 +1,11 @@
 //! Environments, and how one is laid over another: lists append, tables merge, and the rest
 //! replaces.
 
+use evalctl_base::tree::Tree;
+
 use super::files::Secrecy;
 use super::folders::Skip;
+use super::paths::links_out_of;
 use super::{
     Depth, Fields, Item, Reader, abridged, dockerfile, git, mcp, services, skill, untaken,
 };
@@ -164,6 +167,7 @@ impl EnvironmentDraft {
             && fields.get("git").is_some()
         {
             let (tree, origin) = git::checkout(fields, &skip)?;
+            refuse_dangling_links(item, &tree);
             environment.workspace = tree;
             environment.workspace_origin = Some(origin);
             environment.workspace_dir = None;
@@ -176,6 +180,8 @@ impl EnvironmentDraft {
         let folder = path.host_folder()?;
         if item.reader.depth.get() != Depth::Outline {
             environment.workspace = item.reader.visible_folder(&folder, &item.at(), &skip)?;
+            refuse_dangling_links(item, &environment.workspace);
+            git::refuse_unfetched(item, &folder, &environment.workspace);
         }
         environment.workspace_origin = None;
         environment.workspace_dir = Some(folder);
@@ -189,9 +195,9 @@ impl EnvironmentDraft {
             ["http_proxy", "https_proxy", "all_proxy"].contains(&&*item.key.to_lowercase())
         };
         for item in fields.entries("env").into_iter().filter(is_proxy) {
-            item.warn(
+            item.error(
                 format!("`{}` has no effect", item.key),
-                "the gateway is the only way out, and it uses the host's proxy",
+                "remove it; the gateway is the only way out, and it uses the host's proxy",
             );
         }
         for secret in fields.entries("secrets").into_iter().filter_map(secret) {
@@ -289,6 +295,17 @@ impl EnvironmentDraft {
                 );
             }
         }
+    }
+}
+
+/// An absolute link may be meant for the sandbox's own files, so only relative ones count.
+fn refuse_dangling_links(item: Item, workspace: &Tree) {
+    let mut links = links_out_of(workspace);
+    if let Some((path, _)) = links.find(|(_, target)| !target.starts_with('/')) {
+        item.error(
+            format!("the link `{path}` leads out of the workspace, and would dangle"),
+            "links are never followed; copy in what it points at, or `exclude` it",
+        );
     }
 }
 

@@ -25,8 +25,14 @@ pub struct Files {
 impl Item<'_> {
     /// Text given in place, or as `{ from = "file" }`. With the latter comes the file's name.
     pub fn text_or_file(self, secrecy: Secrecy) -> Option<(String, Option<String>)> {
+        let (text, file) = self.unfilled_text_or_file(secrecy)?;
+        Some((self.not_blank(self.fill_text(&text))?, file))
+    }
+
+    /// The same, with no variable filled in.
+    pub fn unfilled_text_or_file(self, secrecy: Secrecy) -> Option<(String, Option<String>)> {
         if !self.is_table() {
-            return Some((self.prose()?, None));
+            return Some((self.with_vars(None).prose()?, None));
         }
         if self.node.get("from").is_none() {
             return self.expected(
@@ -52,7 +58,7 @@ impl Item<'_> {
         if text.trim().is_empty() {
             return from.refuse("the file is empty", "write the text in it");
         }
-        Some((from.fill_text(text), Some(file_name(&path).to_owned())))
+        Some((text.clone(), Some(file_name(&path).to_owned())))
     }
 
     /// Files by path, or the name of a folder that holds them.
@@ -127,7 +133,7 @@ impl Item<'_> {
             );
         }
         if !self.is_table() {
-            return self.written_file(path, self.text()?, None);
+            return self.written_file(path, self.contents()?, None);
         }
         // TOML reads an unquoted `main.py = ".."` as a table `main` with the key `py`.
         let written = self.open_table()?;
@@ -142,7 +148,7 @@ impl Item<'_> {
         let fields = self.table(&keys::FILE)?;
         let executable = fields.get("executable").and_then(Item::bool);
         match (fields.get("from"), fields.get("text")) {
-            (None, Some(text)) => self.written_file(path, text.text()?, executable),
+            (None, Some(text)) => self.written_file(path, text.contents()?, executable),
             (Some(from), None) => {
                 let mut tree = from.copied(path, secrecy)?;
                 if let Some(executable) = executable {

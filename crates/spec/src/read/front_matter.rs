@@ -39,52 +39,61 @@ pub fn name_and_body(bytes: &[u8]) -> (Option<String>, String) {
     };
     let node = Syntax::Yaml
         .parse(&source, head.clone(), &mut Vec::new())
-        .or_else(|| plain_lines(&source, head));
+        .or_else(|| key_by_key(&source, head));
     (
         node.and_then(|node| Some(node.get("name")?.scalar()?.trim().to_owned())),
         source.text[body..].to_owned(),
     )
 }
 
-/// Front matter as `key: rest of the line`, which is how agents retry one whose text holds an
-/// unquoted `: `.
-pub fn plain_lines(source: &Arc<Source>, head: Range<usize>) -> Option<Node> {
-    let mut entries = Vec::new();
+/// Front matter that is not valid as a whole. Each key is read as YAML on its own, or failing that,
+/// as `key: rest of the line`. Of a key that is repeated, the last counts.
+pub fn key_by_key(source: &Arc<Source>, head: Range<usize>) -> Option<Node> {
+    let mut stretches = Vec::<Range<usize>>::new();
     let mut offset = head.start;
     for line in source.text[head.clone()].split_inclusive('\n') {
-        let at = Location::new(source, offset..offset + line.trim_end().len());
-        offset += line.len();
-        if line.starts_with([' ', '#', '-', '\n']) {
-            continue;
+        let end = offset + line.len();
+        if !line.starts_with([' ', '\t', '#', '-', '\n']) {
+            stretches.push(offset..end);
+        } else if let Some(last) = stretches.last_mut() {
+            last.end = end;
         }
-        let (key, text) = line.split_once(':')?;
-        let text = text.trim();
-        // A quote or a bracket that is never closed is a fault that no agent forgives.
-        let is_whole = |open: char, close: char| {
-            !text.starts_with(open) || text.len() > 1 && text[1..].contains(close)
-        };
-        if !(is_whole('"', '"') && is_whole('\'', '\'') && is_whole('[', ']') && is_whole('{', '}'))
-        {
-            return None;
-        }
-        let node = Node {
-            value: Value::Text(text.trim_matches(['"', '\'']).to_owned()),
-            at: at.clone(),
-        };
-        entries.push(Entry {
-            key: key.to_owned(),
-            at,
-            node,
-        });
+        offset = end;
     }
-    let has_colon = entries
-        .iter()
-        .any(|entry| entry.node.scalar().is_some_and(|text| text.contains(": ")));
-    if !has_colon {
-        return None;
+    let mut entries = Vec::<Entry>::new();
+    for stretch in stretches {
+        let parsed = Syntax::Yaml.parse(source, stretch.clone(), &mut Vec::new());
+        let entry = match parsed.map(|node| node.value) {
+            Some(Value::Table(mut own)) if own.len() == 1 => own.remove(0),
+            _ => plain_entry(source, stretch)?,
+        };
+        entries.retain(|earlier| earlier.key != entry.key);
+        entries.push(entry);
     }
     Some(Node {
         value: Value::Table(entries),
         at: Location::new(source, head.start..head.start),
+    })
+}
+
+fn plain_entry(source: &Arc<Source>, stretch: Range<usize>) -> Option<Entry> {
+    let line = source.text[stretch.clone()].lines().next()?;
+    let (key, text) = line.split_once(':')?;
+    let text = text.trim();
+    let is_open = |(open, close)| text.starts_with(open) && !text[1..].contains(close);
+    let pairs = [('"', '"'), ('\'', '\''), ('[', ']'), ('{', '}')];
+    // What agents choose a skill by is never guessed at.
+    if ["name", "description"].contains(&key) && pairs.into_iter().any(is_open) {
+        return None;
+    }
+    let at = Location::new(source, stretch.start..stretch.start + line.trim_end().len());
+    let node = Node {
+        value: Value::Text(text.trim_matches(['"', '\'']).to_owned()),
+        at: at.clone(),
+    };
+    Some(Entry {
+        key: key.to_owned(),
+        at,
+        node,
     })
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::shell::CommandLine;
-use super::vars::{Quoting, Vars};
+use super::vars::{TextKind, Vars};
 use super::{Fields, Reader, abridged};
 use crate::Script;
 use crate::keys::Table;
@@ -76,34 +76,39 @@ impl<'a> Item<'a> {
         matches!(self.node.value, Value::Null)
     }
 
-    fn filled(self, quoting: Quoting) -> Option<String> {
+    fn filled(self, kind: TextKind) -> Option<String> {
         let Some(text) = self.node.scalar() else {
             return self.expected(
                 "text",
                 "write one value, in quotes if it holds `: ` or starts with a bracket",
             );
         };
-        Some(self.fill(text, quoting))
+        Some(self.fill(text, kind))
     }
 
-    fn fill(self, text: &str, quoting: Quoting) -> String {
+    fn fill(self, text: &str, kind: TextKind) -> String {
         match self.vars {
-            Some(vars) => vars.fill(text, quoting, self),
+            Some(vars) => vars.fill(text, kind, self),
             None => text.to_owned(),
         }
     }
 
     /// `text`, with the case's variables filled in.
     pub fn fill_text(self, text: &str) -> String {
-        self.fill(text, Quoting::None)
+        self.fill(text, TextKind::Prose)
     }
 
     /// Any text, even none.
     pub fn text(self) -> Option<String> {
-        self.filled(Quoting::None)
+        self.filled(TextKind::Prose)
     }
 
-    fn not_blank(self, text: String) -> Option<String> {
+    /// What a file holds, where braces are most often code.
+    pub fn contents(self) -> Option<String> {
+        self.filled(TextKind::Contents)
+    }
+
+    pub(super) fn not_blank(self, text: String) -> Option<String> {
         if text.trim().is_empty() {
             return self.refuse(
                 format!("`{}` is empty", self.key),
@@ -147,12 +152,17 @@ impl<'a> Item<'a> {
     pub fn command_line(self) -> Option<CommandLine> {
         let written = self.with_vars(None).prose()?;
         let Some(vars) = self.vars else {
-            return Some(CommandLine {
-                text: written,
-                ..CommandLine::default()
-            });
+            return Some(CommandLine::plain(written));
         };
-        let command = vars.fill_command(&written, self);
+        let command = match vars.fill_command(&written, self) {
+            Ok(command) => command,
+            Err(place) => {
+                return self.refuse(
+                    format!("a value would run as code here, in {place}"),
+                    "hand it over as an argument, as in sh -c 'cat \"$1\"' sh {name}",
+                );
+            }
+        };
         // A value may be blank or hold a NUL too.
         self.not_blank(command.with_values(&command.text))?;
         Some(command)
@@ -160,7 +170,7 @@ impl<'a> Item<'a> {
 
     /// A regular expression, in which a variable's value stays text.
     pub fn pattern(self) -> Option<String> {
-        self.filled(Quoting::Regex)
+        self.filled(TextKind::Pattern)
     }
 
     pub fn one_of(self, words: &[&'static str]) -> Option<&'static str> {

@@ -19,6 +19,7 @@ pub mod mcp;
 mod mounts;
 pub mod paths;
 pub mod project;
+mod prompts;
 mod remote;
 pub mod services;
 mod shell;
@@ -41,9 +42,9 @@ use indexmap::IndexMap;
 pub use item::Item;
 pub use vars::Vars;
 
-use super::Measure;
-use super::problem::{Location, Problem, Problems, Severity, Source};
+use super::problem::{Location, Problem, Problems, Source};
 use super::syntax::{self, Node, Syntax};
+use super::{LeftOut, Measure};
 
 /// How much of what the files name is read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -87,7 +88,11 @@ pub struct Reader {
     trees: RefCell<HashMap<String, Tree>>,
     /// By repository and ref. `None` is one that could not be had.
     commits: RefCell<HashMap<(String, String), Option<git::Commit>>>,
+    /// What was asked for and will not run.
+    pub left_out: RefCell<Vec<LeftOut>>,
     problems: RefCell<Vec<Problem>>,
+    /// Set during [`Self::apart`], whose errors go here.
+    errors_apart: RefCell<Option<Vec<Problem>>>,
     failed: Cell<bool>,
     reported: RefCell<HashSet<ProblemIdentity>>,
 }
@@ -104,6 +109,12 @@ impl Reader {
 
     /// Keeps a problem once, although shared keys are read again for each eval and case.
     pub fn report(&self, problem: Problem) {
+        if problem.is_error()
+            && let Some(errors) = &mut *self.errors_apart.borrow_mut()
+        {
+            self.failed.set(true);
+            return errors.push(problem);
+        }
         let identity = ProblemIdentity {
             file: problem.at.file().map(str::to_owned),
             offset: problem.at.offset(),
@@ -129,15 +140,21 @@ impl Reader {
         }
     }
 
-    /// With nothing left to run, the warnings that say why are the errors.
-    pub fn refuse_if_warned(&self) {
-        if !self.has_errors() {
-            let mut problems = self.problems.borrow_mut();
-            for problem in problems.iter_mut() {
-                problem.severity = Severity::Error;
-            }
-            self.failed.set(!problems.is_empty());
-        }
+    /// Reads something whose errors need not fail the load, and gives them with it.
+    pub fn apart<T>(&self, read: impl FnOnce() -> T) -> (T, Vec<Problem>) {
+        let failed = self.failed.replace(false);
+        let outer = self.errors_apart.replace(Some(Vec::new()));
+        let value = read();
+        self.failed.set(failed);
+        let errors = self.errors_apart.replace(outer).unwrap_or_default();
+        (value, errors)
+    }
+
+    /// Notes that the file or folder at `path` will not run, where that is all that is known of it.
+    pub fn leave_out(&self, path: &Path, problem: Problem) {
+        let path = self.project_path(path);
+        let left_out = LeftOut::new(path.clone(), path, 1, vec![problem]);
+        self.left_out.borrow_mut().push(left_out);
     }
 
     pub fn has_errors(&self) -> bool {

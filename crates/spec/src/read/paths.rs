@@ -2,6 +2,8 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use evalctl_base::tree::{Entry, Tree};
+
 use super::{Item, Reader};
 use crate::{Location, nearest};
 
@@ -56,6 +58,22 @@ pub fn is_within(path: &str, folder: &str) -> bool {
         || path
             .strip_prefix(folder)
             .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// The path and the target of each link that points outside its tree.
+pub fn links_out_of(tree: &Tree) -> impl Iterator<Item = (&str, &str)> {
+    let step = |depth: usize, part: &str| match part {
+        ".." => depth.checked_sub(1),
+        "" | "." => Some(depth),
+        _ => Some(depth + 1),
+    };
+    tree.iter().filter_map(move |(path, entry)| {
+        let Entry::Link { target } = entry else {
+            return None;
+        };
+        let depth = target.split('/').try_fold(path.matches('/').count(), step);
+        (target.starts_with('/') || depth.is_none()).then_some((path, target.as_str()))
+    })
 }
 
 fn without_dots(path: &Path) -> PathBuf {

@@ -8,7 +8,8 @@ use evalctl_base::tree::sha256;
 use git2::Repository;
 
 use super::git::{Commit, find, without_credentials};
-use super::{Depth, Item};
+use super::{Depth, Reader};
+use crate::Location;
 
 const SHORT_HASH_DIGITS: usize = 7;
 const WHOLE_HASH_DIGITS: usize = 40;
@@ -42,11 +43,18 @@ impl<'a> Remote<'a> {
         Some(Commit {
             repository: self.folder.clone(),
             id,
+            url: Some(self.url.to_owned()),
         })
     }
 
     /// Commits and tags are fetched once. A branch is fetched in every run, since it moves.
-    pub fn resolve(&self, reference: &str, git: Item) -> Result<Option<Commit>> {
+    pub fn resolve(
+        &self,
+        reference: &str,
+        reader: &Reader,
+        at: &Location,
+    ) -> Result<Option<Commit>> {
+        let warn = |message: &str, hint: &str| reader.report(at.warning(message).hint(hint));
         let is_hash = reference.len() >= SHORT_HASH_DIGITS
             && reference.chars().all(|c| c.is_ascii_hexdigit());
         let tag = format!("refs/tags/{}", reference.trim_start_matches("refs/tags/"));
@@ -58,8 +66,8 @@ impl<'a> Remote<'a> {
         if let Some(commit) = pinned() {
             return Ok(Some(commit));
         }
-        if git.reader.depth.get() == Depth::Offline {
-            git.warn(
+        if reader.depth.get() == Depth::Offline {
+            warn(
                 "this repository was not fetched, so its files were not checked",
                 "run without --offline",
             );
@@ -93,9 +101,9 @@ impl<'a> Remote<'a> {
                 } else {
                     ", and could not be fetched, so the cached copy is used"
                 };
-                git.warn(
-                    format!("`{reference}` can move{stale}"),
-                    format!("pin it with ref = \"{}\"", commit.id()),
+                warn(
+                    &format!("`{reference}` can move{stale}"),
+                    &format!("pin it with ref = \"{}\"", commit.id()),
                 );
                 Ok(Some(commit))
             }

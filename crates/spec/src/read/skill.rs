@@ -7,12 +7,12 @@ use evalctl_base::text;
 use evalctl_base::tree::{self, Tree};
 
 use super::folders::Skip;
-use super::front_matter::{front_matter, name_and_body, plain_lines};
+use super::front_matter::{front_matter, key_by_key, name_and_body};
 use super::{Item, Reader, git};
 use super::{folders, paths};
 use crate::problem::Source;
 use crate::syntax::{Node, Syntax};
-use crate::{GitOrigin, Location, Skill, choices, keys};
+use crate::{GitOrigin, Location, Skill, choices, is_skill_folder, keys};
 
 pub const SKILL_FILE: &str = "SKILL.md";
 const LONGEST_NAME: usize = 64;
@@ -146,13 +146,22 @@ fn place(item: Item) -> Option<SkillSource> {
     let tree = item
         .reader
         .visible_folder(&folder, &item.at(), &Skip::nothing())?;
-    // In a folder of skills, a link at the top is likely a skill that would be missed in silence.
-    if top_file(&tree).is_none() {
+    // A skill that `only` names and that is a link is refused as missing.
+    if top_file(&tree).is_none() && item.node.get("only").is_none() {
         for (path, entry) in tree.iter() {
-            if matches!(entry, tree::Entry::Link { .. }) && !path.contains('/') {
-                item.warn(
-                    format!("`{path}` is a link, and is not followed"),
-                    "if it is a skill, list its real folder",
+            let is_link = matches!(entry, tree::Entry::Link { .. });
+            let target = folder.join(path);
+            let is_skill = is_link
+                && (is_skill_folder(&target) || path.rsplit('/').next().is_some_and(is_skill_file));
+            let is_read_anyway = || {
+                target
+                    .canonicalize()
+                    .is_ok_and(|real| real.starts_with(&folder))
+            };
+            if is_skill && !is_read_anyway() {
+                item.error(
+                    format!("`{path}` is a link, so its skill would be left out"),
+                    "links are never followed; list its real folder, and choose the rest with `only`",
                 );
             }
         }
@@ -280,13 +289,11 @@ impl Reader {
         tree.retain(|path, _| !is_skill_file(path) && !paths::is_within(path, "evals"));
         super::folders::drop_graders(&mut tree);
         tree.add_file(SKILL_FILE, source.text.clone());
-        for (path, entry) in tree.iter() {
-            if matches!(entry, tree::Entry::Link { target } if leaves(path, target)) {
-                let warning = top.warning(format!(
-                    "the link `{path}` leads out of the skill, and will dangle"
-                ));
-                self.report(warning.hint("links are never followed; copy the file into the skill"));
-            }
+        for (path, _) in paths::links_out_of(&tree) {
+            let problem = top.problem(format!(
+                "the link `{path}` leads out of the skill, and would dangle"
+            ));
+            self.report(problem.hint("links are never followed; copy the file into the skill"));
         }
         let manual_only = fields
             .get("disable-model-invocation")
@@ -321,14 +328,16 @@ impl Reader {
         };
         let mut problems = Vec::new();
         let mut node = Syntax::Yaml.parse(source, head.clone(), &mut problems);
-        if let (None, Some(first)) = (&node, problems.first()) {
-            node = plain_lines(source, head);
-            if node.is_some() {
-                let warning = first.at.warning(
-                    "the front matter is not valid YAML, and strict agents skip the skill",
-                );
-                problems = vec![warning.hint("put text that holds `: ` in quotes")];
-            }
+        if let Some(first) = problems.first()
+            && let Some(forgiven) = key_by_key(source, head)
+        {
+            node = Some(forgiven);
+            let warning = first
+                .at
+                .warning("the front matter is not valid YAML, and strict agents skip the skill");
+            problems = vec![warning.hint(
+                "give each key once, with its text in quotes if that holds `: ` or starts with a symbol",
+            )];
         }
         for problem in problems {
             self.report(problem);
@@ -382,18 +391,4 @@ impl Reader {
         self.report(problem.hint("add a `name` of letters, digits and hyphens"));
         None
     }
-}
-
-/// Whether a link at `path` points outside the tree that holds it.
-fn leaves(path: &str, target: &str) -> bool {
-    let step = |depth: usize, part: &str| match part {
-        ".." => depth.checked_sub(1),
-        "" | "." => Some(depth),
-        _ => Some(depth + 1),
-    };
-    target.starts_with('/')
-        || target
-            .split('/')
-            .try_fold(path.matches('/').count(), step)
-            .is_none()
 }

@@ -5,6 +5,7 @@ use evalctl_base::text::plural;
 use super::check::CheckReader;
 use super::eval::Layers;
 use super::files::Secrecy;
+use super::prompts::{PromptOwner, Prompts};
 use super::{Fields, Item, Vars};
 use crate::{Check, Solution, Turn, keys};
 
@@ -13,6 +14,7 @@ pub fn turns<'a>(
     layers: &Layers<'a>,
     case: Option<Fields<'a>>,
     vars: Option<&'a Vars>,
+    prompts: &mut Prompts,
 ) -> Vec<Turn> {
     let mut all: Vec<_> = layers
         .tables
@@ -23,12 +25,15 @@ pub fn turns<'a>(
         all.push(case.with_vars(vars));
     }
     let mut checks = CheckReader::default();
-    let asking = all
-        .iter()
-        .rev()
-        .find(|fields| fields.any(&["prompt", "turns"]).is_some());
+    let asks = |fields: &Fields| fields.any(&["prompt", "turns"]).is_some();
+    let asking = all.iter().copied().rfind(asks);
+    let owner = match &case {
+        Some(case) if asks(case) => PromptOwner::Case,
+        Some(_) => PromptOwner::EvalWithCases,
+        None => PromptOwner::EvalAlone,
+    };
     let mut turns = asking
-        .map(|fields| conversation(*fields, &mut checks))
+        .map(|fields| conversation(fields, owner, prompts, &mut checks))
         .unwrap_or_default();
     if turns.is_empty() {
         turns.push(Turn {
@@ -63,9 +68,14 @@ fn mentions_checks(fields: Fields) -> bool {
     at_top || fields.list("turns").iter().any(in_turn)
 }
 
-fn conversation(fields: Fields, checks: &mut CheckReader) -> Vec<Turn> {
-    let asked = |item: Item| Turn {
-        prompt: item.text_or_file(Secrecy::Visible).map(|(text, _)| text),
+fn conversation(
+    fields: Fields,
+    owner: PromptOwner,
+    prompts: &mut Prompts,
+    checks: &mut CheckReader,
+) -> Vec<Turn> {
+    let mut asked = |item: Item| Turn {
+        prompt: prompts.read(item, owner),
         at: item.at(),
         ..Turn::default()
     };

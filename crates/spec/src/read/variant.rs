@@ -132,12 +132,6 @@ impl<'a> WrittenVariant<'a> {
         let item = self.last("prompt")?;
         let (template, _) = item.text_or_file(Secrecy::Visible)?;
 
-        // Filling the template marks its variables as used, and reports a case that lacks one.
-        let without_own_prompt = fill_variant_prompt(&template, "\n", &Case::default());
-        for vars in case_vars {
-            item.with_vars(Some(vars)).fill_text(&without_own_prompt);
-        }
-
         let mut differs_by_case = false;
         for placeholder in placeholders(&template) {
             let name = placeholder.name;
@@ -145,11 +139,20 @@ impl<'a> WrittenVariant<'a> {
             if is_variable || same_name(name, OWN_PROMPT) {
                 differs_by_case = true;
             } else if nearest(name, [OWN_PROMPT]).is_some() {
-                item.warn(
-                    format!("`{{{name}}}` is not a variable, so it stays as written"),
+                return item.refuse(
+                    format!("`{{{name}}}` is not a variable"),
                     "did you mean `{prompt}`?",
                 );
             }
+        }
+        // Filling the template marks its variables as used, and reports those that are lacking.
+        let without_own_prompt = fill_variant_prompt(&template, "\n", &Case::default());
+        for vars in case_vars {
+            item.with_vars(Some(vars)).fill_text(&without_own_prompt);
+        }
+        if case_vars.is_empty() {
+            let none = Vars::default();
+            item.with_vars(Some(&none)).fill_text(&without_own_prompt);
         }
         if cases.len() > 1 && !differs_by_case {
             item.error(

@@ -7,6 +7,7 @@ use evalctl_base::text::decode;
 use evalctl_record::CheckResult;
 use evalctl_sandbox::{Command, Ending, Found, Kind, Role, Sandbox};
 use evalctl_spec::RewardCheck;
+use serde_json::Value;
 
 use super::command::last_line_after_colon;
 use crate::score::finding::CheckFinding;
@@ -58,13 +59,39 @@ pub async fn reward(
             CheckFinding::broken(format!("the verifier timed out after {:?}", check.timeout))
         }
         (_, Ok(rewards)) => judge_rewards(rewards),
-        (ending, Err(problem)) => CheckFinding::error(format!(
-            "{problem}; the verifier {ending}{}",
-            last_line_after_colon(&printed)
-        )),
+        (ending, Err(problem)) => {
+            let said = last_line_after_colon(&printed);
+            let message = format!("{problem}; the verifier {ending}{said}");
+            // Many verifiers stop at the first thing that is wrong, and write nothing. That is the
+            // work's failure, and must stay in the rate.
+            if never_started(ending, &printed) {
+                CheckFinding::error(message)
+            } else if ending.success() {
+                CheckFinding::broken(message)
+            } else {
+                CheckFinding::short(message)
+            }
+        }
     };
     empty_verifier_folders(check, sandbox).await?;
     Ok(finding.with_output(printed))
+}
+
+/// Whether the script could not be started at all, so that it saw none of the work.
+fn never_started(ending: &Ending, printed: &str) -> bool {
+    let causes = [
+        "/tests/test.sh: not found",
+        "/tests/test.sh: Permission denied",
+        "/tests/test.sh: cannot execute",
+        "bad interpreter",
+    ];
+    match ending {
+        Ending::NotStarted(_) => true,
+        Ending::Exited(126 | 127) => {
+            printed.lines().count() == 1 && causes.iter().any(|cause| printed.contains(cause))
+        }
+        _ => false,
+    }
 }
 
 async fn read_rewards(
@@ -83,10 +110,16 @@ fn parse(path: &str, text: &str) -> Result<Rewards, String> {
     let invalid = |expected| format!("expected {expected} in {path}, found {}", quote(text));
     if path == JSON {
         // JSON has no way to write a number that is not finite.
-        return match serde_json::from_str::<Rewards>(text) {
-            Ok(rewards) if !rewards.is_empty() => Ok(rewards),
-            _ => Err(invalid("an object of numbers")),
-        };
+        let written: BTreeMap<String, Value> = serde_json::from_str(text).unwrap_or_default();
+        // Harbor takes a boolean for 0 or 1.
+        let number = |value: Value| value.as_f64().or(value.as_bool().map(f64::from));
+        let rewards: Option<Rewards> = written
+            .into_iter()
+            .map(|(name, value)| Some((name, number(value)?)))
+            .collect();
+        return rewards
+            .filter(|rewards| !rewards.is_empty())
+            .ok_or_else(|| invalid("an object of numbers"));
     }
     match text.trim().parse::<f64>() {
         Ok(reward) if reward.is_finite() => Ok([("reward".to_owned(), reward)].into()),
@@ -147,6 +180,7 @@ mod tests {
         assert_eq!(share_of(r#"{"a": 1, "b": 0.5}"#), Some(0.75));
         assert_eq!(share_of(r#"{"a": 3, "b": -1}"#), Some(0.5));
         assert_eq!(share_of(r#"{"reward": 7}"#), Some(1.0));
+        assert_eq!(share_of(r#"{"a": true, "b": false}"#), Some(0.5));
         assert_eq!(share(&Rewards::new()), None);
     }
 

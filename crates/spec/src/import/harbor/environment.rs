@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
-use evalctl_base::tree::sha256;
+use regex::Regex;
 
 use super::{HarborTask, dockerfile, section};
+use crate::import::Import;
 use crate::read::environment::{host, image_name, user, workdir};
-use crate::read::paths::children;
 use crate::read::{Depth, Fields, Item, mcp};
-use crate::syntax::Syntax;
 use crate::{
-    CONTROL, Compose, Environment, ImageSource, Instruction, Limits, McpServer, McpTransport,
-    Phase, Secret, Service, Skill, units,
+    CONTROL, Environment, ImageSource, Instruction, Limits, McpServer, McpTransport, Phase, Secret,
+    Service, Skill, units,
 };
 
 const KEYS: [&str; 19] = [
@@ -36,8 +36,6 @@ const KEYS: [&str; 19] = [
     "gpu_types",
     "tpu",
 ];
-/// The Compose service that the agent and the verifier run in.
-const MAIN: &str = "main";
 
 impl<'a> HarborTask<'a> {
     pub fn environment_table(self) -> Option<Fields<'a>> {
@@ -62,12 +60,6 @@ impl<'a> HarborTask<'a> {
                 ..Service::default()
             });
         }
-        if let Some(file) = folder
-            .as_deref()
-            .and_then(|folder| self.compose_file(folder))
-        {
-            self.compose(file, &mut control);
-        }
         let [agent, verifier] =
             ["agent", "verifier"].map(|key| self.top.get(key).and_then(Item::open_table));
         // In Harbor, the network is open unless the task says otherwise.
@@ -85,20 +77,24 @@ impl<'a> HarborTask<'a> {
         control.allow = for_agent;
         control.user = agent.and_then(|agent| agent.get("user")).and_then(user);
 
-        let Some(fields) = fields else { return control };
-        control.workdir = fields.get("workdir").and_then(workdir);
-        control.limits = self.limits(fields);
-        let env = self.variables(fields, &[Phase::Agent, Phase::Checks], &mut control.secrets);
-        control.env.extend(env);
-        control.mcp = fields
-            .list("mcp_servers")
-            .into_iter()
-            .filter_map(mcp_server)
-            .collect();
-        if let Some(item) = fields.get("skills_dir") {
-            control.skills = self
-                .skills(item, &stage, folder.as_deref())
-                .unwrap_or_default();
+        if let Some(fields) = fields {
+            control.workdir = fields.get("workdir").and_then(workdir);
+            control.limits = self.limits(fields);
+            control.env =
+                self.variables(fields, &[Phase::Agent, Phase::Checks], &mut control.secrets);
+            control.mcp = fields
+                .list("mcp_servers")
+                .into_iter()
+                .filter_map(|item| mcp_server(self.import, item))
+                .collect();
+            if let Some(item) = fields.get("skills_dir") {
+                control.skills = self
+                    .skills(item, &stage, folder.as_deref())
+                    .unwrap_or_default();
+            }
+        }
+        if let Some(file) = folder.and_then(|folder| self.compose_file(&folder)) {
+            self.compose(file, &mut control);
         }
         control
     }
@@ -163,71 +159,6 @@ impl<'a> HarborTask<'a> {
         self.import.child(folder, "docker-compose.yaml")
     }
 
-    /// Every service but `main` is a sidecar.
-    fn compose(self, file: PathBuf, control: &mut Environment) -> Option<()> {
-        let reader = self.import.reader;
-        let source = reader.source(&file)?;
-        let node = reader.parse(&source, Syntax::Yaml)?;
-        let services = reader.item(node.get("services")?, "services").entries();
-        if let Some(main) = services
-            .iter()
-            .find(|service| service.key == MAIN)
-            .and_then(|main| main.open_table())
-        {
-            for item in main.items() {
-                match item.key {
-                    "depends_on" | "build" | "image" | "container_name" | "ports" | "expose"
-                    | "networks" => {}
-                    "environment" => control
-                        .env
-                        .extend(self.compose_variables(item, &mut control.secrets)),
-                    key => self.import.cannot_honour(
-                        &item.at(),
-                        format!("`{key}` on the Compose service `{MAIN}`"),
-                    ),
-                }
-            }
-        }
-        let sidecars: Vec<_> = services
-            .iter()
-            .map(|service| service.key.to_owned())
-            .filter(|name| name != MAIN)
-            .collect();
-        if sidecars.is_empty() {
-            return None;
-        }
-        control.compose = Some(Compose {
-            file,
-            file_hash: sha256(&source.text),
-            services: sidecars,
-            sandbox_service: Some(MAIN.into()),
-            at: node.at.clone(),
-            ..Compose::default()
-        });
-        Some(())
-    }
-
-    fn compose_variables(self, item: Item, secrets: &mut Vec<Secret>) -> BTreeMap<String, String> {
-        let pair = |item: Item<'_>| {
-            let text = item.node.scalar()?;
-            match text.split_once('=') {
-                Some((name, value)) => Some((name.to_owned(), value.to_owned())),
-                // In Compose, a name alone takes the host's value.
-                None => Some((text.to_owned(), format!("${{{text}}}"))),
-            }
-        };
-        let pairs: Vec<_> = if item.is_list() {
-            item.list().into_iter().filter_map(pair).collect()
-        } else {
-            item.variables().into_iter().collect()
-        };
-        let phases = [Phase::Agent, Phase::Checks];
-        pairs
-            .into_iter()
-            .filter_map(|(name, value)| self.literal(name, value, item, &phases, secrets))
-            .collect()
-    }
-
     /// The `env` of a table. What it takes from the host becomes a secret, which needs the user's
     /// consent.
     pub fn variables(
@@ -258,20 +189,32 @@ impl<'a> HarborTask<'a> {
         phases: &[Phase],
         secrets: &mut Vec<Secret>,
     ) -> Option<(String, String)> {
-        let Some(template) = value
-            .strip_prefix("${")
-            .and_then(|rest| rest.strip_suffix('}'))
-            .filter(|inner| !inner.contains('}'))
-        else {
+        static TEMPLATE: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"^\$\{([^}:]+)(?::-(.*))?\}$").expect("a valid regex"));
+        let Some(template) = TEMPLATE.captures(&value) else {
             return Some((name, value));
         };
-        let mut variable = template;
-        if let Some((before, default)) = template.split_once(":-") {
-            if std::env::var_os(before).is_none() {
-                return Some((name, default.to_owned()));
-            }
-            variable = before;
+        if let Some(default) = template.get(2)
+            && std::env::var_os(&template[1]).is_none()
+        {
+            return Some((name, default.as_str().to_owned()));
         }
+        self.add_secret(name, &template[1], item, phases, secrets);
+        None
+    }
+
+    /// Has `name` take the value of the host's `variable` in these phases.
+    pub fn add_secret(
+        self,
+        name: String,
+        variable: &str,
+        item: Item,
+        phases: &[Phase],
+        secrets: &mut Vec<Secret>,
+    ) {
+        let Some(variable) = item.variable_name(variable) else {
+            return;
+        };
         match secrets.iter_mut().find(|secret| secret.name == name) {
             Some(secret) if secret.from_env != variable => self
                 .import
@@ -285,13 +228,12 @@ impl<'a> HarborTask<'a> {
             }
             None => secrets.push(Secret {
                 name,
-                from_env: item.variable_name(variable)?,
+                from_env: variable,
                 hosts: Vec::new(),
                 phases: phases.to_vec(),
                 at: item.at(),
             }),
         }
-        None
     }
 
     /// The hosts that a table allows, if it says.
@@ -394,11 +336,9 @@ impl<'a> HarborTask<'a> {
             );
             return None;
         };
-        let mut folders = children(&source);
-        folders.retain(|folder| !folder.is_symlink() && crate::import::is_skill_folder(folder));
-        folders.sort();
         Some(
-            folders
+            self.import
+                .skills_in(&source)
                 .iter()
                 .filter_map(|folder| self.import.reader.skill_in(folder))
                 .collect(),
@@ -406,7 +346,7 @@ impl<'a> HarborTask<'a> {
     }
 }
 
-fn mcp_server(item: Item) -> Option<McpServer> {
+fn mcp_server(import: &Import, item: Item) -> Option<McpServer> {
     let fields = item.open_table()?;
     fields.warn_of_others(
         "an MCP server",
@@ -417,6 +357,10 @@ fn mcp_server(item: Item) -> Option<McpServer> {
         Some(kind) => kind.one_of(&["sse", "stdio", "streamable-http", "http"])?,
         None => "sse",
     };
+    let is_template = |header: &Item| header.node.scalar().is_some_and(|text| text.contains("${"));
+    if let Some(header) = fields.entries("headers").into_iter().find(is_template) {
+        import.cannot_honour(&header.at(), "a host variable in an MCP server's header");
+    }
     let transport = match kind {
         "stdio" => McpTransport::Stdio {
             command: fields

@@ -1,8 +1,10 @@
 //! A Harbor task: `task.toml`, `instruction.md`, `environment/`, `tests/` and `solution/`, or
 //! several `steps/`.
 
+mod compose;
 mod dockerfile;
 mod environment;
+mod interpolation;
 mod steps;
 
 use std::path::Path;

@@ -75,7 +75,7 @@ impl<'a> HarborTask<'a> {
             // With the `final` strategy, only the last step's reward counts.
             check.advisory = strategy == Some("final") && index + 1 < steps.len();
             turns.push(Turn {
-                prompt: self.instruction(&step.folder),
+                prompt: self.instruction(&step.folder).map(Into::into),
                 prelude: self.prelude(step, index),
                 new_conversation: index > 0,
                 timeout: last(&step.agent, "timeout_sec").and_then(Item::duration),

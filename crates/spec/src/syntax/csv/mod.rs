@@ -1,5 +1,7 @@
 //! CSV, as spreadsheets save it, to a table for each row.
 
+mod odd_rows;
+
 use std::sync::Arc;
 
 use super::{Entry, Location, Node, Problem, Source, Value, without_duplicates};
@@ -38,13 +40,9 @@ pub fn parse(source: &Arc<Source>, problems: &mut Vec<Problem>) -> Vec<Node> {
     };
     let source = &without_padding(source, start, delimiter);
     let rows = rows(source, start, delimiter, usize::MAX);
-    if let Some(row) = rows.last()
-        && has_open_quote(&source.text[row.at.offset()..], delimiter)
-    {
+    if let Some(problem) = stray_quote(source, start, delimiter) {
         problems.push(
-            row.at
-                .problem("a quote in this row is never closed")
-                .hint(r#"write a quote inside a cell as """#),
+            problem.hint(r#"put the whole cell in quotes, and write a quote inside it as """#),
         );
         return Vec::new();
     }
@@ -60,15 +58,9 @@ pub fn parse(source: &Arc<Source>, problems: &mut Vec<Problem>) -> Vec<Node> {
     let Some((header, rows)) = rows.split_first() else {
         return Vec::new();
     };
-    if let Some(last) = rows.last()
-        && ["total", "totals"].contains(&&*last.cells[0].trim().to_lowercase())
-    {
-        problems.push(
-            last.at
-                .warning("this row is read like any other")
-                .hint("if it only sums the rest, remove it"),
-        );
-    }
+    report_swallowed_rows(header, rows, delimiter, problems);
+    let rows = odd_rows::without_units(rows, problems);
+    odd_rows::report_totals(rows, problems);
     // Files that were joined repeat their header.
     let is_header_again = |row: &Row| row.cells == header.cells && header.filled() > 1;
     rows.iter()
@@ -77,16 +69,53 @@ pub fn parse(source: &Arc<Source>, problems: &mut Vec<Problem>) -> Vec<Node> {
         .collect()
 }
 
+/// Two stray quotes, one at a cell's start and one at a later row's end, make a cell that is valid.
+/// It shows by its lines, which would be rows of this table.
+fn report_swallowed_rows(header: &Row, rows: &[Row], delimiter: u8, problems: &mut Vec<Problem>) {
+    let delimiters = |line: &str| line.matches(char::from(delimiter)).count();
+    let width = header.cells.len();
+    for row in rows {
+        for (column, cell) in row.cells.iter().enumerate() {
+            let lines: Vec<_> = cell.split('\n').collect();
+            if let [first, middle @ .., last] = &lines[..]
+                && width > 1
+                && column + delimiters(first) + 1 == width
+                && middle.iter().all(|line| delimiters(line) + 1 == width)
+                && delimiters(last) + row.cells.len() - column == width
+            {
+                let message = format!(
+                    "a quoted cell here holds what look like {} rows",
+                    lines.len()
+                );
+                let hint =
+                    r#"write a quote inside a cell as ""; if the lines are meant, use JSON Lines"#;
+                // Where other rows have such a cell too, that is how the data is.
+                let is_usual = |other: &Row| {
+                    other
+                        .cells
+                        .get(column)
+                        .is_some_and(|cell| cell.contains('\n'))
+                };
+                if rows.iter().filter(|other| is_usual(other)).take(2).count() == 1 {
+                    problems.push(row.at.warning(message).hint(hint));
+                }
+            }
+        }
+    }
+}
+
 fn table(header: &Row, row: &Row, problems: &mut Vec<Problem>) -> Node {
     let mut entries = Vec::new();
     for index in 0..header.cells.len().max(row.cells.len()) {
         let name = header.cells.get(index).map_or("", |name| name.trim());
         let cell = row.cells.get(index).map_or("", String::as_str);
         if SPREADSHEET_ERRORS.contains(&cell.trim()) {
-            let warning = row
+            let problem = row
                 .at
-                .warning(format!("`{name}` holds the spreadsheet error {cell}"));
-            problems.push(warning.hint("it is used as text; mend the formula and save again"));
+                .problem(format!("`{name}` holds the spreadsheet error {cell}"));
+            problems.push(
+                problem.hint("mend the formula and save again; if it is meant, use JSON Lines"),
+            );
         }
         if !name.is_empty() {
             let node = Node {
@@ -239,10 +268,30 @@ fn title_rows(rows: &[Row]) -> usize {
     }
 }
 
-/// Whether a quoted cell of the last row runs to the end of the text, which the parser accepts in
-/// silence.
-fn has_open_quote(row: &str, delimiter: u8) -> bool {
+/// A quote that opens a cell and is not closed at that cell's end. The parser would take the rows
+/// below it for part of the cell, or drop the quotes, in silence.
+fn stray_quote(source: &Arc<Source>, start: usize, delimiter: u8) -> Option<Problem> {
+    let text = &source.text[start..];
+    let at = |offset: usize| Location::new(source, start + offset..start + offset + 1);
     let mut scanner = QuoteScanner::new(delimiter);
-    row.chars().for_each(|c| scanner.take(c));
-    scanner.quoted
+    let mut opened = 0;
+    for (offset, c) in text.char_indices() {
+        if c == '"' && scanner.is_at_cell_start() {
+            opened = offset;
+        }
+        let goes_on = scanner.just_closed && c != '"' && {
+            let rest = text[offset..].trim_start_matches(' ');
+            !rest.is_empty() && !rest.starts_with([scanner.delimiter, '\n'])
+        };
+        if goes_on {
+            let line = at(offset).line().unwrap_or_default();
+            return Some(at(opened).problem(format!(
+                "this quote is closed in the middle of a cell, on line {line}"
+            )));
+        }
+        scanner.take(c);
+    }
+    scanner
+        .quoted
+        .then(|| at(opened).problem("a quote in this row is never closed"))
 }

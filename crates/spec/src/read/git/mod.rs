@@ -1,19 +1,19 @@
 //! Trees from git commits, on this host or from a remote.
 
+mod submodules;
+mod walk;
+
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
-use evalctl_base::tree::{Entry, Tree};
+use anyhow::{Context, Result, anyhow};
+use evalctl_base::tree::Tree;
 use git2::{Oid, Repository};
+use walk::{Reach, TreeWalk};
 
-use super::folders::{MAX_TREE_BYTES, MAX_TREE_FILES};
 use super::remote::Remote;
 use super::{Depth, Fields, Item, Reader};
 use super::{folders, paths};
 use crate::{GitOrigin, Location};
-
-/// This bounds how deep the walk recurses.
-const LONGEST_PATH: usize = 4096;
 
 /// How the text starts that stands in a commit for a file in Git LFS.
 pub const LFS_POINTER: &[u8] = b"version https://git-lfs.";
@@ -23,6 +23,8 @@ pub const LFS_POINTER: &[u8] = b"version https://git-lfs.";
 pub struct Commit {
     pub(super) repository: PathBuf,
     pub(super) id: Oid,
+    /// Where it was fetched from, if the repository is the cache's.
+    pub(super) url: Option<String>,
 }
 
 impl Commit {
@@ -35,6 +37,7 @@ impl Commit {
         Ok(Self {
             repository: repository.path().to_owned(),
             id,
+            url: None,
         })
     }
 
@@ -87,7 +90,7 @@ pub fn checkout(fields: Fields, skip: &folders::Skip) -> Option<(Tree, GitOrigin
         return None;
     }
     let commit = reader.commit(&place, &name, git)?;
-    let mut tree = reader.tree_at(
+    let mut tree = reader.checkout_at(
         &commit,
         &path,
         &fields.get("path").unwrap_or(git).at(),
@@ -160,7 +163,7 @@ impl Reader {
         let found = match place {
             GitSource::Local(folder) => Commit::local(folder, reference).map(Some),
             GitSource::Remote(url) => {
-                Remote::open(url).and_then(|remote| remote.resolve(reference, git))
+                Remote::open(url).and_then(|remote| remote.resolve(reference, self, &git.at()))
             }
         };
         let commit = found.unwrap_or_else(|error| {
@@ -176,7 +179,8 @@ impl Reader {
         commit
     }
 
-    /// The folder `path` of a commit, less what is never uploaded.
+    /// The folder `path` of a commit, less what is never uploaded. It has only what the commit
+    /// itself holds, which is enough to compare it with another.
     pub fn tree_at(
         &self,
         commit: &Commit,
@@ -184,122 +188,83 @@ impl Reader {
         at: &Location,
         skip: &folders::Skip,
     ) -> Option<Tree> {
-        self.cached_tree(format!("git {} {path} {}", commit.id, skip.key), || {
-            let problem = match self.read_commit(commit, path, at, skip) {
-                Ok(Some(tree)) => return Some(tree),
-                Ok(None) => folders::too_large("the checkout", at),
-                Err(error) => at
-                    .problem(format!("{error:#}"))
-                    .hint("`path` starts at the repository's top"),
-            };
-            self.report(problem);
-            None
-        })
+        self.read_commit(commit, path, at, skip, Reach::Commit)
     }
 
-    /// `None` when the folder is over the limits.
+    /// The same with its submodules and its files in Git LFS, as an agent must find it.
+    pub fn checkout_at(
+        &self,
+        commit: &Commit,
+        path: &str,
+        at: &Location,
+        skip: &folders::Skip,
+    ) -> Option<Tree> {
+        self.read_commit(commit, path, at, skip, Reach::Checkout)
+    }
+
     fn read_commit(
         &self,
         commit: &Commit,
         path: &str,
         at: &Location,
         skip: &folders::Skip,
-    ) -> Result<Option<Tree>> {
-        let repository = Repository::open(&commit.repository)?;
-        let mut top = repository.find_commit(commit.id)?.tree()?;
-        if !path.is_empty() {
-            let found = top
-                .get_path(Path::new(path))
-                .and_then(|entry| repository.find_tree(entry.id()));
-            top =
-                found.map_err(|_| anyhow!("commit {:.12} has no folder `{path}`", commit.id()))?;
-        }
-        let mut walk = TreeWalk {
-            repository: &repository,
-            reader: self,
-            at,
-            skip,
-            tree: Tree::new(),
-            bytes: 0,
-        };
-        if !walk.folder(&top, "")? {
-            return Ok(None);
-        }
-        Ok(Some(walk.tree))
+        reach: Reach,
+    ) -> Option<Tree> {
+        let key = format!("git {reach:?} {} {path} {}", commit.id, skip.key);
+        self.cached_tree(key, || {
+            let mut walk = TreeWalk {
+                reader: self,
+                at,
+                skip,
+                reach,
+                tree: Tree::new(),
+                bytes: 0,
+            };
+            let problem = match walk.commit(commit, path, "") {
+                Ok(true) => return Some(walk.tree),
+                Ok(false) => folders::too_large("the checkout", at),
+                Err(error) => at.problem(format!("{error:#}")).hint(
+                    "name a clone on this host that has it, or leave it out with `path` or `exclude`",
+                ),
+            };
+            self.report(problem);
+            None
+        })
     }
 }
 
-/// Copies a git tree into memory, and counts it against the limits.
-struct TreeWalk<'a> {
-    repository: &'a Repository,
-    reader: &'a Reader,
-    at: &'a Location,
-    skip: &'a folders::Skip<'a>,
-    tree: Tree,
-    bytes: u64,
+/// The hash of the file that `content` stands for, if it is a pointer of Git LFS.
+fn lfs_object_id(content: &[u8]) -> Option<&str> {
+    let text = std::str::from_utf8(content.strip_prefix(LFS_POINTER)?).ok()?;
+    let id = text
+        .lines()
+        .find_map(|line| line.strip_prefix("oid sha256:"))?;
+    (id.len() == 64 && id.chars().all(|c| c.is_ascii_hexdigit())).then_some(id)
 }
 
-impl TreeWalk<'_> {
-    /// False once a limit is passed.
-    fn folder(&mut self, folder: &git2::Tree, prefix: &str) -> Result<bool> {
-        for entry in folder {
-            let name = String::from_utf8_lossy(entry.name_bytes());
-            // A crafted repository can hold names that would lead out of the workspace.
-            ensure!(
-                ![".", ".."].contains(&&*name) && !name.contains('/'),
-                "the repository holds the path `{name}`"
+/// Refuses a workspace, read from `folder`, that lacks what its clone has yet to fetch.
+pub fn refuse_unfetched(item: Item, folder: &Path, workspace: &Tree) -> Option<()> {
+    let repository = Repository::discover(folder).ok()?;
+    let top = repository.workdir()?.canonicalize().ok()?;
+    for submodule in repository.submodules().unwrap_or_default() {
+        let place = top.join(submodule.path());
+        if let Some(path) = paths::relative(&place, folder)
+            && workspace.get(&path).is_some()
+            && paths::children(&place).is_empty()
+            && submodule.update_strategy() != git2::SubmoduleUpdate::None
+        {
+            item.error(
+                format!("the submodule `{path}` is empty"),
+                "run `git submodule update --init --recursive`, or `exclude` it",
             );
-            let path = format!("{prefix}{name}");
-            if paths::is_never_uploaded(&name) || (self.skip.test)(&path) {
-                continue;
-            }
-            match entry.kind() {
-                Some(git2::ObjectType::Tree) => {
-                    if path.len() > LONGEST_PATH {
-                        return Ok(false);
-                    }
-                    let inner = self.repository.find_tree(entry.id())?;
-                    if !self.folder(&inner, &format!("{path}/"))? {
-                        return Ok(false);
-                    }
-                }
-                Some(git2::ObjectType::Blob) => self.file(path, &entry)?,
-                _ => self.warn(format!("the submodule `{path}` is left out")),
-            }
-            if self.bytes > MAX_TREE_BYTES || self.tree.len() as u64 > MAX_TREE_FILES {
-                return Ok(false);
-            }
         }
-        Ok(true)
     }
-
-    fn file(&mut self, path: String, entry: &git2::TreeEntry) -> Result<()> {
-        let content = self.repository.find_blob(entry.id())?.content().to_vec();
-        self.bytes += content.len() as u64;
-        if content.starts_with(LFS_POINTER) {
-            self.warn("files kept in Git LFS arrive as pointers".into());
-        }
-        let entry = if entry.filemode() == i32::from(git2::FileMode::Link) {
-            Entry::Link {
-                target: String::from_utf8_lossy(&content).into_owned(),
-            }
-        } else {
-            Entry::File {
-                content: content.into(),
-                executable: entry.filemode() & 0o100 != 0,
-            }
-        };
-        self.tree.insert(path, entry);
-        Ok(())
-    }
-
-    fn warn(&self, message: String) {
-        self.reader.report(
-            self.at
-                .warning(message)
-                .hint("if the task needs that, check it out and name the folder"),
-        );
-    }
+    let mut files = workspace.files();
+    let (path, _) = files.find(|(_, content)| lfs_object_id(content).is_some())?;
+    item.refuse(
+        format!("`{path}` is kept in Git LFS, and has not been fetched"),
+        "run `git lfs pull`, or `exclude` it",
+    )
 }
 
 #[cfg(test)]
