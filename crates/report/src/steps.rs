@@ -205,7 +205,12 @@ impl AttemptWriter<'_> {
         for item in &attempt.exposure {
             let [installed, offered, used] =
                 [item.installed, item.offered, item.used].map(|fact| json_name(&fact));
-            let facts = format!("installed {installed}, offered {offered}, used {used}");
+            let how = if item.is_name_only() {
+                " (by name only)"
+            } else {
+                ""
+            };
+            let facts = format!("installed {installed}, offered {offered}{how}, used {used}");
             self.page.say(
                 2,
                 &[plain(format!(

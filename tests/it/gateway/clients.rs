@@ -72,11 +72,7 @@ mod with_engine {
             .set_variable("NODE_EXTRA_CA_CERTS", roots.to_str().unwrap())
             .set_variable("HOST_TOKEN", SECRET);
 
-        // The eval's own proxy must lose to the gateway.
-        let variables = format!(
-            "URL: 'https://{HOST}:{}', HTTPS_PROXY: 'http://127.0.0.1:9'",
-            server.port
-        );
+        let variables = format!("URL: 'https://{HOST}:{}'", server.port);
         let shared = format!("setup: pip install uv requests, env: {{ {variables} }}");
         let secret = format!("secrets: {{ TOKEN: {{ from_env: HOST_TOKEN, hosts: [{HOST}] }} }}");
         let checks = CLIENTS

@@ -233,7 +233,7 @@ async fn requests_show_exposure_and_lose_hosted_search() {
     let markers = vec![Marker::skill(
         "greet",
         "Use for the house greeting",
-        "Always open with ahoy there.",
+        "Always open with\nahoy there.",
     )];
     let spec = SessionSpec {
         markers,

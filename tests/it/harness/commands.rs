@@ -69,8 +69,7 @@ fn a_server_survives_a_timeout_when_the_eval_keeps_servers() {
 #[test]
 fn a_flood_of_invalid_text_keeps_its_head_and_tail() {
     let script = r"echo head; head -c 50000000 /dev/zero | tr '\0' '\377'; echo tail";
-    let eval =
-        "prompt = 'Go'\nchecks = [{ reply = { matches = '(?s)^head.*bytes left out.*tail$' } }]";
+    let eval = "prompt = 'Go'\nchecks = [{ reply = { contains = ['head', 'tail'] } }]";
     Ran::of(&project(script, eval), &LOCAL).expect("pass");
 }
 

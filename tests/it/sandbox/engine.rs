@@ -64,7 +64,7 @@ async fn clean_bounds_the_caches_and_keeps_paid_runs_unless_told() {
     run();
     assert!(removed(&[]).is_empty());
     assert_eq!(removed(&["--keep-runs", "1"]), ["run"]);
-    let expected = ["image", "image", "baseline", "relay"];
+    let expected = ["image", "image", "baseline", "relay", "note"];
     assert_eq!(
         [removed(&["--all", "--dry-run"]), removed(&["--all"])],
         [expected, expected]

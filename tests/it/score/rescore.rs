@@ -243,7 +243,8 @@ fn a_resume_grades_finished_work_again_and_does_not_roll_it() {
 #[test]
 fn a_redacted_file_neither_trips_a_guard_nor_is_kept_from_the_judge() {
     let provider = Provider::start(|_, _| score("yes", 1.0));
-    let task = "prompt = 'p'\nenvironment.secrets.TOKEN = { from_env = 'TEST_TOKEN' }";
+    let task = "prompt = 'p'\nenvironment.files = { 'tests/a' = '' }\n\
+        environment.secrets.TOKEN = { from_env = 'TEST_TOKEN' }";
     let checks = "{ frozen = 'tests' }, { run = 'echo pytest' }, { judge = 'Good?' }";
     let script = r#"echo "token = '$TOKEN'" > pyproject.toml"#;
     let mut project = judged(

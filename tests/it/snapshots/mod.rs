@@ -77,6 +77,7 @@ fn blank_measurements(value: &mut Value) {
                     "effort",
                     "transcript",
                     "output",
+                    "write_order",
                 ];
                 if measured.contains(&name.as_str()) {
                     *field = "[measured]".into();

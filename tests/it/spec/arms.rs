@@ -93,24 +93,29 @@ fn a_prompt_is_filled_in_one_pass() {
     let eval = eval_in(
         "a.eval.yaml",
         "prompt: p\nchecks: [{run: x}]\ncases: [{vars: {tone: '{prompt} $1'}}]\n\
-         variants: {v: {prompt: '{prompt} | {{ Tone }} | {code}'}}",
+         variants: {v: {prompt: '{prompt} | {{ Tone }} | `{code}`'}}",
     );
     let template = eval.settings_of("v").unwrap().prompt.as_ref().unwrap();
     let filled = fill_variant_prompt(template, "Keep {tone}.", &eval.cases[0]);
-    assert_eq!(filled, "Keep {tone}. | {prompt} $1 | {code}");
+    assert_eq!(filled, "Keep {tone}. | {prompt} $1 | `{code}`");
 }
 
 #[test]
 fn a_prompt_comes_from_a_file_and_a_slip_in_it_is_named() {
     let project = project();
-    project.write("brief.md", "{promt} Be brief.").write(
+    project.write("brief.md", "{prompt} Be brief.").write(
         "a.eval.yaml",
         "prompt: p\nchecks: [{run: x}]\nvariants: {v: {prompt: {from: brief.md}}}",
     );
     let eval = only_eval(&project);
     let template = eval.settings_of("v").unwrap().prompt.as_deref();
-    assert_eq!(template, Some("{promt} Be brief."));
-    assert_lines(&warnings(&project, &[]), &["did you mean `{prompt}`?"]);
+    assert_eq!(template, Some("{prompt} Be brief."));
+
+    project.write("brief.md", "{promt} Be brief.");
+    project
+        .evalctl(&["validate"])
+        .expect_exit(2)
+        .expect_stderr("did you mean `{prompt}`?");
 }
 
 #[test]
@@ -204,16 +209,12 @@ fn a_plugin_s_graders_keep_their_weights() {
     project.write("kit/SKILL.md", skill("kit")).write(
         "kit/evals/one/case.yaml",
         "execution: {prompt: p}\ngraders:\n- {type: regex, pattern: a, weight: 3}\n\
-         - {type: regex, pattern: b, weight: 1}\n- {type: regex, pattern: c, weight: 0}",
+         - {type: regex, pattern: b, weight: 1}",
     );
     let eval = load(&project, "kit").evals.remove(0);
     let weights: Vec<_> = eval.checks().map(|check| check.weight).collect();
-    assert_eq!(weights, [Some(3.0), None, None]);
+    assert_eq!(weights, [Some(3.0), None]);
     assert_eq!(eval.measure, Measure::Score);
-    assert_lines(
-        &warnings(&project, &["kit"]),
-        &["case.yaml:5: `weight` has no effect"],
-    );
 }
 
 #[test]

@@ -120,13 +120,12 @@ mod with_engine {
     }
 
     #[test]
-    fn an_effort_that_the_model_cannot_be_sent_is_an_error() {
-        let record = run_scripted("claude-code:claude-haiku-4-5@low", "", vec![]);
-        assert_eq!(record["verdict"], "ERROR");
-        assert!(
-            causes(&record)[0].contains("a thinking budget"),
-            "{record:#}"
-        );
+    fn an_effort_that_the_model_cannot_be_sent_is_refused() {
+        let project = project_served_by("", |request| reply(&request["model"], say("Done.")));
+        project
+            .evalctl(&["run", "--harness", "claude-code:claude-haiku-4-5@low"])
+            .expect_exit(2)
+            .expect_stderr("it sends this model no effort");
     }
 
     #[test]

@@ -7,7 +7,7 @@ mod attempt;
 mod compose;
 mod dispatch;
 mod events;
-mod held_skills;
+mod held;
 mod host;
 mod images;
 mod interrupt;

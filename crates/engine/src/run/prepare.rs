@@ -14,7 +14,7 @@ use futures_util::{FutureExt, StreamExt, stream};
 use super::archive::Aliases;
 use super::images::sandbox_spec;
 use super::sandboxes::Sandboxes;
-use super::{ActiveRun, held_skills, resume};
+use super::{ActiveRun, held, resume};
 use crate::plan::{Plan, PlannedAttempt};
 
 /// An arm's place in a plan.
@@ -202,7 +202,7 @@ async fn prepare_arm(sandboxes: &Sandboxes, planned: PlannedAttempt<'_>) -> Resu
         .backend
         .baseline(&image, &sandbox_spec(planned.environment(), &image))
         .await?;
-    held_skills::refuse_held_skills(&sandboxes.backend, planned, &image).await?;
+    held::refuse_held(&sandboxes.backend, planned, &image).await?;
     sandboxes.probe(planned, &image).await?;
     Ok(image)
 }

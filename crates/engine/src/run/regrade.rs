@@ -30,7 +30,6 @@ pub async fn regrade(
     let turns = stored_turns(planned, stored)?;
     let replay = Regrading {
         earlier: &stored.attempt.checks,
-        same_workspace: true,
         keep_judge: !run.plan.mode.asks_judge(),
     };
     let no_probe = Probe::default();

@@ -6,6 +6,7 @@ use evalctl_record::store::Store;
 use evalctl_record::{Attempt, CheckResult, Outcome, Record, stats};
 use futures_util::{FutureExt, StreamExt, stream};
 
+use super::attempt::mismatches_of_stored;
 use super::prepare::PreparedArms;
 use super::{ActiveRun, Event, StoredWork, regrade};
 use crate::harness::Kind;
@@ -108,6 +109,7 @@ async fn take(run: &ActiveRun, header: &Record, reusable: &Reusable) -> Result<A
         .filter(|earlier| earlier.id == names.id && was_lost(earlier))
         .count() as u32;
     graded.reused_from = Some(stored.origin.clone());
+    graded.mismatches = mismatches_of_stored(planned, &stored.run, &stored.attempt)?;
     graded.score = stats::score_of(&graded);
     Ok(graded)
 }

@@ -137,6 +137,9 @@ impl Parts {
             .last_mut()
             .and_then(|pipeline| pipeline.last_mut())
         {
+            if redirect.kind() == "file_redirect" && is_beside(&stage.range, redirect, source) {
+                stage.range.end = redirect.end_byte();
+            }
             stage.input = input.or(stage.input.take());
             stage.output = output.or(stage.output.take());
         }
@@ -156,6 +159,13 @@ impl Word {
             text,
         }
     }
+}
+
+/// Whether only blanks lie between a command and the redirection that follows it.
+fn is_beside(command: &Range<usize>, redirect: Node, source: &str) -> bool {
+    source
+        .get(command.end..redirect.start_byte())
+        .is_some_and(|between| between.trim().is_empty())
 }
 
 fn children_last_first(node: Node) -> Vec<Node> {

@@ -152,14 +152,26 @@ impl Redactor {
             return Vec::new();
         };
         let bytes = text.as_bytes();
+        let cuts = cuts(text);
         let mut found = Vec::new();
-        for cut in cuts(text) {
+        for cut in &cuts {
             let start = self.unfinished(&bytes[..cut.start]);
             if start >= SHORTEST_PIECE {
                 found.push(cut.start - start..cut.start);
             }
             let rest = &bytes[cut.end..];
+            // Text that was cut twice may hold only the middle of a value.
+            let later = cuts.iter().filter(|later| later.start > cut.end);
+            let between = later
+                .map(|later| cut.end..later.start)
+                .min_by_key(Range::len);
             for form in &forms.texts {
+                if let Some(between) = &between
+                    && (SHORTEST_PIECE..form.len()).contains(&between.len())
+                    && memchr::memmem::find(form, &bytes[between.clone()]).is_some()
+                {
+                    found.push(between.clone());
+                }
                 let mut ends = (SHORTEST_PIECE..form.len()).rev();
                 if let Some(length) =
                     ends.find(|length| rest.starts_with(&form[form.len() - length..]))

@@ -114,6 +114,7 @@ fn insert_attempt(connection: &Connection, key: i64, a: &Attempt) -> Result<()> 
     for item in &a.exposure {
         add(connection, "exposure_rows", params![
             key, a.id, name(&item.kind), item.name, name(&item.installed), name(&item.offered), name(&item.used),
+            name(&item.described),
         ])?;
     }
     Ok(())

@@ -34,7 +34,9 @@ CREATE TABLE check_rows (
 CREATE TABLE tool_rows (
     key INTEGER, attempt INTEGER, tool TEXT, server TEXT, calls INTEGER, errors INTEGER, result_bytes INTEGER
 );
-CREATE TABLE exposure_rows (key INTEGER, attempt INTEGER, kind TEXT, name TEXT, installed TEXT, offered TEXT, used TEXT);
+CREATE TABLE exposure_rows (
+    key INTEGER, attempt INTEGER, kind TEXT, name TEXT, installed TEXT, offered TEXT, used TEXT, described TEXT
+);
 
 CREATE INDEX runs_by_origin ON run_rows (rescored_from) WHERE rescored_from IS NOT NULL;
 CREATE INDEX evals_by_run ON eval_rows (key);

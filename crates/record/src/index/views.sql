@@ -69,13 +69,14 @@ FROM tool_rows t JOIN attempt_rows USING (key, attempt) JOIN run_rows USING (key
 
 -- A row for each skill, rule and MCP server of each attempt, and how far it got.
 CREATE VIEW exposure AS
-SELECT run_id, timestamp, attempt, eval, case_name, harness, environment, outcome, kind, name, installed, offered, used
+SELECT run_id, timestamp, attempt, eval, case_name, harness, environment, outcome, kind, name, installed, offered, used,
+    described
 FROM exposure_rows JOIN attempt_rows USING (key, attempt) JOIN run_rows USING (key);
 
 -- The skills of `exposure`.
 CREATE VIEW skills AS
 SELECT run_id, timestamp, attempt, eval, case_name, harness, environment, outcome, name AS skill, installed, offered,
-    used
+    used, described
 FROM exposure WHERE kind = 'skill';
 
 -- The newest measured lift of each variant, and how many runs have measured it.

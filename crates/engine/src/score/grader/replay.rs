@@ -11,8 +11,6 @@ use crate::score::checks::changes;
 pub struct Regrading<'a> {
     /// What the checks found the first time.
     pub earlier: &'a [CheckResult],
-    /// The eval gives the agent the same files today as it did then.
-    pub same_workspace: bool,
     /// The judge is not to be asked again.
     pub keep_judge: bool,
 }

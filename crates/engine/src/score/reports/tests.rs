@@ -92,9 +92,12 @@ fn a_test_that_was_tried_again_is_one_test() {
     assert_eq!(outcomes(&report), [("a", Pass), ("b", Pass), ("c", Pass)]);
     assert!(report.problems.is_empty());
 
-    let text =
-        r#"<testsuite><testcase name="a"/><testcase name="a"><error/></testcase></testsuite>"#;
-    assert_eq!(outcomes(&read(ReportFormat::Pytest, text)), [("a", Fail)]);
+    let text = r#"<testsuite><testcase classname="t" name="a"/>
+        <testcase classname="t" name="a"><error/></testcase></testsuite>"#;
+    assert_eq!(
+        outcomes(&read(ReportFormat::Pytest, text)),
+        [("t::a", Fail)]
+    );
 }
 
 #[test]

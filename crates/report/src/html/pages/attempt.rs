@@ -214,7 +214,9 @@ fn exposure(attempt: &Attempt) -> Markup {
         thead { tr { td {} th { "Installed" } th { "Offered" } th { "Used" } } }
         tbody { @for item in &attempt.exposure { tr {
             th.plain scope="row" { (item.name) small { (exposure_kind(item.kind)) } }
-            @for fact in [item.installed, item.offered, item.used] { td { (json_name(&fact)) } }
+            td { (json_name(&item.installed)) }
+            td { (json_name(&item.offered)) @if item.is_name_only() { ", by name only" } }
+            td { (json_name(&item.used)) }
         } } }
     };
     if attempt.exposure.is_empty() {

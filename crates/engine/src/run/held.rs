@@ -32,7 +32,7 @@ done
 find -L "$PWD" "$PWD"/.[!.]*/ "$HOME" "$HOME"/.[!.]*/ $SYSTEM -maxdepth 2 -type f -size -2048 -exec grep -lF -e "$PATTERNS" {} + |
   while IFS= read -r file; do show "$file"; done"#;
 
-pub async fn refuse_held_skills(
+pub async fn refuse_held(
     backend: &Backend,
     planned: PlannedAttempt<'_>,
     image: &Image,
