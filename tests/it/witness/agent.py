@@ -2,7 +2,12 @@
 
 LOAD and READ name files: it sends the first kind unasked, and the second as the result of a tool.
 """
-import json, os, pathlib, re, sys, urllib.request
+import json
+import os
+import pathlib
+import re
+import sys
+import urllib.request
 
 env, prompt = os.environ, sys.stdin.read()
 

@@ -16,8 +16,8 @@ class Subtests:
     """
 
     def __init__(self) -> None:
-        self.with_passing_subtest: "set[str]" = set()
-        self.passed: "set[str]" = set()
+        self.with_passing_subtest: set[str] = set()
+        self.passed: set[str] = set()
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         if report.when == "call" and report.passed:
