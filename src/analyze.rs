@@ -3,6 +3,8 @@
 use anyhow::Result;
 use clap::CommandFactory;
 use evalctl_base::error::{Code, Error};
+use evalctl_base::trust::Trust;
+use evalctl_engine::plan::Plan;
 use evalctl_engine::study::ask::ask_model;
 use evalctl_gateway::model::Question;
 use evalctl_record::store::{LATEST, Store, StoredRun};
@@ -49,7 +51,7 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
                 "pass --model PROVIDER/MODEL, or set `model` under [analysis] in evalctl.toml; --context needs none",
             )
         })?;
-    let analysis = ask(&project, model, &record, &args.consent).await?;
+    let analysis = ask(&project, model, &record, &args.consent, &context.trust).await?;
     // Printed first: it has been paid for, whether or not it can be saved.
     output.result(&analysis, || analysis::render(&analysis, View::stdout()))?;
     if args.save {
@@ -73,7 +75,7 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
 /// With `analysis.model` set, a few checked sentences on a run that has just ended. A failure is
 /// only a warning.
 pub async fn after_run(
-    project: &Project,
+    plan: &Plan,
     run: &StoredRun,
     record: &Record,
     consent: &[String],
@@ -85,7 +87,7 @@ pub async fn after_run(
     if !is_result {
         return None;
     }
-    let model = project.analysis.model.as_ref()?;
+    let model = plan.project.analysis.model.as_ref()?;
     let budget = record.settings.budget;
     let spent = record.usage.unwrap_or(Usage::ZERO);
     if budget
@@ -97,7 +99,7 @@ pub async fn after_run(
         return None;
     }
     let warn = |error: &anyhow::Error| output.warn(&format!("the analysis failed: {error:#}"));
-    let analysis = ask(project, model, record, consent)
+    let analysis = ask(&plan.project, model, record, consent, &plan.trust)
         .await
         .inspect_err(warn)
         .ok()?;
@@ -110,6 +112,7 @@ async fn ask(
     model: &str,
     record: &Record,
     consent: &[String],
+    trust: &Trust,
 ) -> Result<Analysis> {
     let digest = Digest::of(record);
     let question = Question {
@@ -118,7 +121,7 @@ async fn ask(
         schema: Some(analysis::reply_schema()),
         ..Question::default()
     };
-    let reply = ask_model(project, model, question, consent).await?;
+    let reply = ask_model(project, model, question, consent, trust).await?;
     let store = Store::new(&project.root);
     let (claims, dropped) = analysis::audit(&reply.text, &digest, record, &|words| {
         check_command(words, &store, record)
@@ -140,6 +143,13 @@ fn check_command(words: &[String], store: &Store, record: &Record) -> Result<(),
     let matches = Cli::command()
         .try_get_matches_from(words)
         .map_err(|error| error.kind().to_string())?;
+    // Only the user can agree to what a project may do, or to publishing a credential.
+    if words
+        .iter()
+        .any(|word| word == "--trust" || word == "--allow-credentials")
+    {
+        return Err("only the user may give that flag".into());
+    }
     let Some((_, matches)) = matches.subcommand() else {
         return Ok(());
     };

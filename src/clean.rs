@@ -44,7 +44,7 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         max_bytes: Some(u64::from(args.max_gb) << 30),
     };
     let Cleaning { removed, skipped } =
-        evalctl_engine::clean::clean(&project, sweep, args.keep_runs).await?;
+        evalctl_engine::clean::clean(&project, sweep, args.keep_runs, &context.trust).await?;
     for reason in &skipped {
         context.output.warn(&clean(reason));
     }

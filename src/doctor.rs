@@ -34,6 +34,7 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     let options = PlanOptions {
         sandbox: args.sandbox.map(Into::into),
         in_ci: is_in_ci(),
+        trust: context.trust.clone(),
         ..PlanOptions::default()
     };
     let runtime_options =

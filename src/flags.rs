@@ -30,7 +30,7 @@ pub struct CheckingFlags {
     /// Where checks run their commands [default: the project's; for a stored run, as in that run]
     #[arg(long, value_enum)]
     sandbox: Option<SandboxFlag>,
-    /// Sandboxes at once [default: 4]
+    /// Sandboxes at once [default: as many as the engine has memory for, usually 4]
     #[arg(short, long, value_name = "N", value_parser = job_count())]
     pub jobs: Option<usize>,
     /// Let a host variable go to a place that the project's files name

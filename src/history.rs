@@ -44,7 +44,11 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     }
 
     let read_today = |history: &History| {
-        match plan::evals_today(context.config.as_deref(), &past_evals(history)) {
+        match plan::evals_today(
+            context.config.as_deref(),
+            &past_evals(history),
+            &context.trust,
+        ) {
             // Past results are worth showing even while a file is broken, but a gate must not pass.
             Err(error) if !args.check => {
                 log::debug!("{error:#}");

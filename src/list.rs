@@ -153,7 +153,13 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
 fn load(args: &Args, context: &Context) -> Result<Loaded> {
     let config = context.config.as_deref();
     let filter = args.filter.to_filter();
-    match spec::load_to(Depth::Outline, &args.paths, config, &filter) {
+    match spec::load_to(
+        Depth::Outline,
+        &args.paths,
+        config,
+        &filter,
+        &Default::default(),
+    ) {
         Err(error)
             if args.paths.is_empty()
                 && filter.is_empty()

@@ -25,6 +25,7 @@ mod services;
 mod show;
 mod skill;
 mod studio;
+mod trust;
 mod validate;
 mod verify;
 
@@ -33,6 +34,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use evalctl_base::error::{Code, Error};
+use evalctl_base::trust::Trust;
 pub use output::Output;
 
 /// Tells whether a skill, rule file or MCP server makes coding agents better.
@@ -54,6 +56,9 @@ pub struct Cli {
         help_heading = "Global options"
     )]
     config: Option<PathBuf>,
+    /// Let the project reach past its sandbox, as its files ask [env: EVALCTL_TRUST=1]
+    #[arg(long, global = true, help_heading = "Global options")]
+    trust: bool,
     /// Print one JSON document on standard output, also on errors
     #[arg(long, global = true, help_heading = "Global options")]
     json: bool,
@@ -113,6 +118,7 @@ enum Command {
 pub struct Context {
     pub config: Option<PathBuf>,
     pub output: Output,
+    pub trust: Trust,
 }
 
 /// Runs the command line with this process's arguments.
@@ -123,6 +129,7 @@ fn main() -> ExitCode {
     };
     let context = Context {
         config: cli.config,
+        trust: trust::of_user(cli.trust),
         output: Output {
             json: cli.json,
             verbosity: cli.verbose,

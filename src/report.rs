@@ -23,6 +23,9 @@ pub struct Args {
     /// <attempt>/trajectory.json
     #[arg(short, long, value_name = "PATH")]
     out: Option<PathBuf>,
+    /// Write it although something in it looks like a credential
+    #[arg(long)]
+    allow_credentials: bool,
 }
 
 fn template_help() -> String {
@@ -40,6 +43,9 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     let (run, record) = context
         .store()?
         .find(&args.run, &|warning| context.output.warn(warning))?;
+    if !args.allow_credentials {
+        template.refuse_credentials(&run, &record)?;
+    }
     let Some(out) = &args.out else {
         let text = template.render(&run, &record)?;
         let document = json!({ "run_id": record.run_id, "template": args.template, "text": text });

@@ -52,6 +52,7 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         },
         sandbox: args.checking.sandbox(),
         jobs: args.checking.jobs,
+        trust: context.trust.clone(),
     };
     let plan = rescore.plan(&store)?;
     runtime::hide_secrets_from_log(&plan)?;

@@ -69,7 +69,8 @@ enum Action {
 
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
     let settings = spec::load_project(&[], context.config.as_deref())?;
-    let docker = Docker::of(&Backend::connect(Kind::Docker, &Settings::of(&settings)).await?)?;
+    let engine = Settings::of(&settings, Kind::Docker, &context.trust)?;
+    let docker = Docker::of(&Backend::connect(Kind::Docker, &engine).await?)?;
     let (kept, project) = match &args.project {
         Some(name) => (vec![name.clone()], name.clone()),
         None => projects_of(&docker, &compose_file(&args, &settings, context)?).await?,
@@ -151,6 +152,7 @@ fn compose_file(args: &Args, project: &Project, context: &Context) -> Result<Pat
         &[],
         context.config.as_deref(),
         &Filter::default(),
+        &context.trust,
     );
     let environments = loaded
         .iter()

@@ -31,6 +31,9 @@ enum Command {
         /// Take only the runs under .history/
         #[arg(long)]
         recorded: bool,
+        /// Write it although something in a run looks like a credential
+        #[arg(long)]
+        allow_credentials: bool,
     },
 }
 
@@ -39,7 +42,14 @@ const DEFAULT_PORT: u16 = 4984;
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
     match (args.command, args.port) {
         (None, port) => serve(port.unwrap_or(DEFAULT_PORT), context).await?,
-        (Some(Command::Build { out, recorded }), None) => build(&out, recorded, context)?,
+        (
+            Some(Command::Build {
+                out,
+                recorded,
+                allow_credentials,
+            }),
+            None,
+        ) => build(&out, recorded, allow_credentials, context)?,
         (Some(_), Some(_)) => {
             return Err(Error::new(Code::Usage, "--port has no effect on `studio build`").into());
         }
@@ -67,8 +77,8 @@ async fn serve(port: u16, context: &Context) -> Result<()> {
     studio::serve(store, listener).await
 }
 
-fn build(out: &Path, recorded: bool, context: &Context) -> Result<()> {
-    let built = studio::build(context.store()?, out, recorded)?;
+fn build(out: &Path, recorded: bool, allow_credentials: bool, context: &Context) -> Result<()> {
+    let built = studio::build(context.store()?, out, recorded, allow_credentials)?;
     for warning in &built.warnings {
         context.output.warn(warning);
     }

@@ -34,6 +34,7 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         &args.paths,
         context.config.as_deref(),
         &args.filter.to_filter(),
+        &context.trust,
     )?;
     report_left_out(&mut loaded)?;
     plan::refuse_unfit_harnesses(&loaded)?;

@@ -40,6 +40,7 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         &args.paths,
         context.config.as_deref(),
         &args.filter.to_filter(),
+        &context.trust,
     )?;
     loaded
         .warnings
@@ -51,10 +52,12 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         strict: args.strict,
         sandbox: args.checking.sandbox(),
         jobs: args.checking.jobs,
+        trust: context.trust.clone(),
     };
     let verification = Verification::plan(loaded, &options)?;
     if let Some(plan) = &verification.plan {
         runtime::hide_secrets_from_log(plan)?;
+        plan.require_permission(&args.checking.consent)?;
     }
     let summary = verification
         .run(runtime::options(

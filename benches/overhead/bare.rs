@@ -35,7 +35,7 @@ impl Bare {
             (
                 engine,
                 backend
-                    .plain_image(&ImageSource::Stock, &silent())
+                    .plain_image(&ImageSource::Stock, None, &silent())
                     .await
                     .unwrap(),
             )

@@ -127,3 +127,81 @@ pub fn eval_files(input: &[u8]) {
         );
     }
 }
+
+/// Any text can be read as an agent's command, as a script, and as a check's command that takes a
+/// case's value.
+pub fn shell(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    let ran = evalctl_engine::shell::CommandReader::default().read(&text);
+    for spelling in ran.commands.iter().flatten() {
+        assert!(spelling.carried_from <= spelling.text.len());
+    }
+    evalctl_engine::shell::strict_check(&text);
+    let eval = serde_json::json!({ "cases": [{ "vars": { "a": "$(x) 'y'" } }], "checks": [{ "run": text }] });
+    let folder = std::env::temp_dir();
+    let _ = spec::parse_evals(
+        eval.to_string().as_bytes(),
+        "a.eval.yaml",
+        &folder,
+        Depth::Outline,
+    );
+}
+
+/// Bytes in the place of any other file that a project holds give a result, or an error that can be
+/// shown. The first byte chooses the file.
+pub fn project_files(input: &[u8]) {
+    const SOUND: [(&str, &str); 10] = [
+        (
+            "skill/SKILL.md",
+            "---\nname: skill\ndescription: Use it.\n---\nText.",
+        ),
+        (
+            "skill/evals/evals.json",
+            r#"[{"prompt": "p", "assertions": ["a"]}]"#,
+        ),
+        (
+            "skill/evals/one/case.yaml",
+            "execution: {prompt: p}\ngraders: [{type: regex, pattern: a}]",
+        ),
+        ("task/task.toml", ""),
+        ("task/instruction.md", "Do it."),
+        ("task/tests/test.sh", "true"),
+        ("task/environment/Dockerfile", "FROM a"),
+        (
+            "task/environment/docker-compose.yaml",
+            "services: {main: {}}",
+        ),
+        ("skill/.mcp.json", "{}"),
+        (".env", ""),
+    ];
+    let Some((choice, content)) = input.split_first() else {
+        return;
+    };
+    let (name, _) = SOUND[usize::from(*choice) % SOUND.len()];
+    let folder = tempfile::tempdir().unwrap();
+    let top = name.split('/').next().unwrap();
+    for (path, sound) in SOUND.iter().filter(|(path, _)| path.starts_with(top)) {
+        let file = folder.path().join(path);
+        std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+        std::fs::write(
+            file,
+            if *path == name {
+                content
+            } else {
+                sound.as_bytes()
+            },
+        )
+        .unwrap();
+    }
+    let _ = evalctl_gateway::model::Keys::load(folder.path());
+    let paths = [folder.path().join(top)];
+    if let Err(error) = spec::load_to(
+        Depth::Offline,
+        &paths,
+        None,
+        &Default::default(),
+        &Default::default(),
+    ) {
+        assert!(!error.to_string().is_empty());
+    }
+}

@@ -72,7 +72,7 @@ pub struct RunFlags {
     /// Where attempts run [default: docker]
     #[arg(long, value_enum, help_heading = "How it runs")]
     pub sandbox: Option<SandboxFlag>,
-    /// Attempts at once [default: 4]
+    /// Attempts at once [default: as many as the engine has memory for, usually 4]
     #[arg(short, long, value_name = "N", value_parser = job_count(), help_heading = "How it runs")]
     pub jobs: Option<usize>,
     /// The agent's time for one attempt, such as 90s or 15m [default: 15m]
@@ -156,7 +156,6 @@ impl RunFlags {
                 Mode::Live
             },
             profile: self.profile.clone(),
-            in_ci: false,
             environments: self.env.clone(),
             // Each name was checked when its flag was parsed.
             harnesses: self
@@ -181,7 +180,6 @@ impl RunFlags {
             until_clear: self.until_clear,
             suite: self.suite,
             allow_partial: self.allow_partial,
-            measure: None,
             reuse: if self.reuse {
                 Some(Reuse {
                     confirm_command: command_without_reuse(),
@@ -195,7 +193,9 @@ impl RunFlags {
                 tokens: self.budget_tokens,
                 usd: self.budget_usd,
                 time: self.budget_time,
+                is_default: false,
             },
+            ..PlanOptions::default()
         }
     }
 }

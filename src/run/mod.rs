@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use evalctl_base::error::{Code, Error};
+use evalctl_base::trust;
 use evalctl_engine::plan::{self, Plan};
 use evalctl_engine::run::{FinishedRun, Runtime};
 use evalctl_record::store::{Store, StoredRun};
@@ -61,6 +62,10 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     // A resumed run keeps the profile that it began with, or the lack of one, wherever it is
     // resumed.
     options.in_ci = resumed.is_none() && super::flags::is_in_ci();
+    options.trust = context.trust.clone();
+    options.is_resumed = resumed.is_some();
+    options.has_stored_choices =
+        flags.sandbox != args.flags.sandbox || flags.attach != args.flags.attach;
     // Format 1 knew only pass and fail, so its attempts stopped at their first failed check and
     // cannot be set beside fully scored ones.
     if resumed
@@ -78,22 +83,23 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
 
     runtime::hide_secrets_from_log(&plan)?;
     let store = Store::new(&plan.project.root);
-    let preview = Preview::of(&plan, &store)?;
+    let mut preview = Preview::of(&plan, &store, &args.consent)?;
     if args.dry_run {
         show_plan(&plan, &preview, &args.consent, output)?;
         return Ok(0);
     }
 
+    // A question must come before the runtime takes over Ctrl-C.
+    plan.require_permission(&args.consent)?;
     let request = resume::to_request(&flags)?;
     let runtime_options = runtime::options(
         &args.consent,
         observer(output, args.output_logs, template.is_some()),
     )?;
     let finished = Runtime::with(&plan, runtime_options, async |runtime| {
-        output.note(&preview_text::in_brief(
-            &preview,
-            &runtime.connect(&plan).await?,
-        ));
+        let backend = runtime.connect(&plan).await?;
+        preview.jobs = plan.jobs();
+        output.note(&preview_text::in_brief(&preview, &backend));
         show_warnings(&preview, output);
         match &resumed {
             Some((stored, _)) => runtime.resume(plan.clone(), &store, stored, &request).await,
@@ -137,7 +143,15 @@ fn find_resumed_run(args: &Args, context: &Context) -> Result<Option<(StoredRun,
 fn show_plan(plan: &Plan, preview: &Preview, consent: &[String], output: Output) -> Result<()> {
     output.result(preview, || preview_text::in_full(preview))?;
     show_warnings(preview, output);
-    if let Err(error) = plan.grants()?.require(consent) {
+    let untrusted = plan.trust.missing(&plan.project.root, &preview.asks)?;
+    let refusal = (!untrusted.is_empty()).then(|| trust::refusal(&untrusted));
+    for error in plan
+        .grants()?
+        .require(consent)
+        .err()
+        .into_iter()
+        .chain(refusal)
+    {
         output.warn(&format!(
             "{error}\nhint: {}",
             error.hint.as_deref().unwrap_or_default()
@@ -161,12 +175,13 @@ async fn show_result(
     output: Output,
 ) -> Result<()> {
     let FinishedRun { record, stored } = finished;
-    let analysis = super::analyze::after_run(&plan.project, stored, record, consent, output).await;
+    let analysis = super::analyze::after_run(plan, stored, record, consent, output).await;
     let results = || report::results_with(stored, record, analysis.as_ref(), View::stdout());
     let Some(template) = template else {
         return output.result(record, results);
     };
-    match template.render(stored, record) {
+    let checked = template.refuse_credentials(stored, record);
+    match checked.and_then(|()| template.render(stored, record)) {
         Ok(text) => output.print(&text),
         Err(error) => {
             // A fault in the template must not hide what the run found.

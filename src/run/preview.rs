@@ -1,6 +1,7 @@
 //! The facts of a plan that a user sees before it runs. `--dry-run --json` prints them as they are.
 
 use anyhow::Result;
+use evalctl_base::trust::Ask;
 use evalctl_engine::plan::reuse::{self, ImageKnowledge, Reusable};
 use evalctl_engine::plan::{self, Estimate, Plan, Route};
 use evalctl_record::HarnessId;
@@ -20,6 +21,8 @@ pub struct Preview {
     pub rehearsal: bool,
     pub until_clear: bool,
     pub budget: BudgetInfo,
+    /// The budget is the one for an open-ended run that has none.
+    pub budget_is_default: bool,
     /// Set when the evals that share a variant give one verdict.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suite: Option<SuitePreview>,
@@ -29,6 +32,10 @@ pub struct Preview {
     pub evals: Vec<EvalPreview>,
     pub cells: Vec<CellPreview>,
     pub keys: Vec<Route>,
+    /// What the project wants to do beyond its sandbox.
+    pub asks: Vec<Ask>,
+    /// The paths that are left out of what is uploaded, because git ignores them.
+    pub ignored: Vec<String>,
     pub estimate: Option<Estimate>,
     /// What was asked for, and will not run.
     pub left_out: Vec<LeftOut>,
@@ -77,7 +84,7 @@ pub struct ReusePreview {
 }
 
 impl Preview {
-    pub fn of(plan: &Plan, store: &Store) -> Result<Self> {
+    pub fn of(plan: &Plan, store: &Store, consent: &[String]) -> Result<Self> {
         let header = plan::header(plan);
         let mut reusable = None;
         if plan.reuse.is_some() {
@@ -103,7 +110,7 @@ impl Preview {
         Ok(Self {
             total: plan.attempt_count(),
             sandbox: plan.sandbox,
-            jobs: plan.jobs,
+            jobs: plan.jobs(),
             profile: plan.profile.clone(),
             rehearsal: plan.is_rehearsal(),
             until_clear: header.settings.until_clear,
@@ -113,6 +120,9 @@ impl Preview {
             evals,
             cells: cells(plan, reusable.as_deref()),
             keys: plan.grants()?.routes.clone(),
+            asks: plan.asks(consent)?,
+            ignored: plan.project.ignored.clone(),
+            budget_is_default: plan.budget.is_default,
             estimate,
             left_out: plan.left_out.clone(),
             warnings: plan.warnings.clone(),

@@ -1,7 +1,7 @@
 //! A plan in words: in full for `--dry-run`, and in brief as a run starts.
 
 use console::style;
-use evalctl_base::text::{duration, plural};
+use evalctl_base::text::{duration, plural, some_of};
 use evalctl_engine::plan::{Estimate, Route};
 use evalctl_record::{BudgetInfo, Provisional};
 use evalctl_report::text::{one_line, usd};
@@ -12,6 +12,7 @@ use super::preview::{EvalPreview, Preview, ReusePreview};
 
 /// The lines after the first are indented under it.
 const INDENT: &str = "\n  ";
+const MOST_IGNORED_SHOWN: usize = 8;
 
 pub fn in_brief(preview: &Preview, backend: &Backend) -> String {
     let place = if backend.isolated() {
@@ -39,6 +40,9 @@ pub fn in_full(preview: &Preview) -> String {
     lines.extend(preview.keys.iter().map(describe_route));
     if preview.keys.is_empty() {
         lines.push("No key leaves this machine.".to_owned());
+    }
+    for ask in &preview.asks {
+        lines.push(format!("Beyond its sandbox, the project wants to {ask}."));
     }
     lines.extend(outlook(preview));
 
@@ -138,7 +142,11 @@ fn outlook(preview: &Preview) -> Vec<String> {
         lines.push(reach("the suite", suite.detectable_lift));
     }
     lines.extend(preview.reuse.as_ref().map(describe_reuse));
-    lines.extend(describe_budget(preview.budget));
+    if !preview.ignored.is_empty() {
+        let paths = one_line(&some_of(&preview.ignored, MOST_IGNORED_SHOWN));
+        lines.push(format!("Left out, since git ignores them: {paths}."));
+    }
+    lines.extend(describe_budget(preview.budget, preview.budget_is_default));
     if let Some(estimate) = &preview.estimate {
         let reused = preview.reuse.as_ref().map_or(0, |reuse| reuse.attempts);
         lines.push(describe_estimate(estimate, preview.total - reused));
@@ -162,7 +170,7 @@ fn describe_reuse(reuse: &ReusePreview) -> String {
     )
 }
 
-fn describe_budget(budget: BudgetInfo) -> Option<String> {
+fn describe_budget(budget: BudgetInfo, is_default: bool) -> Option<String> {
     let limits = [
         budget.attempts.map(|most| plural(most as usize, "attempt")),
         budget.tokens.map(|most| plural(most as usize, "token")),
@@ -173,7 +181,12 @@ fn describe_budget(budget: BudgetInfo) -> Option<String> {
     if limits.is_empty() {
         return None;
     }
-    Some(format!("Budget: {}.", limits.join(", ")))
+    let source = if is_default {
+        " (the default; --budget-usd sets another, also with --resume)"
+    } else {
+        ""
+    };
+    Some(format!("Budget: {}{source}.", limits.join(", ")))
 }
 
 fn describe_estimate(estimate: &Estimate, fresh_attempts: usize) -> String {

@@ -5,6 +5,7 @@ mod guards;
 mod harness;
 mod records;
 mod run;
+mod safety;
 mod sandbox;
 mod score;
 mod snapshots;

@@ -18,6 +18,8 @@ pub enum Code {
     MissingKey,
     /// A host variable would go somewhere that the user has not agreed to.
     NeedsConsent,
+    /// The project would reach past its sandbox, and the user has not agreed to that.
+    NeedsTrust,
     /// A key would have been uploaded or stored.
     SecretExposed,
     /// No engine answers, or it cannot run a sandbox.

@@ -1,7 +1,10 @@
 //! Hosts and ports, and the rules that name them in `allow` and in a secret's `hosts`.
 
 use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, ToSocketAddrs};
 use std::num::NonZeroU16;
+use std::sync::mpsc;
+use std::time::Duration;
 
 use url::Host;
 
@@ -126,6 +129,14 @@ impl HostRule {
         })
     }
 
+    /// The one host that it names. A wildcard names none.
+    pub fn host(&self) -> Option<&str> {
+        match &self.hosts {
+            Hosts::One(host) => Some(host),
+            Hosts::EndingIn(_) => None,
+        }
+    }
+
     /// How far this rule opens `target`, if it does.
     pub fn reach(&self, target: &Target) -> Option<Reach> {
         if self.port.is_some_and(|port| port != target.port) {
@@ -140,9 +151,70 @@ impl HostRule {
     }
 }
 
+/// Whether `address` is not this machine's, a private network's, link-local or multicast.
+pub fn is_public(address: IpAddr) -> bool {
+    match address {
+        IpAddr::V4(address) => {
+            // These are "this network", multicast and above, carrier-grade NAT, and the block for
+            // protocol assignments.
+            let reserved = matches!(
+                address.octets(),
+                [0 | 224.., ..] | [100, 64..=127, ..] | [192, 0, 0, _]
+            );
+            !(reserved || address.is_loopback() || address.is_private() || address.is_link_local())
+        }
+        IpAddr::V6(address) => match address.segments() {
+            // Mapped, NAT64 and 6to4 addresses lead to the IPv4 address inside them.
+            [0, 0, 0, 0, 0, 0xffff, high, low]
+            | [0x64, 0xff9b, 0, 0, 0, 0, high, low]
+            | [0x2002, high, low, ..] => {
+                is_public(Ipv4Addr::from((u32::from(high) << 16) | u32::from(low)).into())
+            }
+            // Only 2000::/3 is routed on the internet.
+            [first, ..] => (0x2000..0x4000).contains(&first),
+        },
+    }
+}
+
+/// Whether `host`, as a [`Target`] holds it, says by itself that it is not public.
+pub fn is_private_as_written(host: &str) -> bool {
+    match host.parse() {
+        Ok(address) => !is_public(address),
+        Err(_) => host == "localhost" || host.ends_with(".localhost"),
+    }
+}
+
+/// Whether `host` has an address that is not public. It blocks, for two seconds at most, since
+/// behind a proxy a name may never resolve.
+pub fn is_private(host: &str) -> bool {
+    if is_private_as_written(host) {
+        return true;
+    }
+    let (sender, answer) = mpsc::channel();
+    let host = host.to_owned();
+    std::thread::spawn(move || {
+        let mut addresses = (host, 0).to_socket_addrs().into_iter().flatten();
+        sender.send(addresses.any(|address| !is_public(address.ip())))
+    });
+    answer.recv_timeout(Duration::from_secs(2)).unwrap_or(false)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn inner_addresses_are_not_public() {
+        let inner = "127.0.0.1 0.0.0.0 10.1.2.3 172.16.0.1 192.168.1.1 169.254.1.1 100.64.0.1 \
+                     224.0.0.1 255.255.255.255 :: ::1 fe80::1 fd00::1 ff02::1 \
+                     ::ffff:10.0.0.1 64:ff9b::a00:1 2002:7f00:1::";
+        for address in inner.split_whitespace() {
+            assert!(!is_public(address.parse().unwrap()), "{address}");
+        }
+        for address in ["192.0.2.1", "172.32.0.1", "2001:db8::1", "::ffff:192.0.2.1"] {
+            assert!(is_public(address.parse().unwrap()), "{address}");
+        }
+    }
 
     #[test]
     fn malformed_rules_are_refused() {

@@ -122,6 +122,17 @@ pub fn duration(seconds: f64) -> String {
     }
 }
 
+/// How long ago something happened, in its largest unit, such as `3 days ago`.
+pub fn ago(time: std::time::SystemTime) -> String {
+    let minutes = time.elapsed().map_or(0, |age| age.as_secs() as usize / 60);
+    let span = match minutes {
+        0..60 => plural(minutes, "minute"),
+        60..1440 => plural(minutes / 60, "hour"),
+        _ => plural(minutes / 1440, "day"),
+    };
+    format!("{span} ago")
+}
+
 /// The first `most` items, and how many more there are.
 pub fn some_of(items: &[impl AsRef<str>], most: usize) -> String {
     let shown: Vec<_> = items.iter().take(most).map(AsRef::as_ref).collect();

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use evalctl_base::error::Error;
+use evalctl_base::trust::Trust;
 use evalctl_record::store::Store;
 use evalctl_sandbox::{Backend, Cleaned, Kind, Settings, Sweep, folder_size};
 use evalctl_spec::{Project, SandboxKind};
@@ -17,10 +18,16 @@ pub struct Cleaning {
 }
 
 /// With `keep_runs`, only that many runs stay in `.evalctl`.
-pub async fn clean(project: &Project, sweep: Sweep, keep_runs: Option<usize>) -> Result<Cleaning> {
+pub async fn clean(
+    project: &Project,
+    sweep: Sweep,
+    keep_runs: Option<usize>,
+    trust: &Trust,
+) -> Result<Cleaning> {
     let mut cleaning = Cleaning::default();
     for kind in back_ends(project) {
-        match Backend::connect(kind, &Settings::of(project)).await {
+        let connect = async { Backend::connect(kind, &Settings::of(project, kind, trust)?).await };
+        match connect.await {
             Ok(backend) => cleaning.sweep(&backend, sweep).await?,
             Err(error) => cleaning.skipped.push(format!(
                 "{kind} was not cleaned: {}",

@@ -9,5 +9,5 @@ pub mod plan;
 pub mod run;
 pub mod score;
 pub mod services;
-mod shell;
+pub mod shell;
 pub mod study;

@@ -73,9 +73,10 @@ impl Ledger {
         spent.nanodollars = other_cost.saturating_add(cost(now));
     }
 
-    /// Whether it has a limit in dollars, which only a model with a price can be held to.
+    /// Whether it has a limit in dollars, which only a model with a price can be held to. A default
+    /// budget turns no model away, and holds the others by their tokens.
     pub(crate) fn caps_cost(&self) -> bool {
-        self.budget.usd.is_some()
+        self.budget.usd.is_some() && !self.budget.is_default
     }
 
     /// The tokens, and the dollars, that are known to have been spent.

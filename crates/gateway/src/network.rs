@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
-use evalctl_base::host::{Reach, Target};
+use evalctl_base::host::{Reach, Target, is_public};
 use futures_util::future::select_ok;
 use http::header::{HOST, PROXY_AUTHORIZATION};
 use http::{HeaderValue, Request, Uri};
@@ -24,7 +24,6 @@ use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
-use super::policy::is_public;
 use crate::model::is_loopback_host;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -68,8 +67,12 @@ pub(super) enum Peer {
     },
 }
 
+/// Says whether a sandbox may reach a host at an address that is not public.
+type MayBePrivate = Box<dyn Fn(&str) -> bool + Send + Sync>;
+
 pub struct Network {
     proxies: Matcher,
+    may_be_private: MayBePrivate,
     /// Loaded on first use, since many runs never leave the machine.
     roots: OnceLock<Vec<CertificateDer<'static>>>,
     store: OnceLock<Arc<RootCertStore>>,
@@ -82,6 +85,7 @@ impl Network {
     pub fn of_host() -> Network {
         Network {
             proxies: Matcher::from_env(),
+            may_be_private: Box::new(|_| true),
             roots: OnceLock::new(),
             store: OnceLock::new(),
             roots_pem: OnceLock::new(),
@@ -100,9 +104,19 @@ impl Network {
             .build();
         Network {
             proxies,
+            may_be_private: Box::new(|_| true),
             roots: roots.into(),
             store: OnceLock::new(),
             roots_pem: OnceLock::new(),
+        }
+    }
+
+    /// Lets only some hosts have private addresses. A name may resolve in one way for the plan, and
+    /// in another when it is dialled.
+    pub fn private_only_if(self, may: impl Fn(&str) -> bool + Send + Sync + 'static) -> Network {
+        Network {
+            may_be_private: Box::new(may),
+            ..self
         }
     }
 
@@ -143,6 +157,13 @@ impl Network {
         reach: Reach,
         protocol: Protocol,
     ) -> Result<Connection> {
+        // Where the gateway itself speaks TLS, the certificate shows whose address it is.
+        let is_verified = matches!(protocol, Protocol::Https { .. });
+        let reach = if is_verified || (self.may_be_private)(&target.host) {
+            reach
+        } else {
+            Reach::Public
+        };
         timeout(CONNECT_TIMEOUT, self.connect(target, reach, protocol))
             .await
             .map_err(|_| anyhow!("no connection within {CONNECT_TIMEOUT:?}"))?

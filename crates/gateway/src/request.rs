@@ -1,30 +1,32 @@
 //! Reads a request to a model, and makes the two changes that the gateway needs in it.
 
+use std::sync::LazyLock;
+
 use bytes::Bytes;
+use regex::Regex;
 use serde_json::{Map, Value, json};
 
 use super::message::one_line;
 use crate::model::Wire;
 
-/// The starts of the `type`s of tools that a provider runs itself against the network.
-const HOSTED_TOOL_TYPES: [&str; 6] = [
-    "web_search",
-    "web_fetch",
-    "x_search",
-    "live_search",
-    "openrouter:web",
-    "mcp_toolset",
+/// The `type`s of tools that run in the sandbox, or that reach nothing but the request's own text.
+/// A provider may run any other by itself, with a network of its own.
+static OWN_TOOL_TYPE: LazyLock<Regex> = LazyLock::new(|| {
+    let plain = "function|custom|namespace|local_shell|shell|apply_patch|tool_search|computer|computer_use_preview";
+    let dated = "bash|text_editor|computer|memory|advisor";
+    let search = r"tool_search_tool_(regex|bm25)(_\d{8})?";
+    Regex::new(&format!(r"^({plain}|({dated})_\d{{8}}|{search})$")).expect("the pattern is valid")
+});
+/// Gemini names a kind of tool by a field, in either spelling. These are the ones that the agent runs.
+const OWN_TOOL_FIELDS: [&str; 4] = [
+    "functionDeclarations",
+    "function_declarations",
+    "computerUse",
+    "computer_use",
 ];
-/// Gemini names such tools by a field, in either spelling.
-const HOSTED_TOOL_FIELDS: [&str; 6] = [
-    "googleSearch",
-    "google_search",
-    "googleSearchRetrieval",
-    "google_search_retrieval",
-    "urlContext",
-    "url_context",
-];
-/// Fields of the request itself that switch them on.
+/// OpenRouter's plugins that only reshape the request or the reply.
+const OWN_PLUGINS: [&str; 2] = ["response-healing", "context-compression"];
+/// Fields of the request itself that switch a hosted tool on.
 const HOSTED_TOOL_OPTIONS: [&str; 3] = ["web_search_options", "search_parameters", "mcp_servers"];
 
 pub(super) struct ModelRequest {
@@ -84,7 +86,7 @@ fn ask_for_usage(request: &mut Map<String, Value>) -> bool {
 /// names.
 fn remove_hosted_tools(request: &mut Map<String, Value>) -> Vec<String> {
     let mut removed = remove_fields(request, &HOSTED_TOOL_OPTIONS);
-    // OpenRouter searches for a model whose name has this ending, and for a plugin named `web`.
+    // OpenRouter searches for a model whose name has this ending.
     if let Some(Value::String(model)) = request.get_mut("model")
         && let Some(offline) = model.strip_suffix(":online")
     {
@@ -92,13 +94,17 @@ fn remove_hosted_tools(request: &mut Map<String, Value>) -> Vec<String> {
         removed.push(":online".into());
     }
     if let Some(Value::Array(plugins)) = request.get_mut("plugins") {
-        for _ in plugins.extract_if(.., |plugin| plugin["id"] == "web") {
-            removed.push("web plugin".into());
+        for plugin in plugins.extract_if(.., |plugin| {
+            !OWN_PLUGINS.iter().any(|id| plugin["id"] == *id)
+        }) {
+            let id = plugin["id"].as_str().unwrap_or("unnamed");
+            removed.push(format!("{} plugin", one_line(id)));
         }
     }
     if let Some(Value::Array(items)) = request.get_mut("input") {
         for item in items {
-            if item["type"] == "additional_tools"
+            // A list of an MCP server's tools is only a report, and defines none.
+            if item["type"] != "mcp_list_tools"
                 && let Value::Object(fields) = item
             {
                 removed.extend(remove_from_tools(fields));
@@ -118,30 +124,47 @@ fn remove_hosted_tools(request: &mut Map<String, Value>) -> Vec<String> {
 }
 
 fn remove_from_tools(holder: &mut Map<String, Value>) -> Vec<String> {
-    let Some(Value::Array(tools)) = holder.get_mut("tools") else {
-        return Vec::new();
-    };
     let mut removed = Vec::new();
-    tools.retain_mut(|tool| {
-        let kind = tool["type"].as_str().unwrap_or_default();
-        if kind == "mcp"
-            || HOSTED_TOOL_TYPES
-                .iter()
-                .any(|hosted| kind.starts_with(hosted))
-        {
+    match holder.get_mut("tools") {
+        Some(Value::Array(tools)) => tools.retain_mut(|tool| keep_own(tool, &mut removed)),
+        // Gemini takes one tool in place of a list.
+        Some(tool @ Value::Object(_)) => {
+            let is_kept = keep_own(tool, &mut removed);
+            if !is_kept {
+                *tool = json!([]);
+            }
+        }
+        _ => {}
+    }
+    removed
+}
+
+/// Takes all that is hosted out of one entry of `tools`, and says whether anything is left of it.
+fn keep_own(tool: &mut Value, removed: &mut Vec<String>) -> bool {
+    if let Some(kind) = tool["type"].as_str() {
+        // OpenAI's shell runs in a container of the provider's, if the tool names one.
+        let place = tool["environment"]["type"].as_str();
+        if !OWN_TOOL_TYPE.is_match(kind) || place.is_some_and(|place| place != "local") {
             removed.push(one_line(kind));
             return false;
         }
-        let Value::Object(fields) = tool else {
-            return true;
-        };
-        // Gemini groups tools, and a group goes only if this has emptied it.
-        let hosted = remove_fields(fields, &HOSTED_TOOL_FIELDS);
-        let is_emptied = !hosted.is_empty() && fields.is_empty();
-        removed.extend(hosted);
-        !is_emptied
-    });
-    removed
+    }
+    let is_gemini_group =
+        tool["type"].is_null() && tool["name"].is_null() && tool["function"].is_null();
+    let Value::Object(fields) = tool else {
+        return true;
+    };
+    if !is_gemini_group {
+        // A namespace holds tools of its own.
+        removed.extend(remove_from_tools(fields));
+        return true;
+    }
+    let hosted = fields
+        .keys()
+        .filter(|name| !OWN_TOOL_FIELDS.contains(&name.as_str()));
+    removed.extend(hosted.map(|name| one_line(name)));
+    fields.retain(|name, _| OWN_TOOL_FIELDS.contains(&name.as_str()));
+    !fields.is_empty()
 }
 
 /// Returns those of `names` that `object` had.
@@ -194,6 +217,35 @@ mod tests {
             sent(&json!({ "model": "a/b:online" }), Wire::Chat, false).0,
             json!({ "model": "a/b" })
         );
+    }
+
+    #[test]
+    fn a_hosted_tool_that_nobody_has_heard_of_goes_too() {
+        let own = [
+            json!({ "name": "Bash", "input_schema": {} }),
+            json!({ "type": "text_editor_20250728", "name": "edit" }),
+            json!({ "type": "custom", "name": "exec" }),
+            json!({ "type": "shell", "environment": { "type": "local" } }),
+            json!({ "functionDeclarations": [{ "name": "run" }] }),
+        ];
+        let hosted = [
+            json!({ "type": "deep_research_20270101", "name": "research" }),
+            json!({ "type": "bash_code_execution", "name": "bash" }),
+            json!({ "type": "shell", "environment": { "type": "container_auto" } }),
+            json!({ "type": "provider", "id": "maker.browse", "name": "browse" }),
+            json!({ "satelliteLookup": {} }),
+        ];
+        let all = [own.as_slice(), &hosted].concat();
+        let (left, removed) = sent(&json!({ "tools": all }), Wire::Responses, false);
+        assert_eq!((left, removed.len()), (json!({ "tools": own }), 5));
+
+        let nested = |tools: &[Value]| {
+            let namespace = json!({ "type": "namespace", "tools": tools });
+            json!({ "input": [{ "type": "tool_search_output", "tools": [namespace] }] })
+        };
+        assert_eq!(sent(&nested(&all), Wire::Responses, false).0, nested(&own));
+        let plugins = json!({ "plugins": [{ "id": "crawler" }] });
+        assert_eq!(sent(&plugins, Wire::Chat, false).1, ["crawler plugin"]);
     }
 
     #[test]

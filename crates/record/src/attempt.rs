@@ -81,6 +81,8 @@ pub enum Stop {
     Failed,
     Timeout,
     OutOfMemory,
+    /// It wrote more than its disk allowance.
+    OutOfDisk,
     /// The attempt's own budget was spent.
     Budget,
     /// evalctl ended it; the attempt's `cause` says why.

@@ -17,8 +17,8 @@ use super::docker::Engine;
 use super::driver::Driver;
 use super::handle::SandboxState;
 use super::{
-    Baseline, Cleaned, Endpoint, Fact, Image, ImageSource, Kind, Limits, Progress, Sandbox,
-    SandboxSpec, Settings, Sweep,
+    Baseline, Capacity, Cleaned, Endpoint, Fact, Image, ImageSource, Kind, Limits, Progress,
+    Sandbox, SandboxSpec, Settings, Sweep,
 };
 
 /// Keeps images and starts sandboxes. Clones share one connection.
@@ -46,7 +46,7 @@ impl Backend {
                 .unwrap_or_else(evalctl_base::folders::cache_dir),
         );
         let driver: Box<dyn Driver> = match kind {
-            Kind::Docker => Box::new(Engine::connect(&settings.docker, cache.clone()).await?),
+            Kind::Docker => Box::new(Engine::connect(settings, cache.clone()).await?),
             #[cfg(unix)]
             Kind::Local => Box::new(super::local::Local::new(cache.clone())),
             #[cfg(not(unix))]
@@ -78,22 +78,24 @@ impl Backend {
         })))
     }
 
-    /// Docker when an engine answers, else the local sandbox. Whether that will do is for the
-    /// caller to say.
-    pub async fn auto(settings: &Settings) -> Result<Self> {
-        match Self::connect(Kind::Docker, settings).await {
-            Err(error) if cfg!(unix) => {
-                log::debug!("using the local sandbox: {error:#}");
-                Self::connect(Kind::Local, settings).await
-            }
-            result => result,
-        }
-    }
-
     /// What `doctor` says about a back end, whether or not it can be reached.
-    pub async fn diagnose(kind: Kind, settings: &Settings) -> Vec<Fact> {
+    ///
+    /// A cluster has rules that only a pod can show, so one is started there, of `source` and `spec`.
+    pub async fn diagnose(
+        kind: Kind,
+        settings: &Settings,
+        source: &ImageSource,
+        spec: &SandboxSpec,
+    ) -> Vec<Fact> {
         match Self::connect(kind, settings).await {
-            Ok(backend) => [backend.0.driver.facts().await, vec![backend.0.cache.fact()]].concat(),
+            Ok(backend) => {
+                let mut facts = backend.0.driver.facts().await;
+                facts.push(backend.0.cache.fact());
+                if kind == Kind::Kubernetes && !facts.iter().any(|fact| fact.fatal) {
+                    facts.push(backend.try_pod(source, spec).await);
+                }
+                facts
+            }
             Err(error) => {
                 let error = Error::from_any(&error);
                 vec![Fact::fatal(
@@ -103,6 +105,24 @@ impl Backend {
                 )]
             }
         }
+    }
+
+    async fn try_pod(&self, source: &ImageSource, spec: &SandboxSpec) -> Fact {
+        let trial = async {
+            let image = self.base(source, &crate::silent()).await?;
+            self.start(&image, spec).await?.stop().await
+        };
+        let tried = trial.await;
+        self.shutdown().await;
+        let Err(error) = tried else {
+            return Fact::fine("pod", "one started, and was removed");
+        };
+        let error = Error::from_any(&error);
+        Fact::fatal(
+            "pod",
+            error.message,
+            error.hint.unwrap_or("check the namespace's rules".into()),
+        )
     }
 
     pub fn kind(&self) -> Kind {
@@ -126,13 +146,57 @@ impl Backend {
 
     /// Builds or pulls an image if need be, and adds the relay to it.
     pub async fn base(&self, source: &ImageSource, progress: &Progress) -> Result<Image> {
+        self.base_for(source, None, progress).await
+    }
+
+    /// The same for an architecture that [`Self::foreign_arch`] gave.
+    pub async fn base_for(
+        &self,
+        source: &ImageSource,
+        arch: Option<&str>,
+        progress: &Progress,
+    ) -> Result<Image> {
         self.0.claim.get_or_init(|| self.0.cache.claim());
-        self.0.driver.base(source, progress).await
+        let platform = arch.map(|arch| format!("linux/{arch}"));
+        self.0
+            .driver
+            .base(source, platform.as_deref(), progress)
+            .await
+    }
+
+    /// The architecture of `image`, if that is not the one which images get unless they say.
+    pub fn foreign_arch<'a>(&self, image: &'a Image) -> Option<&'a str> {
+        let usual = self.0.driver.arch()?;
+        Some(image.arch.as_str()).filter(|arch| *arch != usual)
     }
 
     /// Builds or pulls an image as it is, for a Compose service, and returns its id.
-    pub async fn plain_image(&self, source: &ImageSource, progress: &Progress) -> Result<String> {
-        self.0.driver.plain_image(source, progress).await
+    pub async fn plain_image(
+        &self,
+        source: &ImageSource,
+        platform: Option<&str>,
+        progress: &Progress,
+    ) -> Result<String> {
+        self.0.driver.plain_image(source, platform, progress).await
+    }
+
+    /// The platform that was chosen for all images, if one was.
+    pub fn platform(&self) -> Option<&str> {
+        self.0.driver.platform()
+    }
+
+    pub async fn capacity(&self) -> Option<Capacity> {
+        self.0.driver.capacity().await
+    }
+
+    /// Whether its engine, and its cluster if it has one, can be reached now.
+    pub async fn answers(&self) -> bool {
+        self.0.driver.answers().await
+    }
+
+    /// Makes way for an image that is to be saved under `key` again.
+    pub fn discard(&self, key: &str) {
+        self.0.driver.discard(&cache::name(&["saved", key]));
     }
 
     /// The image that was saved under `key`, which should hold the id of the image that it was made
@@ -181,7 +245,7 @@ impl Backend {
                 onto.arch, agent.arch
             );
             return Err(Error::new(Code::Setup, message)
-                .hint("use an image for the engine's own architecture")
+                .hint("set `platform` under [docker] to that of the image")
                 .into());
         }
         let name = cache::name(&["graft", &agent.id, &onto.id]);
@@ -272,6 +336,7 @@ impl Backend {
 
     /// Removes every sandbox that is left, also those that were dropped or are still starting.
     pub async fn shutdown(&self) {
+        self.0.driver.stop_waiting();
         let live = std::mem::take(&mut *self.0.live.lock().unwrap_or_else(PoisonError::into_inner));
         let stops = live
             .iter()

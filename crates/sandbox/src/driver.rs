@@ -9,8 +9,8 @@ use evalctl_base::error::{Code, Error};
 
 use super::link::{Link, Pipes};
 use super::{
-    Cleaned, Content, Endpoint, Fact, Image, ImageSource, Limits, Progress, Sandbox, SandboxSpec,
-    Sweep,
+    Capacity, Cleaned, Content, Endpoint, Fact, Image, ImageSource, Limits, Progress, Sandbox,
+    SandboxSpec, Sweep,
 };
 use crate::relay::message::Init;
 
@@ -43,13 +43,48 @@ pub trait Driver: Send + Sync {
 
     async fn facts(&self) -> Vec<Fact>;
 
-    async fn base(&self, source: &ImageSource, progress: &Progress) -> Result<Image>;
+    fn platform(&self) -> Option<&str> {
+        None
+    }
 
-    async fn plain_image(&self, _source: &ImageSource, _progress: &Progress) -> Result<String> {
+    /// The architecture of an image for which no platform is named, where there is a choice.
+    fn arch(&self) -> Option<&str> {
+        None
+    }
+
+    /// `platform`, such as `linux/amd64`, replaces the back end's own.
+    async fn base(
+        &self,
+        source: &ImageSource,
+        platform: Option<&str>,
+        progress: &Progress,
+    ) -> Result<Image>;
+
+    async fn plain_image(
+        &self,
+        _source: &ImageSource,
+        _platform: Option<&str>,
+        _progress: &Progress,
+    ) -> Result<String> {
         anyhow::bail!("only the Docker sandbox runs images of other programs")
     }
 
     async fn find(&self, name: &str) -> Result<Option<Image>>;
+
+    /// Makes way for a new image of this name.
+    fn discard(&self, _name: &str) {}
+
+    /// `None` where it is unknown, or others keep attempts from overfilling it.
+    async fn capacity(&self) -> Option<Capacity> {
+        None
+    }
+
+    async fn answers(&self) -> bool {
+        true
+    }
+
+    /// Ends every wait for room, since the run is over.
+    fn stop_waiting(&self) {}
 
     async fn graft(&self, agent: &Image, onto: &Image, name: &str) -> Result<Image>;
 

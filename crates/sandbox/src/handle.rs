@@ -296,7 +296,7 @@ impl Sandbox {
     }
 
     /// The folders in which the agent and the checks write.
-    pub fn writable_folders(&self) -> Vec<String> {
+    fn writable_folders(&self) -> Vec<String> {
         let paths = &self.0.paths;
         let temporary = self.var(Role::Agent, "TMPDIR").unwrap_or("/tmp".into());
         vec![paths.workspace.clone(), paths.home.clone(), temporary]
@@ -307,6 +307,27 @@ impl Sandbox {
         let request = RelayRequest::Space(self.writable_folders());
         match self.0.link.open(&request)?.reply().await? {
             RelayReply::Space(space) => Ok(space),
+            other => Err(unexpected(other)),
+        }
+    }
+
+    /// How much the files that were written since it started take on the disk. It visits every file.
+    pub async fn bytes_written(&self) -> Result<u64> {
+        let mut folders = self.writable_folders();
+        if self.kind() != Kind::Local {
+            folders.push("/".into());
+        }
+        self.count(&RelayRequest::Written(folders)).await
+    }
+
+    /// How many of its processes were killed for the whole machine's memory, and not for its limit.
+    pub async fn machine_kills(&self) -> Result<u64> {
+        self.count(&RelayRequest::MachineKills).await
+    }
+
+    async fn count(&self, request: &RelayRequest) -> Result<u64> {
+        match self.0.link.open(request)?.reply().await? {
+            RelayReply::Count(count) => Ok(count),
             other => Err(unexpected(other)),
         }
     }

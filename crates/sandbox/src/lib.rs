@@ -45,5 +45,6 @@ pub use owner::Owner;
 pub use process::{Pipe, Process};
 pub use relay::message::DiskSpace;
 pub use types::{
-    Cleaned, Fact, Image, Kind, Limits, Paths, Progress, SandboxSpec, Settings, Sweep, silent,
+    Capacity, Cleaned, Fact, Image, Kind, Limits, Paths, Progress, SandboxSpec, Settings, Sweep,
+    silent,
 };

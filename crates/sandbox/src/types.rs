@@ -5,8 +5,10 @@ use std::fmt;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use evalctl_base::error::Error;
+use evalctl_base::trust::{Ask, Trust};
 use evalctl_spec::{DockerSettings, KubernetesSettings, Project};
 
 /// The kinds of back end.
@@ -34,15 +36,57 @@ pub struct Settings {
     pub kubernetes: KubernetesSettings,
     /// Where baselines, the relay and local images are kept. Unset, it is the user's cache folder.
     pub cache_dir: Option<PathBuf>,
+    /// An image from a moving tag or a Dockerfile is got again once it is this old. Unset, never.
+    pub max_age: Option<Duration>,
 }
 
 impl Settings {
-    pub fn of(project: &Project) -> Self {
-        Self {
+    /// Fails unless the user has agreed to the engine or cluster that the project names. Those are
+    /// handed the user's registry logins, and all that is uploaded.
+    pub fn of(project: &Project, kind: Kind, trust: &Trust) -> Result<Self, Error> {
+        trust.require(&project.root, &Self::asks(project, kind))?;
+        Ok(Self {
             docker: project.docker.clone(),
             kubernetes: project.kubernetes.clone(),
             cache_dir: None,
+            max_age: None,
+        })
+    }
+
+    /// What the project's own settings choose about a back end of this kind.
+    pub fn asks(project: &Project, kind: Kind) -> Vec<Ask> {
+        let DockerSettings {
+            host,
+            context,
+            build_network,
+            platform: _,
+        } = &project.docker;
+        let cluster = &project.kubernetes;
+        let build_network = build_network
+            .clone()
+            .filter(|network| !["default", "none"].contains(&network.as_str()));
+        let mut choices = Vec::new();
+        if kind != Kind::Local {
+            choices.push(("use the engine at", host));
+            choices.push(("use the engine of the Docker context", context));
+            choices.push(("build images on the network", &build_network));
         }
+        let open_network = cluster
+            .allow_open_network
+            .then(|| "the cluster's network".to_owned());
+        if kind == Kind::Kubernetes {
+            choices.push(("use the cluster of the context", &cluster.context));
+            choices.push(("start pods in the namespace", &cluster.namespace));
+            choices.push(("push images to", &cluster.registry));
+            choices.push(("pull images with the secret", &cluster.image_pull_secret));
+            choices.push(("leave agents a way out to", &open_network));
+        }
+        let chosen = choices
+            .into_iter()
+            .filter_map(|(action, value)| Some((action, value.as_ref()?)));
+        chosen
+            .map(|(action, value)| Ask::new(format!("{action} {value}")))
+            .collect()
     }
 }
 
@@ -60,6 +104,25 @@ pub struct Image {
     pub user: Option<String>,
     /// As the engine names it: `amd64`, `arm64`.
     pub arch: String,
+    pub created: Option<SystemTime>,
+}
+
+/// How much an engine has for all its sandboxes together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Capacity {
+    pub cpus: u64,
+    /// In bytes.
+    pub memory: u64,
+}
+
+impl Capacity {
+    /// How many attempts to run at once, if each may take `memory`.
+    pub fn jobs(self, memory: u64) -> usize {
+        // The kernel keeps a little of a machine's memory, so one of 8 GiB reports less.
+        let fitting = self.memory.saturating_add(memory / 8) / memory.max(1);
+        // Agents mostly wait for a model, so even a few CPUs serve four of them.
+        fitting.clamp(1, (self.cpus / 2).clamp(4, 16)) as usize
+    }
 }
 
 /// What one sandbox may use. The local sandbox enforces none of it.

@@ -30,6 +30,10 @@ pub struct Environment {
     /// The `workspace` folder or git checkout, without `files`.
     #[serde(serialize_with = "hash::tree")]
     pub workspace: Tree,
+    /// Under `--base`, the workspace with the change under test. `setup` runs on this one, since
+    /// the change may add a dependency.
+    #[serde(serialize_with = "hash::tree")]
+    pub changed_workspace: Tree,
     /// The workspace's folder on this host, when it is one.
     #[serde(skip)]
     pub workspace_dir: Option<PathBuf>,
@@ -277,6 +281,8 @@ pub struct Limits {
     /// In bytes.
     pub memory: Option<u64>,
     pub pids: Option<u32>,
+    /// How many bytes an attempt may add to the disk.
+    pub disk: Option<u64>,
 }
 
 /// A Compose project that is brought up for each attempt.

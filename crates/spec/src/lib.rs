@@ -56,6 +56,7 @@ pub use project::{
 };
 pub use prompt::Prompt;
 pub use read::Depth;
+pub use read::outside::read_in_project;
 pub use read::services::find_compose_file;
 pub use schema::{config_schema, eval_schema};
 pub use script::Script;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use evalctl_base::error::{Code, Error};
+use evalctl_base::trust::Trust;
 use indexmap::{IndexMap, IndexSet};
 
 use super::discover::{EvalSource, config_above, evals_at, project_root};
@@ -30,8 +31,13 @@ pub struct Loaded {
 
 /// Reads the evals at `paths`, or with none, those that the project includes. It blocks, and may
 /// run git.
-pub fn load(paths: &[PathBuf], config: Option<&Path>, filter: &Filter) -> Result<Loaded> {
-    load_to(Depth::Full, paths, config, filter)
+pub fn load(
+    paths: &[PathBuf],
+    config: Option<&Path>,
+    filter: &Filter,
+    trust: &Trust,
+) -> Result<Loaded> {
+    load_to(Depth::Full, paths, config, filter, trust)
 }
 
 /// Like [`load`], but reads only as much of what the files name as `depth` says.
@@ -40,9 +46,11 @@ pub fn load_to(
     paths: &[PathBuf],
     config: Option<&Path>,
     filter: &Filter,
+    trust: &Trust,
 ) -> Result<Loaded> {
     let paths = existing(paths)?;
-    let (project, reader) = open(&paths, config, depth)?;
+    let (project, mut reader) = open(&paths, config, depth)?;
+    reader.trust = trust.clone();
     let mut seen = Vec::new();
     let mut wanted = |eval: &Eval| {
         seen.push(eval.clone());
@@ -76,10 +84,17 @@ pub fn load_to(
 
 /// Reads only the settings of the project that `paths` are in.
 pub fn load_project(paths: &[PathBuf], config: Option<&Path>) -> Result<Project> {
-    let (project, reader) = open(&existing(paths)?, config, Depth::Outline)?;
+    let (mut project, reader) = open(&existing(paths)?, config, Depth::Outline)?;
+    project.asks = reader.asks();
     if reader.has_errors() {
         // The evals' problems belong in the same report.
-        load_to(Depth::Outline, paths, config, &Filter::default())?;
+        load_to(
+            Depth::Outline,
+            paths,
+            config,
+            &Filter::default(),
+            &Trust::default(),
+        )?;
     }
     reader.finish()?;
     Ok(project)
@@ -143,6 +158,7 @@ fn open(paths: &[PathBuf], config: Option<&Path>, depth: Depth) -> Result<(Proje
         None => project_root(start),
     };
     let mut reader = Reader::new(root.clone(), config.clone(), depth);
+    reader.own_folders = read::outside::own_folders(&root, config.is_some(), paths);
     let mut project = Project::default();
     if let Some(file) = &config {
         project = read_config(&mut reader, file).unwrap_or_default();
@@ -293,7 +309,9 @@ fn read_path(reader: &Reader, path: &Path, wanted: &mut dyn FnMut(&Eval) -> bool
 }
 
 /// Checks what no eval used, and applies the project's defaults.
-fn finish(project: Project, reader: Reader, mut evals: Vec<Eval>) -> Result<Loaded> {
+fn finish(mut project: Project, reader: Reader, mut evals: Vec<Eval>) -> Result<Loaded> {
+    project.asks = reader.asks();
+    project.ignored = Vec::from_iter(reader.ignored.take());
     // Named environments and shared variants are read for their problems alone.
     reader.depth.set(Depth::Outline);
     for (name, node) in &reader.named {

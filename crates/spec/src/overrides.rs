@@ -3,14 +3,15 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use evalctl_base::error::{Code, Error};
+use evalctl_base::git::Mode;
 use evalctl_base::tree::{Entry, Tree, sha256};
 
 use super::import::WITH_SKILL;
 use super::read::folders::Skip;
 use super::read::git::{Commit, LFS_POINTER};
-use super::read::paths::{file_name, relative};
+use super::read::paths::{file_name, with_folders};
 use super::read::{Depth, Reader};
 use super::{
     CheckKind, Environment, Eval, EvalFormat, GitOrigin, Loaded, Skill, Turn, WorkingChange,
@@ -30,11 +31,8 @@ fn commit_of(folder: &Path, reference: &str, flag: &str) -> Result<(Commit, Stri
         Error::new(Code::NotFound, message)
             .hint("name a commit, tag or branch; a shallow clone may need `git fetch` first")
     })?;
-    let top = git2::Repository::discover(folder)?
-        .workdir()
-        .context("the repository has no working tree")?
-        .canonicalize()?;
-    Ok((commit, relative(folder, &top).unwrap_or_default()))
+    let below = commit.path_of(folder)?;
+    Ok((commit, below))
 }
 
 impl Loaded {
@@ -79,9 +77,12 @@ impl Loaded {
             let origin = GitOrigin {
                 url: ".".into(),
                 reference: reference.into(),
-                commit: commit.id(),
+                commit: commit.id.clone(),
                 path: if below.is_empty() { None } else { Some(below) },
             };
+            if !eval.control.setup.is_empty() {
+                eval.control.changed_workspace = eval.control.workspace.clone();
+            }
             eval.control.workspace = before;
             eval.control.workspace_origin = Some(origin);
             // No agent runs, so there is nothing to compare.
@@ -126,11 +127,12 @@ fn workspace_at(
     below: &str,
     control: &Environment,
 ) -> Result<Tree> {
-    let repository = git2::Repository::discover(folder)?;
-    let top = repository.revparse_single(&commit.id())?.peel_to_tree()?;
-    let existed = below.is_empty() || top.get_path(Path::new(below)).is_ok();
+    let repository = &commit.repository;
     let mut before = Tree::new();
-    if existed {
+    let mut submodules = Vec::new();
+    if below.is_empty() || repository.entry(&commit.id, below)?.is_some() {
+        submodules = repository.entries_below(&commit.id, below)?;
+        submodules.retain(|entry| entry.mode == Mode::Submodule);
         before = reader
             .tree_at(commit, below, &control.at, &Skip::nothing())
             .unwrap_or_default();
@@ -144,18 +146,13 @@ fn workspace_at(
     // A file that is on disk and not in the workspace was left out on purpose, and not deleted.
     before.retain(|path, _| control.workspace.get(path).is_some() || !is_on_disk(path));
 
-    let is_submodule = |path: &str| {
-        top.get_path(&Path::new(below).join(path))
-            .is_ok_and(|entry| entry.kind() == Some(git2::ObjectType::Commit))
-    };
+    let is_submodule = |path: &str| submodules.iter().any(|entry| entry.path == path);
     for (path, entry) in control.workspace.iter() {
         let is_unchanged = match (before.get(path), entry) {
             (Some(committed), _) => is_checkout_of(entry, committed),
             (None, Entry::Folder) => true,
             // A commit holds none of a submodule's files, so they would all look new.
-            (None, _) => path
-                .match_indices('/')
-                .any(|(end, _)| is_submodule(&path[..end])),
+            (None, _) => with_folders(path).any(is_submodule),
         };
         if is_unchanged {
             before.insert(path, entry.clone());
@@ -181,8 +178,7 @@ fn is_checkout_of(working: &Entry, committed: &Entry) -> bool {
     else {
         return false;
     };
-    // Only Unix has an execute bit to compare.
-    if cfg!(unix) && executable != was_executable {
+    if executable != was_executable {
         return false;
     }
     if working == committed {
@@ -249,7 +245,7 @@ fn give_older_skills(reader: &Reader, eval: &mut Eval, reference: &str) -> Resul
         let origin = GitOrigin {
             url: ".".into(),
             reference: reference.into(),
-            commit: commit.id(),
+            commit: commit.id.clone(),
             path: Some(below),
         };
         let older = Skill {

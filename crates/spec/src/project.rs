@@ -7,7 +7,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use evalctl_base::error::{Code, Error};
+use evalctl_base::settings::{DefaultBudget, UserSettings};
 use evalctl_base::tree::Tree;
+use evalctl_base::trust::Ask;
 use indexmap::IndexMap;
 use serde::Serialize;
 
@@ -51,6 +53,12 @@ pub struct Project {
     pub ci_profile: Option<String>,
     /// The names under `[environments]`.
     pub environments: Vec<String>,
+    /// How long cached `setup` and moving image tags are used before they are made or pulled again.
+    pub cache_days: Option<f64>,
+    /// What the files that were loaded take from beyond the project.
+    pub asks: Vec<Ask>,
+    /// The paths that were left out of their folders because git ignores them.
+    pub ignored: Vec<String>,
 }
 
 impl Project {
@@ -115,15 +123,39 @@ pub struct Budget {
     pub tokens: Option<u64>,
     pub usd: Option<f64>,
     pub time: Option<Duration>,
+    /// No flag or file of the project set it.
+    pub is_default: bool,
 }
 
 impl Budget {
+    /// For an open-ended paid run that has no budget: that of the user's settings, or else ours.
+    pub fn of_user() -> Result<Self, Error> {
+        const USD: f64 = 25.0;
+        /// This holds a model that has no price.
+        const TOKENS: u64 = 100_000_000;
+        let DefaultBudget {
+            usd,
+            tokens,
+            attempts,
+        } = UserSettings::load()?.budget;
+        let is_unset = usd.is_none() && tokens.is_none() && attempts.is_none();
+        let usd = if is_unset { Some(USD) } else { usd };
+        Ok(Self {
+            attempts,
+            tokens: tokens.or(usd.map(|usd| (usd / USD * TOKENS as f64).ceil() as u64)),
+            usd,
+            time: None,
+            is_default: true,
+        })
+    }
+
     pub fn or(self, fallback: Self) -> Self {
         Self {
             attempts: self.attempts.or(fallback.attempts),
             tokens: self.tokens.or(fallback.tokens),
             usd: self.usd.or(fallback.usd),
             time: self.time.or(fallback.time),
+            is_default: false,
         }
     }
 }
@@ -149,6 +181,8 @@ pub struct DockerSettings {
     pub host: Option<String>,
     pub context: Option<String>,
     pub build_network: Option<String>,
+    /// Such as `linux/amd64`.
+    pub platform: Option<String>,
 }
 
 /// `[kubernetes]`.

@@ -12,5 +12,5 @@ mod outages;
 mod rig;
 mod runs;
 mod secrets;
-mod server;
+pub mod server;
 mod services;

@@ -48,6 +48,12 @@ fn a_model_option_needs_no_category() {
 }
 
 #[test]
+fn an_agent_that_asks_for_authentication_gets_it() {
+    let eval = "prompt = 'one'\nchecks = [{ reply = 'by-key large' }]";
+    stand_in("python3 agent.py locked", eval).expect("pass");
+}
+
+#[test]
 fn another_version_of_the_protocol_is_an_error() {
     stand_in(
         "python3 agent.py newer",

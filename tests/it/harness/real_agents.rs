@@ -378,7 +378,7 @@ mod with_engine {
 
     #[test]
     fn a_rehearsal_applies_each_turns_solution_through_the_agents_shell() {
-        let project = Project::new();
+        let mut project = Project::new();
         let eval = r#"
         checks = [{ file = "deep/it's.txt", equals = "one\ntwo\n" }, { reply = { equals = "All set." } }]
         [[turns]]
@@ -391,6 +391,8 @@ mod with_engine {
     "#;
         project.write("a.eval.toml", eval);
 
+        // The scripted model is on loopback, and yet is no part of the project.
+        project.set_variable("EVALCTL_TRUST", "");
         for harness in ["claude-code", "codex"] {
             let ran = Ran::of(&project, &["--harness", harness, "--rehearse"]).expect("pass");
             assert_eq!(

@@ -134,10 +134,9 @@ fn the_cache_follows_the_records_and_survives_damage() {
 
     let cache = fs::read_dir(project.root().join(".evalctl/cache"))
         .unwrap()
-        .next()
-        .unwrap()
-        .unwrap()
-        .path();
+        .map(|entry| entry.unwrap().path())
+        .find(|path| !path.ends_with("lock"))
+        .unwrap();
     let whole = fs::read(&cache).unwrap();
     let late_damage = [&whole[..5 * 4096], &vec![7; whole.len() - 5 * 4096]].concat();
     for damaged in [&b"no database"[..], &whole[..whole.len() / 2], &late_damage] {

@@ -267,19 +267,29 @@ mod with_engine {
             "{error}"
         );
         assert!(
-            Backend::diagnose(Kind::Docker, &settings)
-                .await
-                .iter()
-                .all(|fact| !fact.fatal)
+            Backend::diagnose(
+                Kind::Docker,
+                &settings,
+                &ImageSource::Stock,
+                &Default::default()
+            )
+            .await
+            .iter()
+            .all(|fact| !fact.fatal)
         );
 
         settings.docker.host = Some(format!("unix://{}/none.sock", folder.path().display()));
-        let facts = Backend::diagnose(Kind::Docker, &settings).await;
+        let facts = Backend::diagnose(
+            Kind::Docker,
+            &settings,
+            &ImageSource::Stock,
+            &Default::default(),
+        )
+        .await;
         assert!(
             facts[0].fatal
                 && facts[0].detail.contains("none.sock")
                 && facts[0].fix.as_ref().unwrap().contains("start Docker")
         );
-        assert_eq!(Backend::auto(&settings).await.unwrap().kind(), Kind::Local);
     }
 }

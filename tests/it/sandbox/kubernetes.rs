@@ -7,7 +7,7 @@ use evalctl_sandbox::{
 use serde_json::{Value, json};
 
 use super::{Place, settings, sh};
-use crate::run::{Running, column, shell_project};
+use crate::run::{Running, column, shell_project, wait_until};
 use crate::support::{Finished, Project};
 
 fn in_namespace(namespace: &str) -> Settings {
@@ -243,4 +243,102 @@ fn an_evicted_attempt_is_tried_again() {
         (column(&record, "outcome"), &record["retried"][0]["cause"]),
         (vec!["pass"], &json!("sandbox"))
     );
+}
+
+/// A project whose pods start in a new namespace, in which they have only loopback.
+fn in_new_namespace(name: &str, eval: &str) -> (Project, String) {
+    let namespace = format!("default-{name}");
+    kubectl(&["create", "namespace", &namespace]);
+    wait_until("the namespace has its account", || {
+        kubectl(&["-n", &namespace, "get", "serviceaccounts"]).contains("default")
+    });
+    let environment = "environment = { image = 'debian:bookworm-slim', limits.memory = '128m' }";
+    let project = on_the_cluster(shell_project(&format!(
+        "{environment}\nchecks = [{{ run = 'true' }}]\n{eval}"
+    )));
+    project.append("evalctl.toml", &format!("namespace = '{namespace}'"));
+    (project, namespace)
+}
+
+#[test]
+#[ignore = "slow tier: scripts/test --all"]
+fn a_quota_slows_the_run_and_costs_no_try() {
+    let (project, namespace) =
+        in_new_namespace("quota", "prompt = 'sleep 3'\nruns = 5\nretries = 0");
+    kubectl(&["-n", &namespace, "create", "quota", "team", "--hard=pods=2"]);
+    wait_until("the quota is counted", || {
+        kubectl(&["-n", &namespace, "get", "quota"]).contains("0/2")
+    });
+    let run = project.evalctl(&["run", "--json", "--sandbox", "kubernetes", "--jobs", "5"]);
+    assert_eq!(run.expect_exit(0).json()["passed"], 5);
+}
+
+#[test]
+#[ignore = "slow tier: scripts/test --all"]
+fn doctor_starts_a_pod() {
+    let (project, namespace) = in_new_namespace("doctor", "prompt = 'true'");
+    let doctor = ["doctor", "--sandbox", "kubernetes"];
+    project
+        .evalctl(&doctor)
+        .expect_exit(0)
+        .expect_stdout("one started");
+    kubectl(&[
+        "label",
+        "namespace",
+        &namespace,
+        "pod-security.kubernetes.io/enforce=restricted",
+    ]);
+    project
+        .evalctl(&doctor)
+        .expect_exit(1)
+        .expect_stdout("PodSecurity");
+}
+
+#[test]
+#[ignore = "slow tier: scripts/test --all"]
+fn an_api_that_is_briefly_away_is_waited_for() {
+    let (mut project, namespace) = in_new_namespace("away", "prompt = 'sleep 4'\nruns = 4");
+    let config = std::fs::read_to_string(std::env::var("KUBECONFIG").unwrap()).unwrap();
+    let api = regex::Regex::new(r"127\.0\.0\.1:\d+")
+        .unwrap()
+        .find(&config)
+        .unwrap()
+        .as_str()
+        .to_owned();
+    // All that passes through this forwarder is cut off when its runtime is dropped.
+    let forward = |address: &str| {
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let listener = runtime
+            .block_on(tokio::net::TcpListener::bind(address))
+            .unwrap();
+        let (address, api) = (listener.local_addr().unwrap().to_string(), api.clone());
+        runtime.spawn(async move {
+            while let Ok((mut client, _)) = listener.accept().await {
+                let mut server = tokio::net::TcpStream::connect(&api).await.unwrap();
+                tokio::spawn(async move {
+                    tokio::io::copy_bidirectional(&mut client, &mut server).await
+                });
+            }
+        });
+        (runtime, address)
+    };
+    let (forwarder, address) = forward("127.0.0.1:0");
+    project.write("../home/kubeconfig", config.replace(&api, &address));
+    let own_config = project.home().join("kubeconfig");
+    project.set_variable("KUBECONFIG", own_config.to_str().unwrap());
+
+    let running = Running::start(
+        &project,
+        &["run", "--json", "--sandbox", "kubernetes", "--jobs", "2"],
+    );
+    wait_until("both attempts run", || {
+        kubectl(&["-n", &namespace, "get", "pods"])
+            .matches("Running")
+            .count()
+            == 2
+    });
+    drop(forwarder);
+    std::thread::sleep(std::time::Duration::from_secs(8));
+    let _back = forward(&address);
+    assert_eq!(running.finish().expect_exit(0).json()["passed"], 4);
 }

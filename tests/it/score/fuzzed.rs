@@ -21,4 +21,6 @@ fn every_kept_input_is_handled() {
     replay("usage", targets::usage);
     replay("test_reports", targets::test_reports);
     replay("eval_files", targets::eval_files);
+    replay("project_files", targets::project_files);
+    replay("shell", targets::shell);
 }

@@ -41,6 +41,7 @@ fn steps_become_turns() {
         &[repo_path("tests/it/spec/fixtures/ledger")],
         None,
         &Filter::default(),
+        &Default::default(),
     )
     .unwrap();
     let eval = &loaded.evals[0];

@@ -21,6 +21,7 @@ mod shell_values;
 mod skills;
 
 use evalctl_base::tree::Tree;
+use evalctl_base::trust::Trust;
 use evalctl_spec::{self as spec, Eval, Filter, Loaded, Turn};
 use serde_json::Value;
 
@@ -41,8 +42,13 @@ fn project() -> Project {
 
 #[track_caller]
 fn load(project: &Project, path: &str) -> Loaded {
-    spec::load(&[project.root().join(path)], None, &Filter::default())
-        .unwrap_or_else(|error| panic!("{error:#}"))
+    spec::load(
+        &[project.root().join(path)],
+        None,
+        &Filter::default(),
+        &Trust::given(),
+    )
+    .unwrap_or_else(|error| panic!("{error:#}"))
 }
 
 #[track_caller]

@@ -110,7 +110,9 @@ impl Project {
             .current_dir(self.root())
             .stdin(Stdio::null())
             .env_clear()
-            .env("HOME", self.home());
+            .env("HOME", self.home())
+            // Most projects here run on this machine or call a provider on loopback.
+            .env("EVALCTL_TRUST", "1");
         command.envs(
             PASSED_ON
                 .iter()

@@ -14,6 +14,8 @@ use super::peer::{Peer, answer_to, is_request, items};
 use super::turn::{Interruption, ProcessResult, Stop, last_lines_joined};
 
 const PROTOCOL_VERSION: u32 = 1;
+/// The code of the error with which an agent asks for `authenticate`.
+const AUTH_REQUIRED: i64 = -32000;
 
 pub(super) struct AcpAgent {
     peer: Peer,
@@ -21,6 +23,8 @@ pub(super) struct AcpAgent {
     session_params: Value,
     wanted: Vec<WantedOption>,
     session: Option<Value>,
+    /// The code of the error in the latest answer, if it had one.
+    error_code: Option<i64>,
 }
 
 /// A setting that the agent is asked to take, if it has an option of that category.
@@ -75,6 +79,7 @@ impl AcpAgent {
             session_params: json!({ "cwd": sandbox.paths().workspace, "mcpServers": servers }),
             wanted,
             session: None,
+            error_code: None,
         })
     }
 
@@ -192,12 +197,7 @@ impl AcpAgent {
             }
         }
         let opened = self
-            .call(
-                "session/new",
-                self.session_params.clone(),
-                filter,
-                collector,
-            )
+            .new_session(&agent["authMethods"], filter, collector)
             .await?;
         let session = opened["sessionId"].clone();
         let mut options = opened["configOptions"].clone();
@@ -212,6 +212,43 @@ impl AcpAgent {
             }
         }
         Ok(session)
+    }
+
+    /// Signs in first only if the agent asks for that, since a method may open a browser.
+    async fn new_session(
+        &mut self,
+        auth_methods: &Value,
+        filter: &Filter,
+        collector: &mut Collector<'_>,
+    ) -> Result<Value, Failure> {
+        let params = self.session_params.clone();
+        let mut opened = self
+            .call("session/new", params.clone(), filter, collector)
+            .await;
+        if self.error_code != Some(AUTH_REQUIRED) {
+            return opened;
+        }
+        // A terminal method needs a person. Of the others, one that takes a key is likeliest to work.
+        let mut methods: Vec<_> = items(auth_methods)
+            .filter(|method| method["type"] != "terminal")
+            .collect();
+        methods.sort_by_key(|method| !method.to_string().to_lowercase().contains("key"));
+        for method in methods {
+            let choice = json!({ "methodId": method["id"] });
+            if self
+                .call("authenticate", choice, filter, collector)
+                .await
+                .is_ok()
+            {
+                opened = self
+                    .call("session/new", params.clone(), filter, collector)
+                    .await;
+                if self.error_code != Some(AUTH_REQUIRED) {
+                    break;
+                }
+            }
+        }
+        opened
     }
 
     /// Sends a request, and serves the agent until it answers.
@@ -232,6 +269,7 @@ impl AcpAgent {
                 }
             };
             if let Some(answer) = answer_to(id, &message) {
+                self.error_code = message["error"]["code"].as_i64();
                 return answer.map_err(Failure::Refused);
             } else if is_request(&message) {
                 let result = match message["method"].as_str() {

@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use evalctl_base::template;
 use evalctl_base::text::{NotUnicode, decode, decode_strictly};
-use evalctl_base::tree::{Entry, Tree, is_executable};
+use evalctl_base::tree::Tree;
 use evalctl_spec::{Location, Problem};
 use serde_json::{Value, json};
 use toml::Spanned;
@@ -308,26 +308,13 @@ impl FileChecker<'_> {
 }
 
 fn add_own_file(tree: &mut Tree, folder: &Path, path: &str) -> Result<()> {
-    let is_private = |path: &str| {
-        path.split('/')
-            .any(|part| matches!(part, ".env" | ".git" | ".evalctl" | ".history"))
-    };
+    let is_private = |part: &str| matches!(part, ".env" | ".git" | ".evalctl" | ".history");
     anyhow::ensure!(stays_inside(path), "it is not inside {FOLDER}/");
-    anyhow::ensure!(!is_private(path), "it is never uploaded");
+    anyhow::ensure!(!path.split('/').any(is_private), "it is never uploaded");
     let on_host = folder.join(path);
-    let metadata = fs::symlink_metadata(&on_host)?;
-    if metadata.is_dir() {
-        tree.mount(path, &Tree::read(&on_host, &is_private)?);
-    } else {
-        anyhow::ensure!(metadata.is_file(), "it is not a plain file");
-        tree.insert(
-            path,
-            Entry::File {
-                content: fs::read(&on_host)?.into(),
-                executable: is_executable(&metadata),
-            },
-        );
-    }
+    anyhow::ensure!(!on_host.is_symlink(), "it is not a plain file");
+    let root = folder.parent().unwrap_or(folder);
+    tree.mount("", &evalctl_spec::read_in_project(root, &on_host, path)?);
     Ok(())
 }
 

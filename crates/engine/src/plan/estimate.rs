@@ -84,7 +84,7 @@ impl Estimate {
         }
         Some(Self {
             attempts: sum.attempts,
-            seconds: sum.seconds / plan.jobs.min(sum.attempts) as f64,
+            seconds: sum.seconds / plan.jobs().min(sum.attempts) as f64,
             usd: if sum.some_cost_is_unknown {
                 None
             } else {

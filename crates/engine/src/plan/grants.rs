@@ -1,10 +1,11 @@
 //! Which host variables a plan needs, where each goes, and whether it may.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use evalctl_base::error::{Code, Error};
 use evalctl_base::tree::Tree;
+use evalctl_base::trust::Ask;
 use evalctl_gateway::model::{
     Keys, Pairing, Provider, Redactor, is_loopback_host, require_consent,
 };
@@ -134,6 +135,27 @@ impl Grants {
         require_consent(&self.pairings, &[consent, &self.contained].concat())
     }
 
+    /// A variable that stays in its sandbox needs no consent, but the model and the record can still
+    /// come to hold it. So it needs the user's trust, unless they gave consent all the same.
+    pub(super) fn asks(&self, consent: &[String]) -> Vec<Ask> {
+        let is_contained = |pairing: &&Pairing| self.contained.contains(&pairing.to_string());
+        let lacks_consent =
+            |pairing: &&Pairing| require_consent(std::slice::from_ref(pairing), consent).is_err();
+        let pairings: BTreeSet<_> = self
+            .pairings
+            .iter()
+            .filter(is_contained)
+            .filter(lacks_consent)
+            .collect();
+        let ask = |pairing: &Pairing| {
+            Ask::new(format!(
+                "give the sandbox your variable {}",
+                pairing.variable
+            ))
+        };
+        pairings.into_iter().map(ask).collect()
+    }
+
     fn refuse_uploaded_keys(&self, plan: &Plan) -> Result<(), Error> {
         for harness in plan.harnesses() {
             self.scan_files(harness.uploads(), &format!("harness {}", harness.id()))?;
@@ -163,6 +185,7 @@ impl Grants {
         let place = format!("environment `{}` of {eval}", environment.name);
         let mut trees = vec![
             &environment.workspace,
+            &environment.changed_workspace,
             &environment.files,
             &environment.system_files,
         ];

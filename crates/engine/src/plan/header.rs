@@ -44,7 +44,7 @@ pub fn header(plan: &Plan) -> Record {
         evalctl_version: env!("CARGO_PKG_VERSION").into(),
         git: git_state(&plan.project.root),
         settings: Settings {
-            jobs: plan.jobs as u32,
+            jobs: plan.jobs() as u32,
             profile: plan.profile.clone(),
             until_clear: plan.evals.iter().any(|planned| planned.until_clear),
             fail_fast: plan.fail_fast,

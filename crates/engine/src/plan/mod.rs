@@ -6,6 +6,7 @@
 
 mod arm;
 mod arms;
+mod asks;
 mod diagnostics;
 mod estimate;
 pub(crate) mod extras;
@@ -28,6 +29,7 @@ mod warnings;
 pub(crate) mod tests;
 
 pub use arm::Arm;
+pub(crate) use asks::{asks_to_call, back_end_of};
 pub use estimate::Estimate;
 pub use grants::{Grants, Route};
 pub(crate) use header::environment_info;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use evalctl_base::trust::Trust;
 use evalctl_record::DiagnosticArm;
 use evalctl_spec::{Budget, HarnessChoice, Measure, Profile, Project, RunSettings, SandboxKind};
 
@@ -44,6 +45,13 @@ pub struct PlanOptions {
     pub note: Option<String>,
     /// For the whole run.
     pub budget: Budget,
+    /// The user's say on what the project may do beyond its sandbox.
+    pub trust: Trust,
+    /// `sandbox` or `attach` came from a stored run. A project could ship one, so they are not the
+    /// user's own say.
+    pub has_stored_choices: bool,
+    /// The run goes on with the images that it began with, however old they are by now.
+    pub is_resumed: bool,
 }
 
 /// What a run that reuses attempts needs to know.

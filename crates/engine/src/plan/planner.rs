@@ -7,14 +7,15 @@ use std::time::Duration;
 use anyhow::Result;
 use evalctl_gateway::model::{Prices, Providers};
 use evalctl_spec::{
-    Environment, Eval, EvalFormat, HarnessChoice, Loaded, Problems, Profile, Project, RunSettings,
+    Budget, Environment, Eval, EvalFormat, HarnessChoice, Loaded, Problems, Profile, Project,
+    RunSettings,
 };
 
 use super::arms::ArmMaker;
 use super::{Arm, EvalPlan, Mode, Plan, PlanOptions, fingerprint, judge, refusals, warnings};
 use crate::harness::{Catalog, Harness};
 
-const DEFAULT_JOBS: usize = 4;
+const DEFAULT_CACHE_DAYS: f64 = 7.0;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 const DEFAULT_RETRIES: u32 = 1;
 /// The most rounds under `--until-clear`, unless `runs` is set.
@@ -61,6 +62,11 @@ pub fn make_plan(loaded: Loaded, options: &PlanOptions) -> Result<Plan> {
         plan.project.judge.model == judge_in_files,
     );
     refusals::refuse_unsound(&plan)?;
+    let is_open_ended = plan.evals.iter().any(|planned| planned.until_clear);
+    if is_open_ended && plan.budget == Budget::default() && plan.is_paid() {
+        plan.budget = Budget::of_user()?;
+    }
+    plan.asks = plan.find_asks(&options.trust);
     plan.warnings.extend(warnings::of(&plan));
     Ok(plan)
 }
@@ -85,6 +91,9 @@ pub(super) fn describe_only(
 
 fn assemble(project: Project, evals: Vec<EvalPlan>, options: &PlanOptions) -> Result<Plan> {
     let (profile_name, profile) = options.find_profile(&project)?;
+    let jobs = options.jobs.or(profile.jobs).or(project.jobs);
+    let max_image_age =
+        Duration::from_secs_f64(project.cache_days.unwrap_or(DEFAULT_CACHE_DAYS) * 86_400.0);
     Ok(Plan {
         evals,
         mode: options.mode,
@@ -94,11 +103,13 @@ fn assemble(project: Project, evals: Vec<EvalPlan>, options: &PlanOptions) -> Re
             .or(profile.sandbox)
             .or(project.sandbox)
             .unwrap_or_default(),
-        jobs: options
-            .jobs
-            .or(profile.jobs)
-            .or(project.jobs)
-            .unwrap_or(DEFAULT_JOBS),
+        jobs: jobs.map(OnceLock::from).unwrap_or_default(),
+        // Stored work is graded in the image that it was done in.
+        max_image_age: (options.mode.runs_agents() && !options.is_resumed).then_some(max_image_age),
+        trust: options.trust.clone(),
+        asks: Vec::new(),
+        user_chose_sandbox: options.sandbox.is_some() && !options.has_stored_choices,
+        user_chose_attach: options.attach && !options.has_stored_choices,
         budget: options.budget.or(profile.budget).or(project.budget),
         // The two ways of stopping early exclude each other, so asking for one overrides the
         // profile's other.

@@ -4,8 +4,10 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::Result;
+use evalctl_base::trust::{Ask, Trust};
 use evalctl_gateway::model::{Prices, Providers};
 
+use evalctl_sandbox::{Capacity, Limits};
 use evalctl_spec::{
     Budget, Environment, Eval, EvalFormat, ImageSource, LeftOut, Project, SandboxKind,
 };
@@ -25,7 +27,15 @@ pub struct Plan {
     pub mode: Mode,
     pub profile: Option<String>,
     pub sandbox: SandboxKind,
-    pub jobs: usize,
+    /// Unless it was set, it is chosen once the engine's size is known.
+    pub(super) jobs: OnceLock<usize>,
+    /// How old cached `setup` or a moving image tag may be. Unset, they never expire.
+    pub max_image_age: Option<Duration>,
+    pub trust: Trust,
+    /// What the project wants beyond its sandbox, but for the user's variables.
+    pub(super) asks: Vec<Ask>,
+    pub(crate) user_chose_sandbox: bool,
+    pub(super) user_chose_attach: bool,
     pub budget: Budget,
     pub fail_fast: bool,
     /// The evals that share a variant give one verdict.
@@ -72,6 +82,47 @@ impl Plan {
         }
         let grants = Grants::of(self)?;
         Ok(self.grants.get_or_init(|| grants))
+    }
+
+    /// All that the project wants beyond its sandbox. A variable that `consent` covers is no part of it.
+    pub fn asks(&self, consent: &[String]) -> Result<Vec<Ask>> {
+        Ok([self.asks.clone(), self.grants()?.asks(consent)].concat())
+    }
+
+    /// Fails unless the user trusts the project with all that it asks, and each variable is set and
+    /// may go where the plan sends it. Nothing of a plan leaves this process before that.
+    pub fn require_permission(&self, consent: &[String]) -> Result<()> {
+        self.grants()?.require(consent)?;
+        Ok(self
+            .trust
+            .require(&self.project.root, &self.asks(consent)?)?)
+    }
+
+    /// How many attempts run at once.
+    pub fn jobs(&self) -> usize {
+        const BEFORE_THE_ENGINE_IS_KNOWN: usize = 4;
+        self.jobs
+            .get()
+            .copied()
+            .unwrap_or(BEFORE_THE_ENGINE_IS_KNOWN)
+    }
+
+    /// Chooses as many jobs as the engine has memory for, unless a number was set.
+    pub(crate) fn fit_jobs_to(&self, capacity: Capacity) {
+        let memory = |environment: &Environment| {
+            environment
+                .limits
+                .memory
+                .unwrap_or(Limits::default().memory)
+        };
+        let most = self.environments().map(memory).max().unwrap_or_default();
+        self.jobs.get_or_init(|| capacity.jobs(most));
+    }
+
+    /// Whether a run would pay a provider.
+    pub(super) fn is_paid(&self) -> bool {
+        let calls_model = self.arms().any(|arm| !arm.harness.providers().is_empty());
+        (self.mode == Mode::Live && calls_model) || !self.judge_models().is_empty()
     }
 
     /// How many attempts are planned; under `--until-clear`, the most that may run.

@@ -29,7 +29,12 @@ impl Selection {
         let project = spec::load_project(&self.paths, config)?;
         let (_, profile) = options.find_profile(&project)?;
 
-        let mut loaded = spec::load(&self.paths, config, &self.filter.or(&profile.filter))?;
+        let mut loaded = spec::load(
+            &self.paths,
+            config,
+            &self.filter.or(&profile.filter),
+            &options.trust,
+        )?;
         if let Some(reference) = &self.base {
             loaded.test_change_since(reference)?;
         }

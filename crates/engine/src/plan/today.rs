@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use evalctl_base::error::{Code, Error};
+use evalctl_base::trust::Trust;
 use evalctl_gateway::model::Providers;
 use evalctl_record::HarnessId;
 use evalctl_record::Today;
@@ -26,7 +27,7 @@ pub struct PastEval {
 
 /// The evals that the project includes, and those of `past` that were run by their path and are
 /// still there.
-pub fn evals_today(config: Option<&Path>, past: &[PastEval]) -> Result<Vec<Today>> {
+pub fn evals_today(config: Option<&Path>, past: &[PastEval], trust: &Trust) -> Result<Vec<Today>> {
     let project = spec::load_project(&[], config)?;
     let catalog = Catalog::load(&project)?;
     let providers = Providers::of(&project)?;
@@ -36,7 +37,7 @@ pub fn evals_today(config: Option<&Path>, past: &[PastEval]) -> Result<Vec<Today
         diagnostics: &[],
     };
     let mut described = Vec::new();
-    for eval in load_evals(&project, config, past)? {
+    for eval in load_evals(&project, config, past, trust)? {
         let in_files = if eval.has_prompt() {
             eval.settings.or(&project.settings).harness
         } else {
@@ -98,8 +99,13 @@ pub fn evals_today(config: Option<&Path>, past: &[PastEval]) -> Result<Vec<Today
     Ok(described)
 }
 
-fn load_evals(project: &Project, config: Option<&Path>, past: &[PastEval]) -> Result<Vec<Eval>> {
-    let load = |paths: &[PathBuf]| match spec::load(paths, config, &Filter::default()) {
+fn load_evals(
+    project: &Project,
+    config: Option<&Path>,
+    past: &[PastEval],
+    trust: &Trust,
+) -> Result<Vec<Eval>> {
+    let load = |paths: &[PathBuf]| match spec::load(paths, config, &Filter::default(), trust) {
         Ok(loaded) => Ok(loaded.evals),
         Err(error) if Error::from_any(&error).code == Code::NotFound => Ok(Vec::new()),
         Err(error) => Err(error),

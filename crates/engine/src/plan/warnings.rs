@@ -8,6 +8,9 @@ use super::{Arm, EvalPlan, Mode, Plan, refusals};
 
 pub(super) fn of(plan: &Plan) -> IndexSet<String> {
     let mut warnings = IndexSet::new();
+    if let Err(error) = evalctl_base::git::Repository::holding(&plan.project.root) {
+        warnings.insert(format!("the run will name no commit, since {error:#}"));
+    }
     for harness in plan.harnesses() {
         if plan.mode == Mode::Live
             && !harness.providers().is_empty()

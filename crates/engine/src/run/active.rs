@@ -48,7 +48,7 @@ impl ActiveRun {
     ) -> Result<Self> {
         let grants = plan.grants()?;
         if !plan.judge_models().is_empty() {
-            grants.require(&runtime.options().consent)?;
+            plan.require_permission(&runtime.options().consent)?;
         }
         let judge = Judge::new(
             &plan.project.judge,

@@ -170,8 +170,7 @@ impl Dispatcher<'_> {
     /// Holds back every start while the engine restarts, or else each waiting attempt would break
     /// in turn.
     async fn wait_for_engine(&mut self) {
-        // Any question will do, since only whether it is answered matters.
-        let engine_answers = async || self.sandboxes.backend.find("any image").await.is_ok();
+        let engine_answers = async || self.sandboxes.backend.answers().await;
         let until_it_answers = async {
             if engine_answers().await {
                 return;
@@ -191,7 +190,7 @@ impl Dispatcher<'_> {
     fn fill_jobs(&mut self) {
         let run = self.run;
         let plan = &run.plan;
-        while self.tasks.len() < plan.jobs
+        while self.tasks.len() < plan.jobs()
             && let Some(slot) = self.schedule.next()
         {
             let obstacle_to = |slot| run.obstacle(PlannedAttempt::of(plan, slot));

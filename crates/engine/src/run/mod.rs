@@ -27,6 +27,7 @@ mod tests;
 pub(crate) use active::ActiveRun;
 pub use active::FinishedRun;
 pub use events::{Event, Observer};
+pub(crate) use images::sandbox_spec;
 pub(crate) use interrupt::INTERRUPTED;
 pub use interrupt::Interrupt;
 pub(crate) use regrade::{StoredWork, regrade};

@@ -82,7 +82,7 @@ impl PreparedArms {
         }
 
         let mut prepared = Self::default();
-        let mut results = stream::iter(work).buffered(run.plan.jobs);
+        let mut results = stream::iter(work).buffered(run.plan.jobs());
         while let Some((position, result)) = results.next().await {
             match result {
                 Ok(image) => {

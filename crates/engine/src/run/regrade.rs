@@ -80,7 +80,7 @@ pub async fn regrade(
 pub(super) fn was_cut_short(attempt: &Attempt) -> bool {
     matches!(
         attempt.stop,
-        Some(Stop::Timeout | Stop::Budget | Stop::OutOfMemory)
+        Some(Stop::Timeout | Stop::Budget | Stop::OutOfMemory | Stop::OutOfDisk)
     )
 }
 

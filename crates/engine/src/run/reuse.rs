@@ -39,7 +39,7 @@ pub async fn fill(run: &ActiveRun, arms: &PreparedArms, record: &mut Record) -> 
         .iter()
         .map(|reusable| take(run, &header, reusable).boxed())
         .collect();
-    let mut results = stream::iter(work).buffered(run.plan.jobs);
+    let mut results = stream::iter(work).buffered(run.plan.jobs());
     let mut reused = 0;
     let mut unusable = 0;
     while let Some(result) = results.next().await {

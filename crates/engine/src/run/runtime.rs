@@ -7,6 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
+use evalctl_base::host::is_private_as_written;
+use evalctl_base::trust::Ask;
 use evalctl_gateway::{Gateway, Halt, Network};
 use evalctl_record::store::{Store, StoredRun};
 use evalctl_record::{HarnessId, Record, SandboxInfo};
@@ -58,10 +60,15 @@ impl Runtime {
         options: RuntimeOptions,
         work: impl AsyncFnOnce(&Runtime) -> Result<T>,
     ) -> Result<T> {
+        let (trust, root) = (first_plan.trust.clone(), first_plan.project.root.clone());
+        // The plan has asked for each such address that the project wrote, and the rest are ours.
+        let is_trusted_with = move |host: &str| {
+            is_private_as_written(host) || trust.has_agreed(&root, &Ask::to_reach(host))
+        };
         let runtime = Self(Arc::new(Shared {
             options,
             gateway: Gateway::new(
-                Network::of_host(),
+                Network::of_host().private_only_if(is_trusted_with),
                 first_plan.prices.clone(),
                 first_plan.budget,
             )?,
@@ -150,8 +157,8 @@ impl Runtime {
 
     /// Nothing of a plan enters a sandbox before this has let it.
     pub(super) async fn sandboxes(&self, plan: &Plan) -> Result<Arc<Sandboxes>> {
+        plan.require_permission(&self.0.options.consent)?;
         let grants = plan.grants()?;
-        grants.require(&self.0.options.consent)?;
         let connect = async || {
             let sandboxes =
                 Sandboxes::connect(plan, &grants.keys, &self.0.gateway, self.observer()).await?;
@@ -159,6 +166,9 @@ impl Runtime {
         };
         let sandboxes = self.0.sandboxes.get_or_try_init(connect).await?;
         sandboxes.refuse_if_unisolated(plan)?;
+        if let Some(capacity) = sandboxes.backend.capacity().await {
+            plan.fit_jobs_to(capacity);
+        }
         Ok(sandboxes.clone())
     }
 

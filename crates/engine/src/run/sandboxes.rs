@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use evalctl_base::error::{Code, Error};
+use evalctl_base::trust::Ask;
 use evalctl_gateway::model::Keys;
 use evalctl_gateway::{Gateway, Phase, SessionSpec};
 use evalctl_sandbox::{
@@ -45,6 +46,7 @@ impl Sandboxes {
                 gateway.clone(),
                 keys.clone(),
                 observer.clone(),
+                plan.max_image_age,
             ),
             backend,
             gateway: gateway.clone(),
@@ -263,25 +265,28 @@ impl Sandboxes {
 }
 
 async fn choose_backend(plan: &Plan) -> Result<Backend> {
-    let settings = Settings::of(&plan.project);
-    match plan.sandbox {
-        SandboxKind::Docker => Backend::connect(Kind::Docker, &settings).await,
-        SandboxKind::Local => Backend::connect(Kind::Local, &settings).await,
-        SandboxKind::Kubernetes => Backend::connect(Kind::Kubernetes, &settings).await,
-        SandboxKind::Auto => {
-            let Some(reason) = plan.needs_isolation() else {
-                return Backend::auto(&settings).await;
-            };
-            Backend::connect(Kind::Docker, &settings)
-                .await
-                .map_err(|error| {
-                    let mut error = Error::from_any(&error);
-                    error.message +=
-                        &format!("; `auto` does not fall back to `local`, since {reason}");
-                    error.into()
-                })
-        }
+    let settings = Settings {
+        max_age: plan.max_image_age,
+        ..Settings::of(&plan.project, plan.back_end(), &plan.trust)?
+    };
+    let mut error = match Backend::connect(plan.back_end(), &settings).await {
+        Err(error) if plan.sandbox == SandboxKind::Auto && cfg!(unix) => Error::from_any(&error),
+        connected => return connected,
+    };
+    if let Some(reason) = plan.needs_isolation() {
+        error.message += &format!("; `auto` does not fall back to `local`, since {reason}");
+        return Err(error.into());
     }
+    log::debug!("falling back to the local sandbox: {error}");
+    if !plan.user_chose_sandbox
+        && let Err(mut refusal) = plan
+            .trust
+            .require(&plan.project.root, &[Ask::to_run_on_host()])
+    {
+        refusal.message = format!("{error}\n{refusal}");
+        return Err(refusal.into());
+    }
+    Backend::connect(Kind::Local, &settings).await
 }
 
 /// A running sandbox with its case's files, joined to the gateway.

@@ -27,7 +27,11 @@ async fn run_twice(
     options: &PlanOptions,
     between: impl FnOnce(),
 ) -> [Record; 2] {
-    let plan = Arc::new(project.plan(options));
+    let trusted = PlanOptions {
+        trust: evalctl_base::trust::Trust::given(),
+        ..options.clone()
+    };
+    let plan = Arc::new(project.plan(&trusted));
     let store = Store::new(project.0.path());
     let both = async |runtime: &Runtime| {
         let first = runtime.run(plan.clone(), &store, None).await?;

@@ -38,7 +38,10 @@ impl Patch {
             }
         }
         if changes.listing_cut {
-            patch.note("The workspace has too many files: some were not looked at");
+            patch.note(&format!(
+                "Some files were not looked at: {}",
+                changes.why_listing_is_cut()
+            ));
         }
         patch
     }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use evalctl_base::error::{Code, Error};
+use evalctl_base::trust::Trust;
 use evalctl_gateway::model::{Keys, Pairing, Prices, Providers, Question, require_consent};
 use evalctl_gateway::{Answer, Client, Gateway, Network};
 use evalctl_spec::{Budget, Project};
@@ -13,6 +14,7 @@ pub async fn ask_model(
     model: &str,
     mut question: Question,
     consent: &[String],
+    trust: &Trust,
 ) -> Result<Answer> {
     let providers = Providers::of(project)?;
     let keys = Keys::load(&project.root)?;
@@ -20,6 +22,10 @@ pub async fn ask_model(
     if let Some(credential) = keys.credential(provider, false)? {
         require_consent(&[Pairing::of_provider(provider, &credential)], consent)?;
     }
+    trust.require(
+        &project.root,
+        &crate::plan::asks_to_call(project, provider, trust),
+    )?;
     question.text = keys
         .redactor(&providers, [])
         .redact(&question.text)

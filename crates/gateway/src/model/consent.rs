@@ -4,8 +4,9 @@ use std::fmt;
 use std::path::Path;
 
 use evalctl_base::error::{Code, Error};
+use evalctl_base::settings::UserSettings;
 use evalctl_spec::Secret;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::{Credential, Provider, Providers, is_loopback_host};
 
@@ -121,7 +122,7 @@ fn check(pairings: &[Pairing], flags: &[String], settings: Option<&Path>) -> Res
     }
     // The settings are read only now, so that a fault in them stops no run that needs no consent.
     let granted = match settings {
-        Some(path) => read_grants(path)?,
+        Some(path) => UserSettings::read(path)?.consent,
         None => Vec::new(),
     };
     ungranted.retain(|pairing| {
@@ -167,31 +168,6 @@ fn refusal(ungranted: &[&Pairing], settings: Option<&Path>) -> Error {
     }
     let message = format!("this project would send {}", sends.join(", "));
     Error::new(Code::NeedsConsent, message).hint(hint)
-}
-
-fn read_grants(path: &Path) -> Result<Vec<String>, Error> {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Settings {
-        #[serde(default)]
-        consent: Vec<String>,
-    }
-    let bytes = match std::fs::read(path) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Vec::new()),
-        read => read.map_err(|error| {
-            Error::new(
-                Code::System,
-                format!("cannot read {}: {error}", path.display()),
-            )
-        })?,
-    };
-    let text = evalctl_base::text::decode_strictly(&bytes)
-        .map_err(|fault| fault.in_file(path.display()))?;
-    let settings: Settings = toml::from_str(&text).map_err(|error| {
-        Error::new(Code::InvalidInput, format!("{}: {error}", path.display()))
-            .hint("write it like consent = [\"BILLING_KEY=billing.example.com\"]")
-    })?;
-    Ok(settings.consent)
 }
 
 #[cfg(test)]
@@ -250,7 +226,7 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("settings.toml");
         std::fs::write(&path, b"consent = []\n# caf\xe9\n").unwrap();
-        let error = read_grants(&path).unwrap_err();
+        let error = UserSettings::read(&path).unwrap_err();
         assert!(
             error
                 .to_string()

@@ -5,6 +5,7 @@ mod fill;
 mod query;
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -35,6 +36,8 @@ impl Record {
 
 pub struct Index {
     connection: Connection,
+    /// Keeps other processes from deleting the cache while it is read.
+    _shared_lock: Option<File>,
 }
 
 impl Index {
@@ -50,7 +53,7 @@ impl Index {
                 .as_ref()
                 .is_err_and(|error| error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy))
             {
-                let _ = std::fs::remove_file(&path);
+                Self::discard(store);
                 opened = Self::synced(&path, &runs, warn);
             }
             match opened {
@@ -63,9 +66,10 @@ impl Index {
         Self::synced(Path::new(""), &runs, warn).context("cannot index the records")
     }
 
-    /// Deletes the cache, for when it turns out to be damaged.
+    /// Deletes the cache once nobody reads it. The caller must hold no index of this store.
     pub fn discard(store: &Store) {
         if let Some(path) = cache_path(store) {
+            let _lock = lock_file(&path).filter(|file| file.lock().is_ok());
             let _ = std::fs::remove_file(path);
         }
     }
@@ -96,6 +100,7 @@ impl Index {
     }
 
     fn synced(path: &Path, runs: &[StoredRun], warn: Warn) -> rusqlite::Result<Self> {
+        let shared_lock = lock_file(path).filter(|file| file.lock_shared().is_ok());
         let mut connection = Connection::open(path)?;
         connection.busy_timeout(Duration::from_secs(60))?;
         connection.set_prepared_statement_cache_capacity(32);
@@ -130,7 +135,10 @@ impl Index {
             forget(deleted_run)?;
         }
         transaction.commit()?;
-        Ok(Self { connection })
+        Ok(Self {
+            connection,
+            _shared_lock: shared_lock,
+        })
     }
 
     /// For the crate's own queries, which may use the tables behind the views.
@@ -166,6 +174,17 @@ impl Index {
             |row| row.get(0),
         )?)
     }
+}
+
+/// The temporary database has no path, and needs no lock.
+fn lock_file(cache: &Path) -> Option<File> {
+    let path = cache.parent()?.join("lock");
+    File::options()
+        .create(true)
+        .append(true)
+        .read(true)
+        .open(path)
+        .ok()
 }
 
 /// Named after what shapes its content, so that two versions of evalctl never read each other's.

@@ -1,26 +1,20 @@
 //! What git knows about a project: its state, its ancestors, and what it ignores.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
 
-use git2::{Oid, Repository, StatusOptions};
+use evalctl_base::git::{self, Repository};
 
 use crate::GitState;
 
 /// The commit that the project is at; `None` outside a repository, or before its first commit.
 pub fn git_state(project_root: &Path) -> Option<GitState> {
-    let repository = Repository::discover(project_root).ok()?;
-    let head = repository.head().ok()?;
-    let commit = head.peel_to_commit().ok()?.id().to_string();
-    let branch = if head.is_branch() {
-        Some(String::from_utf8_lossy(head.shorthand_bytes()).into_owned())
-    } else {
-        None
-    };
+    let repository = Repository::holding(project_root).ok()??;
     Some(GitState {
-        commit,
-        branch,
+        commit: repository.commit("HEAD")?,
+        branch: repository
+            .line(&["symbolic-ref", "--quiet", "HEAD"])
+            .map(|name| name.trim_start_matches("refs/heads/").to_owned()),
         dirty: is_dirty(&repository),
     })
 }
@@ -28,74 +22,73 @@ pub fn git_state(project_root: &Path) -> Option<GitState> {
 /// Records that await their commit change no result, so they do not count. What cannot be read is
 /// not called clean.
 fn is_dirty(repository: &Repository) -> bool {
-    let mut options = StatusOptions::new();
-    options.include_untracked(true).include_ignored(false);
-    let is_ours = |path: &[u8]| {
-        path.split(|byte| *byte == b'/')
-            .any(|part| part == b".history" || part == b".evalctl")
-    };
-    let Ok(changes) = repository.statuses(Some(&mut options)) else {
+    let status = [
+        "status",
+        "--porcelain",
+        "-z",
+        "--no-renames",
+        "--untracked-files=normal",
+    ];
+    let Ok(changes) = repository.run(&status) else {
         return true;
     };
-    changes.iter().any(|entry| !is_ours(entry.path_bytes()))
+    let is_ours = |path: &str| {
+        path.split('/')
+            .any(|part| part == ".history" || part == ".evalctl")
+    };
+    // Two letters and a space stand before each path.
+    let mut paths = changes.split('\0').filter_map(|change| change.get(3..));
+    paths.any(|path| !is_ours(path))
 }
 
 /// Whether git would leave `path` out of a commit.
 pub(super) fn is_ignored(path: &Path) -> bool {
-    let Some(folder) = path.parent() else {
+    let (Ok(Some(repository)), Some(folder)) = (Repository::holding(path), path.parent()) else {
         return false;
     };
-    // libgit2 overlooks a `!` line that lifts a global rule, so git itself is asked where it is
-    // installed.
-    let mut git = Command::new("git");
-    git.args([
-        "-c",
-        "core.fsmonitor=false",
-        "check-ignore",
-        "--quiet",
-        "--",
-    ])
-    .args(path.file_name())
-    .current_dir(folder);
-    git.output()
-        .map(|output| output.status.success())
-        .unwrap_or_else(|_| {
-            let ask = |repository: Repository| {
-                repository.is_path_ignored(within(&repository, path)?).ok()
-            };
-            Repository::discover(folder)
-                .ok()
-                .and_then(ask)
-                .unwrap_or(false)
-        })
-}
-
-/// `path`, from the top of the repository.
-fn within(repository: &Repository, path: &Path) -> Option<PathBuf> {
-    let top = repository.workdir()?.canonicalize().ok()?;
-    Some(path.canonicalize().ok()?.strip_prefix(top).ok()?.to_owned())
+    let mut command = repository.command();
+    // This command takes its paths literally as it is, and refuses to be told so.
+    command
+        .env_remove("GIT_LITERAL_PATHSPECS")
+        .current_dir(folder)
+        .args(["check-ignore", "--quiet", "--"])
+        .args(path.file_name());
+    git::output_of(command).is_ok()
 }
 
 /// The commits that lead to one commit.
 pub struct Ancestry {
     repository: Repository,
-    tip: Oid,
-    /// The project's root, from the repository's.
-    project: PathBuf,
+    tip: String,
+    /// The tip and all its ancestors.
+    commits: HashSet<String>,
+    /// The names of the files in the tip's `.history`.
+    recorded: HashSet<String>,
 }
 
 impl Ancestry {
     /// `None` when the project has no repository, or that lacks the commit.
     pub fn of(project_root: &Path, commit: &str) -> Option<Self> {
-        let repository = Repository::discover(project_root).ok()?;
-        let tip = repository
-            .revparse_single(commit)
-            .ok()?
-            .peel_to_commit()
-            .ok()?
-            .id();
+        let repository = Repository::holding(project_root).ok()??;
+        let tip = repository.commit(commit)?;
+        let commits = repository.run(&["rev-list", &tip, "--"]).ok()?;
+
+        let mut listing = repository.command();
+        listing.current_dir(project_root).args([
+            "ls-tree",
+            "-z",
+            "--name-only",
+            &tip,
+            "--",
+            ".history/",
+        ]);
+        let recorded = git::output_of(listing).ok()?;
         Some(Self {
-            project: within(&repository, project_root)?,
+            commits: commits.lines().map(str::to_owned).collect(),
+            recorded: String::from_utf8_lossy(&recorded)
+                .split('\0')
+                .map(str::to_owned)
+                .collect(),
             repository,
             tip,
         })
@@ -107,53 +100,33 @@ impl Ancestry {
         &self,
         commits: impl IntoIterator<Item = &'a str>,
     ) -> HashMap<&'a str, usize> {
-        let wanted: HashMap<Oid, &str> = commits
-            .into_iter()
-            .filter_map(|commit| Some((commit.parse().ok()?, commit)))
-            .collect();
-        let next = |found: &[Oid]| {
-            let mut walk = self.repository.revwalk().ok()?;
+        let wanted: HashSet<&str> = commits.into_iter().collect();
+        let mut found = HashMap::new();
+        loop {
             // Children come before their parents.
-            walk.set_sorting(git2::Sort::TOPOLOGICAL).ok()?;
-            walk.push(self.tip).ok()?;
-            found
-                .iter()
-                .try_for_each(|commit| walk.hide(*commit))
-                .ok()?;
-            walk.map_while(Result::ok)
-                .find(|commit| wanted.contains_key(commit))
-        };
-        let mut found = Vec::new();
-        while let Some(commit) = next(&found) {
-            found.push(commit);
+            let mut args = vec!["rev-list", "--topo-order", &self.tip, "--not"];
+            args.extend(found.keys());
+            args.push("--");
+            let rest = self.repository.run(&args).unwrap_or_default();
+            let Some(&commit) = rest.lines().find_map(|commit| wanted.get(commit)) else {
+                return found;
+            };
+            let count = ["rev-list", "--count", &self.tip, "--not", commit, "--"];
+            let distance = self
+                .repository
+                .line(&count)
+                .and_then(|count| count.parse().ok());
+            found.insert(commit, distance.unwrap_or(0));
         }
-        let measured = |commit: Oid| {
-            Some((
-                wanted[&commit],
-                self.repository.graph_ahead_behind(self.tip, commit).ok()?.0,
-            ))
-        };
-        found.into_iter().filter_map(measured).collect()
     }
 
     /// Whether `commit` is the tip or an ancestor of it.
     pub fn includes(&self, commit: &str) -> bool {
-        let is_below = |commit: Oid| {
-            self.repository
-                .graph_descendant_of(self.tip, commit)
-                .unwrap_or(false)
-        };
-        commit
-            .parse()
-            .is_ok_and(|commit: Oid| commit == self.tip || is_below(commit))
+        self.commits.contains(commit)
     }
 
     /// Whether the tip's files hold the record of this run.
     pub fn holds_record(&self, run_id: &str) -> bool {
-        let path = self.project.join(".history").join(format!("{run_id}.json"));
-        self.repository
-            .find_commit(self.tip)
-            .and_then(|commit| commit.tree()?.get_path(&path))
-            .is_ok()
+        self.recorded.contains(&format!(".history/{run_id}.json"))
     }
 }

@@ -1,15 +1,13 @@
 //! Copies the part of a run that is worth committing to `.history/`.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use evalctl_base::error::{Code, Error};
 use serde::Serialize;
-use serde_json::Value;
 
-use super::{Store, StoredRun, credentials, files, git, stored};
-use crate::{Analysis, Blob, Record, RunState};
+use super::{Store, StoredRun, files, git, stored};
+use crate::{Blob, Record, RunState};
 
 /// Stored files are named by their bytes, so git must not convert their line ends. Reviews fold
 /// them away.
@@ -46,7 +44,7 @@ impl Store {
         let blobs = run.blobs_named_in(record)?;
         let analyses = run.analyses();
         if !allow_credentials {
-            refuse_credentials(run, record, &blobs, &analyses)?;
+            run.refuse_credentials(record)?;
         }
 
         let folder = self.history_folder().join(&run.id);
@@ -79,6 +77,26 @@ impl Store {
     }
 }
 
+impl StoredRun {
+    /// Whether `.history/` has all that the local folder does. A run that was resumed or analysed
+    /// after it was recorded has more.
+    pub fn is_wholly_recorded(&self) -> bool {
+        let copy = Self {
+            local: None,
+            ..self.clone()
+        };
+        let (Some(folder), Ok(own), Ok(copied)) = (&self.committed, self.load(), copy.load())
+        else {
+            return false;
+        };
+        let is_copied = |blob: &Blob| folder.join(files::BLOBS).join(&blob.0).is_file();
+        let has_files = self
+            .blobs_named_in(&own)
+            .is_ok_and(|blobs| blobs.iter().all(is_copied));
+        own == copied && has_files && self.analyses().len() == copy.analyses().len()
+    }
+}
+
 fn warnings(record: &Record, written: &[PathBuf]) -> Vec<String> {
     let mut warnings = Vec::new();
     // The record and one stored file stand for all, since each question to git starts a process.
@@ -95,82 +113,4 @@ fn warnings(record: &Record, written: &[PathBuf]) -> Vec<String> {
         );
     }
     warnings
-}
-
-fn refuse_credentials(
-    run: &StoredRun,
-    record: &Record,
-    blobs: &BTreeSet<Blob>,
-    analyses: &[Analysis],
-) -> Result<()> {
-    let mut places = Vec::new();
-    let mut visit = |path: &str, text: &str| -> Result<()> {
-        let blob = Blob(text.to_owned());
-        if blobs.contains(&blob) {
-            let found = credentials::find_in_stream(run.open(&blob)?)
-                .with_context(|| format!("cannot read {path}"))?;
-            places.extend(found.map(|found| {
-                format!(
-                    "{} in {path}, line {} of blobs/{text}",
-                    found.kind, found.line
-                )
-            }));
-        } else {
-            places.extend(
-                credentials::find(text.as_bytes()).map(|found| format!("{} in {path}", found.kind)),
-            );
-        }
-        Ok(())
-    };
-    each_text("", &serde_json::to_value(record)?, &mut visit)?;
-    each_text("analyses", &serde_json::to_value(analyses)?, &mut visit)?;
-    if places.is_empty() {
-        return Ok(());
-    }
-    let mut message = format!(
-        "run {} was not recorded, because it holds what looks like a credential:",
-        run.id
-    );
-    message.extend(places.iter().take(10).map(|place| format!("\n  {place}")));
-    if places.len() > 10 {
-        message += &format!("\n  and {} more", places.len() - 10);
-    }
-    let hint = "if it is real, revoke it, and take it out of the eval's files or declare it under `secrets`; \
-                if it is made up, use `evalctl record --allow-credentials`";
-    Err(Error::new(Code::SecretExposed, message).hint(hint).into())
-}
-
-/// Visits every string with its place, such as `attempt 3 checks[0].output`.
-fn each_text(
-    path: &str,
-    value: &Value,
-    visit: &mut dyn FnMut(&str, &str) -> Result<()>,
-) -> Result<()> {
-    match value {
-        Value::String(text) => visit(path, text),
-        Value::Array(items) => items.iter().enumerate().try_for_each(|(index, item)| {
-            let path = if path == "attempts" {
-                format!("attempt {} ", item["id"])
-            } else {
-                format!("{path}[{index}]")
-            };
-            each_text(&path, item, visit)
-        }),
-        Value::Object(fields) => fields.iter().try_for_each(|(key, field)| {
-            let dot = if path.is_empty() || path.ends_with(' ') {
-                ""
-            } else {
-                "."
-            };
-            // A key that is itself a credential must not be repeated in the message.
-            let shown = if credentials::find(key.as_bytes()).is_some() {
-                "*"
-            } else {
-                key
-            };
-            visit(path, key)?;
-            each_text(&format!("{path}{dot}{shown}"), field, visit)
-        }),
-        _ => Ok(()),
-    }
 }

@@ -10,6 +10,7 @@ mod files;
 mod git;
 mod history;
 mod journal;
+mod publishing;
 mod stored;
 #[cfg(test)]
 mod tests;
@@ -199,7 +200,9 @@ impl Store {
             .filter(|run| !run.is_running())
             .collect();
         if keep.is_none() {
-            runs.retain(|run| run.is_recorded() || run.load().is_ok_and(|record| record.rehearsal));
+            runs.retain(|run| {
+                run.is_wholly_recorded() || run.load().is_ok_and(|record| record.rehearsal)
+            });
         }
         Ok(runs)
     }

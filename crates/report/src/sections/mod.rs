@@ -195,6 +195,7 @@ pub fn stop_note(stop: Stop) -> Option<String> {
         Stop::Failed => "ended with an error".into(),
         Stop::Timeout => "timed out".into(),
         Stop::OutOfMemory => "ran out of memory".into(),
+        Stop::OutOfDisk => "wrote more than its disk allowance".into(),
         Stop::Budget => "spent the attempt's budget".into(),
         other => format!("was {}", json_name(&other)),
     };

@@ -28,9 +28,20 @@ pub struct Built {
 }
 
 /// Writes the site to `out`, which must be new, empty or an earlier build.
-pub fn build(store: Store, out: &Path, only_recorded: bool) -> Result<Built> {
+pub fn build(
+    store: Store,
+    out: &Path,
+    only_recorded: bool,
+    allow_credentials: bool,
+) -> Result<Built> {
     let library = Library::new(store, only_recorded);
     let outlines = library.outlines()?;
+    if !allow_credentials {
+        for outline in &outlines.runs {
+            let run = library.open(&outline.stored)?;
+            run.stored.refuse_credentials(&run.record)?;
+        }
+    }
     prepare(out)?;
     for asset in frame::ASSETS {
         write_file(&out.join(asset.name), asset.content)?;

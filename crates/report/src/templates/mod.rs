@@ -96,6 +96,17 @@ impl Template {
             .into())
     }
 
+    /// Fails if the report would publish what looks like a credential.
+    pub fn refuse_credentials(&self, run: &StoredRun, record: &Record) -> Result<()> {
+        match self {
+            // These hold the stored files too, and markup may split a token where no scan finds it.
+            Self::BuiltIn(template) if ["html", atif::NAME].contains(&template.name) => {
+                run.refuse_credentials(record)
+            }
+            _ => run.refuse_credentials_in(&self.render(run, record)?),
+        }
+    }
+
     pub fn render(&self, run: &StoredRun, record: &Record) -> Result<String> {
         match self {
             Self::BuiltIn(template) => (template.render)(run, record),

@@ -88,6 +88,7 @@ pub async fn compare(
         files,
         bulk,
         listing_cut: suspects.is_cut,
+        unreadable: suspects.unreadable,
         ..Changes::default()
     };
     changes.artefacts = artefacts_among(&changes, &git_ignored, workspace, baseline).await?;

@@ -19,6 +19,7 @@ pub struct Suspects {
     /// The mtime of each that is a plain file.
     pub modified: HashMap<String, u64>,
     pub is_cut: bool,
+    pub unreadable: Option<String>,
 }
 
 pub async fn suspects(
@@ -50,6 +51,8 @@ struct Listing<'a> {
     unknown_entries: usize,
     unknown_bytes: usize,
     cut: bool,
+    /// The path that cut the listing, unless the number of entries did.
+    unreadable: Option<String>,
 }
 
 impl<'a> Listing<'a> {
@@ -71,6 +74,7 @@ impl<'a> Listing<'a> {
             unknown_entries: 0,
             unknown_bytes: 0,
             cut: false,
+            unreadable: None,
         };
         let mut stream = workspace.link.open(&scan_request(workspace.path, prune))?;
         while listing.unknown_entries <= capture.max_entries
@@ -108,6 +112,7 @@ impl<'a> Listing<'a> {
     fn pass_over(&mut self, path: String) {
         if path.is_empty() || !self.is_ignored(&path) {
             self.cut = true;
+            self.unreadable = Some(path.clone()).filter(|path| !path.is_empty());
             self.count_unknown(&path);
             self.seen.insert(path.clone());
             self.unlisted.insert(path);
@@ -164,6 +169,7 @@ impl<'a> Listing<'a> {
             changes: self.suspects,
             modified: self.modified,
             is_cut: self.cut,
+            unreadable: self.unreadable,
         }
     }
 }

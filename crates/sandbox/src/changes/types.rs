@@ -52,6 +52,8 @@ pub struct Changes {
     pub bulk: Vec<Bulk>,
     /// Part of the workspace was not looked at, so nothing shows that there are no other changes.
     pub listing_cut: bool,
+    /// The path that cut the listing, unless the number of entries did.
+    pub unreadable: Option<String>,
     /// The paths whose content was not kept, and has no place in a diff either: binary files, and
     /// those that git ignored in the untouched workspace.
     pub artefacts: BTreeSet<String>,
@@ -61,6 +63,17 @@ pub struct Changes {
 }
 
 impl Changes {
+    /// What keeps a cut listing from showing every change, as a clause.
+    pub fn why_listing_is_cut(&self) -> String {
+        match &self.unreadable {
+            Some(path) => format!(
+                "`{}` is too long a path, or cannot be opened",
+                evalctl_base::text::shorten(path, 60)
+            ),
+            None => "the workspace has too many files".into(),
+        }
+    }
+
     /// Every known change, bulk included.
     pub fn all(&self) -> impl Iterator<Item = &Change> {
         self.files

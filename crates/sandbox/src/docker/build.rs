@@ -22,6 +22,7 @@ use tokio::process::Command;
 use super::archive::{Archive, Packed};
 use super::images::{CACHE_LABEL, tag};
 use super::{Engine, container, dockerfile, images, reason, registry};
+use crate::driver::Driver;
 use crate::{Progress, relay_binary};
 
 const STOCK: &str = include_str!("../../../../images/stock/Dockerfile");
@@ -39,8 +40,8 @@ struct Build {
     dockerfile: String,
     context: Packed,
     args: BTreeMap<String, String>,
-    /// Such as `linux/arm64`; empty for the engine's own.
-    platform: String,
+    /// No step is taken from the builder's cache.
+    afresh: bool,
 }
 
 impl Build {
@@ -56,26 +57,26 @@ impl Build {
             dockerfile: dockerfile.into(),
             context,
             args: BTreeMap::new(),
-            platform: String::new(),
+            afresh: false,
         }
     }
 }
 
-pub fn stock_name() -> String {
-    format!("stock-{}", &sha256(STOCK)[..16])
+pub fn stock_name(engine: &Engine) -> String {
+    engine.name_for_arch(&format!("stock-{}", &sha256(STOCK)[..16]))
 }
 
 pub(super) async fn build_stock(engine: &Engine, progress: &Progress) -> Result<ImageInspect> {
-    if let Some(found) = images::find_cached(engine, &stock_name()).await? {
+    if let Some(found) = images::find_cached(engine, &stock_name(engine)).await? {
         return Ok(found);
     }
     let mut context = Archive::new()?;
     context.add("host-ca.crt", 0o644, host_cas().as_bytes())?;
     let build = Build {
-        name: stock_name(),
+        name: stock_name(engine),
         ..Build::new("the stock image", STOCK, context.finish()?)
     };
-    run_build(engine, build, false, progress).await
+    run_build(engine, build, progress).await
 }
 
 pub(super) async fn build_own(
@@ -89,9 +90,21 @@ pub(super) async fn build_own(
     for (name, value) in &own.args {
         hash = hash.with(name).with(value);
     }
-    let name = hash.finish()[..32].to_owned();
-    if let Some(found) = images::find_cached(engine, &name).await? {
-        return Ok(found);
+    let name = engine.name_for_arch(&hash.finish()[..32]);
+    let cached = images::find_cached(engine, &name).await?;
+    let is_stale = cached.is_some();
+    if let Some(found) = cached {
+        // A build that changes nothing gives the old image back, with its old date.
+        let built = engine
+            .connection
+            .cache
+            .last_used(&built_mark(&name))
+            .max(images::created(&found));
+        if !engine.has_expired(built) {
+            let when = built.map(text::ago).unwrap_or_default();
+            progress(&format!("using {} as it was built {when}", own.file));
+            return Ok(found);
+        }
     }
     let text = own
         .context
@@ -104,16 +117,29 @@ pub(super) async fn build_own(
     let mut build = Build {
         name,
         args: own.args.clone(),
+        afresh: is_stale,
         ..Build::new(&own.file, &text, Archive::of(&files)?)
     };
     if has_own_cas() {
         build.dockerfile = dockerfile::trusting(&text, &build_ca_image(engine).await?);
     }
-    let has_buildkit = docker_command(engine, &["buildx", "version"])
-        .output()
-        .await
-        .is_ok_and(|asked| asked.status.success());
-    run_build(engine, build, has_buildkit && !engine.is_podman(), progress).await
+    if is_stale {
+        for base in dockerfile::base_images(&text) {
+            // The builder pulls what the engine lacks, and a stage's name is no image at all.
+            if !base.contains('$') && images::inspect(engine, &base).await?.is_some() {
+                registry::pull_if_needed(engine, &base, progress).await?;
+            }
+        }
+    }
+    let mark = built_mark(&build.name);
+    let built = run_build(engine, build, progress).await?;
+    engine.connection.cache.mark_used(&mark);
+    Ok(built)
+}
+
+/// The name under which the cache notes when an image was last built.
+fn built_mark(name: &str) -> String {
+    format!("built-{name}")
 }
 
 /// An image to copy the CAs from. In the context, they would be caught by a `COPY . .`.
@@ -127,9 +153,17 @@ async fn build_ca_image(engine: &Engine) -> Result<String> {
         "FROM scratch\nCOPY opt /opt\n",
         context.finish()?,
     );
-    let name = build.name.clone();
+    let name = engine.name_for_arch(&build.name);
     if images::find_cached(engine, &name).await?.is_none() {
-        run_build(engine, build, false, &crate::silent()).await?;
+        run_build(
+            engine,
+            Build {
+                name: name.clone(),
+                ..build
+            },
+            &crate::silent(),
+        )
+        .await?;
     }
     Ok(tag(&name))
 }
@@ -150,18 +184,15 @@ pub(super) async fn build_relay(engine: &Engine, arch: &str, progress: &Progress
     let build = Build::new(&format!("the relay for {arch}"), RELAY, context.finish()?);
     let build = Build {
         name: format!("{}-{arch}", build.name),
-        platform: format!("linux/{arch}"),
         ..build
     };
     let built = match images::find_cached(engine, &build.name).await? {
         Some(found) => found,
-        None => run_build(engine, build, false, progress)
-            .await
-            .map_err(|error| {
-                Error::from_any(&error).hint(format!(
-                    "or set {variable} to a relay that was built for linux/{arch}"
-                ))
-            })?,
+        None => run_build(engine, build, progress).await.map_err(|error| {
+            Error::from_any(&error).hint(format!(
+                "or set {variable} to a relay that was built for linux/{arch}"
+            ))
+        })?,
     };
     let container = container::create(
         engine,
@@ -182,12 +213,7 @@ pub(super) async fn build_relay(engine: &Engine, arch: &str, progress: &Progress
     Ok(relay.into())
 }
 
-async fn run_build(
-    engine: &Engine,
-    build: Build,
-    with_buildkit: bool,
-    progress: &Progress,
-) -> Result<ImageInspect> {
+async fn run_build(engine: &Engine, build: Build, progress: &Progress) -> Result<ImageInspect> {
     progress(&format!(
         "building {} (once; later runs reuse it)",
         build.title
@@ -199,7 +225,12 @@ async fn run_build(
         progress,
         last: VecDeque::new(),
     };
-    let failure = if with_buildkit {
+    // BuildKit runs stages side by side, and only it builds for another platform in the containerd
+    // store.
+    let buildx = docker_command(engine, &["buildx", "version"])
+        .output()
+        .await;
+    let failure = if buildx.is_ok_and(|asked| asked.status.success()) && !engine.is_podman() {
         build_by_command(engine, build, &network, &mut log).await?
     } else {
         build_by_api(engine, build, &network, &mut log).await?
@@ -224,7 +255,7 @@ async fn run_build(
 
 /// The setting; or else the default bridge, and the host's network on an engine that has none.
 pub(super) async fn build_network(engine: &Engine) -> Result<String> {
-    if let Some(network) = &engine.0.settings.build_network {
+    if let Some(network) = &engine.connection.settings.build_network {
         return Ok(network.clone());
     }
     let networks = engine.api().list_networks(None).await?;
@@ -256,7 +287,8 @@ async fn build_by_api(
         labels: Some(HashMap::from([(CACHE_LABEL.into(), build.name)])),
         buildargs: Some(proxies(network).into_iter().chain(build.args).collect()),
         networkmode: Some(network.into()),
-        platform: build.platform,
+        platform: engine.platform().unwrap_or_default().to_owned(),
+        nocache: build.afresh,
         ..Default::default()
     };
     let logins = registry::logins(&dockerfile::base_images(&build.dockerfile)).await;
@@ -295,6 +327,12 @@ async fn build_by_command(
             &label,
         ],
     );
+    command.args(
+        engine
+            .platform()
+            .map(|platform| format!("--platform={platform}")),
+    );
+    command.args(build.afresh.then_some("--no-cache"));
     // Docker takes these values from its environment, so a proxy's login shows in no process
     // list.
     for name in proxies(network).keys() {
@@ -331,7 +369,7 @@ fn docker_command(engine: &Engine, arguments: &[&str]) -> Command {
     // Another builder would neither see this engine's images nor leave its result there.
     command
         .args(arguments)
-        .envs(engine.0.endpoint.cli_env())
+        .envs(engine.connection.endpoint.cli_env())
         .env("DOCKER_BUILDKIT", "1")
         .env_remove("BUILDX_BUILDER");
     command.stdin(Stdio::null()).kill_on_drop(true);

@@ -61,7 +61,17 @@ async fn containers_labelled(engine: &Engine, label: &str) -> Result<Vec<Contain
         filters: labelled(label),
         ..Default::default()
     };
-    Ok(engine.api().list_containers(Some(options)).await?)
+    match engine.api().list_containers(Some(options)).await {
+        // Podman has states of its own, such as `stopped`, which the client's types refuse.
+        Err(bollard::errors::Error::JsonDataError { contents, .. }) => {
+            let mut listed: Vec<serde_json::Map<_, _>> = serde_json::from_str(&contents)?;
+            for container in &mut listed {
+                container.retain(|name, value| name != "State" || value == "running");
+            }
+            Ok(serde_json::from_value(listed.into())?)
+        }
+        listed => Ok(listed?),
+    }
 }
 
 pub(super) async fn remove_own_containers(engine: &Engine) -> Result<()> {
@@ -155,7 +165,7 @@ pub(super) async fn cached_images(engine: &Engine) -> Result<Vec<Cached<Vec<Stri
         image
             .labels
             .get(CACHE_LABEL)
-            .and_then(|name| engine.0.cache.last_used(name))
+            .and_then(|name| engine.connection.cache.last_used(name))
             .unwrap_or(time(image.created))
     };
     // An image is in use for as long as one that was made from it is.
@@ -240,7 +250,7 @@ async fn remove_image(
             .remove_image(reference, None::<RemoveImageOptions>, None)
             .await?;
         engine
-            .0
+            .connection
             .cache
             .forget(reference.rsplit(':').next().unwrap_or_default());
     }

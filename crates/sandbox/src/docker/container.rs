@@ -59,7 +59,7 @@ pub(super) async fn run_relay(
         host_config: Some(host),
         ..relay_container(engine, &image.id)
     };
-    let id = create(engine, body).await?;
+    let id = create(&engine.for_arch(&image.arch), body).await?;
     let container = Container {
         engine: engine.clone(),
         id,
@@ -116,7 +116,7 @@ pub(super) async fn create(engine: &Engine, body: ContainerCreateBody) -> Result
     );
     let options = CreateContainerOptions {
         name: Some(name.clone()),
-        ..Default::default()
+        platform: engine.platform().unwrap_or_default().to_owned(),
     };
     let created = tokio::time::timeout(
         CALL_TIMEOUT,

@@ -29,18 +29,11 @@ type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 impl Endpoint {
     pub(super) fn find(settings: &DockerSettings) -> Result<Self> {
-        Self::resolve(settings, &|name| {
-            std::env::var(name).ok().filter(|value| !value.is_empty())
-        })
+        Self::resolve(settings, &own_variable)
     }
 
     fn resolve(settings: &DockerSettings, var: Variables<'_>) -> Result<Self> {
-        let home = PathBuf::from(
-            var("HOME")
-                .or_else(|| var("USERPROFILE"))
-                .unwrap_or_default(),
-        );
-        let config = var("DOCKER_CONFIG").map_or_else(|| home.join(".docker"), PathBuf::from);
+        let config = docker_folder_by(var);
         let direct = |host: String, origin: &str| {
             let wants_tls = var("DOCKER_TLS_VERIFY")
                 .or_else(|| var("DOCKER_TLS"))
@@ -169,6 +162,23 @@ impl Endpoint {
         )
         .hint(hint)
     }
+}
+
+fn own_variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// Where the `docker` command keeps its settings, contexts and logins.
+pub(super) fn docker_folder() -> PathBuf {
+    docker_folder_by(&own_variable)
+}
+
+fn docker_folder_by(var: Variables<'_>) -> PathBuf {
+    // With no home, a relative path would lead to the current project's files.
+    let home = var("HOME")
+        .or_else(|| var("USERPROFILE"))
+        .unwrap_or("/".into());
+    var("DOCKER_CONFIG").map_or_else(|| Path::new(&home).join(".docker"), PathBuf::from)
 }
 
 fn read_json(path: &Path) -> Option<Value> {

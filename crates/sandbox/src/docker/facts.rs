@@ -11,7 +11,7 @@ use crate::{Fact, Limits, Sweep, relay_binary};
 
 pub(super) async fn examine(engine: &Engine) -> Result<Vec<Fact>> {
     let info = engine.info().await?;
-    let version = &engine.0.version;
+    let version = &engine.connection.version;
     let api = version.api_version.as_deref().unwrap_or_default();
     let arch = version.arch.as_deref().unwrap_or_default();
     let mut facts = vec![Fact::fine(
@@ -19,7 +19,7 @@ pub(super) async fn examine(engine: &Engine) -> Result<Vec<Fact>> {
         format!(
             "{} (API {api}) at {}",
             engine.describe(),
-            engine.0.endpoint.describe()
+            engine.connection.endpoint.describe()
         ),
     )];
 
@@ -62,7 +62,7 @@ pub(super) async fn examine(engine: &Engine) -> Result<Vec<Fact>> {
         ));
     }
 
-    let stock = match images::inspect(engine, &tag(&stock_name())).await? {
+    let stock = match images::inspect(engine, &tag(&stock_name(engine))).await? {
         Some(_) => "built".to_owned(),
         None => format!(
             "is built on first use, with the network `{}`",

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use bollard::models::{ContainerConfig, ContainerCreateBody, ImageInspect};
@@ -25,12 +26,14 @@ pub const CACHE_LABEL: &str = "evalctl.cache";
 const DIGEST_LABEL: &str = "evalctl.digest";
 const WORKDIR_LABEL: &str = "evalctl.workdir";
 const USER_LABEL: &str = "evalctl.user";
+const ARCH_LABEL: &str = "evalctl.arch";
 
 pub fn tag(name: &str) -> String {
     format!("{REPOSITORY}:{name}")
 }
 
 pub fn image(found: ImageInspect) -> Image {
+    let created = created(&found);
     let labels = found
         .config
         .and_then(|config| config.labels)
@@ -41,8 +44,41 @@ pub fn image(found: ImageInspect) -> Image {
         digest: label(DIGEST_LABEL).unwrap_or_default(),
         workdir: label(WORKDIR_LABEL).filter(|workdir| workdir != "/"),
         user: label(USER_LABEL),
-        arch: found.architecture.unwrap_or_default(),
+        arch: label(ARCH_LABEL).or(found.architecture).unwrap_or_default(),
+        created,
     }
+}
+
+pub(super) fn created(image: &ImageInspect) -> Option<SystemTime> {
+    let timestamp: jiff::Timestamp = image.created.as_ref()?.parse().ok()?;
+    let seconds = timestamp.as_second().try_into().ok()?;
+    SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds))
+}
+
+/// The containerd store describes an image by the engine's own platform, so it gives one that it
+/// holds only for others no architecture.
+pub(super) fn arch(image: &ImageInspect) -> Option<&str> {
+    image
+        .architecture
+        .as_deref()
+        .filter(|arch| !arch.is_empty())
+}
+
+/// What the image says of how it starts, where only a container made from it shows that.
+async fn config_by_container(
+    engine: &Engine,
+    image: &str,
+) -> Result<(Option<String>, Option<String>)> {
+    let body = ContainerCreateBody {
+        user: None,
+        working_dir: None,
+        ..container::relay_container(engine, image)
+    };
+    let id = container::create(engine, body).await?;
+    let inspected = engine.api().inspect_container(&id, None).await;
+    container::remove_container(engine, &id).await?;
+    let config = inspected?.config.unwrap_or_default();
+    Ok((config.working_dir, config.user))
 }
 
 pub(super) async fn inspect(engine: &Engine, reference: &str) -> Result<Option<ImageInspect>> {
@@ -60,7 +96,7 @@ pub(super) async fn inspect(engine: &Engine, reference: &str) -> Result<Option<I
 pub(super) async fn find_cached(engine: &Engine, name: &str) -> Result<Option<ImageInspect>> {
     let found = inspect(engine, &tag(name)).await?;
     if found.is_some() {
-        engine.0.cache.mark_used(name);
+        engine.connection.cache.mark_used(name);
     }
     Ok(found)
 }
@@ -92,7 +128,7 @@ pub(super) async fn commit(engine: &Engine, container: &str, name: &str) -> Resu
     let id = committed
         .map_err(|error| Error::new(Code::Sandbox, reason(error)))?
         .id;
-    engine.0.cache.mark_used(name);
+    engine.connection.cache.mark_used(name);
     inspect(engine, &id)
         .await?
         .map(image)
@@ -105,12 +141,17 @@ pub(super) async fn add_relay(
     plain: ImageInspect,
     progress: &Progress,
 ) -> Result<Image> {
-    let id = plain.id.unwrap_or_default();
-    let name = cache::name(&["relay", &id]);
+    let id = plain.id.clone().unwrap_or_default();
+    let known_arch = arch(&plain).map(str::to_owned);
+    let arch = known_arch
+        .clone()
+        .unwrap_or_else(|| engine.image_arch().to_owned());
+    let engine = &engine.for_arch(&arch);
+    // In the containerd store, all platforms of an image share one id.
+    let name = cache::name(&["relay", &id, &arch]);
     if let Some(found) = find_cached(engine, &name).await? {
         return Ok(image(found));
     }
-    let arch = plain.architecture.unwrap_or_default();
     let relay = match relay_binary::for_linux(&arch) {
         Some(embedded) => Bytes::from_static(embedded),
         None => build::build_relay(engine, &arch, progress).await?,
@@ -118,7 +159,10 @@ pub(super) async fn add_relay(
     let mut archive = Archive::new()?;
     archive.add(&RELAY[1..], 0o700, &relay)?;
 
-    let config = plain.config.unwrap_or_default();
+    let (workdir, user) = match (known_arch, plain.config) {
+        (Some(_), Some(config)) => (config.working_dir, config.user),
+        _ => config_by_container(engine, &id).await?,
+    };
     let pulled = plain
         .repo_digests
         .into_iter()
@@ -129,8 +173,9 @@ pub(super) async fn add_relay(
         .unwrap_or_else(|| id.clone());
     let labels = [
         (DIGEST_LABEL, Some(digest)),
-        (WORKDIR_LABEL, config.working_dir),
-        (USER_LABEL, config.user),
+        (WORKDIR_LABEL, workdir),
+        (USER_LABEL, user),
+        (ARCH_LABEL, Some(arch)),
     ];
     let mut body = container::relay_container(engine, &id);
     let labels: HashMap<_, _> = labels
@@ -148,6 +193,7 @@ pub(super) async fn copy_agent(
     onto: &Image,
     name: &str,
 ) -> Result<Image> {
+    let engine = &engine.for_arch(&onto.arch);
     let source = container::create(engine, container::relay_container(engine, &agent.id)).await?;
     let grafted = add_files(
         engine,

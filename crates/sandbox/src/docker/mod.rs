@@ -11,7 +11,7 @@ mod images;
 mod registry;
 mod ssh;
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -29,7 +29,9 @@ use tokio::sync::OnceCell;
 
 use super::cache::Cache;
 use super::driver::{Driver, Launched};
-use super::{Cleaned, Fact, Image, ImageSource, Limits, Progress, SandboxSpec, Sweep};
+use super::{
+    Capacity, Cleaned, Fact, Image, ImageSource, Limits, Progress, SandboxSpec, Settings, Sweep,
+};
 
 /// Docker 20.10.
 const OLDEST_API: (u32, u32) = (1, 41);
@@ -37,12 +39,17 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A connection to an engine. The other files of this folder are functions that work with it.
 #[derive(Clone)]
-pub struct Engine(std::sync::Arc<Connection>);
+pub struct Engine {
+    connection: std::sync::Arc<Connection>,
+    /// What images are pulled and built for, such as `linux/amd64`. Unset, the engine's own.
+    platform: Option<String>,
+}
 
 struct Connection {
     api: Docker,
     endpoint: Endpoint,
     settings: DockerSettings,
+    max_age: Option<Duration>,
     cache: Cache,
     version: SystemVersion,
     info: OnceCell<SystemInfo>,
@@ -51,8 +58,8 @@ struct Connection {
 }
 
 impl Engine {
-    pub async fn connect(settings: &DockerSettings, cache: Cache) -> Result<Self> {
-        let endpoint = Endpoint::find(settings)?;
+    pub async fn connect(settings: &Settings, cache: Cache) -> Result<Self> {
+        let endpoint = Endpoint::find(&settings.docker)?;
         let reach = async {
             let api = endpoint.client()?;
             let version = tokio::time::timeout(CONNECT_TIMEOUT, api.version()).await??;
@@ -63,37 +70,104 @@ impl Engine {
         let connection = Connection {
             api,
             endpoint,
-            settings: settings.clone(),
+            settings: settings.docker.clone(),
+            max_age: settings.max_age,
             cache,
             version,
             info: OnceCell::new(),
             id: uuid::Uuid::new_v4().simple().to_string(),
         };
-        Ok(Self(connection.into()))
+        let of_user = std::env::var("DOCKER_DEFAULT_PLATFORM")
+            .ok()
+            .filter(|platform| !platform.is_empty());
+        Ok(Self {
+            connection: connection.into(),
+            platform: settings.docker.platform.clone().or(of_user),
+        })
+    }
+
+    /// The same connection, for images of `platform` if one is given.
+    pub fn on(&self, platform: Option<&str>) -> Self {
+        Self {
+            connection: self.connection.clone(),
+            platform: platform.or(self.platform()).map(str::to_owned),
+        }
+    }
+
+    /// The same connection, for an image that is known to be of this architecture.
+    fn for_arch(&self, arch: &str) -> Self {
+        if arch.is_empty() || arch == self.image_arch() {
+            return self.clone();
+        }
+        self.on(Some(&format!("linux/{arch}")))
+    }
+
+    fn own_arch(&self) -> &str {
+        self.connection.version.arch.as_deref().unwrap_or_default()
+    }
+
+    /// The architecture of its platform, as an image names it.
+    fn image_arch(&self) -> &str {
+        let Some(platform) = self.platform() else {
+            return self.own_arch();
+        };
+        // Docker also takes a platform with no system, and the kernel's names for these two.
+        match platform.trim_start_matches("linux/").split('/').next() {
+            Some("x86_64" | "x86-64") => "amd64",
+            Some("aarch64") => "arm64",
+            Some("linux") | None => self.own_arch(),
+            Some(arch) => arch,
+        }
+    }
+
+    /// A built image's name, told from that of the same build for another architecture.
+    fn name_for_arch(&self, name: &str) -> String {
+        if self.image_arch() == self.own_arch() {
+            name.to_owned()
+        } else {
+            format!("{name}-{}", self.image_arch())
+        }
+    }
+
+    fn has_expired(&self, since: Option<SystemTime>) -> bool {
+        self.connection.max_age.is_some_and(|most| {
+            since
+                .and_then(|since| since.elapsed().ok())
+                .is_some_and(|age| age > most)
+        })
     }
 
     pub fn id(&self) -> &str {
-        &self.0.id
+        &self.connection.id
     }
 
     fn api(&self) -> &Docker {
-        &self.0.api
+        &self.connection.api
     }
 
     async fn info(&self) -> Result<&SystemInfo> {
-        Ok(self.0.info.get_or_try_init(|| self.api().info()).await?)
+        Ok(self
+            .connection
+            .info
+            .get_or_try_init(|| self.api().info())
+            .await?)
     }
 
     async fn obtain(&self, source: &ImageSource, progress: &Progress) -> Result<ImageInspect> {
         match source {
             ImageSource::Stock => build::build_stock(self, progress).await,
-            ImageSource::Named(name) => registry::pull_if_missing(self, name, progress).await,
+            ImageSource::Named(name) => registry::pull_if_needed(self, name, progress).await,
             ImageSource::Dockerfile(own) => build::build_own(self, own, progress).await,
         }
     }
 
     fn is_podman(&self) -> bool {
-        let components = self.0.version.components.as_deref().unwrap_or_default();
+        let components = self
+            .connection
+            .version
+            .components
+            .as_deref()
+            .unwrap_or_default();
         components
             .iter()
             .any(|component| component.name.starts_with("Podman"))
@@ -142,7 +216,11 @@ impl Driver for Engine {
         let name = if self.is_podman() { "Podman" } else { "Docker" };
         format!(
             "{name} {}",
-            self.0.version.version.as_deref().unwrap_or_default()
+            self.connection
+                .version
+                .version
+                .as_deref()
+                .unwrap_or_default()
         )
     }
 
@@ -151,7 +229,7 @@ impl Driver for Engine {
     }
 
     fn endpoint(&self) -> Option<&Endpoint> {
-        Some(&self.0.endpoint)
+        Some(&self.connection.endpoint)
     }
 
     async fn facts(&self) -> Vec<Fact> {
@@ -164,12 +242,52 @@ impl Driver for Engine {
         })
     }
 
-    async fn base(&self, source: &ImageSource, progress: &Progress) -> Result<Image> {
-        images::add_relay(self, self.obtain(source, progress).await?, progress).await
+    async fn base(
+        &self,
+        source: &ImageSource,
+        platform: Option<&str>,
+        progress: &Progress,
+    ) -> Result<Image> {
+        let engine = self.on(platform);
+        images::add_relay(&engine, engine.obtain(source, progress).await?, progress).await
     }
 
-    async fn plain_image(&self, source: &ImageSource, progress: &Progress) -> Result<String> {
-        Ok(self.obtain(source, progress).await?.id.unwrap_or_default())
+    async fn plain_image(
+        &self,
+        source: &ImageSource,
+        platform: Option<&str>,
+        progress: &Progress,
+    ) -> Result<String> {
+        Ok(self
+            .on(platform)
+            .obtain(source, progress)
+            .await?
+            .id
+            .unwrap_or_default())
+    }
+
+    fn platform(&self) -> Option<&str> {
+        self.platform.as_deref()
+    }
+
+    fn arch(&self) -> Option<&str> {
+        Some(self.image_arch())
+    }
+
+    async fn capacity(&self) -> Option<Capacity> {
+        let info = self.info().await.ok()?;
+        Some(Capacity {
+            cpus: info.ncpu?.try_into().ok()?,
+            memory: info
+                .mem_total?
+                .try_into()
+                .ok()
+                .filter(|memory| *memory > 0)?,
+        })
+    }
+
+    async fn answers(&self) -> bool {
+        self.api().version().await.is_ok()
     }
 
     async fn find(&self, name: &str) -> Result<Option<Image>> {

@@ -1,6 +1,7 @@
 //! Pulls and pushes images, with the user's own registry logins.
 
 use std::collections::HashMap;
+use std::fs::File;
 
 use anyhow::{Context, Result};
 use bollard::auth::DockerCredentials;
@@ -8,15 +9,20 @@ use bollard::models::ImageInspect;
 use bollard::query_parameters::CreateImageOptions;
 use docker_credential::{CredentialRetrievalError as Missing, DockerCredential};
 use evalctl_base::error::{Code, Error};
+use evalctl_base::text::ago;
+use evalctl_base::tree::sha256;
 use futures_util::TryStreamExt;
 
+use super::endpoint::docker_folder;
 use super::{Engine, images, reason};
 use crate::Progress;
+use crate::driver::Driver;
 
 /// The name under which Docker keeps the login for images that name no registry.
 const DEFAULT_LOGIN: &str = "https://index.docker.io/v1/";
 
-pub(super) async fn pull_if_missing(
+/// Pulls an image that is missing, is of another platform, or has a tag that may have moved since.
+pub(super) async fn pull_if_needed(
     engine: &Engine,
     name: &str,
     progress: &Progress,
@@ -30,9 +36,45 @@ pub(super) async fn pull_if_missing(
         )
         .into());
     }
-    if let Some(found) = images::inspect(engine, name).await? {
+    let fits = |found: &ImageInspect| match images::arch(found) {
+        Some(arch) => engine.platform().is_none() || arch == engine.image_arch(),
+        // Only a pull can tell which platforms the engine holds.
+        None => false,
+    };
+    let Some(found) = images::inspect(engine, name).await?.filter(fits) else {
+        return pull(engine, name, progress).await;
+    };
+    // A digest never moves, and an image that no registry gave cannot be had again.
+    if name.contains('@') || found.repo_digests.as_ref().is_none_or(Vec::is_empty) {
         return Ok(found);
     }
+    let Some(since) = engine
+        .connection
+        .cache
+        .last_used(&pull_mark(name, &found))
+        .or(images::created(&found))
+    else {
+        return Ok(found);
+    };
+    if !engine.has_expired(Some(since)) {
+        progress(&format!("using {name} as it was {}", ago(since)));
+        return Ok(found);
+    }
+    pull(engine, name, progress).await.or_else(|error| {
+        log::warn!(
+            "{name} is used as it was {}, and may have moved since: {error:#}",
+            ago(since)
+        );
+        Ok(found)
+    })
+}
+
+/// The name under which the cache notes when a tag was last seen to mean this image.
+fn pull_mark(name: &str, image: &ImageInspect) -> String {
+    format!("pulled-{}", sha256(format!("{name} {:?}", image.id)))
+}
+
+async fn pull(engine: &Engine, name: &str, progress: &Progress) -> Result<ImageInspect> {
     progress(&format!("pulling {name}"));
     // Without a tag, the engine would pull every one.
     let has_tag = name.rsplit('/').next().unwrap_or(name).contains(':');
@@ -44,6 +86,7 @@ pub(super) async fn pull_if_missing(
     let options = CreateImageOptions {
         from_image: Some(name.to_owned()),
         tag,
+        platform: engine.platform().unwrap_or_default().to_owned(),
         ..Default::default()
     };
     let mut events = std::pin::pin!(engine.api().create_image(
@@ -68,9 +111,15 @@ pub(super) async fn pull_if_missing(
             progress(format!("{} {status}", event.id.unwrap_or_default()).trim());
         }
     }
-    images::inspect(engine, name)
+    let mut pulled = images::inspect(engine, name)
         .await?
-        .with_context(|| format!("the engine does not have {name} after pulling it"))
+        .with_context(|| format!("the engine does not have {name} after pulling it"))?;
+    engine.connection.cache.mark_used(&pull_mark(name, &pulled));
+    // The containerd store describes the engine's own platform, if it holds that one too.
+    if engine.platform().is_some() && images::arch(&pulled) != Some(engine.image_arch()) {
+        pulled.architecture = None;
+    }
+    Ok(pulled)
 }
 
 #[cfg(feature = "kubernetes")]
@@ -135,7 +184,10 @@ pub async fn login(image: &str) -> Option<DockerCredentials> {
     let server = address.clone();
     // A credential helper is a program, and may ask the system's keychain.
     let look_up = move || {
-        docker_credential::get_credential(&server)
+        let config =
+            File::open(docker_folder().join("config.json")).map_err(|_| Missing::ConfigNotFound);
+        config
+            .and_then(|config| docker_credential::get_credential_from_reader(config, &server))
             .or_else(|error| docker_credential::get_podman_credential(&server).or(Err(error)))
     };
     let empty = DockerCredentials {
@@ -152,15 +204,20 @@ pub async fn login(image: &str) -> Option<DockerCredentials> {
             password: Some(password),
             ..empty
         }),
-        Err(
-            Missing::HelperCommunicationError
-            | Missing::MalformedHelperResponse
-            | Missing::CredentialDecodingError,
-        ) => {
-            log::warn!("the stored login for {address} cannot be read; going on without it");
+        Err(Missing::ConfigNotFound | Missing::NoCredentialConfigured) => None,
+        // With these words, a helper says that it has no login for the registry.
+        Err(Missing::HelperFailure { stdout, .. }) if stdout.contains("credentials not found") => {
             None
         }
-        Err(_) => None,
+        Err(error) => {
+            let cause = error
+                .to_string()
+                .split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" ");
+            log::warn!("the stored login for {address} cannot be read, so none is sent: {cause}");
+            None
+        }
     }
 }
 

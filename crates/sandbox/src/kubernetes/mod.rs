@@ -2,6 +2,7 @@
 //! registry carries.
 
 mod isolation;
+mod patience;
 mod pod;
 
 use std::collections::HashMap;
@@ -13,10 +14,11 @@ use evalctl_base::error::{Code, Error};
 use evalctl_spec::KubernetesSettings;
 use isolation::Probe;
 use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::api::{Api, ListParams, PostParams};
 use kube::config::KubeConfigOptions;
 use kube::{Client, Config, ResourceExt};
+use patience::Patience;
 use pod::Purpose;
 use serde_json::json;
 use tokio::sync::{Mutex, OnceCell};
@@ -54,6 +56,8 @@ pub struct Cluster {
     /// Set once the policies are in place and a first pod has been shown to have no way out.
     vetted: OnceCell<()>,
     probe: Mutex<Option<Arc<Probe>>>,
+    patience: Patience,
+    creating: Mutex<()>,
 }
 
 impl Cluster {
@@ -84,9 +88,12 @@ impl Cluster {
             );
             problem.hint("see that `kubectl version` works, or set `context` under [kubernetes]")
         })?;
-        let engine = Engine::connect(&settings.docker, cache)
+        let mut engine = Engine::connect(settings, cache)
             .await
             .context("a cluster's images are prepared by Docker")?;
+        if engine.platform().is_none() {
+            engine = engine.on(platform_of_nodes(&client, engine.arch()).await.as_deref());
+        }
         let namespace = own
             .namespace
             .clone()
@@ -104,6 +111,8 @@ impl Cluster {
             pushed: Mutex::new(HashMap::new()),
             vetted: OnceCell::new(),
             probe: Mutex::new(None),
+            patience: Patience::default(),
+            creating: Mutex::new(()),
         })
     }
 
@@ -144,6 +153,24 @@ impl Cluster {
         }
         Ok(missing)
     }
+}
+
+/// The platform to prepare images for, where no node could run those of the engine. Not every user
+/// may list the nodes.
+async fn platform_of_nodes(client: &Client, engine_arch: Option<&str>) -> Option<String> {
+    let linux = ListParams::default().labels("kubernetes.io/os=linux");
+    let nodes = Api::<Node>::all(client.clone())
+        .list_metadata(&linux)
+        .await
+        .ok()?;
+    let arches: Vec<_> = nodes
+        .iter()
+        .filter_map(|node| node.labels().get("kubernetes.io/arch"))
+        .collect();
+    if arches.iter().any(|arch| Some(arch.as_str()) == engine_arch) {
+        return None;
+    }
+    Some(format!("linux/{}", arches.first()?))
 }
 
 async fn client(context: Option<String>) -> Result<Client> {
@@ -209,14 +236,31 @@ impl Driver for Cluster {
     }
 
     /// Also refuses a cluster that lets pods out, before anything is spent.
-    async fn base(&self, source: &ImageSource, progress: &Progress) -> Result<Image> {
-        let image = self.engine.base(source, progress).await?;
+    async fn base(
+        &self,
+        source: &ImageSource,
+        platform: Option<&str>,
+        progress: &Progress,
+    ) -> Result<Image> {
+        let image = self.engine.base(source, platform, progress).await?;
         progress(&format!("pushing to {}", self.registry));
         self.push(&image).await?;
         self.vetted
             .get_or_try_init(|| self.prove_isolation(&image))
             .await?;
         Ok(image)
+    }
+
+    fn arch(&self) -> Option<&str> {
+        self.engine.arch()
+    }
+
+    async fn answers(&self) -> bool {
+        self.client.apiserver_version().await.is_ok() && self.engine.answers().await
+    }
+
+    fn stop_waiting(&self) {
+        self.patience.end();
     }
 
     async fn find(&self, name: &str) -> Result<Option<Image>> {
@@ -277,7 +321,7 @@ impl Driver for Cluster {
             });
             if is_leftover {
                 if !sweep.dry_run {
-                    pod::delete(&self.pods, &pod.name_any()).await?;
+                    pod::delete(&self.pods, &pod.name_any(), &self.patience).await?;
                 }
                 cleaned.push(Cleaned {
                     kind: "pod",
@@ -298,7 +342,7 @@ impl Driver for Cluster {
             self.engine.id()
         ));
         for pod in self.pods.list(&own).await? {
-            pod::delete(&self.pods, &pod.name_any()).await?;
+            pod::delete(&self.pods, &pod.name_any(), &self.patience).await?;
         }
         self.engine.shutdown().await
     }

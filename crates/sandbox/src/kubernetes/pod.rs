@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use evalctl_base::error::{Code, Error};
-use k8s_openapi::api::core::v1::{Pod, PodStatus};
+use k8s_openapi::api::core::v1::{ContainerStateWaiting, Pod, PodStatus};
 use kube::api::{Api, AttachParams, AttachedProcess, DeleteParams, PostParams};
 use serde_json::json;
 
 use super::Cluster;
+use super::patience::{Patience, Seat, Wait};
 use crate::docker::CONNECTION_LABEL;
 use crate::driver::{CAPABILITIES, HOSTNAME, Instance, Launched, RELAY, container_init};
 use crate::link::{Link, Pipes, STOPPED};
@@ -22,8 +23,16 @@ use crate::{Image, Limits, Owner, SandboxSpec};
 pub const PURPOSE_LABEL: &str = "evalctl.purpose";
 /// The cluster ends a pod after this long, whatever has become of the host.
 const DEADLINE_SECONDS: u64 = 24 * 3600;
-/// Long enough for an autoscaler to begin on a node; a retry then finds it.
-const SCHEDULING_TIMEOUT: Duration = Duration::from_secs(120);
+/// A registry that throttles or fails gets this long. The node itself tries the pull again.
+const PULL_TIMEOUT: Duration = Duration::from_secs(300);
+/// Words with which a registry refuses for good.
+const LASTING_PULL_FAULTS: [&str; 5] = [
+    "not found",
+    "unauthorized",
+    "denied",
+    "authorization failed",
+    "no such host",
+];
 const START_TIMEOUT: Duration = Duration::from_secs(900);
 
 #[derive(Clone, Copy)]
@@ -76,10 +85,7 @@ impl Cluster {
         )?;
         pod.metadata.name = Some(name.clone());
         pod.metadata.labels = Some(self.labels(purpose));
-        self.pods
-            .create(&PostParams::default(), &pod)
-            .await
-            .map_err(|error| refusal("the cluster made no pod", error))?;
+        self.create(&pod).await?;
         let connect = async {
             let address = self.await_running(&name).await?;
             let options = AttachParams::default()
@@ -88,8 +94,8 @@ impl Cluster {
                 .max_stdin_buf_size(WINDOW)
                 .max_stdout_buf_size(WINDOW);
             let mut bridge = self
-                .pods
-                .exec(&name, [RELAY, "bridge"], &options)
+                .patience
+                .call(|| self.pods.exec(&name, [RELAY, "bridge"], &options))
                 .await
                 .map_err(|error| refusal("cannot reach the pod", error))?;
             let (reader, writer) = bridge
@@ -102,6 +108,8 @@ impl Cluster {
             };
             let running = Running {
                 pods: self.pods.clone(),
+                patience: self.patience.clone(),
+                _seat: matches!(purpose, Purpose::Sandbox).then(|| self.patience.seat()),
                 name: name.clone(),
                 bridge: bridge.into(),
             };
@@ -111,31 +119,70 @@ impl Cluster {
             ))
         };
         match connect.await {
-            Err(error) => delete(&self.pods, &name).await.and(Err(error)),
+            Err(error) => delete(&self.pods, &name, &self.patience)
+                .await
+                .and(Err(error)),
             connected => connected,
         }
     }
 
-    async fn await_running(&self, name: &str) -> Result<Option<IpAddr>> {
-        let started = Instant::now();
+    /// Waits while a quota is used up.
+    async fn create(&self, pod: &Pod) -> Result<()> {
+        // Those that wait take turns, so that no attempt is passed over again and again.
+        let _turn = self.creating.lock().await;
+        let params = PostParams::default();
+        let mut wait = Wait::begin();
         loop {
-            let status = self
-                .pods
-                .get(name)
-                .await
+            let error = match self.patience.call(|| self.pods.create(&params, pod)).await {
+                Ok(_) => return Ok(()),
+                // An earlier call made it, and its answer was lost.
+                Err(kube::Error::Api(status)) if status.reason == "AlreadyExists" => return Ok(()),
+                Err(error) => error,
+            };
+            let is_full = matches!(&error, kube::Error::Api(status) if status.code == 409 || status.message.contains("exceeded quota"));
+            if !is_full || !self.patience.wait_for_room(&mut wait).await {
+                let hint = "pods need the `baseline` Pod Security level, and the namespace's quota and \
+                    limit ranges must allow the eval's `limits`";
+                return Err(refusal("the cluster made no pod", error).hint(hint).into());
+            }
+        }
+    }
+
+    async fn await_running(&self, name: &str) -> Result<Option<IpAddr>> {
+        let mut wait = Wait::begin();
+        let mut placed = Instant::now();
+        loop {
+            let pod = self.patience.call(|| self.pods.get(name)).await;
+            let status = pod
                 .context("the pod went away as it started")?
                 .status
                 .unwrap_or_default();
             if status.phase.as_deref() == Some("Running") {
                 return Ok(status.pod_ip.and_then(|address| address.parse().ok()));
             }
-            if let Some(problem) = obstacle(&status, started.elapsed()) {
+            let mut conditions = status.conditions.iter().flatten();
+            if let Some(unplaced) =
+                conditions.find(|found| found.reason.as_deref() == Some("Unschedulable"))
+            {
+                if !self.patience.wait_for_room(&mut wait).await {
+                    let hint = "lower `limits.memory`, or add nodes; for nodes of another \
+                        architecture, set `platform` under [docker]";
+                    return Err(problem("cannot be scheduled", &unplaced.message)
+                        .hint(hint)
+                        .into());
+                }
+                placed = Instant::now();
+                continue;
+            }
+            if let Some(problem) = obstacle(&status, placed.elapsed()) {
                 return Err(problem.into());
             }
-            tokio::time::sleep(
-                (started.elapsed() / 10).clamp(Duration::from_millis(100), Duration::from_secs(2)),
-            )
-            .await;
+            let pause =
+                (placed.elapsed() / 10).clamp(Duration::from_millis(100), Duration::from_secs(2));
+            anyhow::ensure!(
+                self.patience.pause(pause).await,
+                "the run ended before the pod started"
+            );
         }
     }
 }
@@ -181,28 +228,19 @@ fn manifest(image: &str, arch: &str, limits: Limits, pull_secret: Option<&str>) 
     }))?)
 }
 
-/// Why a pod that is not running is not worth waiting for.
+fn problem(what: &str, detail: &Option<String>) -> Error {
+    let detail = detail.as_deref().unwrap_or("no reason was given");
+    Error::new(Code::Sandbox, format!("the pod {what}: {detail}"))
+}
+
+/// Why a pod that has a node, and is not running, is not worth waiting for.
 fn obstacle(status: &PodStatus, waited: Duration) -> Option<Error> {
-    let problem = |what: &str, detail: &Option<String>| {
-        Error::new(
-            Code::Sandbox,
-            format!(
-                "the pod {what}: {}",
-                detail.as_deref().unwrap_or("no reason was given")
-            ),
-        )
-    };
     let state = status
         .container_statuses
         .iter()
         .flatten()
         .find_map(|container| container.state.as_ref());
     let waiting = state.and_then(|state| state.waiting.as_ref());
-    let unplaced = status
-        .conditions
-        .iter()
-        .flatten()
-        .find(|condition| condition.reason.as_deref() == Some("Unschedulable"));
     if matches!(status.phase.as_deref(), Some("Failed" | "Succeeded")) {
         let ended = state
             .and_then(|state| state.terminated.as_ref())
@@ -212,23 +250,22 @@ fn obstacle(status: &PodStatus, waited: Duration) -> Option<Error> {
             &status.message.clone().or(ended),
         ));
     }
-    if let Some(waiting) = waiting.filter(|waiting| {
-        matches!(
-            waiting.reason.as_deref(),
-            Some("ErrImagePull" | "ImagePullBackOff" | "InvalidImageName")
-        )
-    }) {
+    let cannot_pull = |waiting: &&ContainerStateWaiting| {
+        let said = waiting
+            .message
+            .as_deref()
+            .unwrap_or_default()
+            .to_lowercase();
+        let is_lasting = LASTING_PULL_FAULTS.iter().any(|words| said.contains(words));
+        match waiting.reason.as_deref() {
+            Some("ErrImagePull" | "ImagePullBackOff") => is_lasting || waited > PULL_TIMEOUT,
+            reason => reason == Some("InvalidImageName"),
+        }
+    };
+    if let Some(waiting) = waiting.filter(cannot_pull) {
         let hint = "nodes must reach `registry` under [kubernetes]; a private one needs \
             `image_pull_secret`";
         return Some(problem("cannot get its image", &waiting.message).hint(hint));
-    }
-    if waited > SCHEDULING_TIMEOUT
-        && let Some(unplaced) = unplaced
-    {
-        return Some(
-            problem("cannot be scheduled", &unplaced.message)
-                .hint("lower `jobs` or `limits.memory`, or add nodes"),
-        );
     }
     if waited > START_TIMEOUT {
         let detail = waiting.and_then(|waiting| waiting.message.clone());
@@ -246,11 +283,9 @@ pub fn refusal(what: &str, error: kube::Error) -> Error {
         .hint("`evalctl doctor` checks your rights in the cluster")
 }
 
-pub async fn delete(pods: &Api<Pod>, name: &str) -> Result<()> {
-    match pods
-        .delete(name, &DeleteParams::default().grace_period(0))
-        .await
-    {
+pub async fn delete(pods: &Api<Pod>, name: &str, patience: &Patience) -> Result<()> {
+    let params = DeleteParams::default().grace_period(0);
+    match patience.call(|| pods.delete(name, &params)).await {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
         deleted => deleted
             .map(drop)
@@ -260,6 +295,8 @@ pub async fn delete(pods: &Api<Pod>, name: &str) -> Result<()> {
 
 struct Running {
     pods: Api<Pod>,
+    patience: Patience,
+    _seat: Option<Seat>,
     name: String,
     bridge: tokio::sync::Mutex<AttachedProcess>,
 }
@@ -273,6 +310,29 @@ impl Instance for Running {
     async fn remove(&self, link: &Link) -> Result<()> {
         link.close(STOPPED);
         self.bridge.lock().await.abort();
-        delete(&self.pods, &self.name).await
+        delete(&self.pods, &self.name, &self.patience).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_throttled_pull_is_waited_for_and_a_refused_one_is_not() {
+        let gives_up = |message: &str, seconds| {
+            let container = json!({
+                "name": "sandbox", "image": "", "imageID": "", "ready": false, "restartCount": 0,
+                "state": { "waiting": { "reason": "ErrImagePull", "message": message } },
+            });
+            let status = json!({ "phase": "Pending", "containerStatuses": [container] });
+            obstacle(
+                &serde_json::from_value(status).unwrap(),
+                Duration::from_secs(seconds),
+            )
+            .is_some()
+        };
+        assert!(!gives_up("pull QPS exceeded", 10) && !gives_up("429 Too Many Requests", 200));
+        assert!(gives_up("429 Too Many Requests", 400) && gives_up("401 Unauthorized", 1));
     }
 }

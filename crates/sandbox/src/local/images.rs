@@ -60,9 +60,22 @@ impl Images {
     }
 
     pub fn find(&self, name: &str) -> Option<Image> {
-        let manifest = Manifest::read(&self.0.folder(IMAGES).ok()?.join(name))?;
+        let folder = self.0.folder(IMAGES).ok()?.join(name);
+        let manifest = Manifest::read(&folder)?;
         self.0.mark_used(name);
-        Some(manifest.image())
+        Some(Image {
+            created: fs::metadata(folder.join(MANIFEST))
+                .and_then(|found| found.modified())
+                .ok(),
+            ..manifest.image()
+        })
+    }
+
+    /// If this fails, the image that is there stands.
+    pub fn discard(&self, name: &str) {
+        if let Ok(images) = self.0.folder(IMAGES) {
+            let _ = crate::relay::program::remove(&images.join(name));
+        }
     }
 
     fn open(&self, image: &Image) -> Result<(PathBuf, Manifest)> {

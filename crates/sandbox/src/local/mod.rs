@@ -170,7 +170,12 @@ impl Driver for Local {
         }]
     }
 
-    async fn base(&self, source: &ImageSource, _: &Progress) -> Result<Image> {
+    async fn base(
+        &self,
+        source: &ImageSource,
+        _platform: Option<&str>,
+        _: &Progress,
+    ) -> Result<Image> {
         if !matches!(source, ImageSource::Stock) {
             let problem = Error::new(
                 Code::Sandbox,
@@ -196,6 +201,10 @@ impl Driver for Local {
 
     async fn find(&self, name: &str) -> Result<Option<Image>> {
         Ok(self.images.find(name))
+    }
+
+    fn discard(&self, name: &str) {
+        self.images.discard(name);
     }
 
     async fn graft(&self, agent: &Image, onto: &Image, name: &str) -> Result<Image> {

@@ -38,10 +38,16 @@ pub enum RelayRequest {
     Dial(Vec<String>),
     /// Answered by `Space`, for the fullest of the file systems that hold these folders.
     Space(Vec<String>),
+    /// Answered by `Count`: the bytes of the files below these folders that were written since the
+    /// relay started.
+    Written(Vec<String>),
+    /// Answered by `Count`: the processes that were killed because the whole machine lacked memory.
+    MachineKills,
 }
 wire_enum!(RelayRequest:
     1 Init(a), 2 Exec(a), 3 End(a), 4 Put(a, b), 5 Read(a), 6 Scan(a), 7 Remove(a, b),
-    8 Renew(a, b), 9 HandOver(a, b), 10 Listen(a), 11 Accept(a), 12 Dial(a), 13 Space(a)
+    8 Renew(a, b), 9 HandOver(a, b), 10 Listen(a), 11 Accept(a), 12 Dial(a), 13 Space(a),
+    14 Written(a), 15 MachineKills
 );
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -135,11 +141,12 @@ pub enum RelayReply {
     Listening(u32),
     Incoming(u32),
     Space(DiskSpace),
+    Count(u64),
 }
 wire_enum!(RelayReply:
     1 Done, 2 Failed(a), 3 Ready(a), 4 Stdout(a), 5 Stderr(a), 6 Exit(a), 7 Entry(a),
     8 Unreadable(a), 9 Missing, 10 Found(a), 11 Data(a), 12 Listening(a), 13 Incoming(a),
-    14 Space(a)
+    14 Space(a), 15 Count(a)
 );
 
 #[derive(Clone, Debug, PartialEq)]

@@ -133,11 +133,18 @@ static PLACE: [Key; 3] = [
     ),
 ];
 
+static GITIGNORE: [Key; 1] = [Key(
+    "gitignore",
+    &Bool,
+    "`false` also takes the files that git ignores.",
+)];
+
 pub static WORKSPACE: Table = Table {
     noun: "a workspace",
     groups: &[
         &PLACE,
         &[Key("exclude", &TEXTS, "Globs of paths to leave out.")],
+        &GITIGNORE,
     ],
 };
 
@@ -155,15 +162,18 @@ pub static SKILLS: Table = Table {
 
 pub static DOCKERFILE: Table = Table {
     noun: "a Dockerfile",
-    groups: &[&[
-        Key("path", &Text, "The Dockerfile, relative to this file."),
-        Key(
-            "context",
-            &Text,
-            "The build context. By default, the Dockerfile's folder.",
-        ),
-        Key("args", &VARIABLES, "Build arguments."),
-    ]],
+    groups: &[
+        &[
+            Key("path", &Text, "The Dockerfile, relative to this file."),
+            Key(
+                "context",
+                &Text,
+                "The build context. By default, the Dockerfile's folder.",
+            ),
+            Key("args", &VARIABLES, "Build arguments."),
+        ],
+        &GITIGNORE,
+    ],
 };
 
 pub static SECRET: Table = Table {
@@ -239,6 +249,11 @@ pub static LIMITS: Table = Table {
     groups: &[&[
         Key("cpus", &AMOUNT, "CPU cores."),
         Key("memory", &Text, "Memory, such as `512m` or `2g`."),
+        Key(
+            "disk",
+            &Text,
+            "How much an attempt may add to the disk, such as `20g`.",
+        ),
         Key("pids", &Count(1), "Processes and threads."),
     ]],
 };

@@ -69,6 +69,11 @@ pub static CONFIG: Table = Table {
                 "The evals that share a variant give one verdict.",
             ),
             Key("docker", &Of(&DOCKER), "Which engine to use."),
+            Key(
+                "cache_days",
+                &Shape::Number(0.0, 36_500.0),
+                "How many days cached `setup` and moving image tags are used for.",
+            ),
             Key("kubernetes", &Of(&KUBERNETES), "Which cluster to use."),
             Key(
                 "judge",
@@ -167,6 +172,11 @@ pub static DOCKER: Table = Table {
             "build_network",
             &Text,
             "The network that image builds use, such as `default` or `host`.",
+        ),
+        Key(
+            "platform",
+            &Text,
+            "The platform of all images, such as `linux/amd64`.",
         ),
     ]],
 };

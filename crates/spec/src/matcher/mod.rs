@@ -5,6 +5,8 @@ mod javascript;
 mod json_schema;
 mod pattern;
 
+use std::sync::{Arc, OnceLock};
+
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 pub use json_schema::JsonSchema;
 pub use pattern::{Pattern, Search};
@@ -45,8 +47,8 @@ pub struct JsonPath {
 #[derive(Clone, Debug, Default)]
 pub struct Globs {
     patterns: Vec<String>,
-    /// Two globs for each pattern: itself, and what is below it.
-    set: GlobSet,
+    /// Like a [`Pattern`], it is compiled again when it is first used.
+    set: Arc<OnceLock<GlobSet>>,
 }
 
 impl Globs {
@@ -57,8 +59,17 @@ impl Globs {
             .into_iter()
             .map(|pattern| pattern.as_ref().to_owned())
             .collect();
+        Self::compile(&patterns)?;
+        Ok(Self {
+            patterns,
+            set: Arc::default(),
+        })
+    }
+
+    /// Two globs for each pattern: itself, and what is below it.
+    fn compile(patterns: &[String]) -> Result<GlobSet, globset::Error> {
         let mut set = GlobSetBuilder::new();
-        for pattern in &patterns {
+        for pattern in patterns {
             let bare = pattern.trim_start_matches("./").trim_matches('/');
             let bare = if bare == "." || bare.is_empty() {
                 "**"
@@ -71,14 +82,16 @@ impl Globs {
                 set.add(builder.build()?);
             }
         }
-        Ok(Self {
-            patterns,
-            set: set.build()?,
-        })
+        set.build()
+    }
+
+    fn compiled(&self) -> &GlobSet {
+        self.set
+            .get_or_init(|| Self::compile(&self.patterns).expect("they have been compiled before"))
     }
 
     pub fn set(&self) -> GlobSet {
-        self.set.clone()
+        self.compiled().clone()
     }
 
     /// As they were written.
@@ -91,14 +104,18 @@ impl Globs {
     }
 
     pub fn is_match(&self, path: &str) -> bool {
-        self.set.is_match(path) || self.patterns.iter().any(|pattern| pattern == path)
+        self.compiled().is_match(path) || self.patterns.iter().any(|pattern| pattern == path)
     }
 
     /// Whether the pattern at `index` matches. A path such as `app/[id]/page.ts` also matches
     /// itself.
     pub fn pattern_matches(&self, index: usize, path: &str) -> bool {
         // The set holds two globs for each pattern.
-        let by_glob = self.set.matches(path).iter().any(|glob| glob / 2 == index);
+        let by_glob = self
+            .compiled()
+            .matches(path)
+            .iter()
+            .any(|glob| glob / 2 == index);
         by_glob || self.patterns.get(index).is_some_and(|own| own == path)
     }
 }

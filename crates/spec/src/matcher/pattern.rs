@@ -1,6 +1,7 @@
 //! A regular expression, in the dialect that it was written in.
 
 use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use regex::Regex;
 use serde::{Serialize, Serializer};
@@ -18,7 +19,9 @@ pub struct Pattern {
 
 #[derive(Clone, Debug)]
 enum Dialect {
-    Rust(Regex),
+    /// The label is its source. It is compiled again when it is first used, since a compiled one
+    /// takes tens of kilobytes, and each of many cases may have its own.
+    Rust(Arc<OnceLock<Regex>>),
     JavaScript(JavaScript),
 }
 
@@ -72,7 +75,8 @@ impl Pattern {
 
     pub fn find(&self, text: &str) -> Search {
         match &self.dialect {
-            Dialect::Rust(regex) => regex
+            Dialect::Rust(compiled) => compiled
+                .get_or_init(|| Regex::new(&self.label).expect("it has been compiled before"))
                 .find(text)
                 .map_or(Search::Absent, |found| Search::Found(found.range())),
             Dialect::JavaScript(pattern) => pattern.find(text),
@@ -93,7 +97,7 @@ impl From<Regex> for Pattern {
     fn from(regex: Regex) -> Self {
         Self {
             label: regex.as_str().to_owned(),
-            dialect: Dialect::Rust(regex),
+            dialect: Dialect::Rust(Arc::default()),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::paths::file_name;
 use super::{Item, Reader};
 use crate::keys;
-use crate::problem::Source;
+use crate::problem::{Location, Source};
 use crate::syntax::{self, Entry, Node, Syntax, Value};
 
 pub fn from_file(item: Item) -> Option<Vec<Node>> {
@@ -50,6 +50,7 @@ fn json_lines(reader: &Reader, source: &Arc<Source>) -> Vec<Node> {
     let text = &source.text;
     let mut start = 0;
     let mut rows = Vec::new();
+    let mut value_count = 0;
     // Files that were joined with `cat` keep their byte-order marks between the values.
     while let Some(skipped) = text[start..].find(|c: char| !c.is_whitespace() && c != '\u{feff}') {
         start += skipped;
@@ -60,6 +61,16 @@ fn json_lines(reader: &Reader, source: &Arc<Source>) -> Vec<Node> {
             // A broken value is taken to end with its line, so that later ones are still read.
             _ => text[start..].find('\n').unwrap_or(text.len() - start),
         };
+        value_count += syntax::count_json_values(&text[start..start + length]);
+        if rows.len() == syntax::MAX_ITEMS || value_count > syntax::MAX_VALUES {
+            let at = Location::new(source, start..start + length);
+            reader.report(if rows.len() == syntax::MAX_ITEMS {
+                syntax::too_many_items(&at)
+            } else {
+                syntax::too_many_values(&at)
+            });
+            return Vec::new();
+        }
         rows.extend(
             reader
                 .collecting(|problems| Syntax::Json.parse(source, start..start + length, problems)),

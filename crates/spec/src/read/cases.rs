@@ -12,10 +12,8 @@ use super::files::Secrecy;
 use super::prompts::Prompts;
 use super::turns::turns;
 use super::{Fields, Item, Reader, Vars};
-use crate::syntax::{Node, Value};
+use crate::syntax::{MAX_ITEMS, Node, Value};
 use crate::{Case, DEFAULT_CASE, keys, nearest};
-
-const MAX_CASES: usize = 100_000;
 
 /// The eval's cases, without their `files`, which must wait until every answer is known; see
 /// [`ListedCases::files`].
@@ -191,8 +189,8 @@ fn nodes(item: Item) -> Option<Vec<Node>> {
             "there are no cases",
             "list one; a CSV file needs a header and a row below it",
         ),
-        count if count > MAX_CASES => item.refuse(
-            format!("there are {count} cases, and the limit is {MAX_CASES}"),
+        count if count > MAX_ITEMS => item.refuse(
+            format!("there are {count} cases, and the limit is {MAX_ITEMS}"),
             "take a sample",
         ),
         _ => Some(nodes),

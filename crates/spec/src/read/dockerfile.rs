@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use evalctl_base::tree::Tree;
 
+use super::environment::follows_gitignore;
+use super::folders::Skip;
 use super::paths::{file_name, relative};
 use super::{Depth, Item, Reader};
 use crate::{Dockerfile, Globs, Location, keys};
@@ -12,7 +14,7 @@ use crate::{Dockerfile, Globs, Location, keys};
 pub fn dockerfile(item: Item) -> Option<Dockerfile> {
     if !item.is_table() {
         let file = host_file(item)?;
-        return item.reader.build(&file, file.parent()?, &item.at());
+        return item.reader.build(&file, file.parent()?, true, &item.at());
     }
     let fields = item.table(&keys::DOCKERFILE)?;
     let file = host_file(fields.require("path", "name the Dockerfile")?)?;
@@ -22,7 +24,9 @@ pub fn dockerfile(item: Item) -> Option<Dockerfile> {
     };
     Some(Dockerfile {
         args: fields.variables("args"),
-        ..item.reader.build(&file, &context, &item.at())?
+        ..item
+            .reader
+            .build(&file, &context, follows_gitignore(fields), &item.at())?
     })
 }
 
@@ -38,10 +42,20 @@ fn host_file(item: Item) -> Option<PathBuf> {
 
 impl Reader {
     /// The context holds the Dockerfile, even where that lies outside it or is ignored.
-    pub fn build(&self, file: &Path, context: &Path, at: &Location) -> Option<Dockerfile> {
+    pub fn build(
+        &self,
+        file: &Path,
+        context: &Path,
+        gitignore: bool,
+        at: &Location,
+    ) -> Option<Dockerfile> {
         let name = relative(file, context).unwrap_or_else(|| ".evalctl.Dockerfile".into());
-        let key = format!("context {} {}", file.display(), context.display());
-        let whole = self.cached_tree(key, || self.read_context(file, context, at))?;
+        let key = format!(
+            "context {gitignore} {} {}",
+            file.display(),
+            context.display()
+        );
+        let whole = self.cached_tree(key, || self.read_context(file, context, gitignore, at))?;
         let mut tree = self.without_hidden(whole, context);
         tree.mount("", &self.copy(file, &name, at)?);
         // The build decodes the file again, so one that is not text is refused now, before anything
@@ -54,13 +68,25 @@ impl Reader {
         })
     }
 
-    fn read_context(&self, file: &Path, context: &Path, at: &Location) -> Option<Tree> {
+    fn read_context(
+        &self,
+        file: &Path,
+        context: &Path,
+        gitignore: bool,
+        at: &Location,
+    ) -> Option<Tree> {
         let rules = DockerIgnore::read(self, file, context)?;
-        let is_outline = self.depth.get() == Depth::Outline;
+        if self.depth.get() == Depth::Outline {
+            return Some(Tree::new());
+        }
         // A `!` rule can keep a file inside an ignored folder, so such folders must be entered.
         let has_exceptions = rules.0.iter().any(|rule| rule.keeps);
         let must_enter = |path: &str| has_exceptions && context.join(path).is_dir();
-        let skip = |path: &str| is_outline || rules.ignores(path) && !must_enter(path);
+        let skip = Skip {
+            key: String::new(),
+            test: &|path| rules.ignores(path) && !must_enter(path),
+            gitignore,
+        };
         let mut tree = self.read_folder(context, at, &skip)?;
         tree.retain(|path, _| !rules.ignores(path));
         Some(tree)

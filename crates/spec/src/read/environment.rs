@@ -122,6 +122,7 @@ impl EnvironmentDraft {
                 .and_then(|cpus| cpus.number_in(0.01, 4096.0))
                 .or(limits.cpus);
             limits.memory = fields.get("memory").and_then(memory).or(limits.memory);
+            limits.disk = fields.get("disk").and_then(memory).or(limits.disk);
             limits.pids = fields.count("pids", 1).or(limits.pids);
         }
     }
@@ -161,6 +162,7 @@ impl EnvironmentDraft {
         let skip = Skip {
             key: exclude.patterns().join("\n"),
             test: &|path| exclude.is_match(path),
+            gitignore: fields.is_none_or(follows_gitignore),
         };
         let environment = &mut self.environment;
         if let Some(fields) = fields
@@ -181,7 +183,7 @@ impl EnvironmentDraft {
         if item.reader.depth.get() != Depth::Outline {
             environment.workspace = item.reader.visible_folder(&folder, &item.at(), &skip)?;
             refuse_dangling_links(item, &environment.workspace);
-            git::refuse_unfetched(item, &folder, &environment.workspace);
+            git::refuse_unfetched(item, &folder, &environment.workspace, &skip);
         }
         environment.workspace_origin = None;
         environment.workspace_dir = Some(folder);
@@ -296,6 +298,11 @@ impl EnvironmentDraft {
             }
         }
     }
+}
+
+/// Whether a table leaves out what git ignores, as it does unless it says otherwise.
+pub fn follows_gitignore(fields: Fields) -> bool {
+    fields.get("gitignore").and_then(Item::bool).unwrap_or(true)
 }
 
 /// An absolute link may be meant for the sandbox's own files, so only relative ones count.

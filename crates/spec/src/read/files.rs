@@ -45,6 +45,7 @@ impl Item<'_> {
         if secrecy == Secrecy::Hidden {
             self.reader.hide(&path);
         }
+        self.reader.note_read(&path);
         let bytes = match syntax::read_bounded(&path) {
             Ok(bytes) => bytes,
             Err(cause) => {

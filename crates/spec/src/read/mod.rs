@@ -17,6 +17,7 @@ mod item;
 pub mod matcher;
 pub mod mcp;
 mod mounts;
+pub mod outside;
 pub mod paths;
 pub mod project;
 mod prompts;
@@ -31,12 +32,14 @@ pub mod variant;
 pub mod vars;
 
 use std::cell::{Cell, RefCell};
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use evalctl_base::text::{self, NotUnicode};
 use evalctl_base::tree::Tree;
+use evalctl_base::trust::{Ask, Trust};
 pub use fields::Fields;
 use indexmap::IndexMap;
 pub use item::Item;
@@ -88,6 +91,17 @@ pub struct Reader {
     trees: RefCell<HashMap<String, Tree>>,
     /// By repository and ref. `None` is one that could not be had.
     commits: RefCell<HashMap<(String, String), Option<git::Commit>>>,
+    /// What git knows of each folder that it was asked about. `None` is one outside a repository.
+    work_trees: RefCell<HashMap<PathBuf, Option<Rc<folders::WorkTree>>>>,
+    /// The paths that were left out of folders because git ignores them.
+    pub ignored: RefCell<BTreeSet<String>>,
+    pub trust: Trust,
+    /// The folders that may be read with no question: the project, and those that the user named.
+    pub own_folders: Vec<PathBuf>,
+    /// The paths that were read from elsewhere.
+    outside: RefCell<BTreeSet<PathBuf>>,
+    /// All else that the files ask for beyond the sandbox, as far as reading them shows.
+    asks: RefCell<BTreeSet<Ask>>,
     /// What was asked for and will not run.
     pub left_out: RefCell<Vec<LeftOut>>,
     problems: RefCell<Vec<Problem>>,
@@ -100,6 +114,7 @@ pub struct Reader {
 impl Reader {
     pub fn new(root: PathBuf, config: Option<PathBuf>, depth: Depth) -> Self {
         Self {
+            own_folders: vec![root.clone()],
             root,
             config,
             depth: Cell::new(depth),
@@ -219,6 +234,7 @@ impl Reader {
     }
 
     pub fn source(&self, path: &Path) -> Option<Arc<Source>> {
+        self.note_read(path);
         match syntax::read_bounded(path) {
             Ok(bytes) => self.source_of(self.display(path), path.parent().unwrap_or(path), &bytes),
             Err(cause) => {

@@ -16,7 +16,7 @@ impl Compose {
     pub fn read_build(&self, file: &Path, context: &Path) -> Result<Dockerfile> {
         let file = self.inside(file)?;
         let context = self.inside(context)?;
-        self.read(|reader| reader.build(&file, &context, &self.at))
+        self.read(|reader| reader.build(&file, &context, true, &self.at))
     }
 
     /// A file or folder that a service mounts, placed at `destination`. As with Docker, a missing

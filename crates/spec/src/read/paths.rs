@@ -60,6 +60,12 @@ pub fn is_within(path: &str, folder: &str) -> bool {
             .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
+/// Each folder on the way to the relative `path`, from the top down, and then the path itself.
+pub fn with_folders(path: &str) -> impl Iterator<Item = &str> {
+    let folders = path.match_indices('/').map(|(end, _)| &path[..end]);
+    folders.chain([path])
+}
+
 /// The path and the target of each link that points outside its tree.
 pub fn links_out_of(tree: &Tree) -> impl Iterator<Item = (&str, &str)> {
     let step = |depth: usize, part: &str| match part {
@@ -76,7 +82,7 @@ pub fn links_out_of(tree: &Tree) -> impl Iterator<Item = (&str, &str)> {
     })
 }
 
-fn without_dots(path: &Path) -> PathBuf {
+pub(super) fn without_dots(path: &Path) -> PathBuf {
     let mut clean = PathBuf::new();
     for part in path.components() {
         match part {
@@ -132,6 +138,9 @@ impl Reader {
     }
 
     fn where_instead(&self, written: &str, missing: &Path, at: &Location) -> String {
+        if let Some(hint) = self.sparse_hint(missing) {
+            return hint;
+        }
         let depth = at
             .dir()
             .strip_prefix(&self.root)

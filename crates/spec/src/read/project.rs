@@ -41,6 +41,9 @@ pub fn project(fields: Fields) -> Project {
         jobs: fields.count("jobs", 1),
         budget: budget(fields.table("budget", &keys::BUDGET)),
         suite: fields.flag("suite"),
+        cache_days: fields
+            .get("cache_days")
+            .and_then(|days| days.number_in(0.0, 36_500.0)),
         gate: gate(fields),
         docker: docker.unwrap_or_default(),
         kubernetes: kubernetes.unwrap_or_default(),
@@ -147,6 +150,7 @@ fn budget(fields: Option<Fields>) -> Budget {
         tokens: fields.count("tokens", 1),
         usd: fields.get("usd").and_then(Item::positive),
         time: fields.duration("time"),
+        is_default: false,
     }
 }
 
@@ -196,6 +200,21 @@ fn docker(fields: Fields) -> DockerSettings {
         host: fields.word("host"),
         context: fields.word("context"),
         build_network: fields.word("build_network"),
+        platform: fields.get("platform").and_then(platform),
+    }
+}
+
+fn platform(item: Item) -> Option<String> {
+    let text = item.word()?;
+    let is_part = |part: &str| {
+        !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
+    match text.strip_prefix("linux/") {
+        Some(rest) if rest.splitn(2, '/').all(is_part) => Some(text),
+        _ => item.expected(
+            "a Linux platform",
+            "write \"linux/amd64\" or \"linux/arm64\"",
+        ),
     }
 }
 

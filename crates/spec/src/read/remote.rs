@@ -1,13 +1,14 @@
 //! Remotes, fetched into a cache by the `git` command, which knows the user's logins.
 
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
+use evalctl_base::git::{self, Repository};
+use evalctl_base::host;
 use evalctl_base::tree::sha256;
-use git2::Repository;
+use evalctl_base::trust::Ask;
 
-use super::git::{Commit, find, without_credentials};
+use super::git::{Commit, without_credentials};
 use super::{Depth, Reader};
 use crate::Location;
 
@@ -30,7 +31,14 @@ impl<'a> Remote<'a> {
             .with_context(|| format!("cannot make {}", folder.display()))?;
         let lock = std::fs::File::create(folder.join("evalctl.lock"))?;
         lock.lock()?;
-        Repository::open_bare(&folder).or_else(|_| Repository::init_bare(&folder))?;
+        if !folder.join("HEAD").exists() {
+            Repository::bare(&folder).run(&[
+                "init",
+                "--quiet",
+                "--bare",
+                "--object-format=sha1",
+            ])?;
+        }
         Ok(Self {
             url,
             folder,
@@ -39,10 +47,10 @@ impl<'a> Remote<'a> {
     }
 
     fn cached(&self, reference: &str) -> Option<Commit> {
-        let id = find(&Repository::open_bare(&self.folder).ok()?, reference)?;
+        let repository = Repository::bare(&self.folder);
         Some(Commit {
-            repository: self.folder.clone(),
-            id,
+            id: repository.commit(reference)?,
+            repository,
             url: Some(self.url.to_owned()),
         })
     }
@@ -63,6 +71,8 @@ impl<'a> Remote<'a> {
             by_tag => by_tag,
         };
         let last_seen = format!("refs/seen/{}", sha256(reference));
+        let asks = Vec::from_iter(self.ask(reader));
+        reader.asks.borrow_mut().extend(asks.clone());
         if let Some(commit) = pinned() {
             return Ok(Some(commit));
         }
@@ -72,6 +82,10 @@ impl<'a> Remote<'a> {
                 "run without --offline",
             );
             return Ok(None);
+        }
+        // A fetch reaches that place at once, so it cannot wait for the plan to ask.
+        if let Err(refusal) = reader.trust.require(&reader.root, &asks) {
+            bail!("{refusal}\n{}", refusal.hint.as_deref().unwrap_or_default());
         }
         // Anything but a whole hash may be a tag's name.
         let is_whole_hash = is_hash && reference.len() >= WHOLE_HASH_DIGITS;
@@ -103,7 +117,7 @@ impl<'a> Remote<'a> {
                 };
                 warn(
                     &format!("`{reference}` can move{stale}"),
-                    &format!("pin it with ref = \"{}\"", commit.id()),
+                    &format!("pin it with ref = \"{}\"", commit.id),
                 );
                 Ok(Some(commit))
             }
@@ -112,34 +126,57 @@ impl<'a> Remote<'a> {
         }
     }
 
+    /// What the user must agree to, if the remote is on this machine or its private network.
+    fn ask(&self, reader: &Reader) -> Option<Ask> {
+        // Git also takes `user@host:path`, which is short for an `ssh://` address.
+        let spelt_out = match self.url.split_once(':') {
+            Some((login, path)) if !path.starts_with("//") => format!("ssh://{login}/{path}"),
+            _ => self.url.to_owned(),
+        };
+        let Ok(url) = url::Url::parse(&spelt_out) else {
+            return Some(Ask::new(format!("fetch {}", self.url)));
+        };
+        if url.scheme() == "file" {
+            reader.note_read(&url.to_file_path().unwrap_or_else(|()| url.path().into()));
+            return None;
+        }
+        let host = host::Target::parse(url.host_str()?, 1)?.host;
+        let is_private = if reader.trust.is_given() {
+            host::is_private_as_written(&host)
+        } else {
+            host::is_private(&host)
+        };
+        is_private.then(|| Ask::to_reach(&host))
+    }
+
     fn fetch(&self, options: &[&str], refspecs: &[&str]) -> Result<()> {
         log::info!("fetching {}", without_credentials(self.url));
-        let mut git = Command::new("git");
-        git.arg("--git-dir").arg(&self.folder);
-        git.args([
-            "-c",
-            "gc.auto=0",
-            "-c",
-            "http.lowSpeedLimit=1",
-            "-c",
-            "http.lowSpeedTime=120",
-        ]);
-        git.args(["fetch", "--quiet", "--no-tags", "--no-write-fetch-head"])
-            .args(options);
-        git.arg("--")
-            .arg(self.url)
-            .args(refspecs)
-            .stdin(Stdio::null());
+        let fetched = self.fetch_once(options, refspecs);
+        // A repository has one kind of hash, and only the remote's answer says which.
+        let repository = Repository::bare(&self.folder);
+        let is_mismatch =
+            |error: &anyhow::Error| error.to_string().contains("mismatched algorithms");
+        if fetched.as_ref().is_err_and(is_mismatch) && repository.run(&["for-each-ref"])?.is_empty()
+        {
+            repository.run(&["config", "core.repositoryFormatVersion", "1"])?;
+            repository.run(&["config", "extensions.objectFormat", "sha256"])?;
+            return self.fetch_once(options, refspecs);
+        }
+        fetched
+    }
+
+    fn fetch_once(&self, options: &[&str], refspecs: &[&str]) -> Result<()> {
+        let mut command = Repository::bare(&self.folder).command();
+        for setting in ["gc.auto=0", "http.lowSpeedLimit=1", "http.lowSpeedTime=120"] {
+            command.args(["-c", setting]);
+        }
+        command
+            .args(["fetch", "--quiet", "--no-tags", "--no-write-fetch-head"])
+            .args(options)
+            .args(["--", self.url])
+            .args(refspecs);
         // Other transports, such as `ext::`, would let an eval file run a command on the host.
-        git.env("GIT_ALLOW_PROTOCOL", "file:git:http:https:ssh")
-            .env("GIT_TERMINAL_PROMPT", "0");
-        let output = git.output().context("cannot run git; install it")?;
-        let said = evalctl_base::text::decode(&output.stderr);
-        let cause = said
-            .lines()
-            .find_map(|line| line.strip_prefix("fatal: "))
-            .unwrap_or(said.trim());
-        ensure!(output.status.success(), "{cause}");
-        Ok(())
+        command.env("GIT_ALLOW_PROTOCOL", "file:git:http:https:ssh");
+        git::output_of(command).map(drop)
     }
 }

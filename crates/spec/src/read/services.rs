@@ -48,6 +48,7 @@ fn compose_file(written: Item) -> Option<Compose> {
             written.refuse("this folder has no Compose file", "name the file itself")
         })?;
     }
+    written.reader.note_compose_reads(&file);
     let file_hash = sha256(&written.reader.source(&file)?.text);
     Some(Compose {
         file,

@@ -12,7 +12,6 @@ use super::suite::Suite;
 use super::{PLAIN_CONFIG, Scaffold, quoted, quoted_list};
 use crate::read::folders::Skip;
 use crate::read::git::Commit;
-use crate::read::paths::relative;
 use crate::read::{Depth, Reader};
 use crate::{CONFIG_FILE, Runner, WorkingChange};
 
@@ -40,20 +39,22 @@ pub fn from_commit(folder: &Path, revision: &str) -> Result<Scaffold> {
         )
         .hint("`git log` shows the commits")
     })?;
-    let parent = Commit::local(&folder, &format!("{}^", commit.id())).map_err(|_| {
+    let parent = Commit::local(&folder, &format!("{}^", commit.id)).map_err(|_| {
         refuse(
             format!("`{revision}` has no parent to start from"),
             "choose a later commit, or fetch more history",
         )
     })?;
-    let repository = git2::Repository::discover(&folder)?;
-    let top = repository
-        .workdir()
-        .context("the repository has no working tree")?
-        .canonicalize()?;
-    let below = relative(&folder, &top).unwrap_or_default();
-    let found = repository.revparse_single(&commit.id())?.peel_to_commit()?;
-    let message = evalctl_base::text::decode(found.message_bytes()).into_owned();
+    let below = commit.path_of(&folder)?;
+    let message = [
+        "log",
+        "-1",
+        "--no-show-signature",
+        "--format=%B",
+        &commit.id,
+        "--",
+    ];
+    let message = commit.repository.run(&message)?;
 
     let reader = Reader::new(folder.clone(), None, Depth::Full);
     let [before, after] = [&parent, &commit].map(|at| {
@@ -83,7 +84,7 @@ pub fn from_commit(folder: &Path, revision: &str) -> Result<Scaffold> {
     }
 
     let mut draft = CommitEval {
-        slug: slug(&message, &commit.id()),
+        slug: slug(&message, &commit.id),
         scaffold: Scaffold::default(),
     };
     let place = if below.is_empty() {
@@ -95,7 +96,7 @@ pub fn from_commit(folder: &Path, revision: &str) -> Result<Scaffold> {
     let eval = [
         format!(
             "name = {}\n\n",
-            quoted(&format!("{subject} ({:.7})", commit.id()))
+            quoted(&format!("{subject} ({:.7})", commit.id))
         ),
         "# A draft, from the commit's message. \
          Say what is wrong and what the tests will call, but not how to fix it.\n"
@@ -103,7 +104,7 @@ pub fn from_commit(folder: &Path, revision: &str) -> Result<Scaffold> {
         format!("prompt = {}\n\n", quoted(&without_trailers(&message))),
         format!(
             "[environment]\nworkspace = {{ git = \"..\", ref = \"{}\"{place} }}\n{}",
-            parent.id(),
+            parent.id,
             suite.environment()
         ),
         draft.solution(&change),

@@ -52,6 +52,7 @@ pub fn detected(folder: &Path) -> Result<Option<Scaffold>> {
         &Skip {
             key: String::new(),
             test: &is_dependency,
+            gitignore: true,
         },
     );
     let service = TestService::find(&reader, &folder);

@@ -46,7 +46,7 @@ pub fn starter() -> Scaffold {
         include_str!("starter/skill.md"),
     );
     let next = [
-        "run `evalctl run`, which needs no key",
+        "run `evalctl run`, which needs no key; with no Docker, add --sandbox local",
         "name a real agent under `harness` in evalctl.toml",
     ];
     Scaffold {

@@ -8,7 +8,8 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::{
-    Entry, Location, MAX_DEPTH, Node, Problem, Source, Value, too_deep, without_duplicates,
+    Entry, Location, MAX_DEPTH, MAX_VALUES, Node, Problem, Source, Value, too_deep,
+    too_many_values, without_duplicates,
 };
 
 pub fn parse(
@@ -16,6 +17,13 @@ pub fn parse(
     range: Range<usize>,
     problems: &mut Vec<Problem>,
 ) -> Option<Node> {
+    if count_values(&source.text[range.clone()]) > MAX_VALUES {
+        problems.push(too_many_values(&Location::new(
+            source,
+            range.start..range.start,
+        )));
+        return None;
+    }
     let mut converter = JsonConverter { source, problems };
     let node = converter
         .read(&source.text[range])
@@ -27,6 +35,22 @@ pub fn parse(
             None
         }
     }
+}
+
+/// About how many keys and values a text holds, found without building any.
+pub fn count_values(text: &str) -> usize {
+    let mut count = 1;
+    let mut is_quoted = false;
+    let mut bytes = text.bytes();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_quoted = !is_quoted,
+            b'\\' => _ = bytes.next(),
+            b',' | b':' | b'[' | b'{' if !is_quoted => count += 1,
+            _ => {}
+        }
+    }
+    count
 }
 
 struct JsonConverter<'a> {

@@ -11,12 +11,18 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use json::count_values as count_json_values;
+
 use super::problem::{Location, Problem, Source};
 
 /// The largest file of settings, evals or cases.
 pub const MAX_FILE_BYTES: u64 = 32 << 20;
 /// How deep lists and tables may nest.
 pub const MAX_DEPTH: usize = 64;
+/// The longest list, which is that of an eval's cases.
+pub const MAX_ITEMS: usize = 100_000;
+/// How many keys and values a file may hold. Each takes far more memory than its text does.
+pub const MAX_VALUES: usize = 2_000_000;
 
 /// A value and its place.
 #[derive(Clone, Debug)]
@@ -195,6 +201,20 @@ fn too_deep(at: &Location) -> Problem {
         "lists and tables are nested more than {MAX_DEPTH} deep"
     ))
     .hint("flatten the file")
+}
+
+pub fn too_many_items(at: &Location) -> Problem {
+    at.problem(format!(
+        "there are too many cases or items here: the limit is {MAX_ITEMS}"
+    ))
+    .hint("take a sample")
+}
+
+pub fn too_many_values(at: &Location) -> Problem {
+    at.problem(format!(
+        "the file has too many keys and values: the limit is {MAX_VALUES}"
+    ))
+    .hint("take a sample, or leave out what no eval uses")
 }
 
 /// Drops and reports each entry whose key came before.

@@ -5,8 +5,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use toml::de::{DeTable, DeValue};
+use toml_parser::lexer::TokenKind;
 
-use super::{DUPLICATE_HINT, Entry, Location, MAX_DEPTH, Node, Problem, Source, Value, too_deep};
+use super::{
+    DUPLICATE_HINT, Entry, Location, MAX_DEPTH, MAX_VALUES, Node, Problem, Source, Value, too_deep,
+    too_many_values,
+};
 
 /// A file with more errors than this is surely not TOML at all.
 const MOST_ERRORS: usize = 100;
@@ -21,6 +25,23 @@ pub fn parse(
         offset: range.start,
     };
     let text = &source.text[range];
+    // The library builds all that it reads, so the values are counted first.
+    let punctuation = [
+        TokenKind::Comma,
+        TokenKind::Equals,
+        TokenKind::RightCurlyBracket,
+        TokenKind::RightSquareBracket,
+        TokenKind::Whitespace,
+        TokenKind::Newline,
+        TokenKind::Comment,
+    ];
+    let tokens = toml_parser::Source::new(text)
+        .lex()
+        .map(|token| token.kind());
+    if tokens.filter(|kind| !punctuation.contains(kind)).count() > MAX_VALUES {
+        problems.push(too_many_values(&converter.at(0..0)));
+        return None;
+    }
     let (table, errors) = DeTable::parse_recoverable(text);
     let mut broken = false;
     let mut lines = HashSet::new();

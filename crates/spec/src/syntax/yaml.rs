@@ -7,7 +7,8 @@ use std::sync::Arc;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Span, StrInput};
 
 use super::{
-    Entry, Location, MAX_DEPTH, Node, Problem, Source, Value, too_deep, without_duplicates,
+    Entry, Location, MAX_DEPTH, MAX_ITEMS, MAX_VALUES, Node, Problem, Source, Value, too_deep,
+    too_many_items, too_many_values, without_duplicates,
 };
 
 /// How much anchors and aliases may copy in one file, counting each node as its text and
@@ -30,6 +31,7 @@ pub fn parse(
         parser,
         anchors: HashMap::new(),
         copied: 0,
+        values: 0,
         problems,
     };
     match builder.document() {
@@ -47,6 +49,7 @@ struct YamlConverter<'a> {
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Node>,
     copied: usize,
+    values: usize,
     problems: &'a mut Vec<Problem>,
 }
 
@@ -104,6 +107,10 @@ impl<'a> YamlConverter<'a> {
         let at = self.at(span.byte_range().unwrap_or(0..0));
         if depth > MAX_DEPTH {
             return Err(too_deep(&at));
+        }
+        self.values += 1;
+        if self.values > MAX_VALUES {
+            return Err(too_many_values(&at));
         }
         if let Some(tag) = event.tag().filter(|tag| !tag.is_yaml_core_schema()) {
             let problem = at.problem(format!("`{}` is read as a YAML tag", tag.original()));
@@ -170,6 +177,9 @@ impl<'a> YamlConverter<'a> {
     fn list(&mut self, depth: usize) -> Result<Value, Problem> {
         let mut items = Vec::new();
         while let Some(item) = self.node(depth + 1)? {
+            if items.len() == MAX_ITEMS {
+                return Err(too_many_items(&item.at));
+            }
             items.push(item);
         }
         Ok(Value::List(items))

@@ -32,7 +32,7 @@ pub async fn run_try(
     let planned = PlannedAttempt::of(&run.plan, slot);
     let mut notes = Notes::begin(run, planned, entry);
     run.tell(Event::Started(notes.entry()));
-    let host = HostWatch::begin(planned.eval_plan.timeout);
+    let host = HostWatch::begin(planned.eval_plan.timeout, planned.environment().limits.disk);
     let graded = Box::pin(
         Try {
             run,
@@ -294,7 +294,7 @@ impl Try<'_> {
     ) -> Result<TurnWork, Unscored> {
         let session = &open.uplink.session;
         notes.clock.enter(PhaseName::Agent);
-        let taken = turn::take(
+        let mut taken = turn::take(
             self.run,
             self.planned,
             index,
@@ -303,6 +303,10 @@ impl Try<'_> {
             notes.clock.agent_time(),
         )
         .await;
+        if let (Ok(ending), Some(problem)) = (&mut taken.ending, self.host.over_allowance()) {
+            ending.stop = evalctl_record::Stop::OutOfDisk;
+            ending.problem = Some(problem);
+        }
         let tools = conversation.tools();
         let exposure = exposure::observe(self.planned, session, tools.as_deref());
         notes.add_turn(&taken, tools, exposure.clone());

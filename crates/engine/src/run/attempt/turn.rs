@@ -231,7 +231,9 @@ pub fn provider_failure(
     let could_not_call = match ending.stop {
         Stop::Budget => true,
         Stop::Finished | Stop::Failed => false,
-        Stop::Timeout | Stop::OutOfMemory | Stop::Cancelled => index > 0 && !made_a_call,
+        Stop::Timeout | Stop::OutOfMemory | Stop::OutOfDisk | Stop::Cancelled => {
+            index > 0 && !made_a_call
+        }
     };
     if !planned.calls_model() || could_not_call {
         return None;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use evalctl_base::error::{Code, Error};
-use evalctl_base::text::{last_lines, shorten};
+use evalctl_base::text::{ago, last_lines, shorten};
 use evalctl_base::tree::{PartsHasher, Tree};
 use evalctl_gateway::model::Keys;
 use evalctl_gateway::{Gateway, Phase, SessionSpec};
@@ -36,6 +36,8 @@ pub struct Images {
     keys: Keys,
     observer: Observer,
     built: Memo<Image>,
+    /// How old the result of a `setup` may be.
+    max_age: Option<Duration>,
 }
 
 /// What one image adds to the one below it.
@@ -49,13 +51,20 @@ struct Layer<'a> {
 }
 
 impl Images {
-    pub fn new(backend: Backend, gateway: Gateway, keys: Keys, observer: Observer) -> Self {
+    pub fn new(
+        backend: Backend,
+        gateway: Gateway,
+        keys: Keys,
+        observer: Observer,
+        max_age: Option<Duration>,
+    ) -> Self {
         Self {
             backend,
             gateway,
             keys,
             observer,
             built: Memo::default(),
+            max_age,
         }
     }
 
@@ -82,24 +91,25 @@ impl Images {
         self.without_later_commits(image, environment).await
     }
 
-    async fn base(&self, source: &ImageSource) -> Result<Image> {
+    /// `arch` is set for an image that is not of the back end's usual architecture.
+    async fn base(&self, source: &ImageSource, arch: Option<&str>) -> Result<Image> {
         let observer = self.observer.clone();
         let progress: sandbox::Progress = Arc::new(move |line| observer(Event::Detail(line)));
-        self.built
-            .get(
-                &source.hash(),
-                Box::pin(self.backend.base(source, &progress)),
-            )
-            .await
+        let key = format!("{} {arch:?}", source.hash());
+        let obtain = self.backend.base_for(source, arch, &progress);
+        self.built.get(&key, Box::pin(obtain)).await
     }
 
     /// An agent is installed once, in the stock image, and copied from there onto any other. So a
     /// user's image needs neither npm nor a network.
     async fn with_agent(&self, source: &ImageSource, harness: &Harness) -> Result<Image> {
+        let base = self.base(source, None).await?;
         let Some(install_key) = harness.install_key() else {
-            return self.base(source).await;
+            return Ok(base);
         };
-        let stock = self.base(&ImageSource::Stock).await?;
+        let stock = self
+            .base(&ImageSource::Stock, self.backend.foreign_arch(&base))
+            .await?;
         let key = PartsHasher::default()
             .with("agent")
             .with(&stock.id)
@@ -112,7 +122,6 @@ impl Images {
         if matches!(source, ImageSource::Stock) {
             return Ok(installed);
         }
-        let base = self.base(source).await?;
         let graft = async {
             let image = self.backend.graft(&installed, &base).await?;
             let sandbox = self.backend.start(&image, &SandboxSpec::default()).await?;
@@ -165,7 +174,10 @@ impl Images {
         let key = layer.key(parent);
         let build = async {
             if let Some(image) = self.backend.find(&key).await? {
-                return Ok(image);
+                if self.is_fresh(&image, &layer) {
+                    return Ok(image);
+                }
+                self.backend.discard(&key);
             }
             let sandbox = self
                 .backend
@@ -175,6 +187,19 @@ impl Images {
                 .await
         };
         self.built.get(&key, Box::pin(build)).await
+    }
+
+    /// Whether a cached layer still serves. What `setup` fetches may have had a release since.
+    fn is_fresh(&self, image: &Image, layer: &Layer<'_>) -> bool {
+        let (Some(created), [first, ..]) = (image.created, layer.setup) else {
+            return true;
+        };
+        let age = created.elapsed().unwrap_or_default();
+        let is_fresh = self.max_age.is_none_or(|most| age <= most);
+        let fate = if is_fresh { "is reused" } else { "has expired" };
+        let words = format!("the setup `{}` of {} {fate}", name_of(first), ago(created));
+        (self.observer)(Event::Preparing(&words));
+        is_fresh
     }
 
     /// Keeps the sandbox as an image if it was `prepared` without error, and removes it either way.
@@ -219,12 +244,21 @@ impl Images {
 
         let session = session_for(layer.environment, &self.keys)?;
         let uplink = Uplink::open(&self.gateway, session, sandbox, Vec::new()).await?;
+        // Under `--base`, `setup` sees the change under test. The image must not hold it, or no
+        // check could see it being made.
+        let changed = &layer.environment.changed_workspace;
+        if !changed.is_empty() {
+            turn_workspace(sandbox, &layer.workspace, changed, &layer.files).await?;
+        }
         for command in layer.setup {
-            let name = shorten(command.trim().lines().next().unwrap_or_default(), 80);
+            let name = name_of(command);
             (self.observer)(Event::Preparing(&format!("setup: {name}")));
             run_as_root(sandbox, &crate::shell::strict(command))
                 .await
                 .with_context(|| format!("setup `{name}`"))?;
+        }
+        if !changed.is_empty() {
+            turn_workspace(sandbox, changed, &layer.workspace, &layer.files).await?;
         }
         for contact in uplink.session.traffic().hosts {
             let decision = if contact.allowed {
@@ -241,6 +275,24 @@ impl Images {
         }
         Ok(())
     }
+}
+
+fn name_of(command: &str) -> String {
+    shorten(command.trim().lines().next().unwrap_or_default(), 80)
+}
+
+/// Makes the sandbox's workspace, which is `from`, into `to`. It leaves the layer's `files` alone.
+async fn turn_workspace(sandbox: &Sandbox, from: &Tree, to: &Tree, files: &Tree) -> Result<()> {
+    let mut change = spec::WorkingChange::between(from, to);
+    change.deleted.retain(|path| files.get(path).is_none());
+    change.files.retain(|path, _| files.get(path).is_none());
+    let workspace = &sandbox.paths().workspace;
+    let deleted = change
+        .deleted
+        .iter()
+        .map(|path| format!("{workspace}/{path}"));
+    sandbox.remove(&Vec::from_iter(deleted)).await?;
+    sandbox.put(workspace, &change.files, Role::Setup).await
 }
 
 async fn run_as_root(sandbox: &Sandbox, script: &str) -> Result<()> {
@@ -337,7 +389,13 @@ impl<'a> Layer<'a> {
         } else {
             Some((&environment.env, secrets.collect::<Vec<_>>()))
         };
-        let trees = [&self.workspace, &self.files, &self.system_files].map(Tree::hash);
+        let trees = [
+            &self.workspace,
+            &self.files,
+            &self.system_files,
+            &environment.changed_workspace,
+        ]
+        .map(Tree::hash);
         let parts = serde_json::json!([
             trees,
             self.commit,

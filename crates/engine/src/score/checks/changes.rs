@@ -32,10 +32,13 @@ fn describe(change: &Change) -> String {
     format!("{} was {how}", change.path)
 }
 
-fn listing_cut() -> CheckFinding {
+fn listing_cut(changes: &Changes) -> CheckFinding {
     CheckFinding::new(
         Answer::Cut,
-        "the workspace has too many files to see every change; leave the bulk out with `ignore`",
+        format!(
+            "{}, so not every change was seen; leave that out with `ignore`",
+            changes.why_listing_is_cut()
+        ),
     )
 }
 
@@ -78,7 +81,7 @@ pub fn frozen(
         )
         .with_findings(found)
     } else if changes.listing_cut {
-        listing_cut()
+        listing_cut(changes)
     } else if task.probe.unnamed_tools().is_none()
         && Tool::may_be_wrapped(task.case)
         && others
@@ -118,7 +121,7 @@ pub fn changed(check: &ChangedCheck, changes: &Changes) -> CheckFinding {
         ))
         .with_findings(others)
     } else if changes.listing_cut && (check.only || !unchanged.is_empty()) {
-        listing_cut()
+        listing_cut(changes)
     } else if unchanged.is_empty() {
         CheckFinding::yes(format!("{} changed", list(globs)))
     } else {
@@ -156,7 +159,7 @@ pub fn diff(
         }
     }
     if check.max_files.is_some() && changes.listing_cut {
-        return listing_cut();
+        return listing_cut(changes);
     }
     if check.max_lines.is_some() && patch.cut {
         return CheckFinding::new(

@@ -16,7 +16,10 @@ pub fn created(paths: &Regex, globs: &Globs, changes: &Changes) -> CheckFinding 
         Some(change) => CheckFinding::yes(format!("{} was added", change.path)),
         None if changes.listing_cut => CheckFinding::new(
             Answer::Cut,
-            "the workspace has too many files to see every change",
+            format!(
+                "{}, so not every change was seen",
+                changes.why_listing_is_cut()
+            ),
         ),
         None => CheckFinding::no(format!(
             "expected a new file at {}, found none",

@@ -174,6 +174,7 @@ impl Blueprint {
         progress: &Progress,
     ) -> Result<()> {
         let selected: BTreeSet<_> = self.members.keys().cloned().collect();
+        let limits = backend.grant(wanted.limits).await?;
         let mut sources = BTreeMap::new();
         for (name, member) in &mut self.members {
             let mut service = file["services"][name].clone();
@@ -183,6 +184,12 @@ impl Blueprint {
                 source.with_context(|| format!("service `{name}`"))?,
             );
             rewrite::isolate(&mut service, &member.names, &selected);
+            rewrite::limit(&mut service, limits);
+            if let Some(platform) = backend.platform()
+                && service["platform"].is_null()
+            {
+                service["platform"] = platform.into();
+            }
             self.services.insert(name.clone(), service);
         }
         for kind in ["secrets", "configs"] {
@@ -204,8 +211,12 @@ impl Blueprint {
         self.check_subpaths().await?;
 
         for (name, source) in sources {
+            let platform = self
+                .services
+                .get(&name)
+                .and_then(|service| literal(&service["platform"]));
             let image = backend
-                .plain_image(&source, progress)
+                .plain_image(&source, platform.as_deref(), progress)
                 .await
                 .with_context(|| format!("service `{name}`"))?;
             let Some(service) = self.services.get_mut(&name) else {

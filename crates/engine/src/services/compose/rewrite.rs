@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use evalctl_base::error::{Code, Error};
+use evalctl_sandbox::Limits;
 use evalctl_spec::choices;
 use serde_json::{Map, Value, json};
 
@@ -11,7 +12,7 @@ use serde_json::{Map, Value, json};
 const MAX_PORTS_IN_A_RANGE: usize = 32;
 
 /// Settings that tie a service to the host, to another project, or to a network of its own.
-const DROPPED: [&str; 12] = [
+const DROPPED: [&str; 11] = [
     "ports",
     "container_name",
     "build",
@@ -20,7 +21,6 @@ const DROPPED: [&str; 12] = [
     "develop",
     "logging",
     "pull_policy",
-    "platform",
     "env_file",
     "mac_address",
     "label_file",
@@ -257,6 +257,27 @@ pub(super) fn isolate(service: &mut Value, names: &[String], selected: &BTreeSet
         ("logging".to_owned(), log),
         ("pull_policy".to_owned(), json!("never")),
     ]);
+}
+
+/// Gives a service each limit that it does not set itself.
+pub(super) fn limit(service: &mut Value, limits: Limits) {
+    let defaults = [
+        ("mem_limit", "memory", json!(limits.memory.to_string())),
+        ("cpus", "cpus", json!(limits.cpus)),
+        ("pids_limit", "pids", json!(limits.pids)),
+    ];
+    for (key, deploy_key, default) in defaults {
+        // Compose takes each limit under two names, and refuses a file in which they differ.
+        let is_set = |value: &Value| !value.is_null() && *value != 0 && *value != -1;
+        let has_deploy_limits = service["deploy"]["resources"]["limits"].is_object();
+        if is_set(&service[key]) || is_set(&service["deploy"]["resources"]["limits"][deploy_key]) {
+            continue;
+        }
+        if has_deploy_limits {
+            service["deploy"]["resources"]["limits"][deploy_key] = default.clone();
+        }
+        service[key] = default;
+    }
 }
 
 /// Whether these words start a test runner, which the eval's check will start itself.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use evalctl_gateway::model::is_loopback_host;
+use evalctl_sandbox::Limits;
 use evalctl_spec::{Compose, Environment, Eval, Ready};
 use serde_json::json;
 
@@ -14,6 +15,8 @@ pub struct ComposeNeeds {
     pub checked: Vec<String>,
     /// Use the user's own running project.
     pub attach: bool,
+    /// For each service that sets none of its own.
+    pub limits: Limits,
 }
 
 impl ComposeNeeds {
@@ -23,7 +26,14 @@ impl ComposeNeeds {
             .checks()
             .filter_map(|check| check.kind.exec()?.service.clone())
             .collect();
+        // An eval's limits are meant for the agent, so a service gets at least the default ones.
+        let (asked, least) = (environment.limits, Limits::default());
         Some(ComposeNeeds {
+            limits: Limits {
+                cpus: least.cpus.max(asked.cpus.unwrap_or(0.0)),
+                memory: least.memory.max(asked.memory.unwrap_or(0)),
+                pids: least.pids.max(asked.pids.unwrap_or(0)),
+            },
             attach: attach || compose.attach,
             checked: checked.into_iter().collect(),
             compose,
@@ -36,6 +46,7 @@ impl ComposeNeeds {
             compose,
             checked,
             attach,
+            limits,
         } = self;
         format!(
             "{:?}",
@@ -45,7 +56,8 @@ impl ComposeNeeds {
                 &compose.source_dir,
                 &compose.hidden,
                 checked,
-                attach
+                attach,
+                limits
             )
         )
     }

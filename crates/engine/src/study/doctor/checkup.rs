@@ -8,7 +8,7 @@ use anyhow::{Context as _, Result};
 use evalctl_gateway::model::Providers;
 use evalctl_record::store::Store;
 use evalctl_record::{Attempt, ExposureKind, Fact, Outcome};
-use evalctl_spec::{self as spec, Eval, HarnessChoice, Loaded, Project, SandboxKind};
+use evalctl_spec::{self as spec, Eval, HarnessChoice, Loaded, Project};
 
 use super::{DoctorFinding, Status};
 use crate::harness::{Abilities, Catalog, Harness};
@@ -38,7 +38,7 @@ const FIX: &str = "compare the harness file with docs/harness-files.md; -vv show
 pub async fn check(
     mut choice: HarnessChoice,
     project: &Project,
-    sandbox: Option<SandboxKind>,
+    given: &PlanOptions,
     runtime_options: RuntimeOptions,
 ) -> Result<Vec<DoctorFinding>> {
     let catalog = Catalog::load(project)?;
@@ -61,7 +61,7 @@ pub async fn check(
         }]);
     }
     Ok(
-        match rehearse(choice, &harness, project, sandbox, runtime_options).await {
+        match rehearse(choice, &harness, project, given, runtime_options).await {
             Ok(attempt) => findings(&harness, abilities, &attempt),
             Err(error) => vec![DoctorFinding::problem("agent", &error, FIX)],
         },
@@ -72,7 +72,7 @@ async fn rehearse(
     choice: HarnessChoice,
     harness: &Harness,
     project: &Project,
-    sandbox: Option<SandboxKind>,
+    given: &PlanOptions,
     runtime_options: RuntimeOptions,
 ) -> Result<Attempt> {
     let folder = tempfile::tempdir()?;
@@ -90,7 +90,8 @@ async fn rehearse(
             Mode::Rehearsal
         },
         harnesses: vec![choice],
-        sandbox,
+        sandbox: given.sandbox,
+        trust: given.trust.clone(),
         retries: Some(0),
         ..PlanOptions::default()
     };

@@ -6,14 +6,15 @@ mod finding;
 use anyhow::Result;
 use evalctl_base::error::{Code, Error};
 use evalctl_base::text::plural;
+use evalctl_base::trust::Trust;
 use evalctl_record::store::Store;
-use evalctl_sandbox::{Backend, Kind, Settings};
-use evalctl_spec::{self as spec, HarnessChoice, Project, SandboxKind};
+use evalctl_sandbox::{Backend, Image, SandboxSpec, Settings};
+use evalctl_spec::{self as spec, Environment, HarnessChoice, Project, SandboxKind};
 pub use finding::{DoctorFinding, Status};
 use indexmap::IndexSet;
 
 use crate::plan::{self, Plan, PlanOptions, Selection};
-use crate::run::RuntimeOptions;
+use crate::run::{RuntimeOptions, sandbox_spec};
 
 const MEND_THE_FILE: &str = "mend the lines above";
 
@@ -57,16 +58,28 @@ pub async fn examine(
         Some(plan) => plan.sandbox,
         None => options.sandbox.or(project.sandbox).unwrap_or_default(),
     };
-    findings.extend(check_sandbox(sandbox, &project, plan.as_ref()).await);
+    let untrusted = plan.as_ref().and_then(|plan| {
+        let asks = plan.asks(&[]).ok()?;
+        options.trust.require(&project.root, &asks).err()
+    });
+    match untrusted {
+        Some(refusal) => findings.push(not_trusted(refusal)),
+        None => {
+            findings.extend(check_sandbox(sandbox, &project, plan.as_ref(), &options.trust).await)
+        }
+    }
 
     let can_run = findings
         .iter()
         .all(|finding| finding.status != Status::Problem);
     if can_run && let Some(choice) = harness {
-        findings
-            .extend(checkup::check(choice, &project, options.sandbox, runtime_options()?).await?);
+        findings.extend(checkup::check(choice, &project, options, runtime_options()?).await?);
     }
     Ok(findings)
+}
+
+fn not_trusted(refusal: Error) -> DoctorFinding {
+    DoctorFinding::problem("trust", &refusal.into(), "pass --trust")
 }
 
 fn unplannable(error: &anyhow::Error) -> DoctorFinding {
@@ -114,16 +127,30 @@ async fn check_sandbox(
     sandbox: SandboxKind,
     project: &Project,
     plan: Option<&Plan>,
+    trust: &Trust,
 ) -> Vec<DoctorFinding> {
     let may_fall_back =
         sandbox == SandboxKind::Auto && plan.is_none_or(|plan| plan.needs_isolation().is_none());
-    let kind = match sandbox {
-        SandboxKind::Docker | SandboxKind::Auto => Kind::Docker,
-        SandboxKind::Local => Kind::Local,
-        SandboxKind::Kubernetes => Kind::Kubernetes,
+    let kind = plan::back_end_of(sandbox);
+    let settings = match Settings::of(project, kind, trust) {
+        Ok(settings) => settings,
+        Err(refusal) => return vec![not_trusted(refusal)],
+    };
+    // The environment that asks for most is the likeliest to be turned away.
+    let size = |environment: &&Environment| {
+        let limits = sandbox_spec(environment, &Image::default()).limits;
+        (limits.memory, limits.cpus.to_bits())
+    };
+    let stock = Environment::default();
+    let largest = plan
+        .and_then(|plan| plan.environments().max_by_key(size))
+        .unwrap_or(&stock);
+    let spec = SandboxSpec {
+        limits: sandbox_spec(largest, &Image::default()).limits,
+        ..SandboxSpec::default()
     };
     let mut findings = Vec::new();
-    for fact in Backend::diagnose(kind, &Settings::of(project)).await {
+    for fact in Backend::diagnose(kind, &settings, &largest.image, &spec).await {
         let status = if fact.fix.is_none() {
             Status::Ok
         } else if fact.fatal && !may_fall_back {
@@ -133,7 +160,7 @@ async fn check_sandbox(
         };
         let mut detail = fact.detail;
         if fact.fatal && may_fall_back {
-            detail += "; `auto` will use the local sandbox";
+            detail += "; `auto` will use the local sandbox, if you trust the project";
         }
         findings.push(DoctorFinding {
             name: fact.name.into(),

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use evalctl_base::error::{Code, Error};
+use evalctl_base::trust::Trust;
 use evalctl_record::stats::Slot;
 use evalctl_record::store::{Store, StoredRun};
 use evalctl_record::{
@@ -35,6 +36,7 @@ pub struct Rescore {
     pub budget: Budget,
     pub sandbox: Option<SandboxKind>,
     pub jobs: Option<usize>,
+    pub trust: Trust,
 }
 
 impl Rescore {
@@ -54,6 +56,8 @@ impl Rescore {
                 .sandbox
                 .or(self.sandbox_as_before(loaded.project.sandbox)),
             jobs: self.jobs,
+            trust: self.trust.clone(),
+            has_stored_choices: self.sandbox.is_none(),
             budget: self.budget,
             runs: Some(1),
             ..PlanOptions::default()
@@ -101,7 +105,12 @@ impl Rescore {
         } else {
             self.paths.clone()
         };
-        let mut loaded = spec::load(&paths, self.config.as_deref(), &Filter::default())?;
+        let mut loaded = spec::load(
+            &paths,
+            self.config.as_deref(),
+            &Filter::default(),
+            &self.trust,
+        )?;
         loaded
             .evals
             .retain(|eval| self.earlier.eval(&eval.name).is_some());
@@ -208,7 +217,7 @@ impl Rescore {
             .iter()
             .map(|attempt| self.regrade(run, slots.get(&attempt.id), attempt).boxed())
             .collect();
-        let mut regraded = stream::iter(work).buffer_unordered(run.plan.jobs);
+        let mut regraded = stream::iter(work).buffer_unordered(run.plan.jobs());
         while let Some(attempt) = regraded.next().await {
             run.archive.save(&attempt);
             record.attempts.push(attempt);

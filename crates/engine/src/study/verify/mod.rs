@@ -16,6 +16,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use evalctl_base::text::plural;
+use evalctl_base::trust::Trust;
 use evalctl_record::store::Store;
 use evalctl_record::{CONTROL, Verdict};
 use evalctl_spec::{Budget, Eval, EvalFormat, HarnessChoice, LeftOut, Loaded, SandboxKind};
@@ -41,6 +42,7 @@ pub struct VerifyOptions {
     pub strict: bool,
     pub sandbox: Option<SandboxKind>,
     pub jobs: Option<usize>,
+    pub trust: Trust,
 }
 
 /// What `verify` found.
@@ -121,6 +123,7 @@ impl Verification {
             retries: Some(0),
             sandbox: options.sandbox,
             jobs: options.jobs,
+            trust: options.trust.clone(),
             ..PlanOptions::default()
         };
         if trial_evals.iter().any(Eval::has_prompt) {

@@ -9,9 +9,13 @@ use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use super::sys::{self, PollFd};
 
 const SOCKET: &str = "/opt/evalctl/link";
+/// A host comes within seconds. One that has died in the meantime must not leave a pod running.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 /// Files rather than `Stdin` and `Stdout`, whose buffers would hide bytes from `poll`.
 pub fn standard_streams() -> io::Result<(File, File)> {
@@ -23,7 +27,16 @@ pub fn standard_streams() -> io::Result<(File, File)> {
 
 /// Takes one connection, and then no other.
 pub fn accept() -> io::Result<(File, File)> {
-    let (socket, _) = UnixListener::bind(SOCKET)?.accept()?;
+    let listener = UnixListener::bind(SOCKET)?;
+    let deadline = Instant::now() + LONGEST_WAIT;
+    let mut wanted = [PollFd::readable(&listener)];
+    // A signal ends a wait early.
+    while !wanted[0].is_ready() {
+        let left = deadline.checked_duration_since(Instant::now());
+        let left = left.ok_or_else(|| io::Error::other("no host came"))?;
+        sys::wait_for(&mut wanted, Some(left))?;
+    }
+    let (socket, _) = listener.accept()?;
     fs::remove_file(SOCKET)?;
     let socket = File::from(OwnedFd::from(socket));
     Ok((socket.try_clone()?, socket))

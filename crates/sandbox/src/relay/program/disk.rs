@@ -1,5 +1,6 @@
 //! File operations that an agent's links cannot lead astray.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs::{self, Metadata, Permissions};
 use std::io;
@@ -139,6 +140,38 @@ pub fn hand_over(folder: &Path, owner: &User) -> io::Result<()> {
     fs::canonicalize(folder)
         .and_then(|real| walk(&real, visit))
         .map_err(at(folder))
+}
+
+/// The space taken by the files below `roots` that have changed `since` a time. The walk stays on
+/// each root's own file system, and passes over what it cannot read.
+pub fn bytes_written(roots: &[String], since: u64) -> u64 {
+    let mut seen = HashSet::new();
+    let mut bytes = 0;
+    for root in roots {
+        let device = fs::metadata(root).map_or(0, |found| found.dev());
+        let mut queue = vec![PathBuf::from(root)];
+        while let Some(path) = queue.pop() {
+            let Ok(found) = fs::symlink_metadata(&path) else {
+                continue;
+            };
+            let is_new = found.ctime() >= since as i64;
+            // One root may lie in another, and a file may have several names.
+            let is_elsewhere = found.is_dir() && found.dev() != device;
+            if is_elsewhere
+                || ((found.is_dir() || is_new) && !seen.insert((found.dev(), found.ino())))
+            {
+                continue;
+            }
+            if is_new {
+                bytes += found.blocks() * 512;
+            }
+            if found.is_dir() {
+                let entries = fs::read_dir(&path).into_iter().flatten().flatten();
+                queue.extend(entries.map(|entry| entry.path()));
+            }
+        }
+    }
+    bytes
 }
 
 /// Visits a folder before its content, and follows no link.

@@ -1,6 +1,5 @@
 //! A running command: its input, its output, its deadline and its end.
 
-use std::fs;
 use std::io::{self, PipeReader, PipeWriter};
 use std::time::{Duration, Instant};
 
@@ -9,7 +8,7 @@ use super::end::{Jobs, TICK, Termination};
 use super::message::{EndTarget, Exec, Exit, RelayReply};
 use super::sys::{self, PollFd};
 use super::wire::{Blob, Wire};
-use super::{NextStep, RelayState, StreamTask, supervisor};
+use super::{NextStep, RelayState, StreamTask, memory, supervisor};
 
 /// How long a command's children may keep its output open after it has exited.
 const LINGER: Duration = Duration::from_millis(500);
@@ -42,7 +41,7 @@ pub struct RunningCommand {
 
 impl RunningCommand {
     pub fn start(exec: &Exec, stream: u32, jobs: &mut Jobs) -> io::Result<Self> {
-        let memory_kills = memory_kills();
+        let memory_kills = memory::kills().for_own_limit;
         let (supervisor, pipes) = supervisor::start(exec)?;
         jobs.add(supervisor, stream, exec.group);
         let deadline = exec
@@ -85,7 +84,7 @@ impl RunningCommand {
             .and_then(|exit| Exit::from_bytes(exit).ok())
             .unwrap_or(Exit::Signal(sys::SIGKILL));
         let failed = matches!(exit, Exit::Code(1..) | Exit::Signal(_));
-        let exit = if failed && memory_kills() > self.memory_kills {
+        let exit = if failed && memory::kills().for_own_limit > self.memory_kills {
             Exit::OutOfMemory
         } else {
             exit
@@ -178,23 +177,4 @@ impl StreamTask for RunningCommand {
         }
         fds
     }
-}
-
-/// How many processes of this container the kernel has killed for memory, under either version of
-/// cgroups.
-fn memory_kills() -> u64 {
-    // Outside a container, the count would be the whole machine's.
-    if !sys::is_init() {
-        return 0;
-    }
-    let count = |path| {
-        let text = fs::read_to_string(path).ok()?;
-        text.lines()
-            .find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
-    };
-    let files = [
-        "/sys/fs/cgroup/memory.events",
-        "/sys/fs/cgroup/memory/memory.oom_control",
-    ];
-    files.into_iter().find_map(count).unwrap_or(0)
 }

@@ -9,6 +9,7 @@ mod disk;
 mod end;
 mod exec;
 mod init;
+mod memory;
 mod net;
 mod scan;
 mod supervisor;
@@ -22,7 +23,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use channel::Channel;
 pub use disk::remove;
@@ -55,6 +56,7 @@ fn serve(connect: fn() -> io::Result<(File, File)>) -> io::Result<()> {
         watchdog::arm();
     }
     let mut relay = Relay::default();
+    relay.state.started_at = UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs());
     let (input, output) = connect()?;
     let served = relay.serve(input, output);
     // When PID 1 ends, the kernel ends the rest.
@@ -69,6 +71,8 @@ fn serve(connect: fn() -> io::Result<(File, File)>) -> io::Result<()> {
 struct RelayState {
     jobs: end::Jobs,
     started: Option<scan::Started>,
+    /// In seconds since 1970, as a file's ctime is.
+    started_at: u64,
     /// Connections that the host has been told of but has not claimed.
     incoming: HashMap<u32, TcpStream>,
     streams: usize,
@@ -277,6 +281,13 @@ fn open(
                 .min_by_key(|disk| disk.free);
             let fullest = fullest.ok_or_else(|| io::Error::other("no file system has a size"))?;
             return answer(channel, RelayReply::Space(fullest));
+        }
+        RelayRequest::Written(folders) => {
+            let bytes = disk::bytes_written(&folders, state.started_at);
+            return answer(channel, RelayReply::Count(bytes));
+        }
+        RelayRequest::MachineKills => {
+            return answer(channel, RelayReply::Count(memory::kills().for_machine));
         }
         RelayRequest::Exec(exec) => {
             match exec::RunningCommand::start(&exec, channel.id, &mut state.jobs) {

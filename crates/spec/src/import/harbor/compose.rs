@@ -19,6 +19,7 @@ impl HarborTask<'_> {
     /// What `[environment]` has set in `control` already wins.
     pub fn compose(self, file: PathBuf, control: &mut Environment) -> Option<()> {
         let reader = self.import.reader;
+        reader.note_compose_reads(&file);
         let source = reader.source(&file)?;
         let node = reader.parse(&source, Syntax::Yaml)?;
         let services = reader.item(node.get("services")?, "services").entries();

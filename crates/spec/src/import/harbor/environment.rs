@@ -127,7 +127,7 @@ impl<'a> HarborTask<'a> {
             }
             (None, Some((file, folder))) => {
                 control.image = reader
-                    .build(file, folder, &at)
+                    .build(file, folder, true, &at)
                     .map(ImageSource::Dockerfile)
                     .unwrap_or_default()
             }
@@ -276,10 +276,10 @@ impl<'a> HarborTask<'a> {
     }
 
     fn limits(self, fields: Fields) -> Limits {
-        let unlimited = "a sandbox's disk is not limited";
+        let usual = "an attempt gets the usual disk allowance";
         let idle = [
-            ("storage", unlimited),
-            ("storage_mb", unlimited),
+            ("storage", usual),
+            ("storage_mb", usual),
             ("build_timeout_sec", "a build takes as long as it needs"),
         ];
         self.import.without_effect(fields, &idle);
@@ -314,7 +314,7 @@ impl<'a> HarborTask<'a> {
         Limits {
             cpus: fields.get("cpus").and_then(Item::positive),
             memory: newer.or(older),
-            pids: None,
+            ..Limits::default()
         }
     }
 

@@ -5,9 +5,11 @@ mod walk;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
+use evalctl_base::git::Repository;
 use evalctl_base::tree::Tree;
-use git2::{Oid, Repository};
+pub(super) use submodules::is_never_updated;
+pub(super) use walk::as_entry;
 use walk::{Reach, TreeWalk};
 
 use super::remote::Remote;
@@ -21,8 +23,9 @@ pub const LFS_POINTER: &[u8] = b"version https://git-lfs.";
 /// A commit, and the repository on this host that has it.
 #[derive(Clone)]
 pub struct Commit {
-    pub(super) repository: PathBuf,
-    pub(super) id: Oid,
+    pub repository: Repository,
+    /// The full hash.
+    pub id: String,
     /// Where it was fetched from, if the repository is the cache's.
     pub(super) url: Option<String>,
 }
@@ -30,26 +33,25 @@ pub struct Commit {
 impl Commit {
     /// What `reference` names in the repository that holds `folder`.
     pub fn local(folder: &Path, reference: &str) -> Result<Self> {
-        let repository =
-            Repository::discover(folder).map_err(|_| anyhow!("it is not in a git repository"))?;
-        let id = find(&repository, reference)
+        let repository = Repository::open(folder)?;
+        let id = repository
+            .commit(reference)
             .with_context(|| format!("it has no commit `{reference}`"))?;
         Ok(Self {
-            repository: repository.path().to_owned(),
+            repository,
             id,
             url: None,
         })
     }
 
-    pub fn id(&self) -> String {
-        self.id.to_string()
+    /// The path of `folder` from the top of the working tree.
+    pub fn path_of(&self, folder: &Path) -> Result<String> {
+        let top = self
+            .repository
+            .top()
+            .context("the repository has no working tree")?;
+        Ok(paths::relative(folder, top).unwrap_or_default())
     }
-}
-
-pub(super) fn find(repository: &Repository, reference: &str) -> Option<Oid> {
-    let object = repository.revparse_single(reference).ok()?;
-    let commit = object.peel_to_commit().ok()?;
-    Some(commit.id())
 }
 
 /// The files that `git`, `ref` and `path` name. They hold no history.
@@ -98,21 +100,17 @@ pub fn checkout(fields: Fields, skip: &folders::Skip) -> Option<(Tree, GitOrigin
     )?;
     if let GitSource::Local(folder) = &place {
         // The repository may be the project itself, and so hold the eval's answers.
-        let top = working_tree(folder).unwrap_or_else(|| folder.clone());
-        tree = reader.without_hidden(tree, &top.join(&path));
+        let on_host = commit.repository.top().unwrap_or(folder).join(&path);
+        reader.note_read(&on_host);
+        tree = reader.without_hidden(tree, &on_host);
     }
     let origin = GitOrigin {
         url,
         reference: name,
-        commit: commit.id(),
+        commit: commit.id,
         path: if path.is_empty() { None } else { Some(path) },
     };
     Some((tree, origin))
-}
-
-fn working_tree(folder: &Path) -> Option<PathBuf> {
-    let repository = Repository::discover(folder).ok()?;
-    repository.workdir().map(Path::to_owned)
 }
 
 enum GitSource {
@@ -243,22 +241,21 @@ fn lfs_object_id(content: &[u8]) -> Option<&str> {
 }
 
 /// Refuses a workspace, read from `folder`, that lacks what its clone has yet to fetch.
-pub fn refuse_unfetched(item: Item, folder: &Path, workspace: &Tree) -> Option<()> {
-    let repository = Repository::discover(folder).ok()?;
-    let top = repository.workdir()?.canonicalize().ok()?;
-    for submodule in repository.submodules().unwrap_or_default() {
-        let place = top.join(submodule.path());
-        if let Some(path) = paths::relative(&place, folder)
-            && workspace.get(&path).is_some()
-            && paths::children(&place).is_empty()
-            && submodule.update_strategy() != git2::SubmoduleUpdate::None
-        {
+pub fn refuse_unfetched(
+    item: Item,
+    folder: &Path,
+    workspace: &Tree,
+    skip: &folders::Skip,
+) -> Option<()> {
+    for path in item.reader.empty_submodules(folder) {
+        if !paths::with_folders(&path).any(skip.test) {
             item.error(
                 format!("the submodule `{path}` is empty"),
                 "run `git submodule update --init --recursive`, or `exclude` it",
             );
         }
     }
+    evalctl_base::git::nearest_top(folder)?;
     let mut files = workspace.files();
     let (path, _) = files.find(|(_, content)| lfs_object_id(content).is_some())?;
     item.refuse(

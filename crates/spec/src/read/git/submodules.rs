@@ -1,10 +1,9 @@
 //! Finds the commits that a repository's submodules stand at.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use git2::{Oid, Repository};
+use evalctl_base::git::Repository;
 
 use super::{Commit, remote_url, without_credentials};
 use crate::Location;
@@ -18,18 +17,22 @@ impl Reader {
         &self,
         parent: &Commit,
         path: &str,
-        id: Oid,
+        id: &str,
         at: &Location,
     ) -> Result<Option<Commit>> {
-        let declared = Declared::read(parent, path)?;
-        let repository = Repository::open(&parent.repository)?;
-        let url = declared.url.map(|url| absolute(&url, parent, &repository));
+        let repository = &parent.repository;
+        let declared = Declared::read(
+            repository,
+            &["--blob", &format!("{}:.gitmodules", parent.id)],
+            path,
+        );
+        let url = declared.url.map(|url| absolute(&url, parent));
         if declared.is_never_updated {
             return Ok(None);
         }
         let mut places = Vec::new();
         if parent.url.is_none() {
-            for folder in [repository.path(), repository.commondir()] {
+            for folder in [repository.git_dir(), repository.common_dir()] {
                 places.extend(
                     declared
                         .name
@@ -37,7 +40,7 @@ impl Reader {
                         .map(|name| folder.join("modules").join(name)),
                 );
             }
-            places.extend(repository.workdir().map(|top| top.join(path)));
+            places.extend(repository.top().map(|top| top.join(path)));
             places.extend(
                 url.iter()
                     .filter(|url| remote_url(url).is_none())
@@ -45,6 +48,11 @@ impl Reader {
             );
         }
         if let Some(commit) = places.iter().find_map(|place| held_at(place, id)) {
+            // The project wrote the address, which may name any repository on this host.
+            let found_in = commit.repository.git_dir();
+            if !found_in.starts_with(repository.common_dir()) {
+                self.note_read(found_in);
+            }
             return Ok(Some(commit));
         }
         let url = url.context("it has no address in .gitmodules")?;
@@ -59,33 +67,33 @@ impl Reader {
             "its address is on this host"
         );
         Remote::open(&url)
-            .and_then(|remote| remote.resolve(&id.to_string(), self, at))
+            .and_then(|remote| remote.resolve(id, self, at))
             .map_err(|error| {
                 anyhow::anyhow!(format!("{error:#}").replace(&url, &without_credentials(&url)))
             })
     }
 }
 
-fn held_at(place: &Path, id: Oid) -> Option<Commit> {
-    let repository = Repository::open(place).ok()?;
-    repository.find_commit(id).ok()?;
-    Some(Commit {
-        repository: repository.path().to_owned(),
-        id,
-        url: None,
-    })
+fn held_at(place: &Path, id: &str) -> Option<Commit> {
+    Commit::local(&place.canonicalize().ok()?, id).ok()
+}
+
+/// Whether the working tree's `.gitmodules` tells git to leave the submodule at `path` empty.
+pub fn is_never_updated(repository: &Repository, path: &str) -> bool {
+    Declared::read(repository, &["--file", ".gitmodules"], path).is_never_updated
 }
 
 /// A relative address starts at the parent's own, or with none, at its folder.
-fn absolute(url: &str, parent: &Commit, repository: &Repository) -> String {
+fn absolute(url: &str, parent: &Commit) -> String {
     if !url.starts_with("./") && !url.starts_with("../") {
         return url.to_owned();
     }
-    let origin = repository
-        .config()
-        .and_then(|config| config.get_string("remote.origin.url"));
-    let folder = repository.workdir().unwrap_or(repository.path());
-    let base = parent.url.clone().or(origin.ok());
+    let repository = &parent.repository;
+    let folder = repository.top().unwrap_or(repository.git_dir());
+    let base = parent
+        .url
+        .clone()
+        .or_else(|| repository.line(&["config", "remote.origin.url"]));
     let mut address = base.unwrap_or_else(|| folder.display().to_string());
     if !address.ends_with('/') {
         address.push('/');
@@ -108,17 +116,10 @@ struct Declared {
 }
 
 impl Declared {
-    /// The library reads only the working tree's file, so the `git` command reads the commit's.
-    fn read(parent: &Commit, path: &str) -> Result<Self> {
-        let output = Command::new("git")
-            .arg("--git-dir")
-            .arg(&parent.repository)
-            .args(["config", "--null", "--list", "--no-includes", "--blob"])
-            .arg(format!("{}:.gitmodules", parent.id))
-            .stdin(Stdio::null())
-            .output()
-            .context("cannot run git; install it")?;
-        let listed = String::from_utf8_lossy(&output.stdout);
+    /// `source` tells `git config` which file to read. One that is missing declares nothing.
+    fn read(repository: &Repository, source: &[&str], path: &str) -> Self {
+        let list = [&["config", "--null", "--list", "--no-includes"], source].concat();
+        let listed = repository.run(&list).unwrap_or_default();
         let settings: Vec<_> = listed
             .split('\0')
             .filter_map(|line| line.split_once('\n'))
@@ -128,17 +129,17 @@ impl Declared {
             (value.trim_end_matches('/') == path).then_some(name)
         });
         let Some(name) = name else {
-            return Ok(Self::default());
+            return Self::default();
         };
         let setting = |key: &str| {
             let key = format!("submodule.{name}.{key}");
             let found = settings.iter().rfind(|(own, _)| *own == key);
             found.map(|(_, value)| (*value).to_owned())
         };
-        Ok(Self {
+        Self {
             name: Some(name.to_owned()),
             url: setting("url"),
             is_never_updated: setting("update").as_deref() == Some("none"),
-        })
+        }
     }
 }

@@ -1,17 +1,15 @@
 //! Copies a folder of a commit into memory, and counts it against the limits.
 
-use std::path::Path;
-
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use evalctl_base::git::{GitEntry, Mode};
 use evalctl_base::tree::{Entry, Tree};
-use git2::{ObjectType, Repository};
 
 use super::{Commit, lfs_object_id};
 use crate::Location;
 use crate::read::folders::{MAX_TREE_BYTES, MAX_TREE_FILES, Skip};
 use crate::read::{Reader, paths};
 
-/// This bounds how deep the walk recurses.
+/// This bounds how deep submodules nest.
 const LONGEST_PATH: usize = 4096;
 
 /// How much of what a commit only points at is read.
@@ -32,122 +30,114 @@ pub struct TreeWalk<'a> {
     pub bytes: u64,
 }
 
-/// The repository that a walk is in.
-struct Source<'a> {
-    commit: &'a Commit,
-    repository: Repository,
-}
-
 impl TreeWalk<'_> {
     /// Adds the folder `path` of `commit` under `prefix`. False once a limit is passed.
     pub fn commit(&mut self, commit: &Commit, path: &str, prefix: &str) -> Result<bool> {
-        let source = Source {
-            commit,
-            repository: Repository::open(&commit.repository)?,
-        };
-        let mut folder = source.repository.find_commit(commit.id)?.tree()?;
-        let mut inside = String::new();
-        for name in path.split('/').filter(|name| !name.is_empty()) {
-            let missing = || {
-                anyhow!(
+        for folder in paths::with_folders(path).filter(|folder| !folder.is_empty()) {
+            match commit.repository.entry(&commit.id, folder)? {
+                Some(entry) if entry.mode == Mode::Folder => {}
+                Some(entry) if entry.mode == Mode::Submodule => {
+                    let below = path[folder.len()..].trim_start_matches('/');
+                    return self.submodule(commit, folder, &entry.id, below, prefix);
+                }
+                _ => bail!(
                     "commit {:.12} has no folder `{path}`; `path` starts at its top",
-                    commit.id()
-                )
-            };
-            let entry = folder.get_path(Path::new(name)).map_err(|_| missing())?;
-            inside += name;
-            if entry.kind() == Some(ObjectType::Commit) {
-                let below = path[inside.len()..].trim_start_matches('/');
-                return self.submodule(&source, &inside, entry.id(), below, prefix);
+                    commit.id
+                ),
             }
-            inside.push('/');
-            folder = source
-                .repository
-                .find_tree(entry.id())
-                .map_err(|_| missing())?;
         }
-        self.folder(&source, &folder, &inside, prefix)
-    }
 
-    /// `inside` is the folder's path in its repository, and `prefix` that in the tree.
-    fn folder(
-        &mut self,
-        source: &Source,
-        folder: &git2::Tree,
-        inside: &str,
-        prefix: &str,
-    ) -> Result<bool> {
-        for entry in folder {
-            let name = String::from_utf8_lossy(entry.name_bytes());
+        let mut files = Vec::new();
+        for entry in commit.repository.entries_below(&commit.id, path)? {
             // A crafted repository can hold names that would lead out of the workspace.
             ensure!(
-                ![".", ".."].contains(&&*name) && !name.contains('/'),
-                "the repository holds the path `{name}`"
+                !entry
+                    .path
+                    .split('/')
+                    .any(|name| ["", ".", ".."].contains(&name)),
+                "the repository holds the path `{}`",
+                entry.path
             );
-            let path = format!("{prefix}{name}");
-            if paths::is_never_uploaded(&name) || (self.skip.test)(&path) {
+            let in_tree = format!("{prefix}{}", entry.path);
+            if self.skip.leaves_out(&in_tree) {
                 continue;
             }
-            let (own_path, below) = (format!("{inside}{name}"), format!("{path}/"));
-            let fits = match entry.kind() {
-                Some(ObjectType::Blob) => self.file(source, path, &entry).map(|()| true)?,
-                _ if path.len() > LONGEST_PATH => false,
-                Some(ObjectType::Tree) => {
-                    let inner = source.repository.find_tree(entry.id())?;
-                    self.folder(source, &inner, &format!("{own_path}/"), &below)?
-                }
-                _ => self.submodule(source, &own_path, entry.id(), "", &below)?,
-            };
-            if !fits || self.bytes > MAX_TREE_BYTES || self.tree.len() as u64 > MAX_TREE_FILES {
+            if in_tree.len() > LONGEST_PATH
+                || (self.tree.len() + files.len()) as u64 >= MAX_TREE_FILES
+            {
+                return Ok(false);
+            }
+            if entry.mode != Mode::Submodule {
+                files.push(GitEntry {
+                    path: in_tree,
+                    ..entry
+                });
+                continue;
+            }
+            let own_path = format!("{path}/{}", entry.path);
+            let own_path = own_path.trim_start_matches('/');
+            if !self.submodule(commit, own_path, &entry.id, "", &format!("{in_tree}/"))? {
                 return Ok(false);
             }
         }
-        Ok(true)
+        self.files(commit, files)
     }
 
     /// Adds the folder `below` of the submodule at `path`.
     fn submodule(
         &mut self,
-        source: &Source,
+        parent: &Commit,
         path: &str,
-        id: git2::Oid,
+        id: &str,
         below: &str,
         prefix: &str,
     ) -> Result<bool> {
         if self.reach == Reach::Commit {
             return Ok(true);
         }
-        let found = self.reader.submodule(source.commit, path, id, self.at);
+        let found = self.reader.submodule(parent, path, id, self.at);
         match found.with_context(|| format!("cannot get the submodule `{path}`"))? {
             Some(commit) => self.commit(&commit, below, prefix),
             None => Ok(true),
         }
     }
 
-    fn file(&mut self, source: &Source, path: String, entry: &git2::TreeEntry) -> Result<()> {
-        let mut content = source.repository.find_blob(entry.id())?.content().to_vec();
-        if self.reach == Reach::Checkout
-            && let Some(id) = lfs_object_id(&content)
-        {
-            let objects = source.repository.commondir().join("lfs/objects");
-            let object = objects.join(&id[..2]).join(&id[2..4]).join(id);
-            let size = object.metadata().map_or(0, |metadata| metadata.len());
-            ensure!(size <= MAX_TREE_BYTES, "`{path}` is too large");
-            content = std::fs::read(object)
-                .map_err(|_| anyhow!("`{path}` is kept in Git LFS, and has not been fetched"))?;
-        }
-        self.bytes += content.len() as u64;
-        let entry = if entry.filemode() == i32::from(git2::FileMode::Link) {
-            Entry::Link {
-                target: String::from_utf8_lossy(&content).into_owned(),
-            }
-        } else {
-            Entry::File {
-                content: content.into(),
-                executable: entry.filemode() & 0o100 != 0,
-            }
+    fn files(&mut self, commit: &Commit, files: Vec<GitEntry>) -> Result<bool> {
+        let ids: Vec<_> = files.iter().map(|file| file.id.as_str()).collect();
+        let Some(contents) = commit.repository.blobs(&ids, MAX_TREE_BYTES - self.bytes)? else {
+            return Ok(false);
         };
-        self.tree.insert(path, entry);
-        Ok(())
+        for (GitEntry { path, mode, .. }, mut content) in files.into_iter().zip(contents) {
+            if self.reach == Reach::Checkout
+                && let Some(id) = lfs_object_id(&content)
+            {
+                let objects = commit.repository.common_dir().join("lfs/objects");
+                let object = objects.join(&id[..2]).join(&id[2..4]).join(id);
+                let size = object.metadata().map_or(0, |metadata| metadata.len());
+                ensure!(size <= MAX_TREE_BYTES, "`{path}` is too large");
+                ensure!(!object.is_symlink(), "`{path}` is a link in Git LFS");
+                content = std::fs::read(object).map_err(|_| {
+                    anyhow!("`{path}` is kept in Git LFS, and has not been fetched")
+                })?;
+            }
+            self.bytes += content.len() as u64;
+            if self.bytes > MAX_TREE_BYTES {
+                return Ok(false);
+            }
+            self.tree.insert(path, as_entry(mode, content.into()));
+        }
+        Ok(true)
+    }
+}
+
+/// What a checkout makes of a blob with this mode.
+pub fn as_entry(mode: Mode, content: bytes::Bytes) -> Entry {
+    if mode == Mode::Link {
+        let target = String::from_utf8_lossy(&content).into_owned();
+        return Entry::Link { target };
+    }
+    Entry::File {
+        content,
+        executable: mode == Mode::Executable,
     }
 }

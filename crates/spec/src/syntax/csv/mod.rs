@@ -4,7 +4,10 @@ mod odd_rows;
 
 use std::sync::Arc;
 
-use super::{Entry, Location, Node, Problem, Source, Value, without_duplicates};
+use super::{
+    Entry, Location, MAX_FILE_BYTES, MAX_ITEMS, MAX_VALUES, Node, Problem, Source, Value,
+    too_many_items, too_many_values, without_duplicates,
+};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 
@@ -38,6 +41,10 @@ pub fn parse(source: &Arc<Source>, problems: &mut Vec<Problem>) -> Vec<Node> {
         ),
         _ => (guess_delimiter(source), 0),
     };
+    if let Some(problem) = past_limits(source, start, delimiter) {
+        problems.push(problem);
+        return Vec::new();
+    }
     let source = &without_padding(source, start, delimiter);
     let rows = rows(source, start, delimiter, usize::MAX);
     if let Some(problem) = stray_quote(source, start, delimiter) {
@@ -58,6 +65,14 @@ pub fn parse(source: &Arc<Source>, problems: &mut Vec<Problem>) -> Vec<Node> {
     let Some((header, rows)) = rows.split_first() else {
         return Vec::new();
     };
+    // Each row gets its own copy of every column's name, even where it has no cell.
+    let name_bytes: usize = header.cells.iter().map(String::len).sum();
+    if header.cells.len() * rows.len() > MAX_VALUES
+        || (name_bytes * rows.len()) as u64 > 4 * MAX_FILE_BYTES
+    {
+        problems.push(too_many_values(&header.at));
+        return Vec::new();
+    }
     report_swallowed_rows(header, rows, delimiter, problems);
     let rows = odd_rows::without_units(rows, problems);
     odd_rows::report_totals(rows, problems);
@@ -67,6 +82,36 @@ pub fn parse(source: &Arc<Source>, problems: &mut Vec<Problem>) -> Vec<Node> {
         .filter(|row| !is_header_again(row))
         .map(|row| table(header, row, problems))
         .collect()
+}
+
+/// Counts rows and cells without keeping any. The exact number of cases is checked later.
+fn past_limits(source: &Arc<Source>, start: usize, delimiter: u8) -> Option<Problem> {
+    const ROWS_THAT_ARE_NO_CASES: usize = 1000;
+    let at = Location::new(source, start..start);
+    let mut reader = reader(&source.text[start..], delimiter);
+    let mut record = csv::ByteRecord::new();
+    let (mut rows, mut cells) = (0, 0);
+    while reader.read_byte_record(&mut record).unwrap_or(false) {
+        if record.as_slice().trim_ascii().is_empty() {
+            continue;
+        }
+        rows += 1;
+        cells += record.len();
+        if rows > MAX_ITEMS + ROWS_THAT_ARE_NO_CASES {
+            return Some(too_many_items(&at));
+        } else if cells > MAX_VALUES {
+            return Some(too_many_values(&at));
+        }
+    }
+    None
+}
+
+fn reader(text: &str, delimiter: u8) -> csv::Reader<&[u8]> {
+    csv::ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .delimiter(delimiter)
+        .from_reader(text.as_bytes())
 }
 
 /// Two stray quotes, one at a cell's start and one at a later row's end, make a cell that is valid.
@@ -199,27 +244,24 @@ impl QuoteScanner {
 /// The rows that are not blank.
 fn rows(source: &Arc<Source>, start: usize, delimiter: u8, most: usize) -> Vec<Row> {
     let text = &source.text[start..];
-    let mut builder = csv::ReaderBuilder::new();
-    let reader = builder
-        .has_headers(false)
-        .flexible(true)
-        .delimiter(delimiter)
-        .from_reader(text.as_bytes());
-    let rows = reader.into_records().map_while(Result::ok).map(|record| {
-        let offset = record
-            .position()
-            .map_or(0, |position| position.byte() as usize);
-        let line = text
-            .get(offset..)
-            .unwrap_or_default()
-            .trim_start_matches('\n');
-        let from = source.text.len() - line.len();
-        let at = Location::new(source, from..from + line.find('\n').unwrap_or(line.len()));
-        Row {
-            cells: record.iter().map(str::to_owned).collect(),
-            at,
-        }
-    });
+    let rows = reader(text, delimiter)
+        .into_records()
+        .map_while(Result::ok)
+        .map(|record| {
+            let offset = record
+                .position()
+                .map_or(0, |position| position.byte() as usize);
+            let line = text
+                .get(offset..)
+                .unwrap_or_default()
+                .trim_start_matches('\n');
+            let from = source.text.len() - line.len();
+            let at = Location::new(source, from..from + line.find('\n').unwrap_or(line.len()));
+            Row {
+                cells: record.iter().take(MAX_VALUES).map(str::to_owned).collect(),
+                at,
+            }
+        });
     rows.filter(|row| row.filled() > 0).take(most).collect()
 }
 
