@@ -15,6 +15,7 @@ use serde::{Serialize, Serializer};
 const MOST_SHOWN: usize = 50;
 /// Past this many, problems are left out of the JSON too.
 const MOST_LISTED: usize = 1000;
+const LONGEST_SHOWN_LINE: usize = 1 << 20;
 /// A longer line is cut in the JSON form of a problem.
 const LONGEST_SNIPPET: usize = 200;
 
@@ -116,7 +117,8 @@ impl Location {
             .filter(|text| !text.is_empty())
     }
 
-    /// The line that the stretch starts on, and the part of that line which it covers.
+    /// The line that the stretch starts on, and the part of that line which it covers. A huge line
+    /// is not shown, since it would take long to search it for secrets.
     fn first_line(&self) -> Option<(&str, Range<usize>)> {
         let text = self.text()?;
         let start = text[..self.span.start]
@@ -125,6 +127,9 @@ impl Location {
         let end = text[start..]
             .find('\n')
             .map_or(text.len(), |newline| start + newline);
+        if end - start > LONGEST_SHOWN_LINE {
+            return None;
+        }
         Some((
             &text[start..end],
             self.span.start - start..self.span.end.min(end) - start,
@@ -198,8 +203,8 @@ impl Problem {
             Level::WARNING
         };
         // With no line there is no snippet to name the file, so the message does.
-        let message = match (self.at.file(), self.at.line()) {
-            (Some(file), None) => format!("{file}: {}", self.message),
+        let message = match (self.at.file(), self.at.first_line()) {
+            (Some(_), None) => format!("{}: {}", self.at, self.message),
             _ => self.message.clone(),
         };
         let snippet = self.at.first_line().map(|(line, span)| {

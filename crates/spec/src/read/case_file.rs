@@ -131,6 +131,7 @@ fn row_as_case(reader: &Reader, row: Node, is_csv: bool) -> Node {
         }
     }
     if !vars.is_empty() {
+        vars.shrink_to_fit();
         own.push(Entry {
             key: "vars".into(),
             at: row.at.clone(),
@@ -140,6 +141,7 @@ fn row_as_case(reader: &Reader, row: Node, is_csv: bool) -> Node {
             },
         });
     }
+    own.shrink_to_fit();
     Node {
         value: Value::Table(own),
         at: row.at,

@@ -55,6 +55,11 @@ pub fn turns<'a>(
     }
     let owner = case.map_or(layers.item(), |case| case.item);
     check_grading(&turns, all.iter().copied().any(mentions_checks), owner);
+    // Spare room in these lists would be most of what a case takes in memory.
+    turns.shrink_to_fit();
+    for turn in &mut turns {
+        turn.checks.shrink_to_fit();
+    }
     turns
 }
 
