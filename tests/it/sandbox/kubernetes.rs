@@ -299,12 +299,9 @@ fn doctor_starts_a_pod() {
 fn an_api_that_is_briefly_away_is_waited_for() {
     let (mut project, namespace) = in_new_namespace("away", "prompt = 'sleep 4'\nruns = 4");
     let config = std::fs::read_to_string(std::env::var("KUBECONFIG").unwrap()).unwrap();
-    let api = regex::Regex::new(r"127\.0\.0\.1:\d+")
-        .unwrap()
-        .find(&config)
-        .unwrap()
-        .as_str()
-        .to_owned();
+    let (_, after_scheme) = config.split_once("https://").unwrap();
+    let mut parts = after_scheme.split(|c: char| !c.is_ascii_digit() && !".:".contains(c));
+    let api = parts.next().unwrap().to_owned();
     // All that passes through this forwarder is cut off when its runtime is dropped.
     let forward = |address: &str| {
         let runtime = tokio::runtime::Runtime::new().unwrap();
