@@ -4,7 +4,7 @@
 //! which are lost. When one arm loses its bad tries, as when they run longer or provoke an error,
 //! it is rolled until it looks better than it is.
 
-use super::{Estimate, Look, Rule, TallyPair};
+use super::{Estimate, Look, Rule, Tally, TallyPair};
 use crate::ComparisonVerdict;
 
 /// How many tries each arm lost at one case.
@@ -56,8 +56,8 @@ impl Recount {
             let value = f64::from(as_passes);
             let mut recounted = tallies.to_vec();
             for (case, lost) in recounted.iter_mut().zip(lost) {
-                case.baseline.add_many(value, lost.baseline);
-                case.candidate.add_many(value, lost.candidate);
+                count_in(&mut case.baseline, value, lost.baseline);
+                count_in(&mut case.candidate, value, lost.candidate);
             }
             let other = rule.look(Estimate::of(&recounted)?, look.rounds);
             if overturns(rule, look, &other) {
@@ -68,6 +68,15 @@ impl Recount {
             }
         }
         None
+    }
+}
+
+/// Tries go on until one is scored, so the last is scored whatever the odds. Leaving it out removes
+/// that bias, as in Haldane's estimate for inverse sampling. It matters where a case has few runs.
+fn count_in(tally: &mut Tally, value: f64, lost: u32) {
+    if lost > 0 {
+        tally.remove_one();
+        tally.add_many(value, lost);
     }
 }
 

@@ -55,6 +55,20 @@ impl Tally {
         self.squares += square;
     }
 
+    /// Takes out one value that is typical of the rest: the mean, or among passes and failures the
+    /// commoner of the two.
+    pub fn remove_one(&mut self) {
+        if self.count <= 1 {
+            *self = Self::default();
+        } else if self.ones + self.zeros == self.count {
+            let passed = self.ones - u32::from(self.ones > self.zeros);
+            *self = Self::of_passes(passed, self.count - 1);
+        } else {
+            // A value at the mean adds nothing to the distances from it.
+            self.count -= 1;
+        }
+    }
+
     pub fn count(&self) -> u32 {
         self.count
     }
