@@ -59,7 +59,17 @@ pub struct RunFlags {
     /// Run no agent, and grade the working tree's difference from this git ref
     #[arg(long, value_name = "REF", conflicts_with_all = ["rehearse", "against"], help_heading = "What runs")]
     pub base: Option<String>,
-    /// Give the control each variant's skill as it was at this git ref
+    /// Does it help? Compare each eval with and without this rule file, skill, folder of skills,
+    /// plugin or MCP file
+    #[arg(
+        long = "try",
+        value_name = "PATH",
+        conflicts_with = "base",
+        help_heading = "What runs"
+    )]
+    pub tried: Option<PathBuf>,
+    /// Run only what differs from this git ref, with the older version as the control; without
+    /// --runs, fail only if a case broke
     #[arg(long, value_name = "REF", help_heading = "What runs")]
     pub against: Option<String>,
     /// Use this judge instead of the one in evalctl.toml
@@ -137,6 +147,7 @@ impl RunFlags {
                 tags: self.tag.clone(),
             },
             base: self.base.clone(),
+            tried: self.tried.clone(),
             against: self.against.clone(),
             runner_args: self.runner_args.clone(),
         }

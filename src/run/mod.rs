@@ -77,7 +77,11 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     if flags.by_pass_rate {
         options.measure = Some(spec::Measure::Pass);
     }
-    let loaded = flags.selection(context.config.clone()).load(&options)?;
+    let mut loaded = flags.selection(context.config.clone()).load(&options)?;
+    if let Some(reference) = flags.against.as_ref().filter(|_| loaded.evals.is_empty()) {
+        return report_no_change(&loaded, reference, options.allow_partial, output);
+    }
+    loaded.broker_imported_secrets(&args.consent);
     let plan = Arc::new(plan::make_plan(loaded, &options)?);
     flags.profile = plan.profile.clone();
 
@@ -113,6 +117,37 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         return Ok(copy_to_history(&store, &finished, output));
     }
     Ok(finished.record.exit_code)
+}
+
+/// With nothing to run there is nothing to store, so the record that `--json` gives has no id.
+fn report_no_change(
+    loaded: &spec::Loaded,
+    reference: &str,
+    allow_partial: bool,
+    output: Output,
+) -> Result<u8> {
+    if let Some(left_out) = loaded.left_out.first().filter(|_| !allow_partial) {
+        let message = format!(
+            "`{}` has changed, and cannot be run: {}",
+            left_out.name, left_out.reason
+        );
+        let error = Error::new(Code::InvalidInput, message);
+        return Err(error
+            .hint("mend that, or accept it with --allow-partial")
+            .into());
+    }
+    let record = Record {
+        format: evalctl_record::FORMAT,
+        state: RunState::Finished,
+        verdict: evalctl_record::Verdict::Pass,
+        exit_code: 0,
+        ..Record::default()
+    };
+    let reference = report::text::one_line(reference);
+    output.result(&record, || {
+        format!("PASS  No eval's inputs differ from {reference}, so nothing ran.\n")
+    })?;
+    Ok(0)
 }
 
 fn find_template(args: &Args, output: Output) -> Result<Option<Template>> {

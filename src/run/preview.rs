@@ -51,6 +51,9 @@ pub struct EvalPreview {
     pub attempts: usize,
     pub timeout_seconds: f64,
     pub compared: bool,
+    /// Each case runs twice, and on only while the variant does worse; `runs` is the cap.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub regression_gate: bool,
     /// The smallest lift that this many runs find four times in five; null when they can find none.
     pub detectable_lift: Option<f64>,
 }
@@ -158,7 +161,9 @@ fn evals(plan: &Plan, header: &Record) -> Vec<EvalPreview> {
             attempts: planned.attempt_count(),
             timeout_seconds: info.timeout_seconds,
             compared: info.compared,
-            detectable_lift: stats::detectable_lift(info, planned.until_clear),
+            regression_gate: info.regression_gate,
+            detectable_lift: stats::detectable_lift(info, planned.until_clear)
+                .filter(|_| !info.regression_gate),
         });
     }
     evals

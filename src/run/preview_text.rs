@@ -104,7 +104,12 @@ fn headline(preview: &Preview, place: &str) -> String {
     if let Some(profile) = &preview.profile {
         title += &format!(" (profile {})", one_line(profile));
     }
-    let up_to = if preview.until_clear { "up to " } else { "" };
+    let has_gate = preview.evals.iter().any(|eval| eval.regression_gate);
+    let up_to = if preview.until_clear || has_gate {
+        "up to "
+    } else {
+        ""
+    };
     format!(
         "{title}: {up_to}{} in {}, {} at a time, in {place}",
         plural(preview.total, "attempt"),
@@ -117,6 +122,12 @@ fn headline(preview: &Preview, place: &str) -> String {
 fn reach_of_eval(preview: &Preview, eval: &EvalPreview) -> Option<String> {
     if !eval.compared || preview.rehearsal || preview.suite.is_some() {
         return None;
+    }
+    if eval.regression_gate {
+        return Some(
+            "Each case runs twice in each arm, and on only while the new version does worse."
+                .into(),
+        );
     }
     Some(reach("this", eval.detectable_lift))
 }

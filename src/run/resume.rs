@@ -20,6 +20,7 @@ pub fn to_request(flags: &RunFlags) -> Result<String> {
         .collect::<Result<_, _>>()?;
     Ok(serde_json::to_string_pretty(&RunFlags {
         paths,
+        tried: flags.tried.as_ref().map(std::path::absolute).transpose()?,
         ..flags.clone()
     })?)
 }
@@ -36,7 +37,14 @@ pub fn flags_of(stored: &StoredRun, given: &RunFlags) -> Result<RunFlags, Error>
             Error::new(Code::Record, message).hint("resume it where it ran, or start a new run")
         );
     };
-    merge(first, given)
+    let given = RunFlags {
+        tried: given
+            .tried
+            .as_ref()
+            .and_then(|path| std::path::absolute(path).ok()),
+        ..given.clone()
+    };
+    merge(first, &given)
 }
 
 fn merge(first: RunFlags, given: &RunFlags) -> Result<RunFlags, Error> {

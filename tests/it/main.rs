@@ -8,6 +8,7 @@ mod run;
 mod safety;
 mod sandbox;
 mod score;
+mod shipped;
 mod snapshots;
 mod spec;
 mod studio;

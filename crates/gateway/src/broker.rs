@@ -17,6 +17,8 @@ pub(super) struct BrokeredSecret {
     value: SecretString,
     hosts: Policy,
     phases: Vec<Phase>,
+    /// A sidecar runs through every phase.
+    is_for_sidecars: bool,
     /// None for a secret without hosts, which the sandbox gets as it is.
     placeholder: Option<String>,
 }
@@ -36,14 +38,16 @@ impl BrokeredSecret {
             return Err(Error::new(Code::InvalidInput, message)
                 .hint("a secret with `hosts` must be one line of text"));
         }
-        let phases = secret.phases.iter().map(|phase| match phase {
-            spec::Phase::Setup => Phase::Setup,
-            spec::Phase::Agent => Phase::Agent,
-            spec::Phase::Checks => Phase::Checks,
+        let phases = secret.phases.iter().filter_map(|phase| match phase {
+            spec::Phase::Setup => Some(Phase::Setup),
+            spec::Phase::Agent => Some(Phase::Agent),
+            spec::Phase::Checks => Some(Phase::Checks),
+            spec::Phase::Sidecars => None,
         });
         Ok(BrokeredSecret {
             hosts: Policy::new(&secret.hosts)?,
             phases: phases.collect(),
+            is_for_sidecars: secret.phases.contains(&spec::Phase::Sidecars),
             name: secret.name,
             value,
             placeholder,
@@ -66,7 +70,7 @@ impl BrokeredSecret {
 
     /// How far it opens `target`, if that is one of its hosts.
     pub fn reach(&self, phase: Phase, target: &Target) -> Option<Reach> {
-        if !self.is_set_in(phase) {
+        if !self.is_set_in(phase) && !self.is_for_sidecars {
             return None;
         }
         self.hosts.reach(target)

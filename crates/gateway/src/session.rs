@@ -122,6 +122,26 @@ impl Session {
             .iter()
             .filter(|secret| secret.is_set_in(phase));
         let mut variables: BTreeMap<_, _> = secrets.map(BrokeredSecret::variable).collect();
+        let proxy = (std::net::Ipv4Addr::LOCALHOST, port).into();
+        variables.extend(Self::proxy_variables(proxy, bundle_path, direct_hosts));
+        variables
+    }
+
+    /// What stands for the secret of this name in a container.
+    pub fn secret(&self, name: &str) -> Option<String> {
+        let mut variables = self.state.secrets.iter().map(BrokeredSecret::variable);
+        variables
+            .find(|(own, _)| own == name)
+            .map(|(_, value)| value)
+    }
+
+    /// The variables that send a container's traffic to a session that is served at `proxy`.
+    pub fn proxy_variables(
+        proxy: std::net::SocketAddr,
+        bundle_path: &str,
+        direct_hosts: &[String],
+    ) -> BTreeMap<String, String> {
+        let mut variables = BTreeMap::new();
         let mut set = |names: &[&str], value: &str| {
             for &name in names {
                 variables.insert(name.to_owned(), value.to_owned());
@@ -129,7 +149,7 @@ impl Session {
         };
         let mut direct = vec!["localhost", "127.0.0.1", "::1", "0.0.0.0"];
         direct.extend(direct_hosts.iter().map(String::as_str));
-        set(&PROXY_VARIABLES, &format!("http://127.0.0.1:{port}"));
+        set(&PROXY_VARIABLES, &format!("http://{proxy}"));
         set(&["NO_PROXY", "no_proxy"], &direct.join(","));
         set(&BUNDLE_VARIABLES, bundle_path);
         set(&["NODE_USE_ENV_PROXY"], "1");

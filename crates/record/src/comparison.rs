@@ -156,6 +156,9 @@ pub struct Comparison {
     /// Under `--until-clear`: when and why the comparison stopped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stopping: Option<Stopping>,
+    /// What a regression gate found. The other figures then rest on the first two runs of each case.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub regression: Option<Regression>,
     /// Each case's own lift, when there are several.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub cases: Vec<CaseLift>,
@@ -353,6 +356,16 @@ impl ArmTally {
         }
         Some(f64::from(self.passed) / f64::from(self.scored))
     }
+}
+
+/// The cases in which a variant did worse than its baseline, and that therefore ran on.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Regression {
+    /// It did worse more often than chance allows. Any of these fails the run.
+    pub broken: Vec<String>,
+    /// It still did worse when the cap was reached or the run ended, but chance could explain that.
+    pub unsettled: Vec<String>,
 }
 
 /// Where `--until-clear` left a comparison.

@@ -19,9 +19,28 @@ pub enum ExposureKind {
     Skill,
     Rule,
     Mcp,
+    /// A plugin's command.
+    Command,
+    /// A plugin's subagent.
+    Subagent,
+    /// A plugin's hooks for one event. It was used if one of them ran.
+    Hook,
 }
 
-/// How far one skill, rule or MCP server got.
+impl ExposureKind {
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Skill => "skill",
+            Self::Rule => "rule",
+            Self::Mcp => "MCP server",
+            Self::Command => "command",
+            Self::Subagent => "subagent",
+            Self::Hook => "hook",
+        }
+    }
+}
+
+/// How far one skill, rule, MCP server or part of a plugin got.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Exposure {
     pub kind: ExposureKind,

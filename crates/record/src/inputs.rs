@@ -113,6 +113,10 @@ pub struct EvalInfo {
     pub budget: BudgetInfo,
     /// Whether any variant ran beside one of its baselines.
     pub compared: bool,
+    /// It was a regression gate: each case ran twice, and on only while the variant did worse.
+    /// `runs` was the cap.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub regression_gate: bool,
     /// The figure that decides its comparisons.
     #[serde(default)]
     pub measure: LiftMeasure,
@@ -206,6 +210,11 @@ pub struct EnvironmentInfo {
     pub rules: Vec<Content>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mcp: Vec<Content>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub plugins: Vec<Content>,
+    /// For each harness, what it could not be given of the plugins, or of a case's limits.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub not_taken: BTreeMap<HarnessId, Vec<String>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allow: Vec<String>,
     /// Absent where the sandbox enforces none.

@@ -37,7 +37,7 @@ pub use check::{
 pub use comparison::{
     ArmTally, CaseLift, Cell, CheckLift, CheckTally, Comparison, ComparisonVerdict, Diagnosis,
     DiagnosticArm, Effort, EffortChange, EffortMeasure, EffortPairs, Finding, Lift, LiftMeasure,
-    Provisional, Reason, ReasonKind, StopCause, Stopping, ToTell, Tries,
+    Provisional, Reason, ReasonKind, Regression, StopCause, Stopping, ToTell, Tries,
 };
 pub use difference::{Difference, differences, eval_differences};
 pub use exposure::{Exposure, ExposureKind, Fact, Mismatch};

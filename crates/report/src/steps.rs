@@ -12,7 +12,7 @@ use evalctl_record::{Attempt, CheckResult, Outcome, Record, Usage};
 use serde_json::json;
 
 use super::page::{Column, Page, Table, Tone, View, plain, span};
-use super::sections::{exposure_kind, stop_note};
+use super::sections::stop_note;
 use super::text::{duration, json_name, quantity, size, usd};
 use super::wording::{self, test_counts};
 
@@ -215,7 +215,7 @@ impl AttemptWriter<'_> {
                 2,
                 &[plain(format!(
                     "{} {}: {facts}",
-                    exposure_kind(item.kind),
+                    item.kind.in_words(),
                     item.name
                 ))],
             );

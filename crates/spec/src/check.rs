@@ -29,6 +29,8 @@ pub struct Check {
     /// Set only where it differs from the kind's default; see [`Self::is_veto`].
     #[serde(serialize_with = "hash::switch")]
     pub veto: Option<bool>,
+    /// It speaks of this skill itself, so it applies only in an arm that has it.
+    pub needs_skill: Option<String>,
     #[serde(skip)]
     pub at: Location,
 }
@@ -46,6 +48,7 @@ impl Check {
             whole_attempt: true,
             weight: None,
             veto: None,
+            needs_skill: None,
             at: Location::default(),
         }
     }
@@ -355,7 +358,7 @@ pub struct JudgeCheck {
 /// or without that key every reward, is at least 1. Failing ends the attempt only by `min_reward`.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct RewardCheck {
-    /// Put at `/tests`, after any turn. Empty when the image already holds them.
+    /// Put at [`Self::folder`], after any turn. Empty when the image already holds them.
     #[serde(serialize_with = "hash::tree")]
     pub files: Tree,
     /// Who runs it; the agent's user when unset.
@@ -365,4 +368,17 @@ pub struct RewardCheck {
     pub timeout: Duration,
     /// Later turns are skipped when one of these rewards is missing or lower.
     pub min_reward: BTreeMap<String, f64>,
+    /// Its files go to `/verifier`, as BenchFlow's tasks expect.
+    pub in_verifier_folder: bool,
+}
+
+impl RewardCheck {
+    /// Where its files are in the sandbox.
+    pub fn folder(&self) -> &'static str {
+        if self.in_verifier_folder {
+            "/verifier"
+        } else {
+            "/tests"
+        }
+    }
 }

@@ -8,7 +8,8 @@ use evalctl_base::tree::Tree;
 use serde::Serialize;
 
 use super::read::mcp::NamedPath;
-use super::{Location, hash};
+use super::{InPlugin, Location, Plugin, hash};
+use crate::tried::Tried;
 
 /// The name of an eval's own environment.
 pub const CONTROL: &str = "control";
@@ -60,6 +61,11 @@ pub struct Environment {
     pub rules: Vec<Rule>,
     pub skills: Vec<Skill>,
     pub mcp: Vec<McpServer>,
+    pub plugins: Vec<Plugin>,
+    /// What `try` names, until the eval's other environments have been cleared of it.
+    #[serde(skip)]
+    pub tried: Vec<Tried>,
+    pub agent_limits: AgentLimits,
     /// `host`, `host:port`, `*.suffix` or `*`.
     pub allow: Vec<String>,
     /// What the checks may reach, where that is not `allow`.
@@ -67,8 +73,36 @@ pub struct Environment {
     pub limits: Limits,
     pub compose: Option<Compose>,
     pub services: Vec<Service>,
+    /// Where a Harbor task's verifier runs, if that is not the agent's sandbox.
+    pub verifier: Option<Box<SeparateVerifier>>,
     #[serde(skip)]
     pub at: Location,
+}
+
+/// What a plugin's case lets the agent do.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct AgentLimits {
+    /// How often the model may answer one prompt.
+    pub max_turns: Option<u32>,
+    /// As Claude Code's permission rules, such as `Read` or `Bash(git *)`. All, when empty.
+    pub allowed_tools: Vec<String>,
+}
+
+/// A sandbox that gets nothing of the agent's work but its artifacts.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct SeparateVerifier {
+    pub environment: Environment,
+    /// Shell commands that run in the agent's sandbox before the artifacts are gathered.
+    pub collect: Vec<String>,
+    pub artifacts: Vec<Artifact>,
+}
+
+/// A file or folder that is put at the same path for the verifier.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Artifact {
+    pub path: String,
+    /// Names, or paths below it, to leave out.
+    pub exclude: crate::Globs,
 }
 
 impl Environment {
@@ -144,6 +178,8 @@ pub enum Phase {
     Setup,
     Agent,
     Checks,
+    /// It is set in the Compose services of a Harbor task that name it, and not in the sandbox.
+    Sidecars,
 }
 
 /// Text that the agent always has in view.
@@ -153,6 +189,21 @@ pub struct Rule {
     #[serde(skip)]
     pub name: String,
     pub text: String,
+    /// Set for a rule file that the environment's `files` put in the workspace. Any other rule goes
+    /// in the agent's home.
+    pub in_workspace: Option<RulePaths>,
+    /// Its file on this host, if it has one.
+    #[serde(skip)]
+    pub source: Option<PathBuf>,
+}
+
+/// Where a rule file is in the workspace.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct RulePaths {
+    /// Its own path, and then those of its copies under other agents' names.
+    pub paths: Vec<String>,
+    /// The files that were put there because it imports them.
+    pub imports: Vec<String>,
 }
 
 impl Rule {
@@ -177,6 +228,7 @@ pub struct Skill {
     /// Its front matter says that the model may not load it by itself, so agents do not offer it.
     #[serde(skip)]
     pub manual_only: bool,
+    pub in_plugin: Option<InPlugin>,
     /// Its folder on this host, when it is not from git.
     #[serde(skip)]
     pub source_dir: Option<PathBuf>,
@@ -205,6 +257,11 @@ pub struct McpServer {
     pub files: Tree,
     /// How long the server may take to start.
     pub startup_timeout: Option<Duration>,
+    /// The name of the plugin that brings it.
+    pub plugin: Option<String>,
+    /// The `.mcp.json` on this host that lists it.
+    #[serde(skip)]
+    pub source: Option<PathBuf>,
     /// The paths of the project that `transport` names, until the workspace is known.
     #[serde(skip)]
     pub(crate) paths: Vec<NamedPath>,
@@ -240,6 +297,8 @@ impl McpServer {
             transport,
             files: Tree::new(),
             startup_timeout: None,
+            plugin: None,
+            source: None,
             paths: Vec::new(),
             at,
         }
@@ -308,6 +367,8 @@ pub struct Compose {
     /// A service of the file that stands for the sandbox itself, as Harbor's `main` does. It may
     /// have no image, and is dropped, with every `depends_on` that names it.
     pub sandbox_service: Option<String>,
+    /// By service, the variables whose values Compose cannot know.
+    pub variables: BTreeMap<String, BTreeMap<String, SidecarValue>>,
     /// The eval's own health check, besides those of the Compose file.
     pub ready: Option<Ready>,
     /// How long the services may take to become healthy.
@@ -316,6 +377,15 @@ pub struct Compose {
     pub attach: bool,
     #[serde(skip)]
     pub at: Location,
+}
+
+/// The value of a variable of a Harbor task's sidecar.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SidecarValue {
+    Text(String),
+    /// The name of one of the environment's secrets.
+    Secret(String),
 }
 
 /// A command that runs in the sandbox for the whole attempt.

@@ -1,8 +1,9 @@
 //! An eval as the rest of the program sees it: validated, with every shorthand spelled out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::discriminant;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use evalctl_base::tree::{Entry, Tree};
@@ -47,6 +48,10 @@ pub struct Eval {
     pub keep_servers: bool,
     /// Grade in a fresh container that gets only the workspace's changes.
     pub fresh_grading: bool,
+    /// The files and folders on this host that it was read from. Never stored.
+    pub inputs: Arc<BTreeSet<PathBuf>>,
+    /// Under `--against`, its control is an older version of its one variant.
+    pub compares_versions: bool,
     pub at: Location,
 }
 
@@ -301,7 +306,7 @@ impl Gate {
     }
 
     /// The gate for an eval with no variant, which has no lift to hold to anything.
-    pub(crate) fn without_comparisons(self) -> Self {
+    pub fn without_comparisons(self) -> Self {
         Self {
             min_lift: None,
             max_loss: None,

@@ -3,6 +3,7 @@
 //!
 //! [`load`] is the way in. It reports all problems at once, each with its file and line.
 
+mod against;
 mod check;
 mod discover;
 mod environment;
@@ -17,6 +18,7 @@ mod lint;
 mod load;
 mod matcher;
 mod overrides;
+mod plugin;
 mod problem;
 mod project;
 mod prompt;
@@ -26,6 +28,7 @@ mod schema;
 mod script;
 mod suggest;
 mod syntax;
+mod tried;
 mod units;
 mod variant;
 
@@ -36,19 +39,21 @@ pub use check::{
 };
 pub use discover::project_root;
 pub use environment::{
-    CONTROL, Compose, Dockerfile, Environment, FILES_DIR, GitOrigin, ImageSource, Limits,
-    McpServer, McpTransport, Phase, Ready, Rule, Secret, Service, Skill,
+    AgentLimits, Artifact, CONTROL, Compose, Dockerfile, Environment, FILES_DIR, GitOrigin,
+    ImageSource, Limits, McpServer, McpTransport, Phase, Ready, Rule, RulePaths, Secret,
+    SeparateVerifier, Service, SidecarValue, Skill,
 };
 pub use eval::{
     Case, DEFAULT_CASE, Eval, EvalFormat, Gate, Measure, Prelude, Solution, Turn, WorkingChange,
 };
 pub use filter::Filter;
 pub use harness::{HarnessChange, HarnessChoice};
-pub use import::{STAYS_QUIET, TRIGGERS, is_skill_folder};
+pub use import::{STAYS_QUIET, TRIGGERS, WITH_SKILLS, is_skill_folder};
 pub use left_out::LeftOut;
 pub use lint::{Linted, draft_skill_evals, lint_skill};
 pub use load::{Loaded, has_evals, load, load_project, load_to, parse_eval, parse_evals};
 pub use matcher::{Globs, JsonPath, JsonSchema, Matcher, Pattern, Search};
+pub use plugin::{HookSign, InPlugin, PartKind, Plugin, PluginPart};
 pub use problem::{Location, Problem, Problems};
 pub use project::{
     AnalysisSettings, Budget, CONFIG_FILE, CommandHarness, DockerSettings, JudgeSettings,
@@ -62,5 +67,6 @@ pub use schema::{config_schema, eval_schema};
 pub use script::Script;
 pub use suggest::{choices, nearest};
 pub use syntax::dockerfile::Instruction;
+pub use tried::imports_of;
 pub use units::parse_duration;
 pub use variant::{VariantSettings, fill_variant_prompt};

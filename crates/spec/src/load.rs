@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use evalctl_base::error::{Code, Error};
@@ -16,7 +17,7 @@ use super::read::{self, Depth, Reader};
 use super::syntax::Syntax;
 use super::{
     CONFIG_FILE, Eval, EvalFormat, Filter, LeftOut, Problem, Project, choices, is_skill_folder,
-    keys,
+    keys, tried,
 };
 
 /// A project and the evals that were asked for.
@@ -61,13 +62,20 @@ pub fn load_to(
     // What the search left out has no name but its path, and its tags are unknown.
     let may_be_chosen = |left_out: &LeftOut| by_name(filter).matches("", &left_out.path, &[]);
     reader.left_out.borrow_mut().retain(may_be_chosen);
+    reader.inputs.take();
     for found in &all {
-        evals.extend(match found {
+        let mut read = match found {
             EvalSource::Own(path) => read_path(&reader, path, &mut wanted),
             EvalSource::ForeignSource(foreign) => {
                 foreign.read(&reader, &by_name(filter), &mut wanted)
             }
-        });
+        };
+        let inputs = Arc::new(reader.inputs.take());
+        for eval in &mut read {
+            eval.inputs = inputs.clone();
+            tried::settle(eval, &reader);
+        }
+        evals.extend(read);
     }
     if filter.tags.is_empty() {
         leave_out_untested_skills(&reader, &paths, filter, &evals);

@@ -1,38 +1,47 @@
-//! What flags change in the evals themselves: `--base`, `--against`, and arguments for the test
+//! What flags change in the evals themselves: `--base`, and arguments for the test
 //! runner.
 
 use std::path::Path;
 
 use anyhow::Result;
 use evalctl_base::error::{Code, Error};
-use evalctl_base::git::Mode;
+use evalctl_base::git::{Mode, Repository};
 use evalctl_base::tree::{Entry, Tree, sha256};
 
-use super::import::WITH_SKILL;
 use super::read::folders::Skip;
 use super::read::git::{Commit, LFS_POINTER};
-use super::read::paths::{file_name, with_folders};
+use super::read::paths::with_folders;
 use super::read::{Depth, Reader};
-use super::{
-    CheckKind, Environment, Eval, EvalFormat, GitOrigin, Loaded, Skill, Turn, WorkingChange,
-};
+use super::{CheckKind, Environment, EvalFormat, GitOrigin, Loaded, Turn, WorkingChange};
 
 fn usage(message: String, hint: &str) -> anyhow::Error {
     Error::new(Code::Usage, message).hint(hint).into()
 }
 
 /// A commit of the repository that holds `folder`, and the folder's path in it.
-fn commit_of(folder: &Path, reference: &str, flag: &str) -> Result<(Commit, String)> {
+pub(crate) fn commit_of(folder: &Path, reference: &str, flag: &str) -> Result<(Commit, String)> {
     let commit = Commit::local(folder, reference).map_err(|error| {
         let message = format!(
             "{flag} {reference} does not work for {}: {error}",
             folder.display()
         );
-        Error::new(Code::NotFound, message)
-            .hint("name a commit, tag or branch; a shallow clone may need `git fetch` first")
+        Error::new(Code::NotFound, message).hint(how_to_get(folder, reference))
     })?;
     let below = commit.path_of(folder)?;
     Ok((commit, below))
+}
+
+fn how_to_get(folder: &Path, reference: &str) -> String {
+    let repository = Repository::open(folder).ok();
+    let answer = repository.and_then(|it| it.line(&["rev-parse", "--is-shallow-repository"]));
+    if answer.as_deref() != Some("true") {
+        return "name a commit, tag or branch; another clone's branch is `origin/NAME`".into();
+    }
+    let branch = reference.trim_start_matches("origin/");
+    format!(
+        "this clone is shallow: run `git fetch --depth=1 origin {branch}:refs/remotes/origin/{branch}` \
+         and name `origin/{branch}`, or give actions/checkout `fetch-depth: 0`"
+    )
 }
 
 impl Loaded {
@@ -56,6 +65,27 @@ impl Loaded {
             return Err(usage(message.into(), hint));
         }
         Ok(())
+    }
+
+    /// Another tool's task cannot say where a secret may go. Consent that names a host, as in
+    /// `KEY=api.example.com`, says it, and so keeps the real value out of every container.
+    pub fn broker_imported_secrets(&mut self, consent: &[String]) {
+        let mut pairs: Vec<_> = consent.iter().filter_map(|it| it.split_once('=')).collect();
+        pairs.retain(|(_, place)| *place != "sandbox");
+        for eval in self
+            .evals
+            .iter_mut()
+            .filter(|eval| eval.format == EvalFormat::Harbor)
+        {
+            let environments = std::iter::once(&mut eval.control).chain(&mut eval.variants);
+            let secrets = environments.flat_map(|environment| &mut environment.secrets);
+            for secret in secrets.filter(|secret| secret.hosts.is_empty()) {
+                let own = pairs
+                    .iter()
+                    .filter(|(variable, _)| *variable == secret.from_env);
+                secret.hosts = own.map(|(_, host)| (*host).to_owned()).collect();
+            }
+        }
     }
 
     /// Makes each eval a plain test run that starts from `reference`, with the working tree's
@@ -103,17 +133,6 @@ impl Loaded {
             }
         }
         self.warnings.extend(reader.finish()?);
-        Ok(())
-    }
-
-    /// Gives each control the version at `reference` of the skills that its variants add.
-    pub fn compare_skills_with(&mut self, reference: &str) -> Result<()> {
-        let reader = Reader::new(self.project.root.clone(), None, Depth::Full);
-        for eval in &mut self.evals {
-            give_older_skills(&reader, eval, reference)?;
-        }
-        // The older version cannot be mended, so its warnings are dropped.
-        reader.finish()?;
         Ok(())
     }
 }
@@ -191,83 +210,4 @@ fn is_checkout_of(working: &Entry, committed: &Entry) -> bool {
         return committed_text.contains(&sha256(working));
     }
     std::str::from_utf8(working).is_ok_and(|text| text.replace("\r\n", "\n") == committed_text)
-}
-
-fn has_skill(environment: &Environment, name: &str) -> bool {
-    environment.skills.iter().any(|skill| skill.name == name)
-}
-
-fn give_older_skills(reader: &Reader, eval: &mut Eval, reference: &str) -> Result<()> {
-    let tests_activation = eval.format == EvalFormat::TriggerSet
-        || eval.format == EvalFormat::PluginEval && eval.variants.is_empty();
-    if tests_activation {
-        // Such an eval has the skill in its control, so today's version first becomes a variant.
-        eval.variants = vec![Environment {
-            name: WITH_SKILL.into(),
-            ..eval.control.clone()
-        }];
-        eval.control.skills.clear();
-    }
-    let mut added = indexmap::IndexMap::new();
-    for skill in eval.variants.iter().flat_map(|variant| &variant.skills) {
-        if let Some(folder) = &skill.source_dir
-            && !has_skill(&eval.control, &skill.name)
-        {
-            added.insert(folder.clone(), skill.clone());
-        }
-    }
-    if added.is_empty() {
-        let message = format!(
-            "--against needs a variant with a skill from a folder, and `{}` has none",
-            eval.name
-        );
-        return Err(usage(
-            message,
-            "choose other evals by path, --filter or --tag",
-        ));
-    }
-    let mut differs = false;
-    for (folder, current) in added {
-        let (commit, below) = commit_of(&folder, reference, "--against")?;
-        let label = format!("{reference}:{below}");
-        let tree = reader.checkout_at(&commit, &below, &current.at, &Skip::nothing());
-        let Some(mut older) = tree.and_then(|tree| reader.skill(tree, file_name(&folder), &label))
-        else {
-            // The reader has the problem, and the caller reports it.
-            return Ok(());
-        };
-        // What is on disk and yet not in the current version was left out for a reason, such as
-        // holding answers.
-        older
-            .files
-            .retain(|path, _| current.files.get(path).is_some() || !folder.join(path).is_file());
-        differs |= older.files != current.files;
-        let origin = GitOrigin {
-            url: ".".into(),
-            reference: reference.into(),
-            commit: commit.id.clone(),
-            path: Some(below),
-        };
-        let older = Skill {
-            name: current.name,
-            origin: Some(origin),
-            ..older
-        };
-        for environment in std::iter::once(&mut eval.control).chain(&mut eval.variants) {
-            if !has_skill(environment, &older.name) {
-                environment.skills.push(older.clone());
-            }
-        }
-    }
-    if !differs {
-        let message = format!(
-            "the skill of `{}` is the same at {reference}, so there is nothing to compare",
-            eval.name
-        );
-        return Err(usage(
-            message,
-            "name an earlier commit, or change the skill first",
-        ));
-    }
-    Ok(())
 }

@@ -18,7 +18,7 @@ use serde_json::Value;
 
 use crate::support::Project;
 
-const MCP_SERVER: &str = include_str!("fixtures/mcp_server.py");
+pub const MCP_SERVER: &str = include_str!("fixtures/mcp_server.py");
 
 /// A run of one attempt.
 struct Ran {

@@ -324,7 +324,7 @@ fn an_api_that_is_briefly_away_is_waited_for() {
     let own_config = project.home().join("kubeconfig");
     project.set_variable("KUBECONFIG", own_config.to_str().unwrap());
 
-    let running = Running::start(
+    let mut running = Running::start(
         &project,
         &["run", "--json", "--sandbox", "kubernetes", "--jobs", "2"],
     );

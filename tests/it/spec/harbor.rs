@@ -167,8 +167,8 @@ fn what_harbor_refuses_or_we_cannot_honour_is_named() {
             "does not support Windows",
         ),
         (
-            "[verifier]\nenvironment_mode = \"separate\"",
-            "a verifier in a separate environment",
+            "[verifier]\nenvironment_mode = \"shared\"\nenvironment = { cpus = 1 }",
+            "a shared verifier cannot have an environment",
         ),
         ("[[steps]]\nname = \"one\"", "`steps/one` is missing"),
     ];
@@ -212,7 +212,7 @@ fn a_folder_of_tasks_takes_the_projects_variants_and_skips_what_cannot_run() {
         &["does not support GPUs"],
     );
 
-    project.write("bench/a/environment/skills/s/SKILL.md", skill("s"));
+    project.write("bench/a/environment/kit/s/SKILL.md", skill("s"));
     assert_lines(
         &errors(&project, &["bench"]),
         &["the control already holds the skill `s`"],

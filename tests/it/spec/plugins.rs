@@ -90,10 +90,8 @@ graders:
     assert!(
         matches!(&eval.checks().last().unwrap().kind, CheckKind::Reply(reply) if reply.matches[0].is_match("DONE").unwrap())
     );
-    assert_lines(
-        &warnings(&project, &["kit"]),
-        &["`max_turns` has no effect"],
-    );
+    assert!(eval.control.agent_limits.max_turns.is_some());
+    assert_lines(&warnings(&project, &["kit"]), &[]);
 }
 
 #[test]
@@ -114,12 +112,6 @@ fn what_cannot_be_honoured_is_named() {
             "---\ntype: tool_used\ntool: Bash\nmax: 0\n---\n",
             "add `min: 0`",
         ),
-        (
-            "graders/says.md",
-            "---\ntype: tool_used\ntool: Skill\ninput_match: kit:tidy\nmin: 2\n---\n",
-            "the plugin's name in a call",
-        ),
-        ("../../hooks/hooks.json", "{}", "a plugin's hooks"),
         (
             "graders/says.md",
             "---\ntype: regex\npattern: a\ntarget: trace\n---\n",
@@ -219,7 +211,7 @@ fn a_case_that_only_the_plugin_can_meet_runs_with_it_alone() {
 }
 
 #[test]
-fn skills_that_the_manifest_names_are_installed_and_agents_stop_only_a_case_that_may_use_them() {
+fn skills_that_the_manifest_names_are_installed_beside_the_usual_ones() {
     let project = plugin();
     project
         .write(
@@ -229,9 +221,6 @@ fn skills_that_the_manifest_names_are_installed_and_agents_stop_only_a_case_that
         .write("kit/extra/more/SKILL.md", skill("more"))
         .write("kit/agents/reviewer.md", "Review.");
     assert_eq!(load(&project, "kit").evals[0].variants[0].skills.len(), 2);
-    project.write(
-        "kit/evals/first/prompt.md",
-        "---\nallowed_tools: [Agent]\n---\nP",
-    );
-    assert_lines(&errors(&project, &["kit"]), &["a plugin's agents"]);
+    let variant = load(&project, "kit").evals.remove(0).variants.remove(0);
+    assert_eq!(variant.plugins[0].parts[0].name, "kit:reviewer");
 }

@@ -302,9 +302,7 @@ fn against_gives_the_control_the_older_version() {
             reference,
         ])
     };
-    against("HEAD")
-        .expect_exit(2)
-        .expect_stderr("nothing to compare");
+    against("HEAD").expect_exit(0).expect_stdout("nothing ran");
     against("v9")
         .expect_exit(2)
         .expect_stderr("has no commit `v9`");
@@ -312,7 +310,7 @@ fn against_gives_the_control_the_older_version() {
     against("HEAD").expect_exit(0);
 
     let mut loaded = load(&project, "tidy");
-    loaded.compare_skills_with("HEAD").unwrap();
+    loaded.compare_with("HEAD", None).unwrap();
     for eval in &loaded.evals {
         let bodies: Vec<_> = eval
             .environments()

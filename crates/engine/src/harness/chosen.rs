@@ -8,9 +8,10 @@ use evalctl_base::tree::{PartsHasher, Tree};
 use evalctl_gateway::Marker;
 use evalctl_gateway::model::scripted::{Script, Step};
 use evalctl_gateway::model::{Provider, Providers};
+use evalctl_record::ExposureKind;
 use evalctl_record::HarnessId;
 use evalctl_spec::{
-    Case, Check, CheckKind, Environment, HarnessChoice, Location, Problem, Problems,
+    Case, Check, CheckKind, Environment, HarnessChoice, Location, PartKind, Problem, Problems,
 };
 
 use super::agent::{Agent, Kind};
@@ -151,7 +152,20 @@ impl Harness {
                     .hint("run this eval with another harness"),
             );
         };
-        if !environment.rules.is_empty() && home.rules.is_none() {
+        for plugin in &environment.plugins {
+            if self.takes_none_of(plugin, environment) {
+                refuse(
+                    &plugin.at,
+                    format!("any part of the plugin `{}`", plugin.name),
+                );
+            }
+        }
+        if environment
+            .rules
+            .iter()
+            .any(|rule| rule.in_workspace.is_none())
+            && home.rules.is_none()
+        {
             refuse(&environment.at, "rules".into());
         }
         if home.skills.is_none()
@@ -168,6 +182,7 @@ impl Harness {
                 );
             }
         }
+        problems.extend(self.unread_rules(environment));
         problems.extend(home::clashes(self, environment));
         if problems.is_empty() {
             Ok(())
@@ -179,22 +194,39 @@ impl Harness {
     /// How the gateway recognises each skill, rule and MCP server in this agent's requests.
     pub fn markers(&self, environment: &Environment) -> Vec<Marker> {
         let exposure = &self.agent.file.exposure;
+        let tools = &environment.agent_limits.allowed_tools;
+        let lacks_skill_tool = self.agent.file.run.limits
+            && !tools.is_empty()
+            && !tools.iter().any(|tool| tool.starts_with("Skill"));
         let skills = environment.skills.iter().map(|skill| {
             // Without a description to look for, the gateway never concludes that a skill was not
             // offered.
-            let is_listed = !skill.manual_only && !exposure.skills_on_demand;
+            let is_listed = !skill.manual_only && !exposure.skills_on_demand && !lacks_skill_tool;
             Marker::skill(
                 &skill.name,
                 if is_listed { &skill.description } else { "" },
                 &skill.body,
             )
+            .also_named(skill.in_plugin.as_ref().map(|_| self.name_of_skill(skill)))
         });
+        let parts = self
+            .taken_parts(environment)
+            .into_iter()
+            .filter_map(|part| {
+                let kind = match part.kind {
+                    PartKind::Command => ExposureKind::Command,
+                    PartKind::Subagent => ExposureKind::Subagent,
+                    PartKind::Hook(_) | PartKind::Other => return None,
+                };
+                let marker = Marker::part(kind, &part.name, &part.description, &part.body);
+                Some(marker.also_named(self.name_of_command(part)))
+            });
         let rules = environment
             .rules
             .iter()
             .map(|rule| Marker::rule(&rule.name, &rule.text));
         let servers = environment.mcp.iter().map(|server| {
-            let values = serde_json::json!({ "name": server.name });
+            let values = serde_json::json!({ "name": self.name_of_server(server) });
             Marker::mcp(
                 &server.name,
                 exposure
@@ -204,7 +236,7 @@ impl Harness {
                     .collect(),
             )
         });
-        skills.chain(rules).chain(servers).collect()
+        skills.chain(rules).chain(servers).chain(parts).collect()
     }
 
     /// What the scripted model does in a rehearsal: it loads each skill but those that the case
@@ -216,7 +248,7 @@ impl Harness {
                 check.not && matches!(&check.kind, CheckKind::Skill(name) if *name == skill.name)
             };
             if !case.checks().any(forbids) {
-                script = script.skill(&skill.name);
+                script = script.skill(self.name_of_skill(skill));
             }
         }
         // Every turn looks the same, since a turn may open a new conversation: what differs is

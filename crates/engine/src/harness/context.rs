@@ -5,8 +5,8 @@ use evalctl_base::template::render;
 use evalctl_gateway::Session;
 use evalctl_gateway::model::{CredentialKind, Provider, Providers, Wire};
 use evalctl_sandbox::{Role, Sandbox};
-use evalctl_spec::{Environment, McpTransport};
-use indexmap::IndexMap;
+use evalctl_spec::{Environment, McpTransport, Plugin};
+use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -32,6 +32,15 @@ pub(super) struct TemplateContext {
     provider: ProviderFacts,
     /// The servers by name, in the form of `.mcp.json`.
     pub mcp: IndexMap<String, Value>,
+    /// The plugins' names. Each is in a folder of that name in `plugins_dir`.
+    pub plugins: Vec<String>,
+    plugins_dir: String,
+    /// 0 for no limit.
+    max_turns: u32,
+    /// Permission rules, such as `Bash(git *)`. With none, all is allowed.
+    allowed_tools: Vec<String>,
+    /// The names of the agent's own tools in those rules.
+    tools: Vec<String>,
     /// The longest that a server may take to start.
     pub mcp_seconds: u64,
     /// How long the slowest server took when it was tried, in whole seconds.
@@ -130,7 +139,12 @@ impl TemplateContext {
                 .map(ProviderFacts::planned)
                 .unwrap_or_default(),
             mcp: servers
-                .map(|server| (server.name.clone(), mcp_entry(&server.transport)))
+                .map(|server| (harness.name_of_server(server), mcp_entry(&server.transport)))
+                .collect(),
+            plugins: environment
+                .plugins
+                .iter()
+                .map(|it| it.name.clone())
                 .collect(),
             env: environment.env.clone(),
             ..TemplateContext::default()
@@ -148,7 +162,24 @@ impl TemplateContext {
         for (facts, provider) in facts.iter().zip(&harness.providers) {
             env.extend(facts.variables(provider));
         }
+        // The scripted model needs the shell, and a step for each skill, whatever a case allows.
+        let mut limits = setup.environment.agent_limits.clone();
+        if setup.rehearse {
+            limits = Default::default();
+        }
+        let names = limits
+            .allowed_tools
+            .iter()
+            .filter_map(|rule| rule.split('(').next());
+        let tools: IndexSet<_> = names
+            .filter(|name| !name.starts_with("mcp__"))
+            .map(str::to_owned)
+            .collect();
         TemplateContext {
+            plugins_dir: format!("{}/{}", paths.home, Plugin::FOLDER),
+            max_turns: limits.max_turns.unwrap_or(0),
+            tools: tools.into_iter().collect(),
+            allowed_tools: limits.allowed_tools,
             dir: paths.agent.clone(),
             home: paths.home.clone(),
             workspace: paths.workspace.clone(),

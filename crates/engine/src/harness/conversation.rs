@@ -58,10 +58,14 @@ impl Harness {
                 .iter()
                 .map(GivenSkill::from)
                 .collect();
-            given.mcp_tools = mcp::prepare(sandbox, &setup, &mut context).await?;
+            given.mcp_tools = mcp::prepare(self, sandbox, &setup, &mut context).await?;
+            let servers = setup.environment.mcp.iter();
+            given.server_names = servers
+                .map(|it| (self.name_of_server(it), it.name.clone()))
+                .collect();
             let values = context.values();
             let mut home =
-                home::tree(sandbox, &self.agent.file.home, setup.environment, &values).await?;
+                home::tree(sandbox, &self.agent.file, setup.environment, &values).await?;
             if self.kind() == Kind::Command {
                 home.mount(COMMAND_FILES, self.uploads());
             }
@@ -70,6 +74,7 @@ impl Harness {
                     .put(&sandbox.paths().home, &home, Role::Agent)
                     .await?;
             }
+            self.install_plugins(sandbox, &context).await?;
         }
 
         let driver = Driver {

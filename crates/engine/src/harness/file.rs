@@ -26,6 +26,9 @@ pub(super) struct HarnessFile {
     #[serde(default)]
     pub home: Home,
     #[serde(default)]
+    pub workspace: Workspace,
+    pub plugins: Option<Plugins>,
+    #[serde(default)]
     pub transcript: Transcript,
     #[serde(default)]
     pub exposure: Exposure,
@@ -84,6 +87,9 @@ pub(super) struct Run {
     /// refused.
     #[serde(default = "yes")]
     pub turns: bool,
+    /// Whether its command keeps to `max_turns` and `allowed_tools`, which a plugin's case sets.
+    #[serde(default)]
+    pub limits: bool,
     /// Variables. Each value is a template, and is dropped if it comes out empty.
     #[serde(default)]
     pub env: IndexMap<String, String>,
@@ -118,6 +124,47 @@ pub(super) struct Home {
     /// Settings files. Each is a template, and is dropped if it comes out blank. It is merged with
     /// a file that the environment has at its path.
     pub files: IndexMap<String, String>,
+}
+
+/// The rule files that the agent loads from its workspace. With none listed, that is unknown.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub(super) struct Workspace {
+    /// Globs, from the workspace's top. In a deeper folder, the agent may load the same on demand.
+    pub rules: Vec<String>,
+    /// The same, for files that it loads only where none of `rules` is.
+    pub fallback_rules: Vec<String>,
+    /// Whether it loads the files that those import with `@`.
+    pub imports: bool,
+}
+
+/// The agent's own mechanism for plugins. Without one, it gets a plugin's skills and MCP servers.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub(super) struct Plugins {
+    /// The kinds of part that it takes besides those two.
+    pub takes: Vec<Part>,
+    /// The path of a plugin's manifest for this agent, which wins over Claude's.
+    pub manifest: Option<String>,
+    /// A template over `plugin` and `name`: what it calls a plugin's MCP server.
+    pub server: Option<String>,
+    /// The same for a plugin's command, where that is not `plugin:name`.
+    pub command: Option<String>,
+    /// A shell script that runs as the agent, once the home is furnished. It is a template.
+    pub install: Option<String>,
+}
+
+/// A kind of a plugin's part.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Part {
+    Command,
+    /// A command of at most 4 kB with a description, and with no argument, file or shell to fill in.
+    PlainCommand,
+    Subagent,
+    Hook,
+    /// Language servers, output styles and the like.
+    Other,
 }
 
 /// A way to reach an MCP server.

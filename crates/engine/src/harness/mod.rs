@@ -22,6 +22,8 @@ mod model;
 mod oneshot;
 mod own_log;
 mod peer;
+mod plugins;
+mod rule_files;
 mod setup;
 mod solution;
 #[cfg(test)]
@@ -35,5 +37,6 @@ pub use catalog::Catalog;
 pub use chosen::Harness;
 pub use conversation::Conversation;
 pub use file::json_schema;
+pub use rule_files::Loading;
 pub use setup::{Setup, Variables};
 pub use turn::{Stop, TurnOutput};

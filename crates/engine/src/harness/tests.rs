@@ -275,6 +275,7 @@ fn mcp_tools_are_recognised_however_an_agent_names_them() {
         tool: "look_up".into(),
     };
     let given = GivenTools {
+        server_names: Vec::new(),
         skills: Vec::new(),
         mcp_tools: vec![tool.clone()],
     };
@@ -305,6 +306,7 @@ fn a_skill_is_read_only_by_a_call_that_shows_its_text() {
         ..Skill::default()
     };
     let given = GivenTools {
+        server_names: Vec::new(),
         skills: vec![GivenSkill::from(&skill)],
         mcp_tools: Vec::new(),
     };

@@ -15,6 +15,8 @@ const TELLING_LETTERS: usize = 20;
 pub(super) struct GivenTools {
     pub skills: Vec<GivenSkill>,
     pub mcp_tools: Vec<McpTool>,
+    /// What the agent calls each server, and that server's own name.
+    pub server_names: Vec<(String, String)>,
 }
 
 #[derive(Debug, Clone)]
@@ -44,13 +46,16 @@ fn letters(text: &str) -> String {
 impl GivenTools {
     /// Fills in the MCP tool, where the harness's filter left it open.
     pub fn recognise_mcp(&self, call: &mut ToolCall) {
-        let (name, is_known) = match &call.mcp {
+        let (mut name, is_known) = match &call.mcp {
             Some(mcp) => (
                 format!("{}{}", mcp.server, mcp.tool),
                 self.mcp_tools.contains(mcp),
             ),
             None => (call.name.clone(), false),
         };
+        for (of_agent, own) in &self.server_names {
+            name = name.replacen(&format!("mcp__{of_agent}__"), &format!("mcp__{own}__"), 1);
+        }
         if !is_known && let Some(tool) = self.mcp_tool(&name) {
             call.mcp = Some(tool.clone());
         }

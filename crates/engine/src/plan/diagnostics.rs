@@ -68,6 +68,7 @@ fn derive(kind: DiagnosticArm, source: &Arm, inherited_skills: usize) -> Arm {
                 environment.rules.push(Rule {
                     name: skill.name,
                     text: skill.body,
+                    ..Rule::default()
                 });
             }
         }

@@ -28,7 +28,7 @@ pub const JUDGE: &str = "judge";
 
 /// The parts of an environment that make up the task, and that checks see. The others, such as
 /// skills and limits, only help or hinder the agent.
-const SCENE: [&str; 11] = [
+const SCENE: [&str; 12] = [
     "image",
     "workspace",
     "files",
@@ -40,6 +40,7 @@ const SCENE: [&str; 11] = [
     "env",
     "compose",
     "services",
+    "verifier",
 ];
 
 /// 64 bits tell a project's inputs apart, and keep records short.
@@ -56,6 +57,7 @@ pub(super) fn of_eval(plan: &Plan, planned: &EvalPlan) -> Fingerprints {
         runs: _,
         retries: _,
         until_clear: _,
+        regression_gate: _,
     } = planned;
     let Eval {
         cases,
@@ -75,6 +77,8 @@ pub(super) fn of_eval(plan: &Plan, planned: &EvalPlan) -> Fingerprints {
         dir: _,
         format: _,
         tags: _,
+        inputs: _,
+        compares_versions: _,
 
         gate: _,
         at: _,

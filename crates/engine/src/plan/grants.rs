@@ -189,6 +189,7 @@ impl Grants {
             &environment.files,
             &environment.system_files,
         ];
+        trees.extend(environment.plugins.iter().map(|plugin| &plugin.files));
         trees.extend(environment.skills.iter().map(|skill| &skill.files));
         trees.extend(environment.mcp.iter().map(|server| &server.files));
         if let ImageSource::Dockerfile(dockerfile) = &environment.image {

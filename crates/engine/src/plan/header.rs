@@ -98,6 +98,7 @@ pub(super) fn eval_info(plan: &Plan, planned: &EvalPlan) -> EvalInfo {
         timeout_seconds: planned.timeout.as_secs_f64(),
         budget: budget_info(planned.attempt_budget),
         compared: planned.is_compared(),
+        regression_gate: planned.regression_gate,
         measure: match eval.measure {
             Measure::Pass => LiftMeasure::Pass,
             Measure::Score => LiftMeasure::Score,
@@ -150,18 +151,24 @@ fn majority(eval: &Eval, case: &Case) -> Option<Majority> {
 /// Describes all the arms of `arm`'s name, which differ only in their harness.
 fn arm_info(planned: &EvalPlan, arm: &Arm) -> EnvironmentInfo {
     let mut runs_on = BTreeMap::new();
+    let mut not_taken = BTreeMap::new();
     for namesake in planned
         .arms
         .iter()
         .filter(|other| other.name() == arm.name())
     {
         let harness = namesake.harness.id();
+        let parts = namesake.harness.not_taken(&arm.environment);
+        if !parts.is_empty() {
+            not_taken.insert(harness.clone(), parts);
+        }
         for replaced in namesake.stands_for.iter().filter(|own| **own != harness) {
             runs_on.insert(replaced.clone(), harness.clone());
         }
     }
     EnvironmentInfo {
         runs_on,
+        not_taken,
         baselines: arm.baselines.clone(),
         prompt: arm.prompt.template.clone(),
         diagnostic: arm.diagnostic,
@@ -211,6 +218,11 @@ pub fn environment_info(environment: &Environment) -> EnvironmentInfo {
             .mcp
             .iter()
             .map(|server| content(&server.name, server.hash(), None))
+            .collect(),
+        plugins: environment
+            .plugins
+            .iter()
+            .map(|plugin| content(&plugin.name, plugin.hash(), plugin.origin.as_ref()))
             .collect(),
         allow: environment.allow.clone(),
         ..EnvironmentInfo::default()

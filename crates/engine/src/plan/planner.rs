@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use evalctl_gateway::model::{Prices, Providers};
+use evalctl_record::stats::REGRESSION_CAP;
 use evalctl_spec::{
     Budget, Environment, Eval, EvalFormat, HarnessChoice, Loaded, Problems, Profile, Project,
     RunSettings,
@@ -62,7 +63,7 @@ pub fn make_plan(loaded: Loaded, options: &PlanOptions) -> Result<Plan> {
         plan.project.judge.model == judge_in_files,
     );
     refusals::refuse_unsound(&plan)?;
-    let is_open_ended = plan.evals.iter().any(|planned| planned.until_clear);
+    let is_open_ended = plan.evals.iter().any(EvalPlan::stops_early);
     if is_open_ended && plan.budget == Budget::default() && plan.is_paid() {
         plan.budget = Budget::of_user()?;
     }
@@ -94,6 +95,8 @@ fn assemble(project: Project, evals: Vec<EvalPlan>, options: &PlanOptions) -> Re
     let jobs = options.jobs.or(profile.jobs).or(project.jobs);
     let max_image_age =
         Duration::from_secs_f64(project.cache_days.unwrap_or(DEFAULT_CACHE_DAYS) * 86_400.0);
+    // A gate names the cases that broke, where a suite would give one verdict for all.
+    let has_gate = evals.iter().any(|planned| planned.regression_gate);
     Ok(Plan {
         evals,
         mode: options.mode,
@@ -114,7 +117,7 @@ fn assemble(project: Project, evals: Vec<EvalPlan>, options: &PlanOptions) -> Re
         // The two ways of stopping early exclude each other, so asking for one overrides the
         // profile's other.
         fail_fast: options.fail_fast || (profile.fail_fast == Some(true) && !options.until_clear),
-        suite: options.suite || project.suite,
+        suite: options.suite || (project.suite && !has_gate),
         reuse: options.reuse.clone(),
         note: options.note.clone(),
         attach: options.attach,
@@ -171,6 +174,15 @@ impl Planner<'_> {
         planned.runs = settings
             .runs
             .unwrap_or(if planned.until_clear { DEFAULT_CAP } else { 1 });
+        let has_own_way = self.options.runs.or(self.profile.settings.runs).is_some()
+            || planned.until_clear
+            || self.options.suite;
+        if planned.eval.compares_versions && planned.is_compared() && !has_own_way {
+            planned.regression_gate = true;
+            planned.runs = REGRESSION_CAP;
+            // Two runs of each case could not show a lift, and a harmless edit has none.
+            planned.eval.gate = planned.eval.gate.without_comparisons();
+        }
         Ok(Some(planned))
     }
 
@@ -262,6 +274,7 @@ fn eval_plan(
         attempt_budget: settings.attempt_budget,
         retries: settings.retries.unwrap_or(DEFAULT_RETRIES),
         until_clear: false,
+        regression_gate: false,
     }
 }
 

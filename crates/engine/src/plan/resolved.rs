@@ -71,6 +71,8 @@ pub struct EvalPlan {
     pub attempt_budget: Budget,
     pub retries: u32,
     pub until_clear: bool,
+    /// Each case runs on only while the variant does worse in it, with `runs` as the cap.
+    pub regression_gate: bool,
 }
 
 impl Plan {
@@ -200,6 +202,11 @@ impl Plan {
 }
 
 impl EvalPlan {
+    /// Whether `runs` is only a cap.
+    pub fn stops_early(&self) -> bool {
+        self.until_clear || self.regression_gate
+    }
+
     /// Whether any arm runs beside one of its baselines.
     pub fn is_compared(&self) -> bool {
         self.arms.iter().any(|arm| self.has_baseline(arm))

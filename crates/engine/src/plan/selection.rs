@@ -16,7 +16,9 @@ pub struct Selection {
     pub filter: Filter,
     /// Grade the working tree's difference from this git ref, with no agent.
     pub base: Option<String>,
-    /// Give the control each variant's skill as it was at this git ref.
+    /// Compare each eval with and without what is at this path.
+    pub tried: Option<PathBuf>,
+    /// Keep only the evals that differ from this git ref, with the older version as the control.
     pub against: Option<String>,
     /// Passed to the runner of each `tests` check.
     pub runner_args: Vec<String>,
@@ -38,10 +40,17 @@ impl Selection {
         if let Some(reference) = &self.base {
             loaded.test_change_since(reference)?;
         }
+        let tried = self
+            .tried
+            .as_ref()
+            .map(|path| loaded.try_path(path))
+            .transpose()?;
         if let Some(reference) = &self.against {
-            loaded.compare_skills_with(reference)?;
+            loaded.compare_with(reference, tried.as_deref())?;
         }
-        loaded.pass_to_runners(&self.runner_args)?;
+        if !loaded.evals.is_empty() {
+            loaded.pass_to_runners(&self.runner_args)?;
+        }
         Ok(loaded)
     }
 }

@@ -1,10 +1,11 @@
 //! What a user should know of a plan that can run, but may mislead.
 
 use evalctl_record::{DiagnosticArm, Role};
-use evalctl_spec::{Environment, Eval};
+use evalctl_spec::{Environment, Eval, EvalFormat, WITH_SKILLS};
 use indexmap::IndexSet;
 
 use super::{Arm, EvalPlan, Mode, Plan, refusals};
+use crate::harness::Loading;
 
 pub(super) fn of(plan: &Plan) -> IndexSet<String> {
     let mut warnings = IndexSet::new();
@@ -23,7 +24,7 @@ pub(super) fn of(plan: &Plan) -> IndexSet<String> {
     }
 
     // A run that stops early plans more attempts than it expects to need.
-    let stops_early = plan.evals.iter().any(|planned| planned.until_clear);
+    let stops_early = plan.evals.iter().any(EvalPlan::stops_early);
     if let Some(most) = plan.budget.attempts
         && most < plan.attempt_count() as u64
         && !stops_early
@@ -58,6 +59,7 @@ pub(super) fn of(plan: &Plan) -> IndexSet<String> {
             ));
         }
         for arm in &planned.arms {
+            warnings.extend(gaps_in_delivery(arm));
             if let Some(concern) = concern_about(arm, planned) {
                 warnings.insert(format!("`{}` of `{}` {concern}", arm.name(), eval.name));
             }
@@ -66,10 +68,35 @@ pub(super) fn of(plan: &Plan) -> IndexSet<String> {
     warnings
 }
 
+/// What the arm's agent will not get, or will get only if it looks.
+fn gaps_in_delivery(arm: &Arm) -> Vec<String> {
+    let (harness, environment) = (&arm.harness, &arm.environment);
+    let agent = harness.agent().name();
+    let mut gaps = Vec::new();
+    let parts = harness.not_taken(environment);
+    if !parts.is_empty() {
+        gaps.push(format!(
+            "`{agent}` cannot take {}, and runs without",
+            parts.join(", ")
+        ));
+    }
+    for rule in &environment.rules {
+        if harness.loading_of(rule, environment) == Loading::OnDemand {
+            gaps.push(format!(
+                "`{agent}` does not load `{}` at the start, so it counts only where the agent comes to it",
+                rule.name
+            ));
+        }
+    }
+    gaps
+}
+
 fn concern_about(arm: &Arm, planned: &EvalPlan) -> Option<&'static str> {
     let eval = &planned.eval;
     match arm.role() {
         Role::Variant if is_the_control_again(arm, planned) => Some("is the same as the control"),
+        // Its image differs only by the skills that the task copies in.
+        Role::Variant if eval.format == EvalFormat::Harbor && arm.name() == WITH_SKILLS => None,
         Role::Variant => unfair_difference(&eval.control, &arm.environment),
         Role::Diagnostic
             if arm.diagnostic == Some(DiagnosticArm::AsRule)

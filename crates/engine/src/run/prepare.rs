@@ -202,6 +202,9 @@ async fn prepare_arm(sandboxes: &Sandboxes, planned: PlannedAttempt<'_>) -> Resu
         .backend
         .baseline(&image, &sandbox_spec(planned.environment(), &image))
         .await?;
+    if let Some(verifier) = &planned.environment().verifier {
+        sandboxes.verifier_image(verifier).await?;
+    }
     held::refuse_held(&sandboxes.backend, planned, &image).await?;
     sandboxes.probe(planned, &image).await?;
     Ok(image)

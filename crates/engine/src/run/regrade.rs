@@ -48,7 +48,9 @@ pub async fn regrade(
     replay_turns(&mut grader, planned, stored, &turns, None).await?;
     let mut aliases = Aliases::default();
     let probe;
-    if grader.has_gaps() && can_rebuild(run, planned, &turns) {
+    // A record does not hold the artifacts that a separate verifier would need.
+    let is_verified_apart = planned.environment().verifier.is_some();
+    if grader.has_gaps() && !is_verified_apart && can_rebuild(run, planned, &turns) {
         match run.runtime.sandboxes(&run.plan).await {
             Ok(sandboxes) => {
                 let image = sandboxes.image(planned).await?;

@@ -8,18 +8,20 @@ use evalctl_gateway::{Gateway, Phase, SessionSpec};
 use evalctl_sandbox::{
     Backend, Baseline, Capture, Changes, Image, Kind, Limits, Role, Sandbox, Settings,
 };
-use evalctl_spec::{Environment, SandboxKind};
+use evalctl_spec::{Environment, SandboxKind, SeparateVerifier};
 use tokio::task::spawn_blocking;
 
 use super::Observer;
 use super::compose::ComposeProjects;
 use super::images::{Images, sandbox_spec};
 use super::memo::Memo;
-use super::uplink::{Uplink, session_for};
+use super::uplink::{Uplink, session_for, way_out_for};
 use crate::harness;
 use crate::plan::{Plan, PlannedAttempt};
 use crate::score::{self, LiveSandbox, Probe};
-use crate::services::Services;
+use crate::services::{Services, WayOut};
+
+const ENTRY_POINT_GRACE: std::time::Duration = std::time::Duration::from_secs(1);
 
 /// A back end, with all that has been built on it so far.
 pub struct Sandboxes {
@@ -120,7 +122,8 @@ impl Sandboxes {
             .compose
             .open(planned, image, planned.plan.keep_running)
             .await?;
-        self.start(planned, image, session, services).await
+        self.start(planned, planned.environment(), image, session, services)
+            .await
     }
 
     /// Starts a sandbox in which no agent will run, and its services. The caller stops it.
@@ -131,7 +134,9 @@ impl Sandboxes {
     ) -> Result<OpenSandbox> {
         let session = self.session_for(planned)?;
         let services = self.compose.open(planned, image, false).await?;
-        let mut open = self.start(planned, image, session, services).await?;
+        let mut open = self
+            .start(planned, planned.environment(), image, session, services)
+            .await?;
         if let Err(error) = Box::pin(open.start_services(planned.environment())).await {
             open.stop().await;
             return Err(error);
@@ -140,15 +145,43 @@ impl Sandboxes {
         Ok(open)
     }
 
+    /// The image of a Harbor task's separate verifier, which holds no agent.
+    pub async fn verifier_image(&self, verifier: &SeparateVerifier) -> Result<Image> {
+        self.images.without_agent(&verifier.environment).await
+    }
+
+    /// The caller stops it.
+    pub async fn open_verifier(
+        &self,
+        planned: PlannedAttempt<'_>,
+        verifier: &SeparateVerifier,
+    ) -> Result<OpenSandbox> {
+        let image = self.verifier_image(verifier).await?;
+        let session = self.session_for(planned)?;
+        let open = self
+            .start(
+                planned,
+                &verifier.environment,
+                &image,
+                session,
+                Services::default(),
+            )
+            .await?;
+        open.uplink.session.enter(Phase::Checks);
+        Ok(open)
+    }
+
     async fn start(
         &self,
         planned: PlannedAttempt<'_>,
+        environment: &Environment,
         image: &Image,
         session: SessionSpec,
         services: Services,
     ) -> Result<OpenSandbox> {
+        let way_out = way_out_for(&self.gateway, environment, &self.keys)?;
         let case_files = &planned.case.files;
-        let mut spec = sandbox_spec(planned.environment(), image);
+        let mut spec = sandbox_spec(environment, image);
         let baseline = self
             .backend
             .baseline(image, &spec)
@@ -180,6 +213,7 @@ impl Sandboxes {
                     baseline,
                     capture,
                     services,
+                    way_out,
                 })
             }
             Err(error) => {
@@ -297,6 +331,7 @@ pub struct OpenSandbox {
     pub baseline: Baseline,
     pub capture: Capture,
     pub services: Services,
+    pub way_out: Option<WayOut>,
 }
 
 impl OpenSandbox {
@@ -332,8 +367,18 @@ impl OpenSandbox {
 
     pub async fn start_services(&mut self, environment: &Environment) -> Result<()> {
         self.services
-            .start(environment, &self.sandbox, &self.baseline)
+            .start(
+                environment,
+                &self.sandbox,
+                &self.baseline,
+                self.way_out.as_ref(),
+            )
             .await?;
+        if environment.as_image_says && !environment.services.is_empty() {
+            // Nothing says when an image's entry point is done, and it may add names for itself.
+            tokio::time::sleep(ENTRY_POINT_GRACE).await;
+            self.uplink.go_direct_to_own_names(&self.sandbox).await?;
+        }
         // What services write as they start is not the agent's change, so it joins the baseline.
         if self.services.are_running() {
             let written = self.sandbox.changes(&self.baseline, &self.capture).await?;

@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use evalctl_base::text::decode;
 use evalctl_gateway::model::Keys;
 use evalctl_gateway::{Gateway, Phase, Session, SessionSpec};
-use evalctl_sandbox::{Role, Sandbox};
+use evalctl_sandbox::{Found, Role, Sandbox};
 use evalctl_spec::Environment;
 use tokio_util::task::AbortOnDropHandle;
+
+use crate::services::WayOut;
 
 /// Dropping it cuts the sandbox off.
 pub struct Uplink {
@@ -46,6 +49,11 @@ impl Uplink {
             direct_hosts,
             _accepting: AbortOnDropHandle::new(accepting),
         };
+        uplink.give_variables(sandbox);
+        Ok(uplink)
+    }
+
+    fn give_variables(&self, sandbox: &Sandbox) {
         let roles = [
             (Role::Setup, Phase::Setup),
             (Role::Agent, Phase::Agent),
@@ -53,9 +61,25 @@ impl Uplink {
             (Role::Check, Phase::Checks),
         ];
         for (role, phase) in roles {
-            sandbox.set_env(role, uplink.variables(phase));
+            sandbox.set_env(role, self.variables(phase));
         }
-        Ok(uplink)
+    }
+
+    /// The gateway could not resolve the names in the sandbox's `/etc/hosts`, so they go past it.
+    pub async fn go_direct_to_own_names(&mut self, sandbox: &Sandbox) -> Result<()> {
+        let Found::File { bytes, .. } = sandbox.read("/etc/hosts", 64 << 10).await? else {
+            return Ok(());
+        };
+        for line in decode(&bytes).lines() {
+            let entry = line.split('#').next().unwrap_or_default();
+            for name in entry.split_whitespace().skip(1) {
+                if self.direct_hosts.iter().all(|known| known != name) {
+                    self.direct_hosts.push(name.to_owned());
+                }
+            }
+        }
+        self.give_variables(sandbox);
+        Ok(())
     }
 
     /// The proxy, the CA bundle, and the secrets of `phase`.
@@ -77,4 +101,25 @@ pub fn session_for(environment: &Environment, keys: &Keys) -> Result<SessionSpec
         secrets: secrets.collect::<Result<_>>()?,
         ..SessionSpec::default()
     })
+}
+
+/// `None` unless the environment has a Harbor task's sidecars.
+pub fn way_out_for(
+    gateway: &Gateway,
+    environment: &Environment,
+    keys: &Keys,
+) -> Result<Option<WayOut>> {
+    let compose = environment.compose.as_ref();
+    if compose.is_none_or(|compose| compose.sandbox_service.is_none()) {
+        return Ok(None);
+    }
+    let mut spec = session_for(environment, keys)?;
+    spec.secrets
+        .retain(|(secret, _)| secret.phases.contains(&evalctl_spec::Phase::Sidecars));
+    let session = gateway.open(spec)?;
+    session.enter(Phase::Agent);
+    Ok(Some(WayOut {
+        session,
+        bundle: gateway.ca_bundle().to_string(),
+    }))
 }

@@ -21,6 +21,14 @@ const LOG_BYTES: usize = 64 << 10;
 const LINES_IN_AN_ERROR: usize = 15;
 const LONGEST_LINE_IN_AN_ERROR: usize = 300;
 
+/// How a Harbor task's sidecars reach the gateway.
+pub struct WayOut {
+    /// Their own, with the agent's `allow` from start to end, and with no provider.
+    pub session: evalctl_gateway::Session,
+    /// The certificates that they must trust.
+    pub bundle: String,
+}
+
 /// The services of one sandbox.
 #[derive(Default)]
 pub struct Services {
@@ -43,13 +51,14 @@ impl Services {
         environment: &Environment,
         sandbox: &Sandbox,
         baseline: &Baseline,
+        way_out: Option<&WayOut>,
     ) -> Result<()> {
         if let Some(stack) = &mut self.stack
             && let Some(compose) = &environment.compose
         {
             let deadline = Deadline::after(compose.timeout.unwrap_or(DEFAULT_TIMEOUT));
             stack
-                .start(sandbox, baseline, compose.ready.as_ref(), deadline)
+                .start(sandbox, baseline, compose, way_out, deadline)
                 .await?;
         }
         for service in &environment.services {

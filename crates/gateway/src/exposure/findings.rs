@@ -162,7 +162,9 @@ impl Seen {
                 exposure.used = exposure.offered;
             }
             ExposureKind::Mcp => exposure.offered = fact(is_offered, watched.has_all_signs),
-            ExposureKind::Skill => {
+            // No request shows a hook, so none has a marker.
+            ExposureKind::Hook => {}
+            ExposureKind::Skill | ExposureKind::Command | ExposureKind::Subagent => {
                 exposure.offered = fact(is_offered, watched.has_all_signs && has_description);
                 exposure.used = fact(has_body && self.has_most(body, Arrival::was_sent), has_body);
                 // The description in a SKILL.md that the model went and read came too late to help

@@ -37,6 +37,23 @@ impl Marker {
         }
     }
 
+    /// A plugin's command or subagent, which agents list and load much as they do a skill.
+    pub fn part(kind: ExposureKind, name: &str, description: &str, body: &str) -> Marker {
+        Marker {
+            kind: Some(kind),
+            ..Marker::skill(name, description, body)
+        }
+    }
+
+    /// Adds another name by which the agent may list it.
+    pub fn also_named(mut self, name: Option<String>) -> Marker {
+        if let Some(name) = name {
+            self.signs
+                .extend([format!("\n- {name}\n"), format!("\n- {name}: ")]);
+        }
+        self
+    }
+
     /// A rule is offered, and used, when its text is seen.
     pub fn rule(name: &str, text: &str) -> Marker {
         Marker {

@@ -1,10 +1,13 @@
 //! Makes the comparisons of a design.
 
+use evalctl_base::text::some_of;
+use indexmap::IndexSet;
 use jiff::Timestamp;
 
-use super::design::Planned;
+use super::design::{Design, Planned};
 use super::lift::{Look, Tally};
 use super::reader::{Reader, provisional};
+use super::regression::SCREENING_ROUNDS;
 use super::results::Results;
 use super::stopping::ComparisonAt;
 use super::{tidy, withheld};
@@ -112,6 +115,14 @@ fn compare<'a>(
         // Arms that were chosen after the run may have stopped at different rounds.
         last_round = Some(results.rounds_in_common(planned));
     }
+    // Later rounds ran only where the variant did worse, so they would bias the lift.
+    let is_gate = planned
+        .evals()
+        .iter()
+        .any(|&eval| design.evals[eval].regression_gate);
+    if is_gate {
+        last_round = Some(SCREENING_ROUNDS);
+    }
     let sample = results.sample(planned, last_round.unwrap_or(u32::MAX));
     let reader = Reader {
         sample: &sample,
@@ -150,6 +161,8 @@ fn compare<'a>(
     if matches!(at, ComparisonAt::Own { .. }) {
         comparison.checks = reader.by_check();
     }
+    comparison.warnings.extend(untaken_parts(design, planned));
+    comparison.regression = results.regressions.get(&at).cloned();
     comparison.provisional = provisional(&sample, started);
     comparison.to_tell = comparison
         .more_runs
@@ -159,6 +172,23 @@ fn compare<'a>(
         comparison,
         look,
     }
+}
+
+/// The verdict is about what the agent was given, which may be less than the whole plugin.
+fn untaken_parts(design: &Design, planned: &Planned) -> IndexSet<String> {
+    let mut warnings = IndexSet::new();
+    for part in &planned.parts {
+        let arm = &design.arms[part.eval][part.candidate];
+        let environment = design.evals[part.eval].environment(&arm.environment);
+        if let Some(parts) = environment.and_then(|it| it.not_taken.get(&arm.harness)) {
+            warnings.insert(format!(
+                "{} ran without {}, which it cannot take",
+                arm.harness,
+                some_of(parts, 8)
+            ));
+        }
+    }
+    warnings
 }
 
 /// `--runs` applies to every arm of an eval, so all of them are counted, and not only the two that

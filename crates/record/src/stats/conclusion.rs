@@ -62,8 +62,9 @@ fn judge(record: &Record, results: &Results, compared: &Comparisons) -> Judgemen
     // keeps the total of its original, since rounds that its new results would ask for were never
     // due.
     let has_ended = matches!(record.state, RunState::Finished | RunState::Interrupted);
+    let has_gate = record.evals.iter().any(|eval| eval.regression_gate);
     let counts_what_was_due =
-        record.settings.until_clear && has_ended && record.rescored_from.is_none();
+        (record.settings.until_clear || has_gate) && has_ended && record.rescored_from.is_none();
     let mut total = record.total as usize;
     if counts_what_was_due {
         total = record.attempts.len() + results.missing.iter().sum::<usize>();
@@ -79,10 +80,7 @@ fn judge(record: &Record, results: &Results, compared: &Comparisons) -> Judgemen
     for (eval, info) in record.evals.iter().enumerate() {
         let mut own = verdict::eval_reasons(results, eval, &compared.own[eval]);
         if counts_what_was_due && design.stops_early(eval) && results.missing[eval] > 0 {
-            own.push(verdict::stopped_too_soon(
-                &info.name,
-                record.cut_short.as_ref(),
-            ));
+            own.push(verdict::stopped_too_soon(info, record.cut_short.as_ref()));
             unexplained -= results.missing[eval];
         }
         let mut verdict = verdict::gravest(&own);

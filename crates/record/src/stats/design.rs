@@ -242,7 +242,19 @@ impl<'a> Design<'a> {
     /// Whether the eval's `runs` is a cap. With nothing to compare, there is no reason to stop
     /// before it.
     pub fn stops_early(&self, eval: usize) -> bool {
-        self.settings.until_clear && !self.own[eval].is_empty()
+        (self.settings.until_clear || self.evals[eval].regression_gate)
+            && !self.own[eval].is_empty()
+    }
+
+    /// How many cases the run's regression gates watch, counting each on every harness.
+    pub fn watched_cases(&self) -> usize {
+        let mut count = 0;
+        for (info, own) in self.evals.iter().zip(&self.own) {
+            if info.regression_gate {
+                count += info.cases.len() * own.iter().filter(|it| it.is_watched()).count();
+            }
+        }
+        count
     }
 
     pub fn is_in_suite(&self, eval: usize) -> bool {
@@ -312,6 +324,11 @@ impl Planned {
     /// Whether its result can fail the run, given that it is an eval's own or a suite's.
     pub fn decides(&self) -> bool {
         self.diagnostic.is_none() && self.in_suite.is_none()
+    }
+
+    /// Whether a regression gate follows its cases. A pooled comparison has none of its own.
+    pub fn is_watched(&self) -> bool {
+        self.decides() && self.harness.is_some()
     }
 
     /// The positions of the evals that it reads.

@@ -6,7 +6,7 @@ use super::design::{ArmAt, Design, Planned};
 use super::grade::unproven_scorer;
 use super::sample::Sample;
 use super::stopping::{ComparisonAt, Stopper};
-use crate::{Attempt, Stopping};
+use crate::{Attempt, Regression, Stopping};
 
 pub struct Results<'a> {
     pub design: &'a Design<'a>,
@@ -18,6 +18,8 @@ pub struct Results<'a> {
     pub broken_checks: Vec<Option<String>>,
     /// Where `--until-clear` left each comparison that it followed.
     stoppings: HashMap<ComparisonAt, Stopping>,
+    /// What a regression gate found in each comparison that it watched.
+    pub regressions: HashMap<ComparisonAt, Regression>,
     /// The last round that `--until-clear` asked of each arm.
     last_needed: HashMap<ArmAt, u32>,
 }
@@ -60,6 +62,7 @@ impl<'a> Results<'a> {
             arms,
             missing,
             stoppings: HashMap::new(),
+            regressions: HashMap::new(),
             last_needed: HashMap::new(),
         }
     }
@@ -81,6 +84,7 @@ impl<'a> Results<'a> {
             }
 
             self.stoppings.extend(stopper.stoppings());
+            self.note_regressions(&stopper, batch.evals[0]);
             for &eval in &batch.evals {
                 self.missing[eval] = 0;
                 let arms = (0..self.arms[eval].len()).map(|arm| ArmAt { eval, arm });
@@ -89,6 +93,19 @@ impl<'a> Results<'a> {
             }
             for eval in stopper.missing() {
                 self.missing[eval] += 1;
+            }
+        }
+    }
+
+    fn note_regressions(&mut self, stopper: &Stopper, eval: usize) {
+        let watched_in_run = self.design.watched_cases();
+        for watched in stopper.watched() {
+            let found = self.regressions.entry(watched.at).or_default();
+            let name = self.design.evals[eval].cases[watched.case].name.clone();
+            if watched.streak.is_broken(watched_in_run) {
+                found.broken.push(name);
+            } else if watched.streak.looks_worse() {
+                found.unsettled.push(name);
             }
         }
     }

@@ -100,7 +100,7 @@ impl Schedule {
         for position in positions {
             let queue = &mut self.queues[position];
             if queue.ahead.len() < AHEAD_PER_JOB * self.jobs
-                && let Some(slot) = queue.start(queue.cap)
+                && let Some(slot) = queue.start(queue.last_round_ahead())
             {
                 queue.ahead.push(slot);
                 return Some(slot);
@@ -246,6 +246,11 @@ impl Queue {
         }
     }
 
+    fn last_round_ahead(&self) -> u32 {
+        let limit = self.stopper.as_ref().map(Stopper::last_round_ahead);
+        limit.unwrap_or(u32::MAX).min(self.cap)
+    }
+
     fn awaits_a_look(&self) -> bool {
         self.stopper.as_ref().is_some_and(Stopper::goes_on)
     }
@@ -336,13 +341,17 @@ impl Queue {
             if settled.is_empty() {
                 continue;
             }
-            let reason = format!("--until-clear stopped after round {round}");
+            let reason = if stopper.watched().is_empty() {
+                format!("--until-clear stopped after round {round}")
+            } else {
+                format!("their cases were settled after round {round}")
+            };
             let ending = Arc::new(Ending {
                 outcome: Outcome::Skipped,
                 cause: Cause::Settled,
                 reason,
             });
-            let count = self.close(|slot| settled.contains(&arm_of(slot)), &ending);
+            let count = self.close(|slot| settled.contains(&arm_and_case(slot)), &ending);
             if count > 0 {
                 dropped.push((count, ending.reason.clone()));
             }

@@ -1,4 +1,4 @@
-//! Decides how far a batch runs under `--until-clear`.
+//! Decides how far a batch runs under `--until-clear`, or as a regression gate.
 //!
 //! It looks at whole rounds only, and in order. So its answer depends on the attempts alone: not on
 //! which finished first, how far the schedule ran ahead, or a resume. The schedule and the final
@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::design::{ArmAt, Batch, Design, Part, Planned};
 use super::grade::compared_value;
 use super::lift::{LostPair, Sequence, Tally, TallyPair};
+use super::regression::{SCREENING_ROUNDS, Streak};
 use super::withheld::lost_tries;
 use crate::{Attempt, LiftMeasure, Outcome, Stopping};
 
@@ -17,6 +18,10 @@ pub struct Stopper {
     rounds: u32,
     evals: BTreeMap<usize, EvalShape>,
     followed: Vec<Followed>,
+    /// Only a regression gate has any, and it follows no whole comparison.
+    watched: Vec<WatchedCase>,
+    /// How many cases all the gates of the run watch.
+    watched_in_run: usize,
     /// What each attempt brought, and how many of its tries were lost.
     entries: HashMap<Place, (Entry, u32)>,
     /// For each arm, the last round that some comparison has asked for.
@@ -67,12 +72,23 @@ struct Followed {
     has_gap: bool,
 }
 
+/// One case of one comparison in a regression gate.
+pub struct WatchedCase {
+    pub at: ComparisonAt,
+    pub case: usize,
+    pub streak: Streak,
+    part: Part,
+    needs_another_round: bool,
+}
+
 impl Stopper {
     pub fn new(design: &Design, batch: &Batch) -> Self {
         let mut stopper = Self {
             rounds: 0,
             evals: BTreeMap::new(),
             followed: Vec::new(),
+            watched: Vec::new(),
+            watched_in_run: design.watched_cases(),
             entries: HashMap::new(),
             last_needed: BTreeMap::new(),
             missing: HashSet::new(),
@@ -92,8 +108,11 @@ impl Stopper {
                 .last_needed
                 .extend((0..design.arms[eval].len()).map(|arm| (ArmAt { eval, arm }, 1)));
             for (position, planned) in design.own[eval].iter().enumerate() {
-                if planned.in_suite.is_none() {
-                    stopper.follow(ComparisonAt::Own { eval, position }, planned);
+                let at = ComparisonAt::Own { eval, position };
+                if info.regression_gate {
+                    stopper.watch(at, planned);
+                } else if planned.in_suite.is_none() {
+                    stopper.follow(at, planned);
                 }
             }
         }
@@ -103,6 +122,24 @@ impl Stopper {
             }
         }
         stopper
+    }
+
+    fn watch(&mut self, at: ComparisonAt, planned: &Planned) {
+        for &part in &planned.parts {
+            let EvalShape { cases, runs, .. } = self.evals[&part.eval];
+            let screening = SCREENING_ROUNDS.min(runs);
+            self.last_needed
+                .extend(part.arms().map(|arm| (arm, screening)));
+            if planned.is_watched() {
+                self.watched.extend((0..cases).map(|case| WatchedCase {
+                    at,
+                    case,
+                    streak: Streak::default(),
+                    part,
+                    needs_another_round: true,
+                }));
+            }
+        }
     }
 
     fn follow(&mut self, at: ComparisonAt, planned: &Planned) {
@@ -143,6 +180,16 @@ impl Stopper {
     /// Whether any comparison needs the due round.
     pub fn goes_on(&self) -> bool {
         self.followed.iter().any(Followed::needs_another_round)
+            || self.watched.iter().any(|case| case.needs_another_round)
+    }
+
+    /// The last round that may run before it is known to be needed. A gate is meant to be cheap.
+    pub fn last_round_ahead(&self) -> u32 {
+        if self.watched.is_empty() {
+            u32::MAX
+        } else {
+            SCREENING_ROUNDS
+        }
     }
 
     /// Whether the arm must run in the due round.
@@ -156,9 +203,9 @@ impl Stopper {
         self.last_needed[&arm]
     }
 
-    /// Looks at the due round, with whatever attempts it has by now. Returns the arms for which it
-    /// was the last.
-    pub fn look(&mut self) -> HashSet<ArmAt> {
+    /// Looks at the due round, with whatever attempts it has by now. Returns each arm and case for
+    /// which it was the last.
+    pub fn look(&mut self) -> HashSet<(ArmAt, usize)> {
         let round = self.due_round();
         let mut followed = std::mem::take(&mut self.followed);
         for comparison in followed
@@ -188,12 +235,50 @@ impl Stopper {
             }
         }
         self.followed = followed;
+        let mut settled = self.look_at_watched(round);
         self.rounds = round;
-        self.last_needed
-            .iter()
-            .filter(|(_, last)| **last == round)
-            .map(|(arm, _)| *arm)
-            .collect()
+        for (&arm, _) in self.last_needed.iter().filter(|(_, last)| **last == round) {
+            settled.extend((0..self.evals[&arm.eval].cases).map(|case| (arm, case)));
+        }
+        settled
+    }
+
+    /// Returns each arm and case that no gate needs after this round.
+    fn look_at_watched(&mut self, run: u32) -> HashSet<(ArmAt, usize)> {
+        let (mut settled, mut needed) = (HashSet::new(), HashSet::new());
+        for watched in self.watched.iter_mut().filter(|it| it.needs_another_round) {
+            let (arms, case) = (watched.part.arms(), watched.case);
+            let mut is_whole = true;
+            let [baseline, variant] = arms.map(|arm| {
+                let place = Place { arm, case, run };
+                match self.entries.get(&place) {
+                    Some((Entry::Value(value), _)) => return Some(*value),
+                    Some((Entry::NoValue, _)) => return None,
+                    Some((Entry::CutOff, _)) => {}
+                    None => _ = self.missing.insert(place),
+                }
+                is_whole = false;
+                None
+            });
+            watched.streak.add(baseline, variant);
+            let cap = self.evals[&watched.part.eval].runs;
+            watched.needs_another_round =
+                is_whole && watched.streak.needs_another_round(self.watched_in_run, cap);
+            let fate = if watched.needs_another_round {
+                &mut needed
+            } else {
+                &mut settled
+            };
+            fate.extend(arms.map(|arm| (arm, case)));
+        }
+        for (arm, _) in &needed {
+            self.last_needed.insert(*arm, run + 1);
+        }
+        &settled - &needed
+    }
+
+    pub fn watched(&self) -> &[WatchedCase] {
+        &self.watched
     }
 
     /// The evals of a suite may have different caps.

@@ -10,8 +10,8 @@ use super::results::Results;
 use super::withheld;
 use super::words::points;
 use crate::{
-    ArmId, Attempt, Cause, ComparisonVerdict, CutShort, EnvironmentInfo, GateInfo, Outcome, Reason,
-    ReasonKind, Record, Role, Verdict,
+    ArmId, Attempt, Cause, ComparisonVerdict, CutShort, EnvironmentInfo, EvalInfo, GateInfo,
+    Outcome, Reason, ReasonKind, Record, Regression, Role, Verdict,
 };
 
 /// Keeps 7 of 10 from missing a gate of 0.7 by a rounding error.
@@ -81,8 +81,14 @@ pub fn run_reasons(record: &Record, missing: usize) -> Vec<Reason> {
 }
 
 /// For an eval under `--until-clear` that lacks attempts of a round that was due.
-pub fn stopped_too_soon(eval: &str, cut_short: Option<&CutShort>) -> Reason {
-    let mut message = format!("{eval}: the run stopped before --until-clear was done");
+pub fn stopped_too_soon(info: &EvalInfo, cut_short: Option<&CutShort>) -> Reason {
+    let eval = &info.name;
+    let rule = if info.regression_gate {
+        "its gate"
+    } else {
+        "--until-clear"
+    };
+    let mut message = format!("{eval}: the run stopped before {rule} was done");
     if let Some(cut_short) = cut_short {
         message += &format!(" ({})", cut_short.reason);
     }
@@ -297,6 +303,16 @@ fn of_comparison(compared: &Compared, is_explained: bool) -> Option<Found> {
     let variant = &comparison.variant;
     let setting = setting(compared);
 
+    if let Some(Regression { broken, .. }) = &comparison.regression
+        && !broken.is_empty()
+    {
+        let count = plural(broken.len(), "case");
+        let message = format!(
+            "{variant} broke {count} on {setting}: {}",
+            some_of(broken, 20)
+        );
+        return Some((ReasonKind::Hurt, message));
+    }
     let Some((lift, [low, high])) = comparison.lift.zip(comparison.interval) else {
         let is_gated = min_lift.is_some() || max_loss.is_some();
         if is_explained || comparison.withheld.is_some() || !is_gated {

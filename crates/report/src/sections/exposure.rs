@@ -2,7 +2,7 @@
 
 use evalctl_base::text::{plural, some_of};
 use evalctl_record::{Attempt, Cause, Cell, Exposure, ExposureKind, Fact, Outcome, ToolUse};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use crate::eval_results::EvalResults;
 use crate::note::Note;
@@ -22,14 +22,6 @@ pub fn shows_exposure(attempt: &Attempt) -> bool {
     attempt.outcome.is_scored() || attempt.cause == Some(Cause::NotOffered)
 }
 
-pub fn exposure_kind(kind: ExposureKind) -> &'static str {
-    match kind {
-        ExposureKind::Skill => "skill",
-        ExposureKind::Rule => "rule",
-        ExposureKind::Mcp => "MCP server",
-    }
-}
-
 pub fn notes(results: &EvalResults, cell: &Cell) -> Vec<Note> {
     let mut by_item: IndexMap<(&str, &str), Vec<Sighting>> = IndexMap::new();
     for attempt in results
@@ -37,17 +29,89 @@ pub fn notes(results: &EvalResults, cell: &Cell) -> Vec<Note> {
         .filter(|attempt| shows_exposure(attempt))
     {
         for item in &attempt.exposure {
-            let key = (exposure_kind(item.kind), item.name.as_str());
+            let key = (item.kind.in_words(), item.name.as_str());
             by_item
                 .entry(key)
                 .or_default()
                 .push(Sighting { attempt, item });
         }
     }
-    by_item
-        .values()
-        .map(|seen| note(results.name_of(cell), seen))
-        .collect()
+    // Users have dozens of skills installed, and those matter only where they took its place.
+    let under_test = skills_under_test(results);
+    let is_neighbour = |seen: &[Sighting]| {
+        let item = seen[0].item;
+        item.kind == ExposureKind::Skill
+            && !under_test.is_empty()
+            && !under_test.contains(item.name.as_str())
+            && seen.iter().all(|it| it.item.offered != Fact::No)
+    };
+    let (neighbours, mut own): (Vec<_>, Vec<_>) =
+        by_item.values().partition(|seen| is_neighbour(seen));
+    // A plugin may have more skills than a report shows, and those must not hide its other parts.
+    own.sort_by_key(|seen| seen[0].item.kind == ExposureKind::Skill);
+    let arm = || results.name_of(cell);
+    let mut notes: Vec<_> = own.into_iter().map(|seen| note(arm(), seen)).collect();
+    notes.extend(neighbours_note(arm(), &neighbours, &under_test));
+    notes
+}
+
+/// The skills that some arm has and another lacks, or has in another version.
+fn skills_under_test<'a>(results: &EvalResults<'a>) -> IndexSet<&'a str> {
+    let mut arms = Vec::from_iter(&results.eval.environments);
+    arms.retain(|arm| arm.diagnostic.is_none());
+    let skills = arms.iter().flat_map(|arm| &arm.skills);
+    let differing = skills.filter(|skill| arms.iter().any(|arm| !arm.skills.contains(skill)));
+    differing.map(|skill| skill.name.as_str()).collect()
+}
+
+/// Which of the other skills were loaded in the attempts that loaded none under test.
+fn neighbours_note(
+    arm: String,
+    neighbours: &[&Vec<Sighting>],
+    under_test: &IndexSet<&str>,
+) -> Option<Note> {
+    let went_without = |attempt: &Attempt| {
+        !attempt.exposure.iter().any(|it| {
+            it.kind == ExposureKind::Skill
+                && it.used == Fact::Yes
+                && under_test.contains(it.name.as_str())
+        })
+    };
+    let without = neighbours
+        .first()?
+        .iter()
+        .filter(|it| went_without(it.attempt))
+        .count();
+    let tested = some_of(&Vec::from_iter(under_test), 3);
+    let mut note = Note::new(arm, plural(neighbours.len(), "other skill"), Tone::Plain);
+    for seen in neighbours {
+        let loads = seen.iter().filter(|it| it.item.used == Fact::Yes);
+        let (in_place, beside): (Vec<_>, Vec<_>) = loads.partition(|it| went_without(it.attempt));
+        let name = &seen[0].item.name;
+        if !in_place.is_empty() {
+            let count = in_place.len();
+            note.details.push(format!(
+                "{name} was loaded in place of {tested} in {count} of {without}"
+            ));
+        }
+        if !beside.is_empty() {
+            note.details.push(format!(
+                "{name} was loaded beside {tested} in {}",
+                beside.len()
+            ));
+        }
+    }
+    let is_known = neighbours
+        .iter()
+        .copied()
+        .flatten()
+        .all(|it| it.item.used == Fact::No);
+    if is_known {
+        note.text += ", of which none was loaded";
+    } else if note.details.is_empty() {
+        note.text += ", whose use is unknown";
+    }
+    Some(note)
 }
 
 fn note(arm: String, seen: &[Sighting]) -> Note {
@@ -55,6 +119,11 @@ fn note(arm: String, seen: &[Sighting]) -> Note {
     let always = |fact: fn(&Exposure) -> Fact, value| seen.iter().all(|it| fact(it.item) == value);
     // A rule is always in the prompt, so there is no use of it to count.
     let can_be_used = *kind != ExposureKind::Rule;
+
+    if *kind == ExposureKind::Hook {
+        let text = format!("hook {name}: {}", share(seen, "ran in", |item| item.used));
+        return Note::new(arm, text, Tone::Plain);
+    }
 
     let mut parts = Vec::new();
     if !always(|item| item.installed, Fact::Yes) {
@@ -69,7 +138,7 @@ fn note(arm: String, seen: &[Sighting]) -> Note {
         parts.push(share(seen, "used", |item| item.used));
         parts.extend(passes_when_used(seen));
     }
-    let mut text = format!("{} {name}: {}", exposure_kind(*kind), parts.join(", "));
+    let mut text = format!("{} {name}: {}", kind.in_words(), parts.join(", "));
     if always(|item| item.offered, Fact::Unknown) {
         if seen.iter().all(|it| it.attempt.traffic.calls.is_empty()) {
             text += " (no model request was seen)";
@@ -91,6 +160,7 @@ fn note(arm: String, seen: &[Sighting]) -> Note {
     {
         let choice = match kind {
             ExposureKind::Skill => "a skill by the `description` in its SKILL.md",
+            ExposureKind::Command | ExposureKind::Subagent => "it by its `description`",
             _ => "a tool by its name and description",
         };
         note.tone = Tone::Unsure;

@@ -5,7 +5,7 @@ mod problems;
 
 use evalctl_record::store::short_id;
 use evalctl_record::{Attempt, Cell, Finding, Standing, Stop};
-pub use exposure::{Sighting, exposure_kind, shows_exposure};
+pub use exposure::{Sighting, shows_exposure};
 use indexmap::{IndexMap, IndexSet};
 pub use problems::failed_checks;
 

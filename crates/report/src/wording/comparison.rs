@@ -1,7 +1,9 @@
 //! One comparison in words: its own line, and what must be read with it.
 
 use evalctl_base::text::{plural, some_of};
-use evalctl_record::{Comparison, ComparisonVerdict, Lift, LiftMeasure, Record, StopCause, ToTell};
+use evalctl_record::{
+    Comparison, ComparisonVerdict, Lift, LiftMeasure, Record, Regression, StopCause, ToTell,
+};
 use indexmap::IndexMap;
 
 use super::names::{ArmNames, is_overall};
@@ -34,6 +36,9 @@ pub fn comparison_note(record: &Record, comparison: &Comparison) -> Note {
         note.details.push(cause.clone());
         return note;
     }
+    if let Some(note) = gate_note(&subject, comparison) {
+        return note;
+    }
     let is_detail =
         comparison.in_suite || comparison.likely_chance || comparison.diagnostic.is_some();
     Note {
@@ -48,6 +53,40 @@ pub fn comparison_note(record: &Record, comparison: &Comparison) -> Note {
         attempts: Vec::new(),
         verdict: Some(comparison.verdict),
     }
+}
+
+/// A regression gate asks whether a case broke, so that comes before the lift.
+fn gate_note(subject: &str, comparison: &Comparison) -> Option<Note> {
+    let Regression { broken, unsettled } = comparison.regression.as_ref()?;
+    let lift = lift_with_interval(comparison.lift?, comparison.interval?);
+    let (text, tone) = if !broken.is_empty() {
+        let count = plural(broken.len(), "case");
+        (
+            format!("broke {count}: {}", some_of(broken, MOST_CASES)),
+            ComparisonVerdict::Hurt.into(),
+        )
+    } else if comparison.verdict.has_direction() {
+        return None;
+    } else {
+        ("no case was shown to be broken".to_owned(), Tone::Plain)
+    };
+    let mut note = Note::new(subject, text, tone);
+    note.details = comparison.warnings.clone();
+    note.details.push(format!(
+        "over the first two runs of each case, {lift}; --runs N measures that better"
+    ));
+    if !unsettled.is_empty() {
+        note.tone = if broken.is_empty() {
+            Tone::Unsure
+        } else {
+            note.tone
+        };
+        let names = some_of(unsettled, MOST_CASES);
+        note.details.push(format!(
+            "it still did worse in {names}, but chance could explain that"
+        ));
+    }
+    Some(note)
 }
 
 fn own_line(names: ArmNames, comparison: &Comparison) -> String {

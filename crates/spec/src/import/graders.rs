@@ -210,22 +210,7 @@ impl<'a> Graders<'a> {
             item.open_table()?
                 .refuse_others("a call", &["tool", "input_match"]);
         }
-        self.without_plugin_names(item, self.call(item)?)
-    }
-
-    /// A plugin's skills and servers are installed under their own names. A call that is known only
-    /// by the plugin's would never be seen.
-    fn without_plugin_names(&self, item: Item, call: ToolCall) -> Option<ToolCall> {
-        let needs_prefix = |skill: &Skill| {
-            let inputs = self.inputs_that_load(skill);
-            !matches(&call.matcher, &inputs[..1]) && matches(&call.matcher, &inputs)
-        };
-        if call.name.starts_with("mcp__plugin_")
-            || call.name == "Skill" && self.skills().any(needs_prefix)
-        {
-            return self.unsupported(item, "this use of the plugin's name in a call".into());
-        }
-        Some(call)
+        self.call(item)
     }
 
     fn call(&self, item: Item) -> Option<ToolCall> {
@@ -276,7 +261,7 @@ impl<'a> Graders<'a> {
                 times,
             }),
             None => CheckKind::Tool(ToolCheck {
-                call: self.without_plugin_names(fields.item, call)?,
+                call,
                 times,
                 before: None,
             }),

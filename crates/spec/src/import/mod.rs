@@ -4,12 +4,12 @@
 mod graders;
 mod harbor;
 mod plugin;
-mod plugin_parts;
 mod skill_evals;
 
 use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
 
+pub use harbor::WITH_SKILLS;
 pub use skill_evals::{STAYS_QUIET, TRIGGERS};
 
 use super::read::paths::{children, file_name};
@@ -19,6 +19,7 @@ use super::{Eval, EvalFormat, Filter, LeftOut, Location, Measure, Problem};
 
 /// The name of the variant that adds a skill to an empty control.
 pub const WITH_SKILL: &str = "with-skill";
+pub const WITH_PLUGIN: &str = "with-plugin";
 
 /// Something in another tool's format.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -42,7 +43,7 @@ impl ForeignSource {
                 file_name(path) == name
             }
         };
-        if is(harbor::TASK_FILE) {
+        if is(harbor::TASK_FILE) || is(harbor::TASK_DOCUMENT) && harbor::has_task_folders(folder) {
             Some(Self::Harbor(folder.to_owned()))
         } else if is(plugin::CASE_FILE)
             || is(plugin::PROMPT_FILE) && (!path.is_dir() || plugin::is_case(folder))

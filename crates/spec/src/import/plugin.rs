@@ -1,16 +1,20 @@
 //! A case of a plugin's eval suite: `prompt.md` and `case.yaml`, with `graders/`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::graders::Graders;
-use super::plugin_parts::{MANIFEST, Plugin, with_plugins};
-use super::{Import, is_skill_folder};
+use super::{Import, WITH_PLUGIN, is_skill_folder};
+use crate::read::environment::{EnvironmentDraft, check_new_skills};
 use crate::read::front_matter::front_matter;
 use crate::read::paths::{file_name, is_within};
+use crate::read::plugin::is_plugin_folder;
 use crate::read::{self, Fields, Item, Reader};
 use crate::syntax::{Node, Syntax, Value};
-use crate::{CONTROL, Case, DEFAULT_CASE, Environment, Eval, EvalFormat, Location, Rule, Turn};
+use crate::{
+    AgentLimits, CONTROL, Case, DEFAULT_CASE, Environment, Eval, EvalFormat, HarnessChoice,
+    Location, Rule, Turn,
+};
 
 pub const CASE_FILE: &str = "case.yaml";
 pub const PROMPT_FILE: &str = "prompt.md";
@@ -42,7 +46,7 @@ const EXECUTION_KEYS: [&str; 7] = [
 /// Whether a folder with a `prompt.md` is a case: it has graders, or is where they are expected.
 pub fn is_case(folder: &Path) -> bool {
     let is_suite =
-        |above: &Path| file_name(above) == "evals" && above.with_file_name(MANIFEST).is_file();
+        |above: &Path| file_name(above) == "evals" && above.parent().is_some_and(is_plugin_folder);
     folder.join("graders").is_dir() || folder.parent().is_some_and(is_suite)
 }
 
@@ -100,7 +104,7 @@ pub fn case(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
         .ancestors()
         .skip(1)
         .take(MOST_FOLDERS_UP)
-        .find(|above| above.join(MANIFEST).is_file() || is_skill_folder(above));
+        .find(|above| is_plugin_folder(above) || is_skill_folder(above));
     let name = settings
         .get("name")
         .and_then(Item::word)
@@ -135,7 +139,7 @@ pub fn case(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
     if let Some(execution) = execution {
         execution.warn_of_others("`execution`", &EXECUTION_KEYS);
     }
-    name_unsupported(import, folder, &settings);
+    refuse_mocks(import, folder);
 
     let runs = settings.get("runs").and_then(|runs| runs.count::<u16>(1));
     eval.settings.runs = Some(runs.map_or(DEFAULT_RUNS, u32::from));
@@ -150,16 +154,19 @@ pub fn case(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
             .collect(),
         None => plugin.map(Path::to_owned).into_iter().collect(),
     };
-    let plugins: Vec<_> = folders
-        .into_iter()
-        .map(|folder| Plugin::read(import, folder))
-        .collect();
-    if plugins.is_empty() {
+    if let Some(model) = settings.get("model").and_then(Item::word) {
+        eval.settings.harness = vec![HarnessChoice {
+            agent: "claude-code".into(),
+            model: Some(model),
+            ..HarnessChoice::default()
+        }];
+    }
+    if folders.is_empty() {
         let warning = "these cases are in no plugin, so they run without one";
         reader.report_once(eval.control.at.warning(warning));
         read::variant::add_shared(reader, &mut eval);
     } else {
-        eval.variants = vec![with_plugins(import, &eval.control, &plugins)];
+        eval.variants = vec![with_plugins(reader, &eval.control, &folders)];
     }
 
     let body = prompt_file
@@ -167,14 +174,8 @@ pub fn case(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
         .map(|(_, body)| body.clone())
         .filter(|body| !body.is_empty());
     let prompt = body.or_else(|| settings.get("prompt")?.prose());
-    let tools = settings
-        .get("allowed_tools")
-        .map(Item::words)
-        .unwrap_or_default();
-    for plugin in &plugins {
-        plugin.name_missing_parts(import, prompt.as_deref().unwrap_or_default(), &tools);
-    }
-    let names: Vec<_> = plugins.iter().map(Plugin::name).collect();
+    let plugins = eval.variants.iter().flat_map(|variant| &variant.plugins);
+    let names: Vec<_> = plugins.map(|plugin| plugin.name.clone()).collect();
     let mut checks = Graders::new(import, &eval, &names).read(folder, top);
     if prompt.is_none() {
         reader.report(
@@ -194,7 +195,7 @@ pub fn case(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
         for check in &mut checks {
             check.advisory = false;
         }
-        if !plugins.is_empty() {
+        if !folders.is_empty() {
             eval.control = Environment {
                 name: CONTROL.into(),
                 ..eval.variants.remove(0)
@@ -221,21 +222,22 @@ pub fn case(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
     Some(eval)
 }
 
-fn name_unsupported(import: &Import, folder: &Path, settings: &CaseTables) {
-    let idle = [
-        ("model", "the harness chooses the model"),
-        (
-            "max_turns",
-            "an attempt is bounded by its timeout and by `attempt_budget`",
-        ),
-        (
-            "allowed_tools",
-            "the agent has all its tools, inside the sandbox",
-        ),
-    ];
-    for fields in &settings.0 {
-        import.without_effect(*fields, &idle);
+fn with_plugins(reader: &Reader, control: &Environment, folders: &[PathBuf]) -> Environment {
+    let mut variant = control.clone();
+    for folder in folders {
+        // A skill's folder that is no plugin stays a plain skill, under its own name.
+        if is_skill_folder(folder) && !is_plugin_folder(folder) {
+            variant.skills.extend(reader.skill_in(folder));
+        } else if let Some(whole) = reader.plugin_in(folder) {
+            variant.add_plugin(whole);
+        }
     }
+    let variant = EnvironmentDraft::of(variant).finish(reader, WITH_PLUGIN);
+    check_new_skills(reader, control, &variant);
+    variant
+}
+
+fn refuse_mocks(import: &Import, folder: &Path) {
     let suite = folder
         .ancestors()
         .find(|above| file_name(above) == "evals")
@@ -268,7 +270,15 @@ fn control(
     control.rules.extend(rule.map(|text| Rule {
         name: "append_system_prompt".into(),
         text,
+        ..Rule::default()
     }));
+    control.agent_limits = AgentLimits {
+        max_turns: settings.get("max_turns").and_then(|most| most.count(1)),
+        allowed_tools: settings
+            .get("allowed_tools")
+            .map(Item::words)
+            .unwrap_or_default(),
+    };
     let Some(context) = context else {
         return control;
     };

@@ -16,7 +16,12 @@ pub static VARIANT: Table = Table {
     groups: &[&ENVIRONMENT_KEYS, &VARIANT_ONLY],
 };
 
-static VARIANT_ONLY: [Key; 4] = [
+static VARIANT_ONLY: [Key; 5] = [
+    Key(
+        "try",
+        &Text,
+        "A rule file, skill, folder of skills, plugin or MCP file that only this variant gets.",
+    ),
     Key(
         "prompt",
         &TEXT_OR_FILE,
@@ -39,7 +44,7 @@ static VARIANT_ONLY: [Key; 4] = [
     ),
 ];
 
-static ENVIRONMENT_KEYS: [Key; 17] = [
+static ENVIRONMENT_KEYS: [Key; 18] = [
     Key(
         "extends",
         &TEXTS,
@@ -91,6 +96,11 @@ static ENVIRONMENT_KEYS: [Key; 17] = [
         "skills",
         &List(&Either(&[&Text, &Of(&SKILLS)])),
         "Skill folders, or folders of skills.",
+    ),
+    Key(
+        "plugins",
+        &List(&Either(&[&Text, &Of(&PLUGIN)])),
+        "Plugins to install whole: folders, or git sources.",
     ),
     Key(
         "mcp",
@@ -152,12 +162,20 @@ pub static SKILLS: Table = Table {
     noun: "a source of skills",
     groups: &[
         &PLACE,
-        &[Key(
-            "only",
-            &TEXTS,
-            "Take only the skills with these names.",
-        )],
+        &[
+            Key("only", &TEXTS, "Take only the skills with these names."),
+            Key(
+                "except",
+                &TEXTS,
+                "Take all but the skills with these names.",
+            ),
+        ],
     ],
+};
+
+pub static PLUGIN: Table = Table {
+    noun: "a source of a plugin",
+    groups: &[&PLACE],
 };
 
 pub static DOCKERFILE: Table = Table {

@@ -9,8 +9,8 @@ mod project;
 use Shape::{Bool, Either, List, Map, Number, Table as Of, Text};
 pub use check::{CHECK, DIFF, LATER_CALL, MATCHER, TIMES, WITHIN, check_kinds, check_options};
 pub use environment::{
-    COMPOSE, DOCKERFILE, ENVIRONMENT, LIMITS, MCP_FILE, MCP_SERVER, READY, SECRET, SERVICE, SKILLS,
-    VARIANT, WORKSPACE,
+    COMPOSE, DOCKERFILE, ENVIRONMENT, LIMITS, MCP_FILE, MCP_SERVER, PLUGIN, READY, SECRET, SERVICE,
+    SKILLS, VARIANT, WORKSPACE,
 };
 pub use eval::{CASE, EVAL, EVAL_FILE, GATE, SOLUTION, TURN};
 pub use project::{

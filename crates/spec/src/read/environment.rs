@@ -7,7 +7,7 @@ use super::files::Secrecy;
 use super::folders::Skip;
 use super::paths::links_out_of;
 use super::{
-    Depth, Fields, Item, Reader, abridged, dockerfile, git, mcp, services, skill, untaken,
+    Depth, Fields, Item, Reader, abridged, dockerfile, git, mcp, plugin, services, skill, untaken,
 };
 use crate::{
     CONFIG_FILE, Environment, ImageSource, Phase, Rule, Secret, Skill, choices, keys, units,
@@ -212,16 +212,31 @@ impl EnvironmentDraft {
 
     fn read_rules_skills_and_servers(&mut self, fields: Fields) {
         let environment = &mut self.environment;
-        for (text, file) in fields
-            .list("rules")
-            .into_iter()
-            .filter_map(|rule| rule.text_or_file(Secrecy::Visible))
-        {
+        for item in fields.list("rules") {
+            let Some((text, file)) = item.text_or_file(Secrecy::Visible) else {
+                continue;
+            };
             let name = file.unwrap_or_else(|| abridged(&text, 40));
             let name = untaken(&name, |name| {
                 environment.rules.iter().any(|rule| rule.name == name)
             });
-            environment.rules.push(Rule { name, text });
+            let from = item
+                .node
+                .get("from")
+                .map(|from| item.reader.item(from, "from"));
+            environment.rules.push(Rule {
+                name,
+                text,
+                in_workspace: None,
+                source: from.and_then(Item::host_path),
+            });
+        }
+        for whole in fields
+            .list("plugins")
+            .into_iter()
+            .filter_map(plugin::plugin)
+        {
+            environment.add_plugin(whole);
         }
         // A skill may replace one from an earlier layer, but not one from this layer.
         let mut added: Vec<String> = Vec::new();
@@ -257,6 +272,7 @@ impl EnvironmentDraft {
             ..self.environment.clone()
         };
         mcp::finish(reader, &mut environment);
+        refuse_shared_names(reader, &environment);
         if let Some(compose) = &mut environment.compose {
             compose.source_dir = environment.workspace_dir.clone();
             compose.root = Some(reader.root.clone());
@@ -296,6 +312,26 @@ impl EnvironmentDraft {
                     "remove it from there",
                 );
             }
+        }
+    }
+}
+
+/// Checks and reports know a skill or a server by its name alone, whichever plugin brings it.
+fn refuse_shared_names(reader: &Reader, environment: &Environment) {
+    let skills = environment
+        .skills
+        .iter()
+        .map(|it| ("skills", &it.name, &it.at));
+    let servers = environment
+        .mcp
+        .iter()
+        .map(|it| ("MCP servers", &it.name, &it.at));
+    let mut seen = std::collections::HashSet::new();
+    for (kind, name, at) in skills.chain(servers) {
+        if !seen.insert((kind, name)) {
+            let problem = at.problem(format!("two {kind} are named `{name}`"));
+            reader
+                .report(problem.hint("a plugin brings one of them; keep one, or rename the other"));
         }
     }
 }

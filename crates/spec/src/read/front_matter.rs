@@ -29,6 +29,11 @@ pub fn front_matter(text: &str) -> Option<(Range<usize>, usize)> {
 
 /// What a `SKILL.md` says, with no word of its faults.
 pub fn name_and_body(bytes: &[u8]) -> (Option<String>, String) {
+    field_and_body(bytes, "name")
+}
+
+/// One key of a Markdown file's front matter, and the text after that.
+pub fn field_and_body(bytes: &[u8], key: &str) -> (Option<String>, String) {
     let source = Source::new(
         String::new(),
         Path::new(""),
@@ -41,7 +46,7 @@ pub fn name_and_body(bytes: &[u8]) -> (Option<String>, String) {
         .parse(&source, head.clone(), &mut Vec::new())
         .or_else(|| key_by_key(&source, head));
     (
-        node.and_then(|node| Some(node.get("name")?.scalar()?.trim().to_owned())),
+        node.and_then(|node| Some(node.get(key)?.scalar()?.trim().to_owned())),
         source.text[body..].to_owned(),
     )
 }

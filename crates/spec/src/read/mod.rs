@@ -19,6 +19,7 @@ pub mod mcp;
 mod mounts;
 pub mod outside;
 pub mod paths;
+pub mod plugin;
 pub mod project;
 mod prompts;
 mod remote;
@@ -98,6 +99,8 @@ pub struct Reader {
     pub trust: Trust,
     /// The folders that may be read with no question: the project, and those that the user named.
     pub own_folders: Vec<PathBuf>,
+    /// The files and folders that were read for the evals at hand.
+    pub inputs: RefCell<BTreeSet<PathBuf>>,
     /// The paths that were read from elsewhere.
     outside: RefCell<BTreeSet<PathBuf>>,
     /// All else that the files ask for beyond the sandbox, as far as reading them shows.

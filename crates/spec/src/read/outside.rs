@@ -50,6 +50,12 @@ pub fn read_in_project(root: &Path, path: &Path, destination: &str) -> Result<Tr
 impl Reader {
     /// Call this for each file or folder whose content is taken, wherever its name came from.
     pub fn note_read(&self, path: &Path) {
+        self.inputs.borrow_mut().insert(without_dots(path));
+        self.note_reach(path);
+    }
+
+    /// For a repository, whose files as they are today are no input.
+    pub fn note_reach(&self, path: &Path) {
         let real = path.canonicalize().unwrap_or_else(|_| without_dots(path));
         if !self
             .own_folders

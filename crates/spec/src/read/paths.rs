@@ -82,7 +82,7 @@ pub fn links_out_of(tree: &Tree) -> impl Iterator<Item = (&str, &str)> {
     })
 }
 
-pub(super) fn without_dots(path: &Path) -> PathBuf {
+pub fn without_dots(path: &Path) -> PathBuf {
     let mut clean = PathBuf::new();
     for part in path.components() {
         match part {

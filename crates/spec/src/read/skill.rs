@@ -21,9 +21,10 @@ const LONGEST_DESCRIPTION: usize = 1024;
 
 /// One item of `skills`: a skill, or a folder of them.
 pub fn skills(item: Item) -> Vec<Skill> {
-    let Some(place) = place(item) else {
+    let Some(place) = Place::of(item, &keys::SKILLS) else {
         return Vec::new();
     };
+    place.refuse_linked_skills(item);
     let folders = skill_folders(&place.tree);
     if folders.is_empty() {
         item.error(
@@ -32,28 +33,31 @@ pub fn skills(item: Item) -> Vec<Skill> {
         );
         return Vec::new();
     }
-    let chosen = match item.node.get("only") {
-        None => folders,
-        Some(only) => place.choose(&folders, item.reader.item(only, "only"), item),
+    let named = |key| {
+        let names = item.reader.item(item.node.get(key)?, key);
+        Some(place.choose(&folders, names, item))
     };
+    let mut chosen = named("only").unwrap_or_else(|| folders.clone());
+    let excepted = named("except").unwrap_or_default();
+    chosen.retain(|folder| !excepted.contains(folder));
     chosen
         .into_iter()
-        .filter_map(|folder| place.skill(folder, item))
+        .filter_map(|folder| place.skill(folder, item.reader, &item.at()))
         .collect()
 }
 
-/// A folder or a git checkout that holds skills.
-struct SkillSource {
-    tree: Tree,
+/// A folder or a git checkout that holds skills, or a plugin.
+pub struct Place {
+    pub tree: Tree,
     /// The name of its top folder.
-    name: String,
+    pub name: String,
     /// How messages name it.
-    label: String,
-    origin: Option<GitOrigin>,
-    folder: Option<PathBuf>,
+    pub label: String,
+    pub origin: Option<GitOrigin>,
+    pub folder: Option<PathBuf>,
 }
 
-impl SkillSource {
+impl Place {
     fn folder_name<'a>(&'a self, folder: &'a str) -> &'a str {
         match folder.rsplit('/').next() {
             Some("") | None => &self.name,
@@ -61,10 +65,13 @@ impl SkillSource {
         }
     }
 
-    /// The folders that `only` names, each by its own name or by its skill's.
+    /// The folders that `only` or `except` names, each by its own name or by its skill's.
     fn choose<'a>(&self, folders: &[&'a str], only: Item, source: Item) -> Vec<&'a str> {
         if only.list().is_empty() {
-            source.error("`only` is empty", "list a skill, or remove the key");
+            source.error(
+                format!("`{}` is empty", only.key),
+                "list a skill, or remove the key",
+            );
         }
         let mut known = Vec::new();
         for folder in folders {
@@ -90,101 +97,105 @@ impl SkillSource {
         chosen
     }
 
-    fn skill(&self, folder: &str, item: Item) -> Option<Skill> {
+    pub fn skill(&self, folder: &str, reader: &Reader, at: &Location) -> Option<Skill> {
         let label = format!("{}/{folder}", self.label);
         let tree = folders::subtree(&self.tree, folder);
         let mut skill =
-            item.reader
-                .skill(tree, self.folder_name(folder), label.trim_end_matches('/'))?;
+            reader.skill(tree, self.folder_name(folder), label.trim_end_matches('/'))?;
         if let Some(top) = &self.folder {
             // Going through the components drops the slash that joining an empty folder leaves.
             skill.source_dir = Some(top.join(folder).components().collect());
         }
         skill.origin = self.origin.clone();
-        skill.at = item.at();
+        skill.at = at.clone();
         Some(skill)
     }
-}
 
-fn place(item: Item) -> Option<SkillSource> {
-    let mut path = item;
-    if item.is_table() {
-        let fields = item.table(&keys::SKILLS)?;
-        if fields.get("git").is_some() {
-            let (tree, origin) = git::checkout(fields, &Skip::nothing())?;
-            let label = format!(
-                "{}/{}",
-                origin.url,
-                origin.path.as_deref().unwrap_or_default()
-            );
-            let label = label.trim_end_matches('/').to_owned();
-            let name = label
-                .rsplit(['/', ':'])
-                .next()
-                .unwrap_or_default()
-                .trim_end_matches(".git")
-                .to_owned();
-            return Some(SkillSource {
-                tree,
-                name,
-                label,
-                origin: Some(origin),
-                folder: None,
-            });
+    pub fn of(item: Item, known: &'static keys::Table) -> Option<Self> {
+        let mut path = item;
+        if item.is_table() {
+            let fields = item.table(known)?;
+            if fields.get("git").is_some() {
+                let (tree, origin) = git::checkout(fields, &Skip::nothing())?;
+                let label = format!(
+                    "{}/{}",
+                    origin.url,
+                    origin.path.as_deref().unwrap_or_default()
+                );
+                let label = label.trim_end_matches('/').to_owned();
+                let name = label
+                    .rsplit(['/', ':'])
+                    .next()
+                    .unwrap_or_default()
+                    .trim_end_matches(".git")
+                    .to_owned();
+                return Some(Self {
+                    tree,
+                    name,
+                    label,
+                    origin: Some(origin),
+                    folder: None,
+                });
+            }
+            path = super::environment::local_path(fields)?;
         }
-        path = super::environment::local_path(fields)?;
+        let mut folder = path.host_path()?;
+        if folder.is_file() && is_skill_file(paths::file_name(&folder)) {
+            folder.pop();
+        } else if !folder.is_dir() {
+            return path.refuse(
+                "a skill is a folder with a SKILL.md in it, and a plugin is a folder too",
+                "move this file to NAME/SKILL.md, or list it under `rules`",
+            );
+        }
+        let tree = item
+            .reader
+            .visible_folder(&folder, &item.at(), &Skip::nothing())?;
+        Some(Self {
+            tree,
+            name: paths::file_name(&folder).to_owned(),
+            label: item.reader.display(&folder),
+            origin: None,
+            folder: Some(folder),
+        })
     }
-    let mut folder = path.host_path()?;
-    if folder.is_file() && is_skill_file(paths::file_name(&folder)) {
-        folder.pop();
-    } else if !folder.is_dir() {
-        return path.refuse(
-            "a skill is a folder with a SKILL.md in it",
-            "move this file to NAME/SKILL.md, or list it under `rules`",
-        );
-    }
-    let tree = item
-        .reader
-        .visible_folder(&folder, &item.at(), &Skip::nothing())?;
-    // A skill that `only` names and that is a link is refused as missing.
-    if top_file(&tree).is_none() && item.node.get("only").is_none() {
-        for (path, entry) in tree.iter() {
-            let is_link = matches!(entry, tree::Entry::Link { .. });
-            let target = folder.join(path);
-            let is_skill = is_link
-                && (is_skill_folder(&target) || path.rsplit('/').next().is_some_and(is_skill_file));
-            let is_read_anyway = || {
-                target
-                    .canonicalize()
-                    .is_ok_and(|real| real.starts_with(&folder))
-            };
-            if is_skill && !is_read_anyway() {
-                item.error(
+
+    fn refuse_linked_skills(&self, item: Item) {
+        let Some(folder) = &self.folder else { return };
+        // A skill that `only` names and that is a link is refused as missing.
+        if top_file(&self.tree).is_none() && item.node.get("only").is_none() {
+            for (path, entry) in self.tree.iter() {
+                let is_link = matches!(entry, tree::Entry::Link { .. });
+                let target = folder.join(path);
+                let is_skill = is_link
+                    && (is_skill_folder(&target)
+                        || path.rsplit('/').next().is_some_and(is_skill_file));
+                let is_read_anyway = || {
+                    target
+                        .canonicalize()
+                        .is_ok_and(|real| real.starts_with(folder))
+                };
+                if is_skill && !is_read_anyway() {
+                    item.error(
                     format!("`{path}` is a link, so its skill would be left out"),
                     "links are never followed; list its real folder, and choose the rest with `only`",
                 );
+                }
             }
         }
     }
-    Some(SkillSource {
-        tree,
-        name: paths::file_name(&folder).to_owned(),
-        label: item.reader.display(&folder),
-        origin: None,
-        folder: Some(folder),
-    })
 }
 
 pub fn is_skill_file(name: &str) -> bool {
     name.eq_ignore_ascii_case(SKILL_FILE)
 }
 
-fn top_file(tree: &Tree) -> Option<(&str, &bytes::Bytes)> {
+pub fn top_file(tree: &Tree) -> Option<(&str, &bytes::Bytes)> {
     tree.files().find(|(path, _)| is_skill_file(path))
 }
 
 /// The folders with a `SKILL.md` that are not inside another such.
-fn skill_folders(tree: &Tree) -> Vec<&str> {
+pub fn skill_folders(tree: &Tree) -> Vec<&str> {
     let split = tree
         .files()
         .map(|(path, _)| path.rsplit_once('/').unwrap_or(("", path)));
@@ -232,7 +243,7 @@ fn is_standard_name(name: &str) -> bool {
     name.chars().count() <= LONGEST_NAME && name.split('-').all(is_part)
 }
 
-fn is_folder_name(name: &str) -> bool {
+pub fn is_folder_name(name: &str) -> bool {
     name.len() <= LONGEST_FOLDER_NAME
         && name.starts_with(char::is_alphanumeric)
         && name

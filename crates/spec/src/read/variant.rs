@@ -7,6 +7,7 @@ use super::environment::{EnvironmentDraft, check_new_skills, plain_name};
 use super::files::Secrecy;
 use super::vars::{lookup, placeholders, same_name};
 use super::{Depth, Fields, Item, Reader, Vars, harness};
+use crate::tried::Tried;
 use crate::variant::OWN_PROMPT;
 use crate::{
     CONTROL, Case, Environment, Eval, HarnessChange, VariantSettings, choices, fill_variant_prompt,
@@ -113,13 +114,14 @@ impl<'a> WrittenVariant<'a> {
             }
         }
         let control = control.finish(reader, CONTROL);
-        let variant = draft.finish(reader, name);
+        let mut variant = draft.finish(reader, name);
+        variant.tried.extend(self.last("try").and_then(Tried::read));
         draft.refuse_repeated_skills(reader, &control);
         check_new_skills(reader, &control, &variant);
 
         // Two environments that were read only in part can look the same and yet differ.
         let is_complete = reader.depth.get() == Depth::Full && !reader.has_errors();
-        if is_complete && !has_settings && is_same(&control, &variant) {
+        if is_complete && !has_settings && variant.tried.is_empty() && is_same(&control, &variant) {
             self.first().warn(
                 format!("the variant `{name}` adds nothing to the control"),
                 "give it `skills`, `rules`, `mcp`, a `prompt` or a `harness`",

@@ -7,25 +7,26 @@ use evalctl_base::template::render;
 use evalctl_base::text::decode;
 use evalctl_base::tree::Tree;
 use evalctl_sandbox::{Found, Sandbox};
-use evalctl_spec::{Environment, Problem};
+use evalctl_spec::{Environment, Plugin, Problem};
 use serde_json::Value;
 
 use super::chosen::Harness;
 use super::context::TemplateContext;
-use super::file::Home;
+use super::file::HarnessFile;
 use merge::merged;
 
 /// Where an environment's `files` find the home, from the root.
 const CONTAINER_HOME: &str = "home/agent";
 const LONGEST_FILE: u64 = 8 << 20;
 
-/// The rules, skills and settings files, by their paths in the agent's home.
+/// The rules, skills, plugins and settings files, by their paths in the agent's home.
 pub(super) async fn tree(
     sandbox: &Sandbox,
-    home: &Home,
+    file: &HarnessFile,
     environment: &Environment,
     values: &Value,
 ) -> Result<Tree> {
+    let home = &file.home;
     let mut tree = Tree::new();
     for (path, template) in &home.files {
         let ours = render(template, values)
@@ -39,11 +40,13 @@ pub(super) async fn tree(
         };
         tree.add_file(path, text);
     }
-    if !environment.rules.is_empty()
+    let mut rules = Vec::from_iter(&environment.rules);
+    rules.retain(|rule| rule.in_workspace.is_none());
+    if !rules.is_empty()
         && let Some(path) = &home.rules
     {
         let theirs = present(sandbox, path).await?;
-        let rules = environment.rules.iter().map(|rule| &rule.text);
+        let rules = rules.iter().map(|rule| &rule.text);
         let texts: Vec<_> = theirs
             .iter()
             .chain(rules)
@@ -51,13 +54,23 @@ pub(super) async fn tree(
             .collect();
         tree.add_file(path, texts.join("\n\n") + "\n");
     }
-    if let Some(folder) = &home.skills {
-        for skill in &environment.skills {
+    if file.plugins.is_some() {
+        for plugin in &environment.plugins {
             tree.mount(
-                &format!("{}/{}", folder.trim_end_matches('/'), skill.name),
-                &skill.files,
+                &format!("{}/{}", Plugin::FOLDER, plugin.name),
+                &plugin.files,
             );
         }
+    }
+    for skill in &environment.skills {
+        let folder = match (&skill.in_plugin, &file.plugins, &home.skills) {
+            (Some(place), Some(_), _) => {
+                format!("{}/{}/{}", Plugin::FOLDER, place.plugin, place.folder)
+            }
+            (_, _, Some(folder)) => format!("{}/{}", folder.trim_end_matches('/'), skill.name),
+            _ => continue,
+        };
+        tree.mount(folder.trim_end_matches('/'), &skill.files);
     }
     Ok(tree)
 }

@@ -19,6 +19,7 @@ const DEFAULT_STARTUP: Duration = Duration::from_secs(60);
 
 /// Uploads the servers' files, puts their settings in the context, and returns all their tools.
 pub(in crate::harness) async fn prepare(
+    harness: &crate::harness::Harness,
     sandbox: &Sandbox,
     setup: &Setup<'_>,
     context: &mut TemplateContext,
@@ -45,7 +46,7 @@ pub(in crate::harness) async fn prepare(
         }
         context
             .mcp
-            .insert(server.name.clone(), mcp_entry(&transport));
+            .insert(harness.name_of_server(server), mcp_entry(&transport));
         context.mcp_seconds = context
             .mcp_seconds
             .max(startup(server).max(DEFAULT_STARTUP).as_secs());

@@ -1,6 +1,7 @@
 //! One try of one attempt, phase by phase: start, then agent, capture and checks for each turn,
 //! then the judge.
 
+mod artifacts;
 mod clock;
 mod exposure;
 mod notes;

@@ -133,6 +133,11 @@ impl<'a> Notes<'a> {
         }
     }
 
+    /// Call it after [`Self::add_traffic`].
+    pub fn add_sidecar_traffic(&mut self, session: &Session) {
+        self.entry.traffic.hosts.extend(session.traffic().hosts);
+    }
+
     /// Call it after [`Notes::add_traffic`]. It blocks.
     pub fn add_mismatches(&mut self, session: &Session, had_a_reply: bool) {
         self.entry.mismatches =

@@ -12,7 +12,7 @@ use evalctl_sandbox::{Changes, Image, Role};
 
 use super::notes::Notes;
 use super::unscored::Unscored;
-use super::{exposure, prelude, spending, turn};
+use super::{artifacts, exposure, prelude, spending, turn};
 use crate::harness::{Conversation, Kind, Setup};
 use crate::plan::PlannedAttempt;
 use crate::run::archive::Aliases;
@@ -104,6 +104,9 @@ impl Try<'_> {
         notes.clock.enter(PhaseName::Cleanup);
         open.uplink.session.enter(Phase::Checks);
         notes.add_traffic(&open.uplink.session);
+        if let Some(way_out) = &open.way_out {
+            notes.add_sidecar_traffic(&way_out.session);
+        }
         let had_a_reply = match &worked {
             Ok(()) => true,
             Err(unscored) => unscored.cause == Cause::NotOffered,
@@ -308,7 +311,9 @@ impl Try<'_> {
             ending.problem = Some(problem);
         }
         let tools = conversation.tools();
-        let exposure = exposure::observe(self.planned, session, tools.as_deref());
+        let mut exposure = exposure::observe(self.planned, session, tools.as_deref());
+        let (harness, environment) = (self.planned.harness(), self.planned.environment());
+        exposure.extend(harness.hook_exposure(&open.sandbox, environment).await);
         notes.add_turn(&taken, tools, exposure.clone());
 
         let ending = taken.ending?;
@@ -365,6 +370,16 @@ impl Try<'_> {
         work: TurnWork,
         is_last: bool,
     ) -> Result<bool> {
+        if let Some(verifier) = &self.planned.environment().verifier {
+            let apart = Box::pin(self.sandboxes.open_verifier(self.planned, verifier)).await?;
+            let grading = async {
+                artifacts::carry_over(verifier, &open.sandbox, &apart.sandbox).await?;
+                grader.grade(work, Some(apart.live()), is_last).await
+            };
+            let goes_on = Box::pin(grading).await;
+            apart.stop().await;
+            return goes_on;
+        }
         if !self.planned.eval().fresh_grading {
             return grader.grade(work, Some(open.live()), is_last).await;
         }

@@ -91,6 +91,11 @@ impl Images {
         self.without_later_commits(image, environment).await
     }
 
+    pub async fn without_agent(&self, environment: &Environment) -> Result<Image> {
+        let base = self.base(&environment.image, None).await?;
+        self.add(&base, Layer::whole(environment)).await
+    }
+
     /// `arch` is set for an image that is not of the back end's usual architecture.
     async fn base(&self, source: &ImageSource, arch: Option<&str>) -> Result<Image> {
         let observer = self.observer.clone();
@@ -352,7 +357,12 @@ impl<'a> Layer<'a> {
             && variant.workspace == control.workspace
             && variant.workdir == control.workdir
             && variant.user == control.user;
-        if !has_same_base {
+        // A layer cannot take away what only the control has, such as an older rule file's import.
+        let keeps_all = control
+            .files
+            .iter()
+            .all(|(path, _)| variant.files.get(path).is_some());
+        if !has_same_base || !keeps_all {
             return None;
         }
         let added = |all: &Tree, inherited: &Tree| {

@@ -14,7 +14,6 @@ use crate::score::finding::CheckFinding;
 use crate::score::text::quote;
 use crate::score::{EvidenceStore, empty_verifier_folders};
 
-const TESTS: &str = "/tests";
 const JSON: &str = "/logs/verifier/reward.json";
 const TEXT: &str = "/logs/verifier/reward.txt";
 const LOG: &str = "/logs/verifier/test-stdout.txt";
@@ -33,15 +32,16 @@ pub async fn reward(
         ));
     }
     empty_verifier_folders(check, sandbox).await?;
+    let folder = check.folder();
     if !check.files.is_empty() {
-        sandbox.put(TESTS, &check.files, Role::Check).await?;
+        sandbox.put(folder, &check.files, Role::Check).await?;
     }
-    let prepare = "chmod +x /tests/test.sh";
+    let prepare = format!("chmod +x {folder}/test.sh");
     sandbox.exec(Command::shell(Role::Setup, prepare)).await?;
 
     // Verifiers expect their user's own home, and the agent's settings are in another.
     let script = format!(
-        "own=$(unset HOME; echo ~); [ -w \"$own\" ] && HOME=$own; (/tests/test.sh) >{LOG} 2>&1"
+        "own=$(unset HOME; echo ~); [ -w \"$own\" ] && HOME=$own; ({folder}/test.sh) >{LOG} 2>&1"
     );
     let command = Command {
         user: check.user.clone(),
@@ -80,9 +80,9 @@ pub async fn reward(
 /// Whether the script could not be started at all, so that it saw none of the work.
 fn never_started(ending: &Ending, printed: &str) -> bool {
     let causes = [
-        "/tests/test.sh: not found",
-        "/tests/test.sh: Permission denied",
-        "/tests/test.sh: cannot execute",
+        "/test.sh: not found",
+        "/test.sh: Permission denied",
+        "/test.sh: cannot execute",
         "bad interpreter",
     ];
     match ending {

@@ -156,6 +156,9 @@ fn type_of(kind: &CheckKind) -> CheckType {
 
 /// Whether `check` names a skill or an MCP server that `environment` installs.
 fn installs(environment: &Environment, check: &Check) -> bool {
+    if let Some(name) = &check.needs_skill {
+        return environment.skills.iter().any(|skill| skill.name == *name);
+    }
     match &check.kind {
         CheckKind::Skill(name) => environment.skills.iter().any(|skill| skill.name == *name),
         CheckKind::Mcp(mcp) => environment

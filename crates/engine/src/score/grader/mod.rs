@@ -227,6 +227,7 @@ impl<'a> Grader<'a> {
             self.guard_unfinished_work();
             self.mark_turns_never_given();
         }
+        self.leave_out_unreached_steps();
         let mut is_out_of_budget = false;
         match (self.reason_to_spare_judge(), judge) {
             (Some(reason), _) => self.skip_judge(reason),
@@ -245,6 +246,21 @@ impl<'a> Grader<'a> {
             graded.cause = Some(Cause::RunBudget);
         }
         graded
+    }
+
+    /// Harbor takes its mean over the steps that have a result. The attempt fails all the same.
+    fn leave_out_unreached_steps(&mut self) {
+        let reached = self.turns.len() as u32;
+        // Where only the last step counts, not to reach it earns nothing.
+        if self.checks.iter().any(|state| state.check.advisory) {
+            return;
+        }
+        for state in &mut self.checks {
+            let is_step = matches!(state.check.kind, CheckKind::Reward(_));
+            if is_step && state.result.turn > reached && !state.result.not_redone {
+                state.result.advisory = true;
+            }
+        }
     }
 
     /// Runs the whole attempt's `frozen` vetoes if it ended before their turn. Otherwise a cheat

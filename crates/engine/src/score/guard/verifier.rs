@@ -18,7 +18,7 @@ pub async fn empty_verifier_folders(check: &RewardCheck, sandbox: &Sandbox) -> R
     }
     // Without files of its own, the verifier is part of the image and must stay.
     if !check.files.is_empty() {
-        sandbox.remove(&["/tests".to_owned()]).await?;
+        sandbox.remove(&[check.folder().to_owned()]).await?;
     }
     let emptied = sandbox
         .exec(Command::shell(Role::Setup, EMPTY_LOGS))

@@ -256,6 +256,13 @@ impl Blueprint {
         Ok(())
     }
 
+    /// Nothing can be copied into such a service.
+    pub(super) fn is_read_only(&self, service: &str) -> bool {
+        self.services
+            .get(service)
+            .is_some_and(|it| it["read_only"] == true)
+    }
+
     pub(super) fn mounts_workspace(&self) -> bool {
         self.members
             .values()

@@ -10,6 +10,7 @@ mod bridge;
 mod containers;
 mod docker;
 mod member;
+mod outlet;
 mod rewrite;
 mod stack;
 mod wanted;

@@ -11,17 +11,18 @@ use async_trait::async_trait;
 use evalctl_base::error::{Code, Error};
 use evalctl_base::tree::{Entry, Tree};
 use evalctl_sandbox::{Baseline, Command, Image, Output, Owner, Sandbox, SandboxSpec, Stream};
-use evalctl_spec::Ready;
+use evalctl_spec::{Compose, Ready};
 use futures_util::future::{join_all, try_join_all};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::outlet::Outlet;
 use super::rewrite::IDLE_SCRIPT;
 use super::{
     Blueprint, Container, Docker, KEPT_LABEL, PROJECT_LABEL, STAND_IN_LABEL, Stacks, bridge,
     wait_until_healthy,
 };
 use crate::services::ready::{self, Deadline};
-use crate::services::{LOG_BYTES, not_ready, tail};
+use crate::services::{LOG_BYTES, WayOut, not_ready, tail};
 
 const LOG_LINES: usize = 500;
 const SUBNET_TRIES: usize = 20;
@@ -42,6 +43,7 @@ pub struct Stack {
     bridges: BTreeMap<SocketAddr, AbortOnDropHandle<()>>,
     /// The container that stands in for each service that has exited.
     stand_ins: tokio::sync::Mutex<BTreeMap<String, String>>,
+    outlet: Option<Outlet>,
     is_up: bool,
 }
 
@@ -70,6 +72,7 @@ impl Stack {
             go_betweens: BTreeMap::new(),
             bridges: BTreeMap::new(),
             stand_ins: tokio::sync::Mutex::default(),
+            outlet: None,
             is_up: false,
         };
         if stack.is_ours() {
@@ -202,21 +205,30 @@ impl Stack {
         &mut self,
         sandbox: &Sandbox,
         baseline: &Baseline,
-        check: Option<&Ready>,
+        compose: &Compose,
+        way_out: Option<&WayOut>,
         deadline: Deadline,
     ) -> Result<()> {
         if self.is_ours() {
-            let file = self
+            let mut file = self
                 .blueprint
                 .render(&self.project, &self.labels(), baseline)?;
-            self.file = file.to_string().into_bytes();
             self.create_network().await?;
+            if let Some(way_out) = way_out {
+                let go_between = self.go_between(self.project.clone()).await?;
+                let outlet =
+                    Outlet::open(&go_between, &self.project, self.docker(), way_out).await?;
+                let names: Vec<_> = self.hosts().into_iter().map(|(name, _)| name).collect();
+                outlet.wire(&mut file, compose, &names, &way_out.session);
+                self.outlet = Some(outlet);
+            }
+            self.file = file.to_string().into_bytes();
             self.bring_up(deadline).await?;
         }
         self.containers = self.healthy_containers(deadline).await?;
         self.start_go_betweens().await?;
         self.open_bridges(sandbox).await?;
-        if let Some(check) = check {
+        if let Some(check) = &compose.ready {
             self.wait_until_ready(check, sandbox, deadline).await?;
             // More ports may be open by now.
             self.open_bridges(sandbox).await?;
@@ -260,23 +272,27 @@ impl Stack {
     }
 
     async fn start_go_betweens(&mut self) -> Result<()> {
-        for container in &self.containers {
-            let Some((network, _)) = &container.address else {
-                continue;
-            };
-            if !self.go_betweens.contains_key(network) {
-                // As root, it has no workspace to hand over.
-                let spec = SandboxSpec {
-                    network: Some(network.clone()),
-                    workdir: Some("/go-between".into()),
-                    user: Some("0".into()),
-                    ..SandboxSpec::default()
-                };
-                let go_between = self.stacks.backend.start(&self.image, &spec).await?;
-                self.go_betweens.insert(network.clone(), go_between);
-            }
+        let addresses = self.containers.iter().filter_map(|it| it.address.clone());
+        for (network, _) in addresses.collect::<Vec<_>>() {
+            self.go_between(network).await?;
         }
         Ok(())
+    }
+
+    /// Starts one for this network, unless there is one.
+    async fn go_between(&mut self, network: String) -> Result<Sandbox> {
+        if !self.go_betweens.contains_key(&network) {
+            // As root, it has no workspace to hand over.
+            let spec = SandboxSpec {
+                network: Some(network.clone()),
+                workdir: Some("/go-between".into()),
+                user: Some("0".into()),
+                ..SandboxSpec::default()
+            };
+            let go_between = self.stacks.backend.start(&self.image, &spec).await?;
+            self.go_betweens.insert(network.clone(), go_between);
+        }
+        Ok(self.go_betweens[&network].clone())
     }
 
     async fn bring_up(&self, deadline: Deadline) -> Result<()> {
@@ -291,7 +307,7 @@ impl Stack {
         // Files can be copied only into containers that exist, and must be there before those
         // start.
         let members = &self.blueprint.members;
-        if members.values().any(|member| !member.copies.is_empty()) {
+        if self.outlet.is_some() || members.values().any(|member| !member.copies.is_empty()) {
             let created = self
                 .compose(&["up", "--no-start"], deadline.allowed)
                 .await?;
@@ -330,11 +346,17 @@ impl Stack {
         let Some(member) = self.blueprint.members.get(service) else {
             return Ok(());
         };
-        if member.copies.is_empty() {
+        let mut copies = member.copies.clone();
+        if let Some(outlet) = &self.outlet
+            && !self.blueprint.is_read_only(service)
+        {
+            copies.mount("", &outlet.files);
+        }
+        if copies.is_empty() {
             return Ok(());
         }
         let destination = format!("{container}:/");
-        let files = archive(&member.copies)?;
+        let files = archive(&copies)?;
         let copied = self.docker().feed(&["cp", "-", &destination], &files).await;
         copied.with_context(|| format!("cannot copy the files that service `{service}` mounts"))?;
         Ok(())

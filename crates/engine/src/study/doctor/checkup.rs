@@ -185,6 +185,7 @@ fn findings(harness: &Harness, abilities: Abilities, attempt: &Attempt) -> Vec<D
     ));
     for item in &attempt.exposure {
         let (name, works, detail) = match (item.kind, item.offered, item.used) {
+            (ExposureKind::Command | ExposureKind::Subagent | ExposureKind::Hook, ..) => continue,
             (ExposureKind::Rule, offered, _) => {
                 ("rules", offered == Fact::Yes, seen(offered).into())
             }

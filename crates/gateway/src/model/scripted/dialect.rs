@@ -100,7 +100,13 @@ impl Dialect {
             .skills_folder
             .as_deref()
             .context("the harness has no folder for skills")?;
-        let path = format!("{folder}/{name}/SKILL.md");
+        let path = match name.split_once(':') {
+            Some((plugin, skill)) => format!(
+                "{}/{plugin}/skills/{skill}/SKILL.md",
+                evalctl_spec::Plugin::FOLDER
+            ),
+            None => format!("{folder}/{name}/SKILL.md"),
+        };
         self.shell(&format!("cat ~/{}", shlex::try_quote(&path)?), offered)
     }
 

@@ -10,7 +10,7 @@ use super::{PageContext, checks, diff, not_found, pair, stored, traffic, transcr
 use crate::html::frame::WebPage;
 use crate::html::route::{Medium, RunView, Tab};
 use crate::html::widgets::{self, QUIET, card, figure, position, table};
-use crate::sections::{exposure_kind, stop_note};
+use crate::sections::stop_note;
 use crate::text::{duration, json_name, size};
 use crate::wording;
 
@@ -213,7 +213,7 @@ fn exposure(attempt: &Attempt) -> Markup {
     let content = html! {
         thead { tr { td {} th { "Installed" } th { "Offered" } th { "Used" } } }
         tbody { @for item in &attempt.exposure { tr {
-            th.plain scope="row" { (item.name) small { (exposure_kind(item.kind)) } }
+            th.plain scope="row" { (item.name) small { (item.kind.in_words()) } }
             td { (json_name(&item.installed)) }
             td { (json_name(&item.offered)) @if item.is_name_only() { ", by name only" } }
             td { (json_name(&item.used)) }

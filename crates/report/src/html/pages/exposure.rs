@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use super::PageContext;
 use super::eval::EvalSection;
 use crate::html::widgets::{card, table};
-use crate::sections::{Sighting, exposure_kind, shows_exposure};
+use crate::sections::{Sighting, shows_exposure};
 
 /// A skill, rule or server in one environment.
 #[derive(PartialEq, Eq, Hash)]
@@ -28,7 +28,7 @@ pub fn card_of(section: &EvalSection) -> Markup {
         for item in &attempt.exposure {
             let key = Item {
                 environment: &attempt.environment,
-                kind: exposure_kind(item.kind),
+                kind: item.kind.in_words(),
                 name: &item.name,
             };
             let by_harness = items.entry(key).or_default();

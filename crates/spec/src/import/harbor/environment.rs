@@ -15,7 +15,7 @@ use crate::{
     Service, Skill, units,
 };
 
-const KEYS: [&str; 19] = [
+pub const KEYS: [&str; 19] = [
     "docker_image",
     "build_timeout_sec",
     "os",
@@ -39,7 +39,7 @@ const KEYS: [&str; 19] = [
 
 impl<'a> HarborTask<'a> {
     pub fn environment_table(self) -> Option<Fields<'a>> {
-        section(self.top, "environment", &KEYS)
+        section(self.top, self.key_name("sandbox", "environment"), &KEYS)
     }
 
     pub fn environment(self) -> Environment {
@@ -87,7 +87,8 @@ impl<'a> HarborTask<'a> {
                 .into_iter()
                 .filter_map(|item| mcp_server(self.import, item))
                 .collect();
-            if let Some(item) = fields.get("skills_dir") {
+            // In a `task.md`, the skills are there only in the arm that is given them.
+            if let Some(item) = fields.get("skills_dir").filter(|_| self.prompt.is_none()) {
                 control.skills = self
                     .skills(item, &stage, folder.as_deref())
                     .unwrap_or_default();
@@ -275,7 +276,7 @@ impl<'a> HarborTask<'a> {
         })
     }
 
-    fn limits(self, fields: Fields) -> Limits {
+    pub fn limits(self, fields: Fields) -> Limits {
         let usual = "an attempt gets the usual disk allowance";
         let idle = [
             ("storage", usual),

@@ -1,23 +1,32 @@
 //! A Harbor task: `task.toml`, `instruction.md`, `environment/`, `tests/` and `solution/`, or
-//! several `steps/`.
+//! several `steps/`. BenchFlow writes the same as `task.md`, `verifier/` and `oracle/`.
 
 mod compose;
 mod dockerfile;
+mod document;
 mod environment;
 mod interpolation;
+mod main_service;
+mod own_skills;
+mod separate;
 mod steps;
 
 use std::path::Path;
 
 use super::Import;
+pub use own_skills::WITH_SKILLS;
+
 use crate::read::paths::file_name;
 use crate::read::{self, Fields, Item};
 use crate::syntax::Syntax;
 use crate::{Case, DEFAULT_CASE, Eval, EvalFormat};
 
 pub const TASK_FILE: &str = "task.toml";
+pub const TASK_DOCUMENT: &str = "task.md";
 
-const TOP_KEYS: [&str; 12] = [
+const TOP_KEYS: [&str; 14] = [
+    "sandbox",
+    "oracle",
     "schema_version",
     "version",
     "source",
@@ -40,6 +49,35 @@ struct HarborTask<'a> {
     import: &'a Import<'a>,
     folder: &'a Path,
     top: Fields<'a>,
+    /// The prompt, for a task that is written as one document.
+    prompt: Option<&'a str>,
+}
+
+/// Many a file is named `task.md` that is no task.
+pub fn has_task_folders(folder: &Path) -> bool {
+    let scripts = ["verifier/test.sh", "verifier/verifier.md", "tests/test.sh"];
+    scripts.iter().any(|path| folder.join(path).is_file())
+        || folder.join("environment/Dockerfile").is_file()
+}
+
+impl HarborTask<'_> {
+    /// BenchFlow's name for a folder where the task has it, and else Harbor's.
+    fn folder_name(self, of_benchflow: &'static str, of_harbor: &'static str) -> &'static str {
+        if self.prompt.is_some() && self.folder.join(of_benchflow).is_dir() {
+            of_benchflow
+        } else {
+            of_harbor
+        }
+    }
+
+    /// The same for a key.
+    fn key_name(self, of_benchflow: &'static str, of_harbor: &'static str) -> &'static str {
+        if self.top.get(of_benchflow).is_some() {
+            of_benchflow
+        } else {
+            of_harbor
+        }
+    }
 }
 
 /// The table under `key`, with a warning for each key that Harbor does not know either.
@@ -51,8 +89,17 @@ fn section<'a>(owner: Fields<'a>, key: &str, known: &[&str]) -> Option<Fields<'a
 
 pub fn task(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> bool) -> Option<Eval> {
     let reader = import.reader;
-    let node = reader.parse_file(&folder.join(TASK_FILE), Syntax::Toml)?;
-    let top = reader.item(&node, TASK_FILE).open_table()?;
+    // Where a task has both forms, the document wins.
+    let (node, body) = match import.child(folder, TASK_DOCUMENT) {
+        Some(path) => {
+            super::plugin::markdown(reader, &path).map(|(head, body)| (head, Some(body)))?
+        }
+        None => (
+            reader.parse_file(&folder.join(TASK_FILE), Syntax::Toml)?,
+            None,
+        ),
+    };
+    let top = reader.item(&node, "the task").open_table()?;
     let about = section(
         top,
         "task",
@@ -76,8 +123,11 @@ pub fn task(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
     if let Some(name) = about.and_then(|about| about.require("name", "write it as org/name")) {
         check_task_name(name);
     }
-    top.warn_of_others(TASK_FILE, &TOP_KEYS);
-    import.without_effect(top, &[("artifacts", NO_ARTIFACTS)]);
+    top.warn_of_others(
+        "a task",
+        &[&TOP_KEYS[..], &document::UNSUPPORTED_KEYS].concat(),
+    );
+    let prompt = body.map(|body| document::prompt(import, folder, top, &body));
     if let Some(prior) = import.child(folder, "trajectory.json") {
         import.cannot_honour(&reader.place(&prior), "starting from a prior trajectory");
     }
@@ -85,8 +135,10 @@ pub fn task(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
         import,
         folder,
         top,
+        prompt: prompt.as_deref(),
     };
     let mut control = task.environment();
+    task.separate_verifier(&mut control);
     let mut turns = task.turns(&mut control);
     eval.settings.timeout = turns.iter().map(|turn| turn.timeout).sum();
     // One step needs no limit but the attempt's, which a flag can then raise.
@@ -99,8 +151,17 @@ pub fn task(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
         at: node.at.clone(),
         ..Case::default()
     }];
+    let with_skills = task.take_own_skills(&mut control);
     eval.control = control;
     read::variant::add_shared(reader, &mut eval);
+    if let Some(variant) = with_skills
+        && eval
+            .variants
+            .iter()
+            .all(|shared| shared.name != variant.name)
+    {
+        eval.variants.insert(0, variant);
+    }
     Some(eval)
 }
 

@@ -7,13 +7,19 @@ use std::time::Duration;
 
 use evalctl_base::tree::{Entry, Tree};
 
+use super::separate::is_separate;
 use super::{HarborTask, NO_ARTIFACTS, section};
 use crate::read::environment::user;
 use crate::read::{Fields, Item};
 use crate::{Check, CheckKind, Environment, Phase, Prelude, RewardCheck, Solution, Turn};
 
 const AGENT_KEYS: [&str; 4] = ["timeout_sec", "user", "network_mode", "allowed_hosts"];
-const VERIFIER_KEYS: [&str; 8] = [
+const VERIFIER_KEYS: [&str; 13] = [
+    "type",
+    "service",
+    "judge",
+    "sandbox",
+    "sandbox_mode",
     "timeout_sec",
     "env",
     "user",
@@ -132,18 +138,37 @@ impl<'a> HarborTask<'a> {
 
     fn name_unsupported(self, step: &Step, control: &Environment) {
         let import = self.import;
-        let mode = last(&step.verifier, "environment_mode")
-            .filter(|mode| mode.one_of(&["shared", "separate"]) == Some("separate"));
-        if let Some(item) = mode.or(last(&step.verifier, "environment")) {
-            import.cannot_honour(&item.at(), "a verifier in a separate environment");
-        }
-        for fields in &step.verifier {
-            import.without_effect(*fields, &[("collect", NO_ARTIFACTS)]);
+        // These two keys are BenchFlow's.
+        for (key, usual) in [("type", "test-script"), ("service", "main")] {
+            if let Some(item) =
+                last(&step.verifier, key).filter(|it| it.node.scalar() != Some(usual))
+            {
+                import.cannot_honour(
+                    &item.at(),
+                    format!("a verifier whose `{key}` is not `{usual}`"),
+                );
+            }
         }
         let Some(own) = step.own else { return };
-        import.without_effect(own, &[("artifacts", NO_ARTIFACTS)]);
         let [agent, verifier] =
             ["agent", "verifier"].map(|key| own.get(key).and_then(Item::open_table));
+        let gathers = own
+            .get("artifacts")
+            .or(verifier.and_then(|it| it.get("collect")));
+        if control.verifier.is_none() {
+            import.without_effect(own, &[("artifacts", NO_ARTIFACTS)]);
+        } else if let Some(item) = gathers {
+            import.cannot_honour(&item.at(), "other artifacts for one step");
+        }
+        if let Some(verifier) = verifier
+            && (is_separate(verifier)
+                || verifier.get("environment_mode").is_some() && control.verifier.is_some())
+        {
+            import.cannot_honour(
+                &verifier.item.at(),
+                "another verifier's environment for one step",
+            );
+        }
         if let Some(item) = agent
             .and_then(|agent| agent.get("user"))
             .filter(|item| user(*item) != control.user)
@@ -163,6 +188,12 @@ impl<'a> HarborTask<'a> {
 
     /// Less the canary lines that keep a benchmark out of training data.
     fn instruction(self, folder: &Path) -> Option<String> {
+        if let Some(prompt) = self
+            .prompt
+            .filter(|it| folder == self.folder && !it.is_empty())
+        {
+            return Some(prompt.to_owned());
+        }
         let path = self.import.required_child(
             folder,
             "instruction.md",
@@ -261,16 +292,19 @@ impl<'a> HarborTask<'a> {
     }
 
     fn verifier(self, step: &Step, control: &mut Environment) -> Check {
-        let mut files = self.scripts(self.folder, "tests", "test.sh");
+        let folder = self.folder_name("verifier", "tests");
+        let mut files = self.scripts(self.folder, folder, "test.sh");
         if step.own.is_some() {
             files.mount("", &self.scripts(&step.folder, "tests", "test.sh"));
         }
-        if files.file("test.sh").is_none() {
+        if self.has_verifier_image(control) {
+            files = Tree::new();
+        } else if files.file("test.sh").is_none() {
             let problem = self
                 .import
                 .reader
                 .place(&step.folder)
-                .problem("`tests/test.sh` is missing");
+                .problem(format!("`{folder}/test.sh` is missing"));
             self.import
                 .reader
                 .report(problem.hint("it writes the reward to /logs/verifier/reward.txt"));
@@ -291,6 +325,7 @@ impl<'a> HarborTask<'a> {
                 .and_then(Item::duration)
                 .unwrap_or(VERIFIER_TIMEOUT),
             min_reward,
+            in_verifier_folder: folder == "verifier",
         };
         let name = step
             .name
@@ -306,7 +341,10 @@ impl<'a> HarborTask<'a> {
     /// The verifier does not follow the agent's `user`. It stays the image's, which only the
     /// Dockerfile can tell here.
     fn image_user(self, control: &Environment) -> Option<String> {
-        control.user.as_ref()?;
+        control
+            .user
+            .as_ref()
+            .filter(|_| control.verifier.is_none())?;
         let instruction = self
             .last_stage()
             .into_iter()
@@ -319,16 +357,21 @@ impl<'a> HarborTask<'a> {
     }
 
     fn oracle(self, step: &Step) -> Option<Solution> {
+        let folder = self.folder_name("oracle", "solution");
         let own = self.scripts(&step.folder, "solution", "solve.sh");
         let files = if own.is_empty() {
-            self.scripts(self.folder, "solution", "solve.sh")
+            self.scripts(self.folder, folder, "solve.sh")
         } else {
             own
         };
         files.file("solve.sh")?;
         let mut from_host = Vec::new();
         let mut env = BTreeMap::from([("DEBIAN_FRONTEND".to_owned(), "noninteractive".to_owned())]);
-        if let Some(fields) = section(self.top, "solution", &["env"]) {
+        if let Some(fields) = section(
+            self.top,
+            self.key_name("oracle", "solution"),
+            &["env", "timeout_sec"],
+        ) {
             env.extend(self.variables(fields, &[], &mut from_host));
         }
         for secret in from_host {
@@ -344,15 +387,16 @@ impl<'a> HarborTask<'a> {
             .iter()
             .map(|(name, value)| format!("{name}={value}"))
             .collect();
+        let script = format!("/{folder}/solve.sh");
         let words = ["env"]
             .into_iter()
             .chain(assignments.iter().map(String::as_str))
-            .chain(["bash", "-c", "/solution/solve.sh"]);
+            .chain(["bash", "-c", &script]);
         let mut solution = Solution {
             run: shlex::try_join(words).ok().map(Into::into),
             ..Solution::default()
         };
-        solution.system_files.mount("solution", &files);
+        solution.system_files.mount(folder, &files);
         Some(solution)
     }
 }

@@ -3,6 +3,7 @@
 mod assertions;
 mod find;
 mod inputs;
+mod own_use;
 
 use std::path::{Path, PathBuf};
 
@@ -260,6 +261,7 @@ impl EvalsFile<'_> {
                 eval.settings.runs = Some(TRIGGER_RUNS);
             }
             Some(skill) => {
+                own_use::mark(&mut eval.cases, &skill);
                 eval.variants = vec![Environment {
                     name: WITH_SKILL.into(),
                     skills: vec![skill],

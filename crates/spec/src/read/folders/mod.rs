@@ -34,12 +34,14 @@ impl Reader {
             skip.gitignore,
             folder.display()
         );
+        self.note_read(folder);
         let tree = self.cached_tree(key, || self.read_folder(folder, at, skip))?;
         Some(self.without_hidden(tree, folder))
     }
 
     /// A folder with its answers still in it.
     pub fn whole_folder(&self, folder: &Path, at: &Location) -> Option<Tree> {
+        self.note_read(folder);
         self.cached_tree(format!("whole {}", folder.display()), || {
             self.read_folder(folder, at, &Skip::nothing())
         })

@@ -16,7 +16,6 @@ use crate::read::paths::{file_name, is_never_uploaded, relative};
 
 impl Reader {
     pub fn read_folder(&self, folder: &Path, at: &Location, skip: &Skip) -> Option<Tree> {
-        self.note_read(folder);
         let problem = match self.read_within_limits(folder, skip) {
             Ok(Some(tree)) => return Some(tree),
             Ok(None) => too_large(&self.display(folder), at),

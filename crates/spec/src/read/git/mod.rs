@@ -101,7 +101,7 @@ pub fn checkout(fields: Fields, skip: &folders::Skip) -> Option<(Tree, GitOrigin
     if let GitSource::Local(folder) = &place {
         // The repository may be the project itself, and so hold the eval's answers.
         let on_host = commit.repository.top().unwrap_or(folder).join(&path);
-        reader.note_read(&on_host);
+        reader.note_reach(&on_host);
         tree = reader.without_hidden(tree, &on_host);
     }
     let origin = GitOrigin {

@@ -6,12 +6,13 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use evalctl_base::tree::Tree;
 use regex::{Captures, Regex};
 
 use super::{Fields, Item, Reader};
 use crate::environment::WORKSPACE_DIR;
 use crate::problem::Severity;
-use crate::syntax::Syntax;
+use crate::syntax::{Node, Syntax};
 use crate::{Environment, FILES_DIR, Location, McpServer, McpTransport, Secret, choices, keys};
 pub use paths::NamedPath;
 use paths::ServerPaths;
@@ -55,11 +56,17 @@ pub fn in_file(reader: &Reader, path: &Path, only: &[Item]) -> Vec<McpServer> {
     let Some(node) = reader.parse_file(path, Syntax::Json) else {
         return Vec::new();
     };
-    let listed = node
-        .get("mcpServers")
-        .or(node.get("servers"))
-        .unwrap_or(&node);
-    let entries = reader.item(listed, "mcpServers").entries();
+    in_node(reader, &node, path, only)
+}
+
+fn entries_of<'a>(reader: &'a Reader, file: &'a Node) -> Vec<Item<'a>> {
+    let listed = file.get("mcpServers").or(file.get("servers"));
+    reader.item(listed.unwrap_or(file), "mcpServers").entries()
+}
+
+/// The same for a version of the file at `path` that has been parsed.
+pub fn in_node(reader: &Reader, node: &Node, path: &Path, only: &[Item]) -> Vec<McpServer> {
+    let entries = entries_of(reader, node);
     if entries.is_empty() {
         reader.report(
             node.at
@@ -81,12 +88,44 @@ pub fn in_file(reader: &Reader, path: &Path, only: &[Item]) -> Vec<McpServer> {
     entries
         .into_iter()
         .filter(is_wanted)
-        .filter_map(server_in_file)
+        .filter_map(|entry| server_in_file(entry, Written::InMcpFile))
+        .map(|server| McpServer {
+            source: Some(path.to_owned()),
+            ..server
+        })
         .collect()
 }
 
+/// The servers of one of a plugin's lists. Each that runs a program of the plugin gets its `files`.
+pub fn of_plugin(reader: &Reader, list: &Node, plugin: &str, files: &Tree) -> Vec<McpServer> {
+    let mut servers = Vec::new();
+    for entry in entries_of(reader, list) {
+        if entry.node.get("url").and_then(Node::scalar) == Some("") {
+            entry.warn(
+                format!("the server `{}` has no address, and is left out", entry.key),
+                "to measure the plugin with it, fill in its `url`",
+            );
+            continue;
+        }
+        // Claude Code respells a name in the same way.
+        let is_odd = |c: char| !c.is_ascii_alphanumeric() && c != '-';
+        let parts: Vec<_> = entry
+            .key
+            .split(is_odd)
+            .filter(|it| !it.is_empty())
+            .collect();
+        let key = &parts.join("_");
+        if let Some(mut server) = server_in_file(Item { key, ..entry }, Written::ByPlugin) {
+            paths::point_at_plugin(&mut server, files);
+            server.plugin = Some(plugin.to_owned());
+            servers.push(server);
+        }
+    }
+    servers
+}
+
 /// Other tools read the same file, so a key that is unknown here draws only a warning.
-fn server_in_file(entry: Item) -> Option<McpServer> {
+fn server_in_file(entry: Item, written: Written) -> Option<McpServer> {
     let fields = entry.open_table()?.lenient();
     for item in LOGIN_KEYS.iter().filter_map(|key| fields.get(key)) {
         item.error(
@@ -101,7 +140,7 @@ fn server_in_file(entry: Item) -> Option<McpServer> {
     if fields.flag("disabled") {
         return None;
     }
-    server(fields, Written::InMcpFile)
+    server(fields, written)
 }
 
 /// The name as every agent can spell it in a tool's name.
@@ -124,6 +163,7 @@ pub fn server_name(item: Item, name: &str) -> Option<String> {
 enum Written {
     InEval,
     InMcpFile,
+    ByPlugin,
 }
 
 fn server(fields: Fields, written: Written) -> Option<McpServer> {
@@ -163,7 +203,7 @@ fn server(fields: Fields, written: Written) -> Option<McpServer> {
         let message = format!("`{}` has no effect on this kind of server", item.key);
         match written {
             Written::InEval => item.error(message, "remove it"),
-            Written::InMcpFile => item.warn(message, "remove it"),
+            Written::InMcpFile | Written::ByPlugin => item.warn(message, "remove it"),
         }
     }
     for file in fields.list("files") {

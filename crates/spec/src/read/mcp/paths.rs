@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use evalctl_base::tree::{Entry, Tree};
 use regex::{Captures, Regex};
 
 use super::Written;
@@ -10,7 +11,7 @@ use crate::environment::WORKSPACE_DIR;
 use crate::read::Item;
 use crate::read::paths::{file_name, is_within, relative};
 use crate::read::shipped::ShippedFiles;
-use crate::{Environment, FILES_DIR, McpTransport};
+use crate::{Environment, FILES_DIR, McpServer, McpTransport};
 
 /// What a `.mcp.json` calls its own folder. A shell script may leave the braces out.
 static OWN_FOLDER: LazyLock<Regex> = LazyLock::new(|| {
@@ -54,6 +55,9 @@ impl<'a> ServerPaths<'a> {
 
     /// Ships whatever `word` names of the project, and rewrites the word to where that will be.
     pub fn ship_from(&mut self, word: &mut String, may_be_file: bool) {
+        if self.written == Written::ByPlugin {
+            return;
+        }
         let folder = self.server.at().dir().to_owned();
         if may_be_file && Path::new(&*word).is_relative() && folder.join(&*word).is_file() {
             // The first file is the program, whose copy is safe from the agent. The servers of a
@@ -99,6 +103,64 @@ impl<'a> ServerPaths<'a> {
             data,
         });
         Some(placed)
+    }
+}
+
+/// Gives a plugin's server all the plugin's files, if its settings name any.
+pub(super) fn point_at_plugin(server: &mut McpServer, files: &Tree) {
+    let McpTransport::Stdio { command, args, env } = &mut server.transport else {
+        return;
+    };
+    let places = [
+        ("CLAUDE_PLUGIN_ROOT", FILES_DIR),
+        ("PLUGIN_ROOT", FILES_DIR),
+        ("CLAUDE_PLUGIN_DATA", FILES_DIR),
+        ("PLUGIN_DATA", FILES_DIR),
+        ("CLAUDE_PROJECT_DIR", WORKSPACE_DIR),
+    ];
+    for word in args.iter_mut().chain(env.values_mut()).chain([command]) {
+        let path = word.trim_start_matches("./");
+        if word.contains(['/', '.']) && files.file(path).is_some() {
+            *word = format!("{FILES_DIR}/{path}");
+        }
+        for (name, place) in places {
+            *word = word.replace(&format!("${{{name}}}"), place);
+            *word = word.replace(&format!("${name}"), place);
+        }
+        if word.contains(FILES_DIR) {
+            server.files = files.clone();
+        }
+    }
+}
+
+impl McpServer {
+    /// Gives each of its own files the content that `read` has for its path on this host, and drops
+    /// those that have none. It must not have been finished yet.
+    pub(crate) fn replace_files(&mut self, read: &dyn Fn(&Path) -> Option<Entry>) {
+        let mut files = Tree::new();
+        for named in &self.paths {
+            let placed = named.placed.trim_start_matches(FILES_DIR).trim_matches('/');
+            let Some(mut on_host) = named.on_host.clone() else {
+                continue;
+            };
+            // A script is sent with its folder.
+            let mut folder = placed;
+            if on_host.is_file() {
+                on_host.pop();
+                folder = placed.rsplit_once('/').map_or("", |(folder, _)| folder);
+            }
+            for (path, _) in self
+                .files
+                .iter()
+                .filter(|(path, _)| is_within(path, folder))
+            {
+                let below = path[folder.len()..].trim_start_matches('/');
+                if let Some(entry) = read(&on_host.join(below)) {
+                    files.insert(path, entry);
+                }
+            }
+        }
+        self.files = files;
     }
 }
 

@@ -7,7 +7,7 @@ mod texts;
 use evalctl_gateway::Session;
 use evalctl_record::{Attempt, Exposure, ExposureKind, Fact, Mismatch, ToolUse};
 
-use crate::harness::Kind;
+use crate::harness::{Kind, Loading};
 use crate::plan::PlannedAttempt;
 
 pub use texts::{markers, mismatches_of_stored};
@@ -69,14 +69,32 @@ pub fn not_offered(planned: PlannedAttempt, exposure: &[Exposure]) -> Option<Str
             .iter()
             .any(|skill| skill.name == name && skill.manual_only)
     };
-    let missing = exposure.iter().find(|item| {
-        item.offered == Fact::No && !(item.kind == ExposureKind::Skill && is_manual(&item.name))
-    })?;
+    let is_excused = |item: &Exposure| match item.kind {
+        ExposureKind::Skill => is_manual(&item.name),
+        ExposureKind::Rule => is_on_demand(planned, &item.name),
+        // Agents list these only with some tools, and some only to the user.
+        ExposureKind::Command | ExposureKind::Subagent => true,
+        ExposureKind::Mcp | ExposureKind::Hook => false,
+    };
+    let missing = exposure
+        .iter()
+        .find(|item| item.offered == Fact::No && !is_excused(item))?;
+    let fault = match missing.kind {
+        ExposureKind::Hook => "it never ran, or the image lacks its program",
+        _ => "no request offered it to the model",
+    };
     Some(format!(
-        "{} `{}` was installed, but no request offered it to the model",
-        kind_in_words(missing.kind),
+        "{} `{}` was installed, but {fault}",
+        missing.kind.in_words(),
         missing.name
     ))
+}
+
+/// That the agent never came to load such a rule is part of the result.
+fn is_on_demand(planned: PlannedAttempt, name: &str) -> bool {
+    let environment = planned.environment();
+    let rule = environment.rules.iter().find(|rule| rule.name == name);
+    rule.is_some_and(|rule| planned.harness().loading_of(rule, environment) == Loading::OnDemand)
 }
 
 /// How the traffic of a try that has ended differs from what its arm says. A try that broke may
@@ -112,7 +130,9 @@ pub fn mismatches(
             with_variant: None,
         });
     } else {
-        for (rule, percent) in watcher.cut_rules() {
+        let mut cut_rules = watcher.cut_rules();
+        cut_rules.retain(|(rule, _)| !is_on_demand(planned, rule));
+        for (rule, percent) in cut_rules {
             mismatches.push(Mismatch {
                 cause: format!(
                     "in `{arm}`, only {percent}% of the rule `{rule}` reached the model"
@@ -123,12 +143,4 @@ pub fn mismatches(
         }
     }
     mismatches
-}
-
-fn kind_in_words(kind: ExposureKind) -> &'static str {
-    match kind {
-        ExposureKind::Skill => "skill",
-        ExposureKind::Rule => "rule",
-        ExposureKind::Mcp => "MCP server",
-    }
 }

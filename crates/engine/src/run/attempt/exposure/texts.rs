@@ -11,7 +11,7 @@ use evalctl_record::{Attempt, ExposureKind, Mismatch};
 use evalctl_spec::{Environment, Skill};
 use serde_json::json;
 
-use super::{kind_in_words, prompts};
+use super::prompts;
 use crate::plan::PlannedAttempt;
 use crate::plan::extras::{Extras, files_of, is_document, text_of};
 
@@ -121,7 +121,7 @@ fn leaked(planned: PlannedAttempt, leak: Leak) -> Mismatch {
     Mismatch {
         cause: format!(
             "`{own}` was sent the {} `{}`, which only `{}` should have: {route}",
-            leak.kind.map_or("file", kind_in_words),
+            leak.kind.map_or("file", ExposureKind::in_words),
             leak.name,
             leak.owner
         ),
