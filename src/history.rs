@@ -91,6 +91,7 @@ fn past_evals(history: &History) -> Vec<PastEval> {
             name: eval.eval.clone(),
             file: eval.file.clone(),
             harnesses,
+            tried: eval.last_tried(),
         });
     }
     evals

@@ -113,6 +113,9 @@ pub struct EvalInfo {
     pub budget: BudgetInfo,
     /// Whether any variant ran beside one of its baselines.
     pub compared: bool,
+    /// The path that `--try` named, from the top of the repository.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tried: Option<String>,
     /// It was a regression gate: each case ran twice, and on only while the variant did worse.
     /// `runs` was the cap.
     #[serde(default, skip_serializing_if = "is_default")]

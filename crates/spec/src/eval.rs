@@ -50,6 +50,8 @@ pub struct Eval {
     pub fresh_grading: bool,
     /// The files and folders on this host that it was read from. Never stored.
     pub inputs: Arc<BTreeSet<PathBuf>>,
+    /// What `--try` named, from the top of the repository or project, if it is in there.
+    pub tried: Option<String>,
     /// Under `--against`, its control is an older version of its one variant.
     pub compares_versions: bool,
     pub at: Location,

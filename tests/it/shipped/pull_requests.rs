@@ -65,7 +65,7 @@ fn a_harmless_edit_runs_one_skill_for_two_rounds() {
     assert_eq!(record["total"], 24);
     project
         .evalctl(&["show"])
-        .expect_stdout("no case was shown to be broken");
+        .expect_stdout("No case was shown to be broken by the change.");
 }
 
 #[test]

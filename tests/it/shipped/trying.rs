@@ -122,6 +122,21 @@ fn against_gives_the_control_the_older_server() {
 }
 
 #[test]
+fn a_tried_run_can_be_graded_again_and_goes_stale_only_with_its_file() {
+    let project = looking("cat AGENTS.md", "environment.workspace = 'app'");
+    project.write("app/AGENTS.md", SECRET);
+    commit(&project);
+    project
+        .evalctl(&["run", "--try", "app/AGENTS.md"])
+        .expect_exit(0);
+    assert_full_lift(&project.evalctl(&["rescore", "latest", "--json"]).json());
+    project.evalctl(&["record"]).expect_exit(0);
+    project.evalctl(&["history", "--check"]).expect_exit(0);
+    project.append("app/AGENTS.md", "More.");
+    project.evalctl(&["history", "--check"]).expect_exit(1);
+}
+
+#[test]
 fn each_variant_gets_only_what_it_tries() {
     let variants =
         "variants = { rule = { try = 'app/AGENTS.md' }, skills = { try = 'app/.claude/skills' } }";

@@ -78,6 +78,7 @@ pub(super) fn of_eval(plan: &Plan, planned: &EvalPlan) -> Fingerprints {
         format: _,
         tags: _,
         inputs: _,
+        tried: _,
         compares_versions: _,
 
         gate: _,

@@ -98,6 +98,7 @@ pub(super) fn eval_info(plan: &Plan, planned: &EvalPlan) -> EvalInfo {
         timeout_seconds: planned.timeout.as_secs_f64(),
         budget: budget_info(planned.attempt_budget),
         compared: planned.is_compared(),
+        tried: eval.tried.clone(),
         regression_gate: planned.regression_gate,
         measure: match eval.measure {
             Measure::Pass => LiftMeasure::Pass,

@@ -23,6 +23,8 @@ pub struct PastEval {
     pub file: String,
     /// The harnesses of its newest run.
     pub harnesses: Vec<HarnessId>,
+    /// What that run tried.
+    pub tried: Option<String>,
 }
 
 /// The evals that the project includes, and those of `past` that were run by their path and are
@@ -37,7 +39,11 @@ pub fn evals_today(config: Option<&Path>, past: &[PastEval], trust: &Trust) -> R
         diagnostics: &[],
     };
     let mut described = Vec::new();
-    for eval in load_evals(&project, config, past, trust)? {
+    for mut eval in load_evals(&project, config, past, trust)? {
+        let own_past = past.iter().find(|past| past.name == eval.name);
+        if let Some(path) = own_past.and_then(|past| past.tried.as_ref()) {
+            eval.try_again(path, &project);
+        }
         let in_files = if eval.has_prompt() {
             eval.settings.or(&project.settings).harness
         } else {

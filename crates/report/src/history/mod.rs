@@ -195,6 +195,11 @@ impl EvalHistory {
         }
     }
 
+    /// What its newest run named with `--try`.
+    pub fn last_tried(&self) -> Option<String> {
+        self.runs.first()?.record.eval(&self.eval)?.tried.clone()
+    }
+
     /// The harnesses of its newest run, with those that only a variant ran on.
     pub fn last_harnesses(&self) -> impl Iterator<Item = &HarnessId> {
         let cells = self.runs.first().map_or(&[][..], |newest| &newest.cells);

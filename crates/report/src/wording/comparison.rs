@@ -171,6 +171,13 @@ pub fn measure_name(measure: LiftMeasure) -> &'static str {
 /// What keeps a verdict from being taken as it stands.
 pub fn qualifiers(comparison: &Comparison) -> Vec<&'static str> {
     let mut qualifiers = Vec::new();
+    if let Some(gate) = &comparison.regression {
+        qualifiers.push(if gate.broken.is_empty() {
+            "no case shown broken"
+        } else {
+            "broke cases"
+        });
+    }
     if comparison.provisional.is_some() {
         qualifiers.push("provisional");
     }

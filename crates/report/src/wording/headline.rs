@@ -49,6 +49,8 @@ fn headline_of_what_ran(record: &Record) -> Note {
         "No attempt was scored.".to_owned()
     } else if record.rehearsal {
         format!("In rehearsal, {passes}.")
+    } else if let Some(headline) = of_gates(&Vec::from_iter(&record.comparisons)) {
+        return headline;
     } else if let Some(headline) = headline_of(record, &deciding(record)) {
         return headline;
     } else {
@@ -70,7 +72,22 @@ pub fn eval_headline(record: &Record, eval: &EvalInfo) -> Option<Note> {
         .iter()
         .filter(|comparison| comparison.eval == eval.name && !comparison.in_suite)
         .collect();
-    headline_of(record, &own)
+    of_gates(&own).or_else(|| headline_of(record, &own))
+}
+
+/// What regression gates found, unless a clear lift says more than that no case broke.
+fn of_gates(comparisons: &[&Comparison]) -> Option<Note> {
+    let gates = comparisons.iter().filter_map(|it| it.regression.as_ref());
+    gates.clone().next()?;
+    let text = match gates.map(|gate| gate.broken.len()).sum() {
+        0 if comparisons.iter().any(|it| it.verdict.has_direction()) => return None,
+        0 => "No case was shown to be broken by the change.".to_owned(),
+        count => format!(
+            "The change broke {}: mend it, or undo it.",
+            plural(count, "case")
+        ),
+    };
+    Some(Note::new("", text, Tone::Strong))
 }
 
 /// Why a verdict of the run, or of one eval, is withheld. That comes before any finding.

@@ -14,11 +14,11 @@ pub(crate) use rule_file::{RuleFile, remove_rule_file};
 
 use crate::import::{WITH_PLUGIN, WITH_SKILL};
 use crate::read::environment::EnvironmentDraft;
-use crate::read::paths::file_name;
+use crate::read::paths::{file_name, relative};
 use crate::read::plugin::{WholePlugin, is_plugin_folder};
 use crate::read::{Depth, Item, Reader, mcp, skill};
 use crate::syntax::{Node, Value};
-use crate::{CONTROL, Environment, Eval, EvalFormat, Loaded, Location, McpServer, Skill};
+use crate::{CONTROL, Environment, Eval, EvalFormat, Loaded, Location, McpServer, Project, Skill};
 
 /// What a path turned out to be.
 #[derive(Clone, Debug)]
@@ -125,6 +125,7 @@ impl Loaded {
             let name = tried.name(&real);
             for eval in &mut self.evals {
                 ask_only(eval, &name, tried.clone());
+                eval.tried = relative(&real, top_of_project(&self.project.root));
                 settle(eval, &reader);
             }
         }
@@ -140,6 +141,27 @@ impl Loaded {
         }
         Ok(whole_of(&real))
     }
+}
+
+impl Eval {
+    /// Asks again what a stored run asked with `--try`. An eval stays as it is written if that path
+    /// is gone. A project may have shipped the record, so the path must not lead out of it.
+    pub fn try_again(&mut self, stored_path: &str, project: &Project) {
+        let top = top_of_project(&project.root);
+        let real = top.join(stored_path).canonicalize().ok();
+        let mut alone = Loaded {
+            project: project.clone(),
+            evals: vec![self.clone()],
+            ..Loaded::default()
+        };
+        if real.is_some_and(|real| real.starts_with(top) && alone.try_path(&real).is_ok()) {
+            *self = alone.evals.remove(0);
+        }
+    }
+}
+
+fn top_of_project(root: &Path) -> &Path {
+    evalctl_base::git::nearest_top(root).unwrap_or(root)
 }
 
 fn ask_only(eval: &mut Eval, name: &str, tried: Tried) {

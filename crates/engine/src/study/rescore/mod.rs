@@ -114,6 +114,15 @@ impl Rescore {
         loaded
             .evals
             .retain(|eval| self.earlier.eval(&eval.name).is_some());
+        for eval in &mut loaded.evals {
+            if let Some(path) = self
+                .earlier
+                .eval(&eval.name)
+                .and_then(|it| it.tried.as_ref())
+            {
+                eval.try_again(path, &loaded.project);
+            }
+        }
         if loaded.evals.is_empty() {
             let names: Vec<_> = self
                 .earlier
