@@ -112,11 +112,15 @@ impl Loaded {
             );
             return Err(error.hint("`evalctl init` writes one").into());
         }
-        let reader = Reader::new(
+        let mut reader = Reader::new(
             self.project.root.clone(),
             self.project.config.clone(),
             Depth::Full,
         );
+        // The user named this path, but not whatever else its files may name.
+        let whole = whole_of(&real);
+        let beside = whole.parent().filter(|_| whole.is_file());
+        reader.own_folders.push(beside.unwrap_or(&whole).to_owned());
         let node = Node {
             value: Value::Text(real.to_string_lossy().into_owned()),
             at: Location::default(),
@@ -129,7 +133,11 @@ impl Loaded {
                 settle(eval, &reader);
             }
         }
-        // The evals that ran as written may have drawn the same warnings.
+        self.project.asks.extend(reader.asks());
+        self.project.ignored.extend(reader.ignored.take());
+        self.project.ignored.sort();
+        self.project.ignored.dedup();
+        // The evals as they are written may have drawn the same warnings.
         for warning in reader.finish()? {
             if self
                 .warnings
@@ -139,7 +147,7 @@ impl Loaded {
                 self.warnings.push(warning);
             }
         }
-        Ok(whole_of(&real))
+        Ok(whole)
     }
 }
 

@@ -194,6 +194,10 @@ impl Rescore {
                 continue;
             };
             info.gate = now.gate;
+            if info.regression_gate {
+                // As in the run itself, two rounds are held to no lift.
+                (info.gate.min_lift, info.gate.max_loss) = (None, None);
+            }
             info.margin = now.margin;
             info.measure = now.measure;
             let majorities: HashMap<_, _> = now
