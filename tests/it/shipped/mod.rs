@@ -40,9 +40,8 @@ fn commit(project: &Project) {
 
 /// Every harness must have gone from none passed to all.
 fn assert_full_lift(record: &Value) {
-    let comparisons = record["comparisons"].as_array().unwrap();
-    assert!(!comparisons.is_empty(), "{record:#}");
-    for comparison in comparisons {
+    assert!(record["comparisons"][0].is_object(), "{record:#}");
+    for comparison in record["comparisons"].as_array().unwrap() {
         assert_eq!(
             comparison["lift"], 1.0,
             "{comparison:#}\n{:#}",

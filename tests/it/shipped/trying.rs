@@ -241,11 +241,8 @@ mod with_engine {
     #[test]
     #[ignore = "slow tier: scripts/test --all"]
     fn the_other_agents_rule_files() {
-        let agents = "opencode:anthropic/claude-sonnet-5,pi:anthropic/claude-sonnet-5";
-        let (goose, gemini) = (
-            "goose:anthropic/claude-sonnet-5",
-            "gemini-cli:gemini-3.8-flash",
-        );
+        let agents = "opencode:claude-sonnet-5,pi:claude-sonnet-5";
+        let (goose, gemini) = ("goose:claude-sonnet-5", "gemini-cli:gemini-3-pro-preview");
         helps(
             "AGENTS.md",
             &format!("{agents},{goose}"),

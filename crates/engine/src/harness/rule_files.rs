@@ -6,7 +6,7 @@ use evalctl_base::text::decode;
 use evalctl_spec::{Environment, Globs, Problem, Rule, imports_of};
 
 use super::chosen::Harness;
-use crate::plan::extras::{file_at, files_of};
+use crate::plan::extras::{file_at, files_of, is_document};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Loading {
@@ -61,7 +61,7 @@ impl Harness {
         if !self.agent.file.workspace.imports {
             return loading;
         }
-        for (path, content) in files_of(environment).filter(|(path, _)| path.ends_with(".md")) {
+        for (path, content) in files_of(environment).filter(|(path, _)| is_document(path)) {
             let imports = imports_of(Path::new(&*path), &decode(content));
             if paths
                 .iter()
