@@ -5,7 +5,7 @@ use evalctl_base::error::{Code, Error};
 use evalctl_record::stats::DEFAULT_MARGIN;
 use evalctl_record::store::LATEST;
 use evalctl_record::{Record, Verdict, baseline};
-use evalctl_report::{ArmComparison, RunComparison, View};
+use evalctl_report::{ArmComparison, RunComparison, View, definitions};
 
 use super::Context;
 
@@ -50,6 +50,11 @@ fn compare_runs(args: &Args, context: &Context) -> Result<Verdict> {
     let runs = baseline::choose(&store, args.before.as_deref(), args.after.as_deref(), &warn)?;
     let mut comparison = RunComparison::new(&runs.before, &runs.after, args.margin);
     comparison.baseline = runs.why;
+    let (before, after) = (
+        store.named(&runs.before.run_id)?,
+        store.named(&runs.after.run_id)?,
+    );
+    comparison.definitions = definitions::changes([(&before, &runs.before), (&after, &runs.after)]);
     context
         .output
         .result(&comparison, || comparison.render(View::stdout()))?;

@@ -1,10 +1,11 @@
 //! Plans experiments and carries them out.
 //!
 //! [`plan`] decides the attempts, and [`run`] runs them: a [`harness`] drives the agent beside its
-//! [`services`], and [`score`] grades its work. A [`study`] is a job that is made of such plans.
+//! [`services`] and [`mcp`] servers, and [`score`] grades its work. A [`study`] is a job that is made of such plans.
 
 pub mod clean;
 pub mod harness;
+pub mod mcp;
 pub mod plan;
 pub mod run;
 pub mod score;

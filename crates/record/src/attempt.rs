@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::HarnessId;
-use super::{ArmId, Blob, CheckResult, Exposure, Mismatch, Traffic, Usage, is_default};
+use super::{ArmId, Blob, CheckResult, Exposure, Mismatch, ServerUse, Traffic, Usage, is_default};
 
 /// How an attempt or a check ended. Only `pass` and `fail` enter a rate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -144,6 +144,9 @@ pub struct Attempt {
     /// Each tool's calls; absent when the harness cannot report them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tools: Option<Vec<ToolUse>>,
+    /// What each MCP server saw, whatever the harness reports.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub servers: Vec<ServerUse>,
     /// Whether each skill, rule and MCP server reached the model.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exposure: Vec<Exposure>,
@@ -167,8 +170,8 @@ pub struct Attempt {
     /// `changes` as a unified diff.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub diff: Option<Blob>,
-    /// Output worth keeping when something failed, such as the agent's standard error or a
-    /// service's log.
+    /// What MCP servers logged, and output that is worth keeping when something failed, such as
+    /// the agent's standard error or a service's log.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub logs: Vec<Log>,
 }
@@ -198,6 +201,18 @@ impl Attempt {
         turns
             .reduce(|a, b| a + b)
             .map(|seconds| (seconds - self.waiting_seconds).max(0.0))
+    }
+
+    pub fn server(&self, name: &str) -> Option<&ServerUse> {
+        self.servers.iter().find(|server| server.name == name)
+    }
+
+    /// All that is known of its tools: what the harness reported, or else what the servers saw.
+    pub fn known_tools(&self) -> Vec<ToolUse> {
+        match &self.tools {
+            Some(tools) => tools.clone(),
+            None => self.servers.iter().flat_map(ToolUse::all_of).collect(),
+        }
     }
 
     pub fn tool_calls(&self) -> Option<u32> {
@@ -298,6 +313,18 @@ pub struct ToolUse {
     /// The size of all its results.
     #[serde(default, skip_serializing_if = "is_default")]
     pub result_bytes: u64,
+}
+
+impl ToolUse {
+    pub fn all_of(server: &ServerUse) -> impl Iterator<Item = ToolUse> {
+        server.tools.iter().map(|tool| ToolUse {
+            name: tool.name.clone(),
+            server: Some(server.name.clone()),
+            calls: tool.calls,
+            errors: tool.errors,
+            result_bytes: tool.result_bytes,
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

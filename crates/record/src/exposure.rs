@@ -49,11 +49,11 @@ pub struct Exposure {
     pub installed: Fact,
     /// It was seen in a request to the model.
     pub offered: Fact,
-    /// The agent listed a skill with its whole description. With `no`, the model had little more
-    /// than its name to choose it by.
+    /// The model was sent the whole description of a skill, or of some tool of a server. With `no`,
+    /// it had little more than names to choose by.
     #[serde(default)]
     pub described: Fact,
-    /// A skill's body reached the model, or a server's tool was called.
+    /// A skill's body reached the model, or a server was asked for a tool, a resource or a prompt.
     pub used: Fact,
 }
 

@@ -213,6 +213,9 @@ pub struct EnvironmentInfo {
     pub rules: Vec<Content>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mcp: Vec<Content>,
+    /// The MCP servers that it lists and that cannot run in a sandbox, each with the reason.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub servers_left_out: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub plugins: Vec<Content>,
     /// For each harness, what it could not be given of the plugins, or of a case's limits.

@@ -15,6 +15,7 @@ mod fingerprint;
 mod harness_id;
 pub mod index;
 mod inputs;
+mod mcp;
 mod migration;
 mod run;
 pub mod stats;
@@ -47,6 +48,7 @@ pub use inputs::{
     BudgetInfo, CaseInfo, Content, EnvironmentInfo, EvalInfo, GateInfo, GitState, HarnessInfo,
     JudgeInfo, LimitsInfo, Majority, SandboxInfo, Settings,
 };
+pub use mcp::{CallKind, Counted, ServerCall, ServerTool, ServerUse};
 pub use run::{CutShort, LeftOut, Record, RunState, Verdict};
 pub use traffic::{CallEnd, HostContact, ModelCall, NetworkPhase, Traffic};
 pub use usage::Usage;

@@ -60,6 +60,9 @@ pub struct ToolCall {
     /// The MCP tool that the call reaches.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mcp: Option<McpTool>,
+    /// The call only looks up tools that the agent has deferred. It is no tool call of the task.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub finds_tools: bool,
     /// `input` or `command` was cut, or the agent did not report it. What they lack is unknown.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub partial: bool,

@@ -60,6 +60,11 @@ impl<'a> Block<'a> {
                 answers.insert(0, headline);
             }
         }
+        if let Some(left_out) = wording::servers_left_out(std::slice::from_ref(eval))
+            && with_headline
+        {
+            answers.insert(1, Note::new("", left_out, Tone::Unsure));
+        }
         Self {
             eval,
             status: wording::status(record, eval.verdict),

@@ -7,6 +7,7 @@
 pub mod analysis;
 mod block;
 mod compare;
+pub mod definitions;
 mod eval_results;
 pub mod file;
 pub mod history;

@@ -133,6 +133,8 @@ pub struct Launched {
     pub init: Init,
     pub checks_home: String,
     pub setup_home: String,
+    /// The relay's own file.
+    pub relay: String,
     pub limits: Option<Limits>,
 }
 
@@ -151,6 +153,7 @@ impl Launched {
             init,
             checks_home,
             setup_home,
+            relay: RELAY.to_owned(),
             limits: Some(limits),
         }
     }

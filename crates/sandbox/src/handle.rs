@@ -59,6 +59,7 @@ impl Sandbox {
             init,
             checks_home,
             setup_home,
+            relay,
             limits,
         } = launched;
         let link = Link::new(pipes);
@@ -78,6 +79,7 @@ impl Sandbox {
             checks_home,
             agent: init.agent,
             scratch: init.scratch,
+            relay,
         };
         let homes = [
             (Role::Setup, &setup_home),

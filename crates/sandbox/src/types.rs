@@ -184,6 +184,8 @@ pub struct Paths {
     /// For files of one run, such as its CA. It belongs to root, anyone can read it, and it is
     /// never saved.
     pub scratch: String,
+    /// The relay's own file. With `connect PORT`, it joins its standard streams to that port.
+    pub relay: String,
 }
 
 /// Receives lines about a slow step, such as a pull or a build.

@@ -14,7 +14,7 @@ use crate::overrides::commit_of;
 use crate::read::environment::EnvironmentDraft;
 use crate::read::folders::Skip;
 use crate::read::git::Commit;
-use crate::read::paths::{file_name, relative};
+use crate::read::paths::{file_name, is_within, relative};
 use crate::read::plugin::is_plugin_folder;
 use crate::read::skill::{Place, top_file};
 use crate::read::{Depth, Reader, mcp};
@@ -58,7 +58,7 @@ impl Loaded {
                     eval.name
                 ));
                 self.warnings.push(warning.hint(
-                    "its inputs changed, but no skill, rule file, plugin or MCP file of it did",
+                    "its inputs changed, but no skill, rule file, plugin or MCP server of it did",
                 ));
                 self.evals.push(eval);
             }
@@ -201,6 +201,7 @@ impl Past<'_> {
             self.take_back_rule(rule, &mut older);
         }
         self.take_back_servers(&mut older);
+        older.mcp.retain_mut(|server| self.take_back_files(server));
         EnvironmentDraft::of(older).finish(&self.reader, &today.name)
     }
 
@@ -271,7 +272,7 @@ impl Past<'_> {
         let sources = environment
             .mcp
             .iter()
-            .filter_map(|server| server.source.clone());
+            .filter_map(|server| server.listed_in.clone());
         let files: IndexSet<_> = sources.filter(|file| self.concerns(file)).collect();
         for file in files {
             let mut older = Vec::new();
@@ -281,7 +282,7 @@ impl Past<'_> {
                     file.parent().unwrap_or(&file),
                     &content,
                 )
-                && let Some(node) = self.reader.parse(&source, Syntax::Json)
+                && let Some(node) = self.reader.parse(&source, Syntax::JsonWithComments)
             {
                 older = mcp::in_node(&self.reader, &node, &file, &[]);
             }
@@ -291,17 +292,51 @@ impl Past<'_> {
                 .mcp
                 .extend(older.iter().filter(is_gone).cloned());
             environment.mcp.retain_mut(|server| {
-                if server.source.as_ref() != Some(&file) {
+                if server.listed_in.as_ref() != Some(&file) {
                     return true;
                 }
                 let Some(own) = older.iter().find(|it| it.name == server.name) else {
                     return false;
                 };
-                *server = own.clone();
+                *server = McpServer {
+                    edits: server.edits.clone(),
+                    ..own.clone()
+                };
                 server.replace_files(&|path| self.file(path));
                 true
             });
         }
+    }
+
+    /// For a server that is written in the eval. It says whether the commit has any of its files.
+    fn take_back_files(&self, server: &mut McpServer) -> bool {
+        if server.listed_in.is_some() || server.files.is_empty() {
+            return true;
+        }
+        for (placed, source) in &server.copied {
+            if !self.concerns(source) || !self.has_changed(source) {
+                continue;
+            }
+            let today = server.files.clone();
+            server
+                .files
+                .retain(|path, _| !placed.is_empty() && !is_within(path, placed));
+            if !source.is_dir() {
+                if let Some(entry) = self.file(source) {
+                    server.files.insert(placed, entry);
+                }
+            } else if let Some(older) = self.folder(source, &server.at) {
+                server.files.mount(placed, &older.tree);
+                server.origin = older.origin;
+            }
+            // What is on disk and yet not in today's version was left out for a reason, such as
+            // holding answers.
+            server.files.retain(|path, _| {
+                let below = path.strip_prefix(placed.as_str()).unwrap_or(path);
+                today.get(path).is_some() || !source.join(below.trim_start_matches('/')).is_file()
+            });
+        }
+        !server.files.is_empty()
     }
 
     fn label(&self, path: &Path) -> String {

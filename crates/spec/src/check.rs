@@ -303,6 +303,11 @@ pub struct McpCheck {
     pub server: String,
     pub tool: Option<String>,
     pub matcher: Matcher,
+    /// Only calls that succeeded count, or with `false` only those that failed.
+    #[serde(serialize_with = "hash::switch")]
+    pub ok: Option<bool>,
+    /// Only calls whose result matches count.
+    pub result: Option<Matcher>,
     pub times: Times,
 }
 
@@ -312,6 +317,7 @@ pub struct WithinCheck {
     pub tokens: Option<u64>,
     pub usd: Option<f64>,
     pub tool_calls: Option<u64>,
+    pub tool_errors: Option<u64>,
     pub time: Option<Duration>,
 }
 

@@ -7,8 +7,7 @@ use std::time::Duration;
 use evalctl_base::tree::Tree;
 use serde::Serialize;
 
-use super::read::mcp::NamedPath;
-use super::{InPlugin, Location, Plugin, hash};
+use super::{InPlugin, Location, McpServer, Plugin, hash};
 use crate::tried::Tried;
 
 /// The name of an eval's own environment.
@@ -61,6 +60,9 @@ pub struct Environment {
     pub rules: Vec<Rule>,
     pub skills: Vec<Skill>,
     pub mcp: Vec<McpServer>,
+    /// The servers of a plugin or a file that cannot run in a sandbox, each with the reason.
+    #[serde(skip)]
+    pub servers_left_out: BTreeMap<String, String>,
     pub plugins: Vec<Plugin>,
     /// What `try` names, until the eval's other environments have been cleared of it.
     #[serde(skip)]
@@ -241,95 +243,6 @@ pub struct Skill {
 impl Skill {
     pub fn hash(&self) -> String {
         hash::of(self)
-    }
-}
-
-/// An MCP server that the agent is given.
-#[derive(Clone, Debug, Serialize)]
-pub struct McpServer {
-    /// Letters, digits, `-` and `_`. Unique in its environment.
-    pub name: String,
-    /// May hold [`FILES_DIR`], the workspace, and `${NAME}` for a secret of the environment; see
-    /// [`McpServer::resolved`].
-    pub transport: McpTransport,
-    /// The server's own files from the project. They go in a folder outside the workspace.
-    #[serde(serialize_with = "hash::tree")]
-    pub files: Tree,
-    /// How long the server may take to start.
-    pub startup_timeout: Option<Duration>,
-    /// The name of the plugin that brings it.
-    pub plugin: Option<String>,
-    /// The `.mcp.json` on this host that lists it.
-    #[serde(skip)]
-    pub source: Option<PathBuf>,
-    /// The paths of the project that `transport` names, until the workspace is known.
-    #[serde(skip)]
-    pub(crate) paths: Vec<NamedPath>,
-    #[serde(skip)]
-    pub at: Location,
-}
-
-/// How the agent reaches an MCP server.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum McpTransport {
-    Stdio {
-        command: String,
-        args: Vec<String>,
-        env: BTreeMap<String, String>,
-    },
-    /// Streamable HTTP, or with `sse` the older transport.
-    Http {
-        url: String,
-        headers: BTreeMap<String, String>,
-        sse: bool,
-    },
-}
-
-impl McpServer {
-    /// The variable of [`McpServer::resolved`] that gives the workspace's path.
-    pub const WORKSPACE_VARIABLE: &str = "EVALCTL_WORKSPACE";
-
-    /// A server with no files of its own.
-    pub(crate) fn new(name: String, transport: McpTransport, at: Location) -> Self {
-        Self {
-            name,
-            transport,
-            files: Tree::new(),
-            startup_timeout: None,
-            plugin: None,
-            source: None,
-            paths: Vec::new(),
-            at,
-        }
-    }
-
-    pub fn hash(&self) -> String {
-        hash::of(self)
-    }
-
-    /// The transport once `files` are in `files_dir` and the agent's variables (the secrets'
-    /// placeholders) are known.
-    pub fn resolved(&self, files_dir: &str, variables: &BTreeMap<String, String>) -> McpTransport {
-        let fill = |text: &mut String| {
-            *text = text.replace(FILES_DIR, files_dir);
-            for (name, value) in variables {
-                *text = text.replace(&format!("${{{name}}}"), value);
-            }
-        };
-        let mut transport = self.transport.clone();
-        match &mut transport {
-            McpTransport::Stdio { command, args, env } => {
-                fill(command);
-                args.iter_mut().for_each(fill);
-                env.values_mut().for_each(fill);
-            }
-            McpTransport::Http { url, headers, .. } => {
-                fill(url);
-                headers.values_mut().for_each(fill);
-            }
-        }
-        transport
     }
 }
 

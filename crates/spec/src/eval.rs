@@ -58,6 +58,14 @@ pub struct Eval {
 }
 
 impl Eval {
+    /// The calls of MCP tools in all of its solutions.
+    pub fn solution_calls(&self) -> impl Iterator<Item = &SolutionCall> {
+        let turns = self.cases.iter().flat_map(|case| &case.turns);
+        turns
+            .filter_map(|turn| turn.solution.as_ref())
+            .flat_map(|solution| &solution.calls)
+    }
+
     /// The control, then each variant.
     pub fn environments(&self) -> impl Iterator<Item = &Environment> {
         std::iter::once(&self.control).chain(&self.variants)
@@ -284,6 +292,19 @@ pub struct Solution {
     pub run: Option<Script>,
     /// The final message. Without it, the command's standard output is.
     pub reply: Option<String>,
+    /// They come first, in each arm that has their server.
+    pub calls: Vec<SolutionCall>,
+}
+
+/// A call of an MCP tool that a solution makes.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct SolutionCall {
+    pub server: String,
+    pub tool: String,
+    /// A JSON object. It is kept as text, since a hash would drop a `false` from a value.
+    pub arguments: String,
+    #[serde(skip)]
+    pub at: Location,
 }
 
 /// What an eval must reach for the run to pass. All are fractions.

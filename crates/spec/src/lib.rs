@@ -17,6 +17,7 @@ mod left_out;
 mod lint;
 mod load;
 mod matcher;
+mod mcp;
 mod overrides;
 mod plugin;
 mod problem;
@@ -40,11 +41,12 @@ pub use check::{
 pub use discover::project_root;
 pub use environment::{
     AgentLimits, Artifact, CONTROL, Compose, Dockerfile, Environment, FILES_DIR, GitOrigin,
-    ImageSource, Limits, McpServer, McpTransport, Phase, Ready, Rule, RulePaths, Secret,
-    SeparateVerifier, Service, SidecarValue, Skill,
+    ImageSource, Limits, Phase, Ready, Rule, RulePaths, Secret, SeparateVerifier, Service,
+    SidecarValue, Skill,
 };
 pub use eval::{
-    Case, DEFAULT_CASE, Eval, EvalFormat, Gate, Measure, Prelude, Solution, Turn, WorkingChange,
+    Case, DEFAULT_CASE, Eval, EvalFormat, Gate, Measure, Prelude, Solution, SolutionCall, Turn,
+    WorkingChange,
 };
 pub use filter::Filter;
 pub use harness::{HarnessChange, HarnessChoice};
@@ -53,6 +55,7 @@ pub use left_out::LeftOut;
 pub use lint::{Linted, draft_skill_evals, lint_skill};
 pub use load::{Loaded, has_evals, load, load_project, load_to, parse_eval, parse_evals};
 pub use matcher::{Globs, JsonPath, JsonSchema, Matcher, Pattern, Search};
+pub use mcp::{McpServer, McpTransport, ToolEdits};
 pub use plugin::{HookSign, InPlugin, PartKind, Plugin, PluginPart};
 pub use problem::{Location, Problem, Problems};
 pub use project::{

@@ -41,7 +41,15 @@ mod with_engine {
                 .serve(&mut project);
 
         let record = project
-            .evalctl(&["run", "--json", "--runs", "1", "--harness", "claude-code"])
+            .evalctl(&[
+                "run",
+                "evals/quote.eval.toml",
+                "--json",
+                "--runs",
+                "1",
+                "--harness",
+                "claude-code",
+            ])
             .expect_exit(0)
             .json();
 
@@ -56,6 +64,49 @@ mod with_engine {
             variant["tools"].as_array().unwrap().contains(&unused),
             "{variant}"
         );
+    }
+
+    #[test]
+    fn the_mcp_example_compares_two_wordings_and_two_commits() {
+        let project = Project::example("mcp");
+        crate::shipped::commit(&project);
+        let rehearse = |more: &[&str]| {
+            let run = [
+                "run",
+                "evals/wording.eval.toml",
+                "--rehearse",
+                "--json",
+                "--runs",
+                "1",
+            ];
+            project
+                .evalctl(&[&run, &["--harness", "codex"][..], more].concat())
+                .json()
+        };
+
+        let record = rehearse(&[]);
+        let [control, reworded] =
+            ["control", "says-when"].map(|name| by_environment(&record, name));
+        assert_eq!(
+            [&control["outcome"], &reworded["outcome"]],
+            ["pass", "pass"],
+            "{record:#}"
+        );
+        assert_ne!(
+            control["servers"][0]["definitions"],
+            reworded["servers"][0]["definitions"]
+        );
+
+        let server = project.read("server/tariffs.py");
+        project.write(
+            "server/tariffs.py",
+            server.replace("math.ceil", "math.floor"),
+        );
+        crate::shipped::commit(&project);
+        let record = rehearse(&["--against", "HEAD~1"]);
+        let outcomes =
+            ["control", "says-when"].map(|name| &by_environment(&record, name)["outcome"]);
+        assert_eq!(outcomes, ["pass", "fail"], "{record:#}");
     }
 
     #[test]

@@ -37,12 +37,14 @@ pub async fn build(place: &Place, dockerfile: &str) -> anyhow::Result<Image> {
 }
 
 async fn an_images_entrypoint_user_and_healthcheck_are_set_aside(place: &Place) {
-    let image = build(place, OWN).await.unwrap();
+    // Another test that built the same file at the same moment would take over its name.
+    let own = &format!("{OWN}LABEL built=twice\n");
+    let image = build(place, own).await.unwrap();
     assert_eq!(
         (image.workdir.as_deref(), image.user.as_deref()),
         (Some("/app"), Some("builder"))
     );
-    assert_eq!(build(place, OWN).await.unwrap(), image);
+    assert_eq!(build(place, own).await.unwrap(), image);
 
     let sandbox = place.start_from(&image).await;
     let baseline = place

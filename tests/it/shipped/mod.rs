@@ -32,7 +32,7 @@ fn model_that_needs(text: &str, project: &mut Project) -> Provider {
     Provider::start(script().turn([answer])).serve(project)
 }
 
-fn commit(project: &Project) {
+pub fn commit(project: &Project) {
     project.git(&["init", "--initial-branch=main"]);
     project.git(&["add", "."]);
     project.git(&["commit", "-m", "A commit"]);

@@ -306,7 +306,7 @@ fn an_mcp_server_brings_its_script_and_gets_only_declared_variables() {
         .map(|server| server.resolved("/opt/m", &variables))
         .collect();
     assert!(
-        matches!(&resolved[0], McpTransport::Stdio { args, .. } if *args == ["/opt/m/server/main.js", "fast"])
+        matches!(&resolved[0], McpTransport::Stdio { args, .. } if *args == ["/opt/m/.evalctl/mcp/docs/server/main.js", "fast"])
     );
     assert!(
         matches!(&resolved[1], McpTransport::Http { headers, .. } if headers["Authorization"] == "Bearer placeholder")

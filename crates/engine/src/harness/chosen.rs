@@ -251,15 +251,46 @@ impl Harness {
                 script = script.skill(self.name_of_skill(skill));
             }
         }
-        // Every turn looks the same, since a turn may open a new conversation: what differs is
-        // staged in the sandbox.
-        let steps = if case.has_solution() {
-            vec![Step::shell(solution::REHEARSAL_COMMAND), Step::SayOutput]
-        } else {
-            Vec::new()
-        };
-        for _ in &case.turns {
-            script = script.turn(steps.clone());
+        // A turn may open a new conversation, in which the model counts its turns anew. So what
+        // differs is staged in the sandbox, and calls go by their turn's prompt.
+        let mut position = 0;
+        let mut by_position = vec![Vec::new(); case.turns.len()];
+        for turn in &case.turns {
+            if turn.new_conversation {
+                position = 0;
+            }
+            let mut calls = Vec::new();
+            for call in turn.solution.iter().flat_map(|solution| &solution.calls) {
+                let mut servers = environment.mcp.iter();
+                calls.extend(
+                    servers
+                        .find(|it| it.name == call.server)
+                        .map(|server| Step::Mcp {
+                            server: self.name_of_server(server),
+                            tool: call.tool.clone(),
+                            arguments: serde_json::from_str(&call.arguments).unwrap_or_default(),
+                        }),
+                );
+            }
+            let prompt = turn
+                .prompt
+                .as_ref()
+                .map(ToString::to_string)
+                .unwrap_or_default();
+            let has_several = case.turns.iter().skip(1).any(|turn| turn.new_conversation);
+            let opening = prompt.trim().lines().next().filter(|_| has_several);
+            by_position[position].push(Step::If {
+                request_has: opening.unwrap_or_default().to_owned(),
+                then: calls,
+                otherwise: Vec::new(),
+            });
+            position += 1;
+        }
+        for mut steps in by_position {
+            if case.has_solution() {
+                steps.extend([Step::shell(solution::REHEARSAL_COMMAND), Step::SayOutput]);
+            }
+            script = script.turn(steps);
         }
         script
     }

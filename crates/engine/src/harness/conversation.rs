@@ -1,9 +1,12 @@
 //! One agent in one sandbox, from its first prompt to its last.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
 use evalctl_base::template::render;
 use evalctl_base::text::cut_middle;
 use evalctl_record::ToolUse;
+use evalctl_record::transcript::McpTool;
 use evalctl_sandbox::{Command, Ending, Role, Sandbox};
 use evalctl_spec::{Solution, Turn};
 use tokio_util::sync::CancellationToken;
@@ -12,7 +15,7 @@ use super::acp::AcpAgent;
 use super::agent::Kind;
 use super::chosen::Harness;
 use super::collector::Collector;
-use super::context::{TemplateContext, render_words};
+use super::context::{TemplateContext, mcp_entry, render_words};
 use super::file::Protocol;
 use super::filter::Signal;
 use super::oneshot::OneShot;
@@ -22,7 +25,8 @@ use super::tools::{GivenSkill, GivenTools, ToolTally};
 use super::turn::{
     Interruption, LONGEST_REASON, ProcessResult, Stop, TurnOutput, last_lines_joined,
 };
-use super::{home, mcp, solution};
+use super::{home, solution};
+use crate::mcp::Servers;
 
 /// Where a command's own files go, from the agent's home.
 const COMMAND_FILES: &str = ".evalctl/command";
@@ -41,13 +45,13 @@ struct Driver {
     sandbox: Sandbox,
     context: TemplateContext,
     rehearse: bool,
+    servers: Arc<Servers>,
     acp: Option<AcpAgent>,
     own_log: OwnLog,
 }
 
 impl Harness {
-    /// Puts the rules, skills and settings in the agent's home, and makes sure that each MCP server
-    /// starts.
+    /// Puts the rules, skills and settings in the agent's home.
     pub async fn start(&self, sandbox: &Sandbox, setup: Setup<'_>) -> Result<Conversation> {
         let mut context = TemplateContext::new(self, sandbox, &setup);
         let mut given = GivenTools::default();
@@ -58,11 +62,7 @@ impl Harness {
                 .iter()
                 .map(GivenSkill::from)
                 .collect();
-            given.mcp_tools = mcp::prepare(self, sandbox, &setup, &mut context).await?;
-            let servers = setup.environment.mcp.iter();
-            given.server_names = servers
-                .map(|it| (self.name_of_server(it), it.name.clone()))
-                .collect();
+            self.give_servers(&setup.servers, &mut context, &mut given);
             let values = context.values();
             let mut home =
                 home::tree(sandbox, &self.agent.file, setup.environment, &values).await?;
@@ -82,16 +82,40 @@ impl Harness {
             sandbox: sandbox.clone(),
             context,
             rehearse: setup.rehearse,
+            servers: setup.servers,
             acp: None,
             own_log: OwnLog::default(),
         };
         Ok(Conversation {
             driver,
-            tally: ToolTally::new(&given),
+            tally: ToolTally::default(),
             given,
             turns: 0,
             keep_servers: setup.keep_servers,
         })
+    }
+
+    fn give_servers(
+        &self,
+        servers: &Servers,
+        context: &mut TemplateContext,
+        given: &mut GivenTools,
+    ) {
+        for (server, transport) in servers.for_agent() {
+            let name = self.name_of_server(server);
+            context.mcp.insert(name.clone(), mcp_entry(transport));
+            given.server_names.push((name, server.name.clone()));
+        }
+        context.mcp_seconds = servers.startup().as_secs();
+        context.mcp_took_seconds = servers.took.as_secs();
+        for seen in servers.seen() {
+            given
+                .mcp_tools
+                .extend(seen.listed.into_iter().map(|tool| McpTool {
+                    server: seen.server.name.clone(),
+                    tool,
+                }));
+        }
     }
 }
 
@@ -108,6 +132,7 @@ impl Conversation {
         }
         self.turns += 1;
         self.driver.context.turn += 1;
+        self.driver.servers.begin_turn(self.turns);
         let prompt = turn.prompt.as_ref().map(ToString::to_string);
         let mut collector = Collector::new(self.turns, prompt.as_deref(), &self.given);
         let ran = self.driver.run(turn, &interruption, &mut collector).await;
@@ -141,8 +166,7 @@ impl Conversation {
         }
     }
 
-    /// Each tool's use so far, with the MCP tools that were never called. `None` where the agent
-    /// does not report calls.
+    /// Each tool's use so far, as the agent tells it. `None` where it does not report calls.
     pub fn tools(&self) -> Option<Vec<ToolUse>> {
         if self.reports_calls() {
             Some(self.tally.tools())
@@ -151,11 +175,12 @@ impl Conversation {
         }
     }
 
-    /// Ends an agent whose process outlasts its turns.
+    /// Ends an agent whose process outlasts its turns, and its MCP servers.
     pub async fn end(&mut self) {
         if let Some(agent) = self.driver.acp.take() {
             agent.close().await;
         }
+        self.driver.servers.end().await;
     }
 
     fn reports_calls(&self) -> bool {
@@ -180,6 +205,11 @@ impl Driver {
                 return Ok(ProcessResult::without_process(Stop::Finished));
             }
             (Kind::Solution, Some(solution)) => {
+                let calling = self.servers.call(&solution.calls);
+                let Some(called) = interruption.cancel.run_until_cancelled(calling).await else {
+                    return Ok(ProcessResult::without_process(Stop::Cancelled));
+                };
+                called?;
                 let apply = solution::stage(&self.sandbox, solution).await?;
                 let apply = apply.envs(self.context.env.clone());
                 let ran = one_shot.run(apply, "", collector).await?;

@@ -93,6 +93,8 @@ pub(super) struct CallReport {
     pub mcp: Option<McpTool>,
     /// The tool is a shell, though this report may lack its command.
     pub shell: bool,
+    /// The call only looks up tools that the agent has deferred.
+    pub finds_tools: bool,
     /// `input` or `command` is less than the tool was given.
     pub partial: bool,
 }

@@ -54,7 +54,7 @@ impl Lines {
         if text.is_empty() {
             return None;
         }
-        match parse(text) {
+        match parse_json(text).filter(Value::is_object) {
             Some(value) => Some(Line::Json(value)),
             None if text.contains("{\"") => Some(Line::Damaged(text.to_owned())),
             None => Some(Line::Text(text.to_owned())),
@@ -64,14 +64,14 @@ impl Lines {
 
 /// JavaScript programs that cut a string in two can print half a surrogate pair, which strict JSON
 /// forbids.
-fn parse(text: &str) -> Option<Value> {
+pub fn parse_json(text: &str) -> Option<Value> {
     static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
         // An escaped backslash and a whole pair match first, so that only a lone half is captured.
         let pattern =
             r"(?i-u)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})";
         Regex::new(pattern).expect("the pattern is valid")
     });
-    if !text.trim_start().starts_with('{') {
+    if !text.trim_start().starts_with(['{', '[']) {
         return None;
     }
     let mend = |found: &Captures| {

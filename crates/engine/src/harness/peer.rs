@@ -1,4 +1,4 @@
-//! A process in a sandbox that speaks JSON-RPC in lines: an ACP agent, or an MCP server.
+//! A process in a sandbox that speaks JSON-RPC in lines, as an ACP agent does.
 
 use std::collections::VecDeque;
 
@@ -115,7 +115,7 @@ impl Peer {
     }
 }
 
-pub(super) fn request(id: u64, method: &str, params: Value) -> Value {
+fn request(id: u64, method: &str, params: Value) -> Value {
     json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params })
 }
 

@@ -74,7 +74,7 @@ impl Harness {
     }
 
     /// Whether nothing at all of the plugin would reach the agent.
-    pub(super) fn takes_none_of(&self, plugin: &Plugin, environment: &Environment) -> bool {
+    pub(crate) fn takes_none_of(&self, plugin: &Plugin, environment: &Environment) -> bool {
         let mut of_skills = environment
             .skills
             .iter()

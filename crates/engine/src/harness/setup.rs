@@ -1,17 +1,22 @@
 //! What the caller gives a conversation.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use evalctl_gateway::Session;
 use evalctl_spec::Environment;
+
+use crate::mcp::Servers;
 
 /// Environment variables, by name.
 pub type Variables = BTreeMap<String, String>;
 
 /// What one conversation starts with.
 pub struct Setup<'a> {
-    /// Gives the rules, skills and MCP servers.
+    /// Gives the rules and skills.
     pub environment: &'a Environment,
+    /// The MCP servers, which have been tried already.
+    pub servers: Arc<Servers>,
     /// The environment's `env`, with the session's secrets, proxy and CA.
     pub variables: Variables,
     /// Gives the placeholder keys.

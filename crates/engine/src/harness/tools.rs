@@ -105,6 +105,7 @@ impl GivenTools {
 pub(super) struct CallFacts {
     pub name: String,
     pub mcp: Option<McpTool>,
+    pub finds_tools: bool,
     pub failed: bool,
     pub result_bytes: u64,
 }
@@ -114,15 +115,6 @@ pub(super) struct CallFacts {
 pub(super) struct ToolTally(BTreeMap<(Option<String>, String), ToolUse>);
 
 impl ToolTally {
-    /// Starts with every tool of every server, so that those never called are named.
-    pub fn new(given: &GivenTools) -> ToolTally {
-        let mut tally = ToolTally::default();
-        for known in &given.mcp_tools {
-            tally.entry(Some(known.server.clone()), known.tool.clone());
-        }
-        tally
-    }
-
     fn entry(&mut self, server: Option<String>, name: String) -> &mut ToolUse {
         self.0
             .entry((server.clone(), name.clone()))
@@ -134,6 +126,9 @@ impl ToolTally {
     }
 
     pub fn add(&mut self, call: CallFacts) {
+        if call.finds_tools {
+            return;
+        }
         let tool = match call.mcp {
             Some(mcp) => self.entry(Some(mcp.server), mcp.tool),
             None => self.entry(None, call.name),

@@ -264,12 +264,14 @@ fn is_elsewhere(base_url: &str) -> bool {
 
 fn has_way_out(environment: &Environment, secret: &Secret) -> bool {
     let is_remote = |server: &McpServer| matches!(server.transport, McpTransport::Http { .. });
+    let has_setup =
+        !environment.setup.is_empty() || environment.mcp.iter().any(crate::mcp::fetch::is_prepared);
     !environment.allow.is_empty()
         || environment
             .checks_allow
             .as_ref()
             .is_some_and(|allow| !allow.is_empty())
-        || (!environment.setup.is_empty() && secret.phases.contains(&Phase::Setup))
+        || (has_setup && secret.phases.contains(&Phase::Setup))
         || environment
             .secrets
             .iter()

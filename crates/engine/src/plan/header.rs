@@ -218,8 +218,9 @@ pub fn environment_info(environment: &Environment) -> EnvironmentInfo {
         mcp: environment
             .mcp
             .iter()
-            .map(|server| content(&server.name, server.hash(), None))
+            .map(|server| content(&server.name, server.hash(), server.origin.as_ref()))
             .collect(),
+        servers_left_out: environment.servers_left_out.clone(),
         plugins: environment
             .plugins
             .iter()

@@ -257,7 +257,7 @@ fn ungradable_check(plan: &Plan, eval: &Eval, harness: &Harness) -> Option<Probl
     let calls_model = !harness.providers().is_empty();
     let has_price = plan.is_rehearsal() || unpriced_model(plan, harness).is_none();
     eval.checks().find_map(|check| {
-        let unreportable = score::unreportable(check, reports_tool_calls);
+        let unreportable = score::unreportable(check, eval, reports_tool_calls);
         let why = unreportable.or(score::unmeasurable(check, calls_model, has_price))?;
         Some(cannot_grade(check, harness, why))
     })
@@ -353,7 +353,9 @@ fn check_fit(arm_maker: &ArmMaker, harness: Harness, eval: &Eval) -> Result<()> 
         };
         harness.check_environment(environment)?;
         for check in eval.checks() {
-            if let Some(why) = score::unreportable(check, harness.agent().abilities().tool_calls) {
+            if let Some(why) =
+                score::unreportable(check, eval, harness.agent().abilities().tool_calls)
+            {
                 return Err(Problems(vec![cannot_grade(check, &harness, why)])
                     .into_error()
                     .into());

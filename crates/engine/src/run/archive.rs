@@ -7,7 +7,6 @@ use std::sync::OnceLock;
 use anyhow::Result;
 use evalctl_gateway::model::Redactor;
 use evalctl_record::store::RunWriter;
-use evalctl_record::transcript::Event;
 use evalctl_record::{self as record, Attempt, Blob, FileState};
 use evalctl_sandbox::{self as sandbox, Changes, Content, ContentKind, Sandbox};
 use serde::Serialize;
@@ -136,11 +135,12 @@ impl Archive {
         self.note_failure(self.writer.put(self.redactor.redact_bytes(content)))
     }
 
-    pub fn put_transcript(&self, events: &[Event], aliases: &Aliases) -> Option<Blob> {
+    /// Stores each item as a line of JSON.
+    pub fn put_lines(&self, items: &[impl Serialize], aliases: &Aliases) -> Option<Blob> {
         // The second pass reaches the names of fields, which an agent chooses in its tool calls.
-        let lines = events
+        let lines = items
             .iter()
-            .map(|event| Ok(format!("{}\n", self.clean_json(event, aliases)?)));
+            .map(|item| Ok(format!("{}\n", self.clean_json(item, aliases)?)));
         self.put_exact(
             self.note_failure(lines.collect::<Result<String>>())?
                 .as_bytes(),

@@ -19,6 +19,7 @@ mod reuse;
 mod runtime;
 mod sandboxes;
 mod spoilt;
+mod survey;
 mod uplink;
 
 #[cfg(all(test, unix))]

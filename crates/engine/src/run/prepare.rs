@@ -8,13 +8,14 @@ use evalctl_base::error::Error;
 use evalctl_record::stats::Slot;
 use evalctl_record::{LimitsInfo, Record};
 use evalctl_sandbox::{Backend, Image, Kind};
-use evalctl_spec::CheckKind;
+use evalctl_spec::{CheckKind, Problem};
 use futures_util::{FutureExt, StreamExt, stream};
 
 use super::archive::Aliases;
 use super::images::sandbox_spec;
 use super::sandboxes::Sandboxes;
-use super::{ActiveRun, held, resume};
+use super::{ActiveRun, held, resume, survey};
+use crate::mcp::Survey;
 use crate::plan::{Plan, PlannedAttempt};
 
 /// An arm's place in a plan.
@@ -51,6 +52,7 @@ impl ArmPosition {
 #[derive(Default)]
 pub struct PreparedArms {
     images: BTreeMap<ArmPosition, Image>,
+    surveys: BTreeMap<ArmPosition, Survey>,
     failures: BTreeMap<ArmPosition, String>,
 }
 
@@ -85,8 +87,9 @@ impl PreparedArms {
         let mut results = stream::iter(work).buffered(run.plan.jobs());
         while let Some((position, result)) = results.next().await {
             match result {
-                Ok(image) => {
+                Ok((image, survey)) => {
                     prepared.images.insert(position, image);
+                    prepared.surveys.insert(position, survey);
                 }
                 Err(error) => {
                     let reason = describe_failure(position.first_attempt(&run.plan), &error);
@@ -99,8 +102,29 @@ impl PreparedArms {
         }
         for eval in 0..run.plan.evals.len() {
             prepared.refuse_idle_globs(eval, &run.plan, sandboxes).await;
+            prepared.refuse_unlisted_tools(eval, &run.plan);
         }
         prepared
+    }
+
+    fn refuse_unlisted_tools(&mut self, eval: usize, plan: &Plan) {
+        let planned = &plan.evals[eval];
+        let mut arms = Vec::new();
+        for (index, arm) in planned.arms.iter().enumerate() {
+            let survey = self.surveys.get(&ArmPosition { eval, arm: index });
+            arms.push((&*arm.environment, survey.cloned().unwrap_or_default()));
+        }
+        if let Some(problem) = survey::unlisted_tool(&planned.eval, &arms) {
+            self.refuse_eval(eval, plan, &problem);
+        }
+    }
+
+    fn refuse_eval(&mut self, eval: usize, plan: &Plan, problem: &Problem) {
+        for arm in 0..plan.evals[eval].arms.len() {
+            let position = ArmPosition { eval, arm };
+            self.images.remove(&position);
+            self.failures.insert(position, problem.to_string());
+        }
     }
 
     /// Only now is it known which files an image or `setup` puts in the workspace.
@@ -128,10 +152,7 @@ impl PreparedArms {
             }
         }
         if let Some(problem) = spec.idle_globs_after_setup(&paths).first() {
-            for position in positions() {
-                self.images.remove(&position);
-                self.failures.insert(position, problem.to_string());
-            }
+            self.refuse_eval(eval, plan, problem);
         }
     }
 
@@ -150,7 +171,7 @@ impl PreparedArms {
             })
     }
 
-    /// Puts images and limits in the record. Attempts from before a resume must have had the same
+    /// Puts images, limits and left-out servers in the record. Attempts from before a resume must have had the same
     /// image.
     pub async fn describe_in(
         &self,
@@ -158,9 +179,6 @@ impl PreparedArms {
         plan: &Plan,
         backend: &Backend,
     ) -> Result<()> {
-        if backend.kind() == Kind::Local {
-            return Ok(());
-        }
         let has_results = !record.attempts.is_empty();
         for (position, image) in &self.images {
             let arm = position.first_attempt(plan).arm;
@@ -168,6 +186,11 @@ impl PreparedArms {
             let Some(info) = environments.find(|info| info.name == arm.name()) else {
                 continue;
             };
+            let left_out = self.surveys.get(position).map(|it| it.left_out.clone());
+            info.servers_left_out.extend(left_out.unwrap_or_default());
+            if backend.kind() == Kind::Local {
+                continue;
+            }
             if has_results
                 && info
                     .image_digest
@@ -195,7 +218,10 @@ impl PreparedArms {
 }
 
 /// Each step's result is cached, so the attempts find it done.
-async fn prepare_arm(sandboxes: &Sandboxes, planned: PlannedAttempt<'_>) -> Result<Image> {
+async fn prepare_arm(
+    sandboxes: &Sandboxes,
+    planned: PlannedAttempt<'_>,
+) -> Result<(Image, Survey)> {
     sandboxes.compose.blueprint(planned).await?;
     let image = sandboxes.image(planned).await?;
     sandboxes
@@ -207,7 +233,8 @@ async fn prepare_arm(sandboxes: &Sandboxes, planned: PlannedAttempt<'_>) -> Resu
     }
     held::refuse_held(&sandboxes.backend, planned, &image).await?;
     sandboxes.probe(planned, &image).await?;
-    Ok(image)
+    let survey = sandboxes.survey(planned, &image).await?;
+    Ok((image, survey))
 }
 
 fn describe_failure(planned: PlannedAttempt, error: &anyhow::Error) -> String {

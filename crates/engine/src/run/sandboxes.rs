@@ -31,6 +31,7 @@ pub struct Sandboxes {
     keys: Keys,
     images: Images,
     probes: Memo<Probe>,
+    pub(super) surveys: Memo<crate::mcp::Survey>,
 }
 
 impl Sandboxes {
@@ -54,6 +55,7 @@ impl Sandboxes {
             gateway: gateway.clone(),
             keys: keys.clone(),
             probes: Memo::default(),
+            surveys: Memo::default(),
         })
     }
 
@@ -94,6 +96,7 @@ impl Sandboxes {
         self.compose.forget_failures();
         self.images.forget_failures();
         self.probes.forget_failures();
+        self.surveys.forget_failures();
     }
 
     pub async fn image(&self, planned: PlannedAttempt<'_>) -> Result<Image> {

@@ -25,7 +25,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 pub use checks::{needs_agent, unmeasurable, unreportable};
 use evalctl_record::transcript::Event;
-use evalctl_record::{Blob, Exposure, Usage};
+use evalctl_record::{Blob, Exposure, ServerCall, ServerUse, Usage};
 use evalctl_sandbox::{Baseline, Capture, Changes, Command, Output, Sandbox};
 use evalctl_spec::{Case, Environment, Eval};
 pub use grader::{Graded, Grader, Regrading};
@@ -65,12 +65,38 @@ pub struct TurnWork {
     pub unfinished: bool,
     /// `None` where the harness does not report tool calls.
     pub tool_calls: Option<u64>,
+    /// What each MCP server saw in this turn. Empty in older records.
+    pub servers: Vec<ServerWork>,
     /// This turn's model calls; `None` when unknown.
     pub usage: Option<Usage>,
     /// How long the agent worked on this turn, without waiting on rate limits.
     pub time: Duration,
     /// What the gateway had seen by the end of this turn. Empty where it is not known.
     pub exposure: Vec<Exposure>,
+}
+
+/// One MCP server's part of a turn.
+#[derive(Clone, Debug, Default)]
+pub struct ServerWork {
+    pub name: String,
+    /// The tools that it offered.
+    pub tools: Vec<String>,
+    pub calls: Vec<ServerCall>,
+    /// Why `calls` may lack some.
+    pub gap: Option<String>,
+}
+
+impl ServerWork {
+    /// `calls` are those of all turns.
+    pub fn of(server: &ServerUse, calls: &[ServerCall], turn: u32) -> Self {
+        let listed = server.tools.iter().filter(|tool| tool.definition.is_some());
+        Self {
+            name: server.name.clone(),
+            tools: listed.map(|tool| tool.name.clone()).collect(),
+            calls: calls.iter().filter(|it| it.turn == turn).cloned().collect(),
+            gap: server.gap.clone(),
+        }
+    }
 }
 
 /// A running sandbox that holds the work.

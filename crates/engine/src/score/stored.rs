@@ -10,11 +10,13 @@ use evalctl_record::{self as record, Attempt, FileState, PhaseName};
 use evalctl_sandbox::{Change, Changes, Content, ContentKind};
 use evalctl_spec::Case;
 
-use super::TurnWork;
+use super::{ServerWork, TurnWork};
 
 /// The work of each turn that ran. Content that was cut, redacted or lost has no bytes.
 pub fn turns(attempt: &Attempt, run: &StoredRun) -> Result<Vec<TurnWork>> {
     let events: Vec<Event> = run.events(attempt)?.collect::<Result<_>>()?;
+    let server_calls = attempt.servers.iter().map(|server| run.calls(server));
+    let server_calls = server_calls.collect::<Result<Vec<_>>>()?;
     let times = working_times(attempt);
     let has_one_turn = attempt.turns.len() == 1;
     let mut turns = Vec::new();
@@ -38,13 +40,18 @@ pub fn turns(attempt: &Attempt, run: &StoredRun) -> Result<Vec<TurnWork>> {
             time: times.get(index).copied().unwrap_or_default(),
             ..TurnWork::default()
         };
+        for (server, calls) in attempt.servers.iter().zip(&server_calls) {
+            work.servers
+                .push(ServerWork::of(server, calls, index as u32 + 1));
+        }
         work.changes.write_order = turn.write_order.clone();
         if files.iter().any(is_redacted) {
             work.redacted_changes = Some(changes(files, paths_cut, run, true));
         }
 
         // The record has its count of calls and its exposure only for the attempt as a whole.
-        let mut calls = events.iter().filter_map(Event::tool_call).count() as u64;
+        let calls = events.iter().filter_map(Event::tool_call);
+        let mut calls = calls.filter(|call| !call.finds_tools).count() as u64;
         if has_one_turn {
             calls = calls.max(attempt.tool_calls().map_or(0, u64::from));
             work.exposure = attempt.exposure.clone();

@@ -8,6 +8,7 @@ mod part;
 mod passage;
 #[cfg(test)]
 mod tests;
+mod tools;
 
 use std::sync::Mutex;
 
@@ -87,6 +88,7 @@ pub struct Watcher {
     /// The essence of each.
     prompts: Vec<String>,
     seen: Mutex<Seen>,
+    tools: Mutex<tools::SeenTools>,
 }
 
 /// A text that an attempt may rightly be sent.
@@ -124,6 +126,7 @@ impl Watcher {
             finder,
             prompts: prompts.iter().map(|prompt| essence(prompt)).collect(),
             seen: Mutex::new(seen),
+            tools: Mutex::default(),
         }
     }
 
@@ -131,10 +134,12 @@ impl Watcher {
     pub fn observe(&self, request: Option<(&Value, Envelope)>) {
         let Some((request, envelope)) = request else {
             lock(&self.seen).missed_any = true;
+            self.miss_tools();
             return;
         };
         // No lock is held while megabytes are searched.
         let parts = parts_of(request);
+        self.observe_tools(request, &parts);
         let asked = Asked::read(request, &parts, envelope, &self.prompts);
         let mut namings = vec![Naming::Unseen; self.watched.len()];
         let mut hits = Vec::new();

@@ -106,7 +106,7 @@ fn insert_attempt(connection: &Connection, key: i64, a: &Attempt) -> Result<()> 
             check.score, check.weight(), check.veto, check.earned(),
         ])?;
     }
-    for tool in a.tools.iter().flatten() {
+    for tool in a.known_tools() {
         add(connection, "tool_rows", params![
             key, a.id, tool.name, tool.server, tool.calls, tool.errors, integer(tool.result_bytes),
         ])?;

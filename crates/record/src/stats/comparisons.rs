@@ -143,6 +143,10 @@ fn compare<'a>(
     for eval in planned.evals() {
         objection = objection.or_else(|| results.broken_checks[eval].clone());
     }
+    // A clear lift has another cause, such as a second change in the same variant.
+    if objection.is_none() && !comparison.verdict.has_direction() {
+        objection = super::unread_definitions::objection(&sample);
+    }
     if let (None, Some(look)) = (&objection, &look) {
         objection = withheld::for_lost_tries(&reader, look, planned.gate.min_pass_rate, sides);
     }

@@ -25,6 +25,7 @@ mod sample;
 mod schedule;
 mod slots;
 mod stopping;
+mod unread_definitions;
 mod verdict;
 mod withheld;
 mod words;

@@ -271,6 +271,18 @@ impl StoredRun {
             }))
     }
 
+    /// The calls that a server saw, in order.
+    pub fn calls(&self, server: &crate::ServerUse) -> Result<Vec<crate::ServerCall>> {
+        let Some(blob) = &server.calls else {
+            return Ok(Vec::new());
+        };
+        let content = self.bytes(blob)?;
+        let calls = serde_json::Deserializer::from_slice(&content).into_iter();
+        calls
+            .collect::<Result<_, _>>()
+            .with_context(|| format!("cannot read the calls of MCP server `{}`", server.name))
+    }
+
     /// The stored blobs that `record` names, in any field.
     pub(super) fn blobs_named_in(&self, record: &Record) -> Result<BTreeSet<Blob>> {
         // Searching the JSON finds the names in fields that are added later too.

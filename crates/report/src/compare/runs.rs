@@ -11,6 +11,7 @@ use indexmap::IndexSet;
 use serde::Serialize;
 
 use super::RunName;
+use crate::definitions::DefinitionChange;
 use crate::note::Note;
 use crate::page::{Column, Page, Span, Table, Tone, View, plain, span};
 use crate::terminal::write_note;
@@ -31,6 +32,8 @@ pub struct RunComparison {
     /// The cells that were scored in one run only.
     pub not_compared: Vec<String>,
     pub differences: Vec<Difference>,
+    /// How the definitions of MCP servers differed.
+    pub definitions: Vec<DefinitionChange>,
     pub warnings: Vec<String>,
 }
 
@@ -82,6 +85,7 @@ impl RunComparison {
             fixes: count(ComparisonVerdict::Helped),
             not_compared,
             differences: differences(before, after),
+            definitions: Vec::new(),
             warnings,
             comparisons,
         }
@@ -138,6 +142,25 @@ impl RunComparison {
         }
         write_list(&mut page, "Not compared", &self.not_compared);
         write_list(&mut page, "What differed", &differences);
+        for change in &self.definitions {
+            let title = format!("Definitions of MCP server {}", change.server);
+            page.gap();
+            page.say(
+                0,
+                &[
+                    span(title, Tone::Strong),
+                    span(some_of(&change.places, 3), Tone::Faint),
+                ],
+            );
+            for line in change.diff.lines().filter(|line| !line.starts_with("@@")) {
+                let tone = match line.chars().next() {
+                    Some('+') => Tone::Good,
+                    Some('-') => Tone::Bad,
+                    _ => Tone::Faint,
+                };
+                page.verbatim(2, line, tone);
+            }
+        }
         page.finish()
     }
 

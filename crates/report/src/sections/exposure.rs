@@ -1,15 +1,13 @@
 //! How far each skill, rule and MCP server got: installed, offered to the model, and used.
 
 use evalctl_base::text::{plural, some_of};
-use evalctl_record::{Attempt, Cause, Cell, Exposure, ExposureKind, Fact, Outcome, ToolUse};
+use evalctl_record::{Attempt, Cause, Cell, Exposure, ExposureKind, Fact, Outcome};
 use indexmap::{IndexMap, IndexSet};
 
+use super::server;
 use crate::eval_results::EvalResults;
 use crate::note::Note;
 use crate::page::Tone;
-use crate::text::size;
-
-const MOST_IDLE_TOOLS: usize = 12;
 
 /// One skill, rule or server in one attempt.
 pub struct Sighting<'a> {
@@ -50,7 +48,10 @@ pub fn notes(results: &EvalResults, cell: &Cell) -> Vec<Note> {
     // A plugin may have more skills than a report shows, and those must not hide its other parts.
     own.sort_by_key(|seen| seen[0].item.kind == ExposureKind::Skill);
     let arm = || results.name_of(cell);
-    let mut notes: Vec<_> = own.into_iter().map(|seen| note(arm(), seen)).collect();
+    let mut notes: Vec<_> = own
+        .into_iter()
+        .map(|seen| note(arm(), seen, results.record.rehearsal))
+        .collect();
     notes.extend(neighbours_note(arm(), &neighbours, &under_test));
     notes
 }
@@ -114,7 +115,7 @@ fn neighbours_note(
     Some(note)
 }
 
-fn note(arm: String, seen: &[Sighting]) -> Note {
+fn note(arm: String, seen: &[Sighting], is_rehearsal: bool) -> Note {
     let Exposure { kind, name, .. } = seen[0].item;
     let always = |fact: fn(&Exposure) -> Fact, value| seen.iter().all(|it| fact(it.item) == value);
     // A rule is always in the prompt, so there is no use of it to count.
@@ -148,29 +149,48 @@ fn note(arm: String, seen: &[Sighting]) -> Note {
     }
 
     let mut note = Note::new(arm, text, Tone::Plain);
-    if name_only > 0 {
+    let never_used =
+        can_be_used && always(|item| item.used, Fact::No) && !always(|item| item.offered, Fact::No);
+    let advice = match kind {
+        ExposureKind::Mcp if !never_used => None,
+        ExposureKind::Mcp => Some(why_server_was_idle(seen, is_rehearsal)),
+        _ if name_only > 0 => Some(
+            "the agent left its description out, or cut it: install fewer skills, or make its name say when to use it",
+        ),
+        _ if !never_used => None,
+        ExposureKind::Skill => {
+            Some("never used: agents choose a skill by the `description` in its SKILL.md")
+        }
+        _ => Some("never used: agents choose it by its `description`"),
+    };
+    if let Some(advice) = advice {
         note.tone = Tone::Unsure;
-        note.details.push(
-            "the agent left its description out, or cut it: install fewer skills, or make its name say when to use it"
-                .into(),
-        );
-    } else if can_be_used
-        && always(|item| item.used, Fact::No)
-        && !always(|item| item.offered, Fact::No)
-    {
-        let choice = match kind {
-            ExposureKind::Skill => "a skill by the `description` in its SKILL.md",
-            ExposureKind::Command | ExposureKind::Subagent => "it by its `description`",
-            _ => "a tool by its name and description",
-        };
-        note.tone = Tone::Unsure;
-        note.details
-            .push(format!("never used: agents choose {choice}"));
+        note.details.push(advice.into());
     }
     if *kind == ExposureKind::Mcp {
-        note.details.extend(server_tools(name, seen));
+        let attempts = Vec::from_iter(seen.iter().map(|it| it.attempt));
+        note.details.extend(server::lines(name, &attempts));
+        let mut servers = attempts.iter().filter_map(|attempt| attempt.server(name));
+        if servers.any(|server| !server.exits.is_empty()) {
+            note.tone = Tone::Bad;
+        }
     }
     note
+}
+
+/// A description is blamed only where the model is known to have read it.
+fn why_server_was_idle(seen: &[Sighting], is_rehearsal: bool) -> &'static str {
+    let described = Vec::from_iter(seen.iter().map(|it| it.item.described));
+    if is_rehearsal {
+        "never used: a rehearsal calls only the tools under `calls` in the `solution`"
+    } else if described.contains(&Fact::Yes) {
+        "never used, though the model read its definitions: make their descriptions say when to call them"
+    } else if described.contains(&Fact::No) {
+        "never used, and the model saw only names: this agent loads a definition when the model asks \
+         for it, so make the names of the server and its tools say what they are for"
+    } else {
+        "never used"
+    }
 }
 
 /// `used 9 of 10`.
@@ -197,39 +217,4 @@ fn passes_when_used(seen: &[Sighting]) -> Option<String> {
         .filter(|it| it.attempt.outcome == Outcome::Pass)
         .count();
     Some(format!("passed {passed} of those {}", used.len()))
-}
-
-/// A line for each of a server's tools that was called, and one for all the others.
-fn server_tools(server: &str, seen: &[Sighting]) -> Vec<String> {
-    let mut totals: IndexMap<&str, ToolUse> = IndexMap::new();
-    for sighting in seen {
-        for tool in sighting.attempt.tools.as_deref().unwrap_or_default() {
-            if tool.server.as_deref() == Some(server) {
-                let total = totals.entry(&tool.name).or_default();
-                total.calls += tool.calls;
-                total.errors += tool.errors;
-                total.result_bytes += tool.result_bytes;
-            }
-        }
-    }
-    totals.sort_by(|_, a, _, b| b.calls.cmp(&a.calls));
-
-    let mut lines = Vec::new();
-    let mut idle = Vec::new();
-    for (name, total) in totals {
-        if total.calls == 0 {
-            idle.push(name);
-            continue;
-        }
-        let calls = plural(total.calls as usize, "call");
-        let errors = plural(total.errors as usize, "error");
-        lines.push(format!(
-            "{name}: {calls}, {errors}, {} of results",
-            size(total.result_bytes)
-        ));
-    }
-    if !idle.is_empty() {
-        lines.push(format!("never called: {}", some_of(&idle, MOST_IDLE_TOOLS)));
-    }
-    lines
 }

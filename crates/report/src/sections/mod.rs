@@ -2,6 +2,7 @@
 
 mod exposure;
 mod problems;
+pub mod server;
 
 use evalctl_record::store::short_id;
 use evalctl_record::{Attempt, Cell, Finding, Standing, Stop};

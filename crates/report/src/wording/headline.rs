@@ -25,6 +25,9 @@ pub fn run_headline(record: &Record) -> Note {
     if let Some(share) = record.share_that_ran() {
         headline.text = format!("Only {share}. {}", headline.text);
     }
+    if let Some(left_out) = super::server::servers_left_out(&record.evals) {
+        headline.text = format!("{} {left_out}", headline.text);
+    }
     headline
 }
 

@@ -7,6 +7,7 @@ mod effort;
 mod headline;
 mod names;
 mod run;
+mod server;
 
 pub use attempt::{check_remarks, check_scoring, reuse_remark, score_remark, shows_scores};
 pub use comparison::{
@@ -20,3 +21,4 @@ pub use run::{
     caveats, is_provisional, overall_diagnoses, overall_notes, run_tags, status, test_counts,
     totals,
 };
+pub use server::{call_facts, call_remarks, call_title, servers_left_out};

@@ -157,7 +157,7 @@ pub(super) async fn add_relay(
         None => build::build_relay(engine, &arch, progress).await?,
     };
     let mut archive = Archive::new()?;
-    archive.add(&RELAY[1..], 0o700, &relay)?;
+    archive.add(&RELAY[1..], 0o755, &relay)?;
 
     let (workdir, user) = match (known_arch, plain.config) {
         (Some(_), Some(config)) => (config.working_dir, config.user),

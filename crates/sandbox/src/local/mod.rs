@@ -124,6 +124,7 @@ impl Local {
             init,
             checks_home: text(&root.join("checks"))?,
             setup_home: text(&root.join("setup"))?,
+            relay: text(&self.relay()?)?,
             limits: None,
         })
     }

@@ -259,6 +259,7 @@ impl<'a> Graders<'a> {
                 tool: Some(tool),
                 matcher: call.matcher,
                 times,
+                ..McpCheck::default()
             }),
             None => CheckKind::Tool(ToolCheck {
                 call,

@@ -192,7 +192,17 @@ static KIND_KEYS: [Key; 15] = [
     ),
 ];
 
-static OTHERS: [Key; 8] = [
+static OTHERS: [Key; 10] = [
+    Key(
+        "ok",
+        &Bool,
+        "Count only calls that succeeded, or with `false` only those that failed.",
+    ),
+    Key(
+        "result",
+        &Either(&[&Text, &Of(&MATCHER)]),
+        "Count only calls whose result holds this, or matches.",
+    ),
     Key("exit", &Count(0), "The exit code to expect. By default, 0."),
     Key("sha256", &Text, "The file's hash, in hex."),
     Key(
@@ -263,6 +273,7 @@ pub static WITHIN: Table = Table {
         Key("tokens", &Count(0), "Tokens of all kinds."),
         Key("usd", &AMOUNT, "US dollars."),
         Key("tool_calls", &Count(0), "Tool calls."),
+        Key("tool_errors", &Count(0), "Tool calls that failed."),
         Key("time", &Duration, "The agent's time."),
     ]],
 };
@@ -282,7 +293,8 @@ pub fn check_options(kind: &str) -> Vec<&'static str> {
         "changed" => (vec![], &["only"]),
         "diff" => (vec![&MATCHING, &SIZING], &[]),
         "reply" => (vec![&MATCHING], &[]),
-        "ran" | "mcp" => (vec![&MATCHING], &["times"]),
+        "ran" => (vec![&MATCHING], &["times"]),
+        "mcp" => (vec![&MATCHING], &["times", "ok", "result"]),
         "tool" => (vec![&MATCHING], &["times", "before"]),
         "http" => (vec![&REQUESTING, &MATCHING], &["timeout"]),
         "scorer" => (vec![&EXECUTING], &[]),

@@ -215,6 +215,11 @@ pub static SECRET: Table = Table {
     ]],
 };
 
+pub static SOURCE: Table = Table {
+    noun: "a server's source",
+    groups: &[&PLACE, &GITIGNORE],
+};
+
 pub static MCP_FILE: Table = Table {
     noun: "a file of MCP servers",
     groups: &[&[
@@ -243,6 +248,22 @@ pub static MCP_SERVER: Table = Table {
             "Its variables. `${NAME}` stands for a secret.",
         ),
         Key("files", &TEXTS, "More files or folders that it needs."),
+        Key(
+            "source",
+            &Either(&[&Text, &Of(&SOURCE)]),
+            "Its source: a folder, or a git source. It is built and run there.",
+        ),
+        Key(
+            "build",
+            &TEXTS,
+            "Shell commands that build its `source`, once, as root.",
+        ),
+        Key(
+            "descriptions",
+            &Map(&TEXT_OR_FILE),
+            "By tool, a description to give the agent in place of the server's.",
+        ),
+        Key("hide", &TEXTS, "Tools to keep from the agent."),
         Key("url", &Text, "The address of a server that speaks HTTP."),
         Key(
             "headers",

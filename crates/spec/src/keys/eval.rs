@@ -164,7 +164,20 @@ pub static SOLUTION: Table = Table {
             &Text,
             "A shell command, run after the files are in place.",
         ),
+        Key(
+            "calls",
+            &List(&Of(&SOLUTION_CALL)),
+            "Calls of MCP tools, made before the files are put in place.",
+        ),
         Key("reply", &Text, "The final message."),
+    ]],
+};
+
+pub static SOLUTION_CALL: Table = Table {
+    noun: "a call",
+    groups: &[&[
+        Key("mcp", &Text, "The `server/tool` to call."),
+        Key("arguments", &Map(&Shape::Any), "Its arguments."),
     ]],
 };
 

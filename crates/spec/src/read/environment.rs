@@ -260,7 +260,10 @@ impl EnvironmentDraft {
                 put(&mut environment.skills, skill, |a, b| a.name == b.name);
             }
         }
-        for server in fields.get("mcp").map(mcp::servers).unwrap_or_default() {
+        let servers = fields
+            .get("mcp")
+            .map(|item| mcp::servers(item, &environment.mcp));
+        for server in servers.unwrap_or_default() {
             put(&mut environment.mcp, server, |a, b| a.name == b.name);
         }
     }

@@ -247,6 +247,17 @@ fn check_names_in_checks(reader: &Reader, eval: &Eval) {
         let hint = choices(name, known.iter().copied());
         reader.report(problem.hint(hint.unwrap_or_else(|| "add it to a variant".into())));
     };
+    for call in eval.solution_calls() {
+        if !servers.contains(&call.server.as_str()) {
+            let message = format!(
+                "no environment of this eval lists the MCP server `{}`",
+                call.server
+            );
+            let hint = choices(&call.server, servers.iter().copied());
+            let hint = hint.unwrap_or_else(|| "add it under `mcp`".into());
+            reader.report(call.at.problem(message).hint(hint));
+        }
+    }
     for check in eval.checks() {
         match &check.kind {
             CheckKind::Skill(name) => require_listed(check, "skill", name, &skills),

@@ -1,6 +1,6 @@
 //! Files of the project that travel with an MCP server or a command harness.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use evalctl_base::tree::Tree;
 
@@ -12,6 +12,8 @@ use crate::{FILES_DIR, Location};
 #[derive(Default)]
 pub struct ShippedFiles {
     pub tree: Tree,
+    /// Each file or folder that was added, by its path in `tree`.
+    pub copied: Vec<(String, PathBuf)>,
 }
 
 impl ShippedFiles {
@@ -27,6 +29,7 @@ impl ShippedFiles {
         } else {
             self.tree.mount("", &reader.copy(path, &below, at)?);
         }
+        self.copied.push((below.clone(), path.to_owned()));
         Some(below)
     }
 

@@ -164,8 +164,46 @@ fn solution(item: Item) -> Option<Solution> {
             .unwrap_or_default(),
         run: fields.get("run").and_then(Item::script),
         reply: fields.get("reply").and_then(Item::text),
+        calls: fields.list("calls").into_iter().filter_map(call).collect(),
         ..Solution::default()
     })
+}
+
+fn call(item: Item) -> Option<crate::SolutionCall> {
+    let fields = item.table(&keys::SOLUTION_CALL)?;
+    let named = fields.require("mcp", r#"name a tool, as in mcp = "notes/add""#)?;
+    let name = named.word()?;
+    let Some((server, tool)) = name.split_once('/') else {
+        return named.expected("a server and its tool", "write one such as notes/add");
+    };
+    let mut arguments = serde_json::json!({});
+    if let Some(written) = fields.get("arguments") {
+        written.open_table()?;
+        arguments = filled_json(written);
+    }
+    Some(crate::SolutionCall {
+        server: server.to_owned(),
+        tool: tool.to_owned(),
+        arguments: arguments.to_string(),
+        at: named.at(),
+    })
+}
+
+/// As JSON, with the case's variables filled into each text.
+fn filled_json(item: Item) -> serde_json::Value {
+    if item.is_table() {
+        let entries = item.entries().into_iter();
+        return entries
+            .map(|entry| (entry.key, filled_json(entry)))
+            .collect();
+    }
+    if item.is_list() {
+        return item.list().into_iter().map(filled_json).collect();
+    }
+    match item.node.to_json() {
+        serde_json::Value::String(text) => item.fill_text(&text).into(),
+        other => other,
+    }
 }
 
 fn check_grading(turns: &[Turn], has_checks: bool, item: Item) {

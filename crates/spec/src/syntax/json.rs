@@ -37,6 +37,15 @@ pub fn parse(
     }
 }
 
+/// Spaces take their place, so that all else stays where it is.
+pub fn without_comments(source: &Arc<Source>) -> Arc<Source> {
+    let mut text = source.text.clone();
+    if json_strip_comments::strip(&mut text).is_err() {
+        return source.clone();
+    }
+    Source::new(source.name.clone(), &source.dir, text)
+}
+
 /// About how many keys and values a text holds, found without building any.
 pub fn count_values(text: &str) -> usize {
     let mut count = 1;

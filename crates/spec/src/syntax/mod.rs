@@ -94,6 +94,8 @@ pub enum Syntax {
     Toml,
     Yaml,
     Json,
+    /// As editors read their settings: with comments, and a comma after the last item.
+    JsonWithComments,
 }
 
 impl Syntax {
@@ -118,6 +120,7 @@ impl Syntax {
             Self::Toml => toml::parse(source, range, problems),
             Self::Yaml => yaml::parse(source, range, problems),
             Self::Json => json::parse(source, range, problems),
+            Self::JsonWithComments => json::parse(&json::without_comments(source), range, problems),
         };
         if node.is_none() {
             // A character that only looks right is a likelier cause than the parser's own guess.

@@ -19,7 +19,7 @@ impl Collector<'_> {
     pub(super) fn add_call(&mut self, report: CallReport) {
         let id = self.id_of(&report);
         if !self.calls.contains_key(&id) {
-            self.call_count += 1;
+            self.call_count += u64::from(!report.finds_tools);
             self.last_message.end();
             self.push(EventKind::ToolCall(ToolCall {
                 id: id.clone(),
@@ -38,6 +38,7 @@ impl Collector<'_> {
             let facts = self.calls.entry(id).or_default();
             facts.name = call.name.clone();
             facts.mcp = call.mcp.clone();
+            facts.finds_tools = call.finds_tools;
         }
         self.log.grew(bytes);
     }
@@ -54,7 +55,12 @@ impl Collector<'_> {
             }
             _ => None,
         });
-        waiting.unwrap_or_else(|| format!("call-{}", self.call_count + 1))
+        waiting.unwrap_or_else(|| {
+            format!(
+                "call-{}",
+                self.calls.len().max(self.call_count as usize) + 1
+            )
+        })
     }
 
     pub(super) fn add_result(&mut self, report: ResultReport) {
@@ -103,6 +109,7 @@ fn merge(call: &mut ToolCall, report: CallReport) -> usize {
     }
     call.skill = report.skill.or(call.skill.take());
     call.mcp = report.mcp.or(call.mcp.take());
+    call.finds_tools |= report.finds_tools;
     let command = report.command.map(source);
     let mut input = decoded(report.input);
     if input.is_null()

@@ -7,6 +7,7 @@ mod exposure;
 mod notes;
 mod phases;
 mod prelude;
+mod servers;
 mod spending;
 mod turn;
 mod unscored;

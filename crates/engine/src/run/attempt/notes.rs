@@ -1,5 +1,7 @@
 //! Gathers what a try shows as it goes, so that all of it is recorded however the try ends.
 
+use std::sync::Arc;
+
 use evalctl_base::text::shorten;
 use evalctl_gateway::Session;
 use evalctl_record::{
@@ -9,9 +11,10 @@ use evalctl_sandbox::Changes;
 use jiff::Timestamp;
 
 use super::clock::{self, Clock};
-use super::exposure;
 use super::turn::TakenTurn;
 use super::unscored::Unscored;
+use super::{exposure, servers};
+use crate::mcp::{SeenServer, Servers};
 use crate::plan::PlannedAttempt;
 use crate::run::ActiveRun;
 use crate::run::archive::{Aliases, Archive, describe_cut};
@@ -34,6 +37,7 @@ pub struct Notes<'a> {
     stderr: String,
     /// Each service's name and output.
     service_logs: Vec<(String, String)>,
+    servers: Arc<Servers>,
 }
 
 impl<'a> Notes<'a> {
@@ -52,6 +56,7 @@ impl<'a> Notes<'a> {
             problem: None,
             stderr: String::new(),
             service_logs: Vec::new(),
+            servers: Arc::default(),
         }
     }
 
@@ -63,6 +68,15 @@ impl<'a> Notes<'a> {
     /// Whether a limit of the attempt's own ended the agent, so that it gets no further turn.
     pub fn was_cut_short(&self) -> bool {
         crate::run::regrade::was_cut_short(&self.entry)
+    }
+
+    /// All that these servers see until the try ends goes into its entry.
+    pub fn watch(&mut self, servers: Arc<Servers>) {
+        self.servers = servers;
+    }
+
+    pub fn seen_servers(&self) -> Vec<SeenServer> {
+        self.servers.seen()
     }
 
     pub fn use_aliases(&mut self, aliases: Aliases) {
@@ -211,8 +225,12 @@ impl<'a> Notes<'a> {
     }
 
     fn store_evidence(&mut self) {
+        for seen in self.servers.seen() {
+            servers::store(&mut self.entry, &seen, self.archive, &self.aliases);
+            self.entry.idle &= seen.calls.is_empty();
+        }
         if !self.events.is_empty() {
-            self.entry.transcript = self.archive.put_transcript(&self.events, &self.aliases);
+            self.entry.transcript = self.archive.put_lines(&self.events, &self.aliases);
         }
         if self.changes.all().next().is_some() {
             self.entry.diff = self

@@ -3,6 +3,8 @@
 //! Futures are boxed here and there because they are large, and a debug build would overflow its
 //! stack with them.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use evalctl_gateway::model::scripted::ScriptedModel;
 use evalctl_gateway::{Access, Phase, SessionSpec, Upstream};
@@ -14,12 +16,14 @@ use super::notes::Notes;
 use super::unscored::Unscored;
 use super::{artifacts, exposure, prelude, spending, turn};
 use crate::harness::{Conversation, Kind, Setup};
+use crate::mcp::Servers;
 use crate::plan::PlannedAttempt;
 use crate::run::archive::Aliases;
 use crate::run::host::HostWatch;
 use crate::run::sandboxes::{OpenSandbox, Sandboxes};
+use crate::run::survey::runs_servers;
 use crate::run::{ActiveRun, Event, INTERRUPTED};
-use crate::score::{self, Graded, Grader, TurnWork};
+use crate::score::{self, Graded, Grader, ServerWork, TurnWork};
 
 /// Runs one try, and saves it. `entry` is its entry in the record, with only its names filled in.
 pub async fn run_try(
@@ -221,8 +225,16 @@ impl Try<'_> {
         if let Some(failure) = self.prepare_turn(0, open, notes).await? {
             return Err(Unscored::new(Cause::Setup, failure));
         }
+        let servers = self
+            .step(notes, Cause::Agent, Box::pin(self.start_servers(open)))
+            .await?;
+        notes.watch(servers.clone());
         let mut conversation = self
-            .step(notes, Cause::Agent, Box::pin(self.start_agent(open)))
+            .step(
+                notes,
+                Cause::Agent,
+                Box::pin(self.start_agent(open, servers)),
+            )
             .await?;
 
         for index in 0..turn_count {
@@ -272,13 +284,25 @@ impl Try<'_> {
         Ok(failed.map(|output| prelude::describe_failure(index, &output, notes)))
     }
 
-    async fn start_agent(&self, open: &OpenSandbox) -> Result<Conversation> {
+    async fn start_servers(&self, open: &OpenSandbox) -> Result<Arc<Servers>> {
         let planned = self.planned;
-        let mut variables = planned.environment().env.clone();
-        variables.extend(open.uplink.variables(Phase::Agent));
+        if !runs_servers(planned) {
+            return Ok(Arc::default());
+        }
+        let left_out = self.sandboxes.survey(planned, self.image).await?.left_out;
+        let mut usable = planned.environment().mcp.clone();
+        usable.retain(|server| !left_out.contains_key(&server.name));
+        let variables = open.agent_variables(planned.environment());
+        let place = open.place(&variables, planned.eval());
+        Ok(Arc::new(Servers::start(&usable, place).await?))
+    }
+
+    async fn start_agent(&self, open: &OpenSandbox, servers: Arc<Servers>) -> Result<Conversation> {
+        let planned = self.planned;
         let setup = Setup {
             environment: planned.environment(),
-            variables,
+            servers,
+            variables: open.agent_variables(planned.environment()),
             session: &open.uplink.session,
             proxy_port: open.uplink.port,
             rehearse: planned.plan.is_rehearsal(),
@@ -311,7 +335,8 @@ impl Try<'_> {
             ending.problem = Some(problem);
         }
         let tools = conversation.tools();
-        let mut exposure = exposure::observe(self.planned, session, tools.as_deref());
+        let servers = notes.seen_servers();
+        let mut exposure = exposure::observe(self.planned, session, &servers);
         let (harness, environment) = (self.planned.harness(), self.planned.environment());
         exposure.extend(harness.hook_exposure(&open.sandbox, environment).await);
         notes.add_turn(&taken, tools, exposure.clone());
@@ -327,6 +352,10 @@ impl Try<'_> {
             events: taken.output.events,
             reply: taken.output.reply,
             tool_calls: taken.output.tool_calls,
+            servers: servers
+                .iter()
+                .map(|seen| ServerWork::of(&seen.server, &seen.calls, index as u32 + 1))
+                .collect(),
             usage: taken.usage,
             time: taken.time,
             exposure,

@@ -1,7 +1,8 @@
-//! Builds the images that attempts start from: base, then agent, then workspace and `setup`. Each
-//! is built once.
+//! Builds the images that attempts start from: base, then agent, then workspace and `setup`, then
+//! MCP servers. Each is built once.
 
 mod later_commits;
+mod servers;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -88,7 +89,8 @@ impl Images {
             }
             None => self.add(&base, Layer::whole(environment)).await?,
         };
-        self.without_later_commits(image, environment).await
+        let image = self.without_later_commits(image, environment).await?;
+        self.with_servers(image, environment).await
     }
 
     pub async fn without_agent(&self, environment: &Environment) -> Result<Image> {
@@ -179,7 +181,11 @@ impl Images {
         let key = layer.key(parent);
         let build = async {
             if let Some(image) = self.backend.find(&key).await? {
-                if self.is_fresh(&image, &layer) {
+                let setup = layer
+                    .setup
+                    .first()
+                    .map(|it| format!("the setup `{}`", name_of(it)));
+                if setup.is_none_or(|setup| self.is_fresh(&image, &setup)) {
                     return Ok(image);
                 }
                 self.backend.discard(&key);
@@ -194,15 +200,15 @@ impl Images {
         self.built.get(&key, Box::pin(build)).await
     }
 
-    /// Whether a cached layer still serves. What `setup` fetches may have had a release since.
-    fn is_fresh(&self, image: &Image, layer: &Layer<'_>) -> bool {
-        let (Some(created), [first, ..]) = (image.created, layer.setup) else {
+    /// Whether a cached layer still serves. What `made_by` fetches may have had a release since.
+    fn is_fresh(&self, image: &Image, made_by: &str) -> bool {
+        let Some(created) = image.created else {
             return true;
         };
         let age = created.elapsed().unwrap_or_default();
         let is_fresh = self.max_age.is_none_or(|most| age <= most);
         let fate = if is_fresh { "is reused" } else { "has expired" };
-        let words = format!("the setup `{}` of {} {fate}", name_of(first), ago(created));
+        let words = format!("{made_by} of {} {fate}", ago(created));
         (self.observer)(Event::Preparing(&words));
         is_fresh
     }

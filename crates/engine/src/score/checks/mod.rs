@@ -72,7 +72,7 @@ impl CheckInput<'_> {
             (CheckKind::Reply(matcher), _) => transcript::reply(matcher, self.work, evidence_store),
             (CheckKind::Ran(ran), _) => transcript::ran(ran, &self.turns(check), evidence_store),
             (CheckKind::Tool(tool), _) => transcript::tool(tool, &self.turns(check)),
-            (CheckKind::Mcp(mcp), _) => transcript::mcp(mcp, &self.turns(check)),
+            (CheckKind::Mcp(mcp), _) => transcript::mcp(mcp, &self.turns(check), self.task.eval),
             (CheckKind::Skill(name), _) => {
                 let before = if check.whole_attempt {
                     None

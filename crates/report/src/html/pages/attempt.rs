@@ -6,7 +6,7 @@ use evalctl_record::{Attempt, Outcome};
 use maud::{Markup, html};
 
 use super::attempts::place;
-use super::{PageContext, checks, diff, not_found, pair, stored, traffic, transcript};
+use super::{PageContext, checks, diff, not_found, pair, servers, stored, traffic, transcript};
 use crate::html::frame::WebPage;
 use crate::html::route::{Medium, RunView, Tab};
 use crate::html::widgets::{self, QUIET, card, figure, position, table};
@@ -137,6 +137,7 @@ fn overview(cx: &PageContext, attempt: &Attempt) -> Markup {
         (figures(cx, attempt))
         .halves { (timeline(attempt)) (exposure(attempt)) }
         (tools(attempt))
+        (servers::cards(cx, attempt))
         @if !attempt.logs.is_empty() {
             (card("Logs", "", html! { @for log in &attempt.logs {
                 (widgets::fold(

@@ -14,6 +14,7 @@ mod pair;
 mod question;
 mod run;
 mod runs;
+mod servers;
 mod since;
 mod stored;
 mod traffic;

@@ -63,7 +63,7 @@ pub fn run() -> io::Result<()> {
 }
 
 /// Unlike `io::copy`, which may splice, and then holds a pipe's lock while it waits.
-fn pass_on(mut source: impl Read, mut sink: impl Write) -> io::Result<()> {
+pub fn pass_on(mut source: impl Read, mut sink: impl Write) -> io::Result<()> {
     let mut chunk = vec![0; super::frame::MAX_DATA];
     loop {
         match source.read(&mut chunk) {

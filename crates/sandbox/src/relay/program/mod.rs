@@ -12,6 +12,7 @@ mod init;
 mod memory;
 mod net;
 mod scan;
+mod stand_in;
 mod supervisor;
 mod sys;
 mod transfer;
@@ -34,11 +35,12 @@ use super::message::{self, EndTarget, RelayReply, RelayRequest};
 use super::wire::{self, Wire};
 
 /// Serves the host on stdin and stdout; or, given `await`, through a second process that is given
-/// `bridge`.
+/// `bridge`. Given `connect`, it stands in for an MCP server.
 pub fn main() {
     sys::forbid_tracing();
     let result = match std::env::args().nth(1).as_deref() {
         Some("bridge") => bridge::run(),
+        Some("connect") => stand_in::run(&std::env::args().nth(2).unwrap_or_default()),
         Some("await") => serve(bridge::accept),
         _ => serve(bridge::standard_streams),
     };

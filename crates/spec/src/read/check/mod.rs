@@ -236,6 +236,8 @@ fn kind(main: Item, fields: Fields) -> Option<CheckKind> {
                 server: server.to_owned(),
                 tool,
                 matcher,
+                ok: fields.get("ok").and_then(Item::bool),
+                result: fields.get("result").and_then(result_matcher),
                 times,
             })
         }
@@ -335,6 +337,23 @@ fn required_matcher(main: Item, fields: Fields) -> Option<Matcher> {
     Some(matcher)
 }
 
+/// What a call's result must match. A string alone is `contains`.
+fn result_matcher(item: Item) -> Option<Matcher> {
+    let mut conditions = Matcher::default();
+    if item.is_table() {
+        matcher::add(&mut conditions, item.table(&keys::MATCHER)?);
+    } else {
+        conditions.contains.push(matcher::needle(item)?);
+    }
+    if conditions.is_empty() && !item.reader.has_errors() {
+        return item.refuse(
+            "`result` has no condition, so any result would do",
+            "add `contains`, `matches` or `equals`",
+        );
+    }
+    Some(conditions)
+}
+
 fn diff(main: Item, fields: Fields) -> Option<DiffCheck> {
     let (matcher, inner) = nested_matcher(main, fields, &keys::DIFF)?;
     if !has_condition(main, fields) {
@@ -404,7 +423,7 @@ fn within(main: Item) -> Option<WithinCheck> {
     if fields.items().is_empty() {
         return main.refuse(
             "this check has no limit, so anything would pass",
-            "add `tokens`, `usd`, `tool_calls` or `time`",
+            "add `tokens`, `usd`, `tool_calls`, `tool_errors` or `time`",
         );
     }
     Some(WithinCheck {
@@ -413,6 +432,7 @@ fn within(main: Item) -> Option<WithinCheck> {
             .get("usd")
             .and_then(|usd| usd.number_in(0.0, f64::INFINITY)),
         tool_calls: fields.count("tool_calls", 0),
+        tool_errors: fields.count("tool_errors", 0),
         time: fields.duration("time"),
     })
 }

@@ -1,29 +1,28 @@
 //! MCP servers, written in place or taken from a `.mcp.json`.
 
 mod paths;
+mod source;
+mod variables;
 
-use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::LazyLock;
 
 use evalctl_base::tree::Tree;
-use regex::{Captures, Regex};
 
+use super::files::Secrecy;
 use super::{Fields, Item, Reader};
-use crate::environment::WORKSPACE_DIR;
-use crate::problem::Severity;
 use crate::syntax::{Node, Syntax};
-use crate::{Environment, FILES_DIR, Location, McpServer, McpTransport, Secret, choices, keys};
+use crate::{Environment, Location, McpServer, McpTransport, ToolEdits, choices, keys};
 pub use paths::NamedPath;
 use paths::ServerPaths;
-
-static VARIABLE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\$\{(\w+)(?::-([^}]*))?\}").expect("a valid regex"));
 
 /// Ways to log in that need the user's own machine.
 const LOGIN_KEYS: [&str; 2] = ["headersHelper", "oauth"];
 
-pub fn servers(item: Item) -> Vec<McpServer> {
+/// The keys that change a server's tools, and not the server.
+const EDIT_KEYS: [&str; 2] = ["descriptions", "hide"];
+
+/// `inherited` are the servers that the environment has so far.
+pub fn servers(item: Item, inherited: &[McpServer]) -> Vec<McpServer> {
     if item.node.scalar().is_some() {
         return item
             .host_path()
@@ -43,20 +42,65 @@ pub fn servers(item: Item) -> Vec<McpServer> {
         if from.is_some() && keys::MCP_FILE.has(entry.key) {
             continue;
         }
+        let Some(fields) = entry.table(&keys::MCP_SERVER) else {
+            continue;
+        };
+        let mut keys = fields.items().into_iter().peekable();
+        let only_edits = keys.peek().is_some() && keys.all(|it| EDIT_KEYS.contains(&it.key));
+        let written = if only_edits {
+            edited(fields, &[&servers, inherited].concat())
+        } else {
+            server(fields, Written::InEval)
+        };
         // A server that is written here replaces the file's of the same name.
         servers.retain(|server| server.name != entry.key);
-        let fields = entry.table(&keys::MCP_SERVER);
-        servers.extend(fields.and_then(|fields| server(fields, Written::InEval)));
+        servers.extend(written);
     }
     servers
 }
 
+/// The first of `known` with this entry's name, with the entry's edits of its tools.
+fn edited(fields: Fields, known: &[McpServer]) -> Option<McpServer> {
+    let name = fields.item.key;
+    let Some(server) = known.iter().find(|server| server.name == name) else {
+        let hint = choices(name, known.iter().map(|server| server.name.as_str()));
+        return fields.item.refuse(
+            format!("there is no MCP server `{name}` whose tools this could change"),
+            hint.unwrap_or_else(|| "give it a `command` or a `url`".into()),
+        );
+    };
+    let mut server = McpServer {
+        at: fields.item.at(),
+        ..server.clone()
+    };
+    add_edits(fields, &mut server.edits);
+    Some(server)
+}
+
+fn add_edits(fields: Fields, edits: &mut ToolEdits) {
+    edits.hide.extend(fields.words("hide"));
+    for item in fields.entries("descriptions") {
+        if edits.hide.iter().any(|hidden| hidden == item.key) {
+            item.error(
+                format!("`{}` is hidden, so its description has no effect", item.key),
+                "keep one of the two",
+            );
+        }
+        if let Some((text, _)) = item.text_or_file(Secrecy::Visible) {
+            edits.descriptions.insert(item.key.to_owned(), text);
+        }
+    }
+}
+
 /// The servers of a `.mcp.json`, with or without its `mcpServers` wrapper.
 pub fn in_file(reader: &Reader, path: &Path, only: &[Item]) -> Vec<McpServer> {
-    let Some(node) = reader.parse_file(path, Syntax::Json) else {
-        return Vec::new();
-    };
-    in_node(reader, &node, path, only)
+    let node = reader
+        .source(path)
+        .and_then(|source| reader.parse(&source, Syntax::JsonWithComments));
+    match node {
+        Some(node) => in_node(reader, &node, path, only),
+        None => Vec::new(),
+    }
 }
 
 fn entries_of<'a>(reader: &'a Reader, file: &'a Node) -> Vec<Item<'a>> {
@@ -85,36 +129,44 @@ pub fn in_node(reader: &Reader, node: &Node, path: &Path, only: &[Item]) -> Vec<
         wanted.push(name);
     }
     let is_wanted = |entry: &Item| only.is_empty() || wanted.iter().any(|name| name == entry.key);
-    entries
-        .into_iter()
-        .filter(is_wanted)
-        .filter_map(|entry| server_in_file(entry, Written::InMcpFile))
-        .map(|server| McpServer {
-            source: Some(path.to_owned()),
-            ..server
-        })
-        .collect()
+    let mut servers = Vec::new();
+    for entry in entries.into_iter().filter(is_wanted) {
+        let key = &respelt(entry.key);
+        if let Some(mut server) = server_in_file(Item { key, ..entry }, Written::InMcpFile) {
+            variables::take_defaults_of_inputs(&mut server, node);
+            server.listed_in = Some(path.to_owned());
+            servers.push(server);
+        }
+    }
+    // To leave a server out is no answer to someone who asked for that one.
+    if !only.is_empty() || servers.iter().all(|server| server.unusable.is_some()) {
+        for server in &servers {
+            if let Some(why) = &server.unusable {
+                let message = format!("the server `{}` cannot run: {why}", server.name);
+                reader.report(server.at.problem(message).hint(USABLE_HINT));
+            }
+        }
+    }
+    servers
+}
+
+const USABLE_HINT: &str = "give it a `url`, and send a token in `headers`, from a secret";
+
+/// Claude Code respells a name in the same way.
+fn respelt(name: &str) -> String {
+    let is_odd = |c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_';
+    if !name.contains(is_odd) {
+        return name.to_owned();
+    }
+    let parts = name.split(|c| is_odd(c) || c == '_');
+    Vec::from_iter(parts.filter(|part| !part.is_empty())).join("_")
 }
 
 /// The servers of one of a plugin's lists. Each that runs a program of the plugin gets its `files`.
 pub fn of_plugin(reader: &Reader, list: &Node, plugin: &str, files: &Tree) -> Vec<McpServer> {
     let mut servers = Vec::new();
     for entry in entries_of(reader, list) {
-        if entry.node.get("url").and_then(Node::scalar) == Some("") {
-            entry.warn(
-                format!("the server `{}` has no address, and is left out", entry.key),
-                "to measure the plugin with it, fill in its `url`",
-            );
-            continue;
-        }
-        // Claude Code respells a name in the same way.
-        let is_odd = |c: char| !c.is_ascii_alphanumeric() && c != '-';
-        let parts: Vec<_> = entry
-            .key
-            .split(is_odd)
-            .filter(|it| !it.is_empty())
-            .collect();
-        let key = &parts.join("_");
+        let key = &respelt(entry.key).replace("__", "_");
         if let Some(mut server) = server_in_file(Item { key, ..entry }, Written::ByPlugin) {
             paths::point_at_plugin(&mut server, files);
             server.plugin = Some(plugin.to_owned());
@@ -127,20 +179,43 @@ pub fn of_plugin(reader: &Reader, list: &Node, plugin: &str, files: &Tree) -> Ve
 /// Other tools read the same file, so a key that is unknown here draws only a warning.
 fn server_in_file(entry: Item, written: Written) -> Option<McpServer> {
     let fields = entry.open_table()?.lenient();
-    for item in LOGIN_KEYS.iter().filter_map(|key| fields.get(key)) {
-        item.error(
-            format!("`{}` cannot work in a sandbox", item.key),
-            "send a token in `headers`, from a secret",
-        );
-    }
     let mut known: Vec<_> = keys::MCP_SERVER.names().collect();
     known.extend(LOGIN_KEYS);
-    known.extend(["description", "disabled"]);
+    known.extend(["description", "disabled", "envFile", "cwd"]);
     fields.warn_of_others("an MCP server", &known);
     if fields.flag("disabled") {
         return None;
     }
-    server(fields, written)
+    let unusable = if LOGIN_KEYS.iter().any(|key| fields.get(key).is_some()) {
+        "it needs a login, such as OAuth"
+    } else if entry.node.get("url").and_then(Node::scalar) == Some("") {
+        "it is a placeholder, with no address"
+    } else {
+        if let Some(item) = fields.get("envFile") {
+            item.error(
+                "`envFile` cannot work, since such a file is never sent to a sandbox",
+                "name each variable in `env`, and list it in the environment's `secrets` or `env`",
+            );
+        }
+        let elsewhere =
+            |item: &Item| !matches!(item.node.scalar(), Some("." | "${workspaceFolder}"));
+        if let Some(item) = fields.get("cwd").filter(elsewhere) {
+            item.warn(
+                "`cwd` is not followed: the server runs in the workspace",
+                "to run it in a folder of its own, write it in the eval, with `source`",
+            );
+        }
+        return server(fields, written);
+    };
+    let nowhere = McpTransport::Http {
+        url: String::new(),
+        headers: Default::default(),
+        sse: false,
+    };
+    Some(McpServer {
+        unusable: Some(unusable.to_owned()),
+        ..McpServer::new(server_name(entry, entry.key)?, nowhere, entry.at())
+    })
 }
 
 /// The name as every agent can spell it in a tool's name.
@@ -197,7 +272,7 @@ fn server(fields: Fields, written: Written) -> Option<McpServer> {
     };
     let idle_keys: &[&str] = match transport {
         McpTransport::Stdio { .. } => &["headers"],
-        McpTransport::Http { .. } => &["args", "env", "files"],
+        McpTransport::Http { .. } => &["args", "env", "files", "source", "build"],
     };
     for item in idle_keys.iter().filter_map(|key| fields.get(key)) {
         let message = format!("`{}` has no effect on this kind of server", item.key);
@@ -209,13 +284,16 @@ fn server(fields: Fields, written: Written) -> Option<McpServer> {
     for file in fields.list("files") {
         paths.shipped.add_listed(file);
     }
-    let startup_timeout = fields.duration("startup_timeout");
-    Some(McpServer {
+    let mut server = McpServer {
         files: paths.shipped.tree,
+        copied: paths.shipped.copied,
         paths: paths.named,
-        startup_timeout,
+        startup_timeout: fields.duration("startup_timeout"),
         ..McpServer::new(name, transport, item.at())
-    })
+    };
+    add_edits(fields, &mut server.edits);
+    source::read(fields, &mut server)?;
+    Some(server)
 }
 
 fn stdio(command: Item, fields: Fields, paths: &mut ServerPaths) -> Option<McpTransport> {
@@ -227,14 +305,17 @@ fn stdio(command: Item, fields: Fields, paths: &mut ServerPaths) -> Option<McpTr
         _ => vec![line],
     };
     words.extend(fields.list("args").into_iter().filter_map(Item::text));
-    for (index, word) in words.iter_mut().enumerate() {
-        // A program without a slash is looked up on the sandbox's PATH.
-        let may_be_file = index > 0 || word.contains('/');
-        paths.ship_from(word, may_be_file);
-    }
     let mut env = fields.variables("env");
-    for value in env.values_mut() {
-        paths.ship_from(value, false);
+    // The paths of a server with a `source` are in that, where `build` may yet have to make them.
+    if fields.get("source").is_none() {
+        for (index, word) in words.iter_mut().enumerate() {
+            // A program without a slash is looked up on the sandbox's PATH.
+            let may_be_file = index > 0 || word.contains('/');
+            paths.ship_from(word, may_be_file);
+        }
+        for value in env.values_mut() {
+            paths.ship_from(value, false);
+        }
     }
     let (program, args) = words.split_first()?;
     Some(McpTransport::Stdio {
@@ -244,79 +325,28 @@ fn stdio(command: Item, fields: Fields, paths: &mut ServerPaths) -> Option<McpTr
     })
 }
 
-/// Points each server at the workspace's own files, fills in each `${NAME}` but those of secrets,
-/// and lets the agent reach each server's host.
+/// Points each server at the workspace's own files, fills in its variables, and lets the agent
+/// reach its host. Those that cannot run are left out.
 pub fn finish(reader: &Reader, environment: &mut Environment) {
     paths::prefer_workspace(environment);
-    for server in &mut environment.mcp {
-        let variables = ServerVariables {
-            reader,
-            at: &server.at,
-            secrets: &environment.secrets,
-            env: &environment.env,
-        };
-        match &mut server.transport {
-            McpTransport::Stdio { command, args, env } => {
-                // A word may be a shell script with variables of its own.
-                for word in args.iter_mut().chain([command]) {
-                    variables.fill(word, Severity::Warning);
-                }
-                for value in env.values_mut() {
-                    variables.fill(value, Severity::Error);
-                }
-            }
-            McpTransport::Http { url, headers, .. } => {
-                variables.fill(url, Severity::Error);
-                for value in headers.values_mut() {
-                    variables.fill(value, Severity::Error);
-                }
-                if let Some(host) = outside_host(reader, url, &server.at)
-                    && !environment.allow.contains(&host)
-                {
-                    environment.allow.push(host);
-                }
-            }
+    for mut server in std::mem::take(&mut environment.mcp) {
+        if server.unusable.is_none() {
+            variables::fill(reader, &mut server, environment);
         }
-    }
-}
-
-/// What `${NAME}` may stand for in one server's settings.
-struct ServerVariables<'a> {
-    reader: &'a Reader,
-    at: &'a Location,
-    secrets: &'a [Secret],
-    env: &'a BTreeMap<String, String>,
-}
-
-impl ServerVariables<'_> {
-    fn fill(&self, text: &mut String, if_unset: Severity) {
-        let value = |found: &Captures| self.value(found, if_unset);
-        *text = VARIABLE.replace_all(text, value).into_owned();
-    }
-
-    fn value(&self, found: &Captures, if_unset: Severity) -> String {
-        let written = &found[0];
-        let name = &found[1];
-        // These are known only once the sandbox is there.
-        if [FILES_DIR, WORKSPACE_DIR].contains(&written)
-            || self.secrets.iter().any(|secret| secret.name == name)
+        if let Some(why) = server.unusable {
+            let message = format!("the server `{}` is left out: {why}", server.name);
+            reader.report(server.at.warning(message).hint(USABLE_HINT));
+            environment.servers_left_out.insert(server.name, why);
+            continue;
+        }
+        if let McpTransport::Http { url, .. } = &server.transport
+            && let Some(host) = outside_host(reader, url, &server.at)
+            && !environment.allow.contains(&host)
         {
-            return format!("${{{name}}}");
+            environment.allow.push(host);
         }
-        if let Some(value) = self.env.get(name) {
-            return value.clone();
-        }
-        if let Some(default) = found.get(2) {
-            return default.as_str().to_owned();
-        }
-        let message = format!(
-            "`{written}` is not set in the sandbox, and the host's variables are not passed in"
-        );
-        let hint = format!("add `{name}` to the environment's `secrets` or `env`");
-        let mut problem = self.at.problem(message).hint(hint);
-        problem.severity = if_unset;
-        self.reader.report(problem);
-        written.to_owned()
+        environment.servers_left_out.remove(&server.name);
+        environment.mcp.push(server);
     }
 }
 

@@ -54,9 +54,10 @@ impl WholePlugin {
         });
         let mut servers = environment.mcp.clone();
         servers.retain(|it| it.plugin.as_ref() == Some(&other.name));
+        let mut own_servers = self.servers.clone();
+        own_servers.retain(|it| !environment.servers_left_out.contains_key(&it.name));
         without_readme(&self.plugin) == without_readme(other)
-            && crate::hash::of(&(&self.skills, &self.servers))
-                == crate::hash::of(&(skills, servers))
+            && crate::hash::of(&(&self.skills, own_servers)) == crate::hash::of(&(skills, servers))
     }
 }
 

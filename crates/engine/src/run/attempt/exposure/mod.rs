@@ -5,9 +5,10 @@ mod models;
 mod texts;
 
 use evalctl_gateway::Session;
-use evalctl_record::{Attempt, Exposure, ExposureKind, Fact, Mismatch, ToolUse};
+use evalctl_record::{Attempt, Exposure, ExposureKind, Fact, Mismatch};
 
 use crate::harness::{Kind, Loading};
+use crate::mcp::SeenServer;
 use crate::plan::PlannedAttempt;
 
 pub use texts::{markers, mismatches_of_stored};
@@ -23,39 +24,51 @@ pub fn prompts(planned: PlannedAttempt) -> Vec<String> {
 pub fn observe(
     planned: PlannedAttempt,
     session: &Session,
-    tools: Option<&[ToolUse]>,
+    servers: &[SeenServer],
 ) -> Vec<Exposure> {
     if matches!(planned.harness().kind(), Kind::None | Kind::Solution) {
         return Vec::new();
     }
-    let complete = |seen: Exposure| {
-        let used = match (seen.kind, tools) {
-            (ExposureKind::Mcp, None) => Fact::Unknown,
-            (ExposureKind::Mcp, Some(tools)) => {
-                let is_call =
-                    |tool: &ToolUse| tool.calls > 0 && tool.server.as_ref() == Some(&seen.name);
-                if tools.iter().any(is_call) {
-                    Fact::Yes
-                } else {
-                    Fact::No
-                }
-            }
-            _ => seen.used,
-        };
-        // What the model used, it was offered, even where the gateway missed the offer.
-        let offered = if used == Fact::Yes {
-            Fact::Yes
-        } else {
-            seen.offered
-        };
-        Exposure {
-            installed: Fact::Yes,
-            offered,
-            used,
-            ..seen
+    let complete = |mut item: Exposure| {
+        if item.kind == ExposureKind::Mcp {
+            // A server that was left out was never installed.
+            let seen = servers.iter().find(|it| it.server.name == item.name)?;
+            item.used = use_of(seen);
+            item.described = description_of(seen);
         }
+        // What the model used, it was offered, even where the gateway missed the offer.
+        if item.used == Fact::Yes || (item.kind == ExposureKind::Mcp && item.described == Fact::Yes)
+        {
+            item.offered = Fact::Yes;
+        }
+        item.installed = Fact::Yes;
+        Some(item)
     };
-    session.exposure().into_iter().map(complete).collect()
+    session
+        .exposure()
+        .into_iter()
+        .filter_map(complete)
+        .collect()
+}
+
+fn use_of(seen: &SeenServer) -> Fact {
+    match (seen.calls.is_empty(), &seen.server.gap) {
+        (false, _) => Fact::Yes,
+        (true, None) => Fact::No,
+        (true, Some(_)) => Fact::Unknown,
+    }
+}
+
+/// Whether the model was sent the definition of any of its tools.
+fn description_of(seen: &SeenServer) -> Fact {
+    let facts = Vec::from_iter(seen.server.tools.iter().map(|tool| tool.described));
+    if facts.contains(&Fact::Yes) {
+        Fact::Yes
+    } else if facts.is_empty() || facts.contains(&Fact::Unknown) {
+        Fact::Unknown
+    } else {
+        Fact::No
+    }
 }
 
 /// Why the attempt says nothing about its environment, if part of that is known not to have reached

@@ -1,5 +1,6 @@
 //! `reply`, `ran`, `tool`, `skill`, `mcp` and `within`, which read what the agent said, did and spent.
 
+mod mcp;
 mod ran;
 mod tally;
 
@@ -9,9 +10,8 @@ use std::time::Duration;
 use evalctl_base::text::cut_markers;
 use evalctl_record::transcript::{EventKind, ToolCall};
 use evalctl_record::{ExposureKind, Fact, Usage};
-use evalctl_spec::{
-    self as spec, Check, CheckKind, Matcher, McpCheck, Times, ToolCheck, WithinCheck,
-};
+use evalctl_spec::{self as spec, Check, CheckKind, Eval, Matcher, Times, ToolCheck, WithinCheck};
+pub use mcp::mcp;
 pub use ran::ran;
 use serde_json::Value;
 use tally::{Fit, Tally, calls};
@@ -20,24 +20,29 @@ use crate::score::finding::{Answer, CheckFinding};
 use crate::score::matching::{CheckedText, describe};
 use crate::score::{EvidenceStore, TurnWork};
 
-/// Why `check` cannot grade a harness, if it cannot.
-pub fn unreportable(check: &Check, reports_tool_calls: bool) -> Option<String> {
+/// Why `check` cannot grade a harness, if it cannot. The eval's MCP servers tell of their own calls.
+pub fn unreportable(check: &Check, eval: &Eval, reports_tool_calls: bool) -> Option<String> {
+    let mut servers = eval.environments().flat_map(|environment| &environment.mcp);
     let key = match &check.kind {
-        CheckKind::Ran(_) | CheckKind::Tool(_) | CheckKind::Skill(_) | CheckKind::Mcp(_) => {
-            check.kind.key()
+        _ if reports_tool_calls => return None,
+        CheckKind::Mcp(mcp) if servers.any(|server| server.name == mcp.server) => return None,
+        CheckKind::Within(within) if within.tool_calls.is_some() => "within.tool_calls",
+        CheckKind::Within(within) if within.tool_errors.is_some() && servers.next().is_none() => {
+            "within.tool_errors"
         }
-        CheckKind::Within(WithinCheck {
-            tool_calls: Some(_),
-            ..
-        }) => "within.tool_calls",
+        _ if reads_calls(check) => check.kind.key(),
         _ => return None,
     };
-    if reports_tool_calls {
-        return None;
-    }
     Some(format!(
         "`{key}` reads the agent's tool calls, which this harness does not report"
     ))
+}
+
+fn reads_calls(check: &Check) -> bool {
+    matches!(
+        check.kind,
+        CheckKind::Ran(_) | CheckKind::Tool(_) | CheckKind::Skill(_) | CheckKind::Mcp(_)
+    )
 }
 
 /// Why `check` cannot tell what a harness spends, if it cannot.
@@ -59,8 +64,7 @@ pub fn unmeasurable(check: &Check, has_provider: bool, has_price: bool) -> Optio
 
 /// Only a real agent's turn or a model could answer `check`.
 pub fn needs_agent(check: &Check) -> bool {
-    matches!(check.kind, CheckKind::Judge(_) | CheckKind::Within(_))
-        || unreportable(check, false).is_some()
+    matches!(check.kind, CheckKind::Judge(_) | CheckKind::Within(_)) || reads_calls(check)
 }
 
 pub fn reply(
@@ -85,12 +89,16 @@ pub fn reply(
 
 /// Whether a call's input matches.
 fn input_fit(call: &ToolCall, matcher: &Matcher) -> Fit {
+    arguments_fit(&call.input, is_partial(call), matcher)
+}
+
+fn arguments_fit(arguments: &Value, is_cut: bool, matcher: &Matcher) -> Fit {
     if matcher.is_empty() {
         return Fit::ONCE;
     }
-    let json = call.input.to_string();
+    let json = arguments.to_string();
     let mut decoded = vec![without_control_escapes(&json)];
-    let mut waiting = vec![&call.input];
+    let mut waiting = vec![arguments];
     while let Some(value) = waiting.pop() {
         match value {
             Value::String(text) => decoded.push(text.clone()),
@@ -99,9 +107,7 @@ fn input_fit(call: &ToolCall, matcher: &Matcher) -> Fit {
             _ => {}
         }
     }
-    let input = CheckedText::new("", &json)
-        .decoded(&decoded)
-        .cut(is_partial(call));
+    let input = CheckedText::new("", &json).decoded(&decoded).cut(is_cut);
     match input.answer(matcher) {
         Answer::Yes => Fit::ONCE,
         Answer::No => Fit::NEVER,
@@ -167,24 +173,6 @@ pub fn tool(check: &ToolCheck, turns: &[&TurnWork]) -> CheckFinding {
     };
     let order = format!("{what} before {}", call_of(&later.name, &later.matcher));
     earlier.before(&tally(later), &order, &later.name)
-}
-
-pub fn mcp(check: &McpCheck, turns: &[&TurnWork]) -> CheckFinding {
-    let tally = Tally::of(turns, |call| {
-        let is_named = call.mcp.as_ref().is_some_and(|mcp| {
-            mcp.server == check.server && check.tool.as_ref().is_none_or(|tool| *tool == mcp.tool)
-        });
-        if is_named {
-            input_fit(call, &check.matcher)
-        } else {
-            Fit::NEVER
-        }
-    });
-    let name = match &check.tool {
-        Some(tool) => format!("{}/{tool}", check.server),
-        None => check.server.clone(),
-    };
-    tally.against(check.times, &call_of(&name, &check.matcher), names(turns))
 }
 
 /// `before` is the turn that came before `turns`.
@@ -262,6 +250,11 @@ pub fn within(check: &WithinCheck, turns: &[&TurnWork]) -> CheckFinding {
             tool_calls.map(|calls| calls as f64),
         ),
         (
+            "failed tool calls",
+            check.tool_errors.map(|max| max as f64),
+            Some(mcp::failed_calls(turns) as f64),
+        ),
+        (
             "seconds",
             check.time.map(|max| max.as_secs_f64()),
             Some(time.as_millis() as f64 / 1000.0),
@@ -280,9 +273,14 @@ pub fn within(check: &WithinCheck, turns: &[&TurnWork]) -> CheckFinding {
             (None, _) => {}
         }
     }
+    let gap = match (check.tool_errors, check.tool_calls) {
+        (Some(_), _) => mcp::any_gap(turns),
+        (None, Some(_)) => uncounted_calls(turns),
+        (None, None) => None,
+    };
     if !over.is_empty() {
         CheckFinding::no(over.join("; "))
-    } else if let Some(gap) = uncounted_calls(turns).filter(|_| check.tool_calls.is_some()) {
+    } else if let Some(gap) = gap {
         CheckFinding::new(
             Answer::Cut,
             format!("{gap}, so there is no full count of tool calls"),

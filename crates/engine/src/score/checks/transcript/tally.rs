@@ -41,6 +41,16 @@ impl Fit {
         doubt: Some((Answer::Cut, "a call's input was cut or not reported")),
     };
 
+    /// Of one call, that it fits in both respects. A sure miss in either settles it.
+    pub fn and(self, other: Self) -> Self {
+        let is_miss = |fit: Self| fit.times == 0 && fit.doubt.is_none();
+        if is_miss(other) || (self.times > 0) {
+            other
+        } else {
+            self
+        }
+    }
+
     pub fn unclear(why: &'static str) -> Self {
         Self {
             times: 0,
@@ -59,6 +69,8 @@ struct Doubt<'a> {
 /// What the transcript shows of one sort of call. Positions count its events.
 pub struct Tally<'a> {
     is_reported: bool,
+    /// Who tells of the calls, with its verb.
+    witness: &'static str,
     found: u64,
     first: Option<usize>,
     doubts: Vec<Doubt<'a>>,
@@ -68,6 +80,7 @@ impl<'a> Tally<'a> {
     pub fn of(turns: &[&'a TurnWork], mut fit: impl FnMut(&ToolCall) -> Fit) -> Self {
         let mut tally = Self {
             is_reported: turns.iter().all(|work| work.tool_calls.is_some()),
+            witness: "the transcript has",
             found: 0,
             first: None,
             doubts: Vec::new(),
@@ -104,6 +117,35 @@ impl<'a> Tally<'a> {
         tally
     }
 
+    /// Of the calls that an MCP server saw, which do not depend on what the harness reports.
+    pub fn at_server(
+        fits: impl Iterator<Item = Fit>,
+        gap: Option<&'a str>,
+        unfinished: bool,
+    ) -> Self {
+        let mut found = 0;
+        let mut doubts = Vec::from_iter(gap.map(|gap| (Answer::Cut, gap)));
+        for fit in fits {
+            found += fit.times;
+            doubts.extend(fit.doubt);
+        }
+        if unfinished {
+            doubts.push((Answer::Broken, UNFINISHED));
+        }
+        let doubts = doubts.into_iter().map(|(answer, why)| Doubt {
+            position: 0,
+            answer,
+            why,
+        });
+        Self {
+            is_reported: true,
+            witness: "the server saw",
+            found,
+            first: None,
+            doubts: doubts.collect(),
+        }
+    }
+
     /// For a claim that something other than the transcript has witnessed in full.
     pub fn forget_gaps(&mut self) {
         self.doubts.retain(|doubt| doubt.answer != Answer::Cut);
@@ -126,7 +168,8 @@ impl<'a> Tally<'a> {
         }
         if times.allows(found) {
             return CheckFinding::yes(format!(
-                "the transcript has {what} {}",
+                "{} {what} {}",
+                self.witness,
                 plural(found as usize, "time")
             ));
         }

@@ -1,6 +1,8 @@
 //! One attempt, step by step: what the agent did, what it changed, what the checks found, what left
 //! the sandbox.
 
+mod servers;
+
 use std::io::{BufRead, BufReader};
 
 use anyhow::Result;
@@ -80,6 +82,13 @@ pub fn attempt_json(
     if parts.transcript {
         document["transcript"] = json!(run.events(attempt)?.collect::<Result<Vec<_>>>()?);
     }
+    if parts.transcript && !attempt.servers.is_empty() {
+        let servers = attempt.servers.iter().map(|server| {
+            let definitions = crate::definitions::load(run, server)?;
+            Ok(json!({ "name": server.name, "definitions": definitions, "calls": run.calls(server)? }))
+        });
+        document["servers"] = servers.collect::<Result<_>>()?;
+    }
     if parts.diff {
         document["diff"] = json!(attempt.diff.as_ref().map(text).transpose()?);
     }
@@ -114,6 +123,9 @@ pub fn attempt_parts(
     let has_traffic = !attempt.traffic.calls.is_empty() || !attempt.traffic.hosts.is_empty();
     if parts.transcript && attempt.transcript.is_some() {
         writer.part("Transcript", AttemptWriter::transcript);
+    }
+    if parts.transcript && !attempt.servers.is_empty() {
+        writer.part("MCP servers", AttemptWriter::servers);
     }
     // An agent that never started had no chance to change anything.
     if parts.diff && attempt.stop.is_some() {
