@@ -1,5 +1,5 @@
-//! `history` and `query lift` over 1,000 records of 100 attempts each, with no cache and with a
-//! warm one.
+//! `history`, the gates and `query lift` over a year of nightly records of 480 attempts each, with
+//! no cache and with a warm one.
 //!
 //! `cargo bench --bench history` prints the figures, and fails if one misses its goal.
 
@@ -14,16 +14,22 @@ use std::time::Instant;
 
 use evalctl_record::Record;
 
-const RECORDS: i64 = 1000;
+const RECORDS: i64 = 365;
+const EVALS: usize = 30;
 const REPEATS: usize = 3;
-const MOST_RATIO: f64 = 0.1;
+const MOST_WARM_SECONDS: f64 = 1.0;
 const MOST_MEGABYTES: f64 = 200.0;
 
 fn main() -> ExitCode {
     let project = tempfile::tempdir().unwrap();
     write_records(project.path());
     let mut met = true;
-    for args in [&["history"][..], &["query", "lift"]] {
+    for args in [
+        &["history"][..],
+        &["history", "--since", "2000-01-01"],
+        &["compare", "--check"],
+        &["query", "lift"],
+    ] {
         let pair = || {
             let _ = fs::remove_dir_all(project.path().join(".evalctl"));
             [time(project.path(), args), time(project.path(), args)]
@@ -31,11 +37,10 @@ fn main() -> ExitCode {
         let pairs: Vec<_> = (0..REPEATS).map(|_| pair()).collect();
         let [cold, warm] = [0, 1].map(|side| median(pairs.iter().map(|pair| pair[side]).collect()));
         println!(
-            "{:10}  no cache {cold:.3} s  warm {warm:.3} s  ratio {:.3}",
-            args.join(" "),
-            warm / cold
+            "{:28}  no cache {cold:.3} s  warm {warm:.3} s",
+            args.join(" ")
         );
-        met &= warm / cold <= MOST_RATIO;
+        met &= warm < MOST_WARM_SECONDS;
     }
     if let Some(megabytes) = peak_megabytes() {
         println!("most memory of any run: {megabytes:.0} MB");
@@ -48,17 +53,38 @@ fn main() -> ExitCode {
     }
 }
 
-/// Five evals of two arms and ten runs each, a minute apart.
+/// Evals of two arms and eight runs each, a day apart. Each record has a commit of its own.
 fn write_records(root: &Path) {
-    let arms = [("control", "fpffpfffpf"), ("with-skill", "ppppfppppp")];
-    let run = (0..5).fold(fixture::Run::at(0), |run, number| {
+    let arms = [("control", "fpffpffp"), ("with-skill", "ppppfppp")];
+    let run = (0..EVALS).fold(fixture::Run::at(0), |run, number| {
         run.eval(&format!("eval {number}"), &arms)
     });
+    let git = |args: &[&str]| {
+        let settings = [
+            "-c",
+            "user.name=bench",
+            "-c",
+            "user.email=bench@example.com",
+        ];
+        assert!(
+            Command::new("git")
+                .args(settings)
+                .args(args)
+                .current_dir(root)
+                .output()
+                .unwrap()
+                .status
+                .success()
+        );
+    };
+    git(&["init"]);
     let mut record = run.save(root);
     fs::write(root.join("evalctl.toml"), "").unwrap();
     fs::create_dir(root.join(".history")).unwrap();
     for _ in 0..RECORDS {
-        record.timestamp += jiff::SignedDuration::from_mins(1);
+        git(&["commit", "--allow-empty", "-m", "A day's work"]);
+        record.git = evalctl_record::store::git_state(root);
+        record.timestamp += jiff::SignedDuration::from_hours(24);
         record.run_id = Record::new_id(record.timestamp);
         fs::write(
             root.join(format!(".history/{}.json", record.run_id)),

@@ -1,7 +1,12 @@
 //! Flags that several commands share.
 
 use clap::ValueEnum;
+use evalctl_base::error::{Code, Error};
+use evalctl_record::store::Period;
 use evalctl_spec::{Filter, SandboxKind};
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp, ToSpan};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -84,4 +89,61 @@ pub fn dollars(text: &str) -> Result<f64, String> {
 /// Whether the `CI` variable says that this is a CI job.
 pub fn is_in_ci() -> bool {
     std::env::var("CI").is_ok_and(|value| !matches!(value.as_str(), "" | "0" | "false"))
+}
+
+/// The runs of some time.
+#[derive(Clone, Copy, Debug, Default, clap::Args)]
+pub struct PeriodFlags {
+    /// Only runs from this day on (2026-03-01), or of this long ago (30d, 2w, 6mo, 1y)
+    #[arg(long, value_name = "WHEN", value_parser = start_of)]
+    since: Option<Timestamp>,
+    /// Only runs up to the end of this day, or up to this long ago
+    #[arg(long, value_name = "WHEN", value_parser = end_of)]
+    until: Option<Timestamp>,
+}
+
+impl PeriodFlags {
+    pub fn to_period(self) -> Result<Period, Error> {
+        if self
+            .since
+            .zip(self.until)
+            .is_some_and(|(since, until)| since >= until)
+        {
+            return Err(Error::new(Code::Usage, "--since comes after --until").hint("swap them"));
+        }
+        Ok(Period {
+            since: self.since,
+            until: self.until,
+        })
+    }
+}
+
+fn start_of(text: &str) -> Result<Timestamp, &'static str> {
+    moment(text, 0)
+}
+
+pub fn end_of(text: &str) -> Result<Timestamp, &'static str> {
+    moment(text, 1)
+}
+
+/// Days are those of UTC, as in every report.
+fn moment(text: &str, days_later: i64) -> Result<Timestamp, &'static str> {
+    let by_day = || {
+        text.parse::<Date>()?
+            .checked_add(days_later.days())?
+            .to_zoned_datetime(TimeZone::UTC)
+    };
+    // `6m` is six minutes, which nobody means here.
+    let span = text
+        .parse::<Span>()
+        .ok()
+        .filter(|span| span.get_minutes() == 0);
+    let by_age = || {
+        Timestamp::now()
+            .to_zoned_datetime(TimeZone::UTC)
+            .checked_sub(span?.abs())
+            .ok()
+    };
+    let found = by_day().ok().or_else(by_age).map(|time| time.timestamp());
+    found.ok_or("write a day, such as 2026-03-01, or an age, such as 30d, 2w, 6mo or 1y")
 }

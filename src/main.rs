@@ -14,6 +14,7 @@ mod list;
 mod logging;
 mod open_files;
 mod output;
+mod projects;
 mod query;
 mod record;
 mod report;
@@ -133,6 +134,7 @@ fn main() -> ExitCode {
         output: Output {
             json: cli.json,
             verbosity: cli.verbose,
+            collected: None,
         },
     };
     logging::start(cli.verbose);

@@ -19,6 +19,8 @@ pub struct Output {
     pub json: bool,
     /// How many times `-v` was given.
     pub verbosity: u8,
+    /// Where results go in place of standard output, when they are part of a larger one.
+    pub collected: Option<&'static std::sync::Mutex<String>>,
 }
 
 impl Output {
@@ -48,6 +50,10 @@ impl Output {
         } else {
             "\n"
         };
+        if let Some(mut collected) = self.collected.and_then(|it| it.lock().ok()) {
+            *collected += &format!("{text}{newline}");
+            return Ok(());
+        }
         forgive_closed_pipe(write!(io::stdout().lock(), "{text}{newline}"))
     }
 

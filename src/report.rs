@@ -41,7 +41,7 @@ fn template_help() -> String {
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
     let template = Template::find(&args.template)?;
     let (run, record) = context
-        .store()?
+        .store_holding(&args.run)?
         .find(&args.run, &|warning| context.output.warn(warning))?;
     if !args.allow_credentials {
         template.refuse_credentials(&run, &record)?;

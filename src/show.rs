@@ -70,8 +70,9 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     let output = context.output;
     let view = View::stdout();
     let (run, record) = context
-        .store()?
+        .store_holding(&args.run)?
         .find(&args.run, &|warning| output.warn(warning))?;
+    super::record::warn_of_older_copy(&run, &record, output);
     if let Some(id) = args.attempt {
         let attempt = report::find_attempt(&record, id)?;
         if output.json {

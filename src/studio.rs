@@ -31,6 +31,8 @@ enum Command {
         /// Take only the runs under .history/
         #[arg(long)]
         recorded: bool,
+        #[command(flatten)]
+        period: super::flags::PeriodFlags,
         /// Write it although something in a run looks like a credential
         #[arg(long)]
         allow_credentials: bool,
@@ -46,10 +48,17 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
             Some(Command::Build {
                 out,
                 recorded,
+                period,
                 allow_credentials,
             }),
             None,
-        ) => build(&out, recorded, allow_credentials, context)?,
+        ) => build(
+            &out,
+            recorded,
+            period.to_period()?,
+            allow_credentials,
+            context,
+        )?,
         (Some(_), Some(_)) => {
             return Err(Error::new(Code::Usage, "--port has no effect on `studio build`").into());
         }
@@ -77,8 +86,14 @@ async fn serve(port: u16, context: &Context) -> Result<()> {
     studio::serve(store, listener).await
 }
 
-fn build(out: &Path, recorded: bool, allow_credentials: bool, context: &Context) -> Result<()> {
-    let built = studio::build(context.store()?, out, recorded, allow_credentials)?;
+fn build(
+    out: &Path,
+    recorded: bool,
+    period: evalctl_record::store::Period,
+    allow_credentials: bool,
+    context: &Context,
+) -> Result<()> {
+    let built = studio::build(context.store()?, out, recorded, period, allow_credentials)?;
     for warning in &built.warnings {
         context.output.warn(warning);
     }

@@ -24,6 +24,13 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
+    super::projects::each(&args.paths, context, async |paths, context| {
+        validate(&args, paths, context)
+    })
+    .await
+}
+
+fn validate(args: &Args, paths: &[PathBuf], context: &Context) -> Result<u8> {
     let depth = if args.offline {
         Depth::Offline
     } else {
@@ -31,7 +38,7 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     };
     let mut loaded = spec::load_to(
         depth,
-        &args.paths,
+        paths,
         context.config.as_deref(),
         &args.filter.to_filter(),
         &context.trust,

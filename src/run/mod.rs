@@ -4,6 +4,7 @@ mod flags;
 mod preview;
 mod preview_text;
 mod progress;
+mod projects;
 mod resume;
 
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use evalctl_base::error::{Code, Error};
 use evalctl_base::trust;
 use evalctl_engine::plan::{self, Plan};
 use evalctl_engine::run::{FinishedRun, Runtime};
-use evalctl_record::store::{Store, StoredRun};
+use evalctl_record::store::{Keep, Store, StoredRun};
 use evalctl_record::{Record, RunState};
 use evalctl_report::{self as report, Template, View};
 use evalctl_spec as spec;
@@ -23,7 +24,7 @@ pub use progress::observer;
 
 use super::{Context, Output, runtime};
 
-#[derive(Debug, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
     pub flags: RunFlags,
@@ -50,9 +51,26 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
-    let output = context.output;
-    let template = find_template(&args, output)?;
-    let resumed = find_resumed_run(&args, context)?;
+    let parts = super::projects::parts(&args.flags.paths, context)?;
+    if parts.is_empty() {
+        return Ok(run_project(&args, context).await?.0);
+    }
+    projects::run(&args, parts, context).await
+}
+
+/// All that is settled before anything is spent.
+enum Planned {
+    /// Under `--against`, no eval's inputs differ.
+    Nothing(Box<spec::Loaded>),
+    Run {
+        plan: Arc<Plan>,
+        flags: Box<RunFlags>,
+        resumed: Option<StoredRun>,
+    },
+}
+
+fn make_plan(args: &Args, context: &Context) -> Result<Planned> {
+    let resumed = find_resumed_run(args, context)?;
     let mut flags = match &resumed {
         Some((stored, _)) => resume::flags_of(stored, &args.flags)?,
         None => args.flags.clone(),
@@ -78,19 +96,39 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         options.measure = Some(spec::Measure::Pass);
     }
     let mut loaded = flags.selection(context.config.clone()).load(&options)?;
-    if let Some(reference) = flags.against.as_ref().filter(|_| loaded.evals.is_empty()) {
-        return report_no_change(&loaded, reference, options.allow_partial, output);
+    if flags.against.is_some() && loaded.evals.is_empty() {
+        return Ok(Planned::Nothing(Box::new(loaded)));
     }
     loaded.broker_imported_secrets(&args.consent);
     let plan = Arc::new(plan::make_plan(loaded, &options)?);
     flags.profile = plan.profile.clone();
-
     runtime::hide_secrets_from_log(&plan)?;
+    Ok(Planned::Run {
+        plan,
+        flags: Box::new(flags),
+        resumed: resumed.map(|(stored, _)| stored),
+    })
+}
+
+/// It gives the exit code, and the record if anything ran.
+async fn run_project(args: &Args, context: &Context) -> Result<(u8, Option<Record>)> {
+    let output = context.output;
+    let template = find_template(args, output)?;
+    let (plan, flags, resumed) = match make_plan(args, context)? {
+        Planned::Nothing(loaded) => {
+            return Ok((report_no_change(&loaded, &args.flags, output)?, None));
+        }
+        Planned::Run {
+            plan,
+            flags,
+            resumed,
+        } => (plan, flags, resumed),
+    };
     let store = Store::new(&plan.project.root);
     let mut preview = Preview::of(&plan, &store, &args.consent)?;
     if args.dry_run {
         show_plan(&plan, &preview, &args.consent, output)?;
-        return Ok(0);
+        return Ok((0, None));
     }
 
     // A question must come before the runtime takes over Ctrl-C.
@@ -106,27 +144,31 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         output.note(&preview_text::in_brief(&preview, &backend));
         show_warnings(&preview, output);
         match &resumed {
-            Some((stored, _)) => runtime.resume(plan.clone(), &store, stored, &request).await,
+            Some(stored) => runtime.resume(plan.clone(), &store, stored, &request).await,
             None => runtime.run(plan.clone(), &store, Some(&request)).await,
         }
     })
     .await?;
 
     show_result(&plan, &finished, template, &args.consent, output).await?;
-    if plan.record && finished.record.state == RunState::Finished {
-        return Ok(copy_to_history(&store, &finished, output));
+    let mut exit_code = finished.record.exit_code;
+    match plan
+        .record
+        .filter(|_| finished.record.state == RunState::Finished)
+    {
+        Some(keep) => exit_code = copy_to_history(&store, &finished, keep, output),
+        None if resumed.is_some() => {
+            let stored = store.named(&finished.record.run_id)?;
+            super::record::warn_of_older_copy(&stored, &finished.record, output);
+        }
+        None => {}
     }
-    Ok(finished.record.exit_code)
+    Ok((exit_code, Some(finished.record)))
 }
 
 /// With nothing to run there is nothing to store, so the record that `--json` gives has no id.
-fn report_no_change(
-    loaded: &spec::Loaded,
-    reference: &str,
-    allow_partial: bool,
-    output: Output,
-) -> Result<u8> {
-    if let Some(left_out) = loaded.left_out.first().filter(|_| !allow_partial) {
+fn report_no_change(loaded: &spec::Loaded, flags: &RunFlags, output: Output) -> Result<u8> {
+    if let Some(left_out) = loaded.left_out.first().filter(|_| !flags.allow_partial) {
         let message = format!(
             "`{}` has changed, and cannot be run: {}",
             left_out.name, left_out.reason
@@ -143,7 +185,7 @@ fn report_no_change(
         exit_code: 0,
         ..Record::default()
     };
-    let reference = report::text::one_line(reference);
+    let reference = report::text::one_line(flags.against.as_deref().unwrap_or("the ref"));
     output.result(&record, || {
         format!("PASS  No eval's inputs differ from {reference}, so nothing ran.\n")
     })?;
@@ -227,11 +269,17 @@ async fn show_result(
 }
 
 /// It gives the command's exit code.
-fn copy_to_history(store: &Store, finished: &FinishedRun, output: Output) -> u8 {
+fn copy_to_history(store: &Store, finished: &FinishedRun, keep: Keep, output: Output) -> u8 {
     let FinishedRun { record, stored } = finished;
-    match store.record(stored, record, &report::summary_markdown(record), false) {
+    match store.record(
+        stored,
+        record,
+        &report::summary_markdown(record),
+        keep,
+        false,
+    ) {
         Ok(recorded) => {
-            output.note(&format!("Recorded in {}", recorded.record));
+            output.note(&super::record::describe(&recorded));
             recorded
                 .warnings
                 .iter()

@@ -56,6 +56,10 @@ pub struct CheckResult {
     /// Every test's result, as a JSON list with the fields of `failed_tests`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub test_results: Option<Blob>,
+    /// The folder that the tests ran in, from the eval's own, where the workspace was a folder of
+    /// the project.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tests_folder: Option<String>,
     /// What a judge, a scorer or a verifier gave.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub score: Option<f64>,

@@ -98,6 +98,9 @@ pub struct HarnessInfo {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct EvalInfo {
     pub name: String,
+    /// The names under which earlier runs may have it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub formerly: Vec<String>,
     /// Relative to the project's root.
     pub file: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -116,6 +119,9 @@ pub struct EvalInfo {
     /// The path that `--try` named, from the top of the repository.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tried: Option<String>,
+    /// Its control was the variant's older version, as `--against` makes it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub compares_versions: bool,
     /// It was a regression gate: each case ran twice, and on only while the variant did worse.
     /// `runs` was the cap.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -152,6 +158,9 @@ pub struct GateInfo {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CaseInfo {
     pub name: String,
+    /// The names under which earlier runs may have it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub formerly: Vec<String>,
     /// The start of each turn's prompt. Transcripts have all of it.
     pub prompts: Vec<String>,
     /// A hash of what the agent is asked and given, without any check. Absent in format 1.
@@ -182,6 +191,9 @@ impl Majority {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct EnvironmentInfo {
     pub name: String,
+    /// The names under which earlier runs may have it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub formerly: Vec<String>,
     /// Set on a diagnostic arm. Such an arm never decides the verdict.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub diagnostic: Option<DiagnosticArm>,

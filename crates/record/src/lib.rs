@@ -5,7 +5,6 @@
 mod analysis;
 mod arm;
 mod attempt;
-pub mod baseline;
 mod blob;
 mod check;
 mod comparison;
@@ -22,6 +21,7 @@ pub mod stats;
 pub mod store;
 mod traffic;
 pub mod transcript;
+pub mod trend;
 mod usage;
 
 pub use analysis::{Analysis, Claim};

@@ -102,6 +102,9 @@ pub struct Record {
     /// A scripted model played the provider. Such a record never counts as a result.
     #[serde(default)]
     pub rehearsal: bool,
+    /// Set when it is read from a copy that holds less than all of its evidence.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thinned_to: Option<crate::store::Keep>,
     /// The run whose stored work this one graded again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rescored_from: Option<String>,

@@ -28,5 +28,5 @@ pub use compare::{ArmComparison, RunComparison};
 pub use markdown::summary_markdown;
 pub use page::{View, caller_is_agent};
 pub use steps::{AttemptParts, attempt_json, attempt_parts, attempt_steps, find_attempt};
-pub use templates::{TEMPLATES, Template};
+pub use templates::{TEMPLATES, Template, merged_annotations};
 pub use terminal::{attempt_list, results, results_with, stored_results};

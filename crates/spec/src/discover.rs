@@ -55,6 +55,28 @@ pub fn project_root(start: &Path) -> PathBuf {
         .unwrap_or_else(|_| current.to_owned())
 }
 
+/// Folders whose projects are there to be worked on, and not to be run.
+const OF_FIXTURES: [&str; 4] = ["evals", "fixtures", "testdata", "vendor"];
+
+/// The settings file of each project below `folder`, in order of path.
+pub fn projects_below(folder: &Path) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    let mut below = super::read::paths::children(folder);
+    below.sort();
+    for path in below {
+        let name = file_name(&path);
+        let is_skipped =
+            name.starts_with('.') || NOT_SEARCHED.contains(&name) || OF_FIXTURES.contains(&name);
+        // A folder with a `.git` is another repository, such as a submodule.
+        if is_skipped || path.is_symlink() || !path.is_dir() || path.join(".git").exists() {
+            continue;
+        }
+        found.extend(Some(path.join(CONFIG_FILE)).filter(|file| file.is_file()));
+        found.extend(projects_below(&path));
+    }
+    found
+}
+
 /// Something to read evals from.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum EvalSource {

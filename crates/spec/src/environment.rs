@@ -26,6 +26,9 @@ pub struct Environment {
     /// [`CONTROL`], or the variant's name.
     #[serde(skip)]
     pub name: String,
+    /// The names under which earlier runs may have this variant.
+    #[serde(skip)]
+    pub formerly: Vec<String>,
     pub image: ImageSource,
     /// The `workspace` folder or git checkout, without `files`.
     #[serde(serialize_with = "hash::tree")]

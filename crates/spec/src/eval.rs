@@ -21,6 +21,8 @@ pub const DEFAULT_CASE: &str = "default";
 pub struct Eval {
     /// Unique among the evals loaded together.
     pub name: String,
+    /// The names under which earlier runs may have it.
+    pub formerly: Vec<String>,
     /// Its file or folder from the project's root, with forward slashes. Never an absolute path.
     pub path: String,
     /// The folder on this host that its relative paths start from. Never stored.
@@ -151,6 +153,9 @@ pub struct Case {
     /// Unique in its eval; [`DEFAULT_CASE`] when the eval lists no cases.
     #[serde(skip)]
     pub name: String,
+    /// The names under which earlier runs may have it.
+    #[serde(skip)]
+    pub formerly: Vec<String>,
     /// At least one. The eval's own checks are at the end of the last turn's.
     pub turns: Vec<Turn>,
     /// Put in the workspace after `setup` and before the baseline is taken.

@@ -38,7 +38,7 @@ pub use check::{
     McpCheck, RanCheck, RewardCheck, RunCheck, Runner, ScorerCheck, TestsCheck, Times, ToolCall,
     ToolCheck, WithinCheck,
 };
-pub use discover::project_root;
+pub use discover::{config_above, project_root, projects_below};
 pub use environment::{
     AgentLimits, Artifact, CONTROL, Compose, Dockerfile, Environment, FILES_DIR, GitOrigin,
     ImageSource, Limits, Phase, Ready, Rule, RulePaths, Secret, SeparateVerifier, Service,

@@ -142,8 +142,14 @@ fn existing(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     for path in paths {
         let mut real = path.canonicalize().map_err(|error| {
             let message = format!("cannot read {}: {error}", path.display());
-            Error::new(Code::NotFound, message)
-                .hint("give a file or a folder; to choose evals by name, use --filter")
+            let word = path.to_string_lossy();
+            let hint = if word.contains(['/', '\\', '.']) {
+                "give a file or a folder; to choose evals by name, use --filter".to_owned()
+            } else {
+                let word = shlex::try_quote(&word).unwrap_or_default();
+                format!("to choose evals by name, write --filter {word}; by tag, --tag {word}")
+            };
+            Error::new(Code::NotFound, message).hint(hint)
         })?;
         if read::skill::is_skill_file(file_name(path)) {
             real.pop();

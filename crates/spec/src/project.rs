@@ -283,7 +283,7 @@ pub struct Profile {
     /// `false` runs only the control.
     pub variants: Option<bool>,
     /// Copy the run to `.history/` when it ends.
-    pub record: Option<bool>,
+    pub record: Option<&'static str>,
     pub until_clear: Option<bool>,
     pub fail_fast: Option<bool>,
     pub jobs: Option<usize>,

@@ -157,6 +157,7 @@ fn runs_on_two_models_are_compared_and_unrelated_runs_pass_no_check() {
 
     let other = Run::at(2)
         .eval("other", &[("control", "p")])
+        .with(|record| record.evals[0].hash = "other".into())
         .save(&project.root())
         .run_id;
     project

@@ -116,3 +116,26 @@ fn format_2_keeps_its_scores_arms_and_reuse() {
         .evalctl(&["show", "85c8cb9b"])
         .expect_stdout("reused from run dc3db094");
 }
+
+#[test]
+fn format_1_serves_as_a_baseline_and_can_be_thinned() {
+    let project = opened_whole(1);
+    let compared = || {
+        let compared = project.evalctl(&["compare", "9b890c1f", "2f65e128", "--json"]);
+        compared.expect_exit(0).json()
+    };
+    let figures = || project.evalctl(&["query", "lift", "--json"]).json();
+    let before = (compared(), figures());
+    project
+        .evalctl(&["record", "--until", "2026-12-26", "--keep", "results"])
+        .expect_exit(0);
+    assert_eq!((compared(), figures()), before);
+    project
+        .evalctl(&["show", "9b890c1f", "2"])
+        .expect_exit(0)
+        .expect_stdout("thinned");
+    project
+        .evalctl(&["history", "--template", "html"])
+        .expect_exit(0)
+        .expect_stdout("<svg");
+}

@@ -26,7 +26,7 @@ fn a_result_is_stale_while_any_of_its_inputs_differs() {
     }
     project
         .evalctl(&["history", "--check"])
-        .expect_exit(0)
+        .expect_exit(2)
         .expect_stdout("no result yet");
     project.evalctl(&["run"]).expect_exit(0);
     project.evalctl(&["record"]).expect_exit(0);

@@ -50,7 +50,7 @@ fn the_plan_lists_what_each_agent_cannot_take() {
     };
     assert!(
         !plan("claude-code")
-            .expect_stderr("`mail` has no address")
+            .expect_stderr("the server `mail` is left out")
             .stderr
             .contains("cannot take")
     );

@@ -227,8 +227,8 @@ fn the_project_is_found_from_any_path_in_it() {
     );
     project
         .evalctl(&["validate"])
-        .expect_exit(2)
-        .expect_stderr("`inner` is a project of its own");
+        .expect_exit(0)
+        .expect_stdout("1 project: inner PASS");
 }
 
 #[test]

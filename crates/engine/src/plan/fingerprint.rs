@@ -73,6 +73,7 @@ pub(super) fn of_eval(plan: &Plan, planned: &EvalPlan) -> Fingerprints {
         variant_settings: _,
         // These name the eval, or read its results.
         name: _,
+        formerly: _,
         path: _,
         dir: _,
         format: _,

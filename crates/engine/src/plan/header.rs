@@ -91,6 +91,7 @@ pub(super) fn eval_info(plan: &Plan, planned: &EvalPlan) -> EvalInfo {
     let eval = &planned.eval;
     EvalInfo {
         name: eval.name.clone(),
+        formerly: eval.formerly.clone(),
         file: eval.path.clone(),
         tags: eval.tags.clone(),
         hash: eval_hash(eval),
@@ -99,6 +100,7 @@ pub(super) fn eval_info(plan: &Plan, planned: &EvalPlan) -> EvalInfo {
         budget: budget_info(planned.attempt_budget),
         compared: planned.is_compared(),
         tried: eval.tried.clone(),
+        compares_versions: eval.compares_versions,
         regression_gate: planned.regression_gate,
         measure: match eval.measure {
             Measure::Pass => LiftMeasure::Pass,
@@ -130,6 +132,7 @@ fn case_info(eval: &Eval, case: &Case) -> CaseInfo {
     let prompts = case.turns.iter().flat_map(|turn| &turn.prompt);
     CaseInfo {
         name: case.name.clone(),
+        formerly: case.formerly.clone(),
         prompts: prompts
             .map(|text| shorten(&text.to_string(), PROMPT_CHARACTERS + 1))
             .collect(),
@@ -202,6 +205,7 @@ pub fn environment_info(environment: &Environment) -> EnvironmentInfo {
         .map(|skill| content(&skill.name, skill.hash(), skill.origin.as_ref()));
     EnvironmentInfo {
         name: environment.name.clone(),
+        formerly: environment.formerly.clone(),
         hash: environment.hash(),
         image: Some(image),
         workspace: content(

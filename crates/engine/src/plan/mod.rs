@@ -40,4 +40,4 @@ pub use planner::make_plan;
 pub use refusals::refuse_unfit_harnesses;
 pub use resolved::{EvalPlan, Plan};
 pub use selection::Selection;
-pub use today::{PastEval, evals_today};
+pub use today::evals_today;

@@ -122,7 +122,10 @@ fn assemble(project: Project, evals: Vec<EvalPlan>, options: &PlanOptions) -> Re
         note: options.note.clone(),
         attach: options.attach,
         keep_running: options.keep_running,
-        record: profile.record == Some(true) && options.mode == Mode::Live,
+        record: profile
+            .record
+            .and_then(evalctl_record::store::Keep::named)
+            .filter(|_| options.mode == Mode::Live),
         left_out: Vec::new(),
         allow_partial: options.allow_partial,
         warnings: Vec::new(),

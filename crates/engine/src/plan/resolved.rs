@@ -47,7 +47,7 @@ pub struct Plan {
     /// Leave each attempt's Compose project up.
     pub keep_running: bool,
     /// Copy the run to `.history/` when it ends.
-    pub record: bool,
+    pub record: Option<evalctl_record::store::Keep>,
     /// What was asked for, and could not be loaded.
     pub left_out: Vec<LeftOut>,
     /// The run may pass all the same.

@@ -58,6 +58,10 @@ pub fn find(
         if record.timestamp < oldest_allowed {
             break;
         }
+        // A thinned run has lost work, and what it kept depends on the outcome.
+        if record.thinned_to.is_some() {
+            continue;
+        }
         if record.rehearsal == plan.is_rehearsal() && record.run_id != header.run_id {
             search.look_in(Arc::new(run), &record, oldest_allowed);
         }

@@ -10,22 +10,12 @@ use evalctl_base::trust::Trust;
 use evalctl_gateway::model::Providers;
 use evalctl_record::HarnessId;
 use evalctl_record::Today;
+use evalctl_record::trend::PastEval;
 use evalctl_spec::{self as spec, Eval, Filter, HarnessChoice, Project};
 
 use super::arms::ArmMaker;
 use super::{header, planner};
 use crate::harness::{Catalog, Harness};
-
-/// An eval that has results.
-pub struct PastEval {
-    pub name: String,
-    /// From the project's root.
-    pub file: String,
-    /// The harnesses of its newest run.
-    pub harnesses: Vec<HarnessId>,
-    /// What that run tried.
-    pub tried: Option<String>,
-}
 
 /// The evals that the project includes, and those of `past` that were run by their path and are
 /// still there.

@@ -4,6 +4,7 @@ use rusqlite::{Connection, Result, ToSql, params};
 use serde::Serialize;
 
 use crate::store::StoredRun;
+use crate::trend::{Digest, Lineage};
 use crate::{Attempt, Comparison, Record, Usage};
 
 pub fn insert(
@@ -12,6 +13,11 @@ pub fn insert(
     stamp: &str,
     mut record: Record,
 ) -> Result<()> {
+    let digest = Digest {
+        recorded: run.is_recorded(),
+        accepted: run.accepted(),
+        ..Digest::of(&record)
+    };
     let attempts = std::mem::take(&mut record.attempts);
     let record = record.without_attempts();
 
@@ -37,10 +43,68 @@ pub fn insert(
     if !record.is_result() {
         return Ok(());
     }
+    add(
+        connection,
+        "digest_rows",
+        params![key, serde_json::to_string(&digest).ok()],
+    )?;
     insert_results(connection, key, &record)?;
-    attempts
-        .iter()
-        .try_for_each(|attempt| insert_attempt(connection, key, attempt))
+    for attempt in &attempts {
+        insert_attempt(connection, key, attempt, &record)?;
+        for check in &attempt.checks {
+            insert_tests(connection, run, check)?;
+        }
+    }
+    Ok(())
+}
+
+fn insert_tests(
+    connection: &Connection,
+    run: &StoredRun,
+    check: &crate::CheckResult,
+) -> Result<()> {
+    let Some(list) = &check.test_results else {
+        return Ok(());
+    };
+    let mut known = connection.prepare_cached("SELECT 1 FROM test_rows WHERE list = ?")?;
+    // Part of a list must not stand for it in the other runs that share it.
+    if known.exists([&list.0])? || run.open(list).is_err() {
+        return Ok(());
+    }
+    for test in run.tests(check) {
+        add(
+            connection,
+            "test_rows",
+            params![
+                list.0,
+                test.name,
+                test.file,
+                name(&test.outcome),
+                test.message
+            ],
+        )?;
+    }
+    Ok(())
+}
+
+/// Works out anew what each eval and environment is called now.
+pub fn refresh_names(connection: &Connection, digests: &[Digest]) -> Result<()> {
+    let lineage = Lineage::of(digests.iter());
+    connection.execute("DELETE FROM name_rows", [])?;
+    let mut statement = connection.prepare("SELECT DISTINCT eval, environment FROM cell_rows")?;
+    for row in statement.query_map([], |row| <(String, String)>::try_from(row))? {
+        let (eval, environment) = row?;
+        let now = (
+            lineage.eval(&eval),
+            lineage.environment(&eval, &environment),
+        );
+        add(
+            connection,
+            "name_rows",
+            params![eval, environment, now.0, now.1],
+        )?;
+    }
+    Ok(())
 }
 
 #[rustfmt::skip]
@@ -63,6 +127,7 @@ fn insert_results(connection: &Connection, key: i64, record: &Record) -> Result<
             cell.pass_rate, cell.mean.tokens, cell.mean.usd, cell.mean.agent_seconds, cell.mean.tool_calls,
             eval.map(|eval| &eval.hash), harness.map(|harness| &harness.hash), environment.map(|found| &found.hash),
             environment.and_then(|found| name(&found.diagnostic)), fingerprints, cell.score,
+            harness.map(|harness| &harness.agent), harness.and_then(|harness| harness.version.as_ref()),
         ])?;
     }
     for comparison in &record.comparisons {
@@ -89,7 +154,8 @@ fn insert_comparison(connection: &Connection, key: i64, c: &Comparison, is_overa
 }
 
 #[rustfmt::skip]
-fn insert_attempt(connection: &Connection, key: i64, a: &Attempt) -> Result<()> {
+fn insert_attempt(connection: &Connection, key: i64, a: &Attempt, record: &Record) -> Result<()> {
+    let harness = record.harnesses.iter().find(|harness| harness.id == a.harness);
     let tokens = |count: fn(&Usage) -> u64| a.usage.as_ref().map(count).map(integer);
     let served = if a.served_models.is_empty() { None } else { Some(a.served_models.join(", ")) };
     add(connection, "attempt_rows", params![
@@ -99,11 +165,12 @@ fn insert_attempt(connection: &Connection, key: i64, a: &Attempt) -> Result<()> 
         a.usage.map(|usage| usage.usd), a.judge_usage.map(|usage| usage.usd), a.agent_seconds(), a.duration_seconds(),
         a.tool_calls(), integer(a.changes.len() as u64), a.score,
         a.reused_from.as_ref().map(|source| &source.run_id), a.reused_from.as_ref().map(|source| source.attempt),
+        harness.map(|harness| &harness.agent), harness.and_then(|harness| harness.version.as_ref()),
     ])?;
     for check in &a.checks {
         add(connection, "check_rows", params![
             key, a.id, check.name, check.kind.as_str(), check.turn, check.outcome.as_str(), check.message, check.advisory,
-            check.score, check.weight(), check.veto, check.earned(),
+            check.score, check.weight(), check.veto, check.earned(), check.test_results.as_ref().map(|list| &list.0),
         ])?;
     }
     for tool in a.known_tools() {

@@ -15,6 +15,7 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior};
 
 use super::Record;
 use super::store::{Store, StoredRun, Warn};
+use super::trend::Digest;
 
 const TABLES: &str = include_str!("tables.sql");
 const VIEWS: &str = include_str!("views.sql");
@@ -120,6 +121,7 @@ impl Index {
                 .prepare_cached("DELETE FROM run_rows WHERE run_id = ?")?
                 .execute([id])
         };
+        let changes_before = transaction.total_changes();
         for run in runs.iter().rev() {
             // Taken before the record is read, so that a change in between shows next time.
             let stamp = run.stamp();
@@ -134,6 +136,9 @@ impl Index {
         for deleted_run in stamps.keys() {
             forget(deleted_run)?;
         }
+        if transaction.total_changes() > changes_before {
+            fill::refresh_names(&transaction, &read_digests(&transaction)?)?;
+        }
         transaction.commit()?;
         Ok(Self {
             connection,
@@ -146,15 +151,9 @@ impl Index {
         &self.connection
     }
 
-    /// Every run's record without its attempts, newest first, rehearsals included.
-    pub fn summaries(&self) -> Result<Vec<Record>> {
-        let sql = "SELECT json FROM run_rows JOIN summary_rows USING (key) ORDER BY timestamp DESC, run_id DESC";
-        let mut statement = self.connection.prepare(sql)?;
-        statement
-            .query_and_then([], |row| {
-                Ok(serde_json::from_str(row.get_ref(0)?.as_str()?)?)
-            })?
-            .collect()
+    /// That of every result, oldest first.
+    pub fn digests(&self) -> Result<Vec<Digest>> {
+        Ok(read_digests(&self.connection)?)
     }
 
     /// One run's record without its attempts.
@@ -174,6 +173,20 @@ impl Index {
             |row| row.get(0),
         )?)
     }
+}
+
+fn read_digests(connection: &Connection) -> rusqlite::Result<Vec<Digest>> {
+    let sql = "SELECT json, superseded FROM runs JOIN run_rows r USING (run_id) JOIN digest_rows USING (key)
+               ORDER BY r.timestamp, run_id";
+    let read = |row: &rusqlite::Row| {
+        let digest = serde_json::from_str(row.get_ref(0)?.as_str()?)
+            .map_err(|error| rusqlite::types::FromSqlError::Other(error.into()))?;
+        Ok(Digest {
+            superseded: row.get(1)?,
+            ..digest
+        })
+    };
+    connection.prepare(sql)?.query_map([], read)?.collect()
 }
 
 /// The temporary database has no path, and needs no lock.

@@ -7,11 +7,14 @@ CREATE TABLE run_rows (
     is_result INTEGER, left_out INTEGER
 );
 CREATE TABLE summary_rows (key INTEGER PRIMARY KEY, json TEXT);
+CREATE TABLE digest_rows (key INTEGER PRIMARY KEY, json TEXT);
+-- What each eval and environment is called in the newest runs.
+CREATE TABLE name_rows (eval TEXT, environment TEXT, eval_now TEXT, environment_now TEXT, PRIMARY KEY (eval, environment));
 CREATE TABLE eval_rows (key INTEGER, eval TEXT, file TEXT, tags TEXT, verdict TEXT, hash TEXT, measure TEXT);
 CREATE TABLE cell_rows (
     key INTEGER, eval TEXT, harness TEXT, environment TEXT, passed INTEGER, failed INTEGER, errors INTEGER,
     skipped INTEGER, pass_rate REAL, tokens REAL, usd REAL, agent_seconds REAL, tool_calls REAL, eval_hash TEXT,
-    harness_hash TEXT, environment_hash TEXT, diagnostic TEXT, fingerprints TEXT, score REAL
+    harness_hash TEXT, environment_hash TEXT, diagnostic TEXT, fingerprints TEXT, score REAL, agent TEXT, agent_version TEXT
 );
 CREATE TABLE comparison_rows (
     key INTEGER, eval TEXT, harness TEXT, variant TEXT, control_passed INTEGER, control_scored INTEGER,
@@ -25,12 +28,14 @@ CREATE TABLE attempt_rows (
     reason TEXT, cause TEXT, stop TEXT, retries INTEGER, served_model TEXT, input_tokens INTEGER,
     cache_read_tokens INTEGER, cache_write_tokens INTEGER, output_tokens INTEGER, tokens INTEGER, usd REAL,
     judge_usd REAL, agent_seconds REAL, duration_seconds REAL, tool_calls INTEGER, files_changed INTEGER, score REAL,
-    reused_from TEXT, reused_attempt INTEGER
+    reused_from TEXT, reused_attempt INTEGER, agent TEXT, agent_version TEXT
 );
 CREATE TABLE check_rows (
     key INTEGER, attempt INTEGER, name TEXT, kind TEXT, turn INTEGER, outcome TEXT, message TEXT, advisory INTEGER,
-    score REAL, weight REAL, veto INTEGER, credit REAL
+    score REAL, weight REAL, veto INTEGER, credit REAL, test_list TEXT
 );
+-- Attempts and runs with the same results share one list, which is named by its content.
+CREATE TABLE test_rows (list TEXT, name TEXT, file TEXT, outcome TEXT, message TEXT);
 CREATE TABLE tool_rows (
     key INTEGER, attempt INTEGER, tool TEXT, server TEXT, calls INTEGER, errors INTEGER, result_bytes INTEGER
 );
@@ -46,9 +51,11 @@ CREATE INDEX attempts_by_run ON attempt_rows (key, attempt);
 CREATE INDEX checks_by_attempt ON check_rows (key, attempt);
 CREATE INDEX tools_by_attempt ON tool_rows (key, attempt);
 CREATE INDEX exposure_by_attempt ON exposure_rows (key, attempt);
+CREATE INDEX tests_by_list ON test_rows (list);
 
 CREATE TRIGGER forget_run AFTER DELETE ON run_rows BEGIN
     DELETE FROM summary_rows WHERE key = old.key;
+    DELETE FROM digest_rows WHERE key = old.key;
     DELETE FROM eval_rows WHERE key = old.key;
     DELETE FROM cell_rows WHERE key = old.key;
     DELETE FROM comparison_rows WHERE key = old.key;

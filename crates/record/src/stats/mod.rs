@@ -17,6 +17,7 @@ mod design;
 mod diagnosis;
 mod effort;
 mod grade;
+pub mod level;
 pub mod lift;
 mod reader;
 mod regression;

@@ -4,6 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use evalctl_base::git::{self, Repository};
+use indexmap::IndexMap;
+use jiff::Timestamp;
 
 use crate::GitState;
 
@@ -60,8 +62,8 @@ pub(super) fn is_ignored(path: &Path) -> bool {
 pub struct Ancestry {
     repository: Repository,
     tip: String,
-    /// The tip and all its ancestors.
-    commits: HashSet<String>,
+    /// The tip and all its ancestors, each with its parents. Children come before their parents.
+    commits: IndexMap<String, Vec<String>>,
     /// The names of the files in the tip's `.history`.
     recorded: HashSet<String>,
 }
@@ -71,7 +73,13 @@ impl Ancestry {
     pub fn of(project_root: &Path, commit: &str) -> Option<Self> {
         let repository = Repository::holding(project_root).ok()??;
         let tip = repository.commit(commit)?;
-        let commits = repository.run(&["rev-list", &tip, "--"]).ok()?;
+        let lines = repository
+            .run(&["rev-list", "--topo-order", "--parents", &tip, "--"])
+            .ok()?;
+        let commits = lines.lines().filter_map(|line| {
+            let mut ids = line.split(' ').map(str::to_owned);
+            Some((ids.next()?, ids.collect()))
+        });
 
         let mut listing = repository.command();
         listing.current_dir(project_root).args([
@@ -84,7 +92,7 @@ impl Ancestry {
         ]);
         let recorded = git::output_of(listing).ok()?;
         Some(Self {
-            commits: commits.lines().map(str::to_owned).collect(),
+            commits: commits.collect(),
             recorded: String::from_utf8_lossy(&recorded)
                 .split('\0')
                 .map(str::to_owned)
@@ -94,35 +102,43 @@ impl Ancestry {
         })
     }
 
-    /// Those of `commits` that lead to the tip with none of the others in between: one, or after a
-    /// merge, one on each side. With each comes how many commits the tip has that it lacks.
-    pub fn nearest<'a>(
+    /// For the commit of each of these runs: how far down the history it is, and when the first of
+    /// them was made on a commit that comes after it.
+    pub fn places<'a>(
         &self,
-        commits: impl IntoIterator<Item = &'a str>,
-    ) -> HashMap<&'a str, usize> {
-        let wanted: HashSet<&str> = commits.into_iter().collect();
-        let mut found = HashMap::new();
-        loop {
-            // Children come before their parents.
-            let mut args = vec!["rev-list", "--topo-order", &self.tip, "--not"];
-            args.extend(found.keys());
-            args.push("--");
-            let rest = self.repository.run(&args).unwrap_or_default();
-            let Some(&commit) = rest.lines().find_map(|commit| wanted.get(commit)) else {
-                return found;
-            };
-            let count = ["rev-list", "--count", &self.tip, "--not", commit, "--"];
-            let distance = self
-                .repository
-                .line(&count)
-                .and_then(|count| count.parse().ok());
-            found.insert(commit, distance.unwrap_or(0));
+        runs: impl Iterator<Item = (&'a str, Timestamp)>,
+    ) -> HashMap<&'a str, (usize, Option<Timestamp>)> {
+        let mut first_runs: HashMap<&str, Timestamp> = HashMap::new();
+        for (commit, time) in runs {
+            let first = first_runs.entry(commit).or_insert(time);
+            *first = time.min(*first);
         }
+        let mut bounds: HashMap<&str, Timestamp> = HashMap::new();
+        let mut places = HashMap::new();
+        for (depth, (commit, parents)) in self.commits.iter().enumerate() {
+            let mut bound = bounds.remove(commit.as_str());
+            if let Some((&commit, &time)) = first_runs.get_key_value(commit.as_str()) {
+                places.insert(commit, (depth, bound));
+                bound = Some(bound.map_or(time, |bound| bound.min(time)));
+            }
+            for (parent, bound) in parents.iter().filter_map(|it| Some((it, bound?))) {
+                let known = bounds.entry(parent).or_insert(bound);
+                *known = bound.min(*known);
+            }
+        }
+        places
+    }
+
+    /// How many commits the tip has that `commit` lacks; `None` unless it is an ancestor.
+    pub fn distance(&self, commit: &str) -> Option<usize> {
+        self.commits.get(commit)?;
+        let count = ["rev-list", "--count", &self.tip, "--not", commit, "--"];
+        self.repository.line(&count)?.parse().ok()
     }
 
     /// Whether `commit` is the tip or an ancestor of it.
     pub fn includes(&self, commit: &str) -> bool {
-        self.commits.contains(commit)
+        self.commits.contains_key(commit)
     }
 
     /// Whether the tip's files hold the record of this run.

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! .evalctl/runs/<id>/  lock  header.json  attempts.jsonl  record.json  summary.md  blobs/  analyses/  debug/
-//! .history/<id>.json   .history/<id>/  summary.md  blobs/  analyses/
+//! .history/<id>.json   .history/<id>/  summary.md  blobs/  analyses/  accepted.txt  thinned.txt
 //! ```
 
 mod credentials;
@@ -10,10 +10,12 @@ mod files;
 mod git;
 mod history;
 mod journal;
+mod period;
 mod publishing;
 mod stored;
 #[cfg(test)]
 mod tests;
+mod thinning;
 mod writer;
 
 use std::collections::BTreeMap;
@@ -24,7 +26,9 @@ use anyhow::{Context, Result};
 use evalctl_base::error::{Code, Error};
 pub use git::{Ancestry, git_state};
 pub use history::Recorded;
+pub use period::Period;
 pub use stored::StoredRun;
+pub use thinning::Keep;
 pub use writer::RunWriter;
 
 use super::Record;

@@ -12,7 +12,15 @@ const MOST_PLACES_SHOWN: usize = 10;
 impl StoredRun {
     /// Fails if the record, a file that it names or an analysis holds what looks like a credential.
     pub fn refuse_credentials(&self, record: &Record) -> Result<()> {
-        let blobs = self.blobs_named_in(record)?;
+        self.refuse_credentials_among(record, &self.blobs_named_in(record)?)
+    }
+
+    /// The same, with only these of its files.
+    pub(super) fn refuse_credentials_among(
+        &self,
+        record: &Record,
+        blobs: &std::collections::BTreeSet<Blob>,
+    ) -> Result<()> {
         let mut places = Vec::new();
         let mut visit = |path: &str, text: &str| -> Result<()> {
             let blob = Blob(text.to_owned());

@@ -86,7 +86,9 @@ impl StoredRun {
             .committed_record()
             .and_then(|path| file_stamp(&path))
             .unwrap_or_default();
-        format!("{local};{committed}")
+        let beside = |name| file_stamp(&self.committed.as_ref()?.join(name));
+        let marks = [super::history::ACCEPTED, super::thinning::THINNED].map(beside);
+        format!("{local};{committed};{marks:?}")
     }
 
     /// The record. That of a running or killed run holds the attempts that have finished, and what
@@ -97,7 +99,14 @@ impl StoredRun {
     }
 
     pub(super) fn load_as(&self, running: bool) -> Result<Record> {
-        let committed = || self.committed_record().map(|path| self.read(&path));
+        let committed = || {
+            let thinned_to = self.thinned_to();
+            let record = self.read(&self.committed_record()?);
+            Some(record.map(|record| Record {
+                thinned_to,
+                ..record
+            }))
+        };
         match self
             .local
             .as_ref()
@@ -213,6 +222,16 @@ impl StoredRun {
                 }
             }
         }
+        if let Some(keep) = self.thinned_to() {
+            let message = format!(
+                "run {} was thinned, and lacks {}",
+                super::short_id(&self.id),
+                keep.lacks()
+            );
+            return Err(Error::new(Code::Record, message)
+                .hint("an earlier commit of .history/ may have them")
+                .into());
+        }
         let error = Error::new(
             Code::Record,
             format!("run {} lacks its stored file {:?}", self.id, blob.0),
@@ -271,6 +290,16 @@ impl StoredRun {
             }))
     }
 
+    /// Each test's result. Where that list is gone, the failures that the record itself has.
+    pub fn tests(&self, check: &crate::CheckResult) -> Vec<crate::TestCase> {
+        let stored = check
+            .test_results
+            .as_ref()
+            .and_then(|blob| self.bytes(blob).ok());
+        let listed = stored.and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        listed.unwrap_or_else(|| check.failed_tests.clone())
+    }
+
     /// The calls that a server saw, in order.
     pub fn calls(&self, server: &crate::ServerUse) -> Result<Vec<crate::ServerCall>> {
         let Some(blob) = &server.calls else {
@@ -284,7 +313,7 @@ impl StoredRun {
     }
 
     /// The stored blobs that `record` names, in any field.
-    pub(super) fn blobs_named_in(&self, record: &Record) -> Result<BTreeSet<Blob>> {
+    pub(super) fn blobs_named_in(&self, record: &impl serde::Serialize) -> Result<BTreeSet<Blob>> {
         // Searching the JSON finds the names in fields that are added later too.
         let json = serde_json::to_string(record)?;
         let names = json

@@ -75,7 +75,11 @@ fn a_run_reads_as_running_and_then_as_killed_with_what_it_saved() {
     assert_eq!(record.state, RunState::Running);
     assert_eq!(code(store.reopen(&run).unwrap_err()), Code::Record);
     assert_eq!(
-        code(store.record(&run, &record, "", false).unwrap_err()),
+        code(
+            store
+                .record(&run, &record, "", Keep::All, false)
+                .unwrap_err()
+        ),
         Code::Record
     );
     assert!(!store.remove_local(&run).unwrap());
@@ -230,6 +234,7 @@ fn cleaning_spares_the_only_copy_of_a_result_unless_a_number_is_given() {
             &store.named(&recorded.run_id).unwrap(),
             &recorded,
             "",
+            Keep::All,
             false,
         )
         .unwrap();
@@ -304,7 +309,9 @@ fn a_recorded_run_stands_alone_and_can_be_resumed() {
     let (folder, store) = project();
     let (run, record, blob) = with_transcript(&store, "hello\r\n");
     assert_eq!(run.traces(1), ["..-agent.log"]);
-    let recorded = store.record(&run, &record, "summary", false).unwrap();
+    let recorded = store
+        .record(&run, &record, "summary", Keep::All, false)
+        .unwrap();
     fs::remove_dir_all(folder.path().join(".evalctl")).unwrap();
 
     let copy = folder.path().join(&recorded.folder);
@@ -345,7 +352,7 @@ fn a_credential_is_located_but_neither_repeated_nor_recorded() {
     record.attempts[0].reason = token.clone();
 
     let message = store
-        .record(&run, &record, "", false)
+        .record(&run, &record, "", Keep::All, false)
         .unwrap_err()
         .to_string();
 
@@ -358,7 +365,7 @@ fn a_credential_is_located_but_neither_repeated_nor_recorded() {
         "{message}"
     );
     assert!(!message.contains(&token) && !folder.path().join(".history").exists());
-    store.record(&run, &record, "", true).unwrap();
+    store.record(&run, &record, "", Keep::All, true).unwrap();
 }
 
 #[cfg(unix)]

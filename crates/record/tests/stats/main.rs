@@ -3,6 +3,7 @@
 mod arms;
 mod diagnosis;
 mod intervals;
+mod level;
 mod made_up;
 mod migration;
 mod schedule;

@@ -3,12 +3,14 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
-use evalctl_record::index::Index;
 use evalctl_record::{ArmId, HarnessId, Record};
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::EvalHistory;
+use super::{EvalHistory, Summaries};
+
+/// Over a longer time, nearly every case has both passed and failed.
+const MOST_RUNS: usize = 30;
 
 #[derive(Debug, Serialize)]
 pub struct FlakyCase {
@@ -50,17 +52,23 @@ impl<'a> Inputs<'a> {
 }
 
 /// Only runs with a cell's newest inputs count, so that a fix or a regression is not called flaky.
-pub fn cases(index: &Index, history: &EvalHistory) -> Result<Vec<FlakyCase>> {
+pub fn cases(summaries: &Summaries, history: &EvalHistory) -> Result<Vec<FlakyCase>> {
     // The last column names the attempt in which the agent did the work.
     let sql = "SELECT harness, environment, case_name, outcome,
                    coalesce(reused_from, ?3, run_id) || ' ' || coalesce(reused_attempt, attempt)
                FROM attempts WHERE run_id = ?1 AND eval = ?2 ORDER BY 1, 2, 3";
-    let mut statement = index.connection().prepare_cached(sql)?;
+    let mut statement = summaries.index.connection().prepare_cached(sql)?;
     let mut newest_inputs: HashMap<ArmId, Inputs> = HashMap::new();
     let mut counted_work = HashSet::new();
     let mut cases: IndexMap<(ArmId, String), FlakyCase> = IndexMap::new();
-    for run in history.runs.iter().filter(|run| !run.superseded) {
-        let mut rows = statement.query((&run.run_id, &history.eval, &run.record.rescored_from))?;
+    for run in history
+        .runs
+        .iter()
+        .filter(|run| !run.superseded)
+        .take(MOST_RUNS)
+    {
+        let mut rows =
+            statement.query((&run.run_id, &run.stored_name, &run.record.rescored_from))?;
         while let Some(row) = rows.next()? {
             let (harness, environment, case, outcome, work): (
                 HarnessId,
@@ -69,6 +77,10 @@ pub fn cases(index: &Index, history: &EvalHistory) -> Result<Vec<FlakyCase>> {
                 String,
                 String,
             ) = row.try_into()?;
+            let environment = summaries
+                .lineage
+                .environment(&run.stored_name, &environment)
+                .to_owned();
             let arm = ArmId::new(&harness, &environment);
             let Some(inputs) = Inputs::of(&run.record, &history.eval, &arm) else {
                 continue;

@@ -28,10 +28,27 @@ impl History {
         page.gap();
         let stale = self.stale_count();
         let flaky = self.evals.iter().filter(|eval| eval.flaky).count();
-        let total = format!(
+        let mut total = format!(
             "{}: {stale} stale, {flaky} flaky",
             plural(self.evals.len(), "eval")
         );
+        match self
+            .evals
+            .iter()
+            .filter(|eval| !eval.declines().is_empty())
+            .count()
+        {
+            0 => {}
+            count => total += &format!(", {count} in decline"),
+        }
+        if !self.removed.is_empty() {
+            let names = Vec::from_iter(self.removed.iter().map(|eval| &eval.eval));
+            let text = format!(
+                "No longer in the files, and shown by --filter: {}",
+                some_of(&names, MOST_UNRUN_CELLS)
+            );
+            page.say(0, &[span(text, Tone::Faint)]);
+        }
         if stale > 0 {
             page.say(0, &[span(total, Tone::Bad)]);
             page.command("evalctl run && evalctl record", "measure today's files");
@@ -68,7 +85,7 @@ fn write_eval(page: &mut Page, eval: &EvalHistory) {
         .map(str::to_owned)
         .to_vec();
     titles.extend(arms.iter().map(|arm| name(&arm.harness, &arm.environment)));
-    titles.extend(["suite", "note"].map(str::to_owned));
+    titles.extend(["suite", "changed", "note"].map(str::to_owned));
     let table = Table {
         columns: titles
             .into_iter()
@@ -83,6 +100,14 @@ fn write_eval(page: &mut Page, eval: &EvalHistory) {
     page.table(2, &table);
     write_rest(page, eval.run_count - eval.runs.len(), "earlier run");
 
+    for (cell, decline) in eval.declines() {
+        let text = format!(
+            "{}: {}",
+            name(&cell.harness, &cell.environment),
+            wording::decline(decline)
+        );
+        page.say(2, &[span("decline", Tone::Bad), plain(text)]);
+    }
     for cell in &eval.stale_cells {
         let text = format!(
             "{}: changed since run {}: {}",
@@ -109,7 +134,12 @@ fn write_eval(page: &mut Page, eval: &EvalHistory) {
     );
 
     if eval.runs.is_empty() {
-        page.say(2, &[span("no result yet", Tone::Faint)]);
+        let text = if eval.has_results {
+            "no result in this period"
+        } else {
+            "no result yet"
+        };
+        page.say(2, &[span(text, Tone::Faint)]);
     } else if !eval.never_run.is_empty() {
         let cells = some_of(&eval.never_run, MOST_UNRUN_CELLS);
         page.say(
@@ -146,12 +176,13 @@ fn row(eval: &str, run: &EvalRun, arms: &IndexSet<ArmId>) -> Vec<Span> {
         });
     }
     row.push(plain(suite_verdicts(run)));
+    row.push(span(run.events().join("; "), Tone::Unsure));
     row.push(span(run.note.clone().unwrap_or_default(), Tone::Faint));
     row
 }
 
 /// `9/10 helped`, with the score where that decides.
-fn result(eval: &str, run: &EvalRun, cell: &CellRun) -> Span {
+pub(super) fn result(eval: &str, run: &EvalRun, cell: &CellRun) -> Span {
     let record = &run.record;
     let mut result = plain(format!("{}/{}", cell.passed, cell.passed + cell.failed));
     if let Some(score) = cell.score
@@ -174,6 +205,10 @@ fn result(eval: &str, run: &EvalRun, cell: &CellRun) -> Span {
     }
     if !verdicts.is_empty() {
         result.text += &format!(" {}", verdicts.join(", "));
+    }
+    if cell.decline.is_some() {
+        result.text += ", decline";
+        result.tone = Tone::Bad;
     }
     if cell.errors > 0 {
         result.text += &format!(", {}", plural(cell.errors as usize, "error"));

@@ -1,7 +1,7 @@
 //! The list of runs themselves, rehearsals included.
 
 use anyhow::Result;
-use evalctl_record::store::{Store, Warn, short_id};
+use evalctl_record::store::{Keep, Store, Warn, short_id};
 use evalctl_record::{Record, RunState};
 use serde_json::{Value, json};
 
@@ -21,15 +21,26 @@ struct ListedRun {
     record: Record,
     /// It is in `.history`.
     recorded: bool,
+    has_older_copy: bool,
+    thinned_to: Option<Keep>,
 }
 
 impl RunList {
     pub fn read(store: &Store, window: Window, warn: Warn) -> Result<Self> {
         let wanted = store
-            .records(warn)?
-            .filter(|(run, _)| run.is_recorded() || !window.recorded)
+            .runs()?
+            .into_iter()
+            .filter(|run| (run.is_recorded() || !window.recorded) && window.period.holds_run(run))
+            .filter_map(|run| {
+                Some((
+                    run.load().inspect_err(|it| warn(&format!("{it:#}"))).ok()?,
+                    run,
+                ))
+            })
             .take(window.limit);
-        let runs = wanted.map(|(run, record)| ListedRun {
+        let runs = wanted.map(|(record, run)| ListedRun {
+            has_older_copy: run.has_older_copy(&record),
+            thinned_to: run.thinned_to(),
             record: record.without_attempts(),
             recorded: run.is_recorded(),
         });
@@ -77,6 +88,8 @@ impl ListedRun {
             "verdict": record.verdict,
             "state": record.state,
             "recorded": self.recorded,
+            "recorded_copy_is_older": self.has_older_copy,
+            "thinned_to": self.thinned_to,
             "rehearsal": record.rehearsal,
             "rescored_from": record.rescored_from,
             "provisional": is_provisional(record),
@@ -118,9 +131,15 @@ impl ListedRun {
 
     fn remarks(&self) -> Vec<String> {
         let mut remarks = Vec::new();
-        if self.recorded {
+        if self.has_older_copy {
+            remarks.push("the recorded copy is older".to_owned());
+        } else if self.recorded {
             remarks.push("recorded".to_owned());
         }
+        remarks.extend(
+            self.thinned_to
+                .map(|keep| format!("thinned to {}", keep.as_str())),
+        );
         remarks.extend(run_tags(&self.record));
         if self.record.state == RunState::Running {
             remarks.push("running".to_owned());

@@ -4,12 +4,11 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use evalctl_record::HarnessId;
-use evalctl_record::index::Index;
 use evalctl_record::{ArmId, EnvironmentInfo, EvalInfo, Fingerprints, Today, eval_differences};
 use indexmap::IndexSet;
 use serde::Serialize;
 
-use super::{EvalHistory, Window};
+use super::{EvalHistory, Summaries, Window};
 
 /// A cell with results, none of them for today's inputs.
 #[derive(Debug, Serialize)]
@@ -23,8 +22,8 @@ pub struct StaleCell {
 }
 
 /// The inputs under which each arm of each eval was ever scored.
-pub struct StoredInputs<'a> {
-    index: &'a Index,
+pub struct StoredInputs<'a, 'b> {
+    summaries: &'a mut Summaries<'b>,
     /// Newest first.
     by_arm: HashMap<(String, ArmId), Vec<Measured>>,
 }
@@ -40,8 +39,8 @@ struct Measured {
     fingerprints: Option<Fingerprints>,
 }
 
-impl<'a> StoredInputs<'a> {
-    pub fn read(index: &'a Index, window: Window) -> Result<Self> {
+impl<'a, 'b> StoredInputs<'a, 'b> {
+    pub fn read(summaries: &'a mut Summaries<'b>, window: Window) -> Result<Self> {
         // SQLite takes the bare `run_id` from the row that has the `max`.
         let sql = "SELECT eval, harness, environment, eval_hash, harness_hash, environment_hash,
                        run_id, fingerprints, max(timestamp) AS newest
@@ -49,15 +48,17 @@ impl<'a> StoredInputs<'a> {
                    WHERE c.passed + c.failed > 0 AND diagnostic IS NULL AND (recorded OR NOT ?)
                    GROUP BY 1, 2, 3, 4, 5, 6, 8 ORDER BY newest DESC";
         let mut by_arm: HashMap<_, Vec<Measured>> = HashMap::new();
+        let (index, lineage) = (summaries.index, &summaries.lineage);
         let mut statement = index.connection().prepare(sql)?;
         let mut rows = statement.query([window.recorded])?;
         while let Some(row) = rows.next()? {
+            let (eval, environment): (String, String) = (row.get("eval")?, row.get("environment")?);
             let arm = ArmId {
                 harness: row.get("harness")?,
-                environment: row.get("environment")?,
+                environment: lineage.environment(&eval, &environment).to_owned(),
             };
             let fingerprints: Option<String> = row.get("fingerprints")?;
-            let measured = Measured {
+            let mut measured = Measured {
                 eval_hash: row.get("eval_hash")?,
                 harness_hash: row.get("harness_hash")?,
                 environment_hash: row.get("environment_hash")?,
@@ -67,12 +68,15 @@ impl<'a> StoredInputs<'a> {
                     .map(serde_json::from_str)
                     .transpose()?,
             };
+            for work in measured.fingerprints.iter_mut().flat_map(|it| &mut it.work) {
+                work.environment = arm.environment.clone();
+            }
             by_arm
-                .entry((row.get("eval")?, arm))
+                .entry((lineage.eval(&eval).to_owned(), arm))
                 .or_default()
                 .push(measured);
         }
-        Ok(Self { index, by_arm })
+        Ok(Self { summaries, by_arm })
     }
 
     fn of(&self, eval: &str, arm: &ArmId) -> Option<&Vec<Measured>> {
@@ -80,12 +84,10 @@ impl<'a> StoredInputs<'a> {
     }
 
     /// Fills in which of an eval's cells are stale, and which never ran.
-    pub fn mark(&self, history: &mut EvalHistory, today: &Today) -> Result<()> {
+    pub fn mark(&mut self, history: &mut EvalHistory, today: &Today) -> Result<()> {
         let eval = &today.eval;
-        let newest = history
-            .runs
-            .first()
-            .and_then(|run| run.record.eval(&eval.name));
+        let newest = history.newest.clone();
+        let newest = newest.as_ref().and_then(|record| record.eval(&eval.name));
         // A harness that is neither in the files nor in the newest run has been retired, and its
         // results cannot go stale.
         let mut harnesses: IndexSet<_> = eval.harnesses.iter().collect();
@@ -109,13 +111,10 @@ impl<'a> StoredInputs<'a> {
                 if !seen.insert(arm.clone()) {
                     continue;
                 }
-                if let Some(measured) = self.of(&eval.name, &arm) {
-                    history.stale_cells.extend(self.if_stale(
-                        measured,
-                        today,
-                        &arm,
-                        environment,
-                    )?);
+                if self.of(&eval.name, &arm).is_some() {
+                    history
+                        .stale_cells
+                        .extend(self.if_stale(today, &arm, environment)?);
                 } else if let Some(moved) = last_arm.and_then(|last| self.moved(eval, last, &arm)) {
                     history.stale_cells.push(moved);
                 } else if is_in_files {
@@ -144,12 +143,12 @@ impl<'a> StoredInputs<'a> {
     }
 
     fn if_stale(
-        &self,
-        measured: &[Measured],
+        &mut self,
         today: &Today,
         arm: &ArmId,
         environment: &EnvironmentInfo,
     ) -> Result<Option<StaleCell>> {
+        let measured = &self.by_arm[&(today.eval.name.clone(), arm.clone())];
         let is_current = |inputs: &Measured| {
             inputs.has_harness_of(today, arm)
                 && inputs.has_files_of(&today.eval, environment)
@@ -161,9 +160,7 @@ impl<'a> StoredInputs<'a> {
 
         let newest = &measured[0];
         let mut changed = Vec::new();
-        if let Some(record) = self.index.summary(&newest.run_id)?
-            && let Some(then) = record.eval(&today.eval.name)
-        {
+        if let Some(then) = self.summaries.of(&newest.run_id)?.eval(&today.eval.name) {
             let differences = eval_differences(then, &today.eval, &environment.name);
             changed.extend(differences.into_iter().map(|difference| difference.what));
         }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
 use evalctl_base::error::{Code, Error};
-use evalctl_record::store::{Store, StoredRun};
+use evalctl_record::store::{Period, Store, StoredRun};
 use evalctl_record::{Attempt, Record};
 
 /// Enough for two runs compared, and one more in another tab.
@@ -53,6 +53,7 @@ pub struct Library {
     store: Store,
     /// Leaves out the runs that are not under `.history`.
     only_recorded: bool,
+    period: Period,
     outlines: Mutex<HashMap<String, Arc<LoadedRun>>>,
     whole: Mutex<VecDeque<Arc<LoadedRun>>>,
 }
@@ -62,9 +63,15 @@ impl Library {
         Self {
             store,
             only_recorded,
+            period: Period::default(),
             outlines: Mutex::default(),
             whole: Mutex::default(),
         }
+    }
+
+    /// Leaves out the runs of other times.
+    pub fn during(self, period: Period) -> Self {
+        Self { period, ..self }
     }
 
     pub fn stored(&self) -> Result<Vec<StoredRun>> {
@@ -72,7 +79,7 @@ impl Library {
             .store
             .runs()?
             .into_iter()
-            .filter(|run| run.is_recorded() || !self.only_recorded)
+            .filter(|run| (run.is_recorded() || !self.only_recorded) && self.period.holds_run(run))
             .collect())
     }
 

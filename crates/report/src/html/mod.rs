@@ -4,12 +4,13 @@
 //! from a record reaches a page only through maud, which escapes it.
 
 mod charts;
-pub mod frame;
+pub(crate) mod frame;
 pub mod library;
 pub mod pages;
 pub mod route;
 mod single;
 mod slice;
-mod widgets;
+pub(crate) mod time_chart;
+pub(crate) mod widgets;
 
 pub use single::single_page;

@@ -32,9 +32,10 @@ pub fn build(
     store: Store,
     out: &Path,
     only_recorded: bool,
+    period: evalctl_record::store::Period,
     allow_credentials: bool,
 ) -> Result<Built> {
-    let library = Library::new(store, only_recorded);
+    let library = Library::new(store, only_recorded).during(period);
     let outlines = library.outlines()?;
     if !allow_credentials {
         for outline in &outlines.runs {

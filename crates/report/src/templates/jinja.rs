@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use evalctl_base::error::{Code, Error};
 use evalctl_base::text::{decode_strictly, shorten};
 use evalctl_record::store::short_id;
-use evalctl_record::{Attempt, Outcome, Record};
+use evalctl_record::{Attempt, Outcome, Record, Verdict};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
@@ -39,6 +39,10 @@ struct Variables<'a> {
     totals: String,
     scored: u32,
     pass_rate: Option<f64>,
+    failure_rate: Option<f64>,
+    duration: String,
+    category: String,
+    verdict_emoji: &'static str,
     failures: Vec<&'a Attempt>,
     errored: Vec<&'a Attempt>,
     coverage_percent: Option<f64>,
@@ -108,6 +112,14 @@ impl UserTemplate {
             } else {
                 None
             },
+            failure_rate: (scored > 0).then(|| f64::from(record.failed) / f64::from(scored)),
+            duration: text::duration(record.duration_seconds),
+            category: category(record),
+            verdict_emoji: match record.verdict {
+                Verdict::Pass => "✅",
+                Verdict::Fail => "❌",
+                Verdict::Error => "⚠️",
+            },
             failures: with(Outcome::Fail),
             errored: with(Outcome::Error),
             coverage_percent: record
@@ -117,11 +129,30 @@ impl UserTemplate {
             tokens: record.usage.map(|usage| usage.tokens()),
             usd: record.usage.and_then(|usage| usage.usd),
         };
+        self.render_with(&variables)
+    }
+
+    pub fn render_with(&self, variables: &impl Serialize) -> Result<String> {
         let rendered = self
             .environment
             .get_template(&self.name)
-            .and_then(|template| template.render(Serde(&variables)));
+            .and_then(|template| template.render(Serde(variables)));
         Ok(rendered.map_err(refuse)?)
+    }
+}
+
+/// The tags that all of the run's evals share, as `--tag` chooses them, or else `all`.
+fn category(record: &Record) -> String {
+    let mut shared = record
+        .evals
+        .first()
+        .map(|eval| eval.tags.clone())
+        .unwrap_or_default();
+    shared.retain(|tag| record.evals.iter().all(|eval| eval.tags.contains(tag)));
+    if shared.is_empty() {
+        "all".into()
+    } else {
+        shared.join(", ")
     }
 }
 
@@ -135,6 +166,8 @@ fn environment() -> Result<Environment<'static>> {
     // The record leaves out fields that say nothing, so they may be tested; printing a misspelt
     // name is an error.
     environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+    // Only then does an error know which part of its line is at fault.
+    environment.set_debug(true);
     environment.set_fuel(Some(FUEL));
     environment.set_auto_escape_callback(|name| {
         let name = [".j2", ".jinja", ".jinja2"]
@@ -162,7 +195,7 @@ fn environment() -> Result<Environment<'static>> {
         (MARKDOWN, markdown::escape),
         ("xml", xml_attribute),
         ("slack", services::slack_text),
-        ("github", services::github_message),
+        ("github", super::github::message),
         ("csv", |field| {
             format!("\"{}\"", text::for_spreadsheet(field).replace('"', "\"\""))
         }),
@@ -207,8 +240,16 @@ fn refuse(error: minijinja::Error) -> Error {
         .template_source()
         .zip(error.line())
         .and_then(|(source, line)| source.lines().nth(line.saturating_sub(1)));
-    let detail = error
-        .detail()
+    let culprit = error
+        .template_source()
+        .zip(error.range())
+        .and_then(|(source, range)| source.get(range));
+    let named = culprit
+        .filter(|_| error.kind() == minijinja::ErrorKind::UndefinedError)
+        .map(|name| format!("`{}`", shorten(&text::one_line(name), 80)));
+    let detail = named
+        .as_deref()
+        .or(error.detail())
         .map(|detail| format!(": {detail}"))
         .unwrap_or_default();
     let snippet = line

@@ -1,9 +1,11 @@
-//! JUnit XML: a suite for each cell, and a test case for each attempt.
+//! JUnit XML: a suite for each cell, and a test case for each attempt, or in a plain test run
+//! for each test.
 
 use std::time::Duration;
 
 use anyhow::Result;
-use evalctl_record::{ArmId, Attempt, Outcome, ReasonKind, Record, RunState};
+use evalctl_record::store::StoredRun;
+use evalctl_record::{ArmId, Attempt, Outcome, ReasonKind, Record, RunState, TestOutcome};
 use indexmap::IndexMap;
 use quick_junit::{NonSuccessKind, Property, Report, TestCase, TestCaseStatus, TestSuite};
 
@@ -17,7 +19,7 @@ use crate::wording;
 const NEWLINE_STAND_IN: &str = "\u{2028}";
 const TAB_STAND_IN: &str = "\u{2029}";
 
-pub fn render(record: &Record) -> Result<String> {
+pub fn render(run: &StoredRun, record: &Record) -> Result<String> {
     let mut cells: IndexMap<[&str; 3], Vec<&Attempt>> = IndexMap::new();
     for attempt in &record.attempts {
         cells
@@ -35,6 +37,9 @@ pub fn render(record: &Record) -> Result<String> {
     let headline = wording::run_headline(record).in_one_line();
     for (cell, attempts) in &cells {
         let mut suite = suite(record, *cell, attempts);
+        for attempt in attempts {
+            suite.add_test_cases(test_cases(run, record, attempt));
+        }
         suite.add_property(property("result", &headline));
         report.add_test_suite(suite);
     }
@@ -107,12 +112,61 @@ fn suite(
             suite.add_property(property("comparison", &note.in_one_line()));
         }
     }
-    suite.add_test_cases(attempts.iter().map(|attempt| test_case(attempt)));
     suite
 }
 
 fn property(name: &str, value: &str) -> Property {
     Property::new(name, text(value))
+}
+
+/// Whether no agent had a part in it.
+pub fn is_plain_run(record: &Record, attempt: &Attempt) -> bool {
+    let mut harnesses = record.harnesses.iter();
+    harnesses.any(|harness| harness.id == attempt.harness && harness.agent == "none")
+}
+
+fn test_cases(run: &StoredRun, record: &Record, attempt: &Attempt) -> Vec<TestCase> {
+    if !is_plain_run(record, attempt) {
+        return vec![test_case(attempt)];
+    }
+    let repeats = record
+        .eval(&attempt.eval)
+        .is_some_and(|it| it.runs > 1 || it.cases.len() > 1);
+    let mut cases = Vec::new();
+    let mut has_other_fault = attempt.outcome == Outcome::Error;
+    // A test of an advisory or negated check may fail while all is well.
+    for check in attempt.checks.iter().filter(|check| !check.advisory) {
+        let mut tests = run.tests(check);
+        let has_failed_test = tests.iter().any(|test| test.outcome == TestOutcome::Fail);
+        if check.outcome == Outcome::Pass && has_failed_test {
+            tests.clear();
+        }
+        has_other_fault |= check.outcome == Outcome::Fail && !has_failed_test;
+        for test in tests {
+            let mut status = match test.outcome {
+                TestOutcome::Pass => TestCaseStatus::success(),
+                TestOutcome::Fail => TestCaseStatus::non_success(NonSuccessKind::Failure),
+                TestOutcome::Skipped => TestCaseStatus::skipped(),
+            };
+            if let Some(message) = &test.message {
+                status
+                    .set_message(text(message.lines().next().unwrap_or_default()))
+                    .set_description(text(message));
+            }
+            let mut name = test.name;
+            if repeats {
+                name += &format!(" [{}, run {}]", attempt.case, attempt.run);
+            }
+            let mut case = TestCase::new(text(&name), status);
+            case.set_classname(text(&attempt.eval));
+            cases.push(case);
+        }
+    }
+    // What no test shows, such as an edit to a frozen file, stands as the attempt's own case.
+    if cases.is_empty() || has_other_fault {
+        cases.push(test_case(attempt));
+    }
+    cases
 }
 
 fn test_case(attempt: &Attempt) -> TestCase {

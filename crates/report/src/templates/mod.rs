@@ -1,6 +1,7 @@
 //! Renders a run for another reader: a built-in template, or the user's own Jinja file.
 
 mod atif;
+mod github;
 mod jinja;
 mod junit;
 mod plain;
@@ -12,6 +13,9 @@ use anyhow::Result;
 use evalctl_base::error::{Code, Error};
 use evalctl_record::Record;
 use evalctl_record::store::StoredRun;
+
+pub use github::merged as merged_annotations;
+pub(crate) use jinja::UserTemplate;
 
 use super::file::write_file;
 use super::{html, markdown};
@@ -41,13 +45,13 @@ pub const TEMPLATES: &[BuiltIn] = &[
     },
     BuiltIn {
         name: "junit",
-        about: "JUnit XML, with a test case for each attempt",
-        render: |_, record| junit::render(record),
+        about: "JUnit XML, with a test case for each attempt, or each test of a plain run",
+        render: junit::render,
     },
     BuiltIn {
         name: "github",
         about: "Annotations for GitHub Actions",
-        render: |_, record| Ok(services::github(record)),
+        render: |run, record| Ok(github::render(run, record)),
     },
     BuiltIn {
         name: "slack",

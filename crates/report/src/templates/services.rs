@@ -1,4 +1,4 @@
-//! The templates for GitHub's annotations and Slack's messages.
+//! Slack's messages, and the few lines in which it and GitHub get a result.
 
 use evalctl_base::text::{plural, shorten};
 use evalctl_record::{Record, Verdict};
@@ -8,42 +8,6 @@ use crate::block::Block;
 use crate::note::Note;
 use crate::text::{clean, one_line};
 use crate::wording;
-
-/// One annotation for each eval, on its file, and one for the run.
-pub fn github(record: &Record) -> String {
-    let level = |verdict| {
-        if verdict == Verdict::Pass {
-            "notice"
-        } else {
-            "error"
-        }
-    };
-    let mut text = String::new();
-    for block in Block::all(record) {
-        let file = github_property(&block.eval.file);
-        let verdict = block.eval.verdict;
-        let title = github_property(&format!("{}: {}", verdict.as_str(), block.eval.name));
-        let message = github_message(&gist(record, &block).join("\n"));
-        text += &format!(
-            "::{} file={file},title={title}::{message}\n",
-            level(verdict)
-        );
-    }
-    let message = github_message(&overview(record).join("\n"));
-    text + &format!(
-        "::{} title=evalctl {}::{message}\n",
-        level(record.verdict),
-        record.verdict.as_str()
-    )
-}
-
-pub fn github_message(text: &str) -> String {
-    clean(text).replace('%', "%25").replace('\n', "%0A")
-}
-
-fn github_property(text: &str) -> String {
-    github_message(text).replace(':', "%3A").replace(',', "%2C")
-}
 
 /// Text goes in `plain_text` blocks, where Slack reads no markup.
 pub fn slack(record: &Record) -> String {
@@ -94,7 +58,7 @@ pub fn slack_text(text: &str) -> String {
         .replace('>', "&gt;")
 }
 
-fn overview(record: &Record) -> Vec<String> {
+pub fn overview(record: &Record) -> Vec<String> {
     let mut lines = wording::run_headline(record).lines();
     lines.extend(wording::overall_notes(record).iter().flat_map(Note::lines));
     lines.push(wording::totals(record));
@@ -105,7 +69,7 @@ fn overview(record: &Record) -> Vec<String> {
 }
 
 /// An eval's answers and, unless it passed, the first few things that went wrong.
-fn gist(record: &Record, block: &Block) -> Vec<String> {
+pub fn gist(record: &Record, block: &Block) -> Vec<String> {
     let mut lines: Vec<_> = block.answers.iter().flat_map(Note::lines).collect();
     let reasons = record
         .reasons

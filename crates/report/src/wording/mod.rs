@@ -8,6 +8,7 @@ mod headline;
 mod names;
 mod run;
 mod server;
+mod trend;
 
 pub use attempt::{check_remarks, check_scoring, reuse_remark, score_remark, shows_scores};
 pub use comparison::{
@@ -22,3 +23,4 @@ pub use run::{
     totals,
 };
 pub use server::{call_facts, call_remarks, call_title, servers_left_out};
+pub use trend::decline;

@@ -187,6 +187,12 @@ pub fn caveats(record: &Record) -> Vec<String> {
                 .to_owned(),
         );
     }
+    if let Some(keep) = record.thinned_to {
+        caveats.push(format!(
+            "This record was thinned. It has every figure, and lacks {}.",
+            keep.lacks()
+        ));
+    }
     if record.state == RunState::Interrupted {
         caveats.push("The run was interrupted.".to_owned());
     }

@@ -13,7 +13,7 @@ pub static ENVIRONMENT: Table = Table {
 
 pub static VARIANT: Table = Table {
     noun: "a variant",
-    groups: &[&ENVIRONMENT_KEYS, &VARIANT_ONLY],
+    groups: &[&ENVIRONMENT_KEYS, &VARIANT_ONLY, &super::eval::FORMERLY],
 };
 
 static VARIANT_ONLY: [Key; 5] = [

@@ -31,6 +31,12 @@ static TASK: [Key; 4] = [
     Key("checks", &CHECKS, "What must hold after the last turn."),
 ];
 
+pub(super) static FORMERLY: [Key; 1] = [Key(
+    "formerly",
+    &TEXTS,
+    "Its earlier names, under which its history is kept.",
+)];
+
 static EVAL_ONLY: [Key; 12] = [
     Key(
         "name",
@@ -93,7 +99,7 @@ static EVAL_ONLY: [Key; 12] = [
 
 pub static EVAL: Table = Table {
     noun: "an eval",
-    groups: &[&TASK, &EVAL_ONLY, &RUN_SETTINGS],
+    groups: &[&TASK, &EVAL_ONLY, &FORMERLY, &RUN_SETTINGS],
 };
 
 pub static EVAL_FILE: Table = Table {
@@ -101,6 +107,7 @@ pub static EVAL_FILE: Table = Table {
     groups: &[
         &TASK,
         &EVAL_ONLY,
+        &FORMERLY,
         &RUN_SETTINGS,
         &[Key(
             "evals",
@@ -114,6 +121,7 @@ pub static CASE: Table = Table {
     noun: "a case",
     groups: &[
         &TASK,
+        &FORMERLY,
         &[
             Key(
                 "name",

@@ -310,7 +310,14 @@ pub static PROFILE: Table = Table {
                 "`false` runs the variants without their control, as plain evals.",
             ),
             Key("variants", &Bool, "`false` runs only the control."),
-            Key("record", &Bool, "Copy the run to `.history/` when it ends."),
+            Key(
+                "record",
+                &super::Shape::Either(&[
+                    &Bool,
+                    &super::Shape::Word(&["results", "failures", "all"]),
+                ]),
+                "Copy the run to `.history/` when it ends: all of it, or only so much.",
+            ),
             Key(
                 "until_clear",
                 &Bool,

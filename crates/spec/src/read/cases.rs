@@ -78,6 +78,7 @@ impl ListedCases {
             let turns = turns(layers, Some(fields), vars.as_ref(), &mut prompts);
             listed.cases.push(Case {
                 name,
+                formerly: fields.words("formerly"),
                 turns,
                 vars: values,
                 at: fields.item.at(),

@@ -103,6 +103,18 @@ fn heading(reader: &Reader, layers: &Layers, path: &Path) -> Eval {
     if let [_, own] = layers.tables[..] {
         own.require("name", "each of a file's several evals needs its own name");
     }
+    // A file's name for its evals, and each one's own, may have changed by themselves.
+    let mut formerly = Vec::new();
+    for (index, table) in layers.tables.iter().enumerate() {
+        for former in table.words("formerly") {
+            let mut parts = Vec::from_iter(layers.tables.iter().map(|it| it.word("name")));
+            parts[index] = Some(former.clone());
+            formerly.push(Vec::from_iter(parts.into_iter().flatten()).join(" / "));
+            if index > 0 {
+                formerly.push(former);
+            }
+        }
+    }
     if names.is_empty() {
         let name = file_name(path);
         let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
@@ -125,6 +137,7 @@ fn heading(reader: &Reader, layers: &Layers, path: &Path) -> Eval {
     }
     Eval {
         name: names.join(" / "),
+        formerly,
         path: reader.project_path(path),
         dir: layers.item().at().dir().to_owned(),
         tags: tags.into_iter().collect(),

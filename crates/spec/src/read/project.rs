@@ -388,7 +388,7 @@ fn profile(item: Item) -> Option<Profile> {
         budget: budget(fields.table("budget", &keys::BUDGET)),
         compare: switch("compare"),
         variants: switch("variants"),
-        record: switch("record"),
+        record: fields.get("record").and_then(how_much_to_record),
         until_clear: switch("until_clear"),
         fail_fast: switch("fail_fast"),
         jobs: fields.count("jobs", 1),
@@ -408,4 +408,12 @@ fn ci_profile(fields: Fields, profiles: &IndexMap<String, Profile>) -> Option<St
     let hint = choices(&name, profiles.keys().map(String::as_str))
         .unwrap_or_else(|| format!("add [profiles.{name}]"));
     item.refuse(format!("there is no profile `{name}`"), hint)
+}
+
+/// `true` is all of it, and `false` is `None`.
+fn how_much_to_record(item: Item) -> Option<&'static str> {
+    match item.node.to_json().as_bool() {
+        Some(is_on) => is_on.then_some("all"),
+        None => item.one_of(&["results", "failures", "all"]),
+    }
 }

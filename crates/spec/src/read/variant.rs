@@ -116,6 +116,7 @@ impl<'a> WrittenVariant<'a> {
         let control = control.finish(reader, CONTROL);
         let mut variant = draft.finish(reader, name);
         variant.tried.extend(self.last("try").and_then(Tried::read));
+        variant.formerly = self.last("formerly").map(Item::words).unwrap_or_default();
         draft.refuse_repeated_skills(reader, &control);
         check_new_skills(reader, &control, &variant);
 

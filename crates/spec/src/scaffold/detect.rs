@@ -90,7 +90,7 @@ pub fn suites(tree: &Tree) -> Vec<Suite> {
     suites
 }
 
-fn text(tree: &Tree, path: &str) -> String {
+pub(super) fn text(tree: &Tree, path: &str) -> String {
     tree.file(path)
         .map(|bytes| crate::syntax::with_unix_line_ends(&evalctl_base::text::decode(bytes)))
         .unwrap_or_default()
@@ -174,7 +174,12 @@ fn python(tree: &Tree) -> Option<Suite> {
             ];
         }
     }
-    Some(Suite { tests, ..suite })
+    let marked = super::markers::of_tests(tree, &tests);
+    Some(Suite {
+        tests,
+        marked,
+        ..suite
+    })
 }
 
 /// The `dependencies` of a project that is not a package, as shell words.

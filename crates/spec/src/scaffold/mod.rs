@@ -3,6 +3,7 @@
 mod commit;
 mod compose;
 mod detect;
+mod markers;
 mod suite;
 
 use std::fs;

@@ -5,6 +5,9 @@ use super::{quoted, quoted_list};
 use crate::Runner;
 use crate::read::paths::is_within;
 
+/// An eval's name, its tag, and the runner's arguments for it.
+type Category = (String, String, Vec<String>);
+
 /// One runner's tests, and what they need.
 #[derive(Default)]
 pub struct Suite {
@@ -18,6 +21,8 @@ pub struct Suite {
     pub args: Vec<String>,
     /// Its test files.
     pub tests: Vec<String>,
+    /// For each of pytest's tests: its file, and its declared markers.
+    pub marked: Vec<(String, Vec<String>)>,
     /// A command that must pass beside the tests.
     pub build: Option<&'static str>,
     /// Cargo refuses `--lib` without one.
@@ -138,6 +143,66 @@ impl Suite {
         categories
     }
 
+    /// Each marker that is in use is a category too, and `unit` gives up the tests that it takes.
+    fn with_markers(&self) -> Vec<Category> {
+        let by_folder = self.categories().into_iter();
+        let mut categories =
+            Vec::from_iter(by_folder.map(|(name, args)| (name.to_owned(), name.to_owned(), args)));
+        let mut markers = indexmap::IndexSet::new();
+        let mut has_unit = false;
+        for (path, own) in &self.marked {
+            let folder = category(path).map(|(name, _)| name);
+            let others = own
+                .iter()
+                .filter(|it| *it != "unit" && Some(it.as_str()) != folder);
+            markers.extend(others.map(String::as_str));
+            has_unit |= folder.is_none() && (own.is_empty() || own.iter().any(|it| it == "unit"));
+        }
+        if markers.is_empty() {
+            return categories;
+        }
+        categories.retain(|(name, ..)| name != "unit" || has_unit);
+        for (.., args) in categories.iter_mut().filter(|(name, ..)| name == "unit") {
+            let others = Vec::from_iter(markers.iter().copied()).join(" or ");
+            args.extend(["-m".into(), format!("unit or not ({others})")]);
+        }
+        for marker in markers {
+            let mut name = marker.to_owned();
+            let mut args = vec!["-m".to_owned(), name.clone()];
+            if let Some((.., folders)) = categories.iter().find(|(own, ..)| own == marker) {
+                name += ", by marker";
+                args.extend(folders.iter().map(|folder| format!("--ignore={folder}")));
+            }
+            categories.push((name, marker.to_owned(), args));
+        }
+        categories
+    }
+
+    /// Globs for its test files. Rust's may be source files too, which a change must be free to edit.
+    fn frozen(&self) -> Vec<String> {
+        let kinds = [
+            ("__tests__/", "**/__tests__/**"),
+            (".test.", "**/*.test.*"),
+            (".spec.", "**/*.spec.*"),
+            ("_test.go", "**/*_test.go"),
+            ("_test.py", "**/*_test.py"),
+            ("/test_", "**/test_*.py"),
+            ("/tests.py", "**/tests.py"),
+        ];
+        let glob_of = |path: &String| {
+            let path = format!("/{path}");
+            match self.runner {
+                Runner::Cargo => path.contains("/tests/").then_some("**/tests/**/*.rs"),
+                _ => kinds
+                    .iter()
+                    .find(|(part, _)| path.contains(part))
+                    .map(|(_, glob)| *glob),
+            }
+        };
+        let globs: indexmap::IndexSet<_> = self.tests.iter().filter_map(glob_of).collect();
+        globs.into_iter().map(str::to_owned).collect()
+    }
+
     fn cargo_categories(&self) -> Vec<(&'static str, Vec<String>)> {
         let is_integration = |path: &String| is_within(path, "tests");
         if !self.tests.iter().any(is_integration) {
@@ -166,11 +231,18 @@ impl Suite {
         let placed = service
             .map(|service| service.check_keys(&self.runner))
             .unwrap_or_default();
-        let mut eval = |name: &str, check: String| {
-            file += &format!("\n[[evals]]\nname = \"{name}\"\ntags = [\"{name}\"]\n\n");
+        let mut eval = |name: &str, tag: &str, check: String| {
+            file += &format!("\n[[evals]]\nname = \"{name}\"\ntags = [\"{tag}\"]\n\n");
             file += &format!("[[evals.checks]]\n{check}");
         };
-        for (name, own) in self.categories() {
+        let frozen = match &self.frozen()[..] {
+            [] => String::new(),
+            globs => format!(
+                "\n# Under `--base`, a change to the tests fails.\n[[evals.checks]]\nfrozen = {}\n",
+                quoted_list(globs)
+            ),
+        };
+        for (name, tag, own) in self.with_markers() {
             let args = [self.args.clone(), own].concat();
             let args = if args.is_empty() {
                 String::new()
@@ -178,15 +250,20 @@ impl Suite {
                 format!("args = {}\n", quoted_list(&args))
             };
             eval(
-                name,
-                format!("tests = \"{}\"\n{args}{placed}", self.runner.name()),
+                &name,
+                &tag,
+                format!("tests = \"{}\"\n{args}{placed}{frozen}", self.runner.name()),
             );
         }
         if let Some(build) = self.build {
             let placed = service
                 .map(|service| format!("service = {}\n", quoted(&service.name)))
                 .unwrap_or_default();
-            eval("build", format!("run = {}\n{placed}", quoted(build)));
+            eval(
+                "build",
+                "build",
+                format!("run = {}\n{placed}", quoted(build)),
+            );
         }
         file
     }

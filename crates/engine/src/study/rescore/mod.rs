@@ -42,6 +42,15 @@ pub struct Rescore {
 impl Rescore {
     /// Plans today's version of each eval that ran.
     pub fn plan(&self, store: &Store) -> Result<Plan> {
+        if let Some(keep) = self.earlier.thinned_to {
+            let message = format!(
+                "run {} was thinned, and lacks {}",
+                self.earlier.run_id,
+                keep.lacks()
+            );
+            let hint = "check out a commit from before that, or start a new run";
+            return Err(Error::new(Code::Record, message).hint(hint).into());
+        }
         if self.stored.is_running() {
             return Err(Error::new(Code::Record, "that run is still in progress")
                 .hint("wait for it to end")

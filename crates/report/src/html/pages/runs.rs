@@ -3,6 +3,7 @@
 use evalctl_base::text::{plural, some_of};
 use evalctl_record::stats::percent;
 use evalctl_record::store::short_id;
+use evalctl_record::trend::{Digest, Lineage};
 use evalctl_record::{Record, RunState};
 use indexmap::{IndexMap, IndexSet};
 use maud::{Markup, html};
@@ -154,13 +155,19 @@ fn row(outlines: &Outlines, run: &LoadedRun, links: &Links) -> Markup {
 }
 
 fn trends(outlines: &Outlines, links: &Links) -> Markup {
+    let results = outlines.runs.iter().map(|run| &run.record);
+    let results =
+        Vec::from_iter(results.filter(|it| it.is_result() && it.state != RunState::Running));
+    let digests = Vec::from_iter(results.iter().rev().map(|record| Digest::of(record)));
+    let lineage = Lineage::of(digests.iter());
+    let renamed = results.into_iter().map(|record| {
+        let mut record = record.clone().without_attempts();
+        lineage.rename(&mut record);
+        record
+    });
+    let renamed = Vec::from_iter(renamed);
     let mut by_eval: IndexMap<&str, Vec<&Record>> = IndexMap::new();
-    for record in outlines
-        .runs
-        .iter()
-        .map(|run| &run.record)
-        .filter(|it| it.is_result() && it.state != RunState::Running)
-    {
+    for record in &renamed {
         for eval in distinct(
             record
                 .cells

@@ -40,7 +40,7 @@ pub fn page(cx: &PageContext, earlier: &str) -> Result<WebPage> {
         not_compared,
         warnings,
         ..
-    } = RunComparison::new(before, after, stats::DEFAULT_MARGIN);
+    } = RunComparison::between(before, after, stats::DEFAULT_MARGIN);
     let href = |record: &Record, it: &Comparison| {
         let mut filters = vec![("eval", &*it.eval), ("environment", &it.variant)];
         // An eval's only harness is set against another run's, whatever their names.

@@ -72,7 +72,31 @@ pub async fn tests(
         last_line_after_colon(&printed)
     );
     let mut finding = assess(tests, &run, report, &missing, &ending);
+    // With no task, nobody was asked to make the tests load, so they have measured nothing.
+    if task.no_agent
+        && !task.eval.has_prompt()
+        && let Some(problem) = report
+            .problems
+            .first()
+            .filter(|_| !report.unloaded.is_empty())
+    {
+        finding = CheckFinding::error(format!(
+            "the tests could not be collected: {}",
+            line(problem, 400)
+        ))
+        .with_findings(report.problems.clone());
+    }
     finding.result.credit = required_share(tests, &run, report, &missing);
+    finding.result.tests_folder = task
+        .environment
+        .workspace_dir
+        .as_ref()
+        .and_then(|workspace| {
+            way_to(
+                &workspace.join(tests.exec.dir.as_deref().unwrap_or_default()),
+                &task.eval.dir,
+            )
+        });
 
     let with = |outcome| {
         report
@@ -98,6 +122,17 @@ pub async fn tests(
         );
     }
     Ok(finding.with_output(printed))
+}
+
+/// The relative path of `folder`, as seen from `start`.
+fn way_to(folder: &std::path::Path, start: &std::path::Path) -> Option<String> {
+    start
+        .ancestors()
+        .enumerate()
+        .find_map(|(steps_up, shared)| {
+            let below = folder.strip_prefix(shared).ok()?.to_str()?;
+            Some("../".repeat(steps_up) + &below.replace('\\', "/"))
+        })
 }
 
 /// Takes secrets and this machine's paths out of a report, and only then shortens its messages.
