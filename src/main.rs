@@ -10,6 +10,7 @@ mod doctor;
 mod flags;
 mod history;
 mod init;
+mod label;
 mod list;
 mod logging;
 mod open_files;
@@ -86,6 +87,8 @@ enum Command {
     Verify(Box<verify::Args>),
     /// Grade a stored run again, without running an agent
     Rescore(Box<rescore::Args>),
+    /// Answer some of the judge's questions yourself, to see how far it can be trusted
+    Label(Box<label::Args>),
     /// Show a run, or one of its attempts
     Show(Box<show::Args>),
     /// Copy a run to .history/, to be committed
@@ -183,6 +186,7 @@ async fn dispatch(command: Command, context: &Context) -> anyhow::Result<u8> {
         Command::Clean(args) => clean::run(*args, context).await,
         Command::Verify(args) => verify::run(*args, context).await,
         Command::Rescore(args) => rescore::run(*args, context).await,
+        Command::Label(args) => label::run(*args, context),
         Command::Show(args) => show::run(*args, context).await,
         Command::Record(args) => record::run(*args, context).await,
         Command::History(args) => history::run(*args, context).await,

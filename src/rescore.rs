@@ -21,6 +21,9 @@ pub struct Args {
     /// Call no model: judge checks and questions keep their earlier answers
     #[arg(long)]
     no_judge: bool,
+    /// Use this judge instead of the one in evalctl.toml
+    #[arg(long, value_name = "PROVIDER/MODEL", conflicts_with = "no_judge")]
+    judge: Option<String>,
     /// The most that the judge may cost
     #[arg(long, value_name = "USD", value_parser = dollars, conflicts_with = "no_judge")]
     budget_usd: Option<f64>,
@@ -46,6 +49,7 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         paths: args.paths,
         config: context.config.clone(),
         keep_judge: args.no_judge,
+        judge: args.judge,
         budget: Budget {
             usd: args.budget_usd,
             ..Budget::default()

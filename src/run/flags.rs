@@ -75,6 +75,9 @@ pub struct RunFlags {
     /// Use this judge instead of the one in evalctl.toml
     #[arg(long, value_name = "PROVIDER/MODEL", help_heading = "What runs")]
     pub judge: Option<String>,
+    /// Reach the real hosts and MCP servers that mocks replay, and write their recordings anew
+    #[arg(long, help_heading = "What runs")]
+    pub record_mocks: bool,
     /// Arguments for the runner of each `tests` check
     #[arg(last = true, value_name = "RUNNER_ARGS")]
     pub runner_args: Vec<String>,
@@ -180,6 +183,7 @@ impl RunFlags {
                 .map(|(_, kind)| kind)
                 .collect(),
             judge: self.judge.clone(),
+            record_mocks: self.record_mocks,
             runs: self.runs,
             timeout: self.timeout,
             retries: self.retries,

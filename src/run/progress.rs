@@ -179,7 +179,10 @@ impl Progress {
             bar.finish_and_clear();
             self.bars.remove(&bar);
         }
-        for usage in [attempt.usage, attempt.judge_usage].into_iter().flatten() {
+        for usage in [attempt.usage, attempt.judge_usage, attempt.stand_in_usage]
+            .into_iter()
+            .flatten()
+        {
             self.spent_usd += usage.usd.unwrap_or(0.0);
         }
         if !will_retry {

@@ -12,6 +12,7 @@ mod score;
 mod shipped;
 mod snapshots;
 mod spec;
+mod stand_ins;
 mod studio;
 mod support;
 mod witness;

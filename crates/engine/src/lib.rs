@@ -6,9 +6,12 @@
 pub mod clean;
 pub mod harness;
 pub mod mcp;
+mod mock;
 pub mod plan;
+mod reply;
 pub mod run;
 pub mod score;
 pub mod services;
 pub mod shell;
+mod stand_in;
 pub mod study;

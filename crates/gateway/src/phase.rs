@@ -90,6 +90,10 @@ impl PhaseContext {
         }
     }
 
+    pub fn is_mocked(&self, target: &Target) -> bool {
+        self.state.mocks.contains_key(&target.host)
+    }
+
     /// The grant of the provider that `target` belongs to.
     pub fn grant_for(&self, target: &Target) -> Option<&Grant> {
         self.state

@@ -20,7 +20,7 @@ use super::body::{self, Body, refusal};
 use super::network::{Protocol, Stream};
 use super::phase::PhaseContext;
 use super::pool::Route;
-use super::{headers, provider, reply};
+use super::{headers, mock, provider, reply};
 use crate::model::Redactor;
 
 /// Followed by a provider's name, this path stands for that provider's origin.
@@ -73,6 +73,8 @@ async fn answer(
     };
     if request.method() == Method::CONNECT {
         connect(context, target, request, permit).await
+    } else if is_plain && context.is_mocked(&target) {
+        mock::answer(context, &target, Protocol::Http, request).await
     } else if is_plain {
         let Some(reach) = context.reach(&target) else {
             return context.refuse_unlisted(&target);
@@ -107,7 +109,7 @@ async fn answer_by_base_url(context: &PhaseContext, request: Request<Incoming>) 
     }
 }
 
-fn path_of(request: &Request<Incoming>) -> String {
+pub(super) fn path_of<B>(request: &Request<B>) -> String {
     let uri = request.uri();
     match uri.query() {
         Some(query) => format!("{}?{query}", uri.path()),
@@ -115,7 +117,7 @@ fn path_of(request: &Request<Incoming>) -> String {
     }
 }
 
-/// Only hosts that get a key have their TLS opened. All others are tunnels.
+/// Only hosts that get a key or are mocked have their TLS opened. All others are tunnels.
 async fn connect(
     context: &PhaseContext,
     target: Target,
@@ -123,7 +125,9 @@ async fn connect(
     permit: ConnectionPermit,
 ) -> Response<Body> {
     let client = hyper::upgrade::on(request);
-    if context.grant_for(&target).is_some() || context.secrets_for(&target).next().is_some() {
+    let gets_key =
+        context.grant_for(&target).is_some() || context.secrets_for(&target).next().is_some();
+    if gets_key || context.is_mocked(&target) {
         let context = context.clone();
         context.clone().spawn(async move {
             if let Err(error) = open_tls(&context, &target, client, permit).await {
@@ -172,7 +176,15 @@ async fn open_tls(
     let mut client = BufReader::new(TokioIo::new(client.await?));
     if client.fill_buf().await?.first() != Some(&TLS_HANDSHAKE) {
         // Node sends plain HTTP through a tunnel too. It gets no key.
-        if context.grant_for(target).is_none()
+        if context.is_mocked(target) {
+            let service = service_fn(|request| async {
+                Ok::<_, Infallible>(mock::answer(context, target, Protocol::Http, request).await)
+            });
+            let server = hyper::server::conn::http1::Builder::new();
+            server
+                .serve_connection(TokioIo::new(client), service)
+                .await?;
+        } else if context.grant_for(target).is_none()
             && let Some(reach) = context.reach(target)
             && let Ok(mut server) = dial_tunnel(context, target, reach).await
         {
@@ -215,6 +227,15 @@ async fn answer_https(
             StatusCode::MISDIRECTED_REQUEST,
             "the request names another host than its tunnel",
         );
+    }
+    if context.is_mocked(target) {
+        return mock::answer(
+            context,
+            target,
+            Protocol::Https { offer_h2: false },
+            request,
+        )
+        .await;
     }
     let secrets: Vec<_> = context.secrets_for(target).collect();
     let mut carries_secret = false;

@@ -96,6 +96,13 @@ impl Session {
         };
     }
 
+    /// Lets `mock` answer for one of the hosts that the session was opened with as mocked.
+    pub fn mock(&self, host: &str, mock: Arc<dyn crate::MockedHost>) {
+        if let Some(place) = self.state.mocks.get(host) {
+            place.get_or_init(|| mock);
+        }
+    }
+
     /// What the sandbox gets in place of this provider's key.
     pub fn placeholder(&self, provider: &str) -> Option<&str> {
         Some(&self.state.grant(provider)?.placeholder)

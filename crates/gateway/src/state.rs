@@ -1,6 +1,7 @@
 //! What a session is opened with, and what it keeps while it lasts.
 
-use std::sync::{Arc, Mutex};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use evalctl_base::error::Error;
 use evalctl_base::host::{Reach, Target};
@@ -33,6 +34,9 @@ pub struct SessionSpec {
     pub checks_allow: Option<Vec<String>>,
     /// The environment's secrets, each with its value.
     pub secrets: Vec<(Secret, SecretString)>,
+    /// The hosts that [`crate::Session::mock`] will be given an answer for. Until then, they are
+    /// refused.
+    pub mocked: Vec<String>,
     /// Leave the provider's own search and fetch tools on.
     pub web_search: bool,
     /// The attempt's own budget.
@@ -50,6 +54,7 @@ pub(super) struct SessionState {
     checks_allow: Policy,
     pub grants: Vec<Grant>,
     pub secrets: Vec<BrokeredSecret>,
+    pub mocks: HashMap<String, OnceLock<Arc<dyn crate::MockedHost>>>,
     pub web_search: bool,
     pub ledger: Ledger,
     pub watcher: Watcher,
@@ -74,6 +79,11 @@ impl SessionState {
                 .into_iter()
                 .map(BrokeredSecret::new)
                 .collect::<Result<_, _>>()?,
+            mocks: spec
+                .mocked
+                .into_iter()
+                .map(|host| (host, OnceLock::new()))
+                .collect(),
             web_search: spec.web_search,
             ledger: Ledger::new(Scope::Attempt, spec.budget),
             watcher: Watcher::new(spec.markers, &spec.prompts),

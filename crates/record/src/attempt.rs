@@ -56,6 +56,8 @@ pub enum Cause {
     NotOffered,
     /// A check or the judge could not run.
     Check,
+    /// The simulated user, or a model that plays a mocked tool, gave no answer.
+    StandIn,
     /// The machine let it down: a disk was full, or evalctl was suspended.
     Host,
     /// Its arm could get no verdict, so it was not paid for.
@@ -138,6 +140,9 @@ pub struct Attempt {
     /// What the judge used for this attempt.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub judge_usage: Option<Usage>,
+    /// What the models used that played the user, or a mocked tool.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stand_in_usage: Option<Usage>,
     /// The models that the provider said it served.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub served_models: Vec<String>,
@@ -147,6 +152,9 @@ pub struct Attempt {
     /// What each MCP server saw, whatever the harness reports.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub servers: Vec<ServerUse>,
+    /// What each mocked host was asked.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mocks: Vec<crate::MockUse>,
     /// Whether each skill, rule and MCP server reached the model.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exposure: Vec<Exposure>,
@@ -259,6 +267,13 @@ pub struct Turn {
     /// What a limit left out of this turn's changes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cut: Option<String>,
+    /// The files that were made for the judge to see, and that `changes` does not cover: those
+    /// outside the workspace, or below `ignore`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub delivered: Vec<Change>,
+    /// The simulated user had an answer to it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub answered: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -21,8 +21,8 @@ pub struct CheckResult {
     pub outcome: Outcome,
     /// What was expected and what was found, in a line or two.
     pub message: String,
-    /// It failed because nothing shows whether its claim holds: the evidence was cut, unreadable or
-    /// missing, or the check did not run to its end.
+    /// Nothing shows whether its claim holds: the evidence was cut, unreadable or missing, or the
+    /// check did not run to its end.
     #[serde(default, skip_serializing_if = "is_default")]
     pub not_shown: bool,
     /// Its scorer crashed just as it does on the untouched workspace, and named nothing that the
@@ -112,6 +112,7 @@ pub enum CheckType {
     Mcp,
     Within,
     Http,
+    Request,
     Scorer,
     Judge,
     Reward,
@@ -134,6 +135,7 @@ impl CheckType {
             Self::Mcp => "mcp",
             Self::Within => "within",
             Self::Http => "http",
+            Self::Request => "request",
             Self::Scorer => "scorer",
             Self::Judge => "judge",
             Self::Reward => "reward",
@@ -164,6 +166,9 @@ pub struct TestCase {
     /// From the folder that the runner ran in, where the report says.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
+    /// The line of `file` at which it failed, where the report says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
     pub outcome: TestOutcome,
     /// Why it failed or was skipped.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -175,6 +180,8 @@ pub struct TestCase {
 pub struct Judgement {
     /// As `provider/model`.
     pub model: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub question: String,
     /// The least score that passes.
     pub threshold: f64,
     /// The whole text that it was sent.
@@ -188,11 +195,12 @@ pub struct Judgement {
     pub cuts: Vec<String>,
     /// Every reply, those without a valid verdict too.
     pub votes: Vec<Vote>,
-    /// What all of them used; null when that is unknown.
+    /// What all of them used; null when that is unknown. A call that several checks shared counts
+    /// under the first.
     pub usage: Option<Usage>,
 }
 
-/// An image of the workspace that the judge saw.
+/// An image that the judge saw.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct JudgedImage {
     pub path: String,
@@ -207,6 +215,9 @@ pub struct Vote {
     pub score: Option<f64>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub reasons: String,
+    /// The words of the evidence that it rests on. Only those that are really there are kept.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub quote: String,
     /// Why the reply does not count.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,

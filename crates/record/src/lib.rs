@@ -14,8 +14,10 @@ mod fingerprint;
 mod harness_id;
 pub mod index;
 mod inputs;
+mod label;
 mod mcp;
 mod migration;
+mod mock;
 mod run;
 pub mod stats;
 pub mod store;
@@ -48,7 +50,9 @@ pub use inputs::{
     BudgetInfo, CaseInfo, Content, EnvironmentInfo, EvalInfo, GateInfo, GitState, HarnessInfo,
     JudgeInfo, LimitsInfo, Majority, SandboxInfo, Settings,
 };
+pub use label::{Agreement, JudgesCompared, Label, LabelAnswer};
 pub use mcp::{CallKind, Counted, ServerCall, ServerTool, ServerUse};
+pub use mock::MockUse;
 pub use run::{CutShort, LeftOut, Record, RunState, Verdict};
 pub use traffic::{CallEnd, HostContact, ModelCall, NetworkPhase, Traffic};
 pub use usage::Usage;

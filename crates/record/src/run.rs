@@ -151,6 +151,16 @@ pub struct Record {
     pub diagnoses: Vec<Diagnosis>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub questions: Vec<QuestionResult>,
+    /// A person's answers to the judge's questions. Those given after the run are kept beside its
+    /// record, and join it when it is read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<crate::Label>,
+    /// How well the judge agrees with `labels`, in each arm that has any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub agreement: Vec<crate::Agreement>,
+    /// For a rescore of a labelled run: which of the two judges agrees better.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub judges_compared: Option<crate::JudgesCompared>,
     /// The last try of each attempt, in order of `id`.
     pub attempts: Vec<Attempt>,
     /// Earlier tries that went unscored. They count towards `usage`, and enter no rate.
@@ -206,7 +216,9 @@ impl Record {
     }
 
     fn spending(&self) -> Option<Usage> {
-        let by_agents = self.fresh_tries().map(|attempt| attempt.usage);
+        let by_agents = self
+            .fresh_tries()
+            .flat_map(|attempt| [attempt.usage, attempt.stand_in_usage]);
         // Reused work is graded again, so its judge is paid by this run.
         let by_judge = self
             .attempts

@@ -20,7 +20,12 @@ pub struct Event {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum EventKind {
     /// What the agent was asked.
-    Prompt { text: String },
+    Prompt {
+        text: String,
+        /// A simulated user wrote it.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        simulated: bool,
+    },
     /// What the agent said.
     Message { text: String },
     /// What a subagent said. It is never the final message.

@@ -82,6 +82,9 @@ pub enum CheckKind {
     /// The skill of this name was loaded.
     Skill(String),
     Mcp(McpCheck),
+    /// The calls of all mocked MCP tools match, as lines of JSON. Only a plugin's grader has it.
+    MockCalls(Matcher),
+    Request(RequestCheck),
     Within(WithinCheck),
     Http(HttpCheck),
     Scorer(ScorerCheck),
@@ -104,7 +107,8 @@ impl CheckKind {
             Self::Ran(_) => "ran",
             Self::Tool(_) => "tool",
             Self::Skill(_) => "skill",
-            Self::Mcp(_) => "mcp",
+            Self::Mcp(_) | Self::MockCalls(_) => "mcp",
+            Self::Request(_) => "request",
             Self::Within(_) => "within",
             Self::Http(_) => "http",
             Self::Scorer(_) => "scorer",
@@ -309,6 +313,14 @@ pub struct McpCheck {
     /// Only calls whose result matches count.
     pub result: Option<Matcher>,
     pub times: Times,
+}
+
+/// `request = "POST host/path"`: a mocked host got such a request, with a body that matches.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct RequestCheck {
+    pub request: crate::RequestPattern,
+    /// Its `server` is the host.
+    pub call: McpCheck,
 }
 
 /// `within`: none of these is exceeded. At least one is set.

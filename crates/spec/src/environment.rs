@@ -67,6 +67,10 @@ pub struct Environment {
     #[serde(skip)]
     pub servers_left_out: BTreeMap<String, String>,
     pub plugins: Vec<Plugin>,
+    pub mocks: Vec<crate::HostMock>,
+    /// The secrets that only mocks would get. `env` has a made-up value for each.
+    #[serde(skip)]
+    pub mocked_secrets: Vec<Secret>,
     /// What `try` names, until the eval's other environments have been cleared of it.
     #[serde(skip)]
     pub tried: Vec<Tried>,

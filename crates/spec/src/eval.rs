@@ -161,6 +161,9 @@ pub struct Case {
     /// Put in the workspace after `setup` and before the baseline is taken.
     #[serde(serialize_with = "hash::tree")]
     pub files: Tree,
+    pub simulated_user: Option<Arc<crate::SimulatedUser>>,
+    /// What was said before the first prompt.
+    pub history: Option<Arc<crate::History>>,
     /// Already filled into the prompts and checks.
     #[serde(skip)]
     pub vars: IndexMap<String, String>,
@@ -192,6 +195,7 @@ impl Case {
             }
             trees.push(&turn.prelude.files);
         }
+        trees.extend(self.simulated_user.iter().map(|user| &user.files));
         trees.push(&self.files);
         trees.into_iter()
     }
@@ -210,7 +214,11 @@ impl Case {
     pub fn task_hash(&self) -> String {
         let mut task = self.clone();
         if let Some(last_turn) = task.turns.last_mut() {
-            last_turn.checks.clear();
+            // A simulated user goes on after the last prompt, unless that turn's own checks fail.
+            let goes_on = self.simulated_user.is_some();
+            last_turn
+                .checks
+                .retain(|check| goes_on && !check.whole_attempt);
         }
         hash::of(&task)
     }

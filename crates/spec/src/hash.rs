@@ -71,6 +71,14 @@ pub(super) fn switch<S: Serializer>(
     }
 }
 
+/// Serialises a user's own JSON as text, so that no `false` or empty list in it is dropped as unset.
+pub(super) fn verbatim<T: Serialize, S: Serializer>(
+    value: &T,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&serde_json::json!(value))
+}
+
 fn drop_unset(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(drop_unset),

@@ -5,6 +5,7 @@
 
 mod against;
 mod check;
+mod conversation;
 mod discover;
 mod environment;
 mod eval;
@@ -18,6 +19,7 @@ mod lint;
 mod load;
 mod matcher;
 mod mcp;
+mod mock;
 mod overrides;
 mod plugin;
 mod problem;
@@ -35,9 +37,10 @@ mod variant;
 
 pub use check::{
     ChangedCheck, Check, CheckKind, DiffCheck, Exec, FileCheck, FrozenCheck, HttpCheck, JudgeCheck,
-    McpCheck, RanCheck, RewardCheck, RunCheck, Runner, ScorerCheck, TestsCheck, Times, ToolCall,
-    ToolCheck, WithinCheck,
+    McpCheck, RanCheck, RequestCheck, RewardCheck, RunCheck, Runner, ScorerCheck, TestsCheck,
+    Times, ToolCall, ToolCheck, WithinCheck,
 };
+pub use conversation::{History, SimulatedUser};
 pub use discover::{config_above, project_root, projects_below};
 pub use environment::{
     AgentLimits, Artifact, CONTROL, Compose, Dockerfile, Environment, FILES_DIR, GitOrigin,
@@ -56,6 +59,10 @@ pub use lint::{Linted, draft_skill_evals, lint_skill};
 pub use load::{Loaded, has_evals, load, load_project, load_to, parse_eval, parse_evals};
 pub use matcher::{Globs, JsonPath, JsonSchema, Matcher, Pattern, Search};
 pub use mcp::{McpServer, McpTransport, ToolEdits};
+pub use mock::{
+    Exchange, Expectation, HostAnswers, HostMock, McpMock, MockTool, Recording, RequestPattern,
+    Route,
+};
 pub use plugin::{HookSign, InPlugin, PartKind, Plugin, PluginPart};
 pub use problem::{Location, Problem, Problems};
 pub use project::{

@@ -30,6 +30,10 @@ pub struct McpServer {
     /// Shell commands that run once, as root, in the folder of `files`.
     pub build: Vec<String>,
     pub edits: ToolEdits,
+    pub mock: Option<crate::McpMock>,
+    /// The server that its `mock` is recorded from.
+    #[serde(skip)]
+    pub(crate) real: Option<Box<McpServer>>,
     /// The commit that its `source` was taken from.
     #[serde(skip)]
     pub origin: Option<GitOrigin>,
@@ -82,6 +86,17 @@ pub enum McpTransport {
     },
 }
 
+impl McpTransport {
+    /// That of a server which is only a mock.
+    pub(crate) fn none() -> Self {
+        Self::Stdio {
+            command: String::new(),
+            args: Vec::new(),
+            env: BTreeMap::new(),
+        }
+    }
+}
+
 impl McpServer {
     /// The variable of [`McpServer::resolved`] that gives the workspace's path.
     pub const WORKSPACE_VARIABLE: &str = "EVALCTL_WORKSPACE";
@@ -100,6 +115,8 @@ impl McpServer {
             has_source: false,
             build: Vec::new(),
             edits: ToolEdits::default(),
+            mock: None,
+            real: None,
             origin: None,
             listed_in: None,
             copied: Vec::new(),

@@ -120,8 +120,18 @@ fn format_2_keeps_its_scores_arms_and_reuse() {
 #[test]
 fn format_1_serves_as_a_baseline_and_can_be_thinned() {
     let project = opened_whole(1);
+    let record = project.evalctl(&["show", "9b890c1f", "--json"]).json();
+    let later = super::fixture::Run::at(600).with(|later| {
+        let stored = serde_json::from_value(record.clone()).unwrap();
+        *later = evalctl_record::Record {
+            run_id: later.run_id.clone(),
+            timestamp: later.timestamp,
+            ..stored
+        };
+    });
+    let later = later.save(&project.root()).run_id;
     let compared = || {
-        let compared = project.evalctl(&["compare", "9b890c1f", "2f65e128", "--json"]);
+        let compared = project.evalctl(&["compare", "9b890c1f", &later, "--check", "--json"]);
         compared.expect_exit(0).json()
     };
     let figures = || project.evalctl(&["query", "lift", "--json"]).json();

@@ -134,7 +134,10 @@ fn each_template_escapes_for_its_format() {
     let github = report(&project, "github");
     assert_eq!(github.lines().count(), 2);
     assert!(
-        github.starts_with("::error title=evalctl ERROR::") && github.contains("\n::error file=evals/a.eval.toml,title=ERROR%3A a<b>&\"'|]]>%2C%250A%3A"),
+        github.starts_with("::error title=evalctl ERROR::")
+            && github.contains(
+                "\n::error file=evals/a.eval.toml,title=ERROR%3A a<b>&\"'|]]>%2C%250A%3A"
+            ),
         "{github}"
     );
 

@@ -58,7 +58,7 @@ fn only_a_judge_that_saw_the_work_and_said_no_lets_not_pass() {
         (&[0.7], log, "fail", "not shown"),
         (&[0.9], log, "fail", "must not hold"),
         (&[0.1, 1.0], log, "fail", "did not say no"),
-        (&[0.1], "seq 40000 > m.py", "fail", "did not see all"),
+        (&[0.1], "seq 40000 > m.py", "error", "undecided"),
     ];
     for (scores, script, outcome, why) in cases {
         let provider = Provider::start(move |index, _| {

@@ -6,6 +6,9 @@ use super::provider::{Answer, KEY, Provider, score, winner};
 use super::{attempt, check, expect, project_with, record};
 use crate::support::Project;
 
+/// One green pixel.
+pub const PNG: &str =
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGNg+M8AAAICAQB7CYF4AAAAAElFTkSuQmCC";
 const JUDGED: &str = "prompt = 'Greet.'\nchecks = [{ name = 'j', judge = 'Is it kind?' }]";
 
 pub fn judged(provider: &Provider, name: &str, eval: &str, script: &str) -> Project {
@@ -58,7 +61,7 @@ fn each_kind_of_provider_judges_text_and_screenshots_and_the_record_holds_it_all
             &provider,
             name,
             eval,
-            r"echo hello > new.txt; printf '\211PNG\r\n' > shot.png; echo Greeted.",
+            &format!("echo hello > new.txt; echo {PNG} | base64 -d > shot.png; echo Greeted."),
         );
         let attempt = attempt(&project);
         expect(check(&attempt, "j"), "pass", "the judge gave 0.9: Because.");

@@ -3,10 +3,12 @@
 mod cheats;
 mod checks;
 mod decoding;
+mod deliverables;
 mod findings;
 mod fuzzed;
-mod judge;
-mod provider;
+pub mod judge;
+mod labels;
+pub mod provider;
 mod rescore;
 mod runners;
 mod scores;
@@ -19,7 +21,7 @@ use crate::support::Project;
 
 /// A project on the local sandbox, with one eval and an agent that runs `script`. `settings` go in
 /// `evalctl.toml`.
-fn project_with(settings: &str, eval: &str, script: &str) -> Project {
+pub fn project_with(settings: &str, eval: &str, script: &str) -> Project {
     let project = Project::new();
     let config = "sandbox = 'local'\nharness = 'agent'\nretries = 0\n[harnesses.agent]\ncommand = 'sh agent.sh'";
     project
@@ -29,13 +31,13 @@ fn project_with(settings: &str, eval: &str, script: &str) -> Project {
     project
 }
 
-fn project(eval: &str, script: &str) -> Project {
+pub fn project(eval: &str, script: &str) -> Project {
     project_with("", eval, script)
 }
 
 /// The record that a command prints.
 #[track_caller]
-fn record(project: &Project, args: &[&str]) -> Value {
+pub fn record(project: &Project, args: &[&str]) -> Value {
     let finished = project.evalctl(&[args, &["--json"]].concat());
     let record = finished.json();
     assert!(record["attempts"].is_array(), "{}", finished.all());
@@ -44,12 +46,12 @@ fn record(project: &Project, args: &[&str]) -> Value {
 
 /// Runs the project, and gives its first attempt.
 #[track_caller]
-fn attempt(project: &Project) -> Value {
+pub fn attempt(project: &Project) -> Value {
     record(project, &["run"])["attempts"][0].take()
 }
 
 #[track_caller]
-fn check<'a>(attempt: &'a Value, name: &str) -> &'a Value {
+pub fn check<'a>(attempt: &'a Value, name: &str) -> &'a Value {
     let found = attempt["checks"]
         .as_array()
         .unwrap()
@@ -60,7 +62,7 @@ fn check<'a>(attempt: &'a Value, name: &str) -> &'a Value {
 
 /// Asserts an attempt's or a check's outcome, and that its reason or message holds `text`.
 #[track_caller]
-fn expect(graded: &Value, outcome: &str, text: &str) {
+pub fn expect(graded: &Value, outcome: &str, text: &str) {
     let said = graded["reason"]
         .as_str()
         .or(graded["message"].as_str())
@@ -73,7 +75,7 @@ fn expect(graded: &Value, outcome: &str, text: &str) {
 
 /// Asserts that each check's name starts with its outcome.
 #[track_caller]
-fn expect_as_named(attempt: &Value) {
+pub fn expect_as_named(attempt: &Value) {
     let checks = attempt["checks"].as_array().unwrap();
     assert!(!checks.is_empty(), "{attempt:#}");
     for check in checks {

@@ -15,6 +15,29 @@ pub struct Call {
     pub body: String,
 }
 
+impl Call {
+    /// All the text of the request, with no escapes.
+    pub fn text(&self) -> String {
+        fn gather(value: &Value) -> String {
+            match value {
+                Value::String(text) => format!("{text}\n"),
+                Value::Array(items) => items.iter().map(gather).collect(),
+                Value::Object(fields) => fields.values().map(gather).collect(),
+                _ => String::new(),
+            }
+        }
+        gather(&self.body.parse().unwrap())
+    }
+}
+
+pub fn yes_if(holds: bool) -> Answer {
+    if holds {
+        score("yes", 1.0)
+    } else {
+        score("no", 0.0)
+    }
+}
+
 pub enum Answer {
     Text(String),
     /// The text, stopped by a token limit.

@@ -117,11 +117,11 @@ fn what_cannot_be_honoured_is_named() {
             "---\ntype: regex\npattern: a\ntarget: trace\n---\n",
             "a pattern over `trace`",
         ),
-        ("mocks/notes/add.md", "ok", "mocked MCP tools"),
+        ("mocks/notes/add.txt", "ok", "this folder mocks no tool"),
         (
             "case.yaml",
-            "context: {history_file: h.jsonl}",
-            "`history_file`",
+            "context: {history_file: prompt.md}",
+            "this line is not JSON",
         ),
         ("prompt.md", "---\nrusn: 2\n---\nP", "did you mean `runs`?"),
     ];

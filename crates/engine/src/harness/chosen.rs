@@ -292,6 +292,16 @@ impl Harness {
             }
             script = script.turn(steps);
         }
+        // A simulated user may ask for more, and the checks then read the last of these replies.
+        let solution = case.turns.last().and_then(|turn| turn.solution.as_ref());
+        let reply = solution.and_then(|solution| solution.reply.as_ref());
+        for _ in 0..case
+            .simulated_user
+            .as_ref()
+            .map_or(0, |user| user.max_turns)
+        {
+            script = script.turn(reply.map(Step::say));
+        }
         script
     }
 }

@@ -48,6 +48,8 @@ pub(super) struct TemplateContext {
     /// The agent's variables, before the harness file's own.
     pub env: Variables,
     pub turn: u32,
+    /// The path of a saved session that the first prompt continues.
+    pub history: String,
     /// An id of our choosing, the same for every turn.
     conversation: String,
     /// The id that the agent reported.

@@ -31,6 +31,8 @@ use crate::mcp::Servers;
 /// Where a command's own files go, from the agent's home.
 const COMMAND_FILES: &str = ".evalctl/command";
 
+const HISTORY_FILE: &str = ".evalctl/history.jsonl";
+
 pub struct Conversation {
     driver: Driver,
     given: GivenTools,
@@ -48,6 +50,8 @@ struct Driver {
     servers: Arc<Servers>,
     acp: Option<AcpAgent>,
     own_log: OwnLog,
+    /// What goes ahead of the first prompt.
+    recap: String,
 }
 
 impl Harness {
@@ -77,7 +81,26 @@ impl Harness {
             self.install_plugins(sandbox, &context).await?;
         }
 
+        let mut recap = String::new();
+        match &setup.history {
+            Some(history) if self.agent.file.run.history => {
+                context.history = format!("{}/{HISTORY_FILE}", sandbox.paths().home);
+                let saved = history.saved.clone();
+                sandbox
+                    .write(&context.history, saved, 0o600, Role::Agent)
+                    .await?;
+            }
+            Some(history) => {
+                recap = format!(
+                    "Our conversation so far:\n\n{}\nMy next message:\n\n",
+                    history.text
+                );
+            }
+            None => {}
+        }
+
         let driver = Driver {
+            recap,
             harness: self.clone(),
             sandbox: sandbox.clone(),
             context,
@@ -228,7 +251,7 @@ impl Driver {
         }
 
         let prompt = turn.prompt.as_ref().map(ToString::to_string);
-        let prompt = prompt.as_deref().unwrap_or_default();
+        let prompt = &(std::mem::take(&mut self.recap) + prompt.as_deref().unwrap_or_default());
         if self.harness.agent.file.run.protocol == Protocol::Stdin {
             return one_shot.run(self.command()?, prompt, collector).await;
         }

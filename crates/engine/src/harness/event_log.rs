@@ -104,7 +104,7 @@ impl EventLog {
 
 fn weight(kind: &EventKind) -> usize {
     match kind {
-        EventKind::Prompt { text }
+        EventKind::Prompt { text, .. }
         | EventKind::Message { text }
         | EventKind::Subagent { text }
         | EventKind::Gap { text }

@@ -90,6 +90,10 @@ pub(super) struct Run {
     /// Whether its command keeps to `max_turns` and `allowed_tools`, which a plugin's case sets.
     #[serde(default)]
     pub limits: bool,
+    /// Whether its command resumes the Claude Code session at `history`. Any other agent is told
+    /// that conversation ahead of its prompt.
+    #[serde(default)]
+    pub history: bool,
     /// Variables. Each value is a template, and is dropped if it comes out empty.
     #[serde(default)]
     pub env: IndexMap<String, String>,

@@ -15,6 +15,7 @@ pub type Variables = BTreeMap<String, String>;
 pub struct Setup<'a> {
     /// Gives the rules and skills.
     pub environment: &'a Environment,
+    pub history: Option<Arc<evalctl_spec::History>>,
     /// The MCP servers, which have been tried already.
     pub servers: Arc<Servers>,
     /// The environment's `env`, with the session's secrets, proxy and CA.

@@ -18,7 +18,6 @@ use super::handshake::line_of;
 use super::http::{Body, HttpTap, SESSION_HEADER, decoder, is_event_stream};
 use super::journal::PROTOCOL_VERSION;
 use super::network::{NotListening, refusal};
-use super::stdio::StdioTap;
 use crate::harness::{Variables, parse_json};
 
 const HANDSHAKE_VERSION: &str = "2025-11-25";
@@ -59,9 +58,10 @@ enum Wire {
 }
 
 impl Client {
-    pub async fn over_stdio(tap: &Arc<StdioTap>) -> Result<Client> {
+    /// `serve` gives the other end of the pipe to a tap.
+    pub async fn over_lines(serve: impl FnOnce(DuplexStream)) -> Result<Client> {
         let (own, taps) = tokio::io::duplex(PIPE_BYTES);
-        tap.serve(taps);
+        serve(taps);
         Client::greet(Wire::Lines(BufReader::new(own))).await
     }
 

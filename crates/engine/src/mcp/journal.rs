@@ -7,7 +7,7 @@ use std::time::Instant;
 use evalctl_gateway::Session;
 use evalctl_gateway::exposure::Watcher;
 use evalctl_record::{CallKind, ServerCall};
-use evalctl_spec::{JsonSchema, McpServer, ToolEdits};
+use evalctl_spec::{Exchange, JsonSchema, McpServer, ToolEdits};
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
@@ -43,6 +43,8 @@ pub(super) struct Notes {
     pub exits: Vec<String>,
     pub log: String,
     pub gap: Option<String>,
+    /// Set while a recording is made of the server.
+    pub recorded: Option<Vec<Exchange>>,
     /// The requests that have no answer yet, by their link and id.
     waiting: HashMap<(String, String), Request>,
     /// The calls that the server has put off, by the id of their task.
@@ -62,6 +64,8 @@ struct Request {
     method: String,
     /// The call that its answer would settle.
     call: Option<usize>,
+    /// Set while a recording is made.
+    asked: Option<Exchange>,
 }
 
 /// Stands until an answer comes.
@@ -69,11 +73,15 @@ const NO_ANSWER: &str = "the server gave no answer";
 
 impl Journal {
     pub fn new(server: &McpServer, session: &Session) -> Journal {
+        let is_recorded = server.mock.is_some() && server.mocked_by().is_none();
         Journal {
             name: server.name.clone(),
             edits: server.edits.clone(),
             session: session.clone(),
-            notes: Mutex::default(),
+            notes: Mutex::new(Notes {
+                recorded: is_recorded.then(Vec::new),
+                ..Notes::default()
+            }),
         }
     }
 
@@ -123,6 +131,15 @@ impl Journal {
         else {
             return false;
         };
+        if let (Some(recorded), Some(asked)) = (&mut notes.recorded, request.asked) {
+            let part = if batch["error"].is_null() {
+                "result"
+            } else {
+                "error"
+            };
+            let reply = json!({ part: batch[part] });
+            recorded.push(Exchange { reply, ..asked });
+        }
         notes.add_greeting(&request.method, &batch["result"]);
         if let Some(call) = request.call {
             notes.add_answer(call, &request.method, batch, self.session.watcher());
@@ -220,7 +237,17 @@ impl Notes {
         if self.waiting.len() < MOST_CALLS {
             let method = method.to_owned();
             let key = (link.to_owned(), message["id"].to_string());
-            self.waiting.insert(key, Request { method, call });
+            // A replay speaks the revision with a handshake, which every agent falls back to.
+            let is_recorded = self.recorded.is_some() && method != "server/discover";
+            let asked = is_recorded.then(|| super::mocked::asked(message));
+            self.waiting.insert(
+                key,
+                Request {
+                    method,
+                    call,
+                    asked,
+                },
+            );
         }
     }
 

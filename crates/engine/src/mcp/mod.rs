@@ -10,10 +10,13 @@ pub mod fetch;
 mod handshake;
 mod http;
 mod journal;
+mod mocked;
 mod network;
 mod servers;
 mod stdio;
 mod summary;
 
+pub use mocked::VIOLATION;
+pub use network::SandboxNetwork;
 pub use servers::{Place, Servers, Survey};
 pub use summary::SeenServer;

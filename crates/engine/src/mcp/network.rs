@@ -26,7 +26,7 @@ const QUOTED_BYTES: usize = 2000;
 
 /// The network as a process in the sandbox sees it.
 #[derive(Clone)]
-pub(super) struct SandboxNetwork {
+pub struct SandboxNetwork {
     pub sandbox: Sandbox,
     pub proxy_port: u16,
     pub variables: Variables,
@@ -47,6 +47,15 @@ impl std::fmt::Display for NotListening {
 impl std::error::Error for NotListening {}
 
 impl SandboxNetwork {
+    /// One that reaches only this host, which is the sandbox itself or one of its services.
+    pub fn direct_to(sandbox: &Sandbox, host: String) -> Self {
+        Self {
+            sandbox: sandbox.clone(),
+            proxy_port: 0,
+            variables: Variables::from([("NO_PROXY".to_owned(), host)]),
+        }
+    }
+
     pub async fn send(
         &self,
         method: Method,

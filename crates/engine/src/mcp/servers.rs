@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use evalctl_gateway::Session;
+use evalctl_gateway::model::Redactor;
 use evalctl_sandbox::{Command, Role, Sandbox};
-use evalctl_spec::{McpServer, McpTransport, SolutionCall};
+use evalctl_spec::{Exchange, McpMock, McpServer, McpTransport, SolutionCall};
 use futures_util::future::{join_all, try_join_all};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
@@ -18,9 +19,11 @@ use super::client::{Client, NeedsLogin};
 use super::fetch::{Runner, is_prepared};
 use super::http::HttpTap;
 use super::journal::Journal;
+use super::mocked::MockTap;
 use super::network::SandboxNetwork;
 use super::stdio::StdioTap;
 use crate::harness::Variables;
+use crate::stand_in::StandIn;
 
 const DEFAULT_STARTUP: Duration = Duration::from_secs(60);
 /// Of a longer log, a failure quotes the first and the last half.
@@ -36,6 +39,9 @@ pub struct Place<'a> {
     /// The environment's `env`, with the session's secrets, proxy and CA.
     pub variables: &'a Variables,
     pub keep_servers: bool,
+    pub redactor: &'a Redactor,
+    /// The model that plays mocked tools, in a run that calls models.
+    pub player: Option<&'a StandIn>,
 }
 
 #[derive(Default)]
@@ -67,6 +73,7 @@ struct Server {
 enum Tap {
     Stdio(Arc<StdioTap>),
     Http(Arc<HttpTap>, Variables),
+    Mock(Arc<MockTap>),
 }
 
 impl Servers {
@@ -143,6 +150,18 @@ impl Servers {
         join_all(self.all.iter().map(Server::end)).await;
     }
 
+    /// What the real servers answered, by the recording that it is for.
+    pub fn take_recorded(&self) -> Vec<(std::path::PathBuf, Vec<Exchange>)> {
+        let of_server = |server: &Server| match &server.spec.mock {
+            Some(McpMock::Replay(recording)) => Some((
+                recording.path.clone(),
+                server.journal.notes().recorded.take()?,
+            )),
+            _ => None,
+        };
+        self.all.iter().filter_map(of_server).collect()
+    }
+
     pub fn seen(&self) -> Vec<SeenServer> {
         self.all
             .iter()
@@ -170,8 +189,18 @@ impl Server {
         let mut listener = sandbox.listen(0).await?;
         let port = listener.port();
 
-        let (tap, for_agent) = match &transport {
-            McpTransport::Stdio { command, args, env } => {
+        let through_relay = |env: &Variables| McpTransport::Stdio {
+            command: paths.relay.clone(),
+            args: vec!["connect".into(), port.to_string()],
+            env: env.clone(),
+        };
+        let (tap, for_agent) = match (spec.mocked_by(), &transport) {
+            (Some(mock), _) => {
+                let tap =
+                    MockTap::new(mock, journal.clone(), place.player.cloned(), place.redactor);
+                (Tap::Mock(Arc::new(tap)), through_relay(&Variables::new()))
+            }
+            (None, McpTransport::Stdio { command, args, env }) => {
                 let words = std::iter::once(command).chain(args);
                 let command = Command::new(Role::Agent, words).envs(place.variables.clone());
                 let command = in_own_folder(command, spec, &transport, sandbox).envs(env.clone());
@@ -181,14 +210,9 @@ impl Server {
                     journal.clone(),
                     place.keep_servers,
                 );
-                let stand_in = McpTransport::Stdio {
-                    command: paths.relay.clone(),
-                    args: vec!["connect".into(), port.to_string()],
-                    env: env.clone(),
-                };
-                (Tap::Stdio(Arc::new(tap)), stand_in)
+                (Tap::Stdio(Arc::new(tap)), through_relay(env))
             }
-            McpTransport::Http { url, headers, sse } => {
+            (None, McpTransport::Http { url, headers, sse }) => {
                 let network = SandboxNetwork {
                     sandbox: sandbox.clone(),
                     proxy_port: place.proxy_port,
@@ -210,6 +234,7 @@ impl Server {
             while let Ok(connection) = listener.accept().await {
                 match &serving {
                     Tap::Stdio(tap) => tap.serve(connection),
+                    Tap::Mock(tap) => drop(connections.spawn(tap.clone().serve(connection))),
                     Tap::Http(tap, _) => drop(connections.spawn(tap.clone().serve(connection))),
                 }
                 while connections.try_join_next().is_some() {}
@@ -230,7 +255,10 @@ impl Server {
 
     async fn connect(&self) -> Result<Client> {
         match &self.tap {
-            Tap::Stdio(tap) => Client::over_stdio(tap).await,
+            Tap::Stdio(tap) => Client::over_lines(|pipe| tap.serve(pipe)).await,
+            Tap::Mock(tap) => {
+                Client::over_lines(|pipe| drop(tokio::spawn(tap.clone().serve(pipe)))).await
+            }
             Tap::Http(tap, headers) => Client::over_http(tap, headers).await,
         }
     }

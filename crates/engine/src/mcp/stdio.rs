@@ -289,7 +289,7 @@ async fn read_message(
     Some((line, message.unwrap_or_default()))
 }
 
-async fn read_line(source: &mut BufReader<impl AsyncRead + Unpin>) -> Option<Vec<u8>> {
+pub(super) async fn read_line(source: &mut BufReader<impl AsyncRead + Unpin>) -> Option<Vec<u8>> {
     let mut line = Vec::new();
     let mut limited = source.take(LONGEST_MESSAGE as u64);
     limited.read_until(b'\n', &mut line).await.ok()?;

@@ -68,7 +68,7 @@ impl Plan {
             .model
             .iter()
             .filter(|_| self.mode == Mode::Live);
-        for model in self.judge_models().iter().chain(analyst) {
+        for model in self.host_models().iter().chain(analyst) {
             providers.extend(
                 model
                     .split_once('/')

@@ -132,7 +132,7 @@ pub(super) fn cost(attempt: &Attempt, record: &Record) -> Option<f64> {
     } else {
         0.0
     };
-    let judge = match attempt.judge_usage {
+    let judge = match evalctl_record::Usage::total([attempt.judge_usage, attempt.stand_in_usage]) {
         Some(usage) => usage.usd?,
         None => 0.0,
     };

@@ -25,10 +25,11 @@ const MEASURE: &str = "`measure`";
 const TIMEOUT: &str = "timeout";
 const ATTEMPT_BUDGET: &str = "attempt budget";
 pub const JUDGE: &str = "judge";
+const STAND_IN: &str = "model that plays the user or a tool";
 
 /// The parts of an environment that make up the task, and that checks see. The others, such as
 /// skills and limits, only help or hinder the agent.
-const SCENE: [&str; 12] = [
+const SCENE: [&str; 13] = [
     "image",
     "workspace",
     "files",
@@ -40,6 +41,7 @@ const SCENE: [&str; 12] = [
     "env",
     "compose",
     "services",
+    "mocks",
     "verifier",
 ];
 
@@ -92,6 +94,13 @@ pub(super) fn of_eval(plan: &Plan, planned: &EvalPlan) -> Fingerprints {
     add(&mut shared, ATTEMPT_BUDGET, attempt_budget);
     add(&mut shared, "`ignore`", ignore);
     add(&mut shared, "`keep_servers`", keep_servers);
+
+    if judge::stand_in_parts(eval)
+        .iter()
+        .any(|(model, _)| model.is_none())
+    {
+        add(&mut shared, STAND_IN, &plan.project.judge.model);
+    }
 
     let mut grading = Fingerprint::default();
     let final_checks: Vec<_> = cases
@@ -253,7 +262,7 @@ pub(super) fn overridden_parts(
         parts.push(ATTEMPT_BUDGET.to_owned());
     }
     if !judge_is_from_files {
-        parts.push(JUDGE.to_owned());
+        parts.extend([JUDGE, STAND_IN].map(str::to_owned));
     }
     parts
 }

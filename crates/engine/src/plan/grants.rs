@@ -67,11 +67,13 @@ impl Grants {
                 }
             }
         }
-        for model in plan.judge_models() {
+        let judges = plan.judge_models().into_iter().map(|it| (it, "the judge"));
+        let stand_ins = plan.stand_in_models().into_iter();
+        for (model, part) in judges.chain(stand_ins.map(|it| (it, "the simulated user or tool"))) {
             let name = model
                 .split_once('/')
                 .map_or(model.as_str(), |(provider, _)| provider);
-            grants.route_key(plan.providers.get(name)?, false, "the judge");
+            grants.route_key(plan.providers.get(name)?, false, part);
         }
         for secret in plan
             .environments()

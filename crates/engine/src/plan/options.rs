@@ -31,6 +31,8 @@ pub struct PlanOptions {
     pub attach: bool,
     /// Leave each attempt's Compose project up.
     pub keep_running: bool,
+    /// Let the real hosts and servers answer in place of their recordings, and write those anew.
+    pub record_mocks: bool,
     pub fail_fast: bool,
     pub until_clear: bool,
     /// The evals that share a variant give one verdict.

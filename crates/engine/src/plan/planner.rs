@@ -149,6 +149,12 @@ impl Planner<'_> {
     /// `None` when the eval has none of the wanted environments.
     fn plan_eval(&self, mut eval: Eval) -> Result<Option<EvalPlan>> {
         eval.measure = self.options.measure.unwrap_or(eval.measure);
+        if self.options.record_mocks {
+            eval.control.start_recording();
+            eval.variants
+                .iter_mut()
+                .for_each(Environment::start_recording);
+        }
         let running = eval
             .environments()
             .filter(|environment| self.should_run(&eval, environment));

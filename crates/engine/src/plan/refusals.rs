@@ -65,6 +65,11 @@ pub(super) fn refuse_idle_options(plan: &Plan, options: &PlanOptions) -> Result<
             return Err(idle(&format!("--{}", diagnostics::word(kind)), why));
         }
     }
+    let mut recordings = plan.environments().flat_map(|it| it.recordings());
+    if options.record_mocks && !recordings.any(|recording| recording.is_being_made) {
+        let why = "no mock has `replay`, and no real MCP server has a .jsonl file as its `mock`";
+        return Err(idle("--record-mocks", why));
+    }
     if (plan.attach || plan.keep_running)
         && plan
             .environments()
@@ -101,6 +106,7 @@ pub(super) fn refuse_unsound(plan: &Plan) -> Result<()> {
                 problems.extend(ungradable_check(plan, &planned.eval, harness));
             }
             problems.extend(held_by_both_arms(planned));
+            problems.extend(unusable_mock(plan, planned));
         }
         if plan.mode.asks_judge() && plan.project.judge.model.is_none() {
             problems.extend(missing_judge(&planned.eval));
@@ -111,7 +117,7 @@ pub(super) fn refuse_unsound(plan: &Plan) -> Result<()> {
     }
 
     if plan.budget.usd.is_some() {
-        for model in plan.judge_models() {
+        for model in plan.host_models() {
             let (provider, name) = model.split_once('/').unwrap_or(("", &model));
             if !plan.prices.is_stated_by(provider) && !plan.prices.covers(name) {
                 return Err(unpriced(name).into());
@@ -119,6 +125,30 @@ pub(super) fn refuse_unsound(plan: &Plan) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn unusable_mock(plan: &Plan, planned: &EvalPlan) -> Option<Problem> {
+    planned.arms.iter().find_map(|arm| {
+        let mut recordings = arm.environment.recordings();
+        if let Some(missing) = recordings.find(|it| it.exchanges.is_none() && !it.is_being_made) {
+            return Some(missing.at.problem("this recording does not exist yet").hint(
+                "`evalctl run --record-mocks` makes it from the real host, or from the `command` \
+                 or `url` beside an MCP server's `mock`",
+            ));
+        }
+        let providers = arm.harness.providers().iter();
+        let mut hosts = providers
+            .flat_map(|name| plan.providers.get(name))
+            .flat_map(|it| &it.hosts);
+        let mock =
+            hosts.find_map(|host| arm.environment.mocks.iter().find(|it| it.host == *host))?;
+        let message = format!("{} needs the real {}", arm.harness.id(), mock.host);
+        Some(
+            mock.at
+                .problem(message)
+                .hint("use an agent of another provider, or remove this mock"),
+        )
+    })
 }
 
 /// A diagnostic arm holds only what its variant does, so it needs no look of its own.
@@ -226,7 +256,8 @@ fn refuse_unfit_harness(plan: &Plan, planned: &EvalPlan, harness: &Harness) -> R
         ));
     }
     let mut later_turns = eval.cases.iter().flat_map(|case| case.turns.iter().skip(1));
-    if !abilities.turns && later_turns.any(|turn| !turn.new_conversation) {
+    let has_user = eval.cases.iter().any(|case| case.simulated_user.is_some());
+    if !abilities.turns && (has_user || later_turns.any(|turn| !turn.new_conversation)) {
         let message = format!("{name} cannot hold a conversation of several turns");
         return Err(error_at(&eval.at, message, "choose another harness"));
     }

@@ -124,7 +124,7 @@ impl Plan {
     /// Whether a run would pay a provider.
     pub(super) fn is_paid(&self) -> bool {
         let calls_model = self.arms().any(|arm| !arm.harness.providers().is_empty());
-        (self.mode == Mode::Live && calls_model) || !self.judge_models().is_empty()
+        (self.mode == Mode::Live && calls_model) || !self.host_models().is_empty()
     }
 
     /// How many attempts are planned; under `--until-clear`, the most that may run.
@@ -170,6 +170,27 @@ impl Plan {
         // The only error is a judge that is needed and not named, and the planner refuses such a
         // plan.
         Judge::models(&self.project.judge, self.judged_evals()).unwrap_or_default()
+    }
+
+    /// The models that play the user or a mocked tool in `eval`, as `provider/model`.
+    pub fn stand_ins_of(&self, eval: &Eval) -> Vec<String> {
+        if self.mode != Mode::Live {
+            return Vec::new();
+        }
+        let named = super::judge::stand_in_parts(eval).into_iter();
+        let models = named.filter_map(|(model, _)| model.or(self.project.judge.model.as_ref()));
+        Vec::from_iter(std::collections::BTreeSet::from_iter(models.cloned()))
+    }
+
+    /// The same for all its evals.
+    pub fn stand_in_models(&self) -> Vec<String> {
+        let models = self.evals.iter().flat_map(|it| self.stand_ins_of(&it.eval));
+        Vec::from_iter(std::collections::BTreeSet::from_iter(models))
+    }
+
+    /// Each model that the host calls by itself.
+    pub fn host_models(&self) -> Vec<String> {
+        [self.judge_models(), self.stand_in_models()].concat()
     }
 
     /// Why `auto` may not settle for the local sandbox, if it may not.

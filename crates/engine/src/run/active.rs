@@ -17,8 +17,10 @@ use super::prepare::PreparedArms;
 use super::sandboxes::Sandboxes;
 use super::{Event, INTERRUPTED, Runtime, dispatch, resume, reuse};
 use crate::harness::Harness;
+use crate::mock::Recorder;
 use crate::plan::{Plan, PlannedAttempt};
 use crate::score::Judge;
+use crate::stand_in::StandIns;
 
 /// A run that has ended, in whatever way.
 pub struct FinishedRun {
@@ -32,6 +34,8 @@ pub struct ActiveRun {
     pub plan: Arc<Plan>,
     pub archive: Archive,
     pub(super) judge: Option<Judge>,
+    pub(super) stand_ins: StandIns,
+    recorder: Recorder,
     /// Cancelled by an interrupt, and when the run's time is spent. Checks of finished work outlast
     /// the latter.
     pub(super) stop_agents: CancellationToken,
@@ -47,7 +51,7 @@ impl ActiveRun {
         open_store: impl FnOnce() -> Result<RunWriter>,
     ) -> Result<Self> {
         let grants = plan.grants()?;
-        if !plan.judge_models().is_empty() {
+        if !plan.host_models().is_empty() {
             plan.require_permission(&runtime.options().consent)?;
         }
         let judge = Judge::new(
@@ -57,12 +61,15 @@ impl ActiveRun {
             &grants.keys,
             runtime.gateway(),
         )?;
+        let stand_ins = StandIns::new(&plan, &grants.keys, runtime.gateway())?;
         let archive = Archive::new(open_store()?, grants.redactor.clone(), &plan.project.root);
         Ok(Self {
             runtime: runtime.clone(),
             plan,
             archive,
             judge,
+            stand_ins,
+            recorder: Recorder::default(),
             stop_agents: runtime.interrupt().token.child_token(),
             began: Instant::now(),
             warnings: Mutex::default(),
@@ -118,6 +125,8 @@ impl ActiveRun {
                 .run_until_cancelled(Box::pin(judge.try_out()))
                 .await;
         }
+        let trying = Box::pin(self.stand_ins.try_out());
+        self.stop_agents.run_until_cancelled(trying).await;
         let preparing = async {
             let (prepared, ()) =
                 tokio::join!(PreparedArms::of(self, sandboxes), sandboxes.warm_up());
@@ -222,6 +231,19 @@ impl ActiveRun {
             .note_failure(self.archive.writer.finish(record, &summary));
     }
 
+    /// It blocks.
+    pub(super) fn add_to_recording(
+        &self,
+        path: &std::path::Path,
+        seen: Vec<evalctl_spec::Exchange>,
+    ) {
+        let added = self
+            .plan
+            .grants()
+            .and_then(|it| self.recorder.add(path, seen, &it.redactor));
+        self.archive.note_failure(added);
+    }
+
     pub(super) fn tell(&self, event: Event) {
         (self.runtime.observer())(event);
     }
@@ -258,6 +280,11 @@ impl ActiveRun {
             (Outcome::Error, Cause::KeyRejected, reason)
         } else if let Some(reason) = self.runtime.outage(harness) {
             (Outcome::Cancelled, Cause::Provider, reason)
+        } else if let Some(reason) = self
+            .stand_ins
+            .obstacle(&self.plan.stand_ins_of(planned.eval()))
+        {
+            (Outcome::Error, Cause::StandIn, reason)
         } else {
             let reason = self.judge.as_ref()?.obstacle(planned.eval())?;
             (Outcome::Error, Cause::Check, reason)

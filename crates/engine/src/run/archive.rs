@@ -148,7 +148,7 @@ impl Archive {
     }
 
     /// Stores both sides of each change, so that the run can be graded again.
-    pub fn put_changes(&self, changes: &Changes) -> Vec<record::Change> {
+    pub fn put_changes(&self, changes: &[sandbox::Change]) -> Vec<record::Change> {
         let store = |change: &sandbox::Change| record::Change {
             path: change.path.clone(),
             change: match change.kind() {
@@ -159,7 +159,7 @@ impl Archive {
             before: change.old.as_ref().map(|content| self.put_file(content)),
             after: change.new.as_ref().map(|content| self.put_file(content)),
         };
-        changes.files.iter().map(store).collect()
+        changes.iter().map(store).collect()
     }
 
     fn put_file(&self, content: &Content) -> FileState {

@@ -169,7 +169,8 @@ async fn replay_turns(
             open.sandbox.rebuild(&work.changes).await?;
         }
         let ended_the_attempt = index + 1 == turns.len() && was_cut_short(stored.attempt);
-        let is_last = index + 1 == planned.case.turns.len() || ended_the_attempt;
+        let had_more = index + 1 < planned.case.turns.len() || stored.attempt.turns[index].answered;
+        let is_last = !had_more || ended_the_attempt;
         let goes_on =
             Box::pin(grader.grade(work.clone(), open.map(OpenSandbox::live), is_last)).await?;
         if !goes_on {

@@ -146,6 +146,7 @@ impl Runtime {
             spent.push(attempt.judge_usage);
             if attempt.reused_from.is_none() {
                 spent.push(attempt.traffic.counted().or(attempt.usage));
+                spent.push(attempt.stand_in_usage);
                 self.charge_try();
             }
         }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use evalctl_base::error::{Code, Error};
 use evalctl_base::trust::Ask;
-use evalctl_gateway::model::Keys;
+use evalctl_gateway::model::{Keys, Redactor};
 use evalctl_gateway::{Gateway, Phase, SessionSpec};
 use evalctl_sandbox::{
     Backend, Baseline, Capture, Changes, Image, Kind, Limits, Role, Sandbox, Settings,
@@ -17,6 +17,7 @@ use super::images::{Images, sandbox_spec};
 use super::memo::Memo;
 use super::uplink::{Uplink, session_for, way_out_for};
 use crate::harness;
+use crate::mock::Mocks;
 use crate::plan::{Plan, PlannedAttempt};
 use crate::score::{self, LiveSandbox, Probe};
 use crate::services::{Services, WayOut};
@@ -148,6 +149,22 @@ impl Sandboxes {
         Ok(open)
     }
 
+    /// Starts a sandbox for a simulated user's command, where the agent cannot read it. The caller
+    /// stops it.
+    pub async fn open_for_user(
+        &self,
+        planned: PlannedAttempt<'_>,
+        image: &Image,
+    ) -> Result<OpenSandbox> {
+        let session = self.session_for(planned)?;
+        let environment = planned.environment();
+        let open = self
+            .start(planned, environment, image, session, Services::default())
+            .await?;
+        open.uplink.session.enter(Phase::Checks);
+        Ok(open)
+    }
+
     /// The image of a Harbor task's separate verifier, which holds no agent.
     pub async fn verifier_image(&self, verifier: &SeparateVerifier) -> Result<Image> {
         self.images.without_agent(&verifier.environment).await
@@ -182,6 +199,7 @@ impl Sandboxes {
         session: SessionSpec,
         services: Services,
     ) -> Result<OpenSandbox> {
+        let redactor = planned.plan.grants()?.redactor.clone();
         let way_out = way_out_for(&self.gateway, environment, &self.keys)?;
         let case_files = &planned.case.files;
         let mut spec = sandbox_spec(environment, image);
@@ -211,6 +229,13 @@ impl Sandboxes {
                     ..Capture::default()
                 };
                 Ok(OpenSandbox {
+                    mocks: Mocks::start(
+                        &planned.environment().mocks,
+                        &sandbox,
+                        &uplink.session,
+                        &redactor,
+                    ),
+                    redactor,
                     sandbox,
                     uplink,
                     baseline,
@@ -335,6 +360,8 @@ pub struct OpenSandbox {
     pub capture: Capture,
     pub services: Services,
     pub way_out: Option<WayOut>,
+    pub mocks: Mocks,
+    pub redactor: Redactor,
 }
 
 impl OpenSandbox {

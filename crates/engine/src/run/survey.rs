@@ -37,6 +37,8 @@ impl OpenSandbox {
             proxy_port: self.uplink.port,
             variables,
             keep_servers: eval.keep_servers,
+            redactor: &self.redactor,
+            player: None,
         }
     }
 }

@@ -99,6 +99,11 @@ pub fn session_for(environment: &Environment, keys: &Keys) -> Result<SessionSpec
         allow: environment.allow.clone(),
         checks_allow: environment.checks_allow.clone(),
         secrets: secrets.collect::<Result<_>>()?,
+        mocked: environment
+            .mocks
+            .iter()
+            .map(|mock| mock.host.clone())
+            .collect(),
         ..SessionSpec::default()
     })
 }

@@ -17,7 +17,10 @@ pub enum Answer {
     /// The evidence that would tell is not there: the agent's work passed a limit, or a record
     /// lacks it.
     Cut,
-    /// It could not run, through no doing of the agent. Only this one leaves the rate, so nothing
+    /// The judge's answer may lie in what it could not be shown. The attempt leaves the rate, and
+    /// counts as a lost try, so an arm that hides its work gets no verdict.
+    Undecided,
+    /// It could not run, through no doing of the agent. The attempt leaves the rate, so nothing
     /// that an agent can bring about may lead to it.
     Error,
 }
@@ -111,6 +114,10 @@ impl CheckFinding {
                 result.message = format!("not shown: {}", result.message);
                 Outcome::Fail
             }
+            Answer::Undecided => {
+                result.not_shown = true;
+                Outcome::Error
+            }
             Answer::Error => Outcome::Error,
         };
         result
@@ -123,7 +130,13 @@ mod tests {
 
     #[test]
     fn a_check_that_could_not_run_never_passes() {
-        for answer in [Answer::Short, Answer::Broken, Answer::Cut, Answer::Error] {
+        for answer in [
+            Answer::Short,
+            Answer::Broken,
+            Answer::Cut,
+            Answer::Undecided,
+            Answer::Error,
+        ] {
             for flags in 0..8 {
                 let result = CheckFinding::new(answer, "").into_result(
                     flags & 1 > 0,

@@ -31,6 +31,8 @@ use evalctl_spec::{Case, Environment, Eval};
 pub use grader::{Graded, Grader, Regrading};
 pub use guard::{Tool, empty_verifier_folders};
 pub use judge::{DEFAULT_THRESHOLD, Judge};
+pub(crate) use judge::{paths_in, total_usage};
+pub(crate) use matching::unfenced;
 pub use patch::Patch;
 pub use probe::Probe;
 
@@ -55,6 +57,8 @@ pub struct TurnWork {
     /// For stored work: `changes` with the text that is left of redacted files, which is all that a
     /// judge ever sees.
     pub redacted_changes: Option<Changes>,
+    /// Files for the judge that `changes` does not cover.
+    pub delivered: Vec<evalctl_sandbox::Change>,
     /// This turn's part of the transcript.
     pub events: Vec<Event>,
     /// The final message.
@@ -67,6 +71,8 @@ pub struct TurnWork {
     pub tool_calls: Option<u64>,
     /// What each MCP server saw in this turn. Empty in older records.
     pub servers: Vec<ServerWork>,
+    /// What each mocked host was asked in this turn.
+    pub mocks: Vec<ServerWork>,
     /// This turn's model calls; `None` when unknown.
     pub usage: Option<Usage>,
     /// How long the agent worked on this turn, without waiting on rate limits.
@@ -75,7 +81,7 @@ pub struct TurnWork {
     pub exposure: Vec<Exposure>,
 }
 
-/// One MCP server's part of a turn.
+/// One MCP server's or mocked host's part of a turn.
 #[derive(Clone, Debug, Default)]
 pub struct ServerWork {
     pub name: String,
@@ -91,10 +97,17 @@ impl ServerWork {
     pub fn of(server: &ServerUse, calls: &[ServerCall], turn: u32) -> Self {
         let listed = server.tools.iter().filter(|tool| tool.definition.is_some());
         Self {
-            name: server.name.clone(),
             tools: listed.map(|tool| tool.name.clone()).collect(),
+            ..Self::of_host(server.name.clone(), server.gap.clone(), calls, turn)
+        }
+    }
+
+    pub fn of_host(name: String, gap: Option<String>, calls: &[ServerCall], turn: u32) -> Self {
+        Self {
+            name,
+            tools: Vec::new(),
             calls: calls.iter().filter(|it| it.turn == turn).cloned().collect(),
-            gap: server.gap.clone(),
+            gap,
         }
     }
 }

@@ -15,8 +15,13 @@ use super::{ServerWork, TurnWork};
 /// The work of each turn that ran. Content that was cut, redacted or lost has no bytes.
 pub fn turns(attempt: &Attempt, run: &StoredRun) -> Result<Vec<TurnWork>> {
     let events: Vec<Event> = run.events(attempt)?.collect::<Result<_>>()?;
-    let server_calls = attempt.servers.iter().map(|server| run.calls(server));
+    let server_calls = attempt
+        .servers
+        .iter()
+        .map(|server| run.calls(&server.calls));
     let server_calls = server_calls.collect::<Result<Vec<_>>>()?;
+    let requests = attempt.mocks.iter().map(|mock| run.calls(&mock.calls));
+    let requests = requests.collect::<Result<Vec<_>>>()?;
     let times = working_times(attempt);
     let has_one_turn = attempt.turns.len() == 1;
     let mut turns = Vec::new();
@@ -33,6 +38,7 @@ pub fn turns(attempt: &Attempt, run: &StoredRun) -> Result<Vec<TurnWork>> {
         let paths_cut = turn.cut.as_deref().is_some_and(hides_paths);
         let mut work = TurnWork {
             changes: changes(files, paths_cut, run, false),
+            delivered: changes(&turn.delivered, false, run, true).files,
             reply,
             reply_cut,
             unfinished: turn.stop != record::Stop::Finished,
@@ -43,6 +49,11 @@ pub fn turns(attempt: &Attempt, run: &StoredRun) -> Result<Vec<TurnWork>> {
         for (server, calls) in attempt.servers.iter().zip(&server_calls) {
             work.servers
                 .push(ServerWork::of(server, calls, index as u32 + 1));
+        }
+        for (mock, calls) in attempt.mocks.iter().zip(&requests) {
+            let (host, gap) = (mock.host.clone(), mock.gap.clone());
+            work.mocks
+                .push(ServerWork::of_host(host, gap, calls, index as u32 + 1));
         }
         work.changes.write_order = turn.write_order.clone();
         if files.iter().any(is_redacted) {

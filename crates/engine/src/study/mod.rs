@@ -3,5 +3,6 @@
 
 pub mod ask;
 pub mod doctor;
+pub mod label;
 pub mod rescore;
 pub mod verify;

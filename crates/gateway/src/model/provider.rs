@@ -100,6 +100,8 @@ pub struct Provider {
     /// The format that the judge speaks to it. None where only the provider's own agent can call
     /// it.
     pub wire: Option<Wire>,
+    /// The model that judges where none is named, and the agent's own cannot be borrowed.
+    pub usual_judge: Option<String>,
     /// Further formats that it serves, for agents that do not speak `wire`.
     #[serde(default)]
     pub other_wires: Vec<Wire>,

@@ -105,7 +105,7 @@ pub fn compare_arms(
     }
     let design = Design::with_contrasts(record, contrasts);
     let results = Results::new(&design, &record.attempts);
-    let (mut comparisons, overall) = Comparisons::of(&results, record.timestamp).into_stored();
+    let (mut comparisons, overall) = Comparisons::of(&results, record).into_stored();
     comparisons.extend(overall);
     for comparison in &mut comparisons {
         comparison.after_the_fact = true;

@@ -2,7 +2,6 @@
 
 use evalctl_base::text::some_of;
 use indexmap::IndexSet;
-use jiff::Timestamp;
 
 use super::design::{Design, Planned};
 use super::lift::{Look, Tally};
@@ -10,8 +9,8 @@ use super::reader::{Reader, provisional};
 use super::regression::SCREENING_ROUNDS;
 use super::results::Results;
 use super::stopping::ComparisonAt;
-use super::{tidy, withheld};
-use crate::{Attempt, Comparison, ComparisonVerdict, ToTell, Usage};
+use super::{audit, tidy, withheld};
+use crate::{Attempt, Comparison, ComparisonVerdict, Record, ToTell, Usage};
 
 /// A planned comparison with its figures.
 pub struct Compared<'a> {
@@ -38,22 +37,21 @@ pub struct Comparisons<'a> {
 }
 
 impl<'a> Comparisons<'a> {
-    /// `started` is when the run began.
-    pub fn of(results: &Results<'a>, started: Timestamp) -> Self {
+    pub fn of(results: &Results<'a>, record: &Record) -> Self {
         let design = results.design;
         let mut own = Vec::new();
         for (eval, of_eval) in design.own.iter().enumerate() {
             let mut compared = Vec::new();
             for (position, planned) in of_eval.iter().enumerate() {
                 let at = ComparisonAt::Own { eval, position };
-                compared.push(compare(results, at, planned, started));
+                compared.push(compare(results, at, planned, record));
             }
             own.push(compared);
         }
         let mut overall = Vec::new();
         for (position, planned) in design.overall.iter().enumerate() {
             let at = ComparisonAt::Overall(position);
-            overall.push(compare(results, at, planned, started));
+            overall.push(compare(results, at, planned, record));
         }
         Self { own, overall }
     }
@@ -102,7 +100,7 @@ fn compare<'a>(
     results: &Results,
     at: ComparisonAt,
     planned: &'a Planned,
-    started: Timestamp,
+    record: &Record,
 ) -> Compared<'a> {
     let design = results.design;
     let mut comparison = match at {
@@ -148,7 +146,8 @@ fn compare<'a>(
         objection = super::unread_definitions::objection(&sample);
     }
     if let (None, Some(look)) = (&objection, &look) {
-        objection = withheld::for_lost_tries(&reader, look, planned.gate.min_pass_rate, sides);
+        objection = withheld::for_lost_tries(&reader, look, planned.gate.min_pass_rate, sides)
+            .or_else(|| audit::objection(&sample, &planned.rule, look, &record.labels, sides));
     }
     if let Some(reason) = objection {
         comparison.withhold(reason);
@@ -167,7 +166,7 @@ fn compare<'a>(
     }
     comparison.warnings.extend(untaken_parts(design, planned));
     comparison.regression = results.regressions.get(&at).cloned();
-    comparison.provisional = provisional(&sample, started);
+    comparison.provisional = provisional(&sample, record.timestamp);
     comparison.to_tell = comparison
         .more_runs
         .map(|more| to_tell(results, planned, reader.rounds, more));
@@ -218,7 +217,12 @@ fn to_tell(results: &Results, planned: &Planned, rounds: u32, more: u32) -> ToTe
 fn mean_cost<'a>(attempts: impl Iterator<Item = &'a Attempt>) -> Option<f64> {
     let mut costs = Tally::default();
     for attempt in attempts.filter(|attempt| attempt.outcome.is_scored()) {
-        costs.add(attempt.usage?.usd? + attempt.judge_usage.unwrap_or(Usage::ZERO).usd?);
+        costs.add(
+            attempt.usage?.usd?
+                + Usage::total([attempt.judge_usage, attempt.stand_in_usage])
+                    .unwrap_or(Usage::ZERO)
+                    .usd?,
+        );
     }
     costs.mean()
 }

@@ -6,7 +6,7 @@ use super::comparisons::Comparisons;
 use super::design::Design;
 use super::grade::score_of;
 use super::results::Results;
-use super::{cell, diagnosis, verdict};
+use super::{audit, cell, diagnosis, verdict};
 use crate::{FORMAT, Reason, Record, RunState, Verdict};
 
 /// Fills in scores, cells, comparisons, diagnoses, verdicts, their reasons and the exit code. It
@@ -18,7 +18,7 @@ pub fn conclude(record: &mut Record) {
     let design = Design::of(record);
     let mut results = Results::new(&design, &record.attempts);
     results.replay_stopping();
-    let mut compared = Comparisons::of(&results, record.timestamp);
+    let mut compared = Comparisons::of(&results, record);
     compared.mark_likely_chance();
 
     let cells = cell::all(&results);
@@ -38,6 +38,7 @@ pub fn conclude(record: &mut Record) {
     for (eval, verdict) in record.evals.iter_mut().zip(eval_verdicts) {
         eval.verdict = verdict;
     }
+    record.agreement = audit::agreement(record);
     record.format = FORMAT;
     record.total = total;
     record.cells = cells;

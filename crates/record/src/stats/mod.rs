@@ -10,6 +10,7 @@
 
 mod after_the_fact;
 mod arm_result;
+mod audit;
 mod cell;
 mod comparisons;
 mod conclusion;
@@ -32,6 +33,7 @@ mod withheld;
 mod words;
 
 pub use after_the_fact::{compare_arms, compare_runs};
+pub use audit::compare_judges;
 pub use cell::rate_interval;
 pub use conclusion::conclude;
 use design::{Design, Planned};

@@ -97,6 +97,25 @@ pub fn find(content: &[u8]) -> Option<Match> {
         })
 }
 
+/// `text` with `mark` in place of all that looks like a credential.
+pub fn mask(text: &str, mark: &str) -> String {
+    static KEY_BLOCK: LazyLock<Regex> = LazyLock::new(|| {
+        let block = r"(?s-u)-----BEGIN [A-Z ]*PRIVATE KEY.*?(-----END [A-Z ]*-----|$)";
+        Regex::new(block).expect("the pattern is valid")
+    });
+    let mut bytes = KEY_BLOCK
+        .replace_all(text.as_bytes(), mark.as_bytes())
+        .into_owned();
+    for pattern in PATTERNS.iter() {
+        let found = pattern.captures_iter(&bytes);
+        let secrets = found.filter_map(|groups| Some(groups.get(1).or(groups.get(0))?.range()));
+        for secret in Vec::from_iter(secrets).into_iter().rev() {
+            bytes.splice(secret, mark.bytes());
+        }
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
 /// Scans content of any size, in windows that overlap by more than any shape needs.
 pub fn find_in_stream(mut content: impl Read) -> io::Result<Option<Match>> {
     const STEP: u64 = 1 << 20;

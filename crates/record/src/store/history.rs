@@ -14,8 +14,8 @@ use crate::{Blob, Record, RunState};
 pub(super) const ACCEPTED: &str = "accepted.txt";
 
 /// Stored files are named by their bytes, so git must not convert their line ends. Reviews fold
-/// them away.
-const ATTRIBUTES: &str = "blobs/* -text linguist-generated\n";
+/// them away. Two people's labels merge.
+const ATTRIBUTES: &str = "blobs/* -text linguist-generated\nlabels.jsonl merge=union\n";
 
 /// What [`Store::record`] wrote.
 #[derive(Clone, Debug, Serialize)]
@@ -66,6 +66,9 @@ impl Store {
         run.copy_blobs(&blobs, &folder)?;
         for analysis in &analyses {
             stored::write_analysis(&folder, analysis)?;
+        }
+        if !record.labels.is_empty() {
+            super::labels::write(&folder, &record.labels)?;
         }
         super::thinning::leave_only(&folder, &blobs, keep)?;
         // Last, so that a record never appears without its files.

@@ -1,8 +1,8 @@
 //! Where runs are kept, and how they are named. All calls block; none needs the network.
 //!
 //! ```text
-//! .evalctl/runs/<id>/  lock  header.json  attempts.jsonl  record.json  summary.md  blobs/  analyses/  debug/
-//! .history/<id>.json   .history/<id>/  summary.md  blobs/  analyses/  accepted.txt  thinned.txt
+//! .evalctl/runs/<id>/  lock  header.json  attempts.jsonl  record.json  summary.md  blobs/  analyses/  labels.jsonl  debug/
+//! .history/<id>.json   .history/<id>/  summary.md  blobs/  analyses/  labels.jsonl  accepted.txt  thinned.txt
 //! ```
 
 mod credentials;
@@ -10,6 +10,7 @@ mod files;
 mod git;
 mod history;
 mod journal;
+mod labels;
 mod period;
 mod publishing;
 mod stored;
@@ -23,6 +24,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+pub use credentials::mask as mask_credentials;
 use evalctl_base::error::{Code, Error};
 pub use git::{Ancestry, git_state};
 pub use history::Recorded;

@@ -88,7 +88,10 @@ impl StoredRun {
             .unwrap_or_default();
         let beside = |name| file_stamp(&self.committed.as_ref()?.join(name));
         let marks = [super::history::ACCEPTED, super::thinning::THINNED].map(beside);
-        format!("{local};{committed};{marks:?}")
+        let labels = self
+            .folders()
+            .map(|it| file_stamp(&it.join(super::labels::LABELS)));
+        format!("{local};{committed};{marks:?};{:?}", Vec::from_iter(labels))
     }
 
     /// The record. That of a running or killed run holds the attempts that have finished, and what
@@ -99,6 +102,12 @@ impl StoredRun {
     }
 
     pub(super) fn load_as(&self, running: bool) -> Result<Record> {
+        let mut record = self.load_either_copy(running)?;
+        self.apply_labels(&mut record)?;
+        Ok(record)
+    }
+
+    fn load_either_copy(&self, running: bool) -> Result<Record> {
         let committed = || {
             let thinned_to = self.thinned_to();
             let record = self.read(&self.committed_record()?);
@@ -300,16 +309,16 @@ impl StoredRun {
         listed.unwrap_or_else(|| check.failed_tests.clone())
     }
 
-    /// The calls that a server saw, in order.
-    pub fn calls(&self, server: &crate::ServerUse) -> Result<Vec<crate::ServerCall>> {
-        let Some(blob) = &server.calls else {
+    /// The calls that an MCP server or a mocked host saw, in order.
+    pub fn calls(&self, calls: &Option<Blob>) -> Result<Vec<crate::ServerCall>> {
+        let Some(blob) = calls else {
             return Ok(Vec::new());
         };
         let content = self.bytes(blob)?;
         let calls = serde_json::Deserializer::from_slice(&content).into_iter();
         calls
             .collect::<Result<_, _>>()
-            .with_context(|| format!("cannot read the calls of MCP server `{}`", server.name))
+            .with_context(|| format!("cannot read the calls in the stored file {}", blob.0))
     }
 
     /// The stored blobs that `record` names, in any field.

@@ -5,7 +5,7 @@ mod problems;
 pub mod server;
 
 use evalctl_record::store::short_id;
-use evalctl_record::{Attempt, Cell, Finding, Standing, Stop};
+use evalctl_record::{Attempt, Cell, Finding, Label, Standing, Stop};
 pub use exposure::{Sighting, shows_exposure};
 use indexmap::{IndexMap, IndexSet};
 pub use problems::failed_checks;
@@ -20,6 +20,7 @@ pub const FAILURES: &str = "Why attempts failed";
 pub const ERRORS: &str = "Errors, which are not scored";
 pub const REFUSED_HOSTS: &str = "Refused hosts";
 pub const DIAGNOSTICS: &str = "Diagnostics";
+pub const JUDGE_AND_LABELS: &str = "The judge against the labels";
 pub const REMARKS: &str = "Also worth knowing";
 
 pub struct Section {
@@ -38,6 +39,11 @@ pub fn of(results: &EvalResults) -> Vec<Section> {
         (ERRORS, by_cell(problems::errors)),
         ("What reached the model", by_cell(exposure::notes)),
         (REFUSED_HOSTS, problems::refused_hosts(results)),
+        (
+            "Requests that no mock answered",
+            problems::unmatched_requests(results),
+        ),
+        (JUDGE_AND_LABELS, agreement(results)),
         (DIAGNOSTICS, diagnostics(results)),
         ("Lift by case", case_lifts(results)),
         ("Effort for each attempt", effort(results)),
@@ -50,6 +56,41 @@ pub fn of(results: &EvalResults) -> Vec<Section> {
         .map(|(title, notes)| Section { title, notes })
         .filter(|section| !section.notes.is_empty())
         .collect()
+}
+
+/// Each note leads to the attempts on which the two disagree.
+pub fn agreement(results: &EvalResults) -> Vec<Note> {
+    let record = results.record;
+    let mut notes = Vec::new();
+    for arm in record
+        .agreement
+        .iter()
+        .filter(|it| it.eval == results.eval.name)
+    {
+        let id = evalctl_record::ArmId::new(&arm.harness, &arm.environment);
+        let disagreeing = results.attempts.iter().copied().filter(|attempt| {
+            let mut checks = attempt.checks.iter();
+            attempt.arm() == id
+                && checks.any(|it| Label::agrees(&record.labels, attempt, it) == Some(false))
+        });
+        let name = results.names.arm(&arm.harness, &arm.environment);
+        notes.push(
+            Note::new(name, wording::agreement(arm), Tone::Plain)
+                .shown_by(Vec::from_iter(disagreeing)),
+        );
+    }
+    if let Some(compared) = record
+        .judges_compared
+        .as_ref()
+        .filter(|_| !notes.is_empty())
+    {
+        notes.push(Note::new(
+            "the whole run",
+            wording::judges_compared(compared),
+            Tone::Plain,
+        ));
+    }
+    notes
 }
 
 fn diagnostics(results: &EvalResults) -> Vec<Note> {

@@ -17,6 +17,7 @@ const MESSAGE_LENGTH: usize = 240;
 const ERROR_LENGTH: usize = 600;
 
 const MOST_FAILING_TESTS: usize = 3;
+const MOST_UNMATCHED: usize = 8;
 
 /// The attempts that one check failed, or that failed for one reason with no check to blame.
 #[derive(Default)]
@@ -144,4 +145,25 @@ pub fn refused_hosts(results: &EvalResults) -> Vec<Note> {
         }
     }
     notes.into_values().collect()
+}
+
+pub fn unmatched_requests(results: &EvalResults) -> Vec<Note> {
+    let mut by_request: IndexMap<(&String, &String), Vec<&Attempt>> = IndexMap::new();
+    for attempt in &results.attempts {
+        for mock in &attempt.mocks {
+            for request in &mock.unmatched {
+                by_request
+                    .entry((&mock.host, &request.text))
+                    .or_default()
+                    .push(attempt);
+            }
+        }
+    }
+    by_request.sort_by(|_, one, _, other| other.len().cmp(&one.len()));
+    let commonest = by_request.into_iter().take(MOST_UNMATCHED);
+    commonest
+        .map(|((host, request), attempts)| {
+            Note::new(host, brief(request), Tone::Unsure).shown_by(attempts)
+        })
+        .collect()
 }

@@ -85,9 +85,14 @@ pub fn attempt_json(
     if parts.transcript && !attempt.servers.is_empty() {
         let servers = attempt.servers.iter().map(|server| {
             let definitions = crate::definitions::load(run, server)?;
-            Ok(json!({ "name": server.name, "definitions": definitions, "calls": run.calls(server)? }))
+            Ok(json!({ "name": server.name, "definitions": definitions, "calls": run.calls(&server.calls)? }))
         });
         document["servers"] = servers.collect::<Result<_>>()?;
+    }
+    if parts.transcript && !attempt.mocks.is_empty() {
+        let hosts = attempt.mocks.iter();
+        let hosts = hosts.map(|it| Ok(json!({ "host": it.host, "calls": run.calls(&it.calls)? })));
+        document["mocks"] = hosts.collect::<Result<_>>()?;
     }
     if parts.diff {
         document["diff"] = json!(attempt.diff.as_ref().map(text).transpose()?);
@@ -126,6 +131,9 @@ pub fn attempt_parts(
     }
     if parts.transcript && !attempt.servers.is_empty() {
         writer.part("MCP servers", AttemptWriter::servers);
+    }
+    if parts.transcript && !attempt.mocks.is_empty() {
+        writer.part("Mocked hosts", AttemptWriter::mocks);
     }
     // An agent that never started had no chance to change anything.
     if parts.diff && attempt.stop.is_some() {
@@ -200,6 +208,8 @@ impl AttemptWriter<'_> {
                 .judge_usage
                 .map(|usage| format!("judge {}", spend(usage))),
         );
+        let stand_ins = attempt.stand_in_usage.map(spend);
+        facts.extend(stand_ins.map(|spent| format!("simulated user or tools {spent}")));
         let phases: Vec<_> = attempt
             .phases
             .iter()
@@ -259,9 +269,14 @@ impl AttemptWriter<'_> {
             self.excerpt(4, text, most_lines, text_tone);
         };
         match &event.kind {
-            EventKind::Prompt { text } => {
+            EventKind::Prompt { text, simulated } => {
+                let who = if *simulated {
+                    "simulated user"
+                } else {
+                    "prompt"
+                };
                 write(
-                    &format!("prompt {}", event.turn),
+                    &format!("{who} {}", event.turn),
                     Tone::Accent,
                     text,
                     LONG_EXCERPT,
@@ -406,7 +421,14 @@ impl AttemptWriter<'_> {
             .iter()
             .map(|vote| vote.error.as_ref().unwrap_or(&vote.reasons))
             .filter(|reason| !check.message.contains(*reason));
-        let lines: Vec<_> = findings.chain(reasons).cloned().chain(tests).collect();
+        let quotes = votes.iter().filter(|vote| !vote.quote.is_empty());
+        let quotes = quotes.map(|vote| format!("it quotes: {}", vote.quote));
+        let lines: Vec<_> = findings
+            .chain(reasons)
+            .cloned()
+            .chain(quotes)
+            .chain(tests)
+            .collect();
         self.excerpt(4, &lines.join("\n"), FINDINGS_EXCERPT, Tone::Plain);
         self.excerpt(4, &check.output, LONG_EXCERPT, Tone::Faint);
     }

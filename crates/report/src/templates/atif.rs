@@ -148,7 +148,7 @@ impl Steps {
     fn add(&mut self, Event { turn, at_ms, kind }: Event) {
         let at = Extra { turn, at_ms };
         match kind {
-            EventKind::Prompt { text } => self.begin("user", at).message = text,
+            EventKind::Prompt { text, .. } => self.begin("user", at).message = text,
             EventKind::Thinking { text } => {
                 let step = self.agent_step(at, Step::has_only_thought);
                 match &mut step.reasoning_content {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use evalctl_base::git::Repository;
 use evalctl_record::store::StoredRun;
-use evalctl_record::{EvalInfo, Record, TestCase, TestOutcome, Verdict};
+use evalctl_record::{EvalInfo, Record, TestOutcome, Verdict};
 
 use super::junit::is_plain_run;
 use super::services::{gist, overview};
@@ -58,10 +58,7 @@ fn failed_tests(run: &StoredRun, record: &Record, eval: &EvalInfo, eval_file: &s
             .filter(|it| it.outcome == TestOutcome::Fail)
         {
             let at = match check.tests_folder.as_deref().zip(test.file.as_deref()) {
-                Some((folder, file)) => place(
-                    &joined(&[eval_file, "..", folder, file]),
-                    line_of(test, file),
-                ),
+                Some((folder, file)) => place(&joined(&[eval_file, "..", folder, file]), test.line),
                 None => place(eval_file, None),
             };
             let why = test.message.as_deref().unwrap_or("It failed.");
@@ -69,18 +66,6 @@ fn failed_tests(run: &StoredRun, record: &Record, eval: &EvalInfo, eval_file: &s
         }
     }
     annotations.into_iter().collect()
-}
-
-/// Runners give the place of a failure as `file:line`, in its message.
-fn line_of(test: &TestCase, file: &str) -> Option<u32> {
-    let name = format!("{}:", file.rsplit('/').next()?);
-    let mut places = test.message.as_ref()?.split(&name).skip(1);
-    places.find_map(|rest| {
-        rest.split(|c: char| !c.is_ascii_digit())
-            .next()?
-            .parse()
-            .ok()
-    })
 }
 
 /// GitHub wants paths from the repository's root, and a record has them from the project's.

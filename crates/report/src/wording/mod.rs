@@ -5,6 +5,7 @@ mod attempt;
 mod comparison;
 mod effort;
 mod headline;
+mod labels;
 mod names;
 mod run;
 mod server;
@@ -17,6 +18,7 @@ pub use comparison::{
 };
 pub use effort::{EffortWords, effort_claims, effort_note};
 pub use headline::{eval_headline, headline_of, leading, run_headline};
+pub use labels::{agreement, judges_compared, label_remark};
 pub use names::ArmNames;
 pub use run::{
     caveats, is_provisional, overall_diagnoses, overall_notes, run_tags, status, test_counts,

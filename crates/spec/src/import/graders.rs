@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 use super::Import;
-use super::plugin::markdown;
 use crate::read::check::CheckReader;
+use crate::read::front_matter::markdown;
 use crate::read::paths::{children, file_name};
 use crate::read::{Fields, Item};
 use crate::{
@@ -199,6 +199,9 @@ impl<'a> Graders<'a> {
                 }),
                 not,
             )),
+            GraderTarget::Other(target) if target == "mock_calls" => {
+                Some((CheckKind::MockCalls(matcher), not))
+            }
             GraderTarget::Other(target) => {
                 self.unsupported(fields.get("target")?, format!("a pattern over `{target}`"))
             }
@@ -336,10 +339,7 @@ impl<'a> Graders<'a> {
         }
         match self.target(fields.get("focus"))? {
             GraderTarget::File(path) => judge.files = Globs::new([globset::escape(&path)]).ok()?,
-            GraderTarget::Other(focus) if focus == "mock_calls" => {
-                return self.unsupported(fields.get("focus")?, "a judge of `mock_calls`".into());
-            }
-            GraderTarget::Other(focus) if focus == "trace" => judge.transcript = true,
+            GraderTarget::Other(focus) if focus != "files" => judge.transcript = true,
             GraderTarget::Reply | GraderTarget::Other(_) => {}
         }
         Some(judge)

@@ -3,7 +3,9 @@
 
 mod graders;
 mod harbor;
+mod history;
 mod plugin;
+mod plugin_mocks;
 mod skill_evals;
 
 use std::cell::{Cell, RefCell};

@@ -4,16 +4,16 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::graders::Graders;
-use super::{Import, WITH_PLUGIN, is_skill_folder};
+use super::{Import, WITH_PLUGIN, history, is_skill_folder, plugin_mocks};
 use crate::read::environment::{EnvironmentDraft, check_new_skills};
-use crate::read::front_matter::front_matter;
+use crate::read::front_matter::markdown;
 use crate::read::paths::{file_name, is_within};
 use crate::read::plugin::is_plugin_folder;
 use crate::read::{self, Fields, Item, Reader};
-use crate::syntax::{Node, Syntax, Value};
+use crate::syntax::Syntax;
 use crate::{
     AgentLimits, CONTROL, Case, DEFAULT_CASE, Environment, Eval, EvalFormat, HarnessChoice,
-    Location, Rule, Turn,
+    McpServer, Rule, Turn,
 };
 
 pub const CASE_FILE: &str = "case.yaml";
@@ -48,22 +48,6 @@ pub fn is_case(folder: &Path) -> bool {
     let is_suite =
         |above: &Path| file_name(above) == "evals" && above.parent().is_some_and(is_plugin_folder);
     folder.join("graders").is_dir() || folder.parent().is_some_and(is_suite)
-}
-
-/// A Markdown file's front matter, which may be absent, and its body.
-pub fn markdown(reader: &Reader, path: &Path) -> Option<(Node, String)> {
-    let source = reader.source(path)?;
-    let Some((head, body)) = front_matter(&source.text) else {
-        return Some((
-            Node {
-                value: Value::Null,
-                at: Location::new(&source, 0..0),
-            },
-            source.text.trim().to_owned(),
-        ));
-    };
-    let node = reader.collecting(|problems| Syntax::Yaml.parse(&source, head, problems))?;
-    Some((node, source.text[body..].trim().to_owned()))
 }
 
 /// The case's tables, with the one that wins first.
@@ -139,7 +123,7 @@ pub fn case(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
     if let Some(execution) = execution {
         execution.warn_of_others("`execution`", &EXECUTION_KEYS);
     }
-    refuse_mocks(import, folder);
+    let mocks = plugin_mocks::servers(import, folder);
 
     let runs = settings.get("runs").and_then(|runs| runs.count::<u16>(1));
     eval.settings.runs = Some(runs.map_or(DEFAULT_RUNS, u32::from));
@@ -164,9 +148,10 @@ pub fn case(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
     if folders.is_empty() {
         let warning = "these cases are in no plugin, so they run without one";
         reader.report_once(eval.control.at.warning(warning));
+        eval.control.mcp = mocks;
         read::variant::add_shared(reader, &mut eval);
     } else {
-        eval.variants = vec![with_plugins(reader, &eval.control, &folders)];
+        eval.variants = vec![with_plugins(reader, &mut eval.control, &folders, mocks)];
     }
 
     let body = prompt_file
@@ -216,13 +201,19 @@ pub fn case(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
     eval.cases = vec![Case {
         name: DEFAULT_CASE.into(),
         turns,
+        history: context.and_then(|context| history::read(context.get("history_file")?)),
         at,
         ..Case::default()
     }];
     Some(eval)
 }
 
-fn with_plugins(reader: &Reader, control: &Environment, folders: &[PathBuf]) -> Environment {
+fn with_plugins(
+    reader: &Reader,
+    control: &mut Environment,
+    folders: &[PathBuf],
+    mocks: Vec<McpServer>,
+) -> Environment {
     let mut variant = control.clone();
     for folder in folders {
         // A skill's folder that is no plugin stays a plain skill, under its own name.
@@ -232,25 +223,26 @@ fn with_plugins(reader: &Reader, control: &Environment, folders: &[PathBuf]) -> 
             variant.add_plugin(whole);
         }
     }
+    for mocked in mocks {
+        match variant
+            .mcp
+            .iter_mut()
+            .find(|server| server.name == mocked.name)
+        {
+            Some(server) => {
+                server.mock = mocked.mock;
+                server.leave_to_mock();
+            }
+            // The plugin does not bring this server, so its users have it with or without the plugin.
+            None => {
+                control.mcp.push(mocked.clone());
+                variant.mcp.push(mocked);
+            }
+        }
+    }
     let variant = EnvironmentDraft::of(variant).finish(reader, WITH_PLUGIN);
     check_new_skills(reader, control, &variant);
     variant
-}
-
-fn refuse_mocks(import: &Import, folder: &Path) {
-    let suite = folder
-        .ancestors()
-        .find(|above| file_name(above) == "evals")
-        .unwrap_or(folder);
-    if let Some(mocks) = [folder, suite]
-        .into_iter()
-        .find_map(|folder| import.child(folder, "mocks"))
-    {
-        import.cannot_honour(
-            &import.reader.place(folder),
-            format!("mocked MCP tools, as in {}", import.reader.display(&mocks)),
-        );
-    }
 }
 
 fn control(
@@ -286,9 +278,6 @@ fn control(
         "`context`",
         &["scaffold_script", "history_file", "add_dirs"],
     );
-    if let Some(history) = context.get("history_file") {
-        import.cannot_honour(&history.at(), "resuming from a `history_file`");
-    }
     for item in context.list("add_dirs") {
         let Some(added) = item.host_folder() else {
             continue;
@@ -311,7 +300,9 @@ fn control(
             .and_then(|_| reader.whole_folder(folder, &item.at()))
             .unwrap_or_default();
         beside.retain(|path, _| {
-            ![CASE_FILE, PROMPT_FILE].contains(&path) && !is_within(path, "graders")
+            ![CASE_FILE, PROMPT_FILE].contains(&path)
+                && !is_within(path, "graders")
+                && !is_within(path, "mocks")
         });
         control.system_files.mount(SCAFFOLD_DIR, &beside);
         let script = format!("/{SCAFFOLD_DIR}/{script}");

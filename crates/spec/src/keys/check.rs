@@ -125,7 +125,7 @@ pub(super) static JUDGING: [Key; 3] = [
     Key("votes", &Count(1), "How many times the judge is asked."),
 ];
 
-static KIND_KEYS: [Key; 15] = [
+static KIND_KEYS: [Key; 16] = [
     Key(
         "run",
         &Text,
@@ -169,6 +169,11 @@ static KIND_KEYS: [Key; 15] = [
         "mcp",
         &Text,
         "The agent called this `server` or `server/tool`, with input that matches.",
+    ),
+    Key(
+        "request",
+        &Text,
+        "A mocked host got this request, such as `POST api.example.com/v1/*`, with a body that matches.",
     ),
     Key(
         "within",
@@ -294,7 +299,7 @@ pub fn check_options(kind: &str) -> Vec<&'static str> {
         "diff" => (vec![&MATCHING, &SIZING], &[]),
         "reply" => (vec![&MATCHING], &[]),
         "ran" => (vec![&MATCHING], &["times"]),
-        "mcp" => (vec![&MATCHING], &["times", "ok", "result"]),
+        "mcp" | "request" => (vec![&MATCHING], &["times", "ok", "result"]),
         "tool" => (vec![&MATCHING], &["times", "before"]),
         "http" => (vec![&REQUESTING, &MATCHING], &["timeout"]),
         "scorer" => (vec![&EXECUTING], &[]),

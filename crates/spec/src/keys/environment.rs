@@ -44,7 +44,7 @@ static VARIANT_ONLY: [Key; 5] = [
     ),
 ];
 
-static ENVIRONMENT_KEYS: [Key; 18] = [
+static ENVIRONMENT_KEYS: [Key; 19] = [
     Key(
         "extends",
         &TEXTS,
@@ -110,6 +110,11 @@ static ENVIRONMENT_KEYS: [Key; 18] = [
             &Map(&Either(&[&TEXTS, &Of(&MCP_SERVER)])),
         ]),
         "MCP servers by name, or `from` a .mcp.json.",
+    ),
+    Key(
+        "mocks",
+        &Map(&Of(&super::MOCK)),
+        "By host, what answers in place of it.",
     ),
     Key(
         "allow",
@@ -262,6 +267,11 @@ pub static MCP_SERVER: Table = Table {
             "descriptions",
             &Map(&TEXT_OR_FILE),
             "By tool, a description to give the agent in place of the server's.",
+        ),
+        Key(
+            "mock",
+            &Text,
+            "What answers in its place: a folder with a file for each tool, or a .jsonl recording.",
         ),
         Key("hide", &TEXTS, "Tools to keep from the agent."),
         Key("url", &Text, "The address of a server that speaks HTTP."),

@@ -12,7 +12,7 @@ static ENVIRONMENT_OR_NAME: Shape = Either(&[&Text, &Of(&ENVIRONMENT)]);
 pub(super) static VARIANTS: Shape = Map(&Either(&[&Text, &Of(&VARIANT)]));
 pub(super) static MEASURE: Shape = Word(&["pass", "score"]);
 
-static TASK: [Key; 4] = [
+static TASK: [Key; 5] = [
     Key(
         "prompt",
         &TEXT_OR_FILE,
@@ -27,6 +27,11 @@ static TASK: [Key; 4] = [
         "solution",
         &List(&ONE_SOLUTION),
         "A known good answer, or one for each turn. A string is a shell command.",
+    ),
+    Key(
+        "simulated_user",
+        &Of(&SIMULATED_USER),
+        "A model or a command that answers the agent after the last prompt.",
     ),
     Key("checks", &CHECKS, "What must hold after the last turn."),
 ];
@@ -155,6 +160,32 @@ pub static TURN: Table = Table {
             "solution",
             &ONE_SOLUTION,
             "A known good answer to this turn.",
+        ),
+    ]],
+};
+
+pub static SIMULATED_USER: Table = Table {
+    noun: "a simulated user",
+    groups: &[&[
+        Key(
+            "knows",
+            &TEXT_OR_FILE,
+            "The facts and wishes that only it has.",
+        ),
+        Key(
+            "model",
+            &Text,
+            "The model that plays it, as `provider/model`. By default, the judge's.",
+        ),
+        Key(
+            "command",
+            &Text,
+            "In place of a model, a shell command that reads the conversation and prints the next message.",
+        ),
+        Key(
+            "max_turns",
+            &Shape::Count(1),
+            "The most messages that it sends. By default, 4.",
         ),
     ]],
 };

@@ -4,6 +4,7 @@
 mod check;
 mod environment;
 mod eval;
+mod mock;
 mod project;
 
 use Shape::{Bool, Either, List, Map, Number, Table as Of, Text};
@@ -12,7 +13,8 @@ pub use environment::{
     COMPOSE, DOCKERFILE, ENVIRONMENT, LIMITS, MCP_FILE, MCP_SERVER, PLUGIN, READY, SECRET, SERVICE,
     SKILLS, SOURCE, VARIANT, WORKSPACE,
 };
-pub use eval::{CASE, EVAL, EVAL_FILE, GATE, SOLUTION, SOLUTION_CALL, TURN};
+pub use eval::{CASE, EVAL, EVAL_FILE, GATE, SIMULATED_USER, SOLUTION, SOLUTION_CALL, TURN};
+pub use mock::{MOCK, ROUTE};
 pub use project::{
     ANALYSIS, ATTEMPT_BUDGET, BUDGET, COMMAND_HARNESS, CONFIG, DOCKER, HARNESS_CHOICE, JUDGE,
     KUBERNETES, PRICE, PROFILE, PROVIDER,

@@ -11,7 +11,7 @@ use super::eval::Layers;
 use super::files::Secrecy;
 use super::prompts::Prompts;
 use super::turns::turns;
-use super::{Fields, Item, Reader, Vars};
+use super::{Fields, Item, Reader, Vars, simulated_user};
 use crate::syntax::{MAX_ITEMS, Node, Value};
 use crate::{Case, DEFAULT_CASE, keys, nearest};
 
@@ -35,9 +35,11 @@ impl ListedCases {
         };
         let mut prompts = Prompts::default();
         let Some(item) = layers.last("cases") else {
+            let turns = turns(layers, None, None, &mut prompts);
             listed.cases.push(Case {
                 name: DEFAULT_CASE.into(),
-                turns: turns(layers, None, None, &mut prompts),
+                simulated_user: simulated_user::read(layers, None, None, &turns),
+                turns,
                 at: layers.at(),
                 ..Case::default()
             });
@@ -79,6 +81,7 @@ impl ListedCases {
             listed.cases.push(Case {
                 name,
                 formerly: fields.words("formerly"),
+                simulated_user: simulated_user::read(layers, Some(fields), vars.as_ref(), &turns),
                 turns,
                 vars: values,
                 at: fields.item.at(),

@@ -7,7 +7,8 @@ use super::files::Secrecy;
 use super::folders::Skip;
 use super::paths::links_out_of;
 use super::{
-    Depth, Fields, Item, Reader, abridged, dockerfile, git, mcp, plugin, services, skill, untaken,
+    Depth, Fields, Item, Reader, abridged, dockerfile, git, mcp, mocks, plugin, services, skill,
+    untaken,
 };
 use crate::{
     CONFIG_FILE, Environment, ImageSource, Phase, Rule, Secret, Skill, choices, keys, units,
@@ -205,6 +206,13 @@ impl EnvironmentDraft {
         for secret in fields.entries("secrets").into_iter().filter_map(secret) {
             put(&mut environment.secrets, secret, |a, b| a.name == b.name);
         }
+        for mock in fields
+            .entries("mocks")
+            .into_iter()
+            .filter_map(mocks::host_mock)
+        {
+            put(&mut environment.mocks, mock, |a, b| a.host == b.host);
+        }
         for host in fields.list("allow").into_iter().filter_map(host) {
             put(&mut environment.allow, host, String::eq);
         }
@@ -275,6 +283,7 @@ impl EnvironmentDraft {
             ..self.environment.clone()
         };
         mcp::finish(reader, &mut environment);
+        mocks::finish(reader, &mut environment);
         refuse_shared_names(reader, &environment);
         if let Some(compose) = &mut environment.compose {
             compose.source_dir = environment.workspace_dir.clone();
@@ -293,6 +302,7 @@ impl EnvironmentDraft {
                 .problem(format!("`{}` is both a secret and in `env`", secret.name));
             reader.report(problem.hint("keep one of the two"));
         }
+        environment.leave_to_mocks();
         environment
     }
 

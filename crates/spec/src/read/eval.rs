@@ -275,6 +275,9 @@ fn check_names_in_checks(reader: &Reader, eval: &Eval) {
         match &check.kind {
             CheckKind::Skill(name) => require_listed(check, "skill", name, &skills),
             CheckKind::Mcp(call) => require_listed(check, "MCP server", &call.server, &servers),
+            CheckKind::Request(request) => {
+                require_mocked(reader, eval, check, &request.call.server)
+            }
             _ => {}
         }
         let runs_in_service = check.kind.exec().is_some_and(|exec| exec.service.is_some());
@@ -282,6 +285,19 @@ fn check_names_in_checks(reader: &Reader, eval: &Eval) {
             let problem = check.at.problem("`service` needs a Compose project");
             reader.report(problem.hint("set `compose` in the environment"));
         }
+    }
+}
+
+/// An arm without the mock could not be seen to call the host, so the check would tilt against it.
+fn require_mocked(reader: &Reader, eval: &Eval, check: &Check, host: &str) {
+    if !eval.control.mocks.iter().any(|mock| mock.host == host) {
+        let hint = choices(
+            host,
+            eval.control.mocks.iter().map(|mock| mock.host.as_str()),
+        );
+        let hint = hint.unwrap_or_else(|| format!(r#"add mocks."{host}" to `environment`"#));
+        let message = format!("the eval's own environment has no mock of `{host}`");
+        reader.report(check.at.problem(message).hint(hint));
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use evalctl_base::text;
 
+use super::Reader;
 use crate::Location;
 use crate::problem::Source;
 use crate::syntax::{self, Entry, Node, Syntax, Value};
@@ -101,4 +102,20 @@ fn plain_entry(source: &Arc<Source>, stretch: Range<usize>) -> Option<Entry> {
         at,
         node,
     })
+}
+
+/// A Markdown file's front matter, which may be absent, and its body.
+pub fn markdown(reader: &Reader, path: &Path) -> Option<(Node, String)> {
+    let source = reader.source(path)?;
+    let Some((head, body)) = front_matter(&source.text) else {
+        return Some((
+            Node {
+                value: Value::Null,
+                at: Location::new(&source, 0..0),
+            },
+            source.text.trim().to_owned(),
+        ));
+    };
+    let node = reader.collecting(|problems| Syntax::Yaml.parse(&source, head, problems))?;
+    Some((node, source.text[body..].trim().to_owned()))
 }

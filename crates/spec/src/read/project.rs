@@ -236,7 +236,7 @@ pub fn judge(fields: Fields) -> JudgeSettings {
     }
 }
 
-fn model(fields: Fields) -> Option<String> {
+pub(super) fn model(fields: Fields) -> Option<String> {
     let item = fields.get("model")?;
     let model = item.word()?;
     let has_both = model
@@ -342,7 +342,7 @@ fn command_harness(item: Item) -> Option<CommandHarness> {
 
 /// Rewrites each word that names a script of the project, or one of the harness's `files`, to where
 /// it will be.
-fn with_scripts_shipped(item: Item, shipped: &mut ShippedFiles) -> Option<String> {
+pub(super) fn with_scripts_shipped(item: Item, shipped: &mut ShippedFiles) -> Option<String> {
     static WORD: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#""[^"]*"|'[^']*'|[^\s;|&<>()]+|[;|&<>(\n]"#).expect("a valid regex")
     });

@@ -68,6 +68,7 @@ impl<'a> Collector<'a> {
         };
         if let Some(prompt) = prompt {
             collector.push(EventKind::Prompt {
+                simulated: false,
                 text: cut_middle(prompt, LONGEST_MESSAGE),
             });
         }

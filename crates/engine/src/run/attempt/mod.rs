@@ -3,6 +3,8 @@
 
 mod artifacts;
 mod clock;
+mod conversation;
+mod delivered;
 mod exposure;
 mod notes;
 mod phases;
@@ -11,6 +13,7 @@ mod servers;
 mod spending;
 mod turn;
 mod unscored;
+mod user;
 
 pub use exposure::mismatches_of_stored;
 pub use phases::run_try;

@@ -7,7 +7,7 @@ use evalctl_gateway::Session;
 use evalctl_record::{
     self as record, Attempt, Cause, Exposure, Log, Outcome, Stop, ToolUse, Usage, stats, transcript,
 };
-use evalctl_sandbox::Changes;
+use evalctl_sandbox::{Change, Changes};
 use jiff::Timestamp;
 
 use super::clock::{self, Clock};
@@ -15,16 +15,21 @@ use super::turn::TakenTurn;
 use super::unscored::Unscored;
 use super::{exposure, servers};
 use crate::mcp::{SeenServer, Servers};
+use crate::mock::Mocks;
 use crate::plan::PlannedAttempt;
 use crate::run::ActiveRun;
 use crate::run::archive::{Aliases, Archive, describe_cut};
 use crate::score::{Graded, Patch};
+use crate::stand_in::Bill;
 
 /// The record keeps this much of a reply, and an ellipsis. The transcript has all of it.
 const REPLY_CHARACTERS: usize = 300;
 
 pub struct Notes<'a> {
     pub clock: Clock<'a>,
+    pub bill: Arc<Bill>,
+    run: &'a ActiveRun,
+    mocks: Mocks,
     archive: &'a Archive,
     planned: PlannedAttempt<'a>,
     aliases: Aliases,
@@ -44,6 +49,9 @@ impl<'a> Notes<'a> {
     pub fn begin(run: &'a ActiveRun, planned: PlannedAttempt<'a>, entry: Attempt) -> Self {
         Self {
             clock: Clock::start(planned.slot.id, run.runtime.observer()),
+            bill: Arc::default(),
+            run,
+            mocks: Mocks::default(),
             archive: &run.archive,
             planned,
             aliases: Aliases::default(),
@@ -73,6 +81,18 @@ impl<'a> Notes<'a> {
     /// All that these servers see until the try ends goes into its entry.
     pub fn watch(&mut self, servers: Arc<Servers>) {
         self.servers = servers;
+    }
+
+    /// The same for mocked hosts.
+    pub fn watch_mocks(&mut self, mocks: Mocks) {
+        self.mocks = mocks;
+    }
+
+    /// The simulated user has answered the latest turn.
+    pub fn mark_answered(&mut self) {
+        if let Some(turn) = self.entry.turns.last_mut() {
+            turn.answered = true;
+        }
     }
 
     pub fn seen_servers(&self) -> Vec<SeenServer> {
@@ -125,10 +145,11 @@ impl<'a> Notes<'a> {
     }
 
     /// Stores the latest turn's changes. It blocks.
-    pub fn add_changes(&mut self, changes: &Changes) {
+    pub fn add_changes(&mut self, changes: &Changes, delivered: &[Change]) {
         self.changes = changes.clone();
         if let Some(turn) = self.entry.turns.last_mut() {
-            turn.changes = self.archive.put_changes(changes);
+            turn.changes = self.archive.put_changes(&changes.files);
+            turn.delivered = self.archive.put_changes(delivered);
             turn.cut = describe_cut(changes);
             turn.write_order = changes.write_order.clone();
         }
@@ -182,7 +203,12 @@ impl<'a> Notes<'a> {
             self.entry.idle = false;
         }
         self.entry.score = stats::score_of(&self.entry);
+        self.entry.stand_in_usage = self.bill.usage();
         self.store_evidence();
+        for (path, exchanges) in [self.mocks.take_recorded(), self.servers.take_recorded()].concat()
+        {
+            self.run.add_to_recording(&path, exchanges);
+        }
 
         let mut entry = self.entry;
         entry.phases = self.clock.finish();
@@ -228,6 +254,11 @@ impl<'a> Notes<'a> {
         for seen in self.servers.seen() {
             servers::store(&mut self.entry, &seen, self.archive, &self.aliases);
             self.entry.idle &= seen.calls.is_empty();
+        }
+        for seen in self.mocks.seen() {
+            self.entry
+                .mocks
+                .push(servers::of_host(seen, self.archive, &self.aliases));
         }
         if !self.events.is_empty() {
             self.entry.transcript = self.archive.put_lines(&self.events, &self.aliases);

@@ -3,27 +3,24 @@
 //! Futures are boxed here and there because they are large, and a debug build would overflow its
 //! stack with them.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use evalctl_gateway::model::scripted::ScriptedModel;
 use evalctl_gateway::{Access, Phase, SessionSpec, Upstream};
 use evalctl_record::stats::Slot;
 use evalctl_record::{Attempt, Cause, PhaseName};
-use evalctl_sandbox::{Changes, Image, Role};
+use evalctl_sandbox::Image;
 
 use super::notes::Notes;
 use super::unscored::Unscored;
-use super::{artifacts, exposure, prelude, spending, turn};
-use crate::harness::{Conversation, Kind, Setup};
-use crate::mcp::Servers;
+use super::user::{Player, User};
+use super::{exposure, spending};
+use crate::harness::Kind;
 use crate::plan::PlannedAttempt;
 use crate::run::archive::Aliases;
 use crate::run::host::HostWatch;
 use crate::run::sandboxes::{OpenSandbox, Sandboxes};
-use crate::run::survey::runs_servers;
 use crate::run::{ActiveRun, Event, INTERRUPTED};
-use crate::score::{self, Graded, Grader, ServerWork, TurnWork};
+use crate::score::{self, Graded, Grader};
 
 /// Runs one try, and saves it. `entry` is its entry in the record, with only its names filled in.
 pub async fn run_try(
@@ -52,12 +49,12 @@ pub async fn run_try(
 }
 
 /// What stays the same throughout a try. All that it learns goes into its [`Notes`].
-struct Try<'a> {
-    run: &'a ActiveRun,
-    sandboxes: &'a Sandboxes,
-    planned: PlannedAttempt<'a>,
-    image: &'a Image,
-    host: &'a HostWatch,
+pub(super) struct Try<'a> {
+    pub run: &'a ActiveRun,
+    pub sandboxes: &'a Sandboxes,
+    pub planned: PlannedAttempt<'a>,
+    pub image: &'a Image,
+    pub host: &'a HostWatch,
 }
 
 impl Try<'_> {
@@ -86,6 +83,7 @@ impl Try<'_> {
             )
             .await?;
         notes.use_aliases(Aliases::of_sandbox(&open.sandbox));
+        notes.watch_mocks(open.mocks.clone());
 
         let mut grader = Grader::new(score::GradingSetup {
             eval: planned.eval(),
@@ -135,7 +133,7 @@ impl Try<'_> {
 
     /// Runs a step of the current phase, unless a signal comes first. Its error has `cause`, and
     /// names the phase.
-    async fn step<T>(
+    pub async fn step<T>(
         &self,
         notes: &Notes<'_>,
         cause: Cause,
@@ -209,218 +207,57 @@ impl Try<'_> {
             &open.uplink.session,
             notes.entry().clone(),
         );
-        tokio::select! {
-            conversed = Box::pin(self.host.during(&open.sandbox, self.converse(open, grader, notes))) => conversed,
+        let player = self
+            .step(notes, Cause::StandIn, Box::pin(self.user_player(notes)))
+            .await?;
+        let user = self
+            .planned
+            .case
+            .simulated_user
+            .as_ref()
+            .zip(player.as_ref());
+        let user = user.map(|(spec, player)| User::new(spec, player));
+        if user.is_none() || self.planned.plan.is_rehearsal() {
+            grader.expect_no_question();
+        }
+        let conversing = self.converse(open, user, grader, notes);
+        let conversed = tokio::select! {
+            conversed = Box::pin(self.host.during(&open.sandbox, conversing)) => conversed,
             never = noting => match never {},
+        };
+        if let Some(Player::Command(own)) = &player {
+            own.stop().await;
         }
+        conversed
     }
 
-    async fn converse(
-        &self,
-        open: &OpenSandbox,
-        grader: &mut Grader<'_>,
-        notes: &mut Notes<'_>,
-    ) -> Result<(), Unscored> {
-        let turn_count = self.planned.case.turns.len();
-        if let Some(failure) = self.prepare_turn(0, open, notes).await? {
-            return Err(Unscored::new(Cause::Setup, failure));
-        }
-        let servers = self
-            .step(notes, Cause::Agent, Box::pin(self.start_servers(open)))
-            .await?;
-        notes.watch(servers.clone());
-        let mut conversation = self
-            .step(
-                notes,
-                Cause::Agent,
-                Box::pin(self.start_agent(open, servers)),
-            )
-            .await?;
-
-        for index in 0..turn_count {
-            // Once the agent has worked, a prelude that fails may be its doing. So the attempt
-            // fails, and is no error.
-            if index > 0
-                && let Some(failure) = self.prepare_turn(index, open, notes).await?
-            {
-                notes.add_problem(failure);
-                break;
-            }
-            let work = self.take_turn(index, open, &mut conversation, notes).await;
-            let is_last = index + 1 == turn_count || work.is_err() || notes.was_cut_short();
-            // What a broken or cancelled try changed is worth keeping too, but its own error comes
-            // first.
-            let changes = self.capture(open, &mut conversation, is_last, notes).await;
-            let mut work = work?;
-            work.changes = changes?;
-
-            notes.clock.enter(PhaseName::Checks);
-            let goes_on = self
-                .step(
-                    notes,
-                    Cause::Sandbox,
-                    Box::pin(self.grade(open, grader, work, is_last)),
-                )
+    /// `None` where the case has no simulated user, or nobody would play it in this kind of run.
+    async fn user_player(&self, notes: &Notes<'_>) -> Result<Option<Player>> {
+        let has_agent = !matches!(self.planned.harness().kind(), Kind::None | Kind::Solution);
+        let Some(user) = self
+            .planned
+            .case
+            .simulated_user
+            .as_ref()
+            .filter(|_| has_agent)
+        else {
+            return Ok(None);
+        };
+        if user.command.is_some() {
+            let own = self
+                .sandboxes
+                .open_for_user(self.planned, self.image)
                 .await?;
-            if is_last || !goes_on {
-                break;
-            }
+            return Ok(Some(Player::Command(Box::new(own))));
         }
-        Ok(())
-    }
-
-    /// Runs the turn's prelude, and says how a command of it failed, if one did.
-    async fn prepare_turn(
-        &self,
-        index: usize,
-        open: &OpenSandbox,
-        notes: &Notes<'_>,
-    ) -> Result<Option<String>, Unscored> {
-        open.uplink.session.enter(Phase::Agent);
-        let turn = &self.planned.case.turns[index];
-        let failed = self
-            .step(notes, Cause::Sandbox, Box::pin(prelude::run(turn, open)))
-            .await?;
-        Ok(failed.map(|output| prelude::describe_failure(index, &output, notes)))
-    }
-
-    async fn start_servers(&self, open: &OpenSandbox) -> Result<Arc<Servers>> {
-        let planned = self.planned;
-        if !runs_servers(planned) {
-            return Ok(Arc::default());
-        }
-        let left_out = self.sandboxes.survey(planned, self.image).await?.left_out;
-        let mut usable = planned.environment().mcp.clone();
-        usable.retain(|server| !left_out.contains_key(&server.name));
-        let variables = open.agent_variables(planned.environment());
-        let place = open.place(&variables, planned.eval());
-        Ok(Arc::new(Servers::start(&usable, place).await?))
-    }
-
-    async fn start_agent(&self, open: &OpenSandbox, servers: Arc<Servers>) -> Result<Conversation> {
-        let planned = self.planned;
-        let setup = Setup {
-            environment: planned.environment(),
-            servers,
-            variables: open.agent_variables(planned.environment()),
-            session: &open.uplink.session,
-            proxy_port: open.uplink.port,
-            rehearse: planned.plan.is_rehearsal(),
-            keep_servers: planned.eval().keep_servers,
-        };
-        planned.harness().start(&open.sandbox, setup).await
-    }
-
-    /// Runs the agent on one prompt. The work that it returns has no changes yet.
-    async fn take_turn(
-        &self,
-        index: usize,
-        open: &OpenSandbox,
-        conversation: &mut Conversation,
-        notes: &mut Notes<'_>,
-    ) -> Result<TurnWork, Unscored> {
-        let session = &open.uplink.session;
-        notes.clock.enter(PhaseName::Agent);
-        let mut taken = turn::take(
-            self.run,
-            self.planned,
-            index,
-            session,
-            conversation,
-            notes.clock.agent_time(),
-        )
-        .await;
-        if let (Ok(ending), Some(problem)) = (&mut taken.ending, self.host.over_allowance()) {
-            ending.stop = evalctl_record::Stop::OutOfDisk;
-            ending.problem = Some(problem);
-        }
-        let tools = conversation.tools();
-        let servers = notes.seen_servers();
-        let mut exposure = exposure::observe(self.planned, session, &servers);
-        let (harness, environment) = (self.planned.harness(), self.planned.environment());
-        exposure.extend(harness.hook_exposure(&open.sandbox, environment).await);
-        notes.add_turn(&taken, tools, exposure.clone());
-
-        let ending = taken.ending?;
-        if let Some(unscored) = turn::provider_failure(self.planned, index, &ending, session) {
-            return Err(unscored);
-        }
-        if let Some(reason) = exposure::not_offered(self.planned, &exposure) {
-            return Err(Unscored::new(Cause::NotOffered, reason));
-        }
-        Ok(TurnWork {
-            events: taken.output.events,
-            reply: taken.output.reply,
-            tool_calls: taken.output.tool_calls,
-            servers: servers
-                .iter()
-                .map(|seen| ServerWork::of(&seen.server, &seen.calls, index as u32 + 1))
-                .collect(),
-            usage: taken.usage,
-            time: taken.time,
-            exposure,
-            unfinished: ending.stop != evalctl_record::Stop::Finished,
-            ..TurnWork::default()
-        })
-    }
-
-    /// Finds what differs from the baseline. After the last turn the agent is ended first, so that
-    /// it changes no more.
-    async fn capture(
-        &self,
-        open: &OpenSandbox,
-        conversation: &mut Conversation,
-        is_last: bool,
-        notes: &mut Notes<'_>,
-    ) -> Result<Changes, Unscored> {
-        notes.clock.enter(PhaseName::Capture);
-        let capturing = async {
-            if is_last {
-                conversation.end().await;
-                if !self.planned.eval().keep_servers {
-                    open.sandbox.end_processes(Role::Agent).await?;
-                }
-            }
-            open.sandbox.changes(&open.baseline, &open.capture).await
-        };
-        let changes = self
-            .step(notes, Cause::Sandbox, Box::pin(capturing))
-            .await?;
-        tokio::task::block_in_place(|| notes.add_changes(&changes));
-        Ok(changes)
-    }
-
-    /// Grades a turn in the agent's own sandbox or, with `fresh_grading`, in a new one that gets
-    /// only its changes. It says whether the agent may go on.
-    async fn grade(
-        &self,
-        open: &OpenSandbox,
-        grader: &mut Grader<'_>,
-        work: TurnWork,
-        is_last: bool,
-    ) -> Result<bool> {
-        if let Some(verifier) = &self.planned.environment().verifier {
-            let apart = Box::pin(self.sandboxes.open_verifier(self.planned, verifier)).await?;
-            let grading = async {
-                artifacts::carry_over(verifier, &open.sandbox, &apart.sandbox).await?;
-                grader.grade(work, Some(apart.live()), is_last).await
-            };
-            let goes_on = Box::pin(grading).await;
-            apart.stop().await;
-            return goes_on;
-        }
-        if !self.planned.eval().fresh_grading {
-            return grader.grade(work, Some(open.live()), is_last).await;
-        }
-        let fresh = Box::pin(self.sandboxes.open_for_checks(self.planned, self.image)).await?;
-        let grading = async {
-            // Without all of the work, only the checks that need no sandbox can run.
-            let is_whole = open.copy_work_to(&fresh, &work.changes).await?;
-            let live = is_whole.then(|| fresh.live());
-            grader.grade(work, live, is_last).await
-        };
-        let goes_on = Box::pin(grading).await;
-        fresh.stop().await;
-        goes_on
+        let model = user
+            .model
+            .as_ref()
+            .or(self.run.plan.project.judge.model.as_ref());
+        Ok(self
+            .run
+            .stand_ins
+            .get(model, &notes.bill)
+            .map(Player::Model))
     }
 }

@@ -1,14 +1,16 @@
-//! Puts what the MCP servers saw into an attempt's entry.
+//! Puts what the MCP servers and the mocked hosts saw into an attempt's entry.
 
 use evalctl_base::text::{cut_middle, shorten};
-use evalctl_record::{Attempt, Log, ServerCall, ServerUse, ToolUse};
+use evalctl_record::{Attempt, Counted, Log, MockUse, ServerCall, ServerUse, ToolUse};
 
 use crate::mcp::SeenServer;
+use crate::mock::SeenHost;
 use crate::run::archive::{Aliases, Archive};
 
 const LOG_BYTES: usize = 64 << 10;
 const EXIT_CHARACTERS: usize = 300;
 const MOST_EXITS: usize = 10;
+const MOST_UNMATCHED: usize = 10;
 
 /// It blocks.
 pub fn store(entry: &mut Attempt, seen: &SeenServer, archive: &Archive, aliases: &Aliases) {
@@ -44,6 +46,34 @@ pub fn store(entry: &mut Attempt, seen: &SeenServer, archive: &Archive, aliases:
         take_servers_figures(tools, &server);
     }
     entry.servers.push(server);
+}
+
+/// It blocks.
+pub fn of_host(seen: SeenHost, archive: &Archive, aliases: &Aliases) -> MockUse {
+    let cleaned = seen
+        .calls
+        .iter()
+        .flat_map(|call| archive.clean(call, aliases));
+    let calls = Vec::from_iter(cleaned.map(SeenServer::shortened));
+    let once = |request: &String| Counted {
+        text: shorten(&archive.clean_text(request, aliases), EXIT_CHARACTERS),
+        count: 1,
+    };
+    let is_short = calls.len() < seen.calls.len();
+    MockUse {
+        host: seen.host,
+        requests: seen.calls.len() as u32,
+        unmatched: Counted::commonest(seen.unmatched.iter().map(once), MOST_UNMATCHED),
+        gap:
+            seen.gap
+                .or(is_short
+                    .then(|| "a request could not be stored without revealing a secret".into())),
+        calls: if calls.is_empty() {
+            None
+        } else {
+            archive.put_lines(&calls, aliases)
+        },
+    }
 }
 
 /// An agent tells of a result only after it has cut it, so the server's figures replace its own.

@@ -65,17 +65,17 @@ impl TimeLimit {
     }
 }
 
-/// Runs the agent on the prompt of the turn at `index`. `earlier_time` is how long its earlier
+/// Runs the agent on `turn`, which is at `index`. `earlier_time` is how long its earlier
 /// turns lasted.
 pub async fn take(
     run: &ActiveRun,
     planned: PlannedAttempt<'_>,
     index: usize,
+    turn: &evalctl_spec::Turn,
     session: &Session,
     conversation: &mut Conversation,
     earlier_time: Duration,
 ) -> TakenTurn {
-    let turn = planned.turn(index);
     // Waiting on a provider's rate limit or outage is not the agent's time, so it is taken off here
     // and for earlier turns.
     let began = Instant::now();
@@ -92,7 +92,7 @@ pub async fn take(
     );
 
     let cancel = CancellationToken::new();
-    let mut working = Box::pin(conversation.turn(&turn, &cancel));
+    let mut working = Box::pin(conversation.turn(turn, &cancel));
     let (output, intervention) = tokio::select! {
         output = &mut working => {
             // The deadline waits for a silent model, and the agent may end in that time.

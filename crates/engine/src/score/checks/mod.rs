@@ -73,6 +73,13 @@ impl CheckInput<'_> {
             (CheckKind::Ran(ran), _) => transcript::ran(ran, &self.turns(check), evidence_store),
             (CheckKind::Tool(tool), _) => transcript::tool(tool, &self.turns(check)),
             (CheckKind::Mcp(mcp), _) => transcript::mcp(mcp, &self.turns(check), self.task.eval),
+            (CheckKind::Request(request), _) => transcript::request(request, &self.turns(check)),
+            (CheckKind::MockCalls(matcher), _) => transcript::mock_calls(
+                matcher,
+                &self.turns(check),
+                self.task.environment,
+                evidence_store,
+            ),
             (CheckKind::Skill(name), _) => {
                 let before = if check.whole_attempt {
                     None

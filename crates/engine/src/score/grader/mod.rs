@@ -7,12 +7,12 @@ mod replay;
 
 use std::sync::OnceLock;
 
+use crate::mcp::VIOLATION;
 use anyhow::Result;
 use check_state::CheckState;
-use evalctl_record::{Cause, Outcome};
+use evalctl_record::{Cause, CheckResult, CheckType, Outcome};
 use evalctl_sandbox::{Capture, Change};
 use evalctl_spec::{CheckKind, Measure};
-use futures_util::future::join_all;
 pub use graded::Graded;
 pub use replay::Regrading;
 
@@ -32,6 +32,8 @@ pub struct Grader<'a> {
     checks: Vec<CheckState<'a>>,
     /// The last turn that was graded left the agent free to go on.
     expects_turn: bool,
+    /// A solution stands for the whole conversation with a simulated user.
+    is_solved_at_once: bool,
 }
 
 impl<'a> Grader<'a> {
@@ -48,6 +50,7 @@ impl<'a> Grader<'a> {
             turns: Vec::new(),
             checks,
             expects_turn: false,
+            is_solved_at_once: false,
         }
     }
 
@@ -58,6 +61,12 @@ impl<'a> Grader<'a> {
             replay: Some(replay),
             ..Self::new(task)
         }
+    }
+
+    /// For a run in which the solution does all the work in one turn. The checks of what an agent
+    /// does before a simulated user answers are then left out.
+    pub fn expect_no_question(&mut self) {
+        self.is_solved_at_once = true;
     }
 
     /// Runs the next turn's checks, and says whether the agent may go on. An `Err` means that the
@@ -122,7 +131,15 @@ impl<'a> Grader<'a> {
     fn due_checks(&self, turn: u32, last: bool) -> Vec<usize> {
         let mut due = Vec::new();
         for (index, state) in self.checks.iter().enumerate() {
-            if state.result.turn == turn || (last && state.check.whole_attempt) {
+            let case = self.task.case;
+            let is_before_user =
+                case.simulated_user.is_some() && state.result.turn as usize == case.turns.len();
+            let is_due = match (is_before_user, state.check.whole_attempt) {
+                (true, true) => last,
+                (true, false) if self.is_solved_at_once => false,
+                _ => state.result.turn == turn || (last && state.check.whole_attempt),
+            };
+            if is_due {
                 due.push(index);
             }
         }
@@ -150,7 +167,14 @@ impl<'a> Grader<'a> {
 
     async fn examine(&mut self, index: usize, input: &CheckInput<'_>) -> Result<()> {
         let keeps_judge = self.keeps_judge();
+        let check = self.checks[index].check;
+        let mut gathered = self.checks.iter().filter_map(|it| it.judge_input.as_ref());
+        let shared = gathered.find_map(|other| other.shared_with(check, input));
         let state = &mut self.checks[index];
+        if shared.is_some() && state.applies_in(self.task.environment) {
+            state.judge_input = shared;
+            return Ok(());
+        }
         if !state.applies_in(self.task.environment) {
             state.result.message = "only a variant installs what it names".to_owned();
             return Ok(());
@@ -228,24 +252,42 @@ impl<'a> Grader<'a> {
             self.mark_turns_never_given();
         }
         self.leave_out_unreached_steps();
+        let violation = self.violation_of_mock();
         let mut is_out_of_budget = false;
         match (self.reason_to_spare_judge(), judge) {
             (Some(reason), _) => self.skip_judge(reason),
             (None, None) => self.skip_judge("no model is called in this kind of run"),
             (None, Some(judge)) => is_out_of_budget = self.ask_judge(judge).await,
         }
-        let results = self.checks.into_iter().map(|state| state.result).collect();
-        let mut graded = Graded::of(
-            results,
-            self.turns.len(),
-            self.task.case.turns.len(),
-            measure,
-        );
+        let results = self.checks.into_iter().map(|state| state.result);
+        let reached = self.turns.len();
+        // A simulated user's turns are planned only as it answers.
+        let planned = (reached + usize::from(self.expects_turn)).max(self.task.case.turns.len());
+        let results = violation.into_iter().chain(results).collect();
+        let mut graded = Graded::of(results, reached, planned, measure);
         if is_out_of_budget && graded.outcome == Outcome::Error {
             graded.outcome = Outcome::Cancelled;
             graded.cause = Some(Cause::RunBudget);
         }
         graded
+    }
+
+    /// A call that a mocked tool forbids fails the attempt as a veto does.
+    fn violation_of_mock(&self) -> Option<CheckResult> {
+        let servers = self.turns.iter().flat_map(|work| &work.servers);
+        let mut calls = servers.flat_map(|server| server.calls.iter().map(move |it| (server, it)));
+        calls.find_map(|(server, call)| {
+            let error = call.error.as_ref().filter(|it| it.starts_with(VIOLATION))?;
+            Some(CheckResult {
+                name: format!("mock: {}/{}", server.name, call.name),
+                kind: CheckType::Mcp,
+                turn: call.turn,
+                outcome: Outcome::Fail,
+                message: self.task.evidence_store.redact(error),
+                veto: true,
+                ..CheckResult::default()
+            })
+        })
     }
 
     /// Harbor takes its mean over the steps that have a result. The attempt fails all the same.
@@ -314,17 +356,13 @@ impl<'a> Grader<'a> {
                 questions.push((index, input));
             }
         }
-        let evidence_store = self.task.evidence_store;
-        let asked: Vec<_> = questions
-            .iter()
-            .map(|(_, input)| judge.answer(input, evidence_store))
-            .collect();
-        let answers = join_all(asked).await;
+        let inputs = Vec::from_iter(questions.iter().map(|(_, input)| input));
+        let answers = judge.answer_all(&inputs, self.task.evidence_store).await;
 
         let mut is_out_of_budget = false;
-        for ((index, input), answer) in questions.iter().zip(answers) {
+        for ((index, _), answer) in questions.iter().zip(answers) {
             is_out_of_budget |= answer.is_out_of_budget;
-            self.checks[*index].settle(input.qualify(answer.finding), self.task, self.replay);
+            self.checks[*index].settle(answer.finding, self.task, self.replay);
         }
         is_out_of_budget
     }

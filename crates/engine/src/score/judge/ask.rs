@@ -5,15 +5,15 @@ use evalctl_base::text::cut_middle;
 use evalctl_gateway::model::Question;
 use evalctl_gateway::{Client, Failure};
 use evalctl_record::{Usage, Vote};
-use serde_json::Value;
 
 use crate::score::EvidenceStore;
 
 /// How often one vote is asked for, while the replies hold no valid verdict.
 const TRIES: usize = 2;
-const REASONS_BYTES: usize = 2000;
+const WORDS_BYTES: usize = 2000;
 
-/// The replies to one request, of which only the last can hold a verdict.
+/// The replies to one request, of which only the last can hold a verdict. Its vote lacks what the
+/// verdict says.
 pub(super) struct Replies<T> {
     pub verdict: Result<T, NoVerdict>,
     pub votes: Vec<Vote>,
@@ -21,19 +21,15 @@ pub(super) struct Replies<T> {
 }
 
 /// Why the judge gave no verdict.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct NoVerdict {
     pub why: String,
     pub is_out_of_budget: bool,
 }
 
-pub(super) fn request(rules: &str, text: &str, schema: Value) -> Question {
-    Question {
-        system: rules.to_owned(),
-        text: text.to_owned(),
-        schema: Some(schema),
-        images: Vec::new(),
-    }
+/// The judge's own words, as the record keeps them.
+pub(super) fn kept(words: &str, evidence_store: &dyn EvidenceStore) -> String {
+    cut_middle(&evidence_store.redact(words), WORDS_BYTES)
 }
 
 /// A request as the record keeps it.
@@ -41,11 +37,11 @@ pub(super) fn transcribe(request: &Question) -> String {
     format!("{}\n\n{}", request.system, request.text)
 }
 
-/// `read` gives a reply's verdict and its reasons, or says what is wrong with it.
+/// `read` gives a reply's verdict, or says what is wrong with it.
 pub(super) async fn ask_for_verdict<T>(
     client: &Client,
     request: &Question,
-    read: fn(&str) -> Result<(T, String), String>,
+    read: impl Fn(&str) -> Result<T, String>,
     evidence_store: &dyn EvidenceStore,
 ) -> Result<Replies<T>> {
     let mut replies = Replies {
@@ -69,15 +65,12 @@ pub(super) async fn ask_for_verdict<T>(
             reply: Some(evidence_store.keep(reply.raw.as_bytes())?),
             ..Vote::default()
         };
-        let verdict_and_reasons = match reply.unfinished {
+        let verdict = match reply.unfinished {
             Some(why) => Err(format!("its reply is unfinished ({why})")),
             None => read(&reply.text),
         };
-        match verdict_and_reasons {
-            Ok((verdict, reasons)) => {
-                vote.reasons = cut_middle(&evidence_store.redact(&reasons), REASONS_BYTES);
-                replies.verdict = Ok(verdict);
-            }
+        match verdict {
+            Ok(verdict) => replies.verdict = Ok(verdict),
             Err(why) => {
                 vote.error = Some(evidence_store.redact(&why));
                 replies.verdict = Err(NoVerdict {

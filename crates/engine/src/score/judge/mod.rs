@@ -2,30 +2,31 @@
 //! ever read.
 
 mod ask;
+mod blind;
+mod checks;
+mod documents;
 mod evidence;
+mod input;
+mod naming;
 mod questions;
+mod steps;
 mod verdict;
+mod work;
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use ask::{NoVerdict, ask_for_verdict, request, transcribe};
 use evalctl_base::error::{Code, Error};
-use evalctl_gateway::model::{Keys, Providers, Question};
+use evalctl_gateway::model::{Keys, Providers};
 use evalctl_gateway::{Client, Gateway};
-use evalctl_record::{JudgedImage, Judgement, Usage};
+use evalctl_record::Usage;
 use evalctl_spec::{CheckKind, Eval, JudgeSettings};
-pub use evidence::JudgeInput;
 use futures_util::future::join_all;
-
-use super::EvidenceStore;
-use super::finding::CheckFinding;
-use super::text::line;
+pub use input::JudgeInput;
+pub use naming::paths_in;
 
 /// The least score that passes, unless the check or `[judge]` sets another.
 pub const DEFAULT_THRESHOLD: f64 = 0.8;
-
-const REASONS_CHARACTERS: usize = 300;
 
 /// The models that a run's judge checks and questions use.
 pub struct Judge {
@@ -34,19 +35,6 @@ pub struct Judge {
     clients: BTreeMap<String, Client>,
     /// By the eval's name.
     models_of_eval: BTreeMap<String, Vec<String>>,
-}
-
-/// What came of one judge check.
-pub(super) struct JudgeAnswer {
-    pub finding: CheckFinding,
-    /// There is no verdict, because the run's budget is spent.
-    pub is_out_of_budget: bool,
-}
-
-/// One valid reply to a judge check.
-struct ScoredVote {
-    score: f64,
-    reasons: String,
 }
 
 impl Judge {
@@ -130,107 +118,10 @@ impl Judge {
         self.clients
             .get_key_value(named.or(self.settings.model.as_ref())?)
     }
-
-    pub(super) async fn answer(
-        &self,
-        input: &JudgeInput,
-        evidence_store: &dyn EvidenceStore,
-    ) -> JudgeAnswer {
-        match self.try_answer(input, evidence_store).await {
-            Ok(answer) => answer,
-            Err(error) => JudgeAnswer {
-                finding: CheckFinding::error(format!("the judge could not be asked: {error:#}")),
-                is_out_of_budget: false,
-            },
-        }
-    }
-
-    async fn try_answer(
-        &self,
-        input: &JudgeInput,
-        evidence_store: &dyn EvidenceStore,
-    ) -> Result<JudgeAnswer> {
-        let check = &input.check;
-        let (model, client) = self
-            .client(check.model.as_ref())
-            .ok_or_else(|| anyhow::anyhow!("it has no model"))?;
-        let threshold = check
-            .threshold
-            .or(self.settings.threshold)
-            .unwrap_or(DEFAULT_THRESHOLD);
-        let request = Question {
-            images: input.images.clone(),
-            ..request(verdict::SCORE_RULES, &input.text, verdict::score_schema())
-        };
-        let mut judgement = Judgement {
-            model: model.clone(),
-            threshold,
-            input: Some(evidence_store.keep(transcribe(&request).as_bytes())?),
-            cuts: input.cuts.clone(),
-            ..Judgement::default()
-        };
-        for image in &input.images {
-            judgement.images.push(JudgedImage {
-                path: image.name.clone(),
-                content: evidence_store.keep(&image.bytes)?,
-            });
-        }
-
-        let wanted_votes = check.votes.or(self.settings.votes).unwrap_or(1).max(1);
-        let mut scored = Vec::new();
-        let mut usage = Vec::new();
-        let mut no_verdict: Option<NoVerdict> = None;
-        for _ in 0..wanted_votes {
-            let mut replies =
-                ask_for_verdict(client, &request, verdict::read_score, evidence_store).await?;
-            if let (Ok(score), Some(vote)) = (&replies.verdict, replies.votes.last_mut()) {
-                vote.score = Some(*score);
-                scored.push(ScoredVote {
-                    score: *score,
-                    reasons: vote.reasons.clone(),
-                });
-            }
-            judgement.votes.extend(replies.votes);
-            usage.extend(replies.usage);
-            // With a vote missing there is no median, so more votes would be wasted.
-            if let Err(missing) = replies.verdict {
-                no_verdict = Some(missing);
-                break;
-            }
-        }
-        judgement.usage = total_usage(usage);
-        let mut finding = match &no_verdict {
-            Some(missing) => {
-                CheckFinding::error(format!("the judge gave no verdict: {}", missing.why))
-            }
-            None => decide(scored, threshold),
-        };
-        finding.result.judge = Some(judgement);
-        Ok(JudgeAnswer {
-            finding,
-            is_out_of_budget: no_verdict.is_some_and(|missing| missing.is_out_of_budget),
-        })
-    }
-}
-
-/// By the median, the lower of two, so that more than half of the votes must reach the threshold.
-fn decide(mut votes: Vec<ScoredVote>, threshold: f64) -> CheckFinding {
-    votes.sort_by(|a, b| a.score.total_cmp(&b.score));
-    let ScoredVote { score, reasons } = &votes[(votes.len() - 1) / 2];
-    let reasons = line(reasons, REASONS_CHARACTERS);
-    let mut finding = if *score >= threshold {
-        CheckFinding::yes(format!("the judge gave {score}: {reasons}"))
-    } else {
-        CheckFinding::no(format!(
-            "expected a score of {threshold}, found {score}: {reasons}"
-        ))
-    };
-    finding.result.score = Some(*score);
-    finding
 }
 
 /// The sum of what calls used. One call at an unknown cost makes the cost unknown, not smaller.
-pub(super) fn total_usage(calls: Vec<Option<Usage>>) -> Option<Usage> {
+pub fn total_usage(calls: Vec<Option<Usage>>) -> Option<Usage> {
     let all_known = calls.iter().all(Option::is_some);
     let mut total = Usage::total(calls)?;
     if !all_known {

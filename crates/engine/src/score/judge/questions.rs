@@ -2,19 +2,20 @@
 
 use anyhow::{Context, Result};
 use evalctl_gateway::Client;
+use evalctl_gateway::model::Question;
 use evalctl_record::store::StoredRun;
 use evalctl_record::{Attempt, Pair, QuestionResult, Standing, Usage, Vote, Winner};
 use evalctl_spec::Eval;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::ask::{ask_for_verdict, request, transcribe};
+use super::ask::{ask_for_verdict, kept, transcribe};
 use super::verdict::{Choice, PAIR_RULES, pair_schema, read_choice};
-use super::{Judge, evidence, total_usage};
+use super::{Judge, input, total_usage};
 use crate::score::{EvidenceStore, stored};
 
 const PAIRS_AT_ONCE: usize = 4;
 
-/// What pair_question about one pair needs.
+/// What a question about one pair needs.
 #[derive(Clone, Copy)]
 struct PairQuestion<'a> {
     client: &'a Client,
@@ -132,11 +133,13 @@ impl PairQuestion<'_> {
         let mut usage = Vec::new();
         // Models favour one position, so an attempt wins only if it is chosen in both orders.
         for (a, b) in [(&one, &other), (&other, &one)] {
-            let request = request(
-                PAIR_RULES,
-                &evidence::pair(self.question, case, a, b, self.evidence_store),
-                pair_schema(),
-            );
+            let shown = input::pair(self.question, self.eval, case, [a, b], self.evidence_store);
+            let request = Question {
+                system: PAIR_RULES.to_owned(),
+                text: format!("{}The question: {}", shown.text, self.question),
+                schema: Some(pair_schema()),
+                images: shown.images,
+            };
             pair.inputs
                 .push(self.evidence_store.keep(transcribe(&request).as_bytes())?);
             let replies =
@@ -145,7 +148,12 @@ impl PairQuestion<'_> {
             pair.votes.extend(replies.votes);
             usage.extend(replies.usage);
             match replies.verdict {
-                Ok(choice) => choices.push(choice),
+                Ok((choice, reasons)) => {
+                    choices.push(choice);
+                    if let Some(vote) = pair.votes.last_mut() {
+                        vote.reasons = kept(&reasons, self.evidence_store);
+                    }
+                }
                 Err(missing) => {
                     // Only a vote can tell the record why there is no winner.
                     if had_no_reply {

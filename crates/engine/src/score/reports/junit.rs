@@ -248,7 +248,9 @@ impl XmlCase {
         };
         let test = |name, outcome| test_case(name, file.clone(), outcome, message);
         if self.failed && !self.todo {
-            vec![test(name, TestOutcome::Fail)]
+            let mut failed = test(name, TestOutcome::Fail);
+            failed.line = super::line_in(&self.detail, file.as_deref()).or(failed.line);
+            vec![failed]
         } else if !self.skipped {
             vec![test(name, TestOutcome::Pass)]
         } else if self.skipped_subtests_only {

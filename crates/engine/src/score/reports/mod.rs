@@ -72,7 +72,20 @@ fn plain(message: &str) -> String {
     console::strip_ansi_codes(message).trim().to_owned()
 }
 
+/// Runners give the place of a failure as `file:line`.
+fn line_in(text: &str, file: Option<&str>) -> Option<u32> {
+    let name = format!("{}:", file?.rsplit('/').next()?);
+    let digits = |rest: &str| {
+        rest.split(|c: char| !c.is_ascii_digit())
+            .next()?
+            .parse()
+            .ok()
+    };
+    text.split(&name).skip(1).find_map(digits)
+}
+
 fn test_case(name: String, file: Option<String>, outcome: TestOutcome, message: &str) -> TestCase {
+    let line = line_in(message, file.as_deref()).filter(|_| outcome == TestOutcome::Fail);
     let message = if outcome == TestOutcome::Pass || message.trim().is_empty() {
         None
     } else {
@@ -81,6 +94,7 @@ fn test_case(name: String, file: Option<String>, outcome: TestOutcome, message: 
     TestCase {
         name,
         file,
+        line,
         outcome,
         message,
     }

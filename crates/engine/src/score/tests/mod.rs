@@ -260,7 +260,9 @@ async fn the_judges_transcript_does_not_show_that_a_skill_was_loaded() {
             .await
             .unwrap()
             .unwrap()
+            .shown
             .text
+            .clone()
     };
     let load = EventKind::ToolCall(ToolCall {
         id: "1".into(),

@@ -33,6 +33,8 @@ pub struct Rescore {
     pub config: Option<PathBuf>,
     /// Call no model: judge checks and questions keep their earlier answers.
     pub keep_judge: bool,
+    /// Another judge than the project's, as `provider/model`.
+    pub judge: Option<String>,
     pub budget: Budget,
     pub sandbox: Option<SandboxKind>,
     pub jobs: Option<usize>,
@@ -68,6 +70,7 @@ impl Rescore {
             trust: self.trust.clone(),
             has_stored_choices: self.sandbox.is_none(),
             budget: self.budget,
+            judge: self.judge.clone(),
             runs: Some(1),
             ..PlanOptions::default()
         };
@@ -103,6 +106,7 @@ impl Rescore {
             self.cancel_unreached(&mut record);
             warn_of_checks_not_redone(&run, &record);
             self.void_evals_with_gaps(&mut record);
+            record.judges_compared = evalctl_record::stats::compare_judges(&self.earlier, &record);
             Ok(run.conclude(record))
         })
         .await

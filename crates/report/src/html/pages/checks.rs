@@ -61,6 +61,9 @@ fn one(cx: &PageContext, attempt: &Attempt, check: &CheckResult) -> Markup {
             dl.facts { @for (name, reward) in &check.rewards { dt { (name) } dd { (reward) } } }
         }
         @if !check.output.is_empty() { (widgets::preformatted(&check.output)) }
+        @if let Some(remark) = crate::wording::label_remark(&cx.run.record, attempt, check) {
+            (widgets::plain_notice(QUIET, &remark))
+        }
         @if let Some(judgement) = &check.judge { (judge(cx, judgement)) }
         @if wrong && !attempt.changes.is_empty() {
             p {
@@ -101,6 +104,7 @@ pub fn vote(cx: &PageContext, vote: &Vote) -> Markup {
                 (vote.reasons)
             }
         }
+        @if !vote.quote.is_empty() { p.faint { "It quotes: " q { (vote.quote) } } }
         @if let Some(reply) = &vote.reply {
             (fold(html! { "The judge's reply" }, false, stored::excerpt(cx, reply)))
         }

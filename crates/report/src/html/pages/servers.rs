@@ -1,4 +1,4 @@
-//! What an attempt's MCP servers saw.
+//! What an attempt's MCP servers and mocked hosts saw.
 
 use evalctl_record::{Attempt, CallKind, ServerCall, ServerUse};
 use maud::{Markup, html};
@@ -15,13 +15,20 @@ const LONGEST_TEXT: usize = 8 << 10;
 pub fn cards(cx: &PageContext, attempt: &Attempt) -> Markup {
     html! { @for server in &attempt.servers {
         (card(&format!("MCP server {}", server.name), &overview(server).unwrap_or_default(), body(cx, server)))
+    } @for mock in &attempt.mocks {
+        (card(&format!("Mocked host {}", mock.host), &evalctl_base::text::plural(mock.requests as usize, "request"), html! {
+            @match cx.run.stored.calls(&mock.calls) {
+                Err(error) => (widgets::plain_notice(QUIET, &format!("{error:#}"))),
+                Ok(calls) => { @for call in calls.iter().take(MOST_CALLS) { (one_call(call)) } }
+            }
+        }))
     } }
 }
 
 fn body(cx: &PageContext, server: &ServerUse) -> Markup {
     let run = &cx.run.stored;
     let stored = run
-        .calls(server)
+        .calls(&server.calls)
         .and_then(|calls| Ok((calls, definitions::load(run, server)?)));
     html! {
         @for exit in &server.exits { (widgets::plain_notice(QUIET, &format!("It {exit}"))) }

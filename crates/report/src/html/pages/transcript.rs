@@ -105,8 +105,13 @@ fn step(event: &Event, result: Option<&ToolResult>) -> Markup {
         )
     };
     match &event.kind {
-        EventKind::Prompt { text } => {
-            html! { .said.prompt { h4 { "Prompt · turn " (event.turn) } p.prose { (text) } } }
+        EventKind::Prompt { text, simulated } => {
+            let who = if *simulated {
+                "Simulated user"
+            } else {
+                "Prompt"
+            };
+            html! { .said.prompt { h4 { (who) " · turn " (event.turn) } p.prose { (text) } } }
         }
         EventKind::Message { text } => html! { .said { h4 { "Agent" } p.prose { (text) } } },
         EventKind::Subagent { text } => aside("Subagent", text, html! { p.prose { (text) } }),

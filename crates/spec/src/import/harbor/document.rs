@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use crate::import::Import;
-use crate::import::plugin::markdown;
 use crate::read::Fields;
+use crate::read::front_matter::markdown;
 use crate::syntax::Node;
 
 /// Several agents, a simulated user, and BenchFlow's own extensions.

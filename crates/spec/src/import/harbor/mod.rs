@@ -91,9 +91,8 @@ pub fn task(import: &Import, folder: &Path, wanted: &mut dyn FnMut(&Eval) -> boo
     let reader = import.reader;
     // Where a task has both forms, the document wins.
     let (node, body) = match import.child(folder, TASK_DOCUMENT) {
-        Some(path) => {
-            super::plugin::markdown(reader, &path).map(|(head, body)| (head, Some(body)))?
-        }
+        Some(path) => crate::read::front_matter::markdown(reader, &path)
+            .map(|(head, body)| (head, Some(body)))?,
         None => (
             reader.parse_file(&folder.join(TASK_FILE), Syntax::Toml)?,
             None,

@@ -225,8 +225,7 @@ fn kind(main: Item, fields: Fields) -> Option<CheckKind> {
         }),
         "skill" => CheckKind::Skill(main.word()?),
         "mcp" => {
-            let matcher = matcher::of(fields);
-            let times = times(fields);
+            let call = call(fields);
             let name = main.word()?;
             let (server, tool) = match name.split_once('/') {
                 Some((server, tool)) => (server, Some(tool.to_owned())),
@@ -235,10 +234,15 @@ fn kind(main: Item, fields: Fields) -> Option<CheckKind> {
             CheckKind::Mcp(McpCheck {
                 server: server.to_owned(),
                 tool,
-                matcher,
-                ok: fields.get("ok").and_then(Item::bool),
-                result: fields.get("result").and_then(result_matcher),
-                times,
+                ..call
+            })
+        }
+        "request" => {
+            let call = call(fields);
+            let (server, request) = super::mocks::request_pattern(main)?;
+            CheckKind::Request(crate::RequestCheck {
+                request,
+                call: McpCheck { server, ..call },
             })
         }
         "within" => CheckKind::Within(within(main)?),
@@ -250,6 +254,17 @@ fn kind(main: Item, fields: Fields) -> Option<CheckKind> {
         }
         _ => CheckKind::Judge(judge(main, fields)?),
     })
+}
+
+/// Which calls of a server or a mocked host count, and how many there must be.
+fn call(fields: Fields) -> McpCheck {
+    McpCheck {
+        matcher: matcher::of(fields),
+        ok: fields.get("ok").and_then(Item::bool),
+        result: fields.get("result").and_then(result_matcher),
+        times: times(fields),
+        ..McpCheck::default()
+    }
 }
 
 pub(super) fn exec(fields: Fields) -> Exec {

@@ -9,9 +9,9 @@ use std::path::Path;
 use evalctl_base::tree::Tree;
 
 use super::files::Secrecy;
-use super::{Fields, Item, Reader};
+use super::{Fields, Item, Reader, mocks};
 use crate::syntax::{Node, Syntax};
-use crate::{Environment, Location, McpServer, McpTransport, ToolEdits, choices, keys};
+use crate::{Environment, Location, McpMock, McpServer, McpTransport, ToolEdits, choices, keys};
 pub use paths::NamedPath;
 use paths::ServerPaths;
 
@@ -46,9 +46,12 @@ pub fn servers(item: Item, inherited: &[McpServer]) -> Vec<McpServer> {
             continue;
         };
         let mut keys = fields.items().into_iter().peekable();
-        let only_edits = keys.peek().is_some() && keys.all(|it| EDIT_KEYS.contains(&it.key));
+        let known = [&servers, inherited].concat();
+        let is_known = known.iter().any(|server| server.name == entry.key);
+        let is_edit = |it: Item| EDIT_KEYS.contains(&it.key) || (is_known && it.key == "mock");
+        let only_edits = keys.peek().is_some() && keys.all(is_edit);
         let written = if only_edits {
-            edited(fields, &[&servers, inherited].concat())
+            edited(fields, &known)
         } else {
             server(fields, Written::InEval)
         };
@@ -73,6 +76,9 @@ fn edited(fields: Fields, known: &[McpServer]) -> Option<McpServer> {
         at: fields.item.at(),
         ..server.clone()
     };
+    if let Some(mock) = fields.get("mock") {
+        server.mock = mocks::mcp_mock(mock);
+    }
     add_edits(fields, &mut server.edits);
     Some(server)
 }
@@ -153,7 +159,7 @@ pub fn in_node(reader: &Reader, node: &Node, path: &Path, only: &[Item]) -> Vec<
 const USABLE_HINT: &str = "give it a `url`, and send a token in `headers`, from a secret";
 
 /// Claude Code respells a name in the same way.
-fn respelt(name: &str) -> String {
+pub fn respelt(name: &str) -> String {
     let is_odd = |c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_';
     if !name.contains(is_odd) {
         return name.to_owned();
@@ -247,8 +253,10 @@ fn server(fields: Fields, written: Written) -> Option<McpServer> {
     let kind = fields
         .get("type")
         .and_then(|kind| kind.one_of(&["stdio", "http", "streamable-http", "sse"]));
+    let mock = fields.get("mock").filter(|_| written == Written::InEval);
     let mut paths = ServerPaths::new(item, written);
     let transport = match (fields.get("command"), fields.get("url")) {
+        (None, None) if mock.is_some() => McpTransport::none(),
         (Some(command), None) if kind.is_none_or(|kind| kind == "stdio") => {
             stdio(command, fields, &mut paths)?
         }
@@ -289,6 +297,7 @@ fn server(fields: Fields, written: Written) -> Option<McpServer> {
         copied: paths.shipped.copied,
         paths: paths.named,
         startup_timeout: fields.duration("startup_timeout"),
+        mock: mock.and_then(mocks::mcp_mock),
         ..McpServer::new(name, transport, item.at())
     };
     add_edits(fields, &mut server.edits);
@@ -330,6 +339,11 @@ fn stdio(command: Item, fields: Fields, paths: &mut ServerPaths) -> Option<McpTr
 pub fn finish(reader: &Reader, environment: &mut Environment) {
     paths::prefer_workspace(environment);
     for mut server in std::mem::take(&mut environment.mcp) {
+        let needs_real_one =
+            matches!(server.mock, Some(McpMock::Replay(_))) && server.unusable.is_none();
+        if server.mock.is_some() && !needs_real_one {
+            server.leave_to_mock();
+        }
         if server.unusable.is_none() {
             variables::fill(reader, &mut server, environment);
         }

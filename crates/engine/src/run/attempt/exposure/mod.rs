@@ -17,6 +17,14 @@ pub use texts::{markers, mismatches_of_stored};
 pub fn prompts(planned: PlannedAttempt) -> Vec<String> {
     (0..planned.case.turns.len())
         .filter_map(|index| planned.turn(index).prompt.as_ref().map(ToString::to_string))
+        .chain(planned.case.history.iter().map(|it| it.text.clone()))
+        .chain(
+            planned
+                .case
+                .simulated_user
+                .iter()
+                .filter_map(|it| it.knows.clone()),
+        )
         .collect()
 }
 

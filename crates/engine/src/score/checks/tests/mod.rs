@@ -325,6 +325,7 @@ mod unit {
         TestCase {
             name: name.into(),
             file: None,
+            line: None,
             outcome,
             message: None,
         }

@@ -1,4 +1,4 @@
-//! `mcp`, and the count of failed calls. Both go by what the servers saw. Only for a server that
+//! `mcp`, `request`, and the count of failed calls. They go by what the servers saw. Only for a server that
 //! the agent found by itself, or in an older record, do they go by the transcript.
 
 use std::collections::BTreeSet;
@@ -7,13 +7,13 @@ use evalctl_base::text::cut_markers;
 use evalctl_gateway::model::Redactor;
 use evalctl_record::transcript::{EventKind, ToolCall, ToolResult};
 use evalctl_record::{CallKind, ServerCall};
-use evalctl_spec::{Eval, McpCheck};
+use evalctl_spec::{Eval, Matcher, McpCheck, RequestCheck};
 
 use super::tally::{Fit, Tally};
 use super::{arguments_fit, call_of, input_fit, names};
 use crate::score::finding::{Answer, CheckFinding};
 use crate::score::matching::{CheckedText, describe};
-use crate::score::{ServerWork, TurnWork};
+use crate::score::{EvidenceStore, ServerWork, TurnWork};
 
 pub fn mcp(check: &McpCheck, turns: &[&TurnWork], eval: &Eval) -> CheckFinding {
     let servers = turns.iter().flat_map(|work| &work.servers);
@@ -33,10 +33,90 @@ pub fn mcp(check: &McpCheck, turns: &[&TurnWork], eval: &Eval) -> CheckFinding {
             last.name
         ));
     }
+    count_calls(check, &seen, turns, &what, |call| seen_fit(check, call))
+}
+
+pub fn request(check: &RequestCheck, turns: &[&TurnWork]) -> CheckFinding {
+    let RequestCheck {
+        request,
+        call: wanted,
+    } = check;
+    let hosts = turns.iter().flat_map(|work| &work.mocks);
+    let seen = Vec::from_iter(hosts.filter(|host| host.name == wanted.server));
+    if seen.is_empty() {
+        let message = format!("{} was not mocked when the agent worked", wanted.server);
+        return CheckFinding::new(Answer::Cut, message);
+    }
+    let method = request
+        .method
+        .as_ref()
+        .map(|it| format!("{it} "))
+        .unwrap_or_default();
+    let what = in_words(&McpCheck {
+        server: format!(
+            "{method}{}{}",
+            wanted.server,
+            request.path.trim_start_matches('*')
+        ),
+        ..wanted.clone()
+    });
+    count_calls(wanted, &seen, turns, &what, |call| {
+        match call.name.split_once(' ') {
+            Some((method, target)) if request.matches(method, target) => seen_fit(wanted, call),
+            _ => Fit::NEVER,
+        }
+    })
+}
+
+/// Matches the calls of all mocked servers, written as `claude plugin eval` writes them.
+pub fn mock_calls(
+    matcher: &Matcher,
+    turns: &[&TurnWork],
+    environment: &evalctl_spec::Environment,
+    evidence_store: &dyn EvidenceStore,
+) -> CheckFinding {
+    let mut lines = String::new();
+    let mut has_gap = false;
+    for seen in turns.iter().flat_map(|work| &work.servers) {
+        let mut mocked = environment.mcp.iter().filter(|it| it.mock.is_some());
+        let Some(server) = mocked.find(|it| it.name == seen.name) else {
+            continue;
+        };
+        let plugin = server
+            .plugin
+            .as_ref()
+            .map(|it| format!("plugin_{it}_"))
+            .unwrap_or_default();
+        has_gap |= seen.gap.is_some();
+        for call in &seen.calls {
+            let verdict = match &call.error {
+                Some(error) if error.starts_with(crate::mcp::VIOLATION) => "abort",
+                Some(_) => "tool_error",
+                None => "ok",
+            };
+            let tool = format!("mcp__{plugin}{}__{}", server.name, call.name);
+            let line = serde_json::json!({
+                "tool": tool, "input": call.arguments, "output": call.result, "verdict": verdict,
+            });
+            lines += &format!("{line}\n");
+        }
+    }
+    let text = CheckedText::new("the mocks' calls", &lines);
+    text.cut(has_gap || is_incomplete(&lines))
+        .against(matcher, evidence_store)
+}
+
+fn count_calls(
+    check: &McpCheck,
+    seen: &[&ServerWork],
+    turns: &[&TurnWork],
+    what: &str,
+    fit: impl Fn(&ServerCall) -> Fit,
+) -> CheckFinding {
     let calls = || seen.iter().flat_map(|server| &server.calls);
     let tally = Tally::at_server(
-        calls().map(|call| seen_fit(check, call)),
-        last.gap.as_deref(),
+        calls().map(fit),
+        seen.last().and_then(|last| last.gap.as_deref()),
         turns.iter().any(|work| work.unfinished),
     );
     let others = BTreeSet::from_iter(calls().map(|call| match call.error {
@@ -45,7 +125,7 @@ pub fn mcp(check: &McpCheck, turns: &[&TurnWork], eval: &Eval) -> CheckFinding {
     }));
     tally.against(
         check.times,
-        &what,
+        what,
         others.iter().map(String::as_str).collect(),
     )
 }
@@ -137,7 +217,7 @@ fn outcome_fit(check: &McpCheck, succeeded: bool, result: &str) -> Fit {
             times: 0,
             doubt: Some((Answer::Cut, "a call's result was cut")),
         },
-        Answer::Short | Answer::Broken | Answer::Error => {
+        Answer::Short | Answer::Broken | Answer::Undecided | Answer::Error => {
             Fit::unclear("a call's result could not be matched")
         }
     }

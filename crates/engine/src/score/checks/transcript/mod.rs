@@ -11,7 +11,7 @@ use evalctl_base::text::cut_markers;
 use evalctl_record::transcript::{EventKind, ToolCall};
 use evalctl_record::{ExposureKind, Fact, Usage};
 use evalctl_spec::{self as spec, Check, CheckKind, Eval, Matcher, Times, ToolCheck, WithinCheck};
-pub use mcp::mcp;
+pub use mcp::{mcp, mock_calls, request};
 pub use ran::ran;
 use serde_json::Value;
 use tally::{Fit, Tally, calls};
@@ -64,7 +64,10 @@ pub fn unmeasurable(check: &Check, has_provider: bool, has_price: bool) -> Optio
 
 /// Only a real agent's turn or a model could answer `check`.
 pub fn needs_agent(check: &Check) -> bool {
-    matches!(check.kind, CheckKind::Judge(_) | CheckKind::Within(_)) || reads_calls(check)
+    matches!(
+        check.kind,
+        CheckKind::Judge(_) | CheckKind::Within(_) | CheckKind::MockCalls(_)
+    ) || reads_calls(check)
 }
 
 pub fn reply(
@@ -112,7 +115,7 @@ fn arguments_fit(arguments: &Value, is_cut: bool, matcher: &Matcher) -> Fit {
         Answer::Yes => Fit::ONCE,
         Answer::No => Fit::NEVER,
         Answer::Cut => Fit::CUT,
-        Answer::Short | Answer::Broken | Answer::Error => {
+        Answer::Short | Answer::Broken | Answer::Undecided | Answer::Error => {
             Fit::unclear("a call's input could not be matched")
         }
     }
