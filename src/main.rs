@@ -13,6 +13,7 @@ mod init;
 mod label;
 mod list;
 mod logging;
+mod mine;
 mod open_files;
 mod output;
 mod projects;
@@ -73,7 +74,9 @@ pub struct Cli {
 enum Command {
     /// Run evals, and say whether each variant helped
     Run(Box<run::Args>),
-    /// Write a working project
+    /// Find tasks in the git history, prove each, and write them as evals
+    Mine(Box<mine::Args>),
+    /// Write a working project, or have a model write evals for a file
     Init(Box<init::Args>),
     /// Report every problem in the evals, without running them
     Validate(Box<validate::Args>),
@@ -179,6 +182,7 @@ fn refuse_usage(error: &clap::Error) -> ExitCode {
 async fn dispatch(command: Command, context: &Context) -> anyhow::Result<u8> {
     match command {
         Command::Run(args) => run::run(*args, context).await,
+        Command::Mine(args) => mine::run(*args, context).await,
         Command::Init(args) => init::run(*args, context).await,
         Command::Validate(args) => validate::run(*args, context).await,
         Command::List(args) => list::run(*args, context).await,

@@ -13,6 +13,7 @@ mod shipped;
 mod snapshots;
 mod spec;
 mod stand_ins;
+mod studies;
 mod studio;
 mod support;
 mod witness;

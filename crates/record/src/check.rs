@@ -53,6 +53,9 @@ pub struct CheckResult {
     /// The first few tests that failed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failed_tests: Vec<TestCase>,
+    /// The files of tests that the runner could not load.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unloaded: Vec<String>,
     /// Every test's result, as a JSON list with the fields of `failed_tests`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub test_results: Option<Blob>,

@@ -165,6 +165,10 @@ pub struct TestsCheck {
     pub require: Vec<String>,
     /// Tests that need not run, though they are hidden, frozen or failed before. `*` is all.
     pub may_skip: Vec<String>,
+    /// Tests whose failure counts as a skip.
+    pub may_fail: Vec<String>,
+    /// Set where a commit's tests replace the workspace's. Its files are among those of `exec`.
+    pub suite: Option<TestSuite>,
     /// The least number of tests; 1 when unset.
     pub min: Option<u32>,
     /// Ask the runner to measure coverage. Always set with `min_coverage`.
@@ -172,6 +176,15 @@ pub struct TestsCheck {
     /// The least coverage, in percent.
     pub min_coverage: Option<f64>,
     pub exec: Exec,
+}
+
+/// What must go, or be put back, before a commit's tests can run on other work.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct TestSuite {
+    /// A file that matches, and that the commit lacks, is removed.
+    pub paths: Globs,
+    /// By path, the tests inside each Rust source file. They replace those that the file has.
+    pub inline: BTreeMap<String, String>,
 }
 
 /// What runs the tests.
@@ -182,6 +195,7 @@ pub enum Runner {
     Pytest,
     Jest,
     Vitest,
+    Mocha,
     Playwright,
     Node,
     Cargo,
@@ -196,10 +210,11 @@ pub enum Runner {
 
 impl Runner {
     /// The runners with an adapter.
-    pub const BUILT_IN: [Self; 7] = [
+    pub const BUILT_IN: [Self; 8] = [
         Self::Pytest,
         Self::Jest,
         Self::Vitest,
+        Self::Mocha,
         Self::Playwright,
         Self::Node,
         Self::Cargo,
@@ -211,6 +226,7 @@ impl Runner {
             Self::Pytest => "pytest",
             Self::Jest => "jest",
             Self::Vitest => "vitest",
+            Self::Mocha => "mocha",
             Self::Playwright => "playwright",
             Self::Node => "node",
             Self::Cargo => "cargo",

@@ -37,6 +37,9 @@ pub struct Environment {
     /// the change may add a dependency.
     #[serde(serialize_with = "hash::tree")]
     pub changed_workspace: Tree,
+    /// The checkout of `setup_ref`. `setup` runs on it, and it is then turned into the workspace.
+    #[serde(serialize_with = "hash::tree")]
+    pub setup_workspace: Tree,
     /// The workspace's folder on this host, when it is one.
     #[serde(skip)]
     pub workspace_dir: Option<PathBuf>,

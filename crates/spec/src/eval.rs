@@ -29,6 +29,7 @@ pub struct Eval {
     pub dir: PathBuf,
     pub format: EvalFormat,
     pub tags: Vec<String>,
+    pub origin: Origin,
     /// At least one.
     pub cases: Vec<Case>,
     /// Only what the eval itself sets; see [`RunSettings::or`].
@@ -117,6 +118,17 @@ impl Eval {
             "fresh_grading": self.fresh_grading,
         }))
     }
+}
+
+/// Where a generated eval came from. All is unset for one that a person wrote.
+#[derive(Clone, Debug, Default)]
+pub struct Origin {
+    /// The commit that it was mined from.
+    pub commit: Option<String>,
+    /// When that was committed, as it is written.
+    pub date: Option<String>,
+    /// The model that wrote it.
+    pub model: Option<String>,
 }
 
 /// The figure of an attempt that decides a comparison's verdict.

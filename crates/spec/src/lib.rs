@@ -26,6 +26,7 @@ mod problem;
 mod project;
 mod prompt;
 mod read;
+mod rust_tests;
 pub mod scaffold;
 mod schema;
 mod script;
@@ -37,8 +38,8 @@ mod variant;
 
 pub use check::{
     ChangedCheck, Check, CheckKind, DiffCheck, Exec, FileCheck, FrozenCheck, HttpCheck, JudgeCheck,
-    McpCheck, RanCheck, RequestCheck, RewardCheck, RunCheck, Runner, ScorerCheck, TestsCheck,
-    Times, ToolCall, ToolCheck, WithinCheck,
+    McpCheck, RanCheck, RequestCheck, RewardCheck, RunCheck, Runner, ScorerCheck, TestSuite,
+    TestsCheck, Times, ToolCall, ToolCheck, WithinCheck,
 };
 pub use conversation::{History, SimulatedUser};
 pub use discover::{config_above, project_root, projects_below};
@@ -48,8 +49,8 @@ pub use environment::{
     SidecarValue, Skill,
 };
 pub use eval::{
-    Case, DEFAULT_CASE, Eval, EvalFormat, Gate, Measure, Prelude, Solution, SolutionCall, Turn,
-    WorkingChange,
+    Case, DEFAULT_CASE, Eval, EvalFormat, Gate, Measure, Origin, Prelude, Solution, SolutionCall,
+    Turn, WorkingChange,
 };
 pub use filter::Filter;
 pub use harness::{HarnessChange, HarnessChoice};
@@ -73,6 +74,7 @@ pub use prompt::Prompt;
 pub use read::Depth;
 pub use read::outside::read_in_project;
 pub use read::services::find_compose_file;
+pub use rust_tests::split_rust_tests;
 pub use schema::{config_schema, eval_schema};
 pub use script::Script;
 pub use suggest::{choices, nearest};

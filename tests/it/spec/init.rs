@@ -155,33 +155,6 @@ pub fn repository_with_a_fix() -> Project {
 }
 
 #[test]
-fn a_commit_becomes_an_eval() {
-    let project = repository_with_a_fix();
-    project
-        .evalctl(&["init", "--from-commit", "HEAD~1"])
-        .expect_exit(2)
-        .expect_stderr("has no parent");
-    project
-        .evalctl(&["init", "--from-commit", "HEAD"])
-        .expect_exit(0);
-
-    let eval = only_eval(&project);
-    let turn = &eval.cases[0].turns[0];
-    assert_eq!(prompt(turn), "Fix \"half\"\n\nIt gave n.");
-    assert_eq!(
-        paths(&eval.control.workspace),
-        ["half.js", "old.txt", "package.json"]
-    );
-    let solution = turn.solution.as_ref().unwrap();
-    assert_eq!(
-        (paths(&solution.files), solution.run.as_deref()),
-        (vec!["half.js"], Some("rm -f -- old.txt"))
-    );
-    assert_eq!(paths(&tests_check(&eval).exec.files), ["test/half.test.js"]);
-    assert_eq!(tests_check(&eval).args, ["test/half.test.js"]);
-}
-
-#[test]
 fn the_starter_passes_with_no_key_and_no_engine() {
     let mut project = initialised(&[]);
     let nowhere = format!("unix://{}/no-engine.sock", project.home().display());
@@ -197,29 +170,4 @@ fn the_starter_passes_with_no_key_and_no_engine() {
     project
         .evalctl(&["run", "--harness", "none"])
         .expect_exit(1);
-}
-
-#[test]
-fn a_commits_eval_fails_without_the_fix_and_passes_with_it() {
-    let project = repository_with_a_fix();
-    let written = project
-        .evalctl(&["init", "--from-commit", "HEAD", "--json"])
-        .expect_exit(0)
-        .json();
-    let path = written["written"]
-        .as_array()
-        .unwrap()
-        .last()
-        .unwrap()
-        .as_str()
-        .unwrap()
-        .replace("/solution/half.js.txt", ".eval.toml");
-    project.write(&path, project.read(&path).replace("setup = ", "# setup = "));
-    project
-        .evalctl(&["run", "--sandbox", "local", "--harness", "none"])
-        .expect_exit(1)
-        .expect_stdout("halves");
-    project
-        .evalctl(&["run", "--sandbox", "local", "--harness", "solution"])
-        .expect_exit(0);
 }

@@ -29,9 +29,10 @@ const STAND_IN: &str = "model that plays the user or a tool";
 
 /// The parts of an environment that make up the task, and that checks see. The others, such as
 /// skills and limits, only help or hinder the agent.
-const SCENE: [&str; 13] = [
+const SCENE: [&str; 14] = [
     "image",
     "workspace",
+    "setup_workspace",
     "files",
     "system_files",
     "workdir",
@@ -80,6 +81,7 @@ pub(super) fn of_eval(plan: &Plan, planned: &EvalPlan) -> Fingerprints {
         dir: _,
         format: _,
         tags: _,
+        origin: _,
         inputs: _,
         tried: _,
         compares_versions: _,

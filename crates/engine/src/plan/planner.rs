@@ -72,6 +72,13 @@ pub fn make_plan(loaded: Loaded, options: &PlanOptions) -> Result<Plan> {
     Ok(plan)
 }
 
+/// A plan of no attempts, for a study that must know its back end before it can plan any.
+pub(crate) fn empty_plan(project: Project, options: &PlanOptions) -> Result<Plan> {
+    let mut plan = assemble(project, Vec::new(), options)?;
+    plan.asks = plan.find_asks(&options.trust);
+    Ok(plan)
+}
+
 /// A plan of one eval on these harnesses, with nothing refused. It serves to describe the eval, and
 /// must not be run.
 pub(super) fn describe_only(
@@ -97,6 +104,8 @@ fn assemble(project: Project, evals: Vec<EvalPlan>, options: &PlanOptions) -> Re
         Duration::from_secs_f64(project.cache_days.unwrap_or(DEFAULT_CACHE_DAYS) * 86_400.0);
     // A gate names the cases that broke, where a suite would give one verdict for all.
     let has_gate = evals.iter().any(|planned| planned.regression_gate);
+    // Each mined task is too small to have a verdict of its own.
+    let is_mined = evals.len() > 1 && evals.iter().all(|it| it.eval.origin.commit.is_some());
     Ok(Plan {
         evals,
         mode: options.mode,
@@ -117,7 +126,7 @@ fn assemble(project: Project, evals: Vec<EvalPlan>, options: &PlanOptions) -> Re
         // The two ways of stopping early exclude each other, so asking for one overrides the
         // profile's other.
         fail_fast: options.fail_fast || (profile.fail_fast == Some(true) && !options.until_clear),
-        suite: options.suite || (project.suite && !has_gate),
+        suite: options.suite || ((project.suite || is_mined) && !has_gate),
         reuse: options.reuse.clone(),
         note: options.note.clone(),
         attach: options.attach,

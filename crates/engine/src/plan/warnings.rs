@@ -8,7 +8,7 @@ use super::{Arm, EvalPlan, Mode, Plan, refusals};
 use crate::harness::Loading;
 
 pub(super) fn of(plan: &Plan) -> IndexSet<String> {
-    let mut warnings = IndexSet::new();
+    let mut warnings = IndexSet::from_iter(super::origins::warnings(plan));
     if let Err(error) = evalctl_base::git::Repository::holding(&plan.project.root) {
         warnings.insert(format!("the run will name no commit, since {error:#}"));
     }

@@ -23,6 +23,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
+pub(crate) use checks::tests::{is_named_by, leaf, stem};
 pub use checks::{needs_agent, unmeasurable, unreportable};
 use evalctl_record::transcript::Event;
 use evalctl_record::{Blob, Exposure, ServerCall, ServerUse, Usage};

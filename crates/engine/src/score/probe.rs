@@ -125,8 +125,9 @@ impl Probe {
 
     /// Whether it matters which tests ran before the agent came.
     pub fn lists_tests(case: &Case) -> bool {
+        let may_skip_all = |tests: &TestsCheck| tests.may_skip.iter().any(|name| name == "*");
         case.checks()
-            .any(|check| matches!(check.kind, CheckKind::Tests(_)))
+            .any(|check| matches!(&check.kind, CheckKind::Tests(tests) if !may_skip_all(tests)))
     }
 
     /// Runs the tests on the untouched workspace, hidden ones too, so no agent may use this sandbox

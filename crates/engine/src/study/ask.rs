@@ -7,6 +7,25 @@ use evalctl_gateway::model::{Keys, Pairing, Prices, Providers, Question, require
 use evalctl_gateway::{Answer, Client, Gateway, Network};
 use evalctl_spec::{Budget, Project};
 
+/// The model that the project names for such questions.
+pub fn named_model(project: &Project) -> Option<String> {
+    project
+        .analysis
+        .model
+        .clone()
+        .or(project.judge.model.clone())
+}
+
+/// The same, or else the usual judge of a provider whose key is set.
+pub fn any_model(project: &Project) -> Result<Option<String>> {
+    let (providers, keys) = (Providers::of(project)?, Keys::load(&project.root)?);
+    let mut with_key = providers
+        .iter()
+        .filter(|it| keys.credential(it, false).is_ok());
+    let usual = with_key.find_map(|it| Some(format!("{}/{}", it.name, it.usual_judge.as_ref()?)));
+    Ok(named_model(project).or(usual))
+}
+
 /// `model` is `provider/model`. The project's keys are taken out of the question, and a reply that
 /// was cut is an error.
 pub async fn ask_model(

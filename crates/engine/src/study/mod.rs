@@ -3,6 +3,8 @@
 
 pub mod ask;
 pub mod doctor;
+pub mod draft;
 pub mod label;
+pub mod mine;
 pub mod rescore;
 pub mod verify;

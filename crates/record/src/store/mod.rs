@@ -73,6 +73,12 @@ impl Store {
         Ok(folder)
     }
 
+    /// A folder two below the project's root that git ignores, and that is removed when dropped.
+    pub fn scratch(&self) -> Result<tempfile::TempDir> {
+        let folder = self.private_folder()?;
+        Ok(tempfile::TempDir::with_prefix_in("scratch-", folder)?)
+    }
+
     fn runs_folder(&self) -> PathBuf {
         self.root.join(".evalctl").join("runs")
     }

@@ -73,7 +73,29 @@ static EXECUTING: [Key; 5] = [
     ),
 ];
 
-static TESTING: [Key; 7] = [
+pub static SUITE: Table = Table {
+    noun: "a suite of tests",
+    groups: &[
+        &super::environment::PLACE,
+        &[Key(
+            "paths",
+            &TEXTS,
+            "Globs of the files that make up the tests.",
+        )],
+    ],
+};
+
+static TESTING: [Key; 9] = [
+    Key(
+        "suite",
+        &Of(&SUITE),
+        "A commit whose tests replace those of the workspace, whatever the agent did to them.",
+    ),
+    Key(
+        "may_fail",
+        &TEXTS,
+        "Tests whose failure is passed over, as if they were skipped.",
+    ),
     Key("args", &TEXTS, "Extra arguments for the runner."),
     Key(
         "command",
@@ -134,7 +156,7 @@ static KIND_KEYS: [Key; 16] = [
     Key(
         "tests",
         &Text,
-        "Tests ran and none failed: pytest, jest, vitest, playwright, node, \
+        "Tests ran and none failed: pytest, jest, vitest, mocha, playwright, node, \
          cargo, go, or a command.",
     ),
     Key("file", &Text, "This file exists, and matches."),

@@ -134,7 +134,7 @@ static ENVIRONMENT_KEYS: [Key; 19] = [
     ),
 ];
 
-static PLACE: [Key; 3] = [
+pub(super) static PLACE: [Key; 3] = [
     Key(
         "git",
         &Text,
@@ -158,7 +158,14 @@ pub static WORKSPACE: Table = Table {
     noun: "a workspace",
     groups: &[
         &PLACE,
-        &[Key("exclude", &TEXTS, "Globs of paths to leave out.")],
+        &[
+            Key("exclude", &TEXTS, "Globs of paths to leave out."),
+            Key(
+                "setup_ref",
+                &Text,
+                "An earlier commit on which `setup` runs, so that several evals share its result.",
+            ),
+        ],
         &GITIGNORE,
     ],
 };

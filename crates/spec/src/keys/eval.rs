@@ -42,7 +42,7 @@ pub(super) static FORMERLY: [Key; 1] = [Key(
     "Its earlier names, under which its history is kept.",
 )];
 
-static EVAL_ONLY: [Key; 12] = [
+static EVAL_ONLY: [Key; 13] = [
     Key(
         "name",
         &Text,
@@ -52,6 +52,11 @@ static EVAL_ONLY: [Key; 12] = [
         "description",
         &Text,
         "A note for readers. No agent or judge sees it.",
+    ),
+    Key(
+        "origin",
+        &Of(&ORIGIN),
+        "Where a generated eval came from. Results say so.",
     ),
     Key("tags", &TEXTS, "For `--tag`."),
     Key(
@@ -161,6 +166,19 @@ pub static TURN: Table = Table {
             &ONE_SOLUTION,
             "A known good answer to this turn.",
         ),
+    ]],
+};
+
+pub static ORIGIN: Table = Table {
+    noun: "an origin",
+    groups: &[&[
+        Key("commit", &Text, "The commit that it was mined from."),
+        Key(
+            "date",
+            &Text,
+            "When that was committed, as in 2026-03-01T12:00:00Z.",
+        ),
+        Key("model", &Text, "The model that wrote it."),
     ]],
 };
 

@@ -8,12 +8,16 @@ mod mock;
 mod project;
 
 use Shape::{Bool, Either, List, Map, Number, Table as Of, Text};
-pub use check::{CHECK, DIFF, LATER_CALL, MATCHER, TIMES, WITHIN, check_kinds, check_options};
+pub use check::{
+    CHECK, DIFF, LATER_CALL, MATCHER, SUITE, TIMES, WITHIN, check_kinds, check_options,
+};
 pub use environment::{
     COMPOSE, DOCKERFILE, ENVIRONMENT, LIMITS, MCP_FILE, MCP_SERVER, PLUGIN, READY, SECRET, SERVICE,
     SKILLS, SOURCE, VARIANT, WORKSPACE,
 };
-pub use eval::{CASE, EVAL, EVAL_FILE, GATE, SIMULATED_USER, SOLUTION, SOLUTION_CALL, TURN};
+pub use eval::{
+    CASE, EVAL, EVAL_FILE, GATE, ORIGIN, SIMULATED_USER, SOLUTION, SOLUTION_CALL, TURN,
+};
 pub use mock::{MOCK, ROUTE};
 pub use project::{
     ANALYSIS, ATTEMPT_BUDGET, BUDGET, COMMAND_HARNESS, CONFIG, DOCKER, HARNESS_CHOICE, JUDGE,

@@ -166,9 +166,14 @@ impl EnvironmentDraft {
             gitignore: fields.is_none_or(follows_gitignore),
         };
         let environment = &mut self.environment;
+        environment.setup_workspace = Tree::new();
         if let Some(fields) = fields
-            && fields.get("git").is_some()
+            && fields.any(&["git", "setup_ref"]).is_some()
         {
+            fields.require("git", "`setup_ref` is a commit of a repository")?;
+            if fields.get("setup_ref").is_some() {
+                environment.setup_workspace = git::checkout_of(fields, "setup_ref", &skip)?.0;
+            }
             let (tree, origin) = git::checkout(fields, &skip)?;
             refuse_dangling_links(item, &tree);
             environment.workspace = tree;

@@ -164,7 +164,16 @@ fn eval(reader: &Reader, layers: &Layers, mut listed: ListedCases, heading: Eval
     if let Some(description) = layers.last("description") {
         description.text();
     }
+    let origin = layers
+        .last("origin")
+        .and_then(|item| item.table(&keys::ORIGIN));
+    let origin = origin.map(|fields| crate::Origin {
+        commit: fields.word("commit"),
+        date: fields.word("date"),
+        model: fields.word("model"),
+    });
     let mut eval = Eval {
+        origin: origin.unwrap_or_default(),
         cases: listed.files(layers),
         settings,
         control: control.finish(reader, CONTROL),

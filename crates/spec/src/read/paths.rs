@@ -173,7 +173,10 @@ impl Item<'_> {
     pub fn upload_named(self, written: &str) -> Option<PathBuf> {
         let path = self.reader.resolve(written, &self.at())?;
         let below = relative(&path, &self.reader.root).unwrap_or_default();
+        // A study tries out the evals that it writes in a scratch folder, which holds no record.
         let is_ours = below
+            .strip_prefix(".evalctl/scratch-")
+            .unwrap_or(&below)
             .split('/')
             .any(|name| [".evalctl", ".history"].contains(&name));
         if is_ours || holds_keys(file_name(&path)) || is_eval_file(file_name(&path)) {

@@ -1,12 +1,17 @@
 //! The `tests` check: which runner its command line names, and with what arguments.
 
 use super::check::exec;
-use super::{Fields, Item};
+use super::folders::Skip;
+use super::{Fields, Item, git};
 use crate::Script;
-use crate::{Runner, TestsCheck, choices};
+use crate::{Runner, TestSuite, TestsCheck, choices, keys};
+use evalctl_base::text::decode;
+use evalctl_base::tree::Tree;
 
 /// The ways to write each built-in runner. Words after one are its arguments.
-const RUNNERS: [(&str, Runner); 13] = [
+const RUNNERS: [(&str, Runner); 15] = [
+    ("mocha", Runner::Mocha),
+    ("npx mocha", Runner::Mocha),
     ("python -m pytest", Runner::Pytest),
     ("python3 -m pytest", Runner::Pytest),
     ("pytest", Runner::Pytest),
@@ -75,6 +80,10 @@ pub fn tests(main: Item, fields: Fields) -> Option<TestsCheck> {
     }
     let min_coverage = fields.get("min_coverage").and_then(min_coverage);
     Some(TestsCheck {
+        suite: fields
+            .get("suite")
+            .and_then(|item| suite(item, &runner, &mut exec.files)),
+        may_fail: fields.words("may_fail"),
         runner,
         command: fields
             .get("command")
@@ -88,6 +97,30 @@ pub fn tests(main: Item, fields: Fields) -> Option<TestsCheck> {
         min_coverage,
         exec,
     })
+}
+
+/// The check's own `files` stay on top of the commit's.
+fn suite(item: Item, runner: &Runner, files: &mut Tree) -> Option<TestSuite> {
+    let fields = item.table(&keys::SUITE)?;
+    fields.require("git", "name the repository")?;
+    let paths = fields
+        .require("paths", r#"give globs such as "tests/**""#)?
+        .globs()?;
+    let (mut tree, _) = git::checkout(fields, &Skip::nothing())?;
+    let mut inline = std::collections::BTreeMap::new();
+    for (path, content) in tree.files().filter(|_| *runner == Runner::Cargo) {
+        if path.ends_with(".rs") && !paths.is_match(path) {
+            let (_, tests) = crate::split_rust_tests(&decode(content));
+            inline.extend((!tests.is_empty()).then(|| (path.to_owned(), tests)));
+        }
+    }
+    tree.retain(|path, _| paths.is_match(path));
+    if tree.is_empty() && inline.is_empty() {
+        return item.refuse("that commit has no such tests", "check `paths`");
+    }
+    tree.mount("", files);
+    *files = tree;
+    Some(TestSuite { paths, inline })
 }
 
 fn min_coverage(item: Item) -> Option<f64> {

@@ -7,7 +7,7 @@ use evalctl_base::tree::Tree;
 
 use super::compose::TestService;
 use super::suite::Suite;
-use super::{PLAIN_CONFIG, Scaffold};
+use super::{PLAIN_CONFIG, Scaffold, install};
 use crate::read::folders::Skip;
 use crate::read::{Depth, Reader};
 use crate::{CONFIG_FILE, Runner};
@@ -122,37 +122,12 @@ fn python(tree: &Tree) -> Option<Suite> {
     {
         return None;
     }
-    let lists = [
-        "requirements.txt",
-        "requirements-dev.txt",
-        "requirements-test.txt",
-        "requirements/local.txt",
-        "requirements/dev.txt",
-    ];
-    let lists = lists.into_iter().filter(|list| tree.file(list).is_some());
     let mut suite = Suite {
         kind: "pytest",
-        setup: lists.map(|list| format!("pip install -r {list}")).collect(),
+        image: install::python_image(tree),
+        setup: install::python(tree),
         ..Suite::default()
     };
-    if pyproject.contains("[build-system]") || tree.file("setup.py").is_some() {
-        let has = |extra: &&str| {
-            pyproject.contains("optional-dependencies")
-                && pyproject.contains(&format!("\n{extra} = ["))
-        };
-        let extra = ["test", "tests", "dev"]
-            .into_iter()
-            .find(has)
-            .map(|extra| format!("[{extra}]"))
-            .unwrap_or_default();
-        suite.setup.push(format!("pip install -e '.{extra}'"));
-    } else if let Some(listed) = dependencies(&pyproject).filter(|listed| !listed.is_empty()) {
-        suite.setup.push(format!("pip install {listed}"));
-    }
-    suite.setup.push(
-        "python3 -c 'import pytest, pytest_cov' || pip install pytest pytest-cov pytest-xdist"
-            .into(),
-    );
     if is_django {
         suite.kind = "django";
         suite.setup.push(
@@ -182,13 +157,6 @@ fn python(tree: &Tree) -> Option<Suite> {
     })
 }
 
-/// The `dependencies` of a project that is not a package, as shell words.
-fn dependencies(pyproject: &str) -> Option<String> {
-    let table: toml::Table = pyproject.parse().ok()?;
-    let listed = table.get("project")?.get("dependencies")?.as_array()?;
-    shlex::try_join(listed.iter().filter_map(toml::Value::as_str)).ok()
-}
-
 fn javascript(tree: &Tree) -> Vec<Suite> {
     let Ok(package) = serde_json::from_str::<serde_json::Value>(&text(tree, "package.json")) else {
         return Vec::new();
@@ -199,38 +167,38 @@ fn javascript(tree: &Tree) -> Vec<Suite> {
             .any(|list| package[list].get(name).is_some())
     };
     let script = package["scripts"]["test"].as_str().unwrap_or_default();
-    let installers = [
-        ("pnpm-lock.yaml", "npx --yes pnpm install --frozen-lockfile"),
-        ("yarn.lock", "npx --yes yarn install --frozen-lockfile"),
-        ("package-lock.json", "npm ci"),
-    ];
-    let install = installers
-        .iter()
-        .find(|(lock, _)| tree.file(lock).is_some())
-        .map_or("npm install", |(_, command)| command);
+    let install = install::javascript(tree, &package);
     let is_test = |path: &str| {
         path.contains(".test.") || path.contains(".spec.") || path.contains("__tests__/")
     };
     let suite = |runner: Runner| Suite {
         kind: runner.name(),
         runner,
-        setup: vec![install.into()],
+        image: install::node_image(tree, &package),
+        setup: vec![install.clone()],
         tests: paths(tree, is_test),
         ..Suite::default()
     };
     // The `test` script decides. Only when it names no runner do the dependencies.
     let is_run = |name: &str| {
-        script.contains(name)
-            || uses(name) && !script.contains("jest") && !script.contains("vitest")
+        let names_one = ["jest", "vitest", "mocha"]
+            .iter()
+            .any(|it| script.contains(it));
+        script.contains(name) || uses(name) && !names_one
     };
     let runners = [
         (is_run("vitest"), Runner::Vitest),
         (is_run("jest"), Runner::Jest),
+        (is_run("mocha"), Runner::Mocha),
         (script.contains("node --test"), Runner::Node),
     ];
     let mut suites = Vec::new();
     if let Some((_, runner)) = runners.into_iter().find(|(is_used, _)| *is_used) {
         suites.push(suite(runner));
+    }
+    if let Some(mocha) = suites.iter_mut().find(|it| it.runner == Runner::Mocha) {
+        mocha.args = mocha_arguments(&package["scripts"]);
+        mocha.tests = paths(tree, |path| is_test(path) || path.starts_with("test/"));
     }
     if uses("next") {
         // A Next.js project gets its build checked, even if it has no tests.
@@ -265,12 +233,42 @@ fn javascript(tree: &Tree) -> Vec<Suite> {
     suites
 }
 
+/// The words after `mocha` in the first script that starts it, but for those that choose a reporter
+/// or stop it early. Many projects keep all of Mocha's settings there.
+fn mocha_arguments(scripts: &serde_json::Value) -> Vec<String> {
+    let others = scripts.as_object().into_iter().flat_map(|it| it.values());
+    let lines = [&scripts["test"]]
+        .into_iter()
+        .chain(others)
+        .filter_map(|it| it.as_str());
+    let is_mocha = |word: &String| word.ends_with("mocha");
+    let mut commands = lines.filter_map(shlex::split);
+    let command = commands
+        .find(|words| words.iter().any(is_mocha))
+        .unwrap_or_default();
+    let mut words = command
+        .into_iter()
+        .skip_while(|word| !is_mocha(word))
+        .skip(1);
+    let mut kept = Vec::new();
+    while let Some(word) = words.next() {
+        match word.as_str() {
+            "&&" | "||" | ";" | "|" => break,
+            "--reporter" | "-R" => drop(words.next()),
+            "--" | "--bail" | "-b" | "--watch" | "-w" => {}
+            _ if word.starts_with("--reporter=") => {}
+            _ => kept.push(word),
+        }
+    }
+    kept
+}
+
 fn cargo(tree: &Tree) -> Option<Suite> {
     tree.file("Cargo.toml")?;
     Some(Suite {
         kind: "cargo",
         runner: Runner::Cargo,
-        image: Some("rust:1"),
+        image: Some(install::rust_image(tree)),
         has_library: tree.files().any(|(path, _)| path.ends_with("src/lib.rs")),
         setup: vec!["cargo fetch".into()],
         args: if text(tree, "Cargo.toml").contains("[workspace]") {
@@ -291,7 +289,7 @@ fn go(tree: &Tree) -> Option<Suite> {
     Some(Suite {
         kind: "go",
         runner: Runner::Go,
-        image: Some("golang:1"),
+        image: Some(install::go_image(tree)),
         setup: vec!["go mod download".into()],
         tests,
         ..Suite::default()

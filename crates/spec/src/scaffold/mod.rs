@@ -1,9 +1,10 @@
 //! The files that `init` and `skill` write. Nothing that exists is ever overwritten.
 
-mod commit;
 mod compose;
 mod detect;
+mod install;
 mod markers;
+pub mod mine;
 mod suite;
 
 use std::fs;
@@ -11,12 +12,11 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-pub use commit::from_commit;
 pub use detect::detected;
 use evalctl_base::error::{Code, Error};
 use evalctl_base::tree::{Entry, Tree};
 
-use super::CONFIG_FILE;
+use super::{CONFIG_FILE, Project};
 
 const PLAIN_CONFIG: &str = "include = [\"evals\"]\n";
 
@@ -28,6 +28,16 @@ pub struct Scaffold {
     pub detected: Vec<String>,
     /// What to do next, in order.
     pub next: Vec<String>,
+}
+
+/// Makes `root` a project whose evals are in `folder`. `more` is the rest of its settings file.
+pub fn new_project(root: &Path, folder: &str, more: &str) -> Result<Project> {
+    let settings = format!("include = [{}]\nharness = \"claude-code\"\n{more}", quoted(folder));
+    let mut scaffold = Scaffold::default();
+    scaffold.files.add_file(CONFIG_FILE, settings);
+    scaffold.write(root)?;
+    std::fs::create_dir_all(root.join(folder))?;
+    crate::load_project(&[], Some(&root.join(CONFIG_FILE)))
 }
 
 /// A small project that passes with no key and no engine.
@@ -105,11 +115,18 @@ fn create(path: &Path, content: &[u8], executable: bool) -> std::io::Result<()> 
 }
 
 /// `text` as a TOML string.
-fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     toml::Value::from(text).to_string()
 }
 
-fn quoted_list(items: &[impl AsRef<str>]) -> String {
+/// A file's name from the first words of `text`.
+pub fn slug(text: &str) -> String {
+    let text = text.to_lowercase();
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric());
+    Vec::from_iter(words.filter(|word| (1..30).contains(&word.len())).take(6)).join("-")
+}
+
+pub fn quoted_list(items: &[impl AsRef<str>]) -> String {
     let items: Vec<_> = items.iter().map(|item| quoted(item.as_ref())).collect();
     format!("[{}]", items.join(", "))
 }

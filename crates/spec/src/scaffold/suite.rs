@@ -14,7 +14,8 @@ pub struct Suite {
     /// The kind of project, for the file's name.
     pub kind: &'static str,
     pub runner: Runner,
-    pub image: Option<&'static str>,
+    /// Set where the stock image lacks its language, or the version that the project asks for.
+    pub image: Option<String>,
     pub setup: Vec<String>,
     pub env: Vec<(&'static str, String)>,
     /// For every run of it.
@@ -34,6 +35,7 @@ impl Suite {
     pub fn environment(&self) -> String {
         let mut keys = self
             .image
+            .as_ref()
             .map(|image| format!("image = {}\n", quoted(image)))
             .unwrap_or_default();
         keys += &format!("setup = {}\n", quoted_list(&self.setup));
@@ -78,6 +80,10 @@ impl Suite {
     fn categories(&self) -> Vec<(&'static str, Vec<String>)> {
         if self.runner == Runner::Playwright {
             return vec![("e2e", Vec::new())];
+        }
+        // Mocha's own arguments choose its files, and more would only add to them.
+        if self.runner == Runner::Mocha {
+            return vec![("unit", Vec::new())];
         }
         if self.runner == Runner::Cargo {
             return self.cargo_categories();
@@ -193,6 +199,7 @@ impl Suite {
             let path = format!("/{path}");
             match self.runner {
                 Runner::Cargo => path.contains("/tests/").then_some("**/tests/**/*.rs"),
+                Runner::Mocha if path.starts_with("/test/") => Some("test/**"),
                 _ => kinds
                     .iter()
                     .find(|(part, _)| path.contains(part))

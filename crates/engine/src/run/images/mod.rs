@@ -31,6 +31,10 @@ const ONE_COMMIT: &str = "command -v git >/dev/null || exit 0
 git -c init.defaultBranch=main init -q && git add -A -f &&
 git -c user.name=evalctl -c user.email=evalctl@localhost -c gc.auto=0 commit -q --allow-empty -m 'Initial commit'";
 
+/// After `setup_ref`, that commit is brought up to the workspace's.
+const AMEND_COMMIT: &str = "command -v git >/dev/null || exit 0
+git add -A && git -c user.name=evalctl -c user.email=evalctl@localhost -c gc.auto=0 commit -q --allow-empty --amend --no-edit";
+
 pub struct Images {
     backend: Backend,
     gateway: Gateway,
@@ -49,6 +53,8 @@ struct Layer<'a> {
     files: Tree,
     system_files: Tree,
     setup: &'a [String],
+    /// The workspace of the image below, where this layer only turns that into its own.
+    replaces: Option<&'a Tree>,
 }
 
 impl Images {
@@ -84,10 +90,10 @@ impl Images {
         let base = self.with_agent(&environment.image, harness).await?;
         let image = match Layer::between(control, environment) {
             Some(variant_layer) => {
-                let control_image = self.add(&base, Layer::whole(control)).await?;
+                let control_image = self.add_whole(&base, control).await?;
                 self.add(&control_image, variant_layer).await?
             }
-            None => self.add(&base, Layer::whole(environment)).await?,
+            None => self.add_whole(&base, environment).await?,
         };
         let image = self.without_later_commits(image, environment).await?;
         self.with_servers(image, environment).await
@@ -95,7 +101,7 @@ impl Images {
 
     pub async fn without_agent(&self, environment: &Environment) -> Result<Image> {
         let base = self.base(&environment.image, None).await?;
-        self.add(&base, Layer::whole(environment)).await
+        self.add_whole(&base, environment).await
     }
 
     /// `arch` is set for an image that is not of the back end's usual architecture.
@@ -174,6 +180,24 @@ impl Images {
         self.save(&sandbox, key, installed.await).await
     }
 
+    /// With a `setup_ref`, the slow layer is the same for every workspace that names it.
+    async fn add_whole(&self, parent: &Image, environment: &Environment) -> Result<Image> {
+        let earlier = &environment.setup_workspace;
+        if earlier.is_empty() {
+            return self.add(parent, Layer::whole(environment)).await;
+        }
+        let shared = Layer {
+            workspace: earlier.clone(),
+            ..Layer::whole(environment)
+        };
+        let own = Layer {
+            setup: &[],
+            replaces: Some(earlier),
+            ..Layer::whole(environment)
+        };
+        self.add(&self.add(parent, shared).await?, own).await
+    }
+
     async fn add(&self, parent: &Image, layer: Layer<'_>) -> Result<Image> {
         if layer.is_empty() {
             return Ok(parent.clone());
@@ -225,9 +249,16 @@ impl Images {
 
     async fn apply(&self, layer: &Layer<'_>, sandbox: &Sandbox) -> Result<()> {
         let workspace = &sandbox.paths().workspace;
-        sandbox
-            .put(workspace, &layer.workspace, Role::Setup)
-            .await?;
+        match layer.replaces {
+            Some(earlier) => {
+                turn_workspace(sandbox, earlier, &layer.workspace, &layer.files).await?
+            }
+            None => {
+                sandbox
+                    .put(workspace, &layer.workspace, Role::Setup)
+                    .await?
+            }
+        }
         sandbox.put(workspace, &layer.files, Role::Setup).await?;
         if !layer.system_files.is_empty() {
             anyhow::ensure!(
@@ -248,7 +279,7 @@ impl Images {
             trust.map(|(name, value)| (name.to_owned(), value.to_owned())),
         );
         if layer.commit {
-            run_as_root(sandbox, ONE_COMMIT)
+            run_as_root(sandbox, layer.replaces.map_or(ONE_COMMIT, |_| AMEND_COMMIT))
                 .await
                 .context("committing the workspace")?;
         }
@@ -353,6 +384,7 @@ impl<'a> Layer<'a> {
             files: environment.files.clone(),
             system_files: environment.system_files.clone(),
             setup: &environment.setup,
+            replaces: None,
         }
     }
 
@@ -361,6 +393,7 @@ impl<'a> Layer<'a> {
     fn between(control: &Environment, variant: &'a Environment) -> Option<Self> {
         let has_same_base = variant.image.hash() == control.image.hash()
             && variant.workspace == control.workspace
+            && variant.setup_workspace == control.setup_workspace
             && variant.workdir == control.workdir
             && variant.user == control.user;
         // A layer cannot take away what only the control has, such as an older rule file's import.
@@ -380,6 +413,7 @@ impl<'a> Layer<'a> {
             environment: variant,
             workspace: Tree::new(),
             commit: false,
+            replaces: None,
             files: added(&variant.files, &control.files),
             system_files: added(&variant.system_files, &control.system_files),
             setup: variant.setup.strip_prefix(control.setup.as_slice())?,

@@ -37,6 +37,7 @@ impl Images {
             files: server.files.clone(),
             system_files: Default::default(),
             setup: &commands,
+            replaces: None,
             environment,
         };
         let key = PartsHasher::default()

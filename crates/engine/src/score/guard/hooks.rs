@@ -134,7 +134,7 @@ impl Tool {
             (Self::Vitest, has("vitest") || script),
             (Self::Playwright, has("playwright")),
             (Self::Node, has("node") && has("--test")),
-            (Self::Script, script),
+            (Self::Script, script || has("mocha")),
             (Self::Cargo, has("cargo") && (has("test") || has("nextest"))),
             (Self::Go, (has("go") && has("test")) || has("gotestsum")),
         ];

@@ -34,7 +34,7 @@ impl Language {
     pub fn is_run_by(self, runner: &Runner) -> bool {
         match runner {
             Runner::Pytest => self == Self::Python,
-            Runner::Jest | Runner::Vitest | Runner::Playwright | Runner::Node => {
+            Runner::Jest | Runner::Vitest | Runner::Mocha | Runner::Playwright | Runner::Node => {
                 self == Self::JavaScript
             }
             Runner::Cargo => self == Self::Rust,

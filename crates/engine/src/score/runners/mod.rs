@@ -14,6 +14,7 @@ const COVERAGE: &str = "coverage-summary.json";
 
 const PYTEST_LAUNCHER: &str = include_str!("pytest_launcher.py");
 const NODE_REPORTER: &str = include_str!("node_reporter.mjs");
+const MOCHA_REPORTER: &str = include_str!("mocha_reporter.cjs");
 const VITEST_REPORTER: &str = include_str!("vitest_reporter.mjs");
 
 /// One place where a runner may be.
@@ -55,7 +56,7 @@ pub fn candidates(check: &TestsCheck) -> Vec<Candidate> {
                 .map(|python| tried(python, "-B -c 'import sys; del sys.path[0]; import pytest'"));
             pythons.chain([tried(name.into(), "--version")]).collect()
         }
-        Runner::Jest | Runner::Vitest | Runner::Playwright => {
+        Runner::Jest | Runner::Vitest | Runner::Mocha | Runner::Playwright => {
             let programs = upwards(&format!("node_modules/.bin/{name}"))
                 .into_iter()
                 .chain([name.to_owned()]);
@@ -77,7 +78,7 @@ pub fn candidates(check: &TestsCheck) -> Vec<Candidate> {
 pub fn install_hint(runner: &Runner) -> String {
     match runner {
         Runner::Pytest => r#"install it in the environment: setup = ["pip install pytest"]"#.into(),
-        Runner::Jest | Runner::Vitest | Runner::Playwright => {
+        Runner::Jest | Runner::Vitest | Runner::Mocha | Runner::Playwright => {
             r#"list it in package.json, and install it in the environment: setup = ["npm install"]"#
                 .into()
         }
@@ -101,7 +102,7 @@ struct Invocation {
 fn format(runner: &Runner) -> ReportFormat {
     match runner {
         Runner::Pytest => ReportFormat::Pytest,
-        Runner::Jest | Runner::Vitest => ReportFormat::Jest,
+        Runner::Jest | Runner::Vitest | Runner::Mocha => ReportFormat::Jest,
         Runner::Playwright => ReportFormat::Playwright,
         Runner::Node => ReportFormat::Node,
         Runner::Cargo => ReportFormat::Cargo,
@@ -129,12 +130,16 @@ fn invocation(check: &TestsCheck, program: Option<&str>, folder: &str) -> Invoca
         folder,
         report: format!("{folder}/{REPORT}"),
         coverage: format!("{folder}/{COVERAGE}"),
-        reporter: format!("{folder}/reporter.mjs"),
+        reporter: match check.runner {
+            Runner::Mocha => format!("{folder}/reporter.cjs"),
+            _ => format!("{folder}/reporter.mjs"),
+        },
     };
     let mut invocation = match &check.runner {
         Runner::Pytest => builder.pytest(),
         Runner::Jest => builder.jest(),
         Runner::Vitest => builder.vitest(),
+        Runner::Mocha => builder.mocha(),
         Runner::Playwright => builder.playwright(),
         Runner::Node => builder.node(),
         Runner::Cargo => builder.cargo(),
@@ -261,6 +266,12 @@ impl InvocationBuilder<'_> {
             env: vec![("CI", "true".into())],
             ..self.with_reporter(VITEST_REPORTER, self.start("", &[&theirs, &ours]))
         }
+    }
+
+    fn mocha(&self) -> Invocation {
+        // Without `--exit`, a server that a test leaves open keeps Mocha from ending.
+        let ours = words(&["--reporter", &self.reporter, "--forbid-only", "--exit"]);
+        self.with_reporter(MOCHA_REPORTER, self.start("", &[&self.check.args, &ours]))
     }
 
     fn playwright(&self) -> Invocation {

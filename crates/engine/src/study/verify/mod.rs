@@ -24,7 +24,7 @@ pub use findings::{Tried, Verified};
 pub use remark::Remark;
 use results::TrialResult;
 use serde::Serialize;
-use trials::Trial;
+pub use trials::Trial;
 
 use crate::plan::{self, Plan, PlanOptions};
 use crate::run::{Event, FinishedRun, Runtime, RuntimeOptions};

@@ -5,7 +5,10 @@ use std::collections::{BTreeSet, HashSet};
 use crate::{Check, CheckKind, Environment, Eval, Globs, ImageSource, Problem, nearest};
 
 /// A test runner reads such files once they exist, so freezing one that does not is no slip.
-const RUNNER_FILES: [&str; 6] = [
+const RUNNER_FILES: [&str; 9] = [
+    "pytest.ini",
+    ".mocharc.js",
+    "node.config.json",
     "conftest.py",
     ".cargo/config.toml",
     "go.work",

@@ -56,11 +56,16 @@ impl Commit {
 
 /// The files that `git`, `ref` and `path` name. They hold no history.
 pub fn checkout(fields: Fields, skip: &folders::Skip) -> Option<(Tree, GitOrigin)> {
+    checkout_of(fields, "ref", skip)
+}
+
+/// The same, with the commit under another key.
+pub fn checkout_of(fields: Fields, key: &str, skip: &folders::Skip) -> Option<(Tree, GitOrigin)> {
     let git = fields.get("git")?;
     let reader = git.reader;
     let written = git.word()?;
     let reference = fields.require(
-        "ref",
+        key,
         "pin it to a commit or a tag, so that every run sees the same files",
     )?;
     let name = reference.word()?;

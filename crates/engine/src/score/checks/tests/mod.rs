@@ -3,6 +3,7 @@
 mod before;
 mod missing;
 mod names;
+mod replace;
 mod suite;
 
 use anyhow::Result;
@@ -12,7 +13,7 @@ use evalctl_record::{TestCase, TestCounts, TestOutcome};
 use evalctl_sandbox::{Ending, Kind, Sandbox};
 use evalctl_spec::{Check, Runner, TestsCheck};
 use missing::missing_tests;
-use names::is_named_by;
+pub use names::{is_named_by, leaf, stem};
 
 use super::CheckInput;
 use super::command::{CheckShell, last_line_after_colon};
@@ -37,11 +38,18 @@ pub async fn tests(
         live,
         exec: &tests.exec,
     };
+    if let Some(suite) = &tests.suite {
+        replace::make_way(tests, suite, input, live.sandbox).await?;
+    }
     let mut run = execute(tests, task.probe.program(check), shell).await?;
     let mut missing = Vec::new();
     if let Ok(report) = &mut run.report {
         let suite = suite::Suite::new(tests, task.case, live.baseline, &input.work.changes);
         missing = missing_tests(&suite, task.probe.before(check), report)?;
+        // A runner exits with an error for these tests too.
+        if excuse_failures(tests, report) && matches!(run.output.ending, Ending::Exited(_)) {
+            run.output.ending = Ending::Exited(0);
+        }
         make_storable(report, task.evidence_store, live.sandbox);
     }
     let mut printed = task.evidence_store.redact(&run.output.text());
@@ -86,6 +94,7 @@ pub async fn tests(
         ))
         .with_findings(report.problems.clone());
     }
+    finding.result.unloaded.clone_from(&report.unloaded);
     finding.result.credit = required_share(tests, &run, report, &missing);
     finding.result.tests_folder = task
         .environment
@@ -122,6 +131,25 @@ pub async fn tests(
         );
     }
     Ok(finding.with_output(printed))
+}
+
+/// Turns the failures that `may_fail` names into skips, and says whether there were any. It may
+/// name a file that does not load, too.
+fn excuse_failures(check: &TestsCheck, report: &mut Report) -> bool {
+    let is_excused = |name: &str| check.may_fail.iter().any(|it| is_named_by(name, it));
+    let mut excused_any = false;
+    for test in report.tests.iter_mut().filter(|it| is_excused(&it.name)) {
+        excused_any |= test.outcome == TestOutcome::Fail;
+        test.outcome = TestOutcome::Skipped;
+    }
+    for file in report.unloaded.extract_if(.., |file| is_excused(file)) {
+        let module = file.trim_end_matches(".py").replace('/', ".");
+        report
+            .problems
+            .retain(|it| !it.starts_with(&file) && !it.starts_with(&module));
+        excused_any = true;
+    }
+    excused_any
 }
 
 /// The relative path of `folder`, as seen from `start`.

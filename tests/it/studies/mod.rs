@@ -1,0 +1,4 @@
+//! The commands that make several plans: `mine`, `init PATH`, `ablate` and `improve`.
+
+mod draft;
+mod mine;
