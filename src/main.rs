@@ -74,6 +74,10 @@ pub struct Cli {
 enum Command {
     /// Run evals, and say whether each variant helped
     Run(Box<run::Args>),
+    /// Find which part of a file does the work, and trim the rest
+    Ablate(Box<run::study::Args>),
+    /// Search for edits that make a file better, and test them on cases that the search never saw
+    Improve(Box<run::study::ImproveArgs>),
     /// Find tasks in the git history, prove each, and write them as evals
     Mine(Box<mine::Args>),
     /// Write a working project, or have a model write evals for a file
@@ -182,6 +186,8 @@ fn refuse_usage(error: &clap::Error) -> ExitCode {
 async fn dispatch(command: Command, context: &Context) -> anyhow::Result<u8> {
     match command {
         Command::Run(args) => run::run(*args, context).await,
+        Command::Ablate(args) => run::study::ablate(*args, context).await,
+        Command::Improve(args) => run::study::improve(*args, context).await,
         Command::Mine(args) => mine::run(*args, context).await,
         Command::Init(args) => init::run(*args, context).await,
         Command::Validate(args) => validate::run(*args, context).await,

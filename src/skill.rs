@@ -72,11 +72,9 @@ pub async fn run(mut args: Args, context: &Context) -> Result<u8> {
 fn has_harness(args: &Args, context: &Context) -> Result<bool> {
     let flags = &args.run.flags;
     let project = spec::load_project(&flags.paths, context.config.as_deref())?;
-    Ok(
-        !flags.harness.is_empty()
-            || flags.profile.is_some()
-            || !project.settings.harness.is_empty(),
-    )
+    Ok(!flags.shared.harness.is_empty()
+        || flags.shared.profile.is_some()
+        || !project.settings.harness.is_empty())
 }
 
 /// The skills in a folder of skills that have no evals of their own.

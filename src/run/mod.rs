@@ -6,6 +6,7 @@ mod preview_text;
 mod progress;
 mod projects;
 mod resume;
+pub mod study;
 
 use std::sync::Arc;
 
@@ -83,7 +84,7 @@ fn make_plan(args: &Args, context: &Context) -> Result<Planned> {
     options.trust = context.trust.clone();
     options.is_resumed = resumed.is_some();
     options.has_stored_choices =
-        flags.sandbox != args.flags.sandbox || flags.attach != args.flags.attach;
+        flags.shared.sandbox != args.flags.shared.sandbox || flags.attach != args.flags.attach;
     // Format 1 knew only pass and fail, so its attempts stopped at their first failed check and
     // cannot be set beside fully scored ones.
     if resumed
@@ -101,7 +102,7 @@ fn make_plan(args: &Args, context: &Context) -> Result<Planned> {
     }
     loaded.broker_imported_secrets(&args.consent);
     let plan = Arc::new(plan::make_plan(loaded, &options)?);
-    flags.profile = plan.profile.clone();
+    flags.shared.profile = plan.profile.clone();
     runtime::hide_secrets_from_log(&plan)?;
     Ok(Planned::Run {
         plan,
@@ -168,7 +169,11 @@ async fn run_project(args: &Args, context: &Context) -> Result<(u8, Option<Recor
 
 /// With nothing to run there is nothing to store, so the record that `--json` gives has no id.
 fn report_no_change(loaded: &spec::Loaded, flags: &RunFlags, output: Output) -> Result<u8> {
-    if let Some(left_out) = loaded.left_out.first().filter(|_| !flags.allow_partial) {
+    if let Some(left_out) = loaded
+        .left_out
+        .first()
+        .filter(|_| !flags.shared.allow_partial)
+    {
         let message = format!(
             "`{}` has changed, and cannot be run: {}",
             left_out.name, left_out.reason
@@ -212,6 +217,7 @@ fn find_resumed_run(args: &Args, context: &Context) -> Result<Option<(StoredRun,
     };
     let project = spec::load_project(&args.flags.paths, context.config.as_deref())?;
     let found = Store::new(project.root).find(name, &|warning| context.output.warn(warning))?;
+    resume::refuse_other_command(&found.1, "run")?;
     Ok(Some(found))
 }
 

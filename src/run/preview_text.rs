@@ -133,7 +133,7 @@ fn reach_of_eval(preview: &Preview, eval: &EvalPreview) -> Option<String> {
 }
 
 /// What this many runs can tell.
-fn reach(subject: &str, detectable_lift: Option<f64>) -> String {
+pub fn reach(subject: &str, detectable_lift: Option<f64>) -> String {
     match detectable_lift {
         Some(lift) => format!(
             "The smallest lift that {subject} can detect is about {:.0} points.",
@@ -181,7 +181,7 @@ fn describe_reuse(reuse: &ReusePreview) -> String {
     )
 }
 
-fn describe_budget(budget: BudgetInfo, is_default: bool) -> Option<String> {
+pub fn describe_budget(budget: BudgetInfo, is_default: bool) -> Option<String> {
     let limits = [
         budget.attempts.map(|most| plural(most as usize, "attempt")),
         budget.tokens.map(|most| plural(most as usize, "token")),
@@ -212,7 +212,7 @@ fn describe_estimate(estimate: &Estimate, fresh_attempts: usize) -> String {
     text + "."
 }
 
-fn describe_route(route: &Route) -> String {
+pub fn describe_route(route: &Route) -> String {
     let unset = if route.is_set { "" } else { " (not set)" };
     one_line(&format!(
         "{}{unset} goes to {}, for {}",

@@ -78,6 +78,10 @@ pub fn observer(output: Output, output_logs: bool, stdout_is_taken: bool) -> Obs
 impl Progress {
     fn show(&mut self, event: Event) {
         match event {
+            Event::Step(step) => {
+                (self.reused, self.passed, self.failed, self.errors) = (0, 0, 0, 0);
+                self.line(&style(step).bold().for_stderr().to_string());
+            }
             Event::Preparing(step) => {
                 self.line(&format!("Preparing: {}", one_line(step)));
                 self.preparing().set_message("");

@@ -93,23 +93,31 @@ fn what_is_left(mut flags: RunFlags, record: &Record) -> Result<RunFlags, &'stat
         .filter(|it| it.started.is_some() && it.reused_from.is_none())
         .count();
     let time = Duration::try_from_secs_f64(record.duration_seconds).unwrap_or_default();
-    flags.budget_attempts = flags
+    flags.shared.budget_attempts = flags
+        .shared
         .budget_attempts
         .map(|most| most.saturating_sub(started as u64));
-    flags.budget_tokens = flags
+    flags.shared.budget_tokens = flags
+        .shared
         .budget_tokens
         .map(|most| most.saturating_sub(usage.tokens()));
-    flags.budget_time = flags.budget_time.map(|most| most.saturating_sub(time));
+    flags.shared.budget_time = flags
+        .shared
+        .budget_time
+        .map(|most| most.saturating_sub(time));
     // A cost that is unknown may have been all of it.
     let usd = if usage.tokens() == 0 {
         Some(0.0)
     } else {
         usage.usd
     };
-    flags.budget_usd = flags.budget_usd.map(|most| most - usd.unwrap_or(most));
-    let is_spent = [flags.budget_attempts, flags.budget_tokens].contains(&Some(0))
-        || flags.budget_time == Some(Duration::ZERO)
-        || flags.budget_usd.is_some_and(|usd| usd <= 0.0);
+    flags.shared.budget_usd = flags
+        .shared
+        .budget_usd
+        .map(|most| most - usd.unwrap_or(most));
+    let is_spent = [flags.shared.budget_attempts, flags.shared.budget_tokens].contains(&Some(0))
+        || flags.shared.budget_time == Some(Duration::ZERO)
+        || flags.shared.budget_usd.is_some_and(|usd| usd <= 0.0);
     if is_spent {
         Err("the budget is spent")
     } else {

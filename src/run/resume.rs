@@ -6,10 +6,11 @@
 use anyhow::Result;
 use evalctl_base::error::{Code, Error};
 use evalctl_engine::run::Runtime;
-use evalctl_record::store::StoredRun;
+use evalctl_record::Record;
+use evalctl_record::store::{StoredRun, short_id};
 use serde_json::Value;
 
-use super::flags::RunFlags;
+use super::flags::{RunFlags, SharedFlags};
 
 /// Paths are made absolute, since a resume may be typed in another folder.
 pub fn to_request(flags: &RunFlags) -> Result<String> {
@@ -23,6 +24,20 @@ pub fn to_request(flags: &RunFlags) -> Result<String> {
         tried: flags.tried.as_ref().map(std::path::absolute).transpose()?,
         ..flags.clone()
     })?)
+}
+
+/// Fails unless `command` is the one that started the run.
+pub fn refuse_other_command(record: &Record, command: &str) -> Result<(), Error> {
+    let own = record.study.as_ref().map_or("run", |it| it.kind.command());
+    if own == command {
+        return Ok(());
+    }
+    let id = short_id(&record.run_id);
+    let error = Error::new(
+        Code::Usage,
+        format!("run {id} was started by `evalctl {own}`"),
+    );
+    Err(error.hint(format!("use `evalctl {own} --resume {id}`")))
 }
 
 /// The flags that started `stored`, with the pace and budget of those that are `given` now.
@@ -48,16 +63,8 @@ pub fn flags_of(stored: &StoredRun, given: &RunFlags) -> Result<RunFlags, Error>
 }
 
 fn merge(first: RunFlags, given: &RunFlags) -> Result<RunFlags, Error> {
-    let merged = RunFlags {
-        jobs: given.jobs.or(first.jobs),
-        retries: given.retries.or(first.retries),
-        budget_usd: given.budget_usd.or(first.budget_usd),
-        budget_tokens: given.budget_tokens.or(first.budget_tokens),
-        budget_attempts: given.budget_attempts.or(first.budget_attempts),
-        budget_time: given.budget_time.or(first.budget_time),
-        allow_partial: given.allow_partial || first.allow_partial,
-        ..first
-    };
+    let shared = merge_pace(first.shared.clone(), &given.shared);
+    let merged = RunFlags { shared, ..first };
 
     // Repeating the first command with --resume added is the natural thing to type, so a flag may
     // be given again with the value that it had. Going by name covers every flag, those added later
@@ -76,6 +83,19 @@ fn merge(first: RunFlags, given: &RunFlags) -> Result<RunFlags, Error> {
         }
     }
     Ok(merged)
+}
+
+fn merge_pace(first: SharedFlags, given: &SharedFlags) -> SharedFlags {
+    SharedFlags {
+        jobs: given.jobs.or(first.jobs),
+        retries: given.retries.or(first.retries),
+        budget_usd: given.budget_usd.or(first.budget_usd),
+        budget_tokens: given.budget_tokens.or(first.budget_tokens),
+        budget_attempts: given.budget_attempts.or(first.budget_attempts),
+        budget_time: given.budget_time.or(first.budget_time),
+        allow_partial: given.allow_partial || first.allow_partial,
+        ..first
+    }
 }
 
 /// Paths are left out, since with `--resume` they only find the project.

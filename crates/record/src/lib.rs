@@ -21,6 +21,7 @@ mod mock;
 mod run;
 pub mod stats;
 pub mod store;
+mod study;
 mod traffic;
 pub mod transcript;
 pub mod trend;
@@ -54,6 +55,10 @@ pub use label::{Agreement, JudgesCompared, Label, LabelAnswer};
 pub use mcp::{CallKind, Counted, ServerCall, ServerTool, ServerUse};
 pub use mock::MockUse;
 pub use run::{CutShort, LeftOut, Record, RunState, Verdict};
+pub use study::{
+    Ablation, Draw, Edit, Improvement, ImprovementVerdict, RefusedEdit, Section, Study,
+    StudyFinding, StudyKind, StudyResult, TriedEdit, Trimmed,
+};
 pub use traffic::{CallEnd, HostContact, ModelCall, NetworkPhase, Traffic};
 pub use usage::Usage;
 

@@ -108,6 +108,10 @@ pub struct Record {
     /// The run whose stored work this one graded again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rescored_from: Option<String>,
+    /// Set in a step of `ablate` or `improve`. Its arms are not the evals' own, so it counts in no
+    /// history.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub study: Option<Box<crate::Study>>,
     /// How many attempts were planned. Once a run under `--until-clear` has ended, it counts only
     /// those that ran or were due. The next five counts are of attempts too.
     pub total: u32,
@@ -255,7 +259,7 @@ impl Record {
     pub fn is_result(&self) -> bool {
         let stopped_short = self.cut_short.is_some() || self.state != RunState::Finished;
         let is_partial_rescore = self.rescored_from.is_some() && stopped_short;
-        !self.rehearsal && !is_partial_rescore
+        !self.rehearsal && !is_partial_rescore && self.study.is_none()
     }
 
     /// `3 of 4 ran`, in cases, when work was left out.

@@ -17,6 +17,9 @@ const MOST_LISTED: usize = 20;
 
 /// The text of `summary.md`: all that there is to say, at any length.
 pub fn summary_markdown(record: &Record) -> String {
+    if let Some(study) = study(record) {
+        return study;
+    }
     let blocks: String = Block::under_run_headline(record)
         .map(|block| answer(&block) + &evidence(&block))
         .collect();
@@ -25,6 +28,9 @@ pub fn summary_markdown(record: &Record) -> String {
 
 /// Evals that did not pass come first, the evidence is folded, and the whole fits in one comment.
 pub fn pull_request(record: &Record) -> String {
+    if let Some(study) = study(record) {
+        return evalctl_base::text::cut_middle(&study, COMMENT_BYTES);
+    }
     let mut blocks: Vec<_> = Block::under_run_headline(record).collect();
     blocks.sort_by_key(|block| block.eval.verdict == Verdict::Pass);
     let mut text = opening(record);
@@ -44,6 +50,29 @@ pub fn pull_request(record: &Record) -> String {
         text += &form;
     }
     text + &closing(record)
+}
+
+fn study(record: &Record) -> Option<String> {
+    let words = wording::StudyWords::of(record)?;
+    let mut text = format!("## evalctl {}\n", record.study.as_ref()?.kind.command());
+    for line in wording::run_headline(record).lines() {
+        text += &format!("\n{}\n", escape(&line));
+    }
+    // Indented code cannot be closed early by anything in it, as a fence could.
+    if let Some(diff) = &words.diff {
+        text.push('\n');
+        text.extend(
+            crate::text::clean(diff)
+                .lines()
+                .map(|line| format!("    {line}\n")),
+        );
+    }
+    Some(format!(
+        "{text}{}\n{}{}",
+        table(&words.table),
+        list(&words.notes),
+        closing(record)
+    ))
 }
 
 fn opening(record: &Record) -> String {

@@ -182,6 +182,9 @@ pub fn cost_cell(usage: Option<Usage>) -> String {
 }
 
 fn write_results(page: &mut Page, record: &Record, analysis: Option<&Analysis>) {
+    if let Some(words) = wording::StudyWords::of(record) {
+        return write_study(page, record, &words);
+    }
     let claims = analysis.map_or(&[][..], |analysis| &analysis.claims);
     let claims_on = |eval: Option<&String>| -> Vec<&Claim> {
         claims
@@ -207,6 +210,29 @@ fn write_results(page: &mut Page, record: &Record, analysis: Option<&Analysis>) 
     }
     if let Some(analysis) = analysis {
         page.say(2, &[span(analysis_credit(analysis), Tone::Faint)]);
+    }
+}
+
+fn write_study(page: &mut Page, record: &Record, words: &wording::StudyWords) {
+    page.gap();
+    write_note(page, 0, &wording::run_headline(record));
+    page.gap();
+    for line in words.diff.iter().flat_map(|diff| diff.lines()) {
+        let tone = match line.chars().next() {
+            Some('+') => Tone::Good,
+            Some('-') => Tone::Bad,
+            _ => Tone::Faint,
+        };
+        page.verbatim(2, line, tone);
+    }
+    page.gap();
+    page.table(2, &words.table);
+    page.gap();
+    for note in &words.notes {
+        write_note(page, 2, note);
+    }
+    if words.notes.is_empty() {
+        write_totals(page, record);
     }
 }
 
@@ -364,9 +390,15 @@ fn write_next_steps(page: &mut Page, record: &Record, project: Option<String>) {
             ReasonKind::Unfinished | ReasonKind::AttemptError
         )
     });
-    if is_unfinished && record.state != RunState::Running && record.rescored_from.is_none() {
+    let has_finding = record.study.as_ref().is_some_and(|it| it.finding.is_some());
+    if is_unfinished
+        && !has_finding
+        && record.state != RunState::Running
+        && record.rescored_from.is_none()
+    {
+        let command = record.study.as_ref().map_or("run", |it| it.kind.command());
         suggest(
-            format!("evalctl run --resume {run}"),
+            format!("evalctl {command} --resume {run}"),
             "redo only what was not scored",
         );
     }

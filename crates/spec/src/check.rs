@@ -94,6 +94,14 @@ pub enum CheckKind {
 }
 
 impl CheckKind {
+    /// The files that it puts in the sandbox once the agent has finished.
+    pub fn hidden_files(&self) -> Option<&Tree> {
+        match self {
+            Self::Reward(reward) => Some(&reward.files),
+            other => other.exec().map(|exec| &exec.files),
+        }
+    }
+
     /// The key that users write for this kind.
     pub fn key(&self) -> &'static str {
         match self {

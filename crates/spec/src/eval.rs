@@ -10,7 +10,7 @@ use evalctl_base::tree::{Entry, Tree};
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::{Check, CheckKind, Environment, Location, RunSettings, VariantSettings, hash};
+use super::{Check, Environment, Location, RunSettings, VariantSettings, hash};
 use crate::{Prompt, Script};
 
 /// The name of the only case of an eval that lists none.
@@ -190,14 +190,7 @@ impl Case {
 
     /// Every set of files that the case may put in a sandbox.
     pub fn trees(&self) -> impl Iterator<Item = &Tree> {
-        let mut trees = Vec::new();
-        for check in self.checks() {
-            if let CheckKind::Reward(reward) = &check.kind {
-                trees.push(&reward.files);
-            } else if let Some(exec) = check.kind.exec() {
-                trees.push(&exec.files);
-            }
-        }
+        let mut trees = Vec::from_iter(self.checks().filter_map(|it| it.kind.hidden_files()));
         for turn in &self.turns {
             if let Some(solution) = &turn.solution {
                 trees.extend([&solution.files, &solution.system_files]);

@@ -30,6 +30,7 @@ mod rust_tests;
 pub mod scaffold;
 mod schema;
 mod script;
+pub mod subject;
 mod suggest;
 mod syntax;
 mod tried;

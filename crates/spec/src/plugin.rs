@@ -58,6 +58,8 @@ pub struct PluginPart {
     pub name: String,
     pub description: String,
     pub body: String,
+    /// A command's or a subagent's file in the plugin.
+    pub path: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,6 +88,7 @@ impl PluginPart {
             name,
             description: String::new(),
             body: String::new(),
+            path: None,
         }
     }
 }

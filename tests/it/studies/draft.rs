@@ -26,7 +26,11 @@ fn case(name: &str, prompt: &str, checks: &[(&str, &str, &str)], written: &str) 
 fn drafts_are_verified_and_then_mended_or_dropped() {
     let signed = ("file", "NOTES.md", "Signed, the team");
     let provider = Provider::start(move |number, _| {
-        let mixed = [signed, ("file", "NOTES.md", "Version 2"), ("run", "test -f log.txt", "")];
+        let mixed = [
+            signed,
+            ("file", "NOTES.md", "Version 2"),
+            ("run", "test -f log.txt", ""),
+        ];
         let drafts = match number {
             0 => json!({
                 "cases": [
@@ -49,7 +53,8 @@ fn drafts_are_verified_and_then_mended_or_dropped() {
     let init = ["init", "skills/notes", "--sandbox", "local", "--json"];
     let drafted = project.evalctl(&init).expect_exit(0).json();
 
-    let names = ["1-mixed", "2-unsolved", "near-misses"].map(|it| format!("evals/notes/{it}.eval.toml"));
+    let names =
+        ["1-mixed", "2-unsolved", "near-misses"].map(|it| format!("evals/notes/{it}.eval.toml"));
     assert_eq!(drafted["evals"], json!(names));
     let dropped = drafted["dropped"].to_string();
     for why in [
@@ -62,13 +67,30 @@ fn drafts_are_verified_and_then_mended_or_dropped() {
     let calls = provider.calls();
     assert!(calls[0].text().contains("Signed, the team") && calls[1].text().contains("unsolved"));
     let eval = project.read(&names[0]);
-    assert!(eval.starts_with("# Model-written") && eval.matches("[[checks]]").count() == 1, "{eval}");
+    assert!(
+        eval.starts_with("# Model-written") && eval.matches("[[checks]]").count() == 1,
+        "{eval}"
+    );
 
-    let run = ["run", &names[0], "--harness", "solution", "--sandbox", "local", "--json"];
+    let run = [
+        "run",
+        &names[0],
+        "--harness",
+        "solution",
+        "--sandbox",
+        "local",
+        "--json",
+    ];
     let record = project.evalctl(&run).json();
     assert_eq!(record["passed"], 2, "{record:#}");
-    assert!(record["warnings"].to_string().contains("model-written"), "{record:#}");
-    project.evalctl(&init).expect_exit(2).expect_stderr("exists already");
+    assert!(
+        record["warnings"].to_string().contains("model-written"),
+        "{record:#}"
+    );
+    project
+        .evalctl(&init)
+        .expect_exit(2)
+        .expect_stderr("exists already");
 }
 
 #[test]

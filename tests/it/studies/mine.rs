@@ -37,7 +37,10 @@ fn sums() -> Project {
         ("package.json", PACKAGE),
         ("half.js", "exports.half = (n) => n;\n"),
         ("twice.js", "exports.twice = (n) => 2 * n;\n"),
-        ("test/twice.test.js", &node_test("twice.js", "doubles", "it.twice(2) === 4")),
+        (
+            "test/twice.test.js",
+            &node_test("twice.js", "doubles", "it.twice(2) === 4"),
+        ),
     ])
 }
 
@@ -51,7 +54,10 @@ fn fix_half(project: &Project) -> String {
                 "half.js",
                 "const divideEvenly = (a, b) => a / b;\nexports.half = (n) => divideEvenly(n, 2);\n",
             ),
-            ("test/half.test.js", &node_test("half.js", "halves", "it.half(4) === 2")),
+            (
+                "test/half.test.js",
+                &node_test("half.js", "halves", "it.half(4) === 2"),
+            ),
         ],
     )
 }
@@ -82,11 +88,14 @@ fn prompt_of(eval: &str) -> String {
 
 /// Every task passes with its solution, fails with no work, and is clean under `verify`.
 fn expect_sound(project: &Project, flags: &[&str]) {
-    let run = |harness| project.evalctl(&[&["run", "--json", "--harness", harness], flags].concat());
+    let run =
+        |harness| project.evalctl(&[&["run", "--json", "--harness", harness], flags].concat());
     run("solution").expect_exit(0);
     let idle = run("none").expect_exit(1).json();
     assert_eq!(idle["failed"], idle["total"], "{idle:#}");
-    project.evalctl(&[&["verify"], flags].concat()).expect_exit(0);
+    project
+        .evalctl(&[&["verify"], flags].concat())
+        .expect_exit(0);
 }
 
 #[test]
@@ -99,7 +108,10 @@ fn each_commit_is_a_proved_task_or_has_a_reason() {
         "Tidy",
         &[
             ("twice.js", "exports.twice = (n) => n + n;\n"),
-            ("test/more.test.js", &node_test("twice.js", "doubles zero", "it.twice(0) === 0")),
+            (
+                "test/more.test.js",
+                &node_test("twice.js", "doubles zero", "it.twice(0) === 0"),
+            ),
         ],
     );
 
@@ -107,14 +119,25 @@ fn each_commit_is_a_proved_task_or_has_a_reason() {
     let rename = commit(
         &project,
         "The module has the wrong name",
-        &[("test/half.test.js", &node_test("halve.js", "halves", "it.half(4) === 2"))],
+        &[(
+            "test/half.test.js",
+            &node_test("halve.js", "halves", "it.half(4) === 2"),
+        )],
     );
 
     // The test and its fix come in separate commits, so only the merge is a task.
     project.git(&["checkout", "-b", "side"]);
     let test = node_test("twice.js", "doubles text", "it.twice('2') === 4");
-    let test_alone = commit(&project, "Doubling text repeats it", &[("test/text.test.js", &test)]);
-    commit(&project, "Read text as a number", &[("twice.js", "exports.twice = (n) => n * 2;\n")]);
+    let test_alone = commit(
+        &project,
+        "Doubling text repeats it",
+        &[("test/text.test.js", &test)],
+    );
+    commit(
+        &project,
+        "Read text as a number",
+        &[("twice.js", "exports.twice = (n) => n * 2;\n")],
+    );
     project.git(&["checkout", "main"]);
     project.git(&["merge", "--no-ff", "-m", "Merge side", "side"]);
     let merge = project.git(&["rev-parse", "HEAD"]).trim().to_owned();
@@ -123,20 +146,39 @@ fn each_commit_is_a_proved_task_or_has_a_reason() {
         &project,
         "Add thirds",
         &[
-            ("twice.js", "exports.twice = (n) => n;\nexports.third = (n) => n / 3;\n"),
-            ("test/third.test.js", &node_test("twice.js", "divides", "it.third(3) === 1")),
+            (
+                "twice.js",
+                "exports.twice = (n) => n;\nexports.third = (n) => n / 3;\n",
+            ),
+            (
+                "test/third.test.js",
+                &node_test("twice.js", "divides", "it.third(3) === 1"),
+            ),
         ],
     );
 
     let mined = mine(&project, &LOCAL);
     assert_eq!(mined["tasks"].as_array().unwrap().len(), 3, "{mined:#}");
     let task = entry(&mined, "tasks", &fix);
-    assert!(task["fail_to_pass"][0].as_str().unwrap().ends_with("halves"));
-    assert!(task["pass_to_pass"][0].as_str().unwrap().ends_with("doubles"));
+    assert!(
+        task["fail_to_pass"][0]
+            .as_str()
+            .unwrap()
+            .ends_with("halves")
+    );
+    assert!(
+        task["pass_to_pass"][0]
+            .as_str()
+            .unwrap()
+            .ends_with("doubles")
+    );
     assert_eq!(reason(&mined, &prose), "it changes no test");
     assert_eq!(reason(&mined, &test_alone), "it changes no code but tests");
     assert!(reason(&mined, &refactoring).starts_with("no test fails on its parent"));
-    assert_eq!(reason(&mined, &wrecking), "it breaks a test that passed before");
+    assert_eq!(
+        reason(&mined, &wrecking),
+        "it breaks a test that passed before"
+    );
 
     let prompt = prompt_of(&eval_of(&project, &mined, &fix));
     assert!(prompt.contains("It should give half."), "{prompt}");
@@ -152,7 +194,10 @@ fn each_commit_is_a_proved_task_or_has_a_reason() {
     project.append(path, "# Mine.\n");
     commit(&project, "More prose", &[("README.md", "More.\n")]);
     let again = mine(&project, &LOCAL);
-    assert_eq!((&again["examined"], &again["tasks"]), (&1.into(), &mined["tasks"]));
+    assert_eq!(
+        (&again["examined"], &again["tasks"]),
+        (&1.into(), &mined["tasks"])
+    );
     assert!(project.read(path).ends_with("# Mine.\n"));
 }
 
@@ -163,18 +208,21 @@ fn a_fix_that_wrecks_another_module_or_edits_the_tests_fails() {
     let mined = mine(&project, &LOCAL);
     assert_eq!(mined["written"][0], "evalctl.toml");
     let with_agent = |script: &str| {
-        let settings = format!(
-            "include = ['evals']\nharness = 'a'\n[harnesses.a]\ncommand = {script:?}"
-        );
+        let settings =
+            format!("include = ['evals']\nharness = 'a'\n[harnesses.a]\ncommand = {script:?}");
         project.write("evalctl.toml", settings);
         project.evalctl(&["run", "--sandbox", "local"])
     };
     let right = "echo 'exports.half = (n) => n * 0.5' > half.js";
-    with_agent(&format!("test ! -e test/half.test.js && ! git log --all | grep -q Halving && {right}"))
-        .expect_exit(0);
-    with_agent(&format!("{right}; echo 'exports.twice = () => 0' > twice.js; rm test/twice.test.js"))
-        .expect_exit(1)
-        .expect_stdout("doubles");
+    with_agent(&format!(
+        "test ! -e test/half.test.js && ! git log --all | grep -q Halving && {right}"
+    ))
+    .expect_exit(0);
+    with_agent(&format!(
+        "{right}; echo 'exports.twice = () => 0' > twice.js; rm test/twice.test.js"
+    ))
+    .expect_exit(1)
+    .expect_stdout("doubles");
 }
 
 #[test]
@@ -190,39 +238,79 @@ fn a_flaky_test_proves_nothing_and_fails_no_task() {
         "Luck",
         &[
             ("twice.js", "exports.twice = (n) => n + n;\n"),
-            ("test/luck.test.js", &node_test("twice.js", "is lucky", &flaky)),
+            (
+                "test/luck.test.js",
+                &node_test("twice.js", "is lucky", &flaky),
+            ),
         ],
     );
     let flags = ["--sandbox", "local", "--jobs", "1"];
     let mined = mine(&project, &flags);
-    assert_eq!(reason(&mined, &lucky), "the tests that it seemed to fix are flaky");
+    assert_eq!(
+        reason(&mined, &lucky),
+        "the tests that it seemed to fix are flaky"
+    );
 
     let fix = fix_half(&project);
     let mined = mine(&project, &flags);
-    assert_eq!(entry(&mined, "tasks", &fix)["fail_to_pass"].as_array().unwrap().len(), 1);
+    assert_eq!(
+        entry(&mined, "tasks", &fix)["fail_to_pass"]
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
     assert!(eval_of(&project, &mined, &fix).contains("may_fail = [\"is lucky\"]"));
-    project.evalctl(&["run", "--sandbox", "local", "--harness", "solution", "--runs", "4"]).expect_exit(0);
+    project
+        .evalctl(&[
+            "run",
+            "--sandbox",
+            "local",
+            "--harness",
+            "solution",
+            "--runs",
+            "4",
+        ])
+        .expect_exit(0);
 }
 
 #[test]
 fn tests_inside_rust_sources_are_hidden_and_put_back() {
     let source = |body: &str, tests: &str| {
-        format!("pub fn half(n: u32) -> u32 {{\n    {body}\n}}\n\n#[cfg(test)]\nmod tests {{\n    #[test]\n    fn keeps_zero() {{\n        assert_eq!(super::half(0), 0);\n    }}\n{tests}}}\n")
+        format!(
+            "pub fn half(n: u32) -> u32 {{\n    {body}\n}}\n\n#[cfg(test)]\nmod tests {{\n    #[test]\n    fn keeps_zero() {{\n        assert_eq!(super::half(0), 0);\n    }}\n{tests}}}\n"
+        )
     };
     let mut project = repository(&[
-        ("Cargo.toml", "[package]\nname = \"sums\"\nversion = \"0.1.0\"\nedition = \"2021\"\n"),
+        (
+            "Cargo.toml",
+            "[package]\nname = \"sums\"\nversion = \"0.1.0\"\nedition = \"2021\"\n",
+        ),
         ("src/lib.rs", &source("n", "")),
     ]);
-    let test = "    #[test]\n    fn halves_four() {\n        assert_eq!(super::half(4), 2);\n    }\n";
-    let fix = commit(&project, "Halving does nothing", &[("src/lib.rs", &source("n / 2", test))]);
+    let test =
+        "    #[test]\n    fn halves_four() {\n        assert_eq!(super::half(4), 2);\n    }\n";
+    let fix = commit(
+        &project,
+        "Halving does nothing",
+        &[("src/lib.rs", &source("n / 2", test))],
+    );
     // The compiler itself, since its installer's stand-ins need the user's home.
     let tools = std::path::Path::new(env!("CARGO")).parent().unwrap();
     let path = format!("{}:{}", tools.display(), std::env::var("PATH").unwrap());
     project.set_variable("PATH", &path);
 
     let mined = mine(&project, &LOCAL);
-    assert_eq!(entry(&mined, "tasks", &fix)["fail_to_pass"].as_array().unwrap().len(), 1);
-    project.evalctl(&["run", "--sandbox", "local", "--harness", "solution"]).expect_exit(0);
+    assert_eq!(
+        entry(&mined, "tasks", &fix)["fail_to_pass"]
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
+    project
+        .evalctl(&["run", "--sandbox", "local", "--harness", "solution"])
+        .expect_exit(0);
     project
         .evalctl(&["run", "--sandbox", "local", "--harness", "none"])
         .expect_exit(1)
@@ -231,7 +319,10 @@ fn tests_inside_rust_sources_are_hidden_and_put_back() {
 
 #[test]
 fn a_model_rewrites_the_prompt_unless_it_gives_the_fix_away() {
-    for (reply, is_used) in [("`half(4)` gives 4, and not 2.", true), ("Call divideEvenly.", false)] {
+    for (reply, is_used) in [
+        ("`half(4)` gives 4, and not 2.", true),
+        ("Call divideEvenly.", false),
+    ] {
         let provider = Provider::start(move |_, _| Answer::Text(reply.into()));
         let mut project = sums();
         let fix = fix_half(&project);
@@ -240,7 +331,11 @@ fn a_model_rewrites_the_prompt_unless_it_gives_the_fix_away() {
         let mined = mine(&project, &LOCAL);
         let prompt = prompt_of(&eval_of(&project, &mined, &fix));
         assert_eq!(prompt.contains(reply), is_used, "{prompt}");
-        assert_eq!(prompt.contains("It should give half."), !is_used, "{prompt}");
+        assert_eq!(
+            prompt.contains("It should give half."),
+            !is_used,
+            "{prompt}"
+        );
     }
 }
 
@@ -248,10 +343,15 @@ fn a_model_rewrites_the_prompt_unless_it_gives_the_fix_away() {
 fn init_proves_one_commit() {
     let project = sums();
     fix_half(&project);
-    let init = |revision| project.evalctl(&["init", "--sandbox", "local", "--from-commit", revision]);
+    let init =
+        |revision| project.evalctl(&["init", "--sandbox", "local", "--from-commit", revision]);
     init("HEAD~1").expect_exit(2).expect_stderr("has no parent");
-    init("nowhere").expect_exit(2).expect_stderr("git knows no commit");
-    init("HEAD").expect_exit(0).expect_stdout("evals/halving-gives-the-number-back-");
+    init("nowhere")
+        .expect_exit(2)
+        .expect_stderr("git knows no commit");
+    init("HEAD")
+        .expect_exit(0)
+        .expect_stdout("evals/halving-gives-the-number-back-");
     expect_sound(&project, &LOCAL);
 }
 
@@ -261,10 +361,24 @@ fn an_environment_that_cannot_be_built_is_told_once_and_tried_again() {
     fix_half(&project);
     let test = node_test("twice.js", "divides", "it.third(3) === 1");
     let source = "exports.twice = (n) => 2 * n;\nexports.third = (n) => n / 3;\n";
-    commit(&project, "Add thirds", &[("twice.js", source), ("test/third.test.js", &test)]);
-    project.write("evalctl.toml", "[environments.mine]\nsetup = 'echo no compiler >&2; exit 3'\n");
-    let failed = project.evalctl(&["mine", "--sandbox", "local"]).expect_exit(2).all();
-    assert_eq!(failed.matches("under [environments.mine]").count(), 1, "{failed}");
+    commit(
+        &project,
+        "Add thirds",
+        &[("twice.js", source), ("test/third.test.js", &test)],
+    );
+    project.write(
+        "evalctl.toml",
+        "[environments.mine]\nsetup = 'echo no compiler >&2; exit 3'\n",
+    );
+    let failed = project
+        .evalctl(&["mine", "--sandbox", "local"])
+        .expect_exit(2)
+        .all();
+    assert_eq!(
+        failed.matches("under [environments.mine]").count(),
+        1,
+        "{failed}"
+    );
     assert!(failed.contains("no compiler"), "{failed}");
 
     project.write("evalctl.toml", "[environments.mine]\nsetup = 'true'\n");
@@ -282,13 +396,18 @@ mod with_engine {
             )
         };
         let test = |title: &str, claim: &str| {
-            format!("const sums = require('../index.js');\nit('{title}', () => require('assert').ok({claim}));\n")
+            format!(
+                "const sums = require('../index.js');\nit('{title}', () => require('assert').ok({claim}));\n"
+            )
         };
         let project = repository(&[
             ("README.md", "Several packages.\n"),
             ("packages/sums/package.json", &manifest("")),
             ("packages/sums/index.js", "exports.zero = 0;\n"),
-            ("packages/sums/test/zero.js", &test("has zero", "sums.zero === 0")),
+            (
+                "packages/sums/test/zero.js",
+                &test("has zero", "sums.zero === 0"),
+            ),
         ]);
         let mut source = "exports.zero = 0;\n".to_owned();
         let mut add = |name: &str, value: &str, claim: &str, manifest: String| {
@@ -296,32 +415,54 @@ mod with_engine {
             let files = [
                 ("packages/sums/index.js", source.as_str()),
                 ("packages/sums/package.json", &manifest),
-                (&format!("packages/sums/test/{name}.js"), &test(&format!("has {name}"), claim)),
+                (
+                    &format!("packages/sums/test/{name}.js"),
+                    &test(&format!("has {name}"), claim),
+                ),
             ];
             commit(&project, &format!("There is no {name}"), &files)
         };
         add("unit", "1", "sums.unit === 1", manifest(""));
         add("pair", "2", "sums.pair === 2", manifest(""));
         let with_dependency = manifest(r#", "is-number": "7.0.0""#);
-        let needs = add("isNumeric", "require('is-number')", "sums.isNumeric('1')", with_dependency);
+        let needs = add(
+            "isNumeric",
+            "require('is-number')",
+            "sums.isNumeric('1')",
+            with_dependency,
+        );
 
         let finished = project.evalctl(&["mine", "--json"]).expect_exit(0);
         let mined = finished.json();
         assert_eq!(mined["tasks"].as_array().unwrap().len(), 3, "{mined:#}");
         let eval = eval_of(&project, &mined, &needs);
-        assert!(eval.contains("dir = \"packages/sums\"") && eval.contains("`isNumeric` in"), "{eval}");
+        assert!(
+            eval.contains("dir = \"packages/sums\"") && eval.contains("`isNumeric` in"),
+            "{eval}"
+        );
         expect_sound(&project, &[]);
 
         project.write("AGENTS.md", "Keep every function short.\n");
-        let record = project.evalctl(&["run", "--try", "AGENTS.md", "--rehearse", "--json"]).json();
-        assert_eq!((&record["passed"], &record["settings"]["suite"]), (&6.into(), &true.into()));
+        let record = project
+            .evalctl(&["run", "--try", "AGENTS.md", "--rehearse", "--json"])
+            .json();
+        assert_eq!(
+            (&record["passed"], &record["settings"]["suite"]),
+            (&6.into(), &true.into())
+        );
         let warnings = record["warnings"].to_string();
         assert!(warnings.contains("3 of"), "{warnings}");
 
         let states = mined["tasks"].as_array().unwrap().iter().map(|task| {
-            let eval: toml::Table = project.read(task["path"].as_str().unwrap()).parse().unwrap();
+            let eval: toml::Table = project
+                .read(task["path"].as_str().unwrap())
+                .parse()
+                .unwrap();
             let environment = &eval["environment"];
-            (environment["workspace"]["setup_ref"].to_string(), environment.get("files").is_some())
+            (
+                environment["workspace"]["setup_ref"].to_string(),
+                environment.get("files").is_some(),
+            )
         });
         assert_eq!(std::collections::BTreeSet::from_iter(states).len(), 2);
     }

@@ -2,3 +2,6 @@
 
 mod draft;
 mod mine;
+mod parts;
+mod simulations;
+mod world;

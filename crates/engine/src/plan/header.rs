@@ -40,6 +40,7 @@ pub fn header(plan: &Plan) -> Record {
             .reuse
             .as_ref()
             .and_then(|reuse| as_stored(&reuse.confirm_command)),
+        study: plan.study.clone().map(Box::new),
         total: plan.attempt_count() as u32,
         evalctl_version: env!("CARGO_PKG_VERSION").into(),
         git: git_state(&plan.project.root),

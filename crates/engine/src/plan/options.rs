@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use evalctl_base::trust::Trust;
-use evalctl_record::DiagnosticArm;
+use evalctl_record::{DiagnosticArm, Study};
 use evalctl_spec::{Budget, HarnessChoice, Measure, Profile, Project, RunSettings, SandboxKind};
 
 /// Whatever is set here beats the profile, the eval and the project, in that order.
@@ -54,6 +54,8 @@ pub struct PlanOptions {
     pub has_stored_choices: bool,
     /// The run goes on with the images that it began with, however old they are by now.
     pub is_resumed: bool,
+    /// The plan is a step of this study.
+    pub study: Option<Study>,
 }
 
 /// What a run that reuses attempts needs to know.
@@ -90,6 +92,16 @@ impl PlanOptions {
     /// The profile that applies, with its name. Without one, it is a profile that sets nothing.
     pub(super) fn find_profile(&self, project: &Project) -> Result<(Option<String>, Profile)> {
         match project.profile(self.profile.as_deref(), self.in_ci)? {
+            // A study decides for itself when to stop, and which of its runs is worth keeping.
+            Some((name, profile)) if self.study.is_some() => {
+                let profile = Profile {
+                    until_clear: None,
+                    fail_fast: None,
+                    record: None,
+                    ..profile.clone()
+                };
+                Ok((Some(name.to_owned()), profile))
+            }
             Some((name, profile)) => Ok((Some(name.to_owned()), profile.clone())),
             None => Ok((None, Profile::default())),
         }

@@ -63,7 +63,7 @@ pub fn make_plan(loaded: Loaded, options: &PlanOptions) -> Result<Plan> {
         plan.project.judge.model == judge_in_files,
     );
     refusals::refuse_unsound(&plan)?;
-    let is_open_ended = plan.evals.iter().any(EvalPlan::stops_early);
+    let is_open_ended = plan.study.is_some() || plan.evals.iter().any(EvalPlan::stops_early);
     if is_open_ended && plan.budget == Budget::default() && plan.is_paid() {
         plan.budget = Budget::of_user()?;
     }
@@ -129,6 +129,7 @@ fn assemble(project: Project, evals: Vec<EvalPlan>, options: &PlanOptions) -> Re
         suite: options.suite || ((project.suite || is_mined) && !has_gate),
         reuse: options.reuse.clone(),
         note: options.note.clone(),
+        study: options.study.clone(),
         attach: options.attach,
         keep_running: options.keep_running,
         record: profile

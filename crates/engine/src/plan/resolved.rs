@@ -42,6 +42,7 @@ pub struct Plan {
     pub suite: bool,
     pub reuse: Option<Reuse>,
     pub note: Option<String>,
+    pub study: Option<evalctl_record::Study>,
     /// Use the user's own running Compose projects.
     pub attach: bool,
     /// Leave each attempt's Compose project up.

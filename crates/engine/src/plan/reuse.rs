@@ -62,6 +62,18 @@ pub fn find(
         if record.thinned_to.is_some() {
             continue;
         }
+        match (&record.study, &plan.study) {
+            // An earlier step of this study has counted these already.
+            (Some(then), Some(now)) if then.id == now.id => {
+                search
+                    .taken
+                    .extend(record.attempts.iter().filter_map(identity));
+                continue;
+            }
+            // They chose the file that this run is to judge.
+            (Some(then), None) if then.is_search() => continue,
+            _ => {}
+        }
         if record.rehearsal == plan.is_rehearsal() && record.run_id != header.run_id {
             search.look_in(Arc::new(run), &record, oldest_allowed);
         }

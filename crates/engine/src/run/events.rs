@@ -6,6 +6,8 @@ use evalctl_record::store::StoredRun;
 use evalctl_record::{Attempt, PhaseName};
 
 pub enum Event<'a> {
+    /// What a study does next.
+    Step(&'a str),
     /// A slow step before the attempts began, such as building an image.
     Preparing(&'a str),
     /// A line of that step's output.

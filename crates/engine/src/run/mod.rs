@@ -32,4 +32,5 @@ pub(crate) use images::sandbox_spec;
 pub(crate) use interrupt::INTERRUPTED;
 pub use interrupt::Interrupt;
 pub(crate) use regrade::{StoredWork, regrade};
+pub(crate) use resume::changed_since;
 pub use runtime::{Runtime, RuntimeOptions};

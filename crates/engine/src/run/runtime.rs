@@ -138,7 +138,7 @@ impl Runtime {
     }
 
     /// A budget is for the whole run, so what was spent before a resume counts.
-    fn charge_earlier_spending(&self, earlier: &Record) {
+    pub(crate) fn charge_earlier_spending(&self, earlier: &Record) {
         // The record's total will not do: it holds no estimates, and one unknown cost hides the rest.
         let mut spent = vec![earlier.probe_usage];
         spent.extend(earlier.questions.iter().map(|question| question.usage));
@@ -198,7 +198,7 @@ impl Runtime {
         }
     }
 
-    pub(super) fn options(&self) -> &RuntimeOptions {
+    pub(crate) fn options(&self) -> &RuntimeOptions {
         &self.0.options
     }
 
@@ -210,7 +210,7 @@ impl Runtime {
         &self.0.options.interrupt
     }
 
-    pub(super) fn gateway(&self) -> &Gateway {
+    pub(crate) fn gateway(&self) -> &Gateway {
         &self.0.gateway
     }
 
@@ -241,7 +241,7 @@ impl Runtime {
     }
 
     /// Which of the budgets in attempts, tokens and dollars is spent, in words.
-    pub(super) fn spent_budget(&self) -> Option<String> {
+    pub(crate) fn spent_budget(&self) -> Option<String> {
         if let Some(most) = self.0.budget.attempts
             && self.0.tries_started.load(Ordering::Relaxed) >= most
         {

@@ -6,5 +6,7 @@ pub mod doctor;
 pub mod draft;
 pub mod label;
 pub mod mine;
+pub mod parts;
 pub mod rescore;
+mod servers;
 pub mod verify;

@@ -76,6 +76,7 @@ fn judge(record: &Record, results: &Results, compared: &Comparisons) -> Judgemen
     if record.settings.suite {
         of_suite = verdict::suite_reasons(results, &compared.overall);
     }
+    of_suite.retain(|reason| counts_in(record, reason));
     let mut of_evals = Vec::new();
     let mut eval_verdicts = Vec::new();
     for (eval, info) in record.evals.iter().enumerate() {
@@ -84,6 +85,7 @@ fn judge(record: &Record, results: &Results, compared: &Comparisons) -> Judgemen
             own.push(verdict::stopped_too_soon(info, record.cut_short.as_ref()));
             unexplained -= results.missing[eval];
         }
+        own.retain(|reason| counts_in(record, reason));
         let mut verdict = verdict::gravest(&own);
         if design.is_in_suite(eval) {
             verdict = verdict.max(verdict::gravest(&of_suite));
@@ -110,4 +112,9 @@ fn judge(record: &Record, results: &Results, compared: &Comparisons) -> Judgemen
         reasons,
         eval_verdicts,
     }
+}
+
+/// In a study, an arm that does badly is a measurement, and no failure.
+fn counts_in(record: &Record, reason: &Reason) -> bool {
+    record.study.is_none() || reason.kind.verdict() == Verdict::Error
 }

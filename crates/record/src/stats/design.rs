@@ -21,6 +21,8 @@ pub struct Design<'a> {
     pub own: Vec<Vec<Planned>>,
     /// The comparisons over the evals that share a variant.
     pub overall: Vec<Planned>,
+    /// How many ways the 5% is split with earlier runs that made the same claim.
+    claims: u32,
 }
 
 /// One comparison that is to be made.
@@ -69,6 +71,7 @@ impl<'a> Design<'a> {
             arms,
             own: Vec::new(),
             overall: Vec::new(),
+            claims: record.study.as_ref().map_or(1, |it| it.claim_family()),
         };
         for (eval, contrasts) in contrasts.iter().enumerate() {
             let planned = contrasts
@@ -158,7 +161,8 @@ impl<'a> Design<'a> {
                 LiftMeasure::Pass
             },
             gate,
-            rule: Rule::new(family as u32, margin, cap).with_gate(gate),
+            rule: Rule::new((family as u32).saturating_mul(self.claims), margin, cap)
+                .with_gate(gate),
             in_suite: None,
         }
     }

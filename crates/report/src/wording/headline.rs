@@ -21,7 +21,10 @@ const SLACK: f64 = 1e-9;
 
 /// The answer for the whole run. It reads no attempts, so a record without them will do.
 pub fn run_headline(record: &Record) -> Note {
-    let mut headline = headline_of_what_ran(record);
+    let mut headline = match super::StudyWords::of(record) {
+        Some(words) => words.headline,
+        None => headline_of_what_ran(record),
+    };
     if let Some(share) = record.share_that_ran() {
         headline.text = format!("Only {share}. {}", headline.text);
     }

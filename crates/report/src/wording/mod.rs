@@ -9,6 +9,7 @@ mod labels;
 mod names;
 mod run;
 mod server;
+mod study;
 mod trend;
 
 pub use attempt::{check_remarks, check_scoring, reuse_remark, score_remark, shows_scores};
@@ -25,4 +26,5 @@ pub use run::{
     totals,
 };
 pub use server::{call_facts, call_remarks, call_title, servers_left_out};
+pub use study::StudyWords;
 pub use trend::decline;

@@ -41,6 +41,7 @@ pub fn run_tags(record: &Record) -> Vec<String> {
     if record.rehearsal {
         tags.push("rehearsal".to_owned());
     }
+    tags.extend(record.study.iter().map(|it| it.kind.command().to_owned()));
     if record.rescored_from.is_some() {
         tags.push("rescored".to_owned());
     }

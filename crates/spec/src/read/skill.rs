@@ -17,7 +17,7 @@ use crate::{GitOrigin, Location, Skill, choices, is_skill_folder, keys};
 pub const SKILL_FILE: &str = "SKILL.md";
 const LONGEST_NAME: usize = 64;
 const LONGEST_FOLDER_NAME: usize = 128;
-const LONGEST_DESCRIPTION: usize = 1024;
+pub const LONGEST_DESCRIPTION: usize = 1024;
 
 /// One item of `skills`: a skill, or a folder of them.
 pub fn skills(item: Item) -> Vec<Skill> {

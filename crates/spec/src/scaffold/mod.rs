@@ -32,7 +32,10 @@ pub struct Scaffold {
 
 /// Makes `root` a project whose evals are in `folder`. `more` is the rest of its settings file.
 pub fn new_project(root: &Path, folder: &str, more: &str) -> Result<Project> {
-    let settings = format!("include = [{}]\nharness = \"claude-code\"\n{more}", quoted(folder));
+    let settings = format!(
+        "include = [{}]\nharness = \"claude-code\"\n{more}",
+        quoted(folder)
+    );
     let mut scaffold = Scaffold::default();
     scaffold.files.add_file(CONFIG_FILE, settings);
     scaffold.write(root)?;

@@ -3,26 +3,24 @@
 mod case;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::Result;
 use case::{Draft, Drafts};
 use evalctl_base::error::{Code, Error};
-use evalctl_base::text::{cut_middle, decode};
+use evalctl_base::text::cut_middle;
 use evalctl_base::trust::Trust;
 use evalctl_gateway::model::Question;
 use evalctl_record::Outcome;
 use evalctl_record::store::Store;
 use evalctl_spec::scaffold::{Scaffold, new_project, quoted, slug};
-use evalctl_spec::{
-    self as spec, CONFIG_FILE, Environment, Filter, HarnessChoice, Loaded, Project, SandboxKind,
-};
+use evalctl_spec::{self as spec, CONFIG_FILE, Environment, Filter, Loaded, Project, SandboxKind};
 use serde::Serialize;
 
 use super::ask::ask_model;
+use super::servers;
 use super::verify::{Trial, Verification, Verified, VerifyOptions};
-use crate::plan::{self, PlanOptions};
-use crate::run::{Event, Runtime, RuntimeOptions};
+use crate::plan::PlanOptions;
+use crate::run::{Event, RuntimeOptions};
 
 const SUBJECT_BYTES: usize = 60_000;
 const MOST_CASES: usize = 20;
@@ -174,37 +172,14 @@ impl Drafting {
         }
         if !environment.mcp.is_empty() {
             let plan_options = PlanOptions {
-                environments: vec!["with".into()],
-                harnesses: vec![HarnessChoice {
-                    agent: "solution".into(),
-                    ..HarnessChoice::default()
-                }],
-                runs: Some(1),
                 sandbox: self.sandbox,
                 trust: self.trust.clone(),
                 ..PlanOptions::default()
             };
-            let plan = Arc::new(plan::make_plan(loaded, &plan_options)?);
-            let run = async |runtime: &Runtime| {
-                runtime.run(plan.clone(), &Store::new(scratch), None).await
-            };
-            let finished = Runtime::with(&plan, options.clone(), run).await?;
-            for attempt in &finished.record.attempts {
-                if attempt.outcome != Outcome::Pass {
-                    return Err(Error::new(Code::Setup, attempt.reason.clone()).into());
-                }
-                for server in &attempt.servers {
-                    let tools = server
-                        .definitions
-                        .as_ref()
-                        .map(|it| finished.stored.bytes(it))
-                        .transpose()?;
-                    text += &format!(
-                        "The MCP server {}:\n{}\n",
-                        server.name,
-                        decode(&tools.unwrap_or_default())
-                    );
-                }
+            let listing =
+                servers::definitions(&loaded.project, &environment, &plan_options, options);
+            for (name, definitions) in listing.await? {
+                text += &format!("The MCP server {name}:\n{definitions}\n");
             }
         }
         Ok((environment, cut_middle(&text, SUBJECT_BYTES)))

@@ -78,6 +78,7 @@ struct Progress<'a> {
     mined: Mined,
     /// The recipes that failed where a later one worked, by name. They are not tried again.
     unusable: HashSet<String>,
+    has_built: bool,
     /// How many candidates are done, and how many there are.
     counts: (usize, usize),
 }
@@ -123,6 +124,7 @@ impl Mining {
             unsettled: Vec::new(),
             mined,
             unusable: HashSet::new(),
+            has_built: false,
             counts: (0, candidates.len()),
         };
         if !candidates.is_empty() {
@@ -157,7 +159,10 @@ fn rejected(commit: &str, reason: String) -> Entry {
 
 impl Progress<'_> {
     async fn try_all(&mut self, history: &History, commits: &[&String]) -> Result<()> {
-        let empty = empty_plan(self.mining.unbudgeted_project(), &self.mining.plan_options())?;
+        let empty = empty_plan(
+            self.mining.unbudgeted_project(),
+            &self.mining.plan_options(),
+        )?;
         Runtime::with(&empty, self.options.clone(), async |runtime| {
             let backend = runtime.connect(&empty).await?;
             let count = plural(commits.len(), "commit");
@@ -170,6 +175,12 @@ impl Progress<'_> {
             for batch in [first].into_iter().chain(rest.chunks(BATCH)) {
                 if self.options.interrupt.exit_code().is_some() {
                     break;
+                }
+                // Where not one of the newest commits can be built, the user must say how.
+                if self.counts.0 > BATCH && !self.has_built && self.mined.environment_problem.is_some() {
+                    let reason = "its environment could not be built: it was not tried, after the others failed";
+                    self.unsettled.extend(batch.iter().map(|it| rejected(it, reason.into())));
+                    continue;
                 }
                 let mut candidates = Vec::new();
                 for commit in batch {
@@ -299,7 +310,10 @@ impl Progress<'_> {
         trial: Trial,
     ) -> Option<(proof::TestRun, proof::TestRun)> {
         let reason = match trial {
-            Trial::Ran { before, after } => return Some((before, after)),
+            Trial::Ran { before, after } => {
+                self.has_built = true;
+                return Some((before, after));
+            }
             Trial::Unfit(reason) => {
                 self.settle(candidate, rejected(&candidate.commit, reason));
                 return None;

@@ -77,7 +77,11 @@ impl Mining {
         // The runs are no results, so their record stays out of the project.
         let store = Store::new(scratch.path());
         let finished = runtime
-            .run(Arc::new(plan::make_plan(loaded, &self.plan_options())?), &store, None)
+            .run(
+                Arc::new(plan::make_plan(loaded, &self.plan_options())?),
+                &store,
+                None,
+            )
             .await?;
         Ok(names
             .into_iter()
@@ -122,7 +126,11 @@ fn first_problem(error: &anyhow::Error) -> Rejection {
     let message = Error::from_any(error).message;
     format!(
         "it makes no valid eval: {}",
-        message.lines().next().unwrap_or_default().trim_start_matches("error: ")
+        message
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .trim_start_matches("error: ")
     )
 }
 

@@ -79,6 +79,29 @@ pub fn read(folder: &PluginFolder, files: &mut Tree) -> Hooks {
     }
 }
 
+/// Takes the hooks of one event, named as `plugin:event`, out of every file that lists them.
+pub fn remove(plugin: &mut Plugin, name: &str) {
+    fn remove_from(value: &mut Value, event: &str) {
+        match value {
+            Value::Object(keys) => {
+                keys.retain(|key, groups| key != event || groups[0].get("hooks").is_none());
+                keys.values_mut().for_each(|it| remove_from(it, event));
+            }
+            Value::Array(items) => items.iter_mut().for_each(|it| remove_from(it, event)),
+            _ => {}
+        }
+    }
+    let event = name.rsplit(':').next().unwrap_or(name);
+    for (path, content) in plugin.files.clone().files() {
+        if path.ends_with(".json") && evalctl_base::text::decode(content).contains(event) {
+            edit_json(&mut plugin.files, path, |table| remove_from(table, event));
+        }
+    }
+    for names in plugin.hooks_by_manifest.values_mut() {
+        names.retain(|it| it != name);
+    }
+}
+
 /// `table` has a list of groups for each event, with or without a `hooks` table around it.
 fn add_logging(table: &mut Value, plugin: &str) -> Signs {
     let events = if table.get("hooks").is_some() {

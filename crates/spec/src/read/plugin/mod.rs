@@ -79,6 +79,34 @@ impl Environment {
     }
 }
 
+impl Plugin {
+    /// Takes out a command, a subagent or an event's hooks, and every mention of it in the manifests.
+    pub(crate) fn remove_part(&mut self, part: &PluginPart) {
+        self.parts
+            .retain(|it| it.name != part.name || it.kind != part.kind);
+        let Some(file) = &part.path else {
+            return hooks::remove(self, &part.name);
+        };
+        self.files.retain(|path, _| path != file);
+        let left = self.files.clone();
+        let is_there = |listed: &Value| {
+            let listed = listed.as_str().map(plain_path);
+            listed.is_none_or(|listed| left.files().any(|(path, _)| is_within(path, &listed)))
+        };
+        for path in manifests_in(&self.files) {
+            edit_json(&mut self.files, &path, |manifest| {
+                for key in ["commands", "agents"] {
+                    match manifest.get_mut(key) {
+                        Some(Value::Array(listed)) => listed.retain(is_there),
+                        Some(listed) if !is_there(listed) => *listed = json!([]),
+                        _ => {}
+                    }
+                }
+            });
+        }
+    }
+}
+
 pub fn is_plugin_folder(folder: &Path) -> bool {
     let mut signs = MANIFESTS.iter().chain([&hooks::USUAL_FILE]);
     signs.any(|path| folder.join(path).is_file())
@@ -290,6 +318,7 @@ impl PluginFolder<'_> {
                 name: format!("{}:{}", self.name, own_name.as_deref().unwrap_or(stem)),
                 description: description.unwrap_or_default(),
                 body,
+                path: Some(path.to_owned()),
             });
         }
         parts
