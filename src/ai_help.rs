@@ -46,6 +46,9 @@ struct CommandHelp {
     /// With its parent's in front.
     name: String,
     about: String,
+    /// Absent for a command of a command.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    example: Option<String>,
     arguments: Vec<ArgumentHelp>,
 }
 
@@ -165,6 +168,9 @@ fn commands(parent: &Command, prefix: &str) -> Vec<CommandHelp> {
         found.push(CommandHelp {
             name,
             about,
+            example: command
+                .get_after_help()
+                .map(|it| it.to_string().replace("Example: ", "")),
             arguments: arguments(command),
         });
         found.extend(below);

@@ -135,6 +135,7 @@ async fn ask(
         claims,
         dropped,
         usage: reply.usage,
+        results: Some(Analysis::hash_of_results(record)),
     })
 }
 

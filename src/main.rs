@@ -8,6 +8,7 @@ mod compare;
 mod completions;
 mod doctor;
 mod flags;
+mod help;
 mod history;
 mod init;
 mod label;
@@ -40,12 +41,13 @@ use evalctl_base::error::{Code, Error};
 use evalctl_base::trust::Trust;
 pub use output::Output;
 
-/// Tells whether a skill, rule file or MCP server makes coding agents better.
+/// Tells whether a skill, rule file, plugin or MCP server makes coding agents better.
 #[derive(Debug, Parser)]
 #[command(
     name = "evalctl",
     version,
     arg_required_else_help = true,
+    help_template = help::overview(),
     max_term_width = 120
 )]
 pub struct Cli {
@@ -73,54 +75,79 @@ pub struct Cli {
 #[derive(Debug, clap::Subcommand)]
 enum Command {
     /// Run evals, and say whether each variant helped
+    #[command(after_help = "Example: evalctl run --try AGENTS.md --until-clear --budget-usd 10")]
     Run(Box<run::Args>),
     /// Find which part of a file does the work, and trim the rest
+    #[command(after_help = "Example: evalctl ablate AGENTS.md --budget-usd 50")]
     Ablate(Box<run::study::Args>),
-    /// Search for edits that make a file better, and test them on cases that the search never saw
+    /// Make a file better, and prove that on cases that the search never saw
+    #[command(after_help = "Example: evalctl improve skills/api --budget-usd 50")]
     Improve(Box<run::study::ImproveArgs>),
     /// Find tasks in the git history, prove each, and write them as evals
+    #[command(after_help = "Example: evalctl mine --commits 300")]
     Mine(Box<mine::Args>),
     /// Write a working project, or have a model write evals for a file
+    #[command(after_help = "Example: evalctl init skills/api")]
     Init(Box<init::Args>),
     /// Report every problem in the evals, without running them
+    #[command(after_help = "Example: evalctl validate evals")]
     Validate(Box<validate::Args>),
     /// List evals, and what they can use
+    #[command(after_help = "Example: evalctl list")]
     List(Box<list::Args>),
     /// Check this machine, and name the fix for each problem
+    #[command(after_help = "Example: evalctl doctor --harness codex")]
     Doctor(Box<doctor::Args>),
     /// Remove what evalctl left behind
+    #[command(after_help = "Example: evalctl clean")]
     Clean(Box<clean::Args>),
     /// Prove that the checks tell good work from none and from cheats
+    #[command(after_help = "Example: evalctl verify evals/median.eval.toml")]
     Verify(Box<verify::Args>),
     /// Grade a stored run again, without running an agent
+    #[command(after_help = "Example: evalctl rescore latest")]
     Rescore(Box<rescore::Args>),
     /// Answer some of the judge's questions yourself, to see how far it can be trusted
+    #[command(after_help = "Example: evalctl label latest")]
     Label(Box<label::Args>),
     /// Show a run, or one of its attempts
+    #[command(after_help = "Example: evalctl show latest 3")]
     Show(Box<show::Args>),
     /// Copy a run to .history/, to be committed
+    #[command(after_help = "Example: evalctl record latest")]
     Record(Box<record::Args>),
     /// Show each eval's results over recent runs
+    #[command(after_help = "Example: evalctl history --since 30d")]
     History(Box<history::Args>),
     /// Compare two runs, or two arms of one run
+    #[command(after_help = "Example: evalctl compare latest --arms control with-skill")]
     Compare(Box<compare::Args>),
     /// Run read-only SQL over all records
+    #[command(after_help = "Example: evalctl query 'select * from lift'")]
     Query(Box<query::Args>),
     /// Render a run with a template
+    #[command(after_help = "Example: evalctl report --template html --out run.html")]
     Report(Box<report::Args>),
     /// Ask a model to explain a run, and check its claims
+    #[command(after_help = "Example: evalctl analyze latest --save")]
     Analyze(Box<analyze::Args>),
     /// Browse the records in a web browser
+    #[command(after_help = "Example: evalctl studio build --out site")]
     Studio(Box<studio::Args>),
     /// Test a skill folder with and without itself
+    #[command(after_help = "Example: evalctl skill skills/api --harness claude-code")]
     Skill(Box<skill::Args>),
     /// Look at an eval's Compose services
+    #[command(after_help = "Example: evalctl services status")]
     Services(Box<services::Args>),
     /// Print a JSON Schema, for editors
+    #[command(after_help = "Example: evalctl schema eval")]
     Schema(Box<schema::Args>),
     /// Describe the whole tool, for a coding agent
+    #[command(after_help = "Example: evalctl ai-help")]
     AiHelp(Box<ai_help::Args>),
     /// Print a shell's completion script
+    #[command(after_help = "Example: evalctl completions bash")]
     Completions(Box<completions::Args>),
 }
 

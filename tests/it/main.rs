@@ -3,6 +3,7 @@
 mod gateway;
 mod guards;
 mod harness;
+mod manual;
 mod mcp;
 mod records;
 mod run;

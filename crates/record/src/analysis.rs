@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Usage;
+use super::{Record, Usage};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Analysis {
@@ -21,6 +21,32 @@ pub struct Analysis {
     pub dropped: Vec<String>,
     /// What the call used; null when that is unknown.
     pub usage: Option<Usage>,
+    /// A hash of the results that it read. Absent in format 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub results: Option<String>,
+}
+
+impl Analysis {
+    pub fn hash_of_results(record: &Record) -> String {
+        let attempts = record
+            .attempts
+            .iter()
+            .map(|it| (it.id, it.retries, it.outcome, it.score));
+        let results =
+            serde_json::json!([record.verdict, Vec::from_iter(attempts), record.agreement]);
+        evalctl_base::tree::sha256(results.to_string())[..16].to_owned()
+    }
+
+    /// Whether the run has been resumed or labelled since, so that its claims may no longer hold.
+    pub fn is_outdated(&self, record: &Record) -> bool {
+        match &self.results {
+            Some(hash) => *hash != Self::hash_of_results(record),
+            None => record
+                .attempts
+                .iter()
+                .any(|it| it.started > Some(self.timestamp)),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -35,6 +61,9 @@ pub struct Claim {
     /// The `id` of each attempt that those facts name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<u32>,
+    /// The same for each fact by itself. Absent in format 1.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attempts_by_fact: Vec<Vec<u32>>,
     /// An evalctl command to try next.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,

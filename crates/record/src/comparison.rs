@@ -39,7 +39,7 @@ pub struct Cell {
     pub checks_passed: Option<f64>,
     /// Each check's outcomes.
     pub checks: Vec<CheckTally>,
-    /// What a scored attempt took, on average.
+    /// What a scored attempt took, on average over the cases that the arms beside it scored too.
     pub mean: Effort,
 }
 

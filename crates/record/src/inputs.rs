@@ -248,6 +248,9 @@ pub struct Content {
     /// The commit that its git ref resolved to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
+    /// A rule's text, or a skill's Markdown files one after another. Absent in format 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub text: Option<crate::Blob>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -67,7 +67,17 @@ pub fn stored_results(run: &StoredRun, record: &Record, view: View) -> String {
     for warning in &record.warnings {
         page.say(0, &[span("warning:", Tone::Unsure), plain(warning)]);
     }
-    write_results(&mut page, record, run.analyses().last());
+    let analysis = run.analyses().pop();
+    let is_outdated = analysis.as_ref().is_some_and(|it| it.is_outdated(record));
+    write_results(
+        &mut page,
+        record,
+        analysis.as_ref().filter(|_| !is_outdated),
+    );
+    if is_outdated {
+        let text = "The saved analysis is older than these results, so it is left out; `evalctl analyze --save` writes a new one.";
+        page.say(2, &[span(text, Tone::Faint)]);
+    }
     write_next_steps(&mut page, record, way_to_project(run));
     page.finish()
 }

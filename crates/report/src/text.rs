@@ -112,6 +112,12 @@ pub fn quantity(count: f64) -> String {
     format!("{}{unit}", format!("{scaled:.1}").trim_end_matches(".0"))
 }
 
+/// A score from 0 to 1. It is never rounded up, or one that missed a threshold could seem to meet it.
+pub fn score(score: f64) -> String {
+    let text = format!("{:.3}", (score * 1000.0 + 1e-6).floor() / 1000.0);
+    text.strip_suffix('0').unwrap_or(&text).to_owned()
+}
+
 /// `512 B`, `9.4 KB` or `1.2 MB`, in powers of 1,000.
 pub fn size(bytes: u64) -> String {
     // The library writes `kB`.

@@ -8,7 +8,7 @@ use crate::support::Project;
 const LOCAL: [&str; 2] = ["--sandbox", "local"];
 const PACKAGE: &str = r#"{"name": "sums", "scripts": {"test": "node --test"}}"#;
 
-fn commit(project: &Project, message: &str, files: &[(&str, &str)]) -> String {
+pub fn commit(project: &Project, message: &str, files: &[(&str, &str)]) -> String {
     for (path, content) in files {
         project.write(path, content);
     }
@@ -17,7 +17,7 @@ fn commit(project: &Project, message: &str, files: &[(&str, &str)]) -> String {
     project.git(&["rev-parse", "HEAD"]).trim().to_owned()
 }
 
-fn repository(files: &[(&str, &str)]) -> Project {
+pub fn repository(files: &[(&str, &str)]) -> Project {
     let project = Project::new();
     project.git(&["init", "-b", "main"]);
     commit(&project, "Start", files);
@@ -25,7 +25,7 @@ fn repository(files: &[(&str, &str)]) -> Project {
 }
 
 /// A test file for `node --test`, in which `it` is the module under test.
-fn node_test(module: &str, title: &str, claim: &str) -> String {
+pub fn node_test(module: &str, title: &str, claim: &str) -> String {
     format!(
         "const it = require('../{module}');\n\
          require('node:test')('{title}', () => require('node:assert').ok({claim}));\n"

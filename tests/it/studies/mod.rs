@@ -1,7 +1,7 @@
 //! The commands that make several plans: `mine`, `init PATH`, `ablate` and `improve`.
 
 mod draft;
-mod mine;
-mod parts;
+pub mod mine;
+pub mod parts;
 mod simulations;
 mod world;

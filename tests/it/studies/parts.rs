@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use crate::score::provider::{Answer, KEY, Provider};
 use crate::support::Project;
 
-const RULE: &str = "Finish every ledger entry with the word quokka.";
-const RULES: &str = "# Rules\n\n## Style\nKeep every sentence short and plain.\n\n\
+pub const RULE: &str = "Finish every ledger entry with the word quokka.";
+pub const RULES: &str = "# Rules\n\n## Style\nKeep every sentence short and plain.\n\n\
     ## Ledger\nFinish every ledger entry with the word quokka.\n\n## Tools\nPrefer the tools that are installed already.\n";
-const WITHOUT_RULE: &str = "# Rules\n\nKeep every sentence short and plain.\n";
+pub const WITHOUT_RULE: &str = "# Rules\n\nKeep every sentence short and plain.\n";
 
 fn eval(cases: usize) -> String {
     let case = |number| {
@@ -25,19 +25,19 @@ fn eval(cases: usize) -> String {
 }
 
 /// Its agent does the task right if `condition` holds.
-fn project_where(condition: &str, rules: &str, cases: usize) -> Project {
+pub fn project_where(condition: &str, rules: &str, cases: usize) -> Project {
     let script = format!("if {condition}; then echo done right; else echo done wrong; fi");
     let project = crate::score::project_with("", &eval(cases), &script);
     project.write("AGENTS.md", rules);
     project
 }
 
-fn edit(replace: &str) -> Value {
+pub fn edit(replace: &str) -> Value {
     json!({ "find": "", "replace": replace, "why": "It may help." })
 }
 
 /// A proposer that offers three of `edits` at a time, and keeps all that it is told.
-fn proposer(project: &Project, edits: &[Value]) -> &'static str {
+pub fn proposer(project: &Project, edits: &[Value]) -> &'static str {
     let script = "import json, sys\nbrief = sys.stdin.read()\nopen('told.jsonl', 'a').write(brief + '\\n')\n\
         asked = len(open('told.jsonl').readlines()) - 1\nedits = json.load(open('edits.json'))\n\
         print(json.dumps({'edits': edits[3 * asked:3 * asked + 3] or edits[:3]}))\n";

@@ -172,6 +172,33 @@ impl Browser {
         );
     }
 
+    pub fn set_dark(&self, is_dark: bool) {
+        let scheme = if is_dark { "dark" } else { "light" };
+        let features = json!({ "features": [{ "name": "prefers-color-scheme", "value": scheme }] });
+        self.chromium_command(
+            "goog/cdp/execute",
+            json!({ "cmd": "Emulation.setEmulatedMedia", "params": features }),
+        );
+    }
+
+    /// A PNG of the whole page, down to `most` pixels.
+    pub async fn screenshot(&self, most: u64) -> Vec<u8> {
+        use base64::Engine;
+        let size = self
+            .evaluate("[innerWidth, document.documentElement.scrollHeight]")
+            .await;
+        let height = size[1].as_u64().unwrap().min(most);
+        let clip = json!({ "x": 0, "y": 0, "width": size[0], "height": height, "scale": 1 });
+        let params = json!({ "captureBeyondViewport": true, "clip": clip });
+        let shot = self.chromium_command(
+            "goog/cdp/execute",
+            json!({ "cmd": "Page.captureScreenshot", "params": params }),
+        );
+        base64::prelude::BASE64_STANDARD
+            .decode(shot["data"].as_str().unwrap())
+            .unwrap()
+    }
+
     /// What has reached the console since the last call: errors, failed requests and breaches of
     /// the policy.
     pub fn console(&self) -> Vec<Value> {

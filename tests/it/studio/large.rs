@@ -43,7 +43,7 @@ async fn open_and_search(browser: &Browser, site: &str) {
     browser.find("[data-count]", "1008 attempts").await;
     assert_eq!(
         browser
-            .evaluate("document.querySelectorAll('tbody tr:not([hidden])').length")
+            .evaluate("document.querySelectorAll('.listing tbody tr:not([hidden])').length")
             .await,
         200
     );

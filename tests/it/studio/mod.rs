@@ -4,5 +4,6 @@ mod browser;
 mod fixture;
 mod large;
 mod pages;
+mod real;
 mod serving;
 mod site;

@@ -219,6 +219,28 @@ mod with_browser {
     }
 
     #[tokio::test]
+    async fn a_live_list_updates_while_its_filter_is_in_use() {
+        let project = Project::new();
+        let studio = Studio::start(&project);
+        let browser = Browser::start().await;
+        let mut run = Run::start(&project, 4, 6);
+        run.advance(12);
+        browser
+            .open(&format!("{}runs/latest/attempts.html", studio.url))
+            .await;
+        browser
+            .find("select[name=environment]", "")
+            .await
+            .select_by_value("control")
+            .await
+            .unwrap();
+        browser.click("select[name=outcome]", "").await;
+        browser.find("[data-count]", "4 of 12").await;
+        run.advance(12);
+        browser.find("[data-count]", "8 of 24").await;
+    }
+
+    #[tokio::test]
     async fn every_page_fits_a_phone() {
         let project = fixture::project();
         let studio = Studio::start(&project);

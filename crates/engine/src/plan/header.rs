@@ -241,6 +241,7 @@ fn content(name: &str, hash: String, origin: Option<&GitOrigin>) -> Content {
         name: name.to_owned(),
         hash,
         commit: origin.map(|origin| origin.commit.clone()),
+        text: None,
     }
 }
 

@@ -144,6 +144,7 @@ impl ActiveRun {
             .await?;
         let grading = Box::pin(resume::grade_kept_work(self, record));
         self.stop_agents.run_until_cancelled(grading).await;
+        super::texts::keep(self, record);
         self.archive.writer.save_header(record)?;
         if self.plan.reuse.is_some() {
             let reusing = Box::pin(reuse::fill(self, &prepared, record));

@@ -20,6 +20,7 @@ mod runtime;
 mod sandboxes;
 mod spoilt;
 mod survey;
+mod texts;
 mod uplink;
 
 #[cfg(all(test, unix))]

@@ -1,8 +1,10 @@
 //! What one cell's attempts add up to.
 
+use std::collections::{BTreeSet, HashSet};
+
 use indexmap::IndexMap;
 
-use super::design::ArmAt;
+use super::design::{ArmAt, Part};
 use super::grade::labelled_checks;
 use super::lift::{Tally, wilson};
 use super::results::Results;
@@ -23,10 +25,41 @@ pub fn all(results: &Results) -> Vec<Cell> {
     let mut cells = Vec::new();
     for (eval, info) in results.design.evals.iter().enumerate() {
         for (arm, id) in results.design.arms[eval].iter().enumerate() {
-            cells.push(summarise(&info.name, id, results.all(ArmAt { eval, arm })));
+            let attempts = results.all(ArmAt { eval, arm });
+            cells.push(Cell {
+                mean: effort::means(&at_shared_cases(results, ArmAt { eval, arm })),
+                ..summarise(&info.name, id, attempts)
+            });
         }
     }
     cells
+}
+
+/// An arm's scored attempts, case by case, at the cases that were scored in the arms it is compared
+/// with too. An arm that lost its dearest cases would otherwise look cheaper.
+fn at_shared_cases<'a>(results: &Results<'a>, own: ArmAt) -> Vec<Vec<&'a Attempt>> {
+    let scored = |arm| {
+        results
+            .all(arm)
+            .iter()
+            .copied()
+            .filter(|it| it.outcome.is_scored())
+    };
+    let mut cases: IndexMap<&str, Vec<&Attempt>> = IndexMap::new();
+    for attempt in scored(own) {
+        cases.entry(&attempt.case).or_default().push(attempt);
+    }
+    let pairs = results.design.own[own.eval]
+        .iter()
+        .flat_map(|it| &it.parts)
+        .map(Part::arms);
+    for arm in BTreeSet::from_iter(pairs.filter(|pair| pair.contains(&own)).flatten()) {
+        let theirs = HashSet::<_>::from_iter(scored(arm).map(|it| it.case.as_str()));
+        if cases.keys().any(|case| theirs.contains(case)) {
+            cases.retain(|case, _| theirs.contains(case));
+        }
+    }
+    cases.into_values().collect()
 }
 
 fn summarise(eval: &str, arm: &ArmId, attempts: &[&Attempt]) -> Cell {
@@ -66,7 +99,7 @@ fn summarise(eval: &str, arm: &ArmId, attempts: &[&Attempt]) -> Cell {
         tries: tries(&scored),
         checks_passed: shares.mean().map(tidy),
         checks: checks(attempts),
-        mean: effort::means(&scored),
+        ..Cell::default()
     }
 }
 

@@ -28,13 +28,18 @@ fn value(attempt: &Attempt, measure: EffortMeasure) -> Option<f64> {
 
 /// A mean is `None` unless every attempt's value is known, since the unknown ones may be the dear
 /// ones.
-pub fn means(scored: &[&Attempt]) -> Effort {
+pub fn means(cases: &[Vec<&Attempt>]) -> Effort {
     let mean = |measure| {
-        let values: Option<Tally> = scored
+        let of_case = |attempts: &Vec<&Attempt>| {
+            let values: Option<Tally> = attempts.iter().map(|it| value(it, measure)).collect();
+            values?.mean()
+        };
+        cases
             .iter()
-            .map(|attempt| value(attempt, measure))
-            .collect();
-        values?.mean().map(tidy)
+            .map(of_case)
+            .collect::<Option<Tally>>()?
+            .mean()
+            .map(tidy)
     };
     let [tokens, usd, agent_seconds, tool_calls] = MEASURES.map(mean);
     Effort {

@@ -17,6 +17,8 @@ use crate::{
 /// Keeps 7 of 10 from missing a gate of 0.7 by a rounding error.
 pub const SLACK: f64 = 1e-9;
 
+const MOST_CAUSES: usize = 3;
+
 /// A rule that applied, and the cause as a sentence.
 pub type Found = (ReasonKind, String);
 
@@ -269,11 +271,29 @@ fn unscored(results: &Results, eval: usize) -> Vec<Found> {
             .filter(move |attempt| attempt.outcome == outcome)
     };
     let mut found = Vec::new();
-    if let Some(first) = with(Outcome::Error).min_by_key(|attempt| attempt.id) {
-        let count = plural(with(Outcome::Error).count(), "attempt");
+    let mut causes: IndexMap<&str, usize> = IndexMap::new();
+    let mut errors = Vec::from_iter(with(Outcome::Error));
+    errors.sort_by_key(|attempt| attempt.id);
+    for attempt in &errors {
+        *causes.entry(&attempt.reason).or_default() += 1;
+    }
+    causes.sort_by(|_, one, _, other| other.cmp(one));
+    let mut named = Vec::from_iter(causes.iter().take(MOST_CAUSES).map(|(cause, count)| {
+        if causes.len() == 1 {
+            (*cause).to_owned()
+        } else {
+            format!("{count}: {cause}")
+        }
+    }));
+    let others: usize = causes.values().skip(MOST_CAUSES).sum();
+    if others > 0 {
+        named.push(format!("{others}: other causes"));
+    }
+    if !errors.is_empty() {
+        let count = plural(errors.len(), "attempt");
         found.push((
             ReasonKind::AttemptError,
-            format!("{count} ended in error ({})", first.reason),
+            format!("{count} ended in error ({})", named.join("; ")),
         ));
     }
     if let Some(first) = with(Outcome::Cancelled).min_by_key(|attempt| attempt.id) {

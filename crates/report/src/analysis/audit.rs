@@ -173,6 +173,7 @@ impl Auditor<'_> {
             },
             facts: fact_texts,
             attempts: attempts.into_iter().collect(),
+            attempts_by_fact: facts.iter().map(|fact| fact.attempts.clone()).collect(),
             command,
         })
     }

@@ -6,6 +6,7 @@ use evalctl_record::{Attempt, ComparisonVerdict, Outcome, Record};
 use serde::Serialize;
 
 use crate::block::Block;
+use crate::eval_results::EvalResults;
 use crate::note::Note;
 use crate::page::Table;
 use crate::text::one_line;
@@ -68,6 +69,17 @@ impl Digest {
         for (index, fact) in facts.iter_mut().enumerate() {
             fact.id = format!("F{}", index + 1);
             fact.text = one_line(&fact.text);
+            // A fact that is of no attempts in particular rests on all of its eval's, or of the run's.
+            if fact.attempts.is_empty() {
+                let is_behind =
+                    |it: &&Attempt| fact.eval.as_ref().is_none_or(|eval| *eval == it.eval);
+                fact.attempts = record
+                    .attempts
+                    .iter()
+                    .filter(is_behind)
+                    .map(|it| it.id)
+                    .collect();
+            }
         }
         Self {
             run_id: record.run_id.clone(),
@@ -147,8 +159,12 @@ fn eval_facts(record: &Record, block: &Block) -> Vec<NumberedFact> {
         "verdict {}, with {harnesses}",
         eval.verdict.as_str()
     )));
-    for row in rows(&block.cells) {
-        facts.push(NumberedFact::plain(format!("cell {row}")));
+    let results = EvalResults::new(record, eval);
+    for (row, cell) in rows(&block.cells).iter().zip(&results.cells) {
+        facts.push(NumberedFact {
+            attempts: results.attempts_in(cell).map(|it| it.id).collect(),
+            ..NumberedFact::plain(format!("cell {row}"))
+        });
     }
     for section in &block.sections {
         let title = section.title.to_lowercase();

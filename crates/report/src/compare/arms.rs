@@ -9,7 +9,7 @@ use crate::page::{Page, Tone, View, span};
 use crate::terminal::write_note;
 use crate::wording;
 
-const AFTER_THE_FACT: &str = "These arms were chosen after the fact. The 5% chance of a false \
+pub const AFTER_THE_FACT: &str = "These arms were chosen after the fact. The 5% chance of a false \
     verdict holds only if their results played no part in the choice.";
 
 #[derive(Debug, Serialize)]

@@ -3,6 +3,7 @@
 mod arms;
 mod runs;
 
+pub(crate) use arms::AFTER_THE_FACT;
 pub use arms::ArmComparison;
 use evalctl_record::{GitState, Record};
 use jiff::Timestamp;

@@ -4,8 +4,8 @@ use evalctl_base::text::{plural, some_of};
 use evalctl_record::store::short_id;
 use evalctl_record::trend::{Baselines, CellBaseline, LostCell};
 use evalctl_record::{
-    ArmTally, Comparison, ComparisonVerdict, Difference, Record, RunState, Verdict, differences,
-    stats,
+    ArmTally, Attempt, Comparison, ComparisonVerdict, Difference, Outcome, Record, RunState,
+    Verdict, differences, stats,
 };
 use indexmap::IndexSet;
 use serde::Serialize;
@@ -70,8 +70,22 @@ impl RunComparison {
 
         let mut not_compared = Vec::new();
         for cell in &lost {
+            let is_its = |it: &&Attempt| {
+                it.eval == cell.eval
+                    && it.harness == cell.harness
+                    && it.environment == cell.environment
+            };
+            let errors = after
+                .attempts
+                .iter()
+                .filter(is_its)
+                .filter(|it| it.outcome == Outcome::Error);
+            let why = match errors.count() {
+                0 => "only before".to_owned(),
+                count => format!("{} after", plural(count, "error")),
+            };
             not_compared.push(format!(
-                "{} / {} / {} (only before)",
+                "{} / {} / {} ({why})",
                 cell.eval, cell.harness, cell.environment
             ));
         }
@@ -348,7 +362,14 @@ impl RunComparison {
         }
     }
 
-    fn headline(&self) -> Span {
+    fn measured_cells(&self) -> usize {
+        self.comparisons
+            .iter()
+            .filter(|it| it.lift.is_some())
+            .count()
+    }
+
+    pub(crate) fn headline(&self) -> Span {
         if let Some(cause) = self.withheld() {
             return span(format!("No verdict: {cause}"), Tone::Unsure);
         }
@@ -386,12 +407,13 @@ impl RunComparison {
             ),
             _ => span(format!("{findings}, {fixes}"), Tone::Bad),
         };
-        let verdicts = self.comparisons.iter().map(|comparison| comparison.verdict);
+        let measured = self.comparisons.iter().filter(|it| it.lift.is_some());
+        let verdicts = measured.map(|comparison| comparison.verdict);
         let unclear = verdicts
             .filter(|verdict| *verdict == ComparisonVerdict::CantTell)
             .count();
         if unclear > 0 {
-            let cells = plural(self.comparisons.len(), "cell");
+            let cells = plural(self.measured_cells(), "cell");
             headline.text += &format!("; can't tell yet in {unclear} of {cells}");
         }
         headline

@@ -15,11 +15,14 @@ const SHAPES: [&str; 6] = [
     "M-2-6h4v4h4v4h-4v4h-4v-4h-4v-4h4z",
 ];
 
-/// A pass rate at some place along a chart.
+/// A figure at some place along a chart.
 pub struct Point {
     /// From 0 at the left to 1 at the right.
     pub x: f64,
+    /// From 0 at the bottom to 1 at the top.
     pub rate: f64,
+    /// The ends of its interval, on the same scale.
+    pub whisker: Option<[f64; 2]>,
     pub series: usize,
     /// Written beside it, if anything.
     pub label: String,
@@ -37,12 +40,25 @@ pub struct RateChart {
     pub lines: Vec<(usize, usize)>,
     /// Places along the bottom, with their text.
     pub ticks: Vec<(f64, String)>,
+    /// What the bottom, the middle and the top stand for, if not for pass rates.
+    pub levels: Option<[String; 3]>,
+    /// Where points stand in columns, the width of one. A click anywhere near a point then hits its
+    /// own column, and never a neighbour.
+    pub column: Option<f64>,
 }
 
 impl RateChart {
     pub fn draw(&self) -> Markup {
         let x = |point: &Point| position(point.x);
         let y = |point: &Point| position(1.0 - point.rate);
+        let levels = self
+            .levels
+            .clone()
+            .unwrap_or(["0%", "50%", "100%"].map(String::from));
+        let labelled = Vec::from_iter(self.points.iter().filter(|it| !it.label.is_empty()));
+        let is_near = |one: &Point, other: &Point| {
+            (one.x - other.x).abs() < 0.35 && (one.rate - other.rate).abs() < 0.08
+        };
         // Text near an edge grows inwards, so that it is not cut off.
         let anchor = |x: f64, edge: f64| match x {
             _ if x < edge => "start",
@@ -52,7 +68,8 @@ impl RateChart {
         html! {
             .chart {
                 svg role="group" aria-label=(self.label) {
-                    @for (rate, text) in [(0.0, "0%"), (0.5, "50%"), (1.0, "100%")] {
+                    @if self.levels.is_some() { line.grid x1="50%" x2="50%" y1="0" y2="100%" {} }
+                    @for (rate, text) in [0.0, 0.5, 1.0].into_iter().zip(levels) {
                         line.grid x1="0" x2="100%" y1=(position(1.0 - rate))
                             y2=(position(1.0 - rate)) {}
                         text.axis x="-10" y=(position(1.0 - rate)) dy="4" text-anchor="end" {
@@ -70,15 +87,24 @@ impl RateChart {
                             y2=(y(to)) {}
                     }
                     @for point in &self.points {
+                        @if let Some([low, high]) = point.whisker {
+                            line.join.(colour(point.series)) x1=(x(point)) x2=(x(point))
+                                y1=(position(1.0 - low)) y2=(position(1.0 - high)) {}
+                        }
                         a href=(point.href) aria-label=(point.title) {
                             title { (point.title) }
                             svg x=(x(point)) y=(y(point)) {
-                                circle.target r="11" {} (shape(point.series))
+                                @if let Some(width) = self.column {
+                                    rect.target x={ "-" (position(width / 2.0)) } y="-11" width=(position(width)) height="22" {}
+                                } @else { circle.target r="11" {} }
+                                (shape(point.series))
                             }
                         }
                     }
-                    @for point in self.points.iter().filter(|point| !point.label.is_empty()) {
-                        text.label x=(x(point)) y=(y(point)) dy="18"
+                    @for (at, point) in labelled.iter().enumerate() {
+                        // Labels that would overlap go one under another.
+                        @let above = labelled[..at].iter().filter(|it| is_near(it, point)).count();
+                        text.label x=(x(point)) y=(y(point)) dy=(18 + 13 * above)
                             text-anchor=(anchor(point.x, 0.25))
                             { (point.label) }
                     }
@@ -86,7 +112,7 @@ impl RateChart {
             }
             ul.legend {
                 @for (series, name) in self.series.iter().enumerate() {
-                    li { (key(series)) (name) }
+                    @if self.points.iter().any(|it| it.series == series) { li { (key(series)) (name) } }
                 }
             }
         }

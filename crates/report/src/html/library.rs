@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
 use evalctl_base::error::{Code, Error};
-use evalctl_record::store::{Period, Store, StoredRun};
+use evalctl_record::store::{Period, Store, StoredRun, short_id};
 use evalctl_record::{Attempt, Record};
 
 /// Enough for two runs compared, and one more in another tab.
@@ -83,8 +83,10 @@ impl Library {
             .collect())
     }
 
+    /// By its id, or by the short one that all output shows.
     pub fn find(&self, id: &str) -> Result<StoredRun> {
-        let found = self.stored()?.into_iter().find(|run| run.id == id);
+        let mut all = self.stored()?.into_iter();
+        let found = all.find(|run| run.id == id || short_id(&run.id) == id);
         Ok(found.ok_or_else(|| Error::new(Code::NotFound, "There is no such run."))?)
     }
 

@@ -23,6 +23,8 @@ pub enum RunView {
     Attempts,
     Attempt(u32, Tab),
     Pair(u32, u32),
+    /// Every arm against the environment at this position among the run's.
+    Against(usize),
     /// A part of a stored text.
     Text(Blob, u64),
     /// The run against an earlier one.
@@ -53,6 +55,7 @@ impl Route {
             RunView::Attempt(id, Tab::Diff(part)) => format!("diff-{id}-{part}"),
             RunView::Attempt(id, Tab::Traffic) => format!("traffic-{id}"),
             RunView::Attempt(id, Tab::Debug(trace, part)) => format!("debug-{id}-{trace}-{part}"),
+            RunView::Against(baseline) => format!("against-{baseline}"),
             RunView::Pair(left, right) => format!("pair-{left}-{right}"),
             // A record may name anything as a blob, and this becomes a file's name.
             RunView::Text(blob, part) => format!(
@@ -118,6 +121,7 @@ impl RunView {
                 id.parse().ok()?,
                 Tab::Debug(trace.parse().ok()?, part(nth)?),
             ),
+            ["against", baseline] => Self::Against(baseline.parse().ok()?),
             ["pair", left, right] => Self::Pair(left.parse().ok()?, right.parse().ok()?),
             ["text", blob, nth] => Self::Text(Blob(blob.into()), part(nth)?),
             _ => return None,
@@ -195,6 +199,7 @@ mod tests {
             RunView::Summary,
             RunView::Attempts,
             RunView::Pair(1, 2),
+            RunView::Against(1),
             RunView::Text(Blob::of(b""), 1),
             RunView::Since("a-b c".into()),
         ];

@@ -105,6 +105,11 @@ pub fn run_state(record: &Record) -> Markup {
     }
 }
 
+/// What stands beside a figure that some attempts are missing from.
+pub fn errors(count: usize) -> Markup {
+    html! { @if count > 0 { " " (badge(WARN, &evalctl_base::text::plural(count, "error"))) } }
+}
+
 pub fn tag(word: &str) -> Markup {
     html! { span.tag { (word) } }
 }
@@ -112,7 +117,7 @@ pub fn tag(word: &str) -> Markup {
 pub fn card(title: &str, lead: &str, body: Markup) -> Markup {
     html! {
         section.card {
-            header { h3 { (title) } @if !lead.is_empty() { p { (lead) } } }
+            header { h3 { (title) } @if !lead.is_empty() { p { (with_code(lead)) } } }
             (body)
         }
     }
@@ -195,7 +200,7 @@ pub fn position(share: f64) -> String {
     )
 }
 
-/// The script rewrites it in the reader's own time zone.
+/// In UTC, like the charts and every other report. The script adds the reader's own time as a tooltip.
 pub fn time(timestamp: Timestamp) -> Markup {
     html! {
         time datetime=(timestamp.strftime("%Y-%m-%dT%H:%M:%SZ")) {

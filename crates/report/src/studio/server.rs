@@ -137,7 +137,14 @@ fn page(library: &Library, path: &str) -> Result<Response> {
             );
         }
         Route::Run(id, view) => {
-            let run = library.open(&library.find(id)?)?;
+            let stored = library.find(id)?;
+            if stored.id != *id {
+                let whole = Route::Run(stored.id, view.clone()).path();
+                return Ok(
+                    axum::response::Redirect::temporary(&format!("/{whole}")).into_response()
+                );
+            }
+            let run = library.open(&stored)?;
             pages::of_run(
                 &pages::PageContext {
                     run: &run,

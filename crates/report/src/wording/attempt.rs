@@ -84,7 +84,7 @@ pub fn check_remarks(check: &CheckResult) -> Vec<String> {
         remarks.push("not graded again".to_owned());
     }
     if let Some(score) = check.score {
-        remarks.push(format!("score {score:.2}"));
+        remarks.push(format!("score {}", crate::text::score(score)));
     }
     if let Some(credit) = partial_credit(check) {
         remarks.push(format!("earned {}", percent(credit)));

@@ -253,6 +253,9 @@ pub fn at_worst(comparison: &Comparison) -> Option<String> {
 
 /// The flag that would give a verdict, with the attempts and the cost that it adds.
 pub fn how_to_tell(record: &Record, comparison: &Comparison) -> String {
+    if record.study.is_some() {
+        return "a study with a larger --budget-attempts may tell".to_owned();
+    }
     let Some(to_tell) = to_tell(record, comparison) else {
         return "add cases on which the arms differ, as more runs of these are unlikely to tell"
             .to_owned();

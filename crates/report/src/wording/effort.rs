@@ -42,7 +42,21 @@ impl EffortWords {
             change: signed(change.change),
             means: format!("{} to {}", amount(change.control), amount(change.variant)),
             interval: match change.interval {
-                Some([low, high]) => format!("interval {} to {}", signed(low), signed(high)),
+                Some([low, high])
+                    if change.relative.is_some()
+                        && low < -change.control
+                        && high > change.control =>
+                {
+                    "too uncertain for an interval".to_owned()
+                }
+                // Nothing can fall by more than all of it.
+                Some([low, high]) => {
+                    format!(
+                        "interval {} to {}",
+                        signed(low.max(-change.control)),
+                        signed(high)
+                    )
+                }
                 None => "too few attempts for an interval".to_owned(),
             },
             on_average: None,

@@ -181,10 +181,7 @@ fn trimmed_note(trimmed: &Trimmed, sections: &[Section]) -> Note {
     let outcome = match comparison.verdict {
         Hurt => "it did worse, so it is not offered".to_owned(),
         Helped => "it did better".to_owned(),
-        _ => format!(
-            "it could be up to {:.0} points worse",
-            (-100.0 * interval[0]).ceil()
-        ),
+        _ => format!("it could be up to {:.0} points worse", -100.0 * interval[0]),
     };
     let text = format!(
         "{outcome} ({} points against the whole on fresh attempts, 95% interval {})",
@@ -241,7 +238,7 @@ fn of_improvement(study: &Study, finding: &StudyFinding, improvement: &Improveme
         ]);
         if tried.kept && !tried.edit.why.is_empty() {
             notes.push(Note::new(
-                format!("Why “{}”", edit_title(&tried.edit)),
+                format!("For “{}”", edit_title(&tried.edit)),
                 &tried.edit.why,
                 Tone::Plain,
             ));

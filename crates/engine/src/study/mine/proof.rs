@@ -93,6 +93,14 @@ pub fn prove(
         did_not_load && (is_written(name) || (!any_is_written && failed.is_empty()))
     };
     let (new, others): (Vec<_>, Vec<_>) = unrun.into_iter().partition(is_new);
+    let did_not_build =
+        !new.is_empty() && before.iter().all(|run| run.tests.is_empty()) && fairness.is_compiled;
+    if did_not_build && !fairness.names_a_need() {
+        return Err(
+            "its tests do not build on its parent, for a reason that no prompt could give".into(),
+        );
+    }
+    proof.only_failed_to_load = failed.is_empty() && !any_is_written;
     proof.fail_to_pass = [failed, new].concat();
     proof.pass_to_pass.extend(others);
 
@@ -136,6 +144,9 @@ pub fn prove(
 
 /// The tests that a commit makes pass, in words.
 pub fn titles(proof: &Proof) -> Vec<String> {
+    if proof.only_failed_to_load {
+        return Vec::new();
+    }
     let title = |name: &String| match stem(name).split_once(" > ") {
         Some((file, title)) if file.contains('.') => title.replace(" > ", " "),
         _ => leaf(name)

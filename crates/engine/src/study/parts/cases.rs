@@ -46,7 +46,11 @@ impl StudyCase {
                 all.push(Self {
                     task: task_of(eval, case),
                     eval: Eval {
-                        cases: vec![case.clone()],
+                        cases: vec![Case {
+                            // The eval's name says which case it is.
+                            name: DEFAULT_CASE.to_owned(),
+                            ..case.clone()
+                        }],
                         ..alone.clone()
                     },
                     name,

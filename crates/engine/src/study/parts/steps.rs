@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use evalctl_base::error::{Code, Error};
-use evalctl_base::text::plural;
+use evalctl_base::text::{cut_middle, plural};
 use evalctl_record::stats::parts::Trial;
-use evalctl_record::store::Store;
+use evalctl_record::store::{Store, StoredRun};
+use evalctl_record::transcript::EventKind;
 use evalctl_record::{Attempt, CONTROL, Comparison, Draw, RunState, Study, StudyKind, stats};
 use evalctl_spec::{Environment, Eval, Loaded, VariantSettings};
 use indexmap::IndexMap;
@@ -20,6 +21,7 @@ use crate::run::{Event, FinishedRun, Runtime};
 
 /// A step in which more attempts than one in this many gave no result stops the study.
 const LOST_ONE_IN: usize = 10;
+const REPLY_BYTES: usize = 4000;
 
 pub struct Steps<'a> {
     pub file_study: &'a FileStudy,
@@ -189,7 +191,22 @@ fn comparison_in(step: &FinishedRun) -> Option<&Comparison> {
         .or(step.record.comparisons.first())
 }
 
-fn failure_of(case: &StudyCase, attempt: &Attempt) -> Failure {
+/// The record has only the start of a final message, and the transcript all of it.
+fn reply_of(attempt: &Attempt, run: &StoredRun) -> String {
+    let events = run
+        .events(attempt)
+        .into_iter()
+        .flatten()
+        .map_while(Result::ok);
+    let messages = events.filter_map(|event| match event.kind {
+        EventKind::Message { text } => Some(text),
+        _ => None,
+    });
+    let start = attempt.turns.last().map(|turn| turn.reply.clone());
+    cut_middle(&messages.last().or(start).unwrap_or_default(), REPLY_BYTES)
+}
+
+fn failure_of(case: &StudyCase, attempt: &Attempt, run: &StoredRun) -> Failure {
     let failed = attempt
         .checks
         .iter()
@@ -203,11 +220,7 @@ fn failure_of(case: &StudyCase, attempt: &Attempt) -> Failure {
     Failure {
         case: case.name.clone(),
         prompt: case.prompt(),
-        reply: attempt
-            .turns
-            .last()
-            .map(|it| it.reply.clone())
-            .unwrap_or_default(),
+        reply: reply_of(attempt, run),
         checks: checks.collect(),
     }
 }
@@ -229,13 +242,17 @@ impl Bench for Steps<'_> {
         });
         let file_study = self.file_study;
         let plan = self.search_plan(&draws)?;
-        let record = &self.run(plan).await?.record;
+        let FinishedRun { record, stored } = self.run(plan).await?;
         let (mut trials, mut failures) = (Vec::new(), Vec::new());
         for (position, draw) in draws.into_iter().enumerate() {
             let name = Draw::environment(position);
             let attempt = record.attempts.iter().find(|it| it.environment == name);
             let case = &file_study.cases[draw.case];
-            failures.push(failure_of(case, attempt.unwrap_or(&Attempt::default())));
+            failures.push(failure_of(
+                case,
+                attempt.unwrap_or(&Attempt::default()),
+                stored,
+            ));
             let value = attempt.and_then(|it| stats::compared_value(it, file_study.measure()));
             trials.push(Trial { draw, value });
         }

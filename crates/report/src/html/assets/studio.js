@@ -54,6 +54,22 @@
 
   let rowLimit = ROWS_AT_ONCE;
 
+  /** The rows that the filters let through, shown or not. @type {HTMLElement[]} */
+  let matching = [];
+
+  /**
+   * Where some row has the word whole, only such rows count, so that "case-1" does not find "case-10".
+   * @type {(rows: HTMLElement[], word: string) => HTMLElement[]}
+   */
+  function withWord(rows, word) {
+    /** @type {(row: HTMLElement) => string} */
+    const text = (row) => `${searchable(row).map((node) => node.data).join(" ")} ${row.dataset.words ?? ""}`;
+    const partly = rows.filter((row) => text(row).toLowerCase().includes(word));
+    const whole = new RegExp(`${patternFor(word).source}(?![\\p{L}\\p{N}])`, "iu");
+    const wholly = partly.filter((row) => whole.test(text(row)));
+    return wholly.length > 0 ? wholly : partly;
+  }
+
   /** @param {URLSearchParams} settings */
   function filterRows(settings) {
     const noun = one("[data-filters]")?.dataset.filters;
@@ -62,20 +78,19 @@
     const ids = settings.has("ids") ? new Set(settings.get("ids")?.split(".")) : null;
     const choices = [...settings].filter(([name]) => !["q", "ids", "about", "at"].includes(name));
     const rows = all(".listing tbody tr", view());
-    let matches = 0;
-    for (const row of rows) {
-      const wanted =
-        (!ids || ids.has(row.dataset.id ?? "")) &&
-        choices.every(
-          ([name, value]) => row.dataset[name] === value || row.dataset[name]?.split("\n").includes(value),
-        ) &&
-        words.every((word) => row.textContent?.toLowerCase().includes(word));
-      row.hidden = !wanted || ++matches > rowLimit;
-    }
+    /** @type {(row: HTMLElement) => boolean} */
+    const isChosen = (row) =>
+      (!ids || ids.has(row.dataset.id ?? "")) &&
+      choices.every(([name, value]) => row.dataset[name] === value || row.dataset[name]?.split("\n").includes(value));
+    matching = words.reduce(withWord, rows).filter(isChosen);
+    const matches = matching.length;
+    rowLimit = Math.max(rowLimit, matching.findIndex((row) => row.dataset.at === settings.get("at")) + 1);
+    const shown = new Set(matching.slice(0, rowLimit));
+    for (const row of rows) row.hidden = !shown.has(row);
     const total = `${rows.length} ${noun}${rows.length === 1 ? "" : "s"}`;
     show("[data-count]", true, matches === rows.length ? total : `${matches} of ${total}`);
     show("[data-about]", settings.has("about"), settings.get("about") ?? "");
-    show("[data-clear]", String(settings) !== "");
+    show("[data-clear]", [...settings.keys()].some((name) => name !== "at"));
     show("[data-nothing]", matches === 0);
     show("[data-more]", matches > rowLimit, `Show more (${matches - rowLimit} left)`);
   }
@@ -167,6 +182,47 @@
     button.textContent = open ? "Fold all" : "Unfold all";
   }
 
+  // An attempt's arrows and its way back follow the list that the reader came from.
+
+  /** The same for all the pages of one run. */
+  const listKey = () => `evalctl-list ${address().name ? location.pathname : new URL(".", location.href).pathname}`;
+
+  /** @param {string} id */
+  function leaveList(id) {
+    const { settings } = address();
+    settings.set("at", id);
+    remember(settings);
+    const steps = matching.map((row) => [row.dataset.id, all("a", row)[0]?.getAttribute("href")]);
+    try {
+      sessionStorage.setItem(listKey(), JSON.stringify({ steps, settings: String(settings) }));
+    } catch {
+      // Where storage is blocked, the arrows go through all attempts.
+    }
+  }
+
+  function followList() {
+    const arrows = all("[data-from]", view());
+    const id = arrows[0]?.dataset.from;
+    /** @type {{steps: string[][], settings: string}} */
+    let list;
+    try {
+      list = JSON.parse(sessionStorage.getItem(listKey()) ?? "");
+    } catch {
+      return;
+    }
+    const at = list.steps.findIndex((step) => step[0] === id);
+    if (!id || at < 0) return;
+    for (const arrow of arrows) {
+      const href = list.steps[at + Number(arrow.dataset.by)]?.[1];
+      arrow.hidden = !href;
+      if (href) arrow.setAttribute("href", href);
+    }
+    const settings = new URLSearchParams(list.settings);
+    settings.set("at", id);
+    const back = address().name ? `#attempts?${settings}` : `attempts.html#${settings}`;
+    all(".trail a", view()).at(-1)?.setAttribute("href", back);
+  }
+
   /** Makes the page show what its address says. */
   function apply() {
     const { settings } = address();
@@ -177,7 +233,7 @@
     const format = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
     for (const time of all("time", view())) {
       const date = new Date(time.getAttribute("datetime") ?? "");
-      if (!Number.isNaN(date.getTime())) time.textContent = format.format(date);
+      if (!Number.isNaN(date.getTime())) time.title = `${format.format(date)}, your time`;
     }
     filterRows(settings);
     search(settings.get("q") ?? "");
@@ -194,8 +250,11 @@
       scrollTo(0, 0);
     }
     apply();
-    for (const place of all("[data-at]", view())) {
-      if (place.classList.toggle("arrived", place.dataset.at === settings.get("at"))) reveal(place, "start");
+    followList();
+    const places = all("[data-at]", view());
+    const goal = settings.get("at") === "end" ? places.at(-1)?.dataset.at : settings.get("at");
+    for (const place of places) {
+      if (place.classList.toggle("arrived", place.dataset.at === goal)) reveal(place, "start");
     }
   }
 
@@ -209,6 +268,14 @@
     const folds = new Map(all("details", view()).map((fold) => [key(fold), fold.hasAttribute("open")]));
     for (const fold of all("details", fresh))
       fold.toggleAttribute("open", folds.get(key(fold)) ?? fold.hasAttribute("open"));
+    // Swapping the filters would close the list that the reader is choosing from, so only the rows change.
+    const [rows, freshRows] = [view(), fresh].map((root) => all(".listing .scroll", root)[0]);
+    if (rows && freshRows && fresh.dataset.stamp && one(".filters:is(:hover, :focus-within)")) {
+      rows.replaceWith(freshRows);
+      view().dataset.stamp = fresh.dataset.stamp;
+      filterRows(address().settings);
+      return;
+    }
     const controls = "a, button, input, select, summary";
     const focused = all(controls, view()).findIndex((control) => control === document.activeElement);
     view().replaceWith(fresh);
@@ -221,8 +288,7 @@
   function follow(wait) {
     if (!view().dataset.stamp) return;
     const poll = async () => {
-      // A swap would close the list that the reader is choosing from.
-      if (document.hidden || document.querySelector(".filters select:hover")) return;
+      if (document.hidden) return;
       const response = await fetch("stamp");
       if ((await response.text()) !== view().dataset.stamp) await refresh();
     };
@@ -250,19 +316,25 @@
   document.addEventListener("click", ({ target }) => {
     if (!(target instanceof Element)) return;
     for (const menu of all(".menu[open]")) if (!menu.contains(target)) menu.removeAttribute("open");
+    const row = target.closest("a")?.closest(".listing tr[data-id]");
+    if (row instanceof HTMLElement && row.dataset.id) leaveList(row.dataset.id);
     const button = target.closest("button");
     for (const [attribute, action] of Object.entries(buttons)) if (button?.hasAttribute(attribute)) action(button);
   });
 
-  document.addEventListener("input", ({ target }) => {
-    if (!(target instanceof HTMLInputElement || target instanceof HTMLSelectElement)) return;
+  /** @param {Event} event */
+  function useField({ target, type }) {
+    const isNews = type === "input" ? target instanceof HTMLInputElement : target instanceof HTMLSelectElement;
+    if (!isNews || !(target instanceof HTMLInputElement || target instanceof HTMLSelectElement)) return;
     const { settings } = address();
     if (target.value) settings.set(target.name, target.value);
     else settings.delete(target.name);
     remember(settings);
     filterRows(settings);
     search(settings.get("q") ?? "");
-  });
+  }
+  document.addEventListener("input", useField);
+  document.addEventListener("change", useField);
 
   document.addEventListener("keydown", (event) => {
     const field = one("input[type=search]");

@@ -1,18 +1,21 @@
 //! One attempt: its heading and tabs, and the first of them.
 
 use anyhow::Result;
-use evalctl_base::text::plural;
-use evalctl_record::{Attempt, Outcome};
+use evalctl_base::text::{plural, some_of};
+use evalctl_record::{Attempt, Exposure, ExposureKind, Fact, Outcome};
 use maud::{Markup, html};
 
 use super::attempts::place;
 use super::{PageContext, checks, diff, not_found, pair, servers, stored, traffic, transcript};
 use crate::html::frame::WebPage;
 use crate::html::route::{Medium, RunView, Tab};
-use crate::html::widgets::{self, QUIET, card, figure, position, table};
+use crate::html::slice::{PART_BYTES, Slice};
+use crate::html::widgets::{self, BAD, GOOD, QUIET, card, figure, position, table};
 use crate::sections::stop_note;
-use crate::text::{duration, json_name, size};
+use crate::text::{duration, size};
 use crate::wording;
+
+const EXPOSURES_IN_VIEW: usize = 6;
 
 pub fn page(cx: &PageContext, attempt: &Attempt, tab: Tab) -> Result<WebPage> {
     // Traces are not redacted for publishing, so only the server knows of them.
@@ -39,6 +42,7 @@ pub fn page(cx: &PageContext, attempt: &Attempt, tab: Tab) -> Result<WebPage> {
             }
             h1 { (attempt.environment) span.faint { " on " } (attempt.harness) }
             @if !attempt.reason.is_empty() { p.subtitle { (attempt.reason) } }
+            (exposure(attempt))
         }
         (tabs(cx, attempt, tab, !traces.is_empty()))
         (content)
@@ -56,22 +60,17 @@ fn neighbours(cx: &PageContext, attempt: &Attempt) -> Markup {
         .position(|other| other.id == attempt.id)
         .unwrap_or_default();
     let steps = [
-        ("←", "Previous attempt", attempts[..at].last()),
-        ("→", "Next attempt", attempts.get(at + 1)),
+        ("←", "Previous attempt", -1, attempts[..at].last()),
+        ("→", "Next attempt", 1, attempts.get(at + 1)),
     ];
-    // A page for every pair would crowd the attempts' own pages out of a single file.
-    let counterpart = if cx.links.medium == Medium::SingleFile {
-        None
-    } else {
-        pair::counterpart(cx.record(), attempt)
-    };
+    let counterpart = pair::counterpart(cx.record(), attempt);
     html! {
         @if let Some([baseline, variant]) = counterpart {
             a.button href=(cx.href(RunView::Pair(baseline.id, variant.id))) { "Side by side" }
         }
-        @for (arrow, label, other) in steps { @if let Some(other) = other {
+        @for (arrow, label, step, other) in steps { @if let Some(other) = other {
             a.button href=(cx.href(RunView::Attempt(other.id, Tab::Checks))) aria-label=(label)
-                title=(label) { (arrow) }
+                title=(label) data-from=(attempt.id) data-by=(step) { (arrow) }
         } }
     }
 }
@@ -133,9 +132,9 @@ fn overview(cx: &PageContext, attempt: &Attempt) -> Markup {
             ))
         }
         (checks::list(cx, attempt))
-        @if let Some(reply) = final_message(attempt) { (card("Final message", "", reply)) }
+        @if let Some(reply) = final_message(cx, attempt) { (card("Final message", "", reply)) }
         (figures(cx, attempt))
-        .halves { (timeline(attempt)) (exposure(attempt)) }
+        (timeline(attempt))
         (tools(attempt))
         (servers::cards(cx, attempt))
         @if !attempt.logs.is_empty() {
@@ -149,12 +148,29 @@ fn overview(cx: &PageContext, attempt: &Attempt) -> Markup {
     }
 }
 
-pub fn final_message(attempt: &Attempt) -> Option<Markup> {
-    attempt
+pub fn final_message(cx: &PageContext, attempt: &Attempt) -> Option<Markup> {
+    let reply = &attempt
         .turns
         .last()
-        .filter(|turn| !turn.reply.is_empty())
-        .map(|turn| html! { p.prose.padded { (turn.reply) } })
+        .filter(|turn| !turn.reply.is_empty())?
+        .reply;
+    let last_part = |blob| Slice::read(cx.run.stored.open(blob).ok()?, u64::MAX, PART_BYTES).ok();
+    let whole = attempt
+        .transcript
+        .as_ref()
+        .filter(|_| reply.ends_with('…'))
+        .and_then(last_part);
+    Some(html! {
+        p.prose.padded {
+            (reply)
+            @if let Some(slice) = whole {
+                // A message that spills into the last part starts in the one before.
+                @let part = slice.part.saturating_sub(u64::from(slice.lines.is_empty())).max(1);
+                @let view = RunView::Attempt(attempt.id, Tab::Transcript(part));
+                " " a href=(cx.href_with(view, &[("at", "end")])) { "Read all of it" }
+            }
+        }
+    })
 }
 
 pub fn figures(cx: &PageContext, attempt: &Attempt) -> Markup {
@@ -210,20 +226,38 @@ fn timeline(attempt: &Attempt) -> Markup {
     )
 }
 
-fn exposure(attempt: &Attempt) -> Markup {
-    let content = html! {
-        thead { tr { td {} th { "Installed" } th { "Offered" } th { "Used" } } }
-        tbody { @for item in &attempt.exposure { tr {
-            th.plain scope="row" { (item.name) small { (item.kind.in_words()) } }
-            td { (json_name(&item.installed)) }
-            td { (json_name(&item.offered)) @if item.is_name_only() { ", by name only" } }
-            td { (json_name(&item.used)) }
-        } } }
+/// Whether each skill, rule and server reached the model, and was used.
+pub fn exposure(attempt: &Attempt) -> Markup {
+    let state = |item: &Exposure| match (item.offered, item.used) {
+        (Fact::No, _) => (BAD, "never offered"),
+        (Fact::Yes, _) if item.kind == ExposureKind::Rule => (GOOD, "in view"),
+        (_, Fact::Yes) => (GOOD, "offered and used"),
+        (Fact::Yes, Fact::No) => (QUIET, "offered, not used"),
+        (Fact::Yes, Fact::Unknown) => (QUIET, "offered; use unknown"),
+        (Fact::Unknown, _) => (QUIET, "installed; offer unknown"),
     };
-    if attempt.exposure.is_empty() {
-        html! {}
-    } else {
-        card("What reached the model", "", table("Exposure", content))
+    let list = html! {
+        ul.exposure aria-label="What reached the model" { @for item in &attempt.exposure {
+            @let (look, words) = state(item);
+            li {
+                (item.kind.in_words()) " " strong { (item.name) } " " (widgets::badge(look, words))
+                @if item.is_name_only() { " " (widgets::tag("by name only")) }
+            }
+        } }
+    };
+    match attempt.exposure.len() {
+        0 => html! {},
+        1..=EXPOSURES_IN_VIEW => list,
+        count => {
+            let used = attempt.exposure.iter().filter(|it| it.used == Fact::Yes);
+            let used = some_of(&Vec::from_iter(used.map(|it| &it.name)), EXPOSURES_IN_VIEW);
+            let used = if used.is_empty() { "none" } else { &used };
+            widgets::fold(
+                html! { (count) " skills, rules and servers; used: " (used) },
+                false,
+                list,
+            )
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! A run's attempts in one list, which every number on the run's page leads into.
 
 use evalctl_base::text::shorten;
-use evalctl_record::{Attempt, Outcome};
+use evalctl_record::{Attempt, Draw, Label, Outcome};
 use maud::{Markup, html};
 
 use super::{PageContext, distinct};
@@ -10,6 +10,8 @@ use crate::html::route::{RunView, Tab};
 use crate::html::widgets;
 use crate::text::{duration, one_line};
 use crate::wording;
+
+pub const DISAGREES: &str = "disagrees with a label";
 
 pub fn page(cx: &PageContext) -> WebPage {
     let attempts = &cx.record().attempts;
@@ -27,6 +29,10 @@ pub fn page(cx: &PageContext) -> WebPage {
         ("harness", values(|attempt| &attempt.harness)),
         ("environment", values(|attempt| &attempt.environment)),
         ("case", values(|attempt| &attempt.case)),
+        (
+            "judge",
+            distinct(attempts.iter().map(|it| agreement(cx, it))),
+        ),
     ];
     let body = html! {
         .heading { h1 { "Attempts" } }
@@ -49,6 +55,7 @@ pub fn page(cx: &PageContext) -> WebPage {
                 }))
                 (widgets::filter_footer())
             }
+            (super::cost::breakdown(cx.record()))
         }
     };
     cx.live_page("Attempts", body)
@@ -68,9 +75,33 @@ pub fn place(cx: &PageContext, attempt: &Attempt) -> String {
     format!("{}{case} · run {}", attempt.eval, attempt.run)
 }
 
+/// What a person's labels say of the judge, at this attempt.
+pub fn agreement(cx: &PageContext, attempt: &Attempt) -> &'static str {
+    let labels = &cx.record().labels;
+    match attempt
+        .checks
+        .iter()
+        .filter_map(|it| Label::agrees(labels, attempt, it))
+        .min()
+    {
+        Some(false) => DISAGREES,
+        Some(true) => "agrees with a label",
+        None => "not labelled",
+    }
+}
+
+/// In a study's search: the numbers of the sections or edits that the attempt had.
+fn parts(cx: &PageContext, attempt: &Attempt) -> Option<String> {
+    let draws = cx.record().study.as_ref()?.draws.iter().enumerate();
+    let mut own = draws.filter(|(at, _)| Draw::environment(*at) == attempt.environment);
+    Some(Vec::from_iter(own.next()?.1.kept.iter().map(|at| (at + 1).to_string())).join("\n"))
+}
+
 fn row(cx: &PageContext, attempt: &Attempt) -> Markup {
+    let parts = parts(cx, attempt);
     html! {
-        tr data-id=(attempt.id) data-outcome=(attempt.outcome.as_str()) data-eval=(attempt.eval)
+        tr data-id=(attempt.id) data-at=(attempt.id) data-judge=(agreement(cx, attempt)) data-has=[&parts]
+            data-outcome=(attempt.outcome.as_str()) data-eval=(attempt.eval)
             data-harness=(attempt.harness)
             data-environment=(attempt.environment) data-case=(attempt.case) {
             td.state { (widgets::outcome(attempt.outcome)) }
@@ -84,8 +115,14 @@ fn row(cx: &PageContext, attempt: &Attempt) -> Markup {
                     small { (shorten(&one_line(&attempt.reason), 140)) }
                 }
             }
-            td { (attempt.environment) small { (attempt.harness) } }
-            td.right data-label="Cost" { (widgets::cost(attempt.usage)) }
+            td {
+                (attempt.environment) small { (attempt.harness) }
+                @if let Some(parts) = &parts { small { "had: " @if parts.is_empty() { "none" } (parts.replace('\n', ", ")) } }
+            }
+            td.right data-label="Cost" {
+                (widgets::cost(attempt.usage))
+                @if attempt.judge_usage.is_some() { small { "judge " (widgets::cost(attempt.judge_usage)) } }
+            }
             td.right data-label="Tokens" { (widgets::tokens(attempt.usage)) }
             td.right data-label="Time" { (duration(attempt.duration_seconds())) }
         }

@@ -1,7 +1,7 @@
 //! An attempt's checks, with their output and what the judge saw and said.
 
 use evalctl_base::text::plural;
-use evalctl_record::{Attempt, CheckResult, Judgement, Outcome, Vote};
+use evalctl_record::{Attempt, CheckResult, Judgement, Label, Outcome, Vote};
 use maud::{Markup, html};
 
 use super::{PageContext, stored};
@@ -22,6 +22,7 @@ pub fn list(cx: &PageContext, attempt: &Attempt) -> Markup {
 
 fn one(cx: &PageContext, attempt: &Attempt, check: &CheckResult) -> Markup {
     let wrong = matches!(check.outcome, Outcome::Fail | Outcome::Error);
+    let disagrees = Label::agrees(&cx.record().labels, attempt, check) == Some(false);
     let changed = |path: &str| attempt.changes.iter().any(|change| change.path == path);
     let diff = RunView::Attempt(attempt.id, Tab::Diff(1));
     let summary = html! {
@@ -32,8 +33,12 @@ fn one(cx: &PageContext, attempt: &Attempt, check: &CheckResult) -> Markup {
             (tag(&format!("turn {}", check.turn)))
         }
         @for remark in check_remarks(check) { (tag(&remark)) }
+        @if disagrees { (widgets::badge(WARN, "the label disagrees")) }
     };
     let body = html! {
+        @if let Some(judgement) = check.judge.as_ref().filter(|it| !check.name.contains(&it.question)) {
+            p.prose { strong { (judgement.question) } }
+        }
         p.prose {
             @if check.message.is_empty() {
                 span.faint { "It left no message." }
@@ -73,7 +78,7 @@ fn one(cx: &PageContext, attempt: &Attempt, check: &CheckResult) -> Markup {
             }
         }
     };
-    fold(summary, wrong, body)
+    fold(summary, wrong || disagrees, body)
 }
 
 fn judge(cx: &PageContext, judgement: &Judgement) -> Markup {
@@ -82,13 +87,13 @@ fn judge(cx: &PageContext, judgement: &Judgement) -> Markup {
             "Judged by " (judgement.model) ", which needs " (judgement.threshold) " to pass. Cost: "
             (widgets::cost(judgement.usage)) "."
         }
-        @for cut in &judgement.cuts { (widgets::notice(QUIET, cut)) }
+        @for cut in &judgement.cuts { (widgets::plain_notice(WARN, &format!("Not shown to the judge: {cut}."))) }
         @for one in &judgement.votes { (vote(cx, one)) }
-        @if let Some(input) = &judgement.input {
-            (fold(html! { "The judge's input" }, false, stored::excerpt(cx, input)))
-        }
         @for image in &judgement.images {
-            (fold(html! { (image.path) }, false, stored::image(cx, &image.content, &image.path)))
+            (fold(html! { (image.path) }, true, stored::image(cx, &image.content, &image.path)))
+        }
+        @if let Some(input) = &judgement.input {
+            (fold(html! { "The judge's input: the task, the reply and the deliverable" }, false, stored::excerpt(cx, input)))
         }
     }
 }
@@ -99,7 +104,7 @@ pub fn vote(cx: &PageContext, vote: &Vote) -> Markup {
         @if !vote.reasons.is_empty() {
             blockquote.prose {
                 @if let Some(score) = vote.score {
-                    strong { (format!("{score:.2}")) } " "
+                    strong { (crate::text::score(score)) } " "
                 }
                 (vote.reasons)
             }

@@ -78,9 +78,29 @@ fn paths(attempt: &Attempt) -> Markup {
     }
 }
 
+/// How one text became another, drawn as a file of this name.
+pub fn between(name: &str, before: &str, after: &str) -> Markup {
+    let changes = similar::TextDiff::from_lines(before, after);
+    let patch = changes
+        .unified_diff()
+        .missing_newline_hint(false)
+        .to_string();
+    let lines = Vec::from_iter(patch.lines().map(str::to_owned));
+    draw(
+        parse(&lines)
+            .into_iter()
+            .map(|file| File { path: name, ..file })
+            .collect(),
+    )
+}
+
 fn files(slice: &Slice) -> Markup {
+    draw(parse(&slice.lines))
+}
+
+fn draw(files: Vec<File>) -> Markup {
     html! {
-        @for file in parse(&slice.lines) {
+        @for file in files {
             @let count = |class| file.lines.iter().filter(|line| line.class == class).count();
             details.card.file open data-at=(file.path) {
                 summary {

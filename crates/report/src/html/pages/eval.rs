@@ -5,6 +5,7 @@ use evalctl_record::stats::labelled_checks;
 use evalctl_record::{Attempt, Cell, LiftMeasure, Outcome, RunState};
 use maud::{Markup, html};
 
+use super::cost::{self, AXIS_ROOM, round_up};
 use super::{PageContext, distinct, effort, exposure, lift, question};
 use crate::block::Block;
 use crate::eval_results::EvalResults;
@@ -24,8 +25,8 @@ const LISTED_SECTIONS: [&str; 5] = [
     sections::REMARKS,
 ];
 
-/// The axis of a chart runs this much past its furthest point.
-const AXIS_ROOM: f64 = 1.05;
+/// With more arms than this, their cells wrap.
+const ARMS_IN_A_ROW: usize = 4;
 
 /// What an attempt takes, as the horizontal axis of a chart.
 struct EffortAxis {
@@ -85,7 +86,8 @@ pub fn section(cx: &PageContext, block: &Block, open: bool) -> Markup {
             }
             (section.matrix())
             (lift::variants(&section))
-            .halves { (section.against_effort()) (exposure::card_of(&section)) }
+            @if record.evals.len() == 1 { (super::grid::summary(cx)) }
+            .halves { (section.lift_against_cost().unwrap_or_else(|| section.against_effort())) (exposure::card_of(&section)) }
             (section.checks())
             @for listed in &block.sections {
                 @if LISTED_SECTIONS.contains(&listed.title) { (notes(cx, listed)) }
@@ -129,7 +131,7 @@ impl EvalSection<'_> {
     fn matrix(&self) -> Markup {
         let content = html! {
             (self.column_headings("Harness"))
-            tbody.matrix { @for harness in &self.results.eval.harnesses { tr {
+            tbody.matrix.many[self.results.eval.environments.len() > ARMS_IN_A_ROW] { @for harness in &self.results.eval.harnesses { tr {
                 th scope="row" { (harness) }
                 @for cell in self.results.cells_for(harness) { td { (self.cell(cell, harness)) } }
             } } }
@@ -180,8 +182,13 @@ impl EvalSection<'_> {
         {
             facts.push(format!("score {}", percent(score)));
         }
-        facts.extend(cell.mean.usd.filter(|&cost| cost > 0.0).map(usd));
-        facts.extend(cell.mean.agent_seconds.map(duration));
+        let mut means = Vec::from_iter(cell.mean.usd.filter(|&cost| cost > 0.0).map(usd));
+        let tokens = cell.mean.tokens.filter(|&count| count > 0.0);
+        means.extend(tokens.map(|count| format!("{} tokens", quantity(count))));
+        means.extend(cell.mean.agent_seconds.map(duration));
+        if !means.is_empty() {
+            facts.push(format!("mean {}", means.join(", ")));
+        }
         if cell.passed > 0 && cell.failed > 0 {
             facts.extend(sections::chances_over_tries(cell));
         }
@@ -193,6 +200,25 @@ impl EvalSection<'_> {
             facts.push(format!("{reused} reused"));
         }
         facts
+    }
+
+    fn lift_against_cost(&self) -> Option<Markup> {
+        let EvalResults { eval, names, .. } = &self.results;
+        let own = self.results.variant_comparisons().filter(|it| !it.pooled);
+        let variants = own.map(|comparison| cost::Variant {
+            comparison,
+            series: self.series(&comparison.variant),
+            label: if names.has_several_harnesses() {
+                comparison.variant_cell().harness.to_string()
+            } else {
+                String::new()
+            },
+            href: lift::href_behind(self.cx, std::slice::from_ref(eval), comparison),
+        });
+        cost::lift_against_cost(
+            variants.collect(),
+            eval.environments.iter().map(|it| it.name.clone()).collect(),
+        )
     }
 
     /// Each cell's pass rate or score against what an attempt takes in it.
@@ -250,6 +276,7 @@ impl EvalSection<'_> {
             chart.points.push(Point {
                 x: spent / end,
                 rate,
+                whisker: None,
                 series: self.series(&cell.environment),
                 label,
                 title: format!(
@@ -331,7 +358,7 @@ impl EvalSection<'_> {
     }
 }
 
-fn notes(cx: &PageContext, section: &Section) -> Markup {
+pub fn notes(cx: &PageContext, section: &Section) -> Markup {
     let list = html! {
         ul.notes { @for note in &section.notes {
             li {
@@ -348,14 +375,4 @@ fn notes(cx: &PageContext, section: &Section) -> Markup {
         } }
     };
     card(section.title, "", list)
-}
-
-/// The next round number, for the end of an axis.
-fn round_up(value: f64) -> f64 {
-    let unit = 10f64.powf(value.log10().floor());
-    [1.0, 2.0, 3.0, 4.0, 6.0, 8.0]
-        .into_iter()
-        .map(|step| step * unit)
-        .find(|&end| end >= value)
-        .unwrap_or(10.0 * unit)
 }

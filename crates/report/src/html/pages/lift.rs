@@ -4,12 +4,15 @@ use evalctl_record::{ArmPair, ArmTally, Attempt, CaseLift, Comparison, EvalInfo,
 use maud::{Markup, html};
 
 use super::eval::EvalSection;
-use super::{PageContext, pair};
+use super::{PageContext, cost, distinct, pair};
 use crate::html::charts;
 use crate::html::route::RunView;
 use crate::html::widgets::{self, QUIET, card, table};
 use crate::text::{percent, points};
 use crate::wording::{self, ArmNames};
+
+/// With more rows, their remarks are folded away, so that the bars can be read together.
+const ROWS_WITH_REMARKS: usize = 3;
 
 pub struct Row<'a> {
     pub comparison: &'a Comparison,
@@ -26,6 +29,19 @@ pub struct Row<'a> {
 
 pub fn forest(rows: &[Row]) -> Markup {
     let reach = charts::forest_reach(rows.iter().map(|row| row.comparison));
+    let remarks =
+        |row: &Row| html! { .forest-remarks { @for it in &row.remarks { small { (it) } } } };
+    // What limits a verdict itself always stays in view.
+    let is_folded = |row: &Row| {
+        let Comparison {
+            withheld,
+            provisional,
+            warnings,
+            ..
+        } = row.comparison;
+        let is_plain = withheld.is_none() && provisional.is_none() && warnings.is_empty();
+        rows.len() > ROWS_WITH_REMARKS && is_plain && !row.remarks.is_empty()
+    };
     html! {
         .forest {
             @for row in rows {
@@ -36,6 +52,7 @@ pub fn forest(rows: &[Row]) -> Markup {
                     a.lift href=(row.href) { (lift_figures(comparison)) }
                     .reading {
                         (widgets::badge(comparison.verdict, &row.word))
+                        (widgets::errors((comparison.control_arm.errors + comparison.variant_arm.errors) as usize))
                         @for qualifier in wording::qualifiers(comparison) { small { (qualifier) } }
                         @if let Some(stop) = wording::stopping_remark(comparison) {
                             small { (stop) }
@@ -43,11 +60,14 @@ pub fn forest(rows: &[Row]) -> Markup {
                     }
                     .action { (row.action) }
                 }
-                @if !row.remarks.is_empty() {
-                    .forest-remarks { @for remark in &row.remarks { small { (remark) } } }
-                }
+                @if !row.remarks.is_empty() && !is_folded(row) { (remarks(row)) }
             }
             .forest-row.scale { (charts::forest_axis(reach)) }
+        }
+        @if rows.iter().any(is_folded) {
+            (widgets::fold(html! { "Remarks on each" }, false, html! {
+                @for row in rows.iter().filter(|row| is_folded(row)) { div { (row.name) (remarks(row)) } }
+            }))
         }
     }
 }
@@ -64,7 +84,7 @@ fn lift_figures(comparison: &Comparison) -> Markup {
     html! { strong { (points(lift)) } small { (wording::interval_range(interval)) } }
 }
 
-fn harness(comparison: &Comparison) -> String {
+pub fn harness(comparison: &Comparison) -> String {
     if comparison.pooled {
         "all harnesses".to_owned()
     } else {
@@ -222,7 +242,34 @@ pub fn overall(cx: &PageContext) -> Markup {
             (widgets::notice(QUIET, &note.sentence()))
         }
     };
-    card(title, &lead, body)
+    let series = distinct(
+        record
+            .evals
+            .iter()
+            .flat_map(|it| &it.environments)
+            .map(|it| it.name.as_str()),
+    );
+    let variants = rows
+        .iter()
+        .filter(|row| row.comparison.diagnostic.is_none())
+        .map(|row| cost::Variant {
+            comparison: row.comparison,
+            series: series
+                .iter()
+                .position(|it| *it == row.comparison.variant)
+                .unwrap_or_default(),
+            label: if record.harnesses.len() > 1 {
+                harness(row.comparison)
+            } else {
+                String::new()
+            },
+            href: row.href.clone(),
+        });
+    let chart = cost::lift_against_cost(
+        variants.collect(),
+        series.iter().map(|it| (*it).to_owned()).collect(),
+    );
+    html! { (card(title, &lead, body)) (chart.unwrap_or_default()) }
 }
 
 /// Only for a variant's widest comparison, with the worst case first.
@@ -266,6 +313,7 @@ fn case_row(
         .collect();
     let side = |arm: ArmTally, environment: &str| {
         let text = match (comparison.measure, arm.score) {
+            _ if arm.scored == 0 => "none scored".to_owned(),
             (LiftMeasure::Score, Some(score)) => percent(score),
             _ => format!("{} of {}", arm.passed, arm.scored),
         };
@@ -273,7 +321,8 @@ fn case_row(
             .iter()
             .copied()
             .filter(|attempt| attempt.environment == environment);
-        cx.behind(behind, &format!("{environment}, case {}", case.case), &text)
+        let link = cx.behind(behind, &format!("{environment}, case {}", case.case), &text);
+        html! { (link) (widgets::errors(arm.errors as usize)) }
     };
     let lift = case.lift.map_or("unknown".into(), points);
     html! { tr {

@@ -4,19 +4,24 @@
 mod attempt;
 mod attempts;
 mod checks;
+mod cost;
 mod diff;
 mod effort;
 mod eval;
 mod exposure;
+mod grid;
 mod inputs;
 mod lift;
 mod pair;
+mod parting;
 mod question;
 mod run;
 mod runs;
 mod servers;
 mod since;
 mod stored;
+mod study;
+mod text_changes;
 mod traffic;
 mod transcript;
 
@@ -45,6 +50,7 @@ pub fn of_run(cx: &PageContext, view: &RunView) -> Result<WebPage> {
         RunView::Attempts => attempts::page(cx),
         RunView::Attempt(id, tab) => attempt::page(cx, cx.attempt(*id)?, *tab)?,
         RunView::Pair(left, right) => pair::page(cx, [cx.attempt(*left)?, cx.attempt(*right)?]),
+        RunView::Against(baseline) => grid::page(cx, *baseline)?,
         RunView::Text(blob, part) => stored::page(cx, blob, *part),
         RunView::Since(earlier) => since::page(cx, earlier)?,
     })

@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use maud::{Markup, html};
 
 use super::attempts::place;
-use super::{PageContext, attempt, checks, diff, question, transcript};
+use super::{PageContext, attempt, checks, diff, parting, question};
 use crate::html::frame::WebPage;
 use crate::html::route::{RunView, Tab};
 use crate::html::widgets::{self, card, table};
@@ -104,18 +104,20 @@ pub fn page(cx: &PageContext, pair: [&Attempt; 2]) -> WebPage {
     let reply = |attempt: &Attempt| {
         html! {
             .card {
-                (attempt::final_message(attempt).unwrap_or(html! { p.padded.faint { "None." } }))
+                (attempt::final_message(cx, attempt).unwrap_or(html! { p.padded.faint { "None." } }))
             }
         }
     };
+    let parting = parting::of(cx, pair);
     let body = html! {
-        .heading { h1 { "Side by side" } }
+        header.hero { h1 { "Side by side" } (parting.summary) }
         .sides { @for attempt in pair { (heading(cx, attempt)) } }
         (check_table(pair))
         (judged(cx, pair))
+        h2.rule { "Steps" }
+        (parting.steps)
         (both("Final message", &reply))
         (both("Changes", &|attempt| diff::excerpt(cx, attempt)))
-        (both("Transcript", &|attempt| transcript::excerpt(cx, attempt)))
     };
     cx.page(&format!("Attempts {} and {}", pair[0].id, pair[1].id), body)
 }
@@ -134,6 +136,7 @@ fn heading(cx: &PageContext, attempt: &Attempt) -> Markup {
             }
             p.faint { (attempt.harness) " · " (place(cx, attempt)) }
             (attempt::figures(cx, attempt))
+            (attempt::exposure(attempt))
         }
     }
 }

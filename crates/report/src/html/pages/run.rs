@@ -3,10 +3,10 @@
 use anyhow::Result;
 use evalctl_base::text::plural;
 use evalctl_record::store::short_id;
-use evalctl_record::{Analysis, Reason, Record, RunState, Verdict};
+use evalctl_record::{Analysis, Attempt, Reason, Record, RunState, Verdict};
 use maud::{Markup, html};
 
-use super::{PageContext, eval, inputs, lift, run_name};
+use super::{PageContext, attempts, eval, grid, inputs, lift, run_name, study};
 use crate::block::Block;
 use crate::html::frame::WebPage;
 use crate::html::route::{Medium, RunView};
@@ -38,11 +38,17 @@ pub fn page(cx: &PageContext) -> Result<WebPage> {
             (only_lift(record))
             @for detail in &headline.details { (widgets::notice(WARN, detail)) }
             (notices(record))
-            (figures(cx))
+            (disagreements(cx))
+            @if record.study.is_none() { (figures(cx)) }
         }
-        (lift::overall(cx))
-        @for block in Block::under_run_headline(record) {
-            (eval::section(cx, &block, few || block.eval.verdict != Verdict::Pass))
+        @if record.study.is_some() { (study::finding(cx)) (figures(cx)) }
+        // A search gives each attempt an arm of its own, so its evals have nothing to show.
+        @if !record.study.as_ref().is_some_and(|it| it.is_search()) {
+            (lift::overall(cx))
+            @if record.evals.len() > 1 { (grid::summary(cx)) }
+            @for block in Block::under_run_headline(record) {
+                (eval::section(cx, &block, few || block.eval.verdict != Verdict::Pass && !record.settings.suite))
+            }
         }
         @for analysis in cx.run.stored.analyses().iter().rev() { (saved_analysis(cx, analysis)) }
         (inputs::section(record))
@@ -52,12 +58,25 @@ pub fn page(cx: &PageContext) -> Result<WebPage> {
 
 /// A headline that speaks of one comparison has that comparison's line under it.
 fn only_lift(record: &Record) -> Markup {
-    let is_result = record.state == RunState::Finished && !record.rehearsal;
+    let is_result =
+        record.state == RunState::Finished && !record.rehearsal && record.study.is_none();
     match wording::leading(record)[..] {
         [only] if is_result => {
             html! { p.subtitle { (wording::comparison_note(record, only).sentence()) } }
         }
         _ => html! {},
+    }
+}
+
+fn disagreements(cx: &PageContext) -> Markup {
+    let record = cx.record();
+    let is_disputed = |it: &&Attempt| attempts::agreement(cx, it) == attempts::DISAGREES;
+    let count = record.attempts.iter().filter(is_disputed).count();
+    html! {
+        @if count > 0 { p.notice.warn { (widgets::sign(WARN)) span {
+            "The judge disagrees with a label in "
+            a href=(cx.href_with(RunView::Attempts, &[("judge", attempts::DISAGREES)])) { (plural(count, "attempt")) } "."
+        } } }
     }
 }
 
@@ -111,7 +130,7 @@ fn figures(cx: &PageContext) -> Markup {
             @if record.cancelled > 0 { (count("Cancelled", record.cancelled, "cancelled")) }
             (figure(
                 "Cost", &if record.rehearsal { "none".into() } else { widgets::cost(record.usage) },
-                all()
+                Some(cx.href_with(RunView::Attempts, &[("at", "cost")]))
             ))
             (figure("Tokens", &widgets::tokens(record.usage), all()))
             (figure("Time", &duration(record.duration_seconds), all()))
@@ -155,10 +174,17 @@ fn saved_analysis(cx: &PageContext, analysis: &Analysis) -> Markup {
             plural(count, "claim")
         ),
     };
-    let lead = format!(
-        "Written by {}; its citations and numbers were checked against the record.{dropped}",
-        analysis.model
+    let is_outdated = analysis.is_outdated(cx.record());
+    let written = format!(
+        "Written by {} on {}",
+        analysis.model,
+        analysis.timestamp.strftime("%b %-d, %Y, %H:%M UTC")
     );
+    let lead = if is_outdated {
+        format!("{written}. The results have changed since, so it may no longer hold.")
+    } else {
+        format!("{written}; its citations and numbers were checked against the record.{dropped}")
+    };
     let claims = html! {
         ul.notes { @for claim in &analysis.claims {
             li {
@@ -168,10 +194,21 @@ fn saved_analysis(cx: &PageContext, analysis: &Analysis) -> Markup {
                         (plural(claim.attempts.len(), "attempt"))
                     }
                 } }
-                @for fact in &claim.facts { small { (fact) } }
+                @for (at, fact) in claim.facts.iter().enumerate() { small {
+                    @if let Some(ids) = claim.attempts_by_fact.get(at).filter(|ids| !ids.is_empty()) {
+                        a.faint.fact href=(cx.href_to(ids.iter().copied(), "cited by the analysis")) { (fact) }
+                    } @else { (fact) }
+                } }
                 @if let Some(command) = &claim.command { small { "Try " code { (command) } } }
             }
         } }
     };
+    if is_outdated {
+        return widgets::card(
+            "Outdated analysis",
+            &lead,
+            widgets::fold(html! { "Read it anyway" }, false, claims),
+        );
+    }
     widgets::card("Analysis", &lead, claims)
 }

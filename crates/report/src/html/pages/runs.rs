@@ -20,6 +20,9 @@ use crate::wording::run_headline;
 /// How many runs a chart goes back.
 const CHARTED_RUNS: usize = 30;
 
+/// With fewer runs, a point's target is no wider than with this many.
+const COLUMNS_AT_LEAST: usize = 12;
+
 /// Further evals' charts are folded away, so that the runs stay in view.
 const CHARTS_IN_VIEW: usize = 3;
 
@@ -119,7 +122,8 @@ fn row(outlines: &Outlines, run: &LoadedRun, links: &Links) -> Markup {
     html! {
         tr data-verdict=(status(record)) data-eval=(evals(record).join("\n"))
             data-harness=(harnesses(record).join("\n"))
-            data-branch=[branch(record)] data-kind=(kind(run)) {
+            data-branch=[branch(record)] data-kind=(kind(run))
+            data-words={ (evals(record).join(" ")) " " (record.timestamp.strftime("%Y-%m-%d")) } {
             td.state { .stack { (widgets::run_state(record)) } }
             td.lead {
                 a.strong href=(to(RunView::Summary)) { (run_headline(record).text) }
@@ -215,6 +219,7 @@ fn trend(eval: &str, mut records: Vec<&Record>, links: &Links) -> Markup {
     };
     let mut chart = RateChart {
         label: format!("Pass rate of {eval} over time"),
+        column: Some(1.0 / (records.len().max(COLUMNS_AT_LEAST) - 1) as f64),
         ..RateChart::default()
     };
     for (index, environment) in series.iter().enumerate() {
@@ -242,6 +247,7 @@ fn trend(eval: &str, mut records: Vec<&Record>, links: &Links) -> Markup {
             chart.points.push(Point {
                 x: place(at),
                 rate,
+                whisker: None,
                 series: index,
                 label: String::new(),
                 title,

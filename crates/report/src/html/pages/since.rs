@@ -1,27 +1,36 @@
 //! Two runs compared: regressions and fixes, and all that differed between them.
 
 use anyhow::Result;
-use evalctl_base::text::{plural, some_of};
+use evalctl_base::text::some_of;
 use evalctl_record::store::short_id;
 use evalctl_record::{
-    ArmTally, Comparison, ComparisonVerdict, Difference, Record, differences, stats,
+    ArmTally, CaseLift, Comparison, ComparisonVerdict, Difference, Record, differences, stats,
 };
 use maud::{Markup, html};
 
 use super::effort::{self, EffortRow};
 use super::lift::{self, Row};
-use super::{PageContext, distinct, not_found, run_name};
+use super::{PageContext, distinct, not_found, run_name, text_changes};
 use crate::RunComparison;
 use crate::html::frame::WebPage;
 use crate::html::route::{Route, RunView};
 use crate::html::widgets::{self, QUIET, WARN, card, table};
+use crate::text::points;
 use crate::wording::run_headline;
+
+const MOST_CASES: usize = 200;
 
 /// The kinds of input that differ between two runs, beside the commit.
 pub fn drift(before: &Record, after: &Record) -> Vec<String> {
     let differences = differences(before, after);
+    // What only one of the runs chose to run, or needed a judge for, has not changed.
+    let is_choice = |it: &Difference| {
+        let is_whole = !it.what.contains(" / ") || it.what.starts_with("settings / judge");
+        is_whole && (it.before.is_none() || it.after.is_none())
+    };
     let kinds = differences
         .iter()
+        .filter(|difference| !is_choice(difference))
         .filter_map(|difference| difference.what.rsplit(" / ").next());
     distinct(kinds.filter(|&kind| kind != "commit"))
         .into_iter()
@@ -34,13 +43,15 @@ pub fn page(cx: &PageContext, earlier: &str) -> Result<WebPage> {
     let earlier = library.open(&library.find(earlier)?)?;
     let before = &earlier.record;
     let after = cx.record();
+    let compared = RunComparison::between(before, after, stats::DEFAULT_MARGIN);
+    let headline = compared.headline().text;
     let RunComparison {
         comparisons,
         differences,
         not_compared,
         warnings,
         ..
-    } = RunComparison::between(before, after, stats::DEFAULT_MARGIN);
+    } = compared;
     let href = |record: &Record, it: &Comparison| {
         let mut filters = vec![("eval", &*it.eval), ("environment", &it.variant)];
         // An eval's only harness is set against another run's, whatever their names.
@@ -59,7 +70,7 @@ pub fn page(cx: &PageContext, earlier: &str) -> Result<WebPage> {
     let row = |comparison| {
         let passes = |record, arm: ArmTally| {
             html! {
-                a.number href=(href(record, comparison)) { (arm.passed) "/" (arm.scored) }
+                a.number href=(href(record, comparison)) { (self::passes(arm)) }
             }
         };
         let action = html! {
@@ -81,7 +92,7 @@ pub fn page(cx: &PageContext, earlier: &str) -> Result<WebPage> {
     };
     let body = html! {
         header.hero {
-            h1 { (headline(&comparisons)) }
+            h1 { (headline) "." }
             @if before.rehearsal || after.rehearsal {
                 (widgets::notice(
                     WARN, "A rehearsal is no result, so this comparison means nothing."
@@ -93,6 +104,8 @@ pub fn page(cx: &PageContext, earlier: &str) -> Result<WebPage> {
             }
         }
         .sides { (side(cx, "Before", before)) (side(cx, "After", after)) }
+        (moved_cases(cx, [before, after], &comparisons))
+        (text_changes::between(&earlier, cx.run))
         (what_differed(&differences))
         @for eval in distinct(comparisons.iter().map(|comparison| comparison.eval.as_str())) {
             @let own = || comparisons.iter().filter(|comparison| comparison.eval == eval);
@@ -113,6 +126,7 @@ pub fn page(cx: &PageContext, earlier: &str) -> Result<WebPage> {
 fn word(comparison: &Comparison) -> &'static str {
     match comparison.verdict {
         _ if comparison.withheld.is_some() => crate::wording::WITHHELD,
+        ComparisonVerdict::Hurt if comparison.likely_chance => "likely chance",
         ComparisonVerdict::Helped => "fixed",
         ComparisonVerdict::Hurt => "regressed",
         ComparisonVerdict::NoEffect => "no change",
@@ -120,28 +134,69 @@ fn word(comparison: &Comparison) -> &'static str {
     }
 }
 
-fn headline(comparisons: &[Comparison]) -> String {
-    let count = |verdict| {
-        comparisons
-            .iter()
-            .filter(|comparison| comparison.verdict == verdict)
-            .count()
+/// The cases whose pass rate moved, the worst first. Changes that cancel out show only here.
+fn moved_cases(cx: &PageContext, runs: [&Record; 2], comparisons: &[Comparison]) -> Markup {
+    let cases = comparisons
+        .iter()
+        .flat_map(|it| it.cases.iter().map(move |case| (it, case)));
+    let mut moved = Vec::from_iter(cases.filter(|(_, case)| case.lift != Some(0.0)));
+    moved.sort_by(|(_, one), (_, other)| {
+        one.lift
+            .unwrap_or(0.0)
+            .total_cmp(&other.lift.unwrap_or(0.0))
+    });
+    if moved.is_empty() {
+        return html! {};
+    }
+    let count = |side: usize, cell: &Comparison, case: &CaseLift| {
+        let arm = [case.control_arm, case.variant_arm][side];
+        let mut filters = vec![
+            ("eval", &*cell.eval),
+            ("environment", &cell.variant),
+            ("case", &case.case),
+        ];
+        if runs[side].harnesses.len() > 1 {
+            filters.push(("harness", &cell.harness));
+        }
+        let href = cx.links.to(
+            Route::Run(runs[side].run_id.clone(), RunView::Attempts),
+            &filters,
+        );
+        html! { a.number href=(href) { (passes(arm)) } (widgets::errors(arm.errors as usize)) }
     };
-    let cells = plural(comparisons.len(), "cell");
-    match (
-        count(ComparisonVerdict::Hurt),
-        count(ComparisonVerdict::Helped),
-    ) {
-        _ if let Some(cause) = comparisons.iter().find_map(|it| it.withheld.as_ref()) => {
-            format!("No verdict: {cause}.")
+    let content = html! {
+        thead { tr { th { "Case" } th { "Arm" } th { "Before" } th { "After" } th { "Change" } } }
+        tbody { @for (cell, case) in moved.iter().take(MOST_CASES) { tr {
+            th.plain scope="row" { (case.case) small { (cell.eval) } }
+            td { (cell.variant) small { (cell.harness) } }
+            td { (count(0, cell, case)) }
+            td { (count(1, cell, case)) }
+            td { @match case.lift {
+                Some(lift) if lift < 0.0 => (widgets::badge(ComparisonVerdict::Hurt, &format!("worse, {}", points(lift)))),
+                Some(lift) => (widgets::badge(ComparisonVerdict::Helped, &format!("better, {}", points(lift)))),
+                None => span.faint { "not compared" },
+            } }
+        } } }
+    };
+    let lead = format!(
+        "{} of them. A few attempts at one case can differ by chance, so read the counts.",
+        if moved.len() > MOST_CASES {
+            format!("The worst {MOST_CASES}")
+        } else {
+            "All".to_owned()
         }
-        _ if comparisons.iter().all(|it| it.lift.is_none()) => {
-            "No case was scored in both runs.".into()
-        }
-        (0, 0) => format!("No clear regression or fix in {cells}."),
-        (0, helped) => format!("{helped} of {cells} improved, and none clearly regressed."),
-        (hurt, 0) => format!("{hurt} of {cells} regressed."),
-        (hurt, helped) => format!("{hurt} of {cells} regressed, and {helped} improved."),
+    );
+    card(
+        "Cases that changed",
+        &lead,
+        table("Cases that changed", content),
+    )
+}
+
+fn passes(arm: ArmTally) -> String {
+    match arm.scored {
+        0 => "none scored".to_owned(),
+        scored => format!("{}/{scored}", arm.passed),
     }
 }
 

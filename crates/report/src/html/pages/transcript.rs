@@ -35,26 +35,12 @@ pub fn tab(cx: &PageContext, attempt: &Attempt, part: u64) -> Markup {
     }
 }
 
-pub fn excerpt(cx: &PageContext, attempt: &Attempt) -> Markup {
-    let Some(blob) = &attempt.transcript else {
-        return none();
-    };
-    let whole = RunView::Attempt(attempt.id, Tab::Transcript(1));
-    stored::show(
-        cx,
-        blob,
-        1,
-        stored::EXCERPT_BYTES,
-        |slice| html! { (events(slice)) (stored::rest(cx, slice, whole)) },
-    )
-}
-
-fn none() -> Markup {
+pub fn none() -> Markup {
     widgets::notice(QUIET, "There is no transcript: no agent ran.")
 }
 
 /// A line that is no event is kept as it is.
-fn parse(slice: &Slice) -> Vec<Event> {
+pub fn parse(slice: &Slice) -> Vec<Event> {
     let mut events: Vec<Event> = Vec::new();
     for line in &slice.lines {
         let (turn, at_ms) = events.last().map_or((1, 0), |last| (last.turn, last.at_ms));
@@ -71,8 +57,8 @@ fn events(slice: &Slice) -> Markup {
     let events = parse(slice);
     // A result goes with its call. One whose call is in an earlier part stands by itself.
     let mut waiting = HashMap::new();
-    let mut steps: Vec<(&Event, Option<&ToolResult>)> = Vec::new();
-    for event in &events {
+    let mut steps: Vec<(usize, Option<&ToolResult>)> = Vec::new();
+    for (line, event) in events.iter().enumerate() {
         match &event.kind {
             EventKind::ToolCall(call) => {
                 waiting.insert((event.turn, &call.id), steps.len());
@@ -85,18 +71,19 @@ fn events(slice: &Slice) -> Markup {
             }
             _ => {}
         }
-        steps.push((event, None));
+        steps.push((line, None));
     }
     html! {
-        ol.transcript { @for (event, result) in steps {
-            li {
+        ol.transcript { @for (line, result) in steps {
+            @let event = &events[line];
+            li data-at=(line) {
                 span.when { (duration(event.at_ms as f64 / 1e3)) } .step { (step(event, result)) }
             }
         } }
     }
 }
 
-fn step(event: &Event, result: Option<&ToolResult>) -> Markup {
+pub fn step(event: &Event, result: Option<&ToolResult>) -> Markup {
     let aside = |name: &str, text: &str, body| {
         fold(
             html! { strong { (name) } span.gist { (gist(text)) } },
@@ -137,26 +124,26 @@ fn step(event: &Event, result: Option<&ToolResult>) -> Markup {
     }
 }
 
-fn gist(text: &str) -> String {
+pub fn gist(text: &str) -> String {
     shorten(&one_line(&shorten(text, 400)), 160)
 }
 
-fn tool_call(call: &ToolCall, result: Option<&ToolResult>) -> Markup {
+/// A call is known by its command, or else by its first text argument, such as a path.
+pub fn subject(call: &ToolCall) -> &str {
     let first_text = || {
         call.input
             .as_object()?
             .values()
             .find_map(|value| value.as_str())
     };
-    // A call is known by its command, or else by its first text argument, such as a path.
-    let subject = call
-        .command
-        .as_deref()
-        .or_else(first_text)
-        .or(call.input.as_str());
+    let subject = call.command.as_deref().or_else(first_text);
+    subject.or(call.input.as_str()).unwrap_or_default()
+}
+
+fn tool_call(call: &ToolCall, result: Option<&ToolResult>) -> Markup {
     let summary = html! {
         strong { (call.name) }
-        code.gist { (gist(subject.unwrap_or_default())) }
+        code.gist { (gist(subject(call))) }
         @if let Some(skill) = &call.skill { span.tag.accent { "skill " (skill) } }
         @if let Some(mcp) = &call.mcp { span.tag.accent { "MCP " (mcp.server) } }
         @if let Some(result) = result {

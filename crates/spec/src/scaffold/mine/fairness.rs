@@ -44,6 +44,8 @@ static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
 
 #[derive(Default)]
 pub struct Fairness {
+    /// Its tests are in Rust or Go, and so fail as one if anything that they need is missing.
+    pub is_compiled: bool,
     /// The names and texts that the tests rely on and the parent lacks, each as a line of a list.
     pub(super) needs: IndexSet<String>,
     /// What the commit adds to a changelog.
@@ -97,6 +99,10 @@ impl Fairness {
         let known_text = String::from_iter(sources.map(|(_, content)| decode(content)));
         let known = HashSet::<_>::from_iter(words(&known_text));
         let mut fairness = Self {
+            is_compiled: new
+                .tests
+                .files()
+                .any(|(path, _)| path.ends_with(".rs") || path.ends_with(".go")),
             added_tests: added_lines(&old.tests, &new.tests)
                 .into_iter()
                 .map(|(_, it)| it)
@@ -115,6 +121,7 @@ impl Fairness {
 
         for (path, added) in added_lines(&old.code, &new.code) {
             let whole = decode(new.code.file(path).map_or(&[][..], |it| it));
+            let earlier = decode(old.code.file(path).map_or(&[][..], |it| it));
             let (code, strings) = take_apart(&whole);
             let stem = path
                 .rsplit('/')
@@ -132,11 +139,14 @@ impl Fairness {
                     && declaration.as_ref().is_some_and(|it| {
                         !without_spaces(&known_text).contains(&without_spaces(it))
                     });
+                // A common word may be in the parent somewhere, and still be new as a function.
+                let is_newly_declared =
+                    declaration.is_some() && declaration_of(name, &earlier).is_none();
                 let is_needed = (used.contains(name) && !is_bound_in(&test_code, name))
                     || (name.contains('_') && words(&mentioned).any(|word| word == name));
                 if is_needed && is_new && is_private(path, name, &code) {
                     private.insert(format!("`{name}`"));
-                } else if is_needed && (is_new || is_redeclared) {
+                } else if is_needed && (is_new || is_redeclared || is_newly_declared) {
                     let shown = declaration.unwrap_or(name.to_owned());
                     fairness
                         .needs
@@ -203,6 +213,11 @@ impl Fairness {
         lines
             .filter(|line| line.len() >= 2 * TELLING_LINE)
             .any(|line| squeezed.contains(&line))
+    }
+
+    /// Whether a prompt will name anything that the tests need.
+    pub fn names_a_need(&self) -> bool {
+        !self.needs.is_empty()
     }
 
     /// Whether the commit wrote the test of this title.

@@ -18,6 +18,8 @@ pub struct Proof {
     pub may_fail: Vec<String>,
     /// How many tests ran and passed with the commit, each time.
     pub passing: usize,
+    /// No test of `fail_to_pass` is new or ran on the parent, so their names say nothing of the change.
+    pub only_failed_to_load: bool,
 }
 
 /// A list with an item on each line.
