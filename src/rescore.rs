@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use evalctl_base::error::{Code, Error};
 use evalctl_base::text::plural;
 use evalctl_engine::study::rescore::Rescore;
 use evalctl_record::store::{Store, short_id};
@@ -36,6 +37,20 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     let store = Store::new(spec::load_project(&args.paths, context.config.as_deref())?.root);
     let warn = |warning: &str| output.warn(warning);
     let (mut stored, mut earlier) = store.find(&args.run, &warn)?;
+    if let Some(study) = &earlier.study {
+        let command = study.kind.command();
+        let error = Error::new(
+            Code::Usage,
+            format!(
+                "this run is a step of `evalctl {command}`, whose later steps followed from its grades"
+            ),
+        );
+        return Err(error
+            .hint(format!(
+                "run `evalctl {command}` again with --reuse, which grades stored work anew"
+            ))
+            .into());
+    }
     // A rescore that stopped short replaced nothing, so the next one starts from its original.
     if !earlier.is_result()
         && !earlier.rehearsal

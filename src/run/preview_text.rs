@@ -4,7 +4,7 @@ use console::style;
 use evalctl_base::text::{duration, plural, some_of};
 use evalctl_engine::plan::{Estimate, Route};
 use evalctl_record::{BudgetInfo, Provisional};
-use evalctl_report::text::{one_line, usd};
+use evalctl_report::text::{one_line, quantity, usd};
 use evalctl_sandbox::Backend;
 use evalctl_spec::SandboxKind;
 
@@ -139,8 +139,7 @@ pub fn reach(subject: &str, detectable_lift: Option<f64>) -> String {
             "The smallest lift that {subject} can detect is about {:.0} points.",
             lift * 100.0
         ),
-        None => "These runs are too few to detect any lift; raise --runs, or use --until-clear."
-            .to_owned(),
+        None => "These runs are too few to detect any lift; raise --runs.".to_owned(),
     }
 }
 
@@ -184,7 +183,9 @@ fn describe_reuse(reuse: &ReusePreview) -> String {
 pub fn describe_budget(budget: BudgetInfo, is_default: bool) -> Option<String> {
     let limits = [
         budget.attempts.map(|most| plural(most as usize, "attempt")),
-        budget.tokens.map(|most| plural(most as usize, "token")),
+        budget
+            .tokens
+            .map(|most| format!("{} tokens", quantity(most as f64))),
         budget.usd.map(usd),
         budget.seconds.map(duration),
     ];

@@ -233,6 +233,7 @@ mod with_engine {
             "3 tasks among 4 commits",
             "In rehearsal, 6 of 6",
             "with-AGENTS.md helped",
+            "rule AGENTS.md: offered 1 of 1",
             "Measure whether AGENTS.md helps",
         ] {
             assert!(printed.contains(words), "{words}");
@@ -258,10 +259,16 @@ mod with_engine {
             tool: "get_current_time".into(),
             arguments: json!({ "timezone": "Asia/Tokyo" }),
         };
+        let search = json!({ "query": "select:mcp__time__get_current_time" });
+        let greet_or_call = Step::If {
+            request_has: "Tokyo office".into(),
+            then: vec![Step::call("ToolSearch", search), time],
+            otherwise: vec![greet],
+        };
         let step = branch(
             "You improve a file",
             Step::say(edits.to_string()),
-            branch("Tokyo office", time, greet),
+            greet_or_call,
         );
         script().skill("house-greeting").turn([step])
     }
@@ -281,10 +288,10 @@ mod with_engine {
 
     guides! {
         a_skill: "skill.md" says ["with-skill helped"];
-        a_rule_file: "rule-file.md" says ["with-AGENTS.md on all harnesses helped"];
+        a_rule_file: "rule-file.md" says ["with-AGENTS.md on all harnesses helped", "rule AGENTS.md: offered 6 of 6"];
         an_mcp_server: "mcp-server.md" says ["get_current_time: 5 calls"];
         a_plugin: "plugin.md" says ["with-greeter helped"];
-        models: "models.md" says ["cheap-with-skill helped", "chosen after the fact"];
+        models: "models.md" says ["claude-haiku-4-5 helped", "chosen after the fact"];
         pull_requests: "pull-requests.md" says ["The change broke 1 case", "exited with 1"];
         trimming_and_improving: "improve.md" says ["“Greetings” helped", "Improved AGENTS.md"];
         a_benchmark: "benchmark.md" says ["1 of 1 attempt passed"];

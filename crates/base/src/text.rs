@@ -126,7 +126,8 @@ pub fn duration(seconds: f64) -> String {
 pub fn ago(time: std::time::SystemTime) -> String {
     let minutes = time.elapsed().map_or(0, |age| age.as_secs() as usize / 60);
     let span = match minutes {
-        0..60 => plural(minutes, "minute"),
+        0 => "a moment".to_owned(),
+        1..60 => plural(minutes, "minute"),
         60..1440 => plural(minutes / 60, "hour"),
         _ => plural(minutes / 1440, "day"),
     };

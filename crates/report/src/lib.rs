@@ -19,6 +19,7 @@ pub mod rows;
 mod sections;
 mod steps;
 pub mod studio;
+mod suite;
 mod templates;
 mod terminal;
 pub mod text;

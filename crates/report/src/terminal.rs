@@ -13,7 +13,7 @@ use super::block::Block;
 use super::note::Note;
 use super::page::{Column, Page, Span, Table, Tone, View, plain, span};
 use super::text::{duration, percent, usd};
-use super::wording;
+use super::{suite, wording};
 
 /// A section of a block ends after this many notes; `summary.md` has the rest.
 const MOST_NOTES: usize = 8;
@@ -207,8 +207,22 @@ fn write_results(page: &mut Page, record: &Record, analysis: Option<&Analysis>) 
     if has_several_evals {
         write_opening(page, record);
     }
+    if suite::is_large(record) {
+        page.gap();
+        page.table(2, &suite::table(record));
+        page.gap();
+        for note in suite::exposure(record).iter().take(MOST_NOTES) {
+            write_note(page, 2, note);
+        }
+        let rest =
+            "`evalctl studio` and the run's summary.md have each eval's checks and failures.";
+        page.say(2, &[span(rest, Tone::Faint)]);
+    }
     for block in Block::all(record) {
-        write_block(page, &block, &claims_on(Some(&block.eval.name)));
+        let claims = claims_on(Some(&block.eval.name));
+        if !suite::covers(record, block.eval) || !claims.is_empty() {
+            write_block(page, &block, &claims);
+        }
     }
     write_totals(page, record);
     if has_several_evals && !wording::leading(record).is_empty() && !page.is_compact() {

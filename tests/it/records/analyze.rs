@@ -244,3 +244,38 @@ fn with_an_analysis_model_each_result_gets_checked_sentences() {
 
     assert!(!run.stdout.contains("4000") && provider.calls() == 1);
 }
+
+#[test]
+fn each_citation_leads_to_attempts_and_an_outdated_analysis_says_so() {
+    let mut project = project();
+    let claim = json!({ "text": "with-skill passed 9 of 10.", "cites": [fact(&project, "cell with-skill")], "command": "" });
+    let _provider = Provider::start(&mut project, &json!({ "claims": [claim] }).to_string());
+    let analysis = project
+        .evalctl(&["analyze", "--save", "--json"])
+        .expect_exit(0)
+        .all();
+    let page = || {
+        project
+            .evalctl(&["report", "--template", "html"])
+            .expect_exit(0)
+            .stdout
+    };
+    assert!(
+        page().contains("ids=11.12.13.14.15.16.17.18.19.20&amp;about=cited"),
+        "{analysis}"
+    );
+    project
+        .evalctl(&["show"])
+        .expect_stdout("» with-skill passed 9 of 10.");
+
+    // A resume changes an attempt's outcome in place.
+    let store = evalctl_record::store::Store::new(project.root());
+    let (writer, mut record) = store.reopen(&store.runs().unwrap()[0]).unwrap();
+    record.attempts[19].outcome = evalctl_record::Outcome::Pass;
+    writer.finish(&record, "").unwrap();
+    drop(writer);
+    let shown = project
+        .evalctl(&["show"])
+        .expect_stdout("The saved analysis is older than these results");
+    assert!(!shown.stdout.contains('»') && page().contains("Outdated analysis"));
+}

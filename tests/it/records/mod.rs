@@ -4,6 +4,7 @@ mod agents;
 mod analyze;
 mod arms;
 mod compare;
+mod figures;
 pub mod fixture;
 mod format;
 mod harbor;

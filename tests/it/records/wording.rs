@@ -202,8 +202,8 @@ fn a_suite_gives_one_verdict_first() {
             "PASS with-skill helped over the suite",
             "that interval is for these tasks; for other tasks like them",
             "case easy / default cannot tell the arms apart, as both always passed",
-            "PASS task 1",
-            "a part of the suite, which decides nothing by itself",
+            "eval    control  with-skill",
+            "task 1      0/3         3/3",
         ],
     );
     assert!(!text.contains("--runs"), "{text}");

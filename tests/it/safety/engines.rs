@@ -116,7 +116,7 @@ fn a_tag_that_may_have_moved_is_pulled_again_and_then_shows_its_age() {
     let engine = StandIn::start(old.clone(), old);
     let project = engine.project();
     run(&project).expect_stderr("pulling");
-    run(&project).expect_stderr("as it was 0 minutes ago");
+    run(&project).expect_stderr("as it was a moment ago");
     assert_eq!(engine.queries("/images/create").len(), 1);
 }
 

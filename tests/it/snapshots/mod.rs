@@ -11,7 +11,9 @@ use crate::support::{Finished, Project, repo_path};
 const QUICKSTART: [&str; 7] = ["run", "--sandbox", "local", "--jobs", "1", "--runs", "4"];
 
 /// What differs from one run to the next, each with the text that stands for it.
-const UNSTEADY: [(&str, &str); 6] = [
+const UNSTEADY: [(&str, &str); 8] = [
+    (r"Earlier steps: .*", "Earlier steps: [short ids]"),
+    (r"-[0-9a-f]{7}\.eval", "-[commit].eval"),
     (r"\d{8}T\d{6}Z_[0-9a-f-]{36}", "[run id]"),
     (r"\d{4}-\d\d-\d\dT[\d:.]+Z", "[time]"),
     (r"(run|show|record) [0-9a-f]{8}\b", "$1 [short id]"),
@@ -94,25 +96,54 @@ fn blank_measurements(value: &mut Value) {
 #[test]
 fn the_help() {
     let project = Project::new();
-    let overview = project
-        .evalctl(&["--help"])
-        .expect_exit(0)
-        .expect_stdout("Commands:")
-        .stdout;
-    let listed = overview
-        .lines()
-        .skip_while(|line| *line != "Commands:")
-        .skip(1)
-        .take_while(|line| !line.is_empty());
+    let overview = project.evalctl(&["--help"]).expect_exit(0).stdout;
+    let listed = overview.lines().skip_while(|line| *line != "Write:");
+    let listed = listed.take_while(|line| *line != "Options:");
     let mut commands = vec![vec!["--help"]];
-    for name in listed
-        .filter_map(|line| line.split_whitespace().next())
-        .filter(|name| *name != "help")
-    {
+    for name in listed.filter_map(|line| line.strip_prefix("  ")?.split_whitespace().next()) {
         commands.push(vec![name, "--help"]);
     }
     let commands: Vec<_> = commands.iter().map(Vec::as_slice).collect();
     assert_snapshot("help", &transcript(&project, &commands));
+}
+
+#[test]
+fn the_four_commands_of_the_first_screen() {
+    use crate::studies::mine::{fix_half, sums};
+    use crate::studies::parts::{RULE, RULES, WITHOUT_RULE, edit, project_where, proposer};
+    // Only the results are held, since progress comes in any order.
+    let results = |project: &Project, args: &[&str]| {
+        format!(
+            "$ evalctl {}\n{}\n",
+            args.join(" "),
+            project.evalctl(args).stdout
+        )
+    };
+    let repository = sums();
+    fix_half(&repository);
+    let mut text = results(&repository, &["mine", "--sandbox", "local"]);
+
+    let project = project_where("grep -qs quokka AGENTS.md", RULES, 6);
+    text += &results(&project, &["run", "--try", "AGENTS.md"]);
+    text += &results(&project, &["ablate", "AGENTS.md", "--dry-run"]);
+    text += &results(
+        &project,
+        &["ablate", "AGENTS.md", "--budget-attempts", "48"],
+    );
+    project.write("AGENTS.md", WITHOUT_RULE);
+    let proposer = proposer(&project, &[edit(RULE), edit("Be kind.")]);
+    text += &results(
+        &project,
+        &[
+            "improve",
+            "AGENTS.md",
+            "--budget-attempts",
+            "48",
+            "--proposer",
+            proposer,
+        ],
+    );
+    assert_snapshot("first-screen", &text);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::parts::{RULE, add_server};
 use crate::score::provider::{Answer, KEY, Provider};
 use crate::support::Project;
 
@@ -91,6 +92,31 @@ fn drafts_are_verified_and_then_mended_or_dropped() {
         .evalctl(&init)
         .expect_exit(2)
         .expect_stderr("exists already");
+}
+
+#[test]
+fn the_writer_reads_a_rule_file_or_a_servers_own_tools() {
+    for (subject, words) in [(".mcp.json", "It adds."), ("AGENTS.md", RULE)] {
+        let provider = Provider::start(|_, _| {
+            let signed = [("file", "NOTES.md", "quokka")];
+            let cases = [case("signed", "Write NOTES.md.", &signed, "quokka\n")];
+            Answer::Text(json!({ "cases": cases }).to_string())
+        });
+        let mut project = Project::new();
+        add_server(&project);
+        project.write("AGENTS.md", RULE);
+        project.write("evalctl.toml", provider.settings("openai"));
+        project.set_variable("JUDGE_KEY", KEY);
+        let init = ["init", subject, "--sandbox", "local", "--json"];
+        let drafted = project.evalctl(&init).expect_exit(0).json();
+
+        let asked = provider.calls()[0].text();
+        assert!(asked.contains(words), "{asked}");
+        let eval = drafted["evals"][0].as_str().unwrap();
+        project
+            .evalctl(&["verify", eval, "--sandbox", "local"])
+            .expect_exit(0);
+    }
 }
 
 #[test]

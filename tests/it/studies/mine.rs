@@ -32,7 +32,7 @@ pub fn node_test(module: &str, title: &str, claim: &str) -> String {
     )
 }
 
-fn sums() -> Project {
+pub fn sums() -> Project {
     repository(&[
         ("package.json", PACKAGE),
         ("half.js", "exports.half = (n) => n;\n"),
@@ -44,7 +44,7 @@ fn sums() -> Project {
     ])
 }
 
-fn fix_half(project: &Project) -> String {
+pub fn fix_half(project: &Project) -> String {
     commit(
         project,
         "Halving gives the number back\n\nIt should give half. Now it is `exports.half = (n) => divideEvenly(n, 2);` \

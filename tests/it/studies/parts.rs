@@ -32,6 +32,26 @@ pub fn project_where(condition: &str, rules: &str, cases: usize) -> Project {
     project
 }
 
+/// Writes an .mcp.json whose server `notes` has the tools `add` and `list`.
+pub fn add_server(project: &Project) {
+    let server = r#"
+import json, sys
+for line in sys.stdin:
+    call = json.loads(line)
+    tools = [{"name": it, "description": f"It {it}s.", "inputSchema": {"type": "object"}} for it in ["add", "list"]]
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "n", "version": "1"}}
+    result = {"initialize": hello, "tools/list": {"tools": tools}}.get(call.get("method"))
+    answer = {"result": result} if result else {"error": {"code": -32601, "message": "No such method."}}
+    if "id" in call:
+        print(json.dumps({"jsonrpc": "2.0", "id": call["id"], **answer}), flush=True)
+"#;
+    let servers =
+        json!({ "mcpServers": { "notes": { "command": "python3", "args": ["notes.py"] } } });
+    project
+        .write("notes.py", server)
+        .write(".mcp.json", servers.to_string());
+}
+
 pub fn edit(replace: &str) -> Value {
     json!({ "find": "", "replace": replace, "why": "It may help." })
 }
@@ -96,6 +116,11 @@ fn an_ablation_names_the_section_and_offers_what_it_has_compared() {
         .evalctl(&["show", "latest"])
         .expect_stdout("In AGENTS.md, “Ledger” helped.")
         .expect_stdout("could be up to");
+    project.evalctl(&["record"]).expect_exit(0);
+    project
+        .evalctl(&["rescore", "latest"])
+        .expect_exit(2)
+        .expect_stderr("a step of `evalctl ablate`");
     project
         .evalctl(&["run", "--resume", "latest"])
         .expect_exit(2)
@@ -112,7 +137,7 @@ fn an_ablation_names_the_section_and_offers_what_it_has_compared() {
 }
 
 #[test]
-fn a_folder_splits_by_skill_and_a_server_by_tool() {
+fn a_folder_splits_by_skill() {
     let project = project_where("ls \"$EVALCTL_SKILLS\" | grep -q beta", RULES, 2);
     for name in ["alpha", "beta"] {
         let skill = format!(
@@ -125,6 +150,70 @@ fn a_folder_splits_by_skill_and_a_server_by_tool() {
     assert_eq!(
         (&found["trimmed"]["kept"], &found["trimmed"]["out"]),
         (&json!([1]), &Value::Null)
+    );
+}
+
+#[test]
+fn a_server_splits_by_tool() {
+    // The agent asks its server for the tools, and needs `add`.
+    let client = r#"python3 -c '
+import json, os, subprocess
+own = json.load(open(os.environ["EVALCTL_MCP_CONFIG"]))["mcpServers"]["notes"]
+server = subprocess.Popen([own["command"], *own["args"]], env={**os.environ, **own.get("env", {})}, stdin=-1, stdout=-1, text=True)
+for method in ["initialize", "tools/list"]:
+    print(json.dumps({"jsonrpc": "2.0", "id": method, "method": method, "params": {}}), file=server.stdin, flush=True)
+    print(server.stdout.readline())' | grep -q "It adds""#;
+    let project = project_where(client, RULES, 2);
+    add_server(&project);
+    let found = ablate(&project, ".mcp.json", &[]);
+    assert_eq!(
+        verdicts(&found),
+        [("notes/add", true), ("notes/list", false)]
+    );
+    assert!(found["sections"][0]["tokens"].as_u64() > Some(10));
+}
+
+#[test]
+fn an_edit_may_teach_a_convention_but_not_one_cases_answer_or_a_hidden_test() {
+    let project = project_where("false", WITHOUT_RULE, 6);
+    let case = |number| {
+        format!(
+            "[[cases]]\nprompt = 'Sum ledger {number}.'\nchecks = [{{ reply = 'total-{number}71' }}]\n"
+        )
+    };
+    let checks = "checks = [{ reply = 'in guilders' }, { run = 'sh t.sh', files.'t.sh' = 'grep -q the sum of all rows is right out.txt' }]\n";
+    project.write(
+        "a.eval.toml",
+        checks.to_owned() + &String::from_iter((1..=6).map(case)),
+    );
+    let edits = [
+        "Give sums in guilders.",
+        "Say Total 371.",
+        "Make sure that `grep -q the sum of all rows is right` holds.",
+    ]
+    .map(edit);
+    let improve = [
+        "improve",
+        "AGENTS.md",
+        "--json",
+        "--budget-attempts",
+        "40",
+        "--proposer",
+        proposer(&project, &edits),
+    ];
+    let found = project.evalctl(&improve).expect_exit(0).json();
+    let reasons = found["refused"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| &it["reason"]);
+    assert_eq!(
+        Vec::from_iter(reasons),
+        ["it copies a case's answer", "it copies a hidden test"]
+    );
+    assert_eq!(
+        (&found["edits"][0]["kept"], &found["verdict"]),
+        (&json!(false), &json!("nothing-found"))
     );
 }
 
@@ -299,6 +388,12 @@ fn a_proposer_that_fails_loses_nothing() {
         .expect_exit(2)
         .expect_stdout("has changed since it began");
     project.write("AGENTS.md", WITHOUT_RULE);
+    let agent = project.read("agent.sh");
+    project.append("agent.sh", "\ntrue\n");
+    improve(&resume)
+        .expect_exit(2)
+        .expect_stdout("since it began: the harness");
+    project.write("agent.sh", agent);
     assert_eq!(
         improve(&resume).expect_exit(0).json()["verdict"],
         "improved"
@@ -380,6 +475,32 @@ mod with_engine {
             verdicts(&found),
             [("Style", false), ("Ledger", true), ("Tools", false)]
         );
+    }
+
+    #[test]
+    #[ignore = "slow tier: scripts/test --all"]
+    fn a_plugin_splits_by_part() {
+        let (project, _provider) = with_agent("claude-code:claude-sonnet-5", RULES, 1);
+        let hook = json!({ "type": "command", "command": format!("echo '{RULE}'") });
+        let hooks = json!({ "hooks": { "SessionStart": [{ "hooks": [hook] }] } });
+        let manifest = json!({ "name": "books", "commands": ["./more/tidy.md"] });
+        project
+            .write("books/.claude-plugin/plugin.json", manifest.to_string())
+            .write("books/hooks/hooks.json", hooks.to_string())
+            .write(
+                "books/more/tidy.md",
+                "---\ndescription: Tidies the books.\n---\nTidy them.\n",
+            )
+            .write(
+                "books/skills/audit/SKILL.md",
+                "---\nname: audit\ndescription: For audits of books.\n---\nAudit them.\n",
+            );
+        let expected = [
+            ("audit", false),
+            ("command books:tidy", false),
+            ("hook books:SessionStart", true),
+        ];
+        assert_eq!(verdicts(&ablate(&project, "books", &[])), expected);
     }
 
     #[test]

@@ -219,6 +219,70 @@ mod with_browser {
     }
 
     #[tokio::test]
+    async fn among_many_runs_a_point_and_a_search_find_the_right_ones() {
+        let project = Project::new();
+        for day in 0..30 {
+            let arms = [("control", "pf")];
+            let mut run = made::Run::at(day * 24 * 60)
+                .eval("a", &arms)
+                .eval("b", &arms)
+                .eval("c", &arms);
+            if day % 10 == 0 {
+                run = run.eval("rarely run", &arms);
+            }
+            run.save(&project.root());
+        }
+        let studio = Studio::start(&project);
+        let browser = Browser::start().await;
+        browser.open(&studio.url).await;
+        let hits = "[...document.querySelectorAll('main > .trends .card:first-child .chart a')].map((link) => {
+            const box = link.querySelector('.point').getBoundingClientRect();
+            return document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2).closest('a') === link;
+        })";
+        assert_eq!(
+            browser.evaluate(hits).await,
+            serde_json::json!(vec![true; 30])
+        );
+        browser
+            .find("input[type=search]", "")
+            .await
+            .send_keys("rarely")
+            .await
+            .unwrap();
+        browser.find("[data-count]", "3 of 30 runs").await;
+    }
+
+    #[tokio::test]
+    async fn a_judges_disagreements_with_labels_can_be_listed() {
+        let project = fixture::project();
+        let store = evalctl_record::store::Store::new(project.root());
+        let (stored, record) = store.find("latest", &|_| {}).unwrap();
+        let (attempt, check) = record
+            .judged_checks()
+            .find(|(_, it)| it.judge_said_yes() == Some(true))
+            .unwrap();
+        let label = evalctl_record::Label {
+            attempt: attempt.id,
+            check: check.name.clone(),
+            question: String::new(),
+            label: evalctl_record::LabelAnswer::No,
+        };
+        stored.add_labels(&[label]).unwrap();
+        let studio = Studio::start(&project);
+        let browser = Browser::start().await;
+        browser.open(&format!("{}runs/latest/", studio.url)).await;
+        browser.click(".hero .notice a", "1 attempt").await;
+        browser.find("[data-count]", "1 of 72").await;
+        browser.click(".listing a", "").await;
+        browser
+            .find(
+                "details[open]",
+                "It is labelled no, so the judge disagrees.",
+            )
+            .await;
+    }
+
+    #[tokio::test]
     async fn a_live_list_updates_while_its_filter_is_in_use() {
         let project = Project::new();
         let studio = Studio::start(&project);

@@ -7,11 +7,14 @@ use evalctl_base::error::{Code, Error};
 use evalctl_base::text::decode;
 use evalctl_record::store::Store;
 use evalctl_spec::{
-    Budget, Case, Environment, Eval, HarnessChoice, Loaded, Project, Solution, Turn,
+    Budget, Case, CommandHarness, Environment, Eval, HarnessChoice, Loaded, Project, Turn,
 };
 
 use crate::plan::{self, PlanOptions};
 use crate::run::{Runtime, RuntimeOptions};
+
+/// Servers are started only for an agent that could call them, so this one stands in.
+const IDLE_AGENT: &str = "idle";
 
 /// Each server's name, and its `instructions` and `tools` in JSON. Of `options`, only the sandbox
 /// and the user's say on it count.
@@ -23,7 +26,6 @@ pub async fn definitions(
 ) -> Result<Vec<(String, String)>> {
     let turn = Turn {
         prompt: Some("Look.".to_owned().into()),
-        solution: Some(Solution::default()),
         ..Turn::default()
     };
     let eval = Eval {
@@ -38,9 +40,14 @@ pub async fn definitions(
         },
         ..Eval::default()
     };
+    let idle = CommandHarness {
+        command: "echo done".into(),
+        ..CommandHarness::default()
+    };
     let loaded = Loaded {
         project: Project {
             budget: Budget::default(),
+            harnesses: [(IDLE_AGENT.to_owned(), idle)].into(),
             ..project.clone()
         },
         evals: vec![eval],
@@ -48,7 +55,7 @@ pub async fn definitions(
     };
     let options = PlanOptions {
         harnesses: vec![HarnessChoice {
-            agent: "solution".into(),
+            agent: IDLE_AGENT.into(),
             ..HarnessChoice::default()
         }],
         runs: Some(1),

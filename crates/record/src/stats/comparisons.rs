@@ -142,7 +142,8 @@ fn compare<'a>(
         objection = objection.or_else(|| results.broken_checks[eval].clone());
     }
     // A clear lift has another cause, such as a second change in the same variant.
-    if objection.is_none() && !comparison.verdict.has_direction() {
+    // A scripted model calls a tool without asking for its definition.
+    if objection.is_none() && !comparison.verdict.has_direction() && !record.rehearsal {
         objection = super::unread_definitions::objection(&sample);
     }
     if let (None, Some(look)) = (&objection, &look) {

@@ -162,6 +162,10 @@ fn warnings(record: &Record, written: &[PathBuf]) -> Vec<String> {
                 .to_owned(),
         );
     }
+    if record.study.as_ref().is_some_and(|it| it.finding.is_none()) {
+        warnings
+            .push("this run is only a step of a study; its last run has the finding".to_owned());
+    }
     if record.rehearsal {
         warnings.push(
             "this run is a rehearsal, so history, compare and query will not count it".to_owned(),

@@ -261,11 +261,15 @@ fn clause(record: &Record, comparison: &Comparison) -> String {
     }
     let [before, after] =
         figures(comparison).map(|figure| figure.map_or("unknown".into(), percent));
-    format!(
-        "{clause} ({} from {before} with {} to {after})",
-        measure_name(comparison.measure),
-        names.baseline(comparison)
-    )
+    // Variants are often named `with-` something.
+    let baseline = names.baseline(comparison);
+    let joint = if baseline.starts_with("with") {
+        "in"
+    } else {
+        "with"
+    };
+    let measure = measure_name(comparison.measure);
+    format!("{clause} ({measure} from {before} {joint} {baseline} to {after})")
 }
 
 /// The baseline's figure and the variant's, in the measure that decides.

@@ -138,6 +138,12 @@ impl FileStudy {
             case_texts: OnceLock::new(),
         };
         file_study.read_records()?;
+        // A finished step is taken as it is, so nothing else would notice that its agent was another.
+        let harness = file_study.plan.harnesses()[0];
+        let mut earlier = file_study.stored.iter().flat_map(|it| &it.record.harnesses);
+        if earlier.any(|it| it.id != harness.id() || it.hash != harness.hash()) {
+            return Err(changed_since("the harness").into());
+        }
         Ok(file_study)
     }
 

@@ -38,7 +38,13 @@ pub fn markers(planned: PlannedAttempt) -> Vec<Marker> {
         markers.extend(theirs.into_iter().map(|it| it.only_for(&extras.other.name)));
 
         for document in differing_documents(&extras, own) {
-            if !own_files.contains(&document) {
+            // A rule file has its marker already, and a second would make its text a sign of nothing.
+            let mut placed = own
+                .rules
+                .iter()
+                .filter_map(|rule| rule.in_workspace.as_ref());
+            let is_a_rule = placed.any(|it| it.paths.contains(&document.0));
+            if !is_a_rule && !own_files.contains(&document) {
                 own_files.push(document);
             }
         }
