@@ -113,9 +113,10 @@ fn main() -> Result<()> {
     );
     for (name, law) in worlds {
         let (ours, theirs) = (ours(law), gepa(law, TASKS.div_ceil(3))?);
-        let ratio = ours.true_gain / theirs.true_gain;
+        let ratio = (theirs.true_gain > 0.0).then(|| ours.true_gain / theirs.true_gain);
+        let ratio = ratio.map(|it| format!("{it:.2}")).unwrap_or_default();
         println!(
-            "| {name} | {} | {} | {ratio:.2} |",
+            "| {name} | {} | {} | {ratio} |",
             ours.cells(),
             theirs.cells()
         );

@@ -117,7 +117,7 @@ async fn run(mut study: FileStudy, flags: &RunFlags, args: &Args, output: Output
         plan.require_permission(&args.consent)?;
     }
     let options = runtime::options(&args.consent, observer(output, false, false))?;
-    if study.must_list_tools() {
+    if study.must_list_tools(args.dry_run) {
         let mut quiet = options.clone();
         quiet.observer = runtime::slow_steps(output);
         Box::pin(study.list_tools(&quiet)).await?;

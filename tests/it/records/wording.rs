@@ -184,6 +184,18 @@ fn a_variant_is_read_against_each_baseline_on_its_own_harness() {
 }
 
 #[test]
+fn of_several_variants_that_helped_the_advice_is_about_the_best() {
+    let arms = [
+        ("control", "ffffffffffff"),
+        ("good", "ppppppppppff"),
+        ("best", "pppppppppppp"),
+        ("fair", "pppppppppfff"),
+    ];
+    let text = show(&saved(Run::at(0).eval("task", &arms)));
+    assert_in_order(&text, &["3 helped; for example, best helped", "keep best."]);
+}
+
+#[test]
 fn a_suite_gives_one_verdict_first() {
     let mut run = Run::at(0).with(|record| record.settings.suite = true);
     for number in 1..=6 {

@@ -174,6 +174,24 @@ for method in ["initialize", "tools/list"]:
 }
 
 #[test]
+fn a_plan_for_a_plugin_starts_no_server_and_more_parts_need_larger_effects() {
+    let project = project_where("false", RULES, 2);
+    let servers = json!({ "mcpServers": { "notes": { "command": "false" } } });
+    let skill = "---\nname: a\ndescription: For a.\n---\nDo a.\n";
+    project
+        .write("kit/.claude-plugin/plugin.json", r#"{ "name": "kit" }"#)
+        .write("kit/.mcp.json", servers.to_string())
+        .write("kit/skills/a/SKILL.md", skill)
+        .write("AGENTS.md", "- A rule.\n".repeat(25));
+    let [few, many] = ["kit", "AGENTS.md"].map(|path| {
+        let plan = ["ablate", path, "--dry-run", "--json"];
+        project.evalctl(&plan).expect_exit(0).json()
+    });
+    assert_eq!(few["sections"].as_array().unwrap().len(), 2, "{few:#}");
+    assert!(few["detectable_lift"].as_f64() < many["detectable_lift"].as_f64());
+}
+
+#[test]
 fn an_edit_may_teach_a_convention_but_not_one_cases_answer_or_a_hidden_test() {
     let project = project_where("false", WITHOUT_RULE, 6);
     let case = |number| {

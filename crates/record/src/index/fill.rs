@@ -38,7 +38,7 @@ pub fn insert(
     add(
         connection,
         "summary_rows",
-        params![key, serde_json::to_string(&record).ok()],
+        params![key, serde_json::to_string(&summary_of(&record)).ok()],
     )?;
     if !record.is_result() {
         return Ok(());
@@ -56,6 +56,21 @@ pub fn insert(
         }
     }
     Ok(())
+}
+
+/// A year of these is parsed for one view of history, which shows none of the details that make up
+/// most of a record.
+fn summary_of(record: &Record) -> Record {
+    let mut summary = record.clone();
+    for cell in &mut summary.cells {
+        cell.tries.clear();
+        cell.checks.clear();
+    }
+    for comparison in summary.comparisons.iter_mut().chain(&mut summary.overall) {
+        comparison.checks.clear();
+        comparison.effort.clear();
+    }
+    summary
 }
 
 fn insert_tests(

@@ -156,7 +156,7 @@ impl Index {
         Ok(read_digests(&self.connection)?)
     }
 
-    /// One run's record without its attempts.
+    /// One run's record without its attempts, and without figures for single checks or for effort.
     pub fn summary(&self, run_id: &str) -> Result<Option<Record>> {
         let sql = "SELECT json FROM run_rows JOIN summary_rows USING (key) WHERE run_id = ?";
         let json: Option<String> = self

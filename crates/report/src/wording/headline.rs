@@ -150,7 +150,15 @@ fn widest<'a>(comparisons: &[&'a Comparison]) -> Vec<&'a Comparison> {
             widest.push(own);
         }
     }
-    widest.sort_by_key(|comparison| Conclusion::of(comparison));
+    // The advice is about the first, so of several that helped or hurt it must be the one that did most.
+    let size = |it: &Comparison| {
+        let clear = it.lift.filter(|_| it.verdict.has_direction());
+        clear.map_or(0.0, f64::abs)
+    };
+    widest.sort_by(|a, b| {
+        let by_size = size(b).total_cmp(&size(a));
+        Conclusion::of(a).cmp(&Conclusion::of(b)).then(by_size)
+    });
     widest
 }
 
@@ -210,7 +218,7 @@ pub fn headline_of(record: &Record, comparisons: &[&Comparison]) -> Option<Note>
         clauses.join("; ")
     } else {
         format!(
-            "{}; for one, {}",
+            "{}; for example, {}",
             counted(&leading),
             clause(record, gravest)
         )

@@ -113,6 +113,10 @@ impl Subject {
         }
     }
 
+    pub fn is_plugin(&self) -> bool {
+        self.plugin.is_some()
+    }
+
     /// Only a running server can say which tools it has.
     pub fn has_unlisted_servers(&self) -> bool {
         self.parts

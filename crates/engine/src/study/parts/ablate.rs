@@ -1,7 +1,7 @@
 //! Finds the sections that do the work, and sees whether the file is as good without the others.
 
 use anyhow::Result;
-use evalctl_record::stats::parts::{SectionEffect, Trial, section_effects};
+use evalctl_record::stats::parts::{SectionEffect, Trial, section_effects, smallest_named};
 use evalctl_record::{Comparison, ComparisonVerdict, Draw};
 use fastrand::Rng;
 
@@ -30,9 +30,8 @@ pub fn fewest_attempts(sections: usize) -> usize {
     (2.0 * (sections + 6) as f64 / FIRST_SHARE).ceil() as usize
 }
 
-/// About the smallest effect that is named four times in five, where attempts are most uncertain.
-pub fn detectable_effect(attempts: usize) -> f64 {
-    (3.7 * (0.8 / attempts as f64).sqrt()).min(1.0)
+pub fn detectable_effect(attempts: usize, sections: usize) -> f64 {
+    smallest_named(attempts / 2, sections, LAST_ALPHA)
 }
 
 pub async fn ablate(

@@ -241,8 +241,11 @@ impl FileStudy {
         Ok(())
     }
 
-    pub fn must_list_tools(&self) -> bool {
-        self.study.kind == StudyKind::Ablate && self.subject.has_unlisted_servers()
+    /// A plugin's parts are known without its servers, whose tools only count towards the tokens.
+    pub fn must_list_tools(&self, is_dry_run: bool) -> bool {
+        self.study.kind == StudyKind::Ablate
+            && self.subject.has_unlisted_servers()
+            && !(is_dry_run && self.subject.is_plugin())
     }
 
     /// Starts the subject's servers, to learn which tools they have.
@@ -275,7 +278,7 @@ impl FileStudy {
                 }
                 (
                     ablate::fewest_attempts(sections.len()),
-                    Some(ablate::detectable_effect(attempts)),
+                    Some(ablate::detectable_effect(attempts, sections.len())),
                 )
             }
             StudyKind::Improve => self.reach_of_claim()?,

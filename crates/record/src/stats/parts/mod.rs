@@ -5,7 +5,7 @@ mod fit;
 mod sections;
 
 pub use edits::EditEffects;
-pub use sections::{SectionEffect, section_effects};
+pub use sections::{SectionEffect, section_effects, smallest_named};
 
 use crate::Draw;
 

@@ -54,6 +54,15 @@ pub fn section_effects(
     effects
 }
 
+/// About the smallest effect that is named four times in five, where attempts are uncertain.
+pub fn smallest_named(pairs: usize, count: usize, alpha: f64) -> f64 {
+    const ERRORS_FOR_FOUR_IN_FIVE: f64 = 0.84;
+    const VARIANCE_OF_A_PAIR: f64 = 0.4;
+    let freedom = (pairs as f64 - count as f64).max(1.0);
+    let errors = critical(alpha / count as f64, freedom) + ERRORS_FOR_FOUR_IN_FIVE;
+    (errors * (VARIANCE_OF_A_PAIR / pairs as f64).sqrt()).min(1.0)
+}
+
 struct Pair<'a> {
     first: &'a Trial,
     difference: f64,
