@@ -118,6 +118,7 @@ impl Fairness {
         let used = HashSet::<_>::from_iter(words(&test_code));
         let mentioned = test_strings.join("\n");
         let mut private = BTreeSet::new();
+        let mut added_code = String::new();
 
         for (path, added) in added_lines(&old.code, &new.code) {
             let whole = decode(new.code.file(path).map_or(&[][..], |it| it));
@@ -162,6 +163,7 @@ impl Fairness {
                 .lines()
                 .map(str::trim)
                 .filter(|it| !it.starts_with(['/', '#', '*']));
+            added_code.extend(lines.clone().map(|line| format!("{line}\n")));
             let lines =
                 lines.filter(|line| line.contains(['(', '=']) && !DECLARATION.is_match(line));
             fairness.secret_lines.extend(
@@ -181,6 +183,11 @@ impl Fairness {
         }
         if fairness.needs.len() > MOST_NEEDS {
             return Err("its tests need too many new names and texts for a prompt to give".into());
+        }
+        if spells_out(&needs, &added_code) {
+            return Err(
+                "what its tests need is the whole fix, so a prompt would give it away".into(),
+            );
         }
         Ok(fairness)
     }
@@ -224,6 +231,15 @@ impl Fairness {
     pub fn adds_test(&self, title: &str) -> bool {
         self.added_tests.contains(title)
     }
+}
+
+/// Whether `needs` holds every line of `code`, as when a fix only changes a signature.
+fn spells_out(needs: &str, code: &str) -> bool {
+    let needs = without_spaces(needs);
+    let mut lines = code.lines().filter(|line| WORD.is_match(line)).peekable();
+    let is_given =
+        |line: &str| needs.contains(without_spaces(line).trim_end_matches(['{', ':', ';']));
+    lines.peek().is_some() && lines.all(is_given)
 }
 
 /// The line that declares a function or a type, up to its body.
@@ -293,4 +309,41 @@ fn shared_texts(of_fix: &[String], of_tests: &[String], known: &str) -> IndexSet
         }
     }
     shared
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fairness_of(before: &str, after: &str, test: &str) -> Result<Fairness, Rejection> {
+        let [mut old, mut new] = [Sides::default(), Sides::default()];
+        old.code.add_file("a.go", before.to_owned());
+        new.code.add_file("a.go", after.to_owned());
+        new.tests.add_file("a_test.go", test.to_owned());
+        Fairness::of(&old.code, &old, &new)
+    }
+
+    #[test]
+    fn a_fix_that_is_only_what_the_tests_need_is_no_task() {
+        let (before, test) = ("type Hook func(int)\n", "var _ Hook = Made(1)\n");
+        let alias = "// An alias.\ntype Hook = func(int)\n";
+        let why = fairness_of(before, alias, test).err().unwrap();
+        assert!(why.contains("the whole fix"), "{why}");
+
+        let with_work = format!("{alias}func Made(size int) Hook {{\n\treturn hooks[size]\n}}\n");
+        let fairness = fairness_of(before, &with_work, test).unwrap();
+        assert_eq!(fairness.needs.len(), 2);
+    }
+
+    #[test]
+    fn a_fix_that_only_deletes_is_a_task() {
+        let before = "func Made() {\n\tpanic(1)\n}\n";
+        assert!(fairness_of(before, "func Made() {\n}\n", "Made()\n").is_ok());
+    }
+
+    #[test]
+    fn a_test_that_needs_a_private_name_makes_no_task() {
+        let why = fairness_of("", "func helper() {\n\twork()\n}\n", "helper()\n");
+        assert!(why.err().unwrap().contains("private name: `helper`"));
+    }
 }
