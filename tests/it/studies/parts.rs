@@ -173,16 +173,33 @@ for method in ["initialize", "tools/list"]:
     assert!(found["sections"][0]["tokens"].as_u64() > Some(10));
 }
 
-#[test]
-fn a_plan_for_a_plugin_starts_no_server_and_more_parts_need_larger_effects() {
-    let project = project_where("false", RULES, 2);
-    let servers = json!({ "mcpServers": { "notes": { "command": "false" } } });
+/// A plugin with a skill and a server, and a command that the tests' own agent cannot take.
+fn add_plugin(project: &Project, server: Value) {
     let skill = "---\nname: a\ndescription: For a.\n---\nDo a.\n";
+    let servers = json!({ "mcpServers": { "notes": server } });
     project
         .write("kit/.claude-plugin/plugin.json", r#"{ "name": "kit" }"#)
         .write("kit/.mcp.json", servers.to_string())
-        .write("kit/skills/a/SKILL.md", skill)
-        .write("AGENTS.md", "- A rule.\n".repeat(25));
+        .write("kit/commands/tidy.md", "Tidy up.\n")
+        .write("kit/skills/a/SKILL.md", skill);
+}
+
+#[test]
+fn a_plugin_splits_into_the_parts_that_the_agent_takes() {
+    let project = project_where("ls \"$EVALCTL_SKILLS\" | grep -q a", RULES, 2);
+    add_server(&project);
+    project.write("kit/notes.py", project.read("notes.py"));
+    let script = "${CLAUDE_PLUGIN_ROOT}/notes.py";
+    add_plugin(&project, json!({ "command": "python3", "args": [script] }));
+    let found = ablate(&project, "kit", &[]);
+    assert_eq!(verdicts(&found), [("a", true), ("server notes", false)]);
+}
+
+#[test]
+fn a_plan_for_a_plugin_starts_no_server_and_more_parts_need_larger_effects() {
+    let project = project_where("false", RULES, 2);
+    add_plugin(&project, json!({ "command": "false" }));
+    project.write("AGENTS.md", "- A rule.\n".repeat(25));
     let [few, many] = ["kit", "AGENTS.md"].map(|path| {
         let plan = ["ablate", path, "--dry-run", "--json"];
         project.evalctl(&plan).expect_exit(0).json()

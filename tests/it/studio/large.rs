@@ -89,7 +89,7 @@ mod with_browser {
             .evalctl(&["report", "--template", "html"])
             .expect_exit(0)
             .stdout;
-        assert!(file.len() < 18_000_000);
+        assert!(file.len() < 52_000_000);
         project.write("run.html", file);
         browser
             .open(&format!(

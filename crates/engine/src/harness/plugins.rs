@@ -42,7 +42,7 @@ impl Harness {
         own.takes.contains(&kind) && !is_off
     }
 
-    pub(super) fn taken_parts<'a>(&self, environment: &'a Environment) -> Vec<&'a PluginPart> {
+    pub(crate) fn taken_parts<'a>(&self, environment: &'a Environment) -> Vec<&'a PluginPart> {
         let mut taken = Vec::new();
         for plugin in &environment.plugins {
             taken.extend(plugin.parts.iter().filter(|part| self.takes(plugin, part)));

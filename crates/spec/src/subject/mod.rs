@@ -22,6 +22,8 @@ pub struct Subject {
     pub parts: Vec<Part>,
     /// The plugin that it is.
     plugin: Option<String>,
+    /// Its servers that cannot run, which no version has.
+    unusable: Vec<Part>,
 }
 
 pub struct Document {
@@ -110,6 +112,7 @@ impl Subject {
             document,
             parts,
             plugin: plugin.map(|it| it.name.clone()),
+            unusable: Vec::new(),
         }
     }
 
@@ -145,11 +148,28 @@ impl Subject {
         self.parts.splice(at..=at, parts);
     }
 
+    /// A part that never reaches the agent would be found to do nothing, so it is no part.
+    pub fn keep_plugin_parts(&mut self, is_taken: impl Fn(&PluginPart) -> bool) {
+        self.parts.retain(|part| match &part.what {
+            What::OfPlugin(part) => is_taken(part),
+            _ => true,
+        });
+    }
+
+    /// Nor is a server that did not start, as one that needs a login.
+    pub fn keep_servers(&mut self, has_started: impl Fn(&str) -> bool) {
+        let is_unusable =
+            |part: &mut Part| matches!(&part.what, What::Server(name) if !has_started(name));
+        self.unusable.extend(self.parts.extract_if(.., is_unusable));
+    }
+
     fn dropped(&self, kept: &[usize]) -> impl Iterator<Item = &What> {
         let parts = self.parts.iter().enumerate();
         parts
             .filter(|(at, _)| !kept.contains(at))
-            .map(|(_, part)| &part.what)
+            .map(|(_, part)| part)
+            .chain(&self.unusable)
+            .map(|part| &part.what)
     }
 
     /// The document with only these sections.

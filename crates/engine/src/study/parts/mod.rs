@@ -81,7 +81,7 @@ impl FileStudy {
         mut options: PlanOptions,
         resumed: Option<&Study>,
     ) -> Result<Self> {
-        let subject = Subject::of(&loaded.evals[0]);
+        let mut subject = Subject::of(&loaded.evals[0]);
         let cases = StudyCase::all_of(&loaded.evals);
         let mut hash = PartsHasher::default();
         for eval in &loaded.evals {
@@ -126,6 +126,12 @@ impl FileStudy {
                 .hint(format!("choose one, as with --harness {first}"))
                 .into());
         }
+        let taken = plan.harnesses()[0].taken_parts(&cases[0].eval.variants[0]);
+        subject.keep_plugin_parts(|part| {
+            taken
+                .iter()
+                .any(|it| it.kind == part.kind && it.name == part.name)
+        });
         let mut file_study = Self {
             plan: Arc::new(plan),
             study,
@@ -251,9 +257,11 @@ impl FileStudy {
     /// Starts the subject's servers, to learn which tools they have.
     pub async fn list_tools(&mut self, options: &RuntimeOptions) -> Result<()> {
         let whole = &self.cases[0].eval.variants[0];
-        for (server, listing) in
-            servers::definitions(&self.plan.project, whole, &self.options, options).await?
-        {
+        let listings =
+            servers::definitions(&self.plan.project, whole, &self.options, options).await?;
+        self.subject
+            .keep_servers(|name| listings.iter().any(|(server, _)| server == name));
+        for (server, listing) in listings {
             let listing: serde_json::Value = listing.parse()?;
             let tools = listing["tools"].as_array().into_iter().flatten();
             let named =

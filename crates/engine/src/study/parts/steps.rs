@@ -51,8 +51,13 @@ impl Steps<'_> {
             }
             _ => subject.with_parts(whole, kept),
         };
+        // A plugin of which nothing is left for the agent would be refused.
+        let harness = self.file_study.plan.harnesses()[0];
+        let mut plugins = environment.plugins.clone();
+        plugins.retain(|plugin| !harness.takes_none_of(plugin, &environment));
         Environment {
             name: name.to_owned(),
+            plugins,
             ..environment
         }
     }
