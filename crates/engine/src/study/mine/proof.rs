@@ -56,6 +56,7 @@ pub fn prove(
     let mut proof = Proof::default();
     let mut may_fail = BTreeSet::from_iter(after.iter().flat_map(|run| run.unloaded.clone()));
     let mut broke = 0;
+    let mut flaky_on_parent = BTreeSet::new();
     for name in BTreeSet::from_iter(now.iter().flat_map(|run| run.keys().copied())) {
         let has_failed = |runs: &[BTreeMap<&str, _>]| {
             runs.iter()
@@ -75,11 +76,15 @@ pub fn prove(
         } else if always(&then, name, None) {
             unrun.push(name.to_owned());
         } else if has_failed(&then) {
+            flaky_on_parent.insert(stem(name));
             may_fail.insert(name.to_owned());
         } else {
             proof.pass_to_pass.push(name.to_owned());
         }
     }
+
+    // If chance decides one of a test's sets of parameters, the others may have failed by chance too.
+    failed.retain(|name| !flaky_on_parent.contains(&stem(name)));
 
     // Where tests did not even build or load on the parent, those that the commit wrote are the ones
     // that failed, and the rest were only in their way.
@@ -157,4 +162,41 @@ pub fn titles(proof: &Proof) -> Vec<String> {
     IndexSet::<_>::from_iter(proof.fail_to_pass.iter().map(title))
         .into_iter()
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn run(outcomes: [TestOutcome; 2]) -> TestRun {
+        let test = |(name, outcome): (&str, _)| TestCase {
+            name: format!("t.py::test_order[{name}]"),
+            outcome,
+            file: None,
+            line: None,
+            message: None,
+        };
+        TestRun {
+            tests: ["two", "three"]
+                .into_iter()
+                .zip(outcomes)
+                .map(test)
+                .collect(),
+            ..TestRun::default()
+        }
+    }
+
+    #[test]
+    fn a_test_that_is_flaky_with_some_parameters_proves_nothing_with_others() {
+        use TestOutcome::{Fail, Pass};
+        let after = [run([Pass, Pass]), run([Pass, Pass])];
+        let proof = |before| prove(before, &after, &Fairness::default());
+        let steady = [run([Pass, Fail]), run([Pass, Fail])];
+        assert_eq!(
+            proof(&steady).unwrap().fail_to_pass,
+            ["t.py::test_order[three]"]
+        );
+        let by_chance = [run([Pass, Fail]), run([Fail, Fail])];
+        assert!(proof(&by_chance).err().unwrap().contains("flaky"));
+    }
 }

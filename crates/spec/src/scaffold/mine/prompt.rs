@@ -24,8 +24,18 @@ static NOISE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&parts.map(|part| format!("(?:{part})")).join("|")).expect("the pattern is valid")
 });
 
+/// Sphinx's mark before a name, as in {func}`echo`, which in a prompt would look like a variable.
+static ROLE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(\{[a-z:]+\}|:[a-z:]+:)`~?").expect("the pattern is valid"));
+
 static SENTENCE_END: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"[.!?]\s+|\n\s*[-*] ").expect("the pattern is valid"));
+
+fn without_noise(text: &str) -> String {
+    let text = text.replace("\r\n", "\n");
+    ROLE.replace_all(&NOISE.replace_all(&text, ""), "`")
+        .into_owned()
+}
 
 impl Candidate {
     /// `titles` are those of the tests that fail on the parent. `None` if nothing is left to say.
@@ -59,8 +69,7 @@ impl Candidate {
 
     /// `text` without the sentences that give the fix away.
     fn without_fix(&self, text: &str) -> String {
-        let text = text.replace("\r\n", "\n");
-        let text = NOISE.replace_all(&text, "");
+        let text = without_noise(text);
         let mut paragraphs = indexmap::IndexSet::new();
         for paragraph in text.split("\n\n") {
             let ends = SENTENCE_END.find_iter(paragraph).map(|end| end.end());
@@ -99,5 +108,16 @@ impl Candidate {
             }
         }
         format!("{}\n{}", self.message, cut_middle(&diff, DIFF_BYTES))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_noise;
+
+    #[test]
+    fn a_changelogs_names_stay_and_its_markup_goes() {
+        let entry = "{func}`echo` and :meth:`~Context.exit` flush.{pr}`12`";
+        assert_eq!(without_noise(entry), "`echo` and `Context.exit` flush.");
     }
 }
