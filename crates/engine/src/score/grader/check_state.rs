@@ -82,7 +82,9 @@ impl<'a> CheckState<'a> {
 
     /// Turns what the check found into its result.
     pub fn settle(&mut self, finding: CheckFinding, task: GradingSetup, replay: Option<Regrading>) {
-        let mut found = finding.into_result(self.check.not, task.no_agent, replay.is_some());
+        // A mined task's tests were proved to run with its fix, and need not even build without it.
+        let is_evals_fault = task.no_agent && task.eval.origin.commit.is_none();
+        let mut found = finding.into_result(self.check.not, is_evals_fault, replay.is_some());
         make_storable(&mut found, task.evidence_store);
         if let Some(replay) = replay {
             found = replay.reconcile(self.check, &self.result.hash, found, task);
