@@ -295,6 +295,12 @@ fn tests_inside_rust_sources_are_hidden_and_put_back() {
         "Halving does nothing",
         &[("src/lib.rs", &source("n / 2", test))],
     );
+    // This one's tests do not even build on its parent.
+    let new_test =
+        "    #[test]\n    fn doubles() {\n        assert_eq!(super::twice(4), 8);\n    }\n";
+    let with_twice = "pub fn twice(n: u32) -> u32 {\n    n * 2\n}\n\n".to_owned()
+        + &source("n / 2", &format!("{test}{new_test}"));
+    commit(&project, "Allow doubling", &[("src/lib.rs", &with_twice)]);
     // The compiler itself, since its installer's stand-ins need the user's home.
     let tools = std::path::Path::new(env!("CARGO")).parent().unwrap();
     let path = format!("{}:{}", tools.display(), std::env::var("PATH").unwrap());
@@ -314,7 +320,8 @@ fn tests_inside_rust_sources_are_hidden_and_put_back() {
     project
         .evalctl(&["run", "--sandbox", "local", "--harness", "none"])
         .expect_exit(1)
-        .expect_stdout("halves_four");
+        .expect_stdout("halves_four")
+        .expect_stdout("2 attempts: 0 passed, 2 failed");
 }
 
 #[test]

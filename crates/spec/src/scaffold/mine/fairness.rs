@@ -236,7 +236,10 @@ impl Fairness {
 /// Whether `needs` holds every line of `code`, as when a fix only changes a signature.
 fn spells_out(needs: &str, code: &str) -> bool {
     let needs = without_spaces(needs);
-    let mut lines = code.lines().filter(|line| WORD.is_match(line)).peekable();
+    let mut lines = code
+        .lines()
+        .filter(|line| line.contains(char::is_alphanumeric))
+        .peekable();
     let is_given =
         |line: &str| needs.contains(without_spaces(line).trim_end_matches(['{', ':', ';']));
     lines.peek().is_some() && lines.all(is_given)
